@@ -1,0 +1,26 @@
+package main
+
+import "fmt"
+
+// Exit statuses, which scripts rely on.
+const (
+	exitFailure = 1
+	exitUsage   = 2
+	exitDiffers = 3  // --truth differs
+	exitResume  = 75 // stopped with a checkpoint; EX_TEMPFAIL in sysexits.h
+)
+
+// An exitError ends the command with a status of its own.
+type exitError struct {
+	error
+	code int
+}
+
+func (e *exitError) Unwrap() error { return e.error }
+
+// ExitCode is how mpi.Main learns the status.
+func (e *exitError) ExitCode() int { return e.code }
+
+func usageErrorf(format string, args ...any) error {
+	return &exitError{fmt.Errorf(format, args...), exitUsage}
+}

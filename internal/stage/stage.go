@@ -1,0 +1,82 @@
+// Package stage is the contract between the pipeline and the devices that
+// compute its stages. Package stagetest holds every device to it.
+//
+// # Arithmetic
+//
+// Weights, biases and bounds are first rounded to the device's precision. Each
+// activation is one chain of fused multiply-adds from zero, in ascending source
+// order, to which the bias is added. The sum x is then clamped as
+//
+//	if x < lo { x = lo }; if x > hi { x = hi }
+//
+// so that a NaN survives. A row is live if any of its activations is not zero.
+// Devices that keep to this agree bit for bit, whatever their batches.
+package stage
+
+import (
+	"context"
+	"time"
+
+	"github.com/millrace-hpc/millrace/internal/layout"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+// A Device holds layers and runs rows through them. Run may be called from
+// [Info.Depth] goroutines at once. No other call may overlap any call.
+type Device[T sparse.Float] interface {
+	Info() Info
+	// Load copies a valid layer into the device's own form, under its index in
+	// the network. It keeps no reference to the layer.
+	Load(index int, layer *layout.Layer) error
+	// Unload frees a layer.
+	Unload(index int) error
+	// BatchRows returns the most rows worth giving to one job on loaded layers
+	// first up to end. A larger job is still run, in pieces.
+	BatchRows(first, end int) int
+	// Run does a job and returns the time spent in kernels. If ctx ends, it
+	// returns the cause soon, and the device can still be used.
+	Run(ctx context.Context, job Job[T]) (time.Duration, error)
+	// Close frees all that the device holds.
+	Close() error
+}
+
+// Info describes a device.
+type Info struct {
+	// Name is for the report, such as "cpu (avx512, 2 threads)". Devices with
+	// the same name are taken to be equally fast.
+	Name string
+	// Depth is how many jobs must run at once to keep the device busy.
+	Depth int
+	// TileRows is the number of rows that cost no more than one row does.
+	TileRows int
+}
+
+// A Job is rows to be run through loaded layers First up to End, of which there
+// is at least one.
+type Job[T sparse.Float] struct {
+	First, End int
+	// DropFrom is the index of the first layer after which rows of zeros are
+	// dropped. If it is End or more, Out holds every row of In.
+	DropFrom int
+	// In is the rows, in parts that are all sparse or all dense, as wide as
+	// the first layer. IDs ascend across the parts. Run does not change them.
+	In []Rows[T]
+	// Out is overwritten with the rows that were not dropped, dense and in
+	// ascending order of ID. Its arrays are reused where they are big enough.
+	Out *Rows[T]
+	// IDsOnly leaves Out.Values empty.
+	IDsOnly bool
+}
+
+// Rows are activations in host memory, with an ID for each row.
+type Rows[T sparse.Float] struct {
+	Width int
+	IDs   []int
+	// Sparse holds the rows if it is not nil, and is valid.
+	Sparse *sparse.Batch[T]
+	// Values otherwise holds them, one after another.
+	Values []T
+}
+
+// Row returns dense row i.
+func (r *Rows[T]) Row(i int) []T { return r.Values[i*r.Width : (i+1)*r.Width] }

@@ -1,0 +1,12 @@
+// Package sparse holds the data that a pipeline works on: layers, networks,
+// batches of input rows and the outputs that they become. [Reference] is the
+// plain definition of inference, against which every kernel is tested.
+//
+// A layer computes
+//
+//	Y = min(max(Y·W + bias, 0), cap)
+//
+// with one input a row of Y, and W shaped [in, out]. All indices are 0-based.
+//
+// Package files reads and writes these types, and package generate makes them.
+package sparse

@@ -1,0 +1,45 @@
+package sparse
+
+import "gonum.org/v1/gonum/mat"
+
+// LayerOf returns a layer with the non-zero elements of w, which is shaped
+// [in, out], as its edges. It has a ReLU, and no bias or cap.
+func LayerOf(w mat.Matrix) *Layer {
+	columns := BatchOf[float64](w.T())
+	out, in := columns.Dims()
+	return &Layer{In: in, Out: out, Start: columns.Start, Source: columns.Index, Weight: columns.Value}
+}
+
+// BatchOf returns a batch with the non-zero elements of m, one input a row.
+func BatchOf[T Float](m mat.Matrix) *Batch[T] {
+	rows, width := m.Dims()
+	b := &Batch[T]{Width: width, Start: make([]int64, rows+1)}
+	row := make([]float64, width)
+	for i := range rows {
+		for j, x := range mat.Row(row, i, m) {
+			if x != 0 {
+				b.Index, b.Value = append(b.Index, int32(j)), append(b.Value, T(x))
+			}
+		}
+		b.Start[i+1] = int64(len(b.Index))
+	}
+	return b
+}
+
+// Dims returns Rows and Width.
+func (o *Output[T]) Dims() (rows, width int) { return o.Rows, o.Width }
+
+// At returns activation j of input row First+i. Like any gonum matrix, it
+// panics if an index is out of range.
+func (o *Output[T]) At(i, j int) float64 {
+	if uint(i) >= uint(o.Rows) || uint(j) >= uint(o.Width) {
+		panic(mat.ErrIndexOutOfRange)
+	}
+	if row := o.Row(i); row != nil {
+		return float64(row[j])
+	}
+	return 0
+}
+
+// T returns the transpose, without copying.
+func (o *Output[T]) T() mat.Matrix { return mat.Transpose{Matrix: o} }

@@ -1,0 +1,29 @@
+package sparse
+
+import "fmt"
+
+// validateLists checks compressed lists, of which list i is start[i] up to
+// start[i+1]: indices ascend strictly within 0..width-1, and values are finite.
+func validateLists[T Float](noun string, start []int64, index []int32, value []T, width int) error {
+	for i := range len(start) - 1 {
+		lo, hi := start[i], start[i+1]
+		if lo < 0 || lo > hi || hi > int64(len(index)) {
+			return fmt.Errorf("%s %d: offsets %d to %d are no range within %d entries", noun, i, lo, hi, len(index))
+		}
+		values, last := value[lo:hi], int32(-1)
+		for k, at := range index[lo:hi] {
+			switch {
+			case at < 0 || int(at) >= width:
+				return fmt.Errorf("%s %d: index %d is outside 0..%d", noun, i, at, width-1)
+			case at <= last:
+				return fmt.Errorf("%s %d: index %d follows %d, and indices must ascend", noun, i, at, last)
+			case notFinite(values[k]):
+				return fmt.Errorf("%s %d: the value at index %d is %v", noun, i, at, values[k])
+			}
+			last = at
+		}
+	}
+	return nil
+}
+
+func notFinite[T Float](x T) bool { return x*0 != 0 }

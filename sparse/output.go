@@ -1,0 +1,27 @@
+package sparse
+
+import "slices"
+
+// An Output is what a network made of a range of input rows. Only the rows
+// that ended non-zero are stored. It is a gonum matrix of Rows × Width.
+type Output[T Float] struct {
+	// The output covers input rows First up to First+Rows.
+	First, Rows int
+	// Width is the number of neurons in the last layer.
+	Width int
+	// Live lists the input rows that ended non-zero, in ascending order.
+	Live []int
+	// Values holds Width activations for each row in Live. It is empty if
+	// only the categories were asked for.
+	Values []T
+}
+
+// Row returns the activations of input row First+i without copying, or nil
+// if they are all zero or were not asked for.
+func (o *Output[T]) Row(i int) []T {
+	k, live := slices.BinarySearch(o.Live, o.First+i)
+	if !live || len(o.Values) == 0 {
+		return nil
+	}
+	return o.Values[k*o.Width : (k+1)*o.Width]
+}
