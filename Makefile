@@ -1,0 +1,92 @@
+# `make help` lists the targets. Each file in mk/ adds those of one topic, and
+# may add to TAGS, TEST_PACKAGES and BENCH_PACKAGES.
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := build
+.DELETE_ON_ERROR:
+# Go already uses every core, and benchmarks need the machine to themselves.
+.NOTPARALLEL:
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+TAGS :=
+GO_BUILD = go build -tags '$(strip $(TAGS))' -ldflags '-X main.version=$(VERSION)'
+
+# Debian's names.
+MPI_PACKAGES := openmpi-bin libopenmpi-dev mpich libmpich-dev
+TEST_PACKAGES := $(MPI_PACKAGES) g++ gcc-aarch64-linux-gnu libc6-dev-arm64-cross \
+	slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge iproute2 \
+	python3-numpy python3-scipy shellcheck
+BENCH_PACKAGES := $(MPI_PACKAGES) libgraphblas-dev
+
+# A tool's version is in its path, so that a new pin builds it again.
+LINT_VERSION := 2.15.0
+GOTESTSUM_VERSION := 1.13.0
+TOOLS := $(CURDIR)/build/tools
+GOTESTSUM := $(TOOLS)/gotestsum-$(GOTESTSUM_VERSION)/gotestsum
+ifeq ($(shell golangci-lint version --short 2>/dev/null),$(LINT_VERSION))
+GOLANGCI_LINT := $(shell command -v golangci-lint)
+else
+GOLANGCI_LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
+endif
+
+# Unlike plain go test, this ends with each skipped test and its reason.
+GO_TEST = $(GOTESTSUM) --format pkgname-and-test-fails --format-hide-empty-pkg -- -count=1
+
+# $(call with,PROGRAM,COMMAND) runs a check that needs a program, or says that it didn't.
+with = if command -v $(1) >/dev/null; then $(2); \
+	else echo "$@: skipped for want of $(1)" >&2; [[ -z $${MILLRACE_TEST_STRICT-} ]]; fi
+
+include $(wildcard mk/*.mk)
+
+.PHONY: help build demo test test-go test-long test-gpu lint lint-gpu check-generated check-arm64 \
+	bench bench-mpi bench-infer dist setup setup-bench clean
+
+help: ## list the targets
+	@sed -nE 's/^([a-z0-9-]+):.*## (.*)/\1|\2/p' $(MAKEFILE_LIST) | awk -F '|' '{ printf "%-16s %s\n", $$1, $$2 }'
+
+build: ## build bin/millrace
+	$(GO_BUILD) -o bin/millrace ./cmd/millrace
+
+demo: build ## run a generated network on several stages, with no MPI
+	bin/millrace demo
+
+test: setup lint lint-gpu check-generated check-arm64 test-gpu test-go ## install what is missing, lint, and test every feature
+
+test-go: $(GOTESTSUM) ## the Go tests alone, plain and with the race detector
+	$(GO_TEST) ./...
+	$(GO_TEST) -race ./...
+
+test-long: setup $(GOTESTSUM) ## the slow and the large cases
+	$(GO_TEST) -tags long -run '^TestLong' -p 1 -timeout 60m ./...
+
+lint: $(GOLANGCI_LINT) ## go vet, golangci-lint and shellcheck
+	go vet -tags long ./...
+	$(GOLANGCI_LINT) run ./...
+	@$(call with,shellcheck,grep -rlE '^#!.*sh$$' .ci scripts | xargs -t shellcheck -x)
+
+check-arm64: ## check that everything builds for linux/arm64
+	@$(call with,aarch64-linux-gnu-gcc,set -x; CGO_ENABLED=1 CC=aarch64-linux-gnu-gcc GOARCH=arm64 go build ./...)
+
+bench: setup-bench bench-mpi bench-infer ## measure Millrace beside its peers
+
+dist: ## pack the command, job files and manual into dist/
+	$(GO_BUILD) -trimpath -o build/dist/millrace ./cmd/millrace
+	scripts/pack build/dist/millrace '$(or $(VERSION),devel)'
+
+setup: ## install the Debian packages that the tests use
+	@scripts/install-packages $(sort $(TEST_PACKAGES))
+
+setup-bench:
+	@scripts/install-packages $(sort $(BENCH_PACKAGES))
+
+clean: ## remove all that make has built
+	rm -rf bin build dist
+
+$(TOOLS)/golangci-lint-%/golangci-lint:
+	@echo "Building golangci-lint $* into $(@D), which takes a few minutes, once."
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$*
+
+$(TOOLS)/gotestsum-%/gotestsum:
+	@echo "Building gotestsum $* into $(@D)."
+	GOBIN=$(@D) go install gotest.tools/gotestsum@v$*
