@@ -1,0 +1,12 @@
+// Package checkpoint records finished input rows, so that a run can resume.
+//
+// Results arrive in input order, so what is finished is always a prefix of the
+// inputs, and a checkpoint is one file that only grows. It opens with two lines
+// of text, the format's version and an [Identity] in JSON, and goes on with a
+// checksummed record for each range of rows. docs/checkpoints.md gives the bytes.
+//
+// Every prefix of the file is a valid checkpoint: reading stops at the first
+// record that is incomplete or damaged, and the rows from there on are computed
+// again. A record is with the kernel when [Log.Append] returns, so it outlives
+// the process, and reaches the disk in the background.
+package checkpoint

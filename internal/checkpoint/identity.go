@@ -1,0 +1,146 @@
+package checkpoint
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"runtime"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+// An Identity is all that decides the results of a run.
+type Identity struct {
+	// Network is a digest of the layers, with their biases and bounds.
+	Network string `json:"network"`
+	// Inputs is what [Digest] returns for the Rows inputs.
+	Inputs string `json:"inputs"`
+	Rows   int    `json:"rows"`
+	// Precision is 32 or 64.
+	Precision int  `json:"precision"`
+	Fold      bool `json:"fold"`
+	// Kernels names the arithmetic. Kernels that agree bit for bit share a name.
+	Kernels string `json:"kernels"`
+}
+
+const (
+	firstLine = "millrace checkpoint %d\n"
+	version   = 1
+)
+
+// header returns the two lines with which a checkpoint opens.
+func (id Identity) header() []byte {
+	line, _ := json.Marshal(id) // strings, integers and booleans always encode
+	return fmt.Appendf(nil, firstLine+"%s\n", version, line)
+}
+
+// explain says why a file that opens with stored is not a checkpoint of id.
+func (id Identity) explain(stored []byte) error {
+	text := bufio.NewReader(bytes.NewReader(stored))
+	var v int
+	if _, err := fmt.Fscanf(text, firstLine, &v); err != nil {
+		return errors.New("it is not a Millrace checkpoint")
+	}
+	if v != version {
+		return fmt.Errorf("it is in format %d, and this Millrace reads format %d", v, version)
+	}
+	var was Identity
+	if err := json.NewDecoder(text).Decode(&was); err != nil || was == id {
+		return errors.New("its header is damaged")
+	}
+
+	var reasons []string
+	if was.Network != id.Network {
+		reasons = append(reasons, "another network (other layers, bias, cap or activation)")
+	}
+	switch {
+	case was.Precision != id.Precision: // which changes the inputs' digest too
+		reasons = append(reasons, fmt.Sprintf("--precision %d", was.Precision))
+	case was.Rows != id.Rows:
+		reasons = append(reasons, fmt.Sprintf("other inputs (%d rows, not %d)", was.Rows, id.Rows))
+	case was.Inputs != id.Inputs:
+		reasons = append(reasons, "other inputs")
+	}
+	if was.Fold != id.Fold {
+		reasons = append(reasons, fmt.Sprintf("--fold=%t", was.Fold))
+	}
+	if was.Kernels != id.Kernels {
+		reasons = append(reasons, fmt.Sprintf("%s kernels, which round differently from these %s ones", was.Kernels, id.Kernels))
+	}
+	return fmt.Errorf("it was made with %s", strings.Join(reasons, " and "))
+}
+
+// digestRows is how many rows are summed together. It is part of the format.
+const digestRows = 256
+
+// Digest identifies inputs by their non-zero entries, however they are stored.
+//
+// It guards against mistakes and not forgery, so it runs at the speed of memory:
+// each run of rows gets two different hardware CRCs, and only those are hashed.
+func Digest[T sparse.Float](ctx context.Context, inputs sparse.Inputs[T]) (string, error) {
+	rows, _ := inputs.Dims()
+	sums := make([][2]uint32, (rows+digestRows-1)/digestRows)
+	var workers errgroup.Group
+	count := runtime.GOMAXPROCS(0)
+	for w := range count {
+		workers.Go(func() error {
+			for i := w; i < len(sums) && ctx.Err() == nil; i += count {
+				batch, err := inputs.Slice(i*digestRows, min((i+1)*digestRows, rows))
+				if err != nil {
+					return err
+				}
+				sums[i] = sumBatch(batch)
+			}
+			return context.Cause(ctx)
+		})
+	}
+	if err := workers.Wait(); err != nil {
+		return "", err
+	}
+	digest := sha256.New()
+	if err := binary.Write(digest, binary.LittleEndian, sums); err != nil {
+		return "", err
+	}
+	return hex.EncodeToString(digest.Sum(nil)), nil
+}
+
+func sumBatch[T sparse.Float](b *sparse.Batch[T]) (sum [2]uint32) {
+	rows, _ := b.Dims()
+	lo, hi := b.Start[0], b.Start[rows]
+	index, value := b.Index[lo:hi], b.Value[lo:hi]
+	zeros := slices.Contains(value, 0)
+	if zeros {
+		index, value = make([]int32, 0, hi-lo), make([]T, 0, hi-lo)
+	}
+	lengths := make([]int32, rows)
+	for i := range rows {
+		columns, values := b.Row(i)
+		if !zeros {
+			lengths[i] = int32(len(values))
+			continue
+		}
+		for k, v := range values {
+			if v != 0 {
+				index, value = append(index, columns[k]), append(value, v)
+				lengths[i]++
+			}
+		}
+	}
+	for _, part := range [][]byte{raw.Bytes(lengths), raw.Bytes(index), raw.Bytes(value)} {
+		sum[0] = crc32.Update(sum[0], castagnoli, part)
+		sum[1] = crc32.Update(sum[1], crc32.IEEETable, part)
+	}
+	return sum
+}

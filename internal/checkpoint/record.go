@@ -1,0 +1,88 @@
+package checkpoint
+
+import (
+	"bufio"
+	"errors"
+	"hash/crc32"
+	"io"
+	"slices"
+
+	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+// A record is five 64-bit counts (First, Rows, Width and the lengths of Live
+// and Values), then Live, then Values, then a CRC-32C. The CRC starts from that
+// of the header, so a record is valid only in the checkpoint that it came from.
+const (
+	counts    = 5
+	sumLength = 4
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func checksum(seed uint32, parts [][]byte) uint32 {
+	for _, part := range parts {
+		seed = crc32.Update(seed, castagnoli, part)
+	}
+	return seed
+}
+
+func writeRecord[T sparse.Float](w *bufio.Writer, seed uint32, o *sparse.Output[T]) error {
+	head := [counts]int{o.First, o.Rows, o.Width, len(o.Live), len(o.Values)}
+	parts := [][]byte{raw.Bytes(head[:]), raw.Bytes(o.Live), raw.Bytes(o.Values)}
+	for _, part := range append(parts, raw.Bytes([]uint32{checksum(seed, parts)})) {
+		if _, err := w.Write(part); err != nil {
+			return err
+		}
+	}
+	return w.Flush()
+}
+
+// errNoRecord marks the end of what can be trusted.
+var errNoRecord = errors.New("a record is incomplete or damaged")
+
+// A recordReader reads the records in a section of the file.
+type recordReader[T sparse.Float] struct {
+	in   *bufio.Reader
+	seed uint32
+	left int64            // bytes after the last good record
+	out  sparse.Output[T] // that record, whose arrays the next one reuses
+}
+
+func (r *recordReader[T]) next() error {
+	var head [counts]int
+	size := int64(len(raw.Bytes(head[:])) + sumLength)
+	if size > r.left {
+		return errNoRecord
+	}
+	if _, err := io.ReadFull(r.in, raw.Bytes(head[:])); err != nil {
+		return err
+	}
+	first, rows, width, live, values := head[0], head[1], head[2], head[3], head[4]
+	// Bounding each length first keeps the sum from overflowing.
+	if first != r.out.First+r.out.Rows || min(live, values) < 0 || int64(max(live, values)) > r.left {
+		return errNoRecord
+	}
+	if size += int64(live*raw.Size[int]() + values*raw.Size[T]()); size > r.left {
+		return errNoRecord
+	}
+
+	out := sparse.Output[T]{
+		First: first, Rows: rows, Width: width,
+		Live:   slices.Grow(r.out.Live[:0], live)[:live],
+		Values: slices.Grow(r.out.Values[:0], values)[:values],
+	}
+	var sum [1]uint32
+	parts := [][]byte{raw.Bytes(head[:]), raw.Bytes(out.Live), raw.Bytes(out.Values)}
+	for _, part := range [][]byte{parts[1], parts[2], raw.Bytes(sum[:])} {
+		if _, err := io.ReadFull(r.in, part); err != nil {
+			return err
+		}
+	}
+	if sum[0] != checksum(r.seed, parts) {
+		return errNoRecord
+	}
+	r.out, r.left = out, r.left-size
+	return nil
+}

@@ -1,0 +1,95 @@
+package cores
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Seen is what one rank knows of the cores that it may use.
+type Seen struct {
+	// CPUs is the affinity mask, in ascending order.
+	CPUs []int `json:"cpus"`
+	// Limit is the lesser of GOMAXPROCS and SLURM_CPUS_PER_TASK, or zero for none.
+	Limit int `json:"limit,omitempty"`
+	// Quotas are those of the rank's cgroup and the cgroups above it.
+	Quotas []Quota `json:"quotas,omitempty"`
+}
+
+// A Quota limits the CPU time of all the ranks in a cgroup together.
+type Quota struct {
+	// Cgroup is an inode number, since each container calls its own cgroup "/".
+	Cgroup uint64  `json:"cgroup"`
+	CPUs   float64 `json:"cpus"`
+}
+
+// maxCPUs is the most that Linux can be configured for.
+const maxCPUs = 8192
+
+// Look returns what this process may use.
+func Look() Seen {
+	seen := Seen{CPUs: affinity(os.Getpid()), Limit: runtime.GOMAXPROCS(0), Quotas: quotas("/")}
+	if n, err := strconv.Atoi(os.Getenv("SLURM_CPUS_PER_TASK")); err == nil && n > 0 {
+		seen.Limit = min(seen.Limit, n)
+	}
+	return seen
+}
+
+// affinity returns the CPUs on which a thread may run, or none if it is gone.
+func affinity(thread int) []int {
+	mask := unix.NewCPUSet(maxCPUs)
+	if unix.SchedGetaffinityDynamic(thread, mask) != nil {
+		return nil
+	}
+	var cpus []int
+	for cpu := range maxCPUs {
+		if mask.IsSet(cpu) {
+			cpus = append(cpus, cpu)
+		}
+	}
+	return cpus
+}
+
+// quotas reads this process's cgroups, of either version, from the file system
+// under root. A file that can't be read sets no quota.
+func quotas(root string) []Quota {
+	var found []Quota
+	for line := range strings.Lines(text(root, "proc/self/cgroup")) {
+		// A line is ID:CONTROLLERS:PATH, and version 2 lists no controllers.
+		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
+		if len(fields) < 3 || fields[1] != "" && !slices.Contains(strings.Split(fields[1], ","), "cpu") {
+			continue
+		}
+		for path := filepath.Join("/", fields[2]); ; path = filepath.Dir(path) {
+			if q, ok := quotaOf(filepath.Join(root, "sys/fs/cgroup", fields[1], path)); ok {
+				found = append(found, q)
+			}
+			if path == "/" {
+				break
+			}
+		}
+	}
+	return found
+}
+
+func quotaOf(cgroup string) (Quota, bool) {
+	// Only one version's files exist. No limit reads as "max" or -1.
+	both := text(cgroup, "cpu.max") + text(cgroup, "cpu.cfs_quota_us") + " " + text(cgroup, "cpu.cfs_period_us")
+	var quota, period float64
+	var stat unix.Stat_t
+	if _, err := fmt.Sscan(both, &quota, &period); err != nil || quota <= 0 || unix.Stat(cgroup, &stat) != nil {
+		return Quota{}, false
+	}
+	return Quota{Cgroup: stat.Ino, CPUs: quota / period}, true
+}
+
+func text(folder, name string) string {
+	data, _ := os.ReadFile(filepath.Join(folder, name))
+	return string(data)
+}
