@@ -7,6 +7,7 @@ import (
 	"hash/maphash"
 	"slices"
 
+	"github.com/millrace-hpc/millrace/internal/classify"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -65,7 +66,7 @@ func (l *Layer) Kernels() []string {
 func sharingSources(l *sparse.Layer) [][]int32 {
 	sources := func(j int) []int32 { return l.Source[l.Start[j]:l.Start[j+1]] }
 	seed := maphash.MakeSeed()
-	class, firsts := classify(l.Out,
+	class, firsts := classify.Equal(l.Out,
 		func(j int) uint64 { return maphash.Bytes(seed, raw.Bytes(sources(j))) },
 		func(i, j int) bool { return slices.Equal(sources(i), sources(j)) })
 

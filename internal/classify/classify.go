@@ -1,10 +1,11 @@
-package layout
+// Package classify finds equal items by hashing.
+package classify
 
 import "math/bits"
 
-// classify sorts items 0 to n-1 into classes of equal items, numbered in order
+// Equal sorts items 0 to n-1 into classes of equal items, numbered in order
 // of appearance. It returns each item's class and each class's first item.
-func classify(n int, hash func(int) uint64, equal func(i, j int) bool) (class, firsts []int32) {
+func Equal(n int, hash func(int) uint64, equal func(i, j int) bool) (class, firsts []int32) {
 	class = make([]int32, n)
 	var hashes []uint64
 

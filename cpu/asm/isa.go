@@ -1,0 +1,56 @@
+package main
+
+import (
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// An isa is a vector instruction set.
+type isa struct {
+	name     string
+	bytes    int // in a vector
+	register func() reg.VecVirtual
+}
+
+var (
+	avx512 = isa{"AVX512", 64, build.ZMM}
+	avx2   = isa{"AVX2", 32, build.YMM}
+)
+
+// A precision is a Go type and the instructions that work on it.
+type precision struct {
+	goType             string
+	bytes              int
+	broadcast          func(...operand.Op)
+	fma, add, max, min func(...operand.Op)
+}
+
+var (
+	single = precision{"float32", 4, build.VBROADCASTSS, build.VFMADD231PS, build.VADDPS, build.VMAXPS, build.VMINPS}
+	double = precision{"float64", 8, build.VBROADCASTSD, build.VFMADD231PD, build.VADDPD, build.VMAXPD, build.VMINPD}
+)
+
+// at addresses base + disp.
+func at(base reg.Register, disp int) operand.Mem { return operand.Mem{Base: base, Disp: disp} }
+
+// slot addresses base + offset + disp.
+func slot(base, offset reg.Register, disp int) operand.Mem {
+	return operand.Mem{Base: base, Index: offset, Scale: 1, Disp: disp}
+}
+
+// base loads the address of a slice parameter's first element.
+func base(param string) reg.Register { return build.Load(build.Param(param).Base(), build.GP64()) }
+
+// load32 loads an unsigned 32-bit number into a new 64-bit register.
+func load32(from operand.Mem) reg.Register {
+	r := build.GP64()
+	build.MOVL(from, r.As32())
+	return r
+}
+
+func clone(r reg.Register) reg.Register {
+	c := build.GP64()
+	build.MOVQ(r, c)
+	return c
+}

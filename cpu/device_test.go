@@ -1,0 +1,43 @@
+package cpu
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/internal/stage/stagetest"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+func TestConformance(t *testing.T) {
+	for _, kernel := range Kernels() {
+		for _, threads := range []int{1, 3} {
+			t.Run(fmt.Sprintf("%s/%d", kernel, threads), func(t *testing.T) {
+				options := Options{Threads: threads, Kernel: kernel}
+				t.Run("float32", func(t *testing.T) { conform[float32](t, options, 1e-4) })
+				t.Run("float64", func(t *testing.T) { conform[float64](t, options, 1e-12) })
+			})
+		}
+	}
+}
+
+func conform[T sparse.Float](t *testing.T, options Options, portableTolerance float64) {
+	var want stagetest.Options
+	if options.Kernel == "portable" {
+		want.Tolerance = portableTolerance
+	}
+	stagetest.Run(t, func(t *testing.T) stage.Device[T] {
+		d, err := Open[T](options)
+		require.NoError(t, err)
+		return d
+	}, want)
+}
+
+func TestOpenRefusesBadOptions(t *testing.T) {
+	_, err := Open[float32](Options{Kernel: "sse"})
+	require.ErrorContains(t, err, `no kernel "sse"`)
+	_, err = Open[float32](Options{Threads: -1})
+	require.ErrorContains(t, err, "-1 threads")
+}

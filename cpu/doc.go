@@ -1,0 +1,16 @@
+// Package cpu computes a stage of a pipeline on AVX-512, AVX2 or portable Go.
+// The two assembly kernels give the same bits as each other and as package gpu.
+//
+// Rows are computed in tiles. A tile holds 128 bytes for each neuron, which is
+// one activation of each of 32 rows in float32 or 16 in float64; a row's place
+// in those bytes is its lane. A vector therefore spans rows, every weight is a
+// broadcast, and sparsity costs no shuffles.
+//
+// A layer is cut into panels, each a few output neurons whose sums stay in
+// registers. In a block panel the neurons share their sources, so one load
+// feeds eight multiply-adds. In a gather panel each has sources of its own.
+//
+// A thread takes one tile through all of its layers while the tile is in cache.
+// When rows die, the tile waits at that layer for the next one, and their live
+// rows go on together.
+package cpu

@@ -1,0 +1,57 @@
+package cpu
+
+import (
+	"fmt"
+	"math/bits"
+
+	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+// moveEdges is what moving rows between tiles costs, in edges for each neuron.
+const moveEdges = 3
+
+// A stop is a layer on a job's route, and what happens to a tile after it.
+type stop[T sparse.Float] struct {
+	*program[T]
+	// drop says that rows of zeros give up their lanes.
+	drop bool
+	// mergeAt is the fewest free lanes for which a tile waits here for more
+	// rows, or zero if none ever does.
+	mergeAt int
+}
+
+// route lists a job's layers, and returns the greatest width among them.
+func route[T sparse.Float](programs map[int]*program[T], job stage.Job[T]) (stops []stop[T], width int, err error) {
+	if job.First >= job.End {
+		return nil, 0, fmt.Errorf("layers %d up to %d are no layers", job.First, job.End)
+	}
+	stops = make([]stop[T], job.End-job.First)
+	edges := 0 // from here to the next meeting point
+	for i := len(stops) - 1; i >= 0; i-- {
+		p, last := programs[job.First+i], i == len(stops)-1
+		if p == nil {
+			return nil, 0, fmt.Errorf("layer %d is not loaded", job.First+i+1)
+		}
+		if !last && p.out != stops[i+1].in {
+			return nil, 0, fmt.Errorf("layer %d gives %d neurons, but the next takes %d", job.First+i+1, p.out, stops[i+1].in)
+		}
+		stops[i] = stop[T]{program: p, drop: job.First+i >= job.DropFrom && (last || meetingPoint(i))}
+		if stops[i].drop && edges > 0 {
+			// Merge when the free lanes would waste more than the move costs.
+			stops[i].mergeAt = 1 + moveEdges*p.out*lanes[T]()/edges
+			edges = 0
+		}
+		edges += p.edges
+		width = max(width, p.in, p.out)
+	}
+	return stops, width, nil
+}
+
+// meetingPoint reports whether tiles may wait after the i-th layer of a route.
+// Each point can hold a tile for each thread, and rows die early if at all, so
+// the first eight layers are points, and then four in each doubling.
+func meetingPoint(i int) bool {
+	gap := 1 << max(bits.Len(uint(i))-3, 0)
+	return (i+1)%gap == 0
+}
