@@ -1,0 +1,185 @@
+package fold
+
+import (
+	"cmp"
+	"context"
+	"hash/maphash"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/millrace-hpc/millrace/internal/classify"
+	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+// A twin is a row that was left out because it equals another.
+type twin struct{ id, of int }
+
+// Run does a job on folded layers, and computes identical rows once. It looks
+// for them in the job's input, and before each of the ascending layers in
+// checks, which costs a round trip through host memory. The output has every
+// row that the device alone would give, with its neurons unfolded by classes.
+func Run[T sparse.Float](ctx context.Context, device stage.Device[T], job stage.Job[T], checks []int, classes Classes) (time.Duration, error) {
+	var kernel time.Duration
+	var twins []twin
+	leg := job
+	for _, end := range append(slices.Clip(checks), job.End) {
+		leg.In, twins = withoutTwins(leg.In, twins)
+		leg.End, leg.IDsOnly, leg.Out = end, job.IDsOnly && end == job.End, new(stage.Rows[T])
+		if end == job.End && len(twins) == 0 && len(classes) == 0 {
+			leg.Out = job.Out
+		}
+		spent, err := device.Run(ctx, leg)
+		if err != nil {
+			return 0, err
+		}
+		kernel += spent
+		leg.First, leg.In = end, []stage.Rows[T]{*leg.Out}
+	}
+	if leg.Out != job.Out {
+		unfold(job.Out, leg.Out, twins, classes, job.IDsOnly)
+	}
+	return kernel, nil
+}
+
+// Distinct returns the number of different rows.
+func Distinct[T sparse.Float](rows *stage.Rows[T]) int {
+	_, twins := withoutTwins([]stage.Rows[T]{*rows}, nil)
+	return len(rows.IDs) - len(twins)
+}
+
+// A place is where a row lies among the parts of a job.
+type place struct{ part, row int32 }
+
+// withoutTwins cuts parts around the rows that repeat an earlier one, and
+// appends those rows to twins. It copies no activations.
+func withoutTwins[T sparse.Float](parts []stage.Rows[T], twins []twin) ([]stage.Rows[T], []twin) {
+	suspects := lookAlikes(parts)
+	seed := maphash.MakeSeed()
+	class, firsts := classify.Equal(len(suspects),
+		func(i int) uint64 {
+			index, value := entries(parts, suspects[i])
+			return maphash.Bytes(seed, raw.Bytes(index)) ^ maphash.Bytes(seed, raw.Bytes(value))
+		},
+		func(i, j int) bool {
+			indexI, valueI := entries(parts, suspects[i])
+			indexJ, valueJ := entries(parts, suspects[j])
+			return sameBits(indexI, indexJ) && sameBits(valueI, valueJ)
+		})
+
+	var kept []stage.Rows[T]
+	next := 0
+	for p := range parts {
+		part, from := &parts[p], 0
+		for ; next < len(suspects) && int(suspects[next].part) == p; next++ {
+			if row, first := int(suspects[next].row), suspects[firsts[class[next]]]; first != suspects[next] {
+				twins = append(twins, twin{part.IDs[row], parts[first.part].IDs[first.row]})
+				kept, from = appendRange(kept, part, from, row), row+1
+			}
+		}
+		kept = appendRange(kept, part, from, len(part.IDs))
+	}
+	return kept, twins
+}
+
+// lookAlikes lists, in order, the rows that agree with some other row in a few
+// places. Where none repeats, this is all that the search reads.
+func lookAlikes[T sparse.Float](parts []stage.Rows[T]) []place {
+	rows := 0
+	for _, part := range parts {
+		rows += len(part.IDs)
+	}
+	places, glances := make([]place, 0, rows), make([]uint64, 0, rows)
+	for p := range parts {
+		for row := range parts[p].IDs {
+			at := place{int32(p), int32(row)}
+			places, glances = append(places, at), append(glances, glance(entries(parts, at)))
+		}
+	}
+	class, firsts := classify.Equal(rows, func(i int) uint64 { return glances[i] }, func(_, _ int) bool { return true })
+	size := make([]int32, len(firsts))
+	for _, c := range class {
+		size[c]++
+	}
+	alike := places[:0]
+	for i, c := range class {
+		if size[c] > 1 {
+			alike = append(alike, places[i])
+		}
+	}
+	return alike
+}
+
+// glance hashes a few entries of a row.
+func glance[T sparse.Float](index []int32, value []T) uint64 {
+	const places = 4
+	h := uint64(len(value))
+	for k := 0; k < places && len(value) > 0; k++ {
+		at := k * (len(value) - 1) / (places - 1)
+		if len(index) > 0 {
+			h ^= uint64(index[at]) << 24
+		} else {
+			h ^= math.Float64bits(float64(value[at]))
+		}
+		h = (h ^ h>>32) * 0x9e3779b97f4a7c15
+	}
+	return h ^ h>>32
+}
+
+func entries[T sparse.Float](parts []stage.Rows[T], at place) (index []int32, value []T) {
+	part := &parts[at.part]
+	if part.Sparse != nil {
+		return part.Sparse.Row(int(at.row))
+	}
+	return nil, part.Row(int(at.row))
+}
+
+func appendRange[T sparse.Float](parts []stage.Rows[T], of *stage.Rows[T], first, end int) []stage.Rows[T] {
+	if first == end {
+		return parts
+	}
+	part := stage.Rows[T]{Width: of.Width, IDs: of.IDs[first:end]}
+	if of.Sparse != nil {
+		batch := *of.Sparse
+		batch.Start, part.Sparse = batch.Start[first:end+1], &batch
+	} else {
+		part.Values = of.Values[first*of.Width : end*of.Width]
+	}
+	return append(parts, part)
+}
+
+// unfold sets out to the computed rows and their twins, at full width.
+func unfold[T sparse.Float](out, computed *stage.Rows[T], twins []twin, classes Classes, idsOnly bool) {
+	type source struct{ id, row int }
+	sources, rowOf := make([]source, len(computed.IDs)), make(map[int]int, len(computed.IDs))
+	for row, id := range computed.IDs {
+		sources[row], rowOf[id] = source{id, row}, row
+	}
+	// A row may have become a twin itself after standing for others.
+	for _, t := range slices.Backward(twins) {
+		if row, live := rowOf[t.of]; live {
+			sources, rowOf[t.id] = append(sources, source{t.id, row}), row
+		}
+	}
+	slices.SortFunc(sources, func(a, b source) int { return cmp.Compare(a.id, b.id) })
+
+	*out = stage.Rows[T]{Width: cmp.Or(len(classes), computed.Width), IDs: out.IDs[:0], Values: out.Values[:0]}
+	for _, s := range sources {
+		out.IDs = append(out.IDs, s.id)
+	}
+	if idsOnly {
+		return
+	}
+	out.Values = slices.Grow(out.Values, len(sources)*out.Width)
+	for _, s := range sources {
+		row := computed.Row(s.row)
+		if len(classes) == 0 {
+			out.Values = append(out.Values, row...)
+		}
+		for _, c := range classes {
+			out.Values = append(out.Values, row[c])
+		}
+	}
+}
