@@ -1,0 +1,71 @@
+// Package ordered runs work in parallel and delivers its results in order.
+package ordered
+
+import (
+	"context"
+	"iter"
+	"runtime"
+)
+
+// maxAhead bounds the results held at once, which may each be a large layer.
+const maxAhead = 16
+
+// A Job makes one result.
+type Job[T any] func() (T, error)
+
+// Run starts jobs a few ahead of its consumer, each on a goroutine of its own,
+// and yields their results in order. It stops after the first error, and no
+// job outlives the loop. The jobs are drawn on the consumer's goroutine.
+func Run[T any](ctx context.Context, jobs iter.Seq[Job[T]]) iter.Seq2[T, error] {
+	type result struct {
+		value T
+		err   error
+	}
+	return func(yield func(T, error) bool) {
+		var running []chan result
+		defer func() {
+			for _, done := range running {
+				<-done
+			}
+		}()
+		deliver := func() bool {
+			r := <-running[0]
+			running = running[1:]
+			if ctx.Err() != nil {
+				r = result{err: context.Cause(ctx)}
+			}
+			return yield(r.value, r.err) && r.err == nil
+		}
+
+		ahead := min(2*runtime.GOMAXPROCS(0), maxAhead)
+		for job := range jobs {
+			done := make(chan result, 1)
+			running = append(running, done)
+			go func() {
+				value, err := job()
+				done <- result{value, err}
+			}()
+			if len(running) == ahead && !deliver() {
+				return
+			}
+		}
+		for len(running) > 0 && deliver() { //nolint:revive // the condition does the work
+		}
+	}
+}
+
+// Range is [Run] for the jobs f(first) up to f(end).
+func Range[T any](ctx context.Context, first, end int, f func(int) (T, error)) iter.Seq2[T, error] {
+	return Run(ctx, func(yield func(Job[T]) bool) {
+		for i := first; i < end; i++ {
+			if !yield(func() (T, error) { return f(i) }) {
+				return
+			}
+		}
+	})
+}
+
+// Fail returns a job that ends a run with err, after the results before it.
+func Fail[T any](err error) Job[T] {
+	return func() (none T, _ error) { return none, err }
+}

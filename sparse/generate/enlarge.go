@@ -1,0 +1,193 @@
+package generate
+
+import (
+	"context"
+	"math"
+	"math/cmplx"
+	"runtime"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+	"gonum.org/v1/gonum/dsp/fourier"
+)
+
+// The challenge lays its n images side by side, and enlarges that strip from
+// 28 × 28n to size × size·n by zero-padding its Fourier transform, with each
+// Nyquist bin kept whole on the negative side. A neuron is on where the
+// magnitude is at least half of the greatest.
+//
+// At 65536 neurons the enlarged strip would take 63 GB, so it is never held.
+// The transform is separable, and column y of every image is an inverse
+// transform of length n of the strip's spectrum, shifted and aliased. Those
+// columns are then enlarged from 28 pixels to size by a small matrix.
+//
+// Splitting a Nyquist bin evenly between both signs gives a real result, so two
+// rows can share one complex transform. Keeping the bin whole adds only an
+// imaginary sine, whose amplitude is the signal's alternating mean.
+
+// A column is one column of an image, from top to bottom.
+type column = [side]float64
+
+// A strip is images side by side, ready to be enlarged.
+type strip struct {
+	images, size int
+	// spectra[p] is the transform of row 2p + i·row 2p+1, over the rows' length.
+	spectra [side / 2][]complex128
+	// nyquist is each row's alternating mean.
+	nyquist column
+	// Pixel x of an enlarged column c is kernel[x]·c + i·sine[x]·alternatingMean(c).
+	kernel []column
+	sine   []float64
+}
+
+// threshold sets the bit of each neuron that is on, in stride words an image.
+func threshold(ctx context.Context, words []uint64, stride int, pixels []byte, size int) error {
+	s, err := newStrip(ctx, pixels, size)
+	if err != nil {
+		return err
+	}
+
+	// The first pass finds the peak, and the second compares with it. Both deal
+	// in squared magnitudes.
+	peaks := make([]float64, size)
+	err = s.eachColumn(ctx, func(y int, columns []column) {
+		peak := math.SmallestNonzeroFloat64
+		s.brightPixels(y, columns, &peak, func(_, _ int, power float64) { peak = power })
+		peaks[y] = peak
+	})
+	if err != nil {
+		return err
+	}
+	floor := max(slices.Max(peaks)/4, math.SmallestNonzeroFloat64)
+	return s.eachColumn(ctx, func(y int, columns []column) {
+		s.brightPixels(y, columns, &floor, func(image, x int, _ float64) {
+			neuron := x*size + y
+			atomic.OrUint64(&words[image*stride+neuron/64], 1<<(neuron%64))
+		})
+	})
+}
+
+func newStrip(ctx context.Context, pixels []byte, size int) (*strip, error) {
+	s := &strip{images: len(pixels) / (side * side), size: size, kernel: make([]column, size), sine: make([]float64, size)}
+	for x := range size {
+		at := side * float64(x) / float64(size)
+		s.sine[x] = -math.Sin(math.Pi * at)
+		for r := range side {
+			for k := -side / 2; k < side/2; k++ {
+				s.kernel[x][r] += math.Cos(2*math.Pi*float64(k)*(at-float64(r))/side) / side
+			}
+		}
+	}
+
+	length := side * s.images
+	return s, share(ctx, len(s.spectra), func() func(int) {
+		fft := fourier.NewCmplxFFT(length)
+		return func(p int) {
+			rows := make([]complex128, length)
+			for t := range rows {
+				at := t/side*side*side + 2*p*side + t%side
+				rows[t] = complex(float64(pixels[at])/float64(length), float64(pixels[at+side])/float64(length))
+			}
+			s.spectra[p] = fft.Coefficients(rows, rows)
+			s.nyquist[2*p], s.nyquist[2*p+1] = real(rows[length/2]), imag(rows[length/2])
+		}
+	})
+}
+
+// eachColumn calls visit, in parallel, with the real part of column y of each
+// image once it is widened but not yet heightened.
+func (s *strip) eachColumn(ctx context.Context, visit func(y int, columns []column)) error {
+	n := s.images
+	return share(ctx, s.size, func() func(int) {
+		fft, columns := fourier.NewCmplxFFT(n), make([]column, n)
+		shift, aliased := make([]complex128, n), make([]complex128, n)
+		return func(y int) {
+			angle := 2 * math.Pi * float64(y) / float64(s.size)
+			for k := range shift {
+				shift[k] = cmplx.Rect(1, angle*float64(k)/float64(n))
+			}
+			for p, spectrum := range s.spectra {
+				clear(aliased)
+				for band := -side / 2; band < side/2; band++ {
+					turn := cmplx.Rect(1, angle*float64(band))
+					for k, bin := range spectrum[(band+side)%side*n:][:n] {
+						aliased[k] += turn * bin
+					}
+				}
+				// Move half of the Nyquist bin to the positive side.
+				aliased[0] += spectrum[side/2*n] * complex(0, math.Sin(angle*side/2))
+				for k := range aliased {
+					aliased[k] *= shift[k]
+				}
+				for image, pair := range fft.Sequence(aliased, aliased) {
+					columns[image][2*p], columns[image][2*p+1] = real(pair), imag(pair)
+				}
+			}
+			visit(y, columns)
+		}
+	})
+}
+
+// brightPixels heightens column y of each image, and calls visit for each pixel
+// whose squared magnitude is at least *floor, which visit may raise.
+func (s *strip) brightPixels(y int, columns []column, floor *float64, visit func(image, x int, power float64)) {
+	// The imaginary part of the column is the same in every image.
+	var imaginary column
+	for r := range side {
+		imaginary[r] = s.sine[y] * s.nyquist[r]
+	}
+	common := make([]complex128, s.size)
+	for x := range common {
+		common[x] = complex(-s.sine[x]*alternatingMean(&imaginary), dot(&s.kernel[x], &imaginary))
+	}
+	commonEnergy := dot(&imaginary, &imaginary)
+
+	for image := range columns {
+		c := &columns[image]
+		if dot(c, c)+commonEnergy < *floor {
+			continue // no pixel has more energy than its column
+		}
+		nyquist := alternatingMean(c)
+		for x := range common {
+			re, im := dot(&s.kernel[x], c)+real(common[x]), s.sine[x]*nyquist+imag(common[x])
+			if power := re*re + im*im; power >= *floor {
+				visit(image, x, power)
+			}
+		}
+	}
+}
+
+func dot(a, b *column) float64 {
+	var s0, s1, s2, s3 float64
+	for r := 0; r <= side-4; r += 4 {
+		s0, s1, s2, s3 = s0+a[r]*b[r], s1+a[r+1]*b[r+1], s2+a[r+2]*b[r+2], s3+a[r+3]*b[r+3]
+	}
+	return s0 + s1 + s2 + s3
+}
+
+func alternatingMean(c *column) float64 {
+	sum := 0.0
+	for r := 0; r < side; r += 2 {
+		sum += c[r] - c[r+1]
+	}
+	return sum / side
+}
+
+// share divides tasks 0 to n-1 among workers, each made by newWorker with
+// buffers of its own.
+func share(ctx context.Context, n int, newWorker func() func(task int)) error {
+	const maxWorkers = 8 // each holds up to 80 MB, and memory bandwidth is the limit
+	var group errgroup.Group
+	var next atomic.Int64
+	for range min(n, runtime.GOMAXPROCS(0), maxWorkers) {
+		group.Go(func() error {
+			work := newWorker()
+			for task := int(next.Add(1)) - 1; task < n && ctx.Err() == nil; task = int(next.Add(1)) - 1 {
+				work(task)
+			}
+			return context.Cause(ctx)
+		})
+	}
+	return group.Wait()
+}

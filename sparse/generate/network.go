@@ -1,0 +1,68 @@
+package generate
+
+import (
+	"context"
+	"fmt"
+	"iter"
+
+	"github.com/millrace-hpc/millrace/internal/ordered"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+// fanIn is the number of edges into each neuron.
+const fanIn = 32
+
+// A Network is a [sparse.Network] of square ReLU layers that are made on demand.
+type Network struct {
+	// Bias and Cap are those of every layer. They may be changed before the
+	// layers are read. A Cap of zero is no limit.
+	Bias, Cap float64
+
+	layers int
+	// jobs yields the jobs that make the edges of layers first up to end.
+	jobs func(first, end int) iter.Seq[ordered.Job[*sparse.Layer]]
+}
+
+// Len returns the number of layers.
+func (n *Network) Len() int { return n.layers }
+
+// Layers yields layers first up to end, which it makes a few ahead in parallel.
+func (n *Network) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.Layer, error] {
+	return func(yield func(*sparse.Layer, error) bool) {
+		if first < 0 || first > end || end > n.layers {
+			yield(nil, fmt.Errorf("layers %d up to %d are no range within %d layers", first, end, n.layers))
+			return
+		}
+		for l, err := range ordered.Run(ctx, n.jobs(first, end)) {
+			if err == nil {
+				l.Bias, l.Cap = []float64{n.Bias}, n.Cap
+			}
+			if !yield(l, err) {
+				return
+			}
+		}
+	}
+}
+
+func checkSize(neurons, layers int) error {
+	if layers < 1 {
+		return fmt.Errorf("a network needs at least 1 layer, not %d", layers)
+	}
+	return checkWidth(neurons)
+}
+
+func checkWidth(neurons int) error {
+	if neurons < 1 || neurons > sparse.MaxWidth {
+		return fmt.Errorf("%d neurons is outside 1..%d", neurons, sparse.MaxWidth)
+	}
+	return nil
+}
+
+// evenStarts returns the offsets of lists that all have the same length.
+func evenStarts(lists, length int) []int64 {
+	start := make([]int64, lists+1)
+	for j := range start {
+		start[j] = int64(j) * int64(length)
+	}
+	return start
+}
