@@ -1,0 +1,141 @@
+package collectives
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+var (
+	// ErrClosed means that this rank has closed the channel, or that a call
+	// with no deadline waited for a rank that has.
+	ErrClosed = errors.New("the channel is closed")
+	// ErrKeyBusy means that this rank is already in a collective on the key.
+	ErrKeyBusy = errors.New("this rank is already in a collective on the key; give each goroutine its own")
+	// ErrKeySpent means that some rank gave up a collective on the key, so that
+	// no collective can use it again.
+	ErrKeySpent = errors.New("the key is spent")
+)
+
+// A MismatchError reports calls on one key that disagree. The key stays usable.
+type MismatchError struct {
+	Group, Key string
+	// Calls holds every rank's call, in rank order; or a send, which is still
+	// there to be received, and the receive that it did not fit.
+	Calls []Call
+}
+
+func (e *MismatchError) Error() string {
+	var order []string
+	callers := map[string][]int{}
+	for _, call := range e.Calls {
+		text := call.arguments()
+		if callers[text] == nil {
+			order = append(order, text)
+		}
+		callers[text] = append(callers[text], call.Rank)
+	}
+	for i, text := range order {
+		order[i] = fmt.Sprintf("%s called %s", ranksText(callers[text]), text)
+	}
+	return fmt.Sprintf("calls on %s disagree: %s", keyText(e.Group, e.Key), strings.Join(order, "; "))
+}
+
+// A DeadlineError reports a call that was still waiting at its context's
+// deadline. It matches [context.DeadlineExceeded]. Ranks count within Group.
+type DeadlineError struct {
+	Group, Key string
+	// Missing holds the ranks that did not arrive, in ascending order. Of a
+	// send or receive it holds the peer, unless that was AnyRank.
+	Missing []int
+	// Silent holds those of Missing that did not answer when asked. They may be
+	// stopped or dead.
+	Silent []int
+	// Waiting holds some of the calls that missing ranks are in instead.
+	Waiting map[int][]Call
+}
+
+func (e *DeadlineError) Error() string {
+	return fmt.Sprintf("deadline exceeded on %s: %s", keyText(e.Group, e.Key), e.explain())
+}
+
+func (e *DeadlineError) Unwrap() error { return context.DeadlineExceeded }
+
+// Timeout reports true, as it does for context.DeadlineExceeded.
+func (e *DeadlineError) Timeout() bool { return true }
+
+func (e *DeadlineError) explain() string {
+	if len(e.Missing) == 0 {
+		return "no one rank is missing"
+	}
+	clauses := []string{ranksText(e.Missing) + " did not arrive"}
+	if len(e.Silent) > 0 {
+		clauses = append(clauses, ranksText(e.Silent)+" did not answer, and may be stopped or dead")
+	}
+	busy := slices.Sorted(maps.Keys(e.Waiting))
+	for _, rank := range busy[:min(len(busy), maxListed)] {
+		var calls []string
+		for _, call := range e.Waiting[rank] {
+			calls = append(calls, call.String())
+		}
+		clauses = append(clauses, fmt.Sprintf("rank %d is waiting in %s", rank, strings.Join(calls, ", ")))
+	}
+	return strings.Join(clauses, "; ")
+}
+
+// An AbortError reports that a rank aborted the channel.
+type AbortError struct {
+	Rank int // within the whole channel
+	// Cause is the original error on that rank. On the others it has the same
+	// text, and the same ExitCode() int method if the original has one.
+	Cause error
+}
+
+func (e *AbortError) Error() string { return fmt.Sprintf("rank %d: %v", e.Rank, e.Cause) }
+
+func (e *AbortError) Unwrap() error { return e.Cause }
+
+// A GroupError reports one group name that was given different members.
+type GroupError struct {
+	Name    string
+	Ranks   [2]int   // who gave each list, within the parent group
+	Members [2][]int // the two lists
+}
+
+func (e *GroupError) Error() string {
+	return fmt.Sprintf("group %q has members %v on rank %d, but %v on rank %d; give each set of members its own name",
+		e.Name, e.Members[0], e.Ranks[0], e.Members[1], e.Ranks[1])
+}
+
+// maxListed bounds the calls and ranks that a diagnosis details.
+const maxListed = 8
+
+func keyText(group, key string) string {
+	if group == worldName {
+		return fmt.Sprintf("key %q", key)
+	}
+	return fmt.Sprintf("key %q of group %q", key, group)
+}
+
+// ranksText returns, for example, "rank 5" or "ranks 0, 1, 4-9".
+func ranksText(ranks []int) string {
+	if len(ranks) == 1 {
+		return fmt.Sprintf("rank %d", ranks[0])
+	}
+	var runs []string
+	for len(ranks) > 0 {
+		n := 1
+		for n < len(ranks) && ranks[n] == ranks[0]+n {
+			n++
+		}
+		if n < 3 {
+			runs, ranks = append(runs, fmt.Sprint(ranks[0])), ranks[1:]
+		} else {
+			runs, ranks = append(runs, fmt.Sprintf("%d-%d", ranks[0], ranks[n-1])), ranks[n:]
+		}
+	}
+	return "ranks " + strings.Join(runs, ", ")
+}

@@ -1,0 +1,74 @@
+package collectives
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+)
+
+// Run runs n ranks in this process, with no MPI, and waits for them all. Each
+// rank is a call of main on a goroutine of its own.
+//
+// The first error or panic aborts the channel and cancels the ranks' context.
+// Run returns the first abort, as an [AbortError] around the original cause.
+func Run(ctx context.Context, n int, main func(ctx context.Context, all *Group) error, options ...Option) error {
+	if n < 1 {
+		return fmt.Errorf("can't run %d ranks: at least one is needed", n)
+	}
+	links := make([]link, n)
+	channels := make([]*channel, n)
+	s := newSettings(options)
+	for rank := range n {
+		channels[rank] = newChannel(rank, links, s)
+		links[rank] = directLink{channels[rank]}
+	}
+	return runRanks(ctx, channels, main)
+}
+
+func runRanks(ctx context.Context, channels []*channel, main func(context.Context, *Group) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	var (
+		ranks sync.WaitGroup
+		once  sync.Once
+		first *AbortError
+	)
+	for _, ch := range channels {
+		ranks.Go(func() {
+			all := ch.start()
+			err := errors.New("the rank's goroutine exited without returning, as it does on t.Fatal")
+			defer func() {
+				if value := recover(); value != nil {
+					err = panicError(value)
+				}
+				if err != nil {
+					once.Do(func() {
+						ch.abort(err)
+						first = ch.abortError()
+						cancel(first)
+					})
+				}
+				_ = all.Close() // its only error is the abort, which is returned below
+			}()
+			err = main(ctx, all)
+		})
+	}
+	ranks.Wait()
+	for _, ch := range channels {
+		first = cmp.Or(first, ch.abortError())
+	}
+	if first == nil {
+		return nil
+	}
+	return channels[first.Rank].abortError() // only the source has the original cause
+}
+
+func panicError(value any) error {
+	if err, ok := value.(error); ok {
+		return fmt.Errorf("panic: %w\n\n%s", err, debug.Stack())
+	}
+	return fmt.Errorf("panic: %v\n\n%s", value, debug.Stack())
+}
