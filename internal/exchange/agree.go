@@ -1,0 +1,30 @@
+package exchange
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/millrace-hpc/millrace/collectives"
+)
+
+// A Setting is something that all ranks must have in common.
+type Setting struct{ Name, Value string }
+
+// Agree returns the same error on every rank if their settings differ.
+func Agree(ctx context.Context, key collectives.Key, settings []Setting) error {
+	all, err := All(ctx, key, settings)
+	if err != nil {
+		return err
+	}
+	for rank, theirs := range all {
+		for i, want := range all[0] {
+			if i >= len(theirs) || theirs[i].Name != want.Name {
+				return fmt.Errorf("ranks 0 and %d run different builds of Millrace", rank)
+			}
+			if theirs[i] != want {
+				return fmt.Errorf("ranks must agree on %s, but rank 0 has %s and rank %d has %s", want.Name, want.Value, rank, theirs[i].Value)
+			}
+		}
+	}
+	return nil
+}

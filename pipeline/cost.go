@@ -1,0 +1,79 @@
+package pipeline
+
+import "github.com/millrace-hpc/millrace/internal/stage"
+
+// Costs beside the edges themselves, in gathered edges.
+const (
+	neuronEdges = 2  // bias, clamp and store
+	entryEdges  = 16 // placing one non-zero of an input
+	checkEdges  = 64 // taking one activation to the host and back, to look for twins
+)
+
+// handOverSeconds is what one activation costs each of the two stages between
+// which it passes: a transposition and a copy in host memory.
+const handOverSeconds = 0.8e-9
+
+// A member is what every rank knows of a rank.
+type member struct {
+	Host string
+	stage.Info
+	Rates     rates
+	BatchRows int
+}
+
+// A model predicts how long layers take for an average input row.
+type model struct {
+	sample sample
+	layers []summary
+	// Per input row, live[i] rows enter layer i, and computed[i] are left once
+	// twins are merged. Each has one more entry, for the network's output.
+	live, computed []float64
+	// checks lists the layers before which a search for twins pays.
+	checks []int
+}
+
+func newModel(s sample, layers []summary, counts []census) *model {
+	m := &model{sample: s, layers: layers, live: []float64{1}, computed: []float64{1}}
+	edgesLeft := 0
+	for _, l := range layers {
+		edgesLeft += l.BlockEdges + l.GatherEdges
+	}
+	kept := 1.0 // the share of live rows that the checks so far leave
+	for i, c := range counts {
+		// One imagined survivor keeps a small sample from predicting no work.
+		live := float64(c.Live+1) / float64(s.Rows+1)
+		distinct := float64(c.Distinct+1) / float64(c.Live+1)
+		edgesLeft -= layers[i].BlockEdges + layers[i].GatherEdges
+		if distinct < 0.75*kept && (kept-distinct)*float64(edgesLeft) > kept*checkEdges*float64(layers[i].Neurons) {
+			m.checks, kept = append(m.checks, i+1), distinct
+		}
+		m.live, m.computed = append(m.live, live), append(m.computed, live*kept)
+	}
+	return m
+}
+
+// entries returns the non-zeros in an average input row.
+func (m *model) entries() float64 {
+	if m.sample.Rows == 0 {
+		return float64(m.layers[0].In)
+	}
+	return float64(m.sample.Entries) / float64(m.sample.Rows)
+}
+
+// seconds returns a layer's cost on a device.
+func (m *model) seconds(layer int, r rates) float64 {
+	l := &m.layers[layer]
+	gathered := float64(l.GatherEdges + neuronEdges*l.Neurons)
+	if layer == 0 {
+		gathered += entryEdges * m.entries()
+	}
+	return m.computed[layer] * (float64(l.BlockEdges)*r.Block + gathered*r.Gather)
+}
+
+// handOver returns the cost, to each side, of a cut before a layer.
+func (m *model) handOver(layer int) float64 {
+	if layer == 0 || layer == len(m.layers) {
+		return 0
+	}
+	return m.live[layer] * float64(m.layers[layer-1].Neurons) * handOverSeconds
+}

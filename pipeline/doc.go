@@ -1,0 +1,18 @@
+// Package pipeline cuts a network into stages, gives one to each rank, and
+// streams batches of rows through them. Most programs use it through package
+// millrace, which also picks the devices.
+//
+// Rank 0 calls [Open], feeds the pipeline and receives its results. Every other
+// rank calls [Serve]. It promises:
+//
+//   - Results come in input order, with the same bits whatever the ranks, cuts,
+//     threads and batch size.
+//   - A bounded number of batches is in flight, so memory does not grow with
+//     the number of inputs.
+//   - A failure on any rank aborts the group, and so reaches every rank.
+//
+// Setting up takes four steps. Each rank times its device and loads an even
+// share of the layers. A sample of the inputs passes through them, to show how
+// many rows reach each layer. The layers are cut so that the slowest stage is as
+// fast as it can be. Each rank then loads what it lacks, and frees the rest.
+package pipeline

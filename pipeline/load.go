@@ -1,0 +1,157 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/millrace-hpc/millrace/internal/fold"
+	"github.com/millrace-hpc/millrace/internal/layout"
+	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+// A span is layers First up to End.
+type span struct{ First, End int }
+
+func (s span) empty() bool             { return s.First >= s.End }
+func (s span) contains(layer int) bool { return s.First <= layer && layer < s.End }
+
+// A summary is what every rank knows of a layer.
+type summary struct {
+	In, Out, Edges int
+	KeepsZero      bool
+	Bias, Cap      float64 // the bias is NaN if it varies by neuron
+	Digest         uint64
+
+	// What the device computes, which folding makes smaller.
+	Neurons, BlockEdges int
+	GatherEdges         int
+	Kernels             []string
+}
+
+// A loader puts layers on a rank's device.
+type loader[T sparse.Float] struct {
+	network sparse.Network
+	device  stage.Device[T]
+	fold    bool
+
+	// classes[i] is how the neurons that enter layer i were folded.
+	classes map[int]fold.Classes
+	reading time.Duration
+}
+
+// load reads some layers onto the device. When folding, it needs the classes
+// that enter the first.
+func (ld *loader[T]) load(ctx context.Context, layers span) ([]summary, error) {
+	if layers.empty() {
+		return nil, nil
+	}
+	var summaries []summary
+	asked := time.Now()
+	for l, err := range ld.network.Layers(ctx, layers.First, layers.End) {
+		ld.reading += time.Since(asked)
+		if err != nil {
+			return nil, err
+		}
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		index := layers.First + len(summaries)
+		s, err := ld.loadOne(index, l)
+		if err != nil {
+			return nil, fmt.Errorf("layer %d: %w", index+1, err)
+		}
+		summaries, asked = append(summaries, s), time.Now()
+	}
+	if len(summaries) != layers.End-layers.First {
+		return nil, fmt.Errorf("the network gave %d layers when asked for layers %d to %d", len(summaries), layers.First+1, layers.End)
+	}
+	return summaries, nil
+}
+
+func (ld *loader[T]) loadOne(index int, l *sparse.Layer) (summary, error) {
+	if err := l.Validate(); err != nil {
+		return summary{}, err
+	}
+	if err := fitsPrecision[T](l); err != nil {
+		return summary{}, err
+	}
+	s := summary{
+		In: l.In, Out: l.Out, Edges: l.Edges(), KeepsZero: l.KeepsZero(),
+		Bias: l.BiasAt(0), Cap: l.Cap, Digest: digest(l),
+	}
+	if slices.ContainsFunc(l.Bias, func(b float64) bool { return b != s.Bias }) {
+		s.Bias = math.NaN()
+	}
+
+	if ld.fold {
+		in := ld.classes[index]
+		if len(in) > 0 && len(in) != l.In {
+			return summary{}, chainError(l.In, len(in))
+		}
+		l, ld.classes[index+1] = fold.Layer(l, in)
+	}
+	analyzed := layout.Analyze(l)
+	for _, j := range analyzed.Rest {
+		s.GatherEdges += int(l.Start[j+1] - l.Start[j])
+	}
+	s.Neurons, s.BlockEdges, s.Kernels = l.Out, l.Edges()-s.GatherEdges, analyzed.Kernels()
+	return s, ld.device.Load(index, analyzed)
+}
+
+// reload loads layers that another rank has summarized, and checks that they
+// are the same here.
+func (ld *loader[T]) reload(ctx context.Context, layers span, known []summary) error {
+	summaries, err := ld.load(ctx, layers)
+	for i, s := range summaries {
+		if index := layers.First + i; s.Digest != known[index].Digest {
+			return fmt.Errorf("layer %d differs from another rank's: all ranks must be given the same network", index+1)
+		}
+	}
+	return err
+}
+
+func checkChain(layers []summary) error {
+	for i := 1; i < len(layers); i++ {
+		if layers[i].In != layers[i-1].Out {
+			return fmt.Errorf("layer %d: %w", i+1, chainError(layers[i].In, layers[i-1].Out))
+		}
+	}
+	return nil
+}
+
+func chainError(takes, given int) error {
+	return fmt.Errorf("it takes %d neurons, but the layer before it gives %d", takes, given)
+}
+
+func fitsPrecision[T sparse.Float](l *sparse.Layer) error {
+	for _, numbers := range [][]float64{l.Weight, l.Bias} {
+		for _, x := range numbers {
+			if T(x)*0 != 0 {
+				return fmt.Errorf("%v is too large for float32: use 64-bit precision", x)
+			}
+		}
+	}
+	return nil
+}
+
+// digest returns two CRCs of all that decides a layer's results. Checkpoints
+// store what comes of it, so it must never change.
+func digest(l *sparse.Layer) uint64 {
+	lo, hi := l.Bounds()
+	function := []float64{float64(l.In), float64(l.Out), lo, hi}
+	for j := range l.Out {
+		function = append(function, l.BiasAt(j))
+	}
+	var a, b uint32
+	for _, part := range [][]byte{raw.Bytes(function), raw.Bytes(l.Start), raw.Bytes(l.Source), raw.Bytes(l.Weight)} {
+		a = crc32.Update(a, crc32.IEEETable, part)
+		b = crc32.Update(b, crc32.MakeTable(crc32.Castagnoli), part)
+	}
+	return uint64(a)<<32 | uint64(b)
+}

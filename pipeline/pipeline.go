@@ -1,0 +1,207 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+// A Pipeline is rank 0's handle on an open pipeline. Its methods may be called
+// from several goroutines at once.
+type Pipeline[T sparse.Float] struct {
+	node   *node[T]
+	ledger *ledger
+	close  func() error
+
+	// free holds a copy's number once for each batch that it has room for.
+	free chan int
+	// feeds holds the batches on their way to each copy's first stage.
+	feeds []chan *packet[T]
+
+	// mu guards the fields below, and keeps each feed in order of row ID.
+	mu              sync.Mutex
+	nextID, batches int
+	inFlight        [][]*ticket[T] // by copy, oldest first
+
+	// stopped is closed once no goroutine is left to touch a batch, and err says why.
+	stopped chan struct{}
+	err     error
+}
+
+// A ticket is a batch in flight.
+type ticket[T sparse.Float] struct {
+	firstID int
+	out     sparse.Output[T] // complete when done is closed
+	done    chan struct{}
+}
+
+// Open starts a pipeline from rank 0 of a group whose other ranks call [Serve].
+// It returns when all have loaded their layers. The pipeline fails if ctx ends
+// before it is closed.
+//
+// The device must hold no layers, and the caller closes it after the pipeline.
+// A group carries one pipeline at a time: use [collectives.Group.Sub] for more.
+func Open[T sparse.Float](ctx context.Context, group *collectives.Group, device stage.Device[T], network sparse.Network, options Options[T]) (_ *Pipeline[T], err error) {
+	defer func() { abortOn(group, err) }()
+	if group.Rank() != 0 {
+		return nil, fmt.Errorf("only rank 0 opens a pipeline, and rank %d must serve it", group.Rank())
+	}
+	n, err := setUp(ctx, group, device, network, options)
+	if err != nil {
+		return nil, err
+	}
+	reading, offsets, err := n.ready(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	copies := n.plan.copies()
+	p := &Pipeline[T]{
+		node: n, ledger: newLedger(n.report(reading), options.Trace, offsets, n.now()),
+		free: make(chan int, copies*n.plan.Window), inFlight: make([][]*ticket[T], copies), stopped: make(chan struct{}),
+	}
+	for i := range cap(p.free) {
+		p.free <- i % copies
+	}
+	running, stop := context.WithCancelCause(ctx)
+	p.start(running)
+	p.close = sync.OnceValue(func() error {
+		err := p.dismiss(ctx)
+		abortOn(group, err)
+		stop(errClosed)
+		<-p.stopped
+		return errors.Join(err, p.ledger.close())
+	})
+	return p, nil
+}
+
+// start starts rank 0's own stage, and the goroutines that link it to the others.
+func (p *Pipeline[T]) start(ctx context.Context) {
+	n := p.node
+	tasks, ctx := errgroup.WithContext(ctx)
+	for head := 0; head < len(n.plan.Spans); head += n.plan.Stages {
+		feed := make(chan *packet[T], n.plan.Window)
+		p.feeds = append(p.feeds, feed)
+		switch {
+		case head > 0:
+			tasks.Go(func() error { return each(ctx, feed, n.forward(ctx, head)) })
+		case n.plan.Stages > 1:
+			n.startStage(ctx, tasks, feed, n.forward(ctx, 1))
+		default:
+			n.startStage(ctx, tasks, feed, p.finish)
+		}
+	}
+	if n.group.Size() > 1 {
+		tasks.Go(func() error { return n.receiveAll(ctx, p.finish) })
+	}
+	go func() {
+		if p.err = tasks.Wait(); !errors.Is(p.err, errClosed) {
+			n.group.Abort(p.err)
+		}
+		close(p.stopped)
+	}()
+}
+
+// submit sends a batch into the first copy that has room. first is the number
+// that its first row has for the caller.
+func (p *Pipeline[T]) submit(ctx context.Context, batch *sparse.Batch[T], first int) (*ticket[T], error) {
+	var copyIndex int
+	select {
+	case copyIndex = <-p.free:
+	case <-p.stopped:
+		return nil, p.err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	rows, _ := batch.Dims()
+	t := &ticket[T]{firstID: p.nextID, out: sparse.Output[T]{First: first, Rows: rows, Width: p.width()}, done: make(chan struct{})}
+	p.inFlight[copyIndex] = append(p.inFlight[copyIndex], t)
+	p.feeds[copyIndex] <- &packet[T]{batch: p.batches, batches: 1, rows: numbered(batch, p.nextID)}
+	p.nextID, p.batches = p.nextID+rows, p.batches+1
+	return t, nil
+}
+
+// finish deals the rows of a packet that has left a last stage to their batches.
+func (p *Pipeline[T]) finish(done *packet[T]) error {
+	p.ledger.record(done.stamps)
+	copyIndex := int(done.stamps[len(done.stamps)-1].From) / p.node.plan.Stages
+
+	p.mu.Lock()
+	tickets := p.inFlight[copyIndex][:done.batches]
+	p.inFlight[copyIndex] = slices.Clone(p.inFlight[copyIndex][done.batches:])
+	p.mu.Unlock()
+
+	ids, values := done.rows.IDs, done.rows.Values
+	for _, t := range tickets {
+		live, _ := slices.BinarySearch(ids, t.firstID+t.out.Rows)
+		t.out.Live, ids = ids[:live:live], ids[live:]
+		for i := range t.out.Live {
+			t.out.Live[i] += t.out.First - t.firstID
+		}
+		if n := live * t.out.Width; len(values) > 0 {
+			t.out.Values, values = values[:n:n], values[n:]
+		}
+		p.free <- copyIndex
+		close(t.done)
+	}
+	return nil
+}
+
+// await returns a batch's output. Whatever it returns, the batch is no longer read.
+func (p *Pipeline[T]) await(t *ticket[T]) (*sparse.Output[T], error) {
+	select {
+	case <-t.done:
+		return &t.out, nil
+	case <-p.stopped:
+	}
+	select {
+	case <-t.done:
+		return &t.out, nil
+	default:
+		return nil, p.err
+	}
+}
+
+// Close lets the batches in flight finish, and ends [Serve] on the other ranks.
+// It returns the pipeline's failure, if it had one.
+func (p *Pipeline[T]) Close() error { return p.close() }
+
+// dismiss waits until nothing is in flight, and tells the other ranks so.
+func (p *Pipeline[T]) dismiss(ctx context.Context) error {
+	for range cap(p.free) {
+		select {
+		case <-p.free:
+		case <-p.stopped:
+			return p.err
+		}
+	}
+	for rank := 1; rank < p.node.group.Size(); rank++ {
+		if err := p.node.sendEnd(ctx, rank); err != nil {
+			return err
+		}
+	}
+	return collectives.Barrier(ctx, p.node.key("closed"))
+}
+
+func (p *Pipeline[T]) width() int { return p.node.layers[len(p.node.layers)-1].Out }
+
+// numbered gives the rows of a batch the IDs from first on.
+func numbered[T sparse.Float](batch *sparse.Batch[T], first int) stage.Rows[T] {
+	rows, width := batch.Dims()
+	ids := make([]int, rows)
+	for i := range ids {
+		ids[i] = first + i
+	}
+	return stage.Rows[T]{Width: width, IDs: ids, Sparse: batch}
+}

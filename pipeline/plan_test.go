@@ -1,0 +1,219 @@
+package pipeline
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+func TestPartitionIsOptimal(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	for range 300 {
+		layers := 1 + random.IntN(9)
+		stages := 1 + random.IntN(layers)
+		work, slowness, cuts := random.Perm(layers), random.Perm(stages), random.Perm(layers+1)
+		cost := func(stage, layer int) float64 { return float64(work[layer] * (1 + slowness[stage])) }
+		cut := func(layer int) float64 { return float64(cuts[layer]) }
+		total := func(stage int, s span) float64 {
+			sum := cut(s.First) + cut(s.End)
+			for layer := s.First; layer < s.End; layer++ {
+				sum += cost(stage, layer)
+			}
+			return sum
+		}
+		var best func(stage, first int) float64
+		best = func(stage, first int) float64 {
+			if stage == stages-1 {
+				return total(stage, span{first, layers})
+			}
+			least := math.Inf(1)
+			for end := first + 1; end < layers; end++ {
+				least = min(least, max(total(stage, span{first, end}), best(stage+1, end)))
+			}
+			return least
+		}
+
+		worst, next := 0.0, 0
+		for stage, s := range partition(layers, stages, cost, cut) {
+			require.Equal(t, next, s.First)
+			require.False(t, s.empty())
+			worst, next = max(worst, total(stage, s)), s.End
+		}
+		require.Equal(t, layers, next)
+		require.Equal(t, best(0, 0), worst)
+	}
+}
+
+// paced makes a device report a fixed time for each row of each layer.
+func paced(d stage.Device[float32], each time.Duration) stage.Device[float32] {
+	return hooked[float32]{d, func(job stage.Job[float32], do func() (time.Duration, error)) (time.Duration, error) {
+		_, err := do()
+		return each * time.Duration(len(job.In[0].IDs)*(job.End-job.First)), err
+	}}
+}
+
+type renamed struct {
+	stage.Device[float32]
+	name string
+}
+
+func (r renamed) Info() stage.Info {
+	info := r.Device.Info()
+	info.Name = r.name
+	return info
+}
+
+func TestCutsFollowMeasuredCost(t *testing.T) {
+	firstCut := func(r rig[float32], slowdowns ...time.Duration) int {
+		r.ranks = 2
+		r.tamper = func(rank int, _ *rig[float32], d stage.Device[float32]) stage.Device[float32] {
+			return renamed{paced(d, slowdowns[rank]*time.Millisecond), slowdowns[rank].String()}
+		}
+		_, report := r.infer(t, column(64))
+		return report.Stages[0].End
+	}
+	network := randomNetwork(t, 64, 40, 0)
+	inputs := randomInputs[float32](t, 5000, 64)
+	require.Equal(t, 20, firstCut(rig[float32]{network: network, options: Options[float32]{Sample: inputs}}, 1, 1))
+	require.Equal(t, 10, firstCut(rig[float32]{network: network, options: Options[float32]{Sample: inputs}}, 3, 1))
+
+	// Every row dies in layer 9, so half of the work lies in the first four.
+	network[8] = diagonal(64, -1, 0)
+	require.Equal(t, 4, firstCut(rig[float32]{network: network, options: Options[float32]{Sample: inputs}}, 1, 1))
+}
+
+// counted are inputs that count the rows taken from them.
+type counted struct {
+	sparse.Inputs[float32]
+	taken *atomic.Int64
+}
+
+func (c counted) Slice(first, end int) (*sparse.Batch[float32], error) {
+	c.taken.Add(int64(end - first))
+	return c.Inputs.Slice(first, end)
+}
+
+func TestSampleAndBatchesInFlightAreBounded(t *testing.T) {
+	const rows = 5000
+	inputs := counted{randomInputs[float32](t, rows, 8), new(atomic.Int64)}
+	r := rig[float32]{ranks: 2, network: sparse.Stack{diagonal(8, 1, 0), diagonal(8, 1, 0)}, options: Options[float32]{Batch: 1, Sample: inputs}}
+	r.run(t, func(ctx context.Context, p *Pipeline[float32]) {
+		require.EqualValues(t, rows/50, inputs.taken.Swap(0))
+		for _, err := range p.Run(ctx, inputs) {
+			require.NoError(t, err)
+			time.Sleep(50 * time.Millisecond)
+			break
+		}
+		require.LessOrEqual(t, inputs.taken.Load(), int64(reorderWindows*p.node.plan.Window+2))
+
+		out, err := p.Infer(ctx, column(8, 7))
+		require.NoError(t, err)
+		require.Equal(t, float32(7), out.Values[0], "a run that was left must not leak into the next")
+	})
+}
+
+// TestStagesOverlapAndMerge holds the second stage in its first job. The first
+// stage must go on, and what it sends meanwhile must be merged.
+func TestStagesOverlapAndMerge(t *testing.T) {
+	const batch = 100
+	var open atomic.Bool
+	var jobs [2]atomic.Int64
+	var mostParts atomic.Int64
+	r := rig[float32]{ranks: 2, network: sparse.Stack{diagonal(1, 1, 0), diagonal(1, 1, 0)}, options: Options[float32]{Batch: batch}}
+	r.tamper = func(rank int, _ *rig[float32], d stage.Device[float32]) stage.Device[float32] {
+		return hooked[float32]{d, func(job stage.Job[float32], do func() (time.Duration, error)) (time.Duration, error) {
+			if open.Load() && jobs[rank].Add(1) == 1 && rank == 1 {
+				for deadline := time.Now().Add(20 * time.Second); jobs[0].Load() < 5; time.Sleep(time.Millisecond) {
+					if time.Now().After(deadline) {
+						return 0, context.DeadlineExceeded
+					}
+				}
+				time.Sleep(100 * time.Millisecond)
+			}
+			if rank == 1 {
+				mostParts.Store(max(mostParts.Load(), int64(len(job.In))))
+			}
+			return do()
+		}}
+	}
+	inputs := column(1, slices.Repeat(append(make([]float32, batch-1), 1), 12)...)
+	r.run(t, func(ctx context.Context, p *Pipeline[float32]) {
+		open.Store(true)
+		out, err := p.Infer(ctx, inputs)
+		require.NoError(t, err)
+		requireReference(t, r.network, inputs, out)
+	})
+	require.Greater(t, mostParts.Load(), int64(1))
+}
+
+func TestCopiesPullBatchesAsTheyAreFree(t *testing.T) {
+	var open atomic.Bool
+	r := rig[float32]{ranks: 2, network: sparse.Stack{diagonal(1, 1, 0)}, options: Options[float32]{Batch: 1}}
+	r.tamper = func(rank int, _ *rig[float32], d stage.Device[float32]) stage.Device[float32] {
+		return hooked[float32]{d, func(_ stage.Job[float32], do func() (time.Duration, error)) (time.Duration, error) {
+			if open.Load() && rank == 0 {
+				time.Sleep(30 * time.Millisecond)
+			}
+			return do()
+		}}
+	}
+	r.run(t, func(ctx context.Context, p *Pipeline[float32]) {
+		open.Store(true)
+		_, err := p.Infer(ctx, column(1, make([]float32, 60)...))
+		require.NoError(t, err)
+		stages := p.Report().Stages
+		require.Equal(t, []int{0, 1, 60}, []int{stages[0].Copy, stages[1].Copy, stages[0].Rows + stages[1].Rows})
+		require.Greater(t, stages[1].Rows, 2*stages[0].Rows)
+	})
+}
+
+func TestReportAndTrace(t *testing.T) {
+	var timeline bytes.Buffer
+	network := sparse.Stack{diagonal(4, 1, -1), diagonal(4, 1, -1), diagonal(4, 1, -1)}
+	r := rig[float32]{ranks: 3, network: network, options: Options[float32]{Batch: 2, Trace: &timeline}}
+	_, report := r.infer(t, column(4, 1, 2, 3, 4, 5))
+	require.Equal(t, []float64{12, -1, 0}, []float64{float64(report.Edges), report.Bias, report.Cap})
+	for rank, s := range report.Stages {
+		require.Equal(t, []int{rank, rank + 1, 5 - rank}, []int{s.First, s.End, s.Rows})
+		require.Positive(t, s.Kernel)
+		require.GreaterOrEqual(t, s.Busy, s.Kernel)
+	}
+
+	var parsed struct {
+		TraceEvents []struct {
+			Name, Ph string
+			Pid      int
+			Args     struct{ Batches int }
+		}
+	}
+	require.NoError(t, json.Unmarshal(timeline.Bytes(), &parsed))
+	batches := map[string][3]int{}
+	for _, e := range parsed.TraceEvents {
+		if counts := batches[e.Name]; e.Ph == "X" {
+			counts[e.Pid-1] += e.Args.Batches
+			batches[e.Name] = counts
+		}
+	}
+	require.Equal(t, [3]int{3, 3, 3}, batches["compute"])
+	require.NotZero(t, batches["transfer"])
+	require.NotZero(t, batches["wait"])
+}
+
+// TestDigestIsFixed guards checkpoints, which store the digest.
+func TestDigestIsFixed(t *testing.T) {
+	_, report := rig[float32]{ranks: 1, network: sparse.Stack{diagonal(3, 2, -1)}}.infer(t, column(3))
+	require.Equal(t, "c87ecb7c3b5239d8b05f7dd0932bf66711b3934a885e6d01f8130f8c377e9dc4", report.Digest)
+	_, other := rig[float32]{ranks: 1, network: sparse.Stack{diagonal(3, 2, -2)}}.infer(t, column(3))
+	require.NotEqual(t, report.Digest, other.Digest)
+}

@@ -1,0 +1,83 @@
+package pipeline
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"math"
+	"slices"
+	"time"
+)
+
+// A Report describes a pipeline and the work that it has done since it was opened.
+type Report struct {
+	// Ranks counts idle ranks too.
+	Ranks, Layers int
+	// In and Out are the widths of an input and of an output.
+	In, Out int
+	// Edges counts the stored weights, before folding.
+	Edges int
+	// Bias and Cap are those that all neurons of all layers share. Each is NaN
+	// if they differ, and Cap is zero for no limit.
+	Bias, Cap float64
+	// Digest identifies the layers, whatever files they came from.
+	Digest string
+	// Batch is how many input rows travel together.
+	Batch int
+	// Load is the longest that any rank waited for layers to be read, and
+	// Prepare the rest of the time that opening took.
+	Load, Prepare time.Duration
+	// Stages has one entry for each rank that is not idle, in order of rank.
+	Stages []Stage
+}
+
+// A Stage describes the work of one rank.
+type Stage struct {
+	Rank, Copy   int
+	Host, Device string
+	Kernels      []string
+	// The stage holds layers First up to End, counted from zero.
+	First, End int
+	// Rows counts the live rows that entered it.
+	Rows int
+	// Busy is the time for which it had a job, and Kernel the time in its kernels.
+	Busy, Kernel time.Duration
+}
+
+// Report covers every batch whose output has been yielded.
+func (p *Pipeline[T]) Report() Report { return p.ledger.snapshot() }
+
+// report returns the report of a pipeline that has just been opened.
+func (n *node[T]) report(reading time.Duration) Report {
+	first, last := n.layers[0], n.layers[len(n.layers)-1]
+	r := Report{
+		Ranks: len(n.members), Layers: len(n.layers), In: first.In, Out: last.Out, Bias: first.Bias, Cap: first.Cap,
+		Batch: n.plan.Batch, Load: reading, Prepare: max(n.now()-reading, 0),
+	}
+	var digests []byte
+	for _, l := range n.layers {
+		r.Edges += l.Edges
+		if l.Bias != r.Bias {
+			r.Bias = math.NaN()
+		}
+		if l.Cap != r.Cap {
+			r.Cap = math.NaN()
+		}
+		digests = binary.LittleEndian.AppendUint64(digests, l.Digest)
+	}
+	sum := sha256.Sum256(digests)
+	r.Digest = hex.EncodeToString(sum[:])
+
+	for rank, s := range n.plan.Spans {
+		var kernels []string
+		for _, l := range n.layers[s.First:s.End] {
+			kernels = append(kernels, l.Kernels...)
+		}
+		slices.Sort(kernels)
+		r.Stages = append(r.Stages, Stage{
+			Rank: rank, Copy: rank / n.plan.Stages, Host: n.members[rank].Host, Device: n.members[rank].Name,
+			Kernels: slices.Clip(slices.Compact(kernels)), First: s.First, End: s.End,
+		})
+	}
+	return r
+}

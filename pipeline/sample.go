@@ -1,0 +1,86 @@
+package pipeline
+
+import (
+	"context"
+	"math/rand/v2"
+
+	"github.com/millrace-hpc/millrace/internal/fold"
+	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+// Limits on the sample.
+const (
+	sampleOneIn = 50
+	sampleRows  = 2048
+	sampleBytes = 128 << 20
+)
+
+// A sample describes the inputs.
+type sample struct {
+	Inputs  int // rows that it was drawn from
+	Rows    int
+	Entries int // non-zeros in those rows
+}
+
+// A census counts the rows of the sample that come out of a layer.
+type census struct{ Live, Distinct int }
+
+// draw picks one row from each of several equal runs of the inputs. The choice
+// is random within a run, lest it fall in step with inputs that repeat.
+func draw[T sparse.Float](inputs sparse.Inputs[T], layers []summary) (*sparse.Batch[T], sample, error) {
+	drawn := &sparse.Batch[T]{Width: layers[0].In, Start: []int64{0}}
+	if inputs == nil {
+		return drawn, sample{}, nil
+	}
+	if err := checkWidth(inputs, drawn.Width); err != nil {
+		return nil, sample{}, err
+	}
+	widest := 0
+	for _, l := range layers {
+		widest = max(widest, l.Neurons)
+	}
+	total, _ := inputs.Dims()
+	rows := min(total/sampleOneIn, sampleRows, sampleBytes/(widest*raw.Size[T]()))
+	random := rand.New(rand.NewPCG(1, 2))
+	for i := range rows {
+		at := i*total/rows + random.IntN(total/rows)
+		one, err := sliceOf(inputs, at, at+1)
+		if err != nil {
+			return nil, sample{}, err
+		}
+		index, value := one.Row(0)
+		drawn.Index, drawn.Value = append(drawn.Index, index...), append(drawn.Value, value...)
+		drawn.Start = append(drawn.Start, int64(len(drawn.Index)))
+	}
+	return drawn, sample{total, rows, len(drawn.Index)}, nil
+}
+
+// survey runs rows through some loaded layers, and returns them with a census
+// for each layer. Counts change ever more slowly with depth, so deep layers are
+// run several at a time, and keep the count from before them until the last.
+func survey[T sparse.Float](ctx context.Context, ld *loader[T], layers span, dropFrom int, rows stage.Rows[T]) (stage.Rows[T], []census, error) {
+	var counts []census
+	count := census{len(rows.IDs), len(rows.IDs)}
+	for first := layers.First; first < layers.End; {
+		end := min(first+max(first/8, 1), layers.End)
+		if first == layers.First {
+			end = first + 1
+		}
+		for range end - first - 1 {
+			counts = append(counts, count)
+		}
+		job := stage.Job[T]{First: first, End: end, DropFrom: dropFrom, In: []stage.Rows[T]{rows}, Out: new(stage.Rows[T])}
+		if _, err := ld.device.Run(ctx, job); err != nil {
+			return rows, nil, err
+		}
+		rows, first = *job.Out, end
+		count = census{len(rows.IDs), len(rows.IDs)}
+		if ld.fold {
+			count.Distinct = fold.Distinct(&rows)
+		}
+		counts = append(counts, count)
+	}
+	return rows, counts, nil
+}

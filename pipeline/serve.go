@@ -1,0 +1,66 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+// errClosed ends a pipeline's goroutines when nothing has gone wrong.
+var errClosed = errors.New("the pipeline is closed")
+
+// Serve runs a stage for the pipeline that rank 0 opens on the group, and
+// returns when it is closed. The device must hold no layers, and the caller
+// closes it afterwards.
+func Serve[T sparse.Float](ctx context.Context, group *collectives.Group, device stage.Device[T], network sparse.Network, options Options[T]) (err error) {
+	defer func() { abortOn(group, err) }()
+	if group.Rank() == 0 {
+		return errors.New("rank 0 opens a pipeline, and only the other ranks serve it")
+	}
+	n, err := setUp(ctx, group, device, network, options)
+	if err != nil {
+		return err
+	}
+	if _, _, err := n.ready(ctx); err != nil {
+		return err
+	}
+
+	tasks, running := errgroup.WithContext(ctx)
+	in := make(chan *packet[T], n.plan.Window)
+	n.startStage(running, tasks, in, n.forward(running, n.plan.next(group.Rank())))
+	tasks.Go(func() error {
+		return n.receiveAll(running, func(p *packet[T]) error { return put(running, in, p) })
+	})
+	if err := tasks.Wait(); !errors.Is(err, errClosed) {
+		return err
+	}
+	return collectives.Barrier(ctx, n.key("closed"))
+}
+
+// receiveAll hands on the packets that come to this rank.
+func (w *wire[T]) receiveAll(ctx context.Context, deliver func(*packet[T]) error) error {
+	for {
+		p, err := w.receive(ctx)
+		if errors.Is(err, io.EOF) {
+			return errClosed
+		}
+		if err == nil {
+			err = deliver(p)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func abortOn(group *collectives.Group, err error) {
+	if err != nil {
+		group.Abort(err)
+	}
+}
