@@ -1,0 +1,127 @@
+package millrace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/exchange"
+	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/pipeline"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+// maxRanks is the most ranks in one process.
+const maxRanks = 1024
+
+// A Pipeline is an open pipeline and the devices that it runs on. It has the
+// methods of [pipeline.Pipeline]: Infer, Run, Stream and Report.
+type Pipeline[T sparse.Float] struct {
+	*pipeline.Pipeline[T]
+	close func() error
+}
+
+// Close lets the batches in flight finish, ends the other ranks' work, and frees
+// the devices. It returns the pipeline's failure, if it had one.
+func (p *Pipeline[T]) Close() error { return p.close() }
+
+// Open loads a network into a pipeline. With Options.Group, it is for rank 0
+// alone. The pipeline fails if ctx ends before it is closed.
+func Open[T sparse.Float](ctx context.Context, network sparse.Network, options Options[T]) (*Pipeline[T], error) {
+	switch {
+	case options.Group != nil && options.Ranks != 0:
+		return nil, errors.New("a pipeline takes a Group or a number of Ranks, not both")
+	case options.Ranks < 0 || options.Ranks > maxRanks:
+		return nil, fmt.Errorf("%d ranks is outside 1..%d", options.Ranks, maxRanks)
+	case options.Group != nil:
+		return open(ctx, options.Group, network, options)
+	}
+
+	opened, closing, ended := make(chan *Pipeline[T]), make(chan struct{}), make(chan error, 1)
+	go func() {
+		ended <- collectives.Run(ctx, max(options.Ranks, 1), func(ctx context.Context, group *collectives.Group) error {
+			if group.Rank() != 0 {
+				return serve(ctx, group, network, options)
+			}
+			p, err := open(ctx, group, network, options)
+			if err != nil {
+				return err
+			}
+			opened <- p
+			<-closing
+			return p.Close()
+		}, collectives.WithStallWarning(0))
+	}()
+	select {
+	case p := <-opened:
+		return &Pipeline[T]{p.Pipeline, sync.OnceValue(func() error {
+			close(closing)
+			return <-ended
+		})}, nil
+	case err := <-ended:
+		return nil, err
+	}
+}
+
+// Serve runs this rank's stage of the pipeline that rank 0 of Options.Group
+// opens, and returns when that is closed.
+func Serve[T sparse.Float](ctx context.Context, network sparse.Network, options Options[T]) error {
+	if options.Group == nil {
+		return errors.New("only a rank of a Group can serve a pipeline")
+	}
+	return serve(ctx, options.Group, network, options)
+}
+
+func open[T sparse.Float](ctx context.Context, group *collectives.Group, network sparse.Network, options Options[T]) (*Pipeline[T], error) {
+	device, err := join(ctx, group, network, options)
+	if err != nil {
+		return nil, err
+	}
+	p, err := pipeline.Open(ctx, group, device, network, options.forPipeline())
+	if err != nil {
+		return nil, closeAfter(err, device)
+	}
+	if r := p.Report(); len(r.Stages) < r.Ranks && options.Warn != nil {
+		options.Warn(fmt.Sprintf("only %d of %d ranks have work: a copy of the pipeline takes %d, and the network has %d layers",
+			len(r.Stages), r.Ranks, len(r.Stages)/(r.Stages[len(r.Stages)-1].Copy+1), r.Layers))
+	}
+	return &Pipeline[T]{p, sync.OnceValue(func() error { return closeAfter(p.Close(), device) })}, nil
+}
+
+func serve[T sparse.Float](ctx context.Context, group *collectives.Group, network sparse.Network, options Options[T]) error {
+	device, err := join(ctx, group, network, options)
+	if err != nil {
+		return err
+	}
+	return closeAfter(pipeline.Serve(ctx, group, device, network, options.forPipeline()), device)
+}
+
+// join checks that the ranks were given one network, and opens this rank's device.
+func join[T sparse.Float](ctx context.Context, group *collectives.Group, network sparse.Network, options Options[T]) (device stage.Device[T], err error) {
+	// Ranks in one process share their network, and those of a job each read
+	// only part of theirs.
+	if options.Group != nil && group.Size() > 1 {
+		setting := exchange.Setting{Name: "the network", Value: "one in memory"}
+		if files, ok := network.(interface{ Fingerprint() string }); ok {
+			setting.Value = "files with fingerprint " + files.Fingerprint()
+		}
+		err = exchange.Agree(ctx, group.Key("millrace network"), []exchange.Setting{setting})
+	}
+	if err == nil {
+		device, err = openDevice(ctx, group, options)
+	}
+	if err != nil {
+		group.Abort(err)
+	}
+	return device, err
+}
+
+// closeAfter closes a device. After a failure, what closing says is only an echo.
+func closeAfter[T sparse.Float](failure error, device stage.Device[T]) error {
+	if err := device.Close(); failure == nil {
+		return err
+	}
+	return failure
+}
