@@ -1,0 +1,49 @@
+package watchdog
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-hpc/millrace/collectives"
+)
+
+const (
+	ranks   = 3
+	timeout = 5 * time.Second
+)
+
+func TestSilentRankIsNamed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for silent := range ranks {
+			began := time.Now()
+			err := collectives.Run(t.Context(), ranks, func(ctx context.Context, all *collectives.Group) error {
+				if all.Rank() != silent {
+					defer Start(ctx, all, timeout)()
+					return collectives.Barrier(ctx, all.Key("end"))
+				}
+				err := collectives.Send(ctx, all.Key("watchdog"), (silent+1)%ranks, []byte("node7"))
+				<-ctx.Done()
+				return err
+			})
+			require.ErrorContains(t, err, fmt.Sprintf("rank %d on node7 has given no sign of life for 5s", silent))
+			assert.Equal(t, timeout, time.Since(began))
+		}
+	})
+}
+
+func TestSlowRanksAndEarlyLeaversAreNotDead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		require.NoError(t, collectives.Run(t.Context(), ranks, func(ctx context.Context, all *collectives.Group) error {
+			stop := Start(ctx, all, timeout)
+			time.Sleep(time.Duration(all.Rank()) * 3 * timeout)
+			stop()
+			return collectives.Barrier(ctx, all.Key("end"))
+		}))
+	})
+}
