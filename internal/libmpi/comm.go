@@ -1,0 +1,88 @@
+package libmpi
+
+// #include "shim.h"
+import "C"
+
+// Place returns this process's rank in a communicator, and the number of ranks.
+func Place(comm Handle) (rank, size int, err error) {
+	var r, n C.int
+	err = brief(func() C.int {
+		if code := C.mr_Comm_rank(C.handle(comm), &r); code != 0 {
+			return code
+		}
+		return C.mr_Comm_size(C.handle(comm), &n)
+	})
+	return int(r), int(n), err
+}
+
+// MaxTag returns the largest tag.
+func MaxTag() (int, error) {
+	var value *C.int
+	var found C.int
+	err := brief(func() C.int { return C.mr_Comm_get_attr(C.handle(World), C.int(tagUB), &value, &found) })
+	if err != nil {
+		return 0, err
+	}
+	return int(*value), nil
+}
+
+// InWorld translates ranks of a communicator into ranks of World.
+func InWorld(comm Handle, ranks []int32) ([]int32, error) {
+	translated := make([]int32, len(ranks))
+	return translated, brief(func() C.int {
+		var groups [2]C.handle
+		for i, of := range []Handle{comm, World} {
+			if code := C.mr_Comm_group(C.handle(of), &groups[i]); code != 0 {
+				return code
+			}
+			defer C.mr_Group_free(&groups[i])
+		}
+		return C.mr_Group_translate_ranks(groups[0], C.int(len(ranks)), ints(ranks), groups[1], ints(translated))
+	})
+}
+
+// create returns the communicator that call makes, or zero if this rank is not in it.
+func create(call func(made *C.handle) C.int) (Handle, error) {
+	var made C.handle
+	if err := blocking(func() C.int { return call(&made) }); err != nil || Handle(made) == commNull {
+		return 0, err
+	}
+	return Handle(made), nil
+}
+
+// Dup is MPI_Comm_dup.
+func Dup(comm Handle) (Handle, error) {
+	return create(func(made *C.handle) C.int { return C.mr_Comm_dup(C.handle(comm), made) })
+}
+
+// Split is MPI_Comm_split. It returns zero for the color Undefined.
+func Split(comm Handle, color, key int) (Handle, error) {
+	return create(func(made *C.handle) C.int {
+		return C.mr_Comm_split(C.handle(comm), C.int(color), C.int(key), made)
+	})
+}
+
+// SplitShared is MPI_Comm_split_type with MPI_COMM_TYPE_SHARED, keeping the order of ranks.
+func SplitShared(comm Handle) (Handle, error) {
+	return create(func(made *C.handle) C.int {
+		return C.mr_Comm_split_type(C.handle(comm), C.int(typeShared), 0, C.handle(infoNull), made)
+	})
+}
+
+// Cart is MPI_Cart_create without reordering. It returns zero on ranks beyond the grid.
+func Cart(comm Handle, dims, periodic []int32) (Handle, error) {
+	return create(func(made *C.handle) C.int {
+		return C.mr_Cart_create(C.handle(comm), C.int(len(dims)), ints(dims), ints(periodic), 0, made)
+	})
+}
+
+// Dims is MPI_Dims_create.
+func Dims(ranks int, dims []int32) error {
+	return brief(func() C.int { return C.mr_Dims_create(C.int(ranks), C.int(len(dims)), ints(dims)) })
+}
+
+// Free is MPI_Comm_free.
+func Free(comm Handle) error {
+	handle := C.handle(comm)
+	return blocking(func() C.int { return C.mr_Comm_free(&handle) })
+}

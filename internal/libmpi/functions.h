@@ -1,0 +1,114 @@
+// The MPI functions in use, declared without mpi.h.
+//
+// A handle is a pointer in Open MPI and an int in MPICH. On amd64 and arm64
+// Linux either takes one register or one eight-byte stack slot, low bytes first,
+// so one declaration serves both. A handle that MPI writes must start as zero.
+// Buffers are char pointers, which spares them cgo's run-time search for Go pointers.
+#ifndef MILLRACE_FUNCTIONS_H
+#define MILLRACE_FUNCTIONS_H
+
+#include <stdint.h>
+
+typedef uintptr_t handle;
+
+// Room for the MPI_Status of either ABI.
+typedef union {
+    int words[6];
+    int64_t alignment;
+} status;
+
+// Functions that Go calls as they are: name, parameters, arguments.
+#define DIRECT_FUNCTIONS(X)                                                                        \
+    X(Get_library_version, (char *text, int *length), (text, length))                              \
+    X(Init_thread, (int *argc, char ***argv, int want, int *got), (argc, argv, want, got))         \
+    X(Finalize, (void), ())                                                                        \
+    X(Abort, (handle comm, int code), (comm, code))                                                \
+    X(Error_class, (int code, int *class), (code, class))                                          \
+    X(Error_string, (int code, char *text, int *length), (code, text, length))                     \
+    X(Cancel, (handle *request), (request))                                                        \
+    X(Comm_rank, (handle comm, int *rank), (comm, rank))                                           \
+    X(Comm_size, (handle comm, int *size), (comm, size))                                           \
+    X(Comm_set_errhandler, (handle comm, handle handler), (comm, handler))                         \
+    X(Comm_get_attr, (handle comm, int key, int **value, int *found), (comm, key, value, found))   \
+    X(Comm_dup, (handle comm, handle *made), (comm, made))                                         \
+    X(Comm_split, (handle comm, int color, int key, handle *made), (comm, color, key, made))       \
+    X(Comm_split_type, (handle comm, int type, int key, handle info, handle *made),                \
+      (comm, type, key, info, made))                                                               \
+    X(Comm_free, (handle *comm), (comm))                                                           \
+    X(Comm_group, (handle comm, handle *group), (comm, group))                                     \
+    X(Group_translate_ranks, (handle from, int n, int *ranks, handle to, int *translated),         \
+      (from, n, ranks, to, translated))                                                            \
+    X(Group_free, (handle *group), (group))                                                        \
+    X(Cart_create, (handle comm, int n, int *dims, int *periodic, int reorder, handle *made),      \
+      (comm, n, dims, periodic, reorder, made))                                                    \
+    X(Dims_create, (int ranks, int n, int *dims), (ranks, n, dims))                                \
+    X(Type_contiguous, (int count, handle type, handle *made), (count, type, made))                \
+    X(Type_commit, (handle *type), (type))                                                         \
+    X(Type_free, (handle *type), (type))                                                           \
+    X(Win_allocate_shared, (int64_t bytes, int unit, handle info, handle comm, char **base,        \
+      handle *made), (bytes, unit, info, comm, base, made))                                        \
+    X(Win_shared_query, (handle win, int rank, int64_t *bytes, int *unit, char **base),            \
+      (win, rank, bytes, unit, base))                                                              \
+    X(Win_set_errhandler, (handle win, handle handler), (win, handler))                            \
+    X(Win_lock_all, (int assertion, handle win), (assertion, win))                                 \
+    X(Win_unlock_all, (handle win), (win))                                                         \
+    X(Win_sync, (handle win), (win))                                                               \
+    X(Win_free, (handle *win), (win))
+
+// Functions that only the C side calls: name, parameters.
+#define INNER_FUNCTIONS(X)                                                                         \
+    X(Isend, char *, int, handle, int, int, handle, handle *)                                      \
+    X(Issend, char *, int, handle, int, int, handle, handle *)                                     \
+    X(Irecv, char *, int, handle, int, int, handle, handle *)                                      \
+    X(Imrecv, char *, int, handle, handle *, handle *)                                             \
+    X(Iprobe, int, int, handle, int *, status *)                                                   \
+    X(Improbe, int, int, handle, int *, handle *, status *)                                        \
+    X(Test, handle *, int *, status *)                                                             \
+    X(Testsome, int, void *, int *, int *, void *)                                                 \
+    X(Test_cancelled, const void *, int *)                                                         \
+    X(Get_count, const void *, handle, int *)                                                      \
+    X(Get_elements_x, const void *, handle, int64_t *)                                             \
+    X(Type_create_struct, int, int *, int64_t *, void *, handle *)
+
+// Collectives: name, the nonblocking form's name, and the parameters that they share.
+#define COLLECTIVE_FUNCTIONS(X)                                                                    \
+    X(Barrier, Ibarrier, handle)                                                                   \
+    X(Bcast, Ibcast, char *, int, handle, int, handle)                                             \
+    X(Gather, Igather, char *, int, handle, char *, int, handle, int, handle)                      \
+    X(Gatherv, Igatherv, char *, int, handle, char *, int *, int *, handle, int, handle)           \
+    X(Scatter, Iscatter, char *, int, handle, char *, int, handle, int, handle)                    \
+    X(Scatterv, Iscatterv, char *, int *, int *, handle, char *, int, handle, int, handle)         \
+    X(Allgather, Iallgather, char *, int, handle, char *, int, handle, handle)                     \
+    X(Allgatherv, Iallgatherv, char *, int, handle, char *, int *, int *, handle, handle)          \
+    X(Alltoall, Ialltoall, char *, int, handle, char *, int, handle, handle)                       \
+    X(Alltoallv, Ialltoallv, char *, int *, int *, handle, char *, int *, int *, handle, handle)   \
+    X(Reduce, Ireduce, char *, char *, int, handle, handle, int, handle)                           \
+    X(Allreduce, Iallreduce, char *, char *, int, handle, handle, handle)                          \
+    X(Reduce_scatter, Ireduce_scatter, char *, char *, int *, handle, handle, handle)              \
+    X(Reduce_scatter_block, Ireduce_scatter_block, char *, char *, int, handle, handle, handle)    \
+    X(Scan, Iscan, char *, char *, int, handle, handle, handle)                                    \
+    X(Exscan, Iexscan, char *, char *, int, handle, handle, handle)
+
+struct functions {
+#define X(name, parameters, arguments) int(*name) parameters;
+    DIRECT_FUNCTIONS(X)
+#undef X
+#define X(name, ...) int (*name)(__VA_ARGS__);
+    INNER_FUNCTIONS(X)
+#undef X
+#define X(name, nonblocking, ...)                                                                  \
+    int (*name)(__VA_ARGS__);                                                                      \
+    int (*nonblocking)(__VA_ARGS__, handle *);
+    COLLECTIVE_FUNCTIONS(X)
+#undef X
+};
+
+extern struct functions mr_mpi;
+
+// cgo cannot call through a pointer.
+#define X(name, parameters, arguments)                                                             \
+    static inline int mr_##name parameters { return mr_mpi.name arguments; }
+DIRECT_FUNCTIONS(X)
+#undef X
+
+#endif

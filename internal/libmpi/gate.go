@@ -1,0 +1,70 @@
+package libmpi
+
+// #include "shim.h"
+import "C"
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// gateWidth bounds the threads in calls that wait for no peer. Such a call may
+// still queue for a lock inside MPI; Go then starts another thread, which would
+// queue too, and so on for as many goroutines as there are.
+const gateWidth = 6
+
+var gate = struct {
+	wanted   atomic.Int32 // goroutines inside, or queued on turn
+	turn     chan struct{}
+	blocking atomic.Int32 // calls that wait for peers, which bounding could deadlock
+	closed   atomic.Bool
+}{turn: make(chan struct{})}
+
+// enter reports whether MPI may be called. If so, leave must follow.
+func enter() bool {
+	if gate.wanted.Add(1) > gateWidth {
+		<-gate.turn
+	}
+	if gate.closed.Load() {
+		leave()
+		return false
+	}
+	return true
+}
+
+func leave() {
+	if gate.wanted.Add(-1) >= gateWidth {
+		gate.turn <- struct{}{}
+	}
+}
+
+// brief makes a call that waits for no peer.
+func brief(call func() C.int) error {
+	if !enter() {
+		return ErrFinalized
+	}
+	defer leave()
+	return check(call())
+}
+
+// blocking makes a call that may wait for peers.
+func blocking(call func() C.int) error {
+	gate.blocking.Add(1)
+	defer gate.blocking.Add(-1)
+	if gate.closed.Load() {
+		return ErrFinalized
+	}
+	return check(call())
+}
+
+// Close refuses all further calls but Finalize and Abort, and reports whether
+// those under way returned within patience.
+func Close(patience time.Duration) bool {
+	gate.closed.Store(true)
+	for start := time.Now(); gate.wanted.Load() > 0 || gate.blocking.Load() > 0; time.Sleep(time.Millisecond) {
+		if time.Since(start) > patience {
+			return false
+		}
+	}
+	return true
+}

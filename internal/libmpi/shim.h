@@ -1,0 +1,68 @@
+#ifndef MILLRACE_SHIM_H
+#define MILLRACE_SHIM_H
+
+#include <stdbool.h>
+
+#include "functions.h"
+
+// What the C side must know of the loaded ABI. abi.go fills it in.
+struct abi {
+    int handle_bytes, status_bytes;
+    int source_word, tag_word, error_word; // places in a status
+    int err_in_status, err_no_mem;
+    handle byte, in_place;
+};
+
+extern struct abi mr_abi;
+
+// load.c
+
+const char *mr_open(const char *name);
+const char *mr_bind(void);
+uintptr_t mr_symbol(const char *name);
+const char *mr_path(void);
+void mr_save_signals(void);
+void mr_restore_signals(void);
+void mr_run_exit_handlers(void);
+
+// transfer.c
+
+// The state of a request or a probe. Times are in nanoseconds.
+struct outcome {
+    handle pending; // the request until it is done, or a matched message
+    int64_t bytes;
+    int code, source, tag;
+    bool done, cancelled;
+};
+
+enum verb { SEND, SSEND, RECV, MRECV };
+
+int mr_span(int64_t bytes, int *count, handle *type);
+struct outcome mr_transfer(enum verb verb, char *buffer, int64_t bytes, int peer, int tag,
+                           handle comm, int64_t patience);
+struct outcome mr_test(handle request, int64_t patience);
+int mr_test_some(int n, const handle *requests, int *indices, struct outcome *outcomes, int *done,
+                 int64_t patience);
+struct outcome mr_probe(int source, int tag, handle comm, bool match, int64_t patience);
+
+// collective.c
+
+enum kind {
+#define X(name, ...) KIND_##name,
+    COLLECTIVE_FUNCTIONS(X)
+#undef X
+};
+
+// The arguments of a collective, other than its memory.
+struct collective {
+    enum kind kind;
+    int root;
+    handle comm, type, op;
+    int64_t count; // of type; or bytes a rank, where type is zero
+    bool in_place, nonblocking;
+};
+
+struct outcome mr_collective(struct collective call, char *send, char *recv, int *send_layout,
+                             int *recv_layout, int ranks);
+
+#endif

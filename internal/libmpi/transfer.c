@@ -1,0 +1,182 @@
+// Point-to-point calls, each with a bounded poll.
+#include <limits.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "shim.h"
+
+// A poll this many tests long sees a reply from another core without a system call.
+enum { EAGER_TESTS = 100 };
+
+struct poll {
+    int64_t patience, deadline;
+    int tests;
+};
+
+static int64_t now(void) {
+    struct timespec t;
+    clock_gettime(CLOCK_MONOTONIC, &t);
+    return t.tv_sec * INT64_C(1000000000) + t.tv_nsec;
+}
+
+// again reports whether to go on after a round of tests that found nothing. It
+// yields, because the rank that is awaited may need this very core.
+static bool again(struct poll *poll, int tests) {
+    if (poll->patience <= 0) return false;
+    if (poll->tests < EAGER_TESTS) {
+        poll->tests += tests;
+        return true;
+    }
+    if (!poll->deadline) poll->deadline = now() + poll->patience;
+    sched_yield();
+    return now() < poll->deadline;
+}
+
+// pack lays handles out as an array of the ABI's own type.
+static void pack(char *packed, const handle *handles, int n) {
+    for (int i = 0; i < n; i++) {
+        if (mr_abi.handle_bytes == sizeof(int)) {
+            ((int *)packed)[i] = (int)handles[i];
+        } else {
+            ((handle *)packed)[i] = handles[i];
+        }
+    }
+}
+
+// mr_span describes a run of bytes with a count that fits an int. If the type
+// is not MPI_BYTE, the caller frees it.
+int mr_span(int64_t bytes, int *count, handle *type) {
+    if (bytes <= INT_MAX) {
+        *count = (int)bytes;
+        *type = mr_abi.byte;
+        return 0;
+    }
+    enum { BLOCK = 1 << 30 };
+    handle types[2] = {0, mr_abi.byte};
+    int code = mr_mpi.Type_contiguous(BLOCK, mr_abi.byte, &types[0]);
+    if (code) return code;
+
+    int lengths[2] = {(int)(bytes / BLOCK), (int)(bytes % BLOCK)};
+    int64_t offsets[2] = {0, bytes - lengths[1]};
+    _Alignas(handle) char packed[sizeof types];
+    pack(packed, types, 2);
+    *count = 1;
+    *type = 0;
+    code = mr_mpi.Type_create_struct(2, lengths, offsets, packed, type);
+    mr_mpi.Type_free(&types[0]);
+    return code ? code : mr_mpi.Type_commit(type);
+}
+
+static void read_envelope(struct outcome *out, const int *words) {
+    out->source = words[mr_abi.source_word];
+    out->tag = words[mr_abi.tag_word];
+    int count = 0;
+    mr_mpi.Get_count(words, mr_abi.byte, &count);
+    out->bytes = count;
+    if (count < 0) mr_mpi.Get_elements_x(words, mr_abi.byte, &out->bytes);
+}
+
+static bool was_cancelled(const int *words) {
+    int cancelled = 0;
+    mr_mpi.Test_cancelled(words, &cancelled);
+    return cancelled;
+}
+
+static void await(struct outcome *out, status *state, int64_t patience) {
+    struct poll poll = {.patience = patience};
+    int done = 0;
+    do {
+        out->code = mr_mpi.Test(&out->pending, &done, state);
+    } while (!out->code && !done && again(&poll, 1));
+    out->done = out->code || done;
+}
+
+// For MRECV, comm is the matched message. With negative patience nothing is tested.
+struct outcome mr_transfer(enum verb verb, char *buffer, int64_t bytes, int peer, int tag,
+                           handle comm, int64_t patience) {
+    struct outcome out = {0};
+    int count;
+    handle type;
+    out.code = mr_span(bytes, &count, &type);
+    if (!out.code) {
+        switch (verb) {
+        case SEND:
+            out.code = mr_mpi.Isend(buffer, count, type, peer, tag, comm, &out.pending);
+            break;
+        case SSEND:
+            out.code = mr_mpi.Issend(buffer, count, type, peer, tag, comm, &out.pending);
+            break;
+        case RECV:
+            out.code = mr_mpi.Irecv(buffer, count, type, peer, tag, comm, &out.pending);
+            break;
+        case MRECV:
+            out.code = mr_mpi.Imrecv(buffer, count, type, &comm, &out.pending);
+            break;
+        }
+        if (type != mr_abi.byte) mr_mpi.Type_free(&type);
+    }
+    out.done = out.code;
+    if (out.done || patience < 0) return out;
+
+    status state = {0};
+    await(&out, &state, patience);
+    if (out.done && verb >= RECV) read_envelope(&out, state.words);
+    return out;
+}
+
+struct outcome mr_test(handle request, int64_t patience) {
+    struct outcome out = {.pending = request};
+    status state = {0};
+    await(&out, &state, patience);
+    if (out.done) {
+        read_envelope(&out, state.words);
+        out.cancelled = was_cancelled(state.words);
+    }
+    return out;
+}
+
+// mr_test_some reports the first *done entries of indices and outcomes.
+int mr_test_some(int n, const handle *requests, int *indices, struct outcome *outcomes, int *done,
+                 int64_t patience) {
+    char *packed = calloc(n, sizeof(handle) + sizeof(status));
+    if (!packed) return mr_abi.err_no_mem;
+    char *states = packed + n * sizeof(handle);
+    pack(packed, requests, n);
+
+    struct poll poll = {.patience = patience};
+    int code, class = 0;
+    do {
+        code = mr_mpi.Testsome(n, packed, done, indices, states);
+    } while (!code && !*done && again(&poll, 1 + n / 16));
+
+    if (code) mr_mpi.Error_class(code, &class);
+    bool each_has_code = class == mr_abi.err_in_status;
+    if (each_has_code) code = 0;
+    for (int i = 0; !code && i < *done; i++) {
+        const int *words = (int *)(states + (size_t)i * mr_abi.status_bytes);
+        outcomes[i] = (struct outcome){
+            .done = true,
+            .code = each_has_code ? words[mr_abi.error_word] : 0,
+            .cancelled = was_cancelled(words),
+        };
+        read_envelope(&outcomes[i], words);
+    }
+    free(packed);
+    return code;
+}
+
+struct outcome mr_probe(int source, int tag, handle comm, bool match, int64_t patience) {
+    struct outcome out = {0};
+    struct poll poll = {.patience = patience};
+    status state = {0};
+    int found = 0;
+    do {
+        out.code = match ? mr_mpi.Improbe(source, tag, comm, &found, &out.pending, &state)
+                         : mr_mpi.Iprobe(source, tag, comm, &found, &state);
+    } while (!out.code && !found && again(&poll, 1));
+    out.done = out.code || found;
+    if (found) read_envelope(&out, state.words);
+    return out;
+}

@@ -1,0 +1,51 @@
+package mpi
+
+import "github.com/millrace-hpc/millrace/internal/libmpi"
+
+// Alltoall cuts send into equal parts, one for each rank, and fills recv with the
+// parts meant for this rank. In place: on every rank, send and recv are the same slice.
+func Alltoall[T any](c *Comm, send, recv []T) error {
+	p := alltoall("Alltoall", c, bufferOf(send), bufferOf(recv))
+	return p.run()
+}
+
+// Ialltoall starts an [Alltoall].
+func Ialltoall[T any](c *Comm, send, recv []T) (*Request, error) {
+	p := alltoall("Ialltoall", c, bufferOf(send), bufferOf(recv))
+	return p.start()
+}
+
+func alltoall(call string, c *Comm, send, recv buffer) plan {
+	p := newPlan(call, libmpi.Alltoall, c, send, recv)
+	p.Count = len(send.bytes) / c.size
+	if send.len()%c.size != 0 {
+		p.refuse(ErrCount, "send has %d elements, which %d ranks cannot share evenly", send.len(), c.size)
+	}
+	p.sameShape()
+	return p
+}
+
+// Alltoallv is like [Alltoall], but sends sendCounts[r] elements to rank r, and
+// receives recvCounts[r] from it. If the buffers overlap, send is copied first.
+func Alltoallv[T any](c *Comm, send []T, sendCounts []int, recv []T, recvCounts []int) error {
+	p := alltoallv("Alltoallv", c, bufferOf(send), sendCounts, bufferOf(recv), recvCounts)
+	return p.run()
+}
+
+// Ialltoallv starts an [Alltoallv].
+func Ialltoallv[T any](c *Comm, send []T, sendCounts []int, recv []T, recvCounts []int) (*Request, error) {
+	p := alltoallv("Ialltoallv", c, bufferOf(send), sendCounts, bufferOf(recv), recvCounts)
+	return p.start()
+}
+
+func alltoallv(call string, c *Comm, send buffer, sendCounts []int, recv buffer, recvCounts []int) plan {
+	p := newPlan(call, libmpi.Alltoallv, c, send, recv)
+	p.countElements(nil)
+	p.SendLayout = p.layout("send", p.Send, sendCounts)
+	p.RecvLayout = p.layout("recv", p.Recv, recvCounts)
+	if out, in := p.SendLayout[c.rank], p.RecvLayout[c.rank]; out != in {
+		p.refuse(ErrCount, "this rank sends itself %d elements, but receives %d", out, in)
+	}
+	p.separate()
+	return p
+}

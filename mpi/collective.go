@@ -1,0 +1,213 @@
+package mpi
+
+import (
+	"bytes"
+	"context"
+	"math"
+
+	"github.com/millrace-hpc/millrace/internal/libmpi"
+)
+
+// A plan is a collective whose arguments are being checked. It keeps the first
+// fault, after which its methods do nothing, so that they can follow each other.
+type plan struct {
+	libmpi.Collective
+	call  string
+	comm  *Comm
+	unit  int // bytes in an element
+	piece int // if not zero, the most elements that one call to MPI may reduce
+	err   error
+}
+
+func newPlan(call string, kind libmpi.Kind, c *Comm, send, recv buffer) plan {
+	return plan{
+		Collective: libmpi.Collective{Kind: kind, Send: send.bytes, Recv: recv.bytes},
+		call:       call, comm: c, unit: recv.unit, err: recv.check(call),
+	}
+}
+
+func (p *plan) refuse(class ErrorClass, format string, args ...any) {
+	if p.err == nil {
+		p.err = refuse(p.call, class, format, args...)
+	}
+}
+
+// rooted sets the root, and reports whether this rank is it.
+func (p *plan) rooted(root int) bool {
+	p.Root = root
+	if p.err == nil {
+		p.err = p.comm.checkRank(p.call, ErrRoot, "root", root)
+	}
+	return root == p.comm.rank
+}
+
+// holds requires that a buffer has a number of elements.
+func (p *plan) holds(name string, b []byte, want int, why string) {
+	if len(b) != want*p.unit {
+		p.refuse(ErrCount, "%s has %d elements, but must have %d: %s", name, len(b)/p.unit, want, why)
+	}
+}
+
+// inPlaceIf makes the call in place if part is the n elements of whole from at.
+// Any other overlap is refused.
+func (p *plan) inPlaceIf(part, whole []byte, at, n int) {
+	if p.err != nil || !overlaps(part, whole) {
+		return
+	}
+	if p.InPlace = identical(part, whole[at*p.unit:][:n*p.unit]); !p.InPlace {
+		p.refuse(ErrBuffer, "send and recv overlap; to work in place, one must be elements %d to %d of the other", at, at+n-1)
+	}
+}
+
+// separate copies send if it overlaps recv. It is for the calls with counts in
+// which all ranks or none must use MPI's in-place form: a rank with an empty
+// slice cannot say which it means.
+func (p *plan) separate() {
+	if p.err == nil && overlaps(p.Send, p.Recv) {
+		p.Send, p.InPlace = bytes.Clone(p.Send), false
+	}
+}
+
+// sameShape requires that recv is as long as send, and is either send or apart from it.
+func (p *plan) sameShape() {
+	n := len(p.Send) / p.unit
+	p.holds("recv", p.Recv, n, "as many as send")
+	p.inPlaceIf(p.Send, p.Recv, 0, n)
+}
+
+// evenShares requires that whole has a share as long as part for each rank.
+func (p *plan) evenShares(name string, whole, part []byte) {
+	n := len(part) / p.unit
+	p.holds(name, whole, p.comm.size*n, "a share for each rank")
+	p.inPlaceIf(part, whole, p.comm.rank*n, n)
+}
+
+// countedShares requires that counts divide whole, with part as long as this
+// rank's share, and returns the layout.
+func (p *plan) countedShares(wholeName string, whole []byte, partName string, part []byte, counts []int) []int32 {
+	layout := p.layout(wholeName, whole, counts)
+	at, n := p.own(layout)
+	p.holds(partName, part, n, "this rank's count")
+	p.inPlaceIf(part, whole, at, n)
+	return layout
+}
+
+// layout checks counts against the buffer that they divide, and returns them with their displacements.
+func (p *plan) layout(name string, b []byte, counts []int) []int32 {
+	ranks := p.comm.size
+	layout := make([]int32, 2*ranks)
+	if len(counts) != ranks {
+		p.refuse(ErrCount, "%s has %d counts for %d ranks", name, len(counts), ranks)
+		return layout
+	}
+	total := 0
+	for rank, n := range counts {
+		if n < 0 {
+			p.refuse(ErrCount, "%s has the count %d for rank %d", name, n, rank)
+			return layout
+		}
+		layout[rank], layout[ranks+rank] = int32(n), int32(total)
+		total += p.narrow(n)
+	}
+	p.holds(name, b, p.narrow(total), "the sum of its counts")
+	return layout
+}
+
+// own returns where this rank's share starts in a layout, and its length.
+func (p *plan) own(layout []int32) (at, n int) {
+	return int(layout[p.comm.size+p.comm.rank]), int(layout[p.comm.rank])
+}
+
+// narrow refuses a count that MPI must be given as an int.
+func (p *plan) narrow(n int) int {
+	if n > math.MaxInt32 {
+		p.refuse(ErrCount, "%d elements are more than the %d that this call can count", n, math.MaxInt32)
+		return 0
+	}
+	return n
+}
+
+// countElements makes the call count in elements and not in bytes, with b as this rank's share.
+func (p *plan) countElements(b []byte) {
+	p.Count = p.narrow(len(b) / p.unit)
+	if p.err == nil {
+		p.Type, p.err = opaqueType(p.unit)
+		p.err = during(p.call, p.err)
+	}
+}
+
+// eachPiece calls f with the collective, or with each piece of a long reduction.
+func (p *plan) eachPiece(f func(libmpi.Collective) error) error {
+	rest := p.Collective
+	for p.piece > 0 && rest.Count > p.piece {
+		first, step := rest, p.piece*p.unit
+		first.Count = p.piece
+		if err := f(first); err != nil {
+			return err
+		}
+		rest.Count -= p.piece
+		rest.Send, rest.Recv = rest.Send[step:], rest.Recv[min(step, len(rest.Recv)):]
+	}
+	return f(rest)
+}
+
+// run is the blocking form.
+func (p *plan) run() error {
+	if p.err != nil {
+		return p.err
+	}
+	if !crowded {
+		return p.comm.inTurn(p.call, func() error {
+			return p.eachPiece(func(c libmpi.Collective) error { return c.Run(p.comm.handle) })
+		})
+	}
+	var r *Request
+	err := p.comm.inTurn(p.call, func() (err error) {
+		if r, err = p.post(); r != nil {
+			r.wait(context.Background())
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return r.err
+}
+
+// start is the nonblocking form.
+func (p *plan) start() (r *Request, err error) {
+	if p.err != nil {
+		return nil, p.err
+	}
+	if err := p.comm.inTurn(p.call, func() (err error) {
+		r, err = p.post()
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// post starts the pieces, in turn. Any that started are tracked, even with an error.
+func (p *plan) post() (*Request, error) {
+	var handles []libmpi.Handle
+	err := p.eachPiece(func(c libmpi.Collective) error {
+		handle, err := c.Start(p.comm.handle)
+		if err == nil {
+			handles = append(handles, handle)
+		}
+		return err
+	})
+	if len(handles) == 0 {
+		return nil, err
+	}
+	p.comm.users.Add(1) // the turn's hold keeps this above zero
+	larger := p.Recv
+	if len(p.Send) > len(larger) {
+		larger = p.Send
+	}
+	return track(&Request{
+		transfer:   transfer{call: p.call, comm: p.comm, buffer: buffer{bytes: larger}},
+		collective: new(p.Collective), handle: handles[0], later: handles[1:],
+	}), err
+}

@@ -1,0 +1,143 @@
+package mpi
+
+import (
+	"math"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"github.com/millrace-hpc/millrace/internal/libmpi"
+)
+
+// Special ranks, tags and colors. They are far from zero, so that a neighbour
+// computed as rank-1 is an error, and not a wildcard as it is in C.
+const (
+	AnySource = math.MinInt32 + iota // receives from any rank
+	AnyTag                           // receives with any tag
+	ProcNull                         // a peer with which every transfer succeeds at once, moving nothing
+	Undefined                        // the color that joins no communicator; the rank of a process outside a group
+)
+
+// Set by Main before any other goroutine can call.
+var worldRank, maxTag int
+
+// A Comm is a communicator: some ranks, and a space of messages among them that
+// no other communicator sees.
+type Comm struct {
+	handle     libmpi.Handle
+	rank, size int
+
+	// users counts the calls and requests under way, and one more until Free.
+	// MPI gets the handle back when the last has gone.
+	users   atomic.Int32
+	freed   atomic.Bool
+	destroy sync.Once
+
+	turn turn
+}
+
+// newComm returns nil for the zero handle.
+func newComm(call string, handle libmpi.Handle) (*Comm, error) {
+	if handle == 0 {
+		return nil, nil
+	}
+	rank, size, err := libmpi.Place(handle)
+	if err != nil {
+		return nil, during(call, err)
+	}
+	c := &Comm{handle: handle, rank: rank, size: size}
+	c.users.Store(1)
+	c.turn.caller = goroutine()
+	return c, nil
+}
+
+// Rank returns this process's rank, from 0 to Size()-1.
+func (c *Comm) Rank() int { return c.rank }
+
+// Size returns the number of ranks.
+func (c *Comm) Size() int { return c.size }
+
+// Handle returns the MPI_Comm, for a C library that uses the same MPI. It is valid until Free.
+func (c *Comm) Handle() uintptr { return uintptr(c.handle) }
+
+// Abort ends every rank of the job at once, with an exit status from 1 to 255.
+// It does not return. Returning an error to [Main] is usually better.
+func (c *Comm) Abort(status int) { abort(status) }
+
+// Dup returns a communicator of the same ranks. It is collective.
+func (c *Comm) Dup() (*Comm, error) { return c.derive("Dup", libmpi.Dup) }
+
+// Split returns a communicator of the ranks that pass the same color, ordered by
+// key and then by rank. It returns nil for the color [Undefined]. It is collective.
+func (c *Comm) Split(color, key int) (*Comm, error) {
+	switch {
+	case color == Undefined:
+		color = libmpi.Undefined
+	case color < 0 || color > math.MaxInt32:
+		return nil, refuse("Split", ErrArg, "color %d is outside 0..%d; pass mpi.Undefined to join nothing", color, math.MaxInt32)
+	}
+	if key != int(int32(key)) {
+		return nil, refuse("Split", ErrArg, "key %d does not fit 32 bits", key)
+	}
+	return c.derive("Split", func(h libmpi.Handle) (libmpi.Handle, error) { return libmpi.Split(h, color, key) })
+}
+
+// SplitNode returns a communicator of the ranks that can share memory with this
+// one, in their present order. It is collective.
+func (c *Comm) SplitNode() (*Comm, error) { return c.derive("SplitNode", libmpi.SplitShared) }
+
+func (c *Comm) derive(call string, create func(libmpi.Handle) (libmpi.Handle, error)) (*Comm, error) {
+	var made libmpi.Handle
+	if err := c.inTurn(call, func() (err error) {
+		made, err = create(c.handle)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	return newComm(call, made)
+}
+
+// Free gives the communicator back to MPI, which has as few as 2,000 of them.
+// Calls and requests under way finish normally, and later ones fail. Every rank must call it.
+func (c *Comm) Free() error {
+	if c.handle == libmpi.World {
+		return refuse("Free", ErrComm, "the world belongs to mpi.Main")
+	}
+	if c.freed.Swap(true) {
+		return refuse("Free", ErrComm, "the communicator was freed")
+	}
+	c.release()
+	return nil
+}
+
+// hold keeps the handle valid until release.
+func (c *Comm) hold(call string) error {
+	c.users.Add(1)
+	if c.freed.Load() {
+		c.release()
+		return refuse(call, ErrComm, "the communicator was freed")
+	}
+	return nil
+}
+
+func (c *Comm) release() {
+	if c.users.Add(-1) == 0 {
+		// The handle is valid, so this fails only after shutdown, when it is moot.
+		c.destroy.Do(func() { _ = libmpi.Free(c.handle) })
+	}
+}
+
+func (c *Comm) checkRank(call string, class ErrorClass, role string, rank int) error {
+	if rank < 0 || rank >= c.size {
+		return refuse(call, class, "%s %s is outside 0..%d", role, spell(rank), c.size-1)
+	}
+	return nil
+}
+
+// spell names the special values in a message.
+func spell(n int) string {
+	if n >= AnySource && n <= Undefined {
+		return [...]string{"AnySource", "AnyTag", "ProcNull", "Undefined"}[n-AnySource]
+	}
+	return strconv.Itoa(n)
+}

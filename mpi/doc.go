@@ -1,0 +1,28 @@
+// Package mpi is MPI for Go. It loads Open MPI or MPICH when the program
+// starts, so one binary, built with no MPI headers, runs under either.
+//
+// A program hands a function to [Main], and is started with mpirun or srun.
+// Calls keep the names and the order of arguments that they have in C, with the
+// communicator first and a slice in place of pointer, count and datatype.
+//
+// # Buffers
+//
+// Elements may be booleans, numbers, or arrays and structs of those. A type
+// that holds a pointer, string, slice or map is refused. Messages may be empty,
+// or longer than 2 GiB. Lengths, ranks and tags are checked before MPI sees them.
+//
+// A blocking call has finished with its buffers when it returns, even with an
+// error. A nonblocking call lends them to a [Request] until that is done.
+//
+// # Goroutines
+//
+// Any number of goroutines may send, receive, probe and wait at once. A
+// goroutine that waits for long is parked, and holds no OS thread.
+//
+// Collectives are different, because MPI matches them by the order of the calls.
+// Give each goroutine that needs them a communicator of its own with [Comm.Dup],
+// or use package collectives, which matches by key. See [ErrConcurrent].
+//
+// Only what MPI can withdraw takes a context: receives, probes and waits. To
+// bound a send or a collective, start its nonblocking form and wait for that.
+package mpi

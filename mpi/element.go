@@ -1,0 +1,93 @@
+package mpi
+
+import (
+	"math"
+	"reflect"
+	"sync"
+	"unsafe"
+
+	"github.com/millrace-hpc/millrace/internal/libmpi"
+)
+
+// A buffer is the memory of a slice.
+type buffer struct {
+	bytes []byte
+	unit  int          // bytes in an element
+	bad   reflect.Type // the element type, if it cannot travel
+}
+
+func bufferOf[T any](s []T) buffer {
+	t := reflect.TypeFor[T]()
+	if !isScalar(t.Kind()) && !canTravel(t) {
+		return buffer{unit: 1, bad: t}
+	}
+	var element T
+	unit := int(unsafe.Sizeof(element))
+	return buffer{bytes: unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*unit), unit: unit}
+}
+
+func (b buffer) len() int { return len(b.bytes) / b.unit }
+
+func (b buffer) check(call string) error {
+	if b.bad != nil {
+		return refuse(call, ErrType, "%v cannot be sent: an element must be 1 byte to 2 GiB of booleans and numbers, "+
+			"with no pointer, string, slice, map or interface", b.bad)
+	}
+	return nil
+}
+
+func isScalar(k reflect.Kind) bool { return k >= reflect.Bool && k <= reflect.Complex128 }
+
+var travels sync.Map // reflect.Type to bool
+
+func canTravel(t reflect.Type) bool {
+	known, ok := travels.Load(t)
+	if !ok {
+		known = t.Size() > 0 && t.Size() <= math.MaxInt32 && isPointerFree(t)
+		travels.Store(t, known)
+	}
+	return known == true
+}
+
+func isPointerFree(t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Array:
+		return isPointerFree(t.Elem())
+	case reflect.Struct:
+		for field := range t.Fields() {
+			if !isPointerFree(field.Type) {
+				return false
+			}
+		}
+		return true
+	default:
+		return isScalar(t.Kind())
+	}
+}
+
+// overlaps reports whether two slices share a byte.
+func overlaps(a, b []byte) bool {
+	x, y := uintptr(unsafe.Pointer(unsafe.SliceData(a))), uintptr(unsafe.Pointer(unsafe.SliceData(b)))
+	return len(a) > 0 && len(b) > 0 && x < y+uintptr(len(b)) && y < x+uintptr(len(a))
+}
+
+// identical reports whether two slices are the same memory, and not empty.
+func identical(a, b []byte) bool { return len(a) == len(b) && len(a) > 0 && &a[0] == &b[0] }
+
+var opaqueTypes = struct {
+	sync.Mutex
+	bySize map[int]libmpi.Handle
+}{bySize: map[int]libmpi.Handle{}}
+
+// opaqueType returns the datatype of an element that is only moved.
+func opaqueType(unit int) (handle libmpi.Handle, err error) {
+	opaqueTypes.Lock()
+	defer opaqueTypes.Unlock()
+	handle, ok := opaqueTypes.bySize[unit]
+	if !ok {
+		if handle, err = libmpi.Contiguous(unit); err == nil {
+			opaqueTypes.bySize[unit] = handle
+		}
+	}
+	return handle, err
+}

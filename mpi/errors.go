@@ -1,0 +1,70 @@
+package mpi
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/millrace-hpc/millrace/internal/libmpi"
+)
+
+// An ErrorClass is a kind of [Error], named as in C. Test for one with [errors.Is].
+// MPI may report others than those declared here.
+type ErrorClass string
+
+// The classes that a mistake in a call's arguments can cause.
+const (
+	ErrArg      ErrorClass = "MPI_ERR_ARG"
+	ErrBuffer   ErrorClass = "MPI_ERR_BUFFER"
+	ErrComm     ErrorClass = "MPI_ERR_COMM"
+	ErrCount    ErrorClass = "MPI_ERR_COUNT"
+	ErrDims     ErrorClass = "MPI_ERR_DIMS"
+	ErrNoMem    ErrorClass = "MPI_ERR_NO_MEM"
+	ErrOp       ErrorClass = "MPI_ERR_OP"
+	ErrRank     ErrorClass = "MPI_ERR_RANK"
+	ErrRoot     ErrorClass = "MPI_ERR_ROOT"
+	ErrTag      ErrorClass = "MPI_ERR_TAG"
+	ErrTruncate ErrorClass = "MPI_ERR_TRUNCATE"
+	ErrType     ErrorClass = "MPI_ERR_TYPE"
+	ErrWin      ErrorClass = "MPI_ERR_WIN"
+)
+
+func (c ErrorClass) Error() string { return string(c) }
+
+// An Error is a call that MPI failed, or that was refused before MPI saw it.
+type Error struct {
+	Call  string // such as "Recv"
+	Class ErrorClass
+	Text  string
+}
+
+func (e *Error) Error() string { return "mpi." + e.Call + ": " + e.Text }
+
+// Unwrap returns the class.
+func (e *Error) Unwrap() error { return e.Class }
+
+var (
+	// ErrCancelled is the result of a receive that [Request.Cancel] withdrew.
+	ErrCancelled = errors.New("the receive was cancelled")
+
+	// ErrConcurrent is the result of two goroutines in collectives on one
+	// communicator. Other ranks may have seen them in the other order, so both
+	// calls fail, as does every later collective on that communicator.
+	ErrConcurrent = errors.New("two goroutines called collectives on this communicator at once, " +
+		"and MPI matches collectives by order alone; use github.com/millrace-hpc/millrace/collectives/, " +
+		"which matches them by key, or give each goroutine its own Dup")
+)
+
+func refuse(call string, class ErrorClass, format string, args ...any) error {
+	return &Error{call, class, fmt.Sprintf(format, args...)}
+}
+
+// during names the call in which err, which may be nil, arose.
+func during(call string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if failure, ok := errors.AsType[*libmpi.Error](err); ok {
+		return &Error{call, ErrorClass(failure.Class), failure.Text}
+	}
+	return fmt.Errorf("mpi.%s: %w", call, err)
+}

@@ -1,0 +1,133 @@
+package mpi
+
+import (
+	"reflect"
+	"strconv"
+
+	"github.com/millrace-hpc/millrace/internal/libmpi"
+)
+
+// An Op is a way to combine elements.
+type Op int
+
+// The reductions, and the elements that each is for.
+const (
+	Sum    Op = iota + 1 // numbers
+	Prod                 // numbers
+	Min                  // integers and floats
+	Max                  // integers and floats
+	LAnd                 // booleans and integers
+	LOr                  // booleans and integers
+	LXor                 // booleans and integers
+	BAnd                 // integers
+	BOr                  // integers
+	BXor                 // integers
+	MinLoc               // Loc: the least value, with the least index that has it
+	MaxLoc               // Loc: the greatest value, with the least index that has it
+)
+
+// A Loc is a value and where it was found, for [MinLoc] and [MaxLoc].
+type Loc[T int | int32 | int64 | float32 | float64] struct {
+	Value T
+	Index int32
+}
+
+// Reducible is any type that some [Op] can combine.
+type Reducible interface {
+	~bool | ~int | ~int8 | ~int16 | ~int32 | ~int64 |
+		~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr |
+		~float32 | ~float64 | ~complex64 | ~complex128 |
+		Loc[int] | Loc[int32] | Loc[int64] | Loc[float32] | Loc[float64]
+}
+
+// A family is a set of kinds of element.
+type family int
+
+const (
+	booleans family = 1 << iota
+	integers
+	floats
+	complexes
+	locs
+)
+
+var ops = [...]struct {
+	name   string
+	handle *libmpi.Handle
+	takes  family
+}{
+	Sum:    {"Sum", &libmpi.Sum, integers | floats | complexes},
+	Prod:   {"Prod", &libmpi.Prod, integers | floats | complexes},
+	Min:    {"Min", &libmpi.Min, integers | floats},
+	Max:    {"Max", &libmpi.Max, integers | floats},
+	LAnd:   {"LAnd", &libmpi.LAnd, booleans | integers},
+	LOr:    {"LOr", &libmpi.LOr, booleans | integers},
+	LXor:   {"LXor", &libmpi.LXor, booleans | integers},
+	BAnd:   {"BAnd", &libmpi.BAnd, integers},
+	BOr:    {"BOr", &libmpi.BOr, integers},
+	BXor:   {"BXor", &libmpi.BXor, integers},
+	MinLoc: {"MinLoc", &libmpi.MinLoc, locs},
+	MaxLoc: {"MaxLoc", &libmpi.MaxLoc, locs},
+}
+
+func (op Op) valid() bool { return op >= Sum && int(op) < len(ops) }
+
+func (op Op) String() string {
+	if !op.valid() {
+		return "Op(" + strconv.Itoa(int(op)) + ")"
+	}
+	return ops[op].name
+}
+
+var datatypes = [...]struct {
+	plain, loc *libmpi.Handle
+	family     family
+}{
+	reflect.Bool:       {&libmpi.Bool, nil, booleans},
+	reflect.Int:        {&libmpi.Int64, &libmpi.Int64Loc, integers},
+	reflect.Int8:       {&libmpi.Int8, nil, integers},
+	reflect.Int16:      {&libmpi.Int16, nil, integers},
+	reflect.Int32:      {&libmpi.Int32, &libmpi.Int32Loc, integers},
+	reflect.Int64:      {&libmpi.Int64, &libmpi.Int64Loc, integers},
+	reflect.Uint:       {&libmpi.Uint64, nil, integers},
+	reflect.Uint8:      {&libmpi.Uint8, nil, integers},
+	reflect.Uint16:     {&libmpi.Uint16, nil, integers},
+	reflect.Uint32:     {&libmpi.Uint32, nil, integers},
+	reflect.Uint64:     {&libmpi.Uint64, nil, integers},
+	reflect.Uintptr:    {&libmpi.Uint64, nil, integers},
+	reflect.Float32:    {&libmpi.Float32, &libmpi.Float32Loc, floats},
+	reflect.Float64:    {&libmpi.Float64, &libmpi.Float64Loc, floats},
+	reflect.Complex64:  {&libmpi.Complex64, nil, complexes},
+	reflect.Complex128: {&libmpi.Complex128, nil, complexes},
+}
+
+// A reduction is an Op and the type that it is asked to combine.
+type reduction struct {
+	op      Op
+	element reflect.Type
+}
+
+func reductionOf[T Reducible](op Op) reduction { return reduction{op, reflect.TypeFor[T]()} }
+
+func (p *plan) reduces(r reduction) {
+	family := locs
+	if kind := r.element.Kind(); kind == reflect.Struct {
+		p.Type = *datatypes[r.element.Field(0).Type.Kind()].loc
+	} else {
+		p.Type, family = *datatypes[kind].plain, datatypes[kind].family
+	}
+	if !r.op.valid() || ops[r.op].takes&family == 0 {
+		p.refuse(ErrOp, "%v cannot combine elements of type %v", r.op, r.element)
+		return
+	}
+	p.Op = *ops[r.op].handle
+}
+
+// pieceBytes is the most that one call to MPI reduces. Tests make it small.
+var pieceBytes = 1 << 30
+
+// elementwise plans a reduction whose result is as long as send, and so can be made in pieces.
+func (p *plan) elementwise(r reduction) {
+	p.reduces(r)
+	p.Count, p.piece = len(p.Send)/p.unit, pieceBytes/p.unit
+}

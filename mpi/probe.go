@@ -1,0 +1,165 @@
+package mpi
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace-hpc/millrace/internal/libmpi"
+)
+
+// An Envelope describes a message that has not been received yet.
+type Envelope struct {
+	Source, Tag int
+	Bytes       int
+}
+
+// A Message has been matched by a probe, so that no other receive can take it.
+// It must be received, once, with [Mrecv] or [Imrecv].
+type Message struct {
+	Envelope
+	comm   *Comm // held until the message is received
+	handle libmpi.Handle
+	bytes  int // beyond the reach of callers, unlike Bytes
+	taken  atomic.Bool
+}
+
+// Probe waits for a message and describes it, leaving it to be received. Another
+// goroutine may then receive it first; [Comm.Mprobe] has no such race.
+func (c *Comm) Probe(ctx context.Context, source, tag int) (Envelope, error) {
+	m, err := c.awaitProbe(ctx, "Probe", source, tag, false)
+	if err != nil {
+		return Envelope{}, err
+	}
+	return m.Envelope, nil
+}
+
+// Iprobe is like [Comm.Probe], but reports at once whether there is a message.
+func (c *Comm) Iprobe(source, tag int) (envelope Envelope, found bool, err error) {
+	m, err := c.probe("Iprobe", source, tag, false, 0)
+	if m == nil {
+		return Envelope{}, false, err
+	}
+	return m.Envelope, true, nil
+}
+
+// Mprobe waits for a message and matches it. If ctx ends first, no message is lost.
+func (c *Comm) Mprobe(ctx context.Context, source, tag int) (*Message, error) {
+	return c.awaitProbe(ctx, "Mprobe", source, tag, true)
+}
+
+// Improbe is like [Comm.Mprobe], but returns nil at once if there is no message.
+func (c *Comm) Improbe(source, tag int) (*Message, error) {
+	return c.probe("Improbe", source, tag, true, 0)
+}
+
+// probe returns nil if it finds nothing.
+func (c *Comm) probe(call string, source, tag int, match bool, patience time.Duration) (*Message, error) {
+	t := transfer{call: call, verb: libmpi.Recv, comm: c, peer: source, tag: tag}
+	source, tag, err := t.address()
+	if err == nil {
+		err = c.hold(call)
+	}
+	if err != nil {
+		return nil, err
+	}
+	out := libmpi.Outcome{Done: true, Source: ProcNull, Tag: AnyTag}
+	if source != ProcNull {
+		out, err = libmpi.Probe(c.handle, source, tag, match, patience)
+	}
+	found := out.Done && err == nil
+	if !found || !match {
+		c.release()
+	}
+	if !found {
+		return nil, during(call, err)
+	}
+	return &Message{Envelope: Envelope{out.Source, out.Tag, out.Bytes}, comm: c, handle: out.Pending, bytes: out.Bytes}, nil
+}
+
+func (c *Comm) awaitProbe(ctx context.Context, call string, source, tag int, match bool) (m *Message, err error) {
+	try := func(patient bool) (ended bool) {
+		var patience time.Duration
+		if patient {
+			patience = slice
+		}
+		if err = during(call, ctx.Err()); err == nil {
+			m, err = c.probe(call, source, tag, match, patience)
+		}
+		return m != nil || err != nil
+	}
+	if spin(ctx, try); m != nil || err != nil {
+		return m, err
+	}
+	ended := make(chan struct{})
+	poller.repeat(func() bool {
+		if !try(false) {
+			return false
+		}
+		close(ended)
+		return true
+	})
+	<-ended
+	return m, err
+}
+
+// Mrecv receives a matched message. If it does not fit buf, or is not a whole
+// number of elements, that is an error, and it can still be received.
+func Mrecv[T any](m *Message, buf []T) (Status, error) { return m.receive("Mrecv", bufferOf(buf)) }
+
+// Imrecv starts an [Mrecv].
+func Imrecv[T any](m *Message, buf []T) (*Request, error) { return m.start("Imrecv", bufferOf(buf)) }
+
+// RecvAlloc is like [Recv] for a message of unknown length, which it returns in a new slice.
+func RecvAlloc[T any](ctx context.Context, c *Comm, source, tag int) ([]T, Status, error) {
+	const call = "RecvAlloc"
+	element := bufferOf[T](nil)
+	if err := element.check(call); err != nil {
+		return nil, Status{}, err
+	}
+	m, err := c.awaitProbe(ctx, call, source, tag, true)
+	if err != nil {
+		return nil, Status{}, err
+	}
+	// The caller never sees m, so even a message that ends mid-element is received.
+	buf := make([]T, (m.bytes+element.unit-1)/element.unit)
+	m.bytes = len(buf) * element.unit
+	status, err := m.receive(call, bufferOf(buf))
+	if err != nil {
+		return nil, Status{}, err
+	}
+	return buf, status, nil
+}
+
+func (m *Message) receive(call string, b buffer) (Status, error) {
+	r, err := m.start(call, b)
+	if err != nil {
+		return Status{}, err
+	}
+	return r.Wait(context.Background())
+}
+
+func (m *Message) start(call string, b buffer) (*Request, error) {
+	t := transfer{call: call, verb: libmpi.Mrecv, comm: m.comm, buffer: b}
+	if err := b.check(call); err != nil {
+		return nil, err
+	}
+	if m.bytes > len(b.bytes) {
+		return nil, refuse(call, ErrTruncate, "the message has %d bytes, but the buffer holds %d", m.bytes, len(b.bytes))
+	}
+	if err := t.explain(libmpi.Outcome{Source: m.Source, Tag: m.Tag, Bytes: m.bytes}, nil); err != nil {
+		return nil, err
+	}
+	if m.taken.Swap(true) {
+		return nil, refuse(call, ErrArg, "the message has been received already")
+	}
+	out := libmpi.Outcome{Done: true, Source: ProcNull, Tag: AnyTag}
+	var err error
+	if m.handle != 0 {
+		out, err = libmpi.Transfer(libmpi.Mrecv, m.handle, b.bytes, 0, 0, 0)
+	}
+	if out.Done {
+		m.comm.release()
+	}
+	return t.request(out, t.explain(out, err))
+}

@@ -1,0 +1,126 @@
+package mpi
+
+import "github.com/millrace-hpc/millrace/internal/libmpi"
+
+// Reduce combines all ranks' send, element by element, into the root's recv. Other
+// ranks' recv is ignored. In place: the root's send and recv are the same slice.
+func Reduce[T Reducible](c *Comm, send, recv []T, op Op, root int) error {
+	p := reduce("Reduce", c, bufferOf(send), bufferOf(recv), reductionOf[T](op), root)
+	return p.run()
+}
+
+// Ireduce starts a [Reduce].
+func Ireduce[T Reducible](c *Comm, send, recv []T, op Op, root int) (*Request, error) {
+	p := reduce("Ireduce", c, bufferOf(send), bufferOf(recv), reductionOf[T](op), root)
+	return p.start()
+}
+
+func reduce(call string, c *Comm, send, recv buffer, r reduction, root int) plan {
+	p := newPlan(call, libmpi.Reduce, c, send, recv)
+	p.elementwise(r)
+	if p.rooted(root) {
+		p.sameShape()
+	} else {
+		p.Recv = nil
+	}
+	return p
+}
+
+// Allreduce combines all ranks' send, element by element, into every rank's recv.
+// In place: on every rank, send and recv are the same slice.
+func Allreduce[T Reducible](c *Comm, send, recv []T, op Op) error {
+	p := reduceEverywhere("Allreduce", c, libmpi.Allreduce, bufferOf(send), bufferOf(recv), reductionOf[T](op))
+	return p.run()
+}
+
+// Iallreduce starts an [Allreduce].
+func Iallreduce[T Reducible](c *Comm, send, recv []T, op Op) (*Request, error) {
+	p := reduceEverywhere("Iallreduce", c, libmpi.Allreduce, bufferOf(send), bufferOf(recv), reductionOf[T](op))
+	return p.start()
+}
+
+// Scan is like [Allreduce], but combines only the ranks up to and including this one.
+func Scan[T Reducible](c *Comm, send, recv []T, op Op) error {
+	p := reduceEverywhere("Scan", c, libmpi.Scan, bufferOf(send), bufferOf(recv), reductionOf[T](op))
+	return p.run()
+}
+
+// Iscan starts a [Scan].
+func Iscan[T Reducible](c *Comm, send, recv []T, op Op) (*Request, error) {
+	p := reduceEverywhere("Iscan", c, libmpi.Scan, bufferOf(send), bufferOf(recv), reductionOf[T](op))
+	return p.start()
+}
+
+// Exscan is like [Allreduce], but combines only the ranks before this one. Rank
+// 0's recv is left as it was.
+func Exscan[T Reducible](c *Comm, send, recv []T, op Op) error {
+	p := reduceEverywhere("Exscan", c, libmpi.Exscan, bufferOf(send), bufferOf(recv), reductionOf[T](op))
+	return p.run()
+}
+
+// Iexscan starts an [Exscan].
+func Iexscan[T Reducible](c *Comm, send, recv []T, op Op) (*Request, error) {
+	p := reduceEverywhere("Iexscan", c, libmpi.Exscan, bufferOf(send), bufferOf(recv), reductionOf[T](op))
+	return p.start()
+}
+
+func reduceEverywhere(call string, c *Comm, kind libmpi.Kind, send, recv buffer, r reduction) plan {
+	p := newPlan(call, kind, c, send, recv)
+	p.elementwise(r)
+	p.sameShape()
+	if kind == libmpi.Exscan && c.rank == 0 {
+		// MPI may use this buffer as it likes.
+		if p.Recv = make([]byte, len(p.Recv)); p.InPlace {
+			copy(p.Recv, p.Send)
+		}
+	}
+	return p
+}
+
+// ReduceScatterBlock combines all ranks' send, and deals the result out to every
+// rank's recv in equal parts. In place: on every rank, recv is the start of send.
+func ReduceScatterBlock[T Reducible](c *Comm, send, recv []T, op Op) error {
+	p := reduceScatterBlock("ReduceScatterBlock", c, bufferOf(send), bufferOf(recv), reductionOf[T](op))
+	return p.run()
+}
+
+// IreduceScatterBlock starts a [ReduceScatterBlock].
+func IreduceScatterBlock[T Reducible](c *Comm, send, recv []T, op Op) (*Request, error) {
+	p := reduceScatterBlock("IreduceScatterBlock", c, bufferOf(send), bufferOf(recv), reductionOf[T](op))
+	return p.start()
+}
+
+func reduceScatterBlock(call string, c *Comm, send, recv buffer, r reduction) plan {
+	p := newPlan(call, libmpi.ReduceScatterBlock, c, send, recv)
+	p.reduces(r)
+	p.narrow(send.len())
+	p.Count = recv.len()
+	p.holds("send", p.Send, c.size*p.Count, "a share for each rank")
+	if p.inPlaceIf(p.Recv, p.Send, 0, p.Count); p.InPlace {
+		p.Recv = p.Send
+	}
+	return p
+}
+
+// ReduceScatter is like [ReduceScatterBlock], but rank r gets counts[r] elements.
+// If the buffers overlap, send is copied first.
+func ReduceScatter[T Reducible](c *Comm, send, recv []T, counts []int, op Op) error {
+	p := reduceScatter("ReduceScatter", c, bufferOf(send), bufferOf(recv), counts, reductionOf[T](op))
+	return p.run()
+}
+
+// IreduceScatter starts a [ReduceScatter].
+func IreduceScatter[T Reducible](c *Comm, send, recv []T, counts []int, op Op) (*Request, error) {
+	p := reduceScatter("IreduceScatter", c, bufferOf(send), bufferOf(recv), counts, reductionOf[T](op))
+	return p.start()
+}
+
+func reduceScatter(call string, c *Comm, send, recv buffer, counts []int, r reduction) plan {
+	p := newPlan(call, libmpi.ReduceScatter, c, send, recv)
+	p.reduces(r)
+	p.RecvLayout = p.layout("send", p.Send, counts)
+	_, n := p.own(p.RecvLayout)
+	p.holds("recv", p.Recv, n, "this rank's count")
+	p.separate()
+	return p
+}

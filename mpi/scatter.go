@@ -1,0 +1,46 @@
+package mpi
+
+import "github.com/millrace-hpc/millrace/internal/libmpi"
+
+// Scatter deals the root's send out to every rank's recv, in order of rank. Other
+// ranks' send is ignored. In place: the root's recv is its own part of send.
+func Scatter[T any](c *Comm, send, recv []T, root int) error {
+	p := scatter("Scatter", c, bufferOf(send), bufferOf(recv), root)
+	return p.run()
+}
+
+// Iscatter starts a [Scatter].
+func Iscatter[T any](c *Comm, send, recv []T, root int) (*Request, error) {
+	p := scatter("Iscatter", c, bufferOf(send), bufferOf(recv), root)
+	return p.start()
+}
+
+func scatter(call string, c *Comm, send, recv buffer, root int) plan {
+	p := newPlan(call, libmpi.Scatter, c, send, recv)
+	p.Count = len(recv.bytes)
+	if p.rooted(root) {
+		p.evenShares("send", p.Send, p.Recv)
+	}
+	return p
+}
+
+// Scatterv is like [Scatter], but rank r gets counts[r] elements. Only the root needs counts.
+func Scatterv[T any](c *Comm, send []T, counts []int, recv []T, root int) error {
+	p := scatterv("Scatterv", c, bufferOf(send), counts, bufferOf(recv), root)
+	return p.run()
+}
+
+// Iscatterv starts a [Scatterv].
+func Iscatterv[T any](c *Comm, send []T, counts []int, recv []T, root int) (*Request, error) {
+	p := scatterv("Iscatterv", c, bufferOf(send), counts, bufferOf(recv), root)
+	return p.start()
+}
+
+func scatterv(call string, c *Comm, send buffer, counts []int, recv buffer, root int) plan {
+	p := newPlan(call, libmpi.Scatterv, c, send, recv)
+	p.countElements(p.Recv)
+	if p.rooted(root) {
+		p.SendLayout = p.countedShares("send", p.Send, "recv", p.Recv, counts)
+	}
+	return p
+}

@@ -1,0 +1,211 @@
+package mpi
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/millrace-hpc/millrace/internal/libmpi"
+)
+
+// A Status describes a message that was received.
+type Status struct {
+	Source, Tag int
+	Count       int // elements received, which may be fewer than the buffer holds
+}
+
+// Send sends buf to rank dest, and returns when buf may be changed. That may or
+// may not be before dest receives it.
+func Send[T any](c *Comm, buf []T, dest, tag int) error {
+	t := transfer{"Send", libmpi.Send, c, bufferOf(buf), dest, tag}
+	_, err := t.run(context.Background())
+	return err
+}
+
+// Ssend is like [Send], but returns only once dest has begun to receive.
+func Ssend[T any](c *Comm, buf []T, dest, tag int) error {
+	t := transfer{"Ssend", libmpi.Ssend, c, bufferOf(buf), dest, tag}
+	_, err := t.run(context.Background())
+	return err
+}
+
+// Recv receives a message into buf. The source may be [AnySource], and the tag
+// [AnyTag]. A message longer than buf is an [ErrTruncate].
+//
+// If ctx ends first, Recv returns its error and leaves the message for a later
+// receive. A message that has begun to arrive by then is returned as usual.
+func Recv[T any](ctx context.Context, c *Comm, buf []T, source, tag int) (Status, error) {
+	t := transfer{"Recv", libmpi.Recv, c, bufferOf(buf), source, tag}
+	return t.run(ctx)
+}
+
+// Isend starts a [Send].
+func Isend[T any](c *Comm, buf []T, dest, tag int) (*Request, error) {
+	t := transfer{"Isend", libmpi.Send, c, bufferOf(buf), dest, tag}
+	return t.start()
+}
+
+// Issend starts an [Ssend].
+func Issend[T any](c *Comm, buf []T, dest, tag int) (*Request, error) {
+	t := transfer{"Issend", libmpi.Ssend, c, bufferOf(buf), dest, tag}
+	return t.start()
+}
+
+// Irecv starts a [Recv].
+func Irecv[T any](c *Comm, buf []T, source, tag int) (*Request, error) {
+	t := transfer{"Irecv", libmpi.Recv, c, bufferOf(buf), source, tag}
+	return t.start()
+}
+
+// Sendrecv sends and receives at once, so that a ring of ranks cannot deadlock.
+// The buffers may be the same slice, as with MPI_Sendrecv_replace. ctx can
+// withdraw only the receive.
+func Sendrecv[S, R any](ctx context.Context, c *Comm, send []S, dest, sendTag int, recv []R, source, recvTag int) (Status, error) {
+	out := transfer{"Sendrecv", libmpi.Send, c, bufferOf(send), dest, sendTag}
+	in := transfer{"Sendrecv", libmpi.Recv, c, bufferOf(recv), source, recvTag}
+	if _, _, err := in.address(); err != nil {
+		return Status{}, err
+	}
+	if err := ctx.Err(); err != nil {
+		return Status{}, during(in.call, err)
+	}
+	if overlaps(out.bytes, in.bytes) {
+		out.bytes = bytes.Clone(out.bytes)
+	}
+	sending, err := out.start()
+	if err != nil {
+		return Status{}, err
+	}
+	status, err := in.run(ctx)
+	return status, errors.Join(err, await(sending, nil))
+}
+
+// A transfer is one send or receive.
+type transfer struct {
+	call string
+	verb libmpi.Verb
+	comm *Comm
+	buffer
+	peer, tag int
+}
+
+func (t *transfer) receives() bool { return t.verb == libmpi.Recv || t.verb == libmpi.Mrecv }
+
+// address checks the arguments, and returns the peer and the tag in MPI's numbers.
+func (t *transfer) address() (peer, tag int, err error) {
+	if err := t.check(t.call); err != nil {
+		return 0, 0, err
+	}
+	peer, tag = t.peer, t.tag
+	if tag == AnyTag && t.receives() {
+		tag = libmpi.AnyTag
+	} else if tag < 0 || tag > maxTag {
+		return 0, 0, refuse(t.call, ErrTag, "tag %s is outside 0..%d", spell(tag), maxTag)
+	}
+	if peer == AnySource && t.receives() {
+		peer = libmpi.AnySource
+	} else if peer != ProcNull {
+		err = t.comm.checkRank(t.call, ErrRank, "rank", peer)
+	}
+	return peer, tag, err
+}
+
+// post starts the transfer and polls it. Unless that is Done, the communicator is left held.
+func (t *transfer) post(patience time.Duration) (libmpi.Outcome, error) {
+	peer, tag, err := t.address()
+	if err == nil {
+		err = t.comm.hold(t.call)
+	}
+	if err != nil {
+		return libmpi.Outcome{Done: true}, err
+	}
+	out := libmpi.Outcome{Done: true, Source: ProcNull, Tag: AnyTag}
+	if peer != ProcNull {
+		out, err = libmpi.Transfer(t.verb, t.comm.handle, t.bytes, peer, tag, patience)
+	}
+	if out.Done {
+		t.comm.release()
+	}
+	return out, t.explain(out, err)
+}
+
+// explain returns the error of a transfer, which may be nil.
+func (t *transfer) explain(out libmpi.Outcome, err error) error {
+	switch {
+	case err != nil:
+		return during(t.call, err)
+	case out.Cancelled:
+		return during(t.call, ErrCancelled)
+	case t.receives() && t.unit > 1 && out.Bytes%t.unit != 0:
+		return refuse(t.call, ErrType, "rank %d sent %d bytes with tag %d, which is not a whole number of %d-byte elements",
+			out.Source, out.Bytes, out.Tag, t.unit)
+	}
+	return nil
+}
+
+func (t *transfer) status(out libmpi.Outcome, err error) Status {
+	if err != nil || !t.receives() {
+		return Status{}
+	}
+	return Status{out.Source, out.Tag, out.Bytes / t.unit}
+}
+
+func (t *transfer) start() (*Request, error) { return t.request(t.post(libmpi.NoTest)) }
+
+// request wraps a transfer that has been posted.
+func (t *transfer) request(out libmpi.Outcome, err error) (*Request, error) {
+	if err != nil {
+		return nil, err
+	}
+	if out.Done {
+		return &Request{transfer: *t, done: true, status: t.status(out, nil)}, nil
+	}
+	return track(&Request{transfer: *t, handle: out.Pending}), nil
+}
+
+// run is the blocking form. Most calls end within post, with nothing allocated or pinned.
+func (t *transfer) run(ctx context.Context) (Status, error) {
+	if err := ctx.Err(); err != nil {
+		return Status{}, during(t.call, err)
+	}
+	var patience time.Duration
+	polling := spinner.take()
+	if polling {
+		patience = sliceFor(len(t.bytes))
+	}
+	out, err := t.post(patience)
+	if polling {
+		spinner.drop()
+	}
+	if out.Done {
+		return t.status(out, err), err
+	}
+	return t.finish(ctx, out.Pending)
+}
+
+// spare holds the requests of blocking calls that neither the poller nor drain has seen.
+var spare = sync.Pool{New: func() any { return new(Request) }}
+
+// finish waits for a posted transfer, or withdraws it when ctx ends.
+func (t *transfer) finish(ctx context.Context, handle libmpi.Handle) (Status, error) {
+	r := spare.Get().(*Request)
+	r.mu.Lock()
+	r.transfer, r.handle, r.done, r.cancelled = *t, handle, false, false
+	track(r)
+	r.mu.Unlock()
+
+	if !r.wait(ctx) {
+		r.Cancel()
+		r.wait(context.Background())
+	}
+	status, err := r.status, r.err
+	if errors.Is(err, ErrCancelled) && ctx.Err() != nil {
+		err = during(t.call, ctx.Err())
+	}
+	if !r.watched && !draining.Load() {
+		spare.Put(r)
+	}
+	return status, err
+}
