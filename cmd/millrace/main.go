@@ -32,7 +32,8 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
-	// One line a command.
+		newGenerate(),
+		newConvert(),
 	)
 	return root
 }

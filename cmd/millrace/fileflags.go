@@ -1,0 +1,118 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files"
+)
+
+// fileFlags are the flags that name a network and inputs, and describe their files.
+type fileFlags struct {
+	network, input string
+	options        files.Options
+}
+
+// register adds the flags to a command. A wrong value is refused as it is parsed.
+func (f *fileFlags) register(cmd *cobra.Command) {
+	flags, o := cmd.Flags(), &f.options
+	flags.StringVar(&f.network, "network", "", "`PATH` of the network: a folder or tar archive of layers, or one file")
+	flags.StringVar(&f.input, "input", "", "`PATH` of the inputs, one a row")
+	flags.Func("layers", "take the first `N` layers (default all)", setCount(&o.Layers, math.MaxInt32))
+	flags.Func("bias", "add `B` to every neuron, in place of the network's own bias", setBias(&o.Bias))
+	flags.Func("cap", "limit every activation to `C|none`, in place of the network's own cap", setCap(&o.Cap))
+	flags.Func("rows", "there are `N` inputs, which triplets cannot show if the last are all zero", setCount(&o.Rows, math.MaxInt32))
+	flags.Func("neurons", "triplet layers are `N` × N, and inputs are N wide", setCount(&o.Neurons, sparse.MaxWidth))
+	flags.Func("index-base", "triplet text counts from `0|1` (default 1)", func(text string) error {
+		if o.ZeroBased = text == "0"; !o.ZeroBased && text != "1" {
+			return errors.New("want 0 or 1")
+		}
+		return nil
+	})
+	flags.BoolVar(&o.Transpose, "transpose", false, "swap the rows and columns of the network's files, or with no network, of the inputs")
+	flags.Func("activation", "`relu|none` after every layer but the last", setActivation(&o.Activation))
+	flags.Func("last-activation", "`relu|none` after the last layer", setActivation(&o.LastActivation))
+	flags.Func("order", "the PyTorch modules or layer files `a,b,c`, first to last", func(text string) error {
+		for name := range strings.SplitSeq(text, ",") {
+			if name = strings.TrimSpace(name); name == "" {
+				return errors.New("want names with commas between them")
+			}
+			o.Order = append(o.Order, name)
+		}
+		return nil
+	})
+}
+
+func setCount(dst *int, most int) func(string) error {
+	return func(text string) (err error) {
+		if *dst, err = strconv.Atoi(text); err != nil || *dst < 1 || *dst > most {
+			return fmt.Errorf("want a whole number from 1 to %d", most)
+		}
+		return nil
+	}
+}
+
+func setBias(dst **float64) func(string) error {
+	return func(text string) error {
+		bias, err := strconv.ParseFloat(text, 64)
+		if err != nil || math.IsNaN(bias) || math.IsInf(bias, 0) {
+			return errors.New("want a finite number")
+		}
+		*dst = &bias
+		return nil
+	}
+}
+
+func setCap(dst **float64) func(string) error {
+	return func(text string) error {
+		if text == "none" {
+			*dst = new(0.0)
+		} else if setBias(dst)(text) != nil || **dst <= 0 {
+			return errors.New("want a positive number or none")
+		}
+		return nil
+	}
+}
+
+func setActivation(dst *files.Activation) func(string) error {
+	return func(text string) error {
+		if *dst = files.Activation(text); *dst != files.ReLU && *dst != files.Linear {
+			return errors.New("want relu or none")
+		}
+		return nil
+	}
+}
+
+// openNetwork opens --network. warn may be nil.
+func (f *fileFlags) openNetwork(warn func(string)) (*files.Network, error) {
+	options := f.options
+	options.Warn = warn
+	network, err := files.OpenNetwork(f.network, options)
+	return network, fileUsage(err)
+}
+
+// inputOptions returns the options that describe --input. warn may be nil.
+func (f *fileFlags) inputOptions(warn func(string)) files.Options {
+	options := f.options
+	options.Warn, options.Transpose = warn, options.Transpose && f.network == ""
+	return options
+}
+
+// fileUsage marks the errors of package files that a command line causes.
+func fileUsage(err error) error {
+	if errors.Is(err, files.ErrNoBias) || errors.Is(err, files.ErrExtension) {
+		return usageErrorf("%w", err)
+	}
+	return err
+}
+
+// warnOn returns a function that prints a command's warnings.
+func warnOn(cmd *cobra.Command) func(string) {
+	return func(message string) { cmd.PrintErrln("millrace: warning:", message) }
+}

@@ -1,0 +1,60 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/text"
+)
+
+// ReadCategories returns the 0-based rows that a truth file lists, ascending.
+// The file has 1-based rows, one a line, or is a Matrix Market vector whose
+// non-zero entries are the rows.
+func ReadCategories(path string) ([]int, error) {
+	rows, err := readCategories(path)
+	return rows, inFile(path, err)
+}
+
+func readCategories(path string) ([]int, error) {
+	s, err := openSource(path)
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	if s.format != textFormat {
+		return nil, errors.New("categories must be text, with one row a line, or Matrix Market")
+	}
+
+	lineOf := map[int]int{}
+	rows := []int{}
+	err = text.ReadRows(context.Background(), s, &matrix.Request[float64]{
+		Rows: matrix.Bound{Size: matrix.MaxSide, Reason: "rows count from 1"},
+		Warn: func(error) {}, // a truth file that was misread shows as a difference
+		Shape: func(rows, cols int) error {
+			if rows != 1 && cols != 1 {
+				return fmt.Errorf("categories must be a vector, not %d × %d", rows, cols)
+			}
+			return nil
+		},
+		Add: func(c *matrix.Chunk[float64]) error {
+			for k, value := range c.Value {
+				row := int(c.Row[k] + c.Col[k]) // one of them is 0
+				if line, seen := lineOf[row]; seen {
+					return matrix.Errorf(c.Line(k), "row %d is repeated from line %d", row+1, line)
+				}
+				if lineOf[row] = c.Line(k); value != 0 {
+					rows = append(rows, row)
+				}
+			}
+			return nil
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	slices.Sort(rows)
+	return rows, nil
+}

@@ -1,0 +1,16 @@
+// Package files reads networks and inputs from the files that people have, and
+// writes them and their results.
+//
+// A matrix may be triplet text, Matrix Market, NumPy's .npy or SciPy's .npz,
+// plain or compressed with gzip or zstd. A network is one matrix, a folder or
+// tar archive of them, or a safetensors file from PyTorch. Networks and inputs
+// also have a packed format, which is mapped into memory instead of parsed.
+// A file is read by its contents, and written by its extension.
+//
+// What is read is valid, and what is damaged or ambiguous is refused with an
+// error that names the file, the line and the cause. Such errors suggest the
+// flags of the millrace command, which are the fields of [Options]. What is
+// written is either complete or untouched.
+//
+// docs/formats.md specifies the formats and their limits.
+package files

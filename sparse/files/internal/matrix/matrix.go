@@ -1,0 +1,105 @@
+// Package matrix is what the readers of every matrix format have in common. A
+// reader turns a file into chunks of entries, in the file's own order, and a
+// [Collector] sorts those into compressed lists.
+package matrix
+
+import (
+	"fmt"
+	"math"
+	"sort"
+
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+// MaxSide is the most rows or columns that a matrix may have.
+const MaxSide = math.MaxInt32
+
+// A Request tells a reader what is expected of a file, and where its contents go.
+type Request[T sparse.Float] struct {
+	// Rows and Cols bound the indices of a file that does not state its shape,
+	// and Base is the first of them.
+	Rows, Cols Bound
+	Base       int
+
+	// Shape is called first, if the file states its shape, and may refuse it.
+	Shape func(rows, cols int) error
+	// Add takes over each chunk in turn. Its indices are within the shape or
+	// the bounds, and its values are finite.
+	Add  func(*Chunk[T]) error
+	Warn func(error)
+}
+
+// State passes a file's claim of its shape to Shape, if it is within the limit.
+func (r *Request[T]) State(rows, cols int) error {
+	if rows < 0 || cols < 0 || rows > MaxSide || cols > MaxSide {
+		return fmt.Errorf("shape %d × %d is outside the limit of %d a side", rows, cols, MaxSide)
+	}
+	return r.Shape(rows, cols)
+}
+
+// A Bound is a number of rows or columns, and where that number comes from.
+type Bound struct {
+	Size   int
+	Reason string
+}
+
+// A Chunk is some entries of a matrix, with 0-based indices.
+type Chunk[T sparse.Float] struct {
+	Row, Col []int32
+	Value    []T
+	// Additive says that entries at the same place are summed, not refused.
+	Additive bool
+
+	marks []mark
+}
+
+// A mark starts a run of entries on consecutive lines.
+type mark struct{ entry, line int }
+
+// Append adds an entry.
+func (c *Chunk[T]) Append(row, col int32, value T) {
+	c.Row, c.Col, c.Value = append(c.Row, row), append(c.Col, col), append(c.Value, value)
+}
+
+// Mark records the line of the next entry. Later entries are taken to be on the
+// lines that follow it.
+func (c *Chunk[T]) Mark(line int) {
+	if c.Line(len(c.Value)) != line {
+		c.marks = append(c.marks, mark{len(c.Value), line})
+	}
+}
+
+// Line returns the line of entry k, or 0 if the format has no lines.
+func (c *Chunk[T]) Line(k int) int {
+	after := sort.Search(len(c.marks), func(i int) bool { return c.marks[i].entry > k })
+	if after == 0 {
+		return 0
+	}
+	m := c.marks[after-1]
+	return m.line + k - m.entry
+}
+
+// Finite reports whether x is a finite number.
+func Finite[T sparse.Float](x T) bool { return x*0 == 0 }
+
+// NotFinite says why x, which is not [Finite] in the precision in use, is refused.
+func NotFinite(x float64) string {
+	if Finite(x) {
+		return fmt.Sprintf("is %v, which is too large for float32; use --precision 64", x)
+	}
+	return fmt.Sprintf("is %v, and must be finite", x)
+}
+
+// A LineError is a fault on a line of a text file.
+type LineError struct {
+	Line int
+	Err  error
+}
+
+func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
+func (e *LineError) Unwrap() error { return e.Err }
+
+// Errorf returns a [LineError].
+func Errorf(line int, format string, args ...any) error {
+	return &LineError{line, fmt.Errorf(format, args...)}
+}

@@ -1,0 +1,133 @@
+package packed
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"runtime"
+	"slices"
+	"unsafe"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
+)
+
+// OpenInputs verifies packed inputs, and returns rows that share the file's
+// memory. Only values of the other precision are copied, a slice at a time.
+func OpenInputs[T sparse.Float](f *safetensors.File) (sparse.Inputs[T], error) {
+	r, err := open(f, inputsKind)
+	if err != nil {
+		return nil, err
+	}
+	start, err1 := r.vector("start", "I64")
+	index, err2 := r.vector("index", "I32")
+	value, err3 := r.vector("value", single, double)
+	if err := cmp.Or(err1, err2, err3); err != nil {
+		return nil, err
+	}
+	if value.Dtype == single {
+		return openInputs[T, float32](r, start, index, value)
+	}
+	return openInputs[T, float64](r, start, index, value)
+}
+
+func openInputs[T, Stored sparse.Float](r *reader, start, index, value *safetensors.Tensor) (sparse.Inputs[T], error) {
+	b := &sparse.Batch[Stored]{Width: r.Width, Start: view[int64](start), Index: view[int32](index), Value: view[Stored](value)}
+	if r.Rows < 0 || len(b.Start) != r.Rows+1 || b.Start[0] != 0 || b.Start[r.Rows] != int64(len(b.Index)) {
+		return nil, damaged("its %d offsets do not span %d rows of %d entries", len(b.Start), r.Rows, len(b.Index))
+	}
+
+	// A checksum is the better message for a flipped bit, so it is reported first.
+	var checksums, rules errgroup.Group
+	for _, t := range []*safetensors.Tensor{start, index, value} {
+		checksums.Go(func() error { return r.verify(t) })
+	}
+	workers := runtime.GOMAXPROCS(0)
+	for w := range workers {
+		rules.Go(func() error {
+			part, _ := b.Slice(w*r.Rows/workers, (w+1)*r.Rows/workers)
+			return part.Validate()
+		})
+	}
+	invalid := rules.Wait()
+	if err := checksums.Wait(); err != nil {
+		return nil, err
+	}
+	if invalid != nil {
+		return nil, damaged("%w", b.Validate()) // which counts rows from the first
+	}
+
+	if raw.Size[T]() == raw.Size[Stored]() {
+		return &sparse.Batch[T]{Width: b.Width, Start: b.Start, Index: b.Index, Value: convert[T](b.Value)}, nil
+	}
+	if k := slices.IndexFunc(b.Value, func(x Stored) bool { return !matrix.Finite(T(x)) }); k >= 0 {
+		return nil, fmt.Errorf("a value %s", matrix.NotFinite(float64(b.Value[k])))
+	}
+	return converted[T, Stored]{b}, nil
+}
+
+// view returns a vector in place, unless another writer left it unaligned.
+func view[E raw.Number](t *safetensors.Tensor) []E {
+	if uintptr(unsafe.Pointer(unsafe.SliceData(t.Data)))%uintptr(raw.Size[E]()) != 0 {
+		return clone[E](t)
+	}
+	return raw.Slice[E](t.Data)
+}
+
+// converted is rows that are stored in the other precision.
+type converted[T, Stored sparse.Float] struct{ *sparse.Batch[Stored] }
+
+func (c converted[T, Stored]) Slice(first, end int) (*sparse.Batch[T], error) {
+	if _, err := c.Batch.Slice(first, end); err != nil {
+		return nil, err
+	}
+	lo, hi, start := c.Start[first], c.Start[end], slices.Clone(c.Start[first:end+1])
+	for i := range start {
+		start[i] -= lo
+	}
+	return &sparse.Batch[T]{Width: c.Width, Start: start, Index: c.Index[lo:hi], Value: convert[T](c.Value[lo:hi])}, nil
+}
+
+// WriteInputs streams valid batches into a file. It goes through them twice,
+// first to learn the sizes of the tensors. Each batch's arrays hold only its rows.
+func WriteInputs[T sparse.Float](out io.WriterAt, width int, batches iter.Seq2[*sparse.Batch[T], error]) error {
+	rows, entries, dtype := 0, 0, single
+	for b, err := range batches {
+		if err != nil {
+			return err
+		}
+		rows, entries = rows+len(b.Start)-1, entries+len(b.Value)
+		if dtype == single {
+			dtype = narrowest(b.Value)
+		}
+	}
+
+	w := newWriter(out, 3)
+	w.Rows, w.Width = rows, width
+	start, value, index := w.vector("start", "I64", rows+1), w.vector("value", dtype, entries), w.vector("index", "I32", entries)
+	start(raw.Bytes([]int64{0}))
+	written := int64(0)
+	for b, err := range batches {
+		if err := cmp.Or(err, w.err); err != nil {
+			return err
+		}
+		ends := slices.Clone(b.Start[1:])
+		for i := range ends {
+			ends[i] += written
+		}
+		start(raw.Bytes(ends))
+		value(encode(b.Value, dtype))
+		index(raw.Bytes(b.Index))
+		written += int64(len(b.Index))
+	}
+	if written != int64(entries) {
+		return errors.New("the inputs changed while they were being written")
+	}
+	return w.finish(inputsKind)
+}

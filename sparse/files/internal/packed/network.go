@@ -1,0 +1,128 @@
+package packed
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"io"
+
+	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
+)
+
+type layerInfo struct {
+	In         int      `json:"in"`
+	Out        int      `json:"out"`
+	Cap        *float64 `json:"cap"`
+	Activation string   `json:"activation"`
+}
+
+const relu, linear = "relu", "none"
+
+// layerParts are the tensors of a layer, and the types that each may have.
+var layerParts = [...]struct {
+	name   string
+	dtypes []string
+}{
+	{"start", []string{"I64"}},
+	{"bias", []string{double}},
+	{"weight", []string{single, double}},
+	{"source", []string{"I32"}},
+}
+
+func tensorName(layer int, part string) string { return fmt.Sprintf("layers.%d.%s", layer, part) }
+
+// A Network is a packed network. A layer's bytes are touched only when it is read.
+type Network struct{ r *reader }
+
+// OpenNetwork checks the header of a packed network.
+func OpenNetwork(f *safetensors.File) (*Network, error) {
+	r, err := open(f, networkKind)
+	if err != nil {
+		return nil, err
+	}
+	if len(r.Layers) == 0 {
+		return nil, damaged("it lists no layers")
+	}
+	for i, info := range r.Layers {
+		if min(info.In, info.Out) < 1 || max(info.In, info.Out) > sparse.MaxWidth {
+			return nil, fmt.Errorf("layer %d has shape %d × %d, outside 1..%d", i+1, info.In, info.Out, sparse.MaxWidth)
+		}
+		if info.Activation != relu && info.Activation != linear {
+			return nil, damaged("layer %d has the activation %.20q", i+1, info.Activation)
+		}
+	}
+	return &Network{r}, nil
+}
+
+// Len returns the number of layers.
+func (n *Network) Len() int { return len(n.r.Layers) }
+
+// Width returns the number of inputs to the first layer.
+func (n *Network) Width() int { return n.r.Layers[0].In }
+
+// Checksum covers every layer, by way of their checksums.
+func (n *Network) Checksum() uint32 {
+	return crc32.ChecksumIEEE([]byte(n.r.file.Metadata[contentsKey]))
+}
+
+// Layer verifies a layer and returns a copy of it, which outlives the file.
+func (n *Network) Layer(i int) (*sparse.Layer, error) {
+	var tensors [len(layerParts)]*safetensors.Tensor
+	for k, part := range layerParts {
+		t, err := n.r.vector(tensorName(i, part.name), part.dtypes...)
+		if err == nil {
+			err = n.r.verify(t)
+		}
+		if err != nil {
+			return nil, err
+		}
+		tensors[k] = t
+	}
+	start, bias, weight, source := tensors[0], tensors[1], tensors[2], tensors[3]
+
+	info := n.r.Layers[i]
+	l := &sparse.Layer{
+		In: info.In, Out: info.Out, Linear: info.Activation == linear,
+		Start: clone[int64](start), Source: clone[int32](source), Bias: clone[float64](bias),
+		Weight: make([]float64, weight.Shape[0]),
+	}
+	weight.Type().Decode(l.Weight, weight.Data)
+	if info.Cap != nil {
+		l.Cap = *info.Cap
+	}
+	if err := l.Validate(); err != nil {
+		return nil, damaged("layer %d: %w", i+1, err)
+	}
+	return l, nil
+}
+
+// WriteNetwork streams a network of valid layers into a file.
+func WriteNetwork(ctx context.Context, out io.WriterAt, network sparse.Network) error {
+	w := newWriter(out, network.Len()*len(layerParts))
+	for l, err := range network.Layers(ctx, 0, network.Len()) {
+		if err != nil {
+			return err
+		}
+		i, dtype := len(w.Layers), narrowest(l.Weight)
+		w.vector(tensorName(i, "start"), "I64", len(l.Start))(raw.Bytes(l.Start))
+		w.vector(tensorName(i, "bias"), double, len(l.Bias))(raw.Bytes(l.Bias))
+		w.vector(tensorName(i, "weight"), dtype, len(l.Weight))(encode(l.Weight, dtype))
+		w.vector(tensorName(i, "source"), "I32", len(l.Source))(raw.Bytes(l.Source))
+		if w.err != nil {
+			return w.err
+		}
+
+		info := layerInfo{In: l.In, Out: l.Out, Activation: relu}
+		if l.Linear {
+			info.Activation = linear
+		}
+		if _, hi := l.Bounds(); matrix.Finite(hi) {
+			info.Cap = &hi
+		}
+		w.Layers = append(w.Layers, info)
+	}
+	return w.finish(networkKind)
+}

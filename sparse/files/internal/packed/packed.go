@@ -1,0 +1,181 @@
+// Package packed is Millrace's own format for networks and inputs: compressed
+// lists in a safetensors file, with checksums. docs/formats.md specifies it.
+package packed
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
+)
+
+// The keys of the metadata, and their values.
+const (
+	keyPrefix   = "millrace."
+	formatKey   = keyPrefix + "format"
+	kindKey     = keyPrefix + "kind"
+	contentsKey = keyPrefix + "contents" // JSON: the shapes, and each tensor's checksum
+	checksumKey = keyPrefix + "crc32"    // of the contents
+
+	version     = 1
+	networkKind = "network"
+	inputsKind  = "inputs"
+)
+
+// Is reports whether a file is packed. One key is enough, so that a file with
+// another damaged is not taken for PyTorch's.
+func Is(f *safetensors.File) bool {
+	for key := range f.Metadata {
+		if strings.HasPrefix(key, keyPrefix) {
+			return true
+		}
+	}
+	return false
+}
+
+// IsInputs reports whether a file is packed inputs.
+func IsInputs(f *safetensors.File) bool { return f.Metadata[kindKey] == inputsKind }
+
+// contents is the JSON under contentsKey.
+type contents struct {
+	Layers []layerInfo       `json:"layers,omitempty"`
+	Rows   int               `json:"rows,omitempty"`
+	Width  int               `json:"width,omitempty"`
+	CRC32  map[string]uint32 `json:"crc32"`
+}
+
+func damaged(format string, args ...any) error {
+	return fmt.Errorf("the packed file is damaged: "+format, args...)
+}
+
+// A reader checks the tensors of a file against its contents.
+type reader struct {
+	file *safetensors.File
+	contents
+}
+
+func open(f *safetensors.File, kind string) (*reader, error) {
+	meta := f.Metadata
+	switch v, err := strconv.Atoi(meta[formatKey]); {
+	case err != nil || v < 1:
+		return nil, damaged("%s is %.20q", formatKey, meta[formatKey])
+	case v > version:
+		return nil, fmt.Errorf("the file has packed format version %d, and this Millrace reads version %d; use a later one", v, version)
+	case meta[kindKey] != networkKind && meta[kindKey] != inputsKind:
+		return nil, damaged("%s is %.20q", kindKey, meta[kindKey])
+	case meta[kindKey] != kind:
+		return nil, fmt.Errorf("the file holds packed %s, not %s", meta[kindKey], kind)
+	case meta[checksumKey] != checksum(meta[contentsKey]):
+		return nil, damaged("%s fails its checksum", contentsKey)
+	}
+	r := &reader{file: f}
+	if err := json.Unmarshal([]byte(meta[contentsKey]), &r.contents); err != nil {
+		return nil, damaged("%s: %w", contentsKey, err)
+	}
+	return r, nil
+}
+
+func checksum(text string) string { return fmt.Sprint(crc32.ChecksumIEEE([]byte(text))) }
+
+// vector returns a tensor of one dimension and one of some types, unverified.
+func (r *reader) vector(name string, dtypes ...string) (*safetensors.Tensor, error) {
+	t := r.file.Tensors[name]
+	if t == nil {
+		return nil, damaged("tensor %q is missing", name)
+	}
+	if len(t.Shape) != 1 || !slices.Contains(dtypes, t.Dtype) {
+		return nil, damaged("tensor %q is %.20q of shape %v, not a vector of %s", name, t.Dtype, t.Shape, strings.Join(dtypes, " or "))
+	}
+	return t, nil
+}
+
+func (r *reader) verify(t *safetensors.Tensor) error {
+	if want, listed := r.CRC32[t.Name]; !listed || crc32.ChecksumIEEE(t.Data) != want {
+		return damaged("tensor %q fails its checksum", t.Name)
+	}
+	return nil
+}
+
+// A writer keeps the checksums of the tensors that it writes.
+type writer struct {
+	file *safetensors.Writer
+	contents
+	err error // the first failure to write
+}
+
+func newWriter(w io.WriterAt, tensors int) *writer {
+	const roomPerTensor, roomForMetadata = 200, 512
+	return &writer{
+		file:     safetensors.NewWriter(w, roomForMetadata+tensors*roomPerTensor),
+		contents: contents{CRC32: map[string]uint32{}},
+	}
+}
+
+// vector reserves a tensor, and returns a function that appends to it.
+func (w *writer) vector(name, dtype string, length int) func([]byte) {
+	out := w.file.Vector(name, dtype, length)
+	w.CRC32[name] = 0
+	return func(data []byte) {
+		if w.err == nil {
+			w.CRC32[name] = crc32.Update(w.CRC32[name], crc32.IEEETable, data)
+			_, w.err = out.Write(data)
+		}
+	}
+}
+
+func (w *writer) finish(kind string) error {
+	text, err := json.Marshal(w.contents)
+	if err := errors.Join(w.err, err); err != nil {
+		return err
+	}
+	return w.file.Finish(map[string]string{
+		formatKey: strconv.Itoa(version), kindKey: kind, contentsKey: string(text), checksumKey: checksum(string(text)),
+	})
+}
+
+// Values are stored as F32 if that loses nothing.
+const (
+	single = "F32"
+	double = "F64"
+)
+
+func narrowest[T sparse.Float](values []T) string {
+	if slices.ContainsFunc(values, func(x T) bool { return T(float32(x)) != x }) {
+		return double
+	}
+	return single
+}
+
+func encode[T sparse.Float](values []T, dtype string) []byte {
+	if dtype == single {
+		return raw.Bytes(convert[float32](values))
+	}
+	return raw.Bytes(convert[float64](values))
+}
+
+// convert returns values itself if it is of the right type.
+func convert[To, From sparse.Float](values []From) []To {
+	if raw.Size[To]() == raw.Size[From]() {
+		return raw.Slice[To](raw.Bytes(values))
+	}
+	converted := make([]To, len(values))
+	for i, x := range values {
+		converted[i] = To(x)
+	}
+	return converted
+}
+
+// clone copies a vector out of the file, where it need not be aligned.
+func clone[E raw.Number](t *safetensors.Tensor) []E {
+	elements := make([]E, t.Shape[0])
+	copy(raw.Bytes(elements), t.Data)
+	return elements
+}

@@ -1,0 +1,109 @@
+package text
+
+import (
+	"context"
+	"errors"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
+)
+
+// maxTitles is the most lines, other than comments, that may precede the data.
+const maxTitles = 10
+
+// Read reads triplets, or Matrix Market if the text opens with its banner.
+func Read[T sparse.Float](ctx context.Context, r io.Reader, req *matrix.Request[T]) error {
+	return read(ctx, r, req, &syntax{indices: 2, value: true, order: usualOrder, rows: req.Rows, cols: req.Cols, base: req.Base})
+}
+
+// ReadRows reads 1-based rows, one a line, as a matrix of one column. Like
+// [Read], it also takes Matrix Market.
+func ReadRows[T sparse.Float](ctx context.Context, r io.Reader, req *matrix.Request[T]) error {
+	return read(ctx, r, req, &syntax{indices: 1, order: usualOrder, rows: req.Rows, base: 1, fixedBase: true})
+}
+
+func read[T sparse.Float](ctx context.Context, r io.Reader, req *matrix.Request[T], s *syntax) error {
+	in := newScanner(r)
+	for titles := 0; ; {
+		line, number, err := in.peek()
+		switch {
+		case errors.Is(err, io.EOF) && titles > 0:
+			return errors.New("the file has text but no line of numbers")
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		case isBanner(line):
+			return readMarket(ctx, in, req)
+		}
+
+		if f := split(line); f.count > 0 {
+			if titles++; titles > maxTitles || !isTitle(line, s.fieldCount()) {
+				return readBody(ctx, in, s, req.Add, req.Warn)
+			}
+			if order, ok := namedOrder(f); ok && s.value {
+				s.order = order
+			} else if strings.ContainsFunc(line, unicode.IsDigit) {
+				req.Warn(matrix.Errorf(number, "took %s for a title; begin it with # to say so", quote(line)))
+			}
+		}
+		in.skip(line)
+	}
+}
+
+var (
+	titleWord  = regexp.MustCompile(`[^\s,;"']+`)
+	longerWord = regexp.MustCompile(`\pL{3}`)
+)
+
+// isTitle reports whether a line is a title or a header, and could not be a
+// data line of so many fields with some of them damaged. A line in doubt is
+// taken for data, where it gets an error.
+func isTitle(line string, fieldCount int) bool {
+	if strings.ContainsFunc(line, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) }) {
+		return false
+	}
+	words := titleWord.FindAllString(line, -1)
+	numbers := 0
+	for _, word := range words {
+		if isNumber(word) {
+			numbers++
+		}
+	}
+	opensWithLetter := func(word string) bool { return unicode.IsLetter([]rune(word)[0]) }
+	switch {
+	case len(words) == 0 || !opensWithLetter(words[0]) || isNumber(words[0]):
+		return false
+	case !strings.ContainsFunc(line, unicode.IsDigit):
+		return numbers == 0 // no NaN or Inf
+	case numbers == 0 && len(words) == fieldCount && fieldCount > 1: // "V1 V2 V3"
+		return !slices.ContainsFunc(words, func(word string) bool { return !opensWithLetter(word) })
+	case len(words) == fieldCount && isNumber(words[len(words)-1]):
+		return false
+	}
+	return longerWord.MatchString(line) && 2*numbers <= len(words)
+}
+
+// roles maps the usual names of columns to 0 for the row, 1 for the column and
+// 2 for the value.
+var roles = map[string]int{
+	"row": 0, "rows": 0, "i": 0, "source": 0, "src": 0, "from": 0,
+	"column": 1, "columns": 1, "col": 1, "cols": 1, "j": 1, "target": 1, "dst": 1, "to": 1,
+	"value": 2, "values": 2, "val": 2, "v": 2, "weight": 2, "w": 2, "data": 2,
+}
+
+// namedOrder returns the order of the fields, if a header names them.
+func namedOrder(f fields) (order [3]int, ok bool) {
+	order = [3]int{-1, -1, -1}
+	for at, name := range f.at[:len(order)] {
+		if role, known := roles[strings.ToLower(name)]; known {
+			order[role] = at
+		}
+	}
+	return order, f.count == len(order) && !slices.Contains(order[:], -1)
+}

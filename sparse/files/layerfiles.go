@@ -1,0 +1,250 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/millrace-hpc/millrace/internal/challenge"
+	"github.com/millrace-hpc/millrace/internal/ordered"
+	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
+)
+
+// layerFiles is a stack with a file for each layer.
+type layerFiles struct {
+	shelf   shelf
+	options *Options
+	names   []string
+	infos   []layerInfo
+	// manifest is the name of the file that gave the infos, if one did.
+	manifest string
+	// shapedBy says where the shapes come from, for messages.
+	shapedBy string
+	guessed  bool // some shapes are only the greatest indices in triplet text
+}
+
+// openLayerFiles takes over a shelf.
+func openLayerFiles(s shelf, o *Options) (stack, error) {
+	f := &layerFiles{shelf: s, options: o}
+	if err := f.describe(); err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	return f, nil
+}
+
+// describe finds the layer files, and all about them except their edges.
+func (f *layerFiles) describe() error {
+	all, err := f.shelf.list()
+	if err != nil {
+		return err
+	}
+	var layers, ignored []layerName
+	if _, alone := f.shelf.(lone); alone {
+		layers = []layerName{parseLayerName(all[0])}
+	} else if layers, ignored, err = chooseLayers(all, f.options); err != nil {
+		return err
+	}
+	for _, n := range ignored {
+		f.options.warn(inFile(f.shelf.path(n.name), errors.New("not taken as a layer, since its name has no number; see --order")))
+	}
+	f.infos = make([]layerInfo, len(layers))
+	for i, n := range layers {
+		f.names = append(f.names, n.name)
+		f.infos[i].In, f.infos[i].Out, f.shapedBy = n.neurons, n.neurons, "by the file's name"
+		if challenge.Official(n.neurons) {
+			f.infos[i].Bias, f.infos[i].Cap = bias{challenge.Bias(n.neurons)}, new(float64(challenge.Cap))
+		}
+	}
+	if name := path.Join(path.Dir(f.names[0]), manifestName); slices.Contains(all, name) {
+		if err := f.applyManifest(name); err != nil {
+			return err
+		}
+	}
+	if err := f.settleShapes(); err != nil {
+		return err
+	}
+	if f.options.Bias == nil && slices.ContainsFunc(f.infos, func(l layerInfo) bool { return l.Bias == nil }) {
+		return ErrNoBias
+	}
+	return nil
+}
+
+func (f *layerFiles) applyManifest(name string) error {
+	r, err := f.shelf.open(name)
+	if err != nil {
+		return inFile(f.shelf.path(name), err)
+	}
+	defer r.Close()
+	infos, err := readManifest(r)
+	if err != nil {
+		return inFile(f.shelf.path(name), err)
+	}
+	switch found := len(f.names); {
+	case found > len(infos):
+		return fmt.Errorf("%s lists %d layers, but there is also %q", manifestName, len(infos), f.names[len(infos)])
+	case found < len(infos) && (f.options.Layers == 0 || found < f.options.Layers):
+		return fmt.Errorf("layer %d is missing: %s lists %d layers, but the last is %q", found+1, manifestName, len(infos), f.names[found-1])
+	}
+	f.infos, f.manifest, f.shapedBy = infos[:len(f.names)], name, "by "+manifestName
+	return nil
+}
+
+// settleShapes gives every layer a shape, reading the files if nothing else says.
+func (f *layerFiles) settleShapes() error {
+	if n := f.options.Neurons; n > 0 {
+		for i := range f.infos {
+			if info := &f.infos[i]; len(info.Bias) > 1 && len(info.Bias) != n {
+				return fmt.Errorf("--neurons is %d, but %s gives layer %d %d biases", n, manifestName, i+1, len(info.Bias))
+			}
+			f.infos[i].In, f.infos[i].Out, f.shapedBy = n, n, "by --neurons"
+		}
+	}
+	if !slices.ContainsFunc(f.infos, func(l layerInfo) bool { return l.In == 0 }) {
+		return inFile(f.name(0), checkLayerShape(f.infos[0].In, f.infos[0].Out))
+	}
+
+	ctx := context.Background()
+	if err := f.fetch(ctx, 0, len(f.names)); err != nil {
+		return err
+	}
+	var extents []extent
+	for e, err := range ordered.Range(ctx, 0, len(f.names), func(i int) (extent, error) { return f.measure(ctx, i) }) {
+		if err != nil {
+			return err
+		}
+		extents, f.guessed = append(extents, e), f.guessed || !e.stated
+	}
+	// A neuron between two layers may have edges in only one of them.
+	for i, e := range extents {
+		if !e.stated && i > 0 {
+			e.in = max(e.in, extents[i-1].out)
+		}
+		if !e.stated && i+1 < len(extents) {
+			e.out = max(e.out, extents[i+1].in)
+		}
+		f.infos[i].In, f.infos[i].Out = e.in, e.out
+	}
+	f.shapedBy = "when the network was opened"
+	return nil
+}
+
+// An extent is the shape that a file states, or else its greatest indices.
+type extent struct {
+	in, out int
+	stated  bool
+}
+
+var errStated = errors.New("the shape is known")
+
+// measure reads as much of a file as it takes to find its extent.
+func (f *layerFiles) measure(ctx context.Context, i int) (e extent, err error) {
+	limit := matrix.Bound{Size: sparse.MaxWidth, Reason: "the limit for a layer"}
+	var rows, cols int
+	err = f.read(ctx, i, &matrix.Request[float64]{
+		Rows: limit, Cols: limit,
+		Shape: func(r, c int) error { rows, cols, e.stated = r, c, true; return errStated },
+		Add: func(c *matrix.Chunk[float64]) error {
+			if len(c.Value) > 0 {
+				rows, cols = max(rows, int(slices.Max(c.Row))+1), max(cols, int(slices.Max(c.Col))+1)
+			}
+			return nil
+		},
+	})
+	e.in, e.out = oriented(f.options, rows, cols)
+	switch {
+	case err == nil && rows == 0:
+		err = errNoEdges
+	case err == nil, errors.Is(err, errStated):
+		err = checkLayerShape(e.in, e.out)
+	}
+	return e, inFile(f.name(i), err)
+}
+
+var errNoEdges = errors.New("the file holds no edges")
+
+func (f *layerFiles) read(ctx context.Context, i int, req *matrix.Request[float64]) error {
+	stored, err := f.shelf.open(f.names[i])
+	if err != nil {
+		return err
+	}
+	s, err := newSource(stored)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	req.Base, req.Warn = f.options.base(), func(warning error) { f.options.warn(inFile(f.name(i), warning)) }
+	return readMatrix(ctx, s, req)
+}
+
+func (f *layerFiles) layer(ctx context.Context, i int) (*sparse.Layer, error) {
+	info, o := &f.infos[i], f.options
+	reason := fmt.Sprintf("the layer is %d × %d %s", info.In, info.Out, f.shapedBy)
+	edges := matrix.Collector[float64]{ByColumn: !o.Transpose, Base: o.base()}
+	stated := false
+	req := &matrix.Request[float64]{Add: edges.Add, Shape: func(rows, cols int) error {
+		stated, edges.Base = true, 1
+		if in, out := oriented(o, rows, cols); in != info.In || out != info.Out {
+			return fmt.Errorf("the file holds a layer of %d × %d, but %s", in, out, reason)
+		}
+		return nil
+	}}
+	req.Rows, req.Cols = oriented(o, matrix.Bound{Size: info.In, Reason: reason}, matrix.Bound{Size: info.Out, Reason: reason})
+	if err := f.read(ctx, i, req); err != nil {
+		return nil, err
+	}
+	lists, err := edges.Compress(0, info.Out)
+	switch {
+	case err != nil:
+		return nil, err
+	case info.Edges != nil && *info.Edges != len(lists.Index):
+		return nil, fmt.Errorf("the file holds %d edges, but %s says %d", len(lists.Index), manifestName, *info.Edges)
+	case info.Edges == nil && edges.Entries == 0 && !stated:
+		return nil, errNoEdges
+	}
+
+	l := &sparse.Layer{
+		In: info.In, Out: info.Out, Start: lists.Start, Source: lists.Index, Weight: lists.Value,
+		Bias: info.Bias, Linear: info.Activation == Linear,
+	}
+	if info.Cap != nil {
+		l.Cap = *info.Cap
+	}
+	return l, nil
+}
+
+func (f *layerFiles) dims() (layers, width int) { return len(f.names), f.infos[0].In }
+func (f *layerFiles) name(i int) string         { return f.shelf.path(f.names[i]) }
+func (f *layerFiles) close() error              { return f.shelf.close() }
+
+func (f *layerFiles) fetch(ctx context.Context, first, end int) error {
+	return f.shelf.fetch(ctx, f.names[first:end])
+}
+
+func (f *layerFiles) digest(layers int) (uint32, error) {
+	names := f.names[:layers:layers]
+	if f.manifest != "" {
+		names = append(names, f.manifest)
+	}
+	return f.shelf.digest(names)
+}
+
+func (f *layerFiles) assumed(layers int, _ *Options) string {
+	if !f.guessed {
+		return ""
+	}
+	const most = 20
+	widths := []string{fmt.Sprint(f.infos[0].In)}
+	for i, info := range f.infos[:layers] {
+		if i < most || i == layers-1 {
+			widths = append(widths, fmt.Sprint(info.Out))
+		} else if i == most {
+			widths = append(widths, "…")
+		}
+	}
+	return fmt.Sprintf("the layers are taken to be %s wide, from their greatest indices; --neurons or a %s can say otherwise",
+		strings.Join(widths, " → "), manifestName)
+}

@@ -1,0 +1,145 @@
+package files
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
+)
+
+const (
+	manifestName    = "network.json"
+	manifestVersion = 1
+	maxManifest     = 1 << 30 // room for a bias for each of 50 million neurons
+)
+
+// A manifest says what the layer files beside it cannot.
+type manifest struct {
+	Format int         `json:"format"`
+	Layers []layerInfo `json:"layers"`
+}
+
+// A layerInfo is what is known of a layer besides its edges. In a manifest,
+// only the shape and the bias are required.
+type layerInfo struct {
+	In         int        `json:"in"`
+	Out        int        `json:"out"`
+	Edges      *int       `json:"edges"`
+	Bias       bias       `json:"bias"`
+	Cap        *float64   `json:"cap"`
+	Activation Activation `json:"activation"`
+}
+
+// A bias is a number or a list of them in JSON, and nil if it is not known.
+type bias []float64
+
+func (b bias) MarshalJSON() ([]byte, error) {
+	if len(b) == 1 {
+		return json.Marshal(b[0])
+	}
+	return json.Marshal([]float64(b))
+}
+
+func (b *bias) UnmarshalJSON(text []byte) error {
+	if string(text) == "null" {
+		return nil
+	}
+	if bytes.Contains(text, []byte("null")) { // which Go would read as zero
+		return errors.New("a bias is null")
+	}
+	if text[0] != '[' {
+		text = fmt.Appendf(nil, "[%s]", text)
+	}
+	return json.Unmarshal(text, (*[]float64)(b))
+}
+
+func readManifest(r io.Reader) ([]layerInfo, error) {
+	text, err := io.ReadAll(io.LimitReader(r, maxManifest+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > maxManifest {
+		return nil, fmt.Errorf("the file is over the limit of %d MiB", maxManifest>>20)
+	}
+
+	// The version is read first, since a later one may have other fields.
+	var version struct{ Format int }
+	if err := json.Unmarshal(text, &version); err != nil {
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			err = matrix.Errorf(1+bytes.Count(text[:syntax.Offset], []byte{'\n'}), "%w", err)
+		}
+		return nil, err
+	}
+	if version.Format != manifestVersion {
+		return nil, fmt.Errorf(`"format" is %d, and this Millrace reads format %d`, version.Format, manifestVersion)
+	}
+	var m manifest
+	strict := json.NewDecoder(bytes.NewReader(text))
+	strict.DisallowUnknownFields()
+	if err := strict.Decode(&m); err != nil {
+		return nil, err
+	}
+	if len(m.Layers) == 0 {
+		return nil, errors.New("it lists no layers")
+	}
+	for i, info := range m.Layers {
+		if err := info.check(); err != nil {
+			return nil, fmt.Errorf("layer %d: %w", i+1, err)
+		}
+	}
+	return m.Layers, nil
+}
+
+func (l *layerInfo) check() error {
+	switch {
+	case len(l.Bias) > 1 && len(l.Bias) != l.Out:
+		return fmt.Errorf("%d output neurons have %d biases", l.Out, len(l.Bias))
+	case l.Cap != nil && *l.Cap <= 0:
+		return fmt.Errorf("cap %v is not positive; null is no cap", *l.Cap)
+	case l.Activation != "" && l.Activation != ReLU && l.Activation != Linear:
+		return fmt.Errorf("activation %.40q is not relu or none", l.Activation)
+	}
+	return checkLayerShape(l.In, l.Out)
+}
+
+func checkLayerShape(in, out int) error {
+	if min(in, out) < 1 || max(in, out) > sparse.MaxWidth {
+		return fmt.Errorf("a layer of %d × %d is outside the limit of 1..%d a side", in, out, sparse.MaxWidth)
+	}
+	return nil
+}
+
+func infoOf(l *sparse.Layer) layerInfo {
+	info := layerInfo{In: l.In, Out: l.Out, Edges: new(0), Bias: l.Bias, Activation: ReLU}
+	for _, weight := range l.Weight {
+		if weight != 0 {
+			*info.Edges++
+		}
+	}
+	if len(l.Bias) == 0 {
+		info.Bias = bias{0}
+	}
+	if _, hi := l.Bounds(); matrix.Finite(hi) {
+		info.Cap = &hi
+	}
+	if l.Linear {
+		info.Activation = Linear
+	}
+	return info
+}
+
+// encodeManifest gives each layer a line.
+func encodeManifest(layers []layerInfo) ([]byte, error) {
+	lines := make([][]byte, len(layers))
+	for i, info := range layers {
+		var err error
+		if lines[i], err = json.Marshal(info); err != nil {
+			return nil, err
+		}
+	}
+	return fmt.Appendf(nil, "{\"format\":%d,\"layers\":[\n%s\n]}\n", manifestVersion, bytes.Join(lines, []byte(",\n"))), nil
+}

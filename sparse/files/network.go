@@ -1,0 +1,212 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+	"sync"
+
+	"github.com/millrace-hpc/millrace/internal/ordered"
+	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
+)
+
+// A stack is the layers of a network in one format, as the files have them.
+type stack interface {
+	// dims returns the number of layers and the inputs of the first.
+	dims() (layers, width int)
+	// fetch readies layers first up to end for reading.
+	fetch(ctx context.Context, first, end int) error
+	// layer returns a valid layer that the caller may change.
+	layer(ctx context.Context, i int) (*sparse.Layer, error)
+	// name returns the file that holds a layer.
+	name(i int) string
+	// assumed describes what had to be assumed of the first layers, if anything.
+	assumed(layers int, o *Options) string
+	// digest returns a checksum of the files that hold the first layers.
+	digest(layers int) (uint32, error)
+	close() error
+}
+
+// A Network is a [sparse.Network] whose layers are read from files on demand.
+// The layers that it has yielded stay valid after Close.
+type Network struct {
+	stack         stack
+	layers, width int
+	options       Options
+
+	reading sync.RWMutex // held shared while layers are read; guards closed
+	closed  bool
+}
+
+// OpenNetwork opens a folder or tar archive of layer files, one layer file, a
+// PyTorch state_dict in safetensors, or a packed network. It reads as little
+// as the format allows, so a fault within a layer may show only in Layers.
+func OpenNetwork(path string, options Options) (*Network, error) {
+	if err := options.Validate(); err != nil {
+		return nil, err
+	}
+	options.Warn = onceEach(options.Warn)
+	n := &Network{options: options}
+	var err error
+	if n.stack, err = openStack(path, &n.options); err != nil {
+		return nil, inFile(path, err)
+	}
+
+	n.layers, n.width = n.stack.dims()
+	switch {
+	case options.Layers > n.layers:
+		err = fmt.Errorf("--layers is %d, but the network has only %d", options.Layers, n.layers)
+	case options.Neurons > 0 && options.Neurons != n.width:
+		err = fmt.Errorf("--neurons is %d, but the network says that it takes %d", options.Neurons, n.width)
+	case options.Layers > 0:
+		n.layers = options.Layers
+	}
+	if err != nil {
+		return nil, inFile(path, errors.Join(err, n.Close()))
+	}
+	return n, nil
+}
+
+func openStack(path string, o *Options) (stack, error) {
+	if info, err := os.Stat(path); err != nil {
+		return nil, err
+	} else if info.IsDir() {
+		return openLayerFiles(folder(path), o)
+	}
+	s, err := openSource(path)
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	if s.format == safetensorsFormat {
+		return openTensors(path, s, o)
+	}
+	if file, _ := s.regular(); file == nil {
+		return nil, errors.New("layers may be read more than once, so they cannot come from a pipe")
+	}
+	if s.format == tarFormat {
+		return openLayerFiles(newArchive(path, o.Layers), o)
+	}
+	return openLayerFiles(loneFile(path), o)
+}
+
+// onceEach serialises warnings, and drops those of a layer that is read again.
+func onceEach(warn func(string)) func(string) {
+	var mu sync.Mutex
+	seen := map[string]bool{}
+	return func(message string) {
+		mu.Lock()
+		defer mu.Unlock()
+		if warn != nil && !seen[message] {
+			seen[message] = true
+			warn(message)
+		}
+	}
+}
+
+// Len returns the number of layers.
+func (n *Network) Len() int { return n.layers }
+
+// Width returns the number of neurons that the first layer takes.
+func (n *Network) Width() int { return n.width }
+
+// Assumed describes, for people, the stack of layers that the files were taken
+// to be. It is empty if the files and the options left nothing to assume.
+func (n *Network) Assumed() string { return n.stack.assumed(n.layers, &n.options) }
+
+// Layers yields layers first up to end, which it reads a few ahead in parallel.
+func (n *Network) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.Layer, error] {
+	return func(yield func(*sparse.Layer, error) bool) {
+		if first < 0 || first > end || end > n.layers {
+			yield(nil, fmt.Errorf("layers %d up to %d are no range within %d layers", first, end, n.layers))
+			return
+		}
+		if err := n.whileOpen(func() error { return n.stack.fetch(ctx, first, end) }); err != nil {
+			yield(nil, err)
+			return
+		}
+		i, given := first, 0
+		for l, err := range ordered.Range(ctx, first, end, func(i int) (*sparse.Layer, error) { return n.layer(ctx, i) }) {
+			if err == nil && i > first && l.In != given {
+				l, err = nil, inFile(n.stack.name(i), fmt.Errorf(
+					"layer %d takes %d neurons, but layer %d gives %d; layers are [in, out], or [out, in] with --transpose", i+1, l.In, i, given))
+			}
+			if !yield(l, err) || err != nil {
+				return
+			}
+			i, given = i+1, l.Out
+		}
+	}
+}
+
+func (n *Network) layer(ctx context.Context, i int) (l *sparse.Layer, err error) {
+	if err := n.whileOpen(func() error { l, err = n.stack.layer(ctx, i); return err }); err != nil {
+		return nil, inFile(n.stack.name(i), err)
+	}
+	n.options.override(l, i == n.layers-1)
+	return l, nil
+}
+
+// override changes a layer as the options ask.
+func (o *Options) override(l *sparse.Layer, last bool) {
+	if o.Bias != nil {
+		l.Bias = []float64{*o.Bias}
+	}
+	if o.Cap != nil {
+		if l.Cap = *o.Cap; !matrix.Finite(l.Cap) {
+			l.Cap = 0
+		}
+	}
+	activation := o.Activation
+	if last {
+		activation = o.LastActivation
+	}
+	if activation != "" {
+		l.Linear = activation == Linear
+	}
+}
+
+func (n *Network) whileOpen(read func() error) error {
+	n.reading.RLock()
+	defer n.reading.RUnlock()
+	if n.closed {
+		return os.ErrClosed
+	}
+	return read()
+}
+
+// Close waits for the layers that are being read, and releases the files.
+func (n *Network) Close() error {
+	n.reading.Lock()
+	defer n.reading.Unlock()
+	if n.closed {
+		return nil
+	}
+	n.closed = true
+	return n.stack.close()
+}
+
+// IsNetwork reports whether path can only be a network. Any other file is
+// inputs, or a matrix that could be inputs or one layer.
+func IsNetwork(path string) (bool, error) {
+	if info, err := os.Stat(path); err != nil || info.IsDir() {
+		return err == nil, inFile(path, err)
+	}
+	s, err := openSource(path)
+	if err != nil {
+		return false, inFile(path, err)
+	}
+	defer s.close()
+	if s.format != safetensorsFormat {
+		return s.format == tarFormat || parseLayerName(path).neurons > 0, nil
+	}
+	m, err := s.mapTensors()
+	if err != nil {
+		return false, inFile(path, err)
+	}
+	return !packed.IsInputs(m.File), m.unmap()
+}

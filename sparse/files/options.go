@@ -1,0 +1,94 @@
+package files
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
+)
+
+// An Activation is the function that follows a layer. The empty one leaves the
+// choice to the file.
+type Activation string
+
+// The activations.
+const (
+	ReLU   Activation = "relu"
+	Linear Activation = "none"
+)
+
+// ErrNoBias reports layer files whose bias is not known. Set [Options.Bias].
+var ErrNoBias = errors.New("the layer files do not state their bias; give --bias, which may be 0")
+
+// Options say what a file does not say about itself, or override what it does.
+// The zero value takes every file as it is.
+type Options struct {
+	// Layers is how many of a network's first layers to take, or 0 for all.
+	Layers int
+	// Bias and Cap replace those of every layer. A Cap of zero is no limit.
+	Bias, Cap *float64
+	// Activation replaces that of every layer but the last, and LastActivation
+	// that of the last layer taken.
+	Activation, LastActivation Activation
+	// Order names a network's PyTorch modules or layer files, first to last.
+	Order []string
+
+	// Rows is the number of inputs, which triplet text cannot show if the last
+	// ones are all zero.
+	Rows int
+	// Neurons is the width of inputs, and both sides of layers in triplet text.
+	Neurons int
+	// ZeroBased says that triplet text counts from 0, as --index-base 0 does.
+	ZeroBased bool
+	// Transpose says that a file has its rows and columns the other way round:
+	// layer files [out, in], PyTorch weights [in, out], inputs one a column.
+	Transpose bool
+
+	// Warn is told of what was read but looks suspect. A network or a set of
+	// inputs never calls it twice at once, or twice with the same message.
+	Warn func(message string)
+}
+
+// Validate returns an error if a field has a value that no file could suit.
+func (o *Options) Validate() error {
+	known := func(a Activation) bool { return a == "" || a == ReLU || a == Linear }
+	switch {
+	case o.Layers < 0:
+		return fmt.Errorf("--layers %d is negative", o.Layers)
+	case o.Bias != nil && !matrix.Finite(*o.Bias):
+		return fmt.Errorf("--bias %v is not finite", *o.Bias)
+	case o.Cap != nil && !(*o.Cap >= 0):
+		return fmt.Errorf("--cap %v is not positive", *o.Cap)
+	case !known(o.Activation):
+		return fmt.Errorf("--activation %q is not relu or none", o.Activation)
+	case !known(o.LastActivation):
+		return fmt.Errorf("--last-activation %q is not relu or none", o.LastActivation)
+	case o.Rows < 0 || o.Rows > matrix.MaxSide:
+		return fmt.Errorf("--rows %d is outside 1..%d", o.Rows, matrix.MaxSide)
+	case o.Neurons < 0 || o.Neurons > sparse.MaxWidth:
+		return fmt.Errorf("--neurons %d is outside 1..%d", o.Neurons, sparse.MaxWidth)
+	}
+	return nil
+}
+
+func (o *Options) base() int {
+	if o.ZeroBased {
+		return 0
+	}
+	return 1
+}
+
+func (o *Options) warn(warning error) {
+	if o.Warn != nil {
+		o.Warn(warning.Error())
+	}
+}
+
+// oriented turns what is said of a matrix into what is said of its file, or back.
+func oriented[E any](o *Options, rows, cols E) (E, E) {
+	if o.Transpose {
+		return cols, rows
+	}
+	return rows, cols
+}

@@ -1,0 +1,166 @@
+package files
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+
+	"github.com/millrace-hpc/millrace/internal/compressed"
+	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/text"
+)
+
+// A Writer streams results into a file, which is untouched until Commit. Its
+// bytes do not depend on how the rows are divided among calls of Write. A path
+// that ends in .gz or .zst is compressed, and one that names a stream, such as
+// /dev/stdout, is written as the results come.
+//
+// Create it before the work starts, to learn early whether it can be written,
+// and defer Discard.
+type Writer[T sparse.Float] struct {
+	path string
+	file interface {
+		commit() error
+		discard()
+	}
+	write       func(*sparse.Output[T]) error
+	needsValues bool
+	rows        int // that the file must cover, or -1 for any number
+	next        int // the row that comes next
+	err         error
+}
+
+// CreateCategories starts a file of the 1-based rows that end non-zero, one a line.
+func CreateCategories[T sparse.Float](path string) (*Writer[T], error) {
+	s, err := createTable(path)
+	if err != nil {
+		return nil, err
+	}
+	return &Writer[T]{path: path, file: s, rows: -1, write: func(out *sparse.Output[T]) (err error) {
+		for _, row := range out.Live {
+			_, err = s.Write(append(strconv.AppendInt(s.AvailableBuffer(), int64(row+1), 10), '\n'))
+		}
+		return err
+	}}, nil
+}
+
+// createTable starts a text file, unless its extension promises something else.
+func createTable(path string) (*sink, error) {
+	if slices.Contains([]string{".mtx", ".npy", ".npz", ".safetensors"}, compressed.Ext(path)) {
+		return nil, fmt.Errorf("cannot write %s: %w; use .tsv or .csv", path, ErrExtension)
+	}
+	return createSink(path)
+}
+
+// CreateOutput starts a file of the last layer's activations, in the format of
+// its extension: .npy, .mtx, or 1-based triplets for .tsv, .csv, .txt or none.
+// Text has digits enough to read back exactly.
+func CreateOutput[T sparse.Float](path string, rows, width int) (*Writer[T], error) {
+	if rows < 0 || width < 1 || width > sparse.MaxWidth {
+		return nil, fmt.Errorf("cannot write %s: %d × %d is no shape", path, rows, width)
+	}
+	m, err := createMatrix[T](path)
+	if err != nil {
+		return nil, err
+	}
+	m.begin(rows, width)
+	zeros := make([]T, width)
+	return &Writer[T]{path: path, file: m, rows: rows, needsValues: true, write: func(out *sparse.Output[T]) error {
+		if out.Rows > 0 && out.Width != width {
+			return fmt.Errorf("cannot write %s: rows are %d wide, not %d", path, out.Width, width)
+		}
+		for i := range out.Rows {
+			values := out.Row(i)
+			if values == nil && m.dense {
+				values = zeros
+			}
+			if err := m.row(out.First+i, values); err != nil {
+				return err
+			}
+		}
+		return nil
+	}}, nil
+}
+
+// CreatePredictions starts a file with a line for each of the top classes of
+// each row: the row (1-based), the class (0-based) and its score. The best
+// comes first, and of equal scores the lower class, as argmax has it.
+func CreatePredictions[T sparse.Float](path string, top int) (*Writer[T], error) {
+	if top < 1 {
+		return nil, fmt.Errorf("cannot write %s: --top %d is not positive", path, top)
+	}
+	s, err := createTable(path)
+	if err != nil {
+		return nil, err
+	}
+	var encoder text.Encoder[T]
+	encoder.Separator, _ = separatorFor(path)
+	var classes []int
+	return &Writer[T]{path: path, file: s, rows: -1, needsValues: true, write: func(out *sparse.Output[T]) (err error) {
+		top := min(top, out.Width)
+		zeros := make([]T, top)
+		for i := range out.Rows {
+			scores := out.Row(i)
+			if scores == nil {
+				scores = zeros
+			}
+			classes = best(classes[:0], scores, top)
+			for _, class := range classes {
+				_, err = s.Write(encoder.Append(s.AvailableBuffer(), out.First+i+1, class, scores[class]))
+			}
+		}
+		return err
+	}}, nil
+}
+
+// best returns the top classes, best first, in the memory of classes. It keeps
+// those that beat the worst of the best so far, and thins them out now and then.
+func best[T sparse.Float](classes []int, scores []T, top int) []int {
+	thin := func() {
+		slices.SortFunc(classes, func(a, b int) int { return cmp.Or(cmp.Compare(scores[b], scores[a]), a-b) })
+		classes = classes[:top]
+	}
+	for class, score := range scores {
+		if class < 2*top || cmp.Less(scores[classes[top-1]], score) {
+			if classes = append(classes, class); len(classes) == 2*top {
+				thin()
+			}
+		}
+	}
+	thin()
+	return classes
+}
+
+// Write adds the rows that follow those written so far.
+func (w *Writer[T]) Write(out *sparse.Output[T]) error {
+	switch {
+	case w.err != nil:
+	case out.First != w.next:
+		w.err = fmt.Errorf("cannot write %s: got row %d, where row %d comes next", w.path, out.First, w.next)
+	case w.needsValues && len(out.Values) != len(out.Live)*out.Width:
+		w.err = fmt.Errorf("cannot write %s: the output does not hold the activations of its live rows", w.path)
+	default:
+		w.err, w.next = w.write(out), w.next+out.Rows
+	}
+	return w.err
+}
+
+// Commit puts the file in place, unless a Write has failed.
+func (w *Writer[T]) Commit() error {
+	defer w.Discard()
+	if w.err != nil {
+		return w.err
+	}
+	if w.rows >= 0 && w.next != w.rows {
+		return fmt.Errorf("cannot write %s: got %d of its %d rows", w.path, w.next, w.rows)
+	}
+	return w.file.commit()
+}
+
+// Discard drops what has been written. After Commit it does nothing.
+func (w *Writer[T]) Discard() {
+	w.file.discard()
+	w.err = fmt.Errorf("cannot write %s: %w", w.path, os.ErrClosed)
+}

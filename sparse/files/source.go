@@ -1,0 +1,175 @@
+package files
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/millrace-hpc/millrace/internal/atomicfile"
+	"github.com/millrace-hpc/millrace/internal/compressed"
+	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/numpy"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/text"
+)
+
+type format int
+
+const (
+	textFormat format = iota
+	npyFormat
+	zipFormat
+	tarFormat
+	pickleFormat
+	safetensorsFormat
+)
+
+var errPickle = errors.New("this is a Python pickle, as torch.save writes, which only Python can read; convert it with\n" +
+	`  python -c "import sys, torch, safetensors.torch as st; st.save_file(torch.load(sys.argv[1], map_location='cpu'), sys.argv[2])" model.pt model.safetensors`)
+
+// A source is an open file or archive member, decompressed.
+type source struct {
+	*compressed.Reader
+	format  format
+	stored  io.ReadCloser
+	scratch *os.File // a copy, if one was needed for random access
+}
+
+func openSource(path string) (*source, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	return newSource(file)
+}
+
+// newSource takes over a stream, and tells its format from its first bytes.
+func newSource(stored io.ReadCloser) (*source, error) {
+	r, err := compressed.NewReader(stored)
+	if err != nil {
+		stored.Close()
+		return nil, err
+	}
+	const tarMagicAt = 257
+	s := &source{Reader: r, stored: stored}
+	start, _ := r.Peek(512) // the next read meets the same error
+	switch {
+	case bytes.HasPrefix(start, []byte(numpy.Magic)):
+		s.format = npyFormat
+	case safetensors.Sniff(start):
+		s.format = safetensorsFormat
+	case bytes.HasPrefix(start, []byte("PK\x03\x04")), bytes.HasPrefix(start, []byte("PK\x05\x06")):
+		s.format = zipFormat
+	case len(start) == 512 && (bytes.HasPrefix(start[tarMagicAt:], []byte("ustar\x00")) || bytes.HasPrefix(start[tarMagicAt:], []byte("ustar  \x00"))):
+		s.format = tarFormat
+	case len(start) > 1 && start[0] == 0x80 && start[1] <= 5: // the PROTO opcode and its version
+		s.format = pickleFormat
+	}
+	return s, nil
+}
+
+func (s *source) close() {
+	s.Reader.Close()
+	s.stored.Close()
+	if s.scratch != nil {
+		s.scratch.Close()
+	}
+}
+
+// regular returns the stored file and its size, if it can be read again.
+func (s *source) regular() (*os.File, int64) {
+	if file, ok := s.stored.(*os.File); ok {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			return file, info.Size()
+		}
+	}
+	return nil, 0
+}
+
+// seekable returns the plain bytes as a file, copying them into one if they
+// are compressed or come from a pipe or an archive.
+func (s *source) seekable() (file *os.File, size int64, err error) {
+	if file, size = s.regular(); file != nil && !s.Compressed {
+		return file, size, nil
+	}
+	if s.scratch, err = atomicfile.Scratch(""); err == nil {
+		size, err = io.Copy(s.scratch, s)
+	}
+	return s.scratch, size, err
+}
+
+// A mapping is a safetensors file in memory. It outlives its source.
+type mapping struct {
+	*safetensors.File
+	bytes []byte
+	unmap func() error
+}
+
+func (s *source) mapTensors() (*mapping, error) {
+	file, size, err := s.seekable()
+	if err != nil {
+		return nil, err
+	}
+	data, err := unix.Mmap(int(file.Fd()), 0, int(size), unix.PROT_READ, unix.MAP_PRIVATE)
+	if err != nil {
+		return nil, fmt.Errorf("cannot map the file into memory: %w", err)
+	}
+	m := &mapping{bytes: data, unmap: sync.OnceValue(func() error { return unix.Munmap(data) })}
+	if m.File, err = safetensors.Parse(data); err != nil {
+		return nil, errors.Join(err, m.unmap())
+	}
+	return m, nil
+}
+
+// readMatrix reads a source that holds one matrix, in any format.
+func readMatrix[T sparse.Float](ctx context.Context, s *source, req *matrix.Request[T]) error {
+	switch s.format {
+	case textFormat:
+		return text.Read(ctx, s, req)
+	case npyFormat:
+		return numpy.ReadDense(ctx, s, req)
+	case zipFormat:
+		file, size, err := s.seekable()
+		if err == nil {
+			err = numpy.ReadArchive(ctx, file, size, req)
+		}
+		if errors.Is(err, numpy.ErrPickle) {
+			return errPickle
+		}
+		return err
+	case pickleFormat:
+		return errPickle
+	}
+	return errors.New("this is a tar archive or a safetensors file, where one matrix should be")
+}
+
+// A fileError is an error that already says where it is.
+type fileError struct {
+	name string
+	err  error
+}
+
+func (e *fileError) Error() string { return e.name + ": " + e.err.Error() }
+func (e *fileError) Unwrap() error { return e.err }
+
+// inFile says in which file an error is, and on which line if it knows.
+func inFile(name string, err error) error {
+	if _, located := errors.AsType[*fileError](err); located || err == nil {
+		return err
+	}
+	if onLine, ok := errors.AsType[*matrix.LineError](err); ok {
+		return &fileError{fmt.Sprintf("%s:%d", name, onLine.Line), onLine.Err}
+	}
+	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == name {
+		err = failed.Err
+	}
+	return &fileError{name, err}
+}

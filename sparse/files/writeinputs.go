@@ -1,0 +1,199 @@
+package files
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"slices"
+
+	"github.com/millrace-hpc/millrace/internal/atomicfile"
+	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
+)
+
+// batchEntries is about how many entries are taken from inputs at a time.
+const batchEntries = 1 << 19
+
+// WriteInputs writes inputs in bounded memory, in the format of the path's
+// extension: packed for .safetensors, and otherwise as [CreateOutput] does.
+// Triplets are sorted by column and then row, as the challenge's are, by way
+// of a scratch file beside the output. They cannot show that the last rows are
+// all zero.
+func WriteInputs[T sparse.Float](ctx context.Context, path string, inputs sparse.Inputs[T]) error {
+	return writeInputs(ctx, path, func(string) (sparse.Inputs[T], error) { return inputs, nil })
+}
+
+// ConvertInputs writes the inputs at src to dst, as [OpenInputs] and
+// [WriteInputs] would, but through a scratch file beside dst, so that they need
+// not fit in memory.
+func ConvertInputs(ctx context.Context, dst, src string, options Options) error {
+	var opened []io.Closer
+	defer func() {
+		for _, c := range opened {
+			c.Close()
+		}
+	}()
+	return writeInputs(ctx, dst, func(folder string) (sparse.Inputs[float64], error) {
+		scratch, err := atomicfile.Scratch(folder)
+		if err != nil {
+			return nil, err
+		}
+		opened = append(opened, scratch)
+		inputs, err := openInputs[float64](ctx, src, 0, &options, scratch)
+		if err != nil {
+			return nil, err
+		}
+		opened = append(opened, inputs)
+		if _, isText := separatorFor(dst); isText && inputs.rows > 0 {
+			if last, err := inputs.Slice(inputs.rows-1, inputs.rows); err == nil && last.Start[0] == last.Start[1] {
+				options.warn(inFile(dst, fmt.Errorf("the last row is all zeros, which triplets cannot show; read it with --rows %d", inputs.rows)))
+			}
+		}
+		return inputs, nil
+	})
+}
+
+// writeInputs opens the inputs only once it knows that it can write them. It
+// tells open where scratch files belong.
+func writeInputs[T sparse.Float](ctx context.Context, path string, open func(folder string) (sparse.Inputs[T], error)) error {
+	if isPacked(path) {
+		return writePacked(path, func(file *atomicfile.File) error {
+			inputs, err := open(file.Folder())
+			if err != nil {
+				return err
+			}
+			_, width := inputs.Dims()
+			return packed.WriteInputs(file, width, batches(ctx, inputs))
+		})
+	}
+
+	m, err := createMatrix[T](path)
+	if errors.Is(err, ErrExtension) {
+		return fmt.Errorf("%w, or %s", err, packedExtension)
+	} else if err != nil {
+		return err
+	}
+	defer m.discard()
+	inputs, err := open(m.file.Folder())
+	if err != nil {
+		return err
+	}
+	m.begin(inputs.Dims())
+	if m.dense {
+		err = writeRows(ctx, m, inputs)
+	} else {
+		err = writeColumns(ctx, m, inputs)
+	}
+	if err != nil {
+		return err
+	}
+	return m.commit()
+}
+
+func writeRows[T sparse.Float](ctx context.Context, m *matrixSink[T], inputs sparse.Inputs[T]) error {
+	row, dense := 0, make([]T, m.cols)
+	for b, err := range batches(ctx, inputs) {
+		if err != nil {
+			return err
+		}
+		for i := range len(b.Start) - 1 {
+			clear(dense)
+			index, value := b.Row(i)
+			for k, at := range index {
+				dense[at] = value[k]
+			}
+			if err := m.row(row, dense); err != nil {
+				return err
+			}
+			row++
+		}
+	}
+	return nil
+}
+
+func writeColumns[T sparse.Float](ctx context.Context, m *matrixSink[T], inputs sparse.Inputs[T]) error {
+	scratch, err := atomicfile.Scratch(m.file.Folder())
+	if err != nil {
+		return err
+	}
+	defer scratch.Close()
+	columns := matrix.Spill[T]{Collector: &matrix.Collector[T]{ByColumn: true}, File: scratch, RunLength: runLength}
+	row, sizes := int32(0), make([]int, m.cols)
+	for b, err := range batches(ctx, inputs) {
+		if err != nil {
+			return err
+		}
+		chunk := &matrix.Chunk[T]{Row: make([]int32, 0, len(b.Index)), Col: b.Index, Value: b.Value}
+		for i := range len(b.Start) - 1 {
+			index, _ := b.Row(i)
+			for _, at := range index {
+				chunk.Row = append(chunk.Row, row)
+				sizes[at]++
+			}
+			row++
+		}
+		if err := columns.Add(chunk); err != nil {
+			return err
+		}
+	}
+	if err := columns.Flush(); err != nil {
+		return err
+	}
+
+	for first, end := 0, 0; first < m.cols; first = end {
+		for entries := 0; end < m.cols && entries < batchEntries; end++ {
+			entries += sizes[end]
+		}
+		band, err := columns.Merge(first, end)
+		if err := cmp.Or(err, context.Cause(ctx)); err != nil {
+			return err
+		}
+		for j := range end - first {
+			index, value := band.Row(j)
+			for k, at := range index {
+				if err := m.entry(int(at), first+j, value[k]); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// batches yields all of the rows, checked, in batches whose arrays hold only
+// their own entries. Each batch is sized by the density of the one before.
+func batches[T sparse.Float](ctx context.Context, inputs sparse.Inputs[T]) iter.Seq2[*sparse.Batch[T], error] {
+	return func(yield func(*sparse.Batch[T], error) bool) {
+		rows, width := inputs.Dims()
+		if width < 1 || width > sparse.MaxWidth || rows > matrix.MaxSide {
+			yield(nil, fmt.Errorf("inputs of %d × %d are outside the limits", rows, width))
+			return
+		}
+		least := max(1, batchEntries/width)
+		for first, size := 0, least; first < rows; {
+			end := min(first+size, rows)
+			b, err := inputs.Slice(first, end)
+			if err = cmp.Or(err, context.Cause(ctx)); err == nil {
+				if err = b.Validate(); err != nil {
+					err = fmt.Errorf("inputs from row %d: %w", first, err)
+				}
+			}
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			lo, hi, start := b.Start[0], b.Start[end-first], slices.Clone(b.Start)
+			for i := range start {
+				start[i] -= lo
+			}
+			if !yield(&sparse.Batch[T]{Width: width, Start: start, Index: b.Index[lo:hi], Value: b.Value[lo:hi]}, nil) {
+				return
+			}
+			first, size = end, max(least, min(2*size, batchEntries, size*batchEntries/int(hi-lo+1)))
+		}
+	}
+}

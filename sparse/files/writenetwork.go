@@ -1,0 +1,174 @@
+package files
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/millrace-hpc/millrace/internal/atomicfile"
+	"github.com/millrace-hpc/millrace/internal/compressed"
+	"github.com/millrace-hpc/millrace/internal/ordered"
+	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/text"
+)
+
+// WriteNetwork writes a network, holding only a few layers at a time. A path
+// that ends in .safetensors gets the packed format. Any other gets the
+// challenge's text layers and a network.json: as an archive if it ends in .tar,
+// .tar.gz, .tgz or .tar.zst, and otherwise as a folder, which may replace only
+// an empty folder or one that WriteNetwork wrote.
+func WriteNetwork(ctx context.Context, path string, network sparse.Network) error {
+	if network.Len() == 0 {
+		return fmt.Errorf("cannot write %s: the network has no layers", path)
+	}
+	network = checked{network}
+	switch ext := compressed.Ext(path); {
+	case isPacked(path):
+		return writePacked(path, func(file *atomicfile.File) error { return packed.WriteNetwork(ctx, file, network) })
+	case ext == ".tar" || ext == ".tgz":
+		return writeArchive(ctx, path, network)
+	case ext == packedExtension || slices.Contains(matrixExtensions, ext) || compressed.Trim(path) != path:
+		return fmt.Errorf("cannot write %s: %w; name a folder, a .tar.gz or a .safetensors", path, ErrExtension)
+	}
+
+	// Layers with no manifest beside them are someone's own, or a download.
+	_, noManifest := os.Stat(filepath.Join(path, manifestName))
+	f, err := atomicfile.CreateFolder(path, func(name string) bool { return noManifest == nil && writtenName.MatchString(name) })
+	if err != nil {
+		return err
+	}
+	defer f.Discard()
+	if err := writeLayers(ctx, network, f.WriteFile); err != nil {
+		return err
+	}
+	return f.Commit()
+}
+
+const packedExtension = ".safetensors"
+
+func isPacked(path string) bool { return strings.EqualFold(filepath.Ext(path), packedExtension) }
+
+func writePacked(path string, write func(*atomicfile.File) error) error {
+	file, err := atomicfile.Create(path)
+	if err != nil {
+		return err
+	}
+	defer file.Discard()
+	if err := write(file); err != nil {
+		return err
+	}
+	return file.Commit()
+}
+
+func writeArchive(ctx context.Context, path string, network sparse.Network) error {
+	s, err := createSink(path)
+	if err != nil {
+		return err
+	}
+	defer s.discard()
+	members, parent := tar.NewWriter(s), parseLayerName(path).stem
+	err = writeLayers(ctx, network, func(name string, data []byte) error {
+		err := members.WriteHeader(&tar.Header{Name: filepath.Join(parent, name), Mode: 0o644, Size: int64(len(data))})
+		if err == nil {
+			_, err = members.Write(data)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := members.Close(); err != nil {
+		return err
+	}
+	return s.commit()
+}
+
+var writtenName = regexp.MustCompile(`^(network\.json|(n\d+-l|layer)\d+\.tsv)$`)
+
+// writeLayers formats layers in parallel. The first decides how all are named,
+// so that they form one series.
+func writeLayers(ctx context.Context, network sparse.Network, writeFile func(name string, data []byte) error) error {
+	var infos []layerInfo
+	jobs := func(yield func(ordered.Job[[]byte]) bool) {
+		for l, err := range network.Layers(ctx, 0, network.Len()) {
+			if err != nil {
+				yield(ordered.Fail[[]byte](err))
+				return
+			}
+			infos = append(infos, infoOf(l))
+			if !yield(func() ([]byte, error) { return encodeLayer(l), nil }) {
+				return
+			}
+		}
+	}
+	number := 0
+	for data, err := range ordered.Run(ctx, jobs) {
+		if number++; err == nil {
+			name := fmt.Sprintf("layer%d.tsv", number)
+			if infos[0].In == infos[0].Out {
+				name = fmt.Sprintf("n%d-l%d.tsv", infos[0].In, number)
+			}
+			err = writeFile(name, data)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	data, err := encodeManifest(infos)
+	if err != nil {
+		return err
+	}
+	return writeFile(manifestName, data)
+}
+
+func encodeLayer(l *sparse.Layer) []byte {
+	const usualLine = 26
+	encoder := text.Encoder[float64]{Separator: '\t', Scientific: true}
+	data := make([]byte, 0, l.Edges()*usualLine)
+	for j := range l.Out {
+		sources, weights := l.Column(j)
+		for k, source := range sources {
+			if weights[k] != 0 {
+				data = encoder.Append(data, int(source)+1, j+1, weights[k])
+			}
+		}
+	}
+	return data
+}
+
+// checked is a network that yields only valid layers whose sizes chain, so that
+// what is written can be read.
+type checked struct{ sparse.Network }
+
+func (c checked) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.Layer, error] {
+	return func(yield func(*sparse.Layer, error) bool) {
+		number, given := first, 0
+		for l, err := range c.Network.Layers(ctx, first, end) {
+			if number++; err == nil {
+				err = errors.Join(context.Cause(ctx), checkLayer(l, number, given))
+			}
+			if !yield(l, err) || err != nil {
+				return
+			}
+			given = l.Out
+		}
+	}
+}
+
+func checkLayer(l *sparse.Layer, number, given int) error {
+	if err := l.Validate(); err != nil {
+		return fmt.Errorf("layer %d: %w", number, err)
+	}
+	if given > 0 && l.In != given {
+		return fmt.Errorf("layer %d takes %d neurons, but layer %d gives %d", number, l.In, number-1, given)
+	}
+	return nil
+}
