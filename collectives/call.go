@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -40,10 +39,11 @@ type callState struct {
 	orphaned  time.Time // when the watcher first saw that peer had left
 }
 
-var callPool = sync.Pool{New: func() any { return &call{wake: make(chan struct{}, 1)} }}
-
 func (ch *channel) newCall(ctx context.Context) *call {
-	c := callPool.Get().(*call)
+	c, ok := ch.callPool.Get().(*call)
+	if !ok {
+		c = &call{wake: make(chan struct{}, 1)}
+	}
 	c.ch, c.ctx, c.peer = ch, ctx, AnyRank
 	return c
 }
@@ -58,8 +58,9 @@ func (c *call) release() {
 	if c.spare != nil {
 		c.spare.release()
 	}
+	ch := c.ch
 	c.callState = callState{}
-	callPool.Put(c)
+	ch.callPool.Put(c)
 }
 
 func (c *call) address() address {
@@ -192,6 +193,7 @@ func (c *call) signalLocked() {
 	c.signalled.Store(true)
 	if c.parked {
 		c.parked = false
+		c.ch.wakeups.Add(1)
 		c.wake <- struct{}{}
 	}
 }

@@ -17,6 +17,12 @@ type channel struct {
 	net    *network // nil in one process
 	epoch  time.Time
 	lastID atomic.Uint64
+	// The pool is not global, because a Go channel can't leave its synctest bubble.
+	callPool sync.Pool
+
+	// For the poller, which should not dawdle while either changes.
+	streams atomic.Int32  // streams under way, in either direction
+	wakeups atomic.Uint32 // parked calls that have ever been woken
 
 	stopWatch chan struct{}
 	watchers  sync.WaitGroup
@@ -32,6 +38,7 @@ type channel struct {
 	left      []bool // by world rank
 	calls     []*call
 	boxes     map[address]*mailbox
+	hooks     map[address]func() // from AfterMessage
 	spareBox  *mailbox
 	spent     map[address]*spentKey
 	offered   map[uint64]*outbound     // this rank's offers, by id
@@ -52,6 +59,7 @@ func newChannel(rank int, links []link, s settings) *channel {
 		stopWatch: make(chan struct{}),
 		left:      make([]bool, len(links)),
 		boxes:     map[address]*mailbox{},
+		hooks:     map[address]func(){},
 		spent:     map[address]*spentKey{},
 		offered:   map[uint64]*outbound{},
 		offers:    map[offerID]*message{},

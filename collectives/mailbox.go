@@ -82,6 +82,27 @@ func (ch *channel) onMessage(f *frame) {
 	}
 	if !box.handOver(m) {
 		box.pushBack(m)
+		ch.runHookLocked(box)
+	}
+}
+
+// AfterMessage calls f on a goroutine of its own, once, as soon as a message is
+// waiting unreceived on the key. It replaces any f that is still registered for
+// the key. It suits a key that is rarely used, since nothing runs until then.
+func AfterMessage(key Key, f func()) {
+	ch, at := key.group.ch, address{group: key.group.id, key: key.name}
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	ch.hooks[at] = f
+	if box := ch.boxes[at]; box != nil && len(box.queues) > 0 {
+		ch.runHookLocked(box)
+	}
+}
+
+func (ch *channel) runHookLocked(box *mailbox) {
+	if f := ch.hooks[box.address]; f != nil {
+		delete(ch.hooks, box.address)
+		go f()
 	}
 }
 
