@@ -14,11 +14,12 @@ import (
 
 // The challenge lays its n images side by side, and enlarges that strip from
 // 28 × 28n to size × size·n by zero-padding its Fourier transform, with each
-// Nyquist bin kept whole on the negative side. A neuron is on where the
-// magnitude is at least half of the greatest.
+// Nyquist bin kept whole on the negative side. Neuron x·size + y, for the
+// pixel x across and y down, is on if its magnitude is at least half of the
+// greatest.
 //
 // At 65536 neurons the enlarged strip would take 63 GB, so it is never held.
-// The transform is separable, and column y of every image is an inverse
+// The transform is separable, and column x of every image is an inverse
 // transform of length n of the strip's spectrum, shifted and aliased. Those
 // columns are then enlarged from 28 pixels to size by a small matrix.
 //
@@ -36,7 +37,7 @@ type strip struct {
 	spectra [side / 2][]complex128
 	// nyquist is each row's alternating mean.
 	nyquist column
-	// Pixel x of an enlarged column c is kernel[x]·c + i·sine[x]·alternatingMean(c).
+	// Pixel y of an enlarged column c is kernel[y]·c + i·sine[y]·alternatingMean(c).
 	kernel []column
 	sine   []float64
 }
@@ -51,17 +52,17 @@ func threshold(ctx context.Context, words []uint64, stride int, pixels []byte, s
 	// The first pass finds the peak, and the second compares with it. Both deal
 	// in squared magnitudes.
 	peaks := make([]float64, size)
-	err = s.eachColumn(ctx, func(y int, columns []column) {
+	err = s.eachColumn(ctx, func(x int, columns []column) {
 		peak := math.SmallestNonzeroFloat64
-		s.brightPixels(y, columns, &peak, func(_, _ int, power float64) { peak = power })
-		peaks[y] = peak
+		s.brightPixels(x, columns, &peak, func(_, _ int, power float64) { peak = power })
+		peaks[x] = peak
 	})
 	if err != nil {
 		return err
 	}
 	floor := max(slices.Max(peaks)/4, math.SmallestNonzeroFloat64)
-	return s.eachColumn(ctx, func(y int, columns []column) {
-		s.brightPixels(y, columns, &floor, func(image, x int, _ float64) {
+	return s.eachColumn(ctx, func(x int, columns []column) {
+		s.brightPixels(x, columns, &floor, func(image, y int, _ float64) {
 			neuron := x*size + y
 			atomic.OrUint64(&words[image*stride+neuron/64], 1<<(neuron%64))
 		})
@@ -70,12 +71,12 @@ func threshold(ctx context.Context, words []uint64, stride int, pixels []byte, s
 
 func newStrip(ctx context.Context, pixels []byte, size int) (*strip, error) {
 	s := &strip{images: len(pixels) / (side * side), size: size, kernel: make([]column, size), sine: make([]float64, size)}
-	for x := range size {
-		at := side * float64(x) / float64(size)
-		s.sine[x] = -math.Sin(math.Pi * at)
+	for y := range size {
+		at := side * float64(y) / float64(size)
+		s.sine[y] = -math.Sin(math.Pi * at)
 		for r := range side {
 			for k := -side / 2; k < side/2; k++ {
-				s.kernel[x][r] += math.Cos(2*math.Pi*float64(k)*(at-float64(r))/side) / side
+				s.kernel[y][r] += math.Cos(2*math.Pi*float64(k)*(at-float64(r))/side) / side
 			}
 		}
 	}
@@ -95,15 +96,15 @@ func newStrip(ctx context.Context, pixels []byte, size int) (*strip, error) {
 	})
 }
 
-// eachColumn calls visit, in parallel, with the real part of column y of each
+// eachColumn calls visit, in parallel, with the real part of column x of each
 // image once it is widened but not yet heightened.
-func (s *strip) eachColumn(ctx context.Context, visit func(y int, columns []column)) error {
+func (s *strip) eachColumn(ctx context.Context, visit func(x int, columns []column)) error {
 	n := s.images
 	return share(ctx, s.size, func() func(int) {
 		fft, columns := fourier.NewCmplxFFT(n), make([]column, n)
 		shift, aliased := make([]complex128, n), make([]complex128, n)
-		return func(y int) {
-			angle := 2 * math.Pi * float64(y) / float64(s.size)
+		return func(x int) {
+			angle := 2 * math.Pi * float64(x) / float64(s.size)
 			for k := range shift {
 				shift[k] = cmplx.Rect(1, angle*float64(k)/float64(n))
 			}
@@ -124,22 +125,22 @@ func (s *strip) eachColumn(ctx context.Context, visit func(y int, columns []colu
 					columns[image][2*p], columns[image][2*p+1] = real(pair), imag(pair)
 				}
 			}
-			visit(y, columns)
+			visit(x, columns)
 		}
 	})
 }
 
-// brightPixels heightens column y of each image, and calls visit for each pixel
+// brightPixels heightens column x of each image, and calls visit for each pixel
 // whose squared magnitude is at least *floor, which visit may raise.
-func (s *strip) brightPixels(y int, columns []column, floor *float64, visit func(image, x int, power float64)) {
+func (s *strip) brightPixels(x int, columns []column, floor *float64, visit func(image, y int, power float64)) {
 	// The imaginary part of the column is the same in every image.
 	var imaginary column
 	for r := range side {
-		imaginary[r] = s.sine[y] * s.nyquist[r]
+		imaginary[r] = s.sine[x] * s.nyquist[r]
 	}
 	common := make([]complex128, s.size)
-	for x := range common {
-		common[x] = complex(-s.sine[x]*alternatingMean(&imaginary), dot(&s.kernel[x], &imaginary))
+	for y := range common {
+		common[y] = complex(-s.sine[y]*alternatingMean(&imaginary), dot(&s.kernel[y], &imaginary))
 	}
 	commonEnergy := dot(&imaginary, &imaginary)
 
@@ -149,10 +150,10 @@ func (s *strip) brightPixels(y int, columns []column, floor *float64, visit func
 			continue // no pixel has more energy than its column
 		}
 		nyquist := alternatingMean(c)
-		for x := range common {
-			re, im := dot(&s.kernel[x], c)+real(common[x]), s.sine[x]*nyquist+imag(common[x])
+		for y := range common {
+			re, im := dot(&s.kernel[y], c)+real(common[y]), s.sine[y]*nyquist+imag(common[y])
 			if power := re*re + im*im; power >= *floor {
-				visit(image, x, power)
+				visit(image, y, power)
 			}
 		}
 	}

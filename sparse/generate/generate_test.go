@@ -147,8 +147,8 @@ func TestMNISTFollowsItsDefinition(t *testing.T) {
 		for r := range side {
 			c = append(c, wide[r][at])
 		}
-		for x, v := range interpolate(c, size) {
-			magnitudes[(at/size*size+x)*size+at%size] = cmplx.Abs(v)
+		for y, v := range interpolate(c, size) {
+			magnitudes[at*size+y] = cmplx.Abs(v)
 		}
 	}
 	var want []int32
