@@ -24,6 +24,7 @@ type Options struct {
 type device[T sparse.Float] struct {
 	kernels  kernelSet[T]
 	programs map[int]*program[T]
+	weights  arena
 	// threads holds a pool for each thread that is not computing.
 	threads chan *pool[T]
 }
@@ -41,7 +42,7 @@ func Open[T sparse.Float](options Options) (stage.Device[T], error) {
 	for range cap(threads) {
 		threads <- new(pool[T])
 	}
-	return &device[T]{kernels, map[int]*program[T]{}, threads}, nil
+	return &device[T]{kernels: kernels, programs: map[int]*program[T]{}, threads: threads}, nil
 }
 
 func (d *device[T]) Info() stage.Info {
@@ -58,7 +59,7 @@ func (d *device[T]) Info() stage.Info {
 }
 
 func (d *device[T]) Load(index int, layer *layout.Layer) error {
-	d.programs[index] = compile[T](layer)
+	d.programs[index] = compile[T](&d.weights, layer)
 	return nil
 }
 
@@ -73,6 +74,7 @@ func (d *device[T]) BatchRows(_, _ int) int { return cap(d.threads) << 15 }
 
 func (d *device[T]) Close() error {
 	clear(d.programs)
+	d.weights = arena{}
 	for range cap(d.threads) {
 		<-d.threads
 		d.threads <- new(pool[T])

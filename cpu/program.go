@@ -14,7 +14,7 @@ const (
 	gatherPanel = 4
 
 	// lookAhead is how many sources ahead the block kernel prefetches.
-	lookAhead = 64
+	lookAhead = 128
 )
 
 // A program is a layer in the form that the kernels read.
@@ -35,7 +35,7 @@ type panels[T sparse.Float] struct {
 	values  []T      // for each panel, one weight a neuron for each step, and then the biases
 }
 
-func compile[T sparse.Float](l *layout.Layer) *program[T] {
+func compile[T sparse.Float](memory *arena, l *layout.Layer) *program[T] {
 	var blocks [][]int32
 	for _, block := range l.Blocks {
 		blocks = slices.AppendSeq(blocks, slices.Chunk(block, blockPanel))
@@ -47,14 +47,14 @@ func compile[T sparse.Float](l *layout.Layer) *program[T] {
 	lo, hi := l.Bounds()
 	return &program[T]{
 		in: l.In, out: l.Out, edges: l.Edges(), lo: T(lo), hi: T(hi),
-		blocks:  pack[T](l.Layer, blocks, blockPanel, 1),
-		gathers: pack[T](l.Layer, slices.Collect(slices.Chunk(rest, gatherPanel)), gatherPanel, gatherPanel),
+		blocks:  pack[T](memory, l.Layer, blocks, blockPanel, 1),
+		gathers: pack[T](memory, l.Layer, slices.Collect(slices.Chunk(rest, gatherPanel)), gatherPanel, gatherPanel),
 	}
 }
 
 // pack lays out one panel for each group of neurons, of which the first has
 // the most edges. Only the first perStep neurons of a panel list their sources.
-func pack[T sparse.Float](l *sparse.Layer, groups [][]int32, size, perStep int) panels[T] {
+func pack[T sparse.Float](memory *arena, l *sparse.Layer, groups [][]int32, size, perStep int) panels[T] {
 	stepsOf := func(group []int32) int { return max(degree(l, group[0]), 1) }
 	total := 0
 	for _, group := range groups {
@@ -62,8 +62,8 @@ func pack[T sparse.Float](l *sparse.Layer, groups [][]int32, size, perStep int) 
 	}
 	p := panels[T]{
 		heads:   make([]uint32, 0, len(groups)*(1+size)),
-		sources: make([]uint32, total*perStep+lookAhead),
-		values:  make([]T, (total+len(groups))*size),
+		sources: allocate[uint32](memory, total*perStep+lookAhead),
+		values:  allocate[T](memory, (total+len(groups))*size),
 	}
 
 	sources, values := p.sources, p.values

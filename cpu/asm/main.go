@@ -11,7 +11,7 @@ const (
 	slotBytes   = 128
 	blockPanel  = 8
 	gatherPanel = 4
-	lookAhead   = 64
+	lookAhead   = 128
 )
 
 const lineBytes = 64

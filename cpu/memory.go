@@ -1,0 +1,67 @@
+package cpu
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+const hugePageBytes = 2 << 20
+
+// An arena deals out zeroed memory in huge pages, because kernels read all over
+// a tile, and a wide one outgrows the TLB. The garbage collector frees a slab
+// once nothing in it is used.
+type arena struct{ slab []byte }
+
+// allocate returns n numbers that start on a slot boundary.
+func allocate[N raw.Number](a *arena, n int) []N {
+	bytes := (n*raw.Size[N]() + slotBytes - 1) &^ (slotBytes - 1)
+	if len(a.slab) < bytes {
+		// Room for several keeps the unused end of a slab small beside it.
+		a.slab = hugePages(max(bytes, min(8*bytes, 64<<20)))
+	}
+	taken := raw.Slice[N](a.slab[:bytes])[:n:n]
+	a.slab = a.slab[bytes:]
+	return taken
+}
+
+// hugePages returns at least n zero bytes, as whole huge pages.
+func hugePages(n int) []byte {
+	n = (n + hugePageBytes - 1) &^ (hugePageBytes - 1)
+	b := make([]byte, n+hugePageBytes)
+	b = b[-uintptr(unsafe.Pointer(&b[0]))%hugePageBytes:][:n]
+	// Both are only advice. The second gives back any small pages that the
+	// heap had already put here, so that the next touch brings a huge one.
+	_ = unix.Madvise(b, unix.MADV_HUGEPAGE)
+	_ = unix.Madvise(b, unix.MADV_DONTNEED)
+	return b
+}
+
+// A pool is one thread's spare tiles.
+type pool[T sparse.Float] struct {
+	memory arena
+	length int // of each tile's data
+	spare  []*tile[T]
+}
+
+// fit makes sure that the tiles to come hold width neurons.
+func (p *pool[T]) fit(width int) {
+	if n := slotAt[T](width); n > p.length {
+		p.length, p.spare = n, nil
+	}
+}
+
+func (p *pool[T]) get() *tile[T] {
+	last := len(p.spare) - 1
+	if last < 0 {
+		return &tile[T]{data: allocate[T](&p.memory, p.length)}
+	}
+	t := p.spare[last]
+	p.spare = p.spare[:last]
+	return t
+}
+
+func (p *pool[T]) put(t *tile[T]) { p.spare = append(p.spare, t) }
