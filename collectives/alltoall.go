@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"unsafe"
 
 	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/internal/shm"
 )
 
 // AllToAll puts the j-th block of rank i's src into the i-th block of rank j's
@@ -73,8 +73,6 @@ func (c *call) allToAll(parts [][]byte, place func(from, size int) []byte) error
 }
 
 func overlap(a, b []byte) bool {
-	x, y := addressOf(a), addressOf(b)
+	x, y := shm.Address(a), shm.Address(b)
 	return x < y+uintptr(len(b)) && y < x+uintptr(len(a))
 }
-
-func addressOf(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }

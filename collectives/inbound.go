@@ -61,6 +61,8 @@ func (c *call) fetch(m *message, to sink) error {
 
 func (c *call) stream(m *message, to sink) error {
 	ch := c.ch
+	ch.streams.Add(1)
+	defer ch.streams.Add(-1)
 	m.mu.Lock()
 	first := !m.streamed
 	if first {

@@ -1,8 +1,218 @@
 package collectives
 
-type network struct{}
+import (
+	"errors"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
 
-func (*network) park()           {}
-func (*network) unpark()         {}
-func (*network) spin(*call) bool { return false }
-func (*network) close() error    { return nil }
+	"golang.org/x/sys/unix"
+
+	"github.com/millrace-hpc/millrace/internal/shm"
+)
+
+// A network is a channel's links to other processes, which must be polled.
+//
+// A call that has to wait first polls for itself, which saves a hand-off between
+// goroutines. Then it parks, and leaves polling to a background goroutine. That
+// one naps: a neighbour's frame rings its bell, and it looks for MPI's messages
+// less often the longer none has come.
+type network struct {
+	ch         *channel
+	bell       *shm.Bell
+	segment    *shm.Segment // nil without neighbours
+	neighbours []*neighbour
+	wire       *wire // nil without remote ranks
+
+	polling  sync.Mutex   // held by the one goroutine that is delivering frames
+	spinning atomic.Bool  // a call is polling for itself
+	hot      atomic.Bool  // a call got what it wanted that way, since the last nap
+	parked   atomic.Int32 // calls that rely on the background
+	napping  atomic.Bool
+	stopping atomic.Bool
+	stopped  chan struct{}
+}
+
+const (
+	busyTime  = 3 * time.Microsecond   // a spinning call yields its core after this
+	spinTime  = 150 * time.Microsecond // and parks after this, about what a wake-up costs
+	maxParked = 8                      // with more, calls have better things to do than spin
+
+	// The background stays awake, since the last frame, for replyTime if a call
+	// may be about to hear from MPI, and for transferTime amid a transfer. The
+	// latter outlasts a busy peer's wait for Go's scheduler.
+	replyTime    = 500 * time.Microsecond
+	transferTime = 25 * time.Millisecond
+
+	minNap    = time.Millisecond // Go's timers are no finer
+	maxNap    = 4 * time.Millisecond
+	drainTime = time.Second // how long closing may take after an abort
+)
+
+// pollLocked reports whether anything moved.
+func (n *network) pollLocked() (moved bool) {
+	for _, l := range n.neighbours {
+		moved = l.poll() || moved
+	}
+	return n.wire != nil && n.wire.poll() || moved
+}
+
+func (n *network) poll() bool {
+	n.polling.Lock()
+	defer n.polling.Unlock()
+	return n.pollLocked()
+}
+
+// yieldCore lets another thread have this core, since it may be the awaited rank's.
+func yieldCore() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+
+// spin polls until c is signalled, or reports false if c had better park.
+func (n *network) spin(c *call) bool {
+	if n.parked.Load() > maxParked || n.spinning.Swap(true) {
+		return false
+	}
+	defer n.spinning.Store(false)
+	wakeups, start := n.ch.wakeups.Load(), time.Since(n.ch.epoch)
+	for {
+		if n.polling.TryLock() {
+			n.pollLocked()
+			n.polling.Unlock()
+		}
+		if c.signalled.Load() {
+			n.hot.Store(true)
+			return true
+		}
+		// A goroutine that was just woken may be waiting for this processor.
+		spent := time.Since(n.ch.epoch) - start
+		if spent > spinTime || n.ch.wakeups.Load() != wakeups {
+			return false
+		}
+		if spent > busyTime {
+			yieldCore()
+		}
+	}
+}
+
+// park makes the background responsible for a call, until unpark.
+func (n *network) park() {
+	n.parked.Add(1)
+	n.hot.Store(false)
+	if n.wire != nil {
+		n.rouse()
+	}
+	n.arm()
+}
+
+func (n *network) unpark() { n.parked.Add(-1) }
+
+// arm makes sure that no neighbour's frame goes unnoticed: later ones ring the
+// bell, and it polls for earlier ones. It reports whether anything moved.
+func (n *network) arm() bool {
+	if n.segment == nil {
+		return false
+	}
+	n.segment.Arm()
+	return n.poll()
+}
+
+// rouse ends the background's nap.
+func (n *network) rouse() {
+	if n.napping.Swap(false) {
+		n.bell.Ring()
+	}
+}
+
+// behind reports whether frames wait for room in a ring, or for MPI.
+func (n *network) behind() bool {
+	return n.wire != nil && n.wire.busy.Load() ||
+		slices.ContainsFunc(n.neighbours, func(l *neighbour) bool { return l.behind.Load() })
+}
+
+func (n *network) background() {
+	defer close(n.stopped)
+	for active := time.Now(); !n.stopping.Load(); {
+		wakeups := n.ch.wakeups.Load()
+		moved := n.poll()
+		if moved {
+			active = time.Now()
+		}
+		idle := time.Since(active)
+		transferring := n.ch.streams.Load() > 0 || n.behind()
+		expecting := transferring && idle < transferTime || n.wire != nil && n.parked.Load() > 0 && idle < replyTime
+		if (!moved && !expecting) || n.spinning.Load() {
+			if n.nap(min(max(idle/8, minNap), maxNap)) {
+				active = time.Now()
+			}
+			continue
+		}
+		// Computing goroutines come first, except while data flows: they would
+		// keep the processor for 10 ms between one chunk and the next.
+		flowing := moved || transferring && idle < replyTime
+		if !flowing || n.ch.wakeups.Load() != wakeups {
+			runtime.Gosched()
+		}
+		if !moved {
+			yieldCore()
+		}
+	}
+}
+
+// nap reports whether something happened before the time was up.
+func (n *network) nap(limit time.Duration) bool {
+	n.napping.Store(true)
+	defer n.napping.Store(false)
+	if n.parked.Load() > 0 {
+		// While calls poll for themselves, a bell would only slow their peers.
+		if n.hot.Swap(false) || n.spinning.Load() {
+			limit = minNap
+		} else if n.arm() {
+			return true
+		}
+	}
+	return n.bell.Wait(limit)
+}
+
+// close follows every rank's leaving, or an abort. No call is in progress.
+func (n *network) close() error {
+	n.stopping.Store(true)
+	n.bell.Ring()
+	<-n.stopped
+	if n.wire != nil {
+		n.wire.seal()
+	}
+	n.drain()
+	return n.release()
+}
+
+// drain polls until the peers have all that this rank sent, and MPI holds nothing.
+func (n *network) drain() {
+	start := time.Now()
+	for n.behind() || n.wire != nil && !n.wire.drained() {
+		if time.Since(start) > drainTime && n.ch.abortError() != nil {
+			return
+		}
+		if !n.poll() {
+			time.Sleep(minNap)
+		}
+	}
+}
+
+func (n *network) release() error {
+	err := n.releaseHost()
+	if n.wire != nil {
+		err = errors.Join(err, n.wire.close())
+	}
+	return errors.Join(err, n.bell.Close())
+}
+
+func (n *network) releaseHost() (err error) {
+	for _, l := range n.neighbours {
+		err = errors.Join(err, l.close())
+	}
+	if n.segment != nil {
+		err = errors.Join(err, n.segment.Close())
+	}
+	return err
+}

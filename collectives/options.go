@@ -14,9 +14,10 @@ type settings struct {
 	budget int
 	arena  int
 
-	// Tests lower these, to reach the large algorithms with tiny buffers.
+	// Tests lower these, to reach the large algorithms and the fallbacks.
 	small   int // the most bytes that ride along with a collective's opening
 	segment int // bytes a rank that a large reduction takes at a time
+	reach   reach
 }
 
 func newSettings(options []Option) settings {
@@ -27,6 +28,7 @@ func newSettings(options []Option) settings {
 		arena:   16 << 30,
 		small:   16 << 10,
 		segment: 2 << 20,
+		reach:   reachAll,
 	}
 	for _, option := range options {
 		option(&s)

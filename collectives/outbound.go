@@ -16,8 +16,9 @@ type outbound struct {
 	over bool // the last chunk has gone, or data is the caller's again
 
 	// Guarded by ch.mu.
-	call *call // valid while the offer is in ch.offered
-	done bool
+	call  *call // valid while the offer is in ch.offered
+	asked bool  // it counts among ch.streams
+	done  bool
 }
 
 // post starts to send data to a world rank. Unless it goes eagerly, data stays
@@ -62,6 +63,9 @@ func (c *call) withdrawAll() (withdrawn bool) {
 	for _, o := range c.sends {
 		ch.mu.Lock()
 		delete(ch.offered, o.id)
+		if o.asked {
+			ch.streams.Add(-1)
+		}
 		ch.mu.Unlock()
 		if o.reclaim() {
 			withdrawn = true
@@ -85,12 +89,6 @@ func (o *outbound) reclaim() bool {
 	return cut
 }
 
-func (ch *channel) offeredAs(id uint64) *outbound {
-	ch.mu.Lock()
-	defer ch.mu.Unlock()
-	return ch.offered[id]
-}
-
 func (ch *channel) onTaken(f *frame) {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
@@ -102,7 +100,13 @@ func (ch *channel) onTaken(f *frame) {
 
 // onAsk streams on the poller's goroutine, so the sender need not be scheduled.
 func (ch *channel) onAsk(f *frame) {
-	o := ch.offeredAs(f.id)
+	ch.mu.Lock()
+	o := ch.offered[f.id]
+	if o != nil && !o.asked {
+		o.asked = true
+		ch.streams.Add(1)
+	}
+	ch.mu.Unlock()
 	if o == nil {
 		return
 	}

@@ -1,0 +1,97 @@
+package shm
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/millrace-hpc/millrace/internal/raw"
+)
+
+// A Peer is another process's segment and bell.
+type Peer struct {
+	mapping
+	bell int
+}
+
+// Attach maps the segment that a card describes. It fails if that is out of
+// reach, as it is from another user or PID namespace.
+func Attach(card Card) (*Peer, error) {
+	file, err := openDescriptor(card.PID, card.File, "/memfd:"+card.fileName())
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(file)
+	m, err := mapFile(file, card)
+	if err != nil {
+		return nil, err
+	}
+	bell, err := openDescriptor(card.PID, card.Bell, fmt.Sprintf("pipe:[%d]", card.BellInode))
+	if err != nil {
+		return nil, errors.Join(err, unix.Munmap(m.memory))
+	}
+	return &Peer{m, bell}, nil
+}
+
+// openDescriptor opens another process's descriptor, having checked what it is:
+// in another PID namespace, the same numbers may mean anything. A pipe that is
+// open for reading too can never raise SIGPIPE.
+func openDescriptor(pid, fd int, want string) (int, error) {
+	path := fmt.Sprintf("/proc/%d/fd/%d", pid, fd)
+	target, err := os.Readlink(path)
+	if err != nil {
+		return 0, err
+	}
+	if !strings.HasPrefix(target, want) {
+		return 0, fmt.Errorf("%s is %s, and not %s", path, target, want)
+	}
+	opened, err := unix.Open(path, unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	return opened, os.NewSyscallError("open "+path, err)
+}
+
+// Writer returns the writing end of the peer's ring i. There may be only one.
+func (p *Peer) Writer(i int) *Writer { return &Writer{ring: p.ring(i)} }
+
+// Notify rings the peer's bell if it is armed. Call it after writing.
+func (p *Peer) Notify() {
+	if p.armed.Load() && p.armed.Swap(false) {
+		p.Wake()
+	}
+}
+
+// Wake rings the peer's bell.
+func (p *Peer) Wake() { ringBell(p.bell) }
+
+// Closed reports whether the peer has stopped reading.
+func (p *Peer) Closed() bool { return p.closed.Load() }
+
+// View returns the n bytes that the peer has at an address, if they are in its
+// segment, and otherwise nil.
+func (p *Peer) View(address uintptr, n int) []byte { return p.view(address, n) }
+
+// Read copies from anywhere in the peer's memory, if Readable allows.
+func (p *Peer) Read(dst []byte, address uintptr) error {
+	for len(dst) > 0 {
+		n, err := unix.ProcessVMReadv(p.card.PID,
+			[]unix.Iovec{{Base: unsafe.SliceData(dst), Len: uint64(len(dst))}},
+			[]unix.RemoteIovec{{Base: address, Len: len(dst)}}, 0)
+		if err != nil {
+			return fmt.Errorf("reading the memory of process %d: %w", p.card.PID, err)
+		}
+		dst, address = dst[n:], address+uintptr(n)
+	}
+	return nil
+}
+
+// Readable reports whether the kernel permits Read, which Yama and seccomp may not.
+func (p *Peer) Readable() bool {
+	nonce := []uint64{0}
+	return p.Read(raw.Bytes(nonce), p.card.Base) == nil && nonce[0] == p.card.Nonce
+}
+
+// Close unmaps the peer's segment.
+func (p *Peer) Close() error { return errors.Join(unix.Munmap(p.memory), unix.Close(p.bell)) }
