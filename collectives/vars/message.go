@@ -1,0 +1,110 @@
+package vars
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+
+	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/raw"
+)
+
+// Every fetch and push gets exactly one reply, on a key of its own, even if it
+// is cancelled. So no message is ever left unreceived.
+type verb int
+
+const (
+	verbFetch verb = iota
+	verbPush
+	verbCancel   // stop holding back the reply to request id
+	verbConfirm  // the sender has publication id; this has no reply
+	replyValue   // publication id
+	replyDone    // the push is in, or the request was cancelled
+	replyStopped // the server has been shut down
+)
+
+type message struct {
+	verb verb
+	id   int
+	name string
+	value
+}
+
+// The words that a message opens with. Then come the row ids, the values and
+// the name.
+const (
+	wordVerb = iota
+	wordID
+	wordElement
+	wordSparse
+	wordHeight
+	wordRows
+	wordBytes
+	wordName
+	headerWords
+)
+
+// encode returns words, and not bytes, so that the values arrive aligned.
+func (m message) encode() []int {
+	words := make([]int, headerWords+len(m.ids)+(len(m.bytes)+len(m.name)+7)/8)
+	words[wordVerb], words[wordID] = int(m.verb), m.id
+	words[wordElement], words[wordHeight] = int(m.element), m.height
+	words[wordRows], words[wordBytes], words[wordName] = len(m.ids), len(m.bytes), len(m.name)
+	if m.sparse {
+		words[wordSparse] = 1
+	}
+	copy(words[headerWords:], m.ids)
+	rest := raw.Bytes(words[headerWords+len(m.ids):])
+	copy(rest[copy(rest, m.bytes):], m.name)
+	return words
+}
+
+// decode returns a message that shares the memory of words.
+func decode(words []int) message {
+	rows, size := words[wordRows], words[wordBytes]
+	rest := raw.Bytes(words[headerWords+rows:])
+	return message{
+		verb: verb(words[wordVerb]),
+		id:   words[wordID],
+		name: string(rest[size:][:words[wordName]]),
+		value: value{
+			form:   form{reflect.Kind(words[wordElement]), words[wordSparse] != 0},
+			height: words[wordHeight],
+			ids:    words[headerWords:][:rows:rows],
+			bytes:  rest[:size],
+		},
+	}
+}
+
+func receive(ctx context.Context, key collectives.Key, from int) (message, int, error) {
+	words, sender, err := collectives.Recv[int](ctx, key, from)
+	if err != nil {
+		return message{}, sender, err
+	}
+	return decode(words), sender, nil
+}
+
+// A service is the name by which clients and servers meet within a group.
+type service struct {
+	group *collectives.Group
+	name  string
+}
+
+// Pushes have a key of their own, so that a large one delays no fetch.
+
+func (s service) fetchKey() collectives.Key { return s.group.Key("vars/" + s.name + "/fetch") }
+
+func (s service) pushKey() collectives.Key { return s.group.Key("vars/" + s.name + "/push") }
+
+// replyKey mentions the variable only for the sake of errors and stall warnings.
+func (s service) replyKey(request message) collectives.Key {
+	return s.group.Key(fmt.Sprintf("vars/%s/%.100s#%d", s.name, request.name, request.id))
+}
+
+func (s service) check() error {
+	const maxName = 256
+	if len(s.name) > maxName {
+		return fmt.Errorf("the server's name has %d bytes, and the limit is %d", len(s.name), maxName)
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+package vars
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/millrace-hpc/millrace/collectives"
+)
+
+// ErrWithdrawn means that a publication was withdrawn before it met its fan-in.
+var ErrWithdrawn = errors.New("the publication was withdrawn")
+
+// A Publication is a value that peers can fetch, until it is withdrawn or replaced.
+type Publication struct {
+	server *Server
+	name   string
+	serial int
+	fanIn  int
+	done   chan struct{}
+
+	// Guarded by server.mu.
+	reply   []int
+	holders map[int]bool
+	ended   bool
+	err     error
+}
+
+// Publish makes a copy of data available under a name, and returns at once. The
+// publication is complete when fanIn distinct ranks have fetched it.
+//
+// It replaces a complete publication of the name. One that is not complete must
+// be withdrawn first.
+func Publish[T collectives.Number](s *Server, name string, data []T, fanIn int) (*Publication, error) {
+	return s.publish(name, denseValue(data), fanIn)
+}
+
+// PublishRows is [Publish] for sparse rows.
+func PublishRows[T collectives.Number](s *Server, name string, rows Rows[T], fanIn int) (*Publication, error) {
+	if err := rows.check(); err != nil {
+		return nil, fmt.Errorf("publishing %q: %w", name, err)
+	}
+	return s.publish(name, sparseValue(rows), fanIn)
+}
+
+func (s *Server) publish(name string, v value, fanIn int) (*Publication, error) {
+	if err := s.checkFanIn(fanIn, 0); err != nil {
+		return nil, fmt.Errorf("publishing %q: %w", name, err)
+	}
+	p := &Publication{
+		server: s, name: name, serial: newID(), fanIn: fanIn,
+		done: make(chan struct{}), holders: map[int]bool{},
+	}
+	p.reply = message{verb: replyValue, id: p.serial, value: v}.encode()
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err != nil {
+		return nil, fmt.Errorf("publishing %q: %w", name, s.err)
+	}
+	if old := s.published[name]; old != nil {
+		if !old.ended {
+			return nil, fmt.Errorf("publishing %q: it is published already, and %s; wait for it or withdraw it", name, old.progressLocked())
+		}
+		old.reply = nil
+	}
+	s.published[name] = p
+	if fanIn == 0 {
+		p.endLocked(nil)
+	}
+	for _, r := range s.fetches[name] {
+		s.replyLocked(r, p.reply)
+	}
+	delete(s.fetches, name)
+	return p, nil
+}
+
+func (s *Server) checkFanIn(fanIn, least int) error {
+	if fanIn < least || fanIn > s.group.Size() {
+		return fmt.Errorf("the fan-in %d is outside %d..%d, the size of the group", fanIn, least, s.group.Size())
+	}
+	return nil
+}
+
+// Done returns a channel that is closed once [Publication.Wait] would not wait.
+func (p *Publication) Done() <-chan struct{} { return p.done }
+
+// Wait returns nil once the publication is complete, and an error if it is
+// withdrawn, the server stops or ctx ends before that.
+func (p *Publication) Wait(ctx context.Context) error {
+	select {
+	case <-p.done:
+	case <-ctx.Done():
+	}
+	p.server.mu.Lock()
+	defer p.server.mu.Unlock()
+	err := p.err
+	if !p.ended {
+		err = ctx.Err()
+	}
+	if err != nil {
+		return fmt.Errorf("variable %q: %s: %w", p.name, p.progressLocked(), err)
+	}
+	return nil
+}
+
+// Withdraw frees the value. Later fetches wait for the name to be published again.
+func (p *Publication) Withdraw() {
+	s := p.server
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.published[p.name] == p {
+		delete(s.published, p.name)
+	}
+	p.reply = nil
+	p.endLocked(ErrWithdrawn)
+}
+
+func (p *Publication) endLocked(err error) {
+	if !p.ended {
+		p.ended, p.err = true, err
+		close(p.done)
+	}
+}
+
+func (p *Publication) progressLocked() string {
+	return fmt.Sprintf("%d of %d ranks have fetched it %v", len(p.holders), p.fanIn, slices.Sorted(maps.Keys(p.holders)))
+}
+
+func (s *Server) fetchLocked(r request) {
+	if p := s.published[r.name]; p != nil {
+		s.replyLocked(r, p.reply)
+		return
+	}
+	if s.fetches[r.name] == nil {
+		s.fetches[r.name] = map[requestID]request{}
+	}
+	s.fetches[r.name][r.requestID()] = r
+}
+
+func (s *Server) cancelFetchLocked(r request) {
+	waiting := s.fetches[r.name]
+	if _, ok := waiting[r.requestID()]; ok {
+		s.replyLocked(r, doneReply)
+		if delete(waiting, r.requestID()); len(waiting) == 0 {
+			delete(s.fetches, r.name)
+		}
+	}
+}
+
+func (s *Server) confirmLocked(r request) {
+	if p := s.published[r.name]; p != nil && p.serial == r.id {
+		if p.holders[r.peer] = true; len(p.holders) == p.fanIn {
+			p.endLocked(nil)
+		}
+	}
+}
