@@ -41,7 +41,7 @@ func Deal(seen [][]ID) []Share {
 			continue
 		}
 		best := 0
-		for i := 0; i < len(moves); i++ {
+		for i := 0; i < len(moves); i++ { //nolint:intrange // moves grows
 			if load[moves[i].to.UUID] < load[moves[best].to.UUID] {
 				best = i
 			}

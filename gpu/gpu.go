@@ -19,6 +19,8 @@ type Options struct {
 	// Ranks is how many ranks share the device. Each takes an equal part of its
 	// memory. Zero means one.
 	Ranks int
+
+	budget int // bytes of device memory, if not zero; tests reach streaming with it
 }
 
 // Devices returns the devices that this process may use, in CUDA's order. If
@@ -28,5 +30,5 @@ func Devices() ([]ID, error) { return devices() }
 // Open prepares a device to compute a stage in precision T. A process may open
 // a device more than once. Errors name the device and the call that failed.
 func Open[T sparse.Float](id ID, options Options) (stage.Device[T], error) {
-	return open[T](id, max(options.Ranks, 1))
+	return open[T](id, options)
 }

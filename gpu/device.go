@@ -1,0 +1,199 @@
+//go:build cuda
+
+package gpu
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sort"
+	"sync"
+	"time"
+
+	"github.com/millrace-hpc/millrace/gpu/internal/driver"
+	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+// Built reports whether the program was built with the tag cuda.
+const Built = true
+
+const (
+	// depth is the number of lanes. While one job computes, another is copied.
+	depth = 2
+	// A job of maxBatchRows fills any GPU. More rows, or activations of more than
+	// maxBatchBytes, would only cost host memory and overlap.
+	maxBatchRows  = 1 << 15
+	maxBatchBytes = 4 << 30
+	// maxChunk is the size of a link's buffers, unless the device is tiny.
+	maxChunk = 8 << 20
+)
+
+type device[T sparse.Float] struct {
+	context *driver.Context
+	name    string
+	kernels kernels
+
+	budget   int // bytes of device memory that this rank may hold
+	resident int // how many of them layers hold; the lanes split the rest
+	layers   map[int]*layer
+	demand   demand
+
+	lanes [depth]*lane[T]
+	idle  chan *lane[T]
+
+	mu       sync.Mutex // guards lastDone
+	lastDone time.Time  // when kernels last finished, in any lane
+}
+
+func devices() ([]ID, error) {
+	found, err := driver.Devices()
+	var ids []ID
+	for _, d := range found {
+		ids = append(ids, ID{UUID: d.UUID, Name: d.Name})
+	}
+	return ids, err
+}
+
+func open[T sparse.Float](id ID, options Options) (stage.Device[T], error) {
+	found, err := driver.Devices()
+	if err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(found, func(d driver.Device) bool { return d.UUID == id.UUID })
+	if i < 0 {
+		return nil, fmt.Errorf("this process sees no CUDA device with the UUID %q", id.UUID)
+	}
+	d := &device[T]{name: "cuda (" + found[i].Name, layers: map[int]*layer{}, idle: make(chan *lane[T], depth)}
+	if options.Ranks > 1 {
+		d.name += fmt.Sprintf(", shared by %d ranks", options.Ranks)
+	}
+	d.name += ")"
+	for i := range d.lanes {
+		d.lanes[i] = &lane[T]{kernels: &d.kernels}
+		d.idle <- d.lanes[i]
+	}
+
+	if d.context, err = found[i].Retain(); err != nil {
+		return nil, err
+	}
+	err = d.context.Do(func(c *driver.Calls) {
+		d.kernels = loadKernels[T](c)
+		// An eighth is left for the driver, and for the contexts of ranks that
+		// have yet to open the device.
+		d.budget = c.FreeBytes() / 8 * 7 / max(options.Ranks, 1)
+		if options.budget > 0 {
+			d.budget = options.budget
+		}
+		for _, l := range d.lanes {
+			l.open(c, min(max(d.budget/64, 1<<10), maxChunk))
+		}
+	})
+	if err != nil {
+		_ = d.Close() // its errors would only follow from err
+		return nil, err
+	}
+	return d, nil
+}
+
+// Info implements [stage.Device].
+func (d *device[T]) Info() stage.Info {
+	return stage.Info{Name: d.name, Depth: depth, TileRows: stripeTiles * tileRows[T]()}
+}
+
+// A route is the layers of a job, and what they ask of a workspace.
+type route struct {
+	layers []*layer
+	widest int // neurons
+	slot   int // bytes of the largest streamed layer
+	limit  int // bytes that a workspace may have
+	tiles  int // the most that a piece may have, which is zero if memory is short
+}
+
+func (d *device[T]) route(first, end int) (route, error) {
+	r := route{limit: (d.budget - d.resident) / depth}
+	for i := first; i < end; i++ {
+		l := d.layers[i]
+		if l == nil {
+			return r, fmt.Errorf("layer %d is not loaded", i+1)
+		}
+		r.layers, r.widest, r.slot = append(r.layers, l), max(r.widest, l.in, l.out), max(r.slot, len(l.streamed))
+	}
+	r.tiles = sort.Search(maxBatchRows/tileRows[T](), func(tiles int) bool {
+		more := tileNeeds[T](tiles+1, r.widest, r.slot)
+		return more.footprint() > r.limit || more[front] > maxBatchBytes
+	})
+	if r.tiles == 0 {
+		return r, fmt.Errorf("%v: out of memory: layers %d to %d need %d bytes to run, and cuMemGetInfo leaves this rank %d: "+
+			"free some, or put fewer ranks on the device",
+			d.context.Device, first+1, end, d.resident+depth*tileNeeds[T](1, r.widest, r.slot).footprint(), d.budget)
+	}
+	return r, nil
+}
+
+// BatchRows implements [stage.Device].
+func (d *device[T]) BatchRows(first, end int) int {
+	r, _ := d.route(first, end) // Run reports it
+	return max(r.tiles, 1) * tileRows[T]()
+}
+
+// Run implements [stage.Device].
+func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (spent time.Duration, err error) {
+	r, err := d.route(job.First, job.End)
+	if err != nil {
+		return 0, err
+	}
+	l := <-d.idle
+	defer func() { d.idle <- l }()
+
+	*job.Out = stage.Rows[T]{Width: r.layers[len(r.layers)-1].out, IDs: job.Out.IDs[:0], Values: job.Out.Values[:0]}
+	err = d.context.Do(func(c *driver.Calls) {
+		for p := range pieces(&l.piece, job.In, r.tiles*tileRows[T](), r.tiles*r.widest*lineBytes) {
+			result := l.compute(ctx, c, &job, &r, p)
+			if !c.OK() || ctx.Err() != nil {
+				break
+			}
+			spent += d.credit(c.Elapsed(l.began, l.ended))
+			l.fetch(c, &job, p, result)
+		}
+		// However the job ended, nothing may be in flight when the lane is next
+		// used, or freed.
+		c.Drain(l.link.stream)
+		c.Drain(l.stream)
+	})
+	if err != nil {
+		return 0, err
+	}
+	return spent, context.Cause(ctx)
+}
+
+// credit returns the part of the last took that no other lane has been credited
+// with, so that kernels which overlap are not counted twice.
+func (d *device[T]) credit(took time.Duration) time.Duration {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	now := time.Now()
+	took = min(took, now.Sub(d.lastDone))
+	d.lastDone = now
+	return took
+}
+
+// Close implements [stage.Device].
+func (d *device[T]) Close() error {
+	if d.context == nil {
+		return nil
+	}
+	err := d.context.Do(func(c *driver.Calls) {
+		for index := range d.layers {
+			d.remove(c, index)
+		}
+		for _, l := range d.lanes {
+			l.close(c)
+		}
+		c.UnloadModule(&d.kernels.module)
+	})
+	err = cmp.Or(err, d.context.Release())
+	d.context = nil
+	return err
+}

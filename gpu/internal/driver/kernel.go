@@ -1,0 +1,69 @@
+//go:build cuda
+
+package driver
+
+// #include <cuda.h>
+import "C"
+
+import (
+	"unsafe"
+
+	"gorgonia.org/cu"
+)
+
+// A Module is a set of kernels, compiled for the device.
+type Module = cu.Module
+
+// LoadModule has the driver compile PTX.
+func (c *Calls) LoadModule(ptx string) Module {
+	return get(c, "cuModuleLoadData", func() (Module, error) { return cu.LoadData(ptx) })
+}
+
+// UnloadModule frees *m, unless it is zero, and zeroes it.
+func (c *Calls) UnloadModule(m *Module) {
+	if *m != (Module{}) {
+		c.note("cuModuleUnload", m.Unload())
+		*m = Module{}
+	}
+}
+
+// A Kernel is a function with the shape of its blocks. It must stride its grid
+// over the work, since it gets no more blocks than the device runs at once.
+type Kernel struct {
+	// Threads is the size of a block.
+	Threads int
+
+	function    cu.Function
+	call        string // for errors
+	sharedBytes int
+	wave        int // blocks that the device runs at once
+}
+
+// Kernel finds a kernel whose blocks have the given threads and dynamic shared memory.
+func (c *Calls) Kernel(m Module, name string, threads, sharedBytes int) Kernel {
+	k := Kernel{Threads: threads, call: "cuLaunchKernel of " + name, sharedBytes: sharedBytes}
+	k.function = get(c, "cuModuleGetFunction of "+name, func() (cu.Function, error) { return m.Function(name) })
+	if sharedBytes > 0 {
+		// The limit belongs to the function, so it must suit all of its shapes.
+		c.try("cuFuncSetAttribute", func() error {
+			handle := *(*C.CUfunction)(unsafe.Pointer(&k.function)) // its only field
+			return check(C.cuFuncSetAttribute(handle, C.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, C.int(c.context.SharedBytes)))
+		})
+	}
+	k.wave = c.context.Processors * get(c, "cuOccupancyMaxActiveBlocksPerMultiprocessor", func() (int, error) {
+		return k.function.MaxActiveBlocksPerMultiProcessor(threads, int64(sharedBytes))
+	})
+	return k
+}
+
+// Launch queues a kernel that has work for up to the given number of blocks.
+// Each argument is a pointer, an integer or a float's bits, in the low bytes.
+func (c *Calls) Launch(s Stream, k Kernel, blocks int, args ...uint64) {
+	c.try(k.call, func() error {
+		pointers := make([]unsafe.Pointer, len(args))
+		for i := range args {
+			pointers[i] = unsafe.Pointer(&args[i])
+		}
+		return k.function.Launch(min(blocks, k.wave), 1, 1, k.Threads, 1, 1, k.sharedBytes, s, pointers)
+	})
+}

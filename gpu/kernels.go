@@ -1,0 +1,71 @@
+//go:build cuda
+
+package gpu
+
+import (
+	_ "embed" // for the PTX
+
+	"github.com/millrace-hpc/millrace/gpu/internal/driver"
+	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+var (
+	//go:embed kernels/float.ptx
+	floatPTX string
+	//go:embed kernels/double.ptx
+	doublePTX string
+)
+
+// These mirror the kernels' source.
+const (
+	warpThreads   = 32
+	lineBytes     = 128 // one neuron of one tile
+	stripeTiles   = 4
+	blockThreads  = 128
+	gatherThreads = 256
+	gatherLanes   = 8 // threads to a neuron
+	stagedThreads = 1024
+	stagedLanes   = 4
+	packThreads   = 256
+	packSpan      = 8
+	rowThreads    = 256
+	rosterHead    = 2 // int32s before the origins
+)
+
+func tileRows[T sparse.Float]() int { return lineBytes / raw.Size[T]() }
+
+// kernels are those of one precision.
+type kernels struct {
+	module driver.Module
+
+	block, gather                      driver.Kernel
+	planPack, pack                     driver.Kernel
+	enrol, scatter, toTiles, fromTiles driver.Kernel
+}
+
+func loadKernels[T sparse.Float](c *driver.Calls) kernels {
+	ptx := floatPTX
+	if raw.Size[T]() == 8 {
+		ptx = doublePTX
+	}
+	m := c.LoadModule(ptx)
+	return kernels{
+		module:    m,
+		block:     c.Kernel(m, "block", blockThreads, 0),
+		gather:    c.Kernel(m, "gather", gatherThreads, 0),
+		planPack:  c.Kernel(m, "plan_pack", packThreads, 0),
+		pack:      c.Kernel(m, "pack", packThreads, 0),
+		enrol:     c.Kernel(m, "enrol", rowThreads, 0),
+		scatter:   c.Kernel(m, "scatter", rowThreads, 0),
+		toTiles:   c.Kernel(m, "to_tiles", rowThreads, 0),
+		fromTiles: c.Kernel(m, "from_tiles", rowThreads, 0),
+	}
+}
+
+// bits returns x as a kernel's argument.
+func bits[T sparse.Float](x T) uint64 {
+	var word [1]uint64
+	raw.Slice[T](raw.Bytes(word[:]))[0] = x
+	return word[0]
+}

@@ -1,0 +1,202 @@
+//go:build cuda
+
+package gpu
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/millrace-hpc/millrace/gpu/internal/driver"
+	"github.com/millrace-hpc/millrace/internal/layout"
+)
+
+// maxEdges keeps the number of a layer's quads, padding included, within 32 bits.
+const maxEdges = math.MaxInt32
+
+// A layer is a loaded layer.
+type layer struct {
+	in, out int
+	lo, hi  uint64 // the bounds, as arguments
+
+	panels, neurons section
+	gather          driver.Kernel
+	gatherNeurons   int // how many a block of gather computes at once
+
+	// The image is in one of two places: resident on the device, or on the host,
+	// from where it is streamed for each job.
+	bytes    int
+	resident driver.Pointer
+	streamed driver.Pinned
+}
+
+// Load implements [stage.Device].
+func (d *device[T]) Load(index int, from *layout.Layer) error {
+	if from.Edges() > maxEdges {
+		return fmt.Errorf("layer %d has %d edges, and a GPU takes at most %d a layer", index+1, from.Edges(), maxEdges)
+	}
+	var m image
+	lo, hi := from.Bounds()
+	l := &layer{
+		in: from.In, out: from.Out, lo: bits(T(lo)), hi: bits(T(hi)),
+		panels: addPanels[T](&m, from), neurons: addNeurons[T](&m, from),
+		gather: d.kernels.gather, gatherNeurons: gatherThreads / gatherLanes,
+	}
+	l.bytes = totalBytes(m)
+
+	return d.context.Do(func(c *driver.Calls) {
+		if d.worthStaging(from) {
+			threads := min(ceilDiv(max(l.neurons.count*stagedLanes, l.in), warpThreads)*warpThreads, stagedThreads)
+			l.gather = c.Kernel(d.kernels.module, "gather_staged", threads, l.in*lineBytes)
+			l.gatherNeurons = threads / stagedLanes
+		}
+		d.remove(c, index)
+		d.layers[index] = l
+		d.demand.add(l)
+		if d.settle(c, l) {
+			d.store(c, l, m)
+		} else {
+			l.streamed = c.Pin(l.bytes)
+			(&cursor{list: m}).exchange(l.streamed, toPinned)
+		}
+		if !c.OK() {
+			d.remove(c, index)
+		}
+	})
+}
+
+// worthStaging reports whether a tile of the layer's sources fits in shared
+// memory, and would be read from there twice over or more.
+func (d *device[T]) worthStaging(l *layout.Layer) bool {
+	edges := 0
+	for _, j := range l.Rest {
+		edges += int(l.Start[j+1] - l.Start[j])
+	}
+	return l.In*lineBytes <= d.context.SharedBytes && edges >= 2*l.In
+}
+
+// Unload implements [stage.Device].
+func (d *device[T]) Unload(index int) error {
+	return d.context.Do(func(c *driver.Calls) {
+		d.remove(c, index)
+		d.settle(c, nil)
+	})
+}
+
+func (d *device[T]) remove(c *driver.Calls, index int) {
+	if l := d.layers[index]; l != nil {
+		delete(d.layers, index)
+		d.demand.total -= driver.Footprint(l.bytes)
+		d.evict(c, l)
+		c.Unpin(&l.streamed)
+	}
+}
+
+// A demand sums up the memory that layers ask for.
+type demand struct {
+	total   int // the footprint of all their images
+	largest int // at least the bytes of any one image
+	widest  int // at least the neurons on any side
+}
+
+func (m *demand) add(l *layer) {
+	m.total += driver.Footprint(l.bytes)
+	m.largest, m.widest = max(m.largest, l.bytes), max(m.widest, l.in, l.out)
+}
+
+// allowance returns how much of the budget may go to resident layers. All of
+// them stay if that leaves an eighth for the lanes. Otherwise the lanes keep a
+// quarter, since larger batches repay each streamed layer's copy.
+func (d *device[T]) allowance() int {
+	least := func(slot int) int { return depth * tileNeeds[T](1, d.demand.widest, slot).footprint() }
+	if d.demand.total <= d.budget-max(d.budget/8, least(0)) {
+		return d.demand.total
+	}
+	return d.budget - max(d.budget/4, least(d.demand.largest))
+}
+
+// settle moves layers between the host and the device until as many are
+// resident as may be. It reports whether there is room for newcomer, a layer
+// that is not yet in either place.
+func (d *device[T]) settle(c *driver.Calls, newcomer *layer) (room bool) {
+	wanted := d.resident
+	if newcomer != nil {
+		wanted += driver.Footprint(newcomer.bytes)
+	}
+	if wanted == d.demand.total && wanted <= d.allowance() {
+		d.trimLanes(c, wanted)
+		return true
+	}
+
+	indices := slices.Sorted(maps.Keys(d.layers))
+	d.demand = demand{}
+	for _, i := range indices {
+		d.demand.add(d.layers[i])
+	}
+	var arrivals []*layer
+	allowed, used := d.allowance(), 0
+	for _, i := range indices {
+		l := d.layers[i]
+		fits := used+driver.Footprint(l.bytes) <= allowed
+		if fits {
+			used += driver.Footprint(l.bytes)
+		}
+		switch {
+		case l == newcomer:
+			room = fits
+		case fits && l.resident == 0:
+			arrivals = append(arrivals, l)
+		case !fits && l.resident != 0:
+			d.spill(c, l)
+		}
+	}
+	d.trimLanes(c, used)
+	for _, l := range arrivals {
+		if d.store(c, l, image{l.streamed}); c.OK() {
+			c.Unpin(&l.streamed)
+		}
+	}
+	return room
+}
+
+// store makes a layer resident, or leaves it as it was.
+func (d *device[T]) store(c *driver.Calls, l *layer, m image) {
+	if l.resident = c.Alloc(l.bytes); !c.OK() {
+		return
+	}
+	d.resident += driver.Footprint(l.bytes)
+	link := &d.lanes[0].link
+	link.upload(c, l.resident, m)
+	if c.Drain(link.stream); !c.OK() {
+		d.evict(c, l)
+	}
+}
+
+// spill makes a resident layer streamed, or leaves it as it was.
+func (d *device[T]) spill(c *driver.Calls, l *layer) {
+	stream := d.lanes[0].link.stream
+	l.streamed = c.Pin(l.bytes)
+	c.Download(stream, l.streamed, l.resident)
+	if c.Drain(stream); c.OK() {
+		d.evict(c, l)
+	} else {
+		c.Unpin(&l.streamed)
+	}
+}
+
+func (d *device[T]) evict(c *driver.Calls, l *layer) {
+	if l.resident != 0 {
+		d.resident -= driver.Footprint(l.bytes)
+		c.Free(&l.resident)
+	}
+}
+
+// trimLanes frees each workspace that would not fit beside resident bytes of layers.
+func (d *device[T]) trimLanes(c *driver.Calls, resident int) {
+	for _, l := range d.lanes {
+		if l.sizes.footprint() > (d.budget-resident)/depth {
+			l.resize(c, needs{})
+		}
+	}
+}

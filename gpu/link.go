@@ -1,0 +1,118 @@
+//go:build cuda
+
+package gpu
+
+import (
+	"runtime"
+	"sync"
+
+	"github.com/millrace-hpc/millrace/gpu/internal/driver"
+)
+
+// A link copies between Go memory, which the device must never see, and device
+// memory. Data passes through two pinned buffers in turn, so that the host fills
+// or empties one while the other is on the bus.
+//
+// The Go side of a copy is a list of slices, taken as one run of bytes.
+type link struct {
+	stream driver.Stream
+	pinned [2]driver.Pinned
+	copied [2]driver.Event // the end of each buffer's last copy
+}
+
+func (k *link) open(c *driver.Calls, chunk int) {
+	k.stream = c.NewStream()
+	for i := range k.pinned {
+		k.pinned[i], k.copied[i] = c.Pin(chunk), c.NewEvent(false)
+	}
+}
+
+func (k *link) close(c *driver.Calls) {
+	for i := range k.pinned {
+		c.Unpin(&k.pinned[i])
+		c.DestroyEvent(&k.copied[i])
+	}
+	c.DestroyStream(&k.stream)
+}
+
+// upload returns once the last chunk is queued on the link's stream.
+func (k *link) upload(c *driver.Calls, to driver.Pointer, from [][]byte) {
+	rest := cursor{list: from}
+	for turn, left := 0, totalBytes(from); left > 0; turn ^= 1 {
+		if c.Await(k.copied[turn]); !c.OK() {
+			return
+		}
+		chunk := k.pinned[turn][:min(left, len(k.pinned[turn]))]
+		rest.exchange(chunk, toPinned)
+		c.Upload(k.stream, to, chunk)
+		c.Record(k.stream, k.copied[turn])
+		to, left = to+driver.Pointer(len(chunk)), left-len(chunk)
+	}
+}
+
+// download returns once to is filled.
+func (k *link) download(c *driver.Calls, to [][]byte, from driver.Pointer) {
+	left := totalBytes(to)
+	var chunks [2]driver.Pinned
+	request := func(turn int) {
+		if chunks[turn] = k.pinned[turn][:min(left, len(k.pinned[turn]))]; left > 0 {
+			c.Download(k.stream, chunks[turn], from)
+			c.Record(k.stream, k.copied[turn])
+			from, left = from+driver.Pointer(len(chunks[turn])), left-len(chunks[turn])
+		}
+	}
+	request(0)
+	rest := cursor{list: to}
+	for turn := 0; len(chunks[turn]) > 0; turn ^= 1 {
+		request(turn ^ 1)
+		if c.Await(k.copied[turn]); !c.OK() {
+			return
+		}
+		rest.exchange(chunks[turn], fromPinned)
+	}
+}
+
+func toPinned(pinned, own []byte)   { copy(pinned, own) }
+func fromPinned(pinned, own []byte) { copy(own, pinned) }
+
+func totalBytes(list [][]byte) (total int) {
+	for _, b := range list {
+		total += len(b)
+	}
+	return total
+}
+
+// A cursor is a place in a list of slices.
+type cursor struct {
+	list   [][]byte
+	offset int // in list[0]
+}
+
+// leastPerThread is the fewest bytes whose copy repays waking a thread.
+const leastPerThread = 512 << 10
+
+// exchange moves on by len(pinned) bytes, and has move copy each stretch. It
+// uses several threads, since one copies at a fraction of the bus's speed.
+func (r *cursor) exchange(pinned []byte, move func(pinned, own []byte)) {
+	each := max(ceilDiv(len(pinned), runtime.GOMAXPROCS(0)), leastPerThread)
+	var helpers sync.WaitGroup
+	for ; len(pinned) > each; pinned = pinned[each:] {
+		start, part := *r, pinned[:each]
+		helpers.Go(func() { start.advance(part, move) })
+		r.advance(part, func(_, _ []byte) {})
+	}
+	r.advance(pinned, move)
+	helpers.Wait()
+}
+
+func (r *cursor) advance(pinned []byte, visit func(pinned, own []byte)) {
+	for len(pinned) > 0 {
+		own := r.list[0][r.offset:]
+		n := min(len(own), len(pinned))
+		visit(pinned[:n], own[:n])
+		pinned, r.offset = pinned[n:], r.offset+n
+		if n == len(own) {
+			r.list, r.offset = r.list[1:], 0
+		}
+	}
+}

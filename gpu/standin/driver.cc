@@ -1,0 +1,435 @@
+// The driver calls that Millrace makes.
+
+#include <cuda.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+#include <set>
+#include <sstream>
+#include <vector>
+
+#include "standin.h"
+#include "stream.h"
+
+using namespace standin;
+
+struct CUfunc_st {
+  const Kernel* kernel;
+  unsigned max_threads;
+  size_t max_shared_bytes = 48 << 10;
+};
+
+struct CUmod_st {
+  std::string ptx;
+  std::map<std::string, CUfunc_st> functions;
+};
+
+// Each device has one context, its primary.
+struct CUctx_st {
+  int number;  // among all the pretend devices, visible or not
+  int holds = 0;
+
+  size_t free_bytes = 0;
+  bool reversed = false;
+  std::string failing_call;  // a prefix of the names of the calls to count
+  long calls_to_failure = 0;
+  bool loses = false, lost = false;
+
+  using Allocations = std::map<uintptr_t, size_t>;
+  Allocations memory, pinned;
+  std::set<CUstream> streams;
+  std::set<CUevent> events;
+  std::set<CUmodule> modules;
+};
+
+namespace {
+
+// Few multiprocessors make grids small, so that kernels have to stride. The
+// shared memory is an H100's.
+constexpr int kProcessors = 3;
+constexpr int kSharedBytes = 227 << 10;
+
+std::mutex mutex;  // guards all of the stand-in
+std::vector<CUctx_st> devices;
+thread_local std::vector<CUcontext> context_stack;
+
+std::string setting(const char* name, const char* otherwise) {
+  const char* value = getenv(name);
+  return value && *value ? value : otherwise;
+}
+
+long number(const std::string& text) {
+  char* end;
+  const long value = strtol(text.c_str(), &end, 10);
+  if (text.empty() || *end || value < 0) die("a setting has \"" + text + "\" where a whole number belongs");
+  return value;
+}
+
+// Reads the settings, which may therefore change whenever nothing holds the device.
+void create(CUctx_st& c) {
+  c = {c.number};
+  c.free_bytes = number(setting("MILLRACE_STANDIN_MEMORY", "1073741824"));
+  const std::string order = setting("MILLRACE_STANDIN_ORDER", "forward");
+  if (order != "forward" && order != "reverse") die("MILLRACE_STANDIN_ORDER must be forward or reverse");
+  c.reversed = order == "reverse";
+
+  std::istringstream fault(setting("MILLRACE_STANDIN_FAIL", "cu:0"));
+  std::string count, kind;
+  getline(fault, c.failing_call, ':');
+  getline(fault, count, ':');
+  getline(fault, kind);
+  c.calls_to_failure = number(count);
+  c.loses = kind == "lost";
+}
+
+// Returns the failure that the settings plant in this call, if any.
+CUresult planted(CUctx_st& c, const std::string& call) {
+  if (!c.lost && call.rfind(c.failing_call, 0) == 0 && --c.calls_to_failure == 0) {
+    if (!c.loses) return call.find("Alloc") != call.npos ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_LAUNCH_FAILED;
+    c.lost = true;
+    for (CUstream s : c.streams) s->queue->discard();
+  }
+  return c.lost ? CUDA_ERROR_ECC_UNCORRECTABLE : CUDA_SUCCESS;
+}
+
+// Calls that free or wait do their work even when they fail, so that what is
+// left at the end was leaked by the caller.
+enum OnFailure { kSkip, kProceed };
+
+template <typename Body>
+CUresult in_context(const char* call, OnFailure on_failure, Body body) {
+  const std::lock_guard lock(mutex);
+  if (context_stack.empty() || context_stack.back()->holds == 0) return CUDA_ERROR_INVALID_CONTEXT;
+  CUctx_st& c = *context_stack.back();
+  const CUresult failure = planted(c, call);
+  if (failure && on_failure == kSkip) return failure;
+  const CUresult result = body(c);
+  return failure ? failure : result;
+}
+
+template <typename Body>
+CUresult on_device(CUdevice device, Body body) {
+  const std::lock_guard lock(mutex);
+  return size_t(device) < devices.size() ? body(devices[device]) : CUDA_ERROR_INVALID_DEVICE;
+}
+
+bool within(const CUctx_st::Allocations& allocations, uintptr_t address, size_t bytes) {
+  auto after = allocations.upper_bound(address);
+  return after != allocations.begin() && (--after, address + bytes <= after->first + after->second);
+}
+
+CUresult copy(const char* call, CUstream s, void* to, const void* from, size_t bytes, const void* host, CUdeviceptr device) {
+  return in_context(call, kSkip, [&](CUctx_st& c) {
+    if (!c.streams.count(s)) return CUDA_ERROR_INVALID_HANDLE;
+    if (!within(c.pinned, uintptr_t(host), bytes) || !within(c.memory, device, bytes)) return CUDA_ERROR_INVALID_VALUE;
+    s->queue->push([=] { memcpy(to, from, bytes); });
+    // Early copies find the opposite fault: overwriting what a kernel has yet to read.
+    if (c.reversed) s->queue->drain();
+    return CUDA_SUCCESS;
+  });
+}
+
+template <typename Handle>
+CUresult destroy(std::set<Handle>& handles, Handle handle) {
+  if (!handles.erase(handle)) return CUDA_ERROR_INVALID_HANDLE;
+  delete handle;
+  return CUDA_SUCCESS;
+}
+
+const std::map<CUresult, std::pair<const char*, const char*>> kErrors = {
+#define ERROR(name, text) {name, {#name, text}}
+    ERROR(CUDA_ERROR_INVALID_VALUE, "invalid argument"),
+    ERROR(CUDA_ERROR_OUT_OF_MEMORY, "out of memory"),
+    ERROR(CUDA_ERROR_NO_DEVICE, "no device is visible"),
+    ERROR(CUDA_ERROR_INVALID_DEVICE, "no such device"),
+    ERROR(CUDA_ERROR_INVALID_CONTEXT, "this thread has no context"),
+    ERROR(CUDA_ERROR_ECC_UNCORRECTABLE, "the device is lost"),
+    ERROR(CUDA_ERROR_INVALID_HANDLE, "no such handle in this context"),
+    ERROR(CUDA_ERROR_NOT_FOUND, "no such kernel"),
+    ERROR(CUDA_ERROR_NOT_READY, "not finished"),
+    ERROR(CUDA_ERROR_LAUNCH_FAILED, "a planted failure"),
+};
+
+}  // namespace
+
+// Devices and contexts.
+
+CUresult cuInit(unsigned) {
+  const std::lock_guard lock(mutex);
+  if (!devices.empty()) return CUDA_SUCCESS;
+  const int count = number(setting("MILLRACE_STANDIN_DEVICES", "2"));
+  if (const char* visible = getenv("CUDA_VISIBLE_DEVICES")) {
+    // As in CUDA, the list ends at the first entry that names no device.
+    std::istringstream list(visible);
+    for (int n; list >> n && n >= 0 && n < count; list.ignore()) devices.push_back({n});
+  } else {
+    for (int n = 0; n < count; n++) devices.push_back({n});
+  }
+  return devices.empty() ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS;
+}
+
+CUresult cuDriverGetVersion(int* version) { return *version = CUDA_VERSION, CUDA_SUCCESS; }
+
+CUresult cuGetErrorName(CUresult error, const char** name) {
+  *name = kErrors.count(error) ? kErrors.at(error).first : nullptr;
+  return *name ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuGetErrorString(CUresult error, const char** text) {
+  *text = kErrors.count(error) ? kErrors.at(error).second : nullptr;
+  return *text ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuDeviceGetCount(int* count) { return *count = devices.size(), CUDA_SUCCESS; }
+
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+  return on_device(ordinal, [&](CUctx_st&) { return *device = ordinal, CUDA_SUCCESS; });
+}
+
+CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
+  return on_device(device, [&](CUctx_st&) { return snprintf(name, size, "test stand-in, not a GPU"), CUDA_SUCCESS; });
+}
+
+CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
+  return on_device(device, [&](CUctx_st& c) {
+    *uuid = {};
+    uuid->bytes[15] = c.number;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
+  return on_device(device, [&](CUctx_st&) {
+    switch (attribute) {
+      case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return *value = 9, CUDA_SUCCESS;
+      case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return *value = kProcessors, CUDA_SUCCESS;
+      case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return *value = kSharedBytes, CUDA_SUCCESS;
+      default: return CUDA_ERROR_INVALID_VALUE;
+    }
+  });
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  return on_device(device, [&](CUctx_st& c) {
+    if (c.holds == 0) create(c);
+    c.holds++;
+    return *context = &c, CUDA_SUCCESS;
+  });
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+  return on_device(device, [&](CUctx_st& c) {
+    if (c.holds == 0) return CUDA_ERROR_INVALID_CONTEXT;
+    const size_t held = c.memory.size() + c.pinned.size() + c.streams.size() + c.events.size() + c.modules.size();
+    if (--c.holds == 0 && held > 0) die(std::to_string(held) + " allocations, streams, events or modules leaked");
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* active) {
+  return on_device(device, [&](CUctx_st& c) { return *flags = 0, *active = c.holds > 0, CUDA_SUCCESS; });
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  if (!context) return CUDA_ERROR_INVALID_CONTEXT;
+  context_stack.push_back(context);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext* context) {
+  if (context_stack.empty()) return CUDA_ERROR_INVALID_CONTEXT;
+  *context = context_stack.back();
+  context_stack.pop_back();
+  return CUDA_SUCCESS;
+}
+
+// Memory.
+
+CUresult cuMemGetInfo(size_t* free, size_t* total) {
+  return in_context(__func__, kSkip, [&](CUctx_st& c) {
+    *free = *total = c.free_bytes;
+    for (const auto& [address, bytes] : c.memory) *total += bytes;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  return in_context(__func__, kSkip, [&](CUctx_st& c) {
+    if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
+    if (bytes > c.free_bytes) return CUDA_ERROR_OUT_OF_MEMORY;
+    *address = CUdeviceptr(allocate_poisoned(bytes));
+    c.free_bytes -= c.memory[*address] = bytes;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  return in_context(__func__, kProceed, [&](CUctx_st& c) {
+    const auto allocation = c.memory.extract(address);
+    if (!allocation) return CUDA_ERROR_INVALID_VALUE;
+    c.free_bytes += allocation.mapped();
+    free(reinterpret_cast<void*>(address));
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned) {
+  return in_context(__func__, kSkip, [&](CUctx_st& c) {
+    *address = allocate_poisoned(bytes);
+    c.pinned[uintptr_t(*address)] = bytes;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemFreeHost(void* address) {
+  return in_context(__func__, kProceed, [&](CUctx_st& c) {
+    if (!c.pinned.erase(uintptr_t(address))) return CUDA_ERROR_INVALID_VALUE;
+    free(address);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream s) {
+  return copy(__func__, s, reinterpret_cast<void*>(to), from, bytes, from, to);
+}
+
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream s) {
+  return copy(__func__, s, to, reinterpret_cast<void*>(from), bytes, to, from);
+}
+
+CUresult cuMemsetD32Async(CUdeviceptr to, unsigned word, size_t count, CUstream s) {
+  return in_context(__func__, kSkip, [&](CUctx_st& c) {
+    if (!c.streams.count(s)) return CUDA_ERROR_INVALID_HANDLE;
+    if (!within(c.memory, to, 4 * count)) return CUDA_ERROR_INVALID_VALUE;
+    s->queue->push([=] { std::fill_n(reinterpret_cast<unsigned*>(to), count, word); });
+    return CUDA_SUCCESS;
+  });
+}
+
+// Streams and events.
+
+CUresult cuStreamCreate(CUstream* s, unsigned) {
+  return in_context(__func__, kSkip, [&](CUctx_st& c) { return c.streams.insert(*s = new CUstream_st), CUDA_SUCCESS; });
+}
+
+CUresult cuStreamDestroy(CUstream s) {
+  return in_context(__func__, kProceed, [&](CUctx_st& c) {
+    if (c.streams.count(s)) s->queue->drain();
+    return destroy(c.streams, s);
+  });
+}
+
+CUresult cuStreamSynchronize(CUstream s) {
+  return in_context(__func__, kProceed, [&](CUctx_st& c) {
+    return c.streams.count(s) ? (s->queue->drain(), CUDA_SUCCESS) : CUDA_ERROR_INVALID_HANDLE;
+  });
+}
+
+CUresult cuStreamWaitEvent(CUstream s, CUevent e, unsigned) {
+  return in_context(__func__, kSkip, [&](CUctx_st& c) {
+    if (!c.streams.count(s) || !c.events.count(e)) return CUDA_ERROR_INVALID_HANDLE;
+    s->queue->push([mark = e->mark] { mark->wait(); });
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuEventCreate(CUevent* e, unsigned flags) {
+  return in_context(__func__, kSkip, [&](CUctx_st& c) {
+    c.events.insert(*e = new CUevent_st{!(flags & CU_EVENT_DISABLE_TIMING)});
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuEventDestroy(CUevent e) {
+  return in_context(__func__, kProceed, [&](CUctx_st& c) { return destroy(c.events, e); });
+}
+
+CUresult cuEventRecord(CUevent e, CUstream s) {
+  return in_context(__func__, kSkip, [&](CUctx_st& c) {
+    if (!c.streams.count(s) || !c.events.count(e)) return CUDA_ERROR_INVALID_HANDLE;
+    const auto mark = e->mark = std::make_shared<Mark>();
+    mark->queue = s->queue;
+    mark->length = s->queue->push([mark] {
+      mark->passed = true;
+      mark->time = std::chrono::steady_clock::now();
+    });
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuEventSynchronize(CUevent e) {
+  return in_context(__func__, kSkip, [&](CUctx_st& c) {
+    return c.events.count(e) ? (e->mark->wait(), CUDA_SUCCESS) : CUDA_ERROR_INVALID_HANDLE;
+  });
+}
+
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  return in_context(__func__, kSkip, [&](CUctx_st& c) {
+    if (!c.events.count(start) || !c.events.count(end) || !start->timed || !end->timed) return CUDA_ERROR_INVALID_HANDLE;
+    if (!start->mark->passed || !end->mark->passed) return CUDA_ERROR_NOT_READY;
+    *milliseconds = std::chrono::duration<float, std::milli>(end->mark->time - start->mark->time).count();
+    return CUDA_SUCCESS;
+  });
+}
+
+// Kernels.
+
+CUresult cuModuleLoadData(CUmodule* m, const void* ptx) {
+  return in_context(__func__, kSkip, [&](CUctx_st& c) {
+    c.modules.insert(*m = new CUmod_st{static_cast<const char*>(ptx)});
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuModuleUnload(CUmodule m) {
+  return in_context(__func__, kProceed, [&](CUctx_st& c) { return destroy(c.modules, m); });
+}
+
+// The PTX gives the precision and the launch bounds, and must hold the kernel.
+CUresult cuModuleGetFunction(CUfunction* f, CUmodule m, const char* name) {
+  return in_context(__func__, kSkip, [&](CUctx_st& c) {
+    if (!c.modules.count(m)) return CUDA_ERROR_INVALID_HANDLE;
+    if (!m->functions.count(name)) {
+      const Kernels& kernels = m->ptx.find("fma.rn.f64") == m->ptx.npos ? float_kernels() : double_kernels();
+      const size_t entry = m->ptx.find(".entry " + std::string(name) + "(");
+      if (entry == m->ptx.npos || !kernels.count(name)) return CUDA_ERROR_NOT_FOUND;
+      const std::string bound = ".maxntid ";
+      const unsigned max_threads = atoi(&m->ptx[m->ptx.find(bound, entry) + bound.size()]);
+      m->functions[name] = {&kernels.at(name), max_threads};
+    }
+    return *f = &m->functions[name], CUDA_SUCCESS;
+  });
+}
+
+CUresult cuFuncSetAttribute(CUfunction f, CUfunction_attribute attribute, int value) {
+  return in_context(__func__, kSkip, [&](CUctx_st&) {
+    if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > kSharedBytes) return CUDA_ERROR_INVALID_VALUE;
+    return f->max_shared_bytes = value, CUDA_SUCCESS;
+  });
+}
+
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction f, int threads, size_t shared_bytes) {
+  return in_context(__func__, kSkip, [&](CUctx_st&) {
+    return *blocks = unsigned(threads) <= f->max_threads && shared_bytes <= f->max_shared_bytes, CUDA_SUCCESS;
+  });
+}
+
+CUresult cuLaunchKernel(CUfunction f, unsigned blocks, unsigned blocks_y, unsigned blocks_z, unsigned threads,
+                        unsigned threads_y, unsigned threads_z, unsigned shared_bytes, CUstream s, void** arguments, void**) {
+  return in_context(__func__, kSkip, [&](CUctx_st& c) {
+    if (!c.streams.count(s)) return CUDA_ERROR_INVALID_HANDLE;
+    if (blocks == 0 || threads == 0 || threads > f->max_threads || shared_bytes > f->max_shared_bytes) {
+      return CUDA_ERROR_INVALID_VALUE;
+    }
+    if (blocks_y * blocks_z * threads_y * threads_z != 1 || threads % kWarpSize != 0) {
+      die("grids must have one dimension, and blocks whole warps");
+    }
+    s->queue->push([shape = Shape{blocks, threads, shared_bytes}, reversed = c.reversed, thread = (*f->kernel)(arguments)] {
+      run_grid(shape, reversed, thread);
+    });
+    return CUDA_SUCCESS;
+  });
+}

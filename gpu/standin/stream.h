@@ -1,0 +1,62 @@
+// Streams and events. Nothing queued runs until something waits for it, so the
+// host reads NaNs or stale data wherever it, or a stream, fails to wait.
+#pragma once
+
+#include <chrono>
+#include <deque>
+#include <functional>
+#include <memory>
+
+namespace standin {
+
+class Queue {
+ public:
+  // Returns the length that the queue has reached, counting work already run.
+  size_t push(std::function<void()> work) {
+    pending_.push_back(std::move(work));
+    return done_ + pending_.size();
+  }
+
+  void run_to(size_t length) {
+    while (done_ < length) {
+      const auto work = std::move(pending_.front());
+      pending_.pop_front();
+      done_++;
+      work();
+    }
+  }
+
+  void drain() { run_to(done_ + pending_.size()); }
+
+  void discard() {
+    done_ += pending_.size();
+    pending_.clear();
+  }
+
+ private:
+  std::deque<std::function<void()>> pending_;
+  size_t done_ = 0;
+};
+
+// A mark is one recording of an event.
+struct Mark {
+  std::weak_ptr<Queue> queue;
+  size_t length = 0;
+  bool passed = false;
+  std::chrono::steady_clock::time_point time;
+
+  void wait() const {
+    if (const auto q = queue.lock()) q->run_to(length);
+  }
+};
+
+}  // namespace standin
+
+struct CUstream_st {
+  std::shared_ptr<standin::Queue> queue = std::make_shared<standin::Queue>();
+};
+
+struct CUevent_st {
+  bool timed;
+  std::shared_ptr<standin::Mark> mark = std::make_shared<standin::Mark>();
+};

@@ -1,0 +1,132 @@
+//go:build cuda && standin
+
+// These tests need the stand-in, which make test-gpu builds and puts on the
+// library path.
+
+package gpu
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"gorgonia.org/cu"
+
+	"github.com/millrace-hpc/millrace/internal/layout"
+	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/internal/stage/stagetest"
+)
+
+// built returns the path of something that make put beside the plain stand-in.
+func built(name string) string { return filepath.Join(os.Getenv("LD_LIBRARY_PATH"), "..", name) }
+
+// sanitized runs this program's tests under AddressSanitizer, on a variant of
+// the stand-in.
+func sanitized(t *testing.T, variant, order, tests string) (string, error) {
+	asan, err := exec.Command(cmp.Or(os.Getenv("CXX"), "g++"), "-print-file-name=libasan.so").Output()
+	require.NoError(t, err)
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run", tests)
+	cmd.Env = append(os.Environ(),
+		"LD_PRELOAD="+strings.TrimSpace(string(asan)), "LD_LIBRARY_PATH="+built(variant),
+		// Signals are Go's, and the stand-in counts leaks itself.
+		"ASAN_OPTIONS=handle_segv=0:use_sigaltstack=0:detect_leaks=0",
+		"MILLRACE_STANDIN_ORDER="+order, "MILLRACE_TEST_STRICT=1")
+	out, err := cmd.CombinedOutput()
+	return string(out), err
+}
+
+func TestSanitized(t *testing.T) {
+	for _, order := range []string{"forward", "reverse"} {
+		t.Run(order, func(t *testing.T) {
+			t.Parallel()
+			out, err := sanitized(t, "checked", order, "TestConformance|TestLayersStream|TestJobsLarger|TestGather")
+			require.NoError(t, err, out)
+			require.Contains(t, out, "--- PASS: TestConformance/float64/Patterns")
+		})
+	}
+}
+
+func TestPlantedFaultsAreCaught(t *testing.T) {
+	const tests = "TestConformance/float32/(RowCounts|Patterns)"
+	out, err := sanitized(t, "overrun", "forward", tests)
+	require.Error(t, err)
+	require.Regexp(t, `(?s)AddressSanitizer: heap-buffer-overflow.*WRITE of size 4.* in enrol`, out)
+
+	for _, order := range []string{"forward", "reverse"} {
+		out, err = sanitized(t, "unsynced", order, tests)
+		require.Error(t, err)
+		require.Regexp(t, `output row \d+, neuron \d+ is NaN`, out)
+	}
+}
+
+// TestEveryCallCanFail fails each driver call of a device's life in turn. The
+// stand-in ends the process if anything is left when the context is released.
+func TestEveryCallCanFail(t *testing.T) {
+	id := firstDevice(t)
+	var layer *layout.Layer
+	var rows stage.Rows[float32]
+	t.Run("data", func(t *testing.T) {
+		r, _ := newRig(t, Options{})
+		layer, rows = layout.Analyze(smallLayer(r)), r.Dense(3, 64)
+	})
+
+	// Layers arrive, are spilled, are streamed, and come back.
+	const layers = 16
+	live := func() (err error) {
+		d, err := Open[float32](id, Options{budget: 110 << 10})
+		if err != nil {
+			return err
+		}
+		defer func() { err = cmp.Or(err, d.Close()) }()
+		for i := range layers {
+			if err := d.Load(i, layer); err != nil {
+				return err
+			}
+		}
+		require.Positive(t, d.(*device[float32]).streamedLayers())
+		for _, in := range []stage.Rows[float32]{rows, stagetest.Sparse(rows)} {
+			job := stage.Job[float32]{First: layers - 2, End: layers, In: []stage.Rows[float32]{in}, Out: new(stage.Rows[float32])}
+			if _, err := d.Run(t.Context(), job); err != nil {
+				return err
+			}
+		}
+		return d.Unload(0)
+	}
+
+	for _, kind := range []string{"once", "lost"} {
+		failed := map[string]bool{}
+		for n := 1; ; n++ {
+			t.Setenv("MILLRACE_STANDIN_FAIL", fmt.Sprintf("cu:%d:%s", n, kind))
+			err := live()
+			_, held, stateErr := cu.Device(0).PrimaryCtxState()
+			require.NoError(t, stateErr)
+			require.Zero(t, held, "after %v", err)
+			if err == nil {
+				break
+			}
+			require.Regexp(t, `^`+id.Name+` \(`+id.UUID+`\): cu\w+.*: .* \(CUDA_ERROR_\w+\)$`, err.Error())
+			failed[strings.Trim(strings.Fields(strings.SplitN(err.Error(), ": ", 2)[1])[0], ":")] = true
+		}
+		// The last of these shows that no failure before it was swallowed.
+		for _, call := range []string{"cuMemAlloc", "cuMemHostAlloc", "cuLaunchKernel", "cuMemcpyDtoHAsync", "cuModuleUnload"} {
+			require.Contains(t, failed, call, kind)
+		}
+	}
+}
+
+func TestBatchFollowsFreeMemory(t *testing.T) {
+	for megabytes, want := range map[int]int{8: 128, 64: 1536} {
+		t.Run(fmt.Sprint(megabytes), func(t *testing.T) {
+			t.Setenv("MILLRACE_STANDIN_MEMORY", fmt.Sprint(megabytes<<20))
+			r, d := newRig(t, Options{})
+			r.Load(0, r.Layer(2048, group(1, 1, 1)))
+			require.Equal(t, want, d.BatchRows(0, 1))
+			r.Check(r.Job(0, 1, stagetest.Sparse(r.Dense(want+1, 2048))))
+		})
+	}
+}

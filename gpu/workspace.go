@@ -1,0 +1,86 @@
+//go:build cuda
+
+package gpu
+
+import (
+	"github.com/millrace-hpc/millrace/gpu/internal/driver"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+// The buffers of a workspace.
+const (
+	// Layers read one of these and write the other. Rows in the host's form
+	// arrive in back, and leave from whichever the last layer did not write.
+	front = iota
+	back
+	// Streamed layers take turns in these.
+	slot0
+	slot1
+	// See pack.cuh for these.
+	roster
+	masks
+	moves
+
+	bufferCount
+)
+
+// needs are the bytes of each buffer.
+type needs [bufferCount]int
+
+// tileNeeds returns the needs of running tiles through layers that are at most
+// widest neurons wide, and whose streamed images are at most slot bytes.
+func tileNeeds[T sparse.Float](tiles, widest, slot int) needs {
+	rows, activations := tiles*tileRows[T](), tiles*widest*lineBytes
+	return needs{
+		front: activations, back: activations,
+		slot0: slot, slot1: slot,
+		roster: 4 * (rosterHead + rows),
+		masks:  4 * tiles,
+		moves:  8 * (rows / 2), // each pairs a dead row with a live one
+	}
+}
+
+func (n needs) footprint() (total int) {
+	for _, bytes := range n {
+		total += driver.Footprint(bytes)
+	}
+	return total
+}
+
+// A workspace is the device memory in which one job runs.
+type workspace struct {
+	sizes   needs
+	buffers [bufferCount]driver.Pointer
+}
+
+// reserve meets the needs. Allocating is slow, so it keeps buffers that are
+// larger than needed, as long as the whole stays within limit.
+func (w *workspace) reserve(c *driver.Calls, need needs, limit int) {
+	roomy := need
+	for i, bytes := range w.sizes {
+		roomy[i] = max(roomy[i], bytes)
+	}
+	if roomy.footprint() <= limit {
+		need = roomy
+	}
+	w.resize(c, need)
+}
+
+func (w *workspace) resize(c *driver.Calls, sizes needs) {
+	for i, bytes := range sizes {
+		if bytes != w.sizes[i] {
+			c.Free(&w.buffers[i])
+			w.sizes[i] = 0
+		}
+	}
+	for i, bytes := range sizes {
+		if bytes != w.sizes[i] {
+			if w.buffers[i] = c.Alloc(bytes); c.OK() {
+				w.sizes[i] = bytes
+			}
+		}
+	}
+}
+
+// arg returns a buffer as a kernel's argument.
+func (w *workspace) arg(buffer int) uint64 { return uint64(w.buffers[buffer]) }

@@ -1,0 +1,56 @@
+# CUDA is built in if CUDA_HOME, or else the nvcc on PATH, leads to headers of
+# version 12 or 13. The tests bring their own, and need no GPU.
+
+CUDA_HOME ?= $(patsubst %/bin/nvcc,%,$(realpath $(shell command -v nvcc)))
+ifneq ($(CUDA_HOME),)
+CUDA_HEADER := $(firstword $(wildcard $(CUDA_HOME)/include/cuda.h $(CUDA_HOME)/targets/*/include/cuda.h))
+ifneq ($(and $(CUDA_HEADER),$(shell grep -sE 'define CUDA_VERSION 1[23][0-9]{3}' '$(CUDA_HEADER)')),)
+TAGS += cuda
+CUDA_INCLUDE := $(abspath $(dir $(CUDA_HEADER)))
+# The first folder holds a cuda.h of ours, which adapts the second's.
+override CGO_CPPFLAGS := -I$(CURDIR)/gpu/internal/driver -I$(CUDA_INCLUDE)
+export CGO_CPPFLAGS
+else
+$(warning Building without CUDA: $(CUDA_HOME) has no cuda.h of version 12 or 13)
+endif
+endif
+
+STANDIN := $(CURDIR)/build/standin
+GPU_TEST = $(GO_TEST) -tags cuda,standin -exec 'env LD_LIBRARY_PATH=$(STANDIN)/plain'
+
+# $(call with_cuda,TARGET,WHAT) makes a target with the pinned toolkit, or says what it skipped.
+with_cuda = if command -v $(CXX) >/dev/null && toolkit=$$(scripts/gpu-toolkit); \
+	then $(MAKE) --no-print-directory CUDA_HOME="$$toolkit" $(1); \
+	else echo "$@: skipped $(2), for want of $(CXX) or the CUDA pieces" >&2; [[ -z $${MILLRACE_TEST_STRICT-} ]]; fi
+
+.PHONY: standin cuda-test cuda-lint cuda-standin cuda-command cuda-bundle
+
+test-gpu: ## test the CUDA path on the stand-in driver
+	@$(call with_cuda,cuda-test,the PTX check and every test of the CUDA path)
+
+lint-gpu: ## go vet and golangci-lint, with the tag cuda
+	@$(call with_cuda,cuda-lint,linting with the tag cuda)
+
+standin: ## build the test-only libcuda.so.1 into build/standin
+	@$(call with_cuda,cuda-standin,the stand-in)
+
+# The command is built against CUDA 13 and the tests against 12, to cover both.
+cuda-test: cuda-standin $(GOTESTSUM)
+	scripts/gpu-ptx --check
+	toolkit=$$(scripts/gpu-toolkit 13); $(MAKE) --no-print-directory CUDA_HOME="$$toolkit" OUT=$(STANDIN) cuda-command
+	$(GPU_TEST) ./gpu/...
+	$(GPU_TEST) -race -run 'TestLayersStream|TestFullSized|TestRanksSplit' ./gpu
+
+cuda-lint: $(GOLANGCI_LINT)
+	go vet -tags cuda,standin ./gpu/...
+	$(GOLANGCI_LINT) run --build-tags cuda,standin ./gpu/...
+
+cuda-standin:
+	$(MAKE) --silent --jobs 2 -C gpu/standin OUT=$(STANDIN) CUDA_INCLUDE=$(CUDA_INCLUDE)
+
+cuda-command:
+	$(GO_BUILD) -o $(OUT)/millrace ./cmd/millrace
+
+# For scripts/gpu-bundle. The tests that need the stand-in are left out.
+cuda-bundle: cuda-command
+	go test -c -tags cuda -o $(OUT)/gpu.test ./gpu
