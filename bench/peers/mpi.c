@@ -1,0 +1,187 @@
+// The loops of `millrace bench`, in C, under MPI_THREAD_MULTIPLE.
+//
+//     mpirun -n 2 mpi NAME -m MIN:MAX -i ITERATIONS -x WARMUP [-W WINDOW] [-t THREADS]
+//
+// It prints each size, and microseconds or MB/s. MPI's errors are fatal.
+#include <mpi.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define WORLD MPI_COMM_WORLD
+
+enum { MOST_THREADS = 128, MOST_WINDOW = 1024 };
+
+static int rank, ranks, size, window = 64, threads = 2;
+static char *send, *recv; // each holds `size` bytes for every rank or thread
+
+static void fail(const char *why) {
+    fprintf(stderr, "mpi peer: %s\n", why);
+    MPI_Abort(WORLD, 2);
+}
+
+static double microseconds(void) {
+    struct timespec t;
+    clock_gettime(CLOCK_MONOTONIC, &t);
+    return t.tv_sec * 1e6 + t.tv_nsec / 1e3;
+}
+
+static char *allocate(size_t bytes) {
+    void *memory;
+    if (posix_memalign(&memory, 4096, bytes + 1)) fail("out of memory");
+    return memset(memory, 'a', bytes);
+}
+
+// Point to point. Each makes n iterations and returns its figure.
+
+struct player {
+    int thread, of, iterations;
+    double spent;
+};
+
+static void *ping_pong(void *argument) {
+    struct player *p = argument;
+    char *out = send + (size_t)p->thread * size, *in = recv + (size_t)p->thread * size;
+    double start = microseconds();
+    for (int i = p->thread; i < p->iterations; i += p->of) {
+        if (rank == 0) MPI_Send(out, size, MPI_BYTE, 1, p->thread, WORLD);
+        MPI_Recv(in, size, MPI_BYTE, 1 - rank, p->thread, WORLD, MPI_STATUS_IGNORE);
+        if (rank == 1) MPI_Send(out, size, MPI_BYTE, 0, p->thread, WORLD);
+    }
+    p->spent = microseconds() - start;
+    return NULL;
+}
+
+static double latency(int n) {
+    struct player p = {.of = 1, .iterations = n};
+    ping_pong(&p);
+    return p.spent / n / 2;
+}
+
+static double latency_mt(int n) {
+    struct player players[MOST_THREADS];
+    pthread_t ids[MOST_THREADS];
+    for (int t = 0; t < threads; t++) {
+        players[t] = (struct player){.thread = t, .of = threads, .iterations = n};
+        if (pthread_create(&ids[t], NULL, ping_pong, &players[t])) fail("cannot start a thread");
+    }
+    double spent = 0;
+    for (int t = 0; t < threads; t++) {
+        pthread_join(ids[t], NULL);
+        spent += players[t].spent;
+    }
+    return spent / n / 2;
+}
+
+static double windows(int n, int out, int in) {
+    static MPI_Request requests[2 * MOST_WINDOW];
+    static MPI_Status statuses[2 * MOST_WINDOW];
+    char reply[4] = {0};
+    int peer = 1 - rank;
+    double start = microseconds();
+    for (int i = 0; i < n; i++) {
+        for (int k = 0; k < in; k++) MPI_Irecv(recv, size, MPI_BYTE, peer, 0, WORLD, &requests[k]);
+        for (int k = 0; k < out; k++) MPI_Isend(send, size, MPI_BYTE, peer, 0, WORLD, &requests[in + k]);
+        MPI_Waitall(in + out, requests, statuses);
+        if (!in) MPI_Recv(reply, sizeof reply, MPI_BYTE, peer, 1, WORLD, MPI_STATUS_IGNORE);
+        if (!out) MPI_Send(reply, sizeof reply, MPI_BYTE, peer, 1, WORLD);
+    }
+    return (double)size * (in + out) * n / (microseconds() - start);
+}
+
+static double bw(int n) { return rank == 0 ? windows(n, window, 0) : windows(n, 0, window); }
+static double bibw(int n) { return windows(n, window, window); }
+
+// Collectives. Each makes one call.
+
+static int floats(void) { return size / sizeof(float); }
+
+static void barrier(void) { MPI_Barrier(WORLD); }
+static void bcast(void) { MPI_Bcast(send, size, MPI_BYTE, 0, WORLD); }
+static void allgather(void) { MPI_Allgather(send, size, MPI_BYTE, recv, size, MPI_BYTE, WORLD); }
+static void alltoall(void) { MPI_Alltoall(send, size, MPI_BYTE, recv, size, MPI_BYTE, WORLD); }
+static void allreduce(void) { MPI_Allreduce(MPI_IN_PLACE, send, floats(), MPI_FLOAT, MPI_SUM, WORLD); }
+
+static void reduce(void) {
+    MPI_Reduce(rank ? send : MPI_IN_PLACE, rank ? NULL : send, floats(), MPI_FLOAT, MPI_SUM, 0, WORLD);
+}
+
+static void reduce_scatter(void) {
+    MPI_Reduce_scatter_block(send, recv, floats() / ranks, MPI_FLOAT, MPI_SUM, WORLD);
+}
+
+static double time_collective(void (*call)(void), int n) {
+    double spent = 0;
+    for (int i = 0; i < n; i++) {
+        MPI_Barrier(WORLD);
+        double start = microseconds();
+        call();
+        spent += microseconds() - start;
+    }
+    MPI_Allreduce(MPI_IN_PLACE, &spent, 1, MPI_DOUBLE, MPI_SUM, WORLD);
+    return spent / n / ranks;
+}
+
+static const struct benchmark {
+    const char *name;
+    double (*pair)(int);
+    void (*collective)(void);
+} benchmarks[] = {
+    {"latency", latency, NULL},     {"latency_mt", latency_mt, NULL},
+    {"bw", bw, NULL},               {"bibw", bibw, NULL},
+    {"barrier", NULL, barrier},     {"bcast", NULL, bcast},
+    {"reduce", NULL, reduce},       {"allreduce", NULL, allreduce},
+    {"allgather", NULL, allgather}, {"alltoall", NULL, alltoall},
+    {"reduce_scatter", NULL, reduce_scatter},
+};
+
+static const struct benchmark *find(const char *name) {
+    for (size_t i = 0; name && i < sizeof benchmarks / sizeof *benchmarks; i++) {
+        if (!strcmp(name, benchmarks[i].name)) return &benchmarks[i];
+    }
+    fail("no such benchmark");
+    return NULL;
+}
+
+static double measure(const struct benchmark *b, int n) {
+    MPI_Barrier(WORLD);
+    return b->pair ? b->pair(n) : time_collective(b->collective, n);
+}
+
+int main(int argc, char **argv) {
+    int level, least = 0, most = 0, iterations = 0, warmup = 0;
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
+    if (level < MPI_THREAD_MULTIPLE) fail("MPI_THREAD_MULTIPLE was refused");
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Comm_size(WORLD, &ranks);
+
+    for (int flag; (flag = getopt(argc, argv, "m:i:x:W:t:")) != -1;) {
+        switch (flag) {
+        case 'm': if (sscanf(optarg, "%d:%d", &least, &most) != 2) fail("-m takes MIN:MAX"); break;
+        case 'i': iterations = atoi(optarg); break;
+        case 'x': warmup = atoi(optarg); break;
+        case 'W': window = atoi(optarg); break;
+        case 't': threads = atoi(optarg); break;
+        default: fail("unknown flag");
+        }
+    }
+    const struct benchmark *b = find(argv[optind]);
+    if (b->pair && ranks != 2) fail("this benchmark needs 2 ranks");
+    if (iterations < 1 || warmup < 0 || least < 0 || most > 1 << 29) fail("bad -m, -i or -x");
+    if (window < 1 || window > MOST_WINDOW || threads < 1 || threads > MOST_THREADS) fail("bad -W or -t");
+
+    for (size = least; size <= most; size = size ? 2 * size : 1) {
+        size_t bytes = (size_t)size * (threads > ranks ? threads : ranks);
+        send = allocate(bytes);
+        recv = allocate(bytes);
+        measure(b, warmup);
+        double figure = measure(b, iterations);
+        if (rank == 0) printf("%d %.4f\n", size, figure);
+        free(send);
+        free(recv);
+    }
+    MPI_Finalize();
+}

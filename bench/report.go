@@ -1,0 +1,132 @@
+package bench
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/millrace-hpc/millrace/internal/chart"
+	"github.com/millrace-hpc/millrace/mpi"
+)
+
+// A Report is the result of a benchmark. Its JSON is that of "millrace bench --json".
+type Report struct {
+	Benchmark string `json:"benchmark"`
+	API       string `json:"api"`           // "mpi" or "channel"
+	MPI       string `json:"mpi,omitempty"` // the library's version, under a launcher
+	Ranks     int    `json:"ranks"`
+	Shared    bool   `json:"shared"`
+	Validated bool   `json:"validated"`
+	Unit      string `json:"unit"` // of Average to P99: "us", or "MB/s" of 10^6 bytes
+	Rows      []Row  `json:"rows"`
+
+	columns []column
+}
+
+// A Row is the result at one size. Figures that were not asked for, or do not apply, are nil.
+type Row struct {
+	Bytes      int     `json:"bytes"`
+	Iterations int     `json:"iterations"`
+	Average    float64 `json:"average"`
+
+	Min *float64 `json:"min,omitempty"`
+	Max *float64 `json:"max,omitempty"`
+	// Percentiles are of time, so a bandwidth's P99 is its lowest.
+	P50 *float64 `json:"p50,omitempty"`
+	P90 *float64 `json:"p90,omitempty"`
+	P99 *float64 `json:"p99,omitempty"`
+
+	AlgBW *float64 `json:"algbw_gb_per_second,omitempty"`
+	BusBW *float64 `json:"busbw_gb_per_second,omitempty"`
+}
+
+type column struct {
+	title string
+	text  func(Row) string
+}
+
+func figure(title string, of func(Row) *float64) column {
+	return column{title, func(row Row) string { return fmt.Sprintf("%.2f", *of(row)) }}
+}
+
+func (r *run) newReport(b *benchmark, api string) *Report {
+	report := &Report{Benchmark: b.name, API: api, Ranks: r.ranks, Shared: r.Shared, Validated: r.Validate, Unit: "us"}
+	if mpi.Launched() {
+		if lib, err := mpi.Load(); err == nil {
+			report.MPI = lib.Version
+		}
+	}
+	average, long, tail := "Avg Latency(us)", "Latency(us)", "Tail Lat(us)"
+	if b.style == stream {
+		report.Unit = "MB/s"
+		average, long, tail = "Bandwidth (MB/s)", "BW(MB/s)", "Tail BW(MB/s)"
+	}
+
+	add := func(when bool, columns ...column) {
+		if when {
+			report.columns = append(report.columns, columns...)
+		}
+	}
+	add(!b.sizeless(), column{"Size", func(row Row) string { return fmt.Sprint(row.Bytes) }})
+	add(true, figure(average, func(row Row) *float64 { return &row.Average }))
+	add(r.Full,
+		figure("Min "+long, func(row Row) *float64 { return row.Min }),
+		figure("Max "+long, func(row Row) *float64 { return row.Max }),
+		column{"Iterations", func(row Row) string { return fmt.Sprint(row.Iterations) }})
+	add(r.Validate, column{"Validation", func(Row) string { return "Pass" }}) // a failure ends the run
+	add(r.Percentiles,
+		figure("P50 "+tail, func(row Row) *float64 { return row.P50 }),
+		figure("P90 "+tail, func(row Row) *float64 { return row.P90 }),
+		figure("P99 "+tail, func(row Row) *float64 { return row.P99 }))
+	add(b.bus != nil,
+		figure("AlgBW(GB/s)", func(row Row) *float64 { return row.AlgBW }),
+		figure("BusBW(GB/s)", func(row Row) *float64 { return row.BusBW }))
+	return report
+}
+
+func (r *Report) title() string {
+	title := fmt.Sprintf("Millrace %s, %s API, %d ranks", r.Benchmark, r.API, r.Ranks)
+	if r.Shared {
+		title += ", shared buffers"
+	}
+	if r.MPI != "" {
+		title += ", " + r.MPI
+	}
+	return title
+}
+
+func (r *Report) writeHeader(w io.Writer) error {
+	_, err := fmt.Fprintf(w, "# %s\n# %s\n%s", r.title(), Summary(r.Benchmark),
+		r.line("# ", func(c column) string { return c.title }))
+	return err
+}
+
+func (r *Report) writeRow(w io.Writer, row Row) error {
+	_, err := io.WriteString(w, r.line("", func(c column) string { return c.text(row) }))
+	return err
+}
+
+func (r *Report) line(mark string, cell func(column) string) string {
+	var line strings.Builder
+	fmt.Fprintf(&line, "%-*s", max(10, len(r.columns[0].title)+2), mark+cell(r.columns[0]))
+	for _, c := range r.columns[1:] {
+		fmt.Fprintf(&line, " %*s", len(c.title)+3, cell(c))
+	}
+	return line.String() + "\n"
+}
+
+// Plot draws the figures against the size, in the format "svg" or "png".
+func (r *Report) Plot(w io.Writer, format string) error {
+	c := chart.Chart{Title: r.title(), YLabel: "Latency (µs)"}
+	if r.Unit != "us" {
+		c.YLabel = "Bandwidth (MB/s)"
+	}
+	for _, row := range r.Rows {
+		for i, figure := range []*float64{&row.Average, row.Min, row.Max, row.P50, row.P90, row.P99} {
+			if figure != nil {
+				c.Add([]string{"average", "min", "max", "P50", "P90", "P99"}[i], row.Bytes, *figure)
+			}
+		}
+	}
+	return c.Draw(w, format)
+}

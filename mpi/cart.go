@@ -1,0 +1,152 @@
+package mpi
+
+import (
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/millrace-hpc/millrace/internal/libmpi"
+)
+
+// A Cart is a communicator whose ranks form a grid, in row-major order. Pass
+// its Comm to the calls that take one.
+type Cart struct {
+	*Comm
+	dims     []int
+	periodic []bool
+}
+
+// DimsCreate returns a grid of exactly that many ranks, as near to a cube as
+// can be. dims has an entry for each dimension: its length, or zero to choose it.
+func DimsCreate(ranks int, dims ...int) ([]int, error) {
+	const call = "DimsCreate"
+	fixed, ok := volume(slices.DeleteFunc(slices.Clone(dims), func(n int) bool { return n == 0 }), ranks)
+	if !ok || ranks < 1 || ranks > math.MaxInt32 || ranks%fixed != 0 || fixed != ranks && !slices.Contains(dims, 0) {
+		return nil, refuse(call, ErrDims, "no grid of the shape %v has %d ranks", dims, ranks)
+	}
+	if !initialized.Load() {
+		return nil, refuse(call, ErrComm, "MPI has not been started by mpi.Main")
+	}
+	chosen := convert[int32](dims)
+	if err := libmpi.Dims(ranks, chosen); err != nil {
+		return nil, during(call, err)
+	}
+	return convert[int](chosen), nil
+}
+
+// volume multiplies lengths, and reports whether all are positive and the product is at most limit.
+func volume(dims []int, limit int) (int, bool) {
+	product := 1
+	for _, n := range dims {
+		if n < 1 || n > limit/product {
+			return 0, false
+		}
+		product *= n
+	}
+	return product, true
+}
+
+// CartCreate arranges the ranks in a grid, keeping their numbers. periodic says
+// which dimensions wrap around; nil means none. It returns nil to ranks beyond
+// the grid. It is collective.
+func (c *Comm) CartCreate(dims []int, periodic []bool) (*Cart, error) {
+	const call = "CartCreate"
+	if periodic == nil {
+		periodic = make([]bool, len(dims))
+	}
+	if _, ok := volume(dims, c.size); !ok || len(dims) == 0 {
+		return nil, refuse(call, ErrDims, "%d ranks cannot fill a grid of the shape %v", c.size, dims)
+	}
+	if len(periodic) != len(dims) {
+		return nil, refuse(call, ErrDims, "periodic has %d entries for %d dimensions", len(periodic), len(dims))
+	}
+	wraps := make([]int32, len(dims))
+	for i := range wraps {
+		if periodic[i] {
+			wraps[i] = 1
+		}
+	}
+	comm, err := c.derive(call, func(h libmpi.Handle) (libmpi.Handle, error) { return libmpi.Cart(h, convert[int32](dims), wraps) })
+	if comm == nil {
+		return nil, err
+	}
+	return &Cart{comm, slices.Clone(dims), slices.Clone(periodic)}, nil
+}
+
+// Dims returns the length of each dimension.
+func (c *Cart) Dims() []int { return slices.Clone(c.dims) }
+
+// Periodic returns whether each dimension wraps around.
+func (c *Cart) Periodic() []bool { return slices.Clone(c.periodic) }
+
+// Coords returns this rank's place in the grid.
+func (c *Cart) Coords() []int { return c.coords(c.rank) }
+
+// CoordsOf returns any rank's place in the grid.
+func (c *Cart) CoordsOf(rank int) ([]int, error) {
+	if err := c.checkRank("CoordsOf", ErrRank, "rank", rank); err != nil {
+		return nil, err
+	}
+	return c.coords(rank), nil
+}
+
+func (c *Cart) coords(rank int) []int {
+	coords := make([]int, len(c.dims))
+	for i, n := range slices.Backward(c.dims) {
+		coords[i], rank = rank%n, rank/n
+	}
+	return coords
+}
+
+// RankAt returns the rank at a place, or [ProcNull] beyond an edge that does not wrap around.
+func (c *Cart) RankAt(coords ...int) (int, error) {
+	if len(coords) != len(c.dims) {
+		return ProcNull, refuse("RankAt", ErrDims, "%d coordinates for %d dimensions", len(coords), len(c.dims))
+	}
+	return c.rankAt(coords), nil
+}
+
+func (c *Cart) rankAt(coords []int) (rank int) {
+	for i, n := range c.dims {
+		at := coords[i]
+		if !c.periodic[i] && (at < 0 || at >= n) {
+			return ProcNull
+		}
+		rank = rank*n + (at%n+n)%n
+	}
+	return rank
+}
+
+// Shift returns the ranks from which and to which data moves, if every rank
+// sends some steps along a dimension. Either may be [ProcNull].
+func (c *Cart) Shift(dim, steps int) (source, dest int, err error) {
+	if dim < 0 || dim >= len(c.dims) {
+		return ProcNull, ProcNull, refuse("Shift", ErrDims, "dimension %d is outside 0..%d", dim, len(c.dims)-1)
+	}
+	behind, ahead := c.Coords(), c.Coords()
+	behind[dim] -= steps
+	ahead[dim] += steps
+	return c.rankAt(behind), c.rankAt(ahead), nil
+}
+
+// Sub returns the grid through this rank that has only the dimensions to keep,
+// such as its row. It is collective.
+func (c *Cart) Sub(keep ...bool) (*Cart, error) {
+	if len(keep) != len(c.dims) || !slices.Contains(keep, true) {
+		return nil, refuse("Sub", ErrDims, "%v must say of each of %d dimensions whether to keep it, and keep one", keep, len(c.dims))
+	}
+	var dims []int
+	var periodic []bool
+	corner := c.Coords()
+	for i, kept := range keep {
+		if kept {
+			dims, periodic, corner[i] = append(dims, c.dims[i]), append(periodic, c.periodic[i]), 0
+		}
+	}
+	plain, err := c.Split(c.rankAt(corner), 0)
+	if err != nil {
+		return nil, err
+	}
+	sub, err := plain.CartCreate(dims, periodic)
+	return sub, errors.Join(err, plain.Free())
+}

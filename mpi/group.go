@@ -1,0 +1,122 @@
+package mpi
+
+import (
+	"slices"
+
+	"github.com/millrace-hpc/millrace/internal/libmpi"
+)
+
+// A Group is an ordered set of processes. It is an ordinary value: making one
+// involves no other rank, and it needs no freeing. The zero Group is empty.
+type Group struct {
+	members []int // ranks in the world; never changed
+}
+
+// Group returns the processes of the communicator.
+func (c *Comm) Group() (Group, error) {
+	if err := c.hold("Group"); err != nil {
+		return Group{}, err
+	}
+	defer c.release()
+	ranks := make([]int32, c.size)
+	for i := range ranks {
+		ranks[i] = int32(i)
+	}
+	inWorld, err := libmpi.InWorld(c.handle, ranks)
+	if err != nil {
+		return Group{}, during("Group", err)
+	}
+	return Group{convert[int](inWorld)}, nil
+}
+
+func convert[To, From int | int32](from []From) []To {
+	to := make([]To, len(from))
+	for i, n := range from {
+		to[i] = To(n)
+	}
+	return to
+}
+
+// Create returns a communicator of a group's processes, or nil to those outside
+// it. It is collective over c, whose ranks pass the same group, or groups that share no process.
+func (c *Comm) Create(g Group) (*Comm, error) {
+	all, err := c.Group()
+	if err != nil {
+		return nil, err
+	}
+	if strangers := g.Difference(all); strangers.Size() > 0 {
+		return nil, refuse("Create", ErrArg, "the group has the world's rank %d, which is not in this communicator", strangers.members[0])
+	}
+	if g.Rank() == Undefined {
+		return c.Split(Undefined, 0)
+	}
+	return c.Split(g.members[0], g.Rank())
+}
+
+// Size returns the number of processes.
+func (g Group) Size() int { return len(g.members) }
+
+// Rank returns this process's rank in the group, or [Undefined].
+func (g Group) Rank() int { return g.rankOf(worldRank) }
+
+func (g Group) rankOf(member int) int {
+	if rank := slices.Index(g.members, member); rank >= 0 {
+		return rank
+	}
+	return Undefined
+}
+
+// Equal reports whether two groups have the same processes in the same order.
+func (g Group) Equal(other Group) bool { return slices.Equal(g.members, other.members) }
+
+// Translate returns the rank in another group of g's process of a given rank, or [Undefined].
+func (g Group) Translate(rank int, to Group) (int, error) {
+	one, err := g.include("Translate", []int{rank})
+	if err != nil {
+		return Undefined, err
+	}
+	return to.rankOf(one.members[0]), nil
+}
+
+// Incl returns the group of the given ranks of g, in that order.
+func (g Group) Incl(ranks ...int) (Group, error) { return g.include("Incl", ranks) }
+
+// Excl returns g without the given ranks.
+func (g Group) Excl(ranks ...int) (Group, error) {
+	dropped, err := g.include("Excl", ranks)
+	if err != nil {
+		return Group{}, err
+	}
+	return g.Difference(dropped), nil
+}
+
+func (g Group) include(call string, ranks []int) (Group, error) {
+	members, seen := make([]int, len(ranks)), make(map[int]bool, len(ranks))
+	for i, rank := range ranks {
+		if rank < 0 || rank >= g.Size() {
+			return Group{}, refuse(call, ErrRank, "rank %s is outside a group of %d", spell(rank), g.Size())
+		}
+		if seen[rank] {
+			return Group{}, refuse(call, ErrRank, "rank %d is given twice", rank)
+		}
+		members[i], seen[rank] = g.members[rank], true
+	}
+	return Group{members}, nil
+}
+
+// Union returns g's processes, and then those that are only in other.
+func (g Group) Union(other Group) Group {
+	return Group{slices.Concat(g.members, other.Difference(g).members)}
+}
+
+// Intersection returns g's processes that are also in other.
+func (g Group) Intersection(other Group) Group { return g.Difference(g.Difference(other)) }
+
+// Difference returns g's processes that are not in other.
+func (g Group) Difference(other Group) Group {
+	drop := make(map[int]bool, other.Size())
+	for _, member := range other.members {
+		drop[member] = true
+	}
+	return Group{slices.DeleteFunc(slices.Clone(g.members), func(member int) bool { return drop[member] })}
+}
