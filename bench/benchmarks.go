@@ -19,8 +19,8 @@ type benchmark struct {
 	bus    func(n float64) float64 // bus bandwidth over algorithm bandwidth
 }
 
-func once(float64) float64        { return 1 }
-func allButOwn(n float64) float64 { return (n - 1) / n }
+func once(float64) float64         { return 1 }
+func allButOwn(n float64) float64  { return (n - 1) / n }
 func outAndBack(n float64) float64 { return 2 * allButOwn(n) }
 
 var benchmarks = []benchmark{

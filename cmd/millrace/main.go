@@ -33,6 +33,7 @@ func newRoot() *cobra.Command {
 	}
 	root.AddCommand(
 		newGenerate(),
+		newBench(),
 		newConvert(),
 	)
 	return root
