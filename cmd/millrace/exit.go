@@ -1,6 +1,9 @@
 package main
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
 // Exit statuses, which scripts rely on.
 const (
@@ -23,4 +26,12 @@ func (e *exitError) ExitCode() int { return e.code }
 
 func usageErrorf(format string, args ...any) error {
 	return &exitError{fmt.Errorf(format, args...), exitUsage}
+}
+
+// exitStatus returns the status with which an error ends the command.
+func exitStatus(err error) int {
+	if coded, ok := errors.AsType[*exitError](err); ok {
+		return coded.code
+	}
+	return exitFailure
 }

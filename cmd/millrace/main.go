@@ -3,35 +3,47 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
+
+	"github.com/millrace-hpc/millrace/mpi"
 )
 
-func main() { os.Exit(run()) }
-
-func run() int {
-	err := newRoot().ExecuteContext(context.Background())
+func main() {
+	// Cobra checks the command line before it starts a command.
+	started := false
+	root := newRoot()
+	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	cmd, err := root.ExecuteContextC(context.Background())
 	if err == nil {
-		return 0
+		return
+	}
+	if !started {
+		err = usageErrorf("%w (see %s --help)", err, cmd.CommandPath())
+	}
+	status := exitStatus(err)
+	if status == exitUsage && mpi.Launched() {
+		// Other ranks may be waiting for this one, or have the same to say.
+		mpi.Main(func(context.Context, *mpi.Comm) error { return err })
 	}
 	fmt.Fprintln(os.Stderr, "millrace:", err)
-	if coded, ok := errors.AsType[*exitError](err); ok {
-		return coded.code
-	}
-	return exitFailure
+	os.Exit(status)
 }
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "millrace",
-		Short:         "Run sparse neural networks as pipelines over MPI",
-		SilenceErrors: true,
-		SilenceUsage:  true,
+		Use:               "millrace",
+		Short:             "Run sparse neural networks as pipelines over MPI",
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
 	}
 	root.AddCommand(
+		newDemo(),
+		newInfer(),
+		newVersion(),
 		newGenerate(),
 		newBench(),
 		newConvert(),

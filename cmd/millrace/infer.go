@@ -1,0 +1,141 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"path/filepath"
+	"sync/atomic"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/job"
+	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files"
+)
+
+type inferFlags struct {
+	fileFlags
+	runFlags
+	categories, output, predictions, truth string
+	top                                    int
+}
+
+func newInfer() *cobra.Command {
+	f := &inferFlags{top: 1}
+	cmd := &cobra.Command{
+		Use:   "infer --network PATH --input PATH",
+		Short: "Run a network",
+		Long: `Run inputs through a network, with one stage on each rank.
+
+Start it with mpirun or srun, or with no launcher and --ranks.`,
+		Example: `  mpirun -n 4 millrace infer --network neuron1024 --input sparse-images-1024.tsv.gz --categories found.tsv
+  millrace infer --network model.safetensors --input digits.npy --output logits.npy`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := f.validate(cmd); err != nil {
+				return err
+			}
+			return onRanks(cmd, &f.runFlags, func(ctx context.Context, group *collectives.Group) error {
+				if f.double {
+					return infer[float64](ctx, cmd, f, group)
+				}
+				return infer[float32](ctx, cmd, f, group)
+			})
+		},
+	}
+	f.fileFlags.register(cmd)
+	f.runFlags.register(cmd)
+	f.registerShape(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&f.categories, "categories", "", "write the 1-based rows that end non-zero to `FILE`")
+	flags.StringVar(&f.output, "output", "", "write the last layer's activations to `FILE`: .npy, .mtx or .tsv")
+	flags.StringVar(&f.predictions, "predictions", "", "write each row's best classes and their scores to `FILE`")
+	flags.Func("top", "`K` classes a row in --predictions (default 1)", setCount(&f.top, math.MaxInt32))
+	flags.StringVar(&f.truth, "truth", "", "compare the categories with those in `FILE`")
+	return cmd
+}
+
+func (f *inferFlags) validate(cmd *cobra.Command) error {
+	if f.network == "" || f.input == "" {
+		return usageErrorf("infer needs --network and --input")
+	}
+	if cmd.Flags().Changed("top") && f.predictions == "" {
+		return usageErrorf("--top needs --predictions")
+	}
+	// Nothing that is read or written may be overwritten.
+	flagOf := map[string]string{}
+	for i, name := range []string{"network", "input", "truth", "categories", "output", "predictions", "trace"} {
+		const read = 3
+		given := cmd.Flag(name).Value.String()
+		path, err := filepath.EvalSymlinks(given)
+		if err != nil {
+			path = given
+		}
+		if path, err = filepath.Abs(path); err != nil {
+			return err
+		}
+		if other, taken := flagOf[path]; taken && i >= read && given != "" && path != "/dev/null" {
+			return usageErrorf("--%s would overwrite %s, which is also --%s", name, given, other)
+		}
+		flagOf[path] = name
+	}
+	return nil
+}
+
+func infer[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *inferFlags, group *collectives.Group) error {
+	spec, err := newSpec[T](cmd, &f.runFlags, group)
+	if err != nil {
+		return err
+	}
+	// Every rank opens the network, and would say the same. Later each reads its own layers.
+	var opened atomic.Bool
+	network, err := f.openNetwork(func(message string) {
+		if leads(group) || opened.Load() {
+			warnOn(cmd)(message)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	defer network.Close()
+	opened.Store(true)
+	if assumed := network.Assumed(); assumed != "" && leads(group) {
+		fmt.Fprintln(cmd.ErrOrStderr(), assumed)
+	}
+
+	spec.Network, spec.Truth = network, f.truth
+	spec.Inputs = func() (sparse.Inputs[T], error) {
+		return files.OpenInputs[T](f.input, network.Width(), f.inputOptions(warnOn(cmd)))
+	}
+	spec.Results.Categories, spec.Results.Output = f.categories, f.output
+	spec.Results.Predictions, spec.Results.Top = f.predictions, f.top
+	report, err := runJob(ctx, cmd, spec)
+	if report == nil {
+		return fileUsage(err)
+	}
+	if err := printReport(cmd.OutOrStdout(), report, f.json); err != nil {
+		return err
+	}
+	return truthError(report, f.truth)
+}
+
+// runJob runs a job, and shows its progress.
+func runJob[T sparse.Float](ctx context.Context, cmd *cobra.Command, spec job.Spec[T]) (*job.Report, error) {
+	shown := newProgress(cmd.ErrOrStderr())
+	spec.Progress = shown.update
+	report, err := job.Run(ctx, spec)
+	shown.finish()
+	if report != nil {
+		report.Version = buildVersion()
+	}
+	return report, err
+}
+
+func truthError(report *job.Report, path string) error {
+	if report.Difference == "" {
+		return nil
+	}
+	return &exitError{fmt.Errorf("the categories differ from %s: %s", path, report.Difference), exitDiffers}
+}

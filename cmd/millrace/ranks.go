@@ -1,0 +1,78 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"runtime"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/exchange"
+	"github.com/millrace-hpc/millrace/internal/watchdog"
+	"github.com/millrace-hpc/millrace/mpi"
+)
+
+// A rankFunc is what a command does on one rank of a launcher's job. With no
+// launcher the group is nil, and the pipeline starts its own ranks.
+type rankFunc func(ctx context.Context, group *collectives.Group) error
+
+// onRanks calls run, on a watched data channel if a launcher started this
+// process. In that case it exits instead of returning.
+func onRanks(cmd *cobra.Command, f *runFlags, run rankFunc) error {
+	if !mpi.Launched() {
+		return run(cmd.Context(), nil)
+	}
+	if cmd.Flags().Changed("ranks") {
+		return usageErrorf("--ranks is for runs with no launcher: here the launcher sets the number of ranks")
+	}
+	if os.Getenv("GOMAXPROCS") == "" {
+		// Transfers and heartbeats must not queue behind the computing threads.
+		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 2)
+	}
+	mpi.Main(func(ctx context.Context, world *mpi.Comm) error {
+		// The watchdog tells a dead rank from a slow one, which a stall warning cannot.
+		group, err := collectives.Open(world, collectives.WithStallWarning(0))
+		if err != nil {
+			return err
+		}
+		stopWatching := watchdog.Start(ctx, group, f.timeout)
+		if err = exchange.Agree(ctx, group.Key("command"), commandSettings(cmd)); err == nil {
+			err = run(ctx, group)
+		}
+		if status := exitStatus(err); err == nil || status == exitDiffers || status == exitResume {
+			// No rank may leave while rank 0 is still writing.
+			err = cmp.Or(collectives.Barrier(ctx, group.Key("finished")), err)
+		} else {
+			group.Abort(err)
+		}
+		stopWatching()
+		return cmp.Or(err, group.Close())
+	})
+	return nil
+}
+
+// commandSettings lists what the ranks of a job must have in common. Devices may
+// differ, and so may the paths of copies of one network.
+func commandSettings(cmd *cobra.Command) []exchange.Setting {
+	settings := []exchange.Setting{{Name: "the version", Value: buildVersion()}, {Name: "the command", Value: cmd.CommandPath()}}
+	given := map[string]string{}
+	_, args, _ := cmd.Root().Find(os.Args[1:])
+	// These have been parsed once without error. Parsing again gives each one's text.
+	_ = cmd.Flags().ParseAll(args, func(flag *pflag.Flag, value string) error {
+		given[flag.Name] = fmt.Sprintf("%q", value)
+		return nil
+	})
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		if flag.Name != "device" && flag.Name != "threads" && flag.Name != "network" {
+			settings = append(settings, exchange.Setting{Name: "--" + flag.Name, Value: cmp.Or(given[flag.Name], "none")})
+		}
+	})
+	return settings
+}
+
+// leads reports whether this process prints the report.
+func leads(group *collectives.Group) bool { return group == nil || group.Rank() == 0 }

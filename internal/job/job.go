@@ -1,0 +1,141 @@
+// Package job takes one run of a network from its files to its report. The
+// commands infer, demo and bench infer are all jobs.
+package job
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/millrace-hpc/millrace"
+	"github.com/millrace-hpc/millrace/pipeline"
+	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files"
+)
+
+// A Spec describes a job. Ranks other than 0 use only Network, Options and
+// whether Results has anything that needs activations.
+type Spec[T sparse.Float] struct {
+	// Start is when reading began.
+	Start   time.Time
+	Network sparse.Network
+	// Inputs is called while the network loads. What it returns is closed
+	// afterwards, if it can be.
+	Inputs  func() (sparse.Inputs[T], error)
+	Options millrace.Options[T]
+	// Repeat is how many times to run, if more than once. The report is that of
+	// the median run, and the results are those of the last.
+	Repeat int
+	// Truth is a file of the right categories, or empty.
+	Truth   string
+	Results Results[T]
+	// Progress is told how many rows are done, of all the runs.
+	Progress func(done, total int)
+}
+
+// Run does a job. Only rank 0 gets a report.
+func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
+	spec.Options.CategoriesOnly = !spec.Results.needValues()
+	if group := spec.Options.Group; group != nil && group.Rank() != 0 {
+		return nil, millrace.Serve(ctx, spec.Network, spec.Options)
+	}
+
+	var truth []int
+	var err error
+	if spec.Truth != "" {
+		if truth, err = files.ReadCategories(spec.Truth); err != nil {
+			return nil, err
+		}
+	}
+	sink, err := spec.Results.create()
+	if err != nil {
+		return nil, err
+	}
+	defer sink.discard()
+
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	inputs := readInputs(ctx, spec.Inputs, func(err error) {
+		if spec.Options.Group != nil {
+			spec.Options.Group.Abort(err)
+		}
+		fail(err)
+	})
+	defer inputs.close()
+	spec.Options.Sample, spec.Options.Trace = inputs, sink.trace()
+	opening := time.Now()
+	p, err := millrace.Open(ctx, spec.Network, spec.Options)
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	// After a failure the pipeline must stop at once, and not be closed as if all were well.
+	defer func() {
+		if fail(err); err != nil && spec.Options.Group != nil {
+			spec.Options.Group.Abort(err)
+		}
+		_ = p.Close() // it has been checked, unless err is the cause of what it says
+	}()
+	if err = inputs.wait(); err != nil {
+		return nil, err
+	}
+
+	ready, plan := time.Since(spec.Start), p.Report()
+	rows, _ := inputs.Dims()
+	if err = sink.begin(rows, plan.Out); err != nil {
+		return nil, err
+	}
+	median, categories, err := repeat(ctx, p.Pipeline, inputs.Inputs, spec, sink)
+	if err != nil {
+		return nil, err
+	}
+	if err = p.Close(); err != nil {
+		return nil, err
+	}
+	if err = sink.commit(); err != nil {
+		return nil, err
+	}
+
+	// The network and the inputs are read side by side.
+	load := min(max(opening.Sub(spec.Start)+plan.Load, inputs.readAt.Sub(spec.Start)), ready)
+	report := newReport[T](plan, median, rows, load, ready-load)
+	report.Fold, report.Categories = spec.Options.Fold, len(categories)
+	if spec.Truth != "" {
+		report.judge(categories, truth)
+	}
+	return report, nil
+}
+
+// A lap is one timed run of all the inputs.
+type lap struct {
+	elapsed time.Duration
+	stages  []pipeline.Stage
+}
+
+// repeat runs the laps, and returns the median one and the categories.
+func repeat[T sparse.Float](ctx context.Context, p *pipeline.Pipeline[T], inputs sparse.Inputs[T], spec Spec[T], sink *sink[T]) (lap, []int, error) {
+	laps := make([]lap, max(spec.Repeat, 1))
+	rows, _ := inputs.Dims()
+	var categories []int
+	spec.Progress(0, len(laps)*rows)
+	for i := range laps {
+		before, start := p.Report().Stages, time.Now()
+		for out, err := range p.Run(ctx, inputs) {
+			if err == nil && i == len(laps)-1 {
+				categories = append(categories, out.Live...)
+				err = sink.write(out)
+			}
+			if err != nil {
+				return lap{}, nil, err
+			}
+			spec.Progress(i*rows+out.First+out.Rows, len(laps)*rows)
+		}
+		laps[i] = lap{time.Since(start), p.Report().Stages}
+		for rank, was := range before {
+			s := &laps[i].stages[rank]
+			s.Rows, s.Busy, s.Kernel = s.Rows-was.Rows, s.Busy-was.Busy, s.Kernel-was.Kernel
+		}
+	}
+	slices.SortFunc(laps, func(a, b lap) int { return cmp.Compare(a.elapsed, b.elapsed) })
+	return laps[len(laps)/2], categories, nil
+}

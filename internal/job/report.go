@@ -1,0 +1,118 @@
+package job
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/pipeline"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+// A Report is the outcome of a job. Its JSON is a contract, which
+// docs/command.md spells out: fields may be added, and never changed.
+type Report struct {
+	Version   string   `json:"version"`
+	Ranks     int      `json:"ranks"`
+	Precision int      `json:"precision"`
+	Fold      bool     `json:"fold"`
+	Batch     int      `json:"batch"`
+	Bias      *float64 `json:"bias"`
+	Cap       *float64 `json:"cap"`
+	Resumed   bool     `json:"resumed"`
+	Truth     *string  `json:"truth"`
+
+	Inputs     int `json:"inputs"`
+	Neurons    int `json:"neurons"`
+	Layers     int `json:"layers"`
+	Edges      int `json:"edges"`
+	Categories int `json:"categories"`
+
+	LoadSeconds    float64  `json:"load_seconds"`
+	PrepareSeconds float64  `json:"prepare_seconds"`
+	InferSeconds   float64  `json:"infer_seconds"`
+	EdgesPerSecond *float64 `json:"edges_per_second"`
+
+	Stages []Stage `json:"stages"`
+
+	// Difference says how the categories differ from the truth, if they do.
+	Difference string `json:"-"`
+}
+
+// A Stage is one rank's part of a [Report].
+type Stage struct {
+	Rank          int      `json:"rank"`
+	Host          string   `json:"host"`
+	Copy          int      `json:"copy"`
+	Device        string   `json:"device"`
+	Kernels       []string `json:"kernels"`
+	FirstLayer    int      `json:"first_layer"`
+	LastLayer     int      `json:"last_layer"`
+	LiveRows      int      `json:"live_rows"`
+	BusySeconds   float64  `json:"busy_seconds"`
+	KernelSeconds float64  `json:"kernel_seconds"`
+}
+
+func newReport[T sparse.Float](plan pipeline.Report, run lap, inputs int, load, prepare time.Duration) *Report {
+	r := &Report{
+		Ranks: plan.Ranks, Precision: 8 * raw.Size[T](), Batch: plan.Batch,
+		Inputs: inputs, Neurons: plan.In, Layers: plan.Layers, Edges: plan.Edges,
+		LoadSeconds: load.Seconds(), PrepareSeconds: prepare.Seconds(), InferSeconds: run.elapsed.Seconds(),
+		EdgesPerSecond: new(float64(inputs) * float64(plan.Edges) / max(run.elapsed, 1).Seconds()),
+	}
+	if !math.IsNaN(plan.Bias) {
+		r.Bias = &plan.Bias
+	}
+	if plan.Cap > 0 && !math.IsInf(plan.Cap, 1) {
+		r.Cap = &plan.Cap
+	}
+	for _, s := range run.stages {
+		r.Stages = append(r.Stages, Stage{
+			Rank: s.Rank, Host: s.Host, Copy: s.Copy, Device: s.Device, Kernels: s.Kernels,
+			FirstLayer: s.First + 1, LastLayer: s.End, LiveRows: s.Rows,
+			BusySeconds: s.Busy.Seconds(), KernelSeconds: s.Kernel.Seconds(),
+		})
+	}
+	return r
+}
+
+// judge compares the categories with the truth. Both ascend.
+func (r *Report) judge(categories, truth []int) {
+	var faults []string
+	if missing := without(truth, categories); len(missing) > 0 {
+		faults = append(faults, fmt.Sprintf("%d of its %d are missing (%s)", len(missing), len(truth), someRows(missing)))
+	}
+	if extra := without(categories, truth); len(extra) > 0 {
+		faults = append(faults, fmt.Sprintf("%d of the %d found are not in it (%s)", len(extra), len(categories), someRows(extra)))
+	}
+	r.Truth, r.Difference = new("match"), strings.Join(faults, ", and ")
+	if len(faults) > 0 {
+		r.Truth = new("differ")
+	}
+}
+
+func without(rows, others []int) []int {
+	return slices.DeleteFunc(slices.Clone(rows), func(row int) bool {
+		_, found := slices.BinarySearch(others, row)
+		return found
+	})
+}
+
+// someRows lists the first few rows, 1-based as the files have them.
+func someRows(rows []int) string {
+	const most = 5
+	var numbers []string
+	for _, row := range rows[:min(len(rows), most)] {
+		numbers = append(numbers, fmt.Sprint(row+1))
+	}
+	if len(rows) > most {
+		numbers = append(numbers, "...")
+	}
+	if len(rows) == 1 {
+		return "row " + numbers[0]
+	}
+	return "rows " + strings.Join(numbers, ", ")
+}
