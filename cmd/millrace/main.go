@@ -47,6 +47,7 @@ func newRoot() *cobra.Command {
 		newGenerate(),
 		newBench(),
 		newConvert(),
+		newInspect(),
 	)
 	return root
 }

@@ -147,10 +147,9 @@ func (f *layerFiles) measure(ctx context.Context, i int) (e extent, err error) {
 	err = f.read(ctx, i, &matrix.Request[float64]{
 		Rows: limit, Cols: limit,
 		Shape: func(r, c int) error { rows, cols, e.stated = r, c, true; return errStated },
-		Add: func(c *matrix.Chunk[float64]) error {
-			if len(c.Value) > 0 {
-				rows, cols = max(rows, int(slices.Max(c.Row))+1), max(cols, int(slices.Max(c.Col))+1)
-			}
+		Add: func(chunk *matrix.Chunk[float64]) error {
+			r, c := chunk.Extent()
+			rows, cols = max(rows, r), max(cols, c)
 			return nil
 		},
 	})

@@ -11,7 +11,6 @@ import (
 	"github.com/millrace-hpc/millrace/internal/ordered"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
 )
 
 // A stack is the layers of a network in one format, as the files have them.
@@ -188,25 +187,4 @@ func (n *Network) Close() error {
 	}
 	n.closed = true
 	return n.stack.close()
-}
-
-// IsNetwork reports whether path can only be a network. Any other file is
-// inputs, or a matrix that could be inputs or one layer.
-func IsNetwork(path string) (bool, error) {
-	if info, err := os.Stat(path); err != nil || info.IsDir() {
-		return err == nil, inFile(path, err)
-	}
-	s, err := openSource(path)
-	if err != nil {
-		return false, inFile(path, err)
-	}
-	defer s.close()
-	if s.format != safetensorsFormat {
-		return s.format == tarFormat || parseLayerName(path).neurons > 0, nil
-	}
-	m, err := s.mapTensors()
-	if err != nil {
-		return false, inFile(path, err)
-	}
-	return !packed.IsInputs(m.File), m.unmap()
 }

@@ -7,6 +7,9 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -31,11 +34,11 @@ func (c *Collector[T]) Add(chunk *Chunk[T]) error {
 	if len(chunk.Value) == 0 {
 		return nil
 	}
-	if c.ByColumn {
-		chunk.Row, chunk.Col = chunk.Col, chunk.Row
+	if chunk.Extent(); c.ByColumn {
+		chunk.Row, chunk.Col, chunk.rows, chunk.cols = chunk.Col, chunk.Row, chunk.cols, chunk.rows
 	}
 	c.chunks = append(c.chunks, chunk)
-	c.Lists, c.Width = max(c.Lists, int(slices.Max(chunk.Row))+1), max(c.Width, int(slices.Max(chunk.Col))+1)
+	c.Lists, c.Width = max(c.Lists, chunk.rows), max(c.Width, chunk.cols)
 	c.Entries += len(chunk.Value)
 	if c.Entries > c.Lists*c.Width && !chunk.Additive {
 		// Some entry is repeated, so there is no need to read on.
@@ -54,44 +57,35 @@ func (c *Collector[T]) Compress(first, end int) (*sparse.Batch[T], error) {
 		entries += len(chunk.Value)
 	}
 	lists := end - first
-	b := &sparse.Batch[T]{Start: make([]int64, lists+1), Index: make([]int32, entries), Value: make([]T, entries)}
+	b := &sparse.Batch[T]{Start: make([]int64, lists+1), Index: allocate[int32](entries), Value: allocate[T](entries)}
 	if entries == 0 {
 		return b, nil
 	}
 
-	// This is a stable counting sort, in which each worker takes a run of
-	// chunks. The workers' counters take less memory than the entries do.
+	// The workers' counters in scatter must take less memory than the entries.
 	workers := max(1, min(runtime.GOMAXPROCS(0), entries/entriesPerWorker, entries/lists/2))
-	share := func(w int) []*Chunk[T] { return c.chunks[w*len(c.chunks)/workers : (w+1)*len(c.chunks)/workers] }
-	next := make([][]int64, workers)
-	inParallel(workers, func(w int) {
-		counts := make([]int64, lists)
-		for _, chunk := range share(w) {
-			for _, list := range chunk.Row {
-				counts[int(list)-first]++
-			}
-		}
-		next[w] = counts
-	})
-	at := int64(0)
-	for i := range lists {
-		for _, counts := range next {
-			counts[i], at = at, at+counts[i]
-		}
-		b.Start[i+1] = at
+	if c.inOrder() {
+		c.concatenate(b, first)
+	} else {
+		c.scatter(b, first, workers)
 	}
-	inParallel(workers, func(w int) {
-		for _, chunk := range share(w) {
-			scatter(b.Index, b.Value, next[w], chunk, first)
-		}
-	})
-
 	untidy := make([]bool, workers)
 	inParallel(workers, func(w int) { untidy[w] = sortLists(b, w*lists/workers, (w+1)*lists/workers) })
 	if slices.Contains(untidy, true) {
 		return b, c.tidy(b, first)
 	}
 	return b, nil
+}
+
+// allocate asks for huge pages for a large array, which a scatter would
+// otherwise spend most of its time faulting in and missing in the TLB.
+func allocate[E raw.Number](n int) []E {
+	const hugePage = 2 << 20
+	elements := make([]E, n)
+	if memory := raw.Bytes(elements); len(memory) >= 2*hugePage {
+		_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // only advice
+	}
+	return elements
 }
 
 func inParallel(workers int, work func(w int)) {
@@ -103,12 +97,81 @@ func inParallel(workers int, work func(w int)) {
 	group.Wait()
 }
 
-func scatter[T sparse.Float](index []int32, value []T, next []int64, chunk *Chunk[T], first int) {
-	cols, values := chunk.Col[:len(chunk.Row)], chunk.Value[:len(chunk.Row)]
+// inOrder reports whether the entries came one list after another.
+func (c *Collector[T]) inOrder() bool {
+	last := int32(0)
+	for _, chunk := range c.chunks {
+		for _, list := range chunk.Row {
+			if list < last {
+				return false
+			}
+			last = list
+		}
+	}
+	return true
+}
+
+func (c *Collector[T]) concatenate(b *sparse.Batch[T], first int) {
+	at := 0
+	for _, chunk := range c.chunks {
+		copy(b.Index[at:], chunk.Col)
+		copy(b.Value[at:], chunk.Value)
+		for _, list := range chunk.Row {
+			at++
+			b.Start[int(list)-first+1] = int64(at)
+		}
+	}
+	for i := 1; i < len(b.Start); i++ {
+		b.Start[i] = max(b.Start[i], b.Start[i-1]) // for an empty list
+	}
+}
+
+// scatter is a stable counting sort, in which each worker takes a run of chunks.
+func (c *Collector[T]) scatter(b *sparse.Batch[T], first, workers int) {
+	share := func(w int) []*Chunk[T] { return c.chunks[w*len(c.chunks)/workers : (w+1)*len(c.chunks)/workers] }
+	next, varied := make([][]int64, workers), make([]bool, workers)
+	common := c.chunks[0].Value[0]
+	inParallel(workers, func(w int) {
+		counts := make([]int64, len(b.Start)-1)
+		for _, chunk := range share(w) {
+			for _, list := range chunk.Row {
+				counts[int(list)-first]++
+			}
+			varied[w] = varied[w] || slices.ContainsFunc(chunk.Value, func(x T) bool { return x != common })
+		}
+		next[w] = counts
+	})
+	at := int64(0)
+	for i := range len(b.Start) - 1 {
+		for _, counts := range next {
+			counts[i], at = at, at+counts[i]
+		}
+		b.Start[i+1] = at
+	}
+
+	// Each entry misses the cache in each array, so a pattern's values are filled in.
+	pattern := !slices.Contains(varied, true)
+	inParallel(workers, func(w int) {
+		for _, chunk := range share(w) {
+			place(b, next[w], chunk, first, !pattern)
+		}
+		if pattern {
+			part := b.Value[w*len(b.Value)/workers : (w+1)*len(b.Value)/workers]
+			for k := range part {
+				part[k] = common
+			}
+		}
+	})
+}
+
+func place[T sparse.Float](b *sparse.Batch[T], next []int64, chunk *Chunk[T], first int, withValues bool) {
+	index, value, cols, values := b.Index, b.Value, chunk.Col[:len(chunk.Row)], chunk.Value[:len(chunk.Row)]
 	for k, list := range chunk.Row {
-		at := &next[int(list)-first]
-		index[*at], value[*at] = cols[k], values[k]
-		*at++
+		at := next[int(list)-first]
+		next[int(list)-first], index[at] = at+1, cols[k]
+		if withValues {
+			value[at] = values[k]
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ package matrix
 import (
 	"fmt"
 	"math"
+	"slices"
 	"sort"
 
 	"github.com/millrace-hpc/millrace/sparse"
@@ -50,7 +51,16 @@ type Chunk[T sparse.Float] struct {
 	// Additive says that entries at the same place are summed, not refused.
 	Additive bool
 
-	marks []mark
+	marks      []mark
+	rows, cols int // the extent, once it is known
+}
+
+// Extent returns the least shape that holds a chunk, which must be complete.
+func (c *Chunk[T]) Extent() (rows, cols int) {
+	if c.rows == 0 && len(c.Value) > 0 {
+		c.rows, c.cols = int(slices.Max(c.Row))+1, int(slices.Max(c.Col))+1
+	}
+	return c.rows, c.cols
 }
 
 // A mark starts a run of entries on consecutive lines.

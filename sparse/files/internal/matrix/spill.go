@@ -45,7 +45,7 @@ func (s *Spill[T]) Flush() error {
 	}
 	r := run{first: s.Lists}
 	for _, chunk := range s.chunks {
-		r.first, r.end = min(r.first, int(slices.Min(chunk.Row))), max(r.end, int(slices.Max(chunk.Row))+1)
+		r.first, r.end = min(r.first, int(slices.Min(chunk.Row))), max(r.end, chunk.rows)
 	}
 	b, err := s.Compress(r.first, r.end)
 	if err != nil {

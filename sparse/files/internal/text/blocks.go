@@ -16,7 +16,7 @@ const (
 	// blockSize keeps a block within a core's L2 cache. It also limits a line.
 	blockSize = 256 << 10
 	// slack follows a block's text, so that a word can be loaded at any byte of it.
-	slack = 32
+	slack = 40
 )
 
 type buffer = [blockSize + slack]byte

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-hpc/millrace/internal/survey"
+	"github.com/millrace-hpc/millrace/sparse/files"
+)
+
+func newInspect() *cobra.Command {
+	var flags fileFlags
+	cmd := &cobra.Command{
+		Use:   "inspect PATH",
+		Short: "Check and describe a network or inputs",
+		Long: `Read all of a network or inputs, and print their shapes, edges and density, the
+kernel that each layer would get, and the memory that a stage needs.
+
+A file of one matrix could be inputs or a layer, and is described as both. Name
+it with --input or --network instead of PATH to choose.`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch named := len(args) + min(len(flags.network), 1) + min(len(flags.input), 1); {
+			case named != 1:
+				return usageErrorf("inspect takes one PATH")
+			case flags.network != "":
+				return inspectNetwork(cmd, flags, warnOn(cmd))
+			case flags.input != "":
+				return inspectInputs(cmd, flags)
+			}
+			kind, err := files.Identify(args[0])
+			if err != nil {
+				return err
+			}
+			if kind == files.NetworkFile {
+				flags.network = args[0]
+				return inspectNetwork(cmd, flags, warnOn(cmd))
+			}
+			flags.input = args[0]
+			if err := inspectInputs(cmd, flags); err != nil || kind == files.InputsFile {
+				return err
+			}
+			fmt.Fprintln(cmd.OutOrStdout())
+			flags.network = args[0]
+			if err := inspectNetwork(cmd, flags, nil); err != nil {
+				fmt.Fprintln(cmd.OutOrStdout(), "It cannot be a layer:", err)
+			}
+			return nil
+		},
+	}
+	flags.register(cmd)
+	return cmd
+}
+
+func inspectNetwork(cmd *cobra.Command, flags fileFlags, warn func(string)) error {
+	network, err := flags.openNetwork(warn)
+	noBias := errors.Is(err, files.ErrNoBias)
+	if noBias {
+		flags.options.Bias = new(0.0)
+		network, err = flags.openNetwork(nil)
+	}
+	if err != nil {
+		return err
+	}
+	defer network.Close()
+	n, err := survey.OfNetwork(cmd.Context(), network)
+	if err != nil {
+		return err
+	}
+
+	w := cmd.OutOrStdout()
+	fmt.Fprintf(w, "%s as a network: layers %d, edges %d\n\n", flags.network, network.Len(), n.Edges)
+	printLayerRuns(w, n.Runs, noBias)
+	fmt.Fprintf(w, "\nA stage needs the memory of its own layers, and at least %s a thread, in float32.\n", memorySize(n.TileBytes))
+	fmt.Fprintf(w, "All of the layers take %s, which the stages divide among them.\n", memorySize(n.Bytes))
+	if assumed := network.Assumed(); assumed != "" {
+		fmt.Fprintf(w, "\n%s\n", assumed)
+	}
+	return nil
+}
+
+func printLayerRuns(w io.Writer, runs []survey.Run, noBias bool) {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	defer table.Flush()
+	fmt.Fprintln(table, "layer\tin\tout\tedges\tdensity\tbias\tcap\tactivation\tkernel\tmemory a layer")
+	for _, r := range runs {
+		layers, bias, limit, activation := fmt.Sprint(r.End), fmt.Sprint(r.Bias), "none", files.ReLU
+		if r.End-r.First > 1 {
+			layers = fmt.Sprintf("%d-%d", r.First+1, r.End)
+		}
+		if noBias {
+			bias = "needs --bias"
+		} else if r.BiasVaries {
+			bias = "each its own"
+		}
+		if r.Cap > 0 {
+			limit = fmt.Sprint(r.Cap)
+		}
+		if r.Linear {
+			activation = files.Linear
+		}
+		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%s\t%s\t%s\t%s\t%s\t%s\n",
+			layers, r.In, r.Out, r.Edges, density(r.Edges, r.In*r.Out), bias, limit, activation, r.Kernels, memorySize(r.Bytes))
+	}
+}
+
+func inspectInputs(cmd *cobra.Command, flags fileFlags) error {
+	inputs, err := files.OpenInputs[float64](flags.input, 0, flags.inputOptions(warnOn(cmd)))
+	if err != nil {
+		return err
+	}
+	defer inputs.Close()
+	in, err := survey.OfInputs(inputs)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(cmd.OutOrStdout(), "%s as inputs: rows %d (%d all zero), width %d, entries %d, density %s, memory %s in float32\n",
+		flags.input, in.Rows, in.EmptyRows, in.Width, in.Entries, density(in.Entries, in.Rows*in.Width), memorySize(in.Bytes))
+	return nil
+}
+
+func density(entries, places int) string {
+	return fmt.Sprintf("%.3g%%", 100*float64(entries)/float64(cmp.Or(places, 1)))
+}
+
+func memorySize(bytes int) string {
+	size, unit := float64(bytes), 0
+	units := []string{"B", "kB", "MB", "GB", "TB"}
+	for ; size >= 999.5 && unit < len(units)-1; unit++ {
+		size /= 1000
+	}
+	return fmt.Sprintf("%.3g %s", size, units[unit])
+}

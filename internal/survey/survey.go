@@ -1,0 +1,119 @@
+// Package survey sums up networks and inputs for millrace inspect.
+package survey
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/millrace-hpc/millrace/internal/layout"
+	"github.com/millrace-hpc/millrace/internal/ordered"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+// Sizes are for float32. A tile is a thread's rows at one layer; see package cpu.
+const (
+	valueBytes, indexBytes, offsetBytes = 4, 4, 8
+	tileBytesPerNeuron                  = 128
+)
+
+// A Layer is what there is to say about a layer.
+type Layer struct {
+	In, Out, Edges int
+	// Bias is the bias of every neuron, unless BiasVaries.
+	Bias       float64
+	BiasVaries bool
+	Cap        float64
+	Linear     bool
+	// Kernels names the kernels that it needs, joined by "+".
+	Kernels string
+	// Bytes is about how much memory it takes on a CPU.
+	Bytes int
+}
+
+// A Run is layers First up to End, which are all alike.
+type Run struct {
+	Layer
+	First, End int
+}
+
+// A Network is what there is to say about a network.
+type Network struct {
+	Runs         []Run
+	Edges, Bytes int
+	// TileBytes is the memory of the two tiles between which a thread computes.
+	TileBytes int
+}
+
+// OfNetwork reads every layer, and holds only a few at a time.
+func OfNetwork(ctx context.Context, network sparse.Network) (*Network, error) {
+	jobs := func(yield func(ordered.Job[Layer]) bool) {
+		for l, err := range network.Layers(ctx, 0, network.Len()) {
+			if err != nil {
+				yield(ordered.Fail[Layer](err))
+				return
+			}
+			if !yield(func() (Layer, error) { return ofLayer(l), nil }) {
+				return
+			}
+		}
+	}
+	n, i := new(Network), 0
+	for l, err := range ordered.Run(ctx, jobs) {
+		if err != nil {
+			return nil, err
+		}
+		if i == 0 || n.Runs[len(n.Runs)-1].Layer != l {
+			n.Runs = append(n.Runs, Run{Layer: l, First: i})
+		}
+		i++
+		n.Runs[len(n.Runs)-1].End = i
+		n.Edges, n.Bytes = n.Edges+l.Edges, n.Bytes+l.Bytes
+		n.TileBytes = max(n.TileBytes, 2*tileBytesPerNeuron*max(l.In, l.Out))
+	}
+	return n, nil
+}
+
+func ofLayer(l *sparse.Layer) Layer {
+	analysed := layout.Analyze(l)
+	gathered := 0
+	for _, j := range analysed.Rest {
+		gathered += int(l.Start[j+1] - l.Start[j])
+	}
+	// The neurons of a block's panel share one list of sources.
+	indices := gathered + (l.Edges()-gathered)/layout.Panel
+	return Layer{
+		In: l.In, Out: l.Out, Edges: l.Edges(), Cap: l.Cap, Linear: l.Linear,
+		Bias: l.BiasAt(0), BiasVaries: slices.ContainsFunc(l.Bias, func(b float64) bool { return b != l.Bias[0] }),
+		Kernels: strings.Join(analysed.Kernels(), "+"),
+		Bytes:   (l.Edges()+l.Out)*valueBytes + (indices+l.Out)*indexBytes,
+	}
+}
+
+// Inputs is what there is to say about inputs.
+type Inputs struct {
+	Rows, Width, Entries, EmptyRows int
+	// Bytes is the memory of all rows.
+	Bytes int
+}
+
+// OfInputs reads every row, a batch at a time.
+func OfInputs[T sparse.Float](inputs sparse.Inputs[T]) (*Inputs, error) {
+	const batchRows = 1024
+	in := new(Inputs)
+	in.Rows, in.Width = inputs.Dims()
+	for first := 0; first < in.Rows; first += batchRows {
+		b, err := inputs.Slice(first, min(first+batchRows, in.Rows))
+		if err != nil {
+			return nil, err
+		}
+		for i := range len(b.Start) - 1 {
+			index, _ := b.Row(i)
+			if in.Entries += len(index); len(index) == 0 {
+				in.EmptyRows++
+			}
+		}
+	}
+	in.Bytes = in.Entries*(valueBytes+indexBytes) + in.Rows*offsetBytes
+	return in, nil
+}
