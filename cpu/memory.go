@@ -45,19 +45,21 @@ type pool[T sparse.Float] struct {
 	memory arena
 	length int // of each tile's data
 	spare  []*tile[T]
+	square []T
 }
 
 // fit makes sure that the tiles to come hold width neurons.
 func (p *pool[T]) fit(width int) {
-	if n := slotAt[T](width); n > p.length {
-		p.length, p.spare = n, nil
+	// Rows are transposed in whole squares, which may reach past the last neuron.
+	if n := slotAt[T](width + runNeurons); n > p.length {
+		p.length, p.spare, p.square = n, nil, allocate[T](&p.memory, lanes[T]()*lanes[T]())
 	}
 }
 
 func (p *pool[T]) get() *tile[T] {
 	last := len(p.spare) - 1
 	if last < 0 {
-		return &tile[T]{data: allocate[T](&p.memory, p.length)}
+		return &tile[T]{data: allocate[T](&p.memory, p.length), square: p.square}
 	}
 	t := p.spare[last]
 	p.spare = p.spare[:last]

@@ -5,7 +5,6 @@ import (
 	"math/bits"
 
 	"github.com/millrace-hpc/millrace/internal/raw"
-	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -22,20 +21,21 @@ const (
 // lanes returns the number of rows in a tile.
 func lanes[T sparse.Float]() int { return slotBytes / raw.Size[T]() }
 
-// slotOffset returns the byte offset of a neuron's slot in a tile. Slot 0 is
-// always zero. The gaps keep neurons that lie a power of two apart, as sources
-// often do, out of the same cache set.
-func slotOffset(neuron int) uint32 {
-	j := uint32(neuron)
-	return (1 + j + j/runNeurons + j/(runNeurons*runNeurons)) * slotBytes
-}
+// slotOf returns the number of a neuron's slot in a tile. Slot 0 is always zero.
+// The gaps keep neurons that lie a power of two apart, as sources often do, out
+// of the same cache set. It is generic only because the compiler then inlines it
+// where other packages instantiate this one's code.
+func slotOf[N int | uint32](j N) N { return 1 + j + j/runNeurons + j/(runNeurons*runNeurons) }
+
+// slotOffset returns the byte offset of a neuron's slot.
+func slotOffset(neuron int) uint32 { return uint32(slotOf(neuron)) * slotBytes }
 
 // element turns a byte offset into an index.
 func element[T sparse.Float](offset uint32) int { return int(offset / uint32(raw.Size[T]())) }
 
 // slotAt returns the index of a neuron's first lane, which is also the length
 // of a tile that holds the neurons before it.
-func slotAt[T sparse.Float](neuron int) int { return element[T](slotOffset(neuron)) }
+func slotAt[T sparse.Float](neuron int) int { return slotOf(neuron) * lanes[T]() }
 
 // A laneSet has one bit for each lane.
 type laneSet uint32
@@ -44,9 +44,11 @@ func firstLanes(n int) laneSet { return laneSet(uint64(1)<<n - 1) }
 
 func (s laneSet) count() int { return bits.OnesCount32(uint32(s)) }
 
+func (s laneSet) first() int { return bits.TrailingZeros32(uint32(s)) }
+
 func (s laneSet) all() iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for ; s != 0 && yield(bits.TrailingZeros32(uint32(s))); s &= s - 1 {
+		for ; s != 0 && yield(s.first()); s &= s - 1 {
 		}
 	}
 }
@@ -57,90 +59,8 @@ type tile[T sparse.Float] struct {
 	data []T
 	used laneSet
 	ids  [maxLanes]int
-}
-
-// A row is one row of a job, dense if it has no index.
-type row[T sparse.Float] struct {
-	id    int
-	index []int32
-	value []T
-}
-
-func rowOf[T sparse.Float](rows *stage.Rows[T], i int) row[T] {
-	if rows.Sparse == nil {
-		return row[T]{id: rows.IDs[i], value: rows.Row(i)}
-	}
-	index, value := rows.Sparse.Row(i)
-	return row[T]{rows.IDs[i], index, value}
-}
-
-// fill puts rows into the first lanes. It uses up the slice.
-func (t *tile[T]) fill(rows []row[T], width int, dense bool) {
-	t.used = firstLanes(len(rows))
-	for lane, r := range rows {
-		t.ids[lane] = r.id
-	}
-	if dense {
-		t.fillDense(rows, width)
-	} else {
-		t.fillSparse(rows, width)
-	}
-}
-
-func (t *tile[T]) fillDense(rows []row[T], width int) {
-	for first := 0; first < width; first += runNeurons {
-		run, end := t.data[slotAt[T](first):], min(first+runNeurons, width)
-		for lane := range rows {
-			for j, x := range rows[lane].value[first:end] {
-				run[j*lanes[T]()+lane] = x
-			}
-		}
-	}
-}
-
-func (t *tile[T]) fillSparse(rows []row[T], width int) {
-	// A wide tile is filled a piece at a time, so that the writes stay in L2.
-	const piece = 2048
-	for first := 0; first < width; first += piece {
-		end := min(first+piece, width)
-		clear(t.data[slotAt[T](first):slotAt[T](end)])
-		for lane := range rows {
-			r := &rows[lane]
-			n := scatter(t.data[lane:], r.index, r.value, int32(end))
-			r.index, r.value = r.index[n:], r.value[n:]
-		}
-	}
-}
-
-// scatter writes the entries below end into a lane, and returns their number.
-func scatter[T sparse.Float](lane []T, index []int32, value []T, end int32) int {
-	value = value[:len(index)]
-	for k, j := range index {
-		if j >= end {
-			return k
-		}
-		lane[slotAt[T](int(j))] = value[k]
-	}
-	return len(index)
-}
-
-// drain appends the rows in use to rows, with width activations each.
-func (t *tile[T]) drain(rows []row[T], width int) []row[T] {
-	values, start := make([]T, t.used.count()*width), len(rows)
-	for lane := range t.used.all() {
-		rows, values = append(rows, row[T]{id: t.ids[lane], value: values[:width]}), values[width:]
-	}
-	for first := 0; first < width; first += runNeurons {
-		run, end, next := t.data[slotAt[T](first):], min(first+runNeurons, width), start
-		for lane := range t.used.all() {
-			out := rows[next].value[first:end]
-			for j := range out {
-				out[j] = run[j*lanes[T]()+lane]
-			}
-			next++
-		}
-	}
-	return rows
+	// square is where rows are turned into slots and back. A thread's tiles share it.
+	square []T
 }
 
 // take moves rows from another tile into the free lanes of this one, until
@@ -153,7 +73,7 @@ func (t *tile[T]) take(other *tile[T], width int, move moveKernel) {
 		if other.used == 0 {
 			break
 		}
-		source := bits.TrailingZeros32(uint32(other.used))
+		source := other.used.first()
 		other.used &^= 1 << source
 		t.used |= 1 << lane
 		t.ids[lane] = other.ids[source]

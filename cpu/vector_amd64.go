@@ -7,24 +7,21 @@ import (
 )
 
 func vectorKernels[T sparse.Float]() []kernelSet[T] {
-	var sets []kernelSet[T]
-	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512VL {
-		sets = append(sets, kernelSet[T]{
-			"avx512", either[T](blockAVX512F32, blockAVX512F64), either[T](gatherAVX512F32, gatherAVX512F64), moveAVX512,
-		})
+	sets, single := any([]kernelSet[float32]{
+		{"avx512", blockAVX512F32, gatherAVX512F32, moveAVX512, transposeAVX2F32},
+		{"avx2", blockAVX2F32, gatherAVX2F32, movePortable, transposeAVX2F32},
+	}).([]kernelSet[T])
+	if !single {
+		sets = any([]kernelSet[float64]{
+			{"avx512", blockAVX512F64, gatherAVX512F64, moveAVX512, transposeAVX2F64},
+			{"avx2", blockAVX2F64, gatherAVX2F64, movePortable, transposeAVX2F64},
+		}).([]kernelSet[T])
 	}
-	if cpu.X86.HasAVX2 && cpu.X86.HasFMA {
-		sets = append(sets, kernelSet[T]{
-			"avx2", either[T](blockAVX2F32, blockAVX2F64), either[T](gatherAVX2F32, gatherAVX2F64), movePortable,
-		})
+	switch x := cpu.X86; {
+	case !x.HasAVX2 || !x.HasFMA:
+		return nil
+	case !x.HasAVX512F || !x.HasAVX512DQ || !x.HasAVX512VL:
+		return sets[1:]
 	}
 	return sets
-}
-
-// either returns the kernel whose precision is T.
-func either[T sparse.Float](single layerKernel[float32], double layerKernel[float64]) layerKernel[T] {
-	if k, ok := any(single).(layerKernel[T]); ok {
-		return k
-	}
-	return any(double).(layerKernel[T])
 }

@@ -11,11 +11,10 @@ type walker[T sparse.Float] struct {
 	kernels *kernelSet[T]
 	pool    *pool[T]
 	stops   []stop[T]
-	keep    int // activations to keep of each finished row
 
 	waiting  []*tile[T] // by stop: a tile that has free lanes, or nil
 	live     []T
-	finished []row[T]
+	finished *harvest[T]
 }
 
 // walk takes a tile from a stop to the end of the route, or to where it dies
@@ -45,7 +44,7 @@ func (w *walker[T]) walk(ctx context.Context, t *tile[T], from int) {
 			}
 		}
 	}
-	w.finished = t.drain(w.finished, w.keep)
+	w.finished.take(t, w.kernels.transpose)
 	w.pool.put(t)
 }
 

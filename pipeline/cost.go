@@ -10,8 +10,8 @@ const (
 )
 
 // handOverSeconds is what one activation costs each of the two stages between
-// which it passes: a transposition and a copy in host memory.
-const handOverSeconds = 0.8e-9
+// which it passes: a transposition, and copies that miss the cache.
+const handOverSeconds = 1.5e-9
 
 // A member is what every rank knows of a rank.
 type member struct {
@@ -60,14 +60,15 @@ func (m *model) entries() float64 {
 	return float64(m.sample.Entries) / float64(m.sample.Rows)
 }
 
-// seconds returns a layer's cost on a device.
-func (m *model) seconds(layer int, r rates) float64 {
+// seconds returns a layer's cost on a device that also computes some empty
+// rows for each input row.
+func (m *model) seconds(layer int, r rates, padding float64) float64 {
 	l := &m.layers[layer]
 	gathered := float64(l.GatherEdges + neuronEdges*l.Neurons)
 	if layer == 0 {
 		gathered += entryEdges * m.entries()
 	}
-	return m.computed[layer] * (float64(l.BlockEdges)*r.Block + gathered*r.Gather)
+	return (m.computed[layer] + padding) * (float64(l.BlockEdges)*r.Block + gathered*r.Gather)
 }
 
 // handOver returns the cost, to each side, of a cut before a layer.

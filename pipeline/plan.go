@@ -46,10 +46,15 @@ type wishes struct {
 func makePlan(m *model, members []member, w wishes) plan {
 	members = evenOutRates(members)
 	p := plan{Stages: min(cmp.Or(w.stages, len(members)), len(m.layers)), Checks: m.checks}
-	for team := range slices.Chunk(members[:len(members)/p.Stages*p.Stages], p.Stages) {
-		cost := func(stage, layer int) float64 { return m.seconds(layer, team[stage].Rates) }
-		p.Spans = append(p.Spans, partition(len(m.layers), p.Stages, cost, m.handOver)...)
+	teams := slices.Collect(slices.Chunk(members[:len(members)/p.Stages*p.Stages], p.Stages))
+	// The batch size depends on the cuts, and they a little on it.
+	if p.Batch = w.batch; p.Batch == 0 {
+		p.Spans = cutAll(m, teams, math.MaxInt)
+		p.Batch = p.chooseBatch(m, members, w)
+	}
+	p.Spans = cutAll(m, teams, p.Batch)
 
+	for _, team := range teams {
 		// Each stage has its jobs, one batch ready for when a job ends, and
 		// between stages one more to even out their pace.
 		window := p.Stages - 1
@@ -58,10 +63,19 @@ func makePlan(m *model, members []member, w wishes) plan {
 		}
 		p.Window = max(p.Window, window)
 	}
-	if p.Batch = w.batch; p.Batch == 0 {
-		p.Batch = p.chooseBatch(m, members, w)
-	}
 	return p
+}
+
+// cutAll returns the layers of each member of each copy of the pipeline.
+func cutAll(m *model, teams [][]member, batch int) (spans []span) {
+	for _, team := range teams {
+		cost := func(stage, layer int) float64 {
+			// On average, the last tile of a batch is half empty.
+			return m.seconds(layer, team[stage].Rates, float64(team[stage].TileRows)/2/float64(batch))
+		}
+		spans = append(spans, partition(len(m.layers), len(team), cost, m.handOver)...)
+	}
+	return spans
 }
 
 // evenOutRates gives like devices on one host the best rates that any of them
@@ -81,69 +95,4 @@ func evenOutRates(members []member) []member {
 		members[i].Rates = best[kind{m.Host, m.Name}]
 	}
 	return members
-}
-
-const (
-	// batchSeconds bounds a stage's time on one batch, so that progress shows
-	// and a run can stop soon when asked to.
-	batchSeconds = 4
-	// batchBytes bounds a batch in host memory, for each tile's worth of 32 rows
-	// that the widest device computes at once.
-	batchBytes = 16 << 20
-	// fullTiles is how many tiles make a job in which a part-filled one hardly matters.
-	fullTiles = 32
-)
-
-// chooseBatch weighs two losses. Each batch ends in a part-filled tile, which
-// favours large batches. Ranks idle while the pipeline fills and drains, which
-// favours small ones.
-func (p *plan) chooseBatch(m *model, members []member, w wishes) int {
-	rows, tileRows := math.Inf(1), 0
-	var thinness, slowest float64
-	for rank, s := range p.Spans {
-		member := &members[rank]
-		var seconds, perLiveRow float64
-		for layer := s.First; layer < s.End; layer++ {
-			seconds += m.seconds(layer, member.Rates)
-			perLiveRow += m.seconds(layer, member.Rates) / m.live[layer]
-		}
-		// A tile's worth of rows in this stage costs as much as this many inputs.
-		thinness = max(thinness, float64(member.TileRows)*perLiveRow/seconds)
-		slowest, tileRows = max(slowest, seconds), max(tileRows, member.TileRows)
-		rows = min(rows, float64(member.BatchRows)/m.live[s.First])
-	}
-
-	rows = min(rows, fullTiles*thinness, max(batchSeconds/slowest, 2*thinness))
-	if ranks := len(p.Spans); ranks > 1 && m.sample.Inputs > 0 {
-		// The sum of thinness/2/rows and (ranks-1)·rows/inputs is least here.
-		rows = min(rows, math.Sqrt(thinness/2*float64(m.sample.Inputs)/float64(ranks-1)))
-	}
-	budget := batchBytes * math.Sqrt(max(float64(tileRows)/32, 1))
-	rows = min(rows, budget/(p.heldValues(m, w)*float64(w.elementBytes)))
-	return max(int(rows)/tileRows, 1) * tileRows
-}
-
-// heldValues returns the most numbers for each input row that a batch holds in
-// host memory at any point.
-func (p *plan) heldValues(m *model, w wishes) float64 {
-	// The sample may mislead, so never count on more than this many rows dying.
-	const leastLive = 1.0 / 32
-	dense := func(layer, width int) float64 { return max(m.live[layer], leastLive) * float64(width) }
-
-	held := 1.0
-	if p.copies() > 1 {
-		held = 2 * m.entries()
-	}
-	for _, s := range p.Spans {
-		if s.First > 0 {
-			held = max(held, dense(s.First, m.layers[s.First-1].Neurons))
-		}
-	}
-	for _, layer := range p.Checks {
-		held = max(held, dense(layer, m.layers[layer-1].Neurons))
-	}
-	if last := len(m.layers); w.values {
-		held = max(held, dense(last, m.layers[last-1].Out))
-	}
-	return held
 }

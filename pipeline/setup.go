@@ -12,6 +12,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/exchange"
 	"github.com/millrace-hpc/millrace/internal/fold"
 	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/internal/spare"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -33,7 +34,7 @@ type node[T sparse.Float] struct {
 func setUp[T sparse.Float](ctx context.Context, group *collectives.Group, device stage.Device[T], network sparse.Network, options Options[T]) (*node[T], error) {
 	n := &node[T]{
 		loader:  loader[T]{network: network, device: device, fold: options.Fold, classes: map[int]fold.Classes{}},
-		wire:    wire[T]{group: group, epoch: time.Now()},
+		wire:    wire[T]{group: group, epoch: time.Now(), spare: make(spare.List[T], spareBuffers)},
 		options: options,
 	}
 	for _, step := range []func(context.Context) error{n.agree, n.loadShare, n.makePlan, n.loadStage} {

@@ -76,10 +76,13 @@ func (n *node[T]) compute(ctx context.Context, packets []*packet[T]) (_ *packet[
 		}
 	}()
 
-	out := &packet[T]{batch: packets[0].batch, rows: stage.Rows[T]{Values: n.buffer()}}
+	out := &packet[T]{batch: packets[0].batch}
 	job := stage.Job[T]{
 		First: layers.First, End: layers.End, DropFrom: n.dropFrom, Out: &out.rows,
 		IDsOnly: n.options.CategoriesOnly && layers.End == len(n.layers),
+	}
+	if !job.IDsOnly {
+		out.rows.Values = n.spare.Get()
 	}
 	s := stamp{Rank: rank, From: rank, Batch: int64(out.batch), Start: n.now()}
 	for _, p := range packets {
@@ -93,7 +96,7 @@ func (n *node[T]) compute(ctx context.Context, packets []*packet[T]) (_ *packet[
 	s.Batches, s.End = int64(out.batches), n.now()
 	out.stamps = append(out.stamps, s)
 	for _, p := range packets {
-		n.recycle(p.rows.Values)
+		n.spare.Put(p.rows.Values)
 	}
 	return out, nil
 }
@@ -109,7 +112,7 @@ func (n *node[T]) runJob(ctx context.Context, job stage.Job[T]) (time.Duration, 
 // forward returns a function that sends a packet to a rank, and reuses its memory.
 func (n *node[T]) forward(ctx context.Context, to int) func(*packet[T]) error {
 	return func(p *packet[T]) error {
-		defer n.recycle(p.rows.Values)
+		defer n.spare.Put(p.rows.Values)
 		return n.send(ctx, to, p)
 	}
 }

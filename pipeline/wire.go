@@ -6,11 +6,11 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/internal/spare"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -43,30 +43,19 @@ type header struct {
 	Sent                  time.Duration
 }
 
+// spareBuffers is about as many as a busy stage has in use.
+const spareBuffers = 4
+
 // A wire carries packets between ranks. An empty message says that no more will come.
 type wire[T sparse.Float] struct {
 	group *collectives.Group
 	epoch time.Time
-	spare sync.Pool // of *[]T
+	spare spare.List[T]
 }
 
 func (w *wire[T]) key(name string) collectives.Key { return w.group.Key("pipeline " + name) }
 
 func (w *wire[T]) now() time.Duration { return time.Since(w.epoch) }
-
-// buffer returns an empty slice that may have room from an earlier packet.
-func (w *wire[T]) buffer() []T {
-	if b, ok := w.spare.Get().(*[]T); ok {
-		return (*b)[:0]
-	}
-	return nil
-}
-
-func (w *wire[T]) recycle(values []T) {
-	if cap(values) > 0 {
-		w.spare.Put(&values)
-	}
-}
 
 // send must not be called twice at once for one destination.
 func (w *wire[T]) send(ctx context.Context, to int, p *packet[T]) error {
@@ -151,8 +140,10 @@ func (w *wire[T]) receiveBatch(ctx context.Context, from, width int) (b *sparse.
 	return b, err
 }
 
-func (w *wire[T]) receiveValues(ctx context.Context, from, n int) ([]T, error) {
-	values := slices.Grow(w.buffer(), n)[:n]
-	_, _, err := collectives.RecvInto(ctx, w.key("rows"), from, values)
+func (w *wire[T]) receiveValues(ctx context.Context, from, n int) (values []T, err error) {
+	if n > 0 {
+		values = spare.Resize(w.spare.Get(), n)
+	}
+	_, _, err = collectives.RecvInto(ctx, w.key("rows"), from, values)
 	return values, err
 }

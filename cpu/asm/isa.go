@@ -20,15 +20,22 @@ var (
 
 // A precision is a Go type and the instructions that work on it.
 type precision struct {
-	goType             string
-	bytes              int
-	broadcast          func(...operand.Op)
-	fma, add, max, min func(...operand.Op)
+	goType                string
+	bytes                 int
+	broadcast             func(...operand.Op)
+	fma, add, max, min    func(...operand.Op)
+	unpackLow, unpackHigh func(...operand.Op)
 }
 
 var (
-	single = precision{"float32", 4, build.VBROADCASTSS, build.VFMADD231PS, build.VADDPS, build.VMAXPS, build.VMINPS}
-	double = precision{"float64", 8, build.VBROADCASTSD, build.VFMADD231PD, build.VADDPD, build.VMAXPD, build.VMINPD}
+	single = precision{
+		"float32", 4, build.VBROADCASTSS,
+		build.VFMADD231PS, build.VADDPS, build.VMAXPS, build.VMINPS, build.VUNPCKLPS, build.VUNPCKHPS,
+	}
+	double = precision{
+		"float64", 8, build.VBROADCASTSD,
+		build.VFMADD231PD, build.VADDPD, build.VMAXPD, build.VMINPD, build.VUNPCKLPD, build.VUNPCKHPD,
+	}
 )
 
 // at addresses base + disp.

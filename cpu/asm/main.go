@@ -24,6 +24,7 @@ func main() {
 		layerKernel{avx2, p, blockPanel, 4}.emit()
 		layerKernel{avx512, p, gatherPanel, 4}.emit()
 		layerKernel{avx2, p, gatherPanel, 4}.emit()
+		emitTranspose(p)
 	}
 	emitMove()
 	build.Generate()

@@ -1,0 +1,116 @@
+package cpu
+
+import (
+	"fmt"
+	"sort"
+	"sync/atomic"
+
+	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+// An intake deals the rows of a job to its threads, a tile at a time.
+type intake[T sparse.Float] struct {
+	parts []stage.Rows[T]
+	width int
+	// starts[i] is the number of rows before part i, and the last is the total.
+	starts []int
+	dealt  atomic.Int64
+}
+
+func newIntake[T sparse.Float](parts []stage.Rows[T], width int) (*intake[T], error) {
+	starts := make([]int, len(parts)+1)
+	for i, part := range parts {
+		if part.Width != width {
+			return nil, fmt.Errorf("rows of %d neurons do not fit a layer that takes %d", part.Width, width)
+		}
+		starts[i+1] = starts[i] + len(part.IDs)
+	}
+	return &intake[T]{parts: parts, width: width, starts: starts}, nil
+}
+
+func (in *intake[T]) rows() int  { return in.starts[len(in.parts)] }
+func (in *intake[T]) tiles() int { return (in.rows() + lanes[T]() - 1) / lanes[T]() }
+
+// next returns a tile of rows that no thread has had, or nil if none are left.
+func (in *intake[T]) next(from *pool[T], transpose transposeKernel[T]) *tile[T] {
+	first := int(in.dealt.Add(1)-1) * lanes[T]()
+	n := min(lanes[T](), in.rows()-first)
+	if n <= 0 {
+		return nil
+	}
+	var rows [maxLanes]row[T]
+	part := sort.SearchInts(in.starts, first+1) - 1
+	for lane := range n {
+		for first+lane >= in.starts[part+1] {
+			part++
+		}
+		rows[lane] = rowOf(&in.parts[part], first+lane-in.starts[part])
+	}
+	t := from.get()
+	t.used = firstLanes(n)
+	for lane := range n {
+		t.ids[lane] = rows[lane].id
+	}
+	if in.parts[part].Sparse == nil {
+		t.fillDense(rows[:n], in.width, transpose)
+	} else {
+		t.fillSparse(rows[:n], in.width)
+	}
+	return t
+}
+
+// A row is one row of a job. A dense one has no index.
+type row[T sparse.Float] struct {
+	id    int
+	index []int32
+	value []T
+}
+
+func rowOf[T sparse.Float](rows *stage.Rows[T], i int) row[T] {
+	if rows.Sparse == nil {
+		return row[T]{id: rows.IDs[i], value: rows.Row(i)}
+	}
+	index, value := rows.Sparse.Row(i)
+	return row[T]{rows.IDs[i], index, value}
+}
+
+func (t *tile[T]) fillDense(rows []row[T], width int, transpose transposeKernel[T]) {
+	n := lanes[T]()
+	for first := 0; first < width; first += n {
+		for lane := range rows {
+			copy(t.square[lane*n:][:n], rows[lane].value[first:])
+		}
+		transpose(t.data[slotAt[T](first):][:n*n], t.square)
+	}
+}
+
+// fillSparse uses up rows.
+func (t *tile[T]) fillSparse(rows []row[T], width int) {
+	// A piece at a time, so that the writes find it still in L2 from being cleared.
+	const piece = 2048
+	for first := 0; first < width; first += piece {
+		end := min(first+piece, width)
+		clear(t.data[slotAt[T](first):slotAt[T](end)])
+		for lane := range rows {
+			r := &rows[lane]
+			n := scatter(t.data[lane:], r.index, r.value, int32(end))
+			r.index, r.value = r.index[n:], r.value[n:]
+		}
+	}
+}
+
+// scatter writes the entries below end into a lane, and returns their number.
+// Inlined, its loop would spill to the stack.
+//
+//go:noinline
+func scatter[T sparse.Float](lane []T, index []int32, value []T, end int32) int {
+	value, n := value[:len(index)], uint32(lanes[T]())
+	for k, j := range index {
+		if j >= end {
+			return k
+		}
+		lane[slotOf(uint32(j))*n] = value[k]
+	}
+	return len(index)
+}

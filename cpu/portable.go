@@ -1,0 +1,69 @@
+package cpu
+
+import (
+	"math/bits"
+	"slices"
+
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+// The kernels in plain Go. Only on amd64 do they round products before adding them.
+
+func blockPortable[T sparse.Float](dst, src, live []T, heads, sources []uint32, values []T, lo, hi T) {
+	layerPortable(dst, src, live, panels[T]{heads, sources, values}, lo, hi, blockPanel, 1)
+}
+
+func gatherPortable[T sparse.Float](dst, src, live []T, heads, sources []uint32, values []T, lo, hi T) {
+	layerPortable(dst, src, live, panels[T]{heads, sources, values}, lo, hi, gatherPanel, gatherPanel)
+}
+
+// layerPortable runs panels of size neurons, whose steps each list perStep sources.
+func layerPortable[T sparse.Float](dst, src, live []T, p panels[T], lo, hi T, size, perStep int) {
+	n := lanes[T]()
+	for head := range slices.Chunk(p.heads, 1+size) {
+		steps := int(head[0])
+		for j, out := range head[1:] {
+			y, bias := dst[element[T](out):][:n], p.values[steps*size+j]
+			for lane := 0; lane < n; lane += 8 {
+				// Eight scalars stay in registers, where an array would not.
+				var s0, s1, s2, s3, s4, s5, s6, s7 T
+				for source, weight := j%perStep, j; weight < steps*size; source, weight = source+perStep, weight+size {
+					x, w := (*[8]T)(src[element[T](p.sources[source])+lane:]), p.values[weight]
+					s0, s1, s2, s3 = s0+w*x[0], s1+w*x[1], s2+w*x[2], s3+w*x[3]
+					s4, s5, s6, s7 = s4+w*x[4], s5+w*x[5], s6+w*x[6], s7+w*x[7]
+				}
+				*(*[8]T)(y[lane:]) = [8]T{s0, s1, s2, s3, s4, s5, s6, s7}
+			}
+			for lane, sum := range y {
+				if y[lane] = min(max(sum+bias, lo), hi); y[lane] != 0 {
+					live[lane] = 1
+				}
+			}
+		}
+		p.sources, p.values = p.sources[steps*perStep:], p.values[(steps+1)*size:]
+	}
+}
+
+func movePortable(dst, src []uint32, from *[slotWords]uint32, to uint32) {
+	// A few slots at a time, so that each word after the first finds them in L1.
+	const span = 64 * slotWords
+	for start := 0; start < len(dst); start += span {
+		end := min(start+span, len(dst))
+		for rest := to; rest != 0; rest &= rest - 1 {
+			word := bits.TrailingZeros32(rest)
+			d, s := dst[start+word:end], src[start+int(from[word]):end]
+			for i := 0; i < len(d) && i < len(s); i += slotWords {
+				d[i] = s[i]
+			}
+		}
+	}
+}
+
+func transposePortable[T sparse.Float](dst, src []T) {
+	n := lanes[T]()
+	for i := range n {
+		for j, x := range src[i*n:][:n] {
+			dst[j*n+i] = x
+		}
+	}
+}
