@@ -6,55 +6,17 @@
 // It prints the number of categories and the seconds of inference, which start
 // when every matrix is built, as Millrace's infer_seconds do.
 #include <GraphBLAS.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <time.h>
-#include <zlib.h>
+
+#include "triplets.h"
 
 #define CHECK(call) ((call) == GrB_SUCCESS ? (void)0 : fail(#call))
 
-static void fail(const char *what) {
-  fprintf(stderr, "graphblas: failed: %s\n", what);
-  exit(1);
-}
-
-static double now(void) {
-  struct timespec t;
-  clock_gettime(CLOCK_MONOTONIC, &t);
-  return t.tv_sec + 1e-9 * t.tv_nsec;
-}
-
-static void *resize(void *array, size_t bytes) {
-  if (!(array = realloc(array, bytes))) fail("realloc");
-  return array;
-}
-
-// read_matrix reads 1-based triplets from a file, plain or gzipped.
-static GrB_Matrix read_matrix(const char *path, GrB_Index rows, GrB_Index columns) {
-  gzFile file = gzopen(path, "rb");
-  if (!file) fail(path);
-  gzbuffer(file, 1 << 18);
-
-  GrB_Index *row = NULL, *column = NULL, count = 0, room = 0;
-  float *value = NULL;
-  for (char line[256], *rest; gzgets(file, line, sizeof line); count++) {
-    if (count == room) {
-      room = room ? 2 * room : 1 << 15;
-      row = resize(row, room * sizeof *row);
-      column = resize(column, room * sizeof *column);
-      value = resize(value, room * sizeof *value);
-    }
-    row[count] = strtol(line, &rest, 10) - 1;
-    column[count] = strtol(rest, &rest, 10) - 1;
-    value[count] = strtof(rest, NULL);
-  }
-  if (gzclose(file) != Z_OK) fail(path);
-
+static GrB_Matrix matrix_of(struct triplets t, GrB_Index rows, GrB_Index columns) {
   GrB_Matrix m;
   CHECK(GrB_Matrix_new(&m, GrB_FP32, rows, columns));
-  CHECK(GrB_Matrix_build_FP32(m, row, column, value, count, GrB_PLUS_FP32));
+  CHECK(GrB_Matrix_build_FP32(m, t.row, t.column, t.value, t.count, GrB_PLUS_FP32));
   CHECK(GrB_Matrix_wait(m, GrB_MATERIALIZE));
-  free(row), free(column), free(value);
+  free_triplets(t);
   return m;
 }
 
@@ -65,12 +27,8 @@ int main(int argc, char **argv) {
   CHECK(GrB_init(GrB_NONBLOCKING));
 
   GrB_Matrix *w = resize(NULL, layers * sizeof *w);
-  for (int l = 0; l < layers; l++) {
-    char path[4096];
-    snprintf(path, sizeof path, "%s/n%d-l%d.tsv", argv[1], neurons, l + 1);
-    w[l] = read_matrix(path, neurons, neurons);
-  }
-  GrB_Matrix y = read_matrix(argv[6], rows, neurons);
+  for (int l = 0; l < layers; l++) w[l] = matrix_of(read_layer(argv[1], neurons, l), neurons, neurons);
+  GrB_Matrix y = matrix_of(read_triplets(argv[6]), rows, neurons);
 
   // Dead rows cost nothing here either, since select removes their entries.
   double start = now();

@@ -27,7 +27,7 @@ func newBench() *cobra.Command {
 	}
 	cmd.AddCommand(newMicrobenchmarks()...)
 	cmd.AddCommand(
-	// One line a command.
+		newBenchInfer(),
 	)
 	return cmd
 }

@@ -41,23 +41,16 @@ two of neurons. The random pattern has no structure, and its activations neither
 die nor saturate.`,
 		Example: "  millrace generate network --neurons 1024 --layers 120 --out neuron1024",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			var network *generate.Network
-			switch {
-			case neurons == 0 || layers == 0 || out == "":
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if neurons == 0 || layers == 0 || out == "" {
 				return usageErrorf("generate network needs --neurons, --layers and --out")
-			case pattern == "random":
-				network, err = generate.Random(neurons, layers, seed)
-			case pattern == "radixnet":
-				if cmd.Flags().Changed("seed") {
-					warnOn(cmd)("--seed changes nothing, since there is one radixnet of each size")
-				}
-				network, err = generate.RadixNet(neurons, layers)
-			default:
-				return usageErrorf("--pattern %q is not radixnet or random", pattern)
 			}
+			network, err := generateNetwork(pattern, neurons, layers, seed)
 			if err != nil {
-				return usageErrorf("%w", err)
+				return err
+			}
+			if pattern == "radixnet" && cmd.Flags().Changed("seed") {
+				warnOn(cmd)("--seed changes nothing, since there is one radixnet of each size")
 			}
 			network.Bias, network.Cap = *cmp.Or(bias, &network.Bias), *cmp.Or(limit, &network.Cap)
 			return writeNetwork(cmd.Context(), out, network)
@@ -72,6 +65,21 @@ die nor saturate.`,
 	flags.Uint64Var(&seed, "seed", 1, "seed `S` of the random pattern")
 	flags.StringVar(&out, "out", "", "`PATH` to write: a folder or .tar.gz of text layers, or a packed .safetensors")
 	return cmd
+}
+
+func generateNetwork(pattern string, neurons, layers int, seed uint64) (network *generate.Network, err error) {
+	switch pattern {
+	case "random":
+		network, err = generate.Random(neurons, layers, seed)
+	case "radixnet":
+		network, err = generate.RadixNet(neurons, layers)
+	default:
+		return nil, usageErrorf("--pattern %q is not radixnet or random", pattern)
+	}
+	if err != nil {
+		return nil, usageErrorf("%w", err)
+	}
+	return network, nil
 }
 
 func newGenerateInputs() *cobra.Command {

@@ -1,0 +1,10 @@
+# The generator of the CPU kernels, which is a module of its own.
+
+.PHONY: check-assembly
+check-generated: check-assembly
+
+check-assembly: $(GOLANGCI_LINT) ## check that the CPU kernels are what their generator writes
+	cd cpu/asm && go vet . && $(GOLANGCI_LINT) run .
+	@mkdir -p build
+	go -C cpu/asm run . -pkg cpu -out ../../build/kernel_amd64.s
+	diff <(tail -n +2 cpu/kernel_amd64.s) <(tail -n +2 build/kernel_amd64.s)
