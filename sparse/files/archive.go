@@ -20,6 +20,9 @@ const (
 	// archiveMemory is how many bytes of an archive's members are kept in memory.
 	archiveMemory = 256 << 20
 	maxMembers    = 1 << 20
+	tarBlock      = 512
+	// keptBlock is the unit in which members are compressed.
+	keptBlock = 128 << 10
 )
 
 // An archive is a shelf in a tar file.
@@ -31,7 +34,8 @@ const (
 // file. A plain archive is read in place.
 type archive struct {
 	file   string
-	layers int // if not 0, no layer with a greater number is wanted
+	layers int   // if not 0, no layer with a greater number is wanted
+	room   int64 // for members in memory, by their plain sizes
 
 	mu      sync.Mutex // guards the rest
 	members map[string]func() io.Reader
@@ -40,12 +44,12 @@ type archive struct {
 }
 
 func newArchive(file string, layers int) *archive {
-	return &archive{file: file, layers: layers, members: map[string]func() io.Reader{}}
+	return &archive{file: file, layers: layers, room: archiveMemory, members: map[string]func() io.Reader{}}
 }
 
 func (a *archive) list() ([]string, error) {
 	var names []string
-	room, packer := int64(archiveMemory), s2.NewWriter(nil, s2.WriterBlockSize(128<<10))
+	packer := s2.NewWriter(nil, s2.WriterBlockSize(keptBlock))
 	err := a.walk(context.Background(), func(name string, size int64, r io.Reader, offset int64) (err error) {
 		if _, seen := a.members[name]; seen {
 			return fmt.Errorf("the archive holds %q twice", name)
@@ -60,9 +64,9 @@ func (a *archive) list() ([]string, error) {
 				a.inPlace, err = os.Open(a.file)
 			}
 			a.members[name] = func() io.Reader { return io.NewSectionReader(a.inPlace, offset, size) }
-		case size <= room && (a.layers == 0 || parseLayerName(name).number <= a.layers):
+		case size <= a.room && (a.layers == 0 || parseLayerName(name).number <= a.layers):
 			var kept bytes.Buffer
-			err, room = pack(packer, &kept, r), room-size
+			err, a.room = pack(packer, &kept, r), a.room-size
 			data := bytes.Clone(kept.Bytes())
 			a.members[name] = func() io.Reader { return unpack(bytes.NewReader(data)) }
 		}
@@ -77,7 +81,7 @@ func pack(packer *s2.Writer, dst io.Writer, src io.Reader) error {
 	return errors.Join(err, packer.Close())
 }
 
-func unpack(r io.Reader) io.Reader { return s2.NewReader(r, s2.ReaderMaxBlockSize(128<<10)) }
+func unpack(r io.Reader) io.Reader { return s2.NewReader(r, s2.ReaderMaxBlockSize(keptBlock)) }
 
 func (a *archive) fetch(ctx context.Context, names []string) (err error) {
 	a.mu.Lock()
@@ -97,7 +101,7 @@ func (a *archive) fetch(ctx context.Context, names []string) (err error) {
 		}
 	}
 
-	packer := s2.NewWriter(nil, s2.WriterBlockSize(128<<10))
+	packer := s2.NewWriter(nil, s2.WriterBlockSize(keptBlock))
 	err = a.walk(ctx, func(name string, _ int64, r io.Reader, _ int64) error {
 		if !wanted[name] {
 			return nil
@@ -137,22 +141,25 @@ func (a *archive) walk(ctx context.Context, visit func(name string, size int64, 
 		stream = plain
 	}
 
-	members := tar.NewReader(stream)
+	members, end := tar.NewReader(stream), int64(0)
 	for ctx.Err() == nil {
 		header, err := members.Next()
-		if errors.Is(err, io.EOF) {
+		if errors.Is(err, io.EOF) && plain != nil && plain.Size() < end+tarBlock {
+			err = io.ErrUnexpectedEOF // it lacks the blocks of zeros that close an archive
+		} else if errors.Is(err, io.EOF) {
 			_, err = io.Copy(io.Discard, stream) // a checksum follows the last member
 			return err
 		}
-		if err == nil && header.Typeflag != tar.TypeDir {
-			if name := path.Clean(header.Name); header.Typeflag == tar.TypeReg && header.PAXRecords["GNU.sparse.major"]+header.PAXRecords["GNU.sparse.size"] == "" {
-				offset := int64(0)
-				if plain != nil {
-					offset, _ = plain.Seek(0, io.SeekCurrent)
-				}
+		if err == nil {
+			name, offset := path.Clean(header.Name), int64(0)
+			if plain != nil && isWhole(header) {
+				offset, _ = plain.Seek(0, io.SeekCurrent)
+				end = offset + header.Size
+			}
+			if isWhole(header) {
 				err = visit(name, header.Size, members, offset)
-			} else if parseLayerName(name).numbered {
-				return fmt.Errorf("%q is a link or a special file; make the archive with tar --dereference --hard-dereference", name)
+			} else if header.Typeflag != tar.TypeDir && parseLayerName(name).matrix {
+				err = fmt.Errorf("%q is a link or has holes; make the archive with tar --dereference --hard-dereference, and no --sparse", name)
 			}
 		}
 		if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, tar.ErrHeader) {
@@ -162,6 +169,11 @@ func (a *archive) walk(ctx context.Context, visit func(name string, size int64, 
 		}
 	}
 	return context.Cause(ctx)
+}
+
+// isWhole reports whether a member is a file whose bytes follow its header.
+func isWhole(h *tar.Header) bool {
+	return h.Typeflag == tar.TypeReg && h.PAXRecords["GNU.sparse.major"]+h.PAXRecords["GNU.sparse.size"] == ""
 }
 
 func (a *archive) open(name string) (io.ReadCloser, error) {

@@ -24,13 +24,16 @@ func readCategories(path string) ([]int, error) {
 		return nil, err
 	}
 	defer s.close()
-	if s.format != textFormat {
+	read := text.ReadRows[float64]
+	if s.format == marketFormat {
+		read = text.ReadMarket
+	} else if s.format != textFormat {
 		return nil, errors.New("categories must be text, with one row a line, or Matrix Market")
 	}
 
 	lineOf := map[int]int{}
 	rows := []int{}
-	err = text.ReadRows(context.Background(), s, &matrix.Request[float64]{
+	err = read(context.Background(), s, &matrix.Request[float64]{
 		Rows: matrix.Bound{Size: matrix.MaxSide, Reason: "rows count from 1"},
 		Warn: func(error) {}, // a truth file that was misread shows as a difference
 		Shape: func(rows, cols int) error {

@@ -143,19 +143,15 @@ var errStated = errors.New("the shape is known")
 // measure reads as much of a file as it takes to find its extent.
 func (f *layerFiles) measure(ctx context.Context, i int) (e extent, err error) {
 	limit := matrix.Bound{Size: sparse.MaxWidth, Reason: "the limit for a layer"}
+	entries := matrix.Collector[float64]{Base: f.options.base()}
 	var rows, cols int
 	err = f.read(ctx, i, &matrix.Request[float64]{
-		Rows: limit, Cols: limit,
+		Rows: limit, Cols: limit, Add: entries.Add,
 		Shape: func(r, c int) error { rows, cols, e.stated = r, c, true; return errStated },
-		Add: func(chunk *matrix.Chunk[float64]) error {
-			r, c := chunk.Extent()
-			rows, cols = max(rows, r), max(cols, c)
-			return nil
-		},
 	})
-	e.in, e.out = oriented(f.options, rows, cols)
+	e.in, e.out = oriented(f.options, max(rows, entries.Lists), max(cols, entries.Width))
 	switch {
-	case err == nil && rows == 0:
+	case err == nil && entries.Entries == 0:
 		err = errNoEdges
 	case err == nil, errors.Is(err, errStated):
 		err = checkLayerShape(e.in, e.out)
@@ -170,7 +166,7 @@ func (f *layerFiles) read(ctx context.Context, i int, req *matrix.Request[float6
 	if err != nil {
 		return err
 	}
-	s, err := newSource(stored)
+	s, err := newSource(f.names[i], stored)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -25,6 +26,9 @@ type format int
 
 const (
 	textFormat format = iota
+	// marketFormat is text that must be Matrix Market, lest its line of sizes
+	// pass for an entry.
+	marketFormat
 	npyFormat
 	zipFormat
 	tarFormat
@@ -48,11 +52,11 @@ func openSource(path string) (*source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newSource(file)
+	return newSource(path, file)
 }
 
 // newSource takes over a stream, and tells its format from its first bytes.
-func newSource(stored io.ReadCloser) (*source, error) {
+func newSource(name string, stored io.ReadCloser) (*source, error) {
 	r, err := compressed.NewReader(stored)
 	if err != nil {
 		stored.Close()
@@ -60,18 +64,27 @@ func newSource(stored io.ReadCloser) (*source, error) {
 	}
 	const tarMagicAt = 257
 	s := &source{Reader: r, stored: stored}
-	start, _ := r.Peek(512) // the next read meets the same error
-	switch {
+	start, err := r.Peek(tarBlock)
+	switch ext := compressed.Ext(name); {
+	case err != nil && !errors.Is(err, io.EOF):
+		s.close()
+		return nil, err
 	case bytes.HasPrefix(start, []byte(numpy.Magic)):
 		s.format = npyFormat
 	case safetensors.Sniff(start):
 		s.format = safetensorsFormat
 	case bytes.HasPrefix(start, []byte("PK\x03\x04")), bytes.HasPrefix(start, []byte("PK\x05\x06")):
 		s.format = zipFormat
-	case len(start) == 512 && (bytes.HasPrefix(start[tarMagicAt:], []byte("ustar\x00")) || bytes.HasPrefix(start[tarMagicAt:], []byte("ustar  \x00"))):
+	case len(start) == tarBlock && (bytes.HasPrefix(start[tarMagicAt:], []byte("ustar\x00")) || bytes.HasPrefix(start[tarMagicAt:], []byte("ustar  \x00"))):
 		s.format = tarFormat
 	case len(start) > 1 && start[0] == 0x80 && start[1] <= 5: // the PROTO opcode and its version
 		s.format = pickleFormat
+	case ext == ".mtx":
+		s.format = marketFormat
+	case slices.Contains([]string{".npy", ".npz", ".tar", ".tgz", packedExtension}, ext),
+		len(start) == 0 && !r.Compressed && compressed.Trim(name) != name:
+		s.close()
+		return nil, fmt.Errorf("the file is damaged or cut short, or is not what its name says: it begins with %.24q", start)
 	}
 	return s, nil
 }
@@ -134,6 +147,8 @@ func readMatrix[T sparse.Float](ctx context.Context, s *source, req *matrix.Requ
 	switch s.format {
 	case textFormat:
 		return text.Read(ctx, s, req)
+	case marketFormat:
+		return text.ReadMarket(ctx, s, req)
 	case npyFormat:
 		return numpy.ReadDense(ctx, s, req)
 	case zipFormat:

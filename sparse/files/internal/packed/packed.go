@@ -30,6 +30,8 @@ const (
 	inputsKind  = "inputs"
 )
 
+var nouns = map[string]string{networkKind: "a packed network", inputsKind: "packed inputs"}
+
 // Is reports whether a file is packed. One key is enough, so that a file with
 // another damaged is not taken for PyTorch's.
 func Is(f *safetensors.File) bool {
@@ -69,10 +71,10 @@ func open(f *safetensors.File, kind string) (*reader, error) {
 		return nil, damaged("%s is %.20q", formatKey, meta[formatKey])
 	case v > version:
 		return nil, fmt.Errorf("the file has packed format version %d, and this Millrace reads version %d; use a later one", v, version)
-	case meta[kindKey] != networkKind && meta[kindKey] != inputsKind:
+	case nouns[meta[kindKey]] == "":
 		return nil, damaged("%s is %.20q", kindKey, meta[kindKey])
 	case meta[kindKey] != kind:
-		return nil, fmt.Errorf("the file holds packed %s, not %s", meta[kindKey], kind)
+		return nil, fmt.Errorf("the file holds %s, not %s", nouns[meta[kindKey]], nouns[kind])
 	case meta[checksumKey] != checksum(meta[contentsKey]):
 		return nil, damaged("%s fails its checksum", contentsKey)
 	}

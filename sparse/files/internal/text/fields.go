@@ -29,14 +29,20 @@ func (f *fields) add(field string) {
 
 func isQuoteOrSpace(r rune) bool { return r == '"' || r == '\'' || unicode.IsSpace(r) }
 
+// cellError matches what a spreadsheet saves of a failed formula.
+var cellError = regexp.MustCompile(`^#(N/A|NAME\?|(REF|VALUE|NUM|NULL|DIV/0)!)`)
+
 // split returns the fields of a line. A blank line or a comment has none.
 //
 // A line has one kind of separator, so that "1 2,5" is not taken for three
 // fields. The empty cells with which spreadsheets pad a row are dropped.
 func split(line string) (f fields) {
-	line, _, _ = strings.Cut(line, "#")
+	// A # within a field, as in Windows's 1.#INF, starts no comment.
+	if at := strings.IndexByte(line, '#'); at > 0 && unicode.IsSpace(rune(line[at-1])) && !cellError.MatchString(line[at:]) {
+		line = line[:at]
+	}
 	line = strings.TrimFunc(line, func(r rune) bool { return r == ',' || r == ';' || isQuoteOrSpace(r) })
-	if line == "" || line[0] == '%' || strings.HasPrefix(line, "//") {
+	if line == "" || line[0] == '%' || strings.HasPrefix(line, "//") || line[0] == '#' && !cellError.MatchString(line) {
 		return f
 	}
 	separator := ";"

@@ -28,6 +28,22 @@ type market struct {
 	rows, cols, entries int
 }
 
+// ReadMarket reads text that must be Matrix Market.
+func ReadMarket[T sparse.Float](ctx context.Context, r io.Reader, req *matrix.Request[T]) error {
+	for in := newScanner(r); ; {
+		line, number, err := in.peek()
+		switch {
+		case err != nil && !errors.Is(err, io.EOF):
+			return err
+		case isBanner(line):
+			return readMarket(ctx, in, req)
+		case err != nil || split(line).count > 0:
+			return matrix.Errorf(number, "found %s where the %%%%MatrixMarket banner should be", quote(line))
+		}
+		in.skip(line)
+	}
+}
+
 func readMarket[T sparse.Float](ctx context.Context, in *scanner, req *matrix.Request[T]) error {
 	m, sizeLine, err := readMarketHeader(in)
 	if err != nil {

@@ -57,8 +57,9 @@ func read[T sparse.Float](ctx context.Context, r io.Reader, req *matrix.Request[
 }
 
 var (
-	titleWord  = regexp.MustCompile(`[^\s,;"']+`)
-	longerWord = regexp.MustCompile(`\pL{3}`)
+	titleWord   = regexp.MustCompile(`[^\s,;"']+`)
+	missingWord = regexp.MustCompile(`^(?i:NA|N/A|null|none)$`)
+	longerWord  = regexp.MustCompile(`\pL{3}`)
 )
 
 // isTitle reports whether a line is a title or a header, and could not be a
@@ -71,7 +72,7 @@ func isTitle(line string, fieldCount int) bool {
 	words := titleWord.FindAllString(line, -1)
 	numbers := 0
 	for _, word := range words {
-		if isNumber(word) {
+		if isNumber(word) || missingWord.MatchString(word) {
 			numbers++
 		}
 	}
@@ -80,10 +81,11 @@ func isTitle(line string, fieldCount int) bool {
 	case len(words) == 0 || !opensWithLetter(words[0]) || isNumber(words[0]):
 		return false
 	case !strings.ContainsFunc(line, unicode.IsDigit):
-		return numbers == 0 // no NaN or Inf
+		return numbers == 0 // no NaN or NA
 	case numbers == 0 && len(words) == fieldCount && fieldCount > 1: // "V1 V2 V3"
 		return !slices.ContainsFunc(words, func(word string) bool { return !opensWithLetter(word) })
-	case len(words) == fieldCount && isNumber(words[len(words)-1]):
+	case len(words) == fieldCount && isNumber(words[len(words)-1]),
+		numbers > 0 && !strings.Contains(strings.TrimSpace(line), " "): // cells, not prose
 		return false
 	}
 	return longerWord.MatchString(line) && 2*numbers <= len(words)

@@ -1,0 +1,43 @@
+package ordered
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestResultsComeInOrderAndStopAtTheFirstError(t *testing.T) {
+	secondDone := make(chan struct{})
+	var got []int
+	var failures []error
+	for i, err := range Range(t.Context(), 0, 100, func(i int) (int, error) {
+		switch {
+		case i == 0:
+			<-secondDone
+		case i == 1:
+			close(secondDone)
+		case i >= 3:
+			return i, errors.New("failed")
+		}
+		return i, nil
+	}) {
+		got, failures = append(got, i), append(failures, err)
+	}
+	require.Equal(t, []int{0, 1, 2, 3}, got)
+	require.Equal(t, []error{nil, nil, nil, errors.New("failed")}, failures)
+}
+
+func TestCancellingStopsTheJobs(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var started atomic.Int64
+	var last error
+	for _, last = range Range(ctx, 0, 1000, func(i int) (int, error) { started.Add(1); return i, nil }) {
+		cancel()
+	}
+	require.ErrorIs(t, last, context.Canceled)
+	require.LessOrEqual(t, started.Load(), int64(maxAhead+1))
+}
