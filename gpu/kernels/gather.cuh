@@ -38,6 +38,21 @@ __device__ inline void accumulate_quad(Vector (&sums)[kVectors], const Vector* l
   }
 }
 
+// Copies with the whole block. Nothing else runs on the multiprocessor meanwhile,
+// so each thread begins several loads before it waits for one.
+__device__ inline void stage(Vector* to, const Vector* __restrict__ from, int count) {
+  constexpr int kLoads = 8;
+  for (int first = threadIdx.x; first < count; first += kLoads * blockDim.x) {
+    Vector x[kLoads];
+#pragma unroll
+    for (int k = 0; k < kLoads; k++) x[k] = from[min(first + k * int(blockDim.x), count - 1)];
+#pragma unroll
+    for (int k = 0; k < kLoads; k++) {
+      if (const int i = first + k * blockDim.x; i < count) to[i] = x[k];
+    }
+  }
+}
+
 template <bool kStaged>
 __device__ inline void gather_tiles(const Vector* __restrict__ in, Vector* __restrict__ out, int in_width,
                                     int out_width, const Roster* __restrict__ roster, unsigned* live, Real lo,
@@ -65,8 +80,7 @@ __device__ inline void gather_tiles(const Vector* __restrict__ in, Vector* __res
     Vector* results = out + size_t(tile) * out_width * kLineVectors;
     if (kStaged) {
       Vector* staged = dynamic_shared<Vector>();
-#pragma unroll 4
-      for (int i = threadIdx.x; i < in_width * kLineVectors; i += blockDim.x) staged[i] = lines[i];
+      stage(staged, lines, in_width * kLineVectors);
       __syncthreads();  // the tile is whole
       lines = staged;
     }
