@@ -125,8 +125,8 @@ func (d *device[T]) route(first, end int) (route, error) {
 		return more.footprint() > r.limit || more[front] > maxBatchBytes
 	})
 	if r.tiles == 0 {
-		return r, fmt.Errorf("%v: out of memory: layers %d to %d need %d bytes to run, and cuMemGetInfo leaves this rank %d: "+
-			"free some, or put fewer ranks on the device",
+		return r, fmt.Errorf("%v: out of memory: layers %d to %d need %d bytes to run, and this rank's part of what cuMemGetInfo "+
+			"found free is %d bytes; free some, or put fewer ranks on the device",
 			d.context.Device, first+1, end, d.resident+depth*tileNeeds[T](1, r.widest, r.slot).footprint(), d.budget)
 	}
 	return r, nil

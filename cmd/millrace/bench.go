@@ -28,6 +28,7 @@ func newBench() *cobra.Command {
 	cmd.AddCommand(newMicrobenchmarks()...)
 	cmd.AddCommand(
 		newBenchInfer(),
+		newBenchTransfer(),
 	)
 	return cmd
 }
