@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 )
 
 // Exit statuses, which scripts rely on.
@@ -26,6 +27,12 @@ func (e *exitError) ExitCode() int { return e.code }
 
 func usageErrorf(format string, args ...any) error {
 	return &exitError{fmt.Errorf(format, args...), exitUsage}
+}
+
+// exit ends the process at once, and says why.
+func exit(err error) {
+	fmt.Fprintln(os.Stderr, "millrace:", err)
+	os.Exit(exitStatus(err))
 }
 
 // exitStatus returns the status with which an error ends the command.

@@ -2,10 +2,14 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
+	"os"
+	"os/signal"
 	"path/filepath"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -20,10 +24,11 @@ type inferFlags struct {
 	runFlags
 	categories, output, predictions, truth string
 	top                                    int
+	warnings                               chan os.Signal
 }
 
 func newInfer() *cobra.Command {
-	f := &inferFlags{top: 1}
+	f := &inferFlags{top: 1, warnings: make(chan os.Signal, 1)}
 	cmd := &cobra.Command{
 		Use:   "infer --network PATH --input PATH",
 		Short: "Run a network",
@@ -37,6 +42,8 @@ Start it with mpirun or srun, or with no launcher and --ranks.`,
 			if err := f.validate(cmd); err != nil {
 				return err
 			}
+			// Slurm's warning of the time limit may come while MPI is still starting.
+			signal.Notify(f.warnings, syscall.SIGUSR1)
 			return onRanks(cmd, &f.runFlags, func(ctx context.Context, group *collectives.Group) error {
 				if f.double {
 					return infer[float64](ctx, cmd, f, group)
@@ -54,6 +61,7 @@ Start it with mpirun or srun, or with no launcher and --ranks.`,
 	flags.StringVar(&f.predictions, "predictions", "", "write each row's best classes and their scores to `FILE`")
 	flags.Func("top", "`K` classes a row in --predictions (default 1)", setCount(&f.top, math.MaxInt32))
 	flags.StringVar(&f.truth, "truth", "", "compare the categories with those in `FILE`")
+	flags.StringVar(&f.checkpoint, "checkpoint", "", "record finished rows in the folder `DIR`, and resume from them")
 	return cmd
 }
 
@@ -63,6 +71,9 @@ func (f *inferFlags) validate(cmd *cobra.Command) error {
 	}
 	if cmd.Flags().Changed("top") && f.predictions == "" {
 		return usageErrorf("--top needs --predictions")
+	}
+	if f.checkpoint != "" && f.repeat > 1 {
+		return usageErrorf("--repeat computes every row again, so it can't go with --checkpoint")
 	}
 	// Nothing that is read or written may be overwritten.
 	flagOf := map[string]string{}
@@ -111,7 +122,17 @@ func infer[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *inferFlag
 	}
 	spec.Results.Categories, spec.Results.Output = f.categories, f.output
 	spec.Results.Predictions, spec.Results.Top = f.predictions, f.top
+	spec.Drain = drainOn(ctx, f.warnings, group)
+	if f.checkpoint == "" {
+		go func() {
+			<-spec.Drain
+			warnOn(cmd)("SIGUSR1 asks the run to stop, but without --checkpoint that would lose its work, so it goes on")
+		}()
+	}
 	report, err := runJob(ctx, cmd, spec)
+	if errors.Is(err, job.ErrDrained) {
+		return resumable(fmt.Errorf("SIGUSR1: %w", err))
+	}
 	if report == nil {
 		return fileUsage(err)
 	}

@@ -3,8 +3,6 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -23,13 +21,11 @@ func main() {
 	if !started {
 		err = usageErrorf("%w (see %s --help)", err, cmd.CommandPath())
 	}
-	status := exitStatus(err)
-	if status == exitUsage && mpi.Launched() {
+	if exitStatus(err) == exitUsage && mpi.Launched() {
 		// Other ranks may be waiting for this one, or have the same to say.
 		mpi.Main(func(context.Context, *mpi.Comm) error { return err })
 	}
-	fmt.Fprintln(os.Stderr, "millrace:", err)
-	os.Exit(status)
+	exit(err)
 }
 
 func newRoot() *cobra.Command {
@@ -48,6 +44,7 @@ func newRoot() *cobra.Command {
 		newBench(),
 		newConvert(),
 		newInspect(),
+		newDoctor(),
 	)
 	return root
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -23,8 +24,12 @@ type rankFunc func(ctx context.Context, group *collectives.Group) error
 // onRanks calls run, on a watched data channel if a launcher started this
 // process. In that case it exits instead of returning.
 func onRanks(cmd *cobra.Command, f *runFlags, run rankFunc) error {
+	interrupted := interruptible(cmd.Context(), f.checkpoint)
 	if !mpi.Launched() {
-		return run(cmd.Context(), nil)
+		if err := run(interrupted, nil); err != nil {
+			return cmp.Or(context.Cause(interrupted), err)
+		}
+		return nil
 	}
 	if cmd.Flags().Changed("ranks") {
 		return usageErrorf("--ranks is for runs with no launcher: here the launcher sets the number of ranks")
@@ -33,12 +38,18 @@ func onRanks(cmd *cobra.Command, f *runFlags, run rankFunc) error {
 		// Transfers and heartbeats must not queue behind the computing threads.
 		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 2)
 	}
+	started := awaitRanks("start", f.timeout)
 	mpi.Main(func(ctx context.Context, world *mpi.Comm) error {
 		// The watchdog tells a dead rank from a slow one, which a stall warning cannot.
 		group, err := collectives.Open(world, collectives.WithStallWarning(0))
-		if err != nil {
+		if started(); err != nil {
 			return err
 		}
+		ctx, cancel := context.WithCancelCause(ctx)
+		context.AfterFunc(interrupted, func() {
+			group.Abort(context.Cause(interrupted))
+			cancel(context.Cause(interrupted))
+		})
 		stopWatching := watchdog.Start(ctx, group, f.timeout)
 		if err = exchange.Agree(ctx, group.Key("command"), commandSettings(cmd)); err == nil {
 			err = run(ctx, group)
@@ -50,9 +61,30 @@ func onRanks(cmd *cobra.Command, f *runFlags, run rankFunc) error {
 			group.Abort(err)
 		}
 		stopWatching()
-		return cmp.Or(err, group.Close())
+		awaitRanks("end", f.timeout)
+		closed := group.Close()
+		if err != nil {
+			return cmp.Or(context.Cause(interrupted), err)
+		}
+		return closed
 	})
 	return nil
+}
+
+// mpiAllowance is added to the timeout while MPI starts or ends, which takes seconds on a large job.
+const mpiAllowance = 10 * time.Second
+
+// awaitRanks bounds the waits that come before and after the channel, and so the
+// watchdog. MPI can't be called out of those, nor say whom it waits for.
+func awaitRanks(to string, timeout time.Duration) (arrived func()) {
+	if timeout == 0 {
+		return func() {}
+	}
+	return watchdog.After(timeout+mpiAllowance, func() {
+		host, _ := os.Hostname()
+		exit(fmt.Errorf("a rank on %s has waited %v for the others to %s: one is stopped, or can't be reached (--timeout sets the limit)",
+			host, timeout+mpiAllowance, to))
+	})
 }
 
 // commandSettings lists what the ranks of a job must have in common. Devices may

@@ -25,6 +25,9 @@ func printReport(out io.Writer, r *job.Report, asJSON bool) error {
 		fmt.Fprintf(w, ", cap %.7g", *r.Cap)
 	}
 	fmt.Fprintf(w, "\ninputs\t%d rows of %d neurons, in batches of %d, as float%d\n", r.Inputs, r.Neurons, r.Batch, r.Precision)
+	if r.Resumed {
+		fmt.Fprintf(w, "resumed\t%d rows came from the checkpoint\n", r.ResumedRows)
+	}
 	fmt.Fprintf(w, "categories\t%d%s\n", r.Categories, verdict(r))
 	fmt.Fprintf(w, "seconds\t%.3f to load, %.3f to prepare, %.3f to infer\n", r.LoadSeconds, r.PrepareSeconds, r.InferSeconds)
 	switch {
@@ -41,7 +44,7 @@ func printReport(out io.Writer, r *job.Report, asJSON bool) error {
 		fmt.Fprintf(w, "%d\t%d\t%d-%d\t%d\t%.0f%%\t%s\t%s\t%s\n",
 			s.Rank, s.Copy, s.FirstLayer, s.LastLayer, s.LiveRows, share(s), strings.Join(s.Kernels, ", "), s.Device, s.Host)
 	}
-	if len(r.Stages) > 1 && r.Inputs > 0 {
+	if len(r.Stages) > 1 && r.Inputs > r.ResumedRows {
 		s := slices.MaxFunc(r.Stages, func(a, b job.Stage) int { return cmp.Compare(a.BusySeconds, b.BusySeconds) })
 		fmt.Fprintf(w, "\nThe bottleneck is rank %d (layers %d-%d), busy %.0f%% of the time.\n", s.Rank, s.FirstLayer, s.LastLayer, share(s))
 	}

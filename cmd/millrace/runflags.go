@@ -28,7 +28,7 @@ type runFlags struct {
 	threads, batch, ranks, stages, repeat int
 	double, fold, json                    bool
 	timeout                               time.Duration
-	trace                                 string
+	trace, checkpoint                     string
 }
 
 // register adds all the flags but those of registerShape.
@@ -78,7 +78,7 @@ func newSpec[T sparse.Float](cmd *cobra.Command, f *runFlags, group *collectives
 		return job.Spec[T]{}, usageErrorf("--stages %d needs as many ranks, and there are %d", f.stages, ranks)
 	}
 	return job.Spec[T]{
-		Start: time.Now(), Repeat: f.repeat, Results: job.Results[T]{Trace: f.trace},
+		Start: time.Now(), Repeat: f.repeat, Results: job.Results[T]{Trace: f.trace, Checkpoint: f.checkpoint},
 		Options: millrace.Options[T]{
 			Ranks: f.ranks, Group: group, Device: f.device, Threads: f.threads, Kernel: os.Getenv("MILLRACE_CPU_KERNEL"),
 			Stages: f.stages, Batch: f.batch, Fold: f.fold, Warn: warnOn(cmd),

@@ -34,11 +34,29 @@ const maxCPUs = 8192
 
 // Look returns what this process may use.
 func Look() Seen {
-	seen := Seen{CPUs: affinity(os.Getpid()), Limit: runtime.GOMAXPROCS(0), Quotas: quotas("/")}
-	if n, err := strconv.Atoi(os.Getenv("SLURM_CPUS_PER_TASK")); err == nil && n > 0 {
-		seen.Limit = min(seen.Limit, n)
+	return Seen{CPUs: affinity(os.Getpid()), Limit: limit(runtime.GOMAXPROCS(0), "SLURM_CPUS_PER_TASK"), Quotas: quotas("/")}
+}
+
+// Available returns how many CPUs the job could use on this node if its
+// launcher had not bound it.
+func Available() int {
+	// Asked for every CPU, the kernel grants those that the cgroup allows.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	bound, every := unix.NewCPUSet(maxCPUs), unix.NewCPUSet(maxCPUs)
+	every.Fill()
+	if unix.SchedGetaffinityDynamic(0, bound) == nil && unix.SchedSetaffinityDynamic(0, every) == nil {
+		defer unix.SchedSetaffinityDynamic(0, bound) //nolint:errcheck // the thread had this mask a moment ago
 	}
-	return seen
+	return Share([]Seen{{CPUs: affinity(0), Limit: limit(maxCPUs, "SLURM_CPUS_ON_NODE"), Quotas: quotas("/")}}, 0)
+}
+
+// limit lowers n to the count in an environment variable, if that is set.
+func limit(n int, variable string) int {
+	if count, err := strconv.Atoi(os.Getenv(variable)); err == nil && count > 0 {
+		return min(n, count)
+	}
+	return n
 }
 
 // affinity returns the CPUs on which a thread may run, or none if it is gone.

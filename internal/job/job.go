@@ -5,6 +5,8 @@ package job
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -30,7 +32,10 @@ type Spec[T sparse.Float] struct {
 	// Truth is a file of the right categories, or empty.
 	Truth   string
 	Results Results[T]
-	// Progress is told how many rows are done, of all the runs.
+	// Drain, once closed, makes a job with a checkpoint finish the rows in flight
+	// and return [ErrDrained].
+	Drain <-chan struct{}
+	// Progress is told how many rows are done, of those that all the runs compute.
 	Progress func(done, total int)
 }
 
@@ -53,6 +58,8 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 		return nil, err
 	}
 	defer sink.discard()
+	// A launcher that ends a job allows it a second, so this waits for no other rank.
+	defer context.AfterFunc(ctx, func() { _ = sink.flush() })()
 
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
@@ -80,12 +87,22 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 		return nil, err
 	}
 
-	ready, plan := time.Since(spec.Start), p.Report()
+	plan := p.Report()
 	rows, _ := inputs.Dims()
 	if err = sink.begin(rows, plan.Out); err != nil {
 		return nil, err
 	}
-	median, categories, err := repeat(ctx, p.Pipeline, inputs.Inputs, spec, sink)
+	rest, err := resume(ctx, spec, plan, inputs.Inputs, sink)
+	if err != nil {
+		return nil, err
+	}
+	ready := time.Since(spec.Start)
+	median, err := repeat(ctx, p.Pipeline, rest, spec, sink)
+	if errors.Is(err, ErrDrained) {
+		if err = cmp.Or(sink.flush(), p.Close()); err == nil {
+			return nil, fmt.Errorf("%w, with %d of %d rows in %s", ErrDrained, sink.log.Rows(), rows, sink.Checkpoint)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -99,9 +116,12 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 	// The network and the inputs are read side by side.
 	load := min(max(opening.Sub(spec.Start)+plan.Load, inputs.readAt.Sub(spec.Start)), ready)
 	report := newReport[T](plan, median, rows, load, ready-load)
-	report.Fold, report.Categories = spec.Options.Fold, len(categories)
+	report.Fold, report.Categories = spec.Options.Fold, len(sink.categories)
+	if rest.first > 0 {
+		report.Resumed, report.ResumedRows, report.EdgesPerSecond = true, rest.first, nil
+	}
 	if spec.Truth != "" {
-		report.judge(categories, truth)
+		report.judge(sink.categories, truth)
 	}
 	return report, nil
 }
@@ -112,23 +132,24 @@ type lap struct {
 	stages  []pipeline.Stage
 }
 
-// repeat runs the laps, and returns the median one and the categories.
-func repeat[T sparse.Float](ctx context.Context, p *pipeline.Pipeline[T], inputs sparse.Inputs[T], spec Spec[T], sink *sink[T]) (lap, []int, error) {
+// repeat runs the laps, and returns the median one.
+func repeat[T sparse.Float](ctx context.Context, p *pipeline.Pipeline[T], inputs remaining[T], spec Spec[T], sink *sink[T]) (lap, error) {
 	laps := make([]lap, max(spec.Repeat, 1))
 	rows, _ := inputs.Dims()
-	var categories []int
+	done := 0
 	spec.Progress(0, len(laps)*rows)
 	for i := range laps {
 		before, start := p.Report().Stages, time.Now()
 		for out, err := range p.Run(ctx, inputs) {
 			if err == nil && i == len(laps)-1 {
-				categories = append(categories, out.Live...)
+				inputs.renumber(out)
 				err = sink.write(out)
 			}
 			if err != nil {
-				return lap{}, nil, err
+				return lap{}, err
 			}
-			spec.Progress(i*rows+out.First+out.Rows, len(laps)*rows)
+			done += out.Rows
+			spec.Progress(done, len(laps)*rows)
 		}
 		laps[i] = lap{time.Since(start), p.Report().Stages}
 		for rank, was := range before {
@@ -137,5 +158,5 @@ func repeat[T sparse.Float](ctx context.Context, p *pipeline.Pipeline[T], inputs
 		}
 	}
 	slices.SortFunc(laps, func(a, b lap) int { return cmp.Compare(a.elapsed, b.elapsed) })
-	return laps[len(laps)/2], categories, nil
+	return laps[len(laps)/2], nil
 }

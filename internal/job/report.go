@@ -38,6 +38,9 @@ type Report struct {
 
 	Stages []Stage `json:"stages"`
 
+	// ResumedRows counts the inputs whose results came from a checkpoint.
+	ResumedRows int `json:"resumed_rows"`
+
 	// Difference says how the categories differ from the truth, if they do.
 	Difference string `json:"-"`
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/millrace-hpc/millrace/internal/atomicfile"
+	"github.com/millrace-hpc/millrace/internal/checkpoint"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
 )
@@ -12,6 +13,8 @@ import (
 // Results says where a job's results go. Any field may be left empty.
 type Results[T sparse.Float] struct {
 	Categories, Output, Predictions, Trace string
+	// Checkpoint is a folder in which to record finished rows, and from which to resume.
+	Checkpoint string
 	// Top is how many classes a row has in Predictions.
 	Top int
 	// Inspect sees each output, in order.
@@ -27,6 +30,9 @@ type sink[T sparse.Float] struct {
 	Results[T]
 	writers  []*files.Writer[T]
 	timeline *atomicfile.File
+	// log outlasts a failure, unlike the files.
+	log        *checkpoint.Log[T]
+	categories []int
 }
 
 // create finds out, before any work is done, whether the files can be written.
@@ -44,6 +50,9 @@ func (r Results[T]) create() (*sink[T], error) {
 	}
 	if err == nil && r.Output != "" {
 		err = tryOutput[T](r.Output)
+	}
+	if err == nil && r.Checkpoint != "" {
+		s.log, err = checkpoint.Open[T](r.Checkpoint)
 	}
 	if err != nil {
 		s.discard()
@@ -86,7 +95,18 @@ func (s *sink[T]) begin(rows, width int) error {
 	return s.add(files.CreateOutput[T](s.Output, rows, width))
 }
 
+// write takes an output that has just been computed.
 func (s *sink[T]) write(out *sparse.Output[T]) error {
+	if s.log != nil {
+		if err := s.log.Append(out); err != nil {
+			return err
+		}
+	}
+	return s.deliver(out)
+}
+
+func (s *sink[T]) deliver(out *sparse.Output[T]) error {
+	s.categories = append(s.categories, out.Live...)
 	if s.Inspect != nil {
 		s.Inspect(out)
 	}
@@ -96,6 +116,14 @@ func (s *sink[T]) write(out *sparse.Output[T]) error {
 		}
 	}
 	return nil
+}
+
+// flush waits until the checkpoint is on the disk. It may overlap any call.
+func (s *sink[T]) flush() error {
+	if s.log == nil {
+		return nil
+	}
+	return s.log.Flush()
 }
 
 func (s *sink[T]) commit() error {
@@ -116,5 +144,8 @@ func (s *sink[T]) discard() {
 	}
 	if s.timeline != nil {
 		s.timeline.Discard()
+	}
+	if s.log != nil {
+		s.log.Close()
 	}
 }

@@ -18,12 +18,6 @@ import (
 	"github.com/millrace-hpc/millrace/collectives"
 )
 
-const (
-	// A rank beats at least this often within the timeout, and once a second.
-	minBeats  = 10
-	maxPeriod = time.Second
-)
-
 // Start watches the group until ctx ends or stop is called. If a rank gives no
 // sign of life for the timeout, the group is aborted with an error that names
 // it. A timeout of zero watches nothing.
@@ -34,12 +28,7 @@ func Start(ctx context.Context, group *collectives.Group, timeout time.Duration)
 	if group.Size() == 1 || timeout <= 0 {
 		return func() {}
 	}
-	w := &watchdog{
-		group:   group,
-		key:     group.Key("watchdog"),
-		timeout: timeout,
-		period:  max(min(timeout/minBeats, maxPeriod), time.Millisecond),
-	}
+	w := &watchdog{group: group, key: group.Key("watchdog"), timer: timer{timeout: timeout}}
 	ctx, cancel := context.WithCancel(ctx)
 	watching, release := context.WithCancel(ctx)
 	var running sync.WaitGroup
@@ -55,12 +44,11 @@ func Start(ctx context.Context, group *collectives.Group, timeout time.Duration)
 // A watchdog drops the errors of its calls. They mean that the channel is aborted
 // or closed, which the rank's own calls report.
 type watchdog struct {
-	group           *collectives.Group
-	key             collectives.Key
-	timeout, period time.Duration
-
-	host   atomic.Pointer[string] // of the rank before, once it has been heard
-	missed atomic.Int64           // periods since then
+	group *collectives.Group
+	key   collectives.Key
+	// These are about the rank before: its silence, and its host once it has been heard.
+	timer
+	host atomic.Pointer[string]
 }
 
 // beat sends the host's name until ctx ends, and then an empty farewell.
@@ -68,7 +56,7 @@ func (w *watchdog) beat(ctx context.Context) {
 	next := (w.group.Rank() + 1) % w.group.Size()
 	host, _ := os.Hostname()
 	beat := []byte(cmp.Or(host, "an unnamed host"))
-	for ticks := time.Tick(w.period); ; {
+	for ticks := time.Tick(w.period()); ; {
 		if collectives.Send(ctx, w.key, next, beat) != nil || !tick(ctx, ticks) {
 			break
 		}
@@ -87,33 +75,19 @@ func (w *watchdog) listen(ctx context.Context) {
 			return
 		}
 		w.host.Store(new(string(beat)))
-		w.missed.Store(0)
+		w.reset()
 	}
 }
 
-// count measures silence in ticks and not by the clock. A ticker drops the ticks
-// that this process sleeps through, so a job that is suspended whole survives.
+// count aborts the group if the rank before falls silent.
 func (w *watchdog) count(ctx context.Context) {
-	for ticks := time.Tick(w.period); tick(ctx, ticks); {
-		if time.Duration(w.missed.Add(1))*w.period < w.timeout {
-			continue
-		}
-		who := fmt.Sprint("rank ", (w.group.Rank()+w.group.Size()-1)%w.group.Size())
-		if host := w.host.Load(); host != nil {
-			who += " on " + *host
-		}
-		w.group.Abort(fmt.Errorf("%s has given no sign of life for %v: it is stopped, or its node is down or cut off (--timeout sets the limit)",
-			who, w.timeout))
+	if !w.elapses(ctx) {
 		return
 	}
-}
-
-// tick waits for the next tick, and reports false if ctx ends first.
-func tick(ctx context.Context, ticks <-chan time.Time) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-ticks:
-		return true
+	who := fmt.Sprint("rank ", (w.group.Rank()+w.group.Size()-1)%w.group.Size())
+	if host := w.host.Load(); host != nil {
+		who += " on " + *host
 	}
+	w.group.Abort(fmt.Errorf("%s has given no sign of life for %v: it is stopped, or its node is down or cut off (--timeout sets the limit)",
+		who, w.timeout))
 }

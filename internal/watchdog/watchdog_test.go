@@ -19,8 +19,8 @@ const (
 )
 
 func TestSilentRankIsNamed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		for silent := range ranks {
+	for silent := range ranks {
+		synctest.Test(t, func(t *testing.T) {
 			began := time.Now()
 			err := collectives.Run(t.Context(), ranks, func(ctx context.Context, all *collectives.Group) error {
 				if all.Rank() != silent {
@@ -33,8 +33,8 @@ func TestSilentRankIsNamed(t *testing.T) {
 			})
 			require.ErrorContains(t, err, fmt.Sprintf("rank %d on node7 has given no sign of life for 5s", silent))
 			assert.Equal(t, timeout, time.Since(began))
-		}
-	})
+		})
+	}
 }
 
 func TestSlowRanksAndEarlyLeaversAreNotDead(t *testing.T) {
