@@ -19,8 +19,9 @@ type kernelSet[T sparse.Float] struct {
 }
 
 // A layerKernel computes the output neurons of some panels from tile src into
-// tile dst, and makes live non-zero in each lane where any of them is.
-type layerKernel[T sparse.Float] func(dst, src, live []T, heads, sources []uint32, values []T, lo, hi T)
+// tile dst, and makes live non-zero in each lane where any of them is. With
+// half set, it computes only the first half of the lanes.
+type layerKernel[T sparse.Float] func(dst, src, live []T, heads, sources []uint32, values []T, lo, hi T, half bool)
 
 // A moveKernel copies, in every slot, word from[i] of src to word i of dst for
 // each bit i that is set in to.

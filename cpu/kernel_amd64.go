@@ -3,31 +3,31 @@
 package cpu
 
 //go:noescape
-func blockAVX512F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32)
+func blockAVX512F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, half bool)
 
 //go:noescape
-func blockAVX2F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32)
+func blockAVX2F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, half bool)
 
 //go:noescape
-func gatherAVX512F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32)
+func gatherAVX512F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, half bool)
 
 //go:noescape
-func gatherAVX2F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32)
+func gatherAVX2F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, half bool)
 
 //go:noescape
 func transposeAVX2F32(dst []float32, src []float32)
 
 //go:noescape
-func blockAVX512F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64)
+func blockAVX512F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, half bool)
 
 //go:noescape
-func blockAVX2F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64)
+func blockAVX2F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, half bool)
 
 //go:noescape
-func gatherAVX512F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64)
+func gatherAVX512F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, half bool)
 
 //go:noescape
-func gatherAVX2F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64)
+func gatherAVX2F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, half bool)
 
 //go:noescape
 func transposeAVX2F64(dst []float64, src []float64)

@@ -2,9 +2,9 @@
 
 #include "textflag.h"
 
-// func blockAVX512F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32)
+// func blockAVX512F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, half bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+, SSE
-TEXT ·blockAVX512F32(SB), NOSPLIT, $0-152
+TEXT ·blockAVX512F32(SB), NOSPLIT, $0-153
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
 	MOVQ         live_base+48(FP), DX
@@ -17,9 +17,12 @@ TEXT ·blockAVX512F32(SB), NOSPLIT, $0-152
 	VBROADCASTSS X1, Z1
 	MOVQ         heads_len+80(FP), R8
 	LEAQ         (BX)(R8*4), R8
-	JMP          more
+	MOVB         half+152(FP), R9
+	TESTB        R9, R9
+	JNZ          more_64
+	JMP          more_128
 
-panel:
+panel_128:
 	// Fetch the output slots while their sums are made.
 	MOVL       4(BX), R9
 	PREFETCHT1 (AX)(R9*1)
@@ -66,7 +69,7 @@ panel:
 	VXORPS Z17, Z17, Z17
 	MOVL   (BX), R9
 
-step_0_0:
+step_128_0_0:
 	PREFETCHT1   2048(DI)
 	MOVL         512(SI), R10
 	PREFETCHT1   (CX)(R10*1)
@@ -101,7 +104,7 @@ step_0_0:
 	ADDQ         $0x04, SI
 	ADDQ         $0x20, DI
 	DECQ         R9
-	JNZ          step_0_0
+	JNZ          step_128_0_0
 	VMOVUPS      (DX), Z18
 	VMOVUPS      64(DX), Z19
 	MOVL         4(BX), R9
@@ -205,15 +208,139 @@ step_0_0:
 	LEAQ         32(DI), DI
 	ADDQ         $0x24, BX
 
-more:
+more_128:
 	CMPQ BX, R8
-	JB   panel
+	JB   panel_128
 	VZEROUPPER
 	RET
 
-// func blockAVX2F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32)
+panel_64:
+	// Fetch the output slots while their sums are made.
+	MOVL       4(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       8(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       12(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       16(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       20(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       24(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       28(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       32(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+
+	// Neurons 0 to 7 of the panel, from byte 0 of each slot.
+	MOVQ   DI, DI
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	MOVL   (BX), R9
+
+step_64_0_0:
+	PREFETCHT1   2048(DI)
+	MOVL         512(SI), R10
+	PREFETCHT1   (CX)(R10*1)
+	MOVL         (SI), R10
+	VMOVAPS      (CX)(R10*1), Z10
+	VBROADCASTSS (DI), Z11
+	VFMADD231PS  Z10, Z11, Z2
+	VBROADCASTSS 4(DI), Z11
+	VFMADD231PS  Z10, Z11, Z3
+	VBROADCASTSS 8(DI), Z11
+	VFMADD231PS  Z10, Z11, Z4
+	VBROADCASTSS 12(DI), Z11
+	VFMADD231PS  Z10, Z11, Z5
+	VBROADCASTSS 16(DI), Z11
+	VFMADD231PS  Z10, Z11, Z6
+	VBROADCASTSS 20(DI), Z11
+	VFMADD231PS  Z10, Z11, Z7
+	VBROADCASTSS 24(DI), Z11
+	VFMADD231PS  Z10, Z11, Z8
+	VBROADCASTSS 28(DI), Z11
+	VFMADD231PS  Z10, Z11, Z9
+	ADDQ         $0x04, SI
+	ADDQ         $0x20, DI
+	DECQ         R9
+	JNZ          step_64_0_0
+	VMOVUPS      (DX), Z10
+	MOVL         4(BX), R9
+	VBROADCASTSS (DI), Z11
+	VADDPS       Z11, Z2, Z2
+	VMAXPS       Z2, Z0, Z2
+	VMINPS       Z2, Z1, Z2
+	VORPS        Z2, Z10, Z10
+	VMOVAPS      Z2, (AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSS 4(DI), Z2
+	VADDPS       Z2, Z3, Z3
+	VMAXPS       Z3, Z0, Z3
+	VMINPS       Z3, Z1, Z3
+	VORPS        Z3, Z10, Z10
+	VMOVAPS      Z3, (AX)(R9*1)
+	MOVL         12(BX), R9
+	VBROADCASTSS 8(DI), Z2
+	VADDPS       Z2, Z4, Z4
+	VMAXPS       Z4, Z0, Z4
+	VMINPS       Z4, Z1, Z4
+	VORPS        Z4, Z10, Z10
+	VMOVAPS      Z4, (AX)(R9*1)
+	MOVL         16(BX), R9
+	VBROADCASTSS 12(DI), Z2
+	VADDPS       Z2, Z5, Z5
+	VMAXPS       Z5, Z0, Z5
+	VMINPS       Z5, Z1, Z5
+	VORPS        Z5, Z10, Z10
+	VMOVAPS      Z5, (AX)(R9*1)
+	MOVL         20(BX), R9
+	VBROADCASTSS 16(DI), Z2
+	VADDPS       Z2, Z6, Z6
+	VMAXPS       Z6, Z0, Z6
+	VMINPS       Z6, Z1, Z6
+	VORPS        Z6, Z10, Z10
+	VMOVAPS      Z6, (AX)(R9*1)
+	MOVL         24(BX), R9
+	VBROADCASTSS 20(DI), Z2
+	VADDPS       Z2, Z7, Z7
+	VMAXPS       Z7, Z0, Z7
+	VMINPS       Z7, Z1, Z7
+	VORPS        Z7, Z10, Z10
+	VMOVAPS      Z7, (AX)(R9*1)
+	MOVL         28(BX), R9
+	VBROADCASTSS 24(DI), Z2
+	VADDPS       Z2, Z8, Z8
+	VMAXPS       Z8, Z0, Z8
+	VMINPS       Z8, Z1, Z8
+	VORPS        Z8, Z10, Z10
+	VMOVAPS      Z8, (AX)(R9*1)
+	MOVL         32(BX), R9
+	VBROADCASTSS 28(DI), Z2
+	VADDPS       Z2, Z9, Z9
+	VMAXPS       Z9, Z0, Z9
+	VMINPS       Z9, Z1, Z9
+	VORPS        Z9, Z10, Z10
+	VMOVAPS      Z9, (AX)(R9*1)
+	VMOVUPS      Z10, (DX)
+	LEAQ         32(DI), DI
+	ADDQ         $0x24, BX
+
+more_64:
+	CMPQ BX, R8
+	JB   panel_64
+	VZEROUPPER
+	RET
+
+// func blockAVX2F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, half bool)
 // Requires: AVX, AVX2, FMA3, MMX+, SSE
-TEXT ·blockAVX2F32(SB), NOSPLIT, $0-152
+TEXT ·blockAVX2F32(SB), NOSPLIT, $0-153
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
 	MOVQ         live_base+48(FP), DX
@@ -226,9 +353,12 @@ TEXT ·blockAVX2F32(SB), NOSPLIT, $0-152
 	VBROADCASTSS X1, Y1
 	MOVQ         heads_len+80(FP), R8
 	LEAQ         (BX)(R8*4), R8
-	JMP          more
+	MOVB         half+152(FP), R9
+	TESTB        R9, R9
+	JNZ          more_64
+	JMP          more_128
 
-panel:
+panel_128:
 	// Fetch the output slots while their sums are made.
 	MOVL       4(BX), R9
 	PREFETCHT1 (AX)(R9*1)
@@ -268,7 +398,7 @@ panel:
 	VXORPS Y9, Y9, Y9
 	MOVL   (BX), R11
 
-step_0_0:
+step_128_0_0:
 	PREFETCHT1   2048(R10)
 	MOVL         512(R9), R12
 	PREFETCHT1   (CX)(R12*1)
@@ -291,7 +421,7 @@ step_0_0:
 	ADDQ         $0x04, R9
 	ADDQ         $0x20, R10
 	DECQ         R11
-	JNZ          step_0_0
+	JNZ          step_128_0_0
 	VMOVUPS      (DX), Y10
 	VMOVUPS      32(DX), Y11
 	MOVL         4(BX), R9
@@ -358,7 +488,7 @@ step_0_0:
 	VXORPS Y9, Y9, Y9
 	MOVL   (BX), R11
 
-step_4_0:
+step_128_4_0:
 	MOVL         (R9), R12
 	VMOVAPS      (CX)(R12*1), Y10
 	VMOVAPS      32(CX)(R12*1), Y11
@@ -377,7 +507,7 @@ step_4_0:
 	ADDQ         $0x04, R9
 	ADDQ         $0x20, R10
 	DECQ         R11
-	JNZ          step_4_0
+	JNZ          step_128_4_0
 	VMOVUPS      (DX), Y10
 	VMOVUPS      32(DX), Y11
 	MOVL         20(BX), R9
@@ -444,7 +574,7 @@ step_4_0:
 	VXORPS Y9, Y9, Y9
 	MOVL   (BX), R11
 
-step_0_64:
+step_128_0_64:
 	MOVL         (R9), R12
 	VMOVAPS      64(CX)(R12*1), Y10
 	VMOVAPS      96(CX)(R12*1), Y11
@@ -463,7 +593,7 @@ step_0_64:
 	ADDQ         $0x04, R9
 	ADDQ         $0x20, R10
 	DECQ         R11
-	JNZ          step_0_64
+	JNZ          step_128_0_64
 	VMOVUPS      64(DX), Y10
 	VMOVUPS      96(DX), Y11
 	MOVL         4(BX), R9
@@ -529,7 +659,7 @@ step_0_64:
 	VXORPS Y9, Y9, Y9
 	MOVL   (BX), R9
 
-step_4_64:
+step_128_4_64:
 	MOVL         (SI), R10
 	VMOVAPS      64(CX)(R10*1), Y10
 	VMOVAPS      96(CX)(R10*1), Y11
@@ -548,7 +678,7 @@ step_4_64:
 	ADDQ         $0x04, SI
 	ADDQ         $0x20, DI
 	DECQ         R9
-	JNZ          step_4_64
+	JNZ          step_128_4_64
 	VMOVUPS      64(DX), Y10
 	VMOVUPS      96(DX), Y11
 	MOVL         20(BX), R9
@@ -604,15 +734,216 @@ step_4_64:
 	LEAQ         32(DI), DI
 	ADDQ         $0x24, BX
 
-more:
+more_128:
 	CMPQ BX, R8
-	JB   panel
+	JB   panel_128
 	VZEROUPPER
 	RET
 
-// func gatherAVX512F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32)
+panel_64:
+	// Fetch the output slots while their sums are made.
+	MOVL       4(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       8(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       12(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       16(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       20(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       24(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       28(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       32(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+
+	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
+	MOVQ   SI, R9
+	MOVQ   DI, R10
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	MOVL   (BX), R11
+
+step_64_0_0:
+	PREFETCHT1   2048(R10)
+	MOVL         512(R9), R12
+	PREFETCHT1   (CX)(R12*1)
+	MOVL         (R9), R12
+	VMOVAPS      (CX)(R12*1), Y10
+	VMOVAPS      32(CX)(R12*1), Y11
+	VBROADCASTSS (R10), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS 4(R10), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS 8(R10), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VBROADCASTSS 12(R10), Y12
+	VFMADD231PS  Y10, Y12, Y8
+	VFMADD231PS  Y11, Y12, Y9
+	ADDQ         $0x04, R9
+	ADDQ         $0x20, R10
+	DECQ         R11
+	JNZ          step_64_0_0
+	VMOVUPS      (DX), Y10
+	VMOVUPS      32(DX), Y11
+	MOVL         4(BX), R9
+	VBROADCASTSS (R10), Y12
+	VADDPS       Y12, Y2, Y2
+	VMAXPS       Y2, Y0, Y2
+	VMINPS       Y2, Y1, Y2
+	VORPS        Y2, Y10, Y10
+	VMOVAPS      Y2, (AX)(R9*1)
+	VADDPS       Y12, Y3, Y3
+	VMAXPS       Y3, Y0, Y3
+	VMINPS       Y3, Y1, Y3
+	VORPS        Y3, Y11, Y11
+	VMOVAPS      Y3, 32(AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSS 4(R10), Y2
+	VADDPS       Y2, Y4, Y4
+	VMAXPS       Y4, Y0, Y4
+	VMINPS       Y4, Y1, Y4
+	VORPS        Y4, Y10, Y10
+	VMOVAPS      Y4, (AX)(R9*1)
+	VADDPS       Y2, Y5, Y5
+	VMAXPS       Y5, Y0, Y5
+	VMINPS       Y5, Y1, Y5
+	VORPS        Y5, Y11, Y11
+	VMOVAPS      Y5, 32(AX)(R9*1)
+	MOVL         12(BX), R9
+	VBROADCASTSS 8(R10), Y2
+	VADDPS       Y2, Y6, Y6
+	VMAXPS       Y6, Y0, Y6
+	VMINPS       Y6, Y1, Y6
+	VORPS        Y6, Y10, Y10
+	VMOVAPS      Y6, (AX)(R9*1)
+	VADDPS       Y2, Y7, Y7
+	VMAXPS       Y7, Y0, Y7
+	VMINPS       Y7, Y1, Y7
+	VORPS        Y7, Y11, Y11
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	MOVL         16(BX), R9
+	VBROADCASTSS 12(R10), Y2
+	VADDPS       Y2, Y8, Y8
+	VMAXPS       Y8, Y0, Y8
+	VMINPS       Y8, Y1, Y8
+	VORPS        Y8, Y10, Y10
+	VMOVAPS      Y8, (AX)(R9*1)
+	VADDPS       Y2, Y9, Y9
+	VMAXPS       Y9, Y0, Y9
+	VMINPS       Y9, Y1, Y9
+	VORPS        Y9, Y11, Y11
+	VMOVAPS      Y9, 32(AX)(R9*1)
+	VMOVUPS      Y10, (DX)
+	VMOVUPS      Y11, 32(DX)
+
+	// Neurons 4 to 7 of the panel, from byte 0 of each slot.
+	MOVQ   DI, DI
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	MOVL   (BX), R9
+
+step_64_4_0:
+	MOVL         (SI), R10
+	VMOVAPS      (CX)(R10*1), Y10
+	VMOVAPS      32(CX)(R10*1), Y11
+	VBROADCASTSS 16(DI), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS 20(DI), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS 24(DI), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VBROADCASTSS 28(DI), Y12
+	VFMADD231PS  Y10, Y12, Y8
+	VFMADD231PS  Y11, Y12, Y9
+	ADDQ         $0x04, SI
+	ADDQ         $0x20, DI
+	DECQ         R9
+	JNZ          step_64_4_0
+	VMOVUPS      (DX), Y10
+	VMOVUPS      32(DX), Y11
+	MOVL         20(BX), R9
+	VBROADCASTSS 16(DI), Y12
+	VADDPS       Y12, Y2, Y2
+	VMAXPS       Y2, Y0, Y2
+	VMINPS       Y2, Y1, Y2
+	VORPS        Y2, Y10, Y10
+	VMOVAPS      Y2, (AX)(R9*1)
+	VADDPS       Y12, Y3, Y3
+	VMAXPS       Y3, Y0, Y3
+	VMINPS       Y3, Y1, Y3
+	VORPS        Y3, Y11, Y11
+	VMOVAPS      Y3, 32(AX)(R9*1)
+	MOVL         24(BX), R9
+	VBROADCASTSS 20(DI), Y2
+	VADDPS       Y2, Y4, Y4
+	VMAXPS       Y4, Y0, Y4
+	VMINPS       Y4, Y1, Y4
+	VORPS        Y4, Y10, Y10
+	VMOVAPS      Y4, (AX)(R9*1)
+	VADDPS       Y2, Y5, Y5
+	VMAXPS       Y5, Y0, Y5
+	VMINPS       Y5, Y1, Y5
+	VORPS        Y5, Y11, Y11
+	VMOVAPS      Y5, 32(AX)(R9*1)
+	MOVL         28(BX), R9
+	VBROADCASTSS 24(DI), Y2
+	VADDPS       Y2, Y6, Y6
+	VMAXPS       Y6, Y0, Y6
+	VMINPS       Y6, Y1, Y6
+	VORPS        Y6, Y10, Y10
+	VMOVAPS      Y6, (AX)(R9*1)
+	VADDPS       Y2, Y7, Y7
+	VMAXPS       Y7, Y0, Y7
+	VMINPS       Y7, Y1, Y7
+	VORPS        Y7, Y11, Y11
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	MOVL         32(BX), R9
+	VBROADCASTSS 28(DI), Y2
+	VADDPS       Y2, Y8, Y8
+	VMAXPS       Y8, Y0, Y8
+	VMINPS       Y8, Y1, Y8
+	VORPS        Y8, Y10, Y10
+	VMOVAPS      Y8, (AX)(R9*1)
+	VADDPS       Y2, Y9, Y9
+	VMAXPS       Y9, Y0, Y9
+	VMINPS       Y9, Y1, Y9
+	VORPS        Y9, Y11, Y11
+	VMOVAPS      Y9, 32(AX)(R9*1)
+	VMOVUPS      Y10, (DX)
+	VMOVUPS      Y11, 32(DX)
+	LEAQ         32(DI), DI
+	ADDQ         $0x24, BX
+
+more_64:
+	CMPQ BX, R8
+	JB   panel_64
+	VZEROUPPER
+	RET
+
+// func gatherAVX512F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, half bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+, SSE
-TEXT ·gatherAVX512F32(SB), NOSPLIT, $0-152
+TEXT ·gatherAVX512F32(SB), NOSPLIT, $0-153
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
 	MOVQ         live_base+48(FP), DX
@@ -625,9 +956,12 @@ TEXT ·gatherAVX512F32(SB), NOSPLIT, $0-152
 	VBROADCASTSS X1, Z1
 	MOVQ         heads_len+80(FP), R8
 	LEAQ         (BX)(R8*4), R8
-	JMP          more
+	MOVB         half+152(FP), R9
+	TESTB        R9, R9
+	JNZ          more_64
+	JMP          more_128
 
-panel:
+panel_128:
 	// Fetch the output slots while their sums are made.
 	MOVL       4(BX), R9
 	PREFETCHT1 (AX)(R9*1)
@@ -654,7 +988,7 @@ panel:
 	VXORPS Z9, Z9, Z9
 	MOVL   (BX), R9
 
-step_0_0:
+step_128_0_0:
 	PREFETCHT1   2048(DI)
 	MOVL         (SI), R10
 	VBROADCASTSS (DI), Z10
@@ -675,7 +1009,7 @@ step_0_0:
 	ADDQ         $0x10, SI
 	ADDQ         $0x10, DI
 	DECQ         R9
-	JNZ          step_0_0
+	JNZ          step_128_0_0
 	VMOVUPS      (DX), Z10
 	VMOVUPS      64(DX), Z11
 	MOVL         4(BX), R9
@@ -731,15 +1065,91 @@ step_0_0:
 	LEAQ         16(DI), DI
 	ADDQ         $0x14, BX
 
-more:
+more_128:
 	CMPQ BX, R8
-	JB   panel
+	JB   panel_128
 	VZEROUPPER
 	RET
 
-// func gatherAVX2F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32)
+panel_64:
+	// Fetch the output slots while their sums are made.
+	MOVL       4(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       8(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       12(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       16(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+
+	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
+	MOVQ   DI, DI
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVL   (BX), R9
+
+step_64_0_0:
+	PREFETCHT1   2048(DI)
+	MOVL         (SI), R10
+	VBROADCASTSS (DI), Z6
+	VFMADD231PS  (CX)(R10*1), Z6, Z2
+	MOVL         4(SI), R10
+	VBROADCASTSS 4(DI), Z6
+	VFMADD231PS  (CX)(R10*1), Z6, Z3
+	MOVL         8(SI), R10
+	VBROADCASTSS 8(DI), Z6
+	VFMADD231PS  (CX)(R10*1), Z6, Z4
+	MOVL         12(SI), R10
+	VBROADCASTSS 12(DI), Z6
+	VFMADD231PS  (CX)(R10*1), Z6, Z5
+	ADDQ         $0x10, SI
+	ADDQ         $0x10, DI
+	DECQ         R9
+	JNZ          step_64_0_0
+	VMOVUPS      (DX), Z6
+	MOVL         4(BX), R9
+	VBROADCASTSS (DI), Z7
+	VADDPS       Z7, Z2, Z2
+	VMAXPS       Z2, Z0, Z2
+	VMINPS       Z2, Z1, Z2
+	VORPS        Z2, Z6, Z6
+	VMOVAPS      Z2, (AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSS 4(DI), Z2
+	VADDPS       Z2, Z3, Z3
+	VMAXPS       Z3, Z0, Z3
+	VMINPS       Z3, Z1, Z3
+	VORPS        Z3, Z6, Z6
+	VMOVAPS      Z3, (AX)(R9*1)
+	MOVL         12(BX), R9
+	VBROADCASTSS 8(DI), Z2
+	VADDPS       Z2, Z4, Z4
+	VMAXPS       Z4, Z0, Z4
+	VMINPS       Z4, Z1, Z4
+	VORPS        Z4, Z6, Z6
+	VMOVAPS      Z4, (AX)(R9*1)
+	MOVL         16(BX), R9
+	VBROADCASTSS 12(DI), Z2
+	VADDPS       Z2, Z5, Z5
+	VMAXPS       Z5, Z0, Z5
+	VMINPS       Z5, Z1, Z5
+	VORPS        Z5, Z6, Z6
+	VMOVAPS      Z5, (AX)(R9*1)
+	VMOVUPS      Z6, (DX)
+	LEAQ         16(DI), DI
+	ADDQ         $0x14, BX
+
+more_64:
+	CMPQ BX, R8
+	JB   panel_64
+	VZEROUPPER
+	RET
+
+// func gatherAVX2F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, half bool)
 // Requires: AVX, AVX2, FMA3, MMX+, SSE
-TEXT ·gatherAVX2F32(SB), NOSPLIT, $0-152
+TEXT ·gatherAVX2F32(SB), NOSPLIT, $0-153
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
 	MOVQ         live_base+48(FP), DX
@@ -752,9 +1162,12 @@ TEXT ·gatherAVX2F32(SB), NOSPLIT, $0-152
 	VBROADCASTSS X1, Y1
 	MOVQ         heads_len+80(FP), R8
 	LEAQ         (BX)(R8*4), R8
-	JMP          more
+	MOVB         half+152(FP), R9
+	TESTB        R9, R9
+	JNZ          more_64
+	JMP          more_128
 
-panel:
+panel_128:
 	// Fetch the output slots while their sums are made.
 	MOVL       4(BX), R9
 	PREFETCHT1 (AX)(R9*1)
@@ -782,7 +1195,7 @@ panel:
 	VXORPS Y9, Y9, Y9
 	MOVL   (BX), R11
 
-step_0_0:
+step_128_0_0:
 	PREFETCHT1   2048(R10)
 	MOVL         (R9), R12
 	VBROADCASTSS (R10), Y10
@@ -803,7 +1216,7 @@ step_0_0:
 	ADDQ         $0x10, R9
 	ADDQ         $0x10, R10
 	DECQ         R11
-	JNZ          step_0_0
+	JNZ          step_128_0_0
 	VMOVUPS      (DX), Y10
 	VMOVUPS      32(DX), Y11
 	MOVL         4(BX), R9
@@ -869,7 +1282,7 @@ step_0_0:
 	VXORPS Y9, Y9, Y9
 	MOVL   (BX), R9
 
-step_0_64:
+step_128_0_64:
 	MOVL         (SI), R10
 	VBROADCASTSS (DI), Y10
 	VFMADD231PS  64(CX)(R10*1), Y10, Y2
@@ -889,7 +1302,7 @@ step_0_64:
 	ADDQ         $0x10, SI
 	ADDQ         $0x10, DI
 	DECQ         R9
-	JNZ          step_0_64
+	JNZ          step_128_0_64
 	VMOVUPS      64(DX), Y10
 	VMOVUPS      96(DX), Y11
 	MOVL         4(BX), R9
@@ -945,9 +1358,115 @@ step_0_64:
 	LEAQ         16(DI), DI
 	ADDQ         $0x14, BX
 
-more:
+more_128:
 	CMPQ BX, R8
-	JB   panel
+	JB   panel_128
+	VZEROUPPER
+	RET
+
+panel_64:
+	// Fetch the output slots while their sums are made.
+	MOVL       4(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       8(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       12(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       16(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+
+	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
+	MOVQ   DI, DI
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	MOVL   (BX), R9
+
+step_64_0_0:
+	PREFETCHT1   2048(DI)
+	MOVL         (SI), R10
+	VBROADCASTSS (DI), Y10
+	VFMADD231PS  (CX)(R10*1), Y10, Y2
+	VFMADD231PS  32(CX)(R10*1), Y10, Y3
+	MOVL         4(SI), R10
+	VBROADCASTSS 4(DI), Y10
+	VFMADD231PS  (CX)(R10*1), Y10, Y4
+	VFMADD231PS  32(CX)(R10*1), Y10, Y5
+	MOVL         8(SI), R10
+	VBROADCASTSS 8(DI), Y10
+	VFMADD231PS  (CX)(R10*1), Y10, Y6
+	VFMADD231PS  32(CX)(R10*1), Y10, Y7
+	MOVL         12(SI), R10
+	VBROADCASTSS 12(DI), Y10
+	VFMADD231PS  (CX)(R10*1), Y10, Y8
+	VFMADD231PS  32(CX)(R10*1), Y10, Y9
+	ADDQ         $0x10, SI
+	ADDQ         $0x10, DI
+	DECQ         R9
+	JNZ          step_64_0_0
+	VMOVUPS      (DX), Y10
+	VMOVUPS      32(DX), Y11
+	MOVL         4(BX), R9
+	VBROADCASTSS (DI), Y12
+	VADDPS       Y12, Y2, Y2
+	VMAXPS       Y2, Y0, Y2
+	VMINPS       Y2, Y1, Y2
+	VORPS        Y2, Y10, Y10
+	VMOVAPS      Y2, (AX)(R9*1)
+	VADDPS       Y12, Y3, Y3
+	VMAXPS       Y3, Y0, Y3
+	VMINPS       Y3, Y1, Y3
+	VORPS        Y3, Y11, Y11
+	VMOVAPS      Y3, 32(AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSS 4(DI), Y2
+	VADDPS       Y2, Y4, Y4
+	VMAXPS       Y4, Y0, Y4
+	VMINPS       Y4, Y1, Y4
+	VORPS        Y4, Y10, Y10
+	VMOVAPS      Y4, (AX)(R9*1)
+	VADDPS       Y2, Y5, Y5
+	VMAXPS       Y5, Y0, Y5
+	VMINPS       Y5, Y1, Y5
+	VORPS        Y5, Y11, Y11
+	VMOVAPS      Y5, 32(AX)(R9*1)
+	MOVL         12(BX), R9
+	VBROADCASTSS 8(DI), Y2
+	VADDPS       Y2, Y6, Y6
+	VMAXPS       Y6, Y0, Y6
+	VMINPS       Y6, Y1, Y6
+	VORPS        Y6, Y10, Y10
+	VMOVAPS      Y6, (AX)(R9*1)
+	VADDPS       Y2, Y7, Y7
+	VMAXPS       Y7, Y0, Y7
+	VMINPS       Y7, Y1, Y7
+	VORPS        Y7, Y11, Y11
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	MOVL         16(BX), R9
+	VBROADCASTSS 12(DI), Y2
+	VADDPS       Y2, Y8, Y8
+	VMAXPS       Y8, Y0, Y8
+	VMINPS       Y8, Y1, Y8
+	VORPS        Y8, Y10, Y10
+	VMOVAPS      Y8, (AX)(R9*1)
+	VADDPS       Y2, Y9, Y9
+	VMAXPS       Y9, Y0, Y9
+	VMINPS       Y9, Y1, Y9
+	VORPS        Y9, Y11, Y11
+	VMOVAPS      Y9, 32(AX)(R9*1)
+	VMOVUPS      Y10, (DX)
+	VMOVUPS      Y11, 32(DX)
+	LEAQ         16(DI), DI
+	ADDQ         $0x14, BX
+
+more_64:
+	CMPQ BX, R8
+	JB   panel_64
 	VZEROUPPER
 	RET
 
@@ -1126,9 +1645,9 @@ strip:
 	VZEROUPPER
 	RET
 
-// func blockAVX512F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64)
+// func blockAVX512F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, half bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+, SSE2
-TEXT ·blockAVX512F64(SB), NOSPLIT, $0-160
+TEXT ·blockAVX512F64(SB), NOSPLIT, $0-161
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
 	MOVQ         live_base+48(FP), DX
@@ -1141,9 +1660,12 @@ TEXT ·blockAVX512F64(SB), NOSPLIT, $0-160
 	VBROADCASTSD X1, Z1
 	MOVQ         heads_len+80(FP), R8
 	LEAQ         (BX)(R8*4), R8
-	JMP          more
+	MOVB         half+160(FP), R9
+	TESTB        R9, R9
+	JNZ          more_64
+	JMP          more_128
 
-panel:
+panel_128:
 	// Fetch the output slots while their sums are made.
 	MOVL       4(BX), R9
 	PREFETCHT1 (AX)(R9*1)
@@ -1190,7 +1712,7 @@ panel:
 	VXORPS Z17, Z17, Z17
 	MOVL   (BX), R9
 
-step_0_0:
+step_128_0_0:
 	PREFETCHT1   2048(DI)
 	MOVL         512(SI), R10
 	PREFETCHT1   (CX)(R10*1)
@@ -1225,7 +1747,7 @@ step_0_0:
 	ADDQ         $0x04, SI
 	ADDQ         $0x40, DI
 	DECQ         R9
-	JNZ          step_0_0
+	JNZ          step_128_0_0
 	VMOVUPS      (DX), Z18
 	VMOVUPS      64(DX), Z19
 	MOVL         4(BX), R9
@@ -1329,15 +1851,139 @@ step_0_0:
 	LEAQ         64(DI), DI
 	ADDQ         $0x24, BX
 
-more:
+more_128:
 	CMPQ BX, R8
-	JB   panel
+	JB   panel_128
 	VZEROUPPER
 	RET
 
-// func blockAVX2F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64)
+panel_64:
+	// Fetch the output slots while their sums are made.
+	MOVL       4(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       8(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       12(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       16(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       20(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       24(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       28(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       32(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+
+	// Neurons 0 to 7 of the panel, from byte 0 of each slot.
+	MOVQ   DI, DI
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	MOVL   (BX), R9
+
+step_64_0_0:
+	PREFETCHT1   2048(DI)
+	MOVL         512(SI), R10
+	PREFETCHT1   (CX)(R10*1)
+	MOVL         (SI), R10
+	VMOVAPS      (CX)(R10*1), Z10
+	VBROADCASTSD (DI), Z11
+	VFMADD231PD  Z10, Z11, Z2
+	VBROADCASTSD 8(DI), Z11
+	VFMADD231PD  Z10, Z11, Z3
+	VBROADCASTSD 16(DI), Z11
+	VFMADD231PD  Z10, Z11, Z4
+	VBROADCASTSD 24(DI), Z11
+	VFMADD231PD  Z10, Z11, Z5
+	VBROADCASTSD 32(DI), Z11
+	VFMADD231PD  Z10, Z11, Z6
+	VBROADCASTSD 40(DI), Z11
+	VFMADD231PD  Z10, Z11, Z7
+	VBROADCASTSD 48(DI), Z11
+	VFMADD231PD  Z10, Z11, Z8
+	VBROADCASTSD 56(DI), Z11
+	VFMADD231PD  Z10, Z11, Z9
+	ADDQ         $0x04, SI
+	ADDQ         $0x40, DI
+	DECQ         R9
+	JNZ          step_64_0_0
+	VMOVUPS      (DX), Z10
+	MOVL         4(BX), R9
+	VBROADCASTSD (DI), Z11
+	VADDPD       Z11, Z2, Z2
+	VMAXPD       Z2, Z0, Z2
+	VMINPD       Z2, Z1, Z2
+	VORPS        Z2, Z10, Z10
+	VMOVAPS      Z2, (AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSD 8(DI), Z2
+	VADDPD       Z2, Z3, Z3
+	VMAXPD       Z3, Z0, Z3
+	VMINPD       Z3, Z1, Z3
+	VORPS        Z3, Z10, Z10
+	VMOVAPS      Z3, (AX)(R9*1)
+	MOVL         12(BX), R9
+	VBROADCASTSD 16(DI), Z2
+	VADDPD       Z2, Z4, Z4
+	VMAXPD       Z4, Z0, Z4
+	VMINPD       Z4, Z1, Z4
+	VORPS        Z4, Z10, Z10
+	VMOVAPS      Z4, (AX)(R9*1)
+	MOVL         16(BX), R9
+	VBROADCASTSD 24(DI), Z2
+	VADDPD       Z2, Z5, Z5
+	VMAXPD       Z5, Z0, Z5
+	VMINPD       Z5, Z1, Z5
+	VORPS        Z5, Z10, Z10
+	VMOVAPS      Z5, (AX)(R9*1)
+	MOVL         20(BX), R9
+	VBROADCASTSD 32(DI), Z2
+	VADDPD       Z2, Z6, Z6
+	VMAXPD       Z6, Z0, Z6
+	VMINPD       Z6, Z1, Z6
+	VORPS        Z6, Z10, Z10
+	VMOVAPS      Z6, (AX)(R9*1)
+	MOVL         24(BX), R9
+	VBROADCASTSD 40(DI), Z2
+	VADDPD       Z2, Z7, Z7
+	VMAXPD       Z7, Z0, Z7
+	VMINPD       Z7, Z1, Z7
+	VORPS        Z7, Z10, Z10
+	VMOVAPS      Z7, (AX)(R9*1)
+	MOVL         28(BX), R9
+	VBROADCASTSD 48(DI), Z2
+	VADDPD       Z2, Z8, Z8
+	VMAXPD       Z8, Z0, Z8
+	VMINPD       Z8, Z1, Z8
+	VORPS        Z8, Z10, Z10
+	VMOVAPS      Z8, (AX)(R9*1)
+	MOVL         32(BX), R9
+	VBROADCASTSD 56(DI), Z2
+	VADDPD       Z2, Z9, Z9
+	VMAXPD       Z9, Z0, Z9
+	VMINPD       Z9, Z1, Z9
+	VORPS        Z9, Z10, Z10
+	VMOVAPS      Z9, (AX)(R9*1)
+	VMOVUPS      Z10, (DX)
+	LEAQ         64(DI), DI
+	ADDQ         $0x24, BX
+
+more_64:
+	CMPQ BX, R8
+	JB   panel_64
+	VZEROUPPER
+	RET
+
+// func blockAVX2F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, half bool)
 // Requires: AVX, AVX2, FMA3, MMX+, SSE2
-TEXT ·blockAVX2F64(SB), NOSPLIT, $0-160
+TEXT ·blockAVX2F64(SB), NOSPLIT, $0-161
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
 	MOVQ         live_base+48(FP), DX
@@ -1350,9 +1996,12 @@ TEXT ·blockAVX2F64(SB), NOSPLIT, $0-160
 	VBROADCASTSD X1, Y1
 	MOVQ         heads_len+80(FP), R8
 	LEAQ         (BX)(R8*4), R8
-	JMP          more
+	MOVB         half+160(FP), R9
+	TESTB        R9, R9
+	JNZ          more_64
+	JMP          more_128
 
-panel:
+panel_128:
 	// Fetch the output slots while their sums are made.
 	MOVL       4(BX), R9
 	PREFETCHT1 (AX)(R9*1)
@@ -1392,7 +2041,7 @@ panel:
 	VXORPS Y9, Y9, Y9
 	MOVL   (BX), R11
 
-step_0_0:
+step_128_0_0:
 	PREFETCHT1   2048(R10)
 	MOVL         512(R9), R12
 	PREFETCHT1   (CX)(R12*1)
@@ -1415,7 +2064,7 @@ step_0_0:
 	ADDQ         $0x04, R9
 	ADDQ         $0x40, R10
 	DECQ         R11
-	JNZ          step_0_0
+	JNZ          step_128_0_0
 	VMOVUPS      (DX), Y10
 	VMOVUPS      32(DX), Y11
 	MOVL         4(BX), R9
@@ -1482,7 +2131,7 @@ step_0_0:
 	VXORPS Y9, Y9, Y9
 	MOVL   (BX), R11
 
-step_4_0:
+step_128_4_0:
 	MOVL         (R9), R12
 	VMOVAPS      (CX)(R12*1), Y10
 	VMOVAPS      32(CX)(R12*1), Y11
@@ -1501,7 +2150,7 @@ step_4_0:
 	ADDQ         $0x04, R9
 	ADDQ         $0x40, R10
 	DECQ         R11
-	JNZ          step_4_0
+	JNZ          step_128_4_0
 	VMOVUPS      (DX), Y10
 	VMOVUPS      32(DX), Y11
 	MOVL         20(BX), R9
@@ -1568,7 +2217,7 @@ step_4_0:
 	VXORPS Y9, Y9, Y9
 	MOVL   (BX), R11
 
-step_0_64:
+step_128_0_64:
 	MOVL         (R9), R12
 	VMOVAPS      64(CX)(R12*1), Y10
 	VMOVAPS      96(CX)(R12*1), Y11
@@ -1587,7 +2236,7 @@ step_0_64:
 	ADDQ         $0x04, R9
 	ADDQ         $0x40, R10
 	DECQ         R11
-	JNZ          step_0_64
+	JNZ          step_128_0_64
 	VMOVUPS      64(DX), Y10
 	VMOVUPS      96(DX), Y11
 	MOVL         4(BX), R9
@@ -1653,7 +2302,7 @@ step_0_64:
 	VXORPS Y9, Y9, Y9
 	MOVL   (BX), R9
 
-step_4_64:
+step_128_4_64:
 	MOVL         (SI), R10
 	VMOVAPS      64(CX)(R10*1), Y10
 	VMOVAPS      96(CX)(R10*1), Y11
@@ -1672,7 +2321,7 @@ step_4_64:
 	ADDQ         $0x04, SI
 	ADDQ         $0x40, DI
 	DECQ         R9
-	JNZ          step_4_64
+	JNZ          step_128_4_64
 	VMOVUPS      64(DX), Y10
 	VMOVUPS      96(DX), Y11
 	MOVL         20(BX), R9
@@ -1728,15 +2377,216 @@ step_4_64:
 	LEAQ         64(DI), DI
 	ADDQ         $0x24, BX
 
-more:
+more_128:
 	CMPQ BX, R8
-	JB   panel
+	JB   panel_128
 	VZEROUPPER
 	RET
 
-// func gatherAVX512F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64)
+panel_64:
+	// Fetch the output slots while their sums are made.
+	MOVL       4(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       8(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       12(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       16(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       20(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       24(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       28(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       32(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+
+	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
+	MOVQ   SI, R9
+	MOVQ   DI, R10
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	MOVL   (BX), R11
+
+step_64_0_0:
+	PREFETCHT1   2048(R10)
+	MOVL         512(R9), R12
+	PREFETCHT1   (CX)(R12*1)
+	MOVL         (R9), R12
+	VMOVAPS      (CX)(R12*1), Y10
+	VMOVAPS      32(CX)(R12*1), Y11
+	VBROADCASTSD (R10), Y12
+	VFMADD231PD  Y10, Y12, Y2
+	VFMADD231PD  Y11, Y12, Y3
+	VBROADCASTSD 8(R10), Y12
+	VFMADD231PD  Y10, Y12, Y4
+	VFMADD231PD  Y11, Y12, Y5
+	VBROADCASTSD 16(R10), Y12
+	VFMADD231PD  Y10, Y12, Y6
+	VFMADD231PD  Y11, Y12, Y7
+	VBROADCASTSD 24(R10), Y12
+	VFMADD231PD  Y10, Y12, Y8
+	VFMADD231PD  Y11, Y12, Y9
+	ADDQ         $0x04, R9
+	ADDQ         $0x40, R10
+	DECQ         R11
+	JNZ          step_64_0_0
+	VMOVUPS      (DX), Y10
+	VMOVUPS      32(DX), Y11
+	MOVL         4(BX), R9
+	VBROADCASTSD (R10), Y12
+	VADDPD       Y12, Y2, Y2
+	VMAXPD       Y2, Y0, Y2
+	VMINPD       Y2, Y1, Y2
+	VORPS        Y2, Y10, Y10
+	VMOVAPS      Y2, (AX)(R9*1)
+	VADDPD       Y12, Y3, Y3
+	VMAXPD       Y3, Y0, Y3
+	VMINPD       Y3, Y1, Y3
+	VORPS        Y3, Y11, Y11
+	VMOVAPS      Y3, 32(AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSD 8(R10), Y2
+	VADDPD       Y2, Y4, Y4
+	VMAXPD       Y4, Y0, Y4
+	VMINPD       Y4, Y1, Y4
+	VORPS        Y4, Y10, Y10
+	VMOVAPS      Y4, (AX)(R9*1)
+	VADDPD       Y2, Y5, Y5
+	VMAXPD       Y5, Y0, Y5
+	VMINPD       Y5, Y1, Y5
+	VORPS        Y5, Y11, Y11
+	VMOVAPS      Y5, 32(AX)(R9*1)
+	MOVL         12(BX), R9
+	VBROADCASTSD 16(R10), Y2
+	VADDPD       Y2, Y6, Y6
+	VMAXPD       Y6, Y0, Y6
+	VMINPD       Y6, Y1, Y6
+	VORPS        Y6, Y10, Y10
+	VMOVAPS      Y6, (AX)(R9*1)
+	VADDPD       Y2, Y7, Y7
+	VMAXPD       Y7, Y0, Y7
+	VMINPD       Y7, Y1, Y7
+	VORPS        Y7, Y11, Y11
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	MOVL         16(BX), R9
+	VBROADCASTSD 24(R10), Y2
+	VADDPD       Y2, Y8, Y8
+	VMAXPD       Y8, Y0, Y8
+	VMINPD       Y8, Y1, Y8
+	VORPS        Y8, Y10, Y10
+	VMOVAPS      Y8, (AX)(R9*1)
+	VADDPD       Y2, Y9, Y9
+	VMAXPD       Y9, Y0, Y9
+	VMINPD       Y9, Y1, Y9
+	VORPS        Y9, Y11, Y11
+	VMOVAPS      Y9, 32(AX)(R9*1)
+	VMOVUPS      Y10, (DX)
+	VMOVUPS      Y11, 32(DX)
+
+	// Neurons 4 to 7 of the panel, from byte 0 of each slot.
+	MOVQ   DI, DI
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	MOVL   (BX), R9
+
+step_64_4_0:
+	MOVL         (SI), R10
+	VMOVAPS      (CX)(R10*1), Y10
+	VMOVAPS      32(CX)(R10*1), Y11
+	VBROADCASTSD 32(DI), Y12
+	VFMADD231PD  Y10, Y12, Y2
+	VFMADD231PD  Y11, Y12, Y3
+	VBROADCASTSD 40(DI), Y12
+	VFMADD231PD  Y10, Y12, Y4
+	VFMADD231PD  Y11, Y12, Y5
+	VBROADCASTSD 48(DI), Y12
+	VFMADD231PD  Y10, Y12, Y6
+	VFMADD231PD  Y11, Y12, Y7
+	VBROADCASTSD 56(DI), Y12
+	VFMADD231PD  Y10, Y12, Y8
+	VFMADD231PD  Y11, Y12, Y9
+	ADDQ         $0x04, SI
+	ADDQ         $0x40, DI
+	DECQ         R9
+	JNZ          step_64_4_0
+	VMOVUPS      (DX), Y10
+	VMOVUPS      32(DX), Y11
+	MOVL         20(BX), R9
+	VBROADCASTSD 32(DI), Y12
+	VADDPD       Y12, Y2, Y2
+	VMAXPD       Y2, Y0, Y2
+	VMINPD       Y2, Y1, Y2
+	VORPS        Y2, Y10, Y10
+	VMOVAPS      Y2, (AX)(R9*1)
+	VADDPD       Y12, Y3, Y3
+	VMAXPD       Y3, Y0, Y3
+	VMINPD       Y3, Y1, Y3
+	VORPS        Y3, Y11, Y11
+	VMOVAPS      Y3, 32(AX)(R9*1)
+	MOVL         24(BX), R9
+	VBROADCASTSD 40(DI), Y2
+	VADDPD       Y2, Y4, Y4
+	VMAXPD       Y4, Y0, Y4
+	VMINPD       Y4, Y1, Y4
+	VORPS        Y4, Y10, Y10
+	VMOVAPS      Y4, (AX)(R9*1)
+	VADDPD       Y2, Y5, Y5
+	VMAXPD       Y5, Y0, Y5
+	VMINPD       Y5, Y1, Y5
+	VORPS        Y5, Y11, Y11
+	VMOVAPS      Y5, 32(AX)(R9*1)
+	MOVL         28(BX), R9
+	VBROADCASTSD 48(DI), Y2
+	VADDPD       Y2, Y6, Y6
+	VMAXPD       Y6, Y0, Y6
+	VMINPD       Y6, Y1, Y6
+	VORPS        Y6, Y10, Y10
+	VMOVAPS      Y6, (AX)(R9*1)
+	VADDPD       Y2, Y7, Y7
+	VMAXPD       Y7, Y0, Y7
+	VMINPD       Y7, Y1, Y7
+	VORPS        Y7, Y11, Y11
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	MOVL         32(BX), R9
+	VBROADCASTSD 56(DI), Y2
+	VADDPD       Y2, Y8, Y8
+	VMAXPD       Y8, Y0, Y8
+	VMINPD       Y8, Y1, Y8
+	VORPS        Y8, Y10, Y10
+	VMOVAPS      Y8, (AX)(R9*1)
+	VADDPD       Y2, Y9, Y9
+	VMAXPD       Y9, Y0, Y9
+	VMINPD       Y9, Y1, Y9
+	VORPS        Y9, Y11, Y11
+	VMOVAPS      Y9, 32(AX)(R9*1)
+	VMOVUPS      Y10, (DX)
+	VMOVUPS      Y11, 32(DX)
+	LEAQ         64(DI), DI
+	ADDQ         $0x24, BX
+
+more_64:
+	CMPQ BX, R8
+	JB   panel_64
+	VZEROUPPER
+	RET
+
+// func gatherAVX512F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, half bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+, SSE2
-TEXT ·gatherAVX512F64(SB), NOSPLIT, $0-160
+TEXT ·gatherAVX512F64(SB), NOSPLIT, $0-161
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
 	MOVQ         live_base+48(FP), DX
@@ -1749,9 +2599,12 @@ TEXT ·gatherAVX512F64(SB), NOSPLIT, $0-160
 	VBROADCASTSD X1, Z1
 	MOVQ         heads_len+80(FP), R8
 	LEAQ         (BX)(R8*4), R8
-	JMP          more
+	MOVB         half+160(FP), R9
+	TESTB        R9, R9
+	JNZ          more_64
+	JMP          more_128
 
-panel:
+panel_128:
 	// Fetch the output slots while their sums are made.
 	MOVL       4(BX), R9
 	PREFETCHT1 (AX)(R9*1)
@@ -1778,7 +2631,7 @@ panel:
 	VXORPS Z9, Z9, Z9
 	MOVL   (BX), R9
 
-step_0_0:
+step_128_0_0:
 	PREFETCHT1   2048(DI)
 	MOVL         (SI), R10
 	VBROADCASTSD (DI), Z10
@@ -1799,7 +2652,7 @@ step_0_0:
 	ADDQ         $0x10, SI
 	ADDQ         $0x20, DI
 	DECQ         R9
-	JNZ          step_0_0
+	JNZ          step_128_0_0
 	VMOVUPS      (DX), Z10
 	VMOVUPS      64(DX), Z11
 	MOVL         4(BX), R9
@@ -1855,15 +2708,91 @@ step_0_0:
 	LEAQ         32(DI), DI
 	ADDQ         $0x14, BX
 
-more:
+more_128:
 	CMPQ BX, R8
-	JB   panel
+	JB   panel_128
 	VZEROUPPER
 	RET
 
-// func gatherAVX2F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64)
+panel_64:
+	// Fetch the output slots while their sums are made.
+	MOVL       4(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       8(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       12(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       16(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+
+	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
+	MOVQ   DI, DI
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVL   (BX), R9
+
+step_64_0_0:
+	PREFETCHT1   2048(DI)
+	MOVL         (SI), R10
+	VBROADCASTSD (DI), Z6
+	VFMADD231PD  (CX)(R10*1), Z6, Z2
+	MOVL         4(SI), R10
+	VBROADCASTSD 8(DI), Z6
+	VFMADD231PD  (CX)(R10*1), Z6, Z3
+	MOVL         8(SI), R10
+	VBROADCASTSD 16(DI), Z6
+	VFMADD231PD  (CX)(R10*1), Z6, Z4
+	MOVL         12(SI), R10
+	VBROADCASTSD 24(DI), Z6
+	VFMADD231PD  (CX)(R10*1), Z6, Z5
+	ADDQ         $0x10, SI
+	ADDQ         $0x20, DI
+	DECQ         R9
+	JNZ          step_64_0_0
+	VMOVUPS      (DX), Z6
+	MOVL         4(BX), R9
+	VBROADCASTSD (DI), Z7
+	VADDPD       Z7, Z2, Z2
+	VMAXPD       Z2, Z0, Z2
+	VMINPD       Z2, Z1, Z2
+	VORPS        Z2, Z6, Z6
+	VMOVAPS      Z2, (AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSD 8(DI), Z2
+	VADDPD       Z2, Z3, Z3
+	VMAXPD       Z3, Z0, Z3
+	VMINPD       Z3, Z1, Z3
+	VORPS        Z3, Z6, Z6
+	VMOVAPS      Z3, (AX)(R9*1)
+	MOVL         12(BX), R9
+	VBROADCASTSD 16(DI), Z2
+	VADDPD       Z2, Z4, Z4
+	VMAXPD       Z4, Z0, Z4
+	VMINPD       Z4, Z1, Z4
+	VORPS        Z4, Z6, Z6
+	VMOVAPS      Z4, (AX)(R9*1)
+	MOVL         16(BX), R9
+	VBROADCASTSD 24(DI), Z2
+	VADDPD       Z2, Z5, Z5
+	VMAXPD       Z5, Z0, Z5
+	VMINPD       Z5, Z1, Z5
+	VORPS        Z5, Z6, Z6
+	VMOVAPS      Z5, (AX)(R9*1)
+	VMOVUPS      Z6, (DX)
+	LEAQ         32(DI), DI
+	ADDQ         $0x14, BX
+
+more_64:
+	CMPQ BX, R8
+	JB   panel_64
+	VZEROUPPER
+	RET
+
+// func gatherAVX2F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, half bool)
 // Requires: AVX, AVX2, FMA3, MMX+, SSE2
-TEXT ·gatherAVX2F64(SB), NOSPLIT, $0-160
+TEXT ·gatherAVX2F64(SB), NOSPLIT, $0-161
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
 	MOVQ         live_base+48(FP), DX
@@ -1876,9 +2805,12 @@ TEXT ·gatherAVX2F64(SB), NOSPLIT, $0-160
 	VBROADCASTSD X1, Y1
 	MOVQ         heads_len+80(FP), R8
 	LEAQ         (BX)(R8*4), R8
-	JMP          more
+	MOVB         half+160(FP), R9
+	TESTB        R9, R9
+	JNZ          more_64
+	JMP          more_128
 
-panel:
+panel_128:
 	// Fetch the output slots while their sums are made.
 	MOVL       4(BX), R9
 	PREFETCHT1 (AX)(R9*1)
@@ -1906,7 +2838,7 @@ panel:
 	VXORPS Y9, Y9, Y9
 	MOVL   (BX), R11
 
-step_0_0:
+step_128_0_0:
 	PREFETCHT1   2048(R10)
 	MOVL         (R9), R12
 	VBROADCASTSD (R10), Y10
@@ -1927,7 +2859,7 @@ step_0_0:
 	ADDQ         $0x10, R9
 	ADDQ         $0x20, R10
 	DECQ         R11
-	JNZ          step_0_0
+	JNZ          step_128_0_0
 	VMOVUPS      (DX), Y10
 	VMOVUPS      32(DX), Y11
 	MOVL         4(BX), R9
@@ -1993,7 +2925,7 @@ step_0_0:
 	VXORPS Y9, Y9, Y9
 	MOVL   (BX), R9
 
-step_0_64:
+step_128_0_64:
 	MOVL         (SI), R10
 	VBROADCASTSD (DI), Y10
 	VFMADD231PD  64(CX)(R10*1), Y10, Y2
@@ -2013,7 +2945,7 @@ step_0_64:
 	ADDQ         $0x10, SI
 	ADDQ         $0x20, DI
 	DECQ         R9
-	JNZ          step_0_64
+	JNZ          step_128_0_64
 	VMOVUPS      64(DX), Y10
 	VMOVUPS      96(DX), Y11
 	MOVL         4(BX), R9
@@ -2069,9 +3001,115 @@ step_0_64:
 	LEAQ         32(DI), DI
 	ADDQ         $0x14, BX
 
-more:
+more_128:
 	CMPQ BX, R8
-	JB   panel
+	JB   panel_128
+	VZEROUPPER
+	RET
+
+panel_64:
+	// Fetch the output slots while their sums are made.
+	MOVL       4(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       8(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       12(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       16(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+
+	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
+	MOVQ   DI, DI
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	MOVL   (BX), R9
+
+step_64_0_0:
+	PREFETCHT1   2048(DI)
+	MOVL         (SI), R10
+	VBROADCASTSD (DI), Y10
+	VFMADD231PD  (CX)(R10*1), Y10, Y2
+	VFMADD231PD  32(CX)(R10*1), Y10, Y3
+	MOVL         4(SI), R10
+	VBROADCASTSD 8(DI), Y10
+	VFMADD231PD  (CX)(R10*1), Y10, Y4
+	VFMADD231PD  32(CX)(R10*1), Y10, Y5
+	MOVL         8(SI), R10
+	VBROADCASTSD 16(DI), Y10
+	VFMADD231PD  (CX)(R10*1), Y10, Y6
+	VFMADD231PD  32(CX)(R10*1), Y10, Y7
+	MOVL         12(SI), R10
+	VBROADCASTSD 24(DI), Y10
+	VFMADD231PD  (CX)(R10*1), Y10, Y8
+	VFMADD231PD  32(CX)(R10*1), Y10, Y9
+	ADDQ         $0x10, SI
+	ADDQ         $0x20, DI
+	DECQ         R9
+	JNZ          step_64_0_0
+	VMOVUPS      (DX), Y10
+	VMOVUPS      32(DX), Y11
+	MOVL         4(BX), R9
+	VBROADCASTSD (DI), Y12
+	VADDPD       Y12, Y2, Y2
+	VMAXPD       Y2, Y0, Y2
+	VMINPD       Y2, Y1, Y2
+	VORPS        Y2, Y10, Y10
+	VMOVAPS      Y2, (AX)(R9*1)
+	VADDPD       Y12, Y3, Y3
+	VMAXPD       Y3, Y0, Y3
+	VMINPD       Y3, Y1, Y3
+	VORPS        Y3, Y11, Y11
+	VMOVAPS      Y3, 32(AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSD 8(DI), Y2
+	VADDPD       Y2, Y4, Y4
+	VMAXPD       Y4, Y0, Y4
+	VMINPD       Y4, Y1, Y4
+	VORPS        Y4, Y10, Y10
+	VMOVAPS      Y4, (AX)(R9*1)
+	VADDPD       Y2, Y5, Y5
+	VMAXPD       Y5, Y0, Y5
+	VMINPD       Y5, Y1, Y5
+	VORPS        Y5, Y11, Y11
+	VMOVAPS      Y5, 32(AX)(R9*1)
+	MOVL         12(BX), R9
+	VBROADCASTSD 16(DI), Y2
+	VADDPD       Y2, Y6, Y6
+	VMAXPD       Y6, Y0, Y6
+	VMINPD       Y6, Y1, Y6
+	VORPS        Y6, Y10, Y10
+	VMOVAPS      Y6, (AX)(R9*1)
+	VADDPD       Y2, Y7, Y7
+	VMAXPD       Y7, Y0, Y7
+	VMINPD       Y7, Y1, Y7
+	VORPS        Y7, Y11, Y11
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	MOVL         16(BX), R9
+	VBROADCASTSD 24(DI), Y2
+	VADDPD       Y2, Y8, Y8
+	VMAXPD       Y8, Y0, Y8
+	VMINPD       Y8, Y1, Y8
+	VORPS        Y8, Y10, Y10
+	VMOVAPS      Y8, (AX)(R9*1)
+	VADDPD       Y2, Y9, Y9
+	VMAXPD       Y9, Y0, Y9
+	VMINPD       Y9, Y1, Y9
+	VORPS        Y9, Y11, Y11
+	VMOVAPS      Y9, 32(AX)(R9*1)
+	VMOVUPS      Y10, (DX)
+	VMOVUPS      Y11, 32(DX)
+	LEAQ         32(DI), DI
+	ADDQ         $0x14, BX
+
+more_64:
+	CMPQ BX, R8
+	JB   panel_64
 	VZEROUPPER
 	RET
 

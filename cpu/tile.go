@@ -63,6 +63,9 @@ type tile[T sparse.Float] struct {
 	square []T
 }
 
+// inFirstHalf reports whether the kernels can skip half of the lanes.
+func (t *tile[T]) inFirstHalf() bool { return t.used>>(lanes[T]()/2) == 0 }
+
 // take moves rows from another tile into the free lanes of this one, until
 // this one is full or the other is empty.
 func (t *tile[T]) take(other *tile[T], width int, move moveKernel) {

@@ -23,7 +23,7 @@ func (w *walker[T]) walk(ctx context.Context, t *tile[T], from int) {
 	for i := from; i < len(w.stops) && ctx.Err() == nil; i++ {
 		s, next := &w.stops[i], w.pool.get()
 		clear(w.live)
-		s.run(w.kernels, next.data, t.data, w.live)
+		s.run(w.kernels, next.data, t.data, w.live, t.inFirstHalf())
 		t.data, next.data = next.data, t.data
 		w.pool.put(next)
 		if !s.drop {
@@ -77,7 +77,19 @@ func (w *walker[T]) flush(ctx context.Context) {
 	for i := range w.waiting {
 		if t := w.waiting[i]; t != nil {
 			w.waiting[i] = nil
-			w.walk(ctx, t, i+1)
+			w.walk(ctx, w.narrow(t, w.stops[i].out), i+1)
 		}
 	}
+}
+
+// narrow moves a tile's rows into the first half of its lanes, if they fit.
+func (w *walker[T]) narrow(t *tile[T], width int) *tile[T] {
+	if t.used.count() > lanes[T]()/2 || t.inFirstHalf() {
+		return t
+	}
+	packed := w.pool.get()
+	packed.used = 0
+	packed.take(t, width, w.kernels.move)
+	w.pool.put(t)
+	return packed
 }

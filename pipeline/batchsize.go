@@ -6,11 +6,11 @@ const (
 	// batchSeconds bounds a stage's time on one batch, so that progress shows
 	// and a run can stop soon when asked to.
 	batchSeconds = 4
-	// batchBytes bounds a batch in host memory where tiles have 32 rows. Wider
+	// batchBytes bounds a batch in host memory where tiles have 16 rows. Wider
 	// devices come with more memory, and are allowed more.
 	batchBytes = 16 << 20
 	// fullTiles is how many tiles make a job in which a part-filled one hardly matters.
-	fullTiles = 32
+	fullTiles = 64
 )
 
 // chooseBatch weighs two losses. Each batch ends in a part-filled tile, which
@@ -18,7 +18,7 @@ const (
 // favours small ones.
 func (p *plan) chooseBatch(m *model, members []member, w wishes) int {
 	rows, tileRows := math.Inf(1), 0
-	var thinness, slowest float64
+	var thinness, meanThinness, slowest float64
 	for rank, s := range p.Spans {
 		member := &members[rank]
 		var seconds, perLiveRow float64
@@ -27,19 +27,21 @@ func (p *plan) chooseBatch(m *model, members []member, w wishes) int {
 			seconds, perLiveRow = seconds+cost, perLiveRow+cost/m.live[layer]
 		}
 		// A tile's worth of rows in this stage costs as much as this many inputs.
-		thinness = max(thinness, float64(member.TileRows)*perLiveRow/seconds)
+		thin := float64(member.TileRows) * perLiveRow / seconds
+		thinness, meanThinness = max(thinness, thin), meanThinness+thin/float64(len(p.Spans))
 		slowest, tileRows = max(slowest, seconds), max(tileRows, member.TileRows)
 		rows = min(rows, float64(member.BatchRows)/m.live[s.First])
 	}
 
-	rows = min(rows, fullTiles*thinness, max(batchSeconds/slowest, 2*thinness))
+	rows = min(rows, fullTiles*thinness, max(batchSeconds/slowest, 4*thinness))
 	if ranks := len(p.Spans); ranks > 1 && m.sample.Inputs > 0 {
-		// The sum of thinness/2/rows and (ranks-1)·rows/inputs is least here.
-		rows = min(rows, math.Sqrt(thinness/2*float64(m.sample.Inputs)/float64(ranks-1)))
+		// The sum of meanThinness/2/rows and (ranks-1)·rows/inputs is least here.
+		rows = min(rows, math.Sqrt(meanThinness/2*float64(m.sample.Inputs)/float64(ranks-1)))
 	}
-	budget := batchBytes * math.Sqrt(max(float64(tileRows)/32, 1))
+	budget := batchBytes * math.Sqrt(max(float64(tileRows)/16, 1))
 	rows = min(rows, budget/(p.heldValues(m, w)*float64(w.elementBytes)))
-	return max(int(rows)/tileRows, 1) * tileRows
+	// An even number of tiles suits devices that are fastest on pairs of them.
+	return max(int(rows)/tileRows&^1, 1) * tileRows
 }
 
 // heldValues returns the most numbers for each input row that a batch holds in

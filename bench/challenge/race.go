@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"slices"
-	"syscall"
 	"time"
 )
 
@@ -21,8 +20,7 @@ type result struct {
 	Peak       float64 `json:"multiply_adds_per_second"`
 	Kernel     string  `json:"kernel"`
 
-	process   float64 // seconds from start to exit
-	megabytes int64   // the most that any one process held
+	process float64 // seconds from start to exit
 }
 
 // A contender is something to time, and its results so far.
@@ -49,7 +47,6 @@ func launched(name string, command func(context.Context) *exec.Cmd) *contender {
 			return r, err
 		}
 		r.process = time.Since(start).Seconds()
-		r.megabytes = cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss * 1024 / 1e6
 		return r, json.Unmarshal(out, &r)
 	}}
 }
@@ -77,11 +74,11 @@ func (s *session) race(ctx context.Context, title string, contenders ...*contend
 			c.results = append(c.results, r)
 		}
 	}
-	fmt.Printf("\n%s\n  %-44s %9s %9s %10s %7s\n", title, fmt.Sprintf("%d rounds", s.rounds), "median s", "best s", "categories", "MB")
+	fmt.Printf("\n%s\n  %-44s %9s %9s %10s\n", title, fmt.Sprintf("%d rounds", s.rounds), "median s", "best s", "categories")
 	for _, c := range contenders {
 		if last := c.results[s.rounds-1]; last.Peak == 0 {
 			best := slices.MinFunc(c.results, func(a, b result) int { return cmp.Compare(a.Seconds, b.Seconds) })
-			fmt.Printf("  %-44s %9.4f %9.4f %10d %7d\n", c.name+" "+last.Kernel, c.seconds(), best.Seconds, last.Categories, last.megabytes)
+			fmt.Printf("  %-44s %9.4f %9.4f %10d\n", c.name+" "+last.Kernel, c.seconds(), best.Seconds, last.Categories)
 		}
 	}
 	return nil

@@ -8,9 +8,6 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// passVectors is how many vectors of a slot one pass covers.
-const passVectors = 2
-
 // weightsAhead is how far ahead, in bytes, weights are prefetched. All prefetches
 // go to L2, which can have more misses outstanding than L1: on tiles that outgrow
 // the caches, that doubles the speed.
@@ -25,15 +22,17 @@ type layerKernel struct {
 	pass      int // output neurons in a pass
 }
 
-// cursor is the registers that live through a whole kernel.
+// cursor is what stays the same through a loop over panels.
 type cursor struct {
 	dst, src, live         reg.Register
 	heads, sources, values reg.Register
 	lo, hi                 reg.VecVirtual
+	// span is the bytes of each slot to compute, and vectors how many of them a pass covers.
+	span, vectors int
 }
 
 // sums is the accumulators of a pass, by output neuron.
-type sums [][passVectors]reg.VecVirtual
+type sums [][]reg.VecVirtual
 
 func (k layerKernel) shared() bool { return k.panel == blockPanel }
 
@@ -43,7 +42,7 @@ func (k layerKernel) emit() {
 		kind = "block"
 	}
 	build.TEXT(fmt.Sprintf("%s%sF%d", kind, k.isa.name, 8*k.precision.bytes), build.NOSPLIT,
-		fmt.Sprintf("func(dst, src, live []%[1]s, heads, sources []uint32, values []%[1]s, lo, hi %[1]s)", k.precision.goType))
+		fmt.Sprintf("func(dst, src, live []%[1]s, heads, sources []uint32, values []%[1]s, lo, hi %[1]s, half bool)", k.precision.goType))
 	build.Pragma("noescape")
 
 	c := cursor{
@@ -53,15 +52,25 @@ func (k layerKernel) emit() {
 	}
 	end := build.Load(build.Param("heads").Len(), build.GP64())
 	build.LEAQ(operand.Mem{Base: c.heads, Index: end, Scale: 4}, end)
-	build.JMP(operand.LabelRef("more"))
+	half := build.Load(build.Param("half"), build.GP8())
+	build.TESTB(half, half)
+	build.JNZ(operand.LabelRef(fmt.Sprint("more_", slotBytes/2)))
+	build.JMP(operand.LabelRef(fmt.Sprint("more_", slotBytes)))
+	for _, c.span = range []int{slotBytes, slotBytes / 2} {
+		c.vectors = min(c.span/k.isa.bytes, 2)
+		k.panels(c, end)
+	}
+}
 
-	build.Label("panel")
+// panels emits the loop over panels, and the return.
+func (k layerKernel) panels(c cursor, end reg.Register) {
+	build.Label(fmt.Sprint("panel_", c.span))
 	build.Comment("Fetch the output slots while their sums are made.")
 	for j := range k.panel {
-		k.prefetchSlot(c.dst, at(c.heads, 4+4*j))
+		prefetchSlot(c.span, c.dst, at(c.heads, 4+4*j))
 	}
 	var sources, values reg.Register
-	for column := 0; column < slotBytes; column += passVectors * k.isa.bytes {
+	for column := 0; column < c.span; column += c.vectors * k.isa.bytes {
 		for first := 0; first < k.panel; first += k.pass {
 			build.Commentf("Neurons %d to %d of the panel, from byte %d of each slot.", first, first+k.pass-1, column)
 			sources, values = clone(c.sources), clone(c.values)
@@ -72,9 +81,9 @@ func (k layerKernel) emit() {
 	build.LEAQ(at(values, k.panel*k.precision.bytes), c.values)
 	build.ADDQ(operand.U8(4+4*k.panel), c.heads)
 
-	build.Label("more")
+	build.Label(fmt.Sprint("more_", c.span))
 	build.CMPQ(c.heads, end)
-	build.JB(operand.LabelRef("panel"))
+	build.JB(operand.LabelRef(fmt.Sprint("panel_", c.span)))
 	build.VZEROUPPER()
 	build.RET()
 }
@@ -84,22 +93,23 @@ func (k layerKernel) emit() {
 func (k layerKernel) accumulate(c cursor, sources, values reg.Register, first, column int) sums {
 	acc := make(sums, k.pass)
 	for j := range acc {
+		acc[j] = make([]reg.VecVirtual, c.vectors)
 		for v := range acc[j] {
 			acc[j][v] = k.isa.register()
 			build.VXORPS(acc[j][v], acc[j][v], acc[j][v])
 		}
 	}
 	steps := load32(at(c.heads, 0))
-	loop := fmt.Sprintf("step_%d_%d", first, column)
+	loop := fmt.Sprintf("step_%d_%d_%d", c.span, first, column)
 	build.Label(loop)
 
 	if first == 0 && column == 0 {
 		build.PREFETCHT1(at(values, weightsAhead))
 		if k.shared() {
-			k.prefetchSlot(c.src, at(sources, 4*lookAhead))
+			prefetchSlot(c.span, c.src, at(sources, 4*lookAhead))
 		}
 	}
-	var x [passVectors]operand.Op
+	x := make([]operand.Op, c.vectors)
 	if k.shared() {
 		offset := load32(at(sources, 0))
 		for v := range x {
@@ -134,7 +144,7 @@ func (k layerKernel) accumulate(c cursor, sources, values reg.Register, first, c
 
 // store emits bias, clamp and liveness, and writes the activations.
 func (k layerKernel) store(c cursor, acc sums, biases reg.Register, first, column int) {
-	var live [passVectors]reg.VecVirtual
+	live := make([]reg.VecVirtual, c.vectors)
 	for v := range live {
 		live[v] = k.isa.register()
 		build.VMOVUPS(at(c.live, column+v*k.isa.bytes), live[v])
@@ -156,9 +166,9 @@ func (k layerKernel) store(c cursor, acc sums, biases reg.Register, first, colum
 	}
 }
 
-func (k layerKernel) prefetchSlot(tile reg.Register, offsetAt operand.Mem) {
+func prefetchSlot(span int, tile reg.Register, offsetAt operand.Mem) {
 	offset := load32(offsetAt)
-	for line := 0; line < slotBytes; line += lineBytes {
+	for line := 0; line < span; line += lineBytes {
 		build.PREFETCHT1(slot(tile, offset, line))
 	}
 }
