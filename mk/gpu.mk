@@ -8,8 +8,7 @@ ifneq ($(and $(CUDA_HEADER),$(shell grep -sE 'define CUDA_VERSION 1[23][0-9]{3}'
 TAGS += cuda
 CUDA_INCLUDE := $(abspath $(dir $(CUDA_HEADER)))
 # The first folder holds a cuda.h of ours, which adapts the second's.
-override CGO_CPPFLAGS := -I$(CURDIR)/gpu/internal/driver -I$(CUDA_INCLUDE)
-export CGO_CPPFLAGS
+export CGO_CPPFLAGS := $(strip -I$(CURDIR)/gpu/internal/driver -I$(CUDA_INCLUDE) $(CGO_CPPFLAGS))
 else
 $(warning Building without CUDA: $(CUDA_HOME) has no cuda.h of version 12 or 13)
 endif
