@@ -158,6 +158,7 @@ func (p *plan) run() error {
 	}
 	if !crowded {
 		return p.comm.inTurn(p.call, func() error {
+			p.comm.turn.step(len(p.Send) + len(p.Recv))
 			return p.eachPiece(func(c libmpi.Collective) error { return c.Run(p.comm.handle) })
 		})
 	}
@@ -202,12 +203,8 @@ func (p *plan) post() (*Request, error) {
 		return nil, err
 	}
 	p.comm.users.Add(1) // the turn's hold keeps this above zero
-	larger := p.Recv
-	if len(p.Send) > len(larger) {
-		larger = p.Send
-	}
 	return track(&Request{
-		transfer:   transfer{call: p.call, comm: p.comm, buffer: buffer{bytes: larger}},
+		transfer:   transfer{call: p.call, comm: p.comm},
 		collective: new(p.Collective), handle: handles[0], later: handles[1:],
 	}), err
 }

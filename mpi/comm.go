@@ -110,8 +110,15 @@ func (c *Comm) Free() error {
 	return nil
 }
 
-// hold keeps the handle valid until release.
+// hold keeps the handle valid until release. The world's always is.
 func (c *Comm) hold(call string) error {
+	if c.handle == libmpi.World {
+		return nil
+	}
+	return c.count(call)
+}
+
+func (c *Comm) count(call string) error {
 	c.users.Add(1)
 	if c.freed.Load() {
 		c.release()
@@ -121,7 +128,7 @@ func (c *Comm) hold(call string) error {
 }
 
 func (c *Comm) release() {
-	if c.users.Add(-1) == 0 {
+	if c.handle != libmpi.World && c.users.Add(-1) == 0 {
 		// The handle is valid, so this fails only after shutdown, when it is moot.
 		c.destroy.Do(func() { _ = libmpi.Free(c.handle) })
 	}

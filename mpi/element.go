@@ -16,24 +16,36 @@ type buffer struct {
 	bad   reflect.Type // the element type, if it cannot travel
 }
 
-func bufferOf[T any](s []T) buffer {
-	t := reflect.TypeFor[T]()
-	if !isScalar(t.Kind()) && !canTravel(t) {
-		return buffer{unit: 1, bad: t}
-	}
-	var element T
-	unit := int(unsafe.Sizeof(element))
-	return buffer{bytes: unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*unit), unit: unit}
+func bufferOf[T any](s []T) (b buffer) {
+	view(&b, s)
+	return b
 }
 
-func (b buffer) len() int { return len(b.bytes) / b.unit }
-
-func (b buffer) check(call string) error {
-	if b.bad != nil {
-		return refuse(call, ErrType, "%v cannot be sent: an element must be 1 byte to 2 GiB of booleans and numbers, "+
-			"with no pointer, string, slice, map or interface", b.bad)
+// view is bufferOf without the copy, which shows in the time of a small message.
+func view[T any](b *buffer, s []T) {
+	b.unit = int(unsafe.Sizeof(s[0]))
+	// The compiler settles this for most types: one smaller than a pointer holds none.
+	if b.unit == 0 || b.unit >= int(unsafe.Sizeof(b)) {
+		if t := reflect.TypeFor[T](); !isScalar(t.Kind()) && !canTravel(t) {
+			b.unit, b.bad = 1, t
+			return
+		}
 	}
-	return nil
+	b.bytes = unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*b.unit)
+}
+
+func (b *buffer) len() int { return len(b.bytes) / b.unit }
+
+func (b *buffer) check(call string) error {
+	if b.bad == nil {
+		return nil
+	}
+	return refuseType(call, b.bad)
+}
+
+func refuseType(call string, t reflect.Type) error {
+	return refuse(call, ErrType, "%v cannot be sent: an element must be 1 byte to 2 GiB of booleans and numbers, "+
+		"with no pointer, string, slice, map or interface", t)
 }
 
 func isScalar(k reflect.Kind) bool { return k >= reflect.Bool && k <= reflect.Complex128 }

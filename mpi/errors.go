@@ -63,6 +63,10 @@ func during(call string, err error) error {
 	if err == nil {
 		return nil
 	}
+	return wrap(call, err)
+}
+
+func wrap(call string, err error) error {
 	if failure, ok := errors.AsType[*libmpi.Error](err); ok {
 		return &Error{call, ErrorClass(failure.Class), failure.Text}
 	}

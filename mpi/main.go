@@ -27,6 +27,7 @@ var entered, initialized atomic.Bool
 //
 // ctx is also cancelled when run returns. Receives still pending at shutdown
 // are cancelled, and later calls fail. Main leaves signals to the program.
+// Where a launcher has bound the rank to one core, it raises GOMAXPROCS to 2.
 func Main(run func(ctx context.Context, world *Comm) error) {
 	runtime.LockOSThread() // for the thread that starts MPI to finalize it
 	defer runtime.UnlockOSThread()
@@ -67,6 +68,7 @@ func start() (*Comm, error) {
 		return nil, err
 	}
 	initialized.Store(true)
+	spareProcessor()
 
 	world, err := newComm("Main", libmpi.World)
 	if err != nil {
@@ -79,7 +81,9 @@ func start() (*Comm, error) {
 	if maxTag, err = libmpi.MaxTag(); err != nil {
 		return nil, during("Main", err)
 	}
-	crowded, err = ranksOutnumberCores(world)
+	if crowded, err = ranksOutnumberCores(world); !crowded {
+		libmpi.Uncrowd()
+	}
 	return world, err
 }
 

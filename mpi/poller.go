@@ -26,6 +26,7 @@ type pollLoop struct {
 	bulky    int             // requests of more than bulkyBytes
 	probes   []func() (ended bool)
 	tester   libmpi.Tester
+	pacer
 }
 
 const (
@@ -50,7 +51,7 @@ func (p *pollLoop) do(f func()) {
 func (p *pollLoop) watch(r *Request) {
 	p.do(func() {
 		p.requests, p.handles = append(p.requests, r), append(p.handles, r.handle)
-		if len(r.bytes) > bulkyBytes {
+		if r.size > bulkyBytes {
 			p.bulky++
 		}
 	})
@@ -85,12 +86,16 @@ func (p *pollLoop) run() {
 		switch {
 		case p.testRequests(patience)+p.testProbes()+len(inbox) > 0:
 			lastNews = time.Now()
+			runtime.Gosched() // those woken run soonest on this thread
 		case napping:
 			// time.Sleep would round this up to a millisecond. An interrupted nap is just short.
 			nap := unix.NsecToTimespec(int64(min(quiet/napShare, longestNap)))
 			_ = unix.Nanosleep(&nap, nil)
+		case runtime.GOMAXPROCS(0) == 1:
+			runtime.Gosched()
+		default:
+			p.step(readWork)
 		}
-		runtime.Gosched()
 	}
 }
 
@@ -112,23 +117,22 @@ func (p *pollLoop) testRequests(patience time.Duration) (ended int) {
 	for _, c := range completions {
 		r := p.requests[c.Index]
 		r.mu.Lock()
-		bulky := len(r.bytes) > bulkyBytes
-		r.completeLocked(c.Outcome, c.Err)
+		r.completeLocked(&c.Outcome, c.Err)
 		p.handles[c.Index] = r.handle
 		if r.done {
-			p.remove(c.Index, bulky)
+			p.remove(c.Index)
 		}
 		r.mu.Unlock()
 	}
 	return len(completions)
 }
 
-func (p *pollLoop) remove(i int, bulky bool) {
+func (p *pollLoop) remove(i int) {
+	if p.requests[i].size > bulkyBytes {
+		p.bulky--
+	}
 	last := len(p.requests) - 1
 	p.requests[i], p.handles[i] = p.requests[last], p.handles[last]
 	p.requests[last] = nil
 	p.requests, p.handles = p.requests[:last], p.handles[:last]
-	if bulky {
-		p.bulky--
-	}
 }

@@ -63,7 +63,7 @@ func (c *Comm) probe(call string, source, tag int, match bool, patience time.Dur
 	if err != nil {
 		return nil, err
 	}
-	out := libmpi.Outcome{Done: true, Source: ProcNull, Tag: AnyTag}
+	out := fromProcNull
 	if source != ProcNull {
 		out, err = libmpi.Probe(c.handle, source, tag, match, patience)
 	}
@@ -88,7 +88,7 @@ func (c *Comm) awaitProbe(ctx context.Context, call string, source, tag int, mat
 		}
 		return m != nil || err != nil
 	}
-	if spin(ctx, try); m != nil || err != nil {
+	if spin(ctx, 0, try); m != nil || err != nil {
 		return m, err
 	}
 	ended := make(chan struct{})
@@ -147,13 +147,13 @@ func (m *Message) start(call string, b buffer) (*Request, error) {
 	if m.bytes > len(b.bytes) {
 		return nil, refuse(call, ErrTruncate, "the message has %d bytes, but the buffer holds %d", m.bytes, len(b.bytes))
 	}
-	if err := t.explain(libmpi.Outcome{Source: m.Source, Tag: m.Tag, Bytes: m.bytes}, nil); err != nil {
+	if err := t.explain(&libmpi.Outcome{Source: m.Source, Tag: m.Tag, Bytes: m.bytes}, nil); err != nil {
 		return nil, err
 	}
 	if m.taken.Swap(true) {
 		return nil, refuse(call, ErrArg, "the message has been received already")
 	}
-	out := libmpi.Outcome{Done: true, Source: ProcNull, Tag: AnyTag}
+	out := fromProcNull
 	var err error
 	if m.handle != 0 {
 		out, err = libmpi.Transfer(libmpi.Mrecv, m.handle, b.bytes, 0, 0, 0)
@@ -161,5 +161,5 @@ func (m *Message) start(call string, b buffer) (*Request, error) {
 	if out.Done {
 		m.comm.release()
 	}
-	return t.request(out, t.explain(out, err))
+	return t.request(&out, t.explain(&out, err))
 }

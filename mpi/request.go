@@ -20,9 +20,10 @@ import (
 type Request struct {
 	mu sync.Mutex // guards all below, and is held for at most one bounded poll
 
-	transfer                      // for a collective, only its call, comm and larger buffer
+	transfer                      // for a collective, only its call and comm
 	collective *libmpi.Collective // nil for a transfer
-	pin        runtime.Pinner
+	pin        *runtime.Pinner
+	size       int // of the larger buffer, in bytes; read without mu
 	place      int // in live.requests, and guarded by live
 
 	handle    libmpi.Handle
@@ -42,14 +43,20 @@ var live struct {
 	requests []*Request
 }
 
+// pinners are reused because a new one sets a finalizer, which takes longer than a small message.
+var pinners = sync.Pool{New: func() any { return new(runtime.Pinner) }}
+
 // track takes charge of a request that MPI has started, and of a hold on its communicator.
 func track(r *Request) *Request {
-	pin(&r.pin, r.bytes)
+	r.pin = pinners.Get().(*runtime.Pinner)
+	pin(r.pin, r.bytes)
+	r.size = len(r.bytes)
 	if c := r.collective; c != nil {
-		pin(&r.pin, c.Send)
-		pin(&r.pin, c.Recv)
-		pin(&r.pin, c.SendLayout)
-		pin(&r.pin, c.RecvLayout)
+		r.size = max(len(c.Send), len(c.Recv))
+		pin(r.pin, c.Send)
+		pin(r.pin, c.Recv)
+		pin(r.pin, c.SendLayout)
+		pin(r.pin, c.RecvLayout)
 	}
 	live.Lock()
 	defer live.Unlock()
@@ -66,6 +73,7 @@ func pin[T any](p *runtime.Pinner, s []T) {
 
 func untrack(r *Request) {
 	r.pin.Unpin()
+	pinners.Put(r.pin)
 	live.Lock()
 	defer live.Unlock()
 	last := len(live.requests) - 1
@@ -76,7 +84,7 @@ func untrack(r *Request) {
 }
 
 // completeLocked records the end of the current handle.
-func (r *Request) completeLocked(out libmpi.Outcome, err error) {
+func (r *Request) completeLocked(out *libmpi.Outcome, err error) {
 	if r.collective == nil {
 		r.err = r.explain(out, err)
 		r.status = r.transfer.status(out, r.err)
@@ -109,13 +117,13 @@ func (r *Request) poll(patient bool) (done, watched bool) {
 	for !r.done && !r.watched {
 		var patience time.Duration
 		if patient {
-			patience = sliceFor(len(r.bytes))
+			patience = sliceFor(r.size)
 		}
 		out, err := libmpi.Test(r.handle, patience)
 		if !out.Done {
 			break
 		}
-		r.completeLocked(out, err)
+		r.completeLocked(&out, err)
 	}
 	return r.done, r.watched
 }

@@ -19,14 +19,23 @@ type Status struct {
 // Send sends buf to rank dest, and returns when buf may be changed. That may or
 // may not be before dest receives it.
 func Send[T any](c *Comm, buf []T, dest, tag int) error {
-	t := transfer{"Send", libmpi.Send, c, bufferOf(buf), dest, tag}
+	t := transfer{call: "Send", verb: libmpi.Send, comm: c, peer: dest, tag: tag}
+	view(&t.buffer, buf)
+	if t.bad == nil && uint(dest) < uint(c.size) && uint(tag) <= uint(maxTag) && c.hold(t.call) == nil {
+		sent, err := libmpi.SendSmall(c.handle, t.bytes, dest, tag)
+		c.release()
+		if sent {
+			return during(t.call, err)
+		}
+	}
 	_, err := t.run(context.Background())
 	return err
 }
 
 // Ssend is like [Send], but returns only once dest has begun to receive.
 func Ssend[T any](c *Comm, buf []T, dest, tag int) error {
-	t := transfer{"Ssend", libmpi.Ssend, c, bufferOf(buf), dest, tag}
+	t := transfer{call: "Ssend", verb: libmpi.Ssend, comm: c, peer: dest, tag: tag}
+	view(&t.buffer, buf)
 	_, err := t.run(context.Background())
 	return err
 }
@@ -37,25 +46,29 @@ func Ssend[T any](c *Comm, buf []T, dest, tag int) error {
 // If ctx ends first, Recv returns its error and leaves the message for a later
 // receive. A message that has begun to arrive by then is returned as usual.
 func Recv[T any](ctx context.Context, c *Comm, buf []T, source, tag int) (Status, error) {
-	t := transfer{"Recv", libmpi.Recv, c, bufferOf(buf), source, tag}
+	t := transfer{call: "Recv", verb: libmpi.Recv, comm: c, peer: source, tag: tag}
+	view(&t.buffer, buf)
 	return t.run(ctx)
 }
 
 // Isend starts a [Send].
 func Isend[T any](c *Comm, buf []T, dest, tag int) (*Request, error) {
-	t := transfer{"Isend", libmpi.Send, c, bufferOf(buf), dest, tag}
+	t := transfer{call: "Isend", verb: libmpi.Send, comm: c, peer: dest, tag: tag}
+	view(&t.buffer, buf)
 	return t.start()
 }
 
 // Issend starts an [Ssend].
 func Issend[T any](c *Comm, buf []T, dest, tag int) (*Request, error) {
-	t := transfer{"Issend", libmpi.Ssend, c, bufferOf(buf), dest, tag}
+	t := transfer{call: "Issend", verb: libmpi.Ssend, comm: c, peer: dest, tag: tag}
+	view(&t.buffer, buf)
 	return t.start()
 }
 
 // Irecv starts a [Recv].
 func Irecv[T any](c *Comm, buf []T, source, tag int) (*Request, error) {
-	t := transfer{"Irecv", libmpi.Recv, c, bufferOf(buf), source, tag}
+	t := transfer{call: "Irecv", verb: libmpi.Recv, comm: c, peer: source, tag: tag}
+	view(&t.buffer, buf)
 	return t.start()
 }
 
@@ -106,33 +119,36 @@ func (t *transfer) address() (peer, tag int, err error) {
 	}
 	if peer == AnySource && t.receives() {
 		peer = libmpi.AnySource
-	} else if peer != ProcNull {
+	} else if uint(peer) >= uint(t.comm.size) && peer != ProcNull {
 		err = t.comm.checkRank(t.call, ErrRank, "rank", peer)
 	}
 	return peer, tag, err
 }
 
-// post starts the transfer and polls it. Unless that is Done, the communicator is left held.
-func (t *transfer) post(patience time.Duration) (libmpi.Outcome, error) {
+var fromProcNull = libmpi.Outcome{Done: true, Source: ProcNull, Tag: AnyTag}
+
+// post starts the transfer and polls it. If it is still pending, the communicator is left held.
+func (t *transfer) post(out *libmpi.Outcome, patience time.Duration) error {
 	peer, tag, err := t.address()
 	if err == nil {
 		err = t.comm.hold(t.call)
 	}
 	if err != nil {
-		return libmpi.Outcome{Done: true}, err
+		return err
 	}
-	out := libmpi.Outcome{Done: true, Source: ProcNull, Tag: AnyTag}
-	if peer != ProcNull {
-		out, err = libmpi.Transfer(t.verb, t.comm.handle, t.bytes, peer, tag, patience)
+	if peer == ProcNull {
+		*out = fromProcNull
+	} else {
+		err = out.Transfer(t.verb, t.comm.handle, t.bytes, peer, tag, patience)
 	}
 	if out.Done {
 		t.comm.release()
 	}
-	return out, t.explain(out, err)
+	return t.explain(out, err)
 }
 
 // explain returns the error of a transfer, which may be nil.
-func (t *transfer) explain(out libmpi.Outcome, err error) error {
+func (t *transfer) explain(out *libmpi.Outcome, err error) error {
 	switch {
 	case err != nil:
 		return during(t.call, err)
@@ -145,17 +161,24 @@ func (t *transfer) explain(out libmpi.Outcome, err error) error {
 	return nil
 }
 
-func (t *transfer) status(out libmpi.Outcome, err error) Status {
+func (t *transfer) status(out *libmpi.Outcome, err error) Status {
 	if err != nil || !t.receives() {
 		return Status{}
 	}
 	return Status{out.Source, out.Tag, out.Bytes / t.unit}
 }
 
-func (t *transfer) start() (*Request, error) { return t.request(t.post(libmpi.NoTest)) }
+func (t *transfer) start() (*Request, error) {
+	var out libmpi.Outcome
+	patience := libmpi.NoTest // leaves a receive's errors to Wait
+	if t.verb == libmpi.Send {
+		patience = 0 // most small sends are done at once, and then need no pinning
+	}
+	return t.request(&out, t.post(&out, patience))
+}
 
 // request wraps a transfer that has been posted.
-func (t *transfer) request(out libmpi.Outcome, err error) (*Request, error) {
+func (t *transfer) request(out *libmpi.Outcome, err error) (*Request, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -170,17 +193,17 @@ func (t *transfer) run(ctx context.Context) (Status, error) {
 	if err := ctx.Err(); err != nil {
 		return Status{}, during(t.call, err)
 	}
-	var patience time.Duration
-	polling := spinner.take()
-	if polling {
-		patience = sliceFor(len(t.bytes))
-	}
-	out, err := t.post(patience)
-	if polling {
+	var out libmpi.Outcome
+	var err error
+	if spinner.take() {
+		spinner.step(len(t.bytes))
+		err = t.post(&out, sliceFor(len(t.bytes)))
 		spinner.drop()
+	} else {
+		err = t.post(&out, 0)
 	}
-	if out.Done {
-		return t.status(out, err), err
+	if out.Done || err != nil {
+		return t.status(&out, err), err
 	}
 	return t.finish(ctx, out.Pending)
 }

@@ -12,6 +12,7 @@ type turn struct {
 	taken   atomic.Bool
 	spoiled atomic.Bool // two goroutines have met here
 	caller  uintptr     // the last goroutine to take it; guarded by taken
+	pacer               // guarded by taken
 }
 
 // handOver is how long a goroutine that takes over the collectives of a

@@ -26,24 +26,32 @@ func sliceFor(bytes int) time.Duration { return min(slice+time.Duration(bytes/2)
 // spinner is the right to poll for oneself.
 var spinner token
 
-type token struct{ taken atomic.Bool }
+type token struct {
+	taken atomic.Bool
+	pacer // guarded by taken
+}
 
 func (t *token) take() bool { return t.taken.CompareAndSwap(false, true) }
 func (t *token) drop()      { t.taken.Store(false) }
 
 // spin repeats try until that reports an end, for a bounded time. If another
 // goroutine is spinning, it tries once, and without patience.
-func spin(ctx context.Context, try func(patient bool) (end bool)) {
+func spin(ctx context.Context, bytes int, try func(patient bool) (end bool)) {
 	if ctx.Err() != nil || !spinner.take() {
 		try(false)
 		return
 	}
 	defer spinner.drop()
+	spinner.step(bytes)
 	if try(true) {
 		return
 	}
+	// With a second processor, Gosched would only wake a thread for nothing.
+	alone := runtime.GOMAXPROCS(0) == 1
 	for start := time.Now(); ctx.Err() == nil && time.Since(start) < spinFor; {
-		runtime.Gosched()
+		if alone {
+			runtime.Gosched()
+		}
 		if try(true) {
 			return
 		}
@@ -52,7 +60,7 @@ func spin(ctx context.Context, try func(patient bool) (end bool)) {
 
 // wait reports whether the request was done before ctx ended.
 func (r *Request) wait(ctx context.Context) (done bool) {
-	spin(ctx, func(patient bool) bool {
+	spin(ctx, r.size, func(patient bool) bool {
 		var watched bool
 		done, watched = r.poll(patient)
 		return done || watched
@@ -158,7 +166,7 @@ func TestAny(requests []*Request) (index int, status Status, err error) {
 // -1 if all are nil, or with ctx's error if that ends first.
 func WaitAny(ctx context.Context, requests []*Request) (index int, status Status, err error) {
 	var polled int
-	spin(ctx, func(bool) bool {
+	spin(ctx, 0, func(bool) bool {
 		for start := time.Now(); ; {
 			if index, polled = firstDone(requests); index >= 0 || polled == 0 || time.Since(start) > slice {
 				return index >= 0 || polled == 0

@@ -34,7 +34,7 @@ var trials = []trial{
 	at("latency", 8, 200000, bindingOnly),
 	at("latency", mib, 1000, bindingOnly),
 	at("latency", 16*mib, 40, bindingOnly),
-	at("latency_mt", 8, 100, bindingOnly), // few, since C's spinning threads can take milliseconds each
+	at("latency_mt", 8, 500, bindingOnly), // few: C threads that share a core can take milliseconds each
 	at("bw", 8, 5000, bindingOnly),
 	at("bw", mib, 20, bindingOnly),
 	at("bibw", 8, 3000, bindingOnly),

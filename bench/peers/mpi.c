@@ -30,7 +30,7 @@ static double microseconds(void) {
 }
 
 static char *allocate(size_t bytes) {
-    void *memory;
+    void *memory = NULL;
     if (posix_memalign(&memory, 4096, bytes + 1)) fail("out of memory");
     return memset(memory, 'a', bytes);
 }

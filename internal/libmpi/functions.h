@@ -25,6 +25,8 @@ typedef union {
     X(Abort, (handle comm, int code), (comm, code))                                                \
     X(Error_class, (int code, int *class), (code, class))                                          \
     X(Error_string, (int code, char *text, int *length), (code, text, length))                     \
+    X(Send, (char *buffer, int count, handle type, int dest, int tag, handle comm),                \
+      (buffer, count, type, dest, tag, comm))                                                      \
     X(Cancel, (handle *request), (request))                                                        \
     X(Comm_rank, (handle comm, int *rank), (comm, rank))                                           \
     X(Comm_size, (handle comm, int *size), (comm, size))                                           \

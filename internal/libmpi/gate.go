@@ -17,6 +17,7 @@ var gate = struct {
 	wanted   atomic.Int32 // goroutines inside, or queued on turn
 	turn     chan struct{}
 	blocking atomic.Int32 // calls that wait for peers, which bounding could deadlock
+	sending  atomic.Bool  // a goroutine is in SendSmall
 	closed   atomic.Bool
 }{turn: make(chan struct{})}
 
@@ -61,7 +62,7 @@ func blocking(call func() C.int) error {
 // those under way returned within patience.
 func Close(patience time.Duration) bool {
 	gate.closed.Store(true)
-	for start := time.Now(); gate.wanted.Load() > 0 || gate.blocking.Load() > 0; time.Sleep(time.Millisecond) {
+	for start := time.Now(); gate.wanted.Load() > 0 || gate.blocking.Load() > 0 || gate.sending.Load(); time.Sleep(time.Millisecond) {
 		if time.Since(start) > patience {
 			return false
 		}

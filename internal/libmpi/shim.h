@@ -27,23 +27,28 @@ void mr_run_exit_handlers(void);
 
 // transfer.c
 
-// The state of a request or a probe. Times are in nanoseconds.
+// The state of a request or a probe. It starts as zero, and is filled in place,
+// because copying it would take a tenth of a small message's time. Outcome mirrors it.
 struct outcome {
     handle pending; // the request until it is done, or a matched message
-    int64_t bytes;
-    int code, source, tag;
+    int64_t source, tag, bytes;
+    int code;
     bool done, cancelled;
 };
 
+// How many tests a poll makes before it starts to yield the core.
+extern int mr_eager_tests;
+
+// Patience is in nanoseconds.
 enum verb { SEND, SSEND, RECV, MRECV };
 
 int mr_span(int64_t bytes, int *count, handle *type);
-struct outcome mr_transfer(enum verb verb, char *buffer, int64_t bytes, int peer, int tag,
-                           handle comm, int64_t patience);
-struct outcome mr_test(handle request, int64_t patience);
+void mr_transfer(struct outcome *out, enum verb verb, char *buffer, int64_t bytes, int peer, int tag,
+                 handle comm, int64_t patience);
+void mr_test(struct outcome *out, handle request, int64_t patience);
 int mr_test_some(int n, const handle *requests, int *indices, struct outcome *outcomes, int *done,
                  int64_t patience);
-struct outcome mr_probe(int source, int tag, handle comm, bool match, int64_t patience);
+void mr_probe(struct outcome *out, int source, int tag, handle comm, bool match, int64_t patience);
 
 // collective.c
 

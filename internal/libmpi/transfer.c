@@ -7,8 +7,7 @@
 
 #include "shim.h"
 
-// A poll this many tests long sees a reply from another core without a system call.
-enum { EAGER_TESTS = 100 };
+int mr_eager_tests;
 
 struct poll {
     int64_t patience, deadline;
@@ -25,7 +24,7 @@ static int64_t now(void) {
 // yields, because the rank that is awaited may need this very core.
 static bool again(struct poll *poll, int tests) {
     if (poll->patience <= 0) return false;
-    if (poll->tests < EAGER_TESTS) {
+    if (poll->tests < mr_eager_tests) {
         poll->tests += tests;
         return true;
     }
@@ -94,47 +93,44 @@ static void await(struct outcome *out, status *state, int64_t patience) {
 }
 
 // For MRECV, comm is the matched message. With negative patience nothing is tested.
-struct outcome mr_transfer(enum verb verb, char *buffer, int64_t bytes, int peer, int tag,
-                           handle comm, int64_t patience) {
-    struct outcome out = {0};
+void mr_transfer(struct outcome *out, enum verb verb, char *buffer, int64_t bytes, int peer, int tag,
+                 handle comm, int64_t patience) {
     int count;
     handle type;
-    out.code = mr_span(bytes, &count, &type);
-    if (!out.code) {
+    out->code = mr_span(bytes, &count, &type);
+    if (!out->code) {
         switch (verb) {
         case SEND:
-            out.code = mr_mpi.Isend(buffer, count, type, peer, tag, comm, &out.pending);
+            out->code = mr_mpi.Isend(buffer, count, type, peer, tag, comm, &out->pending);
             break;
         case SSEND:
-            out.code = mr_mpi.Issend(buffer, count, type, peer, tag, comm, &out.pending);
+            out->code = mr_mpi.Issend(buffer, count, type, peer, tag, comm, &out->pending);
             break;
         case RECV:
-            out.code = mr_mpi.Irecv(buffer, count, type, peer, tag, comm, &out.pending);
+            out->code = mr_mpi.Irecv(buffer, count, type, peer, tag, comm, &out->pending);
             break;
         case MRECV:
-            out.code = mr_mpi.Imrecv(buffer, count, type, &comm, &out.pending);
+            out->code = mr_mpi.Imrecv(buffer, count, type, &comm, &out->pending);
             break;
         }
         if (type != mr_abi.byte) mr_mpi.Type_free(&type);
     }
-    out.done = out.code;
-    if (out.done || patience < 0) return out;
+    out->done = out->code;
+    if (out->done || patience < 0) return;
 
     status state = {0};
-    await(&out, &state, patience);
-    if (out.done && verb >= RECV) read_envelope(&out, state.words);
-    return out;
+    await(out, &state, patience);
+    if (out->done && verb >= RECV) read_envelope(out, state.words);
 }
 
-struct outcome mr_test(handle request, int64_t patience) {
-    struct outcome out = {.pending = request};
+void mr_test(struct outcome *out, handle request, int64_t patience) {
+    out->pending = request;
     status state = {0};
-    await(&out, &state, patience);
-    if (out.done) {
-        read_envelope(&out, state.words);
-        out.cancelled = was_cancelled(state.words);
+    await(out, &state, patience);
+    if (out->done) {
+        read_envelope(out, state.words);
+        out->cancelled = was_cancelled(state.words);
     }
-    return out;
 }
 
 // mr_test_some reports the first *done entries of indices and outcomes.
@@ -167,16 +163,14 @@ int mr_test_some(int n, const handle *requests, int *indices, struct outcome *ou
     return code;
 }
 
-struct outcome mr_probe(int source, int tag, handle comm, bool match, int64_t patience) {
-    struct outcome out = {0};
+void mr_probe(struct outcome *out, int source, int tag, handle comm, bool match, int64_t patience) {
     struct poll poll = {.patience = patience};
     status state = {0};
     int found = 0;
     do {
-        out.code = match ? mr_mpi.Improbe(source, tag, comm, &found, &out.pending, &state)
-                         : mr_mpi.Iprobe(source, tag, comm, &found, &state);
-    } while (!out.code && !found && again(&poll, 1));
-    out.done = out.code || found;
-    if (found) read_envelope(&out, state.words);
-    return out;
+        out->code = match ? mr_mpi.Improbe(source, tag, comm, &found, &out->pending, &state)
+                          : mr_mpi.Iprobe(source, tag, comm, &found, &state);
+    } while (!out->code && !found && again(&poll, 1));
+    out->done = out->code || found;
+    if (found) read_envelope(out, state.words);
 }

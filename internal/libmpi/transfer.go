@@ -1,8 +1,12 @@
 package libmpi
 
 /*
-#cgo noescape mr_test_some
-#cgo nocallback mr_test_some
+#cgo noescape mr_transfer
+#cgo nocallback mr_transfer
+#cgo noescape mr_test
+#cgo nocallback mr_test
+#cgo noescape mr_probe
+#cgo nocallback mr_probe
 #include "shim.h"
 */
 import "C"
@@ -20,16 +24,20 @@ const NoTest time.Duration = -1
 type Outcome struct {
 	Pending            Handle // the request, until Done; the message, once a matching probe is Done
 	Source, Tag, Bytes int    // of a receive or a probe that is Done
+	code               C.int
 	Done, Cancelled    bool
 }
 
-func outcomeOf(out *C.struct_outcome) (Outcome, error) {
-	return Outcome{
-		Pending: Handle(out.pending),
-		Source:  int(out.source), Tag: int(out.tag), Bytes: int(out.bytes),
-		Done: bool(out.done), Cancelled: bool(out.cancelled),
-	}, check(out.code)
-}
+// This compiles only if Outcome is as large as the struct that it mirrors.
+var _ [C.sizeof_struct_outcome]byte = [unsafe.Sizeof(Outcome{})]byte{}
+
+func (out *Outcome) inC() *C.struct_outcome { return (*C.struct_outcome)(unsafe.Pointer(out)) }
+
+// eagerTests is enough for a reply from another core, or from a fast network.
+const eagerTests = 1000
+
+// Uncrowd says that each rank has a core, so that a poll need not yield at once.
+func Uncrowd() { C.mr_eager_tests = eagerTests }
 
 // A Verb is a kind of transfer.
 type Verb uint32
@@ -42,18 +50,57 @@ const (
 	Mrecv Verb = C.MRECV
 )
 
-func chars(b []byte) *C.char { return (*C.char)(unsafe.Pointer(unsafe.SliceData(b))) }
+// chars also makes the buffer escape to the heap. MPI may use it after the call,
+// by which time a goroutine's stack may have moved.
+func chars(b []byte) *C.char {
+	p := (*C.char)(unsafe.Pointer(unsafe.SliceData(b)))
+	if escape.never {
+		escape.sink = p
+	}
+	return p
+}
+
+var escape struct {
+	never bool
+	sink  *C.char
+}
 
 // Transfer starts to send or receive a buffer of any length, and polls for the
 // end. Unless it is Done, the caller pins the buffer and goes on with Test.
-func Transfer(verb Verb, comm Handle, buffer []byte, peer, tag int, patience time.Duration) (Outcome, error) {
+func Transfer(verb Verb, comm Handle, buffer []byte, peer, tag int, patience time.Duration) (out Outcome, err error) {
+	err = out.Transfer(verb, comm, buffer, peer, tag, patience)
+	return out, err
+}
+
+// Transfer is the function of that name, for a zero Outcome that need not be copied.
+func (out *Outcome) Transfer(verb Verb, comm Handle, buffer []byte, peer, tag int, patience time.Duration) error {
 	if !enter() {
-		return Outcome{Done: true}, ErrFinalized
+		out.Done = true
+		return ErrFinalized
 	}
-	defer leave()
-	out := C.mr_transfer(uint32(verb), chars(buffer), C.int64_t(len(buffer)),
+	C.mr_transfer(out.inC(), uint32(verb), chars(buffer), C.int64_t(len(buffer)),
 		C.int(peer), C.int(tag), C.handle(comm), C.int64_t(patience))
-	return outcomeOf(&out)
+	err := check(out.code)
+	leave()
+	return err
+}
+
+// smallBytes is a size up to which MPIs send without waiting for the receive.
+const smallBytes = 256
+
+// SendSmall is MPI_Send, which is quicker than a request. It can block if the
+// receiver's queue is full, so it declines a large message, a crowded host, and
+// all but one goroutine at a time.
+func SendSmall(comm Handle, buffer []byte, dest, tag int) (sent bool, err error) {
+	if len(buffer) > smallBytes || C.mr_eager_tests == 0 || gate.sending.Swap(true) {
+		return false, nil
+	}
+	err = ErrFinalized
+	if !gate.closed.Load() {
+		err = check(C.mr_Send(chars(buffer), C.int(len(buffer)), C.handle(byteType), C.int(dest), C.int(tag), C.handle(comm)))
+	}
+	gate.sending.Store(false)
+	return true, err
 }
 
 // Test polls one request. Once it is Done, the handle is gone.
@@ -62,8 +109,9 @@ func Test(request Handle, patience time.Duration) (Outcome, error) {
 		return Outcome{Done: true}, ErrFinalized
 	}
 	defer leave()
-	out := C.mr_test(C.handle(request), C.int64_t(patience))
-	return outcomeOf(&out)
+	var out Outcome
+	C.mr_test(out.inC(), C.handle(request), C.int64_t(patience))
+	return out, check(out.code)
 }
 
 // Cancel asks that a receive not happen. It must still be tested until Done,
@@ -79,8 +127,9 @@ func Probe(comm Handle, source, tag int, match bool, patience time.Duration) (Ou
 		return Outcome{Done: true}, ErrFinalized
 	}
 	defer leave()
-	out := C.mr_probe(C.int(source), C.int(tag), C.handle(comm), C.bool(match), C.int64_t(patience))
-	return outcomeOf(&out)
+	var out Outcome
+	C.mr_probe(out.inC(), C.int(source), C.int(tag), C.handle(comm), C.bool(match), C.int64_t(patience))
+	return out, check(out.code)
 }
 
 // A Completion is a request that Tester.Some found done.
@@ -93,7 +142,7 @@ type Completion struct {
 // A Tester polls many requests at once, reusing its memory. The zero value is ready.
 type Tester struct {
 	indices  []C.int
-	outcomes []C.struct_outcome
+	outcomes []Outcome
 	done     []Completion
 }
 
@@ -112,14 +161,13 @@ func (t *Tester) Some(requests []Handle, patience time.Duration) ([]Completion, 
 	t.outcomes = slices.Grow(t.outcomes[:0], n)[:n]
 	var done C.int
 	code := C.mr_test_some(C.int(n), (*C.handle)(unsafe.Pointer(&requests[0])),
-		&t.indices[0], &t.outcomes[0], &done, C.int64_t(patience))
+		&t.indices[0], t.outcomes[0].inC(), &done, C.int64_t(patience))
 	if code != 0 {
 		return nil, describe(code)
 	}
 	t.done = t.done[:0]
 	for i := range int(done) {
-		out, err := outcomeOf(&t.outcomes[i])
-		t.done = append(t.done, Completion{int(t.indices[i]), out, err})
+		t.done = append(t.done, Completion{int(t.indices[i]), t.outcomes[i], check(t.outcomes[i].code)})
 	}
 	return t.done, nil
 }
