@@ -73,7 +73,7 @@ func everywhere(t *testing.T, n int, scenarios ...scenario) {
 
 func (s scenario) checkEnd(t *testing.T, err error) {
 	if s.aborts {
-		as[*AbortError](t, err)
+		require.ErrorAs(t, err, new(*AbortError))
 	} else {
 		require.NoError(t, err)
 	}

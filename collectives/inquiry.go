@@ -1,12 +1,6 @@
 package collectives
 
-import (
-	"context"
-	"time"
-)
-
-// inquiryTime bounds the wait for answers. Live ranks take milliseconds.
-const inquiryTime = 500 * time.Millisecond
+import "context"
 
 // An inquiry asks ranks whether they have arrived at a key. They answer as
 // frames are delivered, so idle ranks answer too.
@@ -63,7 +57,7 @@ func (ch *channel) inquire(key Key, s signature) *DeadlineError {
 }
 
 func (ch *channel) ask(key Key, s signature, ranks []int) map[int]answer {
-	ctx, cancel := context.WithTimeout(context.Background(), inquiryTime)
+	ctx, cancel := context.WithTimeout(context.Background(), ch.inquiryTime)
 	defer cancel()
 	c := ch.newCall(ctx)
 	defer c.release()

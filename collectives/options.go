@@ -14,21 +14,23 @@ type settings struct {
 	budget int
 	arena  int
 
-	// Tests lower these, to reach the large algorithms and the fallbacks.
-	small   int // the most bytes that ride along with a collective's opening
-	segment int // bytes a rank that a large reduction takes at a time
-	reach   reach
+	// Only tests change these, as to reach the large algorithms with tiny buffers.
+	inquiryTime time.Duration // the longest wait for answers; live ranks take milliseconds
+	small       int           // the most bytes that ride along with a collective's opening
+	segment     int           // bytes a rank that a large reduction takes at a time
+	reach       reach
 }
 
 func newSettings(options []Option) settings {
 	s := settings{
-		stall:   time.Minute,
-		logger:  slog.Default(),
-		budget:  4 << 20,
-		arena:   16 << 30,
-		small:   16 << 10,
-		segment: 2 << 20,
-		reach:   reachAll,
+		stall:       time.Minute,
+		logger:      slog.Default(),
+		budget:      4 << 20,
+		arena:       16 << 30,
+		inquiryTime: time.Second,
+		small:       16 << 10,
+		segment:     2 << 20,
+		reach:       reachAll,
 	}
 	for _, option := range options {
 		option(&s)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/mpi"
@@ -176,13 +177,20 @@ func (w *wire) seal() {
 // drained reports whether a sealed wire has nothing left in MPI.
 func (w *wire) drained() bool { return w.ended == len(w.remotes) && !w.busy.Load() }
 
-// abandoned keeps wires that could not be drained, since MPI may yet touch their buffers.
-var abandoned sync.Map
-
+// close frees the communicator once the wire is drained. If a peer is late for
+// that, a goroutine stays to receive its last messages, and to keep alive the
+// buffers that MPI may yet touch.
 func (w *wire) close() error {
-	if !w.drained() {
-		abandoned.Store(w, nil)
-		return nil
+	if w.drained() {
+		return w.comm.Free()
 	}
-	return w.comm.Free()
+	go func() {
+		for !w.drained() {
+			if !w.poll() {
+				time.Sleep(maxNap)
+			}
+		}
+		_ = w.comm.Free() // there is nobody left to tell
+	}()
+	return nil
 }

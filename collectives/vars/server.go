@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/millrace-hpc/millrace/collectives"
 )
 
@@ -85,16 +87,14 @@ func (s *Server) Shutdown(ctx context.Context) error {
 
 func (s *Server) serve(ctx context.Context) {
 	keys := []collectives.Key{s.fetchKey(), s.pushKey()}
-	errs := make(chan error)
+	listeners, listening := errgroup.WithContext(ctx)
 	for _, key := range keys {
-		go func() { errs <- s.listen(ctx, key) }()
+		listeners.Go(func() error { return s.listen(listening, key) })
 	}
-	err := <-errs
+	err := listeners.Wait()
 	if ctx.Err() != nil {
 		err = ErrStopped
 	}
-	s.cancel()
-	<-errs
 	s.stop(err)
 
 	running.Lock()

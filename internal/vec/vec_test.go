@@ -1,0 +1,60 @@
+package vec
+
+import (
+	"math"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-hpc/millrace/internal/raw"
+)
+
+// TestKernelsMatchPortable varies length and alignment, and guards both ends.
+func TestKernelsMatchPortable(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	noise := func() []byte {
+		words := make([]uint64, 100)
+		for i := range words {
+			words[i] = random.Uint64() &^ (1<<62 | 1<<30) // finite as floats
+		}
+		return raw.Bytes(words)
+	}
+	for kind, plain := range portable() {
+		if plain.Sum == nil {
+			continue
+		}
+		fast := For(reflect.Kind(kind))
+		for _, pair := range [][2]Func{{fast.Sum, plain.Sum}, {fast.Product, plain.Product}} {
+			for n := 0; n <= 640; n += 16 {
+				at := 8 * (1 + n/16%8)
+				got, src := noise(), noise()
+				want, srcBefore := slices.Clone(got), slices.Clone(src)
+				pair[0](got[at:][:n], src[8:][:n])
+				pair[1](want[at:][:n], src[8:][:n])
+				require.Equal(t, want, got, "%v, %d bytes", reflect.Kind(kind), n)
+				require.Equal(t, srcBefore, src)
+			}
+		}
+	}
+}
+
+func TestNaNWins(t *testing.T) {
+	for _, combine := range []Func{For(reflect.Float64).Min, For(reflect.Float64).Max} {
+		dst := []float64{math.NaN(), 1}
+		combine(raw.Bytes(dst), raw.Bytes([]float64{1, math.NaN()}))
+		require.True(t, math.IsNaN(dst[0]) && math.IsNaN(dst[1]))
+	}
+}
+
+func TestDivide(t *testing.T) {
+	small := []int8{-127, 127}
+	For(reflect.Int8).Divide(raw.Bytes(small), 256+2) // which is 2 as an int8
+	require.Equal(t, []int8{0, 0}, small)
+
+	z := []complex64{3 - 6i}
+	For(reflect.Complex64).Divide(raw.Bytes(z), 3)
+	require.Equal(t, []complex64{1 - 2i}, z)
+}
