@@ -9,7 +9,7 @@ import (
 )
 
 // moveEdges is what moving rows between tiles costs, in edges for each neuron.
-const moveEdges = 3
+const moveEdges = 6
 
 // A stop is a layer on a job's route, and what happens to a tile after it.
 type stop[T sparse.Float] struct {
