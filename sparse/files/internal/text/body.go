@@ -48,7 +48,7 @@ func readBody[T sparse.Float](ctx context.Context, in *scanner, s *syntax, add f
 func parseBlock[T sparse.Float](s *syntax, b block) (*matrix.Chunk[T], error) {
 	c := &matrix.Chunk[T]{Row: make([]int32, 0, b.lines), Col: make([]int32, 0, b.lines), Value: make([]T, 0, b.lines)}
 	for text, number := b.text, b.line; len(text) > 0; number++ {
-		if s.indices == 2 && s.order == usualOrder && text[0]-'0' < 10 {
+		if s.indices == 2 && s.order == usualOrder && s.others == 0 && text[0]-'0' < 10 {
 			c.Mark(number)
 			before := len(c.Value)
 			if text = parseClean(s, c, text); len(text) == 0 {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
@@ -15,7 +16,7 @@ import (
 
 // The fields of a line, of which only the first few are kept.
 type fields struct {
-	at     [4]string
+	at     [8]string
 	count  int
 	commas bool // they were separated by commas
 }
@@ -90,7 +91,9 @@ func parseNumber(s string) (float64, error) {
 type syntax struct {
 	indices int  // 2 for row and column, 1 for a row alone, or 0
 	value   bool // if there is none, it is 1
-	// order lists the field of the row, the column and the value.
+	// order lists the field of the row, the column and the value, and others
+	// counts the further fields that a header names.
+	others     int
 	order      [3]int
 	rows, cols matrix.Bound
 	base       int
@@ -108,7 +111,7 @@ func (s *syntax) fieldCount() int {
 
 // parseLine reads the entry on a line that has fields.
 func parseLine[T sparse.Float](s *syntax, line string, f fields) (row, col int32, value T, err error) {
-	if f.count != s.fieldCount() {
+	if f.count != s.fieldCount()+s.others {
 		return 0, 0, 0, s.wrongCount(line, f)
 	}
 	if s.indices > 0 {
@@ -133,19 +136,21 @@ func parseLine[T sparse.Float](s *syntax, line string, f fields) (row, col int32
 }
 
 func (s *syntax) wrongCount(line string, f fields) error {
+	if s.others > 0 {
+		return fmt.Errorf("%s has %d fields, and the header has %d", quote(line), f.count, s.fieldCount()+s.others)
+	}
 	want := []string{"row", "column"}[:s.indices]
 	if s.value {
 		want = append(want, "value")
 	}
-	problem := fmt.Sprintf("%s has %d of the fields %s", quote(line), f.count, strings.Join(want, ", "))
 	if f.count < len(want) {
-		return fmt.Errorf("incomplete line: %s", problem)
+		return fmt.Errorf("incomplete line: %s has %d of the fields %s", quote(line), f.count, strings.Join(want, ", "))
 	}
-	problem = fmt.Sprintf("%s has %d fields, not %d (%s)", quote(line), f.count, len(want), strings.Join(want, ", "))
+	problem := fmt.Sprintf("%s has %d fields, not %d (%s)", quote(line), f.count, len(want), strings.Join(want, ", "))
 	switch {
 	case f.commas && s.value && f.count == len(want)+1:
 		problem += "; if the last comma is a decimal comma, save the file with decimal points"
-	case f.count > len(f.at) && s.value:
+	case f.count > len(want)+1 && s.value:
 		problem += "; save a dense table as .npy or Matrix Market"
 	}
 	return errors.New(problem)
@@ -183,8 +188,8 @@ func notANumber(noun, field string) error {
 // quote makes some text from a file safe and short enough for a message.
 func quote(s string) string {
 	const most = 60
-	if s = strings.TrimSpace(s); len(s) > most {
-		return strconv.Quote(s[:most]) + "…"
+	if s = strings.TrimSpace(s); utf8.RuneCountInString(s) > most {
+		return fmt.Sprintf("%.*q…", most, s)
 	}
 	return strconv.Quote(s)
 }

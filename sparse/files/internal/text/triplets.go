@@ -3,6 +3,7 @@ package text
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
 	"slices"
@@ -28,7 +29,7 @@ func ReadRows[T sparse.Float](ctx context.Context, r io.Reader, req *matrix.Requ
 }
 
 func read[T sparse.Float](ctx context.Context, r io.Reader, req *matrix.Request[T], s *syntax) error {
-	in := newScanner(r)
+	in, header := newScanner(r), ""
 	for titles := 0; ; {
 		line, number, err := in.peek()
 		switch {
@@ -44,10 +45,15 @@ func read[T sparse.Float](ctx context.Context, r io.Reader, req *matrix.Request[
 
 		if f := split(line); f.count > 0 {
 			if titles++; titles > maxTitles || !isTitle(line, s.fieldCount()) {
-				return readBody(ctx, in, s, req.Add, req.Warn)
+				s.follow(header, line)
+				err := readBody(ctx, in, s, req.Add, req.Warn)
+				if fault, ok := errors.AsType[*matrix.LineError](err); ok && fault.Line == number && longerWord.MatchString(line) {
+					fault.Err = fmt.Errorf("%w; if this line is a title, begin it with #", fault.Err)
+				}
+				return err
 			}
-			if order, ok := namedOrder(f); ok && s.value {
-				s.order = order
+			if _, named := namedOrder(f); named && s.value {
+				header = line
 			} else if strings.ContainsFunc(line, unicode.IsDigit) {
 				req.Warn(matrix.Errorf(number, "took %s for a title; begin it with # to say so", quote(line)))
 			}
@@ -96,16 +102,34 @@ func isTitle(line string, fieldCount int) bool {
 var roles = map[string]int{
 	"row": 0, "rows": 0, "i": 0, "source": 0, "src": 0, "from": 0,
 	"column": 1, "columns": 1, "col": 1, "cols": 1, "j": 1, "target": 1, "dst": 1, "to": 1,
-	"value": 2, "values": 2, "val": 2, "v": 2, "weight": 2, "w": 2, "data": 2,
+	"value": 2, "values": 2, "val": 2, "v": 2, "weight": 2, "w": 2, "data": 2, "x": 2,
 }
 
-// namedOrder returns the order of the fields, if a header names them.
-func namedOrder(f fields) (order [3]int, ok bool) {
-	order = [3]int{-1, -1, -1}
-	for at, name := range f.at[:len(order)] {
+// namedOrder returns the fields of the row, the column and the value, if a
+// header names each of them once.
+func namedOrder(header fields) (order [3]int, named bool) {
+	var names [3]int
+	for at, name := range header.at[:len(header.at)-1] { // which leaves room for a row label
 		if role, known := roles[strings.ToLower(name)]; known {
 			order[role] = at
+			names[role]++
 		}
 	}
-	return order, f.count == len(order) && !slices.Contains(order[:], -1)
+	return order, names == [3]int{1, 1, 1}
+}
+
+var emptyFirstCell = regexp.MustCompile(`^("")?[,;\t]`)
+
+// follow takes the order of the fields from a header, if there is one.
+func (s *syntax) follow(header, firstLine string) {
+	f := split(header)
+	order, named := namedOrder(f)
+	if !named {
+		return
+	}
+	s.order, s.others = order, f.count-len(order)
+	// pandas and R save a label before each row, under no name.
+	if emptyFirstCell.MatchString(header) && !emptyFirstCell.MatchString(firstLine) {
+		s.order, s.others = [3]int{order[0] + 1, order[1] + 1, order[2] + 1}, s.others+1
+	}
 }
