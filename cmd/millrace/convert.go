@@ -33,6 +33,8 @@ you add it.`,
 				return usageErrorf("convert takes either --network or --input")
 			case out == "":
 				return usageErrorf("convert needs --out")
+			case sameFile(flags.network+flags.input, out):
+				return usageErrorf("--out would overwrite %s, which is being converted", out)
 			case flags.input != "":
 				if err := refuseFlags(cmd, "--input", "layers", "bias", "cap", "activation", "last-activation", "order"); err != nil {
 					return err
@@ -56,6 +58,13 @@ you add it.`,
 	flags.register(cmd)
 	cmd.Flags().StringVar(&out, "out", "", "`PATH` to write")
 	return cmd
+}
+
+// sameFile reports whether writing to one path would replace the other.
+func sameFile(read, written string) bool {
+	a, errA := os.Stat(read)
+	b, errB := os.Stat(written)
+	return errA == nil && errB == nil && os.SameFile(a, b) && (a.Mode().IsRegular() || a.IsDir())
 }
 
 // refuseFlags returns a usage error for any of some flags that would do nothing.

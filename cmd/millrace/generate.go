@@ -2,7 +2,9 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"math"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -100,6 +102,8 @@ func newGenerateInputs() *cobra.Command {
 			switch {
 			case neurons == 0 || out == "":
 				return usageErrorf("generate inputs needs --neurons and --out")
+			case sameFile(mnist, out):
+				return usageErrorf("--out would overwrite %s, which is also --mnist", out)
 			case mnist == "":
 				if inputs, err = generate.Inputs[float32](rows, neurons, seed); err != nil {
 					return usageErrorf("%w", err)
@@ -108,7 +112,9 @@ func newGenerateInputs() *cobra.Command {
 				if err := refuseFlags(cmd, "--mnist", "rows", "seed"); err != nil {
 					return err
 				}
-				if inputs, err = generate.MNIST[float32](cmd.Context(), mnist, neurons); err != nil {
+				if inputs, err = generate.MNIST[float32](cmd.Context(), mnist, neurons); errors.Is(err, os.ErrInvalid) {
+					return usageErrorf("%w", err)
+				} else if err != nil {
 					return err
 				}
 			}

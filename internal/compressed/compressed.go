@@ -78,8 +78,8 @@ func isZstdSkippable(magic []byte) bool {
 	return len(magic) == 4 && magic[0]&0xf0 == 0x50 && string(magic[1:]) == "\x2a\x4d\x18"
 }
 
-// Close frees the decoder. It does not close the underlying stream.
-func (r *Reader) Close() {
+// Release frees the decoder. It does not close the underlying stream.
+func (r *Reader) Release() {
 	if r.zstd != nil {
 		r.zstd.Close()
 	}

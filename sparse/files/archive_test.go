@@ -27,7 +27,8 @@ func TestAnArchiveTooLargeForMemoryKeepsOnlyWhatIsAskedFor(t *testing.T) {
 	for _, first := range []int{3, 2} {
 		readers.Go(func() {
 			assert.NoError(t, a.fetch(t.Context(), names[first:first+2]))
-			for l := range network.Layers(t.Context(), first, first+1) {
+			for l, err := range network.Layers(t.Context(), first, first+1) {
+				assert.NoError(t, err)
 				member, err := a.open(names[first])
 				assert.NoError(t, err)
 				text, err := io.ReadAll(member)

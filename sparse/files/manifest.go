@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"io"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 )
@@ -14,7 +17,7 @@ import (
 const (
 	manifestName    = "network.json"
 	manifestVersion = 1
-	maxManifest     = 1 << 30 // room for a bias for each of 50 million neurons
+	maxManifest     = 256 << 20 // room for a bias for each of 10 million neurons
 )
 
 // A manifest says what the layer files beside it cannot.
@@ -58,7 +61,7 @@ func (b *bias) UnmarshalJSON(text []byte) error {
 }
 
 func readManifest(r io.Reader) ([]layerInfo, error) {
-	text, err := io.ReadAll(io.LimitReader(r, maxManifest+1))
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxManifest+1))
 	if err != nil {
 		return nil, err
 	}

@@ -90,7 +90,7 @@ func newSource(name string, stored io.ReadCloser) (*source, error) {
 }
 
 func (s *source) close() {
-	s.Reader.Close()
+	s.Release()
 	s.stored.Close()
 	if s.scratch != nil {
 		s.scratch.Close()

@@ -29,7 +29,9 @@ func BenchmarkLayers(b *testing.B) {
 func BenchmarkMNIST(b *testing.B) {
 	path := testenv.Data(b, "mnist/train-images-idx3-ubyte.gz")
 	for b.Loop() {
-		_, err := MNIST[float32](b.Context(), path, 1024)
+		inputs, err := MNIST[float32](b.Context(), path, 1024)
+		require.NoError(b, err)
+		_, err = inputs.Slice(0, 1)
 		require.NoError(b, err)
 	}
 }

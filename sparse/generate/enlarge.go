@@ -34,7 +34,8 @@ type column = [side]float64
 type strip struct {
 	images, size int
 	// spectra[p] is the transform of row 2p + i·row 2p+1, over the rows' length.
-	spectra [side / 2][]complex128
+	// spectra[p][k][b] is its bin k + (b - 14)·n, so bins that alias lie together.
+	spectra [side / 2][][side]complex128
 	// nyquist is each row's alternating mean.
 	nyquist column
 	// Pixel y of an enlarged column c is kernel[y]·c + i·sine[y]·alternatingMean(c).
@@ -83,14 +84,16 @@ func newStrip(ctx context.Context, pixels []byte, size int) (*strip, error) {
 
 	length := side * s.images
 	return s, share(ctx, len(s.spectra), func() func(int) {
-		fft := fourier.NewCmplxFFT(length)
+		fft, rows := fourier.NewCmplxFFT(length), make([]complex128, length)
 		return func(p int) {
-			rows := make([]complex128, length)
 			for t := range rows {
 				at := t/side*side*side + 2*p*side + t%side
 				rows[t] = complex(float64(pixels[at])/float64(length), float64(pixels[at+side])/float64(length))
 			}
-			s.spectra[p] = fft.Coefficients(rows, rows)
+			s.spectra[p] = make([][side]complex128, s.images)
+			for k, bin := range fft.Coefficients(rows, rows) {
+				s.spectra[p][k%s.images][(k/s.images+side/2)%side] = bin
+			}
 			s.nyquist[2*p], s.nyquist[2*p+1] = real(rows[length/2]), imag(rows[length/2])
 		}
 	})
@@ -108,19 +111,23 @@ func (s *strip) eachColumn(ctx context.Context, visit func(x int, columns []colu
 			for k := range shift {
 				shift[k] = cmplx.Rect(1, angle*float64(k)/float64(n))
 			}
+			var turns [side]complex128
+			for b := range turns {
+				turns[b] = cmplx.Rect(1, angle*float64(b-side/2))
+			}
 			for p, spectrum := range s.spectra {
-				clear(aliased)
-				for band := -side / 2; band < side/2; band++ {
-					turn := cmplx.Rect(1, angle*float64(band))
-					for k, bin := range spectrum[(band+side)%side*n:][:n] {
-						aliased[k] += turn * bin
+				for k := range spectrum {
+					// Bands b and -b have conjugate turns, which halves the products.
+					bins := &spectrum[k]
+					sum := turns[0]*bins[0] + bins[side/2]
+					for b := side/2 + 1; b < side; b++ {
+						even, odd, cos, sin := bins[b]+bins[side-b], bins[b]-bins[side-b], real(turns[b]), imag(turns[b])
+						sum += complex(cos*real(even)-sin*imag(odd), cos*imag(even)+sin*real(odd))
 					}
+					aliased[k] = sum * shift[k]
 				}
 				// Move half of the Nyquist bin to the positive side.
-				aliased[0] += spectrum[side/2*n] * complex(0, math.Sin(angle*side/2))
-				for k := range aliased {
-					aliased[k] *= shift[k]
-				}
+				aliased[0] += spectrum[0][0] * complex(0, math.Sin(angle*side/2))
 				for image, pair := range fft.Sequence(aliased, aliased) {
 					columns[image][2*p], columns[image][2*p+1] = real(pair), imag(pair)
 				}
@@ -178,7 +185,7 @@ func alternatingMean(c *column) float64 {
 // share divides tasks 0 to n-1 among workers, each made by newWorker with
 // buffers of its own.
 func share(ctx context.Context, n int, newWorker func() func(task int)) error {
-	const maxWorkers = 8 // each holds up to 80 MB, and memory bandwidth is the limit
+	const maxWorkers = 8 // each holds over 100 MB, and memory bandwidth is the limit
 	var group errgroup.Group
 	var next atomic.Int64
 	for range min(n, runtime.GOMAXPROCS(0), maxWorkers) {

@@ -9,7 +9,7 @@ import (
 
 // Inputs returns random rows, with values from 1 to 3 that are the same in
 // either precision. Each row has a density of its own, from 2% to 30%, so a
-// [RadixNet] keeps some alive and lets the others die.
+// [RadixNet] keeps some alive and lets the others die. No row is empty.
 //
 // Rows are made anew by each call of Slice. To keep that out of a timing, take
 // one Slice of them all, which is itself a [sparse.Inputs].
@@ -53,7 +53,7 @@ func (r *randomRows[T]) Slice(first, end int) (*sparse.Batch[T], error) {
 		percent := 2 + rng.IntN(29)
 		// Gaps between entries are geometric, with a mean of about 100/percent.
 		scale := 100/float64(percent) - 0.5
-		for j := int(scale * rng.ExpFloat64()); j < r.width; j += 1 + int(scale*rng.ExpFloat64()) {
+		for j := int(scale*rng.ExpFloat64()) % r.width; j < r.width; j += 1 + int(scale*rng.ExpFloat64()) {
 			b.Index, b.Value = append(b.Index, int32(j)), append(b.Value, T(64+rng.IntN(128))/64)
 		}
 		b.Start = append(b.Start, int64(len(b.Index)))

@@ -11,6 +11,7 @@ import (
 	"math/bits"
 	"os"
 	"slices"
+	"sync"
 
 	"github.com/millrace-hpc/millrace/internal/compressed"
 	"github.com/millrace-hpc/millrace/sparse"
@@ -27,12 +28,15 @@ const (
 // enlarged and thresholded. The official inputs come from MNIST's
 // train-images-idx3-ubyte.gz.
 //
-// The result holds one bit a neuron, and each call of Slice makes its rows
-// anew from those. To keep that out of a timing, take one Slice of them all.
+// The first call of Slice enlarges the images, which takes from seconds to
+// minutes and ends early if ctx does. It keeps one bit a neuron, and each call
+// makes its rows anew from those. To keep that out of a timing, take one Slice
+// of them all. A width that cannot be made is an [os.ErrInvalid].
 func MNIST[T sparse.Float](ctx context.Context, path string, neurons int) (sparse.Inputs[T], error) {
 	size := int(math.Sqrt(float64(neurons)))
 	if size < side || size > maxSide || size*size != neurons {
-		return nil, fmt.Errorf("MNIST images need a square number of neurons from %d to %d, not %d", side*side, maxSide*maxSide, neurons)
+		return nil, fmt.Errorf("%w: MNIST images need a square number of neurons from %d to %d, not %d",
+			os.ErrInvalid, side*side, maxSide*maxSide, neurons)
 	}
 	file, err := os.Open(path)
 	if err != nil {
@@ -45,10 +49,10 @@ func MNIST[T sparse.Float](ctx context.Context, path string, neurons int) (spars
 	}
 
 	b := &bitmap[T]{shape: shape{len(pixels) / (side * side), neurons}, stride: (neurons + 63) / 64}
-	b.words = make([]uint64, b.rows*b.stride)
-	if err := threshold(ctx, b.words, b.stride, pixels, size); err != nil {
-		return nil, err
-	}
+	b.words = sync.OnceValues(func() ([]uint64, error) {
+		words := make([]uint64, b.rows*b.stride)
+		return words, threshold(ctx, words, b.stride, pixels, size)
+	})
 	return b, nil
 }
 
@@ -58,7 +62,7 @@ func readIDX(file io.Reader) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer r.Close()
+	defer r.Release()
 
 	const unsignedBytesInThreeDimensions = 0x0803
 	var header struct{ Magic, Images, Height, Width uint32 }
@@ -89,14 +93,18 @@ func readIDX(file io.Reader) ([]byte, error) {
 type bitmap[T sparse.Float] struct {
 	shape
 	stride int
-	words  []uint64
+	words  func() ([]uint64, error)
 }
 
 func (m *bitmap[T]) Slice(first, end int) (*sparse.Batch[T], error) {
 	if err := m.checkRange(first, end); err != nil {
 		return nil, err
 	}
-	words, ones := m.words[first*m.stride:end*m.stride], 0
+	all, err := m.words()
+	if err != nil {
+		return nil, err
+	}
+	words, ones := all[first*m.stride:end*m.stride], 0
 	for _, word := range words {
 		ones += bits.OnesCount64(word)
 	}

@@ -12,7 +12,7 @@ var digits = regexp.MustCompile(`\d+`)
 
 // compareNames orders names by their text and numbers, with 2 before 10.
 func compareNames(a, b string) int {
-	for i := 0; i < min(len(a), len(b)); i++ {
+	for i := range min(len(a), len(b)) {
 		if a[i] != b[i] {
 			// Of two numbers that begin alike, the one that goes on longer is greater.
 			return cmp.Or(cmp.Compare(leadingDigits(a[i:]), leadingDigits(b[i:])), cmp.Compare(a[i], b[i]))
