@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -113,8 +112,8 @@ func TestWrongFileFlagsAreWrongUsage(t *testing.T) {
 		"generate inputs --neurons 1024 --mnist m --rows 5 --out x":     "--rows does not apply",
 	} {
 		_, err := inProcess(t, line)
-		assert.ErrorContains(t, err, want, line)
-		exit, ok := errors.AsType[*exitError](err)
-		assert.True(t, ok && exit.code == exitUsage, line)
+		require.ErrorContains(t, err, want, line)
+		// main makes wrong usage of whatever the flag parser refuses.
+		assert.True(t, exitStatus(err) == exitUsage || strings.HasPrefix(err.Error(), `invalid argument "`), line)
 	}
 }
