@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"hash/crc32"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/fold"
 	"github.com/millrace-hpc/millrace/internal/layout"
+	"github.com/millrace-hpc/millrace/internal/ordered"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
@@ -51,22 +53,32 @@ func (ld *loader[T]) load(ctx context.Context, layers span) ([]summary, error) {
 	if layers.empty() {
 		return nil, nil
 	}
+	// Layers are checked a few ahead, in parallel. Folding must go in order.
+	checks := func(yield func(ordered.Job[checked]) bool) {
+		number, asked := layers.First, time.Now()
+		for l, err := range ld.network.Layers(ctx, layers.First, layers.End) {
+			ld.reading += time.Since(asked)
+			if err != nil {
+				yield(ordered.Fail[checked](err))
+				return
+			}
+			number++
+			if number := number; !yield(func() (checked, error) { return ld.check(number, l) }) {
+				return
+			}
+			asked = time.Now()
+		}
+	}
 	var summaries []summary
-	asked := time.Now()
-	for l, err := range ld.network.Layers(ctx, layers.First, layers.End) {
-		ld.reading += time.Since(asked)
+	for c, err := range ordered.Run(ctx, checks) {
 		if err != nil {
 			return nil, err
 		}
-		if ctx.Err() != nil {
-			return nil, context.Cause(ctx)
-		}
 		index := layers.First + len(summaries)
-		s, err := ld.loadOne(index, l)
-		if err != nil {
+		if err := ld.place(index, &c); err != nil {
 			return nil, fmt.Errorf("layer %d: %w", index+1, err)
 		}
-		summaries, asked = append(summaries, s), time.Now()
+		summaries = append(summaries, c.summary)
 	}
 	if len(summaries) != layers.End-layers.First {
 		return nil, fmt.Errorf("the network gave %d layers when asked for layers %d to %d", len(summaries), layers.First+1, layers.End)
@@ -74,34 +86,45 @@ func (ld *loader[T]) load(ctx context.Context, layers span) ([]summary, error) {
 	return summaries, nil
 }
 
-func (ld *loader[T]) loadOne(index int, l *sparse.Layer) (summary, error) {
-	if err := l.Validate(); err != nil {
-		return summary{}, err
+// A checked layer is valid, and analyzed unless it has yet to be folded.
+type checked struct {
+	layer *layout.Layer
+	summary
+}
+
+func (ld *loader[T]) check(number int, l *sparse.Layer) (checked, error) {
+	if err := cmp.Or(l.Validate(), fitsPrecision[T](l)); err != nil {
+		return checked{}, fmt.Errorf("layer %d: %w", number, err)
 	}
-	if err := fitsPrecision[T](l); err != nil {
-		return summary{}, err
-	}
-	s := summary{
+	c := checked{&layout.Layer{Layer: l}, summary{
 		In: l.In, Out: l.Out, Edges: l.Edges(), KeepsZero: l.KeepsZero(),
 		Bias: l.BiasAt(0), Cap: l.Cap, Digest: digest(l),
+	}}
+	if slices.ContainsFunc(l.Bias, func(b float64) bool { return b != c.Bias }) {
+		c.Bias = math.NaN()
 	}
-	if slices.ContainsFunc(l.Bias, func(b float64) bool { return b != s.Bias }) {
-		s.Bias = math.NaN()
+	if !ld.fold {
+		c.layer = layout.Analyze(l)
 	}
+	return c, nil
+}
 
+// place puts a layer on the device, and completes its summary.
+func (ld *loader[T]) place(index int, c *checked) error {
+	l := c.layer
 	if ld.fold {
 		in := ld.classes[index]
 		if len(in) > 0 && len(in) != l.In {
-			return summary{}, chainError(l.In, len(in))
+			return chainError(l.In, len(in))
 		}
-		l, ld.classes[index+1] = fold.Layer(l, in)
+		folded, out := fold.Layer(l.Layer, in)
+		l, ld.classes[index+1] = layout.Analyze(folded), out
 	}
-	analyzed := layout.Analyze(l)
-	for _, j := range analyzed.Rest {
-		s.GatherEdges += int(l.Start[j+1] - l.Start[j])
+	for _, j := range l.Rest {
+		c.GatherEdges += int(l.Start[j+1] - l.Start[j])
 	}
-	s.Neurons, s.BlockEdges, s.Kernels = l.Out, l.Edges()-s.GatherEdges, analyzed.Kernels()
-	return s, ld.device.Load(index, analyzed)
+	c.Neurons, c.BlockEdges, c.Kernels = l.Out, l.Edges()-c.GatherEdges, l.Kernels()
+	return ld.device.Load(index, l)
 }
 
 // reload loads layers that another rank has summarized, and checks that they

@@ -11,6 +11,9 @@ func validateLists[T Float](noun string, start []int64, index []int32, value []T
 			return fmt.Errorf("%s %d: offsets %d to %d are no range within %d entries", noun, i, lo, hi, len(index))
 		}
 		values, last := value[lo:hi], int32(-1)
+		if validList(index[lo:hi], values, width) {
+			continue
+		}
 		for k, at := range index[lo:hi] {
 			switch {
 			case at < 0 || int(at) >= width:
@@ -24,6 +27,18 @@ func validateLists[T Float](noun string, start []int64, index []int32, value []T
 		}
 	}
 	return nil
+}
+
+// validList is the quick test, which has no branch an entry and finds no culprit.
+func validList[T Float](index []int32, value []T, width int) bool {
+	last, gaps := int64(-1), int64(0)
+	value = value[:len(index)]
+	var zero, zero2 T // two sums, to hide the latency of adding
+	for k, at := range index {
+		gaps, last = gaps|(int64(at)-last-1), int64(at)
+		zero, zero2 = zero2, zero+value[k]*0
+	}
+	return gaps >= 0 && last < int64(width) && zero+zero2 == 0
 }
 
 func notFinite[T Float](x T) bool { return x*0 != 0 }
