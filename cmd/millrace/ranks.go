@@ -50,7 +50,11 @@ func onRanks(cmd *cobra.Command, f *runFlags, run rankFunc) error {
 			group.Abort(context.Cause(interrupted))
 			cancel(context.Cause(interrupted))
 		})
-		stopWatching := watchdog.Start(ctx, group, f.timeout)
+		stopWatching := watchdog.Start(ctx, group, f.timeout, func(err error) {
+			// An orderly end would only wait for the silent rank again.
+			fmt.Fprintln(os.Stderr, "millrace:", err)
+			world.Abort(exitFailure)
+		})
 		if err = exchange.Agree(ctx, group.Key("command"), commandSettings(cmd)); err == nil {
 			err = run(ctx, group)
 		}

@@ -19,12 +19,12 @@ import (
 )
 
 // Start watches the group until ctx ends or stop is called. If a rank gives no
-// sign of life for the timeout, the group is aborted with an error that names
-// it. A timeout of zero watches nothing.
+// sign of life for the timeout, the next rank aborts the group with an error that
+// names it, and then passes that error to fatal. A timeout of zero watches nothing.
 //
 // Every rank must call Start, at about the same time. They may stop at any time,
 // but a rank that has stopped no longer watches its neighbour.
-func Start(ctx context.Context, group *collectives.Group, timeout time.Duration) (stop func()) {
+func Start(ctx context.Context, group *collectives.Group, timeout time.Duration, fatal func(error)) (stop func()) {
 	if group.Size() == 1 || timeout <= 0 {
 		return func() {}
 	}
@@ -34,7 +34,13 @@ func Start(ctx context.Context, group *collectives.Group, timeout time.Duration)
 	var running sync.WaitGroup
 	running.Go(func() { w.beat(ctx) })
 	running.Go(func() { w.listen(watching); release() })
-	running.Go(func() { w.count(watching) })
+	running.Go(func() {
+		if w.elapses(watching) {
+			err := w.blame()
+			group.Abort(err)
+			fatal(err)
+		}
+	})
 	return func() {
 		cancel()
 		running.Wait()
@@ -79,15 +85,11 @@ func (w *watchdog) listen(ctx context.Context) {
 	}
 }
 
-// count aborts the group if the rank before falls silent.
-func (w *watchdog) count(ctx context.Context) {
-	if !w.elapses(ctx) {
-		return
-	}
+func (w *watchdog) blame() error {
 	who := fmt.Sprint("rank ", (w.group.Rank()+w.group.Size()-1)%w.group.Size())
 	if host := w.host.Load(); host != nil {
 		who += " on " + *host
 	}
-	w.group.Abort(fmt.Errorf("%s has given no sign of life for %v: it is stopped, or its node is down or cut off (--timeout sets the limit)",
-		who, w.timeout))
+	return fmt.Errorf("%s has given no sign of life for %v: it is stopped, or its node is down or cut off (--timeout sets the limit)",
+		who, w.timeout)
 }

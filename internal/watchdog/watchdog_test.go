@@ -22,9 +22,10 @@ func TestSilentRankIsNamed(t *testing.T) {
 	for silent := range ranks {
 		synctest.Test(t, func(t *testing.T) {
 			began := time.Now()
+			var blamed error
 			err := collectives.Run(t.Context(), ranks, func(ctx context.Context, all *collectives.Group) error {
 				if all.Rank() != silent {
-					defer Start(ctx, all, timeout)()
+					defer Start(ctx, all, timeout, func(err error) { blamed = err })()
 					return collectives.Barrier(ctx, all.Key("end"))
 				}
 				err := collectives.Send(ctx, all.Key("watchdog"), (silent+1)%ranks, []byte("node7"))
@@ -32,6 +33,7 @@ func TestSilentRankIsNamed(t *testing.T) {
 				return err
 			})
 			require.ErrorContains(t, err, fmt.Sprintf("rank %d on node7 has given no sign of life for 5s", silent))
+			assert.ErrorIs(t, err, blamed)
 			assert.Equal(t, timeout, time.Since(began))
 		})
 	}
@@ -40,7 +42,7 @@ func TestSilentRankIsNamed(t *testing.T) {
 func TestSlowRanksAndEarlyLeaversAreNotDead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		require.NoError(t, collectives.Run(t.Context(), ranks, func(ctx context.Context, all *collectives.Group) error {
-			stop := Start(ctx, all, timeout)
+			stop := Start(ctx, all, timeout, func(err error) { t.Error(err) })
 			time.Sleep(time.Duration(all.Rank()) * 3 * timeout)
 			stop()
 			return collectives.Barrier(ctx, all.Key("end"))
