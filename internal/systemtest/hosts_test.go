@@ -4,11 +4,15 @@ package systemtest
 
 import (
 	"path"
+	"regexp"
+	"runtime"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-hpc/millrace/internal/launch"
 )
@@ -20,6 +24,9 @@ func TestInferOnTwoHosts(t *testing.T) {
 		var hosts []string
 		for _, s := range start(t, l, 4, infer(out.flag(), "--json")...).succeeds().Stages {
 			hosts = append(hosts, s.Host)
+			threads, err := strconv.Atoi(regexp.MustCompile(`(\d+) thread`).FindStringSubmatch(s.Device)[1])
+			require.NoError(t, err)
+			assert.LessOrEqual(t, threads, (runtime.NumCPU()+1)/2, "two ranks share each host's CPUs")
 		}
 		assert.Equal(t, []string{"host1", "host2", "host1", "host2"}, hosts)
 		out.isRight()

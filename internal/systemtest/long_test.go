@@ -96,3 +96,13 @@ func TestLongRankThatNeverStarts(t *testing.T) {
 		assert.Contains(t, j.log.String(), "a rank on host1 has waited 11s for the others to start")
 	})
 }
+
+func TestLongHostIsCutOff(t *testing.T) {
+	eachMPI(t, twoHosts, func(t *testing.T, l launch.Launcher) {
+		j, out := midRun(t, l, timeoutFlag)
+		must(t, "ip", "link", "set", "eth0", "down")
+		time.Sleep(timeout)
+		j.fails("rank 1 on host2 has given no sign of life")
+		out.isUntouched()
+	})
+}
