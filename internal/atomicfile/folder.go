@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"golang.org/x/sys/unix"
 )
 
 // A Folder takes the place of its target when it is committed.
@@ -25,10 +27,21 @@ func CreateFolder(path string, replaceable func(name string) bool) (*Folder, err
 	if _, err := f.checkTarget(); err != nil {
 		return nil, failure(path, err)
 	}
+	if isPinned(target) {
+		return nil, failure(path, errors.New("it is the current folder or a mount point, which cannot be replaced; name a folder within it"))
+	}
 	if err := os.Mkdir(f.hidden, 0o777); err != nil {
 		return nil, failure(path, err)
 	}
 	return f, nil
+}
+
+func isPinned(folder string) bool {
+	var self, parent, current unix.Stat_t
+	if errors.Join(unix.Stat(folder, &self), unix.Stat(folder+"/..", &parent), unix.Stat(".", &current)) != nil {
+		return false
+	}
+	return self.Dev != parent.Dev || self.Dev == current.Dev && self.Ino == current.Ino
 }
 
 // checkTarget reports whether there is a folder to replace.

@@ -202,4 +202,6 @@ func TestWritingANetworkLosesNothing(t *testing.T) {
 	require.ErrorContains(t, files.WriteNetwork(t.Context(), path, network), `"notes.txt", which would be lost`)
 	require.ErrorContains(t, files.WriteNetwork(t.Context(), putFolder(t, numbered("n32-l%d.tsv", 1, 1)), network), "would be lost")
 	require.ErrorIs(t, files.WriteNetwork(t.Context(), path+".npy", network), files.ErrExtension)
+	t.Chdir(t.TempDir())
+	require.ErrorContains(t, files.WriteNetwork(t.Context(), ".", network), "the current folder")
 }

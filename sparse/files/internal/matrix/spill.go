@@ -32,7 +32,8 @@ type run struct {
 // Add takes over a chunk.
 func (s *Spill[T]) Add(chunk *Chunk[T]) error {
 	s.additive = chunk.Additive
-	if err := s.Collector.Add(chunk); err != nil || s.Entries-s.spilled < s.RunLength {
+	// A run has an offset for each list, so one wild index must not start one.
+	if err := s.Collector.Add(chunk); err != nil || s.Entries-s.spilled < max(s.RunLength, s.Lists/8) {
 		return err
 	}
 	return s.Flush()
