@@ -101,8 +101,13 @@ func TestLongHostIsCutOff(t *testing.T) {
 	eachMPI(t, twoHosts, func(t *testing.T, l launch.Launcher) {
 		j, out := midRun(t, l, timeoutFlag)
 		must(t, "ip", "link", "set", "eth0", "down")
-		time.Sleep(timeout)
-		j.fails("rank 1 on host2 has given no sign of life")
+		cut := time.Now()
+		until(t, "every rank has gone", func() bool { return len(rankProcesses()) == 0 })
+		assert.Less(t, time.Since(cut), timeout+promptly)
+		// Open MPI's launcher goes on waiting for its daemon on the other host.
+		must(t, "ip", "link", "set", "eth0", "up")
+		assert.NotZero(t, j.wait(patience/2))
+		assert.Contains(t, j.log.String(), "rank 1 on host2 has given no sign of life")
 		out.isUntouched()
 	})
 }
