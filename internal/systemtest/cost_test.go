@@ -11,14 +11,20 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// BenchmarkCheckpoint times whole runs of about 30 seconds on two cores, with a
-// checkpoint and without, in turn. No row dies and every activation is wanted,
-// so the checkpoint is as large as it can be.
+// BenchmarkCheckpoint times whole runs with a checkpoint and without, in turn.
+// No row dies and every activation is wanted, so the checkpoint is as large as it
+// can be. The deep network takes about 30 seconds on two cores. The shallow one
+// writes the same checkpoint, with less noise to hide its cost.
 func BenchmarkCheckpoint(b *testing.B) {
+	b.Run("shallow", func(b *testing.B) { benchmarkCheckpoint(b, "--layers=8") })
+	b.Run("deep", func(b *testing.B) { benchmarkCheckpoint(b, "--layers=480") })
+}
+
+func benchmarkCheckpoint(b *testing.B, layers string) {
 	require.NoError(b, prepare())
 	program, scratch := shared("bin/millrace"), b.TempDir()
 	network, inputs := filepath.Join(scratch, "network.safetensors"), filepath.Join(scratch, "inputs.safetensors")
-	must(b, program, "generate", "network", "--neurons=1024", "--layers=400", "--pattern=random", "--out", network)
+	must(b, program, "generate", "network", "--neurons=1024", layers, "--pattern=random", "--out", network)
 	must(b, program, "generate", "inputs", "--neurons=1024", "--out", inputs)
 	timed := func(more ...string) float64 {
 		results := filepath.Join(scratch, "results")
@@ -37,5 +43,4 @@ func BenchmarkCheckpoint(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(without/float64(b.N), "s-without")
 	b.ReportMetric(with/float64(b.N), "s-with")
-	b.ReportMetric(100*(with/without-1), "%-cost")
 }
