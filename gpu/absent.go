@@ -16,4 +16,4 @@ var errNotBuilt = errors.New("this program was built without CUDA: run make with
 
 func devices() ([]ID, error) { return nil, errNotBuilt }
 
-func open[T sparse.Float](ID, Options) (stage.Device[T], error) { return nil, errNotBuilt }
+func open[T sparse.Float](ID, Options, int) (stage.Device[T], error) { return nil, errNotBuilt }

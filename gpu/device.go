@@ -56,7 +56,9 @@ func devices() ([]ID, error) {
 	return ids, err
 }
 
-func open[T sparse.Float](id ID, options Options) (stage.Device[T], error) {
+// open takes its budget from free memory if that is zero. Tests give a small
+// one, to reach streaming and pieces on any device.
+func open[T sparse.Float](id ID, options Options, budget int) (stage.Device[T], error) {
 	found, err := driver.Devices()
 	if err != nil {
 		return nil, err
@@ -82,10 +84,7 @@ func open[T sparse.Float](id ID, options Options) (stage.Device[T], error) {
 		d.kernels = loadKernels[T](c)
 		// An eighth is left for the driver, and for the contexts of ranks that
 		// have yet to open the device.
-		d.budget = c.FreeBytes() / 8 * 7 / max(options.Ranks, 1)
-		if options.budget > 0 {
-			d.budget = options.budget
-		}
+		d.budget = cmp.Or(budget, c.FreeBytes()/8*7/max(options.Ranks, 1))
 		for _, l := range d.lanes {
 			l.open(c, min(max(d.budget/64, 1<<10), maxChunk))
 		}

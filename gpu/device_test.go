@@ -30,16 +30,15 @@ func firstDevice(t *testing.T) ID {
 	return ids[0]
 }
 
-func opener[T sparse.Float](options Options) func(*testing.T) stage.Device[T] {
-	return func(t *testing.T) stage.Device[T] {
-		d, err := Open[T](firstDevice(t), options)
-		require.NoError(t, err)
-		return d
-	}
+func openFirst[T sparse.Float](t *testing.T) stage.Device[T] {
+	d, err := Open[T](firstDevice(t), Options{})
+	require.NoError(t, err)
+	return d
 }
 
-func newRig(t *testing.T, options Options) (*stagetest.Rig[float32], *device[float32]) {
-	d := opener[float32](options)(t)
+func newRig(t *testing.T, options Options, budget int) (*stagetest.Rig[float32], *device[float32]) {
+	d, err := open[float32](firstDevice(t), options, budget)
+	require.NoError(t, err)
 	return stagetest.NewRig(t, d, stagetest.Options{}), d.(*device[float32])
 }
 
@@ -62,13 +61,13 @@ func (d *device[T]) streamedLayers() (count int) {
 }
 
 func TestConformance(t *testing.T) {
-	t.Run("float32", func(t *testing.T) { stagetest.Run(t, opener[float32](Options{}), stagetest.Options{}) })
-	t.Run("float64", func(t *testing.T) { stagetest.Run(t, opener[float64](Options{}), stagetest.Options{}) })
+	t.Run("float32", func(t *testing.T) { stagetest.Run(t, openFirst[float32], stagetest.Options{}) })
+	t.Run("float64", func(t *testing.T) { stagetest.Run(t, openFirst[float64], stagetest.Options{}) })
 }
 
 func TestLayersStreamOnlyWhileMemoryIsShort(t *testing.T) {
 	const layers = 70
-	r, d := newRig(t, Options{budget: 300 << 10})
+	r, d := newRig(t, Options{}, 300<<10)
 	for i := range layers {
 		r.Load(i, smallLayer(r))
 		if i < layers/3 {
@@ -96,7 +95,7 @@ func TestLayersStreamOnlyWhileMemoryIsShort(t *testing.T) {
 
 // Full sparse rows take more room than tiles do, so they are cut into pieces by bytes.
 func TestJobsLargerThanMemory(t *testing.T) {
-	r, d := newRig(t, Options{budget: 150 << 10})
+	r, d := newRig(t, Options{}, 150<<10)
 	r.Load(0, smallLayer(r))
 	var dense, sparse []stage.Rows[float32]
 	for _, count := range []int{3*d.BatchRows(0, 1) + 1, 0, 2, 200} {
@@ -113,7 +112,7 @@ func TestJobsLargerThanMemory(t *testing.T) {
 // A challenge layer's shape, with enough rows for every kernel to stride on a
 // small GPU, and for copies to take several threads.
 func TestFullSizedLayers(t *testing.T) {
-	r, _ := newRig(t, Options{})
+	r, _ := newRig(t, Options{}, 0)
 	blocks, random := r.Layer(1024, group(64, 16, 32)), r.Layer(1024, group(1024, 1, 32))
 	blocks.Bias = []float64{-1.5}
 	r.Load(0, random, blocks)
@@ -122,7 +121,7 @@ func TestFullSizedLayers(t *testing.T) {
 }
 
 func TestGatherOnBothSidesOfSharedMemory(t *testing.T) {
-	r, d := newRig(t, Options{})
+	r, d := newRig(t, Options{}, 0)
 	most := d.context.SharedBytes / lineBytes
 	for i, in := range []int{most, most + 1} {
 		r.Load(i, r.Layer(in, group(300, 1, 13), group(9, 1, 90)))
@@ -132,7 +131,7 @@ func TestGatherOnBothSidesOfSharedMemory(t *testing.T) {
 }
 
 func TestTooLittleMemory(t *testing.T) {
-	r, _ := newRig(t, Options{budget: 100 << 10})
+	r, _ := newRig(t, Options{}, 100<<10)
 	r.Load(0, r.Layer(1000, group(1, 1, 1)), r.Layer(1, group(1, 1, 1)))
 	err := r.Try(r.Job(0, 1, r.Dense(1, 1000)))
 	require.ErrorContains(t, err, "out of memory: layers 1 to 1 need")
@@ -141,8 +140,8 @@ func TestTooLittleMemory(t *testing.T) {
 }
 
 func TestRanksSplitADevice(t *testing.T) {
-	alone, whole := newRig(t, Options{})
-	shared, third := newRig(t, Options{Ranks: 3})
+	alone, whole := newRig(t, Options{}, 0)
+	shared, third := newRig(t, Options{Ranks: 3}, 0)
 	require.InEpsilon(t, whole.budget/3, third.budget, 0.05)
 	require.Equal(t, "cuda ("+firstDevice(t).Name+")", whole.Info().Name)
 	require.Equal(t, "cuda ("+firstDevice(t).Name+", shared by 3 ranks)", third.Info().Name)

@@ -19,8 +19,6 @@ type Options struct {
 	// Ranks is how many ranks share the device. Each takes an equal part of its
 	// memory. Zero means one.
 	Ranks int
-
-	budget int // bytes of device memory, if not zero; tests reach streaming with it
 }
 
 // Devices returns the devices that this process may use, in CUDA's order. If
@@ -30,5 +28,5 @@ func Devices() ([]ID, error) { return devices() }
 // Open prepares a device to compute a stage in precision T. A process may open
 // a device more than once. Errors name the device and the call that failed.
 func Open[T sparse.Float](id ID, options Options) (stage.Device[T], error) {
-	return open[T](id, options)
+	return open[T](id, options, 0)
 }

@@ -71,14 +71,14 @@ func TestEveryCallCanFail(t *testing.T) {
 	var layer *layout.Layer
 	var rows stage.Rows[float32]
 	t.Run("data", func(t *testing.T) {
-		r, _ := newRig(t, Options{})
+		r, _ := newRig(t, Options{}, 0)
 		layer, rows = layout.Analyze(smallLayer(r)), r.Dense(3, 64)
 	})
 
 	// Layers arrive, are spilled, are streamed, and come back.
 	const layers = 16
 	live := func() (err error) {
-		d, err := Open[float32](id, Options{budget: 110 << 10})
+		d, err := open[float32](id, Options{}, 110<<10)
 		if err != nil {
 			return err
 		}
@@ -123,7 +123,7 @@ func TestBatchFollowsFreeMemory(t *testing.T) {
 	for megabytes, want := range map[int]int{8: 128, 64: 1536} {
 		t.Run(fmt.Sprint(megabytes), func(t *testing.T) {
 			t.Setenv("MILLRACE_STANDIN_MEMORY", fmt.Sprint(megabytes<<20))
-			r, d := newRig(t, Options{})
+			r, d := newRig(t, Options{}, 0)
 			r.Load(0, r.Layer(2048, group(1, 1, 1)))
 			require.Equal(t, want, d.BatchRows(0, 1))
 			r.Check(r.Job(0, 1, stagetest.Sparse(r.Dense(want+1, 2048))))

@@ -13,12 +13,11 @@ import (
 // shares. Any number of goroutines may use it at once.
 type Context struct {
 	Device
-	// Processors is the number of streaming multiprocessors.
-	Processors int
 	// SharedBytes is the most shared memory that a block may have.
 	SharedBytes int
 
-	primary cu.CUContext
+	processors int // streaming multiprocessors
+	primary    cu.CUContext
 }
 
 // maxSharedOptIn is CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN.
@@ -29,7 +28,7 @@ func (d Device) Retain() (*Context, error) {
 	var c Calls
 	x := &Context{
 		Device:      d,
-		Processors:  c.attribute(d, cu.MultiprocessorCount),
+		processors:  c.attribute(d, cu.MultiprocessorCount),
 		SharedBytes: c.attribute(d, maxSharedOptIn),
 		primary:     get(&c, "cuDevicePrimaryCtxRetain", d.handle.RetainPrimaryCtx),
 	}
@@ -79,16 +78,9 @@ type Calls struct {
 // OK reports whether every call so far has succeeded.
 func (c *Calls) OK() bool { return c.err == nil }
 
-// Fail ends the series with an error, unless it has one.
-func (c *Calls) Fail(err error) {
-	if c.err == nil {
-		c.err = err
-	}
-}
-
 func (c *Calls) note(call string, err error) {
-	if err != nil {
-		c.Fail(fmt.Errorf("%s: %w", call, explain(err)))
+	if err != nil && c.err == nil {
+		c.err = fmt.Errorf("%s: %w", call, explain(err))
 	}
 }
 

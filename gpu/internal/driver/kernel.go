@@ -30,18 +30,16 @@ func (c *Calls) UnloadModule(m *Module) {
 // A Kernel is a function with the shape of its blocks. It must stride its grid
 // over the work, since it gets no more blocks than the device runs at once.
 type Kernel struct {
-	// Threads is the size of a block.
-	Threads int
-
 	function    cu.Function
 	call        string // for errors
+	threads     int
 	sharedBytes int
 	wave        int // blocks that the device runs at once
 }
 
 // Kernel finds a kernel whose blocks have the given threads and dynamic shared memory.
 func (c *Calls) Kernel(m Module, name string, threads, sharedBytes int) Kernel {
-	k := Kernel{Threads: threads, call: "cuLaunchKernel of " + name, sharedBytes: sharedBytes}
+	k := Kernel{threads: threads, call: "cuLaunchKernel of " + name, sharedBytes: sharedBytes}
 	k.function = get(c, "cuModuleGetFunction of "+name, func() (cu.Function, error) { return m.Function(name) })
 	if sharedBytes > 0 {
 		// The limit belongs to the function, so it must suit all of its shapes.
@@ -50,7 +48,7 @@ func (c *Calls) Kernel(m Module, name string, threads, sharedBytes int) Kernel {
 			return check(C.cuFuncSetAttribute(handle, C.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, C.int(c.context.SharedBytes)))
 		})
 	}
-	k.wave = c.context.Processors * get(c, "cuOccupancyMaxActiveBlocksPerMultiprocessor", func() (int, error) {
+	k.wave = c.context.processors * get(c, "cuOccupancyMaxActiveBlocksPerMultiprocessor", func() (int, error) {
 		return k.function.MaxActiveBlocksPerMultiProcessor(threads, int64(sharedBytes))
 	})
 	return k
@@ -64,6 +62,6 @@ func (c *Calls) Launch(s Stream, k Kernel, blocks int, args ...uint64) {
 		for i := range args {
 			pointers[i] = unsafe.Pointer(&args[i])
 		}
-		return k.function.Launch(min(blocks, k.wave), 1, 1, k.Threads, 1, 1, k.sharedBytes, s, pointers)
+		return k.function.Launch(min(blocks, k.wave), 1, 1, k.threads, 1, 1, k.sharedBytes, s, pointers)
 	})
 }
