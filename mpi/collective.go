@@ -59,9 +59,9 @@ func (p *plan) inPlaceIf(part, whole []byte, at, n int) {
 	}
 }
 
-// separate copies send if it overlaps recv. It is for the calls with counts in
-// which all ranks or none must use MPI's in-place form: a rank with an empty
-// slice cannot say which it means.
+// separate copies send if it overlaps recv, to avoid MPI's in-place form. The
+// calls with counts need that, where all ranks or none must use that form: a
+// rank with an empty slice cannot say which it means.
 func (p *plan) separate() {
 	if p.err == nil && overlaps(p.Send, p.Recv) {
 		p.Send, p.InPlace = bytes.Clone(p.Send), false
@@ -159,6 +159,11 @@ func (p *plan) run() error {
 	if !crowded {
 		return p.comm.inTurn(p.call, func() error {
 			p.comm.turn.step(len(p.Send) + len(p.Recv))
+			fence, err := libmpi.Raise(p.Recv)
+			if err != nil {
+				return err
+			}
+			defer fence.Lower()
 			return p.eachPiece(func(c libmpi.Collective) error { return c.Run(p.comm.handle) })
 		})
 	}
@@ -191,8 +196,12 @@ func (p *plan) start() (r *Request, err error) {
 
 // post starts the pieces, in turn. Any that started are tracked, even with an error.
 func (p *plan) post() (*Request, error) {
+	fence, err := libmpi.Raise(p.Recv)
+	if err != nil {
+		return nil, err
+	}
 	var handles []libmpi.Handle
-	err := p.eachPiece(func(c libmpi.Collective) error {
+	err = p.eachPiece(func(c libmpi.Collective) error {
 		handle, err := c.Start(p.comm.handle)
 		if err == nil {
 			handles = append(handles, handle)
@@ -200,11 +209,12 @@ func (p *plan) post() (*Request, error) {
 		return err
 	})
 	if len(handles) == 0 {
+		fence.Lower()
 		return nil, err
 	}
 	p.comm.users.Add(1) // the turn's hold keeps this above zero
 	return track(&Request{
-		transfer:   transfer{call: p.call, comm: p.comm},
+		transfer:   transfer{call: p.call, comm: p.comm, fence: fence},
 		collective: new(p.Collective), handle: handles[0], later: handles[1:],
 	}), err
 }

@@ -120,7 +120,9 @@ func (p *plan) reduces(r reduction) {
 		p.refuse(ErrOp, "%v cannot combine elements of type %v", r.op, r.element)
 		return
 	}
-	p.Op = *ops[r.op].handle
+	if p.Op = *ops[r.op].handle; family == integers {
+		p.Op = libmpi.Sound(p.Op, p.Type)
+	}
 }
 
 // pieceBytes is the most that one call to MPI reduces. Tests make it small.

@@ -20,6 +20,9 @@ func reduce(call string, c *Comm, send, recv buffer, r reduction, root int) plan
 	p.elementwise(r)
 	if p.rooted(root) {
 		p.sameShape()
+		if root != 0 {
+			p.separate() // in place, MPICH 4.0 crashes at any other root
+		}
 	} else {
 		p.Recv = nil
 	}

@@ -20,7 +20,7 @@ import (
 type Request struct {
 	mu sync.Mutex // guards all below, and is held for at most one bounded poll
 
-	transfer                      // for a collective, only its call and comm
+	transfer                      // for a collective, only its call, comm and fence
 	collective *libmpi.Collective // nil for a transfer
 	pin        *runtime.Pinner
 	size       int // of the larger buffer, in bytes; read without mu
@@ -99,6 +99,7 @@ func (r *Request) completeLocked(out *libmpi.Outcome, err error) {
 		}
 	}
 	untrack(r)
+	r.fence.Lower()
 	r.comm.release()
 	r.done, r.bytes, r.collective = true, nil, nil
 	for _, waiter := range r.waiters {

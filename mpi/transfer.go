@@ -76,8 +76,8 @@ func Irecv[T any](c *Comm, buf []T, source, tag int) (*Request, error) {
 // The buffers may be the same slice, as with MPI_Sendrecv_replace. ctx can
 // withdraw only the receive.
 func Sendrecv[S, R any](ctx context.Context, c *Comm, send []S, dest, sendTag int, recv []R, source, recvTag int) (Status, error) {
-	out := transfer{"Sendrecv", libmpi.Send, c, bufferOf(send), dest, sendTag}
-	in := transfer{"Sendrecv", libmpi.Recv, c, bufferOf(recv), source, recvTag}
+	out := transfer{call: "Sendrecv", verb: libmpi.Send, comm: c, buffer: bufferOf(send), peer: dest, tag: sendTag}
+	in := transfer{call: "Sendrecv", verb: libmpi.Recv, comm: c, buffer: bufferOf(recv), peer: source, tag: recvTag}
 	if _, _, err := in.address(); err != nil {
 		return Status{}, err
 	}
@@ -102,6 +102,7 @@ type transfer struct {
 	comm *Comm
 	buffer
 	peer, tag int
+	fence     libmpi.Fence // around the buffer of a pending receive
 }
 
 func (t *transfer) receives() bool { return t.verb == libmpi.Recv || t.verb == libmpi.Mrecv }
@@ -127,7 +128,7 @@ func (t *transfer) address() (peer, tag int, err error) {
 
 var fromProcNull = libmpi.Outcome{Done: true, Source: ProcNull, Tag: AnyTag}
 
-// post starts the transfer and polls it. If it is still pending, the communicator is left held.
+// post starts the transfer and polls it. If it is still pending, the communicator is left held, and the fence up.
 func (t *transfer) post(out *libmpi.Outcome, patience time.Duration) error {
 	peer, tag, err := t.address()
 	if err == nil {
@@ -136,12 +137,16 @@ func (t *transfer) post(out *libmpi.Outcome, patience time.Duration) error {
 	if err != nil {
 		return err
 	}
-	if peer == ProcNull {
+	if t.receives() {
+		t.fence, err = libmpi.Raise(t.bytes)
+	}
+	if peer == ProcNull || err != nil {
 		*out = fromProcNull
 	} else {
 		err = out.Transfer(t.verb, t.comm.handle, t.bytes, peer, tag, patience)
 	}
 	if out.Done {
+		t.fence.Lower()
 		t.comm.release()
 	}
 	return t.explain(out, err)

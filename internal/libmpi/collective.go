@@ -66,7 +66,7 @@ func (c *Collective) call(comm Handle, nonblocking bool) C.struct_outcome {
 }
 
 // nothing stands in for empty buffers. Go gives those equal or nil addresses,
-// which MPI refuses as aliases.
+// which MPI refuses as aliases, and which a fence cannot mark.
 var nothing [2]C.char
 
 func address(buffer []byte, side int) *C.char {

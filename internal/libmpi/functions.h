@@ -70,6 +70,7 @@ typedef union {
     X(Test_cancelled, const void *, int *)                                                         \
     X(Get_count, const void *, handle, int *)                                                      \
     X(Get_elements_x, const void *, handle, int64_t *)                                             \
+    X(Op_create, void (*)(void *, void *, int *, void *), int, handle *)                           \
     X(Type_create_struct, int, int *, int64_t *, void *, handle *)
 
 // Collectives: name, the nonblocking form's name, and the parameters that they share.

@@ -1,7 +1,7 @@
 package libmpi
 
 /*
-#cgo CFLAGS: -O2 -Wall
+#cgo CFLAGS: -O3 -Wall
 #cgo LDFLAGS: -ldl
 #include <stdlib.h>
 #include "shim.h"
@@ -100,7 +100,9 @@ func Init() error {
 		return fmt.Errorf("%s refuses MPI_THREAD_MULTIPLE, which goroutines need: it offers level %d of %d",
 			loaded.Path, level, threadMultiple)
 	}
+	fenceNothing()
 	return errors.Join(
+		createOps(),
 		check(C.mr_Comm_set_errhandler(C.handle(World), C.handle(errorsReturn))),
 		check(C.mr_Comm_set_errhandler(C.handle(Self), C.handle(errorsReturn))))
 }

@@ -25,7 +25,24 @@ void mr_save_signals(void);
 void mr_restore_signals(void);
 void mr_run_exit_handlers(void);
 
+// fence.c
+
+// A fence is a buffer that MPI is receiving into. It is unused while start is zero.
+struct fence {
+    uintptr_t start, end;
+};
+
+enum { FENCES = 1 << 20 };
+extern struct fence mr_fences[FENCES];
+extern int32_t mr_fences_used; // those from here on never were
+
+// ops.c
+
+enum { OWN_OPS = 10 };
+int mr_create_ops(handle ops[OWN_OPS]);
+
 // transfer.c
+
 
 // The state of a request or a probe. It starts as zero, and is filled in place,
 // because copying it would take a tenth of a small message's time. Outcome mirrors it.

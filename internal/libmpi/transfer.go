@@ -78,7 +78,7 @@ func (out *Outcome) Transfer(verb Verb, comm Handle, buffer []byte, peer, tag in
 		out.Done = true
 		return ErrFinalized
 	}
-	C.mr_transfer(out.inC(), uint32(verb), chars(buffer), C.int64_t(len(buffer)),
+	C.mr_transfer(out.inC(), uint32(verb), address(buffer, 1), C.int64_t(len(buffer)),
 		C.int(peer), C.int(tag), C.handle(comm), C.int64_t(patience))
 	err := check(out.code)
 	leave()

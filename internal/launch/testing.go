@@ -1,0 +1,38 @@
+package launch
+
+import (
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/millrace-hpc/millrace/internal/testenv"
+)
+
+// Each runs a subtest for each MPI, which is skipped if that MPI is not installed.
+func Each(t *testing.T, test func(t *testing.T, l Launcher)) {
+	t.Helper()
+	for _, l := range All() {
+		t.Run(l.Name, func(t *testing.T) {
+			t.Helper()
+			if !l.Installed() {
+				testenv.Missing(t, "the mpirun of "+l.Name)
+			}
+			test(t, l)
+		})
+	}
+}
+
+// Compile runs this MPI's C compiler, or skips the test if that is not installed.
+func (l Launcher) Compile(t *testing.T, args ...string) {
+	t.Helper()
+	compiler := "mpicc." + l.Name
+	if folder, name := filepath.Split(l.Argv[0]); name == "mpirun" {
+		compiler = folder + "mpicc"
+	}
+	if _, err := exec.LookPath(compiler); err != nil {
+		testenv.Missing(t, compiler)
+	}
+	if output, err := exec.CommandContext(t.Context(), compiler, args...).CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", compiler, err, output)
+	}
+}

@@ -1,0 +1,53 @@
+package libmpi
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-hpc/millrace/internal/launch"
+)
+
+func TestDeclarationsMatchEachHeader(t *testing.T) {
+	launch.Each(t, func(t *testing.T, l launch.Launcher) {
+		abi := map[string]ABI{"openmpi": OpenMPI, "mpich": MPICH}[l.Name]
+		claims := []string{
+			fmt.Sprint("MPI_MAX_ERROR_STRING <= ", maxText),
+			fmt.Sprint("MPI_MAX_LIBRARY_VERSION_STRING <= ", maxText),
+			"MPI_SUCCESS == 0",
+			"sizeof(MPI_Status) <= sizeof(status)",
+			"sizeof(MPI_Aint) == 8 && sizeof(MPI_Count) == 8 && sizeof(long) == 8",
+		}
+		for _, kind := range strings.Fields("Comm Datatype Errhandler Group Info Message Op Win") {
+			claims = append(claims, fmt.Sprintf("sizeof(MPI_%s) == sizeof(MPI_Request)", kind))
+		}
+		for _, n := range slices.AppendSeq(slices.Clone(classes), maps.Values(numbers)) {
+			claims = append(claims, fmt.Sprintf("(intptr_t)(%s) == %d", n.name, n.in(abi)))
+		}
+		for _, h := range handles {
+			if abi == OpenMPI {
+				claims = append(claims, fmt.Sprintf("(void *)%s == (void *)&%s", h.name, h.openMPI))
+			} else {
+				claims = append(claims, fmt.Sprintf("(uint32_t)%s == %#x", h.name, h.mpich))
+			}
+		}
+
+		source := "#include <mpi.h>\n#include <stddef.h>\n#include <stdio.h>\n#include \"functions.h\"\nint main(void) {\n"
+		for _, claim := range claims {
+			source += fmt.Sprintf("if (!(%s)) puts(%q);\n", claim, claim)
+		}
+		program := filepath.Join(t.TempDir(), "claims")
+		require.NoError(t, os.WriteFile(program+".c", []byte(source+"}\n"), 0o600))
+		l.Compile(t, "-I.", "-o", program, program+".c")
+		untrue, err := exec.CommandContext(t.Context(), program).Output()
+		require.NoError(t, err)
+		require.Empty(t, string(untrue))
+	})
+}
