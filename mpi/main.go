@@ -81,7 +81,7 @@ func start() (*Comm, error) {
 	if maxTag, err = libmpi.MaxTag(); err != nil {
 		return nil, during("Main", err)
 	}
-	if crowded, err = ranksOutnumberCores(world); !crowded {
+	if err = survey(world); !crowded {
 		libmpi.Uncrowd()
 	}
 	return world, err
@@ -99,6 +99,7 @@ func failToStart(err error) {
 		time.Sleep(grace)
 	}
 	complain(err.Error())
+	abortThroughPMI()
 	os.Exit(1)
 }
 

@@ -158,7 +158,7 @@ func (s *supervisor) finish(result error) int {
 		err = await(s.control.Ibarrier())
 	}
 	if err == nil {
-		err = shutDown()
+		err = shutDown(status[0])
 	}
 	if err != nil {
 		if status[0] == 0 {
@@ -171,12 +171,21 @@ func (s *supervisor) finish(result error) int {
 
 var finalizing atomic.Bool
 
-func shutDown() error {
+// Between hosts, MPICH 4.0's Finalize hangs if a rank's farewell is answered by
+// a peer that is still in an earlier call. So ranks keep still for a moment
+// first, and give up on a Finalize that hangs all the same.
+const stillFor, finalizeWithin = 150 * time.Millisecond, 10 * time.Second
+
+func shutDown(status int) error {
 	drain()
 	if !libmpi.Close(grace) {
 		return errors.New("a goroutine is still in a collective after the function passed to mpi.Main has returned")
 	}
 	finalizing.Store(true)
+	if severalHosts && libmpi.Loaded().ABI == libmpi.MPICH {
+		time.Sleep(stillFor)
+		defer time.AfterFunc(finalizeWithin, func() { os.Exit(status) }).Stop()
+	}
 	return libmpi.Finalize()
 }
 

@@ -1,7 +1,6 @@
 package mpi
 
 import (
-	"context"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -13,24 +12,27 @@ import (
 // other, so all ranks must agree on this.
 var crowded bool
 
-func ranksOutnumberCores(world *Comm) (bool, error) {
+// severalHosts says that the ranks do not all have one host name.
+var severalHosts bool
+
+// survey sets crowded and severalHosts.
+func survey(world *Comm) error {
 	type seat struct {
+		host   [64]byte
 		kernel [36]byte // the boot id, which containers on one host share
 		cores  unix.CPUSet
 	}
 	var mine seat
+	host, _ := os.Hostname() // without names, the ranks count as one host
+	copy(mine.host[:], host)
 	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	copy(mine.kernel[:], id)
 	if err != nil || unix.SchedGetaffinity(0, &mine.cores) != nil {
 		mine.cores.Fill() // not known, so not crowded
 	}
 	seats := make([]seat, world.size)
-	request, err := Iallgather(world, []seat{mine}, seats)
-	if err != nil {
-		return false, err
-	}
-	if _, err := request.Wait(context.Background()); err != nil {
-		return false, err
+	if err := await(Iallgather(world, []seat{mine}, seats)); err != nil {
+		return err
 	}
 
 	ranks, cores := map[[36]byte]int{}, map[[36]byte]unix.CPUSet{}
@@ -40,11 +42,10 @@ func ranksOutnumberCores(world *Comm) (bool, error) {
 		}
 		cores[s.kernel] = s.cores
 		ranks[s.kernel]++
+		severalHosts = severalHosts || s.host != mine.host
 	}
 	for kernel, set := range cores {
-		if ranks[kernel] > set.Count() {
-			return true, nil
-		}
+		crowded = crowded || ranks[kernel] > set.Count()
 	}
-	return false, nil
+	return nil
 }

@@ -1,0 +1,204 @@
+package mpi_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-hpc/millrace/internal/launch"
+	"github.com/millrace-hpc/millrace/mpi"
+)
+
+// The test binary, given "program NAME", is one of the programs below.
+func TestMain(m *testing.M) {
+	if len(os.Args) == 3 && os.Args[1] == "program" {
+		mpi.Main(programs[os.Args[2]])
+	}
+	m.Run()
+}
+
+type codedError int
+
+func (e codedError) Error() string { return "the cause" }
+func (e codedError) ExitCode() int { return int(e) }
+
+var programs = map[string]func(ctx context.Context, world *mpi.Comm) error{
+	"hello": func(ctx context.Context, world *mpi.Comm) error {
+		lib, err := mpi.Load()
+		fmt.Println("hello from", world.Size(), lib.ThreadLevel, lib.Path)
+		r, sendErr := mpi.Issend(world, []int{1}, world.Rank(), 0)
+		return errors.Join(err, sendErr, errOf(mpi.Recv(ctx, world, []int{0}, world.Rank(), 0)), mpi.WaitAll(ctx, r))
+	},
+	"all fail": func(context.Context, *mpi.Comm) error { return fmt.Errorf("rank 1: %w", codedError(75)) },
+	"one panics": func(ctx context.Context, world *mpi.Comm) error {
+		if world.Rank() == 1 {
+			var missing *struct{ cause error }
+			return missing.cause // UCX would take this SIGSEGV
+		}
+		return errOf(mpi.Recv(ctx, world, []int{0}, 1, 0))
+	},
+	"others stuck": func(_ context.Context, world *mpi.Comm) error {
+		if world.Rank() != 1 {
+			time.Sleep(time.Hour)
+		}
+		return codedError(3)
+	},
+	"rank 0 stopped": func(ctx context.Context, world *mpi.Comm) error {
+		buf := []int{0}
+		if err := world.Barrier(); err != nil || world.Rank() == 0 {
+			return errors.Join(err, syscall.Kill(os.Getpid(), syscall.SIGSTOP), errOf(mpi.Recv(ctx, world, buf, 1, 0)))
+		}
+		time.Sleep(300 * time.Millisecond)
+		return errors.New("the cause")
+	},
+	"receives left": func(_ context.Context, world *mpi.Comm) error {
+		go mpi.Recv(context.Background(), world, []int{0}, mpi.AnySource, 0) //nolint:errcheck // it is abandoned
+		go world.Mprobe(context.Background(), mpi.AnySource, 0)              //nolint:errcheck // it is abandoned
+		time.Sleep(20 * time.Millisecond)
+		return errOf(mpi.Irecv(world, []int{0}, mpi.AnySource, 1))
+	},
+	"signals": func(_ context.Context, world *mpi.Comm) error {
+		for _, s := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGHUP} {
+			caught := make(chan os.Signal, 1)
+			signal.Notify(caught, s)
+			if err := syscall.Kill(os.Getpid(), s); err != nil {
+				return err
+			}
+			<-caught
+		}
+		return world.Barrier()
+	},
+}
+
+// A job is a run of a program, and how it must end.
+type job struct {
+	name, program string
+	ranks         int      // zero for no launcher
+	env           []string // of the ranks alone
+	status        int      // or anyFailure, where a launcher may replace it
+	once          []string // each is printed exactly once
+	clean         bool     // MPI_Abort is not called
+}
+
+const anyFailure = -1
+
+// runJobs runs them all at once, since most of their time goes in waiting.
+func runJobs(t *testing.T, l launch.Launcher, jobs ...job) {
+	var running sync.WaitGroup
+	for _, j := range jobs {
+		running.Go(func() { t.Run(j.name, func(t *testing.T) { j.run(t, l) }) })
+	}
+	running.Wait()
+}
+
+func (j job) run(t *testing.T, l launch.Launcher) {
+	ctx := within(t.Context(), t, time.Minute)
+	args := slices.Concat(j.env, []string{"GORACE=atexit_sleep_ms=0", must(os.Executable())(t), "program", j.program})
+	cmd := exec.CommandContext(ctx, "env", args...)
+	if cmd.Env = append(os.Environ(), l.Env...); j.ranks > 0 {
+		cmd = l.Command(ctx, j.ranks, "env", args...)
+	}
+	// Launchers that start together race to create one folder.
+	cmd.Env = append(cmd.Env, "TMPDIR="+shortTempDir(t))
+	bytes, _ := cmd.CombinedOutput()
+	output, status := string(bytes), cmd.ProcessState.ExitCode()
+	require.NoError(t, ctx.Err(), "the job hung\n%s", output)
+	if j.status == anyFailure {
+		assert.NotZero(t, status, output)
+	} else {
+		assert.Equal(t, j.status, status, output)
+	}
+	for _, text := range j.once {
+		assert.Equal(t, 1, strings.Count(output, text), "%q in\n%s", text, output)
+	}
+	if j.clean {
+		assert.NotContains(t, strings.ToLower(output), "mpi_abort")
+	}
+}
+
+// shortTempDir leaves room in a socket's path.
+func shortTempDir(t *testing.T) string {
+	folder := must(os.MkdirTemp("", "job"))(t) //nolint:usetesting // TempDir's names are too long
+	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(folder)) })
+	return folder
+}
+
+func TestHowJobsEnd(t *testing.T) {
+	launch.Each(t, func(t *testing.T, l launch.Launcher) {
+		t.Parallel()
+		runJobs(t, l,
+			job{name: "every rank fails", program: "all fail", ranks: 3, status: 75, clean: true, once: []string{"mpi.test: rank 1: the cause\n", "mpi.test:"}},
+			job{name: "a panic", program: "one panics", ranks: 3, status: 1, clean: true, once: []string{"rank 1: panic: runtime error: invalid memory", "mpi.test:"}},
+			job{name: "stuck peers", program: "others stuck", ranks: 3, status: anyFailure, once: []string{"mpi.test: rank 1: the cause\n"}},
+			job{name: "a stopped rank 0", program: "rank 0 stopped", ranks: 3, status: anyFailure, once: []string{"the cause"}},
+			job{name: "receives left behind", program: "receives left", ranks: 2, clean: true},
+			job{name: "signals", program: "signals", ranks: 2},
+		)
+	})
+}
+
+func TestStarting(t *testing.T) {
+	libraries := map[string]string{"openmpi": "libmpi.so.40", "mpich": "libmpich.so.12"}
+	other := map[string]string{"openmpi": "mpich", "mpich": "openmpi"}
+	launch.Each(t, func(t *testing.T, l launch.Launcher) {
+		t.Parallel()
+		profiler, foreign := filepath.Join(t.TempDir(), "profiler.so"), filepath.Join(t.TempDir(), "foreign.so")
+		l.Compile(t, "-shared", "-fPIC", "-o", profiler, "testdata/profiler.c")
+		output, err := exec.CommandContext(t.Context(), "cc", "-shared", "-fPIC", "-o", foreign, "testdata/foreign.c").CombinedOutput()
+		require.NoError(t, err, "%s", output)
+
+		use := func(library string) []string { return []string{"MILLRACE_MPI_LIB=" + library} }
+		const advice = "set MILLRACE_MPI_LIB"
+		jobs := []job{
+			{name: "no launcher", env: use(libraries[l.Name]), once: []string{"hello from 1 MPI_THREAD_MULTIPLE", libraries[l.Name]}},
+			{name: "a profiler", ranks: 1, env: []string{"LD_PRELOAD=" + profiler}, once: []string{"the profiler saw 1 sends"}},
+			{name: "no threads", env: []string{"LD_PRELOAD=" + profiler, "REFUSE_THREADS=1"}, status: 1, once: []string{"refuses MPI_THREAD_MULTIPLE"}},
+			{name: "no library", ranks: 2, env: use("/no/libmpi.so"), status: anyFailure, once: []string{"/no/libmpi.so", advice}},
+			{name: "not MPI", env: use("libm.so.6"), status: 1, once: []string{"not an MPI library", advice}},
+			{name: "unknown ABI", env: use(foreign), status: 1, once: []string{"(Foreign MPI 1.0) has neither", advice}},
+		}
+		for _, o := range launch.All() {
+			if o.Name == other[l.Name] && o.Installed() {
+				jobs = append(jobs, job{name: "the other MPI's library", ranks: 2, env: append(use(libraries[o.Name]), o.Env...), status: anyFailure, once: []string{advice}})
+			}
+		}
+		for i := range jobs {
+			jobs[i].program = "hello"
+		}
+		runJobs(t, l, jobs...)
+	})
+}
+
+func TestLaunched(t *testing.T) {
+	for env, want := range map[string]bool{
+		"":                              false,
+		"SLURM_JOB_ID=1 SLURM_NTASKS=4": false,
+		"SLURM_STEP_ID=4294967290 SLURM_STEP_NUM_TASKS=4": false,
+		"SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1":          false,
+		"SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=4":          true,
+		"OMPI_COMM_WORLD_SIZE=1":                          true,
+		"PMI_RANK=0":                                      true,
+		"PMIX_RANK=0":                                     true,
+	} {
+		t.Run(env, func(t *testing.T) {
+			for setting := range strings.FieldsSeq(env) {
+				name, value, _ := strings.Cut(setting, "=")
+				t.Setenv(name, value)
+			}
+			require.Equal(t, want, mpi.Launched())
+		})
+	}
+}

@@ -1,0 +1,43 @@
+package mpitest_test
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-hpc/millrace/internal/launch"
+	"github.com/millrace-hpc/millrace/mpi"
+	"github.com/millrace-hpc/millrace/mpi/mpitest"
+)
+
+const faultVariable = "MPITEST_FAULT"
+
+// TestTwoRanks passes, unless TestFaultsAreReported has it misbehave.
+func TestTwoRanks(t *testing.T) {
+	mpitest.Run(t, 2, func(_ context.Context, t *testing.T, world *mpi.Comm) {
+		require.Equal(t, 2, world.Size())
+		if world.Rank() == 1 && os.Getenv(faultVariable) == "fatal" {
+			t.Fatal("the cause")
+		}
+	})
+}
+
+func TestFaultsAreReported(t *testing.T) {
+	launch.Each(t, func(t *testing.T, l launch.Launcher) {
+		t.Parallel()
+		for setting, want := range map[string]string{
+			faultVariable + "=fatal":                             "the cause",
+			"MILLRACE_TEST_" + strings.ToUpper(l.Name) + "=true": "only 0 of 2 ranks finished", // a launcher that runs nothing, and exits 0
+		} {
+			cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=TestTwoRanks/"+l.Name)
+			cmd.Env = append(os.Environ(), setting)
+			output, err := cmd.CombinedOutput()
+			require.Error(t, err)
+			require.Contains(t, string(output), want)
+		}
+	})
+}
