@@ -33,7 +33,7 @@ var routes = []struct {
 	option Option
 }{
 	{"default", func(*settings) {}},
-	{"rings", func(s *settings) { s.reach = reachSegments }},
+	{"rings", func(s *settings) { s.reach, s.staging = reachSegments, 256<<10 }},
 	{"messages", WithSharedMemory(0)},
 }
 

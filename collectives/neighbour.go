@@ -96,17 +96,37 @@ func (l *neighbour) close() error {
 	return l.peer.Close()
 }
 
+// maxCached is the largest piece of a collective that is better copied twice,
+// through cache, than read once by the kernel, which must pin every page. A send
+// is always read once, since its receiver may come long after.
+const maxCached = 4 << 20
+
 func (l *neighbour) lend(offer *frame, data []byte) func() bool {
-	segment := l.net.segment
-	if !l.readable && !segment.Holds(data) {
+	if len(data) == 0 {
 		return nil
 	}
+	segment := l.net.segment
 	slot, ok := segment.Lend(offer.id)
 	if !ok {
 		return nil
 	}
+	var staged []byte
+	if !segment.Holds(data) && (!l.readable || offer.collective && len(data) <= maxCached) {
+		if staged = segment.Stage(data); staged != nil {
+			data = staged
+		} else if !l.readable {
+			segment.Reclaim(slot)
+			return nil
+		}
+	}
 	offer.slot, offer.where = slot, shm.Address(data)
-	return func() bool { return segment.Reclaim(slot) }
+	return func() bool {
+		revoked := segment.Reclaim(slot)
+		if staged != nil {
+			segment.Unstage(staged)
+		}
+		return revoked
+	}
 }
 
 func (l *neighbour) take(offer *frame, to sink) (bool, error) {

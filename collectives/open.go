@@ -73,7 +73,8 @@ func (n *network) connectHost(world *mpi.Comm) error {
 	}
 	var card shm.Card
 	if len(local) > 1 && ch.arena > 0 {
-		if n.segment, _ = shm.Create(len(local), ch.arena, n.bell); n.segment != nil {
+		layout := shm.Layout{Rings: len(local), Staging: ch.staging, Arena: ch.arena}
+		if n.segment, _ = shm.Create(layout, n.bell); n.segment != nil {
 			card = n.segment.Card()
 		}
 	}

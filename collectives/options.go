@@ -18,6 +18,7 @@ type settings struct {
 	inquiryTime time.Duration // the longest wait for answers; live ranks take milliseconds
 	small       int           // the most bytes that ride along with a collective's opening
 	segment     int           // bytes a rank that a large reduction takes at a time
+	staging     int           // shared bytes for copies of private buffers
 	reach       reach
 }
 
@@ -29,7 +30,8 @@ func newSettings(options []Option) settings {
 		arena:       16 << 30,
 		inquiryTime: time.Second,
 		small:       16 << 10,
-		segment:     2 << 20,
+		segment:     1 << 20,
+		staging:     64 << 20,
 		reach:       reachAll,
 	}
 	for _, option := range options {

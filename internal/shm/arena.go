@@ -1,24 +1,20 @@
 package shm
 
 import (
-	"cmp"
 	"errors"
 	"os"
-	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
 )
 
-// An arena hands out whole pages, first fit.
+// An arena hands out whole pages.
 type arena struct {
-	mu     sync.Mutex  // guards the rest
-	free   []extent    // in order, and never adjacent
+	mu     sync.Mutex // guards the rest
+	free   extents
 	used   map[int]int // size by offset
 	closed bool
 }
-
-type extent struct{ offset, size int }
 
 // Alloc returns n > 0 zeroed bytes of the segment, or nil if there is no room.
 func (s *Segment) Alloc(n int) []byte {
@@ -29,17 +25,14 @@ func (s *Segment) Alloc(n int) []byte {
 		return nil
 	}
 	size := roundUp(n, os.Getpagesize())
-	i := slices.IndexFunc(a.free, func(e extent) bool { return e.size >= size })
-	if i < 0 {
+	offset, ok := a.free.take(size)
+	if !ok {
 		return nil
 	}
 	// Claiming the pages now turns a shortage into nil, and not a later SIGBUS.
-	offset := a.free[i].offset
 	if unix.Fallocate(s.card.File, 0, int64(offset), int64(size)) != nil {
+		a.free.give(offset, size)
 		return nil
-	}
-	if a.free[i] = (extent{offset + size, a.free[i].size - size}); a.free[i].size == 0 {
-		a.free = slices.Delete(a.free, i, i+1)
 	}
 	a.used[offset] = size
 	return s.memory[offset:][:n:n]
@@ -59,17 +52,6 @@ func (s *Segment) Free(b []byte) error {
 		return os.NewSyscallError("madvise", err)
 	}
 	delete(a.used, offset)
-	i, _ := slices.BinarySearchFunc(a.free, offset, func(e extent, offset int) int { return cmp.Compare(e.offset, offset) })
-	a.free = slices.Insert(a.free, i, extent{offset, size})
-	a.mergeLocked(i + 1)
-	a.mergeLocked(i)
+	a.free.give(offset, size)
 	return s.unmapIfUnusedLocked()
-}
-
-// mergeLocked joins free extent i to the one before it, if they touch.
-func (a *arena) mergeLocked(i int) {
-	if i > 0 && i < len(a.free) && a.free[i-1].offset+a.free[i-1].size == a.free[i].offset {
-		a.free[i-1].size += a.free[i].size
-		a.free = slices.Delete(a.free, i, i+1)
-	}
 }

@@ -27,7 +27,8 @@ const (
 	loanSlots = 8000
 )
 
-// control is the start of a segment. After it come the rings, and then the arena.
+// control is the start of a segment. After it come the rings, the staging area
+// and the arena.
 type control struct {
 	nonce  uint64
 	closed atomic.Bool
@@ -39,26 +40,32 @@ type control struct {
 
 // A Card tells a peer how to find a segment. It is plain data.
 type Card struct {
-	Nonce        uint64
-	PID          int
-	File, Bell   int // the owner's descriptors
-	BellInode    uint64
-	Base         uintptr // where the owner has mapped the segment
-	Rings, Arena int
+	Nonce      uint64
+	PID        int
+	File, Bell int // the owner's descriptors
+	BellInode  uint64
+	Base       uintptr // where the owner has mapped the segment
+	Layout
+}
+
+// A Layout is what a segment holds.
+type Layout struct {
+	Rings          int // one for each process of the host
+	Staging, Arena int // in bytes
 }
 
 // ringSize shrinks as a host's processes multiply, since each pair has two rings.
-func (c Card) ringSize() int {
+func (l Layout) ringSize() int {
 	size := 512 << 10
-	for size > 64<<10 && size*c.Rings > 4<<20 {
+	for size > 64<<10 && size*l.Rings > 4<<20 {
 		size /= 2
 	}
 	return size
 }
 
-func (c Card) ringOffset(i int) int { return pageSize + i*(lineSize+c.ringSize()) }
+func (l Layout) ringOffset(i int) int { return pageSize + i*(lineSize+l.ringSize()) }
 
-func (c Card) arenaOffset() int { return roundUp(c.ringOffset(c.Rings), pageSize) }
+func (l Layout) arenaOffset() int { return roundUp(l.ringOffset(l.Rings)+l.Staging, pageSize) }
 
 func (c Card) fileName() string { return fmt.Sprintf("millrace-%016x", c.Nonce) }
 
@@ -101,17 +108,14 @@ func Address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(
 // A Segment is this process's own shared memory.
 type Segment struct {
 	mapping
-	slots slots
-	arena arena
+	ledger ledger
+	arena  arena
 }
 
-// Create makes a segment with a ring for each process of the host, and an arena
-// of about the given bytes. It takes memory only as it is used.
-func Create(rings, arenaSize int, bell *Bell) (*Segment, error) {
-	card := Card{
-		Nonce: rand.Uint64(), PID: os.Getpid(), Bell: bell.fd, BellInode: bell.inode,
-		Rings: rings, Arena: arenaSize / pageSize * pageSize,
-	}
+// Create makes a segment, which takes memory only as it is used.
+func Create(layout Layout, bell *Bell) (*Segment, error) {
+	layout.Arena -= layout.Arena % pageSize
+	card := Card{Nonce: rand.Uint64(), PID: os.Getpid(), Bell: bell.fd, BellInode: bell.inode, Layout: layout}
 	file, err := unix.MemfdCreate(card.fileName(), unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, os.NewSyscallError("memfd_create", err)
@@ -126,7 +130,8 @@ func Create(rings, arenaSize int, bell *Bell) (*Segment, error) {
 	}
 	m.card.Base, m.nonce = Address(m.memory), card.Nonce
 	s := &Segment{mapping: m}
-	s.arena.free, s.arena.used = []extent{{card.arenaOffset(), card.Arena}}, map[int]int{}
+	s.arena.free, s.arena.used = extents{{card.arenaOffset(), card.Arena}}, map[int]int{}
+	s.ledger.staging = extents{{card.ringOffset(card.Rings), card.Staging}}
 	return s, nil
 }
 

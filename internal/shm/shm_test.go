@@ -14,7 +14,7 @@ import (
 func pair(t *testing.T, arena int) (*Segment, *Peer, *Bell) {
 	bell, err := NewBell()
 	require.NoError(t, err)
-	segment, err := Create(2, arena, bell)
+	segment, err := Create(Layout{Rings: 2, Staging: 1024, Arena: arena}, bell)
 	require.NoError(t, err)
 	peer, err := Attach(segment.Card())
 	require.NoError(t, err)
@@ -82,6 +82,17 @@ func TestLoanEndsOnce(t *testing.T) {
 	require.False(t, peer.Settle(slot, 2), "the slot holds another loan now")
 	_, ok := segment.Lend(1 << 40)
 	require.False(t, ok)
+}
+
+func TestStagingFillsAndEmpties(t *testing.T) {
+	segment, peer, _ := pair(t, 0)
+	data := bytes.Repeat([]byte{9}, 600)
+	for range 3 {
+		staged := segment.Stage(data)
+		require.Equal(t, data, peer.View(Address(staged), len(data)))
+		require.Nil(t, segment.Stage(data))
+		segment.Unstage(staged)
+	}
 }
 
 func TestArenaReusesAndZeroes(t *testing.T) {
