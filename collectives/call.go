@@ -101,6 +101,9 @@ func perform(ctx context.Context, key Key, s signature, invalid error, body func
 	if err != nil {
 		err = c.annotate(err)
 	}
+	if ch.net != nil {
+		ch.net.handOver()
+	}
 	c.release()
 	return err
 }

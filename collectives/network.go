@@ -31,23 +31,36 @@ type network struct {
 	hot      atomic.Bool  // a call got what it wanted that way, since the last nap
 	parked   atomic.Int32 // calls that rely on the background
 	napping  atomic.Bool
+	roused   atomic.Bool // the background has new reason to stay awake
 	stopping atomic.Bool
 	stopped  chan struct{}
 }
 
 const (
-	busyTime  = 3 * time.Microsecond   // a spinning call yields its core after this
-	spinTime  = 150 * time.Microsecond // and parks after this, about what a wake-up costs
-	maxParked = 8                      // with more, calls have better things to do than spin
+	// A spinning call yields its core after busyTime. It parks after spinTime,
+	// about what a wake-up costs, or after flowTime amid a transfer. A collective
+	// first yields minYields times, for ranks that take turns on too few cores.
+	busyTime  = 3 * time.Microsecond
+	spinTime  = 150 * time.Microsecond
+	flowTime  = time.Millisecond
+	minYields = 32
+	maxParked = 8 // with more, calls have better things to do than spin
 
-	// The background stays awake, since the last frame, for replyTime if a call
-	// may be about to hear from MPI, and for transferTime amid a transfer. The
-	// latter outlasts a busy peer's wait for Go's scheduler.
-	replyTime    = 500 * time.Microsecond
+	// Since the last frame, the background stays awake for replyTime if a call
+	// may be about to hear from MPI. That outlasts a peer's shortest nap, or the
+	// two could nap in turn for ever. Amid a transfer it stays for transferTime,
+	// which outlasts a busy peer's wait for Go's scheduler; amid a stream, it
+	// keeps its processor from other goroutines for holdTime of that.
+	replyTime    = 2500 * time.Microsecond
 	transferTime = 25 * time.Millisecond
+	holdTime     = 12 * time.Millisecond
 
-	minNap    = time.Millisecond // Go's timers are no finer
-	maxNap    = 4 * time.Millisecond
+	// Naps grow with the time since the last frame. Waking is dear for an idle
+	// process, and cheap for a busy one, where Go is also slow to hear the bell.
+	minNap     = time.Millisecond // Go's timers are no finer
+	maxBusyNap = 2 * time.Millisecond
+	maxNap     = 20 * time.Millisecond
+
 	drainTime = time.Second // how long closing may take after an abort
 )
 
@@ -75,7 +88,7 @@ func (n *network) spin(c *call) bool {
 	}
 	defer n.spinning.Store(false)
 	wakeups, start := n.ch.wakeups.Load(), time.Since(n.ch.epoch)
-	for {
+	for yields := 0; ; {
 		if n.polling.TryLock() {
 			n.pollLocked()
 			n.polling.Unlock()
@@ -84,14 +97,19 @@ func (n *network) spin(c *call) bool {
 			n.hot.Store(true)
 			return true
 		}
-		// A goroutine that was just woken may be waiting for this processor.
+		if n.ch.wakeups.Load() != wakeups {
+			return false // the goroutine that was woken may need this processor
+		}
 		spent := time.Since(n.ch.epoch) - start
-		if spent > spinTime || n.ch.wakeups.Load() != wakeups {
+		if spent < busyTime {
+			continue
+		}
+		patient := spent < spinTime || spent < flowTime && n.transferring() || c.call.collective() && yields < minYields
+		if !patient || c.ctx.Err() != nil {
 			return false
 		}
-		if spent > busyTime {
-			yieldCore()
-		}
+		yieldCore()
+		yields++
 	}
 }
 
@@ -99,7 +117,7 @@ func (n *network) spin(c *call) bool {
 func (n *network) park() {
 	n.parked.Add(1)
 	n.hot.Store(false)
-	if n.wire != nil {
+	if n.wire != nil || n.transferring() {
 		n.rouse()
 	}
 	n.arm()
@@ -117,8 +135,16 @@ func (n *network) arm() bool {
 	return n.poll()
 }
 
+// handOver leaves to the background what MPI has not finished of a call's sends.
+func (n *network) handOver() {
+	if n.wire != nil && n.wire.busy.Load() {
+		n.rouse()
+	}
+}
+
 // rouse ends the background's nap.
 func (n *network) rouse() {
+	n.roused.Store(true)
 	if n.napping.Swap(false) {
 		n.bell.Ring()
 	}
@@ -130,26 +156,29 @@ func (n *network) behind() bool {
 		slices.ContainsFunc(n.neighbours, func(l *neighbour) bool { return l.behind.Load() })
 }
 
+func (n *network) transferring() bool { return n.ch.streams.Load() > 0 || n.behind() }
+
 func (n *network) background() {
 	defer close(n.stopped)
+	var load loadMeter
 	for active := time.Now(); !n.stopping.Load(); {
 		wakeups := n.ch.wakeups.Load()
 		moved := n.poll()
-		if moved {
+		if n.roused.Swap(false) || moved {
 			active = time.Now()
 		}
 		idle := time.Since(active)
-		transferring := n.ch.streams.Load() > 0 || n.behind()
+		transferring := n.transferring()
 		expecting := transferring && idle < transferTime || n.wire != nil && n.parked.Load() > 0 && idle < replyTime
 		if (!moved && !expecting) || n.spinning.Load() {
-			if n.nap(min(max(idle/8, minNap), maxNap)) {
+			if n.nap(min(max(idle/8, minNap), load.longestNap())) {
 				active = time.Now()
 			}
 			continue
 		}
 		// Computing goroutines come first, except while data flows: they would
 		// keep the processor for 10 ms between one chunk and the next.
-		flowing := moved || transferring && idle < replyTime
+		flowing := moved || n.ch.streams.Load() > 0 && idle < holdTime
 		if !flowing || n.ch.wakeups.Load() != wakeups {
 			runtime.Gosched()
 		}
@@ -159,10 +188,30 @@ func (n *network) background() {
 	}
 }
 
+// A loadMeter tells whether this process has been computing.
+type loadMeter struct {
+	at  time.Time
+	cpu int64 // nanoseconds
+}
+
+// longestNap judges by the time since it was last called.
+func (m *loadMeter) longestNap() time.Duration {
+	var cpu unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &cpu) // every Linux has this clock
+	busy := time.Duration(cpu.Nano()-m.cpu) > time.Since(m.at)/4
+	if m.at, m.cpu = time.Now(), cpu.Nano(); busy {
+		return maxBusyNap
+	}
+	return maxNap
+}
+
 // nap reports whether something happened before the time was up.
 func (n *network) nap(limit time.Duration) bool {
 	n.napping.Store(true)
 	defer n.napping.Store(false)
+	if n.roused.Load() {
+		return true
+	}
 	if n.parked.Load() > 0 {
 		// While calls poll for themselves, a bell would only slow their peers.
 		if n.hot.Swap(false) || n.spinning.Load() {

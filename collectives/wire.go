@@ -75,9 +75,7 @@ func (w *wire) startLocked(t *transfer, verb libmpi.Verb, handle libmpi.Handle) 
 	default:
 		t.pin.Pin(&t.bytes[:1][0])
 		w.requests, w.transfers = append(w.requests, outcome.Pending), append(w.transfers, t)
-		if !w.busy.Swap(true) {
-			w.net.rouse()
-		}
+		w.busy.Store(true)
 	}
 }
 
@@ -187,7 +185,7 @@ func (w *wire) close() error {
 	go func() {
 		for !w.drained() {
 			if !w.poll() {
-				time.Sleep(maxNap)
+				time.Sleep(maxBusyNap)
 			}
 		}
 		_ = w.comm.Free() // there is nobody left to tell
