@@ -19,15 +19,43 @@ const (
 
 // Predefined handles and numbers, valid once Load has succeeded.
 var (
-	World, Self Handle
+	World Handle
+	Self  Handle
 
-	Int8, Int16, Int32, Int64, Uint8, Uint16, Uint32, Uint64 Handle
-	Float32, Float64, Complex64, Complex128, Bool            Handle
-	Float32Loc, Float64Loc, Int32Loc, Int64Loc               Handle
+	Int8       Handle
+	Int16      Handle
+	Int32      Handle
+	Int64      Handle
+	Uint8      Handle
+	Uint16     Handle
+	Uint32     Handle
+	Uint64     Handle
+	Float32    Handle
+	Float64    Handle
+	Complex64  Handle
+	Complex128 Handle
+	Bool       Handle
+	Float32Loc Handle
+	Float64Loc Handle
+	Int32Loc   Handle
+	Int64Loc   Handle
 
-	Sum, Prod, Min, Max, LAnd, LOr, LXor, BAnd, BOr, BXor, MinLoc, MaxLoc Handle
+	Sum    Handle
+	Prod   Handle
+	Min    Handle
+	Max    Handle
+	LAnd   Handle
+	LOr    Handle
+	LXor   Handle
+	BAnd   Handle
+	BOr    Handle
+	BXor   Handle
+	MinLoc Handle
+	MaxLoc Handle
 
-	AnySource, AnyTag, Undefined int
+	AnySource int
+	AnyTag    int
+	Undefined int
 
 	byteType, commNull, infoNull, errorsReturn Handle
 

@@ -19,7 +19,7 @@ func Place(comm Handle) (rank, size int, err error) {
 func MaxTag() (int, error) {
 	var value *C.int
 	var found C.int
-	err := brief(func() C.int { return C.mr_Comm_get_attr(C.handle(World), C.int(tagUB), &value, &found) })
+	err := brief(func() C.int { return C.mr_Comm_get_attr(C.handle(World), C.int(tagUB), &value, &found) }) //nolint:gocritic // it objects to code that cgo generates
 	if err != nil {
 		return 0, err
 	}

@@ -26,7 +26,7 @@ var fences struct {
 // fenceNothing uses the first entry for good, on the stand-in for empty buffers.
 func fenceNothing() {
 	start := C.uintptr_t(uintptr(unsafe.Pointer(&nothing)))
-	C.mr_fences[0] = C.struct_fence{start: start, end: start + C.uintptr_t(len(nothing))}
+	*Fence(0).entry() = C.struct_fence{start: start, end: start + C.uintptr_t(len(nothing))}
 	C.mr_fences_used = C.int32_t(quickFence + 1)
 }
 
@@ -42,12 +42,15 @@ func Raise(buffer []byte) (Fence, error) {
 		}
 	}
 	start := uintptr(unsafe.Pointer(&buffer[0]))
-	C.mr_fences[f].end = C.uintptr_t(start + uintptr(len(buffer)))
+	f.entry().end = C.uintptr_t(start + uintptr(len(buffer)))
 	atomic.StoreUintptr(f.start(), start)
 	return f, nil
 }
 
-func (f Fence) start() *uintptr { return (*uintptr)(unsafe.Pointer(&C.mr_fences[f].start)) }
+var fenceTable = &C.mr_fences
+
+func (f Fence) entry() *C.struct_fence { return &fenceTable[f] }
+func (f Fence) start() *uintptr        { return (*uintptr)(unsafe.Pointer(&f.entry().start)) }
 
 func takeFence() (f Fence) {
 	fences.Lock()

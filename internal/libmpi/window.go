@@ -11,7 +11,7 @@ func AllocateShared(comm Handle, bytes int) (Handle, error) {
 	var window C.handle
 	var base *C.char
 	err := blocking(func() C.int {
-		code := C.mr_Win_allocate_shared(C.int64_t(bytes), 1, C.handle(infoNull), C.handle(comm), &base, &window)
+		code := C.mr_Win_allocate_shared(C.int64_t(bytes), 1, C.handle(infoNull), C.handle(comm), &base, &window) //nolint:gocritic // it objects to code that cgo generates
 		if code == 0 {
 			code = C.mr_Win_set_errhandler(window, C.handle(errorsReturn))
 		}
@@ -28,7 +28,7 @@ func Segment(window Handle, rank int) ([]byte, error) {
 	var bytes C.int64_t
 	var unit C.int
 	var base *C.char
-	err := brief(func() C.int { return C.mr_Win_shared_query(C.handle(window), C.int(rank), &bytes, &unit, &base) })
+	err := brief(func() C.int { return C.mr_Win_shared_query(C.handle(window), C.int(rank), &bytes, &unit, &base) }) //nolint:gocritic // it objects to code that cgo generates
 	return unsafe.Slice((*byte)(unsafe.Pointer(base)), bytes), err
 }
 
