@@ -238,8 +238,7 @@ func (c *call) parkLocked() {
 	c.parked = true
 	ch.mu.Unlock()
 	if ch.net != nil {
-		ch.net.park()
-		defer ch.net.unpark()
+		defer ch.net.unpark(ch.net.park())
 	}
 	select {
 	case <-c.wake:

@@ -108,13 +108,13 @@ func (ch *channel) close() error {
 	var err error
 	if ch.net != nil {
 		// Until the others leave, this rank still answers their inquiries.
-		ch.net.park()
+		since := ch.net.park()
 		ch.mu.Lock()
 		for ch.aborted == nil && slices.Contains(ch.left, false) {
 			ch.changed.Wait()
 		}
 		ch.mu.Unlock()
-		ch.net.unpark()
+		ch.net.unpark(since)
 		err = ch.net.close()
 	}
 	if aborted := ch.abortError(); aborted != nil {

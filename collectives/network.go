@@ -29,6 +29,7 @@ type network struct {
 	polling  sync.Mutex   // held by the one goroutine that is delivering frames
 	spinning atomic.Bool  // a call is polling for itself
 	hot      atomic.Bool  // a call got what it wanted that way, since the last nap
+	slow     atomic.Bool  // the last call to park waited far longer than a spin
 	parked   atomic.Int32 // calls that rely on the background
 	napping  atomic.Bool
 	roused   atomic.Bool // the background has new reason to stay awake
@@ -55,11 +56,10 @@ const (
 	transferTime = 25 * time.Millisecond
 	holdTime     = 12 * time.Millisecond
 
-	// Naps grow with the time since the last frame. Waking is dear for an idle
-	// process, and cheap for a busy one, where Go is also slow to hear the bell.
-	minNap     = time.Millisecond // Go's timers are no finer
-	maxBusyNap = 2 * time.Millisecond
-	maxNap     = 20 * time.Millisecond
+	minNap      = time.Millisecond // Go's timers are no finer
+	maxBusyNap  = 2 * time.Millisecond
+	maxWiredNap = 25 * time.Millisecond
+	maxNap      = 100 * time.Millisecond
 
 	drainTime = time.Second // how long closing may take after an abort
 )
@@ -104,8 +104,7 @@ func (n *network) spin(c *call) bool {
 		if spent < busyTime {
 			continue
 		}
-		patient := spent < spinTime || spent < flowTime && n.transferring() || c.call.collective() && yields < minYields
-		if !patient || c.ctx.Err() != nil {
+		if !n.worthSpinning(c, spent, yields) || c.ctx.Err() != nil {
 			return false
 		}
 		yieldCore()
@@ -113,17 +112,31 @@ func (n *network) spin(c *call) bool {
 	}
 }
 
-// park makes the background responsible for a call, until unpark.
-func (n *network) park() {
+func (n *network) worthSpinning(c *call, spent time.Duration, yields int) bool {
+	switch {
+	case spent < flowTime && n.transferring():
+		return true
+	case c.call.collective():
+		return spent < spinTime || yields < minYields
+	}
+	return spent < spinTime && !n.slow.Load()
+}
+
+// park makes the background responsible for a call, until unpark is given its result.
+func (n *network) park() time.Time {
 	n.parked.Add(1)
 	n.hot.Store(false)
 	if n.wire != nil || n.transferring() {
 		n.rouse()
 	}
 	n.arm()
+	return time.Now()
 }
 
-func (n *network) unpark() { n.parked.Add(-1) }
+func (n *network) unpark(since time.Time) {
+	n.parked.Add(-1)
+	n.slow.Store(time.Since(since) > flowTime)
+}
 
 // arm makes sure that no neighbour's frame goes unnoticed: later ones ring the
 // bell, and it polls for earlier ones. It reports whether anything moved.
@@ -171,7 +184,11 @@ func (n *network) background() {
 		transferring := n.transferring()
 		expecting := transferring && idle < transferTime || n.wire != nil && n.parked.Load() > 0 && idle < replyTime
 		if (!moved && !expecting) || n.spinning.Load() {
-			if n.nap(min(max(idle/8, minNap), load.longestNap())) {
+			limit := n.longestNap(load.cores())
+			if n.wire != nil || n.behind() {
+				limit = min(max(idle/8, minNap), limit) // the delay stays in proportion to the wait
+			}
+			if n.nap(limit) {
 				active = time.Now()
 			}
 			continue
@@ -188,19 +205,30 @@ func (n *network) background() {
 	}
 }
 
-// A loadMeter tells whether this process has been computing.
+// A loadMeter measures how many cores this process keeps busy.
 type loadMeter struct {
 	at  time.Time
 	cpu int64 // nanoseconds
 }
 
-// longestNap judges by the time since it was last called.
-func (m *loadMeter) longestNap() time.Duration {
+// cores returns the mean since it was last called.
+func (m *loadMeter) cores() float64 {
 	var cpu unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &cpu) // every Linux has this clock
-	busy := time.Duration(cpu.Nano()-m.cpu) > time.Since(m.at)/4
-	if m.at, m.cpu = time.Now(), cpu.Nano(); busy {
+	last := *m
+	*m = loadMeter{time.Now(), cpu.Nano()}
+	return float64(m.cpu-last.cpu) / float64(m.at.Sub(last.at))
+}
+
+// longestNap is short where waking is both needed and cheap, as it is in a process
+// that is computing anyway. MPI rings no bell, and Go takes up to 10 ms to hear
+// one unless it has a processor to spare.
+func (n *network) longestNap(busyCores float64) time.Duration {
+	switch {
+	case n.wire != nil && busyCores > 0.25, busyCores > float64(runtime.GOMAXPROCS(0))-0.5:
 		return maxBusyNap
+	case n.wire != nil:
+		return maxWiredNap
 	}
 	return maxNap
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -36,8 +37,13 @@ func NewBell() (*Bell, error) {
 // Ring ends the current Wait, or else the next.
 func (b *Bell) Ring() { ringBell(b.fd) }
 
-// ringBell can fail only on a full pipe, whose bell has been rung already.
-func ringBell(fd int) { _, _ = unix.Write(fd, []byte{0}) }
+// ringBell can fail only on a full pipe, whose bell has been rung already. The
+// call is raw because the woken thread may take this core in the middle of it,
+// and Go would take that for blocking.
+func ringBell(fd int) {
+	var ring byte
+	_, _, _ = unix.RawSyscall(unix.SYS_WRITE, uintptr(fd), uintptr(unsafe.Pointer(&ring)), 1)
+}
 
 // Wait reports whether the bell was rung within the limit. One goroutine may wait.
 func (b *Bell) Wait(limit time.Duration) bool {

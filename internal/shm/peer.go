@@ -74,15 +74,21 @@ func (p *Peer) Closed() bool { return p.closed.Load() }
 func (p *Peer) View(address uintptr, n int) []byte { return p.view(address, n) }
 
 // Read copies from anywhere in the peer's memory, if Readable allows.
+//
+// It is work and not waiting, so it keeps its processor as a copy would, in
+// pieces short enough for the garbage collector. Go would otherwise hand the
+// processor to another thread, and the caller would queue to get it back.
 func (p *Peer) Read(dst []byte, address uintptr) error {
+	const piece = 1 << 20
 	for len(dst) > 0 {
-		n, err := unix.ProcessVMReadv(p.card.PID,
-			[]unix.Iovec{{Base: unsafe.SliceData(dst), Len: uint64(len(dst))}},
-			[]unix.RemoteIovec{{Base: address, Len: len(dst)}}, 0)
-		if err != nil {
-			return fmt.Errorf("reading the memory of process %d: %w", p.card.PID, err)
+		size := min(len(dst), piece)
+		local, remote := unix.Iovec{Base: &dst[0], Len: uint64(size)}, unix.RemoteIovec{Base: address, Len: size}
+		n, _, errno := unix.RawSyscall6(unix.SYS_PROCESS_VM_READV, uintptr(p.card.PID),
+			uintptr(unsafe.Pointer(&local)), 1, uintptr(unsafe.Pointer(&remote)), 1, 0)
+		if errno != 0 {
+			return fmt.Errorf("reading the memory of process %d: %w", p.card.PID, errno)
 		}
-		dst, address = dst[n:], address+uintptr(n)
+		dst, address = dst[n:], address+n
 	}
 	return nil
 }
