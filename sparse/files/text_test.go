@@ -171,6 +171,7 @@ func TestCategories(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"3\n0\n":           "truth:2: row 0 is outside",
+		"about 3\n4\n":     "truth:1: ",
 		"3\n4\n3\n":        "truth:3: row 3 is repeated from line 1",
 		clean:              "truth:1: ",
 		banner + "2 2 0\n": "must be a vector",

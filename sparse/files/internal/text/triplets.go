@@ -90,7 +90,8 @@ func isTitle(line string, fieldCount int) bool {
 		return numbers == 0 // no NaN or NA
 	case numbers == 0 && len(words) == fieldCount && fieldCount > 1: // "V1 V2 V3"
 		return !slices.ContainsFunc(words, func(word string) bool { return !opensWithLetter(word) })
-	case len(words) == fieldCount && isNumber(words[len(words)-1]),
+	case numbers >= fieldCount,
+		len(words) == fieldCount && isNumber(words[len(words)-1]),
 		numbers > 0 && !strings.Contains(strings.TrimSpace(line), " "): // cells, not prose
 		return false
 	}
