@@ -175,9 +175,11 @@ func (t *transfer) status(out *libmpi.Outcome, err error) Status {
 
 func (t *transfer) start() (*Request, error) {
 	var out libmpi.Outcome
-	patience := libmpi.NoTest // leaves a receive's errors to Wait
-	if t.verb == libmpi.Send {
-		patience = 0 // most small sends are done at once, and then need no pinning
+	// Most small sends are done at once, and then need no pinning. Other calls are
+	// not tested, since MPI would use the test to copy large messages that have arrived.
+	patience := libmpi.NoTest
+	if t.verb == libmpi.Send && len(t.bytes) <= libmpi.SmallBytes {
+		patience = 0
 	}
 	return t.request(&out, t.post(&out, patience))
 }

@@ -85,14 +85,14 @@ func (out *Outcome) Transfer(verb Verb, comm Handle, buffer []byte, peer, tag in
 	return err
 }
 
-// smallBytes is a size up to which MPIs send without waiting for the receive.
-const smallBytes = 256
+// SmallBytes is a size up to which MPIs send without waiting for the receive.
+const SmallBytes = 256
 
 // SendSmall is MPI_Send, which is quicker than a request. It can block if the
 // receiver's queue is full, so it declines a large message, a crowded host, and
 // all but one goroutine at a time.
 func SendSmall(comm Handle, buffer []byte, dest, tag int) (sent bool, err error) {
-	if len(buffer) > smallBytes || C.mr_eager_tests == 0 || gate.sending.Swap(true) {
+	if len(buffer) > SmallBytes || C.mr_eager_tests == 0 || gate.sending.Swap(true) {
 		return false, nil
 	}
 	err = ErrFinalized
