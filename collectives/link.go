@@ -40,7 +40,7 @@ type sink struct {
 func (s sink) write(offset int, data []byte) {
 	dst := s.bytes[offset:][:len(data)]
 	if s.combine == nil {
-		copy(dst, data)
+		vec.Copy(dst, data)
 	} else {
 		s.combine(dst, data)
 	}

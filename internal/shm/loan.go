@@ -1,6 +1,10 @@
 package shm
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/millrace-hpc/millrace/internal/vec"
+)
 
 // A loan lets a peer read some of this process's memory. Its slot in the owner's
 // segment holds its id until the first of the two sides to end it swaps that for zero.
@@ -48,7 +52,9 @@ func (s *Segment) Stage(data []byte) []byte {
 	if !ok {
 		return nil
 	}
-	return append(s.memory[offset:offset], data...)
+	staged := s.memory[offset:][:len(data)]
+	vec.Copy(staged, data)
+	return staged
 }
 
 // Unstage releases what Stage returned. Its pages stay, for the next.

@@ -1,3 +1,7 @@
+// The race detector can't see what assembly touches, so it gets the portable code.
+
+//go:build !race
+
 package vec
 
 import (
@@ -28,6 +32,20 @@ func mulFloat32(dst, src []byte)
 
 //go:noescape
 func mulFloat64(dst, src []byte)
+
+//go:noescape
+func moveString(dst, src []byte)
+
+// Copy copies src to dst, which is as long and doesn't overlap it. It uses a
+// string move, which overwrites whole cache lines without fetching them first;
+// that beats copy when they are cold or on another core.
+func Copy(dst, src []byte) {
+	if len(src) < 4096 {
+		copy(dst, src)
+	} else {
+		moveString(dst[:len(src)], src)
+	}
+}
 
 // accelerated puts AVX2 under the common operations. They are bound by memory,
 // so wider vectors would gain nothing.

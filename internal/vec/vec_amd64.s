@@ -1,3 +1,5 @@
+//go:build !race
+
 #include "textflag.h"
 
 // COMBINE applies OP to the CX bytes at DI and SI, 128 at a time, and leaves
@@ -68,4 +70,13 @@ TEXT ·mulFloat64(SB), NOSPLIT, $0-48
 	MOVQ dst_len+8(FP), CX
 	MOVQ src_base+24(FP), SI
 	COMBINE(VMULPD)
+	RET
+
+// func moveString(dst, src []byte)
+TEXT ·moveString(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), DI
+	MOVQ dst_len+8(FP), CX
+	MOVQ src_base+24(FP), SI
+	REP
+	MOVSB
 	RET

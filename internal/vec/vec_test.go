@@ -41,6 +41,14 @@ func TestKernelsMatchPortable(t *testing.T) {
 	}
 }
 
+func TestCopyStaysInBounds(t *testing.T) {
+	for _, n := range []int{0, 4095, 4096, 10_001} {
+		src, dst := slices.Repeat([]byte{7}, n), make([]byte, n+2)
+		Copy(dst[1:][:n], src)
+		require.Equal(t, slices.Concat([]byte{0}, src, []byte{0}), dst)
+	}
+}
+
 func TestNaNWins(t *testing.T) {
 	for _, combine := range []Func{For(reflect.Float64).Min, For(reflect.Float64).Max} {
 		dst := []float64{math.NaN(), 1}
