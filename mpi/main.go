@@ -59,8 +59,8 @@ func start() (*Comm, error) {
 		// Open MPI may crash here, rather than start a world of one.
 		return nil, launcher.mismatch(lib, "belongs to another MPI")
 	}
-	if launcher.name == "" && !isSet(isolatedVariable) {
-		if err := os.Setenv(isolatedVariable, "1"); err != nil {
+	if lib.ABI == libmpi.OpenMPI {
+		if err := configureOpenMPI(launcher.name != ""); err != nil {
 			return nil, err
 		}
 	}
@@ -87,9 +87,21 @@ func start() (*Comm, error) {
 	return world, err
 }
 
-// isolatedVariable stops Open MPI 4 from starting a daemon for a lone process,
-// which is slow and serves only MPI_Comm_spawn.
-const isolatedVariable = "OMPI_MCA_ess_singleton_isolated"
+// configureOpenMPI changes defaults that the environment leaves alone.
+func configureOpenMPI(launched bool) (err error) {
+	// With "put" among these, TCP writes a message that is too long past its buffer.
+	settings := map[string]string{"OMPI_MCA_btl_tcp_flags": "send,inplace,need-ack,need-csum,hetero-rdma"}
+	if !launched {
+		// Version 4 would start a daemon, which is slow and serves only MPI_Comm_spawn.
+		settings["OMPI_MCA_ess_singleton_isolated"] = "1"
+	}
+	for variable, value := range settings {
+		if !isSet(variable) {
+			err = errors.Join(err, os.Setenv(variable, value))
+		}
+	}
+	return err
+}
 
 // failToStart ends a process that cannot talk to its peers. They most likely
 // share its trouble, so rank 0 speaks, and the others only if the launcher has

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/millrace-hpc/millrace/internal/launch"
 	"github.com/millrace-hpc/millrace/mpi"
 )
 
@@ -106,6 +107,14 @@ func truncation(ctx context.Context, t *testing.T, c *mpi.Comm) {
 			require.Zero(t, slices.Max(memory[n:]), "memory beyond a buffer of %d was written", n)
 		}
 	}
+}
+
+func TestTruncationOverOpenMPIsTCP(t *testing.T) {
+	for i, l := range launch.All() {
+		launch.All()[i].Env = append(slices.Clip(l.Env), "OMPI_MCA_btl=self,tcp", "OMPI_MCA_btl_tcp_if_include=lo")
+		t.Cleanup(func() { launch.All()[i] = l })
+	}
+	onRanks(t, 2, truncation)
 }
 
 // park waits for a request that cannot finish yet, until the poller has it.
