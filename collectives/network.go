@@ -40,11 +40,13 @@ type network struct {
 const (
 	// A spinning call yields its core after busyTime. It parks after spinTime,
 	// about what a wake-up costs, or after flowTime amid a transfer. A collective
-	// first yields minYields times, for ranks that take turns on too few cores.
+	// first yields minYields times, within turnTime, for ranks that take turns on
+	// too few cores.
 	busyTime  = 3 * time.Microsecond
 	spinTime  = 150 * time.Microsecond
 	flowTime  = time.Millisecond
-	minYields = 32
+	minYields = 512
+	turnTime  = 20 * time.Millisecond
 	maxParked = 8 // with more, calls have better things to do than spin
 
 	// Since the last frame, the background stays awake for replyTime if a call
@@ -117,7 +119,7 @@ func (n *network) worthSpinning(c *call, spent time.Duration, yields int) bool {
 	case spent < flowTime && n.transferring():
 		return true
 	case c.call.collective():
-		return spent < spinTime || yields < minYields
+		return spent < spinTime || yields < minYields && spent < turnTime
 	}
 	return spent < spinTime && !n.slow.Load()
 }
