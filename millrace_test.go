@@ -58,7 +58,9 @@ func TestEndingTheContextEndsThePipeline(t *testing.T) {
 	cancel(cause)
 
 	// Nothing is ever sent, so only the failure can end this loop.
-	for _, err = range p.Stream(t.Context(), make(chan *sparse.Batch[float32])) {
+	for out, failure := range p.Stream(t.Context(), make(chan *sparse.Batch[float32])) {
+		require.Nil(t, out)
+		err = failure
 	}
 	require.ErrorContains(t, err, cause.Error())
 	require.ErrorContains(t, p.Close(), cause.Error())

@@ -48,7 +48,8 @@ func (s laneSet) first() int { return bits.TrailingZeros32(uint32(s)) }
 
 func (s laneSet) all() iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for ; s != 0 && yield(s.first()); s &= s - 1 {
+		for s != 0 && yield(s.first()) {
+			s &= s - 1
 		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 // Limits on the sample.
 const (
 	sampleOneIn = 50
-	sampleRows  = 2048
+	sampleRows  = 1024
 	sampleBytes = 128 << 20
 )
 
@@ -62,6 +62,7 @@ func draw[T sparse.Float](inputs sparse.Inputs[T], layers []summary) (*sparse.Ba
 // run several at a time, and keep the count from before them until the last.
 func survey[T sparse.Float](ctx context.Context, ld *loader[T], layers span, dropFrom int, rows stage.Rows[T]) (stage.Rows[T], []census, error) {
 	var counts []census
+	var out stage.Rows[T]
 	count := census{len(rows.IDs), len(rows.IDs)}
 	for first := layers.First; first < layers.End; {
 		end := min(first+max(first/8, 1), layers.End)
@@ -71,11 +72,11 @@ func survey[T sparse.Float](ctx context.Context, ld *loader[T], layers span, dro
 		for range end - first - 1 {
 			counts = append(counts, count)
 		}
-		job := stage.Job[T]{First: first, End: end, DropFrom: dropFrom, In: []stage.Rows[T]{rows}, Out: new(stage.Rows[T])}
+		job := stage.Job[T]{First: first, End: end, DropFrom: dropFrom, In: []stage.Rows[T]{rows}, Out: &out}
 		if _, err := ld.device.Run(ctx, job); err != nil {
 			return rows, nil, err
 		}
-		rows, first = *job.Out, end
+		rows, out, first = out, rows, end
 		count = census{len(rows.IDs), len(rows.IDs)}
 		if ld.fold {
 			count.Distinct = fold.Distinct(&rows)

@@ -35,9 +35,11 @@ func (s *session) official(ctx context.Context) error {
 	var pairs []*contender
 	for _, l := range launch.All() {
 		if l.Installed() {
-			pairs = append(pairs, launched("two ranks of one thread, "+l.Name, func(ctx context.Context) *exec.Cmd {
-				return l.Command(ctx, threads, millrace, with("--device", "cpu", "--threads", "1", "--json")...)
-			}))
+			for _, stages := range []string{"2", "1"} {
+				pairs = append(pairs, launched(fmt.Sprintf("two ranks, %s, --stages %s", l.Name, stages), func(ctx context.Context) *exec.Cmd {
+					return l.Command(ctx, threads, millrace, with("--device", "cpu", "--threads", "1", "--stages", stages, "--json")...)
+				}))
+			}
 		}
 	}
 	all := slices.Concat([]*contender{graphBLAS, cold, folded, ours("Millrace --precision 64", with("--precision", "64")...), plain}, pairs)
@@ -99,23 +101,23 @@ func (s *session) unstructured(ctx context.Context) error {
 	return agree(all...)
 }
 
-// wide runs the challenge's other widths, which takes minutes and 8 GB.
+// wide runs the challenge's other widths, which takes minutes, and 6 GB of disk.
 func (s *session) wide(ctx context.Context) error {
-	mnist := s.dataFile("mnist/train-images-idx3-ubyte.gz")
-	for _, neurons := range []int{4096, 16384, 65536} {
-		plain, top := ours("Millrace", "bench", "infer", "--neurons", fmt.Sprint(neurons), "--layers", fmt.Sprint(layers), "--mnist", mnist), peak()
-		if err := s.race(ctx, fmt.Sprintf("Generated %d × %d", neurons, layers), plain, top); err != nil {
+	network, inputs := s.scratchFile("network.safetensors"), s.scratchFile("inputs.safetensors")
+	for _, neurons := range []string{"4096", "16384", "65536"} {
+		for _, args := range [][]string{
+			{"generate", "network", "--neurons", neurons, "--layers", fmt.Sprint(layers), "--out", network},
+			{"generate", "inputs", "--neurons", neurons, "--mnist", s.dataFile("mnist/train-images-idx3-ubyte.gz"), "--out", inputs},
+		} {
+			if _, err := output(exec.CommandContext(ctx, millrace, args...)); err != nil {
+				return err
+			}
+		}
+		plain, top := ours("Millrace", "infer", "--network", network, "--input", inputs), peak()
+		if err := s.race(ctx, fmt.Sprintf("Generated %s × %d", neurons, layers), plain, top); err != nil {
 			return err
 		}
-		network, err := generate.RadixNet(neurons, layers)
-		if err != nil {
-			return err
-		}
-		inputs, err := generate.MNIST[float32](ctx, mnist, neurons)
-		if err != nil {
-			return err
-		}
-		work, err := liveWork(ctx, network, inputs, plain.results[0].Categories)
+		work, err := workOfFiles(ctx, network, inputs, plain.results[0].Categories)
 		if err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"os/exec"
@@ -15,24 +16,29 @@ import (
 	"github.com/millrace-hpc/millrace/internal/testenv"
 )
 
-// TestLongChallengeSizes runs each width with every edge, and at its deepest folded.
+// TestLongChallengeSizes runs all twelve sizes folded, and 4096 neurons with every edge.
 func TestLongChallengeSizes(t *testing.T) {
 	mnist := testenv.Data(t, "mnist/train-images-idx3-ubyte.gz")
-	for neurons, categories := range map[int]int{1024: 1812, 4096: 1801, 16384: 1918, 65536: 1994} {
-		for _, how := range [][]string{{"--layers=120"}, {"--layers=1920", "--fold"}} {
-			t.Run(fmt.Sprint(neurons, how), func(t *testing.T) {
-				args := append([]string{"bench", "infer", "--json", "--mnist", mnist, "--neurons", fmt.Sprint(neurons)}, how...)
-				if neurons == 4096 {
-					args = append(args, "--truth", testenv.Data(t, "challenge/neuron4096-computed-categories.tsv"))
-				}
-				cmd := exec.CommandContext(t.Context(), "millrace", args...)
-				printed, err := cmd.Output()
-				require.NoError(t, err)
-				var report job.Report
-				require.NoError(t, json.Unmarshal(printed, &report))
-				require.Equal(t, categories, report.Categories)
-				require.Less(t, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss*1024, int64(16e9))
-			})
+	for _, c := range []struct {
+		neurons, categories int
+		flag                string
+	}{
+		{1024, 1812, "--fold"}, {4096, 1801, "--fold"}, {16384, 1918, "--fold"}, {65536, 1994, "--fold"},
+		{4096, 1801, "--truth=" + testenv.Data(t, "challenge/neuron4096-computed-categories.tsv")},
+	} {
+		cmd := exec.CommandContext(t.Context(), "millrace", "bench", "infer", "--json", "--mnist", mnist,
+			"--neurons", fmt.Sprint(c.neurons), "--layers", "120,480,1920", c.flag)
+		printed, err := cmd.Output()
+		require.NoError(t, err)
+		require.Equal(t, 3, bytes.Count(printed, []byte("\n")))
+		for line := range bytes.Lines(printed) {
+			var r job.Report
+			require.NoError(t, json.Unmarshal(line, &r))
+			t.Logf("%d × %d, fold %v: %.3f s to infer, %.1f s before", r.Neurons, r.Layers, r.Fold, r.InferSeconds, r.LoadSeconds+r.PrepareSeconds)
+			require.Equal(t, c.categories, r.Categories)
 		}
+		peak := cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss * 1024
+		t.Logf("%d neurons: %.1f GB", c.neurons, float64(peak)/1e9)
+		require.Less(t, peak, int64(16e9))
 	}
 }
