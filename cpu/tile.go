@@ -62,6 +62,8 @@ type tile[T sparse.Float] struct {
 	ids  [maxLanes]int
 	// square is where rows are turned into slots and back. A thread's tiles share it.
 	square []T
+	// from is an argument of the move kernel, which would otherwise escape to the heap.
+	from [slotWords]uint32
 }
 
 // inFirstHalf reports whether the kernels can skip half of the lanes.
@@ -71,7 +73,6 @@ func (t *tile[T]) inFirstHalf() bool { return t.used>>(lanes[T]()/2) == 0 }
 // this one is full or the other is empty.
 func (t *tile[T]) take(other *tile[T], width int, move moveKernel) {
 	words := slotWords / lanes[T]()
-	var from [slotWords]uint32
 	var to uint32
 	for lane := range (firstLanes(lanes[T]()) &^ t.used).all() {
 		if other.used == 0 {
@@ -82,10 +83,10 @@ func (t *tile[T]) take(other *tile[T], width int, move moveKernel) {
 		t.used |= 1 << lane
 		t.ids[lane] = other.ids[source]
 		for w := range words {
-			from[lane*words+w] = uint32(source*words + w)
+			t.from[lane*words+w] = uint32(source*words + w)
 			to |= 1 << (lane*words + w)
 		}
 	}
 	n := slotAt[T](width)
-	move(raw.Slice[uint32](raw.Bytes(t.data[:n])), raw.Slice[uint32](raw.Bytes(other.data[:n])), &from, to)
+	move(raw.Slice[uint32](raw.Bytes(t.data[:n])), raw.Slice[uint32](raw.Bytes(other.data[:n])), &t.from, to)
 }

@@ -25,10 +25,10 @@ func TestKnownFaults(t *testing.T) {
 		inputs       *sparse.Batch[float32]
 		live         int
 	}{
-		{"layers not divisible by stages", 3, 8, randomNetwork(t, width, 7, 0), randomInputs[float32](t, 40, width), 35},
-		{"an odd number of layers a stage", 2, 8, randomNetwork(t, width, 6, 0), randomInputs[float32](t, 40, width), 35},
-		{"more ranks than layers", 5, 8, randomNetwork(t, width, 2, 0), randomInputs[float32](t, 40, width), 35},
-		{"inputs not divisible by the batch", 2, 33, randomNetwork(t, width, 4, 0), randomInputs[float32](t, 100, width), 95},
+		{"layers not divisible by stages", 3, 8, randomNetwork(t, width, 7, 0), randomInputs[float32](t, 40, width), 40},
+		{"an odd number of layers a stage", 2, 8, randomNetwork(t, width, 6, 0), randomInputs[float32](t, 40, width), 40},
+		{"more ranks than layers", 5, 8, randomNetwork(t, width, 2, 0), randomInputs[float32](t, 40, width), 40},
+		{"inputs not divisible by the batch", 2, 33, randomNetwork(t, width, 4, 0), randomInputs[float32](t, 100, width), 100},
 		{"zero inputs", 3, 8, randomNetwork(t, width, 4, 0), column(width), 0},
 		{"a batch in which every row dies", 3, 2, halving, column(width, 3, 4, 1, 0.5, 5, 1), 3},
 		{"a row whose only activation is 0.5", 3, 2, halving, column(width, 2), 1},

@@ -106,7 +106,7 @@ func (n *node[T]) runJob(ctx context.Context, job stage.Job[T]) (time.Duration, 
 		return n.device.Run(ctx, job)
 	}
 	checks := slices.DeleteFunc(slices.Clone(n.plan.Checks), func(layer int) bool { return layer <= job.First || layer >= job.End })
-	return fold.Run(ctx, n.device, job, checks, n.classes[job.End])
+	return fold.Run(ctx, n.device, job, checks, n.classes[job.End], n.spare)
 }
 
 // forward returns a function that sends a packet to a rank, and reuses its memory.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/classify"
 	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/internal/spare"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -21,26 +22,29 @@ type twin struct{ id, of int }
 // for them in the job's input, and before each of the ascending layers in
 // checks, which costs a round trip through host memory. The output has every
 // row that the device alone would give, with its neurons unfolded by classes.
-func Run[T sparse.Float](ctx context.Context, device stage.Device[T], job stage.Job[T], checks []int, classes Classes) (time.Duration, error) {
+func Run[T sparse.Float](ctx context.Context, device stage.Device[T], job stage.Job[T], checks []int, classes Classes, buffers spare.List[T]) (time.Duration, error) {
 	var kernel time.Duration
 	var twins []twin
+	var held []T // the activations between one leg and the next
+	defer func() { buffers.Put(held) }()
 	leg := job
 	for _, end := range append(slices.Clip(checks), job.End) {
 		leg.In, twins = withoutTwins(leg.In, twins)
-		leg.End, leg.IDsOnly, leg.Out = end, job.IDsOnly && end == job.End, new(stage.Rows[T])
-		if end == job.End && len(twins) == 0 && len(classes) == 0 {
-			leg.Out = job.Out
+		leg.End, leg.IDsOnly, leg.Out = end, job.IDsOnly && end == job.End, job.Out
+		if end < job.End || len(twins) > 0 || len(classes) > 0 {
+			leg.Out = &stage.Rows[T]{Values: buffers.Get()}
 		}
 		spent, err := device.Run(ctx, leg)
 		if err != nil {
 			return 0, err
 		}
-		kernel += spent
-		leg.First, leg.In = end, []stage.Rows[T]{*leg.Out}
+		if kernel += spent; leg.Out == job.Out {
+			return kernel, nil
+		}
+		buffers.Put(held)
+		leg.First, leg.In, held = end, []stage.Rows[T]{*leg.Out}, leg.Out.Values
 	}
-	if leg.Out != job.Out {
-		unfold(job.Out, leg.Out, twins, classes, job.IDsOnly)
-	}
+	unfold(job.Out, leg.Out, twins, classes, job.IDsOnly)
 	return kernel, nil
 }
 
@@ -85,29 +89,33 @@ func withoutTwins[T sparse.Float](parts []stage.Rows[T], twins []twin) ([]stage.
 }
 
 // lookAlikes lists, in order, the rows that agree with some other row in a few
-// places. Where none repeats, this is all that the search reads.
-func lookAlikes[T sparse.Float](parts []stage.Rows[T]) []place {
+// places, and about one in 32 of the others. Where none repeats, the search
+// reads little more than this does.
+func lookAlikes[T sparse.Float](parts []stage.Rows[T]) (alike []place) {
 	rows := 0
 	for _, part := range parts {
 		rows += len(part.IDs)
 	}
-	places, glances := make([]place, 0, rows), make([]uint64, 0, rows)
+	glances := make([]uint32, 0, rows)
 	for p := range parts {
 		for row := range parts[p].IDs {
-			at := place{int32(p), int32(row)}
-			places, glances = append(places, at), append(glances, glance(entries(parts, at)))
+			glances = append(glances, uint32(glance(entries(parts, place{int32(p), int32(row)}))))
 		}
 	}
-	class, firsts := classify.Equal(rows, func(i int) uint64 { return glances[i] }, func(_, _ int) bool { return true })
-	size := make([]int32, len(firsts))
-	for _, c := range class {
-		size[c]++
+	// Two sets of 32 bits a row: the glances seen, and those seen again.
+	seen := make([]struct{ once, again uint32 }, rows)
+	cell := func(g uint32) uint64 { return uint64(g) * uint64(rows) >> 32 }
+	for _, g := range glances {
+		s, bit := &seen[cell(g)], uint32(1)<<(g%32)
+		s.once, s.again = s.once|bit, s.again|s.once&bit
 	}
-	alike := places[:0]
-	for i, c := range class {
-		if size[c] > 1 {
-			alike = append(alike, places[i])
+	for p := range parts {
+		for row, g := range glances[:len(parts[p].IDs)] {
+			if seen[cell(g)].again>>(g%32)&1 != 0 {
+				alike = append(alike, place{int32(p), int32(row)})
+			}
 		}
+		glances = glances[len(parts[p].IDs):]
 	}
 	return alike
 }
@@ -153,7 +161,8 @@ func appendRange[T sparse.Float](parts []stage.Rows[T], of *stage.Rows[T], first
 // unfold sets out to the computed rows and their twins, at full width.
 func unfold[T sparse.Float](out, computed *stage.Rows[T], twins []twin, classes Classes, idsOnly bool) {
 	type source struct{ id, row int }
-	sources, rowOf := make([]source, len(computed.IDs)), make(map[int]int, len(computed.IDs))
+	most := len(computed.IDs) + len(twins)
+	sources, rowOf := make([]source, len(computed.IDs), most), make(map[int]int, most)
 	for row, id := range computed.IDs {
 		sources[row], rowOf[id] = source{id, row}, row
 	}
