@@ -130,7 +130,9 @@ func (s *supervisor) settle(f failure, asArbiter bool) {
 
 // report returns once there is a verdict.
 func (s *supervisor) report(f failure) {
-	for _, arbiter := range []int{0, s.control.size - 1} {
+	// The second wait outlasts the arbiter's abort, so that a verdict which is held up is not printed twice.
+	patience := []time.Duration{grace, 5 * grace / 2}
+	for i, arbiter := range []int{0, s.control.size - 1} {
 		if arbiter == s.control.rank {
 			break
 		}
@@ -138,7 +140,7 @@ func (s *supervisor) report(f failure) {
 		select {
 		case <-s.decided:
 			return
-		case <-time.After(grace):
+		case <-time.After(patience[i]):
 		}
 	}
 	s.settle(f, true)
