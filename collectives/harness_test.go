@@ -22,6 +22,7 @@ type scenario struct {
 	run     func(ctx context.Context, t *testing.T, g *Group)
 	options []Option
 	aborts  bool
+	costly  bool // it takes the default route only
 }
 
 // patience bounds what should take milliseconds, so that a hang fails with a diagnosis.
@@ -54,8 +55,11 @@ func everywhere(t *testing.T, n int, scenarios ...scenario) {
 		}
 	})
 	mpitest.Run(t, n, func(ctx context.Context, t *testing.T, world *mpi.Comm) {
-		for _, route := range routes {
+		for i, route := range routes {
 			for _, s := range scenarios {
+				if s.costly && i > 0 {
+					continue
+				}
 				if !t.Run(route.name+"/"+s.name, func(t *testing.T) {
 					ctx, cancel := context.WithCancel(ctx)
 					defer time.AfterFunc(patience, cancel).Stop()

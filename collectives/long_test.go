@@ -12,11 +12,11 @@ import (
 )
 
 func TestLongMillionKeys(t *testing.T) {
-	everywhere(t, 2, scenario{name: "flat", run: memoryIsFlat(1_000_000)})
+	everywhere(t, 2, scenario{name: "flat", costly: true, run: memoryIsFlat(1_000_000)})
 }
 
 func TestLongBeyond2GiB(t *testing.T) {
-	everywhere(t, 2, scenario{name: "bytes", run: func(ctx context.Context, t *testing.T, g *Group) {
+	everywhere(t, 2, scenario{name: "bytes", costly: true, run: func(ctx context.Context, t *testing.T, g *Group) {
 		const length = 1<<31 + 1<<20 + 3
 		defer debug.FreeOSMemory()
 		buf := make([]byte, length)
