@@ -18,6 +18,7 @@ import (
 type Window[T any] struct {
 	comm  *Comm // its own, so that a fence never meets the program's collectives
 	parts [][]T
+	views [][]byte // the pages of the parts, as mapped by view
 
 	mu     sync.RWMutex // guards handle and freed
 	handle libmpi.Handle
@@ -92,7 +93,7 @@ func (w *Window[T]) allocate(n, unit int) error {
 			return during(call, err)
 		}
 		if s.n > 0 {
-			w.parts[rank] = unsafe.Slice((*T)(unsafe.Pointer(&segment[0])), s.n)
+			w.parts[rank] = unsafe.Slice((*T)(w.view(segment[:s.n*unit])), s.n)
 		}
 	}
 	clear(w.parts[w.comm.rank])
@@ -149,27 +150,34 @@ func (w *Window[T]) Free() error {
 	w.freed = true
 	var err error
 	if w.handle != 0 {
-		err = during("Free", libmpi.FreeWindow(w.handle))
-		for _, part := range w.parts {
-			fenceOff(bufferOf(part).bytes)
-		}
+		err = errors.Join(w.fenceOff(), during("Free", libmpi.FreeWindow(w.handle)))
 	}
 	return errors.Join(err, w.comm.Free())
 }
 
-// fenceOff reserves the addresses of memory that has been unmapped, so that a
-// stale slice faults, and does not write over whatever would be mapped there next.
-func fenceOff(stale []byte) {
-	if len(stale) == 0 {
-		return
-	}
-	start := unsafe.Pointer(&stale[0])
+// view maps a segment a second time, at addresses that outlive the window. MPI's
+// own are free for any thread to take from the moment that it unmaps them.
+func (w *Window[T]) view(segment []byte) unsafe.Pointer {
+	start := unsafe.Pointer(&segment[0])
 	before := int(uintptr(start) % uintptr(os.Getpagesize()))
-	// This fails, harmlessly, for a page that is still mapped, or is fenced off already.
-	for _, skip := range []int{-before, os.Getpagesize() - before} {
-		if skip < len(stale) {
-			_, _ = unix.MmapPtr(-1, 0, unsafe.Add(start, skip), uintptr(len(stale)-skip), unix.PROT_NONE,
-				unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE|unix.MAP_FIXED_NOREPLACE)
+	size := before + len(segment)
+	pages, err := unix.MremapPtr(unsafe.Add(start, -before), 0, nil, uintptr(size), unix.MREMAP_MAYMOVE)
+	if err != nil {
+		return start // not a shared mapping, as under XPMEM
+	}
+	w.views = append(w.views, unsafe.Slice((*byte)(pages), size))
+	return unsafe.Add(pages, before)
+}
+
+// fenceOff replaces the views by inaccessible pages, so that a stale slice
+// faults, and does not write over whatever would be mapped there next.
+func (w *Window[T]) fenceOff() error {
+	for _, pages := range w.views {
+		_, err := unix.MmapPtr(-1, 0, unsafe.Pointer(&pages[0]), uintptr(len(pages)), unix.PROT_NONE,
+			unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE|unix.MAP_FIXED)
+		if err != nil {
+			return refuse("Free", ErrNoMem, "cannot unmap the window: %v", err)
 		}
 	}
+	return nil
 }
