@@ -27,7 +27,7 @@ const (
 	// verdict. It exceeds the second between Open MPI's SIGTERM and SIGKILL, so
 	// ranks that fail because the job is being ended print nothing more.
 	grace       = 2 * time.Second
-	listenEvery = 25 * time.Millisecond
+	listenEvery = 100 * time.Millisecond
 	// outputDelay lets the launcher forward what was printed, which an abort would lose.
 	outputDelay = 100 * time.Millisecond
 

@@ -183,5 +183,8 @@ int main(int argc, char **argv) {
         free(send);
         free(recv);
     }
+    // Between hosts, MPICH 4.0 can hang in Finalize unless every rank is out of MPI first.
+    MPI_Barrier(MPI_COMM_WORLD);
+    nanosleep(&(struct timespec){.tv_nsec = 150 * 1000 * 1000}, NULL);
     MPI_Finalize();
 }
