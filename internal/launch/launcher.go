@@ -4,8 +4,10 @@ package launch
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,6 +21,8 @@ type Launcher struct {
 	Name string   // "openmpi" or "mpich"
 	Argv []string // the program and its flags, without the rank count; nil if not installed
 	Env  []string // added to the environment
+
+	local bool // whether its jobs stay on this host
 }
 
 // All returns a Launcher for Open MPI and one for MPICH, installed or not.
@@ -43,10 +47,10 @@ var All = sync.OnceValue(func() []Launcher {
 // find looks for Debian's name, and then for a plain mpirun whose version holds the mark.
 func find(name, mark string, env, localEnv []string) Launcher {
 	if argv := strings.Fields(os.Getenv("MILLRACE_TEST_" + strings.ToUpper(name))); len(argv) > 0 {
-		return Launcher{name, argv, env}
+		return Launcher{Name: name, Argv: argv, Env: env}
 	}
-	l := Launcher{Name: name, Env: env}
-	if !slices.ContainsFunc(localEnv, isSet) {
+	l := Launcher{Name: name, Env: env, local: !slices.ContainsFunc(localEnv, isSet)}
+	if l.local {
 		l.Env = slices.Concat(env, localEnv)
 	}
 	if path, err := exec.LookPath("mpirun." + name); err == nil {
@@ -71,6 +75,10 @@ func (l Launcher) Command(ctx context.Context, ranks int, program string, args .
 	args = slices.Concat(l.Argv[1:], []string{"-n", strconv.Itoa(ranks), program}, args)
 	cmd := exec.CommandContext(ctx, l.Argv[0], args...)
 	cmd.Env = append(os.Environ(), l.Env...)
+	if l.local {
+		// Jobs of Open MPI 4 otherwise share a folder, which one may remove as another starts.
+		cmd.Env = append(cmd.Env, "OMPI_MCA_orte_top_session_dir="+filepath.Join(os.TempDir(), "ompi."+rand.Text()[:8]))
+	}
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = 5 * time.Second
 	return cmd
