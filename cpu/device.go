@@ -56,7 +56,7 @@ func (d *device[T]) Info() stage.Info {
 		Name: fmt.Sprintf("cpu (%s, %d %s)", d.kernels.name, n, noun),
 		// A second job takes up the threads that fall idle as the first ends.
 		Depth:    min(n, 2),
-		TileRows: n * lanes[T]() / 2,
+		TileRows: n * d.kernels.vectorLanes(),
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -13,26 +14,32 @@ import (
 // A kernelSet is the kernels for one instruction set.
 type kernelSet[T sparse.Float] struct {
 	name          string
+	vectorBytes   int
 	block, gather layerKernel[T]
 	move          moveKernel
 	transpose     transposeKernel[T]
 }
 
+// vectorLanes returns how many rows cost no more than one.
+func (k *kernelSet[T]) vectorLanes() int { return k.vectorBytes / raw.Size[T]() }
+
 // A layerKernel computes the output neurons of some panels from tile src into
-// tile dst, and makes live non-zero in each lane where any of them is. With
-// half set, it computes only the first half of the lanes.
-type layerKernel[T sparse.Float] func(dst, src, live []T, heads, sources []uint32, values []T, lo, hi T, half bool)
+// tile dst, and makes live non-zero in each lane where any of them is. It computes
+// the first span lanes, and may go on to the end of a vector.
+type layerKernel[T sparse.Float] func(dst, src, live []T, heads, sources []uint32, values []T, lo, hi T, span int)
 
 // A moveKernel copies, in every slot, word from[i] of src to word i of dst for
-// each bit i that is set in to.
+// each bit i that is set in to. The slots are a multiple of moveSlots.
 type moveKernel func(dst, src []uint32, from *[slotWords]uint32, to uint32)
+
+const moveSlots = 8
 
 // A transposeKernel transposes a square of as many slots as a slot has lanes.
 type transposeKernel[T sparse.Float] func(dst, src []T)
 
 // kernelSets lists what this processor can run, fastest first.
 func kernelSets[T sparse.Float]() []kernelSet[T] {
-	return append(vectorKernels[T](), kernelSet[T]{"portable", blockPortable[T], gatherPortable[T], movePortable, transposePortable[T]})
+	return append(vectorKernels[T](), kernelSet[T]{"portable", 8 * raw.Size[T](), blockPortable[T], gatherPortable[T], movePortable, transposePortable[T]})
 }
 
 // Kernels names the kernels that this processor can run, fastest first:

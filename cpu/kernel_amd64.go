@@ -3,34 +3,37 @@
 package cpu
 
 //go:noescape
-func blockAVX512F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, half bool)
+func blockAVX512F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, span int)
 
 //go:noescape
-func blockAVX2F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, half bool)
+func gatherAVX512F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, span int)
 
 //go:noescape
-func gatherAVX512F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, half bool)
+func blockAVX2F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, span int)
 
 //go:noescape
-func gatherAVX2F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, half bool)
+func gatherAVX2F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, span int)
 
 //go:noescape
 func transposeAVX2F32(dst []float32, src []float32)
 
 //go:noescape
-func blockAVX512F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, half bool)
+func blockAVX512F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, span int)
 
 //go:noescape
-func blockAVX2F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, half bool)
+func gatherAVX512F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, span int)
 
 //go:noescape
-func gatherAVX512F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, half bool)
+func blockAVX2F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, span int)
 
 //go:noescape
-func gatherAVX2F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, half bool)
+func gatherAVX2F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, span int)
 
 //go:noescape
 func transposeAVX2F64(dst []float64, src []float64)
 
 //go:noescape
 func moveAVX512(dst []uint32, src []uint32, from *[32]uint32, to uint32)
+
+//go:noescape
+func shuffleAVX2(dst []uint32, src []uint32, shuffles []uint32)

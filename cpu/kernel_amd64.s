@@ -2,25 +2,21 @@
 
 #include "textflag.h"
 
-// func blockAVX512F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, half bool)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+, SSE
-TEXT ·blockAVX512F32(SB), NOSPLIT, $0-153
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         src_base+24(FP), CX
-	MOVQ         live_base+48(FP), DX
-	MOVQ         heads_base+72(FP), BX
-	MOVQ         sources_base+96(FP), SI
-	MOVQ         values_base+120(FP), DI
-	MOVSS        lo+144(FP), X0
-	VBROADCASTSS X0, Z0
-	MOVSS        hi+148(FP), X1
-	VBROADCASTSS X1, Z1
-	MOVQ         heads_len+80(FP), R8
-	LEAQ         (BX)(R8*4), R8
-	MOVB         half+152(FP), R9
-	TESTB        R9, R9
-	JNZ          more_64
-	JMP          more_128
+// func blockAVX512F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, span int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·blockAVX512F32(SB), NOSPLIT, $0-160
+	MOVQ dst_base+0(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ live_base+48(FP), DX
+	MOVQ heads_base+72(FP), BX
+	MOVQ sources_base+96(FP), SI
+	MOVQ values_base+120(FP), DI
+	MOVQ heads_len+80(FP), R8
+	LEAQ (BX)(R8*4), R8
+	MOVQ span+152(FP), R9
+	CMPQ R9, $0x10
+	JLE  more_64
+	JMP  more_128
 
 panel_128:
 	// Fetch the output slots while their sums are made.
@@ -51,6 +47,8 @@ panel_128:
 
 	// Neurons 0 to 7 of the panel, from byte 0 of each slot.
 	MOVQ   DI, DI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
@@ -65,8 +63,6 @@ panel_128:
 	VXORPS Z13, Z13, Z13
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
-	VXORPS Z16, Z16, Z16
-	VXORPS Z17, Z17, Z17
 	MOVL   (BX), R9
 
 step_128_0_0:
@@ -75,136 +71,136 @@ step_128_0_0:
 	PREFETCHT1   (CX)(R10*1)
 	PREFETCHT1   64(CX)(R10*1)
 	MOVL         (SI), R10
-	VMOVAPS      (CX)(R10*1), Z18
-	VMOVAPS      64(CX)(R10*1), Z19
-	VBROADCASTSS (DI), Z20
-	VFMADD231PS  Z18, Z20, Z2
-	VFMADD231PS  Z19, Z20, Z3
-	VBROADCASTSS 4(DI), Z20
-	VFMADD231PS  Z18, Z20, Z4
-	VFMADD231PS  Z19, Z20, Z5
-	VBROADCASTSS 8(DI), Z20
-	VFMADD231PS  Z18, Z20, Z6
-	VFMADD231PS  Z19, Z20, Z7
-	VBROADCASTSS 12(DI), Z20
-	VFMADD231PS  Z18, Z20, Z8
-	VFMADD231PS  Z19, Z20, Z9
-	VBROADCASTSS 16(DI), Z20
-	VFMADD231PS  Z18, Z20, Z10
-	VFMADD231PS  Z19, Z20, Z11
-	VBROADCASTSS 20(DI), Z20
-	VFMADD231PS  Z18, Z20, Z12
-	VFMADD231PS  Z19, Z20, Z13
-	VBROADCASTSS 24(DI), Z20
-	VFMADD231PS  Z18, Z20, Z14
-	VFMADD231PS  Z19, Z20, Z15
-	VBROADCASTSS 28(DI), Z20
-	VFMADD231PS  Z18, Z20, Z16
-	VFMADD231PS  Z19, Z20, Z17
+	VMOVAPS      (CX)(R10*1), Z16
+	VMOVAPS      64(CX)(R10*1), Z17
+	VBROADCASTSS (DI), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS 4(DI), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS 8(DI), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS 12(DI), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS 16(DI), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS 20(DI), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS 24(DI), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS 28(DI), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
 	ADDQ         $0x04, SI
 	ADDQ         $0x20, DI
 	DECQ         R9
 	JNZ          step_128_0_0
-	VMOVUPS      (DX), Z18
-	VMOVUPS      64(DX), Z19
+	VBROADCASTSS lo+144(FP), Z16
+	VBROADCASTSS hi+148(FP), Z17
 	MOVL         4(BX), R9
-	VBROADCASTSS (DI), Z20
-	VADDPS       Z20, Z2, Z2
-	VMAXPS       Z2, Z0, Z2
-	VMINPS       Z2, Z1, Z2
-	VORPS        Z2, Z18, Z18
-	VMOVAPS      Z2, (AX)(R9*1)
-	VADDPS       Z20, Z3, Z3
-	VMAXPS       Z3, Z0, Z3
-	VMINPS       Z3, Z1, Z3
-	VORPS        Z3, Z19, Z19
-	VMOVAPS      Z3, 64(AX)(R9*1)
+	VBROADCASTSS (DI), Z18
+	VADDPS       Z18, Z0, Z0
+	VMAXPS       Z0, Z16, Z0
+	VMINPS       Z0, Z17, Z0
+	VMOVAPS      Z0, (AX)(R9*1)
+	VADDPS       Z18, Z1, Z1
+	VMAXPS       Z1, Z16, Z1
+	VMINPS       Z1, Z17, Z1
+	VMOVAPS      Z1, 64(AX)(R9*1)
 	MOVL         8(BX), R9
-	VBROADCASTSS 4(DI), Z2
-	VADDPS       Z2, Z4, Z4
-	VMAXPS       Z4, Z0, Z4
-	VMINPS       Z4, Z1, Z4
-	VORPS        Z4, Z18, Z18
-	VMOVAPS      Z4, (AX)(R9*1)
-	VADDPS       Z2, Z5, Z5
-	VMAXPS       Z5, Z0, Z5
-	VMINPS       Z5, Z1, Z5
-	VORPS        Z5, Z19, Z19
-	VMOVAPS      Z5, 64(AX)(R9*1)
+	VBROADCASTSS 4(DI), Z18
+	VADDPS       Z18, Z2, Z2
+	VMAXPS       Z2, Z16, Z2
+	VMINPS       Z2, Z17, Z2
+	VMOVAPS      Z2, (AX)(R9*1)
+	VORPS        Z2, Z0, Z0
+	VADDPS       Z18, Z3, Z3
+	VMAXPS       Z3, Z16, Z3
+	VMINPS       Z3, Z17, Z3
+	VMOVAPS      Z3, 64(AX)(R9*1)
+	VORPS        Z3, Z1, Z1
 	MOVL         12(BX), R9
 	VBROADCASTSS 8(DI), Z2
-	VADDPS       Z2, Z6, Z6
-	VMAXPS       Z6, Z0, Z6
-	VMINPS       Z6, Z1, Z6
-	VORPS        Z6, Z18, Z18
-	VMOVAPS      Z6, (AX)(R9*1)
-	VADDPS       Z2, Z7, Z7
-	VMAXPS       Z7, Z0, Z7
-	VMINPS       Z7, Z1, Z7
-	VORPS        Z7, Z19, Z19
-	VMOVAPS      Z7, 64(AX)(R9*1)
+	VADDPS       Z2, Z4, Z4
+	VMAXPS       Z4, Z16, Z4
+	VMINPS       Z4, Z17, Z4
+	VMOVAPS      Z4, (AX)(R9*1)
+	VORPS        Z4, Z0, Z0
+	VADDPS       Z2, Z5, Z5
+	VMAXPS       Z5, Z16, Z5
+	VMINPS       Z5, Z17, Z5
+	VMOVAPS      Z5, 64(AX)(R9*1)
+	VORPS        Z5, Z1, Z1
 	MOVL         16(BX), R9
 	VBROADCASTSS 12(DI), Z2
-	VADDPS       Z2, Z8, Z8
-	VMAXPS       Z8, Z0, Z8
-	VMINPS       Z8, Z1, Z8
-	VORPS        Z8, Z18, Z18
-	VMOVAPS      Z8, (AX)(R9*1)
-	VADDPS       Z2, Z9, Z9
-	VMAXPS       Z9, Z0, Z9
-	VMINPS       Z9, Z1, Z9
-	VORPS        Z9, Z19, Z19
-	VMOVAPS      Z9, 64(AX)(R9*1)
+	VADDPS       Z2, Z6, Z6
+	VMAXPS       Z6, Z16, Z6
+	VMINPS       Z6, Z17, Z6
+	VMOVAPS      Z6, (AX)(R9*1)
+	VORPS        Z6, Z0, Z0
+	VADDPS       Z2, Z7, Z7
+	VMAXPS       Z7, Z16, Z7
+	VMINPS       Z7, Z17, Z7
+	VMOVAPS      Z7, 64(AX)(R9*1)
+	VORPS        Z7, Z1, Z1
 	MOVL         20(BX), R9
 	VBROADCASTSS 16(DI), Z2
-	VADDPS       Z2, Z10, Z10
-	VMAXPS       Z10, Z0, Z10
-	VMINPS       Z10, Z1, Z10
-	VORPS        Z10, Z18, Z18
-	VMOVAPS      Z10, (AX)(R9*1)
-	VADDPS       Z2, Z11, Z11
-	VMAXPS       Z11, Z0, Z11
-	VMINPS       Z11, Z1, Z11
-	VORPS        Z11, Z19, Z19
-	VMOVAPS      Z11, 64(AX)(R9*1)
+	VADDPS       Z2, Z8, Z8
+	VMAXPS       Z8, Z16, Z8
+	VMINPS       Z8, Z17, Z8
+	VMOVAPS      Z8, (AX)(R9*1)
+	VORPS        Z8, Z0, Z0
+	VADDPS       Z2, Z9, Z9
+	VMAXPS       Z9, Z16, Z9
+	VMINPS       Z9, Z17, Z9
+	VMOVAPS      Z9, 64(AX)(R9*1)
+	VORPS        Z9, Z1, Z1
 	MOVL         24(BX), R9
 	VBROADCASTSS 20(DI), Z2
-	VADDPS       Z2, Z12, Z12
-	VMAXPS       Z12, Z0, Z12
-	VMINPS       Z12, Z1, Z12
-	VORPS        Z12, Z18, Z18
-	VMOVAPS      Z12, (AX)(R9*1)
-	VADDPS       Z2, Z13, Z13
-	VMAXPS       Z13, Z0, Z13
-	VMINPS       Z13, Z1, Z13
-	VORPS        Z13, Z19, Z19
-	VMOVAPS      Z13, 64(AX)(R9*1)
+	VADDPS       Z2, Z10, Z10
+	VMAXPS       Z10, Z16, Z10
+	VMINPS       Z10, Z17, Z10
+	VMOVAPS      Z10, (AX)(R9*1)
+	VORPS        Z10, Z0, Z0
+	VADDPS       Z2, Z11, Z11
+	VMAXPS       Z11, Z16, Z11
+	VMINPS       Z11, Z17, Z11
+	VMOVAPS      Z11, 64(AX)(R9*1)
+	VORPS        Z11, Z1, Z1
 	MOVL         28(BX), R9
 	VBROADCASTSS 24(DI), Z2
-	VADDPS       Z2, Z14, Z14
-	VMAXPS       Z14, Z0, Z14
-	VMINPS       Z14, Z1, Z14
-	VORPS        Z14, Z18, Z18
-	VMOVAPS      Z14, (AX)(R9*1)
-	VADDPS       Z2, Z15, Z15
-	VMAXPS       Z15, Z0, Z15
-	VMINPS       Z15, Z1, Z15
-	VORPS        Z15, Z19, Z19
-	VMOVAPS      Z15, 64(AX)(R9*1)
+	VADDPS       Z2, Z12, Z12
+	VMAXPS       Z12, Z16, Z12
+	VMINPS       Z12, Z17, Z12
+	VMOVAPS      Z12, (AX)(R9*1)
+	VORPS        Z12, Z0, Z0
+	VADDPS       Z2, Z13, Z13
+	VMAXPS       Z13, Z16, Z13
+	VMINPS       Z13, Z17, Z13
+	VMOVAPS      Z13, 64(AX)(R9*1)
+	VORPS        Z13, Z1, Z1
 	MOVL         32(BX), R9
 	VBROADCASTSS 28(DI), Z2
-	VADDPS       Z2, Z16, Z16
-	VMAXPS       Z16, Z0, Z16
-	VMINPS       Z16, Z1, Z16
-	VORPS        Z16, Z18, Z18
-	VMOVAPS      Z16, (AX)(R9*1)
-	VADDPS       Z2, Z17, Z17
-	VMAXPS       Z17, Z0, Z17
-	VMINPS       Z17, Z1, Z17
-	VORPS        Z17, Z19, Z19
-	VMOVAPS      Z17, 64(AX)(R9*1)
-	VMOVUPS      Z18, (DX)
-	VMOVUPS      Z19, 64(DX)
+	VADDPS       Z2, Z14, Z14
+	VMAXPS       Z14, Z16, Z14
+	VMINPS       Z14, Z17, Z14
+	VMOVAPS      Z14, (AX)(R9*1)
+	VORPS        Z14, Z0, Z0
+	VADDPS       Z2, Z15, Z15
+	VMAXPS       Z15, Z16, Z15
+	VMINPS       Z15, Z17, Z15
+	VMOVAPS      Z15, 64(AX)(R9*1)
+	VORPS        Z15, Z1, Z1
+	VORPS        (DX), Z0, Z0
+	VMOVUPS      Z0, (DX)
+	VORPS        64(DX), Z1, Z1
+	VMOVUPS      Z1, 64(DX)
 	LEAQ         32(DI), DI
 	ADDQ         $0x24, BX
 
@@ -235,14 +231,14 @@ panel_64:
 
 	// Neurons 0 to 7 of the panel, from byte 0 of each slot.
 	MOVQ   DI, DI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
 	MOVL   (BX), R9
 
 step_64_0_0:
@@ -250,85 +246,86 @@ step_64_0_0:
 	MOVL         512(SI), R10
 	PREFETCHT1   (CX)(R10*1)
 	MOVL         (SI), R10
-	VMOVAPS      (CX)(R10*1), Z10
-	VBROADCASTSS (DI), Z11
-	VFMADD231PS  Z10, Z11, Z2
-	VBROADCASTSS 4(DI), Z11
-	VFMADD231PS  Z10, Z11, Z3
-	VBROADCASTSS 8(DI), Z11
-	VFMADD231PS  Z10, Z11, Z4
-	VBROADCASTSS 12(DI), Z11
-	VFMADD231PS  Z10, Z11, Z5
-	VBROADCASTSS 16(DI), Z11
-	VFMADD231PS  Z10, Z11, Z6
-	VBROADCASTSS 20(DI), Z11
-	VFMADD231PS  Z10, Z11, Z7
-	VBROADCASTSS 24(DI), Z11
-	VFMADD231PS  Z10, Z11, Z8
-	VBROADCASTSS 28(DI), Z11
-	VFMADD231PS  Z10, Z11, Z9
+	VMOVAPS      (CX)(R10*1), Z8
+	VBROADCASTSS (DI), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VBROADCASTSS 4(DI), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	VBROADCASTSS 8(DI), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS 12(DI), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	VBROADCASTSS 16(DI), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VBROADCASTSS 20(DI), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	VBROADCASTSS 24(DI), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VBROADCASTSS 28(DI), Z9
+	VFMADD231PS  Z8, Z9, Z7
 	ADDQ         $0x04, SI
 	ADDQ         $0x20, DI
 	DECQ         R9
 	JNZ          step_64_0_0
-	VMOVUPS      (DX), Z10
+	VBROADCASTSS lo+144(FP), Z8
+	VBROADCASTSS hi+148(FP), Z9
 	MOVL         4(BX), R9
-	VBROADCASTSS (DI), Z11
-	VADDPS       Z11, Z2, Z2
-	VMAXPS       Z2, Z0, Z2
-	VMINPS       Z2, Z1, Z2
-	VORPS        Z2, Z10, Z10
-	VMOVAPS      Z2, (AX)(R9*1)
+	VBROADCASTSS (DI), Z10
+	VADDPS       Z10, Z0, Z0
+	VMAXPS       Z0, Z8, Z0
+	VMINPS       Z0, Z9, Z0
+	VMOVAPS      Z0, (AX)(R9*1)
 	MOVL         8(BX), R9
-	VBROADCASTSS 4(DI), Z2
-	VADDPS       Z2, Z3, Z3
-	VMAXPS       Z3, Z0, Z3
-	VMINPS       Z3, Z1, Z3
-	VORPS        Z3, Z10, Z10
-	VMOVAPS      Z3, (AX)(R9*1)
+	VBROADCASTSS 4(DI), Z10
+	VADDPS       Z10, Z1, Z1
+	VMAXPS       Z1, Z8, Z1
+	VMINPS       Z1, Z9, Z1
+	VMOVAPS      Z1, (AX)(R9*1)
+	VORPS        Z1, Z0, Z0
 	MOVL         12(BX), R9
-	VBROADCASTSS 8(DI), Z2
-	VADDPS       Z2, Z4, Z4
-	VMAXPS       Z4, Z0, Z4
-	VMINPS       Z4, Z1, Z4
-	VORPS        Z4, Z10, Z10
-	VMOVAPS      Z4, (AX)(R9*1)
+	VBROADCASTSS 8(DI), Z1
+	VADDPS       Z1, Z2, Z2
+	VMAXPS       Z2, Z8, Z2
+	VMINPS       Z2, Z9, Z2
+	VMOVAPS      Z2, (AX)(R9*1)
+	VORPS        Z2, Z0, Z0
 	MOVL         16(BX), R9
-	VBROADCASTSS 12(DI), Z2
-	VADDPS       Z2, Z5, Z5
-	VMAXPS       Z5, Z0, Z5
-	VMINPS       Z5, Z1, Z5
-	VORPS        Z5, Z10, Z10
-	VMOVAPS      Z5, (AX)(R9*1)
+	VBROADCASTSS 12(DI), Z1
+	VADDPS       Z1, Z3, Z3
+	VMAXPS       Z3, Z8, Z3
+	VMINPS       Z3, Z9, Z3
+	VMOVAPS      Z3, (AX)(R9*1)
+	VORPS        Z3, Z0, Z0
 	MOVL         20(BX), R9
-	VBROADCASTSS 16(DI), Z2
-	VADDPS       Z2, Z6, Z6
-	VMAXPS       Z6, Z0, Z6
-	VMINPS       Z6, Z1, Z6
-	VORPS        Z6, Z10, Z10
-	VMOVAPS      Z6, (AX)(R9*1)
+	VBROADCASTSS 16(DI), Z1
+	VADDPS       Z1, Z4, Z4
+	VMAXPS       Z4, Z8, Z4
+	VMINPS       Z4, Z9, Z4
+	VMOVAPS      Z4, (AX)(R9*1)
+	VORPS        Z4, Z0, Z0
 	MOVL         24(BX), R9
-	VBROADCASTSS 20(DI), Z2
-	VADDPS       Z2, Z7, Z7
-	VMAXPS       Z7, Z0, Z7
-	VMINPS       Z7, Z1, Z7
-	VORPS        Z7, Z10, Z10
-	VMOVAPS      Z7, (AX)(R9*1)
+	VBROADCASTSS 20(DI), Z1
+	VADDPS       Z1, Z5, Z5
+	VMAXPS       Z5, Z8, Z5
+	VMINPS       Z5, Z9, Z5
+	VMOVAPS      Z5, (AX)(R9*1)
+	VORPS        Z5, Z0, Z0
 	MOVL         28(BX), R9
-	VBROADCASTSS 24(DI), Z2
-	VADDPS       Z2, Z8, Z8
-	VMAXPS       Z8, Z0, Z8
-	VMINPS       Z8, Z1, Z8
-	VORPS        Z8, Z10, Z10
-	VMOVAPS      Z8, (AX)(R9*1)
+	VBROADCASTSS 24(DI), Z1
+	VADDPS       Z1, Z6, Z6
+	VMAXPS       Z6, Z8, Z6
+	VMINPS       Z6, Z9, Z6
+	VMOVAPS      Z6, (AX)(R9*1)
+	VORPS        Z6, Z0, Z0
 	MOVL         32(BX), R9
-	VBROADCASTSS 28(DI), Z2
-	VADDPS       Z2, Z9, Z9
-	VMAXPS       Z9, Z0, Z9
-	VMINPS       Z9, Z1, Z9
-	VORPS        Z9, Z10, Z10
-	VMOVAPS      Z9, (AX)(R9*1)
-	VMOVUPS      Z10, (DX)
+	VBROADCASTSS 28(DI), Z1
+	VADDPS       Z1, Z7, Z7
+	VMAXPS       Z7, Z8, Z7
+	VMINPS       Z7, Z9, Z7
+	VMOVAPS      Z7, (AX)(R9*1)
+	VORPS        Z7, Z0, Z0
+	VORPS        (DX), Z0, Z0
+	VMOVUPS      Z0, (DX)
 	LEAQ         32(DI), DI
 	ADDQ         $0x24, BX
 
@@ -338,25 +335,228 @@ more_64:
 	VZEROUPPER
 	RET
 
-// func blockAVX2F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, half bool)
-// Requires: AVX, AVX2, FMA3, MMX+, SSE
-TEXT ·blockAVX2F32(SB), NOSPLIT, $0-153
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         src_base+24(FP), CX
-	MOVQ         live_base+48(FP), DX
-	MOVQ         heads_base+72(FP), BX
-	MOVQ         sources_base+96(FP), SI
-	MOVQ         values_base+120(FP), DI
-	MOVSS        lo+144(FP), X0
-	VBROADCASTSS X0, Y0
-	MOVSS        hi+148(FP), X1
-	VBROADCASTSS X1, Y1
-	MOVQ         heads_len+80(FP), R8
-	LEAQ         (BX)(R8*4), R8
-	MOVB         half+152(FP), R9
-	TESTB        R9, R9
-	JNZ          more_64
-	JMP          more_128
+// func gatherAVX512F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, span int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·gatherAVX512F32(SB), NOSPLIT, $0-160
+	MOVQ dst_base+0(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ live_base+48(FP), DX
+	MOVQ heads_base+72(FP), BX
+	MOVQ sources_base+96(FP), SI
+	MOVQ values_base+120(FP), DI
+	MOVQ heads_len+80(FP), R8
+	LEAQ (BX)(R8*4), R8
+	MOVQ span+152(FP), R9
+	CMPQ R9, $0x10
+	JLE  more_64
+	JMP  more_128
+
+panel_128:
+	// Fetch the output slots while their sums are made.
+	MOVL       4(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       8(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       12(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       16(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+
+	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
+	MOVQ   DI, DI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVL   (BX), R9
+
+step_128_0_0:
+	PREFETCHT1   2048(DI)
+	MOVL         (SI), R10
+	VBROADCASTSS (DI), Z8
+	VFMADD231PS  (CX)(R10*1), Z8, Z0
+	VFMADD231PS  64(CX)(R10*1), Z8, Z1
+	MOVL         4(SI), R10
+	VBROADCASTSS 4(DI), Z8
+	VFMADD231PS  (CX)(R10*1), Z8, Z2
+	VFMADD231PS  64(CX)(R10*1), Z8, Z3
+	MOVL         8(SI), R10
+	VBROADCASTSS 8(DI), Z8
+	VFMADD231PS  (CX)(R10*1), Z8, Z4
+	VFMADD231PS  64(CX)(R10*1), Z8, Z5
+	MOVL         12(SI), R10
+	VBROADCASTSS 12(DI), Z8
+	VFMADD231PS  (CX)(R10*1), Z8, Z6
+	VFMADD231PS  64(CX)(R10*1), Z8, Z7
+	ADDQ         $0x10, SI
+	ADDQ         $0x10, DI
+	DECQ         R9
+	JNZ          step_128_0_0
+	VBROADCASTSS lo+144(FP), Z8
+	VBROADCASTSS hi+148(FP), Z9
+	MOVL         4(BX), R9
+	VBROADCASTSS (DI), Z10
+	VADDPS       Z10, Z0, Z0
+	VMAXPS       Z0, Z8, Z0
+	VMINPS       Z0, Z9, Z0
+	VMOVAPS      Z0, (AX)(R9*1)
+	VADDPS       Z10, Z1, Z1
+	VMAXPS       Z1, Z8, Z1
+	VMINPS       Z1, Z9, Z1
+	VMOVAPS      Z1, 64(AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSS 4(DI), Z10
+	VADDPS       Z10, Z2, Z2
+	VMAXPS       Z2, Z8, Z2
+	VMINPS       Z2, Z9, Z2
+	VMOVAPS      Z2, (AX)(R9*1)
+	VORPS        Z2, Z0, Z0
+	VADDPS       Z10, Z3, Z3
+	VMAXPS       Z3, Z8, Z3
+	VMINPS       Z3, Z9, Z3
+	VMOVAPS      Z3, 64(AX)(R9*1)
+	VORPS        Z3, Z1, Z1
+	MOVL         12(BX), R9
+	VBROADCASTSS 8(DI), Z2
+	VADDPS       Z2, Z4, Z4
+	VMAXPS       Z4, Z8, Z4
+	VMINPS       Z4, Z9, Z4
+	VMOVAPS      Z4, (AX)(R9*1)
+	VORPS        Z4, Z0, Z0
+	VADDPS       Z2, Z5, Z5
+	VMAXPS       Z5, Z8, Z5
+	VMINPS       Z5, Z9, Z5
+	VMOVAPS      Z5, 64(AX)(R9*1)
+	VORPS        Z5, Z1, Z1
+	MOVL         16(BX), R9
+	VBROADCASTSS 12(DI), Z2
+	VADDPS       Z2, Z6, Z6
+	VMAXPS       Z6, Z8, Z6
+	VMINPS       Z6, Z9, Z6
+	VMOVAPS      Z6, (AX)(R9*1)
+	VORPS        Z6, Z0, Z0
+	VADDPS       Z2, Z7, Z7
+	VMAXPS       Z7, Z8, Z7
+	VMINPS       Z7, Z9, Z7
+	VMOVAPS      Z7, 64(AX)(R9*1)
+	VORPS        Z7, Z1, Z1
+	VORPS        (DX), Z0, Z0
+	VMOVUPS      Z0, (DX)
+	VORPS        64(DX), Z1, Z1
+	VMOVUPS      Z1, 64(DX)
+	LEAQ         16(DI), DI
+	ADDQ         $0x14, BX
+
+more_128:
+	CMPQ BX, R8
+	JB   panel_128
+	VZEROUPPER
+	RET
+
+panel_64:
+	// Fetch the output slots while their sums are made.
+	MOVL       4(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       8(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       12(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       16(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+
+	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
+	MOVQ   DI, DI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVL   (BX), R9
+
+step_64_0_0:
+	PREFETCHT1   2048(DI)
+	MOVL         (SI), R10
+	VBROADCASTSS (DI), Z4
+	VFMADD231PS  (CX)(R10*1), Z4, Z0
+	MOVL         4(SI), R10
+	VBROADCASTSS 4(DI), Z4
+	VFMADD231PS  (CX)(R10*1), Z4, Z1
+	MOVL         8(SI), R10
+	VBROADCASTSS 8(DI), Z4
+	VFMADD231PS  (CX)(R10*1), Z4, Z2
+	MOVL         12(SI), R10
+	VBROADCASTSS 12(DI), Z4
+	VFMADD231PS  (CX)(R10*1), Z4, Z3
+	ADDQ         $0x10, SI
+	ADDQ         $0x10, DI
+	DECQ         R9
+	JNZ          step_64_0_0
+	VBROADCASTSS lo+144(FP), Z4
+	VBROADCASTSS hi+148(FP), Z5
+	MOVL         4(BX), R9
+	VBROADCASTSS (DI), Z6
+	VADDPS       Z6, Z0, Z0
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMOVAPS      Z0, (AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSS 4(DI), Z6
+	VADDPS       Z6, Z1, Z1
+	VMAXPS       Z1, Z4, Z1
+	VMINPS       Z1, Z5, Z1
+	VMOVAPS      Z1, (AX)(R9*1)
+	VORPS        Z1, Z0, Z0
+	MOVL         12(BX), R9
+	VBROADCASTSS 8(DI), Z1
+	VADDPS       Z1, Z2, Z2
+	VMAXPS       Z2, Z4, Z2
+	VMINPS       Z2, Z5, Z2
+	VMOVAPS      Z2, (AX)(R9*1)
+	VORPS        Z2, Z0, Z0
+	MOVL         16(BX), R9
+	VBROADCASTSS 12(DI), Z1
+	VADDPS       Z1, Z3, Z3
+	VMAXPS       Z3, Z4, Z3
+	VMINPS       Z3, Z5, Z3
+	VMOVAPS      Z3, (AX)(R9*1)
+	VORPS        Z3, Z0, Z0
+	VORPS        (DX), Z0, Z0
+	VMOVUPS      Z0, (DX)
+	LEAQ         16(DI), DI
+	ADDQ         $0x14, BX
+
+more_64:
+	CMPQ BX, R8
+	JB   panel_64
+	VZEROUPPER
+	RET
+
+// func blockAVX2F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, span int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·blockAVX2F32(SB), NOSPLIT, $0-160
+	MOVQ dst_base+0(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ live_base+48(FP), DX
+	MOVQ heads_base+72(FP), BX
+	MOVQ sources_base+96(FP), SI
+	MOVQ values_base+120(FP), DI
+	MOVQ heads_len+80(FP), R8
+	LEAQ (BX)(R8*4), R8
+	MOVQ span+152(FP), R9
+	CMPQ R9, $0x08
+	JLE  more_32
+	CMPQ R9, $0x10
+	JLE  more_64
+	CMPQ R9, $0x18
+	JLE  more_96
+	JMP  more_128
 
 panel_128:
 	// Fetch the output slots while their sums are made.
@@ -385,9 +585,11 @@ panel_128:
 	PREFETCHT1 (AX)(R9*1)
 	PREFETCHT1 64(AX)(R9*1)
 
-	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
+	// Neurons 0 to 5 of the panel, from byte 0 of each slot.
 	MOVQ   SI, R9
 	MOVQ   DI, R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
@@ -396,6 +598,8 @@ panel_128:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
 	MOVL   (BX), R11
 
 step_128_0_0:
@@ -404,166 +608,112 @@ step_128_0_0:
 	PREFETCHT1   (CX)(R12*1)
 	PREFETCHT1   64(CX)(R12*1)
 	MOVL         (R9), R12
-	VMOVAPS      (CX)(R12*1), Y10
-	VMOVAPS      32(CX)(R12*1), Y11
-	VBROADCASTSS (R10), Y12
-	VFMADD231PS  Y10, Y12, Y2
-	VFMADD231PS  Y11, Y12, Y3
-	VBROADCASTSS 4(R10), Y12
-	VFMADD231PS  Y10, Y12, Y4
-	VFMADD231PS  Y11, Y12, Y5
-	VBROADCASTSS 8(R10), Y12
-	VFMADD231PS  Y10, Y12, Y6
-	VFMADD231PS  Y11, Y12, Y7
-	VBROADCASTSS 12(R10), Y12
-	VFMADD231PS  Y10, Y12, Y8
-	VFMADD231PS  Y11, Y12, Y9
+	VMOVAPS      (CX)(R12*1), Y12
+	VMOVAPS      32(CX)(R12*1), Y13
+	VBROADCASTSS (R10), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS 4(R10), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS 8(R10), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS 12(R10), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS 16(R10), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS 20(R10), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
 	ADDQ         $0x04, R9
 	ADDQ         $0x20, R10
 	DECQ         R11
 	JNZ          step_128_0_0
-	VMOVUPS      (DX), Y10
-	VMOVUPS      32(DX), Y11
+	VBROADCASTSS lo+144(FP), Y12
+	VBROADCASTSS hi+148(FP), Y13
 	MOVL         4(BX), R9
-	VBROADCASTSS (R10), Y12
-	VADDPS       Y12, Y2, Y2
-	VMAXPS       Y2, Y0, Y2
-	VMINPS       Y2, Y1, Y2
-	VORPS        Y2, Y10, Y10
-	VMOVAPS      Y2, (AX)(R9*1)
-	VADDPS       Y12, Y3, Y3
-	VMAXPS       Y3, Y0, Y3
-	VMINPS       Y3, Y1, Y3
-	VORPS        Y3, Y11, Y11
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VBROADCASTSS (R10), Y14
+	VADDPS       Y14, Y0, Y0
+	VMAXPS       Y0, Y12, Y0
+	VMINPS       Y0, Y13, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPS       Y14, Y1, Y1
+	VMAXPS       Y1, Y12, Y1
+	VMINPS       Y1, Y13, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
 	MOVL         8(BX), R9
-	VBROADCASTSS 4(R10), Y2
-	VADDPS       Y2, Y4, Y4
-	VMAXPS       Y4, Y0, Y4
-	VMINPS       Y4, Y1, Y4
-	VORPS        Y4, Y10, Y10
-	VMOVAPS      Y4, (AX)(R9*1)
-	VADDPS       Y2, Y5, Y5
-	VMAXPS       Y5, Y0, Y5
-	VMINPS       Y5, Y1, Y5
-	VORPS        Y5, Y11, Y11
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VBROADCASTSS 4(R10), Y14
+	VADDPS       Y14, Y2, Y2
+	VMAXPS       Y2, Y12, Y2
+	VMINPS       Y2, Y13, Y2
+	VMOVAPS      Y2, (AX)(R9*1)
+	VORPS        Y2, Y0, Y0
+	VADDPS       Y14, Y3, Y3
+	VMAXPS       Y3, Y12, Y3
+	VMINPS       Y3, Y13, Y3
+	VMOVAPS      Y3, 32(AX)(R9*1)
+	VORPS        Y3, Y1, Y1
 	MOVL         12(BX), R9
 	VBROADCASTSS 8(R10), Y2
-	VADDPS       Y2, Y6, Y6
-	VMAXPS       Y6, Y0, Y6
-	VMINPS       Y6, Y1, Y6
-	VORPS        Y6, Y10, Y10
-	VMOVAPS      Y6, (AX)(R9*1)
-	VADDPS       Y2, Y7, Y7
-	VMAXPS       Y7, Y0, Y7
-	VMINPS       Y7, Y1, Y7
-	VORPS        Y7, Y11, Y11
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VADDPS       Y2, Y4, Y4
+	VMAXPS       Y4, Y12, Y4
+	VMINPS       Y4, Y13, Y4
+	VMOVAPS      Y4, (AX)(R9*1)
+	VORPS        Y4, Y0, Y0
+	VADDPS       Y2, Y5, Y5
+	VMAXPS       Y5, Y12, Y5
+	VMINPS       Y5, Y13, Y5
+	VMOVAPS      Y5, 32(AX)(R9*1)
+	VORPS        Y5, Y1, Y1
 	MOVL         16(BX), R9
 	VBROADCASTSS 12(R10), Y2
-	VADDPS       Y2, Y8, Y8
-	VMAXPS       Y8, Y0, Y8
-	VMINPS       Y8, Y1, Y8
-	VORPS        Y8, Y10, Y10
-	VMOVAPS      Y8, (AX)(R9*1)
-	VADDPS       Y2, Y9, Y9
-	VMAXPS       Y9, Y0, Y9
-	VMINPS       Y9, Y1, Y9
-	VORPS        Y9, Y11, Y11
-	VMOVAPS      Y9, 32(AX)(R9*1)
-	VMOVUPS      Y10, (DX)
-	VMOVUPS      Y11, 32(DX)
-
-	// Neurons 4 to 7 of the panel, from byte 0 of each slot.
-	MOVQ   SI, R9
-	MOVQ   DI, R10
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
-	MOVL   (BX), R11
-
-step_128_4_0:
-	MOVL         (R9), R12
-	VMOVAPS      (CX)(R12*1), Y10
-	VMOVAPS      32(CX)(R12*1), Y11
-	VBROADCASTSS 16(R10), Y12
-	VFMADD231PS  Y10, Y12, Y2
-	VFMADD231PS  Y11, Y12, Y3
-	VBROADCASTSS 20(R10), Y12
-	VFMADD231PS  Y10, Y12, Y4
-	VFMADD231PS  Y11, Y12, Y5
-	VBROADCASTSS 24(R10), Y12
-	VFMADD231PS  Y10, Y12, Y6
-	VFMADD231PS  Y11, Y12, Y7
-	VBROADCASTSS 28(R10), Y12
-	VFMADD231PS  Y10, Y12, Y8
-	VFMADD231PS  Y11, Y12, Y9
-	ADDQ         $0x04, R9
-	ADDQ         $0x20, R10
-	DECQ         R11
-	JNZ          step_128_4_0
-	VMOVUPS      (DX), Y10
-	VMOVUPS      32(DX), Y11
+	VADDPS       Y2, Y6, Y6
+	VMAXPS       Y6, Y12, Y6
+	VMINPS       Y6, Y13, Y6
+	VMOVAPS      Y6, (AX)(R9*1)
+	VORPS        Y6, Y0, Y0
+	VADDPS       Y2, Y7, Y7
+	VMAXPS       Y7, Y12, Y7
+	VMINPS       Y7, Y13, Y7
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	VORPS        Y7, Y1, Y1
 	MOVL         20(BX), R9
-	VBROADCASTSS 16(R10), Y12
-	VADDPS       Y12, Y2, Y2
-	VMAXPS       Y2, Y0, Y2
-	VMINPS       Y2, Y1, Y2
-	VORPS        Y2, Y10, Y10
-	VMOVAPS      Y2, (AX)(R9*1)
-	VADDPS       Y12, Y3, Y3
-	VMAXPS       Y3, Y0, Y3
-	VMINPS       Y3, Y1, Y3
-	VORPS        Y3, Y11, Y11
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VBROADCASTSS 16(R10), Y2
+	VADDPS       Y2, Y8, Y8
+	VMAXPS       Y8, Y12, Y8
+	VMINPS       Y8, Y13, Y8
+	VMOVAPS      Y8, (AX)(R9*1)
+	VORPS        Y8, Y0, Y0
+	VADDPS       Y2, Y9, Y9
+	VMAXPS       Y9, Y12, Y9
+	VMINPS       Y9, Y13, Y9
+	VMOVAPS      Y9, 32(AX)(R9*1)
+	VORPS        Y9, Y1, Y1
 	MOVL         24(BX), R9
 	VBROADCASTSS 20(R10), Y2
-	VADDPS       Y2, Y4, Y4
-	VMAXPS       Y4, Y0, Y4
-	VMINPS       Y4, Y1, Y4
-	VORPS        Y4, Y10, Y10
-	VMOVAPS      Y4, (AX)(R9*1)
-	VADDPS       Y2, Y5, Y5
-	VMAXPS       Y5, Y0, Y5
-	VMINPS       Y5, Y1, Y5
-	VORPS        Y5, Y11, Y11
-	VMOVAPS      Y5, 32(AX)(R9*1)
-	MOVL         28(BX), R9
-	VBROADCASTSS 24(R10), Y2
-	VADDPS       Y2, Y6, Y6
-	VMAXPS       Y6, Y0, Y6
-	VMINPS       Y6, Y1, Y6
-	VORPS        Y6, Y10, Y10
-	VMOVAPS      Y6, (AX)(R9*1)
-	VADDPS       Y2, Y7, Y7
-	VMAXPS       Y7, Y0, Y7
-	VMINPS       Y7, Y1, Y7
-	VORPS        Y7, Y11, Y11
-	VMOVAPS      Y7, 32(AX)(R9*1)
-	MOVL         32(BX), R9
-	VBROADCASTSS 28(R10), Y2
-	VADDPS       Y2, Y8, Y8
-	VMAXPS       Y8, Y0, Y8
-	VMINPS       Y8, Y1, Y8
-	VORPS        Y8, Y10, Y10
-	VMOVAPS      Y8, (AX)(R9*1)
-	VADDPS       Y2, Y9, Y9
-	VMAXPS       Y9, Y0, Y9
-	VMINPS       Y9, Y1, Y9
-	VORPS        Y9, Y11, Y11
-	VMOVAPS      Y9, 32(AX)(R9*1)
-	VMOVUPS      Y10, (DX)
-	VMOVUPS      Y11, 32(DX)
+	VADDPS       Y2, Y10, Y10
+	VMAXPS       Y10, Y12, Y10
+	VMINPS       Y10, Y13, Y10
+	VMOVAPS      Y10, (AX)(R9*1)
+	VORPS        Y10, Y0, Y0
+	VADDPS       Y2, Y11, Y11
+	VMAXPS       Y11, Y12, Y11
+	VMINPS       Y11, Y13, Y11
+	VMOVAPS      Y11, 32(AX)(R9*1)
+	VORPS        Y11, Y1, Y1
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
 
-	// Neurons 0 to 3 of the panel, from byte 64 of each slot.
+	// Neurons 0 to 5 of the panel, from byte 64 of each slot.
 	MOVQ   SI, R9
 	MOVQ   DI, R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
@@ -572,171 +722,471 @@ step_128_4_0:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
 	MOVL   (BX), R11
 
 step_128_0_64:
 	MOVL         (R9), R12
-	VMOVAPS      64(CX)(R12*1), Y10
-	VMOVAPS      96(CX)(R12*1), Y11
-	VBROADCASTSS (R10), Y12
-	VFMADD231PS  Y10, Y12, Y2
-	VFMADD231PS  Y11, Y12, Y3
-	VBROADCASTSS 4(R10), Y12
-	VFMADD231PS  Y10, Y12, Y4
-	VFMADD231PS  Y11, Y12, Y5
-	VBROADCASTSS 8(R10), Y12
-	VFMADD231PS  Y10, Y12, Y6
-	VFMADD231PS  Y11, Y12, Y7
-	VBROADCASTSS 12(R10), Y12
-	VFMADD231PS  Y10, Y12, Y8
-	VFMADD231PS  Y11, Y12, Y9
+	VMOVAPS      64(CX)(R12*1), Y12
+	VMOVAPS      96(CX)(R12*1), Y13
+	VBROADCASTSS (R10), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS 4(R10), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS 8(R10), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS 12(R10), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS 16(R10), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS 20(R10), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
 	ADDQ         $0x04, R9
 	ADDQ         $0x20, R10
 	DECQ         R11
 	JNZ          step_128_0_64
-	VMOVUPS      64(DX), Y10
-	VMOVUPS      96(DX), Y11
+	VBROADCASTSS lo+144(FP), Y12
+	VBROADCASTSS hi+148(FP), Y13
 	MOVL         4(BX), R9
-	VBROADCASTSS (R10), Y12
-	VADDPS       Y12, Y2, Y2
-	VMAXPS       Y2, Y0, Y2
-	VMINPS       Y2, Y1, Y2
-	VORPS        Y2, Y10, Y10
-	VMOVAPS      Y2, 64(AX)(R9*1)
-	VADDPS       Y12, Y3, Y3
-	VMAXPS       Y3, Y0, Y3
-	VMINPS       Y3, Y1, Y3
-	VORPS        Y3, Y11, Y11
-	VMOVAPS      Y3, 96(AX)(R9*1)
+	VBROADCASTSS (R10), Y14
+	VADDPS       Y14, Y0, Y0
+	VMAXPS       Y0, Y12, Y0
+	VMINPS       Y0, Y13, Y0
+	VMOVAPS      Y0, 64(AX)(R9*1)
+	VADDPS       Y14, Y1, Y1
+	VMAXPS       Y1, Y12, Y1
+	VMINPS       Y1, Y13, Y1
+	VMOVAPS      Y1, 96(AX)(R9*1)
 	MOVL         8(BX), R9
-	VBROADCASTSS 4(R10), Y2
-	VADDPS       Y2, Y4, Y4
-	VMAXPS       Y4, Y0, Y4
-	VMINPS       Y4, Y1, Y4
-	VORPS        Y4, Y10, Y10
-	VMOVAPS      Y4, 64(AX)(R9*1)
-	VADDPS       Y2, Y5, Y5
-	VMAXPS       Y5, Y0, Y5
-	VMINPS       Y5, Y1, Y5
-	VORPS        Y5, Y11, Y11
-	VMOVAPS      Y5, 96(AX)(R9*1)
+	VBROADCASTSS 4(R10), Y14
+	VADDPS       Y14, Y2, Y2
+	VMAXPS       Y2, Y12, Y2
+	VMINPS       Y2, Y13, Y2
+	VMOVAPS      Y2, 64(AX)(R9*1)
+	VORPS        Y2, Y0, Y0
+	VADDPS       Y14, Y3, Y3
+	VMAXPS       Y3, Y12, Y3
+	VMINPS       Y3, Y13, Y3
+	VMOVAPS      Y3, 96(AX)(R9*1)
+	VORPS        Y3, Y1, Y1
 	MOVL         12(BX), R9
 	VBROADCASTSS 8(R10), Y2
-	VADDPS       Y2, Y6, Y6
-	VMAXPS       Y6, Y0, Y6
-	VMINPS       Y6, Y1, Y6
-	VORPS        Y6, Y10, Y10
-	VMOVAPS      Y6, 64(AX)(R9*1)
-	VADDPS       Y2, Y7, Y7
-	VMAXPS       Y7, Y0, Y7
-	VMINPS       Y7, Y1, Y7
-	VORPS        Y7, Y11, Y11
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VADDPS       Y2, Y4, Y4
+	VMAXPS       Y4, Y12, Y4
+	VMINPS       Y4, Y13, Y4
+	VMOVAPS      Y4, 64(AX)(R9*1)
+	VORPS        Y4, Y0, Y0
+	VADDPS       Y2, Y5, Y5
+	VMAXPS       Y5, Y12, Y5
+	VMINPS       Y5, Y13, Y5
+	VMOVAPS      Y5, 96(AX)(R9*1)
+	VORPS        Y5, Y1, Y1
 	MOVL         16(BX), R9
 	VBROADCASTSS 12(R10), Y2
+	VADDPS       Y2, Y6, Y6
+	VMAXPS       Y6, Y12, Y6
+	VMINPS       Y6, Y13, Y6
+	VMOVAPS      Y6, 64(AX)(R9*1)
+	VORPS        Y6, Y0, Y0
+	VADDPS       Y2, Y7, Y7
+	VMAXPS       Y7, Y12, Y7
+	VMINPS       Y7, Y13, Y7
+	VMOVAPS      Y7, 96(AX)(R9*1)
+	VORPS        Y7, Y1, Y1
+	MOVL         20(BX), R9
+	VBROADCASTSS 16(R10), Y2
 	VADDPS       Y2, Y8, Y8
-	VMAXPS       Y8, Y0, Y8
-	VMINPS       Y8, Y1, Y8
-	VORPS        Y8, Y10, Y10
+	VMAXPS       Y8, Y12, Y8
+	VMINPS       Y8, Y13, Y8
 	VMOVAPS      Y8, 64(AX)(R9*1)
+	VORPS        Y8, Y0, Y0
 	VADDPS       Y2, Y9, Y9
-	VMAXPS       Y9, Y0, Y9
-	VMINPS       Y9, Y1, Y9
-	VORPS        Y9, Y11, Y11
+	VMAXPS       Y9, Y12, Y9
+	VMINPS       Y9, Y13, Y9
 	VMOVAPS      Y9, 96(AX)(R9*1)
-	VMOVUPS      Y10, 64(DX)
-	VMOVUPS      Y11, 96(DX)
+	VORPS        Y9, Y1, Y1
+	MOVL         24(BX), R9
+	VBROADCASTSS 20(R10), Y2
+	VADDPS       Y2, Y10, Y10
+	VMAXPS       Y10, Y12, Y10
+	VMINPS       Y10, Y13, Y10
+	VMOVAPS      Y10, 64(AX)(R9*1)
+	VORPS        Y10, Y0, Y0
+	VADDPS       Y2, Y11, Y11
+	VMAXPS       Y11, Y12, Y11
+	VMINPS       Y11, Y13, Y11
+	VMOVAPS      Y11, 96(AX)(R9*1)
+	VORPS        Y11, Y1, Y1
+	VORPS        64(DX), Y0, Y0
+	VMOVUPS      Y0, 64(DX)
+	VORPS        96(DX), Y1, Y1
+	VMOVUPS      Y1, 96(DX)
 
-	// Neurons 4 to 7 of the panel, from byte 64 of each slot.
+	// Neurons 6 to 7 of the panel, from byte 0 of each slot.
 	MOVQ   DI, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
 	MOVL   (BX), R9
 
-step_128_4_64:
+step_128_6_0:
 	MOVL         (SI), R10
+	VMOVAPS      (CX)(R10*1), Y8
+	VMOVAPS      32(CX)(R10*1), Y9
 	VMOVAPS      64(CX)(R10*1), Y10
 	VMOVAPS      96(CX)(R10*1), Y11
-	VBROADCASTSS 16(DI), Y12
+	VBROADCASTSS 24(DI), Y12
+	VFMADD231PS  Y8, Y12, Y0
+	VFMADD231PS  Y9, Y12, Y1
 	VFMADD231PS  Y10, Y12, Y2
 	VFMADD231PS  Y11, Y12, Y3
-	VBROADCASTSS 20(DI), Y12
-	VFMADD231PS  Y10, Y12, Y4
-	VFMADD231PS  Y11, Y12, Y5
-	VBROADCASTSS 24(DI), Y12
+	VBROADCASTSS 28(DI), Y12
+	VFMADD231PS  Y8, Y12, Y4
+	VFMADD231PS  Y9, Y12, Y5
 	VFMADD231PS  Y10, Y12, Y6
 	VFMADD231PS  Y11, Y12, Y7
-	VBROADCASTSS 28(DI), Y12
-	VFMADD231PS  Y10, Y12, Y8
-	VFMADD231PS  Y11, Y12, Y9
 	ADDQ         $0x04, SI
 	ADDQ         $0x20, DI
 	DECQ         R9
-	JNZ          step_128_4_64
-	VMOVUPS      64(DX), Y10
-	VMOVUPS      96(DX), Y11
-	MOVL         20(BX), R9
-	VBROADCASTSS 16(DI), Y12
-	VADDPS       Y12, Y2, Y2
-	VMAXPS       Y2, Y0, Y2
-	VMINPS       Y2, Y1, Y2
-	VORPS        Y2, Y10, Y10
-	VMOVAPS      Y2, 64(AX)(R9*1)
-	VADDPS       Y12, Y3, Y3
-	VMAXPS       Y3, Y0, Y3
-	VMINPS       Y3, Y1, Y3
-	VORPS        Y3, Y11, Y11
-	VMOVAPS      Y3, 96(AX)(R9*1)
-	MOVL         24(BX), R9
-	VBROADCASTSS 20(DI), Y2
-	VADDPS       Y2, Y4, Y4
-	VMAXPS       Y4, Y0, Y4
-	VMINPS       Y4, Y1, Y4
-	VORPS        Y4, Y10, Y10
-	VMOVAPS      Y4, 64(AX)(R9*1)
-	VADDPS       Y2, Y5, Y5
-	VMAXPS       Y5, Y0, Y5
-	VMINPS       Y5, Y1, Y5
-	VORPS        Y5, Y11, Y11
-	VMOVAPS      Y5, 96(AX)(R9*1)
+	JNZ          step_128_6_0
+	VBROADCASTSS lo+144(FP), Y8
+	VBROADCASTSS hi+148(FP), Y9
 	MOVL         28(BX), R9
-	VBROADCASTSS 24(DI), Y2
-	VADDPS       Y2, Y6, Y6
-	VMAXPS       Y6, Y0, Y6
-	VMINPS       Y6, Y1, Y6
-	VORPS        Y6, Y10, Y10
-	VMOVAPS      Y6, 64(AX)(R9*1)
-	VADDPS       Y2, Y7, Y7
-	VMAXPS       Y7, Y0, Y7
-	VMINPS       Y7, Y1, Y7
-	VORPS        Y7, Y11, Y11
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VBROADCASTSS 24(DI), Y10
+	VADDPS       Y10, Y0, Y0
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPS       Y10, Y1, Y1
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
+	VADDPS       Y10, Y2, Y2
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	VMOVAPS      Y2, 64(AX)(R9*1)
+	VADDPS       Y10, Y3, Y3
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	VMOVAPS      Y3, 96(AX)(R9*1)
 	MOVL         32(BX), R9
-	VBROADCASTSS 28(DI), Y2
-	VADDPS       Y2, Y8, Y8
-	VMAXPS       Y8, Y0, Y8
-	VMINPS       Y8, Y1, Y8
-	VORPS        Y8, Y10, Y10
-	VMOVAPS      Y8, 64(AX)(R9*1)
-	VADDPS       Y2, Y9, Y9
-	VMAXPS       Y9, Y0, Y9
-	VMINPS       Y9, Y1, Y9
-	VORPS        Y9, Y11, Y11
-	VMOVAPS      Y9, 96(AX)(R9*1)
-	VMOVUPS      Y10, 64(DX)
-	VMOVUPS      Y11, 96(DX)
+	VBROADCASTSS 28(DI), Y10
+	VADDPS       Y10, Y4, Y4
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	VMOVAPS      Y4, (AX)(R9*1)
+	VORPS        Y4, Y0, Y0
+	VADDPS       Y10, Y5, Y5
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	VMOVAPS      Y5, 32(AX)(R9*1)
+	VORPS        Y5, Y1, Y1
+	VADDPS       Y10, Y6, Y6
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	VMOVAPS      Y6, 64(AX)(R9*1)
+	VORPS        Y6, Y2, Y2
+	VADDPS       Y10, Y7, Y7
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+	VMOVAPS      Y7, 96(AX)(R9*1)
+	VORPS        Y7, Y3, Y3
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
+	VORPS        64(DX), Y2, Y2
+	VMOVUPS      Y2, 64(DX)
+	VORPS        96(DX), Y3, Y3
+	VMOVUPS      Y3, 96(DX)
 	LEAQ         32(DI), DI
 	ADDQ         $0x24, BX
 
 more_128:
 	CMPQ BX, R8
 	JB   panel_128
+	VZEROUPPER
+	RET
+
+panel_96:
+	// Fetch the output slots while their sums are made.
+	MOVL       4(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       8(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       12(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       16(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       20(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       24(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       28(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       32(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+
+	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
+	MOVQ   SI, R9
+	MOVQ   DI, R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVL   (BX), R11
+
+step_96_0_0:
+	PREFETCHT1   2048(R10)
+	MOVL         512(R9), R12
+	PREFETCHT1   (CX)(R12*1)
+	PREFETCHT1   64(CX)(R12*1)
+	MOVL         (R9), R12
+	VMOVAPS      (CX)(R12*1), Y12
+	VMOVAPS      32(CX)(R12*1), Y13
+	VMOVAPS      64(CX)(R12*1), Y14
+	VBROADCASTSS (R10), Y15
+	VFMADD231PS  Y12, Y15, Y0
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS 4(R10), Y15
+	VFMADD231PS  Y12, Y15, Y3
+	VFMADD231PS  Y13, Y15, Y4
+	VFMADD231PS  Y14, Y15, Y5
+	VBROADCASTSS 8(R10), Y15
+	VFMADD231PS  Y12, Y15, Y6
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS 12(R10), Y15
+	VFMADD231PS  Y12, Y15, Y9
+	VFMADD231PS  Y13, Y15, Y10
+	VFMADD231PS  Y14, Y15, Y11
+	ADDQ         $0x04, R9
+	ADDQ         $0x20, R10
+	DECQ         R11
+	JNZ          step_96_0_0
+	VBROADCASTSS lo+144(FP), Y12
+	VBROADCASTSS hi+148(FP), Y13
+	MOVL         4(BX), R9
+	VBROADCASTSS (R10), Y14
+	VADDPS       Y14, Y0, Y0
+	VMAXPS       Y0, Y12, Y0
+	VMINPS       Y0, Y13, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPS       Y14, Y1, Y1
+	VMAXPS       Y1, Y12, Y1
+	VMINPS       Y1, Y13, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
+	VADDPS       Y14, Y2, Y2
+	VMAXPS       Y2, Y12, Y2
+	VMINPS       Y2, Y13, Y2
+	VMOVAPS      Y2, 64(AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSS 4(R10), Y14
+	VADDPS       Y14, Y3, Y3
+	VMAXPS       Y3, Y12, Y3
+	VMINPS       Y3, Y13, Y3
+	VMOVAPS      Y3, (AX)(R9*1)
+	VORPS        Y3, Y0, Y0
+	VADDPS       Y14, Y4, Y4
+	VMAXPS       Y4, Y12, Y4
+	VMINPS       Y4, Y13, Y4
+	VMOVAPS      Y4, 32(AX)(R9*1)
+	VORPS        Y4, Y1, Y1
+	VADDPS       Y14, Y5, Y5
+	VMAXPS       Y5, Y12, Y5
+	VMINPS       Y5, Y13, Y5
+	VMOVAPS      Y5, 64(AX)(R9*1)
+	VORPS        Y5, Y2, Y2
+	MOVL         12(BX), R9
+	VBROADCASTSS 8(R10), Y3
+	VADDPS       Y3, Y6, Y6
+	VMAXPS       Y6, Y12, Y6
+	VMINPS       Y6, Y13, Y6
+	VMOVAPS      Y6, (AX)(R9*1)
+	VORPS        Y6, Y0, Y0
+	VADDPS       Y3, Y7, Y7
+	VMAXPS       Y7, Y12, Y7
+	VMINPS       Y7, Y13, Y7
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	VORPS        Y7, Y1, Y1
+	VADDPS       Y3, Y8, Y8
+	VMAXPS       Y8, Y12, Y8
+	VMINPS       Y8, Y13, Y8
+	VMOVAPS      Y8, 64(AX)(R9*1)
+	VORPS        Y8, Y2, Y2
+	MOVL         16(BX), R9
+	VBROADCASTSS 12(R10), Y3
+	VADDPS       Y3, Y9, Y9
+	VMAXPS       Y9, Y12, Y9
+	VMINPS       Y9, Y13, Y9
+	VMOVAPS      Y9, (AX)(R9*1)
+	VORPS        Y9, Y0, Y0
+	VADDPS       Y3, Y10, Y10
+	VMAXPS       Y10, Y12, Y10
+	VMINPS       Y10, Y13, Y10
+	VMOVAPS      Y10, 32(AX)(R9*1)
+	VORPS        Y10, Y1, Y1
+	VADDPS       Y3, Y11, Y11
+	VMAXPS       Y11, Y12, Y11
+	VMINPS       Y11, Y13, Y11
+	VMOVAPS      Y11, 64(AX)(R9*1)
+	VORPS        Y11, Y2, Y2
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
+	VORPS        64(DX), Y2, Y2
+	VMOVUPS      Y2, 64(DX)
+
+	// Neurons 4 to 7 of the panel, from byte 0 of each slot.
+	MOVQ   DI, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVL   (BX), R9
+
+step_96_4_0:
+	MOVL         (SI), R10
+	VMOVAPS      (CX)(R10*1), Y12
+	VMOVAPS      32(CX)(R10*1), Y13
+	VMOVAPS      64(CX)(R10*1), Y14
+	VBROADCASTSS 16(DI), Y15
+	VFMADD231PS  Y12, Y15, Y0
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS 20(DI), Y15
+	VFMADD231PS  Y12, Y15, Y3
+	VFMADD231PS  Y13, Y15, Y4
+	VFMADD231PS  Y14, Y15, Y5
+	VBROADCASTSS 24(DI), Y15
+	VFMADD231PS  Y12, Y15, Y6
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS 28(DI), Y15
+	VFMADD231PS  Y12, Y15, Y9
+	VFMADD231PS  Y13, Y15, Y10
+	VFMADD231PS  Y14, Y15, Y11
+	ADDQ         $0x04, SI
+	ADDQ         $0x20, DI
+	DECQ         R9
+	JNZ          step_96_4_0
+	VBROADCASTSS lo+144(FP), Y12
+	VBROADCASTSS hi+148(FP), Y13
+	MOVL         20(BX), R9
+	VBROADCASTSS 16(DI), Y14
+	VADDPS       Y14, Y0, Y0
+	VMAXPS       Y0, Y12, Y0
+	VMINPS       Y0, Y13, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPS       Y14, Y1, Y1
+	VMAXPS       Y1, Y12, Y1
+	VMINPS       Y1, Y13, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
+	VADDPS       Y14, Y2, Y2
+	VMAXPS       Y2, Y12, Y2
+	VMINPS       Y2, Y13, Y2
+	VMOVAPS      Y2, 64(AX)(R9*1)
+	MOVL         24(BX), R9
+	VBROADCASTSS 20(DI), Y14
+	VADDPS       Y14, Y3, Y3
+	VMAXPS       Y3, Y12, Y3
+	VMINPS       Y3, Y13, Y3
+	VMOVAPS      Y3, (AX)(R9*1)
+	VORPS        Y3, Y0, Y0
+	VADDPS       Y14, Y4, Y4
+	VMAXPS       Y4, Y12, Y4
+	VMINPS       Y4, Y13, Y4
+	VMOVAPS      Y4, 32(AX)(R9*1)
+	VORPS        Y4, Y1, Y1
+	VADDPS       Y14, Y5, Y5
+	VMAXPS       Y5, Y12, Y5
+	VMINPS       Y5, Y13, Y5
+	VMOVAPS      Y5, 64(AX)(R9*1)
+	VORPS        Y5, Y2, Y2
+	MOVL         28(BX), R9
+	VBROADCASTSS 24(DI), Y3
+	VADDPS       Y3, Y6, Y6
+	VMAXPS       Y6, Y12, Y6
+	VMINPS       Y6, Y13, Y6
+	VMOVAPS      Y6, (AX)(R9*1)
+	VORPS        Y6, Y0, Y0
+	VADDPS       Y3, Y7, Y7
+	VMAXPS       Y7, Y12, Y7
+	VMINPS       Y7, Y13, Y7
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	VORPS        Y7, Y1, Y1
+	VADDPS       Y3, Y8, Y8
+	VMAXPS       Y8, Y12, Y8
+	VMINPS       Y8, Y13, Y8
+	VMOVAPS      Y8, 64(AX)(R9*1)
+	VORPS        Y8, Y2, Y2
+	MOVL         32(BX), R9
+	VBROADCASTSS 28(DI), Y3
+	VADDPS       Y3, Y9, Y9
+	VMAXPS       Y9, Y12, Y9
+	VMINPS       Y9, Y13, Y9
+	VMOVAPS      Y9, (AX)(R9*1)
+	VORPS        Y9, Y0, Y0
+	VADDPS       Y3, Y10, Y10
+	VMAXPS       Y10, Y12, Y10
+	VMINPS       Y10, Y13, Y10
+	VMOVAPS      Y10, 32(AX)(R9*1)
+	VORPS        Y10, Y1, Y1
+	VADDPS       Y3, Y11, Y11
+	VMAXPS       Y11, Y12, Y11
+	VMINPS       Y11, Y13, Y11
+	VMOVAPS      Y11, 64(AX)(R9*1)
+	VORPS        Y11, Y2, Y2
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
+	VORPS        64(DX), Y2, Y2
+	VMOVUPS      Y2, 64(DX)
+	LEAQ         32(DI), DI
+	ADDQ         $0x24, BX
+
+more_96:
+	CMPQ BX, R8
+	JB   panel_96
 	VZEROUPPER
 	RET
 
@@ -762,14 +1212,14 @@ panel_64:
 	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
 	MOVQ   SI, R9
 	MOVQ   DI, R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
 	MOVL   (BX), R11
 
 step_64_0_0:
@@ -777,161 +1227,161 @@ step_64_0_0:
 	MOVL         512(R9), R12
 	PREFETCHT1   (CX)(R12*1)
 	MOVL         (R9), R12
-	VMOVAPS      (CX)(R12*1), Y10
-	VMOVAPS      32(CX)(R12*1), Y11
-	VBROADCASTSS (R10), Y12
-	VFMADD231PS  Y10, Y12, Y2
-	VFMADD231PS  Y11, Y12, Y3
-	VBROADCASTSS 4(R10), Y12
-	VFMADD231PS  Y10, Y12, Y4
-	VFMADD231PS  Y11, Y12, Y5
-	VBROADCASTSS 8(R10), Y12
-	VFMADD231PS  Y10, Y12, Y6
-	VFMADD231PS  Y11, Y12, Y7
-	VBROADCASTSS 12(R10), Y12
-	VFMADD231PS  Y10, Y12, Y8
-	VFMADD231PS  Y11, Y12, Y9
+	VMOVAPS      (CX)(R12*1), Y8
+	VMOVAPS      32(CX)(R12*1), Y9
+	VBROADCASTSS (R10), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 4(R10), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 8(R10), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 12(R10), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
 	ADDQ         $0x04, R9
 	ADDQ         $0x20, R10
 	DECQ         R11
 	JNZ          step_64_0_0
-	VMOVUPS      (DX), Y10
-	VMOVUPS      32(DX), Y11
+	VBROADCASTSS lo+144(FP), Y8
+	VBROADCASTSS hi+148(FP), Y9
 	MOVL         4(BX), R9
-	VBROADCASTSS (R10), Y12
-	VADDPS       Y12, Y2, Y2
-	VMAXPS       Y2, Y0, Y2
-	VMINPS       Y2, Y1, Y2
-	VORPS        Y2, Y10, Y10
-	VMOVAPS      Y2, (AX)(R9*1)
-	VADDPS       Y12, Y3, Y3
-	VMAXPS       Y3, Y0, Y3
-	VMINPS       Y3, Y1, Y3
-	VORPS        Y3, Y11, Y11
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VBROADCASTSS (R10), Y10
+	VADDPS       Y10, Y0, Y0
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPS       Y10, Y1, Y1
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
 	MOVL         8(BX), R9
-	VBROADCASTSS 4(R10), Y2
-	VADDPS       Y2, Y4, Y4
-	VMAXPS       Y4, Y0, Y4
-	VMINPS       Y4, Y1, Y4
-	VORPS        Y4, Y10, Y10
-	VMOVAPS      Y4, (AX)(R9*1)
-	VADDPS       Y2, Y5, Y5
-	VMAXPS       Y5, Y0, Y5
-	VMINPS       Y5, Y1, Y5
-	VORPS        Y5, Y11, Y11
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VBROADCASTSS 4(R10), Y10
+	VADDPS       Y10, Y2, Y2
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	VMOVAPS      Y2, (AX)(R9*1)
+	VORPS        Y2, Y0, Y0
+	VADDPS       Y10, Y3, Y3
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	VMOVAPS      Y3, 32(AX)(R9*1)
+	VORPS        Y3, Y1, Y1
 	MOVL         12(BX), R9
 	VBROADCASTSS 8(R10), Y2
-	VADDPS       Y2, Y6, Y6
-	VMAXPS       Y6, Y0, Y6
-	VMINPS       Y6, Y1, Y6
-	VORPS        Y6, Y10, Y10
-	VMOVAPS      Y6, (AX)(R9*1)
-	VADDPS       Y2, Y7, Y7
-	VMAXPS       Y7, Y0, Y7
-	VMINPS       Y7, Y1, Y7
-	VORPS        Y7, Y11, Y11
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VADDPS       Y2, Y4, Y4
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	VMOVAPS      Y4, (AX)(R9*1)
+	VORPS        Y4, Y0, Y0
+	VADDPS       Y2, Y5, Y5
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	VMOVAPS      Y5, 32(AX)(R9*1)
+	VORPS        Y5, Y1, Y1
 	MOVL         16(BX), R9
 	VBROADCASTSS 12(R10), Y2
-	VADDPS       Y2, Y8, Y8
-	VMAXPS       Y8, Y0, Y8
-	VMINPS       Y8, Y1, Y8
-	VORPS        Y8, Y10, Y10
-	VMOVAPS      Y8, (AX)(R9*1)
-	VADDPS       Y2, Y9, Y9
-	VMAXPS       Y9, Y0, Y9
-	VMINPS       Y9, Y1, Y9
-	VORPS        Y9, Y11, Y11
-	VMOVAPS      Y9, 32(AX)(R9*1)
-	VMOVUPS      Y10, (DX)
-	VMOVUPS      Y11, 32(DX)
+	VADDPS       Y2, Y6, Y6
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	VMOVAPS      Y6, (AX)(R9*1)
+	VORPS        Y6, Y0, Y0
+	VADDPS       Y2, Y7, Y7
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	VORPS        Y7, Y1, Y1
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
 
 	// Neurons 4 to 7 of the panel, from byte 0 of each slot.
 	MOVQ   DI, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
 	MOVL   (BX), R9
 
 step_64_4_0:
 	MOVL         (SI), R10
-	VMOVAPS      (CX)(R10*1), Y10
-	VMOVAPS      32(CX)(R10*1), Y11
-	VBROADCASTSS 16(DI), Y12
-	VFMADD231PS  Y10, Y12, Y2
-	VFMADD231PS  Y11, Y12, Y3
-	VBROADCASTSS 20(DI), Y12
-	VFMADD231PS  Y10, Y12, Y4
-	VFMADD231PS  Y11, Y12, Y5
-	VBROADCASTSS 24(DI), Y12
-	VFMADD231PS  Y10, Y12, Y6
-	VFMADD231PS  Y11, Y12, Y7
-	VBROADCASTSS 28(DI), Y12
-	VFMADD231PS  Y10, Y12, Y8
-	VFMADD231PS  Y11, Y12, Y9
+	VMOVAPS      (CX)(R10*1), Y8
+	VMOVAPS      32(CX)(R10*1), Y9
+	VBROADCASTSS 16(DI), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 20(DI), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 24(DI), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 28(DI), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
 	ADDQ         $0x04, SI
 	ADDQ         $0x20, DI
 	DECQ         R9
 	JNZ          step_64_4_0
-	VMOVUPS      (DX), Y10
-	VMOVUPS      32(DX), Y11
+	VBROADCASTSS lo+144(FP), Y8
+	VBROADCASTSS hi+148(FP), Y9
 	MOVL         20(BX), R9
-	VBROADCASTSS 16(DI), Y12
-	VADDPS       Y12, Y2, Y2
-	VMAXPS       Y2, Y0, Y2
-	VMINPS       Y2, Y1, Y2
-	VORPS        Y2, Y10, Y10
-	VMOVAPS      Y2, (AX)(R9*1)
-	VADDPS       Y12, Y3, Y3
-	VMAXPS       Y3, Y0, Y3
-	VMINPS       Y3, Y1, Y3
-	VORPS        Y3, Y11, Y11
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VBROADCASTSS 16(DI), Y10
+	VADDPS       Y10, Y0, Y0
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPS       Y10, Y1, Y1
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
 	MOVL         24(BX), R9
-	VBROADCASTSS 20(DI), Y2
-	VADDPS       Y2, Y4, Y4
-	VMAXPS       Y4, Y0, Y4
-	VMINPS       Y4, Y1, Y4
-	VORPS        Y4, Y10, Y10
-	VMOVAPS      Y4, (AX)(R9*1)
-	VADDPS       Y2, Y5, Y5
-	VMAXPS       Y5, Y0, Y5
-	VMINPS       Y5, Y1, Y5
-	VORPS        Y5, Y11, Y11
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VBROADCASTSS 20(DI), Y10
+	VADDPS       Y10, Y2, Y2
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	VMOVAPS      Y2, (AX)(R9*1)
+	VORPS        Y2, Y0, Y0
+	VADDPS       Y10, Y3, Y3
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	VMOVAPS      Y3, 32(AX)(R9*1)
+	VORPS        Y3, Y1, Y1
 	MOVL         28(BX), R9
 	VBROADCASTSS 24(DI), Y2
-	VADDPS       Y2, Y6, Y6
-	VMAXPS       Y6, Y0, Y6
-	VMINPS       Y6, Y1, Y6
-	VORPS        Y6, Y10, Y10
-	VMOVAPS      Y6, (AX)(R9*1)
-	VADDPS       Y2, Y7, Y7
-	VMAXPS       Y7, Y0, Y7
-	VMINPS       Y7, Y1, Y7
-	VORPS        Y7, Y11, Y11
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VADDPS       Y2, Y4, Y4
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	VMOVAPS      Y4, (AX)(R9*1)
+	VORPS        Y4, Y0, Y0
+	VADDPS       Y2, Y5, Y5
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	VMOVAPS      Y5, 32(AX)(R9*1)
+	VORPS        Y5, Y1, Y1
 	MOVL         32(BX), R9
 	VBROADCASTSS 28(DI), Y2
-	VADDPS       Y2, Y8, Y8
-	VMAXPS       Y8, Y0, Y8
-	VMINPS       Y8, Y1, Y8
-	VORPS        Y8, Y10, Y10
-	VMOVAPS      Y8, (AX)(R9*1)
-	VADDPS       Y2, Y9, Y9
-	VMAXPS       Y9, Y0, Y9
-	VMINPS       Y9, Y1, Y9
-	VORPS        Y9, Y11, Y11
-	VMOVAPS      Y9, 32(AX)(R9*1)
-	VMOVUPS      Y10, (DX)
-	VMOVUPS      Y11, 32(DX)
+	VADDPS       Y2, Y6, Y6
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	VMOVAPS      Y6, (AX)(R9*1)
+	VORPS        Y6, Y0, Y0
+	VADDPS       Y2, Y7, Y7
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	VORPS        Y7, Y1, Y1
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
 	LEAQ         32(DI), DI
 	ADDQ         $0x24, BX
 
@@ -941,337 +1391,355 @@ more_64:
 	VZEROUPPER
 	RET
 
-// func gatherAVX512F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, half bool)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+, SSE
-TEXT ·gatherAVX512F32(SB), NOSPLIT, $0-153
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         src_base+24(FP), CX
-	MOVQ         live_base+48(FP), DX
-	MOVQ         heads_base+72(FP), BX
-	MOVQ         sources_base+96(FP), SI
-	MOVQ         values_base+120(FP), DI
-	MOVSS        lo+144(FP), X0
-	VBROADCASTSS X0, Z0
-	MOVSS        hi+148(FP), X1
-	VBROADCASTSS X1, Z1
-	MOVQ         heads_len+80(FP), R8
-	LEAQ         (BX)(R8*4), R8
-	MOVB         half+152(FP), R9
-	TESTB        R9, R9
-	JNZ          more_64
-	JMP          more_128
-
-panel_128:
+panel_32:
 	// Fetch the output slots while their sums are made.
 	MOVL       4(BX), R9
 	PREFETCHT1 (AX)(R9*1)
-	PREFETCHT1 64(AX)(R9*1)
 	MOVL       8(BX), R9
 	PREFETCHT1 (AX)(R9*1)
-	PREFETCHT1 64(AX)(R9*1)
 	MOVL       12(BX), R9
 	PREFETCHT1 (AX)(R9*1)
-	PREFETCHT1 64(AX)(R9*1)
 	MOVL       16(BX), R9
 	PREFETCHT1 (AX)(R9*1)
-	PREFETCHT1 64(AX)(R9*1)
+	MOVL       20(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       24(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       28(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       32(BX), R9
+	PREFETCHT1 (AX)(R9*1)
 
-	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
+	// Neurons 0 to 7 of the panel, from byte 0 of each slot.
 	MOVQ   DI, DI
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	MOVL   (BX), R9
-
-step_128_0_0:
-	PREFETCHT1   2048(DI)
-	MOVL         (SI), R10
-	VBROADCASTSS (DI), Z10
-	VFMADD231PS  (CX)(R10*1), Z10, Z2
-	VFMADD231PS  64(CX)(R10*1), Z10, Z3
-	MOVL         4(SI), R10
-	VBROADCASTSS 4(DI), Z10
-	VFMADD231PS  (CX)(R10*1), Z10, Z4
-	VFMADD231PS  64(CX)(R10*1), Z10, Z5
-	MOVL         8(SI), R10
-	VBROADCASTSS 8(DI), Z10
-	VFMADD231PS  (CX)(R10*1), Z10, Z6
-	VFMADD231PS  64(CX)(R10*1), Z10, Z7
-	MOVL         12(SI), R10
-	VBROADCASTSS 12(DI), Z10
-	VFMADD231PS  (CX)(R10*1), Z10, Z8
-	VFMADD231PS  64(CX)(R10*1), Z10, Z9
-	ADDQ         $0x10, SI
-	ADDQ         $0x10, DI
-	DECQ         R9
-	JNZ          step_128_0_0
-	VMOVUPS      (DX), Z10
-	VMOVUPS      64(DX), Z11
-	MOVL         4(BX), R9
-	VBROADCASTSS (DI), Z12
-	VADDPS       Z12, Z2, Z2
-	VMAXPS       Z2, Z0, Z2
-	VMINPS       Z2, Z1, Z2
-	VORPS        Z2, Z10, Z10
-	VMOVAPS      Z2, (AX)(R9*1)
-	VADDPS       Z12, Z3, Z3
-	VMAXPS       Z3, Z0, Z3
-	VMINPS       Z3, Z1, Z3
-	VORPS        Z3, Z11, Z11
-	VMOVAPS      Z3, 64(AX)(R9*1)
-	MOVL         8(BX), R9
-	VBROADCASTSS 4(DI), Z2
-	VADDPS       Z2, Z4, Z4
-	VMAXPS       Z4, Z0, Z4
-	VMINPS       Z4, Z1, Z4
-	VORPS        Z4, Z10, Z10
-	VMOVAPS      Z4, (AX)(R9*1)
-	VADDPS       Z2, Z5, Z5
-	VMAXPS       Z5, Z0, Z5
-	VMINPS       Z5, Z1, Z5
-	VORPS        Z5, Z11, Z11
-	VMOVAPS      Z5, 64(AX)(R9*1)
-	MOVL         12(BX), R9
-	VBROADCASTSS 8(DI), Z2
-	VADDPS       Z2, Z6, Z6
-	VMAXPS       Z6, Z0, Z6
-	VMINPS       Z6, Z1, Z6
-	VORPS        Z6, Z10, Z10
-	VMOVAPS      Z6, (AX)(R9*1)
-	VADDPS       Z2, Z7, Z7
-	VMAXPS       Z7, Z0, Z7
-	VMINPS       Z7, Z1, Z7
-	VORPS        Z7, Z11, Z11
-	VMOVAPS      Z7, 64(AX)(R9*1)
-	MOVL         16(BX), R9
-	VBROADCASTSS 12(DI), Z2
-	VADDPS       Z2, Z8, Z8
-	VMAXPS       Z8, Z0, Z8
-	VMINPS       Z8, Z1, Z8
-	VORPS        Z8, Z10, Z10
-	VMOVAPS      Z8, (AX)(R9*1)
-	VADDPS       Z2, Z9, Z9
-	VMAXPS       Z9, Z0, Z9
-	VMINPS       Z9, Z1, Z9
-	VORPS        Z9, Z11, Z11
-	VMOVAPS      Z9, 64(AX)(R9*1)
-	VMOVUPS      Z10, (DX)
-	VMOVUPS      Z11, 64(DX)
-	LEAQ         16(DI), DI
-	ADDQ         $0x14, BX
-
-more_128:
-	CMPQ BX, R8
-	JB   panel_128
-	VZEROUPPER
-	RET
-
-panel_64:
-	// Fetch the output slots while their sums are made.
-	MOVL       4(BX), R9
-	PREFETCHT1 (AX)(R9*1)
-	MOVL       8(BX), R9
-	PREFETCHT1 (AX)(R9*1)
-	MOVL       12(BX), R9
-	PREFETCHT1 (AX)(R9*1)
-	MOVL       16(BX), R9
-	PREFETCHT1 (AX)(R9*1)
-
-	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
-	MOVQ   DI, DI
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	MOVL   (BX), R9
-
-step_64_0_0:
-	PREFETCHT1   2048(DI)
-	MOVL         (SI), R10
-	VBROADCASTSS (DI), Z6
-	VFMADD231PS  (CX)(R10*1), Z6, Z2
-	MOVL         4(SI), R10
-	VBROADCASTSS 4(DI), Z6
-	VFMADD231PS  (CX)(R10*1), Z6, Z3
-	MOVL         8(SI), R10
-	VBROADCASTSS 8(DI), Z6
-	VFMADD231PS  (CX)(R10*1), Z6, Z4
-	MOVL         12(SI), R10
-	VBROADCASTSS 12(DI), Z6
-	VFMADD231PS  (CX)(R10*1), Z6, Z5
-	ADDQ         $0x10, SI
-	ADDQ         $0x10, DI
-	DECQ         R9
-	JNZ          step_64_0_0
-	VMOVUPS      (DX), Z6
-	MOVL         4(BX), R9
-	VBROADCASTSS (DI), Z7
-	VADDPS       Z7, Z2, Z2
-	VMAXPS       Z2, Z0, Z2
-	VMINPS       Z2, Z1, Z2
-	VORPS        Z2, Z6, Z6
-	VMOVAPS      Z2, (AX)(R9*1)
-	MOVL         8(BX), R9
-	VBROADCASTSS 4(DI), Z2
-	VADDPS       Z2, Z3, Z3
-	VMAXPS       Z3, Z0, Z3
-	VMINPS       Z3, Z1, Z3
-	VORPS        Z3, Z6, Z6
-	VMOVAPS      Z3, (AX)(R9*1)
-	MOVL         12(BX), R9
-	VBROADCASTSS 8(DI), Z2
-	VADDPS       Z2, Z4, Z4
-	VMAXPS       Z4, Z0, Z4
-	VMINPS       Z4, Z1, Z4
-	VORPS        Z4, Z6, Z6
-	VMOVAPS      Z4, (AX)(R9*1)
-	MOVL         16(BX), R9
-	VBROADCASTSS 12(DI), Z2
-	VADDPS       Z2, Z5, Z5
-	VMAXPS       Z5, Z0, Z5
-	VMINPS       Z5, Z1, Z5
-	VORPS        Z5, Z6, Z6
-	VMOVAPS      Z5, (AX)(R9*1)
-	VMOVUPS      Z6, (DX)
-	LEAQ         16(DI), DI
-	ADDQ         $0x14, BX
-
-more_64:
-	CMPQ BX, R8
-	JB   panel_64
-	VZEROUPPER
-	RET
-
-// func gatherAVX2F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, half bool)
-// Requires: AVX, AVX2, FMA3, MMX+, SSE
-TEXT ·gatherAVX2F32(SB), NOSPLIT, $0-153
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         src_base+24(FP), CX
-	MOVQ         live_base+48(FP), DX
-	MOVQ         heads_base+72(FP), BX
-	MOVQ         sources_base+96(FP), SI
-	MOVQ         values_base+120(FP), DI
-	MOVSS        lo+144(FP), X0
-	VBROADCASTSS X0, Y0
-	MOVSS        hi+148(FP), X1
-	VBROADCASTSS X1, Y1
-	MOVQ         heads_len+80(FP), R8
-	LEAQ         (BX)(R8*4), R8
-	MOVB         half+152(FP), R9
-	TESTB        R9, R9
-	JNZ          more_64
-	JMP          more_128
-
-panel_128:
-	// Fetch the output slots while their sums are made.
-	MOVL       4(BX), R9
-	PREFETCHT1 (AX)(R9*1)
-	PREFETCHT1 64(AX)(R9*1)
-	MOVL       8(BX), R9
-	PREFETCHT1 (AX)(R9*1)
-	PREFETCHT1 64(AX)(R9*1)
-	MOVL       12(BX), R9
-	PREFETCHT1 (AX)(R9*1)
-	PREFETCHT1 64(AX)(R9*1)
-	MOVL       16(BX), R9
-	PREFETCHT1 (AX)(R9*1)
-	PREFETCHT1 64(AX)(R9*1)
-
-	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
-	MOVQ   SI, R9
-	MOVQ   DI, R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
+	MOVL   (BX), R9
+
+step_32_0_0:
+	PREFETCHT1   2048(DI)
+	MOVL         512(SI), R10
+	PREFETCHT1   (CX)(R10*1)
+	MOVL         (SI), R10
+	VMOVAPS      (CX)(R10*1), Y8
+	VBROADCASTSS (DI), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 4(DI), Y9
+	VFMADD231PS  Y8, Y9, Y1
+	VBROADCASTSS 8(DI), Y9
+	VFMADD231PS  Y8, Y9, Y2
+	VBROADCASTSS 12(DI), Y9
+	VFMADD231PS  Y8, Y9, Y3
+	VBROADCASTSS 16(DI), Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VBROADCASTSS 20(DI), Y9
+	VFMADD231PS  Y8, Y9, Y5
+	VBROADCASTSS 24(DI), Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VBROADCASTSS 28(DI), Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         $0x04, SI
+	ADDQ         $0x20, DI
+	DECQ         R9
+	JNZ          step_32_0_0
+	VBROADCASTSS lo+144(FP), Y8
+	VBROADCASTSS hi+148(FP), Y9
+	MOVL         4(BX), R9
+	VBROADCASTSS (DI), Y10
+	VADDPS       Y10, Y0, Y0
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSS 4(DI), Y10
+	VADDPS       Y10, Y1, Y1
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	VMOVAPS      Y1, (AX)(R9*1)
+	VORPS        Y1, Y0, Y0
+	MOVL         12(BX), R9
+	VBROADCASTSS 8(DI), Y1
+	VADDPS       Y1, Y2, Y2
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	VMOVAPS      Y2, (AX)(R9*1)
+	VORPS        Y2, Y0, Y0
+	MOVL         16(BX), R9
+	VBROADCASTSS 12(DI), Y1
+	VADDPS       Y1, Y3, Y3
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	VMOVAPS      Y3, (AX)(R9*1)
+	VORPS        Y3, Y0, Y0
+	MOVL         20(BX), R9
+	VBROADCASTSS 16(DI), Y1
+	VADDPS       Y1, Y4, Y4
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	VMOVAPS      Y4, (AX)(R9*1)
+	VORPS        Y4, Y0, Y0
+	MOVL         24(BX), R9
+	VBROADCASTSS 20(DI), Y1
+	VADDPS       Y1, Y5, Y5
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	VMOVAPS      Y5, (AX)(R9*1)
+	VORPS        Y5, Y0, Y0
+	MOVL         28(BX), R9
+	VBROADCASTSS 24(DI), Y1
+	VADDPS       Y1, Y6, Y6
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	VMOVAPS      Y6, (AX)(R9*1)
+	VORPS        Y6, Y0, Y0
+	MOVL         32(BX), R9
+	VBROADCASTSS 28(DI), Y1
+	VADDPS       Y1, Y7, Y7
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+	VMOVAPS      Y7, (AX)(R9*1)
+	VORPS        Y7, Y0, Y0
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	LEAQ         32(DI), DI
+	ADDQ         $0x24, BX
+
+more_32:
+	CMPQ BX, R8
+	JB   panel_32
+	VZEROUPPER
+	RET
+
+// func gatherAVX2F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, span int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·gatherAVX2F32(SB), NOSPLIT, $0-160
+	MOVQ dst_base+0(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ live_base+48(FP), DX
+	MOVQ heads_base+72(FP), BX
+	MOVQ sources_base+96(FP), SI
+	MOVQ values_base+120(FP), DI
+	MOVQ heads_len+80(FP), R8
+	LEAQ (BX)(R8*4), R8
+	MOVQ span+152(FP), R9
+	CMPQ R9, $0x08
+	JLE  more_32
+	CMPQ R9, $0x10
+	JLE  more_64
+	CMPQ R9, $0x18
+	JLE  more_96
+	JMP  more_128
+
+panel_128:
+	// Fetch the output slots while their sums are made.
+	MOVL       4(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       8(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       12(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       16(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+
+	// Neurons 0 to 1 of the panel, from byte 0 of each slot.
+	MOVQ   SI, R9
+	MOVQ   DI, R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
 	MOVL   (BX), R11
 
 step_128_0_0:
 	PREFETCHT1   2048(R10)
 	MOVL         (R9), R12
-	VBROADCASTSS (R10), Y10
-	VFMADD231PS  (CX)(R12*1), Y10, Y2
-	VFMADD231PS  32(CX)(R12*1), Y10, Y3
+	VBROADCASTSS (R10), Y8
+	VFMADD231PS  (CX)(R12*1), Y8, Y0
+	VFMADD231PS  32(CX)(R12*1), Y8, Y1
+	VFMADD231PS  64(CX)(R12*1), Y8, Y2
+	VFMADD231PS  96(CX)(R12*1), Y8, Y3
 	MOVL         4(R9), R12
-	VBROADCASTSS 4(R10), Y10
-	VFMADD231PS  (CX)(R12*1), Y10, Y4
-	VFMADD231PS  32(CX)(R12*1), Y10, Y5
-	MOVL         8(R9), R12
-	VBROADCASTSS 8(R10), Y10
-	VFMADD231PS  (CX)(R12*1), Y10, Y6
-	VFMADD231PS  32(CX)(R12*1), Y10, Y7
-	MOVL         12(R9), R12
-	VBROADCASTSS 12(R10), Y10
-	VFMADD231PS  (CX)(R12*1), Y10, Y8
-	VFMADD231PS  32(CX)(R12*1), Y10, Y9
+	VBROADCASTSS 4(R10), Y8
+	VFMADD231PS  (CX)(R12*1), Y8, Y4
+	VFMADD231PS  32(CX)(R12*1), Y8, Y5
+	VFMADD231PS  64(CX)(R12*1), Y8, Y6
+	VFMADD231PS  96(CX)(R12*1), Y8, Y7
 	ADDQ         $0x10, R9
 	ADDQ         $0x10, R10
 	DECQ         R11
 	JNZ          step_128_0_0
-	VMOVUPS      (DX), Y10
-	VMOVUPS      32(DX), Y11
+	VBROADCASTSS lo+144(FP), Y8
+	VBROADCASTSS hi+148(FP), Y9
 	MOVL         4(BX), R9
-	VBROADCASTSS (R10), Y12
-	VADDPS       Y12, Y2, Y2
-	VMAXPS       Y2, Y0, Y2
-	VMINPS       Y2, Y1, Y2
-	VORPS        Y2, Y10, Y10
-	VMOVAPS      Y2, (AX)(R9*1)
-	VADDPS       Y12, Y3, Y3
-	VMAXPS       Y3, Y0, Y3
-	VMINPS       Y3, Y1, Y3
-	VORPS        Y3, Y11, Y11
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VBROADCASTSS (R10), Y10
+	VADDPS       Y10, Y0, Y0
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPS       Y10, Y1, Y1
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
+	VADDPS       Y10, Y2, Y2
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	VMOVAPS      Y2, 64(AX)(R9*1)
+	VADDPS       Y10, Y3, Y3
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	VMOVAPS      Y3, 96(AX)(R9*1)
 	MOVL         8(BX), R9
-	VBROADCASTSS 4(R10), Y2
-	VADDPS       Y2, Y4, Y4
-	VMAXPS       Y4, Y0, Y4
-	VMINPS       Y4, Y1, Y4
-	VORPS        Y4, Y10, Y10
+	VBROADCASTSS 4(R10), Y10
+	VADDPS       Y10, Y4, Y4
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
 	VMOVAPS      Y4, (AX)(R9*1)
-	VADDPS       Y2, Y5, Y5
-	VMAXPS       Y5, Y0, Y5
-	VMINPS       Y5, Y1, Y5
-	VORPS        Y5, Y11, Y11
+	VORPS        Y4, Y0, Y0
+	VADDPS       Y10, Y5, Y5
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
 	VMOVAPS      Y5, 32(AX)(R9*1)
-	MOVL         12(BX), R9
-	VBROADCASTSS 8(R10), Y2
-	VADDPS       Y2, Y6, Y6
-	VMAXPS       Y6, Y0, Y6
-	VMINPS       Y6, Y1, Y6
-	VORPS        Y6, Y10, Y10
-	VMOVAPS      Y6, (AX)(R9*1)
-	VADDPS       Y2, Y7, Y7
-	VMAXPS       Y7, Y0, Y7
-	VMINPS       Y7, Y1, Y7
-	VORPS        Y7, Y11, Y11
-	VMOVAPS      Y7, 32(AX)(R9*1)
-	MOVL         16(BX), R9
-	VBROADCASTSS 12(R10), Y2
-	VADDPS       Y2, Y8, Y8
-	VMAXPS       Y8, Y0, Y8
-	VMINPS       Y8, Y1, Y8
-	VORPS        Y8, Y10, Y10
-	VMOVAPS      Y8, (AX)(R9*1)
-	VADDPS       Y2, Y9, Y9
-	VMAXPS       Y9, Y0, Y9
-	VMINPS       Y9, Y1, Y9
-	VORPS        Y9, Y11, Y11
-	VMOVAPS      Y9, 32(AX)(R9*1)
-	VMOVUPS      Y10, (DX)
-	VMOVUPS      Y11, 32(DX)
+	VORPS        Y5, Y1, Y1
+	VADDPS       Y10, Y6, Y6
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	VMOVAPS      Y6, 64(AX)(R9*1)
+	VORPS        Y6, Y2, Y2
+	VADDPS       Y10, Y7, Y7
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+	VMOVAPS      Y7, 96(AX)(R9*1)
+	VORPS        Y7, Y3, Y3
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
+	VORPS        64(DX), Y2, Y2
+	VMOVUPS      Y2, 64(DX)
+	VORPS        96(DX), Y3, Y3
+	VMOVUPS      Y3, 96(DX)
 
-	// Neurons 0 to 3 of the panel, from byte 64 of each slot.
+	// Neurons 2 to 3 of the panel, from byte 0 of each slot.
 	MOVQ   DI, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVL   (BX), R9
+
+step_128_2_0:
+	MOVL         8(SI), R10
+	VBROADCASTSS 8(DI), Y8
+	VFMADD231PS  (CX)(R10*1), Y8, Y0
+	VFMADD231PS  32(CX)(R10*1), Y8, Y1
+	VFMADD231PS  64(CX)(R10*1), Y8, Y2
+	VFMADD231PS  96(CX)(R10*1), Y8, Y3
+	MOVL         12(SI), R10
+	VBROADCASTSS 12(DI), Y8
+	VFMADD231PS  (CX)(R10*1), Y8, Y4
+	VFMADD231PS  32(CX)(R10*1), Y8, Y5
+	VFMADD231PS  64(CX)(R10*1), Y8, Y6
+	VFMADD231PS  96(CX)(R10*1), Y8, Y7
+	ADDQ         $0x10, SI
+	ADDQ         $0x10, DI
+	DECQ         R9
+	JNZ          step_128_2_0
+	VBROADCASTSS lo+144(FP), Y8
+	VBROADCASTSS hi+148(FP), Y9
+	MOVL         12(BX), R9
+	VBROADCASTSS 8(DI), Y10
+	VADDPS       Y10, Y0, Y0
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPS       Y10, Y1, Y1
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
+	VADDPS       Y10, Y2, Y2
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	VMOVAPS      Y2, 64(AX)(R9*1)
+	VADDPS       Y10, Y3, Y3
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	VMOVAPS      Y3, 96(AX)(R9*1)
+	MOVL         16(BX), R9
+	VBROADCASTSS 12(DI), Y10
+	VADDPS       Y10, Y4, Y4
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	VMOVAPS      Y4, (AX)(R9*1)
+	VORPS        Y4, Y0, Y0
+	VADDPS       Y10, Y5, Y5
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	VMOVAPS      Y5, 32(AX)(R9*1)
+	VORPS        Y5, Y1, Y1
+	VADDPS       Y10, Y6, Y6
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	VMOVAPS      Y6, 64(AX)(R9*1)
+	VORPS        Y6, Y2, Y2
+	VADDPS       Y10, Y7, Y7
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+	VMOVAPS      Y7, 96(AX)(R9*1)
+	VORPS        Y7, Y3, Y3
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
+	VORPS        64(DX), Y2, Y2
+	VMOVUPS      Y2, 64(DX)
+	VORPS        96(DX), Y3, Y3
+	VMOVUPS      Y3, 96(DX)
+	LEAQ         16(DI), DI
+	ADDQ         $0x14, BX
+
+more_128:
+	CMPQ BX, R8
+	JB   panel_128
+	VZEROUPPER
+	RET
+
+panel_96:
+	// Fetch the output slots while their sums are made.
+	MOVL       4(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       8(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       12(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       16(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+
+	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
+	MOVQ   DI, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
@@ -1280,87 +1748,115 @@ step_128_0_0:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
 	MOVL   (BX), R9
 
-step_128_0_64:
+step_96_0_0:
+	PREFETCHT1   2048(DI)
 	MOVL         (SI), R10
-	VBROADCASTSS (DI), Y10
-	VFMADD231PS  64(CX)(R10*1), Y10, Y2
-	VFMADD231PS  96(CX)(R10*1), Y10, Y3
+	VBROADCASTSS (DI), Y12
+	VFMADD231PS  (CX)(R10*1), Y12, Y0
+	VFMADD231PS  32(CX)(R10*1), Y12, Y1
+	VFMADD231PS  64(CX)(R10*1), Y12, Y2
 	MOVL         4(SI), R10
-	VBROADCASTSS 4(DI), Y10
-	VFMADD231PS  64(CX)(R10*1), Y10, Y4
-	VFMADD231PS  96(CX)(R10*1), Y10, Y5
+	VBROADCASTSS 4(DI), Y12
+	VFMADD231PS  (CX)(R10*1), Y12, Y3
+	VFMADD231PS  32(CX)(R10*1), Y12, Y4
+	VFMADD231PS  64(CX)(R10*1), Y12, Y5
 	MOVL         8(SI), R10
-	VBROADCASTSS 8(DI), Y10
-	VFMADD231PS  64(CX)(R10*1), Y10, Y6
-	VFMADD231PS  96(CX)(R10*1), Y10, Y7
+	VBROADCASTSS 8(DI), Y12
+	VFMADD231PS  (CX)(R10*1), Y12, Y6
+	VFMADD231PS  32(CX)(R10*1), Y12, Y7
+	VFMADD231PS  64(CX)(R10*1), Y12, Y8
 	MOVL         12(SI), R10
-	VBROADCASTSS 12(DI), Y10
-	VFMADD231PS  64(CX)(R10*1), Y10, Y8
-	VFMADD231PS  96(CX)(R10*1), Y10, Y9
+	VBROADCASTSS 12(DI), Y12
+	VFMADD231PS  (CX)(R10*1), Y12, Y9
+	VFMADD231PS  32(CX)(R10*1), Y12, Y10
+	VFMADD231PS  64(CX)(R10*1), Y12, Y11
 	ADDQ         $0x10, SI
 	ADDQ         $0x10, DI
 	DECQ         R9
-	JNZ          step_128_0_64
-	VMOVUPS      64(DX), Y10
-	VMOVUPS      96(DX), Y11
+	JNZ          step_96_0_0
+	VBROADCASTSS lo+144(FP), Y12
+	VBROADCASTSS hi+148(FP), Y13
 	MOVL         4(BX), R9
-	VBROADCASTSS (DI), Y12
-	VADDPS       Y12, Y2, Y2
-	VMAXPS       Y2, Y0, Y2
-	VMINPS       Y2, Y1, Y2
-	VORPS        Y2, Y10, Y10
+	VBROADCASTSS (DI), Y14
+	VADDPS       Y14, Y0, Y0
+	VMAXPS       Y0, Y12, Y0
+	VMINPS       Y0, Y13, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPS       Y14, Y1, Y1
+	VMAXPS       Y1, Y12, Y1
+	VMINPS       Y1, Y13, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
+	VADDPS       Y14, Y2, Y2
+	VMAXPS       Y2, Y12, Y2
+	VMINPS       Y2, Y13, Y2
 	VMOVAPS      Y2, 64(AX)(R9*1)
-	VADDPS       Y12, Y3, Y3
-	VMAXPS       Y3, Y0, Y3
-	VMINPS       Y3, Y1, Y3
-	VORPS        Y3, Y11, Y11
-	VMOVAPS      Y3, 96(AX)(R9*1)
 	MOVL         8(BX), R9
-	VBROADCASTSS 4(DI), Y2
-	VADDPS       Y2, Y4, Y4
-	VMAXPS       Y4, Y0, Y4
-	VMINPS       Y4, Y1, Y4
-	VORPS        Y4, Y10, Y10
-	VMOVAPS      Y4, 64(AX)(R9*1)
-	VADDPS       Y2, Y5, Y5
-	VMAXPS       Y5, Y0, Y5
-	VMINPS       Y5, Y1, Y5
-	VORPS        Y5, Y11, Y11
-	VMOVAPS      Y5, 96(AX)(R9*1)
+	VBROADCASTSS 4(DI), Y14
+	VADDPS       Y14, Y3, Y3
+	VMAXPS       Y3, Y12, Y3
+	VMINPS       Y3, Y13, Y3
+	VMOVAPS      Y3, (AX)(R9*1)
+	VORPS        Y3, Y0, Y0
+	VADDPS       Y14, Y4, Y4
+	VMAXPS       Y4, Y12, Y4
+	VMINPS       Y4, Y13, Y4
+	VMOVAPS      Y4, 32(AX)(R9*1)
+	VORPS        Y4, Y1, Y1
+	VADDPS       Y14, Y5, Y5
+	VMAXPS       Y5, Y12, Y5
+	VMINPS       Y5, Y13, Y5
+	VMOVAPS      Y5, 64(AX)(R9*1)
+	VORPS        Y5, Y2, Y2
 	MOVL         12(BX), R9
-	VBROADCASTSS 8(DI), Y2
-	VADDPS       Y2, Y6, Y6
-	VMAXPS       Y6, Y0, Y6
-	VMINPS       Y6, Y1, Y6
-	VORPS        Y6, Y10, Y10
-	VMOVAPS      Y6, 64(AX)(R9*1)
-	VADDPS       Y2, Y7, Y7
-	VMAXPS       Y7, Y0, Y7
-	VMINPS       Y7, Y1, Y7
-	VORPS        Y7, Y11, Y11
-	VMOVAPS      Y7, 96(AX)(R9*1)
-	MOVL         16(BX), R9
-	VBROADCASTSS 12(DI), Y2
-	VADDPS       Y2, Y8, Y8
-	VMAXPS       Y8, Y0, Y8
-	VMINPS       Y8, Y1, Y8
-	VORPS        Y8, Y10, Y10
+	VBROADCASTSS 8(DI), Y3
+	VADDPS       Y3, Y6, Y6
+	VMAXPS       Y6, Y12, Y6
+	VMINPS       Y6, Y13, Y6
+	VMOVAPS      Y6, (AX)(R9*1)
+	VORPS        Y6, Y0, Y0
+	VADDPS       Y3, Y7, Y7
+	VMAXPS       Y7, Y12, Y7
+	VMINPS       Y7, Y13, Y7
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	VORPS        Y7, Y1, Y1
+	VADDPS       Y3, Y8, Y8
+	VMAXPS       Y8, Y12, Y8
+	VMINPS       Y8, Y13, Y8
 	VMOVAPS      Y8, 64(AX)(R9*1)
-	VADDPS       Y2, Y9, Y9
-	VMAXPS       Y9, Y0, Y9
-	VMINPS       Y9, Y1, Y9
-	VORPS        Y9, Y11, Y11
-	VMOVAPS      Y9, 96(AX)(R9*1)
-	VMOVUPS      Y10, 64(DX)
-	VMOVUPS      Y11, 96(DX)
+	VORPS        Y8, Y2, Y2
+	MOVL         16(BX), R9
+	VBROADCASTSS 12(DI), Y3
+	VADDPS       Y3, Y9, Y9
+	VMAXPS       Y9, Y12, Y9
+	VMINPS       Y9, Y13, Y9
+	VMOVAPS      Y9, (AX)(R9*1)
+	VORPS        Y9, Y0, Y0
+	VADDPS       Y3, Y10, Y10
+	VMAXPS       Y10, Y12, Y10
+	VMINPS       Y10, Y13, Y10
+	VMOVAPS      Y10, 32(AX)(R9*1)
+	VORPS        Y10, Y1, Y1
+	VADDPS       Y3, Y11, Y11
+	VMAXPS       Y11, Y12, Y11
+	VMINPS       Y11, Y13, Y11
+	VMOVAPS      Y11, 64(AX)(R9*1)
+	VORPS        Y11, Y2, Y2
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
+	VORPS        64(DX), Y2, Y2
+	VMOVUPS      Y2, 64(DX)
 	LEAQ         16(DI), DI
 	ADDQ         $0x14, BX
 
-more_128:
+more_96:
 	CMPQ BX, R8
-	JB   panel_128
+	JB   panel_96
 	VZEROUPPER
 	RET
 
@@ -1377,96 +1873,173 @@ panel_64:
 
 	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
 	MOVQ   DI, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
 	MOVL   (BX), R9
 
 step_64_0_0:
 	PREFETCHT1   2048(DI)
 	MOVL         (SI), R10
-	VBROADCASTSS (DI), Y10
-	VFMADD231PS  (CX)(R10*1), Y10, Y2
-	VFMADD231PS  32(CX)(R10*1), Y10, Y3
+	VBROADCASTSS (DI), Y8
+	VFMADD231PS  (CX)(R10*1), Y8, Y0
+	VFMADD231PS  32(CX)(R10*1), Y8, Y1
 	MOVL         4(SI), R10
-	VBROADCASTSS 4(DI), Y10
-	VFMADD231PS  (CX)(R10*1), Y10, Y4
-	VFMADD231PS  32(CX)(R10*1), Y10, Y5
+	VBROADCASTSS 4(DI), Y8
+	VFMADD231PS  (CX)(R10*1), Y8, Y2
+	VFMADD231PS  32(CX)(R10*1), Y8, Y3
 	MOVL         8(SI), R10
-	VBROADCASTSS 8(DI), Y10
-	VFMADD231PS  (CX)(R10*1), Y10, Y6
-	VFMADD231PS  32(CX)(R10*1), Y10, Y7
+	VBROADCASTSS 8(DI), Y8
+	VFMADD231PS  (CX)(R10*1), Y8, Y4
+	VFMADD231PS  32(CX)(R10*1), Y8, Y5
 	MOVL         12(SI), R10
-	VBROADCASTSS 12(DI), Y10
-	VFMADD231PS  (CX)(R10*1), Y10, Y8
-	VFMADD231PS  32(CX)(R10*1), Y10, Y9
+	VBROADCASTSS 12(DI), Y8
+	VFMADD231PS  (CX)(R10*1), Y8, Y6
+	VFMADD231PS  32(CX)(R10*1), Y8, Y7
 	ADDQ         $0x10, SI
 	ADDQ         $0x10, DI
 	DECQ         R9
 	JNZ          step_64_0_0
-	VMOVUPS      (DX), Y10
-	VMOVUPS      32(DX), Y11
+	VBROADCASTSS lo+144(FP), Y8
+	VBROADCASTSS hi+148(FP), Y9
 	MOVL         4(BX), R9
-	VBROADCASTSS (DI), Y12
-	VADDPS       Y12, Y2, Y2
-	VMAXPS       Y2, Y0, Y2
-	VMINPS       Y2, Y1, Y2
-	VORPS        Y2, Y10, Y10
-	VMOVAPS      Y2, (AX)(R9*1)
-	VADDPS       Y12, Y3, Y3
-	VMAXPS       Y3, Y0, Y3
-	VMINPS       Y3, Y1, Y3
-	VORPS        Y3, Y11, Y11
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VBROADCASTSS (DI), Y10
+	VADDPS       Y10, Y0, Y0
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPS       Y10, Y1, Y1
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
 	MOVL         8(BX), R9
-	VBROADCASTSS 4(DI), Y2
-	VADDPS       Y2, Y4, Y4
-	VMAXPS       Y4, Y0, Y4
-	VMINPS       Y4, Y1, Y4
-	VORPS        Y4, Y10, Y10
-	VMOVAPS      Y4, (AX)(R9*1)
-	VADDPS       Y2, Y5, Y5
-	VMAXPS       Y5, Y0, Y5
-	VMINPS       Y5, Y1, Y5
-	VORPS        Y5, Y11, Y11
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VBROADCASTSS 4(DI), Y10
+	VADDPS       Y10, Y2, Y2
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	VMOVAPS      Y2, (AX)(R9*1)
+	VORPS        Y2, Y0, Y0
+	VADDPS       Y10, Y3, Y3
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	VMOVAPS      Y3, 32(AX)(R9*1)
+	VORPS        Y3, Y1, Y1
 	MOVL         12(BX), R9
 	VBROADCASTSS 8(DI), Y2
-	VADDPS       Y2, Y6, Y6
-	VMAXPS       Y6, Y0, Y6
-	VMINPS       Y6, Y1, Y6
-	VORPS        Y6, Y10, Y10
-	VMOVAPS      Y6, (AX)(R9*1)
-	VADDPS       Y2, Y7, Y7
-	VMAXPS       Y7, Y0, Y7
-	VMINPS       Y7, Y1, Y7
-	VORPS        Y7, Y11, Y11
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VADDPS       Y2, Y4, Y4
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	VMOVAPS      Y4, (AX)(R9*1)
+	VORPS        Y4, Y0, Y0
+	VADDPS       Y2, Y5, Y5
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	VMOVAPS      Y5, 32(AX)(R9*1)
+	VORPS        Y5, Y1, Y1
 	MOVL         16(BX), R9
 	VBROADCASTSS 12(DI), Y2
-	VADDPS       Y2, Y8, Y8
-	VMAXPS       Y8, Y0, Y8
-	VMINPS       Y8, Y1, Y8
-	VORPS        Y8, Y10, Y10
-	VMOVAPS      Y8, (AX)(R9*1)
-	VADDPS       Y2, Y9, Y9
-	VMAXPS       Y9, Y0, Y9
-	VMINPS       Y9, Y1, Y9
-	VORPS        Y9, Y11, Y11
-	VMOVAPS      Y9, 32(AX)(R9*1)
-	VMOVUPS      Y10, (DX)
-	VMOVUPS      Y11, 32(DX)
+	VADDPS       Y2, Y6, Y6
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	VMOVAPS      Y6, (AX)(R9*1)
+	VORPS        Y6, Y0, Y0
+	VADDPS       Y2, Y7, Y7
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	VORPS        Y7, Y1, Y1
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
 	LEAQ         16(DI), DI
 	ADDQ         $0x14, BX
 
 more_64:
 	CMPQ BX, R8
 	JB   panel_64
+	VZEROUPPER
+	RET
+
+panel_32:
+	// Fetch the output slots while their sums are made.
+	MOVL       4(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       8(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       12(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       16(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+
+	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
+	MOVQ   DI, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVL   (BX), R9
+
+step_32_0_0:
+	PREFETCHT1   2048(DI)
+	MOVL         (SI), R10
+	VBROADCASTSS (DI), Y4
+	VFMADD231PS  (CX)(R10*1), Y4, Y0
+	MOVL         4(SI), R10
+	VBROADCASTSS 4(DI), Y4
+	VFMADD231PS  (CX)(R10*1), Y4, Y1
+	MOVL         8(SI), R10
+	VBROADCASTSS 8(DI), Y4
+	VFMADD231PS  (CX)(R10*1), Y4, Y2
+	MOVL         12(SI), R10
+	VBROADCASTSS 12(DI), Y4
+	VFMADD231PS  (CX)(R10*1), Y4, Y3
+	ADDQ         $0x10, SI
+	ADDQ         $0x10, DI
+	DECQ         R9
+	JNZ          step_32_0_0
+	VBROADCASTSS lo+144(FP), Y4
+	VBROADCASTSS hi+148(FP), Y5
+	MOVL         4(BX), R9
+	VBROADCASTSS (DI), Y6
+	VADDPS       Y6, Y0, Y0
+	VMAXPS       Y0, Y4, Y0
+	VMINPS       Y0, Y5, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSS 4(DI), Y6
+	VADDPS       Y6, Y1, Y1
+	VMAXPS       Y1, Y4, Y1
+	VMINPS       Y1, Y5, Y1
+	VMOVAPS      Y1, (AX)(R9*1)
+	VORPS        Y1, Y0, Y0
+	MOVL         12(BX), R9
+	VBROADCASTSS 8(DI), Y1
+	VADDPS       Y1, Y2, Y2
+	VMAXPS       Y2, Y4, Y2
+	VMINPS       Y2, Y5, Y2
+	VMOVAPS      Y2, (AX)(R9*1)
+	VORPS        Y2, Y0, Y0
+	MOVL         16(BX), R9
+	VBROADCASTSS 12(DI), Y1
+	VADDPS       Y1, Y3, Y3
+	VMAXPS       Y3, Y4, Y3
+	VMINPS       Y3, Y5, Y3
+	VMOVAPS      Y3, (AX)(R9*1)
+	VORPS        Y3, Y0, Y0
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	LEAQ         16(DI), DI
+	ADDQ         $0x14, BX
+
+more_32:
+	CMPQ BX, R8
+	JB   panel_32
 	VZEROUPPER
 	RET
 
@@ -1645,25 +2218,21 @@ strip:
 	VZEROUPPER
 	RET
 
-// func blockAVX512F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, half bool)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+, SSE2
-TEXT ·blockAVX512F64(SB), NOSPLIT, $0-161
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         src_base+24(FP), CX
-	MOVQ         live_base+48(FP), DX
-	MOVQ         heads_base+72(FP), BX
-	MOVQ         sources_base+96(FP), SI
-	MOVQ         values_base+120(FP), DI
-	MOVSD        lo+144(FP), X0
-	VBROADCASTSD X0, Z0
-	MOVSD        hi+152(FP), X1
-	VBROADCASTSD X1, Z1
-	MOVQ         heads_len+80(FP), R8
-	LEAQ         (BX)(R8*4), R8
-	MOVB         half+160(FP), R9
-	TESTB        R9, R9
-	JNZ          more_64
-	JMP          more_128
+// func blockAVX512F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, span int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·blockAVX512F64(SB), NOSPLIT, $0-168
+	MOVQ dst_base+0(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ live_base+48(FP), DX
+	MOVQ heads_base+72(FP), BX
+	MOVQ sources_base+96(FP), SI
+	MOVQ values_base+120(FP), DI
+	MOVQ heads_len+80(FP), R8
+	LEAQ (BX)(R8*4), R8
+	MOVQ span+160(FP), R9
+	CMPQ R9, $0x08
+	JLE  more_64
+	JMP  more_128
 
 panel_128:
 	// Fetch the output slots while their sums are made.
@@ -1694,6 +2263,8 @@ panel_128:
 
 	// Neurons 0 to 7 of the panel, from byte 0 of each slot.
 	MOVQ   DI, DI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
@@ -1708,8 +2279,6 @@ panel_128:
 	VXORPS Z13, Z13, Z13
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
-	VXORPS Z16, Z16, Z16
-	VXORPS Z17, Z17, Z17
 	MOVL   (BX), R9
 
 step_128_0_0:
@@ -1718,136 +2287,136 @@ step_128_0_0:
 	PREFETCHT1   (CX)(R10*1)
 	PREFETCHT1   64(CX)(R10*1)
 	MOVL         (SI), R10
-	VMOVAPS      (CX)(R10*1), Z18
-	VMOVAPS      64(CX)(R10*1), Z19
-	VBROADCASTSD (DI), Z20
-	VFMADD231PD  Z18, Z20, Z2
-	VFMADD231PD  Z19, Z20, Z3
-	VBROADCASTSD 8(DI), Z20
-	VFMADD231PD  Z18, Z20, Z4
-	VFMADD231PD  Z19, Z20, Z5
-	VBROADCASTSD 16(DI), Z20
-	VFMADD231PD  Z18, Z20, Z6
-	VFMADD231PD  Z19, Z20, Z7
-	VBROADCASTSD 24(DI), Z20
-	VFMADD231PD  Z18, Z20, Z8
-	VFMADD231PD  Z19, Z20, Z9
-	VBROADCASTSD 32(DI), Z20
-	VFMADD231PD  Z18, Z20, Z10
-	VFMADD231PD  Z19, Z20, Z11
-	VBROADCASTSD 40(DI), Z20
-	VFMADD231PD  Z18, Z20, Z12
-	VFMADD231PD  Z19, Z20, Z13
-	VBROADCASTSD 48(DI), Z20
-	VFMADD231PD  Z18, Z20, Z14
-	VFMADD231PD  Z19, Z20, Z15
-	VBROADCASTSD 56(DI), Z20
-	VFMADD231PD  Z18, Z20, Z16
-	VFMADD231PD  Z19, Z20, Z17
+	VMOVAPS      (CX)(R10*1), Z16
+	VMOVAPS      64(CX)(R10*1), Z17
+	VBROADCASTSD (DI), Z18
+	VFMADD231PD  Z16, Z18, Z0
+	VFMADD231PD  Z17, Z18, Z1
+	VBROADCASTSD 8(DI), Z18
+	VFMADD231PD  Z16, Z18, Z2
+	VFMADD231PD  Z17, Z18, Z3
+	VBROADCASTSD 16(DI), Z18
+	VFMADD231PD  Z16, Z18, Z4
+	VFMADD231PD  Z17, Z18, Z5
+	VBROADCASTSD 24(DI), Z18
+	VFMADD231PD  Z16, Z18, Z6
+	VFMADD231PD  Z17, Z18, Z7
+	VBROADCASTSD 32(DI), Z18
+	VFMADD231PD  Z16, Z18, Z8
+	VFMADD231PD  Z17, Z18, Z9
+	VBROADCASTSD 40(DI), Z18
+	VFMADD231PD  Z16, Z18, Z10
+	VFMADD231PD  Z17, Z18, Z11
+	VBROADCASTSD 48(DI), Z18
+	VFMADD231PD  Z16, Z18, Z12
+	VFMADD231PD  Z17, Z18, Z13
+	VBROADCASTSD 56(DI), Z18
+	VFMADD231PD  Z16, Z18, Z14
+	VFMADD231PD  Z17, Z18, Z15
 	ADDQ         $0x04, SI
 	ADDQ         $0x40, DI
 	DECQ         R9
 	JNZ          step_128_0_0
-	VMOVUPS      (DX), Z18
-	VMOVUPS      64(DX), Z19
+	VBROADCASTSD lo+144(FP), Z16
+	VBROADCASTSD hi+152(FP), Z17
 	MOVL         4(BX), R9
-	VBROADCASTSD (DI), Z20
-	VADDPD       Z20, Z2, Z2
-	VMAXPD       Z2, Z0, Z2
-	VMINPD       Z2, Z1, Z2
-	VORPS        Z2, Z18, Z18
-	VMOVAPS      Z2, (AX)(R9*1)
-	VADDPD       Z20, Z3, Z3
-	VMAXPD       Z3, Z0, Z3
-	VMINPD       Z3, Z1, Z3
-	VORPS        Z3, Z19, Z19
-	VMOVAPS      Z3, 64(AX)(R9*1)
+	VBROADCASTSD (DI), Z18
+	VADDPD       Z18, Z0, Z0
+	VMAXPD       Z0, Z16, Z0
+	VMINPD       Z0, Z17, Z0
+	VMOVAPS      Z0, (AX)(R9*1)
+	VADDPD       Z18, Z1, Z1
+	VMAXPD       Z1, Z16, Z1
+	VMINPD       Z1, Z17, Z1
+	VMOVAPS      Z1, 64(AX)(R9*1)
 	MOVL         8(BX), R9
-	VBROADCASTSD 8(DI), Z2
-	VADDPD       Z2, Z4, Z4
-	VMAXPD       Z4, Z0, Z4
-	VMINPD       Z4, Z1, Z4
-	VORPS        Z4, Z18, Z18
-	VMOVAPS      Z4, (AX)(R9*1)
-	VADDPD       Z2, Z5, Z5
-	VMAXPD       Z5, Z0, Z5
-	VMINPD       Z5, Z1, Z5
-	VORPS        Z5, Z19, Z19
-	VMOVAPS      Z5, 64(AX)(R9*1)
+	VBROADCASTSD 8(DI), Z18
+	VADDPD       Z18, Z2, Z2
+	VMAXPD       Z2, Z16, Z2
+	VMINPD       Z2, Z17, Z2
+	VMOVAPS      Z2, (AX)(R9*1)
+	VORPS        Z2, Z0, Z0
+	VADDPD       Z18, Z3, Z3
+	VMAXPD       Z3, Z16, Z3
+	VMINPD       Z3, Z17, Z3
+	VMOVAPS      Z3, 64(AX)(R9*1)
+	VORPS        Z3, Z1, Z1
 	MOVL         12(BX), R9
 	VBROADCASTSD 16(DI), Z2
-	VADDPD       Z2, Z6, Z6
-	VMAXPD       Z6, Z0, Z6
-	VMINPD       Z6, Z1, Z6
-	VORPS        Z6, Z18, Z18
-	VMOVAPS      Z6, (AX)(R9*1)
-	VADDPD       Z2, Z7, Z7
-	VMAXPD       Z7, Z0, Z7
-	VMINPD       Z7, Z1, Z7
-	VORPS        Z7, Z19, Z19
-	VMOVAPS      Z7, 64(AX)(R9*1)
+	VADDPD       Z2, Z4, Z4
+	VMAXPD       Z4, Z16, Z4
+	VMINPD       Z4, Z17, Z4
+	VMOVAPS      Z4, (AX)(R9*1)
+	VORPS        Z4, Z0, Z0
+	VADDPD       Z2, Z5, Z5
+	VMAXPD       Z5, Z16, Z5
+	VMINPD       Z5, Z17, Z5
+	VMOVAPS      Z5, 64(AX)(R9*1)
+	VORPS        Z5, Z1, Z1
 	MOVL         16(BX), R9
 	VBROADCASTSD 24(DI), Z2
-	VADDPD       Z2, Z8, Z8
-	VMAXPD       Z8, Z0, Z8
-	VMINPD       Z8, Z1, Z8
-	VORPS        Z8, Z18, Z18
-	VMOVAPS      Z8, (AX)(R9*1)
-	VADDPD       Z2, Z9, Z9
-	VMAXPD       Z9, Z0, Z9
-	VMINPD       Z9, Z1, Z9
-	VORPS        Z9, Z19, Z19
-	VMOVAPS      Z9, 64(AX)(R9*1)
+	VADDPD       Z2, Z6, Z6
+	VMAXPD       Z6, Z16, Z6
+	VMINPD       Z6, Z17, Z6
+	VMOVAPS      Z6, (AX)(R9*1)
+	VORPS        Z6, Z0, Z0
+	VADDPD       Z2, Z7, Z7
+	VMAXPD       Z7, Z16, Z7
+	VMINPD       Z7, Z17, Z7
+	VMOVAPS      Z7, 64(AX)(R9*1)
+	VORPS        Z7, Z1, Z1
 	MOVL         20(BX), R9
 	VBROADCASTSD 32(DI), Z2
-	VADDPD       Z2, Z10, Z10
-	VMAXPD       Z10, Z0, Z10
-	VMINPD       Z10, Z1, Z10
-	VORPS        Z10, Z18, Z18
-	VMOVAPS      Z10, (AX)(R9*1)
-	VADDPD       Z2, Z11, Z11
-	VMAXPD       Z11, Z0, Z11
-	VMINPD       Z11, Z1, Z11
-	VORPS        Z11, Z19, Z19
-	VMOVAPS      Z11, 64(AX)(R9*1)
+	VADDPD       Z2, Z8, Z8
+	VMAXPD       Z8, Z16, Z8
+	VMINPD       Z8, Z17, Z8
+	VMOVAPS      Z8, (AX)(R9*1)
+	VORPS        Z8, Z0, Z0
+	VADDPD       Z2, Z9, Z9
+	VMAXPD       Z9, Z16, Z9
+	VMINPD       Z9, Z17, Z9
+	VMOVAPS      Z9, 64(AX)(R9*1)
+	VORPS        Z9, Z1, Z1
 	MOVL         24(BX), R9
 	VBROADCASTSD 40(DI), Z2
-	VADDPD       Z2, Z12, Z12
-	VMAXPD       Z12, Z0, Z12
-	VMINPD       Z12, Z1, Z12
-	VORPS        Z12, Z18, Z18
-	VMOVAPS      Z12, (AX)(R9*1)
-	VADDPD       Z2, Z13, Z13
-	VMAXPD       Z13, Z0, Z13
-	VMINPD       Z13, Z1, Z13
-	VORPS        Z13, Z19, Z19
-	VMOVAPS      Z13, 64(AX)(R9*1)
+	VADDPD       Z2, Z10, Z10
+	VMAXPD       Z10, Z16, Z10
+	VMINPD       Z10, Z17, Z10
+	VMOVAPS      Z10, (AX)(R9*1)
+	VORPS        Z10, Z0, Z0
+	VADDPD       Z2, Z11, Z11
+	VMAXPD       Z11, Z16, Z11
+	VMINPD       Z11, Z17, Z11
+	VMOVAPS      Z11, 64(AX)(R9*1)
+	VORPS        Z11, Z1, Z1
 	MOVL         28(BX), R9
 	VBROADCASTSD 48(DI), Z2
-	VADDPD       Z2, Z14, Z14
-	VMAXPD       Z14, Z0, Z14
-	VMINPD       Z14, Z1, Z14
-	VORPS        Z14, Z18, Z18
-	VMOVAPS      Z14, (AX)(R9*1)
-	VADDPD       Z2, Z15, Z15
-	VMAXPD       Z15, Z0, Z15
-	VMINPD       Z15, Z1, Z15
-	VORPS        Z15, Z19, Z19
-	VMOVAPS      Z15, 64(AX)(R9*1)
+	VADDPD       Z2, Z12, Z12
+	VMAXPD       Z12, Z16, Z12
+	VMINPD       Z12, Z17, Z12
+	VMOVAPS      Z12, (AX)(R9*1)
+	VORPS        Z12, Z0, Z0
+	VADDPD       Z2, Z13, Z13
+	VMAXPD       Z13, Z16, Z13
+	VMINPD       Z13, Z17, Z13
+	VMOVAPS      Z13, 64(AX)(R9*1)
+	VORPS        Z13, Z1, Z1
 	MOVL         32(BX), R9
 	VBROADCASTSD 56(DI), Z2
-	VADDPD       Z2, Z16, Z16
-	VMAXPD       Z16, Z0, Z16
-	VMINPD       Z16, Z1, Z16
-	VORPS        Z16, Z18, Z18
-	VMOVAPS      Z16, (AX)(R9*1)
-	VADDPD       Z2, Z17, Z17
-	VMAXPD       Z17, Z0, Z17
-	VMINPD       Z17, Z1, Z17
-	VORPS        Z17, Z19, Z19
-	VMOVAPS      Z17, 64(AX)(R9*1)
-	VMOVUPS      Z18, (DX)
-	VMOVUPS      Z19, 64(DX)
+	VADDPD       Z2, Z14, Z14
+	VMAXPD       Z14, Z16, Z14
+	VMINPD       Z14, Z17, Z14
+	VMOVAPS      Z14, (AX)(R9*1)
+	VORPS        Z14, Z0, Z0
+	VADDPD       Z2, Z15, Z15
+	VMAXPD       Z15, Z16, Z15
+	VMINPD       Z15, Z17, Z15
+	VMOVAPS      Z15, 64(AX)(R9*1)
+	VORPS        Z15, Z1, Z1
+	VORPS        (DX), Z0, Z0
+	VMOVUPS      Z0, (DX)
+	VORPS        64(DX), Z1, Z1
+	VMOVUPS      Z1, 64(DX)
 	LEAQ         64(DI), DI
 	ADDQ         $0x24, BX
 
@@ -1878,14 +2447,14 @@ panel_64:
 
 	// Neurons 0 to 7 of the panel, from byte 0 of each slot.
 	MOVQ   DI, DI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
 	MOVL   (BX), R9
 
 step_64_0_0:
@@ -1893,85 +2462,86 @@ step_64_0_0:
 	MOVL         512(SI), R10
 	PREFETCHT1   (CX)(R10*1)
 	MOVL         (SI), R10
-	VMOVAPS      (CX)(R10*1), Z10
-	VBROADCASTSD (DI), Z11
-	VFMADD231PD  Z10, Z11, Z2
-	VBROADCASTSD 8(DI), Z11
-	VFMADD231PD  Z10, Z11, Z3
-	VBROADCASTSD 16(DI), Z11
-	VFMADD231PD  Z10, Z11, Z4
-	VBROADCASTSD 24(DI), Z11
-	VFMADD231PD  Z10, Z11, Z5
-	VBROADCASTSD 32(DI), Z11
-	VFMADD231PD  Z10, Z11, Z6
-	VBROADCASTSD 40(DI), Z11
-	VFMADD231PD  Z10, Z11, Z7
-	VBROADCASTSD 48(DI), Z11
-	VFMADD231PD  Z10, Z11, Z8
-	VBROADCASTSD 56(DI), Z11
-	VFMADD231PD  Z10, Z11, Z9
+	VMOVAPS      (CX)(R10*1), Z8
+	VBROADCASTSD (DI), Z9
+	VFMADD231PD  Z8, Z9, Z0
+	VBROADCASTSD 8(DI), Z9
+	VFMADD231PD  Z8, Z9, Z1
+	VBROADCASTSD 16(DI), Z9
+	VFMADD231PD  Z8, Z9, Z2
+	VBROADCASTSD 24(DI), Z9
+	VFMADD231PD  Z8, Z9, Z3
+	VBROADCASTSD 32(DI), Z9
+	VFMADD231PD  Z8, Z9, Z4
+	VBROADCASTSD 40(DI), Z9
+	VFMADD231PD  Z8, Z9, Z5
+	VBROADCASTSD 48(DI), Z9
+	VFMADD231PD  Z8, Z9, Z6
+	VBROADCASTSD 56(DI), Z9
+	VFMADD231PD  Z8, Z9, Z7
 	ADDQ         $0x04, SI
 	ADDQ         $0x40, DI
 	DECQ         R9
 	JNZ          step_64_0_0
-	VMOVUPS      (DX), Z10
+	VBROADCASTSD lo+144(FP), Z8
+	VBROADCASTSD hi+152(FP), Z9
 	MOVL         4(BX), R9
-	VBROADCASTSD (DI), Z11
-	VADDPD       Z11, Z2, Z2
-	VMAXPD       Z2, Z0, Z2
-	VMINPD       Z2, Z1, Z2
-	VORPS        Z2, Z10, Z10
-	VMOVAPS      Z2, (AX)(R9*1)
+	VBROADCASTSD (DI), Z10
+	VADDPD       Z10, Z0, Z0
+	VMAXPD       Z0, Z8, Z0
+	VMINPD       Z0, Z9, Z0
+	VMOVAPS      Z0, (AX)(R9*1)
 	MOVL         8(BX), R9
-	VBROADCASTSD 8(DI), Z2
-	VADDPD       Z2, Z3, Z3
-	VMAXPD       Z3, Z0, Z3
-	VMINPD       Z3, Z1, Z3
-	VORPS        Z3, Z10, Z10
-	VMOVAPS      Z3, (AX)(R9*1)
+	VBROADCASTSD 8(DI), Z10
+	VADDPD       Z10, Z1, Z1
+	VMAXPD       Z1, Z8, Z1
+	VMINPD       Z1, Z9, Z1
+	VMOVAPS      Z1, (AX)(R9*1)
+	VORPS        Z1, Z0, Z0
 	MOVL         12(BX), R9
-	VBROADCASTSD 16(DI), Z2
-	VADDPD       Z2, Z4, Z4
-	VMAXPD       Z4, Z0, Z4
-	VMINPD       Z4, Z1, Z4
-	VORPS        Z4, Z10, Z10
-	VMOVAPS      Z4, (AX)(R9*1)
+	VBROADCASTSD 16(DI), Z1
+	VADDPD       Z1, Z2, Z2
+	VMAXPD       Z2, Z8, Z2
+	VMINPD       Z2, Z9, Z2
+	VMOVAPS      Z2, (AX)(R9*1)
+	VORPS        Z2, Z0, Z0
 	MOVL         16(BX), R9
-	VBROADCASTSD 24(DI), Z2
-	VADDPD       Z2, Z5, Z5
-	VMAXPD       Z5, Z0, Z5
-	VMINPD       Z5, Z1, Z5
-	VORPS        Z5, Z10, Z10
-	VMOVAPS      Z5, (AX)(R9*1)
+	VBROADCASTSD 24(DI), Z1
+	VADDPD       Z1, Z3, Z3
+	VMAXPD       Z3, Z8, Z3
+	VMINPD       Z3, Z9, Z3
+	VMOVAPS      Z3, (AX)(R9*1)
+	VORPS        Z3, Z0, Z0
 	MOVL         20(BX), R9
-	VBROADCASTSD 32(DI), Z2
-	VADDPD       Z2, Z6, Z6
-	VMAXPD       Z6, Z0, Z6
-	VMINPD       Z6, Z1, Z6
-	VORPS        Z6, Z10, Z10
-	VMOVAPS      Z6, (AX)(R9*1)
+	VBROADCASTSD 32(DI), Z1
+	VADDPD       Z1, Z4, Z4
+	VMAXPD       Z4, Z8, Z4
+	VMINPD       Z4, Z9, Z4
+	VMOVAPS      Z4, (AX)(R9*1)
+	VORPS        Z4, Z0, Z0
 	MOVL         24(BX), R9
-	VBROADCASTSD 40(DI), Z2
-	VADDPD       Z2, Z7, Z7
-	VMAXPD       Z7, Z0, Z7
-	VMINPD       Z7, Z1, Z7
-	VORPS        Z7, Z10, Z10
-	VMOVAPS      Z7, (AX)(R9*1)
+	VBROADCASTSD 40(DI), Z1
+	VADDPD       Z1, Z5, Z5
+	VMAXPD       Z5, Z8, Z5
+	VMINPD       Z5, Z9, Z5
+	VMOVAPS      Z5, (AX)(R9*1)
+	VORPS        Z5, Z0, Z0
 	MOVL         28(BX), R9
-	VBROADCASTSD 48(DI), Z2
-	VADDPD       Z2, Z8, Z8
-	VMAXPD       Z8, Z0, Z8
-	VMINPD       Z8, Z1, Z8
-	VORPS        Z8, Z10, Z10
-	VMOVAPS      Z8, (AX)(R9*1)
+	VBROADCASTSD 48(DI), Z1
+	VADDPD       Z1, Z6, Z6
+	VMAXPD       Z6, Z8, Z6
+	VMINPD       Z6, Z9, Z6
+	VMOVAPS      Z6, (AX)(R9*1)
+	VORPS        Z6, Z0, Z0
 	MOVL         32(BX), R9
-	VBROADCASTSD 56(DI), Z2
-	VADDPD       Z2, Z9, Z9
-	VMAXPD       Z9, Z0, Z9
-	VMINPD       Z9, Z1, Z9
-	VORPS        Z9, Z10, Z10
-	VMOVAPS      Z9, (AX)(R9*1)
-	VMOVUPS      Z10, (DX)
+	VBROADCASTSD 56(DI), Z1
+	VADDPD       Z1, Z7, Z7
+	VMAXPD       Z7, Z8, Z7
+	VMINPD       Z7, Z9, Z7
+	VMOVAPS      Z7, (AX)(R9*1)
+	VORPS        Z7, Z0, Z0
+	VORPS        (DX), Z0, Z0
+	VMOVUPS      Z0, (DX)
 	LEAQ         64(DI), DI
 	ADDQ         $0x24, BX
 
@@ -1981,25 +2551,228 @@ more_64:
 	VZEROUPPER
 	RET
 
-// func blockAVX2F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, half bool)
-// Requires: AVX, AVX2, FMA3, MMX+, SSE2
-TEXT ·blockAVX2F64(SB), NOSPLIT, $0-161
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         src_base+24(FP), CX
-	MOVQ         live_base+48(FP), DX
-	MOVQ         heads_base+72(FP), BX
-	MOVQ         sources_base+96(FP), SI
-	MOVQ         values_base+120(FP), DI
-	MOVSD        lo+144(FP), X0
-	VBROADCASTSD X0, Y0
-	MOVSD        hi+152(FP), X1
-	VBROADCASTSD X1, Y1
-	MOVQ         heads_len+80(FP), R8
-	LEAQ         (BX)(R8*4), R8
-	MOVB         half+160(FP), R9
-	TESTB        R9, R9
-	JNZ          more_64
-	JMP          more_128
+// func gatherAVX512F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, span int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·gatherAVX512F64(SB), NOSPLIT, $0-168
+	MOVQ dst_base+0(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ live_base+48(FP), DX
+	MOVQ heads_base+72(FP), BX
+	MOVQ sources_base+96(FP), SI
+	MOVQ values_base+120(FP), DI
+	MOVQ heads_len+80(FP), R8
+	LEAQ (BX)(R8*4), R8
+	MOVQ span+160(FP), R9
+	CMPQ R9, $0x08
+	JLE  more_64
+	JMP  more_128
+
+panel_128:
+	// Fetch the output slots while their sums are made.
+	MOVL       4(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       8(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       12(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       16(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+
+	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
+	MOVQ   DI, DI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVL   (BX), R9
+
+step_128_0_0:
+	PREFETCHT1   2048(DI)
+	MOVL         (SI), R10
+	VBROADCASTSD (DI), Z8
+	VFMADD231PD  (CX)(R10*1), Z8, Z0
+	VFMADD231PD  64(CX)(R10*1), Z8, Z1
+	MOVL         4(SI), R10
+	VBROADCASTSD 8(DI), Z8
+	VFMADD231PD  (CX)(R10*1), Z8, Z2
+	VFMADD231PD  64(CX)(R10*1), Z8, Z3
+	MOVL         8(SI), R10
+	VBROADCASTSD 16(DI), Z8
+	VFMADD231PD  (CX)(R10*1), Z8, Z4
+	VFMADD231PD  64(CX)(R10*1), Z8, Z5
+	MOVL         12(SI), R10
+	VBROADCASTSD 24(DI), Z8
+	VFMADD231PD  (CX)(R10*1), Z8, Z6
+	VFMADD231PD  64(CX)(R10*1), Z8, Z7
+	ADDQ         $0x10, SI
+	ADDQ         $0x20, DI
+	DECQ         R9
+	JNZ          step_128_0_0
+	VBROADCASTSD lo+144(FP), Z8
+	VBROADCASTSD hi+152(FP), Z9
+	MOVL         4(BX), R9
+	VBROADCASTSD (DI), Z10
+	VADDPD       Z10, Z0, Z0
+	VMAXPD       Z0, Z8, Z0
+	VMINPD       Z0, Z9, Z0
+	VMOVAPS      Z0, (AX)(R9*1)
+	VADDPD       Z10, Z1, Z1
+	VMAXPD       Z1, Z8, Z1
+	VMINPD       Z1, Z9, Z1
+	VMOVAPS      Z1, 64(AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSD 8(DI), Z10
+	VADDPD       Z10, Z2, Z2
+	VMAXPD       Z2, Z8, Z2
+	VMINPD       Z2, Z9, Z2
+	VMOVAPS      Z2, (AX)(R9*1)
+	VORPS        Z2, Z0, Z0
+	VADDPD       Z10, Z3, Z3
+	VMAXPD       Z3, Z8, Z3
+	VMINPD       Z3, Z9, Z3
+	VMOVAPS      Z3, 64(AX)(R9*1)
+	VORPS        Z3, Z1, Z1
+	MOVL         12(BX), R9
+	VBROADCASTSD 16(DI), Z2
+	VADDPD       Z2, Z4, Z4
+	VMAXPD       Z4, Z8, Z4
+	VMINPD       Z4, Z9, Z4
+	VMOVAPS      Z4, (AX)(R9*1)
+	VORPS        Z4, Z0, Z0
+	VADDPD       Z2, Z5, Z5
+	VMAXPD       Z5, Z8, Z5
+	VMINPD       Z5, Z9, Z5
+	VMOVAPS      Z5, 64(AX)(R9*1)
+	VORPS        Z5, Z1, Z1
+	MOVL         16(BX), R9
+	VBROADCASTSD 24(DI), Z2
+	VADDPD       Z2, Z6, Z6
+	VMAXPD       Z6, Z8, Z6
+	VMINPD       Z6, Z9, Z6
+	VMOVAPS      Z6, (AX)(R9*1)
+	VORPS        Z6, Z0, Z0
+	VADDPD       Z2, Z7, Z7
+	VMAXPD       Z7, Z8, Z7
+	VMINPD       Z7, Z9, Z7
+	VMOVAPS      Z7, 64(AX)(R9*1)
+	VORPS        Z7, Z1, Z1
+	VORPS        (DX), Z0, Z0
+	VMOVUPS      Z0, (DX)
+	VORPS        64(DX), Z1, Z1
+	VMOVUPS      Z1, 64(DX)
+	LEAQ         32(DI), DI
+	ADDQ         $0x14, BX
+
+more_128:
+	CMPQ BX, R8
+	JB   panel_128
+	VZEROUPPER
+	RET
+
+panel_64:
+	// Fetch the output slots while their sums are made.
+	MOVL       4(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       8(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       12(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       16(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+
+	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
+	MOVQ   DI, DI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVL   (BX), R9
+
+step_64_0_0:
+	PREFETCHT1   2048(DI)
+	MOVL         (SI), R10
+	VBROADCASTSD (DI), Z4
+	VFMADD231PD  (CX)(R10*1), Z4, Z0
+	MOVL         4(SI), R10
+	VBROADCASTSD 8(DI), Z4
+	VFMADD231PD  (CX)(R10*1), Z4, Z1
+	MOVL         8(SI), R10
+	VBROADCASTSD 16(DI), Z4
+	VFMADD231PD  (CX)(R10*1), Z4, Z2
+	MOVL         12(SI), R10
+	VBROADCASTSD 24(DI), Z4
+	VFMADD231PD  (CX)(R10*1), Z4, Z3
+	ADDQ         $0x10, SI
+	ADDQ         $0x20, DI
+	DECQ         R9
+	JNZ          step_64_0_0
+	VBROADCASTSD lo+144(FP), Z4
+	VBROADCASTSD hi+152(FP), Z5
+	MOVL         4(BX), R9
+	VBROADCASTSD (DI), Z6
+	VADDPD       Z6, Z0, Z0
+	VMAXPD       Z0, Z4, Z0
+	VMINPD       Z0, Z5, Z0
+	VMOVAPS      Z0, (AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSD 8(DI), Z6
+	VADDPD       Z6, Z1, Z1
+	VMAXPD       Z1, Z4, Z1
+	VMINPD       Z1, Z5, Z1
+	VMOVAPS      Z1, (AX)(R9*1)
+	VORPS        Z1, Z0, Z0
+	MOVL         12(BX), R9
+	VBROADCASTSD 16(DI), Z1
+	VADDPD       Z1, Z2, Z2
+	VMAXPD       Z2, Z4, Z2
+	VMINPD       Z2, Z5, Z2
+	VMOVAPS      Z2, (AX)(R9*1)
+	VORPS        Z2, Z0, Z0
+	MOVL         16(BX), R9
+	VBROADCASTSD 24(DI), Z1
+	VADDPD       Z1, Z3, Z3
+	VMAXPD       Z3, Z4, Z3
+	VMINPD       Z3, Z5, Z3
+	VMOVAPS      Z3, (AX)(R9*1)
+	VORPS        Z3, Z0, Z0
+	VORPS        (DX), Z0, Z0
+	VMOVUPS      Z0, (DX)
+	LEAQ         32(DI), DI
+	ADDQ         $0x14, BX
+
+more_64:
+	CMPQ BX, R8
+	JB   panel_64
+	VZEROUPPER
+	RET
+
+// func blockAVX2F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, span int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·blockAVX2F64(SB), NOSPLIT, $0-168
+	MOVQ dst_base+0(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ live_base+48(FP), DX
+	MOVQ heads_base+72(FP), BX
+	MOVQ sources_base+96(FP), SI
+	MOVQ values_base+120(FP), DI
+	MOVQ heads_len+80(FP), R8
+	LEAQ (BX)(R8*4), R8
+	MOVQ span+160(FP), R9
+	CMPQ R9, $0x04
+	JLE  more_32
+	CMPQ R9, $0x08
+	JLE  more_64
+	CMPQ R9, $0x0c
+	JLE  more_96
+	JMP  more_128
 
 panel_128:
 	// Fetch the output slots while their sums are made.
@@ -2028,9 +2801,11 @@ panel_128:
 	PREFETCHT1 (AX)(R9*1)
 	PREFETCHT1 64(AX)(R9*1)
 
-	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
+	// Neurons 0 to 5 of the panel, from byte 0 of each slot.
 	MOVQ   SI, R9
 	MOVQ   DI, R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
@@ -2039,6 +2814,8 @@ panel_128:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
 	MOVL   (BX), R11
 
 step_128_0_0:
@@ -2047,166 +2824,112 @@ step_128_0_0:
 	PREFETCHT1   (CX)(R12*1)
 	PREFETCHT1   64(CX)(R12*1)
 	MOVL         (R9), R12
-	VMOVAPS      (CX)(R12*1), Y10
-	VMOVAPS      32(CX)(R12*1), Y11
-	VBROADCASTSD (R10), Y12
-	VFMADD231PD  Y10, Y12, Y2
-	VFMADD231PD  Y11, Y12, Y3
-	VBROADCASTSD 8(R10), Y12
-	VFMADD231PD  Y10, Y12, Y4
-	VFMADD231PD  Y11, Y12, Y5
-	VBROADCASTSD 16(R10), Y12
-	VFMADD231PD  Y10, Y12, Y6
-	VFMADD231PD  Y11, Y12, Y7
-	VBROADCASTSD 24(R10), Y12
-	VFMADD231PD  Y10, Y12, Y8
-	VFMADD231PD  Y11, Y12, Y9
+	VMOVAPS      (CX)(R12*1), Y12
+	VMOVAPS      32(CX)(R12*1), Y13
+	VBROADCASTSD (R10), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	VBROADCASTSD 8(R10), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD 16(R10), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD 24(R10), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD 32(R10), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD 40(R10), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
 	ADDQ         $0x04, R9
 	ADDQ         $0x40, R10
 	DECQ         R11
 	JNZ          step_128_0_0
-	VMOVUPS      (DX), Y10
-	VMOVUPS      32(DX), Y11
+	VBROADCASTSD lo+144(FP), Y12
+	VBROADCASTSD hi+152(FP), Y13
 	MOVL         4(BX), R9
-	VBROADCASTSD (R10), Y12
-	VADDPD       Y12, Y2, Y2
-	VMAXPD       Y2, Y0, Y2
-	VMINPD       Y2, Y1, Y2
-	VORPS        Y2, Y10, Y10
-	VMOVAPS      Y2, (AX)(R9*1)
-	VADDPD       Y12, Y3, Y3
-	VMAXPD       Y3, Y0, Y3
-	VMINPD       Y3, Y1, Y3
-	VORPS        Y3, Y11, Y11
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VBROADCASTSD (R10), Y14
+	VADDPD       Y14, Y0, Y0
+	VMAXPD       Y0, Y12, Y0
+	VMINPD       Y0, Y13, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPD       Y14, Y1, Y1
+	VMAXPD       Y1, Y12, Y1
+	VMINPD       Y1, Y13, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
 	MOVL         8(BX), R9
-	VBROADCASTSD 8(R10), Y2
-	VADDPD       Y2, Y4, Y4
-	VMAXPD       Y4, Y0, Y4
-	VMINPD       Y4, Y1, Y4
-	VORPS        Y4, Y10, Y10
-	VMOVAPS      Y4, (AX)(R9*1)
-	VADDPD       Y2, Y5, Y5
-	VMAXPD       Y5, Y0, Y5
-	VMINPD       Y5, Y1, Y5
-	VORPS        Y5, Y11, Y11
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VBROADCASTSD 8(R10), Y14
+	VADDPD       Y14, Y2, Y2
+	VMAXPD       Y2, Y12, Y2
+	VMINPD       Y2, Y13, Y2
+	VMOVAPS      Y2, (AX)(R9*1)
+	VORPS        Y2, Y0, Y0
+	VADDPD       Y14, Y3, Y3
+	VMAXPD       Y3, Y12, Y3
+	VMINPD       Y3, Y13, Y3
+	VMOVAPS      Y3, 32(AX)(R9*1)
+	VORPS        Y3, Y1, Y1
 	MOVL         12(BX), R9
 	VBROADCASTSD 16(R10), Y2
-	VADDPD       Y2, Y6, Y6
-	VMAXPD       Y6, Y0, Y6
-	VMINPD       Y6, Y1, Y6
-	VORPS        Y6, Y10, Y10
-	VMOVAPS      Y6, (AX)(R9*1)
-	VADDPD       Y2, Y7, Y7
-	VMAXPD       Y7, Y0, Y7
-	VMINPD       Y7, Y1, Y7
-	VORPS        Y7, Y11, Y11
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VADDPD       Y2, Y4, Y4
+	VMAXPD       Y4, Y12, Y4
+	VMINPD       Y4, Y13, Y4
+	VMOVAPS      Y4, (AX)(R9*1)
+	VORPS        Y4, Y0, Y0
+	VADDPD       Y2, Y5, Y5
+	VMAXPD       Y5, Y12, Y5
+	VMINPD       Y5, Y13, Y5
+	VMOVAPS      Y5, 32(AX)(R9*1)
+	VORPS        Y5, Y1, Y1
 	MOVL         16(BX), R9
 	VBROADCASTSD 24(R10), Y2
-	VADDPD       Y2, Y8, Y8
-	VMAXPD       Y8, Y0, Y8
-	VMINPD       Y8, Y1, Y8
-	VORPS        Y8, Y10, Y10
-	VMOVAPS      Y8, (AX)(R9*1)
-	VADDPD       Y2, Y9, Y9
-	VMAXPD       Y9, Y0, Y9
-	VMINPD       Y9, Y1, Y9
-	VORPS        Y9, Y11, Y11
-	VMOVAPS      Y9, 32(AX)(R9*1)
-	VMOVUPS      Y10, (DX)
-	VMOVUPS      Y11, 32(DX)
-
-	// Neurons 4 to 7 of the panel, from byte 0 of each slot.
-	MOVQ   SI, R9
-	MOVQ   DI, R10
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
-	MOVL   (BX), R11
-
-step_128_4_0:
-	MOVL         (R9), R12
-	VMOVAPS      (CX)(R12*1), Y10
-	VMOVAPS      32(CX)(R12*1), Y11
-	VBROADCASTSD 32(R10), Y12
-	VFMADD231PD  Y10, Y12, Y2
-	VFMADD231PD  Y11, Y12, Y3
-	VBROADCASTSD 40(R10), Y12
-	VFMADD231PD  Y10, Y12, Y4
-	VFMADD231PD  Y11, Y12, Y5
-	VBROADCASTSD 48(R10), Y12
-	VFMADD231PD  Y10, Y12, Y6
-	VFMADD231PD  Y11, Y12, Y7
-	VBROADCASTSD 56(R10), Y12
-	VFMADD231PD  Y10, Y12, Y8
-	VFMADD231PD  Y11, Y12, Y9
-	ADDQ         $0x04, R9
-	ADDQ         $0x40, R10
-	DECQ         R11
-	JNZ          step_128_4_0
-	VMOVUPS      (DX), Y10
-	VMOVUPS      32(DX), Y11
+	VADDPD       Y2, Y6, Y6
+	VMAXPD       Y6, Y12, Y6
+	VMINPD       Y6, Y13, Y6
+	VMOVAPS      Y6, (AX)(R9*1)
+	VORPS        Y6, Y0, Y0
+	VADDPD       Y2, Y7, Y7
+	VMAXPD       Y7, Y12, Y7
+	VMINPD       Y7, Y13, Y7
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	VORPS        Y7, Y1, Y1
 	MOVL         20(BX), R9
-	VBROADCASTSD 32(R10), Y12
-	VADDPD       Y12, Y2, Y2
-	VMAXPD       Y2, Y0, Y2
-	VMINPD       Y2, Y1, Y2
-	VORPS        Y2, Y10, Y10
-	VMOVAPS      Y2, (AX)(R9*1)
-	VADDPD       Y12, Y3, Y3
-	VMAXPD       Y3, Y0, Y3
-	VMINPD       Y3, Y1, Y3
-	VORPS        Y3, Y11, Y11
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VBROADCASTSD 32(R10), Y2
+	VADDPD       Y2, Y8, Y8
+	VMAXPD       Y8, Y12, Y8
+	VMINPD       Y8, Y13, Y8
+	VMOVAPS      Y8, (AX)(R9*1)
+	VORPS        Y8, Y0, Y0
+	VADDPD       Y2, Y9, Y9
+	VMAXPD       Y9, Y12, Y9
+	VMINPD       Y9, Y13, Y9
+	VMOVAPS      Y9, 32(AX)(R9*1)
+	VORPS        Y9, Y1, Y1
 	MOVL         24(BX), R9
 	VBROADCASTSD 40(R10), Y2
-	VADDPD       Y2, Y4, Y4
-	VMAXPD       Y4, Y0, Y4
-	VMINPD       Y4, Y1, Y4
-	VORPS        Y4, Y10, Y10
-	VMOVAPS      Y4, (AX)(R9*1)
-	VADDPD       Y2, Y5, Y5
-	VMAXPD       Y5, Y0, Y5
-	VMINPD       Y5, Y1, Y5
-	VORPS        Y5, Y11, Y11
-	VMOVAPS      Y5, 32(AX)(R9*1)
-	MOVL         28(BX), R9
-	VBROADCASTSD 48(R10), Y2
-	VADDPD       Y2, Y6, Y6
-	VMAXPD       Y6, Y0, Y6
-	VMINPD       Y6, Y1, Y6
-	VORPS        Y6, Y10, Y10
-	VMOVAPS      Y6, (AX)(R9*1)
-	VADDPD       Y2, Y7, Y7
-	VMAXPD       Y7, Y0, Y7
-	VMINPD       Y7, Y1, Y7
-	VORPS        Y7, Y11, Y11
-	VMOVAPS      Y7, 32(AX)(R9*1)
-	MOVL         32(BX), R9
-	VBROADCASTSD 56(R10), Y2
-	VADDPD       Y2, Y8, Y8
-	VMAXPD       Y8, Y0, Y8
-	VMINPD       Y8, Y1, Y8
-	VORPS        Y8, Y10, Y10
-	VMOVAPS      Y8, (AX)(R9*1)
-	VADDPD       Y2, Y9, Y9
-	VMAXPD       Y9, Y0, Y9
-	VMINPD       Y9, Y1, Y9
-	VORPS        Y9, Y11, Y11
-	VMOVAPS      Y9, 32(AX)(R9*1)
-	VMOVUPS      Y10, (DX)
-	VMOVUPS      Y11, 32(DX)
+	VADDPD       Y2, Y10, Y10
+	VMAXPD       Y10, Y12, Y10
+	VMINPD       Y10, Y13, Y10
+	VMOVAPS      Y10, (AX)(R9*1)
+	VORPS        Y10, Y0, Y0
+	VADDPD       Y2, Y11, Y11
+	VMAXPD       Y11, Y12, Y11
+	VMINPD       Y11, Y13, Y11
+	VMOVAPS      Y11, 32(AX)(R9*1)
+	VORPS        Y11, Y1, Y1
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
 
-	// Neurons 0 to 3 of the panel, from byte 64 of each slot.
+	// Neurons 0 to 5 of the panel, from byte 64 of each slot.
 	MOVQ   SI, R9
 	MOVQ   DI, R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
@@ -2215,171 +2938,471 @@ step_128_4_0:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
 	MOVL   (BX), R11
 
 step_128_0_64:
 	MOVL         (R9), R12
-	VMOVAPS      64(CX)(R12*1), Y10
-	VMOVAPS      96(CX)(R12*1), Y11
-	VBROADCASTSD (R10), Y12
-	VFMADD231PD  Y10, Y12, Y2
-	VFMADD231PD  Y11, Y12, Y3
-	VBROADCASTSD 8(R10), Y12
-	VFMADD231PD  Y10, Y12, Y4
-	VFMADD231PD  Y11, Y12, Y5
-	VBROADCASTSD 16(R10), Y12
-	VFMADD231PD  Y10, Y12, Y6
-	VFMADD231PD  Y11, Y12, Y7
-	VBROADCASTSD 24(R10), Y12
-	VFMADD231PD  Y10, Y12, Y8
-	VFMADD231PD  Y11, Y12, Y9
+	VMOVAPS      64(CX)(R12*1), Y12
+	VMOVAPS      96(CX)(R12*1), Y13
+	VBROADCASTSD (R10), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	VBROADCASTSD 8(R10), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD 16(R10), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD 24(R10), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD 32(R10), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD 40(R10), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
 	ADDQ         $0x04, R9
 	ADDQ         $0x40, R10
 	DECQ         R11
 	JNZ          step_128_0_64
-	VMOVUPS      64(DX), Y10
-	VMOVUPS      96(DX), Y11
+	VBROADCASTSD lo+144(FP), Y12
+	VBROADCASTSD hi+152(FP), Y13
 	MOVL         4(BX), R9
-	VBROADCASTSD (R10), Y12
-	VADDPD       Y12, Y2, Y2
-	VMAXPD       Y2, Y0, Y2
-	VMINPD       Y2, Y1, Y2
-	VORPS        Y2, Y10, Y10
-	VMOVAPS      Y2, 64(AX)(R9*1)
-	VADDPD       Y12, Y3, Y3
-	VMAXPD       Y3, Y0, Y3
-	VMINPD       Y3, Y1, Y3
-	VORPS        Y3, Y11, Y11
-	VMOVAPS      Y3, 96(AX)(R9*1)
+	VBROADCASTSD (R10), Y14
+	VADDPD       Y14, Y0, Y0
+	VMAXPD       Y0, Y12, Y0
+	VMINPD       Y0, Y13, Y0
+	VMOVAPS      Y0, 64(AX)(R9*1)
+	VADDPD       Y14, Y1, Y1
+	VMAXPD       Y1, Y12, Y1
+	VMINPD       Y1, Y13, Y1
+	VMOVAPS      Y1, 96(AX)(R9*1)
 	MOVL         8(BX), R9
-	VBROADCASTSD 8(R10), Y2
-	VADDPD       Y2, Y4, Y4
-	VMAXPD       Y4, Y0, Y4
-	VMINPD       Y4, Y1, Y4
-	VORPS        Y4, Y10, Y10
-	VMOVAPS      Y4, 64(AX)(R9*1)
-	VADDPD       Y2, Y5, Y5
-	VMAXPD       Y5, Y0, Y5
-	VMINPD       Y5, Y1, Y5
-	VORPS        Y5, Y11, Y11
-	VMOVAPS      Y5, 96(AX)(R9*1)
+	VBROADCASTSD 8(R10), Y14
+	VADDPD       Y14, Y2, Y2
+	VMAXPD       Y2, Y12, Y2
+	VMINPD       Y2, Y13, Y2
+	VMOVAPS      Y2, 64(AX)(R9*1)
+	VORPS        Y2, Y0, Y0
+	VADDPD       Y14, Y3, Y3
+	VMAXPD       Y3, Y12, Y3
+	VMINPD       Y3, Y13, Y3
+	VMOVAPS      Y3, 96(AX)(R9*1)
+	VORPS        Y3, Y1, Y1
 	MOVL         12(BX), R9
 	VBROADCASTSD 16(R10), Y2
-	VADDPD       Y2, Y6, Y6
-	VMAXPD       Y6, Y0, Y6
-	VMINPD       Y6, Y1, Y6
-	VORPS        Y6, Y10, Y10
-	VMOVAPS      Y6, 64(AX)(R9*1)
-	VADDPD       Y2, Y7, Y7
-	VMAXPD       Y7, Y0, Y7
-	VMINPD       Y7, Y1, Y7
-	VORPS        Y7, Y11, Y11
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VADDPD       Y2, Y4, Y4
+	VMAXPD       Y4, Y12, Y4
+	VMINPD       Y4, Y13, Y4
+	VMOVAPS      Y4, 64(AX)(R9*1)
+	VORPS        Y4, Y0, Y0
+	VADDPD       Y2, Y5, Y5
+	VMAXPD       Y5, Y12, Y5
+	VMINPD       Y5, Y13, Y5
+	VMOVAPS      Y5, 96(AX)(R9*1)
+	VORPS        Y5, Y1, Y1
 	MOVL         16(BX), R9
 	VBROADCASTSD 24(R10), Y2
+	VADDPD       Y2, Y6, Y6
+	VMAXPD       Y6, Y12, Y6
+	VMINPD       Y6, Y13, Y6
+	VMOVAPS      Y6, 64(AX)(R9*1)
+	VORPS        Y6, Y0, Y0
+	VADDPD       Y2, Y7, Y7
+	VMAXPD       Y7, Y12, Y7
+	VMINPD       Y7, Y13, Y7
+	VMOVAPS      Y7, 96(AX)(R9*1)
+	VORPS        Y7, Y1, Y1
+	MOVL         20(BX), R9
+	VBROADCASTSD 32(R10), Y2
 	VADDPD       Y2, Y8, Y8
-	VMAXPD       Y8, Y0, Y8
-	VMINPD       Y8, Y1, Y8
-	VORPS        Y8, Y10, Y10
+	VMAXPD       Y8, Y12, Y8
+	VMINPD       Y8, Y13, Y8
 	VMOVAPS      Y8, 64(AX)(R9*1)
+	VORPS        Y8, Y0, Y0
 	VADDPD       Y2, Y9, Y9
-	VMAXPD       Y9, Y0, Y9
-	VMINPD       Y9, Y1, Y9
-	VORPS        Y9, Y11, Y11
+	VMAXPD       Y9, Y12, Y9
+	VMINPD       Y9, Y13, Y9
 	VMOVAPS      Y9, 96(AX)(R9*1)
-	VMOVUPS      Y10, 64(DX)
-	VMOVUPS      Y11, 96(DX)
+	VORPS        Y9, Y1, Y1
+	MOVL         24(BX), R9
+	VBROADCASTSD 40(R10), Y2
+	VADDPD       Y2, Y10, Y10
+	VMAXPD       Y10, Y12, Y10
+	VMINPD       Y10, Y13, Y10
+	VMOVAPS      Y10, 64(AX)(R9*1)
+	VORPS        Y10, Y0, Y0
+	VADDPD       Y2, Y11, Y11
+	VMAXPD       Y11, Y12, Y11
+	VMINPD       Y11, Y13, Y11
+	VMOVAPS      Y11, 96(AX)(R9*1)
+	VORPS        Y11, Y1, Y1
+	VORPS        64(DX), Y0, Y0
+	VMOVUPS      Y0, 64(DX)
+	VORPS        96(DX), Y1, Y1
+	VMOVUPS      Y1, 96(DX)
 
-	// Neurons 4 to 7 of the panel, from byte 64 of each slot.
+	// Neurons 6 to 7 of the panel, from byte 0 of each slot.
 	MOVQ   DI, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
 	MOVL   (BX), R9
 
-step_128_4_64:
+step_128_6_0:
 	MOVL         (SI), R10
+	VMOVAPS      (CX)(R10*1), Y8
+	VMOVAPS      32(CX)(R10*1), Y9
 	VMOVAPS      64(CX)(R10*1), Y10
 	VMOVAPS      96(CX)(R10*1), Y11
-	VBROADCASTSD 32(DI), Y12
+	VBROADCASTSD 48(DI), Y12
+	VFMADD231PD  Y8, Y12, Y0
+	VFMADD231PD  Y9, Y12, Y1
 	VFMADD231PD  Y10, Y12, Y2
 	VFMADD231PD  Y11, Y12, Y3
-	VBROADCASTSD 40(DI), Y12
-	VFMADD231PD  Y10, Y12, Y4
-	VFMADD231PD  Y11, Y12, Y5
-	VBROADCASTSD 48(DI), Y12
+	VBROADCASTSD 56(DI), Y12
+	VFMADD231PD  Y8, Y12, Y4
+	VFMADD231PD  Y9, Y12, Y5
 	VFMADD231PD  Y10, Y12, Y6
 	VFMADD231PD  Y11, Y12, Y7
-	VBROADCASTSD 56(DI), Y12
-	VFMADD231PD  Y10, Y12, Y8
-	VFMADD231PD  Y11, Y12, Y9
 	ADDQ         $0x04, SI
 	ADDQ         $0x40, DI
 	DECQ         R9
-	JNZ          step_128_4_64
-	VMOVUPS      64(DX), Y10
-	VMOVUPS      96(DX), Y11
-	MOVL         20(BX), R9
-	VBROADCASTSD 32(DI), Y12
-	VADDPD       Y12, Y2, Y2
-	VMAXPD       Y2, Y0, Y2
-	VMINPD       Y2, Y1, Y2
-	VORPS        Y2, Y10, Y10
-	VMOVAPS      Y2, 64(AX)(R9*1)
-	VADDPD       Y12, Y3, Y3
-	VMAXPD       Y3, Y0, Y3
-	VMINPD       Y3, Y1, Y3
-	VORPS        Y3, Y11, Y11
-	VMOVAPS      Y3, 96(AX)(R9*1)
-	MOVL         24(BX), R9
-	VBROADCASTSD 40(DI), Y2
-	VADDPD       Y2, Y4, Y4
-	VMAXPD       Y4, Y0, Y4
-	VMINPD       Y4, Y1, Y4
-	VORPS        Y4, Y10, Y10
-	VMOVAPS      Y4, 64(AX)(R9*1)
-	VADDPD       Y2, Y5, Y5
-	VMAXPD       Y5, Y0, Y5
-	VMINPD       Y5, Y1, Y5
-	VORPS        Y5, Y11, Y11
-	VMOVAPS      Y5, 96(AX)(R9*1)
+	JNZ          step_128_6_0
+	VBROADCASTSD lo+144(FP), Y8
+	VBROADCASTSD hi+152(FP), Y9
 	MOVL         28(BX), R9
-	VBROADCASTSD 48(DI), Y2
-	VADDPD       Y2, Y6, Y6
-	VMAXPD       Y6, Y0, Y6
-	VMINPD       Y6, Y1, Y6
-	VORPS        Y6, Y10, Y10
-	VMOVAPS      Y6, 64(AX)(R9*1)
-	VADDPD       Y2, Y7, Y7
-	VMAXPD       Y7, Y0, Y7
-	VMINPD       Y7, Y1, Y7
-	VORPS        Y7, Y11, Y11
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VBROADCASTSD 48(DI), Y10
+	VADDPD       Y10, Y0, Y0
+	VMAXPD       Y0, Y8, Y0
+	VMINPD       Y0, Y9, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPD       Y10, Y1, Y1
+	VMAXPD       Y1, Y8, Y1
+	VMINPD       Y1, Y9, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
+	VADDPD       Y10, Y2, Y2
+	VMAXPD       Y2, Y8, Y2
+	VMINPD       Y2, Y9, Y2
+	VMOVAPS      Y2, 64(AX)(R9*1)
+	VADDPD       Y10, Y3, Y3
+	VMAXPD       Y3, Y8, Y3
+	VMINPD       Y3, Y9, Y3
+	VMOVAPS      Y3, 96(AX)(R9*1)
 	MOVL         32(BX), R9
-	VBROADCASTSD 56(DI), Y2
-	VADDPD       Y2, Y8, Y8
-	VMAXPD       Y8, Y0, Y8
-	VMINPD       Y8, Y1, Y8
-	VORPS        Y8, Y10, Y10
-	VMOVAPS      Y8, 64(AX)(R9*1)
-	VADDPD       Y2, Y9, Y9
-	VMAXPD       Y9, Y0, Y9
-	VMINPD       Y9, Y1, Y9
-	VORPS        Y9, Y11, Y11
-	VMOVAPS      Y9, 96(AX)(R9*1)
-	VMOVUPS      Y10, 64(DX)
-	VMOVUPS      Y11, 96(DX)
+	VBROADCASTSD 56(DI), Y10
+	VADDPD       Y10, Y4, Y4
+	VMAXPD       Y4, Y8, Y4
+	VMINPD       Y4, Y9, Y4
+	VMOVAPS      Y4, (AX)(R9*1)
+	VORPS        Y4, Y0, Y0
+	VADDPD       Y10, Y5, Y5
+	VMAXPD       Y5, Y8, Y5
+	VMINPD       Y5, Y9, Y5
+	VMOVAPS      Y5, 32(AX)(R9*1)
+	VORPS        Y5, Y1, Y1
+	VADDPD       Y10, Y6, Y6
+	VMAXPD       Y6, Y8, Y6
+	VMINPD       Y6, Y9, Y6
+	VMOVAPS      Y6, 64(AX)(R9*1)
+	VORPS        Y6, Y2, Y2
+	VADDPD       Y10, Y7, Y7
+	VMAXPD       Y7, Y8, Y7
+	VMINPD       Y7, Y9, Y7
+	VMOVAPS      Y7, 96(AX)(R9*1)
+	VORPS        Y7, Y3, Y3
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
+	VORPS        64(DX), Y2, Y2
+	VMOVUPS      Y2, 64(DX)
+	VORPS        96(DX), Y3, Y3
+	VMOVUPS      Y3, 96(DX)
 	LEAQ         64(DI), DI
 	ADDQ         $0x24, BX
 
 more_128:
 	CMPQ BX, R8
 	JB   panel_128
+	VZEROUPPER
+	RET
+
+panel_96:
+	// Fetch the output slots while their sums are made.
+	MOVL       4(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       8(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       12(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       16(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       20(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       24(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       28(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       32(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+
+	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
+	MOVQ   SI, R9
+	MOVQ   DI, R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVL   (BX), R11
+
+step_96_0_0:
+	PREFETCHT1   2048(R10)
+	MOVL         512(R9), R12
+	PREFETCHT1   (CX)(R12*1)
+	PREFETCHT1   64(CX)(R12*1)
+	MOVL         (R9), R12
+	VMOVAPS      (CX)(R12*1), Y12
+	VMOVAPS      32(CX)(R12*1), Y13
+	VMOVAPS      64(CX)(R12*1), Y14
+	VBROADCASTSD (R10), Y15
+	VFMADD231PD  Y12, Y15, Y0
+	VFMADD231PD  Y13, Y15, Y1
+	VFMADD231PD  Y14, Y15, Y2
+	VBROADCASTSD 8(R10), Y15
+	VFMADD231PD  Y12, Y15, Y3
+	VFMADD231PD  Y13, Y15, Y4
+	VFMADD231PD  Y14, Y15, Y5
+	VBROADCASTSD 16(R10), Y15
+	VFMADD231PD  Y12, Y15, Y6
+	VFMADD231PD  Y13, Y15, Y7
+	VFMADD231PD  Y14, Y15, Y8
+	VBROADCASTSD 24(R10), Y15
+	VFMADD231PD  Y12, Y15, Y9
+	VFMADD231PD  Y13, Y15, Y10
+	VFMADD231PD  Y14, Y15, Y11
+	ADDQ         $0x04, R9
+	ADDQ         $0x40, R10
+	DECQ         R11
+	JNZ          step_96_0_0
+	VBROADCASTSD lo+144(FP), Y12
+	VBROADCASTSD hi+152(FP), Y13
+	MOVL         4(BX), R9
+	VBROADCASTSD (R10), Y14
+	VADDPD       Y14, Y0, Y0
+	VMAXPD       Y0, Y12, Y0
+	VMINPD       Y0, Y13, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPD       Y14, Y1, Y1
+	VMAXPD       Y1, Y12, Y1
+	VMINPD       Y1, Y13, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
+	VADDPD       Y14, Y2, Y2
+	VMAXPD       Y2, Y12, Y2
+	VMINPD       Y2, Y13, Y2
+	VMOVAPS      Y2, 64(AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSD 8(R10), Y14
+	VADDPD       Y14, Y3, Y3
+	VMAXPD       Y3, Y12, Y3
+	VMINPD       Y3, Y13, Y3
+	VMOVAPS      Y3, (AX)(R9*1)
+	VORPS        Y3, Y0, Y0
+	VADDPD       Y14, Y4, Y4
+	VMAXPD       Y4, Y12, Y4
+	VMINPD       Y4, Y13, Y4
+	VMOVAPS      Y4, 32(AX)(R9*1)
+	VORPS        Y4, Y1, Y1
+	VADDPD       Y14, Y5, Y5
+	VMAXPD       Y5, Y12, Y5
+	VMINPD       Y5, Y13, Y5
+	VMOVAPS      Y5, 64(AX)(R9*1)
+	VORPS        Y5, Y2, Y2
+	MOVL         12(BX), R9
+	VBROADCASTSD 16(R10), Y3
+	VADDPD       Y3, Y6, Y6
+	VMAXPD       Y6, Y12, Y6
+	VMINPD       Y6, Y13, Y6
+	VMOVAPS      Y6, (AX)(R9*1)
+	VORPS        Y6, Y0, Y0
+	VADDPD       Y3, Y7, Y7
+	VMAXPD       Y7, Y12, Y7
+	VMINPD       Y7, Y13, Y7
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	VORPS        Y7, Y1, Y1
+	VADDPD       Y3, Y8, Y8
+	VMAXPD       Y8, Y12, Y8
+	VMINPD       Y8, Y13, Y8
+	VMOVAPS      Y8, 64(AX)(R9*1)
+	VORPS        Y8, Y2, Y2
+	MOVL         16(BX), R9
+	VBROADCASTSD 24(R10), Y3
+	VADDPD       Y3, Y9, Y9
+	VMAXPD       Y9, Y12, Y9
+	VMINPD       Y9, Y13, Y9
+	VMOVAPS      Y9, (AX)(R9*1)
+	VORPS        Y9, Y0, Y0
+	VADDPD       Y3, Y10, Y10
+	VMAXPD       Y10, Y12, Y10
+	VMINPD       Y10, Y13, Y10
+	VMOVAPS      Y10, 32(AX)(R9*1)
+	VORPS        Y10, Y1, Y1
+	VADDPD       Y3, Y11, Y11
+	VMAXPD       Y11, Y12, Y11
+	VMINPD       Y11, Y13, Y11
+	VMOVAPS      Y11, 64(AX)(R9*1)
+	VORPS        Y11, Y2, Y2
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
+	VORPS        64(DX), Y2, Y2
+	VMOVUPS      Y2, 64(DX)
+
+	// Neurons 4 to 7 of the panel, from byte 0 of each slot.
+	MOVQ   DI, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVL   (BX), R9
+
+step_96_4_0:
+	MOVL         (SI), R10
+	VMOVAPS      (CX)(R10*1), Y12
+	VMOVAPS      32(CX)(R10*1), Y13
+	VMOVAPS      64(CX)(R10*1), Y14
+	VBROADCASTSD 32(DI), Y15
+	VFMADD231PD  Y12, Y15, Y0
+	VFMADD231PD  Y13, Y15, Y1
+	VFMADD231PD  Y14, Y15, Y2
+	VBROADCASTSD 40(DI), Y15
+	VFMADD231PD  Y12, Y15, Y3
+	VFMADD231PD  Y13, Y15, Y4
+	VFMADD231PD  Y14, Y15, Y5
+	VBROADCASTSD 48(DI), Y15
+	VFMADD231PD  Y12, Y15, Y6
+	VFMADD231PD  Y13, Y15, Y7
+	VFMADD231PD  Y14, Y15, Y8
+	VBROADCASTSD 56(DI), Y15
+	VFMADD231PD  Y12, Y15, Y9
+	VFMADD231PD  Y13, Y15, Y10
+	VFMADD231PD  Y14, Y15, Y11
+	ADDQ         $0x04, SI
+	ADDQ         $0x40, DI
+	DECQ         R9
+	JNZ          step_96_4_0
+	VBROADCASTSD lo+144(FP), Y12
+	VBROADCASTSD hi+152(FP), Y13
+	MOVL         20(BX), R9
+	VBROADCASTSD 32(DI), Y14
+	VADDPD       Y14, Y0, Y0
+	VMAXPD       Y0, Y12, Y0
+	VMINPD       Y0, Y13, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPD       Y14, Y1, Y1
+	VMAXPD       Y1, Y12, Y1
+	VMINPD       Y1, Y13, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
+	VADDPD       Y14, Y2, Y2
+	VMAXPD       Y2, Y12, Y2
+	VMINPD       Y2, Y13, Y2
+	VMOVAPS      Y2, 64(AX)(R9*1)
+	MOVL         24(BX), R9
+	VBROADCASTSD 40(DI), Y14
+	VADDPD       Y14, Y3, Y3
+	VMAXPD       Y3, Y12, Y3
+	VMINPD       Y3, Y13, Y3
+	VMOVAPS      Y3, (AX)(R9*1)
+	VORPS        Y3, Y0, Y0
+	VADDPD       Y14, Y4, Y4
+	VMAXPD       Y4, Y12, Y4
+	VMINPD       Y4, Y13, Y4
+	VMOVAPS      Y4, 32(AX)(R9*1)
+	VORPS        Y4, Y1, Y1
+	VADDPD       Y14, Y5, Y5
+	VMAXPD       Y5, Y12, Y5
+	VMINPD       Y5, Y13, Y5
+	VMOVAPS      Y5, 64(AX)(R9*1)
+	VORPS        Y5, Y2, Y2
+	MOVL         28(BX), R9
+	VBROADCASTSD 48(DI), Y3
+	VADDPD       Y3, Y6, Y6
+	VMAXPD       Y6, Y12, Y6
+	VMINPD       Y6, Y13, Y6
+	VMOVAPS      Y6, (AX)(R9*1)
+	VORPS        Y6, Y0, Y0
+	VADDPD       Y3, Y7, Y7
+	VMAXPD       Y7, Y12, Y7
+	VMINPD       Y7, Y13, Y7
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	VORPS        Y7, Y1, Y1
+	VADDPD       Y3, Y8, Y8
+	VMAXPD       Y8, Y12, Y8
+	VMINPD       Y8, Y13, Y8
+	VMOVAPS      Y8, 64(AX)(R9*1)
+	VORPS        Y8, Y2, Y2
+	MOVL         32(BX), R9
+	VBROADCASTSD 56(DI), Y3
+	VADDPD       Y3, Y9, Y9
+	VMAXPD       Y9, Y12, Y9
+	VMINPD       Y9, Y13, Y9
+	VMOVAPS      Y9, (AX)(R9*1)
+	VORPS        Y9, Y0, Y0
+	VADDPD       Y3, Y10, Y10
+	VMAXPD       Y10, Y12, Y10
+	VMINPD       Y10, Y13, Y10
+	VMOVAPS      Y10, 32(AX)(R9*1)
+	VORPS        Y10, Y1, Y1
+	VADDPD       Y3, Y11, Y11
+	VMAXPD       Y11, Y12, Y11
+	VMINPD       Y11, Y13, Y11
+	VMOVAPS      Y11, 64(AX)(R9*1)
+	VORPS        Y11, Y2, Y2
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
+	VORPS        64(DX), Y2, Y2
+	VMOVUPS      Y2, 64(DX)
+	LEAQ         64(DI), DI
+	ADDQ         $0x24, BX
+
+more_96:
+	CMPQ BX, R8
+	JB   panel_96
 	VZEROUPPER
 	RET
 
@@ -2405,14 +3428,14 @@ panel_64:
 	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
 	MOVQ   SI, R9
 	MOVQ   DI, R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
 	MOVL   (BX), R11
 
 step_64_0_0:
@@ -2420,161 +3443,161 @@ step_64_0_0:
 	MOVL         512(R9), R12
 	PREFETCHT1   (CX)(R12*1)
 	MOVL         (R9), R12
-	VMOVAPS      (CX)(R12*1), Y10
-	VMOVAPS      32(CX)(R12*1), Y11
-	VBROADCASTSD (R10), Y12
-	VFMADD231PD  Y10, Y12, Y2
-	VFMADD231PD  Y11, Y12, Y3
-	VBROADCASTSD 8(R10), Y12
-	VFMADD231PD  Y10, Y12, Y4
-	VFMADD231PD  Y11, Y12, Y5
-	VBROADCASTSD 16(R10), Y12
-	VFMADD231PD  Y10, Y12, Y6
-	VFMADD231PD  Y11, Y12, Y7
-	VBROADCASTSD 24(R10), Y12
-	VFMADD231PD  Y10, Y12, Y8
-	VFMADD231PD  Y11, Y12, Y9
+	VMOVAPS      (CX)(R12*1), Y8
+	VMOVAPS      32(CX)(R12*1), Y9
+	VBROADCASTSD (R10), Y10
+	VFMADD231PD  Y8, Y10, Y0
+	VFMADD231PD  Y9, Y10, Y1
+	VBROADCASTSD 8(R10), Y10
+	VFMADD231PD  Y8, Y10, Y2
+	VFMADD231PD  Y9, Y10, Y3
+	VBROADCASTSD 16(R10), Y10
+	VFMADD231PD  Y8, Y10, Y4
+	VFMADD231PD  Y9, Y10, Y5
+	VBROADCASTSD 24(R10), Y10
+	VFMADD231PD  Y8, Y10, Y6
+	VFMADD231PD  Y9, Y10, Y7
 	ADDQ         $0x04, R9
 	ADDQ         $0x40, R10
 	DECQ         R11
 	JNZ          step_64_0_0
-	VMOVUPS      (DX), Y10
-	VMOVUPS      32(DX), Y11
+	VBROADCASTSD lo+144(FP), Y8
+	VBROADCASTSD hi+152(FP), Y9
 	MOVL         4(BX), R9
-	VBROADCASTSD (R10), Y12
-	VADDPD       Y12, Y2, Y2
-	VMAXPD       Y2, Y0, Y2
-	VMINPD       Y2, Y1, Y2
-	VORPS        Y2, Y10, Y10
-	VMOVAPS      Y2, (AX)(R9*1)
-	VADDPD       Y12, Y3, Y3
-	VMAXPD       Y3, Y0, Y3
-	VMINPD       Y3, Y1, Y3
-	VORPS        Y3, Y11, Y11
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VBROADCASTSD (R10), Y10
+	VADDPD       Y10, Y0, Y0
+	VMAXPD       Y0, Y8, Y0
+	VMINPD       Y0, Y9, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPD       Y10, Y1, Y1
+	VMAXPD       Y1, Y8, Y1
+	VMINPD       Y1, Y9, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
 	MOVL         8(BX), R9
-	VBROADCASTSD 8(R10), Y2
-	VADDPD       Y2, Y4, Y4
-	VMAXPD       Y4, Y0, Y4
-	VMINPD       Y4, Y1, Y4
-	VORPS        Y4, Y10, Y10
-	VMOVAPS      Y4, (AX)(R9*1)
-	VADDPD       Y2, Y5, Y5
-	VMAXPD       Y5, Y0, Y5
-	VMINPD       Y5, Y1, Y5
-	VORPS        Y5, Y11, Y11
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VBROADCASTSD 8(R10), Y10
+	VADDPD       Y10, Y2, Y2
+	VMAXPD       Y2, Y8, Y2
+	VMINPD       Y2, Y9, Y2
+	VMOVAPS      Y2, (AX)(R9*1)
+	VORPS        Y2, Y0, Y0
+	VADDPD       Y10, Y3, Y3
+	VMAXPD       Y3, Y8, Y3
+	VMINPD       Y3, Y9, Y3
+	VMOVAPS      Y3, 32(AX)(R9*1)
+	VORPS        Y3, Y1, Y1
 	MOVL         12(BX), R9
 	VBROADCASTSD 16(R10), Y2
-	VADDPD       Y2, Y6, Y6
-	VMAXPD       Y6, Y0, Y6
-	VMINPD       Y6, Y1, Y6
-	VORPS        Y6, Y10, Y10
-	VMOVAPS      Y6, (AX)(R9*1)
-	VADDPD       Y2, Y7, Y7
-	VMAXPD       Y7, Y0, Y7
-	VMINPD       Y7, Y1, Y7
-	VORPS        Y7, Y11, Y11
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VADDPD       Y2, Y4, Y4
+	VMAXPD       Y4, Y8, Y4
+	VMINPD       Y4, Y9, Y4
+	VMOVAPS      Y4, (AX)(R9*1)
+	VORPS        Y4, Y0, Y0
+	VADDPD       Y2, Y5, Y5
+	VMAXPD       Y5, Y8, Y5
+	VMINPD       Y5, Y9, Y5
+	VMOVAPS      Y5, 32(AX)(R9*1)
+	VORPS        Y5, Y1, Y1
 	MOVL         16(BX), R9
 	VBROADCASTSD 24(R10), Y2
-	VADDPD       Y2, Y8, Y8
-	VMAXPD       Y8, Y0, Y8
-	VMINPD       Y8, Y1, Y8
-	VORPS        Y8, Y10, Y10
-	VMOVAPS      Y8, (AX)(R9*1)
-	VADDPD       Y2, Y9, Y9
-	VMAXPD       Y9, Y0, Y9
-	VMINPD       Y9, Y1, Y9
-	VORPS        Y9, Y11, Y11
-	VMOVAPS      Y9, 32(AX)(R9*1)
-	VMOVUPS      Y10, (DX)
-	VMOVUPS      Y11, 32(DX)
+	VADDPD       Y2, Y6, Y6
+	VMAXPD       Y6, Y8, Y6
+	VMINPD       Y6, Y9, Y6
+	VMOVAPS      Y6, (AX)(R9*1)
+	VORPS        Y6, Y0, Y0
+	VADDPD       Y2, Y7, Y7
+	VMAXPD       Y7, Y8, Y7
+	VMINPD       Y7, Y9, Y7
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	VORPS        Y7, Y1, Y1
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
 
 	// Neurons 4 to 7 of the panel, from byte 0 of each slot.
 	MOVQ   DI, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
 	MOVL   (BX), R9
 
 step_64_4_0:
 	MOVL         (SI), R10
-	VMOVAPS      (CX)(R10*1), Y10
-	VMOVAPS      32(CX)(R10*1), Y11
-	VBROADCASTSD 32(DI), Y12
-	VFMADD231PD  Y10, Y12, Y2
-	VFMADD231PD  Y11, Y12, Y3
-	VBROADCASTSD 40(DI), Y12
-	VFMADD231PD  Y10, Y12, Y4
-	VFMADD231PD  Y11, Y12, Y5
-	VBROADCASTSD 48(DI), Y12
-	VFMADD231PD  Y10, Y12, Y6
-	VFMADD231PD  Y11, Y12, Y7
-	VBROADCASTSD 56(DI), Y12
-	VFMADD231PD  Y10, Y12, Y8
-	VFMADD231PD  Y11, Y12, Y9
+	VMOVAPS      (CX)(R10*1), Y8
+	VMOVAPS      32(CX)(R10*1), Y9
+	VBROADCASTSD 32(DI), Y10
+	VFMADD231PD  Y8, Y10, Y0
+	VFMADD231PD  Y9, Y10, Y1
+	VBROADCASTSD 40(DI), Y10
+	VFMADD231PD  Y8, Y10, Y2
+	VFMADD231PD  Y9, Y10, Y3
+	VBROADCASTSD 48(DI), Y10
+	VFMADD231PD  Y8, Y10, Y4
+	VFMADD231PD  Y9, Y10, Y5
+	VBROADCASTSD 56(DI), Y10
+	VFMADD231PD  Y8, Y10, Y6
+	VFMADD231PD  Y9, Y10, Y7
 	ADDQ         $0x04, SI
 	ADDQ         $0x40, DI
 	DECQ         R9
 	JNZ          step_64_4_0
-	VMOVUPS      (DX), Y10
-	VMOVUPS      32(DX), Y11
+	VBROADCASTSD lo+144(FP), Y8
+	VBROADCASTSD hi+152(FP), Y9
 	MOVL         20(BX), R9
-	VBROADCASTSD 32(DI), Y12
-	VADDPD       Y12, Y2, Y2
-	VMAXPD       Y2, Y0, Y2
-	VMINPD       Y2, Y1, Y2
-	VORPS        Y2, Y10, Y10
-	VMOVAPS      Y2, (AX)(R9*1)
-	VADDPD       Y12, Y3, Y3
-	VMAXPD       Y3, Y0, Y3
-	VMINPD       Y3, Y1, Y3
-	VORPS        Y3, Y11, Y11
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VBROADCASTSD 32(DI), Y10
+	VADDPD       Y10, Y0, Y0
+	VMAXPD       Y0, Y8, Y0
+	VMINPD       Y0, Y9, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPD       Y10, Y1, Y1
+	VMAXPD       Y1, Y8, Y1
+	VMINPD       Y1, Y9, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
 	MOVL         24(BX), R9
-	VBROADCASTSD 40(DI), Y2
-	VADDPD       Y2, Y4, Y4
-	VMAXPD       Y4, Y0, Y4
-	VMINPD       Y4, Y1, Y4
-	VORPS        Y4, Y10, Y10
-	VMOVAPS      Y4, (AX)(R9*1)
-	VADDPD       Y2, Y5, Y5
-	VMAXPD       Y5, Y0, Y5
-	VMINPD       Y5, Y1, Y5
-	VORPS        Y5, Y11, Y11
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VBROADCASTSD 40(DI), Y10
+	VADDPD       Y10, Y2, Y2
+	VMAXPD       Y2, Y8, Y2
+	VMINPD       Y2, Y9, Y2
+	VMOVAPS      Y2, (AX)(R9*1)
+	VORPS        Y2, Y0, Y0
+	VADDPD       Y10, Y3, Y3
+	VMAXPD       Y3, Y8, Y3
+	VMINPD       Y3, Y9, Y3
+	VMOVAPS      Y3, 32(AX)(R9*1)
+	VORPS        Y3, Y1, Y1
 	MOVL         28(BX), R9
 	VBROADCASTSD 48(DI), Y2
-	VADDPD       Y2, Y6, Y6
-	VMAXPD       Y6, Y0, Y6
-	VMINPD       Y6, Y1, Y6
-	VORPS        Y6, Y10, Y10
-	VMOVAPS      Y6, (AX)(R9*1)
-	VADDPD       Y2, Y7, Y7
-	VMAXPD       Y7, Y0, Y7
-	VMINPD       Y7, Y1, Y7
-	VORPS        Y7, Y11, Y11
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VADDPD       Y2, Y4, Y4
+	VMAXPD       Y4, Y8, Y4
+	VMINPD       Y4, Y9, Y4
+	VMOVAPS      Y4, (AX)(R9*1)
+	VORPS        Y4, Y0, Y0
+	VADDPD       Y2, Y5, Y5
+	VMAXPD       Y5, Y8, Y5
+	VMINPD       Y5, Y9, Y5
+	VMOVAPS      Y5, 32(AX)(R9*1)
+	VORPS        Y5, Y1, Y1
 	MOVL         32(BX), R9
 	VBROADCASTSD 56(DI), Y2
-	VADDPD       Y2, Y8, Y8
-	VMAXPD       Y8, Y0, Y8
-	VMINPD       Y8, Y1, Y8
-	VORPS        Y8, Y10, Y10
-	VMOVAPS      Y8, (AX)(R9*1)
-	VADDPD       Y2, Y9, Y9
-	VMAXPD       Y9, Y0, Y9
-	VMINPD       Y9, Y1, Y9
-	VORPS        Y9, Y11, Y11
-	VMOVAPS      Y9, 32(AX)(R9*1)
-	VMOVUPS      Y10, (DX)
-	VMOVUPS      Y11, 32(DX)
+	VADDPD       Y2, Y6, Y6
+	VMAXPD       Y6, Y8, Y6
+	VMINPD       Y6, Y9, Y6
+	VMOVAPS      Y6, (AX)(R9*1)
+	VORPS        Y6, Y0, Y0
+	VADDPD       Y2, Y7, Y7
+	VMAXPD       Y7, Y8, Y7
+	VMINPD       Y7, Y9, Y7
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	VORPS        Y7, Y1, Y1
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
 	LEAQ         64(DI), DI
 	ADDQ         $0x24, BX
 
@@ -2584,337 +3607,355 @@ more_64:
 	VZEROUPPER
 	RET
 
-// func gatherAVX512F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, half bool)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+, SSE2
-TEXT ·gatherAVX512F64(SB), NOSPLIT, $0-161
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         src_base+24(FP), CX
-	MOVQ         live_base+48(FP), DX
-	MOVQ         heads_base+72(FP), BX
-	MOVQ         sources_base+96(FP), SI
-	MOVQ         values_base+120(FP), DI
-	MOVSD        lo+144(FP), X0
-	VBROADCASTSD X0, Z0
-	MOVSD        hi+152(FP), X1
-	VBROADCASTSD X1, Z1
-	MOVQ         heads_len+80(FP), R8
-	LEAQ         (BX)(R8*4), R8
-	MOVB         half+160(FP), R9
-	TESTB        R9, R9
-	JNZ          more_64
-	JMP          more_128
-
-panel_128:
+panel_32:
 	// Fetch the output slots while their sums are made.
 	MOVL       4(BX), R9
 	PREFETCHT1 (AX)(R9*1)
-	PREFETCHT1 64(AX)(R9*1)
 	MOVL       8(BX), R9
 	PREFETCHT1 (AX)(R9*1)
-	PREFETCHT1 64(AX)(R9*1)
 	MOVL       12(BX), R9
 	PREFETCHT1 (AX)(R9*1)
-	PREFETCHT1 64(AX)(R9*1)
 	MOVL       16(BX), R9
 	PREFETCHT1 (AX)(R9*1)
-	PREFETCHT1 64(AX)(R9*1)
+	MOVL       20(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       24(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       28(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       32(BX), R9
+	PREFETCHT1 (AX)(R9*1)
 
-	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
+	// Neurons 0 to 7 of the panel, from byte 0 of each slot.
 	MOVQ   DI, DI
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	MOVL   (BX), R9
-
-step_128_0_0:
-	PREFETCHT1   2048(DI)
-	MOVL         (SI), R10
-	VBROADCASTSD (DI), Z10
-	VFMADD231PD  (CX)(R10*1), Z10, Z2
-	VFMADD231PD  64(CX)(R10*1), Z10, Z3
-	MOVL         4(SI), R10
-	VBROADCASTSD 8(DI), Z10
-	VFMADD231PD  (CX)(R10*1), Z10, Z4
-	VFMADD231PD  64(CX)(R10*1), Z10, Z5
-	MOVL         8(SI), R10
-	VBROADCASTSD 16(DI), Z10
-	VFMADD231PD  (CX)(R10*1), Z10, Z6
-	VFMADD231PD  64(CX)(R10*1), Z10, Z7
-	MOVL         12(SI), R10
-	VBROADCASTSD 24(DI), Z10
-	VFMADD231PD  (CX)(R10*1), Z10, Z8
-	VFMADD231PD  64(CX)(R10*1), Z10, Z9
-	ADDQ         $0x10, SI
-	ADDQ         $0x20, DI
-	DECQ         R9
-	JNZ          step_128_0_0
-	VMOVUPS      (DX), Z10
-	VMOVUPS      64(DX), Z11
-	MOVL         4(BX), R9
-	VBROADCASTSD (DI), Z12
-	VADDPD       Z12, Z2, Z2
-	VMAXPD       Z2, Z0, Z2
-	VMINPD       Z2, Z1, Z2
-	VORPS        Z2, Z10, Z10
-	VMOVAPS      Z2, (AX)(R9*1)
-	VADDPD       Z12, Z3, Z3
-	VMAXPD       Z3, Z0, Z3
-	VMINPD       Z3, Z1, Z3
-	VORPS        Z3, Z11, Z11
-	VMOVAPS      Z3, 64(AX)(R9*1)
-	MOVL         8(BX), R9
-	VBROADCASTSD 8(DI), Z2
-	VADDPD       Z2, Z4, Z4
-	VMAXPD       Z4, Z0, Z4
-	VMINPD       Z4, Z1, Z4
-	VORPS        Z4, Z10, Z10
-	VMOVAPS      Z4, (AX)(R9*1)
-	VADDPD       Z2, Z5, Z5
-	VMAXPD       Z5, Z0, Z5
-	VMINPD       Z5, Z1, Z5
-	VORPS        Z5, Z11, Z11
-	VMOVAPS      Z5, 64(AX)(R9*1)
-	MOVL         12(BX), R9
-	VBROADCASTSD 16(DI), Z2
-	VADDPD       Z2, Z6, Z6
-	VMAXPD       Z6, Z0, Z6
-	VMINPD       Z6, Z1, Z6
-	VORPS        Z6, Z10, Z10
-	VMOVAPS      Z6, (AX)(R9*1)
-	VADDPD       Z2, Z7, Z7
-	VMAXPD       Z7, Z0, Z7
-	VMINPD       Z7, Z1, Z7
-	VORPS        Z7, Z11, Z11
-	VMOVAPS      Z7, 64(AX)(R9*1)
-	MOVL         16(BX), R9
-	VBROADCASTSD 24(DI), Z2
-	VADDPD       Z2, Z8, Z8
-	VMAXPD       Z8, Z0, Z8
-	VMINPD       Z8, Z1, Z8
-	VORPS        Z8, Z10, Z10
-	VMOVAPS      Z8, (AX)(R9*1)
-	VADDPD       Z2, Z9, Z9
-	VMAXPD       Z9, Z0, Z9
-	VMINPD       Z9, Z1, Z9
-	VORPS        Z9, Z11, Z11
-	VMOVAPS      Z9, 64(AX)(R9*1)
-	VMOVUPS      Z10, (DX)
-	VMOVUPS      Z11, 64(DX)
-	LEAQ         32(DI), DI
-	ADDQ         $0x14, BX
-
-more_128:
-	CMPQ BX, R8
-	JB   panel_128
-	VZEROUPPER
-	RET
-
-panel_64:
-	// Fetch the output slots while their sums are made.
-	MOVL       4(BX), R9
-	PREFETCHT1 (AX)(R9*1)
-	MOVL       8(BX), R9
-	PREFETCHT1 (AX)(R9*1)
-	MOVL       12(BX), R9
-	PREFETCHT1 (AX)(R9*1)
-	MOVL       16(BX), R9
-	PREFETCHT1 (AX)(R9*1)
-
-	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
-	MOVQ   DI, DI
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	MOVL   (BX), R9
-
-step_64_0_0:
-	PREFETCHT1   2048(DI)
-	MOVL         (SI), R10
-	VBROADCASTSD (DI), Z6
-	VFMADD231PD  (CX)(R10*1), Z6, Z2
-	MOVL         4(SI), R10
-	VBROADCASTSD 8(DI), Z6
-	VFMADD231PD  (CX)(R10*1), Z6, Z3
-	MOVL         8(SI), R10
-	VBROADCASTSD 16(DI), Z6
-	VFMADD231PD  (CX)(R10*1), Z6, Z4
-	MOVL         12(SI), R10
-	VBROADCASTSD 24(DI), Z6
-	VFMADD231PD  (CX)(R10*1), Z6, Z5
-	ADDQ         $0x10, SI
-	ADDQ         $0x20, DI
-	DECQ         R9
-	JNZ          step_64_0_0
-	VMOVUPS      (DX), Z6
-	MOVL         4(BX), R9
-	VBROADCASTSD (DI), Z7
-	VADDPD       Z7, Z2, Z2
-	VMAXPD       Z2, Z0, Z2
-	VMINPD       Z2, Z1, Z2
-	VORPS        Z2, Z6, Z6
-	VMOVAPS      Z2, (AX)(R9*1)
-	MOVL         8(BX), R9
-	VBROADCASTSD 8(DI), Z2
-	VADDPD       Z2, Z3, Z3
-	VMAXPD       Z3, Z0, Z3
-	VMINPD       Z3, Z1, Z3
-	VORPS        Z3, Z6, Z6
-	VMOVAPS      Z3, (AX)(R9*1)
-	MOVL         12(BX), R9
-	VBROADCASTSD 16(DI), Z2
-	VADDPD       Z2, Z4, Z4
-	VMAXPD       Z4, Z0, Z4
-	VMINPD       Z4, Z1, Z4
-	VORPS        Z4, Z6, Z6
-	VMOVAPS      Z4, (AX)(R9*1)
-	MOVL         16(BX), R9
-	VBROADCASTSD 24(DI), Z2
-	VADDPD       Z2, Z5, Z5
-	VMAXPD       Z5, Z0, Z5
-	VMINPD       Z5, Z1, Z5
-	VORPS        Z5, Z6, Z6
-	VMOVAPS      Z5, (AX)(R9*1)
-	VMOVUPS      Z6, (DX)
-	LEAQ         32(DI), DI
-	ADDQ         $0x14, BX
-
-more_64:
-	CMPQ BX, R8
-	JB   panel_64
-	VZEROUPPER
-	RET
-
-// func gatherAVX2F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, half bool)
-// Requires: AVX, AVX2, FMA3, MMX+, SSE2
-TEXT ·gatherAVX2F64(SB), NOSPLIT, $0-161
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         src_base+24(FP), CX
-	MOVQ         live_base+48(FP), DX
-	MOVQ         heads_base+72(FP), BX
-	MOVQ         sources_base+96(FP), SI
-	MOVQ         values_base+120(FP), DI
-	MOVSD        lo+144(FP), X0
-	VBROADCASTSD X0, Y0
-	MOVSD        hi+152(FP), X1
-	VBROADCASTSD X1, Y1
-	MOVQ         heads_len+80(FP), R8
-	LEAQ         (BX)(R8*4), R8
-	MOVB         half+160(FP), R9
-	TESTB        R9, R9
-	JNZ          more_64
-	JMP          more_128
-
-panel_128:
-	// Fetch the output slots while their sums are made.
-	MOVL       4(BX), R9
-	PREFETCHT1 (AX)(R9*1)
-	PREFETCHT1 64(AX)(R9*1)
-	MOVL       8(BX), R9
-	PREFETCHT1 (AX)(R9*1)
-	PREFETCHT1 64(AX)(R9*1)
-	MOVL       12(BX), R9
-	PREFETCHT1 (AX)(R9*1)
-	PREFETCHT1 64(AX)(R9*1)
-	MOVL       16(BX), R9
-	PREFETCHT1 (AX)(R9*1)
-	PREFETCHT1 64(AX)(R9*1)
-
-	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
-	MOVQ   SI, R9
-	MOVQ   DI, R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
+	MOVL   (BX), R9
+
+step_32_0_0:
+	PREFETCHT1   2048(DI)
+	MOVL         512(SI), R10
+	PREFETCHT1   (CX)(R10*1)
+	MOVL         (SI), R10
+	VMOVAPS      (CX)(R10*1), Y8
+	VBROADCASTSD (DI), Y9
+	VFMADD231PD  Y8, Y9, Y0
+	VBROADCASTSD 8(DI), Y9
+	VFMADD231PD  Y8, Y9, Y1
+	VBROADCASTSD 16(DI), Y9
+	VFMADD231PD  Y8, Y9, Y2
+	VBROADCASTSD 24(DI), Y9
+	VFMADD231PD  Y8, Y9, Y3
+	VBROADCASTSD 32(DI), Y9
+	VFMADD231PD  Y8, Y9, Y4
+	VBROADCASTSD 40(DI), Y9
+	VFMADD231PD  Y8, Y9, Y5
+	VBROADCASTSD 48(DI), Y9
+	VFMADD231PD  Y8, Y9, Y6
+	VBROADCASTSD 56(DI), Y9
+	VFMADD231PD  Y8, Y9, Y7
+	ADDQ         $0x04, SI
+	ADDQ         $0x40, DI
+	DECQ         R9
+	JNZ          step_32_0_0
+	VBROADCASTSD lo+144(FP), Y8
+	VBROADCASTSD hi+152(FP), Y9
+	MOVL         4(BX), R9
+	VBROADCASTSD (DI), Y10
+	VADDPD       Y10, Y0, Y0
+	VMAXPD       Y0, Y8, Y0
+	VMINPD       Y0, Y9, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSD 8(DI), Y10
+	VADDPD       Y10, Y1, Y1
+	VMAXPD       Y1, Y8, Y1
+	VMINPD       Y1, Y9, Y1
+	VMOVAPS      Y1, (AX)(R9*1)
+	VORPS        Y1, Y0, Y0
+	MOVL         12(BX), R9
+	VBROADCASTSD 16(DI), Y1
+	VADDPD       Y1, Y2, Y2
+	VMAXPD       Y2, Y8, Y2
+	VMINPD       Y2, Y9, Y2
+	VMOVAPS      Y2, (AX)(R9*1)
+	VORPS        Y2, Y0, Y0
+	MOVL         16(BX), R9
+	VBROADCASTSD 24(DI), Y1
+	VADDPD       Y1, Y3, Y3
+	VMAXPD       Y3, Y8, Y3
+	VMINPD       Y3, Y9, Y3
+	VMOVAPS      Y3, (AX)(R9*1)
+	VORPS        Y3, Y0, Y0
+	MOVL         20(BX), R9
+	VBROADCASTSD 32(DI), Y1
+	VADDPD       Y1, Y4, Y4
+	VMAXPD       Y4, Y8, Y4
+	VMINPD       Y4, Y9, Y4
+	VMOVAPS      Y4, (AX)(R9*1)
+	VORPS        Y4, Y0, Y0
+	MOVL         24(BX), R9
+	VBROADCASTSD 40(DI), Y1
+	VADDPD       Y1, Y5, Y5
+	VMAXPD       Y5, Y8, Y5
+	VMINPD       Y5, Y9, Y5
+	VMOVAPS      Y5, (AX)(R9*1)
+	VORPS        Y5, Y0, Y0
+	MOVL         28(BX), R9
+	VBROADCASTSD 48(DI), Y1
+	VADDPD       Y1, Y6, Y6
+	VMAXPD       Y6, Y8, Y6
+	VMINPD       Y6, Y9, Y6
+	VMOVAPS      Y6, (AX)(R9*1)
+	VORPS        Y6, Y0, Y0
+	MOVL         32(BX), R9
+	VBROADCASTSD 56(DI), Y1
+	VADDPD       Y1, Y7, Y7
+	VMAXPD       Y7, Y8, Y7
+	VMINPD       Y7, Y9, Y7
+	VMOVAPS      Y7, (AX)(R9*1)
+	VORPS        Y7, Y0, Y0
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	LEAQ         64(DI), DI
+	ADDQ         $0x24, BX
+
+more_32:
+	CMPQ BX, R8
+	JB   panel_32
+	VZEROUPPER
+	RET
+
+// func gatherAVX2F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, span int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·gatherAVX2F64(SB), NOSPLIT, $0-168
+	MOVQ dst_base+0(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ live_base+48(FP), DX
+	MOVQ heads_base+72(FP), BX
+	MOVQ sources_base+96(FP), SI
+	MOVQ values_base+120(FP), DI
+	MOVQ heads_len+80(FP), R8
+	LEAQ (BX)(R8*4), R8
+	MOVQ span+160(FP), R9
+	CMPQ R9, $0x04
+	JLE  more_32
+	CMPQ R9, $0x08
+	JLE  more_64
+	CMPQ R9, $0x0c
+	JLE  more_96
+	JMP  more_128
+
+panel_128:
+	// Fetch the output slots while their sums are made.
+	MOVL       4(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       8(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       12(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       16(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+
+	// Neurons 0 to 1 of the panel, from byte 0 of each slot.
+	MOVQ   SI, R9
+	MOVQ   DI, R10
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
 	MOVL   (BX), R11
 
 step_128_0_0:
 	PREFETCHT1   2048(R10)
 	MOVL         (R9), R12
-	VBROADCASTSD (R10), Y10
-	VFMADD231PD  (CX)(R12*1), Y10, Y2
-	VFMADD231PD  32(CX)(R12*1), Y10, Y3
+	VBROADCASTSD (R10), Y8
+	VFMADD231PD  (CX)(R12*1), Y8, Y0
+	VFMADD231PD  32(CX)(R12*1), Y8, Y1
+	VFMADD231PD  64(CX)(R12*1), Y8, Y2
+	VFMADD231PD  96(CX)(R12*1), Y8, Y3
 	MOVL         4(R9), R12
-	VBROADCASTSD 8(R10), Y10
-	VFMADD231PD  (CX)(R12*1), Y10, Y4
-	VFMADD231PD  32(CX)(R12*1), Y10, Y5
-	MOVL         8(R9), R12
-	VBROADCASTSD 16(R10), Y10
-	VFMADD231PD  (CX)(R12*1), Y10, Y6
-	VFMADD231PD  32(CX)(R12*1), Y10, Y7
-	MOVL         12(R9), R12
-	VBROADCASTSD 24(R10), Y10
-	VFMADD231PD  (CX)(R12*1), Y10, Y8
-	VFMADD231PD  32(CX)(R12*1), Y10, Y9
+	VBROADCASTSD 8(R10), Y8
+	VFMADD231PD  (CX)(R12*1), Y8, Y4
+	VFMADD231PD  32(CX)(R12*1), Y8, Y5
+	VFMADD231PD  64(CX)(R12*1), Y8, Y6
+	VFMADD231PD  96(CX)(R12*1), Y8, Y7
 	ADDQ         $0x10, R9
 	ADDQ         $0x20, R10
 	DECQ         R11
 	JNZ          step_128_0_0
-	VMOVUPS      (DX), Y10
-	VMOVUPS      32(DX), Y11
+	VBROADCASTSD lo+144(FP), Y8
+	VBROADCASTSD hi+152(FP), Y9
 	MOVL         4(BX), R9
-	VBROADCASTSD (R10), Y12
-	VADDPD       Y12, Y2, Y2
-	VMAXPD       Y2, Y0, Y2
-	VMINPD       Y2, Y1, Y2
-	VORPS        Y2, Y10, Y10
-	VMOVAPS      Y2, (AX)(R9*1)
-	VADDPD       Y12, Y3, Y3
-	VMAXPD       Y3, Y0, Y3
-	VMINPD       Y3, Y1, Y3
-	VORPS        Y3, Y11, Y11
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VBROADCASTSD (R10), Y10
+	VADDPD       Y10, Y0, Y0
+	VMAXPD       Y0, Y8, Y0
+	VMINPD       Y0, Y9, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPD       Y10, Y1, Y1
+	VMAXPD       Y1, Y8, Y1
+	VMINPD       Y1, Y9, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
+	VADDPD       Y10, Y2, Y2
+	VMAXPD       Y2, Y8, Y2
+	VMINPD       Y2, Y9, Y2
+	VMOVAPS      Y2, 64(AX)(R9*1)
+	VADDPD       Y10, Y3, Y3
+	VMAXPD       Y3, Y8, Y3
+	VMINPD       Y3, Y9, Y3
+	VMOVAPS      Y3, 96(AX)(R9*1)
 	MOVL         8(BX), R9
-	VBROADCASTSD 8(R10), Y2
-	VADDPD       Y2, Y4, Y4
-	VMAXPD       Y4, Y0, Y4
-	VMINPD       Y4, Y1, Y4
-	VORPS        Y4, Y10, Y10
+	VBROADCASTSD 8(R10), Y10
+	VADDPD       Y10, Y4, Y4
+	VMAXPD       Y4, Y8, Y4
+	VMINPD       Y4, Y9, Y4
 	VMOVAPS      Y4, (AX)(R9*1)
-	VADDPD       Y2, Y5, Y5
-	VMAXPD       Y5, Y0, Y5
-	VMINPD       Y5, Y1, Y5
-	VORPS        Y5, Y11, Y11
+	VORPS        Y4, Y0, Y0
+	VADDPD       Y10, Y5, Y5
+	VMAXPD       Y5, Y8, Y5
+	VMINPD       Y5, Y9, Y5
 	VMOVAPS      Y5, 32(AX)(R9*1)
-	MOVL         12(BX), R9
-	VBROADCASTSD 16(R10), Y2
-	VADDPD       Y2, Y6, Y6
-	VMAXPD       Y6, Y0, Y6
-	VMINPD       Y6, Y1, Y6
-	VORPS        Y6, Y10, Y10
-	VMOVAPS      Y6, (AX)(R9*1)
-	VADDPD       Y2, Y7, Y7
-	VMAXPD       Y7, Y0, Y7
-	VMINPD       Y7, Y1, Y7
-	VORPS        Y7, Y11, Y11
-	VMOVAPS      Y7, 32(AX)(R9*1)
-	MOVL         16(BX), R9
-	VBROADCASTSD 24(R10), Y2
-	VADDPD       Y2, Y8, Y8
-	VMAXPD       Y8, Y0, Y8
-	VMINPD       Y8, Y1, Y8
-	VORPS        Y8, Y10, Y10
-	VMOVAPS      Y8, (AX)(R9*1)
-	VADDPD       Y2, Y9, Y9
-	VMAXPD       Y9, Y0, Y9
-	VMINPD       Y9, Y1, Y9
-	VORPS        Y9, Y11, Y11
-	VMOVAPS      Y9, 32(AX)(R9*1)
-	VMOVUPS      Y10, (DX)
-	VMOVUPS      Y11, 32(DX)
+	VORPS        Y5, Y1, Y1
+	VADDPD       Y10, Y6, Y6
+	VMAXPD       Y6, Y8, Y6
+	VMINPD       Y6, Y9, Y6
+	VMOVAPS      Y6, 64(AX)(R9*1)
+	VORPS        Y6, Y2, Y2
+	VADDPD       Y10, Y7, Y7
+	VMAXPD       Y7, Y8, Y7
+	VMINPD       Y7, Y9, Y7
+	VMOVAPS      Y7, 96(AX)(R9*1)
+	VORPS        Y7, Y3, Y3
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
+	VORPS        64(DX), Y2, Y2
+	VMOVUPS      Y2, 64(DX)
+	VORPS        96(DX), Y3, Y3
+	VMOVUPS      Y3, 96(DX)
 
-	// Neurons 0 to 3 of the panel, from byte 64 of each slot.
+	// Neurons 2 to 3 of the panel, from byte 0 of each slot.
 	MOVQ   DI, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVL   (BX), R9
+
+step_128_2_0:
+	MOVL         8(SI), R10
+	VBROADCASTSD 16(DI), Y8
+	VFMADD231PD  (CX)(R10*1), Y8, Y0
+	VFMADD231PD  32(CX)(R10*1), Y8, Y1
+	VFMADD231PD  64(CX)(R10*1), Y8, Y2
+	VFMADD231PD  96(CX)(R10*1), Y8, Y3
+	MOVL         12(SI), R10
+	VBROADCASTSD 24(DI), Y8
+	VFMADD231PD  (CX)(R10*1), Y8, Y4
+	VFMADD231PD  32(CX)(R10*1), Y8, Y5
+	VFMADD231PD  64(CX)(R10*1), Y8, Y6
+	VFMADD231PD  96(CX)(R10*1), Y8, Y7
+	ADDQ         $0x10, SI
+	ADDQ         $0x20, DI
+	DECQ         R9
+	JNZ          step_128_2_0
+	VBROADCASTSD lo+144(FP), Y8
+	VBROADCASTSD hi+152(FP), Y9
+	MOVL         12(BX), R9
+	VBROADCASTSD 16(DI), Y10
+	VADDPD       Y10, Y0, Y0
+	VMAXPD       Y0, Y8, Y0
+	VMINPD       Y0, Y9, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPD       Y10, Y1, Y1
+	VMAXPD       Y1, Y8, Y1
+	VMINPD       Y1, Y9, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
+	VADDPD       Y10, Y2, Y2
+	VMAXPD       Y2, Y8, Y2
+	VMINPD       Y2, Y9, Y2
+	VMOVAPS      Y2, 64(AX)(R9*1)
+	VADDPD       Y10, Y3, Y3
+	VMAXPD       Y3, Y8, Y3
+	VMINPD       Y3, Y9, Y3
+	VMOVAPS      Y3, 96(AX)(R9*1)
+	MOVL         16(BX), R9
+	VBROADCASTSD 24(DI), Y10
+	VADDPD       Y10, Y4, Y4
+	VMAXPD       Y4, Y8, Y4
+	VMINPD       Y4, Y9, Y4
+	VMOVAPS      Y4, (AX)(R9*1)
+	VORPS        Y4, Y0, Y0
+	VADDPD       Y10, Y5, Y5
+	VMAXPD       Y5, Y8, Y5
+	VMINPD       Y5, Y9, Y5
+	VMOVAPS      Y5, 32(AX)(R9*1)
+	VORPS        Y5, Y1, Y1
+	VADDPD       Y10, Y6, Y6
+	VMAXPD       Y6, Y8, Y6
+	VMINPD       Y6, Y9, Y6
+	VMOVAPS      Y6, 64(AX)(R9*1)
+	VORPS        Y6, Y2, Y2
+	VADDPD       Y10, Y7, Y7
+	VMAXPD       Y7, Y8, Y7
+	VMINPD       Y7, Y9, Y7
+	VMOVAPS      Y7, 96(AX)(R9*1)
+	VORPS        Y7, Y3, Y3
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
+	VORPS        64(DX), Y2, Y2
+	VMOVUPS      Y2, 64(DX)
+	VORPS        96(DX), Y3, Y3
+	VMOVUPS      Y3, 96(DX)
+	LEAQ         32(DI), DI
+	ADDQ         $0x14, BX
+
+more_128:
+	CMPQ BX, R8
+	JB   panel_128
+	VZEROUPPER
+	RET
+
+panel_96:
+	// Fetch the output slots while their sums are made.
+	MOVL       4(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       8(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       12(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+	MOVL       16(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	PREFETCHT1 64(AX)(R9*1)
+
+	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
+	MOVQ   DI, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
@@ -2923,87 +3964,115 @@ step_128_0_0:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
 	MOVL   (BX), R9
 
-step_128_0_64:
+step_96_0_0:
+	PREFETCHT1   2048(DI)
 	MOVL         (SI), R10
-	VBROADCASTSD (DI), Y10
-	VFMADD231PD  64(CX)(R10*1), Y10, Y2
-	VFMADD231PD  96(CX)(R10*1), Y10, Y3
+	VBROADCASTSD (DI), Y12
+	VFMADD231PD  (CX)(R10*1), Y12, Y0
+	VFMADD231PD  32(CX)(R10*1), Y12, Y1
+	VFMADD231PD  64(CX)(R10*1), Y12, Y2
 	MOVL         4(SI), R10
-	VBROADCASTSD 8(DI), Y10
-	VFMADD231PD  64(CX)(R10*1), Y10, Y4
-	VFMADD231PD  96(CX)(R10*1), Y10, Y5
+	VBROADCASTSD 8(DI), Y12
+	VFMADD231PD  (CX)(R10*1), Y12, Y3
+	VFMADD231PD  32(CX)(R10*1), Y12, Y4
+	VFMADD231PD  64(CX)(R10*1), Y12, Y5
 	MOVL         8(SI), R10
-	VBROADCASTSD 16(DI), Y10
-	VFMADD231PD  64(CX)(R10*1), Y10, Y6
-	VFMADD231PD  96(CX)(R10*1), Y10, Y7
+	VBROADCASTSD 16(DI), Y12
+	VFMADD231PD  (CX)(R10*1), Y12, Y6
+	VFMADD231PD  32(CX)(R10*1), Y12, Y7
+	VFMADD231PD  64(CX)(R10*1), Y12, Y8
 	MOVL         12(SI), R10
-	VBROADCASTSD 24(DI), Y10
-	VFMADD231PD  64(CX)(R10*1), Y10, Y8
-	VFMADD231PD  96(CX)(R10*1), Y10, Y9
+	VBROADCASTSD 24(DI), Y12
+	VFMADD231PD  (CX)(R10*1), Y12, Y9
+	VFMADD231PD  32(CX)(R10*1), Y12, Y10
+	VFMADD231PD  64(CX)(R10*1), Y12, Y11
 	ADDQ         $0x10, SI
 	ADDQ         $0x20, DI
 	DECQ         R9
-	JNZ          step_128_0_64
-	VMOVUPS      64(DX), Y10
-	VMOVUPS      96(DX), Y11
+	JNZ          step_96_0_0
+	VBROADCASTSD lo+144(FP), Y12
+	VBROADCASTSD hi+152(FP), Y13
 	MOVL         4(BX), R9
-	VBROADCASTSD (DI), Y12
-	VADDPD       Y12, Y2, Y2
-	VMAXPD       Y2, Y0, Y2
-	VMINPD       Y2, Y1, Y2
-	VORPS        Y2, Y10, Y10
+	VBROADCASTSD (DI), Y14
+	VADDPD       Y14, Y0, Y0
+	VMAXPD       Y0, Y12, Y0
+	VMINPD       Y0, Y13, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPD       Y14, Y1, Y1
+	VMAXPD       Y1, Y12, Y1
+	VMINPD       Y1, Y13, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
+	VADDPD       Y14, Y2, Y2
+	VMAXPD       Y2, Y12, Y2
+	VMINPD       Y2, Y13, Y2
 	VMOVAPS      Y2, 64(AX)(R9*1)
-	VADDPD       Y12, Y3, Y3
-	VMAXPD       Y3, Y0, Y3
-	VMINPD       Y3, Y1, Y3
-	VORPS        Y3, Y11, Y11
-	VMOVAPS      Y3, 96(AX)(R9*1)
 	MOVL         8(BX), R9
-	VBROADCASTSD 8(DI), Y2
-	VADDPD       Y2, Y4, Y4
-	VMAXPD       Y4, Y0, Y4
-	VMINPD       Y4, Y1, Y4
-	VORPS        Y4, Y10, Y10
-	VMOVAPS      Y4, 64(AX)(R9*1)
-	VADDPD       Y2, Y5, Y5
-	VMAXPD       Y5, Y0, Y5
-	VMINPD       Y5, Y1, Y5
-	VORPS        Y5, Y11, Y11
-	VMOVAPS      Y5, 96(AX)(R9*1)
+	VBROADCASTSD 8(DI), Y14
+	VADDPD       Y14, Y3, Y3
+	VMAXPD       Y3, Y12, Y3
+	VMINPD       Y3, Y13, Y3
+	VMOVAPS      Y3, (AX)(R9*1)
+	VORPS        Y3, Y0, Y0
+	VADDPD       Y14, Y4, Y4
+	VMAXPD       Y4, Y12, Y4
+	VMINPD       Y4, Y13, Y4
+	VMOVAPS      Y4, 32(AX)(R9*1)
+	VORPS        Y4, Y1, Y1
+	VADDPD       Y14, Y5, Y5
+	VMAXPD       Y5, Y12, Y5
+	VMINPD       Y5, Y13, Y5
+	VMOVAPS      Y5, 64(AX)(R9*1)
+	VORPS        Y5, Y2, Y2
 	MOVL         12(BX), R9
-	VBROADCASTSD 16(DI), Y2
-	VADDPD       Y2, Y6, Y6
-	VMAXPD       Y6, Y0, Y6
-	VMINPD       Y6, Y1, Y6
-	VORPS        Y6, Y10, Y10
-	VMOVAPS      Y6, 64(AX)(R9*1)
-	VADDPD       Y2, Y7, Y7
-	VMAXPD       Y7, Y0, Y7
-	VMINPD       Y7, Y1, Y7
-	VORPS        Y7, Y11, Y11
-	VMOVAPS      Y7, 96(AX)(R9*1)
-	MOVL         16(BX), R9
-	VBROADCASTSD 24(DI), Y2
-	VADDPD       Y2, Y8, Y8
-	VMAXPD       Y8, Y0, Y8
-	VMINPD       Y8, Y1, Y8
-	VORPS        Y8, Y10, Y10
+	VBROADCASTSD 16(DI), Y3
+	VADDPD       Y3, Y6, Y6
+	VMAXPD       Y6, Y12, Y6
+	VMINPD       Y6, Y13, Y6
+	VMOVAPS      Y6, (AX)(R9*1)
+	VORPS        Y6, Y0, Y0
+	VADDPD       Y3, Y7, Y7
+	VMAXPD       Y7, Y12, Y7
+	VMINPD       Y7, Y13, Y7
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	VORPS        Y7, Y1, Y1
+	VADDPD       Y3, Y8, Y8
+	VMAXPD       Y8, Y12, Y8
+	VMINPD       Y8, Y13, Y8
 	VMOVAPS      Y8, 64(AX)(R9*1)
-	VADDPD       Y2, Y9, Y9
-	VMAXPD       Y9, Y0, Y9
-	VMINPD       Y9, Y1, Y9
-	VORPS        Y9, Y11, Y11
-	VMOVAPS      Y9, 96(AX)(R9*1)
-	VMOVUPS      Y10, 64(DX)
-	VMOVUPS      Y11, 96(DX)
+	VORPS        Y8, Y2, Y2
+	MOVL         16(BX), R9
+	VBROADCASTSD 24(DI), Y3
+	VADDPD       Y3, Y9, Y9
+	VMAXPD       Y9, Y12, Y9
+	VMINPD       Y9, Y13, Y9
+	VMOVAPS      Y9, (AX)(R9*1)
+	VORPS        Y9, Y0, Y0
+	VADDPD       Y3, Y10, Y10
+	VMAXPD       Y10, Y12, Y10
+	VMINPD       Y10, Y13, Y10
+	VMOVAPS      Y10, 32(AX)(R9*1)
+	VORPS        Y10, Y1, Y1
+	VADDPD       Y3, Y11, Y11
+	VMAXPD       Y11, Y12, Y11
+	VMINPD       Y11, Y13, Y11
+	VMOVAPS      Y11, 64(AX)(R9*1)
+	VORPS        Y11, Y2, Y2
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
+	VORPS        64(DX), Y2, Y2
+	VMOVUPS      Y2, 64(DX)
 	LEAQ         32(DI), DI
 	ADDQ         $0x14, BX
 
-more_128:
+more_96:
 	CMPQ BX, R8
-	JB   panel_128
+	JB   panel_96
 	VZEROUPPER
 	RET
 
@@ -3020,96 +4089,173 @@ panel_64:
 
 	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
 	MOVQ   DI, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
 	MOVL   (BX), R9
 
 step_64_0_0:
 	PREFETCHT1   2048(DI)
 	MOVL         (SI), R10
-	VBROADCASTSD (DI), Y10
-	VFMADD231PD  (CX)(R10*1), Y10, Y2
-	VFMADD231PD  32(CX)(R10*1), Y10, Y3
+	VBROADCASTSD (DI), Y8
+	VFMADD231PD  (CX)(R10*1), Y8, Y0
+	VFMADD231PD  32(CX)(R10*1), Y8, Y1
 	MOVL         4(SI), R10
-	VBROADCASTSD 8(DI), Y10
-	VFMADD231PD  (CX)(R10*1), Y10, Y4
-	VFMADD231PD  32(CX)(R10*1), Y10, Y5
+	VBROADCASTSD 8(DI), Y8
+	VFMADD231PD  (CX)(R10*1), Y8, Y2
+	VFMADD231PD  32(CX)(R10*1), Y8, Y3
 	MOVL         8(SI), R10
-	VBROADCASTSD 16(DI), Y10
-	VFMADD231PD  (CX)(R10*1), Y10, Y6
-	VFMADD231PD  32(CX)(R10*1), Y10, Y7
+	VBROADCASTSD 16(DI), Y8
+	VFMADD231PD  (CX)(R10*1), Y8, Y4
+	VFMADD231PD  32(CX)(R10*1), Y8, Y5
 	MOVL         12(SI), R10
-	VBROADCASTSD 24(DI), Y10
-	VFMADD231PD  (CX)(R10*1), Y10, Y8
-	VFMADD231PD  32(CX)(R10*1), Y10, Y9
+	VBROADCASTSD 24(DI), Y8
+	VFMADD231PD  (CX)(R10*1), Y8, Y6
+	VFMADD231PD  32(CX)(R10*1), Y8, Y7
 	ADDQ         $0x10, SI
 	ADDQ         $0x20, DI
 	DECQ         R9
 	JNZ          step_64_0_0
-	VMOVUPS      (DX), Y10
-	VMOVUPS      32(DX), Y11
+	VBROADCASTSD lo+144(FP), Y8
+	VBROADCASTSD hi+152(FP), Y9
 	MOVL         4(BX), R9
-	VBROADCASTSD (DI), Y12
-	VADDPD       Y12, Y2, Y2
-	VMAXPD       Y2, Y0, Y2
-	VMINPD       Y2, Y1, Y2
-	VORPS        Y2, Y10, Y10
-	VMOVAPS      Y2, (AX)(R9*1)
-	VADDPD       Y12, Y3, Y3
-	VMAXPD       Y3, Y0, Y3
-	VMINPD       Y3, Y1, Y3
-	VORPS        Y3, Y11, Y11
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VBROADCASTSD (DI), Y10
+	VADDPD       Y10, Y0, Y0
+	VMAXPD       Y0, Y8, Y0
+	VMINPD       Y0, Y9, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPD       Y10, Y1, Y1
+	VMAXPD       Y1, Y8, Y1
+	VMINPD       Y1, Y9, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
 	MOVL         8(BX), R9
-	VBROADCASTSD 8(DI), Y2
-	VADDPD       Y2, Y4, Y4
-	VMAXPD       Y4, Y0, Y4
-	VMINPD       Y4, Y1, Y4
-	VORPS        Y4, Y10, Y10
-	VMOVAPS      Y4, (AX)(R9*1)
-	VADDPD       Y2, Y5, Y5
-	VMAXPD       Y5, Y0, Y5
-	VMINPD       Y5, Y1, Y5
-	VORPS        Y5, Y11, Y11
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VBROADCASTSD 8(DI), Y10
+	VADDPD       Y10, Y2, Y2
+	VMAXPD       Y2, Y8, Y2
+	VMINPD       Y2, Y9, Y2
+	VMOVAPS      Y2, (AX)(R9*1)
+	VORPS        Y2, Y0, Y0
+	VADDPD       Y10, Y3, Y3
+	VMAXPD       Y3, Y8, Y3
+	VMINPD       Y3, Y9, Y3
+	VMOVAPS      Y3, 32(AX)(R9*1)
+	VORPS        Y3, Y1, Y1
 	MOVL         12(BX), R9
 	VBROADCASTSD 16(DI), Y2
-	VADDPD       Y2, Y6, Y6
-	VMAXPD       Y6, Y0, Y6
-	VMINPD       Y6, Y1, Y6
-	VORPS        Y6, Y10, Y10
-	VMOVAPS      Y6, (AX)(R9*1)
-	VADDPD       Y2, Y7, Y7
-	VMAXPD       Y7, Y0, Y7
-	VMINPD       Y7, Y1, Y7
-	VORPS        Y7, Y11, Y11
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VADDPD       Y2, Y4, Y4
+	VMAXPD       Y4, Y8, Y4
+	VMINPD       Y4, Y9, Y4
+	VMOVAPS      Y4, (AX)(R9*1)
+	VORPS        Y4, Y0, Y0
+	VADDPD       Y2, Y5, Y5
+	VMAXPD       Y5, Y8, Y5
+	VMINPD       Y5, Y9, Y5
+	VMOVAPS      Y5, 32(AX)(R9*1)
+	VORPS        Y5, Y1, Y1
 	MOVL         16(BX), R9
 	VBROADCASTSD 24(DI), Y2
-	VADDPD       Y2, Y8, Y8
-	VMAXPD       Y8, Y0, Y8
-	VMINPD       Y8, Y1, Y8
-	VORPS        Y8, Y10, Y10
-	VMOVAPS      Y8, (AX)(R9*1)
-	VADDPD       Y2, Y9, Y9
-	VMAXPD       Y9, Y0, Y9
-	VMINPD       Y9, Y1, Y9
-	VORPS        Y9, Y11, Y11
-	VMOVAPS      Y9, 32(AX)(R9*1)
-	VMOVUPS      Y10, (DX)
-	VMOVUPS      Y11, 32(DX)
+	VADDPD       Y2, Y6, Y6
+	VMAXPD       Y6, Y8, Y6
+	VMINPD       Y6, Y9, Y6
+	VMOVAPS      Y6, (AX)(R9*1)
+	VORPS        Y6, Y0, Y0
+	VADDPD       Y2, Y7, Y7
+	VMAXPD       Y7, Y8, Y7
+	VMINPD       Y7, Y9, Y7
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	VORPS        Y7, Y1, Y1
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
 	LEAQ         32(DI), DI
 	ADDQ         $0x14, BX
 
 more_64:
 	CMPQ BX, R8
 	JB   panel_64
+	VZEROUPPER
+	RET
+
+panel_32:
+	// Fetch the output slots while their sums are made.
+	MOVL       4(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       8(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       12(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+	MOVL       16(BX), R9
+	PREFETCHT1 (AX)(R9*1)
+
+	// Neurons 0 to 3 of the panel, from byte 0 of each slot.
+	MOVQ   DI, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVL   (BX), R9
+
+step_32_0_0:
+	PREFETCHT1   2048(DI)
+	MOVL         (SI), R10
+	VBROADCASTSD (DI), Y4
+	VFMADD231PD  (CX)(R10*1), Y4, Y0
+	MOVL         4(SI), R10
+	VBROADCASTSD 8(DI), Y4
+	VFMADD231PD  (CX)(R10*1), Y4, Y1
+	MOVL         8(SI), R10
+	VBROADCASTSD 16(DI), Y4
+	VFMADD231PD  (CX)(R10*1), Y4, Y2
+	MOVL         12(SI), R10
+	VBROADCASTSD 24(DI), Y4
+	VFMADD231PD  (CX)(R10*1), Y4, Y3
+	ADDQ         $0x10, SI
+	ADDQ         $0x20, DI
+	DECQ         R9
+	JNZ          step_32_0_0
+	VBROADCASTSD lo+144(FP), Y4
+	VBROADCASTSD hi+152(FP), Y5
+	MOVL         4(BX), R9
+	VBROADCASTSD (DI), Y6
+	VADDPD       Y6, Y0, Y0
+	VMAXPD       Y0, Y4, Y0
+	VMINPD       Y0, Y5, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSD 8(DI), Y6
+	VADDPD       Y6, Y1, Y1
+	VMAXPD       Y1, Y4, Y1
+	VMINPD       Y1, Y5, Y1
+	VMOVAPS      Y1, (AX)(R9*1)
+	VORPS        Y1, Y0, Y0
+	MOVL         12(BX), R9
+	VBROADCASTSD 16(DI), Y1
+	VADDPD       Y1, Y2, Y2
+	VMAXPD       Y2, Y4, Y2
+	VMINPD       Y2, Y5, Y2
+	VMOVAPS      Y2, (AX)(R9*1)
+	VORPS        Y2, Y0, Y0
+	MOVL         16(BX), R9
+	VBROADCASTSD 24(DI), Y1
+	VADDPD       Y1, Y3, Y3
+	VMAXPD       Y3, Y4, Y3
+	VMINPD       Y3, Y5, Y3
+	VMOVAPS      Y3, (AX)(R9*1)
+	VORPS        Y3, Y0, Y0
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	LEAQ         32(DI), DI
+	ADDQ         $0x14, BX
+
+more_32:
+	CMPQ BX, R8
+	JB   panel_32
 	VZEROUPPER
 	RET
 
@@ -3220,5 +4366,64 @@ slot:
 	ADDQ      $0x00000080, AX
 	SUBQ      $0x20, DX
 	JG        slot
+	VZEROUPPER
+	RET
+
+// func shuffleAVX2(dst []uint32, src []uint32, shuffles []uint32)
+// Requires: AVX, AVX2
+TEXT ·shuffleAVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ shuffles_base+48(FP), DX
+	MOVQ dst_len+8(FP), BX
+	MOVQ shuffles_len+56(FP), SI
+	LEAQ (DX)(SI*4), SI
+
+run:
+	MOVQ DX, DI
+
+shuffle:
+	MOVL      32(DI), R8
+	MOVL      36(DI), R9
+	VMOVUPS   (DI), Y0
+	VPERMPS   (CX)(R9*1), Y0, Y1
+	VMOVAPS   (AX)(R8*1), Y2
+	VBLENDVPS Y0, Y1, Y2, Y2
+	VMOVAPS   Y2, (AX)(R8*1)
+	VPERMPS   128(CX)(R9*1), Y0, Y1
+	VMOVAPS   128(AX)(R8*1), Y2
+	VBLENDVPS Y0, Y1, Y2, Y2
+	VMOVAPS   Y2, 128(AX)(R8*1)
+	VPERMPS   256(CX)(R9*1), Y0, Y1
+	VMOVAPS   256(AX)(R8*1), Y2
+	VBLENDVPS Y0, Y1, Y2, Y2
+	VMOVAPS   Y2, 256(AX)(R8*1)
+	VPERMPS   384(CX)(R9*1), Y0, Y1
+	VMOVAPS   384(AX)(R8*1), Y2
+	VBLENDVPS Y0, Y1, Y2, Y2
+	VMOVAPS   Y2, 384(AX)(R8*1)
+	VPERMPS   512(CX)(R9*1), Y0, Y1
+	VMOVAPS   512(AX)(R8*1), Y2
+	VBLENDVPS Y0, Y1, Y2, Y2
+	VMOVAPS   Y2, 512(AX)(R8*1)
+	VPERMPS   640(CX)(R9*1), Y0, Y1
+	VMOVAPS   640(AX)(R8*1), Y2
+	VBLENDVPS Y0, Y1, Y2, Y2
+	VMOVAPS   Y2, 640(AX)(R8*1)
+	VPERMPS   768(CX)(R9*1), Y0, Y1
+	VMOVAPS   768(AX)(R8*1), Y2
+	VBLENDVPS Y0, Y1, Y2, Y2
+	VMOVAPS   Y2, 768(AX)(R8*1)
+	VPERMPS   896(CX)(R9*1), Y0, Y1
+	VMOVAPS   896(AX)(R8*1), Y2
+	VBLENDVPS Y0, Y1, Y2, Y2
+	VMOVAPS   Y2, 896(AX)(R8*1)
+	ADDQ      $0x28, DI
+	CMPQ      DI, SI
+	JB        shuffle
+	ADDQ      $0x00000400, CX
+	ADDQ      $0x00000400, AX
+	SUBQ      $0x00000100, BX
+	JG        run
 	VZEROUPPER
 	RET

@@ -9,20 +9,17 @@ import (
 
 // The kernels in plain Go. Only on amd64 do they round products before adding them.
 
-func blockPortable[T sparse.Float](dst, src, live []T, heads, sources []uint32, values []T, lo, hi T, half bool) {
-	layerPortable(dst, src, live, panels[T]{heads, sources, values}, lo, hi, half, blockPanel, 1)
+func blockPortable[T sparse.Float](dst, src, live []T, heads, sources []uint32, values []T, lo, hi T, span int) {
+	layerPortable(dst, src, live, panels[T]{heads, sources, values}, lo, hi, span, blockPanel, 1)
 }
 
-func gatherPortable[T sparse.Float](dst, src, live []T, heads, sources []uint32, values []T, lo, hi T, half bool) {
-	layerPortable(dst, src, live, panels[T]{heads, sources, values}, lo, hi, half, gatherPanel, gatherPanel)
+func gatherPortable[T sparse.Float](dst, src, live []T, heads, sources []uint32, values []T, lo, hi T, span int) {
+	layerPortable(dst, src, live, panels[T]{heads, sources, values}, lo, hi, span, gatherPanel, gatherPanel)
 }
 
 // layerPortable runs panels of size neurons, whose steps each list perStep sources.
-func layerPortable[T sparse.Float](dst, src, live []T, p panels[T], lo, hi T, half bool, size, perStep int) {
-	n := lanes[T]()
-	if half {
-		n /= 2
-	}
+func layerPortable[T sparse.Float](dst, src, live []T, p panels[T], lo, hi T, span int, size, perStep int) {
+	n := (span + 7) &^ 7
 	for head := range slices.Chunk(p.heads, 1+size) {
 		steps := int(head[0])
 		for j, out := range head[1:] {

@@ -95,7 +95,7 @@ func pack[T sparse.Float](memory *arena, l *sparse.Layer, groups [][]int32, size
 func degree(l *sparse.Layer, j int32) int { return int(l.Start[j+1] - l.Start[j]) }
 
 // run takes tile src through the layer into tile dst, and marks live lanes.
-func (p *program[T]) run(k *kernelSet[T], dst, src, live []T, half bool) {
-	k.block(dst, src, live, p.blocks.heads, p.blocks.sources, p.blocks.values, p.lo, p.hi, half)
-	k.gather(dst, src, live, p.gathers.heads, p.gathers.sources, p.gathers.values, p.lo, p.hi, half)
+func (p *program[T]) run(k *kernelSet[T], dst, src, live []T, span int) {
+	k.block(dst, src, live, p.blocks.heads, p.blocks.sources, p.blocks.values, p.lo, p.hi, span)
+	k.gather(dst, src, live, p.gathers.heads, p.gathers.sources, p.gathers.values, p.lo, p.hi, span)
 }

@@ -66,8 +66,8 @@ type tile[T sparse.Float] struct {
 	from [slotWords]uint32
 }
 
-// inFirstHalf reports whether the kernels can skip half of the lanes.
-func (t *tile[T]) inFirstHalf() bool { return t.used>>(lanes[T]()/2) == 0 }
+// span returns how many lanes reach to the last one in use.
+func (t *tile[T]) span() int { return bits.Len32(uint32(t.used)) }
 
 // take moves rows from another tile into the free lanes of this one, until
 // this one is full or the other is empty.
@@ -87,6 +87,6 @@ func (t *tile[T]) take(other *tile[T], width int, move moveKernel) {
 			to |= 1 << (lane*words + w)
 		}
 	}
-	n := slotAt[T](width)
+	n := (slotOf(width) + moveSlots - 1) &^ (moveSlots - 1) * lanes[T]()
 	move(raw.Slice[uint32](raw.Bytes(t.data[:n])), raw.Slice[uint32](raw.Bytes(other.data[:n])), &t.from, to)
 }

@@ -23,7 +23,7 @@ func (w *walker[T]) walk(ctx context.Context, t *tile[T], from int) {
 	for i := from; i < len(w.stops) && ctx.Err() == nil; i++ {
 		s, next := &w.stops[i], w.pool.get()
 		clear(w.live)
-		s.run(w.kernels, next.data, t.data, w.live, t.inFirstHalf())
+		s.run(w.kernels, next.data, t.data, w.live, t.span())
 		t.data, next.data = next.data, t.data
 		w.pool.put(next)
 		if !s.drop {
@@ -82,9 +82,9 @@ func (w *walker[T]) flush(ctx context.Context) {
 	}
 }
 
-// narrow moves a tile's rows into the first half of its lanes, if they fit.
+// narrow moves a tile's rows into its first lanes, if they then take fewer vectors.
 func (w *walker[T]) narrow(t *tile[T], width int) *tile[T] {
-	if t.used.count() > lanes[T]()/2 || t.inFirstHalf() {
+	if n := w.kernels.vectorLanes(); (t.used.count()-1)/n == (t.span()-1)/n {
 		return t
 	}
 	packed := w.pool.get()

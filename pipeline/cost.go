@@ -6,6 +6,7 @@ import "github.com/millrace-hpc/millrace/internal/stage"
 const (
 	neuronEdges = 2  // bias, clamp and store
 	entryEdges  = 16 // placing one non-zero of an input
+	packEdges   = 4  // taking one activation along when live rows are packed
 	checkEdges  = 64 // taking one activation to the host and back, to look for twins
 )
 
@@ -65,6 +66,9 @@ func (m *model) entries() float64 {
 func (m *model) seconds(layer int, r rates, padding float64) float64 {
 	l := &m.layers[layer]
 	gathered := float64(l.GatherEdges + neuronEdges*l.Neurons)
+	// Once a quarter of the rows die, hardly a tile is spared from packing.
+	dying := max(1-m.live[layer+1]/m.live[layer], 0)
+	gathered += packEdges * float64(l.Neurons) * min(4*dying, 1)
 	if layer == 0 {
 		gathered += entryEdges * m.entries()
 	}

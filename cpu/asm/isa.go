@@ -10,12 +10,13 @@ import (
 type isa struct {
 	name     string
 	bytes    int // in a vector
+	sums     int // the most accumulators that leave registers for their operands
 	register func() reg.VecVirtual
 }
 
 var (
-	avx512 = isa{"AVX512", 64, build.ZMM}
-	avx2   = isa{"AVX2", 32, build.YMM}
+	avx512 = isa{"AVX512", 64, 16, build.ZMM}
+	avx2   = isa{"AVX2", 32, 12, build.YMM}
 )
 
 // A precision is a Go type and the instructions that work on it.

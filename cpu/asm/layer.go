@@ -13,22 +13,24 @@ import (
 // the caches, that doubles the speed.
 const weightsAhead = 2048
 
-// A layerKernel runs a tile through block or gather panels. Where a panel's
-// sums outnumber the registers, it takes several passes over the sources.
+// A layerKernel runs a tile through block or gather panels.
 type layerKernel struct {
 	isa       isa
 	precision precision
 	panel     int // output neurons in a panel
-	pass      int // output neurons in a pass
+}
+
+// A pass is the part of a panel's sums that the registers hold at once.
+type pass struct {
+	first, neurons  int
+	column, vectors int // column is in bytes
 }
 
 // cursor is what stays the same through a loop over panels.
 type cursor struct {
 	dst, src, live         reg.Register
 	heads, sources, values reg.Register
-	lo, hi                 reg.VecVirtual
-	// span is the bytes of each slot to compute, and vectors how many of them a pass covers.
-	span, vectors int
+	span                   int // the bytes of each slot to compute
 }
 
 // sums is the accumulators of a pass, by output neuron.
@@ -36,28 +38,42 @@ type sums [][]reg.VecVirtual
 
 func (k layerKernel) shared() bool { return k.panel == blockPanel }
 
+// passes covers a span of each of a panel's slots. Eight sums just hide the
+// latency of a multiply-add, and twelve also leave slack for the loop.
+func (k layerKernel) passes(span int) []pass {
+	vectors := span / k.isa.bytes
+	switch {
+	case k.panel*vectors <= k.isa.sums:
+		return []pass{{0, k.panel, 0, vectors}}
+	case k.shared() && vectors == 4:
+		return []pass{{0, 6, 0, 2}, {0, 6, span / 2, 2}, {6, 2, 0, 4}}
+	}
+	half := k.panel / 2
+	return []pass{{0, half, 0, vectors}, {half, half, 0, vectors}}
+}
+
 func (k layerKernel) emit() {
 	kind := "gather"
 	if k.shared() {
 		kind = "block"
 	}
 	build.TEXT(fmt.Sprintf("%s%sF%d", kind, k.isa.name, 8*k.precision.bytes), build.NOSPLIT,
-		fmt.Sprintf("func(dst, src, live []%[1]s, heads, sources []uint32, values []%[1]s, lo, hi %[1]s, half bool)", k.precision.goType))
+		fmt.Sprintf("func(dst, src, live []%[1]s, heads, sources []uint32, values []%[1]s, lo, hi %[1]s, span int)", k.precision.goType))
 	build.Pragma("noescape")
 
 	c := cursor{
 		dst: base("dst"), src: base("src"), live: base("live"),
 		heads: base("heads"), sources: base("sources"), values: base("values"),
-		lo: k.splat("lo"), hi: k.splat("hi"),
 	}
 	end := build.Load(build.Param("heads").Len(), build.GP64())
 	build.LEAQ(operand.Mem{Base: c.heads, Index: end, Scale: 4}, end)
-	half := build.Load(build.Param("half"), build.GP8())
-	build.TESTB(half, half)
-	build.JNZ(operand.LabelRef(fmt.Sprint("more_", slotBytes/2)))
+	lanes := build.Load(build.Param("span"), build.GP64())
+	for span := k.isa.bytes; span < slotBytes; span += k.isa.bytes {
+		build.CMPQ(lanes, operand.U8(span/k.precision.bytes))
+		build.JLE(operand.LabelRef(fmt.Sprint("more_", span)))
+	}
 	build.JMP(operand.LabelRef(fmt.Sprint("more_", slotBytes)))
-	for _, c.span = range []int{slotBytes, slotBytes / 2} {
-		c.vectors = min(c.span/k.isa.bytes, 2)
+	for c.span = slotBytes; c.span > 0; c.span -= k.isa.bytes {
 		k.panels(c, end)
 	}
 }
@@ -70,12 +86,10 @@ func (k layerKernel) panels(c cursor, end reg.Register) {
 		prefetchSlot(c.span, c.dst, at(c.heads, 4+4*j))
 	}
 	var sources, values reg.Register
-	for column := 0; column < c.span; column += c.vectors * k.isa.bytes {
-		for first := 0; first < k.panel; first += k.pass {
-			build.Commentf("Neurons %d to %d of the panel, from byte %d of each slot.", first, first+k.pass-1, column)
-			sources, values = clone(c.sources), clone(c.values)
-			k.store(c, k.accumulate(c, sources, values, first, column), values, first, column)
-		}
+	for _, p := range k.passes(c.span) {
+		build.Commentf("Neurons %d to %d of the panel, from byte %d of each slot.", p.first, p.first+p.neurons-1, p.column)
+		sources, values = clone(c.sources), clone(c.values)
+		k.store(c, p, k.accumulate(c, p, sources, values), values)
 	}
 	build.MOVQ(sources, c.sources)
 	build.LEAQ(at(values, k.panel*k.precision.bytes), c.values)
@@ -90,42 +104,42 @@ func (k layerKernel) panels(c cursor, end reg.Register) {
 
 // accumulate emits the loop over a panel's steps. It leaves sources at the
 // next panel's, and values at this panel's biases.
-func (k layerKernel) accumulate(c cursor, sources, values reg.Register, first, column int) sums {
-	acc := make(sums, k.pass)
+func (k layerKernel) accumulate(c cursor, p pass, sources, values reg.Register) sums {
+	acc := make(sums, p.neurons)
 	for j := range acc {
-		acc[j] = make([]reg.VecVirtual, c.vectors)
+		acc[j] = make([]reg.VecVirtual, p.vectors)
 		for v := range acc[j] {
 			acc[j][v] = k.isa.register()
 			build.VXORPS(acc[j][v], acc[j][v], acc[j][v])
 		}
 	}
 	steps := load32(at(c.heads, 0))
-	loop := fmt.Sprintf("step_%d_%d_%d", c.span, first, column)
+	loop := fmt.Sprintf("step_%d_%d_%d", c.span, p.first, p.column)
 	build.Label(loop)
 
-	if first == 0 && column == 0 {
+	if p.first == 0 && p.column == 0 {
 		build.PREFETCHT1(at(values, weightsAhead))
 		if k.shared() {
 			prefetchSlot(c.span, c.src, at(sources, 4*lookAhead))
 		}
 	}
-	x := make([]operand.Op, c.vectors)
+	x := make([]operand.Op, p.vectors)
 	if k.shared() {
 		offset := load32(at(sources, 0))
 		for v := range x {
 			x[v] = k.isa.register()
-			build.VMOVAPS(slot(c.src, offset, column+v*k.isa.bytes), x[v])
+			build.VMOVAPS(slot(c.src, offset, p.column+v*k.isa.bytes), x[v])
 		}
 	}
 	for j := range acc {
 		if !k.shared() {
-			offset := load32(at(sources, 4*(first+j)))
+			offset := load32(at(sources, 4*(p.first+j)))
 			for v := range x {
-				x[v] = slot(c.src, offset, column+v*k.isa.bytes)
+				x[v] = slot(c.src, offset, p.column+v*k.isa.bytes)
 			}
 		}
 		weight := k.isa.register()
-		k.precision.broadcast(at(values, (first+j)*k.precision.bytes), weight)
+		k.precision.broadcast(at(values, (p.first+j)*k.precision.bytes), weight)
 		for v := range x {
 			k.precision.fma(x[v], weight, acc[j][v])
 		}
@@ -143,26 +157,26 @@ func (k layerKernel) accumulate(c cursor, sources, values reg.Register, first, c
 }
 
 // store emits bias, clamp and liveness, and writes the activations.
-func (k layerKernel) store(c cursor, acc sums, biases reg.Register, first, column int) {
-	live := make([]reg.VecVirtual, c.vectors)
-	for v := range live {
-		live[v] = k.isa.register()
-		build.VMOVUPS(at(c.live, column+v*k.isa.bytes), live[v])
-	}
+func (k layerKernel) store(c cursor, p pass, acc sums, biases reg.Register) {
+	lo, hi := k.splat("lo"), k.splat("hi")
 	for j := range acc {
-		bias, offset := k.isa.register(), load32(at(c.heads, 4+4*(first+j)))
-		k.precision.broadcast(at(biases, (first+j)*k.precision.bytes), bias)
+		bias, offset := k.isa.register(), load32(at(c.heads, 4+4*(p.first+j)))
+		k.precision.broadcast(at(biases, (p.first+j)*k.precision.bytes), bias)
 		for v, y := range acc[j] {
 			k.precision.add(bias, y, y)
 			// Given a NaN, these return the operand that Go writes first.
-			k.precision.max(y, c.lo, y)
-			k.precision.min(y, c.hi, y)
-			build.VORPS(y, live[v], live[v])
-			build.VMOVAPS(y, slot(c.dst, offset, column+v*k.isa.bytes))
+			k.precision.max(y, lo, y)
+			k.precision.min(y, hi, y)
+			build.VMOVAPS(y, slot(c.dst, offset, p.column+v*k.isa.bytes))
+			if j > 0 {
+				build.VORPS(y, acc[0][v], acc[0][v])
+			}
 		}
 	}
-	for v := range live {
-		build.VMOVUPS(live[v], at(c.live, column+v*k.isa.bytes))
+	for v, y := range acc[0] {
+		live := at(c.live, p.column+v*k.isa.bytes)
+		build.VORPS(live, y, y)
+		build.VMOVUPS(y, live)
 	}
 }
 
@@ -175,7 +189,11 @@ func prefetchSlot(span int, tile reg.Register, offsetAt operand.Mem) {
 
 // splat broadcasts a scalar parameter.
 func (k layerKernel) splat(param string) reg.VecVirtual {
-	scalar, vector := build.Load(build.Param(param), build.XMM()), k.isa.register()
-	k.precision.broadcast(scalar, vector)
+	scalar, err := build.Param(param).Resolve()
+	if err != nil {
+		panic(err)
+	}
+	vector := k.isa.register()
+	k.precision.broadcast(scalar.Addr, vector)
 	return vector
 }

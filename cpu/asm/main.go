@@ -12,20 +12,20 @@ const (
 	blockPanel  = 8
 	gatherPanel = 4
 	lookAhead   = 128
+	moveSlots   = 8
 )
 
 const lineBytes = 64
 
 func main() {
 	for _, p := range []precision{single, double} {
-		// Sixteen sums and eight sums: enough to hide the latency of a
-		// multiply-add, and no more than the registers hold.
-		layerKernel{avx512, p, blockPanel, 8}.emit()
-		layerKernel{avx2, p, blockPanel, 4}.emit()
-		layerKernel{avx512, p, gatherPanel, 4}.emit()
-		layerKernel{avx2, p, gatherPanel, 4}.emit()
+		for _, isa := range []isa{avx512, avx2} {
+			layerKernel{isa, p, blockPanel}.emit()
+			layerKernel{isa, p, gatherPanel}.emit()
+		}
 		emitTranspose(p)
 	}
 	emitMove()
+	emitShuffle()
 	build.Generate()
 }
