@@ -9,13 +9,15 @@ const (
 	// batchBytes bounds a batch in host memory where tiles have 16 rows. Wider
 	// devices come with more memory, and are allowed more.
 	batchBytes = 16 << 20
+	// packetSeconds is what a batch of any size costs a stage, mostly in waking threads.
+	packetSeconds = 200e-6
 	// fullTiles is how many tiles make a job in which a part-filled one hardly matters.
 	fullTiles = 64
 )
 
-// chooseBatch weighs two losses. Each batch ends in a part-filled tile, which
-// favours large batches. Ranks idle while the pipeline fills and drains, which
-// favours small ones.
+// chooseBatch weighs two losses. Each batch is handed over and ends in a
+// part-filled tile, which favours large batches. Ranks idle while the pipeline
+// fills and drains, which favours small ones.
 func (p *plan) chooseBatch(m *model, members []member, w wishes) int {
 	rows, tileRows := math.Inf(1), 0
 	var thinness, meanThinness, slowest float64
@@ -35,8 +37,10 @@ func (p *plan) chooseBatch(m *model, members []member, w wishes) int {
 
 	rows = min(rows, fullTiles*thinness, max(batchSeconds/slowest, 4*thinness))
 	if ranks := len(p.Spans); ranks > 1 && m.sample.Inputs > 0 {
-		// The sum of meanThinness/2/rows and (ranks-1)·rows/inputs is least here.
-		rows = min(rows, math.Sqrt(meanThinness/2*float64(m.sample.Inputs)/float64(ranks-1)))
+		// Each batch wastes the time of this many inputs.
+		waste := meanThinness/2 + packetSeconds/slowest
+		// The sum of waste/rows and (ranks-1)·rows/inputs is least here.
+		rows = min(rows, math.Sqrt(waste*float64(m.sample.Inputs)/float64(ranks-1)))
 	}
 	budget := batchBytes * math.Sqrt(max(float64(tileRows)/16, 1))
 	rows = min(rows, budget/(p.heldValues(m, w)*float64(w.elementBytes)))

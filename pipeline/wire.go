@@ -35,7 +35,7 @@ type stamp struct {
 }
 
 // A header opens the first message of a packet, before its stamps and row IDs.
-// Inputs then follow as the three arrays of a batch, and activations as one.
+// Inputs then follow as the three arrays of a batch, and any activations as one.
 type header struct {
 	Batch, Batches, Width int64
 	Stamps, Values        int64 // how many of each
@@ -68,7 +68,7 @@ func (w *wire[T]) send(ctx context.Context, to int, p *packet[T]) error {
 	if err := errors.Join(errHeader, errStamps); err != nil {
 		return err
 	}
-	key, values := w.key("rows"), p.rows.Values
+	key := w.key("rows")
 	if err := collectives.Send(ctx, key, to, append(first, raw.Bytes(p.rows.IDs)...)); err != nil {
 		return err
 	}
@@ -80,9 +80,12 @@ func (w *wire[T]) send(ctx context.Context, to int, p *packet[T]) error {
 		if err := collectives.Send(ctx, key, to, b.Index[lo:hi]); err != nil {
 			return err
 		}
-		values = b.Value[lo:hi]
+		return collectives.Send(ctx, key, to, b.Value[lo:hi])
 	}
-	return collectives.Send(ctx, key, to, values)
+	if h.Values == 0 {
+		return nil
+	}
+	return collectives.Send(ctx, key, to, p.rows.Values)
 }
 
 func (w *wire[T]) sendEnd(ctx context.Context, to int) error {
@@ -115,8 +118,9 @@ func (w *wire[T]) receive(ctx context.Context) (*packet[T], error) {
 
 	if h.Sparse {
 		p.rows.Sparse, err = w.receiveBatch(ctx, from, p.rows.Width)
-	} else {
-		p.rows.Values, err = w.receiveValues(ctx, from, int(h.Values))
+	} else if h.Values > 0 {
+		p.rows.Values = spare.Resize(w.spare.Get(), int(h.Values))
+		_, _, err = collectives.RecvInto(ctx, key, from, p.rows.Values)
 	}
 	p.stamps = append(p.stamps, stamp{
 		Rank: int64(w.group.Rank()), From: int64(from), Start: h.Sent, End: w.now(),
@@ -138,12 +142,4 @@ func (w *wire[T]) receiveBatch(ctx context.Context, from, width int) (b *sparse.
 	}
 	b.Value, _, err = collectives.Recv[T](ctx, w.key("rows"), from)
 	return b, err
-}
-
-func (w *wire[T]) receiveValues(ctx context.Context, from, n int) (values []T, err error) {
-	if n > 0 {
-		values = spare.Resize(w.spare.Get(), n)
-	}
-	_, _, err = collectives.RecvInto(ctx, w.key("rows"), from, values)
-	return values, err
 }
