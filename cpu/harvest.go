@@ -31,13 +31,15 @@ func (h *harvest[T]) take(t *tile[T], transpose transposeKernel[T]) {
 // collect sets out to the rows of all harvests, in order of ID.
 func collect[T sparse.Float](out *stage.Rows[T], harvests []*harvest[T], width int) {
 	type entry struct{ id, harvest, row int }
-	var entries []entry
-	values := 0
+	rows, values := 0, 0
+	for _, h := range harvests {
+		rows, values = rows+len(h.IDs), values+len(h.Values)
+	}
+	entries := make([]entry, 0, rows)
 	for i, h := range harvests {
 		for row, id := range h.IDs {
 			entries = append(entries, entry{id, i, row})
 		}
-		values += len(h.Values)
 	}
 	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.id, b.id) })
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"sync/atomic"
 	"syscall"
 
@@ -144,6 +145,10 @@ func infer[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *inferFlag
 
 // runJob runs a job, and shows its progress.
 func runJob[T sparse.Float](ctx context.Context, cmd *cobra.Command, spec job.Spec[T]) (*job.Report, error) {
+	if os.Getenv("GOGC") == "" {
+		// The heap is mostly weights and tiles, which cost nothing to mark and much to double.
+		debug.SetGCPercent(40)
+	}
 	shown := newProgress(cmd.ErrOrStderr())
 	spec.Progress = shown.update
 	report, err := job.Run(ctx, spec)

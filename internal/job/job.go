@@ -58,6 +58,9 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 		return nil, err
 	}
 	defer sink.discard()
+	if spec.Truth != "" {
+		sink.categories = make([]int, 0, len(truth))
+	}
 	// A launcher that ends a job allows it a second, so this waits for no other rank.
 	defer context.AfterFunc(ctx, func() { _ = sink.flush() })()
 
@@ -116,7 +119,7 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 	// The network and the inputs are read side by side.
 	load := min(max(opening.Sub(spec.Start)+plan.Load, inputs.readAt.Sub(spec.Start)), ready)
 	report := newReport[T](plan, median, rows, load, ready-load)
-	report.Fold, report.Categories = spec.Options.Fold, len(sink.categories)
+	report.Fold, report.Categories = spec.Options.Fold, sink.live
 	if rest.first > 0 {
 		report.Resumed, report.ResumedRows, report.EdgesPerSecond = true, rest.first, nil
 	}

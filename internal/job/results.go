@@ -31,7 +31,9 @@ type sink[T sparse.Float] struct {
 	writers  []*files.Writer[T]
 	timeline *atomicfile.File
 	// log outlasts a failure, unlike the files.
-	log        *checkpoint.Log[T]
+	log *checkpoint.Log[T]
+	// live counts the rows that end non-zero. They are also added to categories, unless that is nil.
+	live       int
 	categories []int
 }
 
@@ -106,7 +108,10 @@ func (s *sink[T]) write(out *sparse.Output[T]) error {
 }
 
 func (s *sink[T]) deliver(out *sparse.Output[T]) error {
-	s.categories = append(s.categories, out.Live...)
+	s.live += len(out.Live)
+	if s.categories != nil {
+		s.categories = append(s.categories, out.Live...)
+	}
 	if s.Inspect != nil {
 		s.Inspect(out)
 	}
