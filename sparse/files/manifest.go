@@ -2,10 +2,13 @@ package files
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -70,12 +73,11 @@ func readManifest(r io.Reader) ([]layerInfo, error) {
 	}
 
 	// The version is read first, since a later one may have other fields.
-	var version struct{ Format int }
+	var version struct {
+		Format int `json:"format"`
+	}
 	if err := json.Unmarshal(text, &version); err != nil {
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			err = matrix.Errorf(1+bytes.Count(text[:syntax.Offset], []byte{'\n'}), "%w", err)
-		}
-		return nil, err
+		return nil, explainJSON(err, text)
 	}
 	if version.Format != manifestVersion {
 		return nil, fmt.Errorf(`"format" is %d, and this Millrace reads format %d`, version.Format, manifestVersion)
@@ -84,17 +86,34 @@ func readManifest(r io.Reader) ([]layerInfo, error) {
 	strict := json.NewDecoder(bytes.NewReader(text))
 	strict.DisallowUnknownFields()
 	if err := strict.Decode(&m); err != nil {
-		return nil, err
+		return nil, explainJSON(err, text)
 	}
 	if len(m.Layers) == 0 {
 		return nil, errors.New("it lists no layers")
 	}
-	for i, info := range m.Layers {
+	for i := range m.Layers {
+		info := &m.Layers[i]
+		info.Activation = Activation(strings.ToLower(string(info.Activation)))
 		if err := info.check(); err != nil {
 			return nil, fmt.Errorf("layer %d: %w", i+1, err)
 		}
 	}
 	return m.Layers, nil
+}
+
+// explainJSON puts a decoder's error in the file's terms instead of Go's.
+func explainJSON(err error, text []byte) error {
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return matrix.Errorf(1+bytes.Count(text[:syntax.Offset], []byte{'\n'}), "%w", err)
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		want := map[reflect.Kind]string{
+			reflect.Int: "a whole number with no point", reflect.Float64: "a finite number",
+			reflect.String: "text in quotes", reflect.Slice: "a list", reflect.Struct: "an object",
+		}
+		return fmt.Errorf("%s must be %s, but is a JSON %s", cmp.Or(wrong.Field, "the file"), want[wrong.Type.Kind()], wrong.Value)
+	}
+	return err
 }
 
 func (l *layerInfo) check() error {

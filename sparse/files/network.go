@@ -90,7 +90,11 @@ func openStack(path string, o *Options) (stack, error) {
 	if s.format == tarFormat {
 		return openLayerFiles(newArchive(path, o.Layers), o)
 	}
-	return openLayerFiles(loneFile(path), o)
+	alone := loneFile(path)
+	if _, err := os.Stat(alone.path(manifestName)); err == nil {
+		o.warn(inFile(path, fmt.Errorf("the %s beside it is not read for a single layer; give the folder to use it", manifestName)))
+	}
+	return openLayerFiles(alone, o)
 }
 
 // onceEach serialises warnings, and drops those of a layer that is read again.

@@ -130,6 +130,8 @@ func TestBadNetworksAreRefusedByName(t *testing.T) {
 		"network.json lists 1 layers, but there is also":             with(describe(layer), "n4-l2.tsv", ""),
 		`network.json: json: unknown field "bais"`:                   describe(`{"in":4,"out":4,"bais":0}`),
 		"network.json: layer 1: 4 output neurons have 2 biases":      describe(`{"in":4,"out":4,"bias":[1,2]}`),
+		"layers.in must be a whole number with no point":             describe(`{"in":4.0,"out":4,"bias":0}`),
+		"layers.bias must be a finite number, but is a JSON string":  describe(`{"in":4,"out":4,"bias":"N/A"}`),
 		"network.json:2: invalid character":                          describe("\n" + layer + ","),
 		`"format" is 2`:                                              with(three, "network.json", `{"format":2,"new":1}`),
 	} {
@@ -144,6 +146,20 @@ func TestBadNetworksAreRefusedByName(t *testing.T) {
 	require.ErrorContains(t, err, "--layers is 4, but the network has only 3")
 	_, err = readNetwork(t, "nowhere", files.Options{})
 	require.EqualError(t, err, "nowhere: no such file or directory")
+}
+
+func TestAManifestDescribesOnlyAFolder(t *testing.T) {
+	path := putFolder(t, with(numbered("n1024-l%d.tsv", 1, 1),
+		"network.json", `{"format":1,"layers":[{"in":4,"out":4,"bias":2,"activation":"None"}]}`))
+	var warned []string
+	stack, err := readNetwork(t, path, warnings(&warned))
+	require.NoError(t, err)
+	require.Equal(t, []any{[]float64{2}, true, 0}, []any{stack[0].Bias, stack[0].Linear, len(warned)})
+
+	stack, err = readNetwork(t, filepath.Join(path, "n1024-l1.tsv"), warnings(&warned))
+	require.NoError(t, err)
+	require.Equal(t, []any{[]float64{-0.3}, 1}, []any{stack[0].Bias, len(warned)})
+	require.Contains(t, warned[0], "network.json beside it is not read")
 }
 
 func TestABrokenArchiveIsRefused(t *testing.T) {
