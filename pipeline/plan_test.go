@@ -63,14 +63,15 @@ func paced(d stage.Device[float32], each time.Duration) stage.Device[float32] {
 	}}
 }
 
-type renamed struct {
+// disguised is a device that looks the same on every processor.
+type disguised struct {
 	stage.Device[float32]
 	name string
 }
 
-func (r renamed) Info() stage.Info {
-	info := r.Device.Info()
-	info.Name = r.name
+func (d disguised) Info() stage.Info {
+	info := d.Device.Info()
+	info.Name, info.TileRows = d.name, 1
 	return info
 }
 
@@ -78,7 +79,7 @@ func TestCutsFollowMeasuredCost(t *testing.T) {
 	firstCut := func(r rig[float32], slowdowns ...time.Duration) int {
 		r.ranks = 2
 		r.tamper = func(rank int, _ *rig[float32], d stage.Device[float32]) stage.Device[float32] {
-			return renamed{paced(d, slowdowns[rank]*time.Millisecond), slowdowns[rank].String()}
+			return disguised{paced(d, slowdowns[rank]*time.Millisecond), slowdowns[rank].String()}
 		}
 		_, report := r.infer(t, column(64))
 		return report.Stages[0].End
