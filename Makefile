@@ -20,18 +20,23 @@ TEST_PACKAGES := $(MPI_PACKAGES) g++ gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 BENCH_PACKAGES := $(MPI_PACKAGES) libgraphblas-dev
 
 # A tool's version is in its path, so that a new pin builds it again.
-LINT_VERSION := 2.15.0
+LINT_VERSION := 2.12.2
 GOTESTSUM_VERSION := 1.13.0
 TOOLS := $(CURDIR)/build/tools
 GOTESTSUM := $(TOOLS)/gotestsum-$(GOTESTSUM_VERSION)/gotestsum
 ifeq ($(shell golangci-lint version --short 2>/dev/null),$(LINT_VERSION))
 GOLANGCI_LINT := $(shell command -v golangci-lint)
+else ifneq ($(shell type -P micromamba mamba conda),)
+GOLANGCI_LINT := $(TOOLS)/conda-golangci-lint-$(LINT_VERSION)
 else
 GOLANGCI_LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 endif
 
 # Unlike plain go test, this ends with each skipped test and its reason.
 GO_TEST = $(GOTESTSUM) --format pkgname-and-test-fails --format-hide-empty-pkg -- -count=1
+
+# Otherwise every rank of every test job sleeps for a second as it exits.
+export GORACE ?= atexit_sleep_ms=0
 
 # $(call with,PROGRAM,COMMAND) runs a check that needs a program, or says that it didn't.
 with = if command -v $(1) >/dev/null; then $(2); \
@@ -65,8 +70,9 @@ lint: $(GOLANGCI_LINT) ## go vet, golangci-lint and shellcheck
 	$(GOLANGCI_LINT) run ./...
 	@$(call with,shellcheck,grep -rlE '^#!.*sh$$' .ci scripts | xargs -t shellcheck -x)
 
+# Nothing is run, so nothing need be optimised.
 check-arm64: ## check that everything builds for linux/arm64
-	@$(call with,aarch64-linux-gnu-gcc,set -x; CGO_ENABLED=1 CC=aarch64-linux-gnu-gcc GOARCH=arm64 go build ./...)
+	@$(call with,aarch64-linux-gnu-gcc,set -x; CGO_ENABLED=1 CC=aarch64-linux-gnu-gcc GOARCH=arm64 go build -gcflags='all=-N -l' ./...)
 
 bench: setup-bench bench-mpi bench-infer ## measure Millrace beside its peers
 
@@ -82,6 +88,10 @@ setup-bench:
 
 clean: ## remove all that make has built
 	rm -rf bin build dist
+
+$(TOOLS)/conda-golangci-lint-%:
+	@mkdir -p $(@D)
+	prefix=$$(scripts/conda-env golangci-lint-$* golangci-lint=$*); cp "$$prefix/bin/golangci-lint" $@
 
 $(TOOLS)/golangci-lint-%/golangci-lint:
 	@echo "Building golangci-lint $* into $(@D), which takes a few minutes, once."
