@@ -35,9 +35,6 @@ endif
 # Unlike plain go test, this ends with each skipped test and its reason.
 GO_TEST = $(GOTESTSUM) --format pkgname-and-test-fails --format-hide-empty-pkg -- -count=1
 
-# Otherwise every rank of every test job sleeps for a second as it exits.
-export GORACE ?= atexit_sleep_ms=0
-
 # $(call with,PROGRAM,COMMAND) runs a check that needs a program, or says that it didn't.
 with = if command -v $(1) >/dev/null; then $(2); \
 	else echo "$@: skipped for want of $(1)" >&2; [[ -z $${MILLRACE_TEST_STRICT-} ]]; fi

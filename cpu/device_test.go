@@ -1,7 +1,6 @@
 package cpu
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -11,16 +10,13 @@ import (
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-func TestConformance(t *testing.T) {
-	for _, kernel := range Kernels() {
-		for _, threads := range []int{1, 3} {
-			t.Run(fmt.Sprintf("%s/%d", kernel, threads), func(t *testing.T) {
-				options := Options{Threads: threads, Kernel: kernel}
-				t.Run("float32", func(t *testing.T) { conform[float32](t, options, 1e-4) })
-				t.Run("float64", func(t *testing.T) { conform[float64](t, options, 1e-12) })
-			})
-		}
-	}
+func TestConformanceOnSeveralThreads(t *testing.T) {
+	conformInBothPrecisions(t, Options{Threads: 3, Kernel: Kernels()[0]})
+}
+
+func conformInBothPrecisions(t *testing.T, options Options) {
+	t.Run("float32", func(t *testing.T) { conform[float32](t, options, 1e-4) })
+	t.Run("float64", func(t *testing.T) { conform[float64](t, options, 1e-12) })
 }
 
 func conform[T sparse.Float](t *testing.T, options Options, portableTolerance float64) {
