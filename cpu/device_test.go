@@ -10,10 +10,6 @@ import (
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-func TestConformanceOnSeveralThreads(t *testing.T) {
-	conformInBothPrecisions(t, Options{Threads: 3, Kernel: Kernels()[0]})
-}
-
 func conformInBothPrecisions(t *testing.T, options Options) {
 	t.Run("float32", func(t *testing.T) { conform[float32](t, options, 1e-4) })
 	t.Run("float64", func(t *testing.T) { conform[float64](t, options, 1e-12) })

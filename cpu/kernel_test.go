@@ -2,11 +2,17 @@
 
 package cpu
 
-import "testing"
+import (
+	"fmt"
+	"testing"
+)
 
-// One thread gives the race detector nothing to find, and it would be ten times slower.
-func TestConformanceOfEveryKernel(t *testing.T) {
+func TestConformance(t *testing.T) {
 	for _, kernel := range Kernels() {
-		t.Run(kernel, func(t *testing.T) { conformInBothPrecisions(t, Options{Threads: 1, Kernel: kernel}) })
+		for _, threads := range []int{1, 3} {
+			t.Run(fmt.Sprintf("%s/%d", kernel, threads), func(t *testing.T) {
+				conformInBothPrecisions(t, Options{Threads: threads, Kernel: kernel})
+			})
+		}
 	}
 }
