@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [long]
+  build-tags: [long, release]
 
 linters:
   default: standard
