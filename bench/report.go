@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -117,6 +118,9 @@ func (r *Report) line(mark string, cell func(column) string) string {
 
 // Plot draws the figures against the size, in the format "svg" or "png".
 func (r *Report) Plot(w io.Writer, format string) error {
+	if r == nil || w == nil {
+		return errors.New("a plot needs a report and a writer, and one is nil")
+	}
 	c := chart.Chart{Title: r.title(), YLabel: "Latency (µs)"}
 	if r.Unit != "us" {
 		c.YLabel = "Bandwidth (MB/s)"

@@ -19,8 +19,12 @@ import (
 )
 
 // MPI runs a benchmark on package mpi. Every rank calls it. Rank 0 writes the
-// table as it goes, and gets the report; the others get nil.
+// table as it goes, and gets the report; the others get nil. A nil table
+// is not written.
 func MPI(ctx context.Context, world *mpi.Comm, c Config, table io.Writer) (*Report, error) {
+	if ctx == nil || world == nil {
+		return nil, errors.New("a benchmark needs a context and a communicator, and one is nil")
+	}
 	if c.Shared {
 		return nil, errors.New("shared buffers belong to the channel")
 	}
@@ -30,6 +34,9 @@ func MPI(ctx context.Context, world *mpi.Comm, c Config, table io.Writer) (*Repo
 
 // Channel is like [MPI], for the data channel.
 func Channel(ctx context.Context, group *collectives.Group, c Config, table io.Writer) (*Report, error) {
+	if ctx == nil || group == nil {
+		return nil, errors.New("a benchmark needs a context and a group, and one is nil")
+	}
 	if err := c.Check(group.Size()); err != nil {
 		return nil, err
 	}
@@ -108,7 +115,7 @@ func (r *run) all(ctx context.Context, api string, table io.Writer) (*Report, er
 	if err := r.fits(b, slices.Max(sizes)); err != nil {
 		return nil, err
 	}
-	if r.rank != 0 {
+	if r.rank != 0 || table == nil {
 		table = io.Discard
 	}
 	report := r.newReport(b, api)

@@ -1,17 +1,29 @@
 package sparse
 
-import "gonum.org/v1/gonum/mat"
+import (
+	"reflect"
+
+	"gonum.org/v1/gonum/mat"
+)
 
 // LayerOf returns a layer with the non-zero elements of w, which is shaped
-// [in, out], as its edges. It has a ReLU, and no bias or cap.
+// [in, out], as its edges. It has a ReLU, and no bias or cap. A nil matrix
+// gives the zero layer, which is not valid.
 func LayerOf(w mat.Matrix) *Layer {
+	if isNil(w) {
+		return &Layer{}
+	}
 	columns := BatchOf[float64](w.T())
 	out, in := columns.Dims()
 	return &Layer{In: in, Out: out, Start: columns.Start, Source: columns.Index, Weight: columns.Value}
 }
 
 // BatchOf returns a batch with the non-zero elements of m, one input a row.
+// A nil matrix gives the zero batch, which is not valid.
 func BatchOf[T Float](m mat.Matrix) *Batch[T] {
+	if isNil(m) {
+		return &Batch[T]{}
+	}
 	rows, width := m.Dims()
 	b := &Batch[T]{Width: width, Start: make([]int64, rows+1)}
 	row := make([]float64, width)
@@ -26,12 +38,26 @@ func BatchOf[T Float](m mat.Matrix) *Batch[T] {
 	return b
 }
 
+// isNil is also true of a nil pointer, such as a *mat.Dense, whose methods panic.
+func isNil(m mat.Matrix) bool {
+	v := reflect.ValueOf(m)
+	return m == nil || v.Kind() == reflect.Pointer && v.IsNil()
+}
+
 // Dims returns Rows and Width.
-func (o *Output[T]) Dims() (rows, width int) { return o.Rows, o.Width }
+func (o *Output[T]) Dims() (rows, width int) {
+	if o == nil {
+		return 0, 0
+	}
+	return o.Rows, o.Width
+}
 
 // At returns activation j of input row First+i. Like any gonum matrix, it
-// panics if an index is out of range.
+// panics if an index is out of range, but a nil or zero output gives 0.
 func (o *Output[T]) At(i, j int) float64 {
+	if o == nil || o.Rows == 0 && o.Width == 0 {
+		return 0
+	}
 	if uint(i) >= uint(o.Rows) || uint(j) >= uint(o.Width) {
 		panic(mat.ErrIndexOutOfRange)
 	}

@@ -1,6 +1,7 @@
 package sparse
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -35,10 +36,18 @@ type Layer struct {
 }
 
 // Edges returns the number of stored weights.
-func (l *Layer) Edges() int { return len(l.Source) }
+func (l *Layer) Edges() int {
+	if l == nil {
+		return 0
+	}
+	return len(l.Source)
+}
 
 // Column returns the sources and weights of output neuron j, without copying.
 func (l *Layer) Column(j int) ([]int32, []float64) {
+	if l == nil || len(l.Start) == 0 {
+		return nil, nil
+	}
 	lo, hi := l.Start[j], l.Start[j+1]
 	return l.Source[lo:hi], l.Weight[lo:hi]
 }
@@ -46,7 +55,7 @@ func (l *Layer) Column(j int) ([]int32, []float64) {
 // BiasAt returns the bias of output neuron j. It is never negative zero, so
 // neither is any activation, and kernels may test for zero by its bits.
 func (l *Layer) BiasAt(j int) float64 {
-	if len(l.Bias) == 0 {
+	if l == nil || len(l.Bias) == 0 {
 		return 0
 	}
 	if b := l.Bias[min(j, len(l.Bias)-1)]; b != 0 {
@@ -57,6 +66,9 @@ func (l *Layer) BiasAt(j int) float64 {
 
 // Bounds returns the range to which activations are clamped. An open end is infinite.
 func (l *Layer) Bounds() (lo, hi float64) {
+	if l == nil {
+		return 0, math.Inf(1)
+	}
 	lo, hi = 0, l.Cap
 	if l.Linear {
 		lo = math.Inf(-1)
@@ -69,13 +81,15 @@ func (l *Layer) Bounds() (lo, hi float64) {
 
 // KeepsZero reports whether the layer maps a row of zeros to a row of zeros.
 func (l *Layer) KeepsZero() bool {
-	return !slices.ContainsFunc(l.Bias, func(b float64) bool { return b > 0 || b < 0 && l.Linear })
+	return l == nil || !slices.ContainsFunc(l.Bias, func(b float64) bool { return b > 0 || b < 0 && l.Linear })
 }
 
 // Validate returns an error if the layer breaks a rule of its type, or holds
 // a number that is not finite.
 func (l *Layer) Validate() error {
 	switch {
+	case l == nil:
+		return errors.New("the layer is nil")
 	case l.In < 1 || l.In > MaxWidth || l.Out < 1 || l.Out > MaxWidth:
 		return fmt.Errorf("shape %d × %d is outside 1..%d", l.In, l.Out, MaxWidth)
 	case len(l.Start) != l.Out+1:

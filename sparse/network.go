@@ -2,6 +2,7 @@ package sparse
 
 import (
 	"context"
+	"fmt"
 	"iter"
 )
 
@@ -24,6 +25,10 @@ func (s Stack) Len() int { return len(s) }
 // Layers yields layers first up to end.
 func (s Stack) Layers(_ context.Context, first, end int) iter.Seq2[*Layer, error] {
 	return func(yield func(*Layer, error) bool) {
+		if first < 0 || first > end || end > len(s) {
+			yield(nil, fmt.Errorf("layers %d up to %d are no range within %d layers", first, end, len(s)))
+			return
+		}
 		for _, l := range s[first:end] {
 			if !yield(l, nil) {
 				return

@@ -19,6 +19,9 @@ type Output[T Float] struct {
 // Row returns the activations of input row First+i without copying, or nil
 // if they are all zero or were not asked for.
 func (o *Output[T]) Row(i int) []T {
+	if o == nil {
+		return nil
+	}
 	k, live := slices.BinarySearch(o.Live, o.First+i)
 	if !live || len(o.Values) == 0 {
 		return nil

@@ -2,6 +2,7 @@ package sparse
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -13,6 +14,9 @@ import (
 // done: every row passes through every layer. It holds the activations of all
 // rows densely, so it suits checks and not large runs.
 func Reference[T Float](ctx context.Context, network Network, batch *Batch[T]) (*Output[float64], error) {
+	if network == nil {
+		return nil, errors.New("the network is nil")
+	}
 	if err := batch.Validate(); err != nil {
 		return nil, fmt.Errorf("inputs: %w", err)
 	}

@@ -33,6 +33,9 @@ const (
 // makes its rows anew from those. To keep that out of a timing, take one Slice
 // of them all. A width that cannot be made is an [os.ErrInvalid].
 func MNIST[T sparse.Float](ctx context.Context, path string, neurons int) (sparse.Inputs[T], error) {
+	if ctx == nil {
+		return nil, errNilContext
+	}
 	size := int(math.Sqrt(float64(neurons)))
 	if size < side || size > maxSide || size*size != neurons {
 		return nil, fmt.Errorf("%w: MNIST images need a square number of neurons from %d to %d, not %d",

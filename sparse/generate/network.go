@@ -2,6 +2,7 @@ package generate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 
@@ -24,13 +25,18 @@ type Network struct {
 }
 
 // Len returns the number of layers.
-func (n *Network) Len() int { return n.layers }
+func (n *Network) Len() int {
+	if n == nil {
+		return 0
+	}
+	return n.layers
+}
 
 // Layers yields layers first up to end, which it makes a few ahead in parallel.
 func (n *Network) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.Layer, error] {
 	return func(yield func(*sparse.Layer, error) bool) {
-		if first < 0 || first > end || end > n.layers {
-			yield(nil, fmt.Errorf("layers %d up to %d are no range within %d layers", first, end, n.layers))
+		if err := n.checkRead(ctx, first, end); err != nil {
+			yield(nil, err)
 			return
 		}
 		for l, err := range ordered.Run(ctx, n.jobs(first, end)) {
@@ -42,6 +48,20 @@ func (n *Network) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.
 			}
 		}
 	}
+}
+
+var errNilContext = errors.New("the context is nil")
+
+func (n *Network) checkRead(ctx context.Context, first, end int) error {
+	switch {
+	case ctx == nil:
+		return errNilContext
+	case n == nil || n.jobs == nil:
+		return errors.New("the network did not come from RadixNet or Random")
+	case first < 0 || first > end || end > n.layers:
+		return fmt.Errorf("layers %d up to %d are no range within %d layers", first, end, n.layers)
+	}
+	return nil
 }
 
 func checkSize(neurons, layers int) error {
