@@ -2,7 +2,7 @@
 // release. They are behind the build tag release: run "make check-release".
 //
 // Each folder in testdata is the record of one release, which "make
-// record-release" wrote from that commit, and which is never edited:
+// record-release" wrote from that commit:
 //
 //	api.zip       its exported Go names, in apidiff's format
 //	command.txt   facts about its command, one a line

@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	infer   = "infer --network net.safetensors --input inputs.safetensors "
-	results = " --output out.npy --categories found.tsv --predictions best.tsv --json"
+	infer     = "infer --network net.safetensors --input inputs.safetensors "
+	inferMany = "infer --network net.safetensors --input many.safetensors "
+	results   = " --output out.npy --categories found.tsv --predictions best.tsv --json"
 )
 
 var (
@@ -33,7 +34,10 @@ var storedRuns = []run{
 	{args: "generate network --neurons 64 --layers 3 --pattern random --bias -0.2 --out net.safetensors"},
 	{args: "generate inputs --neurons 64 --rows 48 --out inputs.safetensors"},
 	{args: "convert --network net.safetensors --layers 2 --cap 0.75 --last-activation none --out folder"},
-	{args: infer + "--categories truth.tsv --batch 8 --checkpoint categories"},
+	{args: infer + "--categories truth.tsv"},
+	// A checkpoint's digest sums the inputs 256 rows at a time, so these need more.
+	{args: "generate inputs --neurons 64 --rows 300 --out many.safetensors"},
+	{args: inferMany + "--batch 32 --checkpoint categories"},
 	{args: infer + "--output out.npy --batch 8 --checkpoint activations"},
 	{args: infer + "--output out.npy --batch 8 --checkpoint folded --precision 64 --fold"},
 	{args: infer + "--output out.npy --batch 8 --checkpoint portable", env: portable},
@@ -73,7 +77,7 @@ var runs = []run{
 	report(run{name: "folded checkpoint", args: infer + "--checkpoint folded --precision 64 --fold"}),
 	report(run{name: "portable checkpoint", args: infer + "--checkpoint portable", env: portable}),
 	{
-		name: "checkpoint of categories", args: infer + "--checkpoint categories --categories found.tsv --json",
+		name: "checkpoint of categories", args: inferMany + "--checkpoint categories --categories found.tsv --json",
 		json: stdout, fixed: reportValues, digests: []string{"found.tsv"}, kernel: "avx2",
 	},
 	{
