@@ -14,7 +14,7 @@ GO_BUILD = go build -tags '$(strip $(TAGS))' -ldflags '-X main.version=$(VERSION
 
 # Debian's names.
 MPI_PACKAGES := openmpi-bin libopenmpi-dev mpich libmpich-dev
-TEST_PACKAGES := $(MPI_PACKAGES) g++ gcc-aarch64-linux-gnu libc6-dev-arm64-cross \
+TEST_PACKAGES := $(MPI_PACKAGES) g++ \
 	slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge iproute2 \
 	python3-numpy python3-scipy shellcheck
 BENCH_PACKAGES := $(MPI_PACKAGES) libgraphblas-dev
@@ -41,7 +41,7 @@ with = if command -v $(1) >/dev/null; then $(2); \
 
 include $(wildcard mk/*.mk)
 
-.PHONY: help build demo test test-go test-long test-gpu lint lint-gpu check-generated check-arm64 \
+.PHONY: help build demo test test-go test-long test-gpu lint lint-gpu check-generated \
 	bench bench-mpi bench-infer dist setup setup-bench clean
 
 help: ## list the targets
@@ -59,17 +59,13 @@ test-go: $(GOTESTSUM) ## the Go tests alone, plain and with the race detector
 	$(GO_TEST) ./...
 	$(GO_TEST) -race ./...
 
-test-long: setup $(GOTESTSUM) ## the slow and the large cases
+test-long: setup test-arm64 $(GOTESTSUM) ## the slow and the large cases
 	$(GO_TEST) -tags long -run '^TestLong' -p 1 -timeout 60m ./...
 
 lint: $(GOLANGCI_LINT) ## go vet, golangci-lint and shellcheck
 	go vet -tags long,release ./...
 	$(GOLANGCI_LINT) run ./...
 	@$(call with,shellcheck,grep -rlE '^#!.*sh$$' .ci scripts | xargs -t shellcheck -x)
-
-# Nothing is run, so nothing need be optimised.
-check-arm64: ## check that everything builds for linux/arm64
-	@$(call with,aarch64-linux-gnu-gcc,set -x; CGO_ENABLED=1 CC=aarch64-linux-gnu-gcc GOARCH=arm64 go build -gcflags='all=-N -l' ./...)
 
 bench: setup-bench bench-mpi bench-infer ## measure Millrace beside its peers
 
