@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+
+	"github.com/millrace-hpc/millrace/internal/panics"
 )
 
 // Exit statuses, which scripts rely on.
@@ -33,6 +35,14 @@ func usageErrorf(format string, args ...any) error {
 func exit(err error) {
 	fmt.Fprintln(os.Stderr, "millrace:", err)
 	os.Exit(exitStatus(err))
+}
+
+// exitOnPanic calls f, on a goroutine that has no caller to return an error to.
+// Left to Go, a panic would end the process with the status of wrong usage.
+func exitOnPanic(f func()) {
+	if err := panics.Catch(func() error { f(); return nil }); err != nil {
+		exit(err)
+	}
 }
 
 // exitStatus returns the status with which an error ends the command.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/internal/job"
+	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
 )
@@ -125,10 +126,10 @@ func infer[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *inferFlag
 	spec.Results.Predictions, spec.Results.Top = f.predictions, f.top
 	spec.Drain = drainOn(ctx, f.warnings, group)
 	if f.checkpoint == "" {
-		go func() {
+		go exitOnPanic(func() {
 			<-spec.Drain
 			warnOn(cmd)("SIGUSR1 asks the run to stop, but without --checkpoint that would lose its work, so it goes on")
-		}()
+		})
 	}
 	report, err := runJob(ctx, cmd, spec)
 	if errors.Is(err, job.ErrDrained) {
@@ -163,5 +164,5 @@ func truthError(report *job.Report, path string) error {
 	if report.Difference == "" {
 		return nil
 	}
-	return &exitError{fmt.Errorf("the categories differ from %s: %s", path, report.Difference), exitDiffers}
+	return &exitError{fmt.Errorf("the categories differ from %s: %s", quote.Name(path), report.Difference), exitDiffers}
 }

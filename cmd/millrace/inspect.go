@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/internal/survey"
 	"github.com/millrace-hpc/millrace/sparse/files"
 )
@@ -74,7 +75,7 @@ func inspectNetwork(cmd *cobra.Command, flags fileFlags, warn func(string)) erro
 	}
 
 	w := cmd.OutOrStdout()
-	fmt.Fprintf(w, "%s as a network: layers %d, edges %d\n\n", flags.network, network.Len(), n.Edges)
+	fmt.Fprintf(w, "%s as a network: layers %d, edges %d\n\n", quote.Name(flags.network), network.Len(), n.Edges)
 	printLayerRuns(w, n.Runs, noBias)
 	fmt.Fprintf(w, "\nA stage needs the memory of its own layers, and at least %s a thread, in float32.\n", memorySize(n.TileBytes))
 	fmt.Fprintf(w, "All of the layers take %s, which the stages divide among them.\n", memorySize(n.Bytes))
@@ -120,7 +121,7 @@ func inspectInputs(cmd *cobra.Command, flags fileFlags) error {
 		return err
 	}
 	fmt.Fprintf(cmd.OutOrStdout(), "%s as inputs: rows %d (%d all zero), width %d, entries %d, density %s, memory %s in float32\n",
-		flags.input, in.Rows, in.EmptyRows, in.Width, in.Entries, density(in.Entries, in.Rows*in.Width), memorySize(in.Bytes))
+		quote.Name(flags.input), in.Rows, in.EmptyRows, in.Width, in.Entries, density(in.Entries, in.Rows*in.Width), memorySize(in.Bytes))
 	return nil
 }
 

@@ -9,7 +9,9 @@ import (
 	"github.com/millrace-hpc/millrace/mpi"
 )
 
-func main() {
+func main() { exitOnPanic(execute) }
+
+func execute() {
 	// Cobra checks the command line before it starts a command.
 	started := false
 	root := newRoot()

@@ -47,8 +47,10 @@ func onRanks(cmd *cobra.Command, f *runFlags, run rankFunc) error {
 		}
 		ctx, cancel := context.WithCancelCause(ctx)
 		context.AfterFunc(interrupted, func() {
-			group.Abort(context.Cause(interrupted))
-			cancel(context.Cause(interrupted))
+			exitOnPanic(func() {
+				group.Abort(context.Cause(interrupted))
+				cancel(context.Cause(interrupted))
+			})
 		})
 		stopWatching := watchdog.Start(ctx, group, f.timeout, func(err error) {
 			// An orderly end would only wait for the silent rank again.

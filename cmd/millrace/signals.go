@@ -23,7 +23,7 @@ func interruptible(ctx context.Context, checkpoint string) context.Context {
 	ctx, cancel := context.WithCancelCause(ctx)
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
-	go func() {
+	go exitOnPanic(func() {
 		err := fmt.Errorf("stopped by %s", unix.SignalName((<-signals).(syscall.Signal)))
 		if checkpoint != "" {
 			err = resumable(fmt.Errorf("%w, with the finished rows in %s", err, checkpoint))
@@ -31,7 +31,7 @@ func interruptible(ctx context.Context, checkpoint string) context.Context {
 		cancel(err)
 		time.Sleep(stopLimit)
 		exit(err)
-	}()
+	})
 	return ctx
 }
 
@@ -42,20 +42,20 @@ func resumable(err error) error {
 // drainOn returns a channel that is closed on rank 0 once any rank has had a signal.
 func drainOn(ctx context.Context, signals <-chan os.Signal, group *collectives.Group) <-chan struct{} {
 	drain, ask := context.WithCancel(context.WithoutCancel(ctx))
-	go func() {
+	go exitOnPanic(func() {
 		if <-signals; group == nil {
 			ask()
 			return
 		}
 		// It fails only if the job is ending anyway.
 		_ = collectives.Send(ctx, group.Key("drain"), 0, []byte{})
-	}()
+	})
 	if group != nil && leads(group) {
-		go func() {
+		go exitOnPanic(func() {
 			if _, _, err := collectives.Recv[byte](ctx, group.Key("drain"), collectives.AnyRank); err == nil {
 				ask()
 			}
-		}()
+		})
 	}
 	return drain.Done()
 }

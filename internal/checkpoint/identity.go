@@ -17,6 +17,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/millrace-hpc/millrace/internal/panics"
+	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -77,7 +79,7 @@ func (id Identity) explain(stored []byte) error {
 		reasons = append(reasons, fmt.Sprintf("--fold=%t", was.Fold))
 	}
 	if was.Kernels != id.Kernels {
-		reasons = append(reasons, fmt.Sprintf("%s kernels, which round differently from these %s ones", was.Kernels, id.Kernels))
+		reasons = append(reasons, fmt.Sprintf("%s kernels, which round differently from these %s ones", quote.Name(was.Kernels), id.Kernels))
 	}
 	return fmt.Errorf("it was made with %s", strings.Join(reasons, " and "))
 }
@@ -95,7 +97,7 @@ func Digest[T sparse.Float](ctx context.Context, inputs sparse.Inputs[T]) (strin
 	var workers errgroup.Group
 	count := runtime.GOMAXPROCS(0)
 	for w := range count {
-		workers.Go(func() error {
+		workers.Go(panics.Guard(func() error {
 			for i := w; i < len(sums) && ctx.Err() == nil; i += count {
 				batch, err := inputs.Slice(i*digestRows, min((i+1)*digestRows, rows))
 				if err != nil {
@@ -104,7 +106,7 @@ func Digest[T sparse.Float](ctx context.Context, inputs sparse.Inputs[T]) (strin
 				sums[i] = sumBatch(batch)
 			}
 			return context.Cause(ctx)
-		})
+		}))
 	}
 	if err := workers.Wait(); err != nil {
 		return "", err

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -152,7 +153,7 @@ func (l *Log[T]) Flush() error {
 }
 
 func (l *Log[T]) sync() {
-	if err := l.file.Sync(); err != nil {
+	if err := panics.Catch(l.file.Sync); err != nil {
 		l.syncErr.CompareAndSwap(nil, &err)
 	}
 }

@@ -2,9 +2,9 @@ package job
 
 import (
 	"context"
-	"io"
 	"time"
 
+	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -23,7 +23,8 @@ func readInputs[T sparse.Float](ctx context.Context, open func() (sparse.Inputs[
 	p := &pendingInputs[T]{ctx: ctx, read: make(chan struct{})}
 	go func() {
 		defer close(p.read)
-		if p.Inputs, p.err = open(); p.err != nil {
+		p.err = panics.Catch(func() (err error) { p.Inputs, err = open(); return err })
+		if p.err != nil {
 			fail(p.err)
 		}
 		p.readAt = time.Now()
@@ -51,9 +52,9 @@ func (p *pendingInputs[T]) Dims() (rows, width int) {
 // close releases the inputs once they are read, without waiting for that.
 func (p *pendingInputs[T]) close() {
 	go func() {
-		<-p.read
-		if closer, ok := p.Inputs.(io.Closer); ok && p.err == nil {
-			closer.Close()
+		if <-p.read; p.err == nil {
+			// A job that got far enough for this to matter has closed them itself.
+			_ = panics.Catch(func() error { return closeFiles(p.Inputs) })
 		}
 	}()
 }

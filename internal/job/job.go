@@ -20,7 +20,8 @@ import (
 // whether Results has anything that needs activations.
 type Spec[T sparse.Float] struct {
 	// Start is when reading began.
-	Start   time.Time
+	Start time.Time
+	// Network is closed, if it can be, once all rows are computed.
 	Network sparse.Network
 	// Inputs is called while the network loads. What it returns is closed
 	// afterwards, if it can be.
@@ -43,7 +44,10 @@ type Spec[T sparse.Float] struct {
 func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 	spec.Options.CategoriesOnly = !spec.Results.needValues()
 	if group := spec.Options.Group; group != nil && group.Rank() != 0 {
-		return nil, millrace.Serve(ctx, spec.Network, spec.Options)
+		if err := millrace.Serve(ctx, spec.Network, spec.Options); err != nil {
+			return nil, err
+		}
+		return nil, confirmFiles(ctx, group, spec.Network)
 	}
 
 	var truth []int
@@ -101,15 +105,21 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 	}
 	ready := time.Since(spec.Start)
 	median, err := repeat(ctx, p.Pipeline, rest, spec, sink)
+	finish := func() error {
+		if err := p.Close(); err != nil {
+			return err
+		}
+		return confirmFiles(ctx, spec.Options.Group, spec.Network, inputs.Inputs)
+	}
 	if errors.Is(err, ErrDrained) {
-		if err = cmp.Or(sink.flush(), p.Close()); err == nil {
+		if err = cmp.Or(sink.flush(), finish()); err == nil {
 			return nil, fmt.Errorf("%w, with %d of %d rows in %s", ErrDrained, sink.log.Rows(), rows, sink.Checkpoint)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	if err = p.Close(); err != nil {
+	if err = finish(); err != nil {
 		return nil, err
 	}
 	if err = sink.commit(); err != nil {

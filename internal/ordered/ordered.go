@@ -5,6 +5,8 @@ import (
 	"context"
 	"iter"
 	"runtime"
+
+	"github.com/millrace-hpc/millrace/internal/panics"
 )
 
 // maxAhead bounds the results held at once, which may each be a large layer.
@@ -16,6 +18,7 @@ type Job[T any] func() (T, error)
 // Run starts jobs a few ahead of its consumer, each on a goroutine of its own,
 // and yields their results in order. It stops after the first error, and no
 // job outlives the loop. The jobs are drawn on the consumer's goroutine.
+// A job that panics gives a [*panics.Error].
 func Run[T any](ctx context.Context, jobs iter.Seq[Job[T]]) iter.Seq2[T, error] {
 	type result struct {
 		value T
@@ -42,8 +45,9 @@ func Run[T any](ctx context.Context, jobs iter.Seq[Job[T]]) iter.Seq2[T, error] 
 			done := make(chan result, 1)
 			running = append(running, done)
 			go func() {
-				value, err := job()
-				done <- result{value, err}
+				var r result
+				r.err = panics.Catch(func() (err error) { r.value, err = job(); return err })
+				done <- r
 			}()
 			if len(running) == ahead && !deliver() {
 				return

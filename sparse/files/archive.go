@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"os"
 	"path"
@@ -14,6 +15,10 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"github.com/millrace-hpc/millrace/internal/atomicfile"
+	"github.com/millrace-hpc/millrace/internal/compressed"
+	"github.com/millrace-hpc/millrace/internal/layername"
+	"github.com/millrace-hpc/millrace/internal/quote"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
 )
 
 const (
@@ -33,17 +38,18 @@ const (
 // A range of layers that is not yet kept costs one more pass, into a scratch
 // file. A plain archive is read in place.
 type archive struct {
-	file   string
-	layers int   // if not 0, no layer with a greater number is wanted
-	room   int64 // for members in memory, by their plain sizes
+	file   *stamp.File // held open, so that another may take its name
+	layers int         // if not 0, no layer with a greater number is wanted
+	room   int64       // for members in memory, by their plain sizes
 
 	mu      sync.Mutex // guards the rest
 	members map[string]func() io.Reader
-	inPlace *os.File
 	scratch *os.File
 }
 
-func newArchive(file string, layers int) *archive {
+// newArchive takes over a regular file.
+func newArchive(file *stamp.File, layers int) *archive {
+	file.Settle()
 	return &archive{file: file, layers: layers, room: archiveMemory, members: map[string]func() io.Reader{}}
 }
 
@@ -60,11 +66,8 @@ func (a *archive) list() ([]string, error) {
 		a.members[name] = nil
 		switch {
 		case offset > 0:
-			if a.inPlace == nil {
-				a.inPlace, err = os.Open(a.file)
-			}
-			a.members[name] = func() io.Reader { return io.NewSectionReader(a.inPlace, offset, size) }
-		case size <= a.room && (a.layers == 0 || parseLayerName(name).number <= a.layers):
+			a.members[name] = func() io.Reader { return io.NewSectionReader(a.file, offset, size) }
+		case size <= a.room && (a.layers == 0 || layername.Parse(name).Number <= a.layers):
 			var kept bytes.Buffer
 			err, a.room = pack(packer, &kept, r), a.room-size
 			data := bytes.Clone(kept.Bytes())
@@ -72,7 +75,7 @@ func (a *archive) list() ([]string, error) {
 		}
 		return err
 	})
-	return names, err
+	return names, a.file.Verdict(err)
 }
 
 func pack(packer *s2.Writer, dst io.Writer, src io.Reader) error {
@@ -97,7 +100,7 @@ func (a *archive) fetch(ctx context.Context, names []string) (err error) {
 	}
 	if a.scratch == nil {
 		if a.scratch, err = atomicfile.Scratch(""); err != nil {
-			return inFile(a.file, err)
+			return inFile(a.file.Name(), err)
 		}
 	}
 
@@ -117,27 +120,27 @@ func (a *archive) fetch(ctx context.Context, names []string) (err error) {
 		}
 		return nil
 	})
-	if errors.Is(err, io.EOF) {
-		return nil
+	switch {
+	case errors.Is(err, io.EOF):
+		err = nil
+	case err == nil: // some members are gone
+		err = stamp.ErrChanged
 	}
-	if err == nil {
-		err = errors.New("the archive changed while it was being read")
-	}
-	return inFile(a.file, err)
+	return inFile(a.file.Name(), a.file.Verdict(err))
 }
 
 // walk visits each regular file. The offset of its data is 0 if it cannot be
 // read in place.
 func (a *archive) walk(ctx context.Context, visit func(name string, size int64, r io.Reader, offset int64) error) error {
-	s, err := openSource(a.file)
+	s, err := compressed.NewReader(io.NewSectionReader(a.file, 0, a.file.Size()))
 	if err != nil {
 		return err
 	}
-	defer s.close()
+	defer s.Release()
 	var stream io.Reader = s
 	var plain *io.SectionReader
-	if file, size := s.regular(); file != nil && !s.Compressed {
-		plain = io.NewSectionReader(file, 0, size) // in which tar can seek
+	if !s.Compressed {
+		plain = io.NewSectionReader(a.file, 0, a.file.Size()) // in which tar can seek
 		stream = plain
 	}
 
@@ -158,7 +161,7 @@ func (a *archive) walk(ctx context.Context, visit func(name string, size int64, 
 			}
 			if isWhole(header) {
 				err = visit(name, header.Size, members, offset)
-			} else if header.Typeflag != tar.TypeDir && parseLayerName(name).matrix {
+			} else if header.Typeflag != tar.TypeDir && layername.Parse(name).Matrix {
 				err = fmt.Errorf("%q is a link or has holes; make the archive with tar --dereference --hard-dereference, and no --sparse", name)
 			}
 		}
@@ -176,23 +179,37 @@ func isWhole(h *tar.Header) bool {
 	return h.Typeflag == tar.TypeReg && h.PAXRecords["GNU.sparse.major"]+h.PAXRecords["GNU.sparse.size"] == ""
 }
 
-func (a *archive) open(name string) (io.ReadCloser, error) {
+// A member has changed if its archive has.
+type member struct {
+	io.ReadCloser
+	archive *stamp.File
+}
+
+func (m member) Verdict(err error) error { return m.archive.Verdict(err) }
+
+func (a *archive) open(name string) (storedFile, error) {
 	if err := a.fetch(context.Background(), []string{name}); err != nil {
 		return nil, err
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return io.NopCloser(a.members[name]()), nil
+	return member{io.NopCloser(a.members[name]()), a.file}, nil
 }
 
-func (a *archive) path(name string) string         { return a.file + ": " + name }
-func (a *archive) digest([]string) (uint32, error) { return digestFiles(a.file) }
+func (*archive) watch(...string) {}
+func (a *archive) path(name string) string {
+	return quote.Name(a.file.Name()) + ": " + quote.Name(name)
+}
+
+func (a *archive) digest([]string) (uint32, error) {
+	sum := crc32.NewIEEE()
+	err := digestFile(sum, a.file, digestBytes)
+	return sum.Sum32(), inFile(a.file.Name(), err)
+}
 
 func (a *archive) close() error {
-	for _, file := range []*os.File{a.inPlace, a.scratch} {
-		if file != nil {
-			file.Close()
-		}
+	if a.file.Close(); a.scratch != nil {
+		a.scratch.Close()
 	}
 	a.members = nil
 	return nil

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
 	"github.com/millrace-hpc/millrace/sparse/generate"
 )
 
@@ -18,7 +19,9 @@ func TestAnArchiveTooLargeForMemoryKeepsOnlyWhatIsAskedFor(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "net.tar.gz")
 	require.NoError(t, WriteNetwork(t.Context(), path, network))
 
-	a := newArchive(path, 0)
+	file, err := stamp.Open(path)
+	require.NoError(t, err)
+	a := newArchive(file, 0)
 	defer a.close()
 	a.room = 0
 	names, err := a.list()

@@ -55,7 +55,7 @@ func readCategories(path string) ([]int, error) {
 			return nil
 		},
 	})
-	if err != nil {
+	if err = s.stored.Verdict(err); err != nil {
 		return nil, err
 	}
 	slices.Sort(rows)

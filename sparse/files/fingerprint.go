@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"os"
+
+	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
 )
 
 // digestBytes is about how much of a network is read for its fingerprint.
@@ -43,20 +44,9 @@ func digestEnds(w io.Writer, file io.ReaderAt, size, share int64) error {
 	return err
 }
 
-func digestFiles(paths ...string) (uint32, error) {
-	sum := crc32.NewIEEE()
-	for _, path := range paths {
-		file, err := os.Open(path)
-		if err != nil {
-			return 0, inFile(path, err)
-		}
-		info, err := file.Stat()
-		if err == nil {
-			err = digestEnds(sum, file, info.Size(), int64(digestBytes/len(paths)))
-		}
-		if file.Close(); err != nil {
-			return 0, inFile(path, err)
-		}
+func digestFile(w io.Writer, file *stamp.File, share int64) error {
+	if !file.Regular() {
+		return digestEnds(w, file, 0, share)
 	}
-	return sum.Sum32(), nil
+	return file.Verdict(digestEnds(w, file, file.Size(), share))
 }

@@ -3,6 +3,7 @@ package files
 import (
 	"os"
 
+	"github.com/millrace-hpc/millrace/internal/layername"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
 )
 
@@ -30,7 +31,7 @@ func identify(path string) (Kind, error) {
 	switch info, err := os.Stat(path); {
 	case err != nil:
 		return 0, err
-	case info.IsDir(), parseLayerName(path).neurons > 0:
+	case info.IsDir(), layername.Parse(path).Neurons > 0:
 		return NetworkFile, nil
 	case !info.Mode().IsRegular():
 		return InputsFile, nil

@@ -63,10 +63,11 @@ func openInputs[T sparse.Float](ctx context.Context, path string, width int, o *
 	if s.format == safetensorsFormat {
 		err = r.mapPacked(s)
 	} else {
-		err = r.readMatrix(ctx, s, scratch)
+		err = s.stored.Verdict(r.readMatrix(ctx, s, scratch))
 	}
 	if err != nil {
-		return nil, inFile(path, errors.Join(err, r.Close()))
+		_ = r.Close() // it could only repeat that the file changed
+		return nil, inFile(path, err)
 	}
 	return r.Inputs, nil
 }
@@ -109,11 +110,14 @@ func (r *inputReader[T]) mapPacked(s *source) error {
 	case r.options.Transpose:
 		return errTransposePacked
 	}
-	rows, err := packed.OpenInputs[T](m.File)
-	if err != nil {
+	var rows sparse.Inputs[T]
+	if err := m.read(func() error { rows, err = packed.OpenInputs[T](m.File); return err }); err != nil {
 		return err
 	}
-	r.slice = rows.Slice
+	r.slice = func(first, end int) (b *sparse.Batch[T], err error) {
+		err = m.read(func() error { b, err = rows.Slice(first, end); return err })
+		return b, err
+	}
 	return r.state(rows.Dims())
 }
 
@@ -162,8 +166,9 @@ func (r *inputReader[T]) readMatrix(ctx context.Context, s *source, scratch *os.
 // Dims returns the number of rows and their width.
 func (in *Inputs[T]) Dims() (rows, width int) { return in.rows, in.width }
 
-// Slice returns rows first up to end. It copies nothing, unless the file is
-// packed in the other precision. The batch must not be used after Close.
+// Slice returns rows first up to end, as they were when the file was opened.
+// Packed inputs are copied, so take a large file a part at a time; if the file
+// has changed or shrunk, that is an error. Other inputs share their memory.
 func (in *Inputs[T]) Slice(first, end int) (*sparse.Batch[T], error) {
 	if in.closed.Load() {
 		return nil, inFile(in.path, os.ErrClosed)
@@ -176,8 +181,9 @@ func (in *Inputs[T]) Slice(first, end int) (*sparse.Batch[T], error) {
 	return b, nil
 }
 
-// Close releases the file.
+// Close releases the file. It returns an error if packed inputs have changed
+// since they were opened, even in rows that had already been read.
 func (in *Inputs[T]) Close() error {
 	in.closed.Store(true)
-	return in.release()
+	return inFile(in.path, in.release())
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/millrace-hpc/millrace/internal/challenge"
+	"github.com/millrace-hpc/millrace/internal/layername"
 	"github.com/millrace-hpc/millrace/internal/ordered"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
@@ -42,23 +43,24 @@ func (f *layerFiles) describe() error {
 	if err != nil {
 		return err
 	}
-	var layers, ignored []layerName
+	var layers, ignored []layername.Name
 	if _, alone := f.shelf.(lone); alone {
-		layers = []layerName{parseLayerName(all[0])}
-	} else if layers, ignored, err = chooseLayers(all, f.options); err != nil {
+		layers = []layername.Name{layername.Parse(all[0])}
+	} else if layers, ignored, err = layername.Choose(all, f.options.Order, f.options.Layers); err != nil {
 		return err
 	}
 	for _, n := range ignored {
-		f.options.warn(inFile(f.shelf.path(n.name), errors.New("not taken as a layer, since its name has no number; see --order")))
+		f.options.warn(inFile(f.shelf.path(n.Path), errors.New("not taken as a layer, since its name has no number; see --order")))
 	}
 	f.infos = make([]layerInfo, len(layers))
 	for i, n := range layers {
-		f.names = append(f.names, n.name)
-		f.infos[i].In, f.infos[i].Out, f.shapedBy = n.neurons, n.neurons, "by the file's name"
-		if challenge.Official(n.neurons) {
-			f.infos[i].Bias, f.infos[i].Cap = bias{challenge.Bias(n.neurons)}, new(float64(challenge.Cap))
+		f.names = append(f.names, n.Path)
+		f.infos[i].In, f.infos[i].Out, f.shapedBy = n.Neurons, n.Neurons, "by the file's name"
+		if challenge.Official(n.Neurons) {
+			f.infos[i].Bias, f.infos[i].Cap = bias{challenge.Bias(n.Neurons)}, new(float64(challenge.Cap))
 		}
 	}
+	f.shelf.watch(f.names...)
 	if name := path.Join(path.Dir(f.names[0]), manifestName); slices.Contains(all, name) {
 		if err := f.applyManifest(name); err != nil {
 			return err
@@ -74,13 +76,14 @@ func (f *layerFiles) describe() error {
 }
 
 func (f *layerFiles) applyManifest(name string) error {
+	f.shelf.watch(name)
 	r, err := f.shelf.open(name)
 	if err != nil {
 		return inFile(f.shelf.path(name), err)
 	}
 	defer r.Close()
 	infos, err := readManifest(r)
-	if err != nil {
+	if err = r.Verdict(err); err != nil {
 		return inFile(f.shelf.path(name), err)
 	}
 	switch found := len(f.names); {
@@ -172,7 +175,7 @@ func (f *layerFiles) read(ctx context.Context, i int, req *matrix.Request[float6
 	}
 	defer s.close()
 	req.Base, req.Warn = f.options.base(), func(warning error) { f.options.warn(inFile(f.name(i), warning)) }
-	return readMatrix(ctx, s, req)
+	return stored.Verdict(readMatrix(ctx, s, req))
 }
 
 func (f *layerFiles) layer(ctx context.Context, i int) (*sparse.Layer, error) {

@@ -13,12 +13,13 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/millrace-hpc/millrace/internal/layername"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 )
 
 const (
-	manifestName    = "network.json"
+	manifestName    = layername.Manifest
 	manifestVersion = 1
 	maxManifest     = 256 << 20 // room for a bias for each of 10 million neurons
 )

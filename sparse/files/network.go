@@ -31,7 +31,8 @@ type stack interface {
 }
 
 // A Network is a [sparse.Network] whose layers are read from files on demand.
-// The layers that it has yielded stay valid after Close.
+// The layers that it has yielded stay valid after Close. They are all as the
+// files were when it was opened: reading one that has changed since is an error.
 type Network struct {
 	stack         stack
 	layers, width int
@@ -74,7 +75,7 @@ func openStack(path string, o *Options) (stack, error) {
 	if info, err := os.Stat(path); err != nil {
 		return nil, err
 	} else if info.IsDir() {
-		return openLayerFiles(folder(path), o)
+		return openLayerFiles(newFolder(path), o)
 	}
 	s, err := openSource(path)
 	if err != nil {
@@ -84,11 +85,15 @@ func openStack(path string, o *Options) (stack, error) {
 	if s.format == safetensorsFormat {
 		return openTensors(path, s, o)
 	}
-	if file, _ := s.regular(); file == nil {
+	file := s.regular()
+	if file == nil {
 		return nil, errors.New("layers may be read more than once, so they cannot come from a pipe")
 	}
 	if s.format == tarFormat {
-		return openLayerFiles(newArchive(path, o.Layers), o)
+		if file, err = file.Dup(); err != nil {
+			return nil, err
+		}
+		return openLayerFiles(newArchive(file, o.Layers), o)
 	}
 	alone := loneFile(path)
 	if _, err := os.Stat(alone.path(manifestName)); err == nil {
@@ -182,7 +187,8 @@ func (n *Network) whileOpen(read func() error) error {
 	return read()
 }
 
-// Close waits for the layers that are being read, and releases the files.
+// Close waits for the layers that are being read, and releases the files. It
+// returns an error if a file that was mapped into memory has changed.
 func (n *Network) Close() error {
 	n.reading.Lock()
 	defer n.reading.Unlock()

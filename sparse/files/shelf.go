@@ -2,28 +2,39 @@ package files
 
 import (
 	"context"
-	"io"
+	"hash/crc32"
 	"os"
 	"path/filepath"
+
+	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
 )
 
 // A shelf is a place that holds layer files.
 type shelf interface {
 	// list returns the names of the files.
 	list() ([]string, error)
+	// watch notes the state of some files, in which they must be whenever they are read.
+	watch(names ...string)
 	// fetch readies some files for opening.
 	fetch(ctx context.Context, names []string) error
-	open(name string) (io.ReadCloser, error)
+	open(name string) (storedFile, error)
 	// path says where a file is, for messages.
 	path(name string) string
 	digest(names []string) (uint32, error)
 	close() error
 }
 
-type folder string
+// A folder is a shelf whose files are opened only when they are read, since
+// there may be more of them than a process may have open.
+type folder struct {
+	root   string
+	stamps map[string]stamp.Stamp
+}
+
+func newFolder(path string) folder { return folder{path, map[string]stamp.Stamp{}} }
 
 func (f folder) list() ([]string, error) {
-	entries, err := os.ReadDir(string(f))
+	entries, err := os.ReadDir(f.root)
 	var names []string
 	for _, entry := range entries {
 		if !entry.IsDir() {
@@ -33,25 +44,52 @@ func (f folder) list() ([]string, error) {
 	return names, err
 }
 
-func (folder) fetch(context.Context, []string) error     { return nil }
-func (f folder) open(name string) (io.ReadCloser, error) { return os.Open(f.path(name)) }
-func (f folder) path(name string) string                 { return string(f) + separatorAfter(string(f)) + name }
-func (folder) close() error                              { return nil }
-
-// separatorAfter avoids filepath.Join, which would resolve a ".." that follows a link.
-func separatorAfter(folder string) string {
-	if _, last := filepath.Split(folder); last == "" {
-		return ""
+func (f folder) watch(names ...string) {
+	for _, name := range names {
+		f.stamps[name] = stamp.Of(os.Stat(f.path(name)))
+		f.stamps[name].Settle()
 	}
-	return "/"
+}
+
+func (folder) fetch(context.Context, []string) error { return nil }
+func (f folder) path(name string) string             { return within(f.root, name) }
+func (folder) close() error                          { return nil }
+
+func (f folder) open(name string) (storedFile, error) { return f.openFile(name) }
+
+func (f folder) openFile(name string) (*stamp.File, error) {
+	file, err := os.Open(f.path(name))
+	if err != nil {
+		return nil, err
+	}
+	if err := f.stamps[name].Check(file); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return &stamp.File{File: file, Stamp: f.stamps[name]}, nil
+}
+
+// within avoids filepath.Join, which would resolve a ".." that follows a link.
+func within(folder, name string) string {
+	if _, last := filepath.Split(folder); last == "" {
+		return folder + name
+	}
+	return folder + "/" + name
 }
 
 func (f folder) digest(names []string) (uint32, error) {
-	paths := make([]string, len(names))
-	for i, name := range names {
-		paths[i] = f.path(name)
+	sum := crc32.NewIEEE()
+	for _, name := range names {
+		file, err := f.openFile(name)
+		if err == nil {
+			err = digestFile(sum, file, int64(digestBytes/len(names)))
+			file.Close()
+		}
+		if err != nil {
+			return 0, inFile(f.path(name), err)
+		}
 	}
-	return digestFiles(paths...)
+	return sum.Sum32(), nil
 }
 
 // A lone file is a shelf of one layer, whatever its name.
@@ -62,7 +100,7 @@ type lone struct {
 
 func loneFile(path string) lone {
 	parent, name := filepath.Split(path)
-	return lone{folder(parent), name}
+	return lone{newFolder(parent), name}
 }
 
 func (l lone) list() ([]string, error) { return []string{l.name}, nil }

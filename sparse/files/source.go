@@ -2,6 +2,7 @@ package files
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,16 +10,15 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"sync"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/millrace-hpc/millrace/internal/atomicfile"
 	"github.com/millrace-hpc/millrace/internal/compressed"
+	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/numpy"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/text"
 )
 
@@ -39,16 +39,23 @@ const (
 var errPickle = errors.New("this is a Python pickle, as torch.save writes, which only Python can read; convert it with\n" +
 	`  python -c "import sys, torch, safetensors.torch as st; st.save_file(torch.load(sys.argv[1], map_location='cpu'), sys.argv[2])" model.pt model.safetensors`)
 
+// A storedFile is a file or an archive member, as it is stored.
+type storedFile interface {
+	io.ReadCloser
+	// Verdict is as [stamp.File.Verdict]. Every read of the whole ends with it.
+	Verdict(err error) error
+}
+
 // A source is an open file or archive member, decompressed.
 type source struct {
 	*compressed.Reader
 	format  format
-	stored  io.ReadCloser
+	stored  storedFile
 	scratch *os.File // a copy, if one was needed for random access
 }
 
 func openSource(path string) (*source, error) {
-	file, err := os.Open(path)
+	file, err := stamp.Open(path)
 	if err != nil {
 		return nil, err
 	}
@@ -56,11 +63,11 @@ func openSource(path string) (*source, error) {
 }
 
 // newSource takes over a stream, and tells its format from its first bytes.
-func newSource(name string, stored io.ReadCloser) (*source, error) {
+func newSource(name string, stored storedFile) (*source, error) {
 	r, err := compressed.NewReader(stored)
 	if err != nil {
-		stored.Close()
-		return nil, err
+		defer stored.Close()
+		return nil, stored.Verdict(err)
 	}
 	const tarMagicAt = 257
 	s := &source{Reader: r, stored: stored}
@@ -97,49 +104,26 @@ func (s *source) close() {
 	}
 }
 
-// regular returns the stored file and its size, if it can be read again.
-func (s *source) regular() (*os.File, int64) {
-	if file, ok := s.stored.(*os.File); ok {
-		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-			return file, info.Size()
-		}
+// regular returns the stored file if it can be read again, and otherwise nil.
+func (s *source) regular() *stamp.File {
+	if file, ok := s.stored.(*stamp.File); ok && file.Regular() {
+		return file
 	}
-	return nil, 0
+	return nil
 }
 
 // seekable returns the plain bytes as a file, copying them into one if they
 // are compressed or come from a pipe or an archive.
-func (s *source) seekable() (file *os.File, size int64, err error) {
-	if file, size = s.regular(); file != nil && !s.Compressed {
-		return file, size, nil
+func (s *source) seekable() (file *stamp.File, err error) {
+	if file = s.regular(); file != nil && !s.Compressed {
+		return file, nil
 	}
-	if s.scratch, err = atomicfile.Scratch(""); err == nil {
-		size, err = io.Copy(s.scratch, s)
-	}
-	return s.scratch, size, err
-}
-
-// A mapping is a safetensors file in memory. It outlives its source.
-type mapping struct {
-	*safetensors.File
-	bytes []byte
-	unmap func() error
-}
-
-func (s *source) mapTensors() (*mapping, error) {
-	file, size, err := s.seekable()
-	if err != nil {
+	if s.scratch, err = atomicfile.Scratch(""); err != nil {
 		return nil, err
 	}
-	data, err := unix.Mmap(int(file.Fd()), 0, int(size), unix.PROT_READ, unix.MAP_PRIVATE)
-	if err != nil {
-		return nil, fmt.Errorf("cannot map the file into memory: %w", err)
-	}
-	m := &mapping{bytes: data, unmap: sync.OnceValue(func() error { return unix.Munmap(data) })}
-	if m.File, err = safetensors.Parse(data); err != nil {
-		return nil, errors.Join(err, m.unmap())
-	}
-	return m, nil
+	_, err = io.Copy(s.scratch, s)
+	info, failed := s.scratch.Stat()
+	return &stamp.File{File: s.scratch, Stamp: stamp.Of(info, failed)}, s.stored.Verdict(cmp.Or(err, failed))
 }
 
 // readMatrix reads a source that holds one matrix, in any format.
@@ -152,9 +136,9 @@ func readMatrix[T sparse.Float](ctx context.Context, s *source, req *matrix.Requ
 	case npyFormat:
 		return numpy.ReadDense(ctx, s, req)
 	case zipFormat:
-		file, size, err := s.seekable()
+		file, err := s.seekable()
 		if err == nil {
-			err = numpy.ReadArchive(ctx, file, size, req)
+			err = numpy.ReadArchive(ctx, file, file.Size(), req)
 		}
 		if errors.Is(err, numpy.ErrPickle) {
 			return errPickle
@@ -181,10 +165,10 @@ func inFile(name string, err error) error {
 		return err
 	}
 	if onLine, ok := errors.AsType[*matrix.LineError](err); ok {
-		return &fileError{fmt.Sprintf("%s:%d", name, onLine.Line), onLine.Err}
+		return &fileError{fmt.Sprintf("%s:%d", quote.Name(name), onLine.Line), onLine.Err}
 	}
 	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == name {
 		err = failed.Err
 	}
-	return &fileError{name, err}
+	return &fileError{quote.Name(name), err}
 }

@@ -1,7 +1,6 @@
 package files
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +8,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/torch"
@@ -49,7 +49,7 @@ type tensorFile struct {
 
 func (tensorFile) fetch(context.Context, int, int) error { return nil }
 func (f tensorFile) name(int) string                     { return f.path }
-func (f tensorFile) close() error                        { return f.mapping.unmap() }
+func (f tensorFile) close() error                        { return inFile(f.path, f.mapping.unmap()) }
 
 type packedStack struct {
 	tensorFile
@@ -60,8 +60,9 @@ func (p *packedStack) dims() (layers, width int)  { return p.network.Len(), p.ne
 func (*packedStack) assumed(int, *Options) string { return "" }
 func (p *packedStack) digest(int) (uint32, error) { return p.network.Checksum(), nil }
 
-func (p *packedStack) layer(_ context.Context, i int) (*sparse.Layer, error) {
-	return p.network.Layer(i)
+func (p *packedStack) layer(_ context.Context, i int) (l *sparse.Layer, err error) {
+	err = p.mapping.read(func() error { l, err = p.network.Layer(i); return err })
+	return l, err
 }
 
 // A torchStack has a ReLU after every layer but the last.
@@ -72,9 +73,8 @@ type torchStack struct {
 
 func (t *torchStack) dims() (layers, width int) { return len(t.modules), t.modules[0].In }
 
-func (t *torchStack) layer(_ context.Context, i int) (*sparse.Layer, error) {
-	l, err := t.modules[i].Layer()
-	if err != nil {
+func (t *torchStack) layer(_ context.Context, i int) (l *sparse.Layer, err error) {
+	if err := t.mapping.read(func() error { l, err = t.modules[i].Layer(); return err }); err != nil {
 		return nil, err
 	}
 	l.Linear = i == len(t.modules)-1
@@ -83,13 +83,13 @@ func (t *torchStack) layer(_ context.Context, i int) (*sparse.Layer, error) {
 
 func (t *torchStack) digest(int) (uint32, error) {
 	sum := crc32.NewIEEE()
-	err := digestEnds(sum, bytes.NewReader(t.mapping.bytes), int64(len(t.mapping.bytes)), digestBytes)
-	return sum.Sum32(), err
+	err := digestFile(sum, t.mapping.file, digestBytes)
+	return sum.Sum32(), inFile(t.path, err)
 }
 
 func (t *torchStack) assumed(layers int, o *Options) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s is taken to be this stack, with no skip connections:\n", t.path)
+	fmt.Fprintf(&text, "%s is taken to be this stack, with no skip connections:\n", quote.Name(t.path))
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for i, module := range t.modules[:layers] {
 		l := sparse.Layer{Linear: i == len(t.modules)-1}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/atomicfile"
 	"github.com/millrace-hpc/millrace/internal/compressed"
+	"github.com/millrace-hpc/millrace/internal/layername"
 	"github.com/millrace-hpc/millrace/internal/ordered"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
@@ -35,12 +36,12 @@ func WriteNetwork(ctx context.Context, path string, network sparse.Network) erro
 		return writePacked(path, func(file *atomicfile.File) error { return packed.WriteNetwork(ctx, file, network) })
 	case ext == ".tar" || ext == ".tgz":
 		return writeArchive(ctx, path, network)
-	case ext == packedExtension || slices.Contains(matrixExtensions, ext) || compressed.Trim(path) != path:
+	case ext == packedExtension || slices.Contains(layername.Extensions, ext) || compressed.Trim(path) != path:
 		return fmt.Errorf("cannot write %s: %w; name a folder, a .tar.gz or a .safetensors", path, ErrExtension)
 	}
 
 	// Layers with no manifest beside them are someone's own, or a download.
-	_, noManifest := os.Stat(filepath.Join(path, manifestName))
+	_, noManifest := os.Stat(within(path, manifestName))
 	f, err := atomicfile.CreateFolder(path, func(name string) bool { return noManifest == nil && writtenName.MatchString(name) })
 	if err != nil {
 		return err
@@ -74,7 +75,7 @@ func writeArchive(ctx context.Context, path string, network sparse.Network) erro
 		return err
 	}
 	defer s.discard()
-	members, parent := tar.NewWriter(s), parseLayerName(path).stem
+	members, parent := tar.NewWriter(s), layername.Parse(path).Stem
 	err = writeLayers(ctx, network, func(name string, data []byte) error {
 		err := members.WriteHeader(&tar.Header{Name: filepath.Join(parent, name), Mode: 0o644, Size: int64(len(data))})
 		if err == nil {

@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
-	"sync"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
+	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -66,11 +67,13 @@ func (c *Collector[T]) Compress(first, end int) (*sparse.Batch[T], error) {
 	workers := max(1, min(runtime.GOMAXPROCS(0), entries/entriesPerWorker, entries/lists/2))
 	if c.inOrder() {
 		c.concatenate(b, first)
-	} else {
-		c.scatter(b, first, workers)
+	} else if err := c.scatter(b, first, workers); err != nil {
+		return nil, err
 	}
 	untidy := make([]bool, workers)
-	inParallel(workers, func(w int) { untidy[w] = sortLists(b, w*lists/workers, (w+1)*lists/workers) })
+	if err := inParallel(workers, func(w int) { untidy[w] = sortLists(b, w*lists/workers, (w+1)*lists/workers) }); err != nil {
+		return nil, err
+	}
 	if slices.Contains(untidy, true) {
 		return b, c.tidy(b, first)
 	}
@@ -88,13 +91,14 @@ func allocate[E raw.Number](n int) []E {
 	return elements
 }
 
-func inParallel(workers int, work func(w int)) {
-	var group sync.WaitGroup
+// inParallel fails only if a worker panics.
+func inParallel(workers int, work func(w int)) error {
+	guarded := func(w int) func() error { return panics.Guard(func() error { work(w); return nil }) }
+	var group errgroup.Group
 	for w := 1; w < workers; w++ {
-		group.Go(func() { work(w) })
+		group.Go(guarded(w))
 	}
-	work(0)
-	group.Wait()
+	return cmp.Or(guarded(0)(), group.Wait())
 }
 
 // inOrder reports whether the entries came one list after another.
@@ -127,11 +131,11 @@ func (c *Collector[T]) concatenate(b *sparse.Batch[T], first int) {
 }
 
 // scatter is a stable counting sort, in which each worker takes a run of chunks.
-func (c *Collector[T]) scatter(b *sparse.Batch[T], first, workers int) {
+func (c *Collector[T]) scatter(b *sparse.Batch[T], first, workers int) error {
 	share := func(w int) []*Chunk[T] { return c.chunks[w*len(c.chunks)/workers : (w+1)*len(c.chunks)/workers] }
 	next, varied := make([][]int64, workers), make([]bool, workers)
 	common := c.chunks[0].Value[0]
-	inParallel(workers, func(w int) {
+	err := inParallel(workers, func(w int) {
 		counts := make([]int64, len(b.Start)-1)
 		for _, chunk := range share(w) {
 			for _, list := range chunk.Row {
@@ -141,6 +145,9 @@ func (c *Collector[T]) scatter(b *sparse.Batch[T], first, workers int) {
 		}
 		next[w] = counts
 	})
+	if err != nil {
+		return err
+	}
 	at := int64(0)
 	for i := range len(b.Start) - 1 {
 		for _, counts := range next {
@@ -151,7 +158,7 @@ func (c *Collector[T]) scatter(b *sparse.Batch[T], first, workers int) {
 
 	// Each entry misses the cache in each array, so a pattern's values are filled in.
 	pattern := !slices.Contains(varied, true)
-	inParallel(workers, func(w int) {
+	return inParallel(workers, func(w int) {
 		for _, chunk := range share(w) {
 			place(b, next[w], chunk, first, !pattern)
 		}

@@ -8,18 +8,18 @@ import (
 	"iter"
 	"runtime"
 	"slices"
-	"unsafe"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
 )
 
-// OpenInputs verifies packed inputs, and returns rows that share the file's
-// memory. Only values of the other precision are copied, a slice at a time.
+// OpenInputs verifies packed inputs, and returns rows that are copied out of the
+// file a slice at a time. A slice is verified again, in case the file has changed.
 func OpenInputs[T sparse.Float](f *safetensors.File) (sparse.Inputs[T], error) {
 	r, err := open(f, inputsKind)
 	if err != nil {
@@ -38,60 +38,72 @@ func OpenInputs[T sparse.Float](f *safetensors.File) (sparse.Inputs[T], error) {
 }
 
 func openInputs[T, Stored sparse.Float](r *reader, start, index, value *safetensors.Tensor) (sparse.Inputs[T], error) {
-	b := &sparse.Batch[Stored]{Width: r.Width, Start: view[int64](start), Index: view[int32](index), Value: view[Stored](value)}
+	in := &inputs[T, Stored]{
+		start: checkedVectorOf[int64](start), index: checkedVectorOf[int32](index), value: checkedVectorOf[Stored](value),
+	}
+	b := &sparse.Batch[Stored]{Width: r.Width, Start: in.start.elements, Index: in.index.elements, Value: in.value.elements}
+	in.whole = b
 	if r.Rows < 0 || len(b.Start) != r.Rows+1 || b.Start[0] != 0 || b.Start[r.Rows] != int64(len(b.Index)) {
 		return nil, damaged("its %d offsets do not span %d rows of %d entries", len(b.Start), r.Rows, len(b.Index))
 	}
 
 	// A checksum is the better message for a flipped bit, so it is reported first.
 	var checksums, rules errgroup.Group
-	for _, t := range []*safetensors.Tensor{start, index, value} {
-		checksums.Go(func() error { return r.verify(t) })
+	for _, verify := range []func(*reader) error{in.start.verify, in.index.verify, in.value.verify} {
+		checksums.Go(panics.Guard(func() error { return verify(r) }))
 	}
 	workers := runtime.GOMAXPROCS(0)
 	for w := range workers {
-		rules.Go(func() error {
+		rules.Go(panics.Guard(func() error {
 			part, _ := b.Slice(w*r.Rows/workers, (w+1)*r.Rows/workers)
 			return part.Validate()
-		})
+		}))
 	}
 	invalid := rules.Wait()
 	if err := checksums.Wait(); err != nil {
 		return nil, err
 	}
 	if invalid != nil {
-		return nil, damaged("%w", b.Validate()) // which counts rows from the first
+		return nil, damaged("%w", cmp.Or(b.Validate(), invalid)) // which counts rows from the first
 	}
 
 	if raw.Size[T]() == raw.Size[Stored]() {
-		return &sparse.Batch[T]{Width: b.Width, Start: b.Start, Index: b.Index, Value: convert[T](b.Value)}, nil
+		return in, nil
 	}
 	if k := slices.IndexFunc(b.Value, func(x Stored) bool { return !matrix.Finite(T(x)) }); k >= 0 {
 		return nil, fmt.Errorf("a value %s", matrix.NotFinite(float64(b.Value[k])))
 	}
-	return converted[T, Stored]{b}, nil
+	return in, nil
 }
 
-// view returns a vector in place, unless another writer left it unaligned.
-func view[E raw.Number](t *safetensors.Tensor) []E {
-	if uintptr(unsafe.Pointer(unsafe.SliceData(t.Data)))%uintptr(raw.Size[E]()) != 0 {
-		return clone[E](t)
-	}
-	return raw.Slice[E](t.Data)
+// inputs are the rows of a file that has been verified.
+type inputs[T, Stored sparse.Float] struct {
+	whole *sparse.Batch[Stored] // in the file's memory
+	start *checkedVector[int64]
+	index *checkedVector[int32]
+	value *checkedVector[Stored]
 }
 
-// converted is rows that are stored in the other precision.
-type converted[T, Stored sparse.Float] struct{ *sparse.Batch[Stored] }
+func (in *inputs[T, Stored]) Dims() (rows, width int) { return in.whole.Dims() }
 
-func (c converted[T, Stored]) Slice(first, end int) (*sparse.Batch[T], error) {
-	if _, err := c.Batch.Slice(first, end); err != nil {
+func (in *inputs[T, Stored]) Slice(first, end int) (*sparse.Batch[T], error) {
+	if _, err := in.whole.Slice(first, end); err != nil {
 		return nil, err
 	}
-	lo, hi, start := c.Start[first], c.Start[end], slices.Clone(c.Start[first:end+1])
+	start, err := in.start.copyOut(first, end+1)
+	if err != nil {
+		return nil, err
+	}
+	lo, hi := start[0], start[end-first]
 	for i := range start {
 		start[i] -= lo
 	}
-	return &sparse.Batch[T]{Width: c.Width, Start: start, Index: c.Index[lo:hi], Value: convert[T](c.Value[lo:hi])}, nil
+	index, errIndex := in.index.copyOut(int(lo), int(hi))
+	value, errValue := in.value.copyOut(int(lo), int(hi))
+	if err := cmp.Or(errIndex, errValue); err != nil {
+		return nil, err
+	}
+	return &sparse.Batch[T]{Width: in.whole.Width, Start: start, Index: index, Value: convert[T](value)}, nil
 }
 
 // WriteInputs streams valid batches into a file. It goes through them twice,

@@ -73,9 +73,6 @@ func (n *Network) Layer(i int) (*sparse.Layer, error) {
 	var tensors [len(layerParts)]*safetensors.Tensor
 	for k, part := range layerParts {
 		t, err := n.r.vector(tensorName(i, part.name), part.dtypes...)
-		if err == nil {
-			err = n.r.verify(t)
-		}
 		if err != nil {
 			return nil, err
 		}
@@ -90,6 +87,12 @@ func (n *Network) Layer(i int) (*sparse.Layer, error) {
 		Weight: make([]float64, weight.Shape[0]),
 	}
 	weight.Type().Decode(l.Weight, weight.Data)
+	// Verifying comes after copying, lest the file change between the two.
+	for _, t := range tensors {
+		if err := n.r.compare(t, crc32.ChecksumIEEE(t.Data)); err != nil {
+			return nil, err
+		}
+	}
 	if info.Cap != nil {
 		l.Cap = *info.Cap
 	}

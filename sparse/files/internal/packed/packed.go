@@ -99,8 +99,9 @@ func (r *reader) vector(name string, dtypes ...string) (*safetensors.Tensor, err
 	return t, nil
 }
 
-func (r *reader) verify(t *safetensors.Tensor) error {
-	if want, listed := r.CRC32[t.Name]; !listed || crc32.ChecksumIEEE(t.Data) != want {
+// compare checks the CRC that a tensor was found to have.
+func (r *reader) compare(t *safetensors.Tensor, sum uint32) error {
+	if want, listed := r.CRC32[t.Name]; !listed || sum != want {
 		return damaged("tensor %q fails its checksum", t.Name)
 	}
 	return nil

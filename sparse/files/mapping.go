@@ -1,0 +1,96 @@
+package files
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/millrace-hpc/millrace/internal/panics"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
+)
+
+var errUnreadable = errors.New("part of the file can no longer be read: it has shrunk, or its storage has failed")
+
+// A mapping is a safetensors file in memory. It outlives its source.
+//
+// Its bytes change when the file does, and fault when the file shrinks. So they
+// are touched only within read, and only copies leave this package: a fault in
+// MPI, in CUDA or in a caller's code would end the process.
+type mapping struct {
+	*safetensors.File
+	file *stamp.File
+
+	mu    sync.RWMutex // held shared during a read; guards bytes
+	bytes []byte       // nil once unmapped
+}
+
+func (s *source) mapTensors() (*mapping, error) {
+	file, err := s.seekable()
+	if err == nil {
+		file, err = file.Dup()
+	}
+	if err != nil {
+		return nil, err
+	}
+	m := &mapping{file: file}
+	if m.bytes, err = unix.Mmap(int(file.Fd()), 0, int(file.Size()), unix.PROT_READ, unix.MAP_PRIVATE); err != nil {
+		file.Close()
+		return nil, fmt.Errorf("cannot map the file into memory: %w", err)
+	}
+	err = m.read(func() (err error) {
+		if m.File, err = safetensors.Parse(m.bytes); err == nil && !packed.Is(m.File) && s.scratch == nil {
+			// With no checksums, only the stamp can show a change, and only from now on.
+			file.Settle()
+			m.File, err = safetensors.Parse(m.bytes)
+		}
+		return err
+	})
+	if err != nil {
+		_ = m.unmap() // it could only repeat that the file changed
+		return nil, err
+	}
+	return m, nil
+}
+
+// read calls f, which may touch the bytes, and fails if the file has changed.
+func (m *mapping) read(f func() error) error {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if m.bytes == nil {
+		return os.ErrClosed
+	}
+	err := panics.Catch(f)
+	if fault, ok := errors.AsType[memoryFault](err); ok && m.holdsLocked(fault.Addr()) {
+		err = errUnreadable
+	}
+	return m.file.Verdict(err)
+}
+
+// A memoryFault is what the runtime panics with after SIGBUS or SIGSEGV.
+type memoryFault interface {
+	error
+	Addr() uintptr
+}
+
+func (m *mapping) holdsLocked(address uintptr) bool {
+	return address-uintptr(unsafe.Pointer(unsafe.SliceData(m.bytes))) < uintptr(len(m.bytes))
+}
+
+// unmap waits for reads, releases the file, and says if that has changed.
+func (m *mapping) unmap() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.bytes == nil {
+		return nil
+	}
+	defer m.file.Close()
+	err := unix.Munmap(m.bytes)
+	m.bytes = nil
+	return m.file.Verdict(err)
+}
