@@ -40,6 +40,7 @@ With --mnist, the inputs are the Graph Challenge's. With --json, each run's
 report is one line.`,
 		Example: "  millrace bench infer --neurons 1024,4096 --layers 120,480 --mnist train-images-idx3-ubyte.gz",
 		Args:    cobra.NoArgs,
+		PreRunE: refuseOverwrites,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := f.validate(cmd); err != nil {
 				return err

@@ -26,15 +26,14 @@ of text layers, and inputs become .tsv, .csv, .mtx or .npy, with .gz or .zst if
 you add it.`,
 		Example: `  millrace convert --network neuron1024.tar.gz --out neuron1024.safetensors
   millrace convert --input sparse-images-1024.tsv.gz --neurons 1024 --out images.safetensors`,
-		Args: cobra.NoArgs,
+		Args:    cobra.NoArgs,
+		PreRunE: refuseOverwrites,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			switch {
 			case (flags.network == "") == (flags.input == ""):
 				return usageErrorf("convert takes either --network or --input")
 			case out == "":
 				return usageErrorf("convert needs --out")
-			case sameFile(flags.network+flags.input, out):
-				return usageErrorf("--out would overwrite %s, which is being converted", out)
 			case flags.input != "":
 				if err := refuseFlags(cmd, "--input", "layers", "bias", "cap", "activation", "last-activation", "order"); err != nil {
 					return err
@@ -58,13 +57,6 @@ you add it.`,
 	flags.register(cmd)
 	cmd.Flags().StringVar(&out, "out", "", "`PATH` to write")
 	return cmd
-}
-
-// sameFile reports whether writing to one path would replace the other.
-func sameFile(read, written string) bool {
-	a, errA := os.Stat(read)
-	b, errB := os.Stat(written)
-	return errA == nil && errB == nil && os.SameFile(a, b) && (a.Mode().IsRegular() || a.IsDir())
 }
 
 // refuseFlags returns a usage error for any of some flags that would do nothing.

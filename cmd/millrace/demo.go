@@ -22,9 +22,10 @@ const (
 func newDemo() *cobra.Command {
 	var f runFlags
 	cmd := &cobra.Command{
-		Use:   "demo",
-		Short: "Generate a network and inputs, run them, and check against the reference",
-		Args:  cobra.NoArgs,
+		Use:     "demo",
+		Short:   "Generate a network and inputs, run them, and check against the reference",
+		Args:    cobra.NoArgs,
+		PreRunE: refuseOverwrites,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return onRanks(cmd, &f, func(ctx context.Context, group *collectives.Group) error {
 				if group == nil && f.ranks == 0 {

@@ -38,15 +38,23 @@ func (f *fileFlags) register(cmd *cobra.Command) {
 	flags.BoolVar(&o.Transpose, "transpose", false, "swap the rows and columns of the network's files, or with no network, of the inputs")
 	flags.Func("activation", "`relu|none` after every layer but the last", setActivation(&o.Activation))
 	flags.Func("last-activation", "`relu|none` after the last layer", setActivation(&o.LastActivation))
-	flags.Func("order", "the PyTorch modules or layer files `a,b,c`, first to last", func(text string) error {
-		for name := range strings.SplitSeq(text, ",") {
-			if name = strings.TrimSpace(name); name == "" {
-				return errors.New("want names with commas between them")
-			}
-			o.Order = append(o.Order, name)
+	flags.Var((*orderFlag)(&o.Order), "order", "the PyTorch modules or layer files `a,b,c`, first to last")
+}
+
+// An orderFlag gathers names with commas between them.
+type orderFlag []string
+
+func (o *orderFlag) String() string { return strings.Join(*o, ",") }
+func (*orderFlag) Type() string     { return "func" }
+
+func (o *orderFlag) Set(text string) error {
+	for name := range strings.SplitSeq(text, ",") {
+		if name = strings.TrimSpace(name); name == "" {
+			return errors.New("want names with commas between them")
 		}
-		return nil
-	})
+		*o = append(*o, name)
+	}
+	return nil
 }
 
 func setCount(dst *int, most int) func(string) error {

@@ -96,14 +96,13 @@ func newGenerateInputs() *cobra.Command {
 		Long:  "Make random inputs, or rebuild the Sparse DNN Graph Challenge's from MNIST.",
 		Example: `  millrace generate inputs --neurons 1024 --rows 1000 --out inputs.tsv
   millrace generate inputs --neurons 4096 --mnist train-images-idx3-ubyte.gz --out images.safetensors`,
-		Args: cobra.NoArgs,
+		Args:    cobra.NoArgs,
+		PreRunE: refuseOverwrites,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			var inputs sparse.Inputs[float32]
 			switch {
 			case neurons == 0 || out == "":
 				return usageErrorf("generate inputs needs --neurons and --out")
-			case sameFile(mnist, out):
-				return usageErrorf("--out would overwrite %s, which is also --mnist", out)
 			case mnist == "":
 				if inputs, err = generate.Inputs[float32](rows, neurons, seed); err != nil {
 					return usageErrorf("%w", err)

@@ -7,7 +7,6 @@ import (
 	"math"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"runtime/debug"
 	"sync/atomic"
 	"syscall"
@@ -39,7 +38,8 @@ func newInfer() *cobra.Command {
 Start it with mpirun or srun, or with no launcher and --ranks.`,
 		Example: `  mpirun -n 4 millrace infer --network neuron1024 --input sparse-images-1024.tsv.gz --categories found.tsv
   millrace infer --network model.safetensors --input digits.npy --output logits.npy`,
-		Args: cobra.NoArgs,
+		Args:    cobra.NoArgs,
+		PreRunE: refuseOverwrites,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := f.validate(cmd); err != nil {
 				return err
@@ -76,23 +76,6 @@ func (f *inferFlags) validate(cmd *cobra.Command) error {
 	}
 	if f.checkpoint != "" && f.repeat > 1 {
 		return usageErrorf("--repeat computes every row again, so it can't go with --checkpoint")
-	}
-	// Nothing that is read or written may be overwritten.
-	flagOf := map[string]string{}
-	for i, name := range []string{"network", "input", "truth", "categories", "output", "predictions", "trace"} {
-		const read = 3
-		given := cmd.Flag(name).Value.String()
-		path, err := filepath.EvalSymlinks(given)
-		if err != nil {
-			path = given
-		}
-		if path, err = filepath.Abs(path); err != nil {
-			return err
-		}
-		if other, taken := flagOf[path]; taken && i >= read && given != "" && path != "/dev/null" {
-			return usageErrorf("--%s would overwrite %s, which is also --%s", name, given, other)
-		}
-		flagOf[path] = name
 	}
 	return nil
 }

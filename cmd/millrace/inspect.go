@@ -24,7 +24,8 @@ kernel that each layer would get, and the memory that a stage needs.
 
 A file of one matrix could be inputs or a layer, and is described as both. Name
 it with --input or --network instead of PATH to choose.`,
-		Args: cobra.MaximumNArgs(1),
+		Args:    cobra.MaximumNArgs(1),
+		PreRunE: refuseOverwrites,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch named := len(args) + min(len(flags.network), 1) + min(len(flags.input), 1); {
 			case named != 1:

@@ -17,6 +17,8 @@ import (
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/millrace-hpc/millrace/internal/quote"
 )
 
 // A File takes the place of its target when it is committed. If the target is
@@ -39,7 +41,7 @@ func Create(path string) (*File, error) {
 }
 
 func create(path string) (*File, error) {
-	if fd, ok := descriptor(path); ok {
+	if fd, ok := Descriptor(path); ok {
 		// Opening it afresh would not share the offset of a redirected stream.
 		dup, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
 		if err != nil {
@@ -62,7 +64,7 @@ func create(path string) (*File, error) {
 		}
 	}
 
-	f := &File{target: follow(path)}
+	f := &File{target: Follow(path)}
 	if _, name := filepath.Split(f.target); name == "" {
 		return nil, errors.New("it names no file")
 	}
@@ -150,9 +152,9 @@ func Scratch(folder string) (*os.File, error) {
 
 var descriptorPath = regexp.MustCompile(`^/(?:dev|proc/self)/fd/(\d+)$`)
 
-// descriptor returns the open descriptor that path names, if it names one.
-func descriptor(path string) (int, bool) {
-	match := descriptorPath.FindStringSubmatch(follow(path))
+// Descriptor returns the open descriptor that path names, if it names one.
+func Descriptor(path string) (int, bool) {
+	match := descriptorPath.FindStringSubmatch(Follow(path))
 	if match == nil {
 		return 0, false
 	}
@@ -160,9 +162,9 @@ func descriptor(path string) (int, bool) {
 	return fd, err == nil
 }
 
-// follow returns the end of a chain of symbolic links, which need not exist.
+// Follow returns the end of a chain of symbolic links, which need not exist.
 // It stops at a descriptor, such as the one to which /dev/stdout links.
-func follow(path string) string {
+func Follow(path string) string {
 	const maxLinks = 40 // as in Linux
 	for range maxLinks {
 		next, err := os.Readlink(path)
@@ -203,5 +205,5 @@ func failure(path string, err error) error {
 	if errno, ok := errors.AsType[unix.Errno](err); ok {
 		err = errno
 	}
-	return fmt.Errorf("cannot write %s: %w", path, err)
+	return fmt.Errorf("cannot write %s: %w", quote.Name(path), err)
 }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 
 	"golang.org/x/sys/unix"
 )
@@ -19,7 +20,7 @@ type Folder struct {
 // CreateFolder starts a folder that will replace path. So that nothing is
 // lost, a folder that is already there may hold only replaceable files.
 func CreateFolder(path string, replaceable func(name string) bool) (*Folder, error) {
-	target, err := filepath.Abs(follow(filepath.Clean(path)))
+	target, err := resolve(path)
 	if err != nil {
 		return nil, failure(path, err)
 	}
@@ -35,6 +36,28 @@ func CreateFolder(path string, replaceable func(name string) bool) (*Folder, err
 	}
 	return f, nil
 }
+
+// resolve returns the absolute path, free of links, of a folder that need not
+// exist. filepath.Abs alone would misplace a ".." that follows a link.
+func resolve(path string) (string, error) {
+	if !filepath.IsAbs(path) {
+		current, err := os.Getwd()
+		if err != nil {
+			return "", err
+		}
+		path = current + "/" + path
+	}
+	if found, err := filepath.EvalSymlinks(path); !errors.Is(err, fs.ErrNotExist) {
+		return found, err
+	}
+	trim := func(path string) string { return folderSuffix.ReplaceAllString(path, "") }
+	parent, name := filepath.Split(trim(Follow(trim(path))))
+	parent, err := filepath.EvalSymlinks(parent)
+	return filepath.Join(parent, name), err
+}
+
+// folderSuffix is what may follow a folder's name, and names the same folder.
+var folderSuffix = regexp.MustCompile(`(/\.?)+$`)
 
 func isPinned(folder string) bool {
 	var self, parent, current unix.Stat_t

@@ -41,3 +41,12 @@ func TestCancellingStopsTheJobs(t *testing.T) {
 	require.ErrorIs(t, last, context.Canceled)
 	require.LessOrEqual(t, started.Load(), int64(maxAhead+1))
 }
+
+func TestAPanicEndsTheRunWithItsStack(t *testing.T) {
+	var failures []error
+	for _, err := range Range(t.Context(), 0, 10, func(int) (int, error) { panic("planted") }) {
+		failures = append(failures, err)
+	}
+	require.Len(t, failures, 1)
+	require.Regexp(t, `(?s)panic: planted.*ordered_test\.go`, failures[0].Error())
+}

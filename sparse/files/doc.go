@@ -12,5 +12,8 @@
 // flags of the millrace command, which are the fields of [Options]. What is
 // written is either complete or untouched.
 //
+// A file that is overwritten or shrinks while it is open gives an error that
+// names it, and never wrong numbers or a crash.
+//
 // docs/formats.md specifies the formats and their limits.
 package files

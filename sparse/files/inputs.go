@@ -8,6 +8,7 @@ import (
 	"os"
 	"sync/atomic"
 
+	"github.com/millrace-hpc/millrace/internal/overwrite"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
@@ -27,6 +28,8 @@ type Inputs[T sparse.Float] struct {
 	rows, width int
 	slice       func(first, end int) (*sparse.Batch[T], error)
 	release     func() error
+	use         *overwrite.Use
+	unclaim     func()
 	closed      atomic.Bool
 }
 
@@ -66,9 +69,11 @@ func openInputs[T sparse.Float](ctx context.Context, path string, width int, o *
 		err = s.stored.Verdict(r.readMatrix(ctx, s, scratch))
 	}
 	if err != nil {
-		_ = r.Close() // it could only repeat that the file changed
+		_ = r.release() // it could only repeat that the file changed
 		return nil, inFile(path, err)
 	}
+	r.use = useOf("the input", path)
+	r.unclaim = claimRead(r.Inputs, r.use)
 	return r.Inputs, nil
 }
 
@@ -163,6 +168,8 @@ func (r *inputReader[T]) readMatrix(ctx context.Context, s *source, scratch *os.
 	return err
 }
 
+func (in *Inputs[T]) origin() *overwrite.Use { return in.use }
+
 // Dims returns the number of rows and their width.
 func (in *Inputs[T]) Dims() (rows, width int) { return in.rows, in.width }
 
@@ -185,5 +192,6 @@ func (in *Inputs[T]) Slice(first, end int) (*sparse.Batch[T], error) {
 // since they were opened, even in rows that had already been read.
 func (in *Inputs[T]) Close() error {
 	in.closed.Store(true)
+	in.unclaim()
 	return inFile(in.path, in.release())
 }

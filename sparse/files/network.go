@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/millrace-hpc/millrace/internal/ordered"
+	"github.com/millrace-hpc/millrace/internal/overwrite"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 )
@@ -37,6 +38,8 @@ type Network struct {
 	stack         stack
 	layers, width int
 	options       Options
+	use           *overwrite.Use
+	unclaim       func()
 
 	reading sync.RWMutex // held shared while layers are read; guards closed
 	closed  bool
@@ -50,11 +53,13 @@ func OpenNetwork(path string, options Options) (*Network, error) {
 		return nil, err
 	}
 	options.Warn = onceEach(options.Warn)
-	n := &Network{options: options}
+	n := &Network{options: options, use: useOf("the network", path)}
+	n.use.Order = options.Order
 	var err error
 	if n.stack, err = openStack(path, &n.options); err != nil {
 		return nil, inFile(path, err)
 	}
+	n.unclaim = claimRead(n, n.use)
 
 	n.layers, n.width = n.stack.dims()
 	switch {
@@ -115,6 +120,8 @@ func onceEach(warn func(string)) func(string) {
 		}
 	}
 }
+
+func (n *Network) origin() *overwrite.Use { return n.use }
 
 // Len returns the number of layers.
 func (n *Network) Len() int { return n.layers }
@@ -196,5 +203,6 @@ func (n *Network) Close() error {
 		return nil
 	}
 	n.closed = true
+	n.unclaim()
 	return n.stack.close()
 }

@@ -18,7 +18,8 @@ import (
 // /dev/stdout, is written as the results come.
 //
 // Create it before the work starts, to learn early whether it can be written,
-// and defer Discard.
+// and defer Discard. Creating it fails if it would land on a file of an open
+// [Network], [Inputs] or Writer, or become a layer of an open network's folder.
 type Writer[T sparse.Float] struct {
 	path string
 	file interface {
@@ -30,6 +31,16 @@ type Writer[T sparse.Float] struct {
 	rows        int // that the file must cover, or -1 for any number
 	next        int // the row that comes next
 	err         error
+	unclaim     func()
+}
+
+// claim returns w if its path is free, and otherwise discards it.
+func (w *Writer[T]) claim(role string) (_ *Writer[T], err error) {
+	if w.unclaim, err = claimWritten(w, useOf(role, w.path)); err != nil {
+		w.file.discard()
+		return nil, err
+	}
+	return w, nil
 }
 
 // CreateCategories starts a file of the 1-based rows that end non-zero, one a line.
@@ -38,12 +49,13 @@ func CreateCategories[T sparse.Float](path string) (*Writer[T], error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Writer[T]{path: path, file: s, rows: -1, write: func(out *sparse.Output[T]) (err error) {
+	w := &Writer[T]{path: path, file: s, rows: -1, write: func(out *sparse.Output[T]) (err error) {
 		for _, row := range out.Live {
 			_, err = s.Write(append(strconv.AppendInt(s.AvailableBuffer(), int64(row+1), 10), '\n'))
 		}
 		return err
-	}}, nil
+	}}
+	return w.claim("the categories")
 }
 
 // createTable starts a text file, unless its extension promises something else.
@@ -67,7 +79,7 @@ func CreateOutput[T sparse.Float](path string, rows, width int) (*Writer[T], err
 	}
 	m.begin(rows, width)
 	zeros := make([]T, width)
-	return &Writer[T]{path: path, file: m, rows: rows, needsValues: true, write: func(out *sparse.Output[T]) error {
+	w := &Writer[T]{path: path, file: m, rows: rows, needsValues: true, write: func(out *sparse.Output[T]) error {
 		if out.Rows > 0 && out.Width != width {
 			return fmt.Errorf("cannot write %s: rows are %d wide, not %d", path, out.Width, width)
 		}
@@ -81,7 +93,8 @@ func CreateOutput[T sparse.Float](path string, rows, width int) (*Writer[T], err
 			}
 		}
 		return nil
-	}}, nil
+	}}
+	return w.claim("the output")
 }
 
 // CreatePredictions starts a file with a line for each of the top classes of
@@ -98,7 +111,7 @@ func CreatePredictions[T sparse.Float](path string, top int) (*Writer[T], error)
 	var encoder text.Encoder[T]
 	encoder.Separator, _ = separatorFor(path)
 	var classes []int
-	return &Writer[T]{path: path, file: s, rows: -1, needsValues: true, write: func(out *sparse.Output[T]) (err error) {
+	w := &Writer[T]{path: path, file: s, rows: -1, needsValues: true, write: func(out *sparse.Output[T]) (err error) {
 		top := min(top, out.Width)
 		zeros := make([]T, top)
 		for i := range out.Rows {
@@ -112,7 +125,8 @@ func CreatePredictions[T sparse.Float](path string, top int) (*Writer[T], error)
 			}
 		}
 		return err
-	}}, nil
+	}}
+	return w.claim("the predictions")
 }
 
 // best returns the top classes, best first, in the memory of classes. It keeps
@@ -162,5 +176,6 @@ func (w *Writer[T]) Commit() error {
 // Discard drops what has been written. After Commit it does nothing.
 func (w *Writer[T]) Discard() {
 	w.file.discard()
+	w.unclaim()
 	w.err = fmt.Errorf("cannot write %s: %w", w.path, os.ErrClosed)
 }

@@ -22,15 +22,24 @@ const batchEntries = 1 << 19
 // extension: packed for .safetensors, and otherwise as [CreateOutput] does.
 // Triplets are sorted by column and then row, as the challenge's are, by way
 // of a scratch file beside the output. They cannot show that the last rows are
-// all zero.
+// all zero. [*Inputs] are written over their own file only if path is the one
+// by which they were opened.
 func WriteInputs[T sparse.Float](ctx context.Context, path string, inputs sparse.Inputs[T]) error {
+	if source, ok := inputs.(fromFiles); ok {
+		if err := spare(source.origin(), path); err != nil {
+			return err
+		}
+	}
 	return writeInputs(ctx, path, func(string) (sparse.Inputs[T], error) { return inputs, nil })
 }
 
 // ConvertInputs writes the inputs at src to dst, as [OpenInputs] and
 // [WriteInputs] would, but through a scratch file beside dst, so that they need
-// not fit in memory.
+// not fit in memory. If dst and src are different paths, they must be different files.
 func ConvertInputs(ctx context.Context, dst, src string, options Options) error {
+	if err := spare(useOf("the input", src), dst); err != nil {
+		return err
+	}
 	var opened []io.Closer
 	defer func() {
 		for _, c := range opened {

@@ -25,10 +25,16 @@ import (
 // that ends in .safetensors gets the packed format. Any other gets the
 // challenge's text layers and a network.json: as an archive if it ends in .tar,
 // .tar.gz, .tgz or .tar.zst, and otherwise as a folder, which may replace only
-// an empty folder or one that WriteNetwork wrote.
+// an empty folder or one that WriteNetwork wrote. A [*Network] is written
+// over its own files only if path is the one by which it was opened.
 func WriteNetwork(ctx context.Context, path string, network sparse.Network) error {
 	if network.Len() == 0 {
 		return fmt.Errorf("cannot write %s: the network has no layers", path)
+	}
+	if source, ok := network.(fromFiles); ok {
+		if err := spare(source.origin(), path); err != nil {
+			return err
+		}
 	}
 	network = checked{network}
 	switch ext := compressed.Ext(path); {
