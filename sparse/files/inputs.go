@@ -171,12 +171,20 @@ func (r *inputReader[T]) readMatrix(ctx context.Context, s *source, scratch *os.
 func (in *Inputs[T]) origin() *overwrite.Use { return in.use }
 
 // Dims returns the number of rows and their width.
-func (in *Inputs[T]) Dims() (rows, width int) { return in.rows, in.width }
+func (in *Inputs[T]) Dims() (rows, width int) {
+	if in == nil {
+		return 0, 0
+	}
+	return in.rows, in.width
+}
 
 // Slice returns rows first up to end, as they were when the file was opened.
 // Packed inputs are copied, so take a large file a part at a time; if the file
 // has changed or shrunk, that is an error. Other inputs share their memory.
 func (in *Inputs[T]) Slice(first, end int) (*sparse.Batch[T], error) {
+	if !in.opened() {
+		return nil, errNoInputs
+	}
 	if in.closed.Load() {
 		return nil, inFile(in.path, os.ErrClosed)
 	}
@@ -191,6 +199,9 @@ func (in *Inputs[T]) Slice(first, end int) (*sparse.Batch[T], error) {
 // Close releases the file. It returns an error if packed inputs have changed
 // since they were opened, even in rows that had already been read.
 func (in *Inputs[T]) Close() error {
+	if !in.opened() {
+		return nil
+	}
 	in.closed.Store(true)
 	in.unclaim()
 	return inFile(in.path, in.release())

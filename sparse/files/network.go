@@ -124,20 +124,39 @@ func onceEach(warn func(string)) func(string) {
 func (n *Network) origin() *overwrite.Use { return n.use }
 
 // Len returns the number of layers.
-func (n *Network) Len() int { return n.layers }
+func (n *Network) Len() int {
+	if n == nil {
+		return 0
+	}
+	return n.layers
+}
 
 // Width returns the number of neurons that the first layer takes.
-func (n *Network) Width() int { return n.width }
+func (n *Network) Width() int {
+	if n == nil {
+		return 0
+	}
+	return n.width
+}
 
 // Assumed describes, for people, the stack of layers that the files were taken
 // to be. It is empty if the files and the options left nothing to assume.
-func (n *Network) Assumed() string { return n.stack.assumed(n.layers, &n.options) }
+func (n *Network) Assumed() string {
+	if !n.opened() {
+		return ""
+	}
+	return n.stack.assumed(n.layers, &n.options)
+}
 
 // Layers yields layers first up to end, which it reads a few ahead in parallel.
 func (n *Network) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.Layer, error] {
 	return func(yield func(*sparse.Layer, error) bool) {
-		if first < 0 || first > end || end > n.layers {
-			yield(nil, fmt.Errorf("layers %d up to %d are no range within %d layers", first, end, n.layers))
+		if ctx == nil {
+			yield(nil, errNilContext)
+			return
+		}
+		if first < 0 || first > end || end > n.Len() {
+			yield(nil, fmt.Errorf("layers %d up to %d are no range within %d layers", first, end, n.Len()))
 			return
 		}
 		if err := n.whileOpen(func() error { return n.stack.fetch(ctx, first, end) }); err != nil {
@@ -186,6 +205,9 @@ func (o *Options) override(l *sparse.Layer, last bool) {
 }
 
 func (n *Network) whileOpen(read func() error) error {
+	if !n.opened() {
+		return errNoNetwork
+	}
 	n.reading.RLock()
 	defer n.reading.RUnlock()
 	if n.closed {
@@ -197,6 +219,9 @@ func (n *Network) whileOpen(read func() error) error {
 // Close waits for the layers that are being read, and releases the files. It
 // returns an error if a file that was mapped into memory has changed.
 func (n *Network) Close() error {
+	if !n.opened() {
+		return nil
+	}
 	n.reading.Lock()
 	defer n.reading.Unlock()
 	if n.closed {

@@ -54,6 +54,8 @@ type Options struct {
 func (o *Options) Validate() error {
 	known := func(a Activation) bool { return a == "" || a == ReLU || a == Linear }
 	switch {
+	case o == nil:
+		return errors.New("the options are nil")
 	case o.Layers < 0:
 		return fmt.Errorf("--layers %d is negative", o.Layers)
 	case o.Bias != nil && !matrix.Finite(*o.Bias):

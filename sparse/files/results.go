@@ -149,8 +149,13 @@ func best[T sparse.Float](classes []int, scores []T, top int) []int {
 
 // Write adds the rows that follow those written so far.
 func (w *Writer[T]) Write(out *sparse.Output[T]) error {
+	if !w.created() {
+		return errNoWriter
+	}
 	switch {
 	case w.err != nil:
+	case out == nil:
+		w.err = fmt.Errorf("cannot write %s: the output is nil", w.path)
 	case out.First != w.next:
 		w.err = fmt.Errorf("cannot write %s: got row %d, where row %d comes next", w.path, out.First, w.next)
 	case w.needsValues && len(out.Values) != len(out.Live)*out.Width:
@@ -163,6 +168,9 @@ func (w *Writer[T]) Write(out *sparse.Output[T]) error {
 
 // Commit puts the file in place, unless a Write has failed.
 func (w *Writer[T]) Commit() error {
+	if !w.created() {
+		return errNoWriter
+	}
 	defer w.Discard()
 	if w.err != nil {
 		return w.err
@@ -175,6 +183,9 @@ func (w *Writer[T]) Commit() error {
 
 // Discard drops what has been written. After Commit it does nothing.
 func (w *Writer[T]) Discard() {
+	if !w.created() {
+		return
+	}
 	w.file.discard()
 	w.unclaim()
 	w.err = fmt.Errorf("cannot write %s: %w", w.path, os.ErrClosed)

@@ -25,6 +25,12 @@ const batchEntries = 1 << 19
 // all zero. [*Inputs] are written over their own file only if path is the one
 // by which they were opened.
 func WriteInputs[T sparse.Float](ctx context.Context, path string, inputs sparse.Inputs[T]) error {
+	if inputs == nil {
+		return fmt.Errorf("cannot write %s: the inputs are nil", path)
+	}
+	if _, width := inputs.Dims(); width < 1 {
+		return fmt.Errorf("cannot write %s: the inputs have no columns", path)
+	}
 	if source, ok := inputs.(fromFiles); ok {
 		if err := spare(source.origin(), path); err != nil {
 			return err
@@ -69,6 +75,9 @@ func ConvertInputs(ctx context.Context, dst, src string, options Options) error 
 // writeInputs opens the inputs only once it knows that it can write them. It
 // tells open where scratch files belong.
 func writeInputs[T sparse.Float](ctx context.Context, path string, open func(folder string) (sparse.Inputs[T], error)) error {
+	if ctx == nil {
+		return errNilContext
+	}
 	if isPacked(path) {
 		return writePacked(path, func(file *atomicfile.File) error {
 			inputs, err := open(file.Folder())

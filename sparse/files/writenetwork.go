@@ -28,7 +28,10 @@ import (
 // an empty folder or one that WriteNetwork wrote. A [*Network] is written
 // over its own files only if path is the one by which it was opened.
 func WriteNetwork(ctx context.Context, path string, network sparse.Network) error {
-	if network.Len() == 0 {
+	if ctx == nil {
+		return errNilContext
+	}
+	if network == nil || network.Len() == 0 {
 		return fmt.Errorf("cannot write %s: the network has no layers", path)
 	}
 	if source, ok := network.(fromFiles); ok {
