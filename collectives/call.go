@@ -84,13 +84,17 @@ func perform(ctx context.Context, key Key, s signature, invalid error, body func
 	case len(key.name) > maxKeyLen:
 		return fmt.Errorf("key %.40q... has %d bytes, and the limit is %d", key.name, len(key.name), maxKeyLen)
 	}
+	if ctx == nil {
+		ctx, invalid = context.Background(), errNilContext
+	}
+	stopped := ctx.Err() // before begin, so that a context that panics leaves no call behind
 	ch := key.group.ch
 	c := ch.newCall(ctx)
 	c.key, c.signature, c.began = key, s, time.Since(ch.epoch)
 	err := c.begin()
 	if err == nil {
 		if err = invalid; err == nil {
-			if err = ctx.Err(); err == nil {
+			if err = stopped; err == nil {
 				err = body(c)
 			}
 		}

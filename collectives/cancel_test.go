@@ -67,29 +67,58 @@ func soon(ctx context.Context, random *rand.Rand, limit time.Duration) (context.
 	return ctx, cancel
 }
 
-// cancelledCollectives cancels at random moments, and scribbles on the buffer at
-// once. Whoever succeeds must still be right.
+// A fuse is a context that cancels itself when it has been asked for its error a
+// number of times. A call asks as it begins, and then only while it waits.
+type fuse struct {
+	context.Context
+	cancel context.CancelFunc
+	left   int
+}
+
+func (f *fuse) Err() error {
+	if f.left--; f.left <= 0 {
+		f.cancel()
+	}
+	return f.Context.Err()
+}
+
+// cancelledCollectives has one rank cancel at a random point after its call has
+// begun, and every rank scribbles on its buffer at once. Whoever succeeds must
+// still be right. The point moves later after a cancellation and earlier after a
+// success, and the test goes on until it has seen enough of both.
 func cancelledCollectives(length int) func(context.Context, *testing.T, *Group) {
 	return func(ctx context.Context, t *testing.T, g *Group) {
-		random := rand.New(rand.NewPCG(uint64(g.Rank()), 2))
+		random := rand.New(rand.NewPCG(1, 2)) // the same on every rank
 		ones, want := slices.Repeat([]int32{1}, length), slices.Repeat([]int32{int32(g.Size())}, length)
 		buf := make([]int32, length)
-		for round := range 15 {
+		var cancelled, finished int
+		for round, point := 0, 2; cancelled < 8 || finished < 3; round++ {
+			require.Less(t, round, 200, "%d rounds were cancelled, and %d finished", cancelled, finished)
 			copy(buf, ones)
-			barrier(ctx, t, g)
-			limited, cancel := ctx, func() {}
-			if round%g.Size() == g.Rank() {
-				limited, cancel = soon(ctx, random, time.Millisecond)
+			canceller, allowed := round%g.Size(), ErrKeySpent
+			limited, cancel := context.WithCancel(ctx)
+			if g.Rank() == canceller {
+				limited, allowed = &fuse{limited, cancel, point}, context.Canceled
 			}
 			err := AllReduce(limited, g.Key(strconv.Itoa(round)), buf, Sum)
-			if !errors.Is(err, context.Canceled) && !errors.Is(err, ErrKeySpent) {
-				require.NoError(t, err)
-				require.True(t, slices.Equal(buf, want))
+			if !errors.Is(err, allowed) {
+				require.NoError(t, same(err, buf, want))
 			}
 			clear(buf)
 			cancel()
+
+			failed := []int{0}
+			if err != nil {
+				failed[0] = 1
+			}
+			require.NoError(t, Broadcast(ctx, g.Key("outcome"), canceller, failed))
+			if failed[0] == 1 {
+				cancelled, point = cancelled+1, point+1+random.IntN(point)
+			} else {
+				require.NoError(t, err, "nobody gave up")
+				finished, point = finished+1, 2+random.IntN(point/2)
+			}
 		}
-		barrier(ctx, t, g)
 	}
 }
 

@@ -74,7 +74,7 @@ func newChannel(rank int, links []link, s settings) *channel {
 
 // start returns the group of all ranks.
 func (ch *channel) start() *Group {
-	ch.watchers.Go(ch.watch)
+	ch.watchers.Go(func() { ch.guard(ch.watch) })
 	return &Group{ch: ch, name: worldName, rank: ch.rank, size: len(ch.links)}
 }
 

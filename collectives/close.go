@@ -3,13 +3,28 @@ package collectives
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
+
+	"github.com/millrace-hpc/millrace/internal/panics"
 )
 
 // Abort fails every pending and later call, in every group on every rank, with
 // an [AbortError]. It waits for nobody. A rank keeps the first cause that it
 // learns of.
-func (g *Group) Abort(cause error) { g.ch.abort(cause) }
+func (g *Group) Abort(cause error) {
+	if g.valid() {
+		g.ch.abort(cause)
+	}
+}
+
+// guard runs f, and aborts the channel if it panics. Every goroutine that the
+// channel starts runs under it.
+func (ch *channel) guard(f func()) {
+	if err := panics.Catch(func() error { f(); return nil }); err != nil {
+		ch.abort(err)
+	}
+}
 
 type abortNotice struct {
 	Text     string
@@ -27,6 +42,8 @@ func (e exitCause) ExitCode() int { return e.code }
 func (ch *channel) abort(cause error) {
 	if cause == nil {
 		cause = errors.New("aborted")
+	} else if v := reflect.ValueOf(cause); v.Kind() == reflect.Pointer && v.IsNil() {
+		cause = fmt.Errorf("aborted with a nil %T", cause) // whose methods may panic
 	}
 	if !ch.setAborted(&AbortError{Rank: ch.rank, Cause: cause}) {
 		return
@@ -83,6 +100,9 @@ func (ch *channel) tellOthers(f frame) {
 // flight. After an abort it waits for a second at most, and returns the
 // [AbortError]. [Run] closes its own groups.
 func (g *Group) Close() error {
+	if !g.valid() {
+		return errNoGroup
+	}
 	if g.members != nil {
 		return fmt.Errorf("group %q needs no closing: close the group that Open returned", g.name)
 	}

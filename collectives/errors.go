@@ -20,6 +20,14 @@ var (
 	ErrKeySpent = errors.New("the key is spent")
 )
 
+var (
+	errNilContext = errors.New("the context is nil")
+	errNoGroup    = errors.New("the group is nil or zero; get one from Open or Run")
+)
+
+// nilText is the text of a nil pointer to an error, as package fmt prints it.
+const nilText = "<nil>"
+
 // A MismatchError reports calls on one key that disagree. The key stays usable.
 type MismatchError struct {
 	Group, Key string
@@ -29,6 +37,9 @@ type MismatchError struct {
 }
 
 func (e *MismatchError) Error() string {
+	if e == nil {
+		return nilText
+	}
 	var order []string
 	callers := map[string][]int{}
 	for _, call := range e.Calls {
@@ -59,6 +70,9 @@ type DeadlineError struct {
 }
 
 func (e *DeadlineError) Error() string {
+	if e == nil {
+		return nilText
+	}
 	return fmt.Sprintf("deadline exceeded on %s: %s", keyText(e.Group, e.Key), e.explain())
 }
 
@@ -94,9 +108,19 @@ type AbortError struct {
 	Cause error
 }
 
-func (e *AbortError) Error() string { return fmt.Sprintf("rank %d: %v", e.Rank, e.Cause) }
+func (e *AbortError) Error() string {
+	if e == nil {
+		return nilText
+	}
+	return fmt.Sprintf("rank %d: %v", e.Rank, e.Cause)
+}
 
-func (e *AbortError) Unwrap() error { return e.Cause }
+func (e *AbortError) Unwrap() error {
+	if e == nil {
+		return nil
+	}
+	return e.Cause
+}
 
 // A GroupError reports one group name that was given different members.
 type GroupError struct {
@@ -106,6 +130,9 @@ type GroupError struct {
 }
 
 func (e *GroupError) Error() string {
+	if e == nil {
+		return nilText
+	}
 	return fmt.Sprintf("group %q has members %v on rank %d, but %v on rank %d; give each set of members its own name",
 		e.Name, e.Members[0], e.Ranks[0], e.Members[1], e.Ranks[1])
 }

@@ -35,17 +35,40 @@ type Key struct {
 
 // Key returns the key of that name, which may be up to 1,024 bytes long. Making
 // one costs nothing, and a finished key leaves nothing behind.
-func (g *Group) Key(name string) Key { return Key{g, name} }
+func (g *Group) Key(name string) Key {
+	if !g.valid() {
+		return Key{}
+	}
+	return Key{g, name}
+}
+
+// valid reports whether g came from Open, Run or Sub.
+func (g *Group) valid() bool { return g != nil && g.ch != nil }
 
 // Rank returns the caller's rank within the group.
-func (g *Group) Rank() int { return g.rank }
+func (g *Group) Rank() int {
+	if !g.valid() {
+		return 0
+	}
+	return g.rank
+}
 
 // Size returns the number of ranks in the group.
-func (g *Group) Size() int { return g.size }
+func (g *Group) Size() int {
+	if !g.valid() {
+		return 0
+	}
+	return g.size
+}
 
 // Name returns "world" for the group of all ranks, and a path such as
 // "world/evens" for the others.
-func (g *Group) Name() string { return g.name }
+func (g *Group) Name() string {
+	if !g.valid() {
+		return ""
+	}
+	return g.name
+}
 
 func (g *Group) worldRank(rank int) int {
 	if g.members == nil {
@@ -87,6 +110,9 @@ func (k Key) checkRank(role string, rank int) error {
 // A name must mean the same members on every rank. If it doesn't, Sub or the
 // calls on the group fail with a [GroupError].
 func (g *Group) Sub(name string, ranks ...int) (*Group, error) {
+	if !g.valid() {
+		return nil, errNoGroup
+	}
 	sub, err := g.newSub(name, ranks)
 	if err != nil {
 		return nil, fmt.Errorf("group %q: %w", g.name+"/"+name, err)

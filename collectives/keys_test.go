@@ -21,7 +21,7 @@ func TestKeys(t *testing.T) {
 		scenario{name: "a thousand goroutines", run: thousandGoroutines},
 		scenario{name: "groups are apart", run: groupsAreApart},
 		scenario{name: "group conflict", run: groupConflict},
-		scenario{name: "memory is flat", run: memoryIsFlat(200)},
+		scenario{name: "memory is flat", run: memoryIsFlat(1000)},
 		scenario{name: "busy key", run: busyKey},
 		scenario{name: "order", run: sendsKeepOrder, options: []Option{WithBudget(8 << 10)}},
 		scenario{name: "mismatch", run: mismatches},
@@ -94,19 +94,30 @@ func liveHeap() int {
 	return int(stats.HeapAlloc)
 }
 
+// memoryIsFlat allows a finished key less than its name alone would take, and
+// never more than 1 MiB in all.
 func memoryIsFlat(keys int) func(context.Context, *testing.T, *Group) {
 	return func(ctx context.Context, t *testing.T, g *Group) {
-		before := liveHeap()
-		value := []int{0}
-		for i := range keys {
-			key := g.Key(strconv.Itoa(i))
+		const warmUp, bytesPerKey = 50, 48
+		measure := func() int {
+			barrier(ctx, t, g) // ranks of one process share a heap
+			defer barrier(ctx, t, g)
+			return liveHeap()
+		}
+		before, value := 0, []int{0}
+		for i := -warmUp; i < keys; i++ {
+			if i == 0 {
+				before = measure()
+			}
+			key := g.Key(fmt.Sprintf("%0128d", i))
 			require.NoError(t, Send(ctx, key, (g.Rank()+1)%g.Size(), value))
 			require.NoError(t, AllReduce(ctx, key, value, Sum))
 			_, _, err := RecvInto(ctx, key, AnyRank, value)
 			require.NoError(t, err)
 		}
+		growth := measure() - before
+		require.Less(t, growth, min(keys*bytesPerKey, 1<<20))
 		require.Zero(t, leftovers(g))
-		require.Less(t, liveHeap()-before, 1<<20)
 	}
 }
 

@@ -5,11 +5,30 @@ package collectives
 import (
 	"bytes"
 	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
 	"runtime/debug"
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 )
+
+// TestLongProperties takes a fresh seed, or repeats a run given its seed in
+// MILLRACE_TEST_SEED. That is also how the ranks learn it.
+func TestLongProperties(t *testing.T) {
+	const variable = "MILLRACE_TEST_SEED"
+	seed, err := strconv.Atoi(os.Getenv(variable))
+	if err != nil {
+		seed = rand.IntN(1 << 40)
+		t.Setenv(variable, strconv.Itoa(seed))
+		fmt.Printf("%s=%d\n", variable, seed)
+	}
+	for _, n := range []int{2, 5, 8} {
+		t.Run(fmt.Sprint(n, " ranks"), func(t *testing.T) { everywhere(t, n, properties(seed+1000*n, 200)...) })
+	}
+}
 
 func TestLongMillionKeys(t *testing.T) {
 	everywhere(t, 2, scenario{name: "flat", costly: true, run: memoryIsFlat(1_000_000)})

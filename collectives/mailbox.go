@@ -89,7 +89,11 @@ func (ch *channel) onMessage(f *frame) {
 // AfterMessage calls f on a goroutine of its own, once, as soon as a message is
 // waiting unreceived on the key. It replaces any f that is still registered for
 // the key. It suits a key that is rarely used, since nothing runs until then.
+// A panic in f aborts the channel.
 func AfterMessage(key Key, f func()) {
+	if key.group == nil {
+		return
+	}
 	ch, at := key.group.ch, address{group: key.group.id, key: key.name}
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
@@ -102,7 +106,7 @@ func AfterMessage(key Key, f func()) {
 func (ch *channel) runHookLocked(box *mailbox) {
 	if f := ch.hooks[box.address]; f != nil {
 		delete(ch.hooks, box.address)
-		go f()
+		go ch.guard(f)
 	}
 }
 

@@ -18,8 +18,8 @@ import (
 // Ranks of one host talk through shared memory where they can, and all others
 // through MPI.
 func Open(world *mpi.Comm, options ...Option) (*Group, error) {
-	if world == nil {
-		return nil, errors.New("opening the data channel: the communicator is nil")
+	if world == nil || world.Size() < 1 {
+		return nil, errors.New("opening the data channel: the communicator is nil or zero")
 	}
 	ch := newChannel(world.Rank(), make([]link, world.Size()), newSettings(options))
 	ch.links[ch.rank] = directLink{ch}
@@ -44,7 +44,7 @@ func (ch *channel) connect(world *mpi.Comm) error {
 		return errors.Join(err, n.release())
 	}
 	ch.net = n
-	go n.background()
+	go ch.guard(n.background)
 	return nil
 }
 

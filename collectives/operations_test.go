@@ -273,11 +273,64 @@ func sharedBuffers(ctx context.Context, t *testing.T, g *Group) {
 	require.ErrorContains(t, err, "can't allocate -1 elements")
 }
 
+// nanReachesAll has each rank in turn hold NaNs, at both ends and in the middle.
+func nanReachesAll(lengths ...int) func(context.Context, *testing.T, *Group) {
+	return func(ctx context.Context, t *testing.T, g *Group) {
+		for _, length := range lengths {
+			for holder := range g.Size() {
+				checkNaN[float32](ctx, t, g, length, holder, Min+Op(length+holder)%2)
+				checkNaN[float64](ctx, t, g, length, holder, Max-Op(length+holder)%2)
+			}
+		}
+	}
+}
+
+func checkNaN[T float32 | float64](ctx context.Context, t *testing.T, g *Group, length, holder int, op Op) {
+	key, marked := g.Key("NaN"), func(i int) bool { return i == 0 || i == length/2 || i == length-1 }
+	values := func() []T {
+		buf := make([]T, length)
+		for i := range buf {
+			if buf[i] = T(g.Rank() - i%3); g.Rank() == holder && marked(i) {
+				buf[i] = T(math.NaN())
+			}
+		}
+		return buf
+	}
+	check := func(name string, err error, buf []T, reached bool) {
+		require.NoError(t, err)
+		for i, v := range buf {
+			if math.IsNaN(float64(v)) != (reached && marked(i)) {
+				t.Fatalf("%s of %d %T with %v, NaNs on rank %d: element %d is %v", name, length, v, op, holder, i, v)
+			}
+		}
+	}
+	buf := values()
+	check("AllReduce", AllReduce(ctx, key, buf, op), buf, true)
+	buf = values()
+	check("Reduce", Reduce(ctx, key, 1, buf, op), buf, g.Rank() == 1 || g.Rank() == holder)
+	buf = values()
+	check("Scan", Scan(ctx, key, buf, op), buf, g.Rank() >= holder)
+	check("ReduceScatter", ReduceScatter(ctx, key, buf, slices.Repeat(values(), g.Size()), op), buf, true)
+}
+
+// nilContext checks that the peers of a rank with no context don't wait for it.
+func nilContext(ctx context.Context, t *testing.T, g *Group) {
+	if g.Rank() == 1 {
+		ctx = nil
+	}
+	require.ErrorContains(t, Barrier(ctx, g.Key("k")), "the context is nil")
+}
+
 func TestOperations(t *testing.T) {
 	everywhere(t, 3,
 		scenario{name: "small", run: everyOperation(0, 1, 100)},
 		scenario{name: "large", run: everyOperation(70_001)},
 		scenario{name: "segments", run: everyOperation(2, 999), options: []Option{tiny}},
+		scenario{name: "overlaps", run: overlaps(1, 7, 100), options: []Option{tiny}},
+		scenario{name: "long overlaps", run: overlaps(1<<17 + 5)},
+		scenario{name: "NaN", run: nanReachesAll(1, 2, 3, 7, 16, 64, 65, 333), options: []Option{tiny}},
+		scenario{name: "NaN in long buffers", run: nanReachesAll(40_001)},
+		scenario{name: "nil context", run: nilContext},
 		scenario{name: "same bits", run: sameBits},
 		scenario{name: "shared buffers", run: sharedBuffers},
 		scenario{name: "shared memory is short", run: func(ctx context.Context, t *testing.T, g *Group) {

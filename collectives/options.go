@@ -35,7 +35,9 @@ func newSettings(options []Option) settings {
 		reach:       reachAll,
 	}
 	for _, option := range options {
-		option(&s)
+		if option != nil {
+			option(&s)
+		}
 	}
 	return s
 }
@@ -49,7 +51,11 @@ func WithStallWarning(after time.Duration) Option {
 
 // WithLogger sets where stall warnings go. The default is [slog.Default].
 func WithLogger(logger *slog.Logger) Option {
-	return func(s *settings) { s.logger = logger }
+	return func(s *settings) {
+		if logger != nil && logger.Handler() != nil {
+			s.logger = logger
+		}
+	}
 }
 
 // WithBudget sets how many bytes a rank may have sent to one peer that the peer

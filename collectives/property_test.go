@@ -7,6 +7,7 @@ import (
 	"math/bits"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -31,28 +32,38 @@ func seeded(t *testing.T) {
 	}
 }
 
-// TestAnyPrograms runs several goroutines a rank, each with a key of its own and
-// a list of operations for it.
+// A program is a list of operations for each of several goroutines.
+type program [][]operation
+
+var anyProgram = rapid.Custom(func(t *rapid.T) program {
+	return rapid.SliceOfN(rapid.SliceOfN(anyOperation, 1, 4), 1, 3).Draw(t, "operations")
+})
+
+// run gives each goroutine a key of its own.
+func (p program) run(ctx context.Context, g *Group) error {
+	var running errgroup.Group
+	for i, operations := range p {
+		running.Go(func() error {
+			for _, o := range operations {
+				if err := o.check(ctx, g.Key(strconv.Itoa(i))); err != nil {
+					g.Abort(err)
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return running.Wait()
+}
+
 func TestAnyPrograms(t *testing.T) {
 	seeded(t)
 	rapid.Check(t, func(t *rapid.T) {
 		n := rapid.IntRange(1, 17).Draw(t, "ranks")
-		programs := rapid.SliceOfN(rapid.SliceOfN(anyOperation, 1, 4), 1, 3).Draw(t, "programs")
+		p := anyProgram.Draw(t, "program")
 		budget := WithBudget(rapid.IntRange(0, 2000).Draw(t, "budget"))
 		require.NoError(t, runShuffled(n, rapid.Uint64().Draw(t, "seed"), func(ctx context.Context, g *Group) error {
-			var running errgroup.Group
-			for i, program := range programs {
-				running.Go(func() error {
-					for _, p := range program {
-						if err := p.check(ctx, g.Key(strconv.Itoa(i))); err != nil {
-							g.Abort(err)
-							return err
-						}
-					}
-					return nil
-				})
-			}
-			if err := running.Wait(); err != nil {
+			if err := p.run(ctx, g); err != nil {
 				return err
 			}
 			if n := leftovers(g); n > 0 {
@@ -72,26 +83,61 @@ func TestEveryOperationOnEverySize(t *testing.T) {
 	}
 }
 
-// TestAnyMismatch gives one rank another collective than the rest.
+// A disagreement gives one rank another collective than the rest.
+type disagreement struct {
+	Usual, Odd operation
+	OddRank    int // modulo the group's size
+}
+
+var anyDisagreement = rapid.Custom(func(t *rapid.T) disagreement {
+	collective := anyOperation.Filter(func(p operation) bool { return p.Kind.collective() })
+	pair := rapid.SliceOfNDistinct(collective, 2, 2, func(p operation) callKind { return p.Kind }).Draw(t, "operations")
+	return disagreement{pair[0], pair[1], rapid.IntRange(0, 16).Draw(t, "odd rank")}
+})
+
+// run checks that every rank hears who called what, and that the key still works.
+func (d disagreement) run(ctx context.Context, t require.TestingT, g *Group) error {
+	p, odd, key := d.Usual, d.OddRank%g.Size(), g.Key("disagreement")
+	if g.Rank() == odd {
+		p = d.Odd
+	}
+	calls := as[*MismatchError](t, p.check(ctx, key)).Calls
+	require.Equal(t, kindNames[d.Odd.Kind], calls[odd].Kind)
+	require.Equal(t, kindNames[d.Usual.Kind], calls[(odd+1)%g.Size()].Kind)
+	return d.Usual.check(ctx, key)
+}
+
 func TestAnyMismatch(t *testing.T) {
 	seeded(t)
 	rapid.Check(t, func(t *rapid.T) {
-		n := rapid.IntRange(2, 17).Draw(t, "ranks")
-		odd := rapid.IntRange(0, n-1).Draw(t, "odd rank")
-		collective := anyOperation.Filter(func(p operation) bool { return p.Kind.collective() })
-		pair := rapid.SliceOfNDistinct(collective, 2, 2, func(p operation) callKind { return p.Kind }).Draw(t, "operations")
+		n, d := rapid.IntRange(2, 17).Draw(t, "ranks"), anyDisagreement.Draw(t, "disagreement")
 		require.NoError(t, runShuffled(n, rapid.Uint64().Draw(t, "seed"), func(ctx context.Context, g *Group) error {
-			p := pair[0]
-			if g.Rank() == odd {
-				p = pair[1]
-			}
-			calls := as[*MismatchError](t, p.check(ctx, g.Key("k"))).Calls
-			require.Equal(t, kindNames[pair[1].Kind], calls[odd].Kind)
-			require.Equal(t, kindNames[pair[0].Kind], calls[(odd+1)%n].Kind)
-			return pair[0].check(ctx, g.Key("k"))
+			return d.run(ctx, t, g)
 		}, tiny))
 	})
 }
+
+// properties returns scenarios that try a number of programs and disagreements.
+// Every rank draws the same ones from the seed.
+func properties(seed, cases int) []scenario {
+	try := func(scale int) func(context.Context, *testing.T, *Group) {
+		return func(ctx context.Context, t *testing.T, g *Group) {
+			for i := seed; i < seed+cases; i++ {
+				p := anyProgram.Example(i)
+				p[0][0].Length *= scale
+				require.NoError(t, p.run(ctx, g), "seed %d", i)
+				require.NoError(t, anyDisagreement.Example(i).run(ctx, t, g), "seed %d", i)
+			}
+			require.Zero(t, leftovers(g))
+		}
+	}
+	return []scenario{
+		{name: "tiny limits", run: try(1), options: []Option{tiny, WithBudget(1000)}},
+		{name: "long buffers", run: try(1501)},
+	}
+}
+
+func TestPropertiesOverMPI(t *testing.T) { everywhere(t, 3, properties(1, 20)...) }
 
 func TestCancellingAmidStreams(t *testing.T) {
 	for seed := range uint64(6) {
@@ -103,49 +149,52 @@ func TestCancellingAmidStreams(t *testing.T) {
 	}
 }
 
-// A tally is what one rank has sent.
-type tally struct {
-	partners []int // in order, with a run of messages to one rank as one round
-	bytes    int
-}
+// A tally is what one rank has sent. Replies may be sent from any goroutine.
+type tally struct{ frames, bytes atomic.Int64 }
 
 type countingLink struct {
 	directLink
-	tallies []tally // each is written only by its own rank
+	eager   int
+	tallies []tally // by sender
 }
 
+func (l countingLink) limits() limits { return limits{eager: l.eager} }
+
 func (l countingLink) send(f frame) {
-	if f.kind == frameData || f.kind == frameOffer {
-		t := &l.tallies[f.from]
-		t.partners = slices.Compact(append(t.partners, l.to.rank))
-		t.bytes += len(f.payload) + f.size
+	if f.kind != frameLeave {
+		l.tallies[f.from].frames.Add(1)
+		l.tallies[f.from].bytes.Add(int64(len(f.payload) + f.size))
 	}
 	l.directLink.send(f)
 }
 
-// TestRoundsGrowAsLogN counts the steps of AllReduce on the busiest rank.
+// TestRoundsGrowAsLogN counts every frame that a rank sends for an AllReduce,
+// control frames included. A round takes at least one.
 func TestRoundsGrowAsLogN(t *testing.T) {
+	const long = 3 * 1024
 	for _, n := range []int{4, 13, 64, 1024} {
-		links, channels, tallies := make([]link, n), make([]*channel, n), make([]tally, n)
-		for rank := range n {
-			channels[rank] = newChannel(rank, links, newSettings(nil))
-			links[rank] = countingLink{directLink{channels[rank]}, tallies}
-		}
 		log := bits.Len(uint(n - 1))
-		require.NoError(t, runRanks(t.Context(), channels, func(ctx context.Context, g *Group) error {
-			own := &tallies[g.Rank()]
-			for _, c := range []struct{ length, rounds, bytes int }{
-				{1, log, 8 * log},
-				{3 * 1024, 3 * log, 2 * 8 * 3 * 1024},
-			} {
-				*own = tally{}
-				buf := slices.Repeat([]int{1}, c.length)
-				require.NoError(t, same(AllReduce(ctx, g.Key("k"), buf, Sum), buf, slices.Repeat([]int{n}, c.length)))
-				require.NotEmpty(t, own.partners)
-				require.LessOrEqual(t, len(own.partners), c.rounds)
-				require.LessOrEqual(t, own.bytes, c.bytes)
+		for _, c := range []struct{ length, eager, frames, bytes int }{
+			{1, 8, log, 8 * log},
+			// After the handshake, each round of two phases sends at most two parts.
+			{long, 8 * long, log + 2*log*2, 2 * 8 * long},
+			// Each part that is read in place is also acknowledged.
+			{long, 0, log + 2*log*2*2, 2 * 8 * long},
+		} {
+			links, channels, tallies := make([]link, n), make([]*channel, n), make([]tally, n)
+			for rank := range n {
+				channels[rank] = newChannel(rank, links, newSettings(nil))
+				links[rank] = countingLink{directLink{channels[rank]}, c.eager, tallies}
 			}
-			return nil
-		}))
+			require.NoError(t, runRanks(t.Context(), channels, func(ctx context.Context, g *Group) error {
+				buf := slices.Repeat([]int{1}, c.length)
+				return same(AllReduce(ctx, g.Key("k"), buf, Sum), buf, slices.Repeat([]int{n}, c.length))
+			}))
+			for rank := range tallies {
+				require.Positive(t, tallies[rank].frames.Load())
+				require.LessOrEqual(t, int(tallies[rank].frames.Load()), c.frames, "%d ranks, %+v", n, c)
+				require.LessOrEqual(t, int(tallies[rank].bytes.Load()), c.bytes, "%d ranks, %+v", n, c)
+			}
+		}
 	}
 }

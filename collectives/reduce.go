@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/internal/shm"
 	"github.com/millrace-hpc/millrace/internal/vec"
 )
 
@@ -75,7 +76,7 @@ func Reduce[T Number](ctx context.Context, key Key, root int, buf []T, op Op) er
 
 // ReduceScatter computes op over all ranks' src, and gives rank r the r-th block
 // of the result in dst. src is the group's size times as long as dst, and is
-// only read.
+// only read, except where dst overlaps it, as it may.
 func ReduceScatter[T Number](ctx context.Context, key Key, dst, src []T, op Op) error {
 	s := signatureOf[T](kindReduceScatter, len(dst)).withOp(op)
 	combine, invalid := s.combiner()
@@ -86,6 +87,11 @@ func ReduceScatter[T Number](ctx context.Context, key Key, dst, src []T, op Op) 
 		}
 		if err := c.meet(); err != nil {
 			return err
+		}
+		if overlap(out, in) && (shm.Address(out)-shm.Address(in))%uintptr(len(out)) != 0 {
+			// One segment's result would overwrite a later segment's input.
+			out = make([]byte, len(out))
+			defer copy(raw.Bytes(dst), out)
 		}
 		step := min(len(dst), max(c.segmentSize()/g.size/raw.Size[T](), 1)) * raw.Size[T]()
 		scratch := c.scratch(step * g.size)

@@ -5,8 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"sync"
+
+	"github.com/millrace-hpc/millrace/internal/panics"
 )
 
 // Run runs n ranks in this process, with no MPI, and waits for them all. Each
@@ -15,8 +16,13 @@ import (
 // The first error or panic aborts the channel and cancels the ranks' context.
 // Run returns the first abort, as an [AbortError] around the original cause.
 func Run(ctx context.Context, n int, main func(ctx context.Context, all *Group) error, options ...Option) error {
-	if n < 1 {
+	switch {
+	case n < 1:
 		return fmt.Errorf("can't run %d ranks: at least one is needed", n)
+	case ctx == nil:
+		return errNilContext
+	case main == nil:
+		return errors.New("the ranks' function is nil")
 	}
 	links := make([]link, n)
 	channels := make([]*channel, n)
@@ -41,9 +47,6 @@ func runRanks(ctx context.Context, channels []*channel, main func(context.Contex
 			all := ch.start()
 			err := errors.New("the rank's goroutine exited without returning, as it does on t.Fatal")
 			defer func() {
-				if value := recover(); value != nil {
-					err = panicError(value)
-				}
 				if err != nil {
 					once.Do(func() {
 						ch.abort(err)
@@ -53,7 +56,7 @@ func runRanks(ctx context.Context, channels []*channel, main func(context.Contex
 				}
 				_ = all.Close() // its only error is the abort, which is returned below
 			}()
-			err = main(ctx, all)
+			err = panics.Catch(func() error { return main(ctx, all) })
 		})
 	}
 	ranks.Wait()
@@ -64,11 +67,4 @@ func runRanks(ctx context.Context, channels []*channel, main func(context.Contex
 		return nil
 	}
 	return channels[first.Rank].abortError() // only the source has the original cause
-}
-
-func panicError(value any) error {
-	if err, ok := value.(error); ok {
-		return fmt.Errorf("panic: %w\n\n%s", err, debug.Stack())
-	}
-	return fmt.Errorf("panic: %v\n\n%s", value, debug.Stack())
 }

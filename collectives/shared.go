@@ -15,6 +15,9 @@ import (
 // The garbage collector doesn't manage the memory. It stays valid until
 // [FreeShared], even after the channel is closed.
 func AllocShared[T Number](g *Group, n int) ([]T, error) {
+	if !g.valid() {
+		return nil, errNoGroup
+	}
 	if n < 0 || n > maxAllocation/raw.Size[T]() {
 		return nil, fmt.Errorf("can't allocate %d elements of %d bytes", n, raw.Size[T]())
 	}
@@ -32,6 +35,9 @@ const maxAllocation = 1 << 47
 // FreeShared releases what [AllocShared] returned. Neither buf nor any slice of
 // it may be used afterwards, or be in use by a call.
 func FreeShared[T Number](g *Group, buf []T) error {
+	if !g.valid() {
+		return errNoGroup
+	}
 	bytes := raw.Bytes(buf[:cap(buf)])
 	if segment := g.segment(); segment != nil && segment.Holds(bytes) {
 		return segment.Free(bytes)

@@ -12,6 +12,9 @@ const orphanTime = time.Second
 
 // Pending lists this rank's calls in progress, in every group, oldest first.
 func (g *Group) Pending() []Call {
+	if !g.valid() {
+		return nil
+	}
 	ch := g.ch
 	ch.mu.Lock()
 	calls := make([]Call, len(ch.calls))
@@ -40,14 +43,18 @@ func (ch *channel) watch() {
 		case <-ch.stopWatch:
 			return
 		case <-ticker.C:
-			ch.mu.Lock()
-			now := time.Now()
-			for _, c := range ch.calls {
-				c.checkOrphanLocked(now)
-				c.checkStallLocked(now)
-			}
-			ch.mu.Unlock()
+			ch.checkCalls()
 		}
+	}
+}
+
+func (ch *channel) checkCalls() {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	now := time.Now()
+	for _, c := range ch.calls {
+		c.checkOrphanLocked(now)
+		c.checkStallLocked(now)
 	}
 }
 
@@ -74,7 +81,9 @@ func (c *call) checkStallLocked(now time.Time) {
 	}
 	c.warned = true
 	ch.watchers.Go(func() {
-		ch.logger.Warn(fmt.Sprintf("rank %d has waited %v in %v: %s",
-			key.group.rank, waited.Round(time.Millisecond), s.describe(key, key.group.rank), ch.inquire(key, s).explain()))
+		ch.guard(func() {
+			ch.logger.Warn(fmt.Sprintf("rank %d has waited %v in %v: %s",
+				key.group.rank, waited.Round(time.Millisecond), s.describe(key, key.group.rank), ch.inquire(key, s).explain()))
+		})
 	})
 }

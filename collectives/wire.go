@@ -54,7 +54,7 @@ func (l remote) send(f frame) {
 	b := f.encode()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.sealed {
+	if !l.sealed && (l.err == nil || f.kind == frameAbort) { // no frame may follow a lost one
 		l.sendLocked(b, l.rank)
 	}
 }
@@ -70,6 +70,7 @@ func (w *wire) startLocked(t *transfer, verb libmpi.Verb, handle libmpi.Handle) 
 	switch {
 	case err != nil:
 		w.failLocked(err)
+		t.finish()
 	case outcome.Done:
 		t.finish()
 	default:
@@ -97,15 +98,12 @@ func (w *wire) failLocked(err error) {
 // poll reports whether anything moved.
 func (w *wire) poll() bool {
 	w.mu.Lock()
-	if w.err != nil {
-		w.mu.Unlock()
-		return false
-	}
 	moved := w.probeLocked()
 	moved = w.testLocked() || moved
+	failed := w.err != nil
 	w.mu.Unlock()
 	if moved {
-		w.deliver()
+		w.deliver(failed)
 	}
 	return moved
 }
@@ -142,15 +140,17 @@ func (w *wire) testLocked() bool {
 	w.requests = slices.DeleteFunc(w.requests, func(h libmpi.Handle) bool { return h == 0 })
 	w.transfers = slices.DeleteFunc(w.transfers, func(t *transfer) bool { return t.done })
 	w.busy.Store(len(w.transfers) > 0)
-	return w.err == nil
+	return true
 }
 
-func (w *wire) deliver() {
+// deliver passes on what has arrived. Once MPI has failed it only discards, since
+// a frame may be half filled, or follow one that was lost.
+func (w *wire) deliver(failed bool) {
 	for source, queue := range w.arriving {
 		for ; len(queue) > 0 && queue[0].done; queue = queue[1:] {
 			if t := queue[0]; len(t.bytes) == 0 {
 				w.ended++
-			} else {
+			} else if !failed {
 				f := decodeFrame(source, t.bytes)
 				w.net.ch.deliver(&f)
 			}
@@ -182,13 +182,13 @@ func (w *wire) close() error {
 	if w.drained() {
 		return w.comm.Free()
 	}
-	go func() {
+	go w.net.ch.guard(func() {
 		for !w.drained() {
 			if !w.poll() {
 				time.Sleep(maxBusyNap)
 			}
 		}
 		_ = w.comm.Free() // there is nobody left to tell
-	}()
+	})
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/panics"
 )
 
 // A Client reaches the servers of one name, on any rank of a group. It holds
@@ -18,6 +19,13 @@ type Client struct{ service }
 // server that has not started yet wait for it.
 func NewClient(group *collectives.Group, name string) *Client { return &Client{service{group, name}} }
 
+func (c *Client) check() error {
+	if c == nil {
+		return errors.New("the client is nil; get one from NewClient")
+	}
+	return c.service.check()
+}
+
 // An OwnerError reports a request that failed, and to whom it went.
 type OwnerError struct {
 	Owner int
@@ -26,10 +34,18 @@ type OwnerError struct {
 }
 
 func (e *OwnerError) Error() string {
+	if e == nil {
+		return "<nil>"
+	}
 	return fmt.Sprintf("variable %q of rank %d: %v", e.Name, e.Owner, e.Err)
 }
 
-func (e *OwnerError) Unwrap() error { return e.Err }
+func (e *OwnerError) Unwrap() error {
+	if e == nil {
+		return nil
+	}
+	return e.Err
+}
 
 func blame(owner int, name string, err error) error {
 	if err == nil {
@@ -68,7 +84,12 @@ func gather[V any](owners []int, fetch func(owner int) (V, error)) ([]V, error) 
 	values, errs := make([]V, len(owners)), make([]error, len(owners))
 	var fetches sync.WaitGroup
 	for i, owner := range owners {
-		fetches.Go(func() { values[i], errs[i] = fetch(owner) })
+		fetches.Go(func() {
+			errs[i] = panics.Catch(func() (err error) {
+				values[i], err = fetch(owner)
+				return err
+			})
+		})
 	}
 	fetches.Wait()
 	return values, errors.Join(errs...)
@@ -92,11 +113,17 @@ func PushRows[T collectives.Number](ctx context.Context, c *Client, owner int, n
 }
 
 func (c *Client) push(ctx context.Context, owner int, name string, v value) error {
+	if err := c.check(); err != nil {
+		return err
+	}
 	_, err := c.request(ctx, c.pushKey(), owner, message{verb: verbPush, name: name, value: v})
 	return err
 }
 
 func (c *Client) fetch(ctx context.Context, owner int, name string, want form) (value, error) {
+	if err := c.check(); err != nil {
+		return value{}, err
+	}
 	reply, err := c.request(ctx, c.fetchKey(), owner, message{verb: verbFetch, name: name})
 	if err != nil {
 		return value{}, err
@@ -117,9 +144,6 @@ var lastID atomic.Int64
 func newID() int { return int(lastID.Add(1)) }
 
 func (c *Client) request(ctx context.Context, key collectives.Key, owner int, m message) (message, error) {
-	if err := c.check(); err != nil {
-		return message{}, err
-	}
 	m.id = newID()
 	if err := collectives.Send(ctx, key, owner, m.encode()); err != nil {
 		return message{}, err
@@ -127,7 +151,7 @@ func (c *Client) request(ctx context.Context, key collectives.Key, owner int, m 
 	reply, _, err := receive(ctx, c.replyKey(m), owner)
 	switch {
 	case err != nil && ctx.Err() != nil:
-		go c.abandon(key, owner, message{verb: verbCancel, id: m.id, name: m.name})
+		go c.guard(func() { c.abandon(key, owner, message{verb: verbCancel, id: m.id, name: m.name}) })
 	case err == nil && reply.verb == replyStopped:
 		err = ErrStopped
 	}

@@ -47,6 +47,9 @@ func collect[T collectives.Number](
 			err = fmt.Errorf("collecting %q: %w", name, err)
 		}
 	}()
+	if ctx == nil {
+		return rows, errNilContext
+	}
 	if op != collectives.Sum && op != collectives.Mean {
 		return rows, fmt.Errorf("the op is %v, and must be sum or mean", op)
 	}

@@ -2,10 +2,12 @@ package vars
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 
 	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/raw"
 )
 
@@ -101,8 +103,19 @@ func (s service) replyKey(request message) collectives.Key {
 	return s.group.Key(fmt.Sprintf("vars/%s/%.100s#%d", s.name, request.name, request.id))
 }
 
+// guard runs f, and aborts the channel if it panics, since some rank may be
+// waiting for what f was to send.
+func (s service) guard(f func()) {
+	if err := panics.Catch(func() error { f(); return nil }); err != nil {
+		s.group.Abort(fmt.Errorf("variable server %q: %w", s.name, err))
+	}
+}
+
 func (s service) check() error {
 	const maxName = 256
+	if s.group.Size() == 0 {
+		return errors.New("the group is nil or zero; get one from collectives.Open or collectives.Run")
+	}
 	if len(s.name) > maxName {
 		return fmt.Errorf("the server's name has %d bytes, and the limit is %d", len(s.name), maxName)
 	}

@@ -78,6 +78,9 @@ func (s *Server) publish(name string, v value, fanIn int) (*Publication, error) 
 }
 
 func (s *Server) checkFanIn(fanIn, least int) error {
+	if !s.valid() {
+		return errNoServer
+	}
 	if fanIn < least || fanIn > s.group.Size() {
 		return fmt.Errorf("the fan-in %d is outside %d..%d, the size of the group", fanIn, least, s.group.Size())
 	}
@@ -85,11 +88,27 @@ func (s *Server) checkFanIn(fanIn, least int) error {
 }
 
 // Done returns a channel that is closed once [Publication.Wait] would not wait.
-func (p *Publication) Done() <-chan struct{} { return p.done }
+func (p *Publication) Done() <-chan struct{} {
+	if !p.valid() {
+		done := make(chan struct{})
+		close(done)
+		return done
+	}
+	return p.done
+}
+
+// valid reports whether p came from Publish or PublishRows.
+func (p *Publication) valid() bool { return p != nil && p.server != nil }
 
 // Wait returns nil once the publication is complete, and an error if it is
 // withdrawn, the server stops or ctx ends before that.
 func (p *Publication) Wait(ctx context.Context) error {
+	switch {
+	case !p.valid():
+		return errors.New("the publication is nil or zero; get one from Publish")
+	case ctx == nil:
+		return errNilContext
+	}
 	select {
 	case <-p.done:
 	case <-ctx.Done():
@@ -108,6 +127,9 @@ func (p *Publication) Wait(ctx context.Context) error {
 
 // Withdraw frees the value. Later fetches wait for the name to be published again.
 func (p *Publication) Withdraw() {
+	if !p.valid() {
+		return
+	}
 	s := p.server
 	s.mu.Lock()
 	defer s.mu.Unlock()

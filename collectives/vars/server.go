@@ -15,6 +15,11 @@ import (
 // ErrStopped means that the server has been shut down.
 var ErrStopped = errors.New("the variable server has stopped")
 
+var (
+	errNoServer   = errors.New("the server is nil or zero; get one from NewServer")
+	errNilContext = errors.New("the context is nil")
+)
+
 // A Server holds the variables of one rank, and answers clients in the background.
 type Server struct {
 	service
@@ -68,14 +73,23 @@ func NewServer(group *collectives.Group, name string) (*Server, error) {
 	running.services[s.service] = true
 	ctx, cancel := context.WithCancel(context.Background())
 	s.cancel = cancel
-	go s.serve(ctx)
+	go s.guard(func() { s.serve(ctx) })
 	return s, nil
 }
+
+// valid reports whether s came from NewServer.
+func (s *Server) valid() bool { return s != nil && s.cancel != nil }
 
 // Shutdown stops the server. Whatever waits on it, on any rank, fails with
 // [ErrStopped], as do later requests until a server of the same name is started.
 // Shutdown waits for replies that are on their way, unless ctx ends first.
 func (s *Server) Shutdown(ctx context.Context) error {
+	switch {
+	case !s.valid():
+		return errNoServer
+	case ctx == nil:
+		return errNilContext
+	}
 	s.cancel()
 	select {
 	case <-s.idle:
@@ -86,6 +100,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 }
 
 func (s *Server) serve(ctx context.Context) {
+	defer close(s.idle)
 	keys := []collectives.Key{s.fetchKey(), s.pushKey()}
 	listeners, listening := errgroup.WithContext(ctx)
 	for _, key := range keys {
@@ -104,16 +119,15 @@ func (s *Server) serve(ctx context.Context) {
 		s.refuseLater(key)
 	}
 	s.replies.Wait()
-	close(s.idle)
 }
 
 func (s *Server) listen(ctx context.Context, key collectives.Key) error {
 	for {
-		m, peer, err := receive(ctx, key, collectives.AnyRank)
+		words, peer, err := collectives.Recv[int](ctx, key, collectives.AnyRank)
 		if err != nil {
 			return err
 		}
-		s.handle(request{m, peer})
+		s.guard(func() { s.handle(request{decode(words), peer}) }) // after a panic, the next Recv fails
 	}
 }
 
@@ -137,7 +151,9 @@ func (s *Server) handle(r request) {
 // nobody. Sending fails only if the client or the channel is gone.
 func (s *Server) replyLocked(r request, words []int) {
 	key, peer := s.replyKey(r.message), r.peer
-	s.replies.Go(func() { _ = collectives.Send(context.Background(), key, peer, words) })
+	s.replies.Go(func() {
+		s.guard(func() { _ = collectives.Send(context.Background(), key, peer, words) })
+	})
 }
 
 var (

@@ -23,8 +23,11 @@ func (r Rows[T]) Width() int {
 	return len(r.Values) / len(r.IDs)
 }
 
-// Row returns the values of the row IDs[i].
+// Row returns the values of the row IDs[i], or nil if there is no such row.
 func (r Rows[T]) Row(i int) []T {
+	if i < 0 || i >= len(r.IDs) {
+		return nil
+	}
 	width := r.Width()
 	return r.Values[i*width : (i+1)*width]
 }

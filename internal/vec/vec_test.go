@@ -50,10 +50,28 @@ func TestCopyStaysInBounds(t *testing.T) {
 }
 
 func TestNaNWins(t *testing.T) {
-	for _, combine := range []Func{For(reflect.Float64).Min, For(reflect.Float64).Max} {
-		dst := []float64{math.NaN(), 1}
-		combine(raw.Bytes(dst), raw.Bytes([]float64{1, math.NaN()}))
-		require.True(t, math.IsNaN(dst[0]) && math.IsNaN(dst[1]))
+	nanWins[float32](t)
+	nanWins[float64](t)
+}
+
+// nanWins puts a NaN at every place of either vector, at every length up to a
+// few strides of the assembly loops.
+func nanWins[T float32 | float64](t *testing.T) {
+	ops := For(reflect.TypeFor[T]().Kind())
+	for _, combine := range []Func{ops.Min, ops.Max} {
+		for length := 1; length <= 100; length++ {
+			for place := range 2 * length {
+				both := slices.Repeat([]T{1, T(math.Inf(1)), T(math.Inf(-1))}, length)
+				both[place] = T(math.NaN())
+				dst, src := both[:length], both[length:2*length]
+				combine(raw.Bytes(dst), raw.Bytes(src))
+				for i, v := range dst {
+					if math.IsNaN(float64(v)) != (i == place%length) {
+						t.Fatalf("%d %T with a NaN at %d: element %d is %v", length, v, place, i, v)
+					}
+				}
+			}
+		}
 	}
 }
 
