@@ -57,7 +57,7 @@ func openPacked[T sparse.Float](t *testing.T) (path string, _ *files.Inputs[T], 
 }
 
 func TestPackedInputsThatChangeGiveAnError(t *testing.T) {
-	for name, harm := range map[string]change{"overwritten": overwrite, "unseen": overwriteUnseen, "truncated": truncate} {
+	for name, harm := range map[string]change{"overwritten": overwrite, "truncated": truncate} {
 		t.Run(name, func(t *testing.T) {
 			path, inputs, want := openPacked[float32](t)
 			earlier, err := inputs.Slice(0, len(want))
@@ -65,11 +65,24 @@ func TestPackedInputsThatChangeGiveAnError(t *testing.T) {
 			harm(t, path)
 			_, err = inputs.Slice(len(want)-1, len(want))
 			require.EqualError(t, err, path+changed)
-			if name != "unseen" {
-				require.EqualError(t, inputs.Close(), path+changed)
-			}
+			require.EqualError(t, inputs.Close(), path+changed)
 			assert.Equal(t, want, dense[float32](t, earlier), "rows that were already taken")
 		})
+	}
+}
+
+func TestAChangeThatLeavesTheTimeGivesNoWrongNumbers(t *testing.T) {
+	path, inputs, want := openPacked[float32](t)
+	overwriteUnseen(t, path)
+	assert.Equal(t, want, dense[float32](t, inputs), "entries this few were copied at opening")
+
+	path = packedNetwork(t)
+	network, err := files.OpenNetwork(path, files.Options{})
+	require.NoError(t, err)
+	defer network.Close()
+	overwriteUnseen(t, path)
+	for _, err := range network.Layers(t.Context(), 1, 2) {
+		require.ErrorContains(t, err, "fails its checksum")
 	}
 }
 

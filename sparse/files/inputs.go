@@ -37,7 +37,7 @@ type Inputs[T sparse.Float] struct {
 // that of the network, or 0 to take the file's own. Wider inputs are refused,
 // and narrower ones are padded with zeros.
 //
-// Packed inputs are mapped into memory, and any others are read into it.
+// Large packed inputs are mapped into memory, and any others are read into it.
 func OpenInputs[T sparse.Float](path string, width int, options Options) (*Inputs[T], error) {
 	return openInputs[T](context.Background(), path, width, &options, nil)
 }
@@ -179,8 +179,8 @@ func (in *Inputs[T]) Dims() (rows, width int) {
 }
 
 // Slice returns rows first up to end, as they were when the file was opened.
-// Packed inputs are copied, so take a large file a part at a time; if the file
-// has changed or shrunk, that is an error. Other inputs share their memory.
+// If packed inputs have changed or shrunk since, that is an error. Those of more
+// than 128 MiB, or of the other precision, are copied, so take a part at a time.
 func (in *Inputs[T]) Slice(first, end int) (*sparse.Batch[T], error) {
 	if !in.opened() {
 		return nil, errNoInputs

@@ -58,7 +58,7 @@ func (c *Collector[T]) Compress(first, end int) (*sparse.Batch[T], error) {
 		entries += len(chunk.Value)
 	}
 	lists := end - first
-	b := &sparse.Batch[T]{Start: make([]int64, lists+1), Index: allocate[int32](entries), Value: allocate[T](entries)}
+	b := &sparse.Batch[T]{Start: make([]int64, lists+1), Index: Allocate[int32](entries), Value: Allocate[T](entries)}
 	if entries == 0 {
 		return b, nil
 	}
@@ -80,9 +80,9 @@ func (c *Collector[T]) Compress(first, end int) (*sparse.Batch[T], error) {
 	return b, nil
 }
 
-// allocate asks for huge pages for a large array, which a scatter would
+// Allocate asks for huge pages for a large array, which a scatter would
 // otherwise spend most of its time faulting in and missing in the TLB.
-func allocate[E raw.Number](n int) []E {
+func Allocate[E raw.Number](n int) []E {
 	const hugePage = 2 << 20
 	elements := make([]E, n)
 	if memory := raw.Bytes(elements); len(memory) >= 2*hugePage {

@@ -18,8 +18,13 @@ import (
 	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
 )
 
-// OpenInputs verifies packed inputs, and returns rows that are copied out of the
-// file a slice at a time. A slice is verified again, in case the file has changed.
+// keptBytes is the most entries, in bytes, that are copied out of a file at once.
+// Copying each batch instead takes fresh pages until the heap has grown enough
+// to reuse them, which is a sixth of a short run and little of a long one.
+const keptBytes = 128 << 20
+
+// OpenInputs verifies packed inputs. Their slices never share the file's memory,
+// and are as the file was when it was verified, or else an error.
 func OpenInputs[T sparse.Float](f *safetensors.File) (sparse.Inputs[T], error) {
 	r, err := open(f, inputsKind)
 	if err != nil {
@@ -38,19 +43,22 @@ func OpenInputs[T sparse.Float](f *safetensors.File) (sparse.Inputs[T], error) {
 }
 
 func openInputs[T, Stored sparse.Float](r *reader, start, index, value *safetensors.Tensor) (sparse.Inputs[T], error) {
+	keep := len(index.Data)+len(value.Data) <= keptBytes
 	in := &inputs[T, Stored]{
-		start: checkedVectorOf[int64](start), index: checkedVectorOf[int32](index), value: checkedVectorOf[Stored](value),
+		start: checkedVectorOf[int64](start, false), index: checkedVectorOf[int32](index, keep), value: checkedVectorOf[Stored](value, keep),
 	}
 	b := &sparse.Batch[Stored]{Width: r.Width, Start: in.start.elements, Index: in.index.elements, Value: in.value.elements}
 	in.whole = b
-	if r.Rows < 0 || len(b.Start) != r.Rows+1 || b.Start[0] != 0 || b.Start[r.Rows] != int64(len(b.Index)) {
-		return nil, damaged("its %d offsets do not span %d rows of %d entries", len(b.Start), r.Rows, len(b.Index))
-	}
 
-	// A checksum is the better message for a flipped bit, so it is reported first.
 	var checksums, rules errgroup.Group
 	for _, verify := range []func(*reader) error{in.start.verify, in.index.verify, in.value.verify} {
 		checksums.Go(panics.Guard(func() error { return verify(r) }))
+	}
+	if err := checksums.Wait(); err != nil {
+		return nil, err
+	}
+	if r.Rows < 0 || len(b.Start) != r.Rows+1 || b.Start[0] != 0 || b.Start[r.Rows] != int64(len(b.Index)) {
+		return nil, damaged("its %d offsets do not span %d rows of %d entries", len(b.Start), r.Rows, len(b.Index))
 	}
 	workers := runtime.GOMAXPROCS(0)
 	for w := range workers {
@@ -59,11 +67,7 @@ func openInputs[T, Stored sparse.Float](r *reader, start, index, value *safetens
 			return part.Validate()
 		}))
 	}
-	invalid := rules.Wait()
-	if err := checksums.Wait(); err != nil {
-		return nil, err
-	}
-	if invalid != nil {
+	if invalid := rules.Wait(); invalid != nil {
 		return nil, damaged("%w", cmp.Or(b.Validate(), invalid)) // which counts rows from the first
 	}
 
@@ -78,7 +82,7 @@ func openInputs[T, Stored sparse.Float](r *reader, start, index, value *safetens
 
 // inputs are the rows of a file that has been verified.
 type inputs[T, Stored sparse.Float] struct {
-	whole *sparse.Batch[Stored] // in the file's memory
+	whole *sparse.Batch[Stored] // which may be in the file's memory
 	start *checkedVector[int64]
 	index *checkedVector[int32]
 	value *checkedVector[Stored]
@@ -90,16 +94,16 @@ func (in *inputs[T, Stored]) Slice(first, end int) (*sparse.Batch[T], error) {
 	if _, err := in.whole.Slice(first, end); err != nil {
 		return nil, err
 	}
-	start, err := in.start.copyOut(first, end+1)
+	start, err := in.start.take(first, end+1)
 	if err != nil {
 		return nil, err
 	}
-	lo, hi := start[0], start[end-first]
+	lo, hi, start := start[0], start[end-first], slices.Clone(start)
 	for i := range start {
 		start[i] -= lo
 	}
-	index, errIndex := in.index.copyOut(int(lo), int(hi))
-	value, errValue := in.value.copyOut(int(lo), int(hi))
+	index, errIndex := in.index.take(int(lo), int(hi))
+	value, errValue := in.value.take(int(lo), int(hi))
 	if err := cmp.Or(errIndex, errValue); err != nil {
 		return nil, err
 	}

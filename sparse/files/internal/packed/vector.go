@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
 )
@@ -14,36 +15,46 @@ import (
 // thousandth of its size.
 const blockBytes = 4096
 
-// A checkedVector is a tensor in a file that may change. Any range of it can be
-// copied out, and proved to be as it was when the whole was verified.
+// A checkedVector is a tensor in a file that may change. It hands out ranges as
+// they were when the whole was verified: from a copy of the whole if it keeps
+// one, and otherwise by copying the range and proving it unchanged.
 type checkedVector[E raw.Number] struct {
 	tensor   *safetensors.Tensor
-	elements []E
+	kept     bool
+	elements []E      // in the file's memory, unless kept
 	sums     []uint32 // sums[k] is the CRC of the first k blocks
 }
 
-// checkedVectorOf returns a vector in place, unless another writer left it unaligned.
-func checkedVectorOf[E raw.Number](t *safetensors.Tensor) *checkedVector[E] {
-	if uintptr(unsafe.Pointer(unsafe.SliceData(t.Data)))%uintptr(raw.Size[E]()) != 0 {
-		return &checkedVector[E]{tensor: t, elements: clone[E](t)}
+// checkedVectorOf keeps a copy if asked to, or if another writer left the tensor unaligned.
+func checkedVectorOf[E raw.Number](t *safetensors.Tensor, keep bool) *checkedVector[E] {
+	if keep || uintptr(unsafe.Pointer(unsafe.SliceData(t.Data)))%uintptr(raw.Size[E]()) != 0 {
+		return &checkedVector[E]{tensor: t, kept: true, elements: matrix.Allocate[E](t.Shape[0])}
 	}
 	return &checkedVector[E]{tensor: t, elements: raw.Slice[E](t.Data)}
 }
 
-// verify compares the whole with its checksum, and notes the sums on the way.
+// verify fills the copy, if there is one, and compares the whole with its
+// checksum. It comes before any other use.
 func (v *checkedVector[E]) verify(r *reader) error {
 	data, sum := raw.Bytes(v.elements), uint32(0)
 	v.sums = make([]uint32, 1, len(data)/blockBytes+2)
-	for block := range slices.Chunk(data, blockBytes) {
+	for at := 0; at < len(data); at += blockBytes {
+		block := data[at:min(at+blockBytes, len(data))]
+		if v.kept {
+			copy(block, v.tensor.Data[at:])
+		}
 		sum = crc32.Update(sum, crc32.IEEETable, block)
 		v.sums = append(v.sums, sum)
 	}
 	return r.compare(v.tensor, sum)
 }
 
-// copyOut returns elements first up to end. The CRC runs from the start of their
-// first block to the end of their last, through the copy and not the original.
-func (v *checkedVector[E]) copyOut(first, end int) ([]E, error) {
+// take returns elements first up to end, which the caller must not change.
+func (v *checkedVector[E]) take(first, end int) ([]E, error) {
+	if v.kept {
+		return v.elements[first:end:end], nil
+	}
+	// The CRC runs over whole blocks, through the copy and not the original.
 	copied := slices.Clone(v.elements[first:end])
 	data, lo, hi := raw.Bytes(v.elements), first*raw.Size[E](), end*raw.Size[E]()
 	firstBlock, endBlock := lo/blockBytes, (hi+blockBytes-1)/blockBytes
