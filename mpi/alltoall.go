@@ -3,7 +3,7 @@ package mpi
 import "github.com/millrace-hpc/millrace/internal/libmpi"
 
 // Alltoall cuts send into equal parts, one for each rank, and fills recv with the
-// parts meant for this rank. In place: on every rank, send and recv are the same slice.
+// parts meant for this rank. If send and recv are the same slice, it is copied first.
 func Alltoall[T any](c *Comm, send, recv []T) error {
 	p := alltoall("Alltoall", c, bufferOf(send), bufferOf(recv))
 	return p.run()
@@ -17,11 +17,12 @@ func Ialltoall[T any](c *Comm, send, recv []T) (*Request, error) {
 
 func alltoall(call string, c *Comm, send, recv buffer) plan {
 	p := newPlan(call, libmpi.Alltoall, c, send, recv)
-	p.Count = len(send.bytes) / c.size
-	if send.len()%c.size != 0 {
-		p.refuse(ErrCount, "send has %d elements, which %d ranks cannot share evenly", send.len(), c.size)
+	p.Count = len(send.bytes) / p.comm.size
+	if send.len()%p.comm.size != 0 {
+		p.refuse(ErrCount, "send has %d elements, which %d ranks cannot share evenly", send.len(), p.comm.size)
 	}
 	p.sameShape()
+	p.separate()
 	return p
 }
 
@@ -43,7 +44,7 @@ func alltoallv(call string, c *Comm, send buffer, sendCounts []int, recv buffer,
 	p.countElements(nil)
 	p.SendLayout = p.layout("send", p.Send, sendCounts)
 	p.RecvLayout = p.layout("recv", p.Recv, recvCounts)
-	if out, in := p.SendLayout[c.rank], p.RecvLayout[c.rank]; out != in {
+	if out, in := p.SendLayout[p.comm.rank], p.RecvLayout[p.comm.rank]; out != in {
 		p.refuse(ErrCount, "this rank sends itself %d elements, but receives %d", out, in)
 	}
 	p.separate()

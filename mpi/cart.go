@@ -10,6 +10,8 @@ import (
 
 // A Cart is a communicator whose ranks form a grid, in row-major order. Pass
 // its Comm to the calls that take one.
+//
+// A rank beyond the grid has a nil *Cart, whose methods act as those of a nil [Comm] do.
 type Cart struct {
 	*Comm
 	dims     []int
@@ -51,6 +53,9 @@ func volume(dims []int, limit int) (int, bool) {
 // the grid. It is collective.
 func (c *Comm) CartCreate(dims []int, periodic []bool) (*Cart, error) {
 	const call = "CartCreate"
+	if c.isNull() {
+		return nil, errNullComm(call)
+	}
 	if periodic == nil {
 		periodic = make([]bool, len(dims))
 	}
@@ -73,17 +78,28 @@ func (c *Comm) CartCreate(dims []int, periodic []bool) (*Cart, error) {
 	return &Cart{comm, slices.Clone(dims), slices.Clone(periodic)}, nil
 }
 
+// orEmpty returns a grid with no ranks in place of nil.
+func (c *Cart) orEmpty() *Cart {
+	if c == nil || c.Comm == nil {
+		return new(Cart)
+	}
+	return c
+}
+
 // Dims returns the length of each dimension.
-func (c *Cart) Dims() []int { return slices.Clone(c.dims) }
+func (c *Cart) Dims() []int { return slices.Clone(c.orEmpty().dims) }
 
 // Periodic returns whether each dimension wraps around.
-func (c *Cart) Periodic() []bool { return slices.Clone(c.periodic) }
+func (c *Cart) Periodic() []bool { return slices.Clone(c.orEmpty().periodic) }
 
 // Coords returns this rank's place in the grid.
-func (c *Cart) Coords() []int { return c.coords(c.rank) }
+func (c *Cart) Coords() []int { return c.orEmpty().coords(c.Rank()) }
 
 // CoordsOf returns any rank's place in the grid.
 func (c *Cart) CoordsOf(rank int) ([]int, error) {
+	if c.orEmpty().isNull() {
+		return nil, errNullComm("CoordsOf")
+	}
 	if err := c.checkRank("CoordsOf", ErrRank, "rank", rank); err != nil {
 		return nil, err
 	}
@@ -100,6 +116,9 @@ func (c *Cart) coords(rank int) []int {
 
 // RankAt returns the rank at a place, or [ProcNull] beyond an edge that does not wrap around.
 func (c *Cart) RankAt(coords ...int) (int, error) {
+	if c.orEmpty().isNull() {
+		return ProcNull, errNullComm("RankAt")
+	}
 	if len(coords) != len(c.dims) {
 		return ProcNull, refuse("RankAt", ErrDims, "%d coordinates for %d dimensions", len(coords), len(c.dims))
 	}
@@ -120,6 +139,9 @@ func (c *Cart) rankAt(coords []int) (rank int) {
 // Shift returns the ranks from which and to which data moves, if every rank
 // sends some steps along a dimension. Either may be [ProcNull].
 func (c *Cart) Shift(dim, steps int) (source, dest int, err error) {
+	if c.orEmpty().isNull() {
+		return ProcNull, ProcNull, errNullComm("Shift")
+	}
 	if dim < 0 || dim >= len(c.dims) {
 		return ProcNull, ProcNull, refuse("Shift", ErrDims, "dimension %d is outside 0..%d", dim, len(c.dims)-1)
 	}
@@ -132,6 +154,9 @@ func (c *Cart) Shift(dim, steps int) (source, dest int, err error) {
 // Sub returns the grid through this rank that has only the dimensions to keep,
 // such as its row. It is collective.
 func (c *Cart) Sub(keep ...bool) (*Cart, error) {
+	if c.orEmpty().isNull() {
+		return nil, errNullComm("Sub")
+	}
 	if len(keep) != len(c.dims) || !slices.Contains(keep, true) {
 		return nil, refuse("Sub", ErrDims, "%v must say of each of %d dimensions whether to keep it, and keep one", keep, len(c.dims))
 	}

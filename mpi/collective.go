@@ -20,11 +20,18 @@ type plan struct {
 }
 
 func newPlan(call string, kind libmpi.Kind, c *Comm, send, recv buffer) plan {
+	err := recv.check(call)
+	if c.isNull() {
+		c, err = &loneRank, errNullComm(call)
+	}
 	return plan{
 		Collective: libmpi.Collective{Kind: kind, Send: send.bytes, Recv: recv.bytes},
-		call:       call, comm: c, unit: recv.unit, err: recv.check(call),
+		call:       call, comm: c, unit: recv.unit, err: err,
 	}
 }
+
+// loneRank stands in for a nil communicator, so that the checks that follow its refusal can run.
+var loneRank = Comm{size: 1}
 
 func (p *plan) refuse(class ErrorClass, format string, args ...any) {
 	if p.err == nil {
@@ -59,9 +66,9 @@ func (p *plan) inPlaceIf(part, whole []byte, at, n int) {
 	}
 }
 
-// separate copies send if it overlaps recv, to avoid MPI's in-place form. The
-// calls with counts need that, where all ranks or none must use that form: a
-// rank with an empty slice cannot say which it means.
+// separate copies send if it overlaps recv, to avoid MPI's in-place form. That
+// form may be another algorithm, which all ranks or none must then use, and no
+// rank can tell whether the others do.
 func (p *plan) separate() {
 	if p.err == nil && overlaps(p.Send, p.Recv) {
 		p.Send, p.InPlace = bytes.Clone(p.Send), false
@@ -196,6 +203,9 @@ func (p *plan) start() (r *Request, err error) {
 
 // post starts the pieces, in turn. Any that started are tracked, even with an error.
 func (p *plan) post() (*Request, error) {
+	if p.Kind == libmpi.Allreduce && p.comm.size >= 4 && libmpi.Loaded().ABI == libmpi.OpenMPI {
+		p.separate() // from four ranks on, its MPI_Iallreduce has another algorithm for working in place
+	}
 	fence, err := libmpi.Raise(p.Recv)
 	if err != nil {
 		return nil, err

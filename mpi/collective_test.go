@@ -22,7 +22,7 @@ import (
 func TestCollectives(t *testing.T) {
 	for _, ranks := range []int{1, 2, 5} {
 		t.Run(fmt.Sprint(ranks, "ranks"), func(t *testing.T) {
-			onRanks(t, ranks, everyForm, everyReduction, locations, wrongShapes, yieldsWhenCrowded, overlappingGoroutines, racingGoroutines)
+			onRanks(t, ranks, everyForm, everyReduction, locations, nanWins, everyOverlap, inPlaceOnSomeRanks, wrongShapes, yieldsWhenCrowded, overlappingGoroutines, racingGoroutines)
 		})
 	}
 }
@@ -344,7 +344,7 @@ func overlappingGoroutines(ctx context.Context, t *testing.T, parent *mpi.Comm) 
 	}
 	var intruder errgroup.Group
 	intruder.Go(func() error {
-		eventually(t, c.InCollective)
+		eventually(t, func() bool { return mpi.InCollective(c) })
 		time.Sleep(100 * time.Millisecond)
 		err := mpi.Bcast(c, []int{1}, 0)
 		for rank := 1; rank < c.Size(); rank++ {

@@ -23,9 +23,13 @@ var worldRank, maxTag int
 
 // A Comm is a communicator: some ranks, and a space of messages among them that
 // no other communicator sees.
+//
+// A nil *Comm is C's MPI_COMM_NULL, which [Comm.Split] gives to a rank that it
+// leaves out. It has no ranks, freeing it does nothing, and every call on it is an [ErrComm].
 type Comm struct {
 	handle     libmpi.Handle
 	rank, size int
+	isWorld    bool
 
 	// users counts the calls and requests under way, and one more until Free.
 	// MPI gets the handle back when the last has gone.
@@ -45,20 +49,42 @@ func newComm(call string, handle libmpi.Handle) (*Comm, error) {
 	if err != nil {
 		return nil, during(call, err)
 	}
-	c := &Comm{handle: handle, rank: rank, size: size}
+	c := &Comm{handle: handle, rank: rank, size: size, isWorld: handle == libmpi.World}
 	c.users.Store(1)
 	c.turn.caller = goroutine()
 	return c, nil
 }
 
-// Rank returns this process's rank, from 0 to Size()-1.
-func (c *Comm) Rank() int { return c.rank }
+func (c *Comm) isNull() bool { return c == nil || c.handle == 0 }
+
+func errNullComm(call string) error {
+	return refuse(call, ErrComm, "the communicator is nil, as it is on a rank that Split, Create or CartCreate left out")
+}
+
+// Rank returns this process's rank, from 0 to Size()-1, or [Undefined] for a nil communicator.
+func (c *Comm) Rank() int {
+	if c.isNull() {
+		return Undefined
+	}
+	return c.rank
+}
 
 // Size returns the number of ranks.
-func (c *Comm) Size() int { return c.size }
+func (c *Comm) Size() int {
+	if c == nil {
+		return 0
+	}
+	return c.size
+}
 
-// Handle returns the MPI_Comm, for a C library that uses the same MPI. It is valid until Free.
-func (c *Comm) Handle() uintptr { return uintptr(c.handle) }
+// Handle returns the MPI_Comm, for a C library that uses the same MPI. It is
+// valid until Free. For a nil communicator it is MPI_COMM_NULL.
+func (c *Comm) Handle() uintptr {
+	if c.isNull() {
+		return uintptr(libmpi.CommNull)
+	}
+	return uintptr(c.handle)
+}
 
 // Abort ends every rank of the job at once, with an exit status from 1 to 255.
 // It does not return. Returning an error to [Main] is usually better.
@@ -100,7 +126,10 @@ func (c *Comm) derive(call string, create func(libmpi.Handle) (libmpi.Handle, er
 // Free gives the communicator back to MPI, which has as few as 2,000 of them.
 // Calls and requests under way finish normally, and later ones fail. Every rank must call it.
 func (c *Comm) Free() error {
-	if c.handle == libmpi.World {
+	if c.isNull() {
+		return nil
+	}
+	if c.isWorld {
 		return refuse("Free", ErrComm, "the world belongs to mpi.Main")
 	}
 	if c.freed.Swap(true) {
@@ -112,13 +141,16 @@ func (c *Comm) Free() error {
 
 // hold keeps the handle valid until release. The world's always is.
 func (c *Comm) hold(call string) error {
-	if c.handle == libmpi.World {
+	if c != nil && c.isWorld {
 		return nil
 	}
 	return c.count(call)
 }
 
 func (c *Comm) count(call string) error {
+	if c.isNull() {
+		return errNullComm(call)
+	}
 	c.users.Add(1)
 	if c.freed.Load() {
 		c.release()
@@ -128,7 +160,7 @@ func (c *Comm) count(call string) error {
 }
 
 func (c *Comm) release() {
-	if c.handle != libmpi.World && c.users.Add(-1) == 0 {
+	if !c.isWorld && c.users.Add(-1) == 0 {
 		// The handle is valid, so this fails only after shutdown, when it is moot.
 		c.destroy.Do(func() { _ = libmpi.Free(c.handle) })
 	}

@@ -1,6 +1,7 @@
 package mpi
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -37,10 +38,20 @@ type Error struct {
 	Text  string
 }
 
-func (e *Error) Error() string { return "mpi." + e.Call + ": " + e.Text }
+func (e *Error) Error() string {
+	if e == nil {
+		return "<nil>"
+	}
+	return "mpi." + e.Call + ": " + e.Text
+}
 
 // Unwrap returns the class.
-func (e *Error) Unwrap() error { return e.Class }
+func (e *Error) Unwrap() error {
+	if e == nil {
+		return nil
+	}
+	return e.Class
+}
 
 var (
 	// ErrCancelled is the result of a receive that [Request.Cancel] withdrew.
@@ -57,6 +68,16 @@ var (
 func refuse(call string, class ErrorClass, format string, args ...any) error {
 	return &Error{call, class, fmt.Sprintf(format, args...)}
 }
+
+// checkContext returns an error if ctx is nil or has ended.
+func checkContext(ctx context.Context, call string) error {
+	if ctx == nil {
+		return errNilContext(call)
+	}
+	return during(call, ctx.Err())
+}
+
+func errNilContext(call string) error { return refuse(call, ErrArg, "the context is nil") }
 
 // during names the call in which err, which may be nil, arose.
 func during(call string, err error) error {

@@ -13,7 +13,7 @@ func SetPieceBytes(t *testing.T, bytes int) {
 func Crowded() bool { return crowded }
 
 // Parked reports whether the poller has the request.
-func (r *Request) Parked() bool {
+func Parked(r *Request) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.watched
@@ -27,4 +27,4 @@ func Pending() int {
 }
 
 // InCollective reports whether a goroutine has the communicator's turn.
-func (c *Comm) InCollective() bool { return c.turn.taken.Load() }
+func InCollective(c *Comm) bool { return c.turn.taken.Load() }

@@ -20,6 +20,8 @@ func gather(call string, c *Comm, send, recv buffer, root int) plan {
 	p.Count = len(send.bytes)
 	if p.rooted(root) {
 		p.evenShares("recv", p.Recv, p.Send)
+	} else {
+		p.Recv = nil
 	}
 	return p
 }
@@ -41,12 +43,14 @@ func gatherv(call string, c *Comm, send, recv buffer, counts []int, root int) pl
 	p.countElements(p.Send)
 	if p.rooted(root) {
 		p.RecvLayout = p.countedShares("recv", p.Recv, "send", p.Send, counts)
+	} else {
+		p.Recv = nil
 	}
 	return p
 }
 
 // Allgather puts every rank's send into every rank's recv, in order of rank.
-// In place: on every rank, send is its own part of recv.
+// In place: send is its own part of recv.
 func Allgather[T any](c *Comm, send, recv []T) error {
 	p := allgather("Allgather", c, bufferOf(send), bufferOf(recv))
 	return p.run()

@@ -32,6 +32,9 @@ func Main(run func(ctx context.Context, world *Comm) error) {
 	runtime.LockOSThread() // for the thread that starts MPI to finalize it
 	defer runtime.UnlockOSThread()
 
+	if run == nil {
+		failToStart(errors.New("the function passed to mpi.Main is nil"))
+	}
 	world, err := start()
 	if err != nil {
 		failToStart(err)

@@ -10,7 +10,9 @@ import (
 // An Op is a way to combine elements.
 type Op int
 
-// The reductions, and the elements that each is for.
+// The reductions, and the elements that each is for. Min and Max follow Go's
+// min and max: a NaN on any rank gives NaN, and -0 is less than +0. For MinLoc
+// and MaxLoc too a NaN beats every number.
 const (
 	Sum    Op = iota + 1 // numbers
 	Prod                 // numbers
@@ -120,9 +122,7 @@ func (p *plan) reduces(r reduction) {
 		p.refuse(ErrOp, "%v cannot combine elements of type %v", r.op, r.element)
 		return
 	}
-	if p.Op = *ops[r.op].handle; family == integers {
-		p.Op = libmpi.Sound(p.Op, p.Type)
-	}
+	p.Op = libmpi.SafeOp(*ops[r.op].handle, p.Type)
 }
 
 // pieceBytes is the most that one call to MPI reduces. Tests make it small.

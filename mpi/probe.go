@@ -78,6 +78,9 @@ func (c *Comm) probe(call string, source, tag int, match bool, patience time.Dur
 }
 
 func (c *Comm) awaitProbe(ctx context.Context, call string, source, tag int, match bool) (m *Message, err error) {
+	if ctx == nil {
+		return nil, errNilContext(call)
+	}
 	try := func(patient bool) (ended bool) {
 		var patience time.Duration
 		if patient {
@@ -140,6 +143,9 @@ func (m *Message) receive(call string, b buffer) (Status, error) {
 }
 
 func (m *Message) start(call string, b buffer) (*Request, error) {
+	if m == nil || m.comm == nil {
+		return nil, refuse(call, ErrArg, "the message is nil, or does not come from Mprobe or Improbe")
+	}
 	t := transfer{call: call, verb: libmpi.Mrecv, comm: m.comm, buffer: b}
 	if err := b.check(call); err != nil {
 		return nil, err

@@ -30,7 +30,7 @@ func reduce(call string, c *Comm, send, recv buffer, r reduction, root int) plan
 }
 
 // Allreduce combines all ranks' send, element by element, into every rank's recv.
-// In place: on every rank, send and recv are the same slice.
+// In place: send and recv are the same slice.
 func Allreduce[T Reducible](c *Comm, send, recv []T, op Op) error {
 	p := reduceEverywhere("Allreduce", c, libmpi.Allreduce, bufferOf(send), bufferOf(recv), reductionOf[T](op))
 	return p.run()
@@ -71,7 +71,7 @@ func reduceEverywhere(call string, c *Comm, kind libmpi.Kind, send, recv buffer,
 	p := newPlan(call, kind, c, send, recv)
 	p.elementwise(r)
 	p.sameShape()
-	if kind == libmpi.Exscan && c.rank == 0 {
+	if kind == libmpi.Exscan && p.comm.rank == 0 {
 		// MPI may use this buffer as it likes.
 		if p.Recv = make([]byte, len(p.Recv)); p.InPlace {
 			copy(p.Recv, p.Send)
@@ -81,7 +81,7 @@ func reduceEverywhere(call string, c *Comm, kind libmpi.Kind, send, recv buffer,
 }
 
 // ReduceScatterBlock combines all ranks' send, and deals the result out to every
-// rank's recv in equal parts. In place: on every rank, recv is the start of send.
+// rank's recv in equal parts. If recv is the start of send, send is copied first.
 func ReduceScatterBlock[T Reducible](c *Comm, send, recv []T, op Op) error {
 	p := reduceScatterBlock("ReduceScatterBlock", c, bufferOf(send), bufferOf(recv), reductionOf[T](op))
 	return p.run()
@@ -98,10 +98,9 @@ func reduceScatterBlock(call string, c *Comm, send, recv buffer, r reduction) pl
 	p.reduces(r)
 	p.narrow(send.len())
 	p.Count = recv.len()
-	p.holds("send", p.Send, c.size*p.Count, "a share for each rank")
-	if p.inPlaceIf(p.Recv, p.Send, 0, p.Count); p.InPlace {
-		p.Recv = p.Send
-	}
+	p.holds("send", p.Send, p.comm.size*p.Count, "a share for each rank")
+	p.inPlaceIf(p.Recv, p.Send, 0, p.Count)
+	p.separate()
 	return p
 }
 

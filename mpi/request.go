@@ -17,6 +17,8 @@ import (
 // It owns the call's buffers until Wait or Test finds it done: don't write to
 // them before then, or read those that receive. A request that is dropped keeps
 // them alive, so MPI never touches memory that Go has reused.
+//
+// A call that fails to start returns a nil *Request, whose Wait and Test give an [ErrArg].
 type Request struct {
 	mu sync.Mutex // guards all below, and is held for at most one bounded poll
 
@@ -129,8 +131,17 @@ func (r *Request) poll(patient bool) (done, watched bool) {
 	return r.done, r.watched
 }
 
+func (r *Request) isNull() bool { return r == nil || r.call == "" }
+
+func errNullRequest(call string) error {
+	return refuse(call, ErrArg, "the request is nil, as it is when its call has failed to start")
+}
+
 // Test reports whether the request is done, and if so returns what Wait would.
 func (r *Request) Test() (status Status, done bool, err error) {
+	if r.isNull() {
+		return Status{}, true, errNullRequest("Test")
+	}
 	done, watched := r.poll(false)
 	if done {
 		return r.status, true, r.err
@@ -146,6 +157,12 @@ func (r *Request) Test() (status Status, done bool, err error) {
 //
 // If ctx ends first, Wait returns its error. The request then goes on, and still owns its buffers.
 func (r *Request) Wait(ctx context.Context) (Status, error) {
+	if r.isNull() {
+		return Status{}, errNullRequest("Wait")
+	}
+	if ctx == nil {
+		return Status{}, errNilContext("Wait")
+	}
 	if !r.wait(ctx) {
 		return Status{}, during(r.call, ctx.Err())
 	}
@@ -156,6 +173,9 @@ func (r *Request) Wait(ctx context.Context) (Status, error) {
 // either [ErrCancelled] or the message. MPI cannot withdraw a send or a
 // collective, and for those Cancel does nothing.
 func (r *Request) Cancel() {
+	if r.isNull() {
+		return
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.watched {

@@ -20,6 +20,8 @@ func scatter(call string, c *Comm, send, recv buffer, root int) plan {
 	p.Count = len(recv.bytes)
 	if p.rooted(root) {
 		p.evenShares("send", p.Send, p.Recv)
+	} else {
+		p.Send = nil
 	}
 	return p
 }
@@ -41,6 +43,8 @@ func scatterv(call string, c *Comm, send buffer, counts []int, recv buffer, root
 	p.countElements(p.Recv)
 	if p.rooted(root) {
 		p.SendLayout = p.countedShares("send", p.Send, "recv", p.Recv, counts)
+	} else {
+		p.Send = nil
 	}
 	return p
 }

@@ -194,7 +194,7 @@ func shutDown(status int) error {
 // abort ends the job, and this process even if MPI does not answer.
 func abort(status int) {
 	status = failingStatus(status)
-	if Launched() && !finalizing.Load() {
+	if Launched() && initialized.Load() && !finalizing.Load() {
 		time.Sleep(outputDelay)
 		go libmpi.Abort(status)
 		time.Sleep(grace)

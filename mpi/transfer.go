@@ -21,7 +21,7 @@ type Status struct {
 func Send[T any](c *Comm, buf []T, dest, tag int) error {
 	t := transfer{call: "Send", verb: libmpi.Send, comm: c, peer: dest, tag: tag}
 	view(&t.buffer, buf)
-	if t.bad == nil && uint(dest) < uint(c.size) && uint(tag) <= uint(maxTag) && c.hold(t.call) == nil {
+	if t.bad == nil && uint(dest) < uint(c.Size()) && uint(tag) <= uint(maxTag) && c.hold(t.call) == nil {
 		sent, err := libmpi.SendSmall(c.handle, t.bytes, dest, tag)
 		c.release()
 		if sent {
@@ -81,8 +81,8 @@ func Sendrecv[S, R any](ctx context.Context, c *Comm, send []S, dest, sendTag in
 	if _, _, err := in.address(); err != nil {
 		return Status{}, err
 	}
-	if err := ctx.Err(); err != nil {
-		return Status{}, during(in.call, err)
+	if err := checkContext(ctx, in.call); err != nil {
+		return Status{}, err
 	}
 	if overlaps(out.bytes, in.bytes) {
 		out.bytes = bytes.Clone(out.bytes)
@@ -111,6 +111,9 @@ func (t *transfer) receives() bool { return t.verb == libmpi.Recv || t.verb == l
 func (t *transfer) address() (peer, tag int, err error) {
 	if err := t.check(t.call); err != nil {
 		return 0, 0, err
+	}
+	if t.comm.isNull() {
+		return 0, 0, errNullComm(t.call)
 	}
 	peer, tag = t.peer, t.tag
 	if tag == AnyTag && t.receives() {
@@ -197,8 +200,8 @@ func (t *transfer) request(out *libmpi.Outcome, err error) (*Request, error) {
 
 // run is the blocking form. Most calls end within post, with nothing allocated or pinned.
 func (t *transfer) run(ctx context.Context) (Status, error) {
-	if err := ctx.Err(); err != nil {
-		return Status{}, during(t.call, err)
+	if err := checkContext(ctx, t.call); err != nil {
+		return Status{}, err
 	}
 	var out libmpi.Outcome
 	var err error

@@ -120,7 +120,7 @@ func TestTruncationOverOpenMPIsTCP(t *testing.T) {
 // park waits for a request that cannot finish yet, until the poller has it.
 func park(ctx context.Context, t *testing.T, r *mpi.Request) {
 	t.Helper()
-	for !r.Parked() {
+	for !mpi.Parked(r) {
 		require.ErrorIs(t, errOf(r.Wait(within(ctx, t, 5*time.Millisecond))), context.DeadlineExceeded)
 	}
 }

@@ -75,7 +75,7 @@ func park(ctx context.Context, requests ...*Request) bool {
 	}
 	signal := make(chan struct{}, 1)
 	for _, r := range requests {
-		if r == nil {
+		if r.isNull() {
 			continue
 		}
 		if !r.subscribe(signal) {
@@ -123,9 +123,12 @@ func await(r *Request, err error) error {
 // WaitAll waits for every request that is not nil, and joins their errors. If
 // ctx ends first, it returns that error, and the requests go on.
 func WaitAll(ctx context.Context, requests ...*Request) error {
+	if ctx == nil {
+		return errNilContext("WaitAll")
+	}
 	var failures []error
 	for _, r := range requests {
-		if r == nil {
+		if r.isNull() {
 			continue
 		}
 		if done, _ := r.poll(false); !done && !r.wait(ctx) {
@@ -141,7 +144,7 @@ func WaitAll(ctx context.Context, requests ...*Request) error {
 // TestAll reports whether every request that is not nil is done, and if so joins their errors.
 func TestAll(requests ...*Request) (done bool, err error) {
 	for _, r := range requests {
-		if r == nil {
+		if r.isNull() {
 			continue
 		}
 		if _, done, _ := r.Test(); !done {
@@ -165,6 +168,9 @@ func TestAny(requests []*Request) (index int, status Status, err error) {
 // WaitAny is like [TestAny], but waits for a request to be done. The index is
 // -1 if all are nil, or with ctx's error if that ends first.
 func WaitAny(ctx context.Context, requests []*Request) (index int, status Status, err error) {
+	if ctx == nil {
+		return -1, Status{}, errNilContext("WaitAny")
+	}
 	var polled int
 	spin(ctx, 0, func(bool) bool {
 		for start := time.Now(); ; {
@@ -174,7 +180,7 @@ func WaitAny(ctx context.Context, requests []*Request) (index int, status Status
 		}
 	})
 	if index < 0 {
-		if !slices.ContainsFunc(requests, func(r *Request) bool { return r != nil }) {
+		if !slices.ContainsFunc(requests, func(r *Request) bool { return !r.isNull() }) {
 			return index, Status{}, nil
 		}
 		if !park(ctx, requests...) {
@@ -188,7 +194,7 @@ func WaitAny(ctx context.Context, requests []*Request) (index int, status Status
 // firstDone returns an index or -1, and how many requests it tested in vain that the poller does not have.
 func firstDone(requests []*Request) (index, polled int) {
 	for i, r := range requests {
-		if r == nil {
+		if r.isNull() {
 			continue
 		}
 		done, watched := r.poll(false)

@@ -37,6 +37,9 @@ func AllocShared[T any](c *Comm, n int) (*Window[T], error) {
 	if err := element.check(call); err != nil {
 		return nil, err
 	}
+	if c.isNull() {
+		return nil, errNullComm(call)
+	}
 	if most := math.MaxInt / 2 / c.size / element.unit; n < 0 || n > most {
 		return nil, refuse(call, ErrCount, "%d elements is outside 0..%d", n, most)
 	}
@@ -102,6 +105,9 @@ func (w *Window[T]) allocate(n, unit int) error {
 
 // Slice returns the part that a rank gave. It is valid until Free.
 func (w *Window[T]) Slice(rank int) ([]T, error) {
+	if w.isNull() {
+		return nil, errNullWindow("Slice")
+	}
 	w.mu.RLock()
 	defer w.mu.RUnlock()
 	if w.freed {
@@ -113,11 +119,18 @@ func (w *Window[T]) Slice(rank int) ([]T, error) {
 	return w.parts[rank], nil
 }
 
+func (w *Window[T]) isNull() bool { return w == nil || w.comm == nil }
+
+func errNullWindow(call string) error { return refuse(call, ErrWin, "the window is nil") }
+
 func errFreed(call string) error { return refuse(call, ErrWin, "the window was freed") }
 
 // Sync orders this rank's reads and writes of the window. To order them with a
 // message, call it before the send on one rank and after the receive on the other.
 func (w *Window[T]) Sync() error {
+	if w.isNull() {
+		return errNullWindow("Sync")
+	}
 	w.mu.RLock()
 	defer w.mu.RUnlock()
 	if w.freed {
@@ -142,6 +155,9 @@ func (w *Window[T]) Fence() error {
 
 // Free releases the window. It is collective. Using one of its slices afterwards is a fault.
 func (w *Window[T]) Free() error {
+	if w.isNull() {
+		return nil
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.freed {

@@ -19,8 +19,9 @@ const (
 
 // Predefined handles and numbers, valid once Load has succeeded.
 var (
-	World Handle
-	Self  Handle
+	World    Handle
+	Self     Handle
+	CommNull Handle
 
 	Int8       Handle
 	Int16      Handle
@@ -57,7 +58,7 @@ var (
 	AnyTag    int
 	Undefined int
 
-	byteType, commNull, infoNull, errorsReturn Handle
+	byteType, infoNull, errorsReturn Handle
 
 	threadMultiple, typeShared, tagUB, modeNoCheck, inPlace, errInStatus, errNoMem int
 	handleBytes, statusBytes, sourceOffset, tagOffset, errorOffset                 int
@@ -73,7 +74,7 @@ var handles = []struct {
 }{
 	{&World, "MPI_COMM_WORLD", "ompi_mpi_comm_world", 0x44000000},
 	{&Self, "MPI_COMM_SELF", "ompi_mpi_comm_self", 0x44000001},
-	{&commNull, "MPI_COMM_NULL", "ompi_mpi_comm_null", 0x04000000},
+	{&CommNull, "MPI_COMM_NULL", "ompi_mpi_comm_null", 0x04000000},
 	{&infoNull, "MPI_INFO_NULL", "ompi_mpi_info_null", 0x1c000000},
 	{&errorsReturn, "MPI_ERRORS_RETURN", "ompi_mpi_errors_return", 0x54000001},
 

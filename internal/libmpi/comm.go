@@ -44,7 +44,7 @@ func InWorld(comm Handle, ranks []int32) ([]int32, error) {
 // create returns the communicator that call makes, or zero if this rank is not in it.
 func create(call func(made *C.handle) C.int) (Handle, error) {
 	var made C.handle
-	if err := blocking(func() C.int { return call(&made) }); err != nil || Handle(made) == commNull {
+	if err := blocking(func() C.int { return call(&made) }); err != nil || Handle(made) == CommNull {
 		return 0, err
 	}
 	return Handle(made), nil

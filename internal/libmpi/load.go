@@ -102,7 +102,8 @@ func Init() error {
 	}
 	fenceNothing()
 	return errors.Join(
-		createOps(),
+		replaceIntegerOps(),
+		replaceFloatOps(),
 		check(C.mr_Comm_set_errhandler(C.handle(World), C.handle(errorsReturn))),
 		check(C.mr_Comm_set_errhandler(C.handle(Self), C.handle(errorsReturn))))
 }

@@ -38,11 +38,22 @@ extern int32_t mr_fences_used; // those from here on never were
 
 // ops.c
 
-enum { OWN_OPS = 10 };
-int mr_create_ops(handle ops[OWN_OPS]);
+#define OWN_OPS(X)                                                                                 \
+    X(sum_8) X(sum_16)                                                                             \
+    X(min_uint8) X(min_uint16) X(min_uint32) X(min_uint64)                                         \
+    X(max_uint8) X(max_uint16) X(max_uint32) X(max_uint64)                                         \
+    X(min_float) X(min_double) X(minloc_float) X(minloc_double)                                    \
+    X(max_float) X(max_double) X(maxloc_float) X(maxloc_double)
+
+enum own_op {
+#define X(name) OP_##name,
+    OWN_OPS(X)
+#undef X
+};
+
+int mr_create_op(enum own_op op, handle *made);
 
 // transfer.c
-
 
 // The state of a request or a probe. It starts as zero, and is filled in place,
 // because copying it would take a tenth of a small message's time. Outcome mirrors it.
