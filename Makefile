@@ -16,7 +16,7 @@ GO_BUILD = go build -tags '$(strip $(TAGS))' -ldflags '-X main.version=$(VERSION
 MPI_PACKAGES := openmpi-bin libopenmpi-dev mpich libmpich-dev
 TEST_PACKAGES := $(MPI_PACKAGES) g++ \
 	slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge iproute2 \
-	python3-numpy python3-scipy shellcheck
+	libucx-dev python3-numpy python3-scipy shellcheck
 BENCH_PACKAGES := $(MPI_PACKAGES) libgraphblas-dev
 
 # A tool's version is in its path, so that a new pin builds it again.

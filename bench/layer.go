@@ -37,8 +37,8 @@ type mpiLayer struct {
 	requests []*mpi.Request
 }
 
-func (*mpiLayer) alloc(bytes int) ([]byte, error) { return make([]byte, bytes), nil }
-func (*mpiLayer) free([]byte) error               { return nil }
+func (*mpiLayer) alloc(bytes int) ([]byte, error) { return mpi.Alloc[byte](bytes) }
+func (*mpiLayer) free(buf []byte) error           { return mpi.Free(buf) }
 
 func (l *mpiLayer) send(_ context.Context, buf []byte, tag int) error {
 	return mpi.Send(l.comm, buf, l.peer, tag)

@@ -56,7 +56,7 @@ func windows(r *run, size, out, in int) loop {
 		}
 		return slices.Repeat(r.buffers(1, size), n) // one buffer for all, as in OSU
 	}
-	sends, recvs, reply := window(out), window(in), make([]byte, 4)
+	sends, recvs, reply := window(out), window(in), r.buffer(4)
 	return loop{
 		threads: 1,
 		bytes:   (out + in) * size,

@@ -26,7 +26,7 @@ func DimsCreate(ranks int, dims ...int) ([]int, error) {
 	if !ok || ranks < 1 || ranks > math.MaxInt32 || ranks%fixed != 0 || fixed != ranks && !slices.Contains(dims, 0) {
 		return nil, refuse(call, ErrDims, "no grid of the shape %v has %d ranks", dims, ranks)
 	}
-	if !initialized.Load() {
+	if running.Load() == nil {
 		return nil, refuse(call, ErrComm, "MPI has not been started by mpi.Main")
 	}
 	chosen := convert[int32](dims)

@@ -6,17 +6,16 @@ import (
 	"math"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
+	"github.com/millrace-hpc/millrace/internal/progress"
 )
 
 // A plan is a collective whose arguments are being checked. It keeps the first
 // fault, after which its methods do nothing, so that they can follow each other.
 type plan struct {
-	libmpi.Collective
-	call  string
-	comm  *Comm
-	unit  int // bytes in an element
-	piece int // if not zero, the most elements that one call to MPI may reduce
-	err   error
+	progress.Collective
+	call string
+	comm *Comm
+	err  error
 }
 
 func newPlan(call string, kind libmpi.Kind, c *Comm, send, recv buffer) plan {
@@ -25,13 +24,13 @@ func newPlan(call string, kind libmpi.Kind, c *Comm, send, recv buffer) plan {
 		c, err = &loneRank, errNullComm(call)
 	}
 	return plan{
-		Collective: libmpi.Collective{Kind: kind, Send: send.bytes, Recv: recv.bytes},
-		call:       call, comm: c, unit: recv.unit, err: err,
+		Collective: progress.Collective{Collective: libmpi.Collective{Kind: kind, Send: send.bytes, Recv: recv.bytes}, Unit: recv.unit},
+		call:       call, comm: c, err: err,
 	}
 }
 
 // loneRank stands in for a nil communicator, so that the checks that follow its refusal can run.
-var loneRank = Comm{size: 1}
+var loneRank = Comm{session: new(session), size: 1}
 
 func (p *plan) refuse(class ErrorClass, format string, args ...any) {
 	if p.err == nil {
@@ -50,18 +49,18 @@ func (p *plan) rooted(root int) bool {
 
 // holds requires that a buffer has a number of elements.
 func (p *plan) holds(name string, b []byte, want int, why string) {
-	if len(b) != want*p.unit {
-		p.refuse(ErrCount, "%s has %d elements, but must have %d: %s", name, len(b)/p.unit, want, why)
+	if len(b) != want*p.Unit {
+		p.refuse(ErrCount, "%s has %d elements, but must have %d: %s", name, len(b)/p.Unit, want, why)
 	}
 }
 
 // inPlaceIf makes the call in place if part is the n elements of whole from at.
 // Any other overlap is refused.
 func (p *plan) inPlaceIf(part, whole []byte, at, n int) {
-	if p.err != nil || !overlaps(part, whole) {
+	if p.err != nil || !libmpi.Overlap(part, whole) {
 		return
 	}
-	if p.InPlace = identical(part, whole[at*p.unit:][:n*p.unit]); !p.InPlace {
+	if p.InPlace = identical(part, whole[at*p.Unit:][:n*p.Unit]); !p.InPlace {
 		p.refuse(ErrBuffer, "send and recv overlap; to work in place, one must be elements %d to %d of the other", at, at+n-1)
 	}
 }
@@ -70,21 +69,21 @@ func (p *plan) inPlaceIf(part, whole []byte, at, n int) {
 // form may be another algorithm, which all ranks or none must then use, and no
 // rank can tell whether the others do.
 func (p *plan) separate() {
-	if p.err == nil && overlaps(p.Send, p.Recv) {
+	if p.err == nil && libmpi.Overlap(p.Send, p.Recv) {
 		p.Send, p.InPlace = bytes.Clone(p.Send), false
 	}
 }
 
 // sameShape requires that recv is as long as send, and is either send or apart from it.
 func (p *plan) sameShape() {
-	n := len(p.Send) / p.unit
+	n := len(p.Send) / p.Unit
 	p.holds("recv", p.Recv, n, "as many as send")
 	p.inPlaceIf(p.Send, p.Recv, 0, n)
 }
 
 // evenShares requires that whole has a share as long as part for each rank.
 func (p *plan) evenShares(name string, whole, part []byte) {
-	n := len(part) / p.unit
+	n := len(part) / p.Unit
 	p.holds(name, whole, p.comm.size*n, "a share for each rank")
 	p.inPlaceIf(part, whole, p.comm.rank*n, n)
 }
@@ -136,26 +135,11 @@ func (p *plan) narrow(n int) int {
 
 // countElements makes the call count in elements and not in bytes, with b as this rank's share.
 func (p *plan) countElements(b []byte) {
-	p.Count = p.narrow(len(b) / p.unit)
+	p.Count = p.narrow(len(b) / p.Unit)
 	if p.err == nil {
-		p.Type, p.err = opaqueType(p.unit)
+		p.Type, p.err = p.comm.session.opaqueType(p.Unit)
 		p.err = during(p.call, p.err)
 	}
-}
-
-// eachPiece calls f with the collective, or with each piece of a long reduction.
-func (p *plan) eachPiece(f func(libmpi.Collective) error) error {
-	rest := p.Collective
-	for p.piece > 0 && rest.Count > p.piece {
-		first, step := rest, p.piece*p.unit
-		first.Count = p.piece
-		if err := f(first); err != nil {
-			return err
-		}
-		rest.Count -= p.piece
-		rest.Send, rest.Recv = rest.Send[step:], rest.Recv[min(step, len(rest.Recv)):]
-	}
-	return f(rest)
 }
 
 // run is the blocking form.
@@ -163,22 +147,16 @@ func (p *plan) run() error {
 	if p.err != nil {
 		return p.err
 	}
-	if !crowded {
+	if !p.comm.session.oversubscribed {
 		return p.comm.inTurn(p.call, func() error {
-			p.comm.turn.step(len(p.Send) + len(p.Recv))
-			fence, err := libmpi.Raise(p.Recv)
-			if err != nil {
-				return err
-			}
-			defer fence.Lower()
-			return p.eachPiece(func(c libmpi.Collective) error { return c.Run(p.comm.handle) })
+			p.comm.turn.pacer.Step(len(p.Send) + len(p.Recv))
+			return p.Run(p.comm.handle)
 		})
 	}
 	var r *Request
 	err := p.comm.inTurn(p.call, func() (err error) {
-		if r, err = p.post(); r != nil {
-			r.wait(context.Background())
-		}
+		r, err = p.post()
+		r.pending.Wait(context.Background())
 		return err
 	})
 	if err != nil {
@@ -201,30 +179,13 @@ func (p *plan) start() (r *Request, err error) {
 	return r, nil
 }
 
-// post starts the pieces, in turn. Any that started are tracked, even with an error.
+// post starts the collective, while the caller has the turn. Even with an
+// error there is a request, which ends when MPI has let go of the buffers.
 func (p *plan) post() (*Request, error) {
 	if p.Kind == libmpi.Allreduce && p.comm.size >= 4 && libmpi.Loaded().ABI == libmpi.OpenMPI {
 		p.separate() // from four ranks on, its MPI_Iallreduce has another algorithm for working in place
 	}
-	fence, err := libmpi.Raise(p.Recv)
-	if err != nil {
-		return nil, err
-	}
-	var handles []libmpi.Handle
-	err = p.eachPiece(func(c libmpi.Collective) error {
-		handle, err := c.Start(p.comm.handle)
-		if err == nil {
-			handles = append(handles, handle)
-		}
-		return err
-	})
-	if len(handles) == 0 {
-		fence.Lower()
-		return nil, err
-	}
 	p.comm.users.Add(1) // the turn's hold keeps this above zero
-	return track(&Request{
-		transfer:   transfer{call: p.call, comm: p.comm, fence: fence},
-		collective: new(p.Collective), handle: handles[0], later: handles[1:],
-	}), err
+	r := &Request{call: p.call, comm: p.comm, collective: true}
+	return r, p.Start(&r.pending, p.comm.handle, (*requestOwner)(r))
 }

@@ -22,7 +22,7 @@ import (
 func TestCollectives(t *testing.T) {
 	for _, ranks := range []int{1, 2, 5} {
 		t.Run(fmt.Sprint(ranks, "ranks"), func(t *testing.T) {
-			onRanks(t, ranks, everyForm, everyReduction, locations, nanWins, everyOverlap, inPlaceOnSomeRanks, wrongShapes, yieldsWhenCrowded, overlappingGoroutines, racingGoroutines)
+			onRanks(t, ranks, everyForm, everyReduction, locations, nanWins, everyOverlap, inPlaceOnSomeRanks, wrongShapes, yieldsWhenOversubscribed, overlappingGoroutines, racingGoroutines, workersTakeTurns)
 		})
 	}
 }
@@ -323,12 +323,12 @@ func wrongShapes(_ context.Context, t *testing.T, c *mpi.Comm) {
 	require.NoError(t, c.Barrier(), "a refused call leaves the communicator usable")
 }
 
-func yieldsWhenCrowded(_ context.Context, t *testing.T, c *mpi.Comm) {
+func yieldsWhenOversubscribed(_ context.Context, t *testing.T, c *mpi.Comm) {
 	var cores unix.CPUSet
 	require.NoError(t, unix.SchedGetaffinity(0, &cores))
 	require.NoError(t, mpi.Allreduce(c, cores[:], cores[:], mpi.BOr))
 	if must(c.SplitNode())(t).Size() == c.Size() {
-		require.Equal(t, c.Size() > cores.Count(), mpi.Crowded())
+		require.Equal(t, c.Size() > cores.Count(), mpi.Oversubscribed())
 	}
 }
 
@@ -371,4 +371,22 @@ func racingGoroutines(_ context.Context, t *testing.T, parent *mpi.Comm) {
 		})
 	}
 	require.NoError(t, loops.Wait())
+}
+
+func workersTakeTurns(_ context.Context, t *testing.T, c *mpi.Comm) {
+	var workers errgroup.Group
+	turns := []chan int{make(chan int, 1), make(chan int, 1)}
+	for i := range turns {
+		workers.Go(func() error {
+			for range 15 {
+				<-turns[i]
+				assert.NoError(t, c.Barrier())
+				turns[1-i] <- 0
+			}
+			return nil
+		})
+	}
+	turns[0] <- 0
+	require.NoError(t, workers.Wait())
+	require.Equal(t, 8, mpi.HandOverWaits(c), "of 30 hand-overs")
 }

@@ -18,15 +18,13 @@ const (
 	Undefined                        // the color that joins no communicator; the rank of a process outside a group
 )
 
-// Set by Main before any other goroutine can call.
-var worldRank, maxTag int
-
 // A Comm is a communicator: some ranks, and a space of messages among them that
 // no other communicator sees.
 //
 // A nil *Comm is C's MPI_COMM_NULL, which [Comm.Split] gives to a rank that it
 // leaves out. It has no ranks, freeing it does nothing, and every call on it is an [ErrComm].
 type Comm struct {
+	session    *session
 	handle     libmpi.Handle
 	rank, size int
 	isWorld    bool
@@ -41,7 +39,7 @@ type Comm struct {
 }
 
 // newComm returns nil for the zero handle.
-func newComm(call string, handle libmpi.Handle) (*Comm, error) {
+func (s *session) newComm(call string, handle libmpi.Handle) (*Comm, error) {
 	if handle == 0 {
 		return nil, nil
 	}
@@ -49,7 +47,7 @@ func newComm(call string, handle libmpi.Handle) (*Comm, error) {
 	if err != nil {
 		return nil, during(call, err)
 	}
-	c := &Comm{handle: handle, rank: rank, size: size, isWorld: handle == libmpi.World}
+	c := &Comm{session: s, handle: handle, rank: rank, size: size, isWorld: handle == libmpi.World}
 	c.users.Store(1)
 	c.turn.caller = goroutine()
 	return c, nil
@@ -120,7 +118,7 @@ func (c *Comm) derive(call string, create func(libmpi.Handle) (libmpi.Handle, er
 	}); err != nil {
 		return nil, err
 	}
-	return newComm(call, made)
+	return c.session.newComm(call, made)
 }
 
 // Free gives the communicator back to MPI, which has as few as 2,000 of them.

@@ -5,8 +5,6 @@ import (
 	"reflect"
 	"sync"
 	"unsafe"
-
-	"github.com/millrace-hpc/millrace/internal/libmpi"
 )
 
 // A buffer is the memory of a slice.
@@ -77,29 +75,5 @@ func isPointerFree(t reflect.Type) bool {
 	}
 }
 
-// overlaps reports whether two slices share a byte.
-func overlaps(a, b []byte) bool {
-	x, y := uintptr(unsafe.Pointer(unsafe.SliceData(a))), uintptr(unsafe.Pointer(unsafe.SliceData(b)))
-	return len(a) > 0 && len(b) > 0 && x < y+uintptr(len(b)) && y < x+uintptr(len(a))
-}
-
 // identical reports whether two slices are the same memory, and not empty.
 func identical(a, b []byte) bool { return len(a) == len(b) && len(a) > 0 && &a[0] == &b[0] }
-
-var opaqueTypes = struct {
-	sync.Mutex
-	bySize map[int]libmpi.Handle
-}{bySize: map[int]libmpi.Handle{}}
-
-// opaqueType returns the datatype of an element that is only moved.
-func opaqueType(unit int) (handle libmpi.Handle, err error) {
-	opaqueTypes.Lock()
-	defer opaqueTypes.Unlock()
-	handle, ok := opaqueTypes.bySize[unit]
-	if !ok {
-		if handle, err = libmpi.Contiguous(unit); err == nil {
-			opaqueTypes.bySize[unit] = handle
-		}
-	}
-	return handle, err
-}

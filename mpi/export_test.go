@@ -1,30 +1,30 @@
 package mpi
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/millrace-hpc/millrace/internal/progress"
+)
 
 // SetPieceBytes reaches the path of a huge reduction with a small one.
 func SetPieceBytes(t *testing.T, bytes int) {
-	before := pieceBytes
-	pieceBytes = bytes
-	t.Cleanup(func() { pieceBytes = before })
+	s := running.Load()
+	before := s.pieceBytes
+	s.pieceBytes = bytes
+	t.Cleanup(func() { s.pieceBytes = before })
 }
 
-// Crowded reports whether blocking collectives yield.
-func Crowded() bool { return crowded }
+// Oversubscribed reports whether blocking collectives yield.
+func Oversubscribed() bool { return running.Load().oversubscribed }
 
 // Parked reports whether the poller has the request.
-func Parked(r *Request) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.watched
-}
+func Parked(r *Request) bool { return r.pending.Queued() }
 
 // Pending returns how many requests are not done.
-func Pending() int {
-	live.Lock()
-	defer live.Unlock()
-	return len(live.requests)
-}
+var Pending = progress.Pending
 
 // InCollective reports whether a goroutine has the communicator's turn.
 func InCollective(c *Comm) bool { return c.turn.taken.Load() }
+
+// HandOverWaits returns how often a goroutine has waited for a rival on the communicator.
+func HandOverWaits(c *Comm) int { return c.turn.handOvers }

@@ -18,11 +18,7 @@ func (c *Comm) Group() (Group, error) {
 		return Group{}, err
 	}
 	defer c.release()
-	ranks := make([]int32, c.size)
-	for i := range ranks {
-		ranks[i] = int32(i)
-	}
-	inWorld, err := libmpi.InWorld(c.handle, ranks)
+	inWorld, err := libmpi.InWorld(c.handle, c.size)
 	if err != nil {
 		return Group{}, during("Group", err)
 	}
@@ -57,7 +53,12 @@ func (c *Comm) Create(g Group) (*Comm, error) {
 func (g Group) Size() int { return len(g.members) }
 
 // Rank returns this process's rank in the group, or [Undefined].
-func (g Group) Rank() int { return g.rankOf(worldRank) }
+func (g Group) Rank() int {
+	if g.Size() == 0 {
+		return Undefined
+	}
+	return g.rankOf(running.Load().world.rank) // members come only from a running MPI
+}
 
 func (g Group) rankOf(member int) int {
 	if rank := slices.Index(g.members, member); rank >= 0 {

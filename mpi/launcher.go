@@ -4,9 +4,6 @@ import (
 	"fmt"
 	"os"
 	"strconv"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 )
@@ -50,17 +47,6 @@ func isSet(variable string) bool { return os.Getenv(variable) != "" }
 func number(variable string) int {
 	n, _ := strconv.Atoi(os.Getenv(variable))
 	return n
-}
-
-// abortThroughPMI asks a PMI launcher to end the job, for a rank that has no
-// working MPI to ask with. MPICH's mpirun overlooks the exit of a rank that never
-// spoke to it, and would leave the others waiting in MPI_Init.
-func abortThroughPMI() {
-	if isSet("PMI_FD") {
-		time.Sleep(outputDelay)
-		// If the launcher has gone, there is nobody left to ask.
-		_, _ = unix.Write(number("PMI_FD"), []byte("cmd=abort exitcode=1\n"))
-	}
 }
 
 // mismatch explains a library that does not speak the launcher's protocol.

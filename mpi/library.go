@@ -32,13 +32,16 @@ func Load() (Library, error) {
 	}
 	lib := libmpi.Loaded()
 	described := Library{Path: lib.Path, Version: lib.Version, ABI: string(lib.ABI)}
-	if initialized.Load() {
+	if running.Load() != nil {
 		described.ThreadLevel = "MPI_THREAD_MULTIPLE"
 	}
 	return described, nil
 }
 
 var load = sync.OnceValue(func() error {
+	if err := libmpi.Prepare(); err != nil {
+		return err
+	}
 	if err := open(); err != nil {
 		return err
 	}

@@ -25,10 +25,15 @@ import (
 // The test binary, given "program NAME", is one of the programs below.
 func TestMain(m *testing.M) {
 	if len(os.Args) == 3 && os.Args[1] == "program" {
+		if os.Getenv(keepCachesVariable) != "" {
+			mpi.KeepRegistrationCaches()
+		}
 		mpi.Main(programs[os.Args[2]])
 	}
 	m.Run()
 }
+
+const keepCachesVariable = "KEEP_CACHES"
 
 type codedError int
 
@@ -42,7 +47,8 @@ var programs = map[string]func(ctx context.Context, world *mpi.Comm) error{
 		r, sendErr := mpi.Issend(world, []int{1}, world.Rank(), 0)
 		return errors.Join(err, sendErr, errOf(mpi.Recv(ctx, world, []int{0}, world.Rank(), 0)), mpi.WaitAll(ctx, r))
 	},
-	"all fail": func(context.Context, *mpi.Comm) error { return fmt.Errorf("rank 1: %w", codedError(75)) },
+	"collect between transfers": collectBetweenTransfers,
+	"all fail":                  func(context.Context, *mpi.Comm) error { return fmt.Errorf("rank 1: %w", codedError(75)) },
 	"one panics": func(ctx context.Context, world *mpi.Comm) error {
 		if world.Rank() == 1 {
 			var missing *struct{ cause error }
@@ -90,7 +96,10 @@ type job struct {
 	env           []string // of the ranks alone
 	status        int      // or anyFailure, where a launcher may replace it
 	once          []string // each is printed exactly once
-	clean         bool     // MPI_Abort is not called
+	never         []string
+	everyRank     string // is printed once by each rank
+	check         func(t *testing.T, output string)
+	clean         bool // MPI_Abort is not called
 }
 
 const anyFailure = -1
@@ -123,6 +132,15 @@ func (j job) run(t *testing.T, l launch.Launcher) {
 	}
 	for _, text := range j.once {
 		assert.Equal(t, 1, strings.Count(output, text), "%q in\n%s", text, output)
+	}
+	for _, text := range j.never {
+		assert.NotContains(t, output, text)
+	}
+	if j.everyRank != "" {
+		assert.Equal(t, j.ranks, strings.Count(output, j.everyRank), "%q in\n%s", j.everyRank, output)
+	}
+	if j.check != nil {
+		j.check(t, output)
 	}
 	if j.clean {
 		assert.NotContains(t, strings.ToLower(output), "mpi_abort")
@@ -167,6 +185,7 @@ func TestStarting(t *testing.T) {
 			{name: "a profiler", ranks: 1, env: []string{"LD_PRELOAD=" + profiler}, once: []string{"the profiler saw 1 sends"}},
 			{name: "no threads", env: []string{"LD_PRELOAD=" + profiler, "REFUSE_THREADS=1"}, status: 1, once: []string{"refuses MPI_THREAD_MULTIPLE"}},
 			{name: "no library", ranks: 2, env: use("/no/libmpi.so"), status: anyFailure, once: []string{"/no/libmpi.so", advice}},
+			{name: "an unknown workaround", env: []string{"MILLRACE_WORKAROUNDS=-none"}, status: 1, once: []string{`has "-none"`}},
 			{name: "not MPI", env: use("libm.so.6"), status: 1, once: []string{"not an MPI library", advice}},
 			{name: "unknown ABI", env: use(foreign), status: 1, once: []string{"(Foreign MPI 1.0) has neither", advice}},
 		}

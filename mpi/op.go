@@ -125,11 +125,8 @@ func (p *plan) reduces(r reduction) {
 	p.Op = libmpi.SafeOp(*ops[r.op].handle, p.Type)
 }
 
-// pieceBytes is the most that one call to MPI reduces. Tests make it small.
-var pieceBytes = 1 << 30
-
 // elementwise plans a reduction whose result is as long as send, and so can be made in pieces.
 func (p *plan) elementwise(r reduction) {
 	p.reduces(r)
-	p.Count, p.piece = len(p.Send)/p.unit, pieceBytes/p.unit
+	p.Count, p.Piece = len(p.Send)/p.Unit, p.comm.session.pieceBytes/p.Unit
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
+	"github.com/millrace-hpc/millrace/internal/progress"
 )
 
 // An Envelope describes a message that has not been received yet.
@@ -56,16 +57,14 @@ func (c *Comm) Improbe(source, tag int) (*Message, error) {
 // probe returns nil if it finds nothing.
 func (c *Comm) probe(call string, source, tag int, match bool, patience time.Duration) (*Message, error) {
 	t := transfer{call: call, verb: libmpi.Recv, comm: c, peer: source, tag: tag}
-	source, tag, err := t.address()
-	if err == nil {
-		err = c.hold(call)
-	}
+	var prepared progress.Transfer
+	err := t.prepare(&prepared)
 	if err != nil {
 		return nil, err
 	}
-	out := fromProcNull
+	out := libmpi.Outcome{Done: true, Source: ProcNull, Tag: AnyTag}
 	if source != ProcNull {
-		out, err = libmpi.Probe(c.handle, source, tag, match, patience)
+		out, err = libmpi.Probe(c.handle, prepared.Peer, prepared.Tag, match, patience)
 	}
 	found := out.Done && err == nil
 	if !found || !match {
@@ -81,28 +80,12 @@ func (c *Comm) awaitProbe(ctx context.Context, call string, source, tag int, mat
 	if ctx == nil {
 		return nil, errNilContext(call)
 	}
-	try := func(patient bool) (ended bool) {
-		var patience time.Duration
-		if patient {
-			patience = slice
-		}
+	progress.WaitFor(ctx, func(patience time.Duration) (end bool) {
 		if err = during(call, ctx.Err()); err == nil {
 			m, err = c.probe(call, source, tag, match, patience)
 		}
 		return m != nil || err != nil
-	}
-	if spin(ctx, 0, try); m != nil || err != nil {
-		return m, err
-	}
-	ended := make(chan struct{})
-	poller.repeat(func() bool {
-		if !try(false) {
-			return false
-		}
-		close(ended)
-		return true
 	})
-	<-ended
 	return m, err
 }
 
@@ -153,19 +136,14 @@ func (m *Message) start(call string, b buffer) (*Request, error) {
 	if m.bytes > len(b.bytes) {
 		return nil, refuse(call, ErrTruncate, "the message has %d bytes, but the buffer holds %d", m.bytes, len(b.bytes))
 	}
-	if err := t.explain(&libmpi.Outcome{Source: m.Source, Tag: m.Tag, Bytes: m.bytes}, nil); err != nil {
+	if _, err := statusOf(call, b.unit, progress.Result{Source: m.Source, Tag: m.Tag, Bytes: m.bytes}); err != nil {
 		return nil, err
 	}
 	if m.taken.Swap(true) {
 		return nil, refuse(call, ErrArg, "the message has been received already")
 	}
-	out := fromProcNull
-	var err error
-	if m.handle != 0 {
-		out, err = libmpi.Transfer(libmpi.Mrecv, m.handle, b.bytes, 0, 0, 0)
+	if m.handle == 0 {
+		t.peer = ProcNull
 	}
-	if out.Done {
-		m.comm.release()
-	}
-	return t.request(&out, t.explain(&out, err))
+	return t.post(&progress.Transfer{Verb: libmpi.Mrecv, Comm: m.handle, Buffer: b.bytes})
 }

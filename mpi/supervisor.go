@@ -16,7 +16,6 @@ import (
 	"regexp"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
@@ -28,8 +27,6 @@ const (
 	// ranks that fail because the job is being ended print nothing more.
 	grace       = 2 * time.Second
 	listenEvery = 100 * time.Millisecond
-	// outputDelay lets the launcher forward what was printed, which an abort would lose.
-	outputDelay = 100 * time.Millisecond
 
 	reportTag, verdictTag = 0, 1
 )
@@ -160,7 +157,7 @@ func (s *supervisor) finish(result error) int {
 		err = await(s.control.Ibarrier())
 	}
 	if err == nil {
-		err = shutDown(status[0])
+		err = s.control.session.end(status[0])
 	}
 	if err != nil {
 		if status[0] == 0 {
@@ -171,31 +168,10 @@ func (s *supervisor) finish(result error) int {
 	return status[0]
 }
 
-var finalizing atomic.Bool
-
-// Between hosts, MPICH 4.0's Finalize hangs if a rank's farewell is answered by
-// a peer that is still in an earlier call. So ranks keep still for a moment
-// first, and give up on a Finalize that hangs all the same.
-const stillFor, finalizeWithin = 150 * time.Millisecond, 10 * time.Second
-
-func shutDown(status int) error {
-	drain()
-	if !libmpi.Close(grace) {
-		return errors.New("a goroutine is still in a collective after the function passed to mpi.Main has returned")
-	}
-	finalizing.Store(true)
-	if severalHosts && libmpi.Loaded().ABI == libmpi.MPICH {
-		time.Sleep(stillFor)
-		defer time.AfterFunc(finalizeWithin, func() { os.Exit(status) }).Stop()
-	}
-	return libmpi.Finalize()
-}
-
 // abort ends the job, and this process even if MPI does not answer.
 func abort(status int) {
 	status = failingStatus(status)
-	if Launched() && initialized.Load() && !finalizing.Load() {
-		time.Sleep(outputDelay)
+	if s := running.Load(); s != nil && !s.finalizing.Load() && Launched() {
 		go libmpi.Abort(status)
 		time.Sleep(grace)
 	}

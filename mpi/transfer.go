@@ -4,10 +4,9 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"sync"
-	"time"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
+	"github.com/millrace-hpc/millrace/internal/progress"
 )
 
 // A Status describes a message that was received.
@@ -21,8 +20,8 @@ type Status struct {
 func Send[T any](c *Comm, buf []T, dest, tag int) error {
 	t := transfer{call: "Send", verb: libmpi.Send, comm: c, peer: dest, tag: tag}
 	view(&t.buffer, buf)
-	if t.bad == nil && uint(dest) < uint(c.Size()) && uint(tag) <= uint(maxTag) && c.hold(t.call) == nil {
-		sent, err := libmpi.SendSmall(c.handle, t.bytes, dest, tag)
+	if t.bad == nil && uint(dest) < uint(c.Size()) && uint(tag) <= uint(c.session.maxTag) && c.hold(t.call) == nil {
+		sent, err := progress.SendSmall(c.handle, t.bytes, dest, tag)
 		c.release()
 		if sent {
 			return during(t.call, err)
@@ -78,13 +77,13 @@ func Irecv[T any](c *Comm, buf []T, source, tag int) (*Request, error) {
 func Sendrecv[S, R any](ctx context.Context, c *Comm, send []S, dest, sendTag int, recv []R, source, recvTag int) (Status, error) {
 	out := transfer{call: "Sendrecv", verb: libmpi.Send, comm: c, buffer: bufferOf(send), peer: dest, tag: sendTag}
 	in := transfer{call: "Sendrecv", verb: libmpi.Recv, comm: c, buffer: bufferOf(recv), peer: source, tag: recvTag}
-	if _, _, err := in.address(); err != nil {
+	if err := in.translate(new(progress.Transfer)); err != nil {
 		return Status{}, err
 	}
 	if err := checkContext(ctx, in.call); err != nil {
 		return Status{}, err
 	}
-	if overlaps(out.bytes, in.bytes) {
+	if libmpi.Overlap(out.bytes, in.bytes) {
 		out.bytes = bytes.Clone(out.bytes)
 	}
 	sending, err := out.start()
@@ -95,150 +94,109 @@ func Sendrecv[S, R any](ctx context.Context, c *Comm, send []S, dest, sendTag in
 	return status, errors.Join(err, await(sending, nil))
 }
 
-// A transfer is one send or receive.
+// A transfer is one send or receive, as the caller gave it.
 type transfer struct {
 	call string
 	verb libmpi.Verb
 	comm *Comm
 	buffer
 	peer, tag int
-	fence     libmpi.Fence // around the buffer of a pending receive
 }
 
-func (t *transfer) receives() bool { return t.verb == libmpi.Recv || t.verb == libmpi.Mrecv }
-
-// address checks the arguments, and returns the peer and the tag in MPI's numbers.
-func (t *transfer) address() (peer, tag int, err error) {
+// translate checks the arguments, and puts them in MPI's numbers. A peer of ProcNull stays as it is.
+func (t *transfer) translate(to *progress.Transfer) error {
 	if err := t.check(t.call); err != nil {
-		return 0, 0, err
-	}
-	if t.comm.isNull() {
-		return 0, 0, errNullComm(t.call)
-	}
-	peer, tag = t.peer, t.tag
-	if tag == AnyTag && t.receives() {
-		tag = libmpi.AnyTag
-	} else if tag < 0 || tag > maxTag {
-		return 0, 0, refuse(t.call, ErrTag, "tag %s is outside 0..%d", spell(tag), maxTag)
-	}
-	if peer == AnySource && t.receives() {
-		peer = libmpi.AnySource
-	} else if uint(peer) >= uint(t.comm.size) && peer != ProcNull {
-		err = t.comm.checkRank(t.call, ErrRank, "rank", peer)
-	}
-	return peer, tag, err
-}
-
-var fromProcNull = libmpi.Outcome{Done: true, Source: ProcNull, Tag: AnyTag}
-
-// post starts the transfer and polls it. If it is still pending, the communicator is left held, and the fence up.
-func (t *transfer) post(out *libmpi.Outcome, patience time.Duration) error {
-	peer, tag, err := t.address()
-	if err == nil {
-		err = t.comm.hold(t.call)
-	}
-	if err != nil {
 		return err
 	}
-	if t.receives() {
-		t.fence, err = libmpi.Raise(t.bytes)
+	if t.comm.isNull() {
+		return errNullComm(t.call)
 	}
-	if peer == ProcNull || err != nil {
-		*out = fromProcNull
-	} else {
-		err = out.Transfer(t.verb, t.comm.handle, t.bytes, peer, tag, patience)
+	to.Verb, to.Comm, to.Buffer, to.Peer, to.Tag = t.verb, t.comm.handle, t.bytes, t.peer, t.tag
+	if maxTag := t.comm.session.maxTag; t.tag == AnyTag && to.Receives() {
+		to.Tag = libmpi.AnyTag
+	} else if t.tag < 0 || t.tag > maxTag {
+		return refuse(t.call, ErrTag, "tag %s is outside 0..%d", spell(t.tag), maxTag)
 	}
-	if out.Done {
-		t.fence.Lower()
-		t.comm.release()
-	}
-	return t.explain(out, err)
-}
-
-// explain returns the error of a transfer, which may be nil.
-func (t *transfer) explain(out *libmpi.Outcome, err error) error {
-	switch {
-	case err != nil:
-		return during(t.call, err)
-	case out.Cancelled:
-		return during(t.call, ErrCancelled)
-	case t.receives() && t.unit > 1 && out.Bytes%t.unit != 0:
-		return refuse(t.call, ErrType, "rank %d sent %d bytes with tag %d, which is not a whole number of %d-byte elements",
-			out.Source, out.Bytes, out.Tag, t.unit)
+	if t.peer == AnySource && to.Receives() {
+		to.Peer = libmpi.AnySource
+	} else if uint(t.peer) >= uint(t.comm.size) && t.peer != ProcNull {
+		return t.comm.checkRank(t.call, ErrRank, "rank", t.peer)
 	}
 	return nil
 }
 
-func (t *transfer) status(out *libmpi.Outcome, err error) Status {
-	if err != nil || !t.receives() {
-		return Status{}
+// prepare translates the transfer, and holds its communicator.
+func (t *transfer) prepare(to *progress.Transfer) error {
+	if err := t.translate(to); err != nil {
+		return err
 	}
-	return Status{out.Source, out.Tag, out.Bytes / t.unit}
+	return t.comm.hold(t.call)
 }
 
+// receivedUnit returns the size of an element for a receive, and zero for a send.
+func (t *transfer) receivedUnit() int {
+	if t.verb == libmpi.Recv || t.verb == libmpi.Mrecv {
+		return t.unit
+	}
+	return 0
+}
+
+var fromProcNull = progress.Result{Source: ProcNull, Tag: AnyTag}
+
+// statusOf turns the result of a transfer into what its call returns. unit is zero for a send.
+func statusOf(call string, unit int, r progress.Result) (Status, error) {
+	switch {
+	case r.Err != nil:
+		return Status{}, during(call, r.Err)
+	case r.Cancelled:
+		return Status{}, during(call, ErrCancelled)
+	case unit == 0:
+		return Status{}, nil
+	case r.Bytes%unit != 0:
+		return Status{}, refuse(call, ErrType, "rank %d sent %d bytes with tag %d, which is not a whole number of %d-byte elements",
+			r.Source, r.Bytes, r.Tag, unit)
+	}
+	return Status{r.Source, r.Tag, r.Bytes / unit}, nil
+}
+
+// start is the nonblocking form.
 func (t *transfer) start() (*Request, error) {
-	var out libmpi.Outcome
-	// Most small sends are done at once, and then need no pinning. Other calls are
-	// not tested, since MPI would use the test to copy large messages that have arrived.
-	patience := libmpi.NoTest
-	if t.verb == libmpi.Send && len(t.bytes) <= libmpi.SmallBytes {
-		patience = 0
-	}
-	return t.request(&out, t.post(&out, patience))
-}
-
-// request wraps a transfer that has been posted.
-func (t *transfer) request(out *libmpi.Outcome, err error) (*Request, error) {
-	if err != nil {
+	var prepared progress.Transfer
+	if err := t.prepare(&prepared); err != nil {
 		return nil, err
 	}
-	if out.Done {
-		return &Request{transfer: *t, done: true, status: t.status(out, nil)}, nil
-	}
-	return track(&Request{transfer: *t, handle: out.Pending}), nil
+	return t.post(&prepared)
 }
 
-// run is the blocking form. Most calls end within post, with nothing allocated or pinned.
+// post starts a prepared transfer, whose request takes over the hold on the communicator.
+func (t *transfer) post(prepared *progress.Transfer) (*Request, error) {
+	r := &Request{call: t.call, comm: t.comm, unit: t.receivedUnit()}
+	if t.peer == ProcNull {
+		(*requestOwner)(r).Finish(fromProcNull)
+	} else if prepared.Start(&r.pending, (*requestOwner)(r)) && r.err != nil {
+		return nil, r.err
+	}
+	return r, nil
+}
+
+// run is the blocking form.
 func (t *transfer) run(ctx context.Context) (Status, error) {
 	if err := checkContext(ctx, t.call); err != nil {
 		return Status{}, err
 	}
+	var prepared progress.Transfer
+	if err := t.prepare(&prepared); err != nil {
+		return Status{}, err
+	}
+	if t.peer == ProcNull {
+		t.comm.release()
+		return statusOf(t.call, t.receivedUnit(), fromProcNull)
+	}
 	var out libmpi.Outcome
-	var err error
-	if spinner.take() {
-		spinner.step(len(t.bytes))
-		err = t.post(&out, sliceFor(len(t.bytes)))
-		spinner.drop()
-	} else {
-		err = t.post(&out, 0)
+	err := prepared.Run(ctx, &out)
+	t.comm.release()
+	if out.Cancelled && err == nil {
+		err = ctx.Err() // nil if it was shutdown that withdrew the receive
 	}
-	if out.Done || err != nil {
-		return t.status(&out, err), err
-	}
-	return t.finish(ctx, out.Pending)
-}
-
-// spare holds the requests of blocking calls that neither the poller nor drain has seen.
-var spare = sync.Pool{New: func() any { return new(Request) }}
-
-// finish waits for a posted transfer, or withdraws it when ctx ends.
-func (t *transfer) finish(ctx context.Context, handle libmpi.Handle) (Status, error) {
-	r := spare.Get().(*Request)
-	r.mu.Lock()
-	r.transfer, r.handle, r.done, r.cancelled = *t, handle, false, false
-	track(r)
-	r.mu.Unlock()
-
-	if !r.wait(ctx) {
-		r.Cancel()
-		r.wait(context.Background())
-	}
-	status, err := r.status, r.err
-	if errors.Is(err, ErrCancelled) && ctx.Err() != nil {
-		err = during(t.call, ctx.Err())
-	}
-	if !r.watched && !draining.Load() {
-		spare.Put(r)
-	}
-	return status, err
+	return statusOf(t.call, t.receivedUnit(), progress.Result{Source: out.Source, Tag: out.Tag, Bytes: out.Bytes, Cancelled: out.Cancelled, Err: err})
 }

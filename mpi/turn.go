@@ -4,6 +4,8 @@ import (
 	"runtime"
 	"sync/atomic"
 	"time"
+
+	"github.com/millrace-hpc/millrace/internal/progress"
 )
 
 // A turn is the right to call a collective on one communicator. It is never
@@ -11,15 +13,35 @@ import (
 type turn struct {
 	taken   atomic.Bool
 	spoiled atomic.Bool // two goroutines have met here
-	caller  uintptr     // the last goroutine to take it; guarded by taken
-	pacer               // guarded by taken
+
+	// These are guarded by taken.
+	caller    uintptr // the last goroutine to take it
+	handOvers int     // how often that has changed
+	pacer     progress.Pacer
 }
 
-// handOver is how long a goroutine that takes over the collectives of a
-// communicator gives a rival to show itself. Goroutines started together then
-// meet before either has sent anything, even on one core, where they would
-// otherwise take turns unnoticed.
-const handOver = 500 * time.Microsecond
+// A goroutine that takes over the collectives of a communicator first gives a
+// rival rivalTime to show itself. Goroutines started together then meet before
+// either has sent anything, even on one core, where they would otherwise take
+// turns unnoticed. That mistake shows early, so only the first few hand-overs
+// wait, and a pool of workers that do take turns soon pays nothing.
+const rivalTime, watchedHandOvers = 500 * time.Microsecond, 8
+
+// awaitRival waits if the calling goroutine is taking over.
+func (t *turn) awaitRival() {
+	caller := goroutine()
+	if caller == t.caller || t.handOvers == watchedHandOvers {
+		return
+	}
+	t.caller = caller
+	t.handOvers++
+	for start := time.Now(); ; {
+		runtime.Gosched()
+		if t.spoiled.Load() || time.Since(start) > rivalTime {
+			return
+		}
+	}
+}
 
 // goroutine returns a number that tells live goroutines apart.
 func goroutine() uintptr
@@ -36,15 +58,7 @@ func (c *Comm) inTurn(call string, f func() error) error {
 		return during(call, ErrConcurrent)
 	}
 	defer t.taken.Store(false)
-	if caller := goroutine(); caller != t.caller {
-		t.caller = caller
-		for start := time.Now(); ; {
-			runtime.Gosched()
-			if t.spoiled.Load() || time.Since(start) > handOver {
-				break
-			}
-		}
-	}
+	t.awaitRival()
 	var err error
 	if !t.spoiled.Load() {
 		err = f()

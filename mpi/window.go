@@ -166,7 +166,7 @@ func (w *Window[T]) Free() error {
 	w.freed = true
 	var err error
 	if w.handle != 0 {
-		err = errors.Join(w.fenceOff(), during("Free", libmpi.FreeWindow(w.handle)))
+		err = errors.Join(w.revokeViews(), during("Free", libmpi.FreeWindow(w.handle)))
 	}
 	return errors.Join(err, w.comm.Free())
 }
@@ -185,9 +185,9 @@ func (w *Window[T]) view(segment []byte) unsafe.Pointer {
 	return unsafe.Add(pages, before)
 }
 
-// fenceOff replaces the views by inaccessible pages, so that a stale slice
+// revokeViews replaces the views by inaccessible pages, so that a stale slice
 // faults, and does not write over whatever would be mapped there next.
-func (w *Window[T]) fenceOff() error {
+func (w *Window[T]) revokeViews() error {
 	for _, pages := range w.views {
 		_, err := unix.MmapPtr(-1, 0, unsafe.Pointer(&pages[0]), uintptr(len(pages)), unix.PROT_NONE,
 			unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE|unix.MAP_FIXED)

@@ -16,7 +16,7 @@ func TestZeroValues(t *testing.T) {
 		const endsTheProcess = "it ends the process"
 		zerotest.Sweep{
 			Funcs: []any{
-				mpi.Load, mpi.Launched, mpi.DimsCreate, mpi.AllocShared[int],
+				mpi.Load, mpi.Launched, mpi.DimsCreate, mpi.AllocShared[int], mpi.Alloc[int], mpi.Free[int], mpi.KeepRegistrationCaches,
 				mpi.Send[int], mpi.Issend[int], mpi.Isend[int], mpi.Recv[int], mpi.Irecv[int], mpi.Sendrecv[int, int],
 				mpi.Ssend[int], mpi.RecvAlloc[int], mpi.Mrecv[int], mpi.Imrecv[int],
 				mpi.WaitAll, mpi.WaitAny, mpi.TestAll, mpi.TestAny,

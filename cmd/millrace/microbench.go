@@ -112,6 +112,9 @@ func (m *microbenchmark) launch(ctx context.Context) error {
 	if !mpi.Launched() {
 		return collectives.Run(ctx, m.ranks, onChannel)
 	}
+	if m.api == "mpi" {
+		mpi.KeepRegistrationCaches() // as in C; its buffers come from mpi.Alloc
+	}
 	mpi.Main(func(ctx context.Context, world *mpi.Comm) error {
 		if err := m.checkConfig(world.Size()); err != nil {
 			return err

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"runtime"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/internal/exchange"
+	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/internal/watchdog"
 	"github.com/millrace-hpc/millrace/mpi"
 )
@@ -34,10 +34,7 @@ func onRanks(cmd *cobra.Command, f *runFlags, run rankFunc) error {
 	if cmd.Flags().Changed("ranks") {
 		return usageErrorf("--ranks is for runs with no launcher: here the launcher sets the number of ranks")
 	}
-	if os.Getenv("GOMAXPROCS") == "" {
-		// Transfers and heartbeats must not queue behind the computing threads.
-		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 2)
-	}
+	libmpi.Facts.Computes = true
 	started := awaitRanks("start", f.timeout)
 	mpi.Main(func(ctx context.Context, world *mpi.Comm) error {
 		// The watchdog tells a dead rank from a slow one, which a stall warning cannot.

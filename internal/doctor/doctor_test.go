@@ -66,10 +66,11 @@ func TestString(t *testing.T) {
 1     b     MPICH 4  MPI_THREAD_MULTIPLE  0-2,8  2        avx2    none
 2     b     MPICH 4  MPI_THREAD_MULTIPLE  0-2,8  2        avx2    none
 
-build      v1
-library    /lib/libmpich.so.12
-ring       ok, 1.5 µs a hop
-allreduce  ok, 90.0 µs for 1 MiB
+build        v1
+library      /lib/libmpich.so.12
+workarounds  none
+ring         ok, 1.5 µs a hop
+allreduce    ok, 90.0 µs for 1 MiB
 
 Nothing is wrong.
 `, report.String())

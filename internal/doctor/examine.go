@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-hpc/millrace/gpu"
 	"github.com/millrace-hpc/millrace/internal/cores"
 	"github.com/millrace-hpc/millrace/internal/exchange"
+	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/mpi"
 )
 
@@ -26,7 +27,9 @@ type Rank struct {
 	Launched bool
 	MPI      mpi.Library
 	NoMPI    string // why MPI is empty
-	Cores    cores.Seen
+	// Workarounds names those in force.
+	Workarounds []string
+	Cores       cores.Seen
 	// Available counts the CPUs that the job may use on the rank's node.
 	Available int
 	Kernel    string
@@ -49,6 +52,9 @@ func Look(version string) (Rank, error) {
 	}
 	if r.MPI, err = mpi.Load(); err != nil {
 		r.NoMPI = err.Error()
+	}
+	for _, w := range libmpi.InForce() {
+		r.Workarounds = append(r.Workarounds, w.Name)
 	}
 	if r.GPUs, err = gpu.Devices(); err != nil && gpu.Built {
 		r.NoGPU = err.Error()

@@ -22,6 +22,7 @@ func (r Report) String() string {
 	fmt.Fprintln(table)
 	fmt.Fprintf(table, "build\t%s\n", list(r.group(func(r Rank) string { return r.Build })))
 	fmt.Fprintf(table, "library\t%s\n", list(r.group(func(r Rank) string { return orNone(r.MPI.Path) })))
+	fmt.Fprintf(table, "workarounds\t%s\n", list(r.group(func(r Rank) string { return orNone(strings.Join(r.Workarounds, " ")) })))
 	if len(r.Ranks) > 1 {
 		fmt.Fprintf(table, "ring\tok, %.1f µs a hop\n", r.Hop.Seconds()*1e6)
 		fmt.Fprintf(table, "allreduce\tok, %.1f µs for 1 MiB\n", r.AllReduce.Seconds()*1e6)

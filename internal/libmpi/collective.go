@@ -43,12 +43,12 @@ type Collective struct {
 
 // Run makes the blocking call, which holds an OS thread until it returns.
 func (c *Collective) Run(comm Handle) error {
-	return blocking(func() C.int { return c.call(comm, false).code })
+	return blockingCall(func() C.int { return c.call(comm, false).code })
 }
 
 // Start makes the nonblocking call, and returns its request.
 func (c *Collective) Start(comm Handle) (request Handle, err error) {
-	err = brief(func() C.int {
+	err = nonblockingCall(func() C.int {
 		out := c.call(comm, true)
 		request = Handle(out.pending)
 		return out.code
@@ -66,7 +66,7 @@ func (c *Collective) call(comm Handle, nonblocking bool) C.struct_outcome {
 }
 
 // nothing stands in for empty buffers. Go gives those equal or nil addresses,
-// which MPI refuses as aliases, and which a fence cannot mark.
+// which MPI refuses as aliases, and which a RecvGuard cannot mark.
 var nothing [2]C.char
 
 func address(buffer []byte, side int) *C.char {
@@ -81,7 +81,7 @@ func ints(s []int32) *C.int { return (*C.int)(unsafe.SliceData(s)) }
 // Contiguous makes the datatype of a run of bytes.
 func Contiguous(bytes int) (Handle, error) {
 	var made C.handle
-	err := brief(func() C.int {
+	err := nonblockingCall(func() C.int {
 		if code := C.mr_Type_contiguous(C.int(bytes), C.handle(byteType), &made); code != 0 {
 			return code
 		}

@@ -6,7 +6,7 @@ import "C"
 // Place returns this process's rank in a communicator, and the number of ranks.
 func Place(comm Handle) (rank, size int, err error) {
 	var r, n C.int
-	err = brief(func() C.int {
+	err = nonblockingCall(func() C.int {
 		if code := C.mr_Comm_rank(C.handle(comm), &r); code != 0 {
 			return code
 		}
@@ -19,17 +19,20 @@ func Place(comm Handle) (rank, size int, err error) {
 func MaxTag() (int, error) {
 	var value *C.int
 	var found C.int
-	err := brief(func() C.int { return C.mr_Comm_get_attr(C.handle(World), C.int(tagUB), &value, &found) }) //nolint:gocritic // it objects to code that cgo generates
+	err := nonblockingCall(func() C.int { return C.mr_Comm_get_attr(C.handle(World), C.int(tagUB), &value, &found) }) //nolint:gocritic // it objects to code that cgo generates
 	if err != nil {
 		return 0, err
 	}
 	return int(*value), nil
 }
 
-// InWorld translates ranks of a communicator into ranks of World.
-func InWorld(comm Handle, ranks []int32) ([]int32, error) {
-	translated := make([]int32, len(ranks))
-	return translated, brief(func() C.int {
+// InWorld returns the rank in World of each of a communicator's ranks.
+func InWorld(comm Handle, size int) ([]int32, error) {
+	ranks, translated := make([]int32, size), make([]int32, size)
+	for i := range ranks {
+		ranks[i] = int32(i)
+	}
+	return translated, nonblockingCall(func() C.int {
 		var groups [2]C.handle
 		for i, of := range []Handle{comm, World} {
 			if code := C.mr_Comm_group(C.handle(of), &groups[i]); code != 0 {
@@ -44,7 +47,7 @@ func InWorld(comm Handle, ranks []int32) ([]int32, error) {
 // create returns the communicator that call makes, or zero if this rank is not in it.
 func create(call func(made *C.handle) C.int) (Handle, error) {
 	var made C.handle
-	if err := blocking(func() C.int { return call(&made) }); err != nil || Handle(made) == CommNull {
+	if err := blockingCall(func() C.int { return call(&made) }); err != nil || Handle(made) == CommNull {
 		return 0, err
 	}
 	return Handle(made), nil
@@ -78,11 +81,11 @@ func Cart(comm Handle, dims, periodic []int32) (Handle, error) {
 
 // Dims is MPI_Dims_create.
 func Dims(ranks int, dims []int32) error {
-	return brief(func() C.int { return C.mr_Dims_create(C.int(ranks), C.int(len(dims)), ints(dims)) })
+	return nonblockingCall(func() C.int { return C.mr_Dims_create(C.int(ranks), C.int(len(dims)), ints(dims)) })
 }
 
 // Free is MPI_Comm_free.
 func Free(comm Handle) error {
 	handle := C.handle(comm)
-	return blocking(func() C.int { return C.mr_Comm_free(&handle) })
+	return blockingCall(func() C.int { return C.mr_Comm_free(&handle) })
 }

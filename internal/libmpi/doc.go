@@ -2,8 +2,10 @@
 //
 // It hides the difference between the Open MPI and MPICH ABIs, bounds the OS
 // threads inside the library, and refuses calls after Finalize. It checks no
-// arguments and pins no memory: a buffer under a request that is not done must
-// stay pinned, and only one goroutine at a time may use a request.
+// arguments and pins no memory: requests and their buffers belong to package progress.
+//
+// Whatever Millrace changes in the whole process for MPI's sake is a row of the
+// table in workarounds.go.
 //
 // Calls that take a patience poll in C for about that long, which is far
 // quicker than crossing from Go for each test. After the first few microseconds

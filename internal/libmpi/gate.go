@@ -39,8 +39,8 @@ func leave() {
 	}
 }
 
-// brief makes a call that waits for no peer.
-func brief(call func() C.int) error {
+// nonblockingCall makes a call that waits for no peer.
+func nonblockingCall(call func() C.int) error {
 	if !enter() {
 		return ErrFinalized
 	}
@@ -48,8 +48,8 @@ func brief(call func() C.int) error {
 	return check(call())
 }
 
-// blocking makes a call that may wait for peers.
-func blocking(call func() C.int) error {
+// blockingCall makes a call that may wait for peers.
+func blockingCall(call func() C.int) error {
 	gate.blocking.Add(1)
 	defer gate.blocking.Add(-1)
 	if gate.closed.Load() {

@@ -35,7 +35,7 @@ const char *mr_path(void) {
     return init && dladdr(init, &info) ? info.dli_fname : NULL;
 }
 
-// UCX and MPICH install handlers that take Go's signals or overrun its small stacks.
+// For the workaround signal-handlers.
 static struct sigaction saved[NSIG];
 
 void mr_save_signals(void) {

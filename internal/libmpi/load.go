@@ -11,9 +11,9 @@ import "C"
 import (
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
+	"sync"
 	"unsafe"
 )
 
@@ -33,12 +33,25 @@ func Loaded() Library { return loaded }
 // brought by a preloaded profiler.
 func Resident() bool { return C.mr_path() != nil }
 
+// Prepare applies the workarounds that must precede the loading of any library.
+var Prepare = sync.OnceValue(func() error { return applyWorkarounds(beforeLoad) })
+
+var restoresSignals bool
+
+// saveSignals notes the process's signal handlers, for restore to put back.
+func saveSignals() (restore func()) {
+	if !restoresSignals {
+		return func() {}
+	}
+	C.mr_save_signals()
+	return func() { C.mr_restore_signals() }
+}
+
 // Open brings a library into the process.
 func Open(name string) error {
 	text := C.CString(name)
 	defer C.free(unsafe.Pointer(text))
-	C.mr_save_signals()
-	defer C.mr_restore_signals()
+	defer saveSignals()()
 	if complaint := C.mr_open(text); complaint != nil {
 		return errors.New(C.GoString(complaint))
 	}
@@ -89,10 +102,13 @@ func symbol(name string) Handle {
 // Init starts MPI for use by any thread, with errors returned and not fatal.
 // Finalize must be called on the same OS thread.
 func Init() error {
+	if err := applyWorkarounds(beforeInit); err != nil {
+		return err
+	}
 	var level C.int
-	C.mr_save_signals()
+	restoreSignals := saveSignals()
 	code := C.mr_Init_thread(nil, nil, C.int(threadMultiple), &level)
-	C.mr_restore_signals()
+	restoreSignals()
 	if code != 0 {
 		return fmt.Errorf("MPI_Init_thread of %s failed with code %d", loaded.Path, code)
 	}
@@ -100,27 +116,8 @@ func Init() error {
 		return fmt.Errorf("%s refuses MPI_THREAD_MULTIPLE, which goroutines need: it offers level %d of %d",
 			loaded.Path, level, threadMultiple)
 	}
-	fenceNothing()
 	return errors.Join(
-		replaceIntegerOps(),
-		replaceFloatOps(),
+		applyWorkarounds(afterInit),
 		check(C.mr_Comm_set_errhandler(C.handle(World), C.handle(errorsReturn))),
 		check(C.mr_Comm_set_errhandler(C.handle(Self), C.handle(errorsReturn))))
 }
-
-// Finalize shuts MPI down, after Close. It then runs the exit handlers of C,
-// which Go would skip: MPICH takes leave of its launcher in one, and profilers
-// write their results. Nothing is left to do but Exit.
-func Finalize() error {
-	if code := C.mr_Finalize(); code != 0 {
-		return fmt.Errorf("MPI_Finalize failed with code %d", code)
-	}
-	C.mr_run_exit_handlers()
-	return nil
-}
-
-// Abort asks the launcher to end every rank.
-func Abort(status int) { C.mr_Abort(C.handle(World), C.int(status)) }
-
-// Exit is how mpi.Main leaves after Finalize. A rank of mpitest replaces it, to let its test finish.
-var Exit = os.Exit

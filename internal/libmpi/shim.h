@@ -25,16 +25,16 @@ void mr_save_signals(void);
 void mr_restore_signals(void);
 void mr_run_exit_handlers(void);
 
-// fence.c
+// recvguard.c
 
-// A fence is a buffer that MPI is receiving into. It is unused while start is zero.
-struct fence {
+// A guard marks a buffer that MPI is receiving into. It is unused while start is zero.
+struct guard {
     uintptr_t start, end;
 };
 
-enum { FENCES = 1 << 20 };
-extern struct fence mr_fences[FENCES];
-extern int32_t mr_fences_used; // those from here on never were
+enum { GUARDS = 1 << 20 };
+extern struct guard mr_guards[GUARDS];
+extern int32_t mr_guards_used; // those from here on never were
 
 // ops.c
 

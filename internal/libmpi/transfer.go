@@ -36,8 +36,8 @@ func (out *Outcome) inC() *C.struct_outcome { return (*C.struct_outcome)(unsafe.
 // eagerTests is enough for a reply from another core, or from a fast network.
 const eagerTests = 1000
 
-// Uncrowd says that each rank has a core, so that a poll need not yield at once.
-func Uncrowd() { C.mr_eager_tests = eagerTests }
+// EnableBusyPoll says that each rank has a core, so that a poll need not yield at once.
+func EnableBusyPoll() { C.mr_eager_tests = eagerTests }
 
 // A Verb is a kind of transfer.
 type Verb uint32
@@ -117,7 +117,7 @@ func Test(request Handle, patience time.Duration) (Outcome, error) {
 // Cancel asks that a receive not happen. It must still be tested until Done,
 // and may turn out not to be Cancelled.
 func Cancel(request Handle) error {
-	return brief(func() C.int { return C.mr_Cancel((*C.handle)(unsafe.Pointer(&request))) })
+	return nonblockingCall(func() C.int { return C.mr_Cancel((*C.handle)(unsafe.Pointer(&request))) })
 }
 
 // Probe polls for a message. With match it also takes the message, which then

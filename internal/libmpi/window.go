@@ -10,7 +10,7 @@ import "unsafe"
 func AllocateShared(comm Handle, bytes int) (Handle, error) {
 	var window C.handle
 	var base *C.char
-	err := blocking(func() C.int {
+	err := blockingCall(func() C.int {
 		code := C.mr_Win_allocate_shared(C.int64_t(bytes), 1, C.handle(infoNull), C.handle(comm), &base, &window) //nolint:gocritic // it objects to code that cgo generates
 		if code == 0 {
 			code = C.mr_Win_set_errhandler(window, C.handle(errorsReturn))
@@ -28,19 +28,19 @@ func Segment(window Handle, rank int) ([]byte, error) {
 	var bytes C.int64_t
 	var unit C.int
 	var base *C.char
-	err := brief(func() C.int { return C.mr_Win_shared_query(C.handle(window), C.int(rank), &bytes, &unit, &base) }) //nolint:gocritic // it objects to code that cgo generates
+	err := nonblockingCall(func() C.int { return C.mr_Win_shared_query(C.handle(window), C.int(rank), &bytes, &unit, &base) }) //nolint:gocritic // it objects to code that cgo generates
 	return unsafe.Slice((*byte)(unsafe.Pointer(base)), bytes), err
 }
 
 // SyncWindow is MPI_Win_sync.
 func SyncWindow(window Handle) error {
-	return brief(func() C.int { return C.mr_Win_sync(C.handle(window)) })
+	return nonblockingCall(func() C.int { return C.mr_Win_sync(C.handle(window)) })
 }
 
 // FreeWindow ends the epoch and frees the window.
 func FreeWindow(window Handle) error {
 	handle := C.handle(window)
-	return blocking(func() C.int {
+	return blockingCall(func() C.int {
 		if code := C.mr_Win_unlock_all(handle); code != 0 {
 			return code
 		}

@@ -10,18 +10,18 @@
 
 #include "shim.h"
 
-struct fence mr_fences[FENCES];
-int32_t mr_fences_used;
+struct guard mr_guards[GUARDS];
+int32_t mr_guards_used;
 
 #define LOAD(word) __atomic_load_n(&(word), __ATOMIC_ACQUIRE)
 
-// room returns the bytes from an address to the farthest fence around it, or zero.
+// room returns the bytes from an address to the farthest end of a guarded buffer that holds it, or zero.
 static size_t room(uintptr_t address) {
     size_t most = 0;
-    for (int i = 0, n = LOAD(mr_fences_used); i < n; i++) {
-        uintptr_t start = LOAD(mr_fences[i].start), end = LOAD(mr_fences[i].end);
+    for (int i = 0, n = LOAD(mr_guards_used); i < n; i++) {
+        uintptr_t start = LOAD(mr_guards[i].start), end = LOAD(mr_guards[i].end);
         bool around = start && start <= address && address < end;
-        if (around && end - address > most && start == LOAD(mr_fences[i].start)) most = end - address;
+        if (around && end - address > most && start == LOAD(mr_guards[i].start)) most = end - address;
     }
     return most;
 }

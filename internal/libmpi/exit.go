@@ -1,0 +1,55 @@
+package libmpi
+
+// #include "shim.h"
+import "C"
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// The workarounds that act on the way out.
+var runsExitHandlers, pausesToFinalize, abortsThroughPMI bool
+
+const finalizePause, finalizeLimit = 150 * time.Millisecond, 10 * time.Second
+
+// Finalize shuts MPI down, after Close. Nothing is then left to do but Exit with
+// the job's status, which Finalize does itself if it gives up on MPI.
+func Finalize(status int) error {
+	if pausesToFinalize {
+		time.Sleep(finalizePause)
+		defer time.AfterFunc(finalizeLimit, func() { os.Exit(status) }).Stop()
+	}
+	if code := C.mr_Finalize(); code != 0 {
+		return fmt.Errorf("MPI_Finalize failed with code %d", code)
+	}
+	if runsExitHandlers {
+		C.mr_run_exit_handlers()
+	}
+	return nil
+}
+
+// Exit is how mpi.Main leaves after Finalize. A rank of mpitest replaces it, to let its test finish.
+var Exit = os.Exit
+
+// outputDelay lets the launcher forward what was printed, which an abort would lose.
+const outputDelay = 100 * time.Millisecond
+
+// Abort asks the launcher to end every rank.
+func Abort(status int) {
+	time.Sleep(outputDelay)
+	C.mr_Abort(C.handle(World), C.int(status))
+}
+
+// AbortUnstarted is Abort for a rank that has no working MPI to ask with.
+func AbortUnstarted() {
+	if fd, err := strconv.Atoi(os.Getenv("PMI_FD")); err == nil && abortsThroughPMI {
+		time.Sleep(outputDelay)
+		// If the launcher has gone, there is nobody left to ask.
+		_, _ = unix.Write(fd, []byte("cmd=abort exitcode=1\n"))
+	}
+}

@@ -1,0 +1,103 @@
+package libmpi
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// workaroundsVariable turns workarounds off, as in "-tcp-flags,-float-ops".
+const workaroundsVariable = "MILLRACE_WORKAROUNDS"
+
+// A Workaround is a change to the whole process that a library's fault calls
+// for, or a clash between that library and Go's runtime.
+type Workaround struct {
+	Name              string
+	Library, Versions string
+	Reason, Remedy    string
+
+	at moment
+	// needed reports whether this process needs the remedy. If nil, every process does.
+	needed func() bool
+	// apply returns errLeftAlone if it finds that the user or the site has settled the matter.
+	apply func() error
+}
+
+// A moment is a point in the start of MPI.
+type moment int
+
+const (
+	beforeLoad moment = iota
+	beforeInit
+	afterInit
+	afterGather // the ranks know each other's hosts
+)
+
+// Facts are what the choice of workarounds needs to know about the program and its job.
+var Facts struct {
+	// Launched says that mpirun or the like started the process.
+	Launched bool
+	// KeepCaches says that the program wants registration caches left on.
+	KeepCaches bool
+	// Computes says that the program will keep all its cores busy while it communicates.
+	Computes bool
+	// SeveralHosts is set by [Gathered].
+	SeveralHosts bool
+}
+
+// Gathered applies the workarounds that depend on where the job's ranks are.
+func Gathered(severalHosts bool) error {
+	Facts.SeveralHosts = severalHosts
+	return applyWorkarounds(afterGather)
+}
+
+var inForce struct {
+	sync.Mutex
+	rows []Workaround
+}
+
+// InForce returns the workarounds that have been applied to this process.
+func InForce() []Workaround {
+	inForce.Lock()
+	defer inForce.Unlock()
+	return slices.Clone(inForce.rows)
+}
+
+func applyWorkarounds(now moment) error {
+	off, err := turnedOff(os.Getenv(workaroundsVariable))
+	if err != nil {
+		return err
+	}
+	inForce.Lock()
+	defer inForce.Unlock()
+	for _, w := range workarounds {
+		if w.at != now || slices.Contains(off, w.Name) || w.needed != nil && !w.needed() {
+			continue
+		}
+		switch err := w.apply(); err { //nolint:errorlint // it is never wrapped
+		case nil:
+			inForce.rows = append(inForce.rows, w)
+		case errLeftAlone:
+		default:
+			return fmt.Errorf("applying the workaround %s: %w", w.Name, err)
+		}
+	}
+	return nil
+}
+
+// turnedOff returns the names in a value of MILLRACE_WORKAROUNDS.
+func turnedOff(setting string) (off []string, err error) {
+	var known []string
+	for _, w := range workarounds {
+		known = append(known, "-"+w.Name)
+	}
+	for _, word := range strings.Fields(strings.ReplaceAll(setting, ",", " ")) {
+		if !slices.Contains(known, word) {
+			return nil, fmt.Errorf("%s has %q, but takes a list of these: %s", workaroundsVariable, word, strings.Join(known, ","))
+		}
+		off = append(off, word[1:])
+	}
+	return off, nil
+}

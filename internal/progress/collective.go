@@ -1,0 +1,91 @@
+package progress
+
+import "github.com/millrace-hpc/millrace/internal/libmpi"
+
+// A Collective is one collective call.
+type Collective struct {
+	libmpi.Collective
+	// ReadsRecv says that MPI only reads Recv, as at the root of a broadcast.
+	ReadsRecv bool
+	// A reduction of more than Piece elements, of Unit bytes each, is made as
+	// several calls to MPI, whose counts have 32 bits. A Piece of zero means no limit.
+	Piece, Unit int
+}
+
+// lend returns the call with the memory that MPI should see. Where it is in
+// place, the buffer that MPI ignores lies within the other, and is left out.
+func (c *Collective) lend(l *loan) (call libmpi.Collective, err error) {
+	call = c.Collective
+	if scatters := c.Kind == libmpi.Scatter || c.Kind == libmpi.Scatterv; c.InPlace && scatters {
+		call.Recv = nil
+	} else if c.InPlace {
+		call.Send = nil
+	}
+	if c.ReadsRecv {
+		call.Recv, err = l.lendToRead(call.Recv)
+	} else if call.Send, err = l.lendToRead(call.Send); err == nil {
+		call.Recv, err = l.lendToWrite(call.Recv, true)
+	}
+	return call, err
+}
+
+// eachPiece lends the buffers, and calls f with the collective or with each piece of a long reduction.
+func (c *Collective) eachPiece(l *loan, f func(libmpi.Collective) error) error {
+	rest, err := c.lend(l)
+	if err != nil {
+		return err
+	}
+	for c.Piece > 0 && rest.Count > c.Piece {
+		first, step := rest, c.Piece*c.Unit
+		first.Count = c.Piece
+		if err := f(first); err != nil {
+			return err
+		}
+		rest.Count -= c.Piece
+		rest.Send, rest.Recv = rest.Send[min(step, len(rest.Send)):], rest.Recv[min(step, len(rest.Recv)):]
+	}
+	return f(rest)
+}
+
+// Run makes MPI's blocking call, which holds an OS thread until it returns.
+func (c *Collective) Run(comm libmpi.Handle) error {
+	var l loan
+	err := c.eachPiece(&l, func(piece libmpi.Collective) error { return piece.Run(comm) })
+	l.end(c.written(err))
+	return err
+}
+
+func (c *Collective) written(err error) int {
+	if err != nil {
+		return 0
+	}
+	return len(c.Recv)
+}
+
+// Start starts the collective as the zero Request r, and tells the owner when
+// it ends. With an error it may have started some pieces, and then ends when they do.
+func (c *Collective) Start(r *Request, comm libmpi.Handle, owner Owner) error {
+	var l loan
+	var handles []libmpi.Handle
+	err := c.eachPiece(&l, func(piece libmpi.Collective) error {
+		handle, err := piece.Start(comm)
+		if err == nil {
+			handles = append(handles, handle)
+		}
+		return err
+	})
+	if len(handles) == 0 {
+		l.end(0)
+		owner.Finish(Result{Err: err})
+	} else {
+		r.adoptCollective(&collectiveState{Collective: *c, later: handles[1:], err: err}, handles[0], l, owner)
+	}
+	return err
+}
+
+// collectiveState is the part of a Request that only a collective needs.
+type collectiveState struct {
+	Collective
+	later []libmpi.Handle // the pieces after the one that is being tested
+	err   error           // the first of any piece
+}

@@ -1,0 +1,88 @@
+package progress
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace-hpc/millrace/internal/libmpi"
+)
+
+// live holds every request whose buffers MPI may touch.
+var live liveSet
+
+type liveSet struct {
+	mu       sync.Mutex // guards requests, and each one's index
+	requests []*Request
+	draining atomic.Bool
+}
+
+func (s *liveSet) add(r *Request) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r.index = len(s.requests)
+	s.requests = append(s.requests, r)
+}
+
+func (s *liveSet) remove(r *Request) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	last := len(s.requests) - 1
+	s.requests[r.index] = s.requests[last]
+	s.requests[r.index].index = r.index
+	s.requests[last] = nil
+	s.requests = s.requests[:last]
+}
+
+// Pending returns how many requests are not done.
+func Pending() int {
+	live.mu.Lock()
+	defer live.mu.Unlock()
+	return len(live.requests)
+}
+
+// Lends reports whether a request that is not done uses any of some memory.
+func Lends(memory []byte) bool {
+	live.mu.Lock()
+	defer live.mu.Unlock()
+	// A request's buffers don't change while it is in the set.
+	return slices.ContainsFunc(live.requests, func(r *Request) bool {
+		if c := r.collective; c != nil {
+			return libmpi.Overlap(memory, c.Send) || libmpi.Overlap(memory, c.Recv)
+		}
+		return libmpi.Overlap(memory, r.buffer)
+	})
+}
+
+// drainFor bounds the wait at shutdown for sends and collectives that no peer may ever match.
+const drainFor = 250 * time.Millisecond
+
+// Drain ends the requests that the program has left behind, on which MPI_Finalize can crash.
+func Drain() {
+	live.draining.Store(true)
+	live.mu.Lock()
+	left := slices.Clone(live.requests)
+	live.mu.Unlock()
+
+	ctx, cancel := context.WithTimeout(context.Background(), drainFor)
+	defer cancel()
+	polled := map[*Queue]bool{nil: true, &poller.queue: true}
+	for _, r := range left {
+		r.Cancel()
+		r.mu.Lock()
+		q := r.queue
+		r.mu.Unlock()
+		if !polled[q] { // its owner may have stopped polling
+			polled[q] = true
+			Repeat(func() bool {
+				q.Poll()
+				return ctx.Err() != nil
+			})
+		}
+	}
+	for _, r := range left {
+		r.Wait(ctx)
+	}
+}

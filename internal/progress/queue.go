@@ -1,0 +1,137 @@
+package progress
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace-hpc/millrace/internal/libmpi"
+)
+
+// A Queue is a set of requests that are tested together, with one call to MPI.
+// They advance only when someone calls Poll. Its methods are safe for concurrent
+// use, and the zero Queue is empty.
+type Queue struct {
+	length atomic.Int32
+
+	// Joining and cancelling have a lock of their own, so as not to wait for a poll.
+	inbox struct {
+		sync.Mutex
+		joined, cancelled []*Request
+	}
+
+	polling  sync.Mutex // guards the fields below
+	requests []*Request
+	handles  []libmpi.Handle // by the index of their request
+	large    int             // requests of more than largeBytes
+	tester   libmpi.Tester
+}
+
+// Start is like [Transfer.Start], for a request that the queue polls.
+func (q *Queue) Start(t *Transfer, r *Request, owner Owner) (done bool) {
+	if t.start(r, owner, 0) {
+		return true
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.handle != 0 && r.queue == nil { // Drain may have been quicker
+		q.addLocked(r)
+	}
+	return false
+}
+
+// addLocked takes over a request, whose lock is held.
+func (q *Queue) addLocked(r *Request) {
+	r.queue = q
+	q.length.Add(1)
+	q.inbox.Lock()
+	defer q.inbox.Unlock()
+	q.inbox.joined = append(q.inbox.joined, r)
+}
+
+// cancel has the next poll cancel one of the queue's requests.
+func (q *Queue) cancel(r *Request) {
+	q.inbox.Lock()
+	q.inbox.cancelled = append(q.inbox.cancelled, r)
+	q.inbox.Unlock()
+	if q == &poller.queue {
+		poller.wake(nil)
+	}
+}
+
+// Len returns how many of the queue's requests are not done.
+func (q *Queue) Len() int { return int(q.length.Load()) }
+
+// Poll tests every request once, and reports whether any has ended. Its
+// owner has then been told.
+func (q *Queue) Poll() bool {
+	if q.Len() == 0 {
+		return false
+	}
+	q.polling.Lock()
+	defer q.polling.Unlock()
+	q.admitLocked()
+	return q.testLocked(0) > 0
+}
+
+// admitLocked empties the inbox.
+func (q *Queue) admitLocked() {
+	q.inbox.Lock()
+	for _, r := range q.inbox.joined {
+		// Only the queue changes the handle of a request that has joined it.
+		q.requests, q.handles = append(q.requests, r), append(q.handles, r.handle)
+		if r.size > largeBytes {
+			q.large++
+		}
+	}
+	clear(q.inbox.joined)
+	cancelled := q.inbox.cancelled
+	q.inbox.joined, q.inbox.cancelled = q.inbox.joined[:0], nil
+	q.inbox.Unlock()
+
+	for _, r := range cancelled {
+		r.mu.Lock()
+		r.cancelLocked()
+		r.mu.Unlock()
+	}
+}
+
+// testLocked polls until some request has news or patience runs out, and returns how many had.
+func (q *Queue) testLocked(patience time.Duration) int {
+	completions, failure := q.tester.Some(q.handles, patience)
+	if failure != nil {
+		for i := range q.requests {
+			completions = append(completions, libmpi.Completion{Index: i})
+		}
+	}
+	// From the back, so that filling a gap with the last request moves none that is still to come.
+	slices.SortFunc(completions, func(a, b libmpi.Completion) int { return b.Index - a.Index })
+	for _, c := range completions {
+		r := q.requests[c.Index]
+		large := r.size > largeBytes
+		r.mu.Lock()
+		if failure != nil {
+			r.abandonLocked(failure)
+		} else {
+			r.completeLocked(&c.Outcome, c.Err)
+		}
+		q.handles[c.Index] = r.handle
+		r.mu.Unlock()
+		if q.handles[c.Index] == 0 {
+			q.removeLocked(c.Index, large)
+		}
+	}
+	return len(completions)
+}
+
+func (q *Queue) removeLocked(i int, large bool) {
+	if large {
+		q.large--
+	}
+	last := len(q.requests) - 1
+	q.requests[i], q.handles[i] = q.requests[last], q.handles[last]
+	q.requests[last] = nil
+	q.requests, q.handles = q.requests[:last], q.handles[:last]
+	q.length.Add(-1)
+}

@@ -1,0 +1,123 @@
+package progress
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/millrace-hpc/millrace/internal/libmpi"
+)
+
+// A Transfer is one send or receive, in MPI's own numbers.
+type Transfer struct {
+	Verb libmpi.Verb
+	// Comm is the communicator or, for Mrecv, the matched message.
+	Comm      libmpi.Handle
+	Buffer    []byte
+	Peer, Tag int
+}
+
+// Receives reports whether MPI writes the buffer.
+func (t *Transfer) Receives() bool { return t.Verb == libmpi.Recv || t.Verb == libmpi.Mrecv }
+
+// post starts the transfer and polls it. Unless out is then Done, the loan is still open.
+func (t *Transfer) post(l *loan, out *libmpi.Outcome, patience time.Duration) (err error) {
+	var memory []byte
+	if t.Receives() {
+		memory, err = l.lendToWrite(t.Buffer, false)
+	} else {
+		memory, err = l.lendToRead(t.Buffer)
+	}
+	if out.Done = err != nil; !out.Done {
+		err = out.Transfer(t.Verb, t.Comm, memory, t.Peer, t.Tag, patience)
+	}
+	if out.Done {
+		l.end(received(out, err))
+	}
+	return err
+}
+
+// received returns how much of a receive's buffer holds the message. Of one that failed, nothing does.
+func received(out *libmpi.Outcome, err error) int {
+	if err != nil || out.Cancelled {
+		return 0
+	}
+	return out.Bytes
+}
+
+// Start starts the transfer as the zero Request r, and tells the
+// owner, if there is one, when it ends. That may be before Start returns. A
+// transfer that MPI refuses ends at once, with the error.
+func (t *Transfer) Start(r *Request, owner Owner) (done bool) {
+	// Most small sends are done at once, and then need no pinning. Larger calls are
+	// not tested, since MPI would use the test to copy large messages that have arrived.
+	patience := libmpi.NoTest
+	if t.Verb == libmpi.Mrecv || t.Verb == libmpi.Send && len(t.Buffer) <= libmpi.SmallBytes {
+		patience = 0
+	}
+	return t.start(r, owner, patience)
+}
+
+func (t *Transfer) start(r *Request, owner Owner, patience time.Duration) (done bool) {
+	var out libmpi.Outcome
+	var l loan
+	err := t.post(&l, &out, patience)
+	if !out.Done {
+		r.adoptTransfer(t, out.Pending, l, owner)
+	} else if owner != nil {
+		owner.Finish(Result{out.Source, out.Tag, out.Bytes, false, err})
+	}
+	return out.Done
+}
+
+// SendSmall is a blocking send that is quicker than Run, but may decline; see [libmpi.SendSmall].
+func SendSmall(comm libmpi.Handle, buffer []byte, dest, tag int) (sent bool, err error) {
+	if len(buffer) > libmpi.SmallBytes || libmpi.MustStage(buffer) {
+		return false, nil
+	}
+	return libmpi.SendSmall(comm, buffer, dest, tag)
+}
+
+// Run is the blocking form, which fills a zero Outcome. If ctx ends first, a
+// receive is withdrawn if MPI can, and is then Cancelled. Most calls end within
+// the first poll, with nothing allocated or pinned.
+func (t *Transfer) Run(ctx context.Context, out *libmpi.Outcome) (err error) {
+	var l loan
+	if spinner.take() {
+		spinner.Step(len(t.Buffer))
+		err = t.post(&l, out, sliceFor(len(t.Buffer)))
+		spinner.drop()
+	} else {
+		err = t.post(&l, out, 0)
+	}
+	if out.Done {
+		return err
+	}
+	return t.await(ctx, l, out)
+}
+
+// A blockingCall is the request of a Run that has to wait, and its result.
+type blockingCall struct {
+	Request
+	result Result
+}
+
+func (b *blockingCall) Finish(result Result) { b.result = result }
+
+// spareCalls holds those that neither the poller nor Drain has seen.
+var spareCalls = sync.Pool{New: func() any { return new(blockingCall) }}
+
+func (t *Transfer) await(ctx context.Context, l loan, out *libmpi.Outcome) error {
+	b := spareCalls.Get().(*blockingCall)
+	b.adoptTransfer(t, out.Pending, l, b)
+	if !b.Wait(ctx) {
+		b.Cancel()
+		b.Wait(context.Background())
+	}
+	result := b.result
+	if b.queue == nil && !live.draining.Load() {
+		spareCalls.Put(b)
+	}
+	*out = libmpi.Outcome{Done: true, Source: result.Source, Tag: result.Tag, Bytes: result.Bytes, Cancelled: result.Cancelled}
+	return result.Err
+}

@@ -1,0 +1,187 @@
+package progress
+
+import (
+	"context"
+	"iter"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// slice is how long one poll stays in C.
+	slice = 20 * time.Microsecond
+	// spinFor is long enough that being woken by the poller adds only a few percent.
+	spinFor = time.Millisecond
+)
+
+// sliceFor lengthens a slice by the time that a message takes at 2 GB/s.
+func sliceFor(bytes int) time.Duration { return min(slice+time.Duration(bytes/2), spinFor) }
+
+// spinner is the right to poll for oneself, which one goroutine has at a time.
+var spinner token
+
+type token struct {
+	taken atomic.Bool
+	Pacer // guarded by taken
+}
+
+func (t *token) take() bool { return t.taken.CompareAndSwap(false, true) }
+func (t *token) drop()      { t.taken.Store(false) }
+
+// spin repeats try until that reports an end, for a bounded time. If another
+// goroutine is spinning, it tries once, and without patience.
+func spin(ctx context.Context, bytes int, try func(patient bool) (end bool)) {
+	if ctx.Err() != nil || !spinner.take() {
+		try(false)
+		return
+	}
+	defer spinner.drop()
+	spinner.Step(bytes)
+	if try(true) {
+		return
+	}
+	// With a second processor, Gosched would only wake a thread for nothing.
+	alone := runtime.GOMAXPROCS(0) == 1
+	for start := time.Now(); ctx.Err() == nil && time.Since(start) < spinFor; {
+		if alone {
+			runtime.Gosched()
+		}
+		if try(true) {
+			return
+		}
+	}
+}
+
+// Wait reports whether the request was done before ctx ended.
+func (r *Request) Wait(ctx context.Context) (done bool) {
+	spin(ctx, r.size, func(patient bool) bool {
+		var queued bool
+		done, queued = r.poll(patient)
+		return done || queued
+	})
+	return done || park(ctx, func(yield func(int, *Request) bool) { yield(0, r) })
+}
+
+// Await is Wait for one of many requests, most of which are done by the time that they are asked.
+func (r *Request) Await(ctx context.Context) bool {
+	done, _ := r.poll(false)
+	return done || r.Wait(ctx)
+}
+
+// Requests are some requests, each with an index of the caller's.
+type Requests = iter.Seq2[int, *Request]
+
+// TestAny returns the index of a request that is done, or -1.
+func TestAny(requests Requests) int {
+	index, _ := firstDone(requests)
+	if index < 0 {
+		runtime.Gosched() // a caller that loops must not starve the poller
+	}
+	return index
+}
+
+// WaitAny returns the index of a request that is done, or -1 if ctx ends first.
+func WaitAny(ctx context.Context, requests Requests) (index int) {
+	spin(ctx, 0, func(bool) bool {
+		for start := time.Now(); ; {
+			var unqueued int
+			if index, unqueued = firstDone(requests); index >= 0 || unqueued == 0 {
+				return true
+			}
+			if time.Since(start) > slice {
+				return false
+			}
+		}
+	})
+	if index < 0 && park(ctx, requests) {
+		index, _ = firstDone(requests)
+	}
+	return index
+}
+
+// firstDone returns an index or -1, and how many requests it tested in vain that no queue has.
+func firstDone(requests Requests) (index, unqueued int) {
+	for i, r := range requests {
+		done, queued := r.poll(false)
+		if done {
+			return i, unqueued
+		}
+		if !queued {
+			unqueued++
+		}
+	}
+	return -1, unqueued
+}
+
+// WaitFor calls try, with the patience that it may poll with, until that reports
+// an end. It waits as for a request. try must itself end when ctx does.
+func WaitFor(ctx context.Context, try func(patience time.Duration) (end bool)) {
+	ended := false
+	spin(ctx, 0, func(patient bool) bool {
+		if patient {
+			ended = try(slice)
+		} else {
+			ended = try(0)
+		}
+		return ended
+	})
+	if ended {
+		return
+	}
+	signal := make(chan struct{})
+	Repeat(func() bool {
+		if !try(0) {
+			return false
+		}
+		close(signal)
+		return true
+	})
+	<-signal
+}
+
+// park leaves the requests to the poller, and reports whether one was done before ctx ended.
+func park(ctx context.Context, requests Requests) (done bool) {
+	if ctx.Err() != nil {
+		return false
+	}
+	signal := make(chan struct{}, 1)
+	for _, r := range requests {
+		if done = !r.subscribe(signal); done {
+			break
+		}
+	}
+	if !done {
+		select {
+		case <-signal:
+			done = true
+		case <-ctx.Done():
+		}
+	}
+	for _, r := range requests {
+		r.unsubscribe(signal)
+	}
+	return done
+}
+
+// subscribe returns false if the request is done already.
+func (r *Request) subscribe(signal chan<- struct{}) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.handle == 0 {
+		return false
+	}
+	r.waiters = append(r.waiters, signal)
+	if r.queue == nil {
+		poller.queue.addLocked(r)
+		poller.wake(nil)
+	}
+	return true
+}
+
+func (r *Request) unsubscribe(signal chan<- struct{}) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.waiters = slices.DeleteFunc(r.waiters, func(w chan<- struct{}) bool { return w == signal })
+}
