@@ -2,6 +2,7 @@ package mpi
 
 // The methods that a Cart has from its Comm are written out, because Go's
 // promoted ones would crash on the nil *Cart of a rank beyond the grid.
+// That makes them methods of *Cart alone, as its others are.
 
 import "context"
 

@@ -32,7 +32,7 @@ func replaceFloatOps() error {
 func replaceOps(replacements map[reduction]C.enum_own_op) error {
 	for replaced, own := range replacements {
 		var made C.handle
-		if err := check(C.mr_create_op(uint32(own), &made)); err != nil {
+		if err := check(C.mr_create_op(own, &made)); err != nil {
 			return err
 		}
 		ownOps[replaced] = Handle(made)

@@ -1,6 +1,7 @@
 package libmpi
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -76,11 +77,9 @@ func applyWorkarounds(now moment) error {
 		if w.at != now || slices.Contains(off, w.Name) || w.needed != nil && !w.needed() {
 			continue
 		}
-		switch err := w.apply(); err { //nolint:errorlint // it is never wrapped
-		case nil:
+		if err := w.apply(); err == nil {
 			inForce.rows = append(inForce.rows, w)
-		case errLeftAlone:
-		default:
+		} else if !errors.Is(err, errLeftAlone) {
 			return fmt.Errorf("applying the workaround %s: %w", w.Name, err)
 		}
 	}
