@@ -2,7 +2,7 @@
 
 package driver
 
-// #include <cuda.h>
+// #include "launch.h"
 import "C"
 
 import (
@@ -44,8 +44,7 @@ func (c *Calls) Kernel(m Module, name string, threads, sharedBytes int) Kernel {
 	if sharedBytes > 0 {
 		// The limit belongs to the function, so it must suit all of its shapes.
 		c.try("cuFuncSetAttribute", func() error {
-			handle := *(*C.CUfunction)(unsafe.Pointer(&k.function)) // its only field
-			return check(C.cuFuncSetAttribute(handle, C.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, C.int(c.context.SharedBytes)))
+			return check(C.cuFuncSetAttribute(functionHandle(k.function), C.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, C.int(c.context.SharedBytes)))
 		})
 	}
 	k.wave = c.context.processors * get(c, "cuOccupancyMaxActiveBlocksPerMultiprocessor", func() (int, error) {
@@ -58,10 +57,11 @@ func (c *Calls) Kernel(m Module, name string, threads, sharedBytes int) Kernel {
 // Each argument is a pointer, an integer or a float's bits, in the low bytes.
 func (c *Calls) Launch(s Stream, k Kernel, blocks int, args ...uint64) {
 	c.try(k.call, func() error {
-		pointers := make([]unsafe.Pointer, len(args))
-		for i := range args {
-			pointers[i] = unsafe.Pointer(&args[i])
-		}
-		return k.function.Launch(min(blocks, k.wave), 1, 1, k.threads, 1, 1, k.sharedBytes, s, pointers)
+		return check(C.millrace_launch(functionHandle(k.function), C.uint(min(blocks, k.wave)), C.uint(k.threads), C.uint(k.sharedBytes),
+			streamHandle(s), (*C.uint64_t)(unsafe.SliceData(args)), C.size_t(len(args))))
 	})
 }
+
+// Package cu hides each handle as the only field of a struct.
+func functionHandle(f cu.Function) C.CUfunction { return *(*C.CUfunction)(unsafe.Pointer(&f)) }
+func streamHandle(s Stream) C.CUstream          { return *(*C.CUstream)(unsafe.Pointer(&s)) }

@@ -67,9 +67,9 @@ func (c *Calls) Pin(bytes int) Pinned {
 
 // Unpin frees *p, unless it is nil, and makes it nil.
 func (c *Calls) Unpin(p *Pinned) {
-	if *p != nil {
-		c.note("cuMemFreeHost", cu.MemFreeHost(p.pointer()))
-		*p = nil
+	if memory := p.pointer(); memory != nil {
+		*p = nil // first, so that the garbage collector never sees a freed address
+		c.note("cuMemFreeHost", cu.MemFreeHost(memory))
 	}
 }
 
