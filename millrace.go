@@ -1,13 +1,16 @@
 package millrace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
 
 	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/argument"
 	"github.com/millrace-hpc/millrace/internal/exchange"
+	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/pipeline"
 	"github.com/millrace-hpc/millrace/sparse"
@@ -17,7 +20,8 @@ import (
 const maxRanks = 1024
 
 // A Pipeline is an open pipeline and the devices that it runs on. It has the
-// methods of [pipeline.Pipeline]: Infer, Run, Stream and Report.
+// methods of [pipeline.Pipeline]: Infer, Run, Stream and Report. Go reaches those
+// through the pointer, so Close is the only method of a nil *Pipeline.
 type Pipeline[T sparse.Float] struct {
 	*pipeline.Pipeline[T]
 	close func() error
@@ -25,7 +29,12 @@ type Pipeline[T sparse.Float] struct {
 
 // Close lets the batches in flight finish, ends the other ranks' work, and frees
 // the devices. It returns the pipeline's failure, if it had one.
-func (p *Pipeline[T]) Close() error { return p.close() }
+func (p *Pipeline[T]) Close() error {
+	if p == nil || p.close == nil {
+		return nil
+	}
+	return p.close()
+}
 
 // Open loads a network into a pipeline. With Options.Group, it is for rank 0
 // alone. The pipeline fails if ctx ends before it is closed.
@@ -38,21 +47,27 @@ func Open[T sparse.Float](ctx context.Context, network sparse.Network, options O
 	case options.Group != nil:
 		return open(ctx, options.Group, network, options)
 	}
+	if err := checkArguments(ctx, network); err != nil {
+		return nil, err
+	}
 
 	opened, closing, ended := make(chan *Pipeline[T]), make(chan struct{}), make(chan error, 1)
+	rank := func(ctx context.Context, group *collectives.Group) error {
+		if group.Rank() != 0 {
+			return serve(ctx, group, network, options)
+		}
+		p, err := open(ctx, group, network, options)
+		if err != nil {
+			return err
+		}
+		opened <- p
+		<-closing
+		return p.Close()
+	}
 	go func() {
-		ended <- collectives.Run(ctx, max(options.Ranks, 1), func(ctx context.Context, group *collectives.Group) error {
-			if group.Rank() != 0 {
-				return serve(ctx, group, network, options)
-			}
-			p, err := open(ctx, group, network, options)
-			if err != nil {
-				return err
-			}
-			opened <- p
-			<-closing
-			return p.Close()
-		}, collectives.WithStallWarning(0))
+		ended <- panics.Catch(func() error {
+			return collectives.Run(ctx, max(options.Ranks, 1), rank, collectives.WithStallWarning(0))
+		})
 	}()
 	select {
 	case p := <-opened:
@@ -100,9 +115,13 @@ func serve[T sparse.Float](ctx context.Context, group *collectives.Group, networ
 
 // join checks that the ranks were given one network, and opens this rank's device.
 func join[T sparse.Float](ctx context.Context, group *collectives.Group, network sparse.Network, options Options[T]) (device stage.Device[T], err error) {
+	if group.Size() < 1 {
+		return nil, errors.New("the group must come from collectives.Open or collectives.Run")
+	}
+	err = checkArguments(ctx, network)
 	// Ranks in one process share their network, and those of a job each read
 	// only part of theirs.
-	if options.Group != nil && group.Size() > 1 {
+	if err == nil && options.Group != nil && group.Size() > 1 {
 		setting := exchange.Setting{Name: "the network", Value: "one in memory"}
 		if files, ok := network.(interface{ Fingerprint() string }); ok {
 			setting.Value = "files with fingerprint " + files.Fingerprint()
@@ -116,6 +135,10 @@ func join[T sparse.Float](ctx context.Context, group *collectives.Group, network
 		group.Abort(err)
 	}
 	return device, err
+}
+
+func checkArguments(ctx context.Context, network sparse.Network) error {
+	return cmp.Or(argument.Require("context", ctx), argument.Require("network", network))
 }
 
 // closeAfter closes a device. After a failure, what closing says is only an echo.

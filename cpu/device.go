@@ -61,6 +61,9 @@ func (d *device[T]) Info() stage.Info {
 }
 
 func (d *device[T]) Load(index int, layer *layout.Layer) error {
+	if err := stage.CheckLayer(layer); err != nil {
+		return err
+	}
 	d.programs[index] = compile[T](&d.weights, layer)
 	return nil
 }

@@ -1,7 +1,6 @@
 package cpu
 
 import (
-	"fmt"
 	"sort"
 	"sync/atomic"
 
@@ -18,15 +17,12 @@ type intake[T sparse.Float] struct {
 	dealt  atomic.Int64
 }
 
-func newIntake[T sparse.Float](parts []stage.Rows[T], width int) (*intake[T], error) {
+func newIntake[T sparse.Float](parts []stage.Rows[T], width int) *intake[T] {
 	starts := make([]int, len(parts)+1)
 	for i, part := range parts {
-		if part.Width != width {
-			return nil, fmt.Errorf("rows of %d neurons do not fit a layer that takes %d", part.Width, width)
-		}
 		starts[i+1] = starts[i] + len(part.IDs)
 	}
-	return &intake[T]{parts: parts, width: width, starts: starts}, nil
+	return &intake[T]{parts: parts, width: width, starts: starts}
 }
 
 func (in *intake[T]) rows() int  { return in.starts[len(in.parts)] }

@@ -23,9 +23,6 @@ type stop[T sparse.Float] struct {
 
 // route lists a job's layers, and returns the greatest width among them.
 func route[T sparse.Float](programs map[int]*program[T], job stage.Job[T]) (stops []stop[T], width int, err error) {
-	if job.First >= job.End {
-		return nil, 0, fmt.Errorf("layers %d up to %d are no layers", job.First, job.End)
-	}
 	stops = make([]stop[T], job.End-job.First)
 	edges := 0 // from here to the next meeting point
 	for i := len(stops) - 1; i >= 0; i-- {

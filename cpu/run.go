@@ -1,23 +1,29 @@
 package cpu
 
 import (
+	"cmp"
 	"context"
-	"sync"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/stage"
 )
 
 func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (time.Duration, error) {
+	if err := stage.CheckJob(ctx, job); err != nil {
+		return 0, err
+	}
 	stops, widest, err := route(d.programs, job)
 	if err != nil {
 		return 0, err
 	}
-	in, err := newIntake(job.In, stops[0].in)
-	if err != nil {
+	if err := stage.CheckRows(job.In, stops[0].in); err != nil {
 		return 0, err
 	}
+	in := newIntake(job.In, stops[0].in)
 	width := stops[len(stops)-1].out
 	keep := width
 	if job.IDsOnly {
@@ -25,12 +31,12 @@ func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (time.Duration, e
 	}
 
 	var busy atomic.Int64
-	var threads sync.WaitGroup
+	threads, running := errgroup.WithContext(ctx)
 	finished := make([]*harvest[T], min(cap(d.threads), in.tiles()))
 	for i := range finished {
 		finished[i] = &harvest[T]{stage.Rows[T]{Width: keep, Values: d.harvests.Get()}}
 		defer func() { d.harvests.Put(finished[i].Values) }()
-		threads.Go(func() {
+		threads.Go(panics.Guard(func() error {
 			pool := <-d.threads
 			defer func() { d.threads <- pool }()
 			start := time.Now()
@@ -39,19 +45,19 @@ func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (time.Duration, e
 				kernels: &d.kernels, pool: pool, stops: stops, finished: finished[i],
 				waiting: make([]*tile[T], len(stops)), live: make([]T, lanes[T]()),
 			}
-			for ctx.Err() == nil {
+			for running.Err() == nil {
 				t := in.next(pool, d.kernels.transpose)
 				if t == nil {
 					break
 				}
-				w.walk(ctx, t, 0)
+				w.walk(running, t, 0)
 			}
-			w.flush(ctx)
+			w.flush(running)
 			busy.Add(int64(time.Since(start)))
-		})
+			return nil
+		}))
 	}
-	threads.Wait()
-	if err := context.Cause(ctx); err != nil {
+	if err := cmp.Or(threads.Wait(), context.Cause(ctx)); err != nil {
 		return 0, err
 	}
 

@@ -5,6 +5,7 @@ package gpu
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sort"
@@ -112,10 +113,16 @@ type route struct {
 
 func (d *device[T]) route(first, end int) (route, error) {
 	r := route{limit: (d.budget - d.resident) / depth}
+	if err := d.checkOpen(); err != nil {
+		return r, err
+	}
 	for i := first; i < end; i++ {
 		l := d.layers[i]
 		if l == nil {
 			return r, fmt.Errorf("layer %d is not loaded", i+1)
+		}
+		if i > first && d.layers[i-1].out != l.in {
+			return r, fmt.Errorf("layer %d gives %d neurons, but the next takes %d", i, d.layers[i-1].out, l.in)
 		}
 		r.layers, r.widest, r.slot = append(r.layers, l), max(r.widest, l.in, l.out), max(r.slot, len(l.streamed))
 	}
@@ -139,8 +146,14 @@ func (d *device[T]) BatchRows(first, end int) int {
 
 // Run implements [stage.Device].
 func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (spent time.Duration, err error) {
+	if err := stage.CheckJob(ctx, job); err != nil {
+		return 0, err
+	}
 	r, err := d.route(job.First, job.End)
 	if err != nil {
+		return 0, err
+	}
+	if err := stage.CheckRows(job.In, r.layers[0].in); err != nil {
 		return 0, err
 	}
 	l := <-d.idle
@@ -148,6 +161,10 @@ func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (spent time.Durat
 
 	*job.Out = stage.Rows[T]{Width: r.layers[len(r.layers)-1].out, IDs: job.Out.IDs[:0], Values: job.Out.Values[:0]}
 	err = d.context.Do(func(c *driver.Calls) {
+		// However the job ends, nothing may be in flight when the lane is next
+		// used, or freed.
+		defer c.Drain(l.stream)
+		defer c.Drain(l.link.stream)
 		for p := range pieces(&l.piece, job.In, r.tiles*tileRows[T](), r.tiles*r.widest*lineBytes) {
 			result := l.compute(ctx, c, &job, &r, p)
 			if !c.OK() || ctx.Err() != nil {
@@ -156,10 +173,6 @@ func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (spent time.Durat
 			spent += d.credit(c.Elapsed(l.began, l.ended))
 			l.fetch(c, &job, p, result)
 		}
-		// However the job ended, nothing may be in flight when the lane is next
-		// used, or freed.
-		c.Drain(l.link.stream)
-		c.Drain(l.stream)
 	})
 	if err != nil {
 		return 0, err
@@ -176,6 +189,13 @@ func (d *device[T]) credit(took time.Duration) time.Duration {
 	took = min(took, now.Sub(d.lastDone))
 	d.lastDone = now
 	return took
+}
+
+func (d *device[T]) checkOpen() error {
+	if d.context == nil {
+		return errors.New("the device is closed")
+	}
+	return nil
 }
 
 // Close implements [stage.Device].

@@ -3,6 +3,7 @@
 package gpu
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/gpu/internal/driver"
 	"github.com/millrace-hpc/millrace/internal/layout"
+	"github.com/millrace-hpc/millrace/internal/stage"
 )
 
 // maxEdges keeps the number of a layer's quads, padding included, within 32 bits.
@@ -33,6 +35,9 @@ type layer struct {
 
 // Load implements [stage.Device].
 func (d *device[T]) Load(index int, from *layout.Layer) error {
+	if err := cmp.Or(d.checkOpen(), stage.CheckLayer(from)); err != nil {
+		return err
+	}
 	if from.Edges() > maxEdges {
 		return fmt.Errorf("layer %d has %d edges, and a GPU takes at most %d a layer", index+1, from.Edges(), maxEdges)
 	}
@@ -58,7 +63,7 @@ func (d *device[T]) Load(index int, from *layout.Layer) error {
 			d.store(c, l, m)
 		} else {
 			l.streamed = c.Pin(l.bytes)
-			(&cursor{list: m}).exchange(l.streamed, toPinned)
+			c.Fail((&cursor{list: m}).exchange(l.streamed, toPinned))
 		}
 		if !c.OK() {
 			d.remove(c, index)
@@ -78,6 +83,9 @@ func (d *device[T]) worthStaging(l *layout.Layer) bool {
 
 // Unload implements [stage.Device].
 func (d *device[T]) Unload(index int) error {
+	if err := d.checkOpen(); err != nil {
+		return err
+	}
 	return d.context.Do(func(c *driver.Calls) {
 		d.remove(c, index)
 		d.settle(c, nil)

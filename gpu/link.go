@@ -3,10 +3,13 @@
 package gpu
 
 import (
+	"cmp"
 	"runtime"
-	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-hpc/millrace/gpu/internal/driver"
+	"github.com/millrace-hpc/millrace/internal/panics"
 )
 
 // A link copies between Go memory, which the device must never see, and device
@@ -43,7 +46,7 @@ func (k *link) upload(c *driver.Calls, to driver.Pointer, from [][]byte) {
 			return
 		}
 		chunk := k.pinned[turn][:min(left, len(k.pinned[turn]))]
-		rest.exchange(chunk, toPinned)
+		c.Fail(rest.exchange(chunk, toPinned))
 		c.Upload(k.stream, to, chunk)
 		c.Record(k.stream, k.copied[turn])
 		to, left = to+driver.Pointer(len(chunk)), left-len(chunk)
@@ -68,7 +71,7 @@ func (k *link) download(c *driver.Calls, to [][]byte, from driver.Pointer) {
 		if c.Await(k.copied[turn]); !c.OK() {
 			return
 		}
-		rest.exchange(chunks[turn], fromPinned)
+		c.Fail(rest.exchange(chunks[turn], fromPinned))
 	}
 }
 
@@ -92,17 +95,21 @@ type cursor struct {
 const leastPerThread = 512 << 10
 
 // exchange moves on by len(pinned) bytes, and has move copy each stretch. It
-// uses several threads, since one copies at a fraction of the bus's speed.
-func (r *cursor) exchange(pinned []byte, move func(pinned, own []byte)) {
+// uses several threads, since one copies at a fraction of the bus's speed. Its
+// error is a panic on any of them, as when the rows lie in a mapped file that shrank.
+func (r *cursor) exchange(pinned []byte, move func(pinned, own []byte)) error {
 	each := max(ceilDiv(len(pinned), runtime.GOMAXPROCS(0)), leastPerThread)
-	var helpers sync.WaitGroup
+	var helpers errgroup.Group
 	for ; len(pinned) > each; pinned = pinned[each:] {
 		start, part := *r, pinned[:each]
-		helpers.Go(func() { start.advance(part, move) })
+		helpers.Go(func() error { return start.copy(part, move) })
 		r.advance(part, func(_, _ []byte) {})
 	}
-	r.advance(pinned, move)
-	helpers.Wait()
+	return cmp.Or(r.copy(pinned, move), helpers.Wait())
+}
+
+func (r *cursor) copy(pinned []byte, move func(pinned, own []byte)) error {
+	return panics.Catch(func() error { r.advance(pinned, move); return nil })
 }
 
 func (r *cursor) advance(pinned []byte, visit func(pinned, own []byte)) {

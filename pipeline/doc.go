@@ -9,7 +9,10 @@
 //     threads and batch size.
 //   - A bounded number of batches is in flight, so memory does not grow with
 //     the number of inputs.
-//   - A failure on any rank aborts the group, and so reaches every rank.
+//   - A failure on any rank aborts the group, and so reaches every rank. A panic
+//     on one of the pipeline's goroutines is such a failure, and carries its stack.
+//   - Layers and inputs are checked before a device sees them. Bad inputs fail
+//     only the call that gave them.
 //
 // Setting up takes four steps. Each rank times its device and loads an even
 // share of the layers. A sample of the inputs passes through them, to show how

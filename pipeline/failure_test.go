@@ -72,8 +72,8 @@ func TestBadCallsLeaveThePipelineWorking(t *testing.T) {
 
 func TestAFailingStageEndsEveryRank(t *testing.T) {
 	faults := map[string]func() error{
-		"device lost":                  func() error { return errors.New("device lost") },
-		"panic in the stage of layers": func() error { panic("out of range") },
+		"device lost":         func() error { return errors.New("device lost") },
+		"panic: out of range": func() error { panic("out of range") },
 	}
 	for want, fault := range faults {
 		for culprit := range 3 {

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"math"
@@ -12,6 +13,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/fold"
 	"github.com/millrace-hpc/millrace/internal/layout"
 	"github.com/millrace-hpc/millrace/internal/ordered"
+	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
@@ -58,12 +60,15 @@ func (ld *loader[T]) load(ctx context.Context, layers span) ([]summary, error) {
 		number, asked := layers.First, time.Now()
 		for l, err := range ld.network.Layers(ctx, layers.First, layers.End) {
 			ld.reading += time.Since(asked)
+			if err == nil && number == layers.End {
+				err = fmt.Errorf("the network gave too many layers when asked for layers %d to %d", layers.First+1, layers.End)
+			}
 			if err != nil {
 				yield(ordered.Fail[checked](err))
 				return
 			}
 			number++
-			if number := number; !yield(func() (checked, error) { return ld.check(number, l) }) {
+			if !yield(ld.checker(number, l)) {
 				return
 			}
 			asked = time.Now()
@@ -92,9 +97,22 @@ type checked struct {
 	summary
 }
 
-func (ld *loader[T]) check(number int, l *sparse.Layer) (checked, error) {
+// checker returns a job that checks a layer, on a goroutine of its own.
+func (ld *loader[T]) checker(number int, l *sparse.Layer) ordered.Job[checked] {
+	return func() (c checked, _ error) {
+		if err := panics.Catch(func() (err error) { c, err = ld.check(l); return err }); err != nil {
+			return c, fmt.Errorf("layer %d: %w", number, err)
+		}
+		return c, nil
+	}
+}
+
+func (ld *loader[T]) check(l *sparse.Layer) (checked, error) {
+	if l == nil {
+		return checked{}, errors.New("it is nil")
+	}
 	if err := cmp.Or(l.Validate(), fitsPrecision[T](l)); err != nil {
-		return checked{}, fmt.Errorf("layer %d: %w", number, err)
+		return checked{}, err
 	}
 	c := checked{&layout.Layer{Layer: l}, summary{
 		In: l.In, Out: l.Out, Edges: l.Edges(), KeepsZero: l.KeepsZero(),

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -20,6 +21,8 @@ type Pipeline[T sparse.Float] struct {
 	node   *node[T]
 	ledger *ledger
 	close  func() error
+	// stop ends the pipeline's goroutines. Any cause but errClosed is its failure.
+	stop context.CancelCauseFunc
 
 	// free holds a copy's number once for each batch that it has room for.
 	free chan int
@@ -50,6 +53,9 @@ type ticket[T sparse.Float] struct {
 // The device must hold no layers, and the caller closes it after the pipeline.
 // A group carries one pipeline at a time: use [collectives.Group.Sub] for more.
 func Open[T sparse.Float](ctx context.Context, group *collectives.Group, device stage.Device[T], network sparse.Network, options Options[T]) (_ *Pipeline[T], err error) {
+	if err := checkGroup(group); err != nil {
+		return nil, err
+	}
 	defer func() { abortOn(group, err) }()
 	if group.Rank() != 0 {
 		return nil, fmt.Errorf("only rank 0 opens a pipeline, and rank %d must serve it", group.Rank())
@@ -65,18 +71,17 @@ func Open[T sparse.Float](ctx context.Context, group *collectives.Group, device 
 
 	copies := n.plan.copies()
 	p := &Pipeline[T]{
-		node: n, ledger: newLedger(n.report(reading), options.Trace, offsets, n.now()),
+		node: n, ledger: newLedger(n.report(reading), n.options.Trace, offsets, n.now()),
 		free: make(chan int, copies*n.plan.Window), inFlight: make([][]*ticket[T], copies), stopped: make(chan struct{}),
 	}
 	for i := range cap(p.free) {
 		p.free <- i % copies
 	}
-	running, stop := context.WithCancelCause(ctx)
-	p.start(running)
+	p.start(ctx)
 	p.close = sync.OnceValue(func() error {
 		err := p.dismiss(ctx)
 		abortOn(group, err)
-		stop(errClosed)
+		p.stop(errClosed)
 		<-p.stopped
 		return errors.Join(err, p.ledger.close())
 	})
@@ -86,13 +91,14 @@ func Open[T sparse.Float](ctx context.Context, group *collectives.Group, device 
 // start starts rank 0's own stage, and the goroutines that link it to the others.
 func (p *Pipeline[T]) start(ctx context.Context) {
 	n := p.node
+	ctx, p.stop = context.WithCancelCause(ctx)
 	tasks, ctx := errgroup.WithContext(ctx)
 	for head := 0; head < len(n.plan.Spans); head += n.plan.Stages {
 		feed := make(chan *packet[T], n.plan.Window)
 		p.feeds = append(p.feeds, feed)
 		switch {
 		case head > 0:
-			tasks.Go(func() error { return each(ctx, feed, n.forward(ctx, head)) })
+			tasks.Go(panics.Guard(func() error { return each(ctx, feed, n.forward(ctx, head)) }))
 		case n.plan.Stages > 1:
 			n.startStage(ctx, tasks, feed, n.forward(ctx, 1))
 		default:
@@ -100,7 +106,7 @@ func (p *Pipeline[T]) start(ctx context.Context) {
 		}
 	}
 	if n.group.Size() > 1 {
-		tasks.Go(func() error { return n.receiveAll(ctx, p.finish) })
+		tasks.Go(panics.Guard(func() error { return n.receiveAll(ctx, p.finish) }))
 	}
 	go func() {
 		if p.err = tasks.Wait(); !errors.Is(p.err, errClosed) {
@@ -137,13 +143,8 @@ func (p *Pipeline[T]) finish(done *packet[T]) error {
 	p.ledger.record(done.stamps)
 	copyIndex := int(done.stamps[len(done.stamps)-1].From) / p.node.plan.Stages
 
-	p.mu.Lock()
-	tickets := p.inFlight[copyIndex][:done.batches]
-	p.inFlight[copyIndex] = slices.Clone(p.inFlight[copyIndex][done.batches:])
-	p.mu.Unlock()
-
 	ids, values := done.rows.IDs, done.rows.Values
-	for _, t := range tickets {
+	for _, t := range p.takeTickets(copyIndex, done.batches) {
 		live, _ := slices.BinarySearch(ids, t.firstID+t.out.Rows)
 		t.out.Live, ids = ids[:live:live], ids[live:]
 		for i := range t.out.Live {
@@ -156,6 +157,15 @@ func (p *Pipeline[T]) finish(done *packet[T]) error {
 		close(t.done)
 	}
 	return nil
+}
+
+// takeTickets removes and returns the oldest n batches that a copy has in flight.
+func (p *Pipeline[T]) takeTickets(copyIndex, n int) []*ticket[T] {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	tickets := p.inFlight[copyIndex]
+	p.inFlight[copyIndex] = slices.Clone(tickets[n:])
+	return tickets[:n]
 }
 
 // await returns a batch's output. Whatever it returns, the batch is no longer read.
@@ -175,7 +185,20 @@ func (p *Pipeline[T]) await(t *ticket[T]) (*sparse.Output[T], error) {
 
 // Close lets the batches in flight finish, and ends [Serve] on the other ranks.
 // It returns the pipeline's failure, if it had one.
-func (p *Pipeline[T]) Close() error { return p.close() }
+func (p *Pipeline[T]) Close() error {
+	if p.checkOpened() != nil {
+		return nil
+	}
+	return p.close()
+}
+
+// checkOpened refuses a nil or zero pipeline.
+func (p *Pipeline[T]) checkOpened() error {
+	if p == nil || p.node == nil {
+		return errors.New("the pipeline was never opened")
+	}
+	return nil
+}
 
 // dismiss waits until nothing is in flight, and tells the other ranks so.
 func (p *Pipeline[T]) dismiss(ctx context.Context) error {

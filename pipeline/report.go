@@ -45,7 +45,12 @@ type Stage struct {
 }
 
 // Report covers every batch whose output has been yielded.
-func (p *Pipeline[T]) Report() Report { return p.ledger.snapshot() }
+func (p *Pipeline[T]) Report() Report {
+	if p.checkOpened() != nil {
+		return Report{}
+	}
+	return p.ledger.snapshot()
+}
 
 // report returns the report of a pipeline that has just been opened.
 func (n *node[T]) report(reading time.Duration) Report {

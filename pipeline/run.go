@@ -1,10 +1,13 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"iter"
 
+	"github.com/millrace-hpc/millrace/internal/argument"
+	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -17,7 +20,10 @@ const reorderWindows = 2
 // can be used again. An error is the last thing yielded.
 func (p *Pipeline[T]) Run(ctx context.Context, inputs sparse.Inputs[T]) iter.Seq2[*sparse.Output[T], error] {
 	return func(yield func(*sparse.Output[T], error) bool) {
-		feed := func(ctx context.Context, pieces chan<- piece[T]) error { return p.feed(ctx, inputs, 0, pieces) }
+		feed := func(ctx context.Context, pieces chan<- piece[T]) error {
+			_, err := p.feed(ctx, inputs, 0, pieces)
+			return err
+		}
 		if err := p.flow(ctx, feed, func(out *sparse.Output[T], _ bool) bool { return out.Rows == 0 || yield(out, nil) }); err != nil {
 			yield(nil, err)
 		}
@@ -45,14 +51,17 @@ func (p *Pipeline[T]) Infer(ctx context.Context, inputs sparse.Inputs[T]) (*spar
 // It stops as [Pipeline.Run] does.
 func (p *Pipeline[T]) Stream(ctx context.Context, batches <-chan *sparse.Batch[T]) iter.Seq2[*sparse.Output[T], error] {
 	feed := func(ctx context.Context, pieces chan<- piece[T]) error {
+		if err := argument.Require("channel of batches", batches); err != nil {
+			return err
+		}
 		for first := 0; ; {
 			select {
 			case batch, open := <-batches:
 				if !open {
 					return nil
 				}
-				rows, _ := batch.Dims()
-				if err := p.feed(ctx, batch, first, pieces); err != nil {
+				rows, err := p.feed(ctx, batch, first, pieces)
+				if err != nil {
 					return err
 				}
 				first += rows
@@ -87,12 +96,19 @@ type piece[T sparse.Float] struct {
 // flow runs feed in a goroutine, and hands the outputs of its pieces to consume
 // for as long as that returns true.
 func (p *Pipeline[T]) flow(ctx context.Context, feed func(context.Context, chan<- piece[T]) error, consume func(out *sparse.Output[T], last bool) bool) error {
+	if err := cmp.Or(p.checkOpened(), argument.Require("context", ctx)); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	pieces := make(chan piece[T], reorderWindows*cap(p.free))
-	var feedErr error
+	feedErr := errors.New("the inputs ended the goroutine that read them, as t.Fatal does")
 	go func() {
 		defer close(pieces)
-		feedErr = feed(ctx, pieces)
+		feedErr = panics.Catch(func() error { return feed(ctx, pieces) })
+		if _, panicked := errors.AsType[*panics.Error](feedErr); panicked {
+			p.stop(feedErr)
+			<-p.stopped
+		}
 	}()
 	defer func() {
 		cancel()
@@ -110,53 +126,38 @@ func (p *Pipeline[T]) flow(ctx context.Context, feed func(context.Context, chan<
 	return feedErr
 }
 
-// feed submits inputs a batch at a time, and no rows as one empty piece.
-func (p *Pipeline[T]) feed(ctx context.Context, inputs sparse.Inputs[T], first int, pieces chan<- piece[T]) error {
-	if err := checkWidth(inputs, p.node.layers[0].In); err != nil {
-		return err
+// feed submits inputs a batch at a time, and no rows as one empty piece. It
+// returns the number of rows.
+func (p *Pipeline[T]) feed(ctx context.Context, inputs sparse.Inputs[T], first int, pieces chan<- piece[T]) (int, error) {
+	if err := argument.Require("inputs", inputs); err != nil {
+		return 0, err
 	}
-	rows, _ := inputs.Dims()
-	if rows == 0 {
+	in, err := checkInputs(inputs, p.node.layers[0].In)
+	if err != nil {
+		return 0, err
+	}
+	if in.rows == 0 {
 		t := &ticket[T]{out: sparse.Output[T]{First: first, Width: p.width()}, done: make(chan struct{})}
 		close(t.done)
 		pieces <- piece[T]{t, true}
 	}
-	for from := 0; from < rows; {
+	for from := 0; from < in.rows; {
 		if ctx.Err() != nil {
-			return context.Cause(ctx)
+			return 0, context.Cause(ctx)
 		}
-		end := from + min(p.node.plan.Batch, rows-from)
-		batch, err := sliceOf(inputs, from, end)
+		end := from + min(p.node.plan.Batch, in.rows-from)
+		batch, err := in.slice(from, end)
 		if err != nil {
-			return err
+			return 0, err
 		}
 		t, err := p.submit(ctx, batch, first+from)
 		if err != nil {
-			return err
+			return 0, err
 		}
-		pieces <- piece[T]{t, end == rows}
+		pieces <- piece[T]{t, end == in.rows}
 		from = end
 	}
-	return nil
-}
-
-func checkWidth[T sparse.Float](inputs sparse.Inputs[T], want int) error {
-	if _, width := inputs.Dims(); width != want {
-		return fmt.Errorf("the inputs have %d neurons, but the network takes %d", width, want)
-	}
-	return nil
-}
-
-// sliceOf returns some rows as a valid batch. Other inputs promise that, but
-// anyone can fill in a Batch.
-func sliceOf[T sparse.Float](inputs sparse.Inputs[T], first, end int) (*sparse.Batch[T], error) {
-	batch, err := inputs.Slice(first, end)
-	if _, handmade := inputs.(*sparse.Batch[T]); handmade && err == nil {
-		if err = batch.Validate(); err != nil && first > 0 {
-			err = fmt.Errorf("counting from input %d: %w", first, err)
-		}
-	}
-	return batch, err
+	return in.rows, nil
 }
 
 // join appends an output to the one before it, which may be nil.

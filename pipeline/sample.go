@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 
+	"github.com/millrace-hpc/millrace/internal/argument"
 	"github.com/millrace-hpc/millrace/internal/fold"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/stage"
@@ -31,22 +32,23 @@ type census struct{ Live, Distinct int }
 // is random within a run, lest it fall in step with inputs that repeat.
 func draw[T sparse.Float](inputs sparse.Inputs[T], layers []summary) (*sparse.Batch[T], sample, error) {
 	drawn := &sparse.Batch[T]{Width: layers[0].In, Start: []int64{0}}
-	if inputs == nil {
+	if argument.IsNil(inputs) {
 		return drawn, sample{}, nil
 	}
-	if err := checkWidth(inputs, drawn.Width); err != nil {
+	in, err := checkInputs(inputs, drawn.Width)
+	if err != nil {
 		return nil, sample{}, err
 	}
 	widest := 0
 	for _, l := range layers {
 		widest = max(widest, l.Neurons)
 	}
-	total, _ := inputs.Dims()
+	total := in.rows
 	rows := min(total/sampleOneIn, sampleRows, sampleBytes/(widest*raw.Size[T]()))
 	random := rand.New(rand.NewPCG(1, 2))
 	for i := range rows {
 		at := i*total/rows + random.IntN(total/rows)
-		one, err := sliceOf(inputs, at, at+1)
+		one, err := in.slice(at, at+1)
 		if err != nil {
 			return nil, sample{}, err
 		}

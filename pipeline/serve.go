@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -19,6 +20,9 @@ var errClosed = errors.New("the pipeline is closed")
 // returns when it is closed. The device must hold no layers, and the caller
 // closes it afterwards.
 func Serve[T sparse.Float](ctx context.Context, group *collectives.Group, device stage.Device[T], network sparse.Network, options Options[T]) (err error) {
+	if err := checkGroup(group); err != nil {
+		return err
+	}
 	defer func() { abortOn(group, err) }()
 	if group.Rank() == 0 {
 		return errors.New("rank 0 opens a pipeline, and only the other ranks serve it")
@@ -34,9 +38,9 @@ func Serve[T sparse.Float](ctx context.Context, group *collectives.Group, device
 	tasks, running := errgroup.WithContext(ctx)
 	in := make(chan *packet[T], n.plan.Window)
 	n.startStage(running, tasks, in, n.forward(running, n.plan.next(group.Rank())))
-	tasks.Go(func() error {
+	tasks.Go(panics.Guard(func() error {
 		return n.receiveAll(running, func(p *packet[T]) error { return put(running, in, p) })
-	})
+	}))
 	if err := tasks.Wait(); !errors.Is(err, errClosed) {
 		return err
 	}
@@ -57,6 +61,13 @@ func (w *wire[T]) receiveAll(ctx context.Context, deliver func(*packet[T]) error
 			return err
 		}
 	}
+}
+
+func checkGroup(group *collectives.Group) error {
+	if group == nil || group.Size() < 1 {
+		return errors.New("the group must come from collectives.Open or collectives.Run")
+	}
+	return nil
 }
 
 func abortOn(group *collectives.Group, err error) {

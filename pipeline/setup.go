@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,8 +10,10 @@ import (
 	"time"
 
 	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/argument"
 	"github.com/millrace-hpc/millrace/internal/exchange"
 	"github.com/millrace-hpc/millrace/internal/fold"
+	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/spare"
 	"github.com/millrace-hpc/millrace/internal/stage"
@@ -32,13 +35,20 @@ type node[T sparse.Float] struct {
 
 // setUp does, with all the other ranks, everything that comes before the first batch.
 func setUp[T sparse.Float](ctx context.Context, group *collectives.Group, device stage.Device[T], network sparse.Network, options Options[T]) (*node[T], error) {
+	if err := cmp.Or(argument.Require("context", ctx), argument.Require("device", device), argument.Require("network", network)); err != nil {
+		return nil, err
+	}
+	if argument.IsNil(options.Trace) {
+		options.Trace = nil
+	}
 	n := &node[T]{
 		loader:  loader[T]{network: network, device: device, fold: options.Fold, classes: map[int]fold.Classes{}},
 		wire:    wire[T]{group: group, epoch: time.Now(), spare: make(spare.List[T], spareBuffers)},
 		options: options,
 	}
 	for _, step := range []func(context.Context) error{n.agree, n.loadShare, n.makePlan, n.loadStage} {
-		if err := step(ctx); err != nil {
+		// A panic in the user's network or sample must reach the other ranks too.
+		if err := panics.Catch(func() error { return step(ctx) }); err != nil {
 			return nil, err
 		}
 	}
@@ -54,7 +64,7 @@ func (n *node[T]) agree(ctx context.Context) error {
 		{Name: "folding", Value: fmt.Sprint(n.options.Fold)},
 		{Name: "whether activations are wanted", Value: fmt.Sprint(!n.options.CategoriesOnly)},
 	})
-	if err == nil && n.network.Len() == 0 {
+	if err == nil && n.network.Len() < 1 {
 		return errors.New("the network has no layers")
 	}
 	if err != nil {

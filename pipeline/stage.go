@@ -2,14 +2,13 @@ package pipeline
 
 import (
 	"context"
-	"fmt"
-	"runtime/debug"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-hpc/millrace/internal/fold"
+	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/stage"
 )
 
@@ -22,7 +21,7 @@ func (n *node[T]) startStage(ctx context.Context, tasks *errgroup.Group, in <-ch
 	// The window bounds the packets in flight, so this never fills.
 	results := make(chan chan *packet[T], n.plan.Window)
 
-	tasks.Go(func() error {
+	tasks.Go(panics.Guard(func() error {
 		for {
 			// Taking the device first lets packets queue up while it is busy.
 			if err := put(ctx, running, struct{}{}); err != nil {
@@ -34,17 +33,17 @@ func (n *node[T]) startStage(ctx context.Context, tasks *errgroup.Group, in <-ch
 			}
 			packets, result := n.withQueued(first, in, info.TileRows), make(chan *packet[T], 1)
 			results <- result
-			tasks.Go(func() error {
+			tasks.Go(panics.Guard(func() error {
 				p, err := n.compute(ctx, packets)
 				if err == nil {
 					result <- p
 					<-running
 				}
 				return err
-			})
+			}))
 		}
-	})
-	tasks.Go(func() error {
+	}))
+	tasks.Go(panics.Guard(func() error {
 		return each(ctx, results, func(result chan *packet[T]) error {
 			p, err := take(ctx, result)
 			if err != nil {
@@ -52,7 +51,7 @@ func (n *node[T]) startStage(ctx context.Context, tasks *errgroup.Group, in <-ch
 			}
 			return deliver(p)
 		})
-	})
+	}))
 }
 
 // withQueued adds to a thin packet those that are already waiting, so that tiles
@@ -70,11 +69,6 @@ func (n *node[T]) withQueued(first *packet[T], in <-chan *packet[T], tileRows in
 func (n *node[T]) compute(ctx context.Context, packets []*packet[T]) (_ *packet[T], err error) {
 	rank := int64(n.group.Rank())
 	layers := n.plan.spanOf(n.group.Rank())
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic in the stage of layers %d to %d: %v\n%s", layers.First+1, layers.End, cause, debug.Stack())
-		}
-	}()
 
 	out := &packet[T]{batch: packets[0].batch}
 	job := stage.Job[T]{

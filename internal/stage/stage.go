@@ -34,7 +34,8 @@ type Device[T sparse.Float] interface {
 	// first up to end. A larger job is still run, in pieces.
 	BatchRows(first, end int) int
 	// Run does a job and returns the time spent in kernels. If ctx ends, it
-	// returns the cause soon, and the device can still be used.
+	// returns the cause soon, and the device can still be used. A panic on a
+	// goroutine that it starts is returned as an error.
 	Run(ctx context.Context, job Job[T]) (time.Duration, error)
 	// Close frees all that the device holds.
 	Close() error

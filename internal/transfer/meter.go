@@ -9,6 +9,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/internal/layout"
+	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -123,12 +124,12 @@ func (m *meter) repeat(ctx context.Context, n int, steps []step) (time.Duration,
 	all, stepCtx := errgroup.WithContext(ctx)
 	all.SetLimit(m.device.Info().Depth)
 	for _, step := range steps {
-		all.Go(func() (err error) {
+		all.Go(panics.Guard(func() (err error) {
 			for i := 0; i < n && err == nil; i++ {
 				err = step(stepCtx)
 			}
 			return err
-		})
+		}))
 	}
 	if err := all.Wait(); err != nil {
 		return 0, err

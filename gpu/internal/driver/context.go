@@ -3,10 +3,13 @@
 package driver
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 
 	"gorgonia.org/cu"
+
+	"github.com/millrace-hpc/millrace/internal/panics"
 )
 
 // A Context is a hold on a device's primary context, which the whole process
@@ -45,15 +48,16 @@ func (x *Context) Release() error {
 	return x.blame(c.err)
 }
 
-// Do runs f with the context current, and returns the first error of its calls.
-// The driver ties a context to a thread, so f must not hand c to another goroutine.
+// Do runs f with the context current, and returns the first error of its calls,
+// or its panic. The driver ties a context to a thread, so f must not hand c to
+// another goroutine.
 func (x *Context) Do(f func(c *Calls)) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	c := &Calls{context: x}
 	c.try("cuCtxPushCurrent", func() error { return cu.PushCurrentCtx(x.primary) })
 	if c.err == nil {
-		f(c)
+		c.Fail(panics.Catch(func() error { f(c); return nil }))
 		_, err := cu.PopCurrentCtx()
 		c.note("cuCtxPopCurrent", err)
 	}
@@ -77,6 +81,9 @@ type Calls struct {
 
 // OK reports whether every call so far has succeeded.
 func (c *Calls) OK() bool { return c.err == nil }
+
+// Fail counts err, unless it is nil, as the failure of a call.
+func (c *Calls) Fail(err error) { c.err = cmp.Or(c.err, err) }
 
 func (c *Calls) note(call string, err error) {
 	if err != nil && c.err == nil {

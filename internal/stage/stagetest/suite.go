@@ -42,6 +42,8 @@ func Run[T sparse.Float](t *testing.T, open func(t *testing.T) stage.Device[T], 
 		{"ConcurrentJobs", concurrentJobs[T]},
 		{"Cancel", cancel[T]},
 		{"Unload", unload[T]},
+		{"Refusals", refusals[T]},
+		{"MemoryFault", memoryFault[T]},
 	} {
 		t.Run(c.name, func(t *testing.T) { c.test(NewRig(t, open(t), options)) })
 	}
