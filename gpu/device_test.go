@@ -155,6 +155,29 @@ func TestRanksSplitADevice(t *testing.T) {
 	require.NoError(t, both.Wait())
 }
 
+// make test-stress runs this. It makes every kind of driver call, and some
+// thousands of launches that each do little, while the collector is kept busy.
+func TestManyLaunches(t *testing.T) {
+	const layers, jobs = 40, 20
+	r, d := newRig(t, Options{}, 110<<10)
+	for i := range layers {
+		r.Load(i, r.Layer(32, group(1, 16, 20), group(16, 1, 8)))
+	}
+	require.Positive(t, d.streamedLayers())
+
+	var lanes errgroup.Group
+	for _, rows := range []stage.Rows[float32]{r.Dense(3, 32), stagetest.Sparse(r.Dense(3, 32))} {
+		job := r.Job(0, layers, rows)
+		lanes.Go(func() (err error) {
+			for i := 0; i < jobs && err == nil; i++ {
+				err = r.Try(job)
+			}
+			return err
+		})
+	}
+	require.NoError(t, lanes.Wait())
+}
+
 func TestOpenUnknownDevice(t *testing.T) {
 	firstDevice(t)
 	_, err := Open[float32](ID{UUID: "GPU-none"}, Options{})
