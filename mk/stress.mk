@@ -3,6 +3,8 @@
 # hold. They are in the environment, so MPI ranks inherit them.
 
 STRESS_ROUNDS ?= 1
+# Under stress, a test that makes much garbage takes minutes, so make test-long has those.
+STRESS_TESTS ?= ^Test(PointToPoint|Communicators|CancelAndAbort)$$|^TestCollectives$$/2ranks
 STALE_MALLOC := $(CURDIR)/build/stress/malloc.so
 
 # $(call stress,TAGS,ENVIRONMENT) is a go test command. cgocheck2 compiles every
@@ -18,13 +20,13 @@ test-long: long-stress
 test-stress: stress-mpi stress-gpu ## run the cgo-heavy tests under stress, STRESS_ROUNDS times
 
 stress-mpi: $(STALE_MALLOC) $(GOTESTSUM)
-	$(call stress,stress) -run '^Test(StressReachesEveryRank|PointToPoint|Collectives|Communicators|Operations)$$' \
-		./internal/stress ./mpi ./collectives
+	$(call stress,stress) -run '^TestStressReachesEveryRank$$|$(STRESS_TESTS)' ./internal/stress ./mpi ./collectives
 
 stress-gpu:
 	@$(call with_cuda,cuda-stress,the stress run of the CUDA path)
 
 long-stress:
+	@$(MAKE) --no-print-directory stress-mpi STRESS_TESTS='TestCollectives|TestOperations|TestKeys'
 	@$(MAKE) --no-print-directory stress-gpu STRESS_ROUNDS=200
 
 cuda-stress: $(STALE_MALLOC) $(GOTESTSUM)
