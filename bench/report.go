@@ -6,7 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/millrace-hpc/millrace/internal/chart"
+	"github.com/millrace-hpc/millrace/bench/internal/chart"
 	"github.com/millrace-hpc/millrace/mpi"
 )
 

@@ -16,10 +16,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-hpc/millrace/internal/job"
 	"github.com/millrace-hpc/millrace/internal/launch"
 	"github.com/millrace-hpc/millrace/internal/testenv"
-	"github.com/millrace-hpc/millrace/internal/transfer"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
 )
@@ -31,6 +29,23 @@ const (
 
 // make test-gpu builds the command beside the stand-in.
 var command = filepath.Join(os.Getenv("LD_LIBRARY_PATH"), "..", "millrace")
+
+// The parts of the command's JSON that these tests read.
+type (
+	inferReport struct {
+		Categories int
+		Stages     []struct{ Device string }
+	}
+	transferReport struct {
+		Devices []string
+		Rows    []struct {
+			Bytes        int
+			HostToDevice float64 `json:"host_to_device_gb_per_second"`
+			DeviceToHost float64 `json:"device_to_host_gb_per_second"`
+			StageToStage float64 `json:"stage_to_stage_gb_per_second"`
+		}
+	}
+)
 
 func inTime(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
@@ -75,7 +90,7 @@ func fails(t *testing.T, cmd *exec.Cmd) string {
 	return string(out)
 }
 
-func devicesOf(r job.Report) (names []string) {
+func devicesOf(r inferReport) (names []string) {
 	for _, s := range r.Stages {
 		names = append(names, s.Device)
 	}
@@ -107,14 +122,14 @@ func officialCase(t *testing.T, more ...string) []string {
 
 func TestOfficialCaseOnTwoRanks(t *testing.T) {
 	launch.Each(t, func(t *testing.T, l launch.Launcher) {
-		r, _ := succeeds[job.Report](t, l.Command(inTime(t), 2, command, officialCase(t)...))
+		r, _ := succeeds[inferReport](t, l.Command(inTime(t), 2, command, officialCase(t)...))
 		require.Equal(t, 19, r.Categories)
 		require.Equal(t, []string{standIn, standIn}, devicesOf(r))
 	})
 }
 
 func TestOfficialCaseFolded(t *testing.T) {
-	r, _ := succeeds[job.Report](t, direct(t, line([]string{"MILLRACE_STANDIN_DEVICES=1"}, officialCase(t, "--fold", "--ranks", "2")...)))
+	r, _ := succeeds[inferReport](t, direct(t, line([]string{"MILLRACE_STANDIN_DEVICES=1"}, officialCase(t, "--fold", "--ranks", "2")...)))
 	require.Equal(t, 19, r.Categories)
 	require.Equal(t, []string{sharedStandIn, sharedStandIn}, devicesOf(r))
 }
@@ -123,14 +138,14 @@ func TestOfficialCaseFolded(t *testing.T) {
 func TestMixedRanksGiveTheCPUsBits(t *testing.T) {
 	output := filepath.Join(t.TempDir(), "out.npy")
 	args := randomCase(t, "--output", output)
-	succeeds[job.Report](t, direct(t, line(nil, append(args, "--device", "cpu")...)))
+	succeeds[inferReport](t, direct(t, line(nil, append(args, "--device", "cpu")...)))
 	want, err := os.ReadFile(output)
 	require.NoError(t, err)
 
 	bound := func(device string) []string { return line([]string{"CUDA_VISIBLE_DEVICES=" + device}, args...) }
 	launch.Each(t, func(t *testing.T, l launch.Launcher) {
 		require.NoError(t, os.Remove(output))
-		r, _ := succeeds[job.Report](t, launched(t, l, bound("1"), line(nil, append(args, "--device", "cpu")...), bound("0"), bound("1")))
+		r, _ := succeeds[inferReport](t, launched(t, l, bound("1"), line(nil, append(args, "--device", "cpu")...), bound("0"), bound("1")))
 		names := devicesOf(r)
 		require.Len(t, names, 4)
 		require.Equal(t, []string{sharedStandIn, names[1], standIn, sharedStandIn}, names)
@@ -154,7 +169,7 @@ func TestPrunedNetwork(t *testing.T) {
 	want := read(testenv.Data(t, "pruned/logits.npy"))
 	for ranks := 1; ranks <= 3; ranks++ {
 		output := filepath.Join(t.TempDir(), "logits.npy")
-		r, _ := succeeds[job.Report](t, direct(t, line([]string{"MILLRACE_STANDIN_DEVICES=3"},
+		r, _ := succeeds[inferReport](t, direct(t, line([]string{"MILLRACE_STANDIN_DEVICES=3"},
 			"infer", "--json", "--ranks", strconv.Itoa(ranks), "--output", output,
 			"--network", testenv.Data(t, "pruned/lenet-300-100.safetensors"), "--input", testenv.Data(t, "pruned/digits.npy"))))
 		require.Equal(t, slices.Repeat([]string{standIn}, ranks), devicesOf(r))
@@ -173,7 +188,7 @@ func TestWithoutADevice(t *testing.T) {
 		"LD_LIBRARY_PATH=" + broken: "no CUDA driver: " + broken,
 		"CUDA_VISIBLE_DEVICES=":     "no CUDA device: cuInit: ",
 	} {
-		r, stderr := succeeds[job.Report](t, direct(t, line([]string{setting}, args...)))
+		r, stderr := succeeds[inferReport](t, direct(t, line([]string{setting}, args...)))
 		require.Contains(t, devicesOf(r)[0], "cpu (")
 		require.Contains(t, stderr, why)
 		require.Contains(t, fails(t, direct(t, line([]string{setting}, append(args, "--device", "cuda")...))), why)
@@ -197,7 +212,7 @@ func TestAFailedDeviceEndsTheJob(t *testing.T) {
 }
 
 func TestBenchTransfer(t *testing.T) {
-	r, _ := succeeds[transfer.Report](t, direct(t, line(nil, "bench", "transfer", "--json", "--ranks", "3", "-i", "2", "-m", "5000:40000")))
+	r, _ := succeeds[transferReport](t, direct(t, line(nil, "bench", "transfer", "--json", "--ranks", "3", "-i", "2", "-m", "5000:40000")))
 	require.Equal(t, []string{sharedStandIn, standIn, sharedStandIn}, r.Devices)
 	require.Len(t, r.Rows, 3)
 	for i, row := range r.Rows {

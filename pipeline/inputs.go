@@ -13,7 +13,7 @@ import (
 var validatedPackages = []string{
 	"github.com/millrace-hpc/millrace/sparse/files",
 	"github.com/millrace-hpc/millrace/sparse/generate",
-	"github.com/millrace-hpc/millrace/internal/job", // the command's views of those two
+	"github.com/millrace-hpc/millrace/cmd/millrace/internal/job", // the command's views of those two
 }
 
 // alreadyValidated goes by where the type of inputs is declared. A marker method

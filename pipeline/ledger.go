@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/millrace-hpc/millrace/internal/trace"
+	"github.com/millrace-hpc/millrace/pipeline/internal/trace"
 )
 
 // A ledger adds up, on rank 0, the stamps of the packets that come back.

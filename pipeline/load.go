@@ -10,12 +10,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace-hpc/millrace/internal/fold"
 	"github.com/millrace-hpc/millrace/internal/layout"
 	"github.com/millrace-hpc/millrace/internal/ordered"
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/pipeline/internal/fold"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 

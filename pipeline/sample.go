@@ -5,9 +5,9 @@ import (
 	"math/rand/v2"
 
 	"github.com/millrace-hpc/millrace/internal/argument"
-	"github.com/millrace-hpc/millrace/internal/fold"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/pipeline/internal/fold"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 

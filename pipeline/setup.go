@@ -12,11 +12,11 @@ import (
 	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/internal/argument"
 	"github.com/millrace-hpc/millrace/internal/exchange"
-	"github.com/millrace-hpc/millrace/internal/fold"
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/spare"
 	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/pipeline/internal/fold"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 

@@ -7,9 +7,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/millrace-hpc/millrace/internal/fold"
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/pipeline/internal/fold"
 )
 
 // startStage starts goroutines that compute the packets from in, and hand the

@@ -22,7 +22,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/millrace-hpc/millrace/bench"
-	"github.com/millrace-hpc/millrace/internal/chart"
+	"github.com/millrace-hpc/millrace/bench/internal/chart"
 	"github.com/millrace-hpc/millrace/internal/launch"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace-hpc/millrace/cmd/millrace/internal/transfer"
 	"github.com/millrace-hpc/millrace/collectives"
-	"github.com/millrace-hpc/millrace/internal/transfer"
 )
 
 func newBenchTransfer() *cobra.Command {

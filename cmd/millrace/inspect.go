@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace-hpc/millrace/cmd/millrace/internal/inspect"
 	"github.com/millrace-hpc/millrace/internal/quote"
-	"github.com/millrace-hpc/millrace/internal/survey"
 	"github.com/millrace-hpc/millrace/sparse/files"
 )
 
@@ -70,7 +70,7 @@ func inspectNetwork(cmd *cobra.Command, flags fileFlags, warn func(string)) erro
 		return err
 	}
 	defer network.Close()
-	n, err := survey.OfNetwork(cmd.Context(), network)
+	n, err := inspect.OfNetwork(cmd.Context(), network)
 	if err != nil {
 		return err
 	}
@@ -86,7 +86,7 @@ func inspectNetwork(cmd *cobra.Command, flags fileFlags, warn func(string)) erro
 	return nil
 }
 
-func printLayerRuns(w io.Writer, runs []survey.Run, noBias bool) {
+func printLayerRuns(w io.Writer, runs []inspect.Run, noBias bool) {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	defer table.Flush()
 	fmt.Fprintln(table, "layer\tin\tout\tedges\tdensity\tbias\tcap\tactivation\tkernel\tmemory a layer")
@@ -117,7 +117,7 @@ func inspectInputs(cmd *cobra.Command, flags fileFlags) error {
 		return err
 	}
 	defer inputs.Close()
-	in, err := survey.OfInputs(inputs)
+	in, err := inspect.OfInputs(inputs)
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/millrace-hpc/millrace/internal/checkpoint"
+	"github.com/millrace-hpc/millrace/cmd/millrace/internal/checkpoint"
 	"github.com/millrace-hpc/millrace/internal/overwrite"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/millrace-hpc/millrace/internal/job"
+	"github.com/millrace-hpc/millrace/cmd/millrace/internal/job"
 )
 
 func printReport(out io.Writer, r *job.Report, asJSON bool) error {

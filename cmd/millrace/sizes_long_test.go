@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-hpc/millrace/internal/job"
+	"github.com/millrace-hpc/millrace/cmd/millrace/internal/job"
 	"github.com/millrace-hpc/millrace/internal/testenv"
 )
 

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace-hpc/millrace/internal/challenge"
 	"github.com/millrace-hpc/millrace/internal/layername"
 	"github.com/millrace-hpc/millrace/internal/ordered"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
+	"github.com/millrace-hpc/millrace/sparse/internal/challenge"
 )
 
 // layerFiles is a stack with a file for each layer.

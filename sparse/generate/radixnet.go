@@ -9,9 +9,9 @@ import (
 
 	"gonum.org/v1/gonum/mathext/prng"
 
-	"github.com/millrace-hpc/millrace/internal/challenge"
 	"github.com/millrace-hpc/millrace/internal/ordered"
 	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/internal/challenge"
 )
 
 // radix is how many neurons of a RadiX-Net layer share their sources.

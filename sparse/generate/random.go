@@ -5,9 +5,9 @@ import (
 	"math"
 	"math/rand/v2"
 
-	"github.com/millrace-hpc/millrace/internal/challenge"
 	"github.com/millrace-hpc/millrace/internal/ordered"
 	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/internal/challenge"
 )
 
 // Random returns a network with no structure: each neuron has 32 sources of

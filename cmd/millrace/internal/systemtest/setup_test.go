@@ -23,7 +23,7 @@ import (
 
 // The scripts within which a test can run, from the root of the checkout.
 const (
-	oneHost  = "internal/systemtest/testdata/one-host"
+	oneHost  = "cmd/millrace/internal/systemtest/testdata/one-host"
 	twoHosts = "scripts/two-hosts"
 	slurm    = "scripts/test-cluster"
 )
@@ -40,7 +40,7 @@ var (
 
 func TestMain(m *testing.M) {
 	var err error
-	if checkout, err = filepath.Abs("../.."); err == nil && !inside {
+	if checkout, err = filepath.Abs("../../../.."); err == nil && !inside {
 		folder, err = os.MkdirTemp("", "millrace-test-")
 		defer os.RemoveAll(folder)
 	}
@@ -106,7 +106,7 @@ var prepareFaulty = sync.OnceValue(func() error {
 	source = append(bytes.ReplaceAll(source, []byte("cpu.Open["), []byte("openFaulty[")), "var _ cpu.Options\n"...)
 	overlay, err := json.Marshal(map[string]map[string]string{"Replace": {
 		device:                               shared("device.go"),
-		filepath.Join(checkout, "faulty.go"): filepath.Join(checkout, "internal/systemtest/testdata/faulty.go"),
+		filepath.Join(checkout, "faulty.go"): filepath.Join(checkout, "cmd/millrace/internal/systemtest/testdata/faulty.go"),
 	}})
 	if err := errors.Join(err, os.WriteFile(shared("device.go"), source, 0o644), os.WriteFile(shared("overlay"), overlay, 0o644)); err != nil {
 		return err

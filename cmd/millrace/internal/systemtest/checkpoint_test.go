@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-hpc/millrace/internal/checkpoint"
+	"github.com/millrace-hpc/millrace/cmd/millrace/internal/checkpoint"
 	"github.com/millrace-hpc/millrace/internal/launch"
 )
 

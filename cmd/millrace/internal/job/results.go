@@ -4,8 +4,8 @@ import (
 	"io"
 	"os"
 
+	"github.com/millrace-hpc/millrace/cmd/millrace/internal/checkpoint"
 	"github.com/millrace-hpc/millrace/internal/atomicfile"
-	"github.com/millrace-hpc/millrace/internal/checkpoint"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
 )

@@ -1,5 +1,5 @@
-// Package survey sums up networks and inputs for millrace inspect.
-package survey
+// Package inspect sums up networks and inputs for millrace inspect.
+package inspect
 
 import (
 	"context"

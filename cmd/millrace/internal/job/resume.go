@@ -8,7 +8,7 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/millrace-hpc/millrace/internal/checkpoint"
+	"github.com/millrace-hpc/millrace/cmd/millrace/internal/checkpoint"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/pipeline"
 	"github.com/millrace-hpc/millrace/sparse"

@@ -50,7 +50,7 @@ func TestLongDist(t *testing.T) {
 
 func TestLongSeparateModule(t *testing.T) {
 	user := t.TempDir()
-	must(t, "cp", "internal/systemtest/testdata/user/main.go", user)
+	must(t, "cp", "cmd/millrace/internal/systemtest/testdata/user/main.go", user)
 	output := must(t, "sh", "-ec", `cd "$1"; go mod init example.com/user; go mod edit -replace "$2=$3"; go mod tidy; go run .`,
 		"sh", user, module, clone(t))
 	assert.Equal(t, "100 rows of 64 activations on 2 stages\n", output)
