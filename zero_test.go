@@ -44,7 +44,7 @@ func TestZeroValuesInAGroup(t *testing.T) {
 	}
 	good := network(t, 2)
 	for want, bad := range map[string]func(context.Context, *collectives.Group) error{
-		"the context cannot be nil": func(_ context.Context, g *collectives.Group) error { return play(nil, good, g) }, //nolint:staticcheck // the nil is the test
+		"the context cannot be nil": func(_ context.Context, g *collectives.Group) error { return play(nil, good, g) },
 		"the network cannot be nil": func(ctx context.Context, g *collectives.Group) error { return play(ctx, (*sparse.Stack)(nil), g) },
 	} {
 		for culprit := range 2 {

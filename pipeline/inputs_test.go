@@ -106,7 +106,7 @@ func (s scripted) Layers(context.Context, int, int) iter.Seq2[*sparse.Layer, err
 func TestBadNetworksAreRefused(t *testing.T) {
 	endless := func(l *sparse.Layer) iter.Seq2[*sparse.Layer, error] {
 		return func(yield func(*sparse.Layer, error) bool) {
-			for yield(l, nil) { //nolint:revive // the condition does the work
+			for yield(l, nil) {
 			}
 		}
 	}
