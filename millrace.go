@@ -9,9 +9,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/internal/argument"
-	"github.com/millrace-hpc/millrace/internal/exchange"
 	"github.com/millrace-hpc/millrace/internal/panics"
-	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/pipeline"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -47,7 +45,7 @@ func Open[T sparse.Float](ctx context.Context, network sparse.Network, options O
 	case options.Group != nil:
 		return open(ctx, options.Group, network, options)
 	}
-	if err := checkArguments(ctx, network); err != nil {
+	if err := checkArguments(ctx, network, options); err != nil {
 		return nil, err
 	}
 
@@ -90,61 +88,32 @@ func Serve[T sparse.Float](ctx context.Context, network sparse.Network, options 
 }
 
 func open[T sparse.Float](ctx context.Context, group *collectives.Group, network sparse.Network, options Options[T]) (*Pipeline[T], error) {
-	device, err := join(ctx, group, network, options)
+	device, leave, err := join(ctx, group, network, options)
 	if err != nil {
 		return nil, err
 	}
 	p, err := pipeline.Open(ctx, group, device, network, options.forPipeline())
 	if err != nil {
-		return nil, closeAfter(err, device)
+		return nil, leave(err)
 	}
 	if r := p.Report(); len(r.Stages) < r.Ranks && options.Warn != nil {
 		options.Warn(fmt.Sprintf("only %d of %d ranks have work: a copy of the pipeline takes %d, and the network has %d layers",
 			len(r.Stages), r.Ranks, len(r.Stages)/(r.Stages[len(r.Stages)-1].Copy+1), r.Layers))
 	}
-	return &Pipeline[T]{p, sync.OnceValue(func() error { return closeAfter(p.Close(), device) })}, nil
+	return &Pipeline[T]{p, sync.OnceValue(func() error { return leave(p.Close()) })}, nil
 }
 
 func serve[T sparse.Float](ctx context.Context, group *collectives.Group, network sparse.Network, options Options[T]) error {
-	device, err := join(ctx, group, network, options)
+	device, leave, err := join(ctx, group, network, options)
 	if err != nil {
 		return err
 	}
-	return closeAfter(pipeline.Serve(ctx, group, device, network, options.forPipeline()), device)
+	return leave(pipeline.Serve(ctx, group, device, network, options.forPipeline()))
 }
 
-// join checks that the ranks were given one network, and opens this rank's device.
-func join[T sparse.Float](ctx context.Context, group *collectives.Group, network sparse.Network, options Options[T]) (device stage.Device[T], err error) {
-	if group.Size() < 1 {
-		return nil, errors.New("the group must come from collectives.Open or collectives.Run")
+func checkArguments[T sparse.Float](ctx context.Context, network sparse.Network, options Options[T]) error {
+	if options.RankTimeout < 0 {
+		return fmt.Errorf("a RankTimeout of %v is negative: use zero for no limit", options.RankTimeout)
 	}
-	err = checkArguments(ctx, network)
-	// Ranks in one process share their network, and those of a job each read
-	// only part of theirs.
-	if err == nil && options.Group != nil && group.Size() > 1 {
-		setting := exchange.Setting{Name: "the network", Value: "one in memory"}
-		if files, ok := network.(interface{ Fingerprint() string }); ok {
-			setting.Value = "files with fingerprint " + files.Fingerprint()
-		}
-		err = exchange.Agree(ctx, group.Key("millrace network"), []exchange.Setting{setting})
-	}
-	if err == nil {
-		device, err = openDevice(ctx, group, options)
-	}
-	if err != nil {
-		group.Abort(err)
-	}
-	return device, err
-}
-
-func checkArguments(ctx context.Context, network sparse.Network) error {
 	return cmp.Or(argument.Require("context", ctx), argument.Require("network", network))
-}
-
-// closeAfter closes a device. After a failure, what closing says is only an echo.
-func closeAfter[T sparse.Float](failure error, device stage.Device[T]) error {
-	if err := device.Close(); failure == nil {
-		return err
-	}
-	return failure
 }

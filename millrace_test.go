@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"runtime"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
 	"github.com/millrace-hpc/millrace"
+	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/generate"
 )
@@ -26,6 +29,7 @@ func network(t *testing.T, layers int) sparse.Network {
 func TestOpenRefusesBadOptions(t *testing.T) {
 	for want, options := range map[string]millrace.Options[float32]{
 		"-1 ranks is outside":            {Ranks: -1},
+		"RankTimeout of -1s is negative": {RankTimeout: -time.Second},
 		`no device "tpu"`:                {Device: "tpu", Ranks: 2},
 		`no kernel "neon"`:               {Device: millrace.CPU, Kernel: "neon", Ranks: 3},
 		"3 stages cannot run on 2 ranks": {Ranks: 2, Stages: 3},
@@ -64,4 +68,35 @@ func TestEndingTheContextEndsThePipeline(t *testing.T) {
 	}
 	require.ErrorContains(t, err, cause.Error())
 	require.ErrorContains(t, p.Close(), cause.Error())
+}
+
+// watched runs two pipelines in turn, on a rank for each timeout. Rank 0 comes late to each, and leaves it idle.
+func watched(t *testing.T, timeouts ...time.Duration) error {
+	layers := network(t, 3)
+	return collectives.Run(t.Context(), len(timeouts), func(ctx context.Context, group *collectives.Group) error {
+		options := millrace.Options[float32]{Group: group, Device: millrace.CPU, RankTimeout: timeouts[group.Rank()]}
+		once := func() error {
+			if group.Rank() != 0 {
+				return millrace.Serve(ctx, layers, options)
+			}
+			time.Sleep(3 * options.RankTimeout)
+			p, err := millrace.Open(ctx, layers, options)
+			if err != nil {
+				return err
+			}
+			time.Sleep(3 * options.RankTimeout)
+			return p.Close()
+		}
+		if err := once(); err != nil {
+			return err
+		}
+		return once()
+	})
+}
+
+func TestRankTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		require.NoError(t, watched(t, time.Second, time.Second))
+		require.ErrorContains(t, watched(t, time.Second, time.Second, 0), "must agree on RankTimeout, but rank 0 has 1s and rank 2 has 0s")
+	})
 }

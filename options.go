@@ -2,6 +2,7 @@ package millrace
 
 import (
 	"io"
+	"time"
 
 	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/pipeline"
@@ -24,8 +25,14 @@ type Options[T sparse.Float] struct {
 	// Ranks is how many ranks to run in this process.
 	Ranks int
 	// Group is the ranks of a job, for use in place of Ranks. All must give the
-	// same network, Stages, Batch, Fold and CategoriesOnly.
+	// same network, RankTimeout, Stages, Batch, Fold and CategoriesOnly.
 	Group *collectives.Group
+	// RankTimeout fails the pipeline, with an error that names the rank, if a rank
+	// of Group gives no sign of life for this long: it is stopped, or its node is
+	// down or cut off. A rank that is only slow or idle is never taken for dead.
+	// It applies from when all ranks have called Open or Serve until the pipeline
+	// is closed. Zero means no limit.
+	RankTimeout time.Duration
 
 	// Device may differ from rank to rank. A node's GPUs are dealt to its ranks.
 	Device Device

@@ -53,7 +53,8 @@ func (d *device[T]) Info() stage.Info {
 		noun = "thread"
 	}
 	return stage.Info{
-		Name: fmt.Sprintf("cpu (%s, %d %s)", d.kernels.name, n, noun),
+		Name:     fmt.Sprintf("cpu (%s, %d %s)", d.kernels.name, n, noun),
+		Rounding: d.kernels.rounding,
 		// A second job takes up the threads that fall idle as the first ends.
 		Depth:    min(n, 2),
 		TileRows: n * d.kernels.vectorLanes(),

@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -14,6 +15,7 @@ import (
 // A kernelSet is the kernels for one instruction set.
 type kernelSet[T sparse.Float] struct {
 	name          string
+	rounding      string // as in stage.Info
 	vectorBytes   int
 	block, gather layerKernel[T]
 	move          moveKernel
@@ -39,7 +41,12 @@ type transposeKernel[T sparse.Float] func(dst, src []T)
 
 // kernelSets lists what this processor can run, fastest first.
 func kernelSets[T sparse.Float]() []kernelSet[T] {
-	return append(vectorKernels[T](), kernelSet[T]{"portable", 8 * raw.Size[T](), blockPortable[T], gatherPortable[T], movePortable, transposePortable[T]})
+	return append(vectorKernels[T](), kernelSet[T]{
+		name: "portable", vectorBytes: 8 * raw.Size[T](),
+		// Whether Go fuses a multiplication with an addition depends on the architecture.
+		rounding: "portable " + runtime.GOARCH,
+		block:    blockPortable[T], gather: gatherPortable[T], move: movePortable, transpose: transposePortable[T],
+	})
 }
 
 // Kernels names the kernels that this processor can run, fastest first:

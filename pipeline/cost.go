@@ -1,6 +1,9 @@
 package pipeline
 
-import "github.com/millrace-hpc/millrace/internal/stage"
+import (
+	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/internal/topology"
+)
 
 // Costs beside the edges themselves, in gathered edges.
 const (
@@ -16,7 +19,7 @@ const handOverSeconds = 1.5e-9
 
 // A member is what every rank knows of a rank.
 type member struct {
-	Host string
+	Host topology.Host
 	stage.Info
 	Rates     rates
 	BatchRows int

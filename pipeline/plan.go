@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"github.com/millrace-hpc/millrace/internal/topology"
 )
 
 // A plan says what each rank does. Rank r runs stage r%Stages of copy r/Stages.
@@ -81,7 +83,10 @@ func cutAll(m *model, teams [][]member, batch int) (spans []span) {
 // evenOutRates gives like devices on one host the best rates that any of them
 // showed, since what differs between them is noise.
 func evenOutRates(members []member) []member {
-	type kind struct{ host, name string }
+	type kind struct {
+		host topology.Host
+		name string
+	}
 	best := map[kind]rates{}
 	for _, m := range members {
 		r, seen := best[kind{m.Host, m.Name}]

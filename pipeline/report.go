@@ -36,6 +36,9 @@ type Stage struct {
 	Rank, Copy   int
 	Host, Device string
 	Kernels      []string
+	// Rounding is empty for the assembly and CUDA kernels, which all give the same
+	// bits. Otherwise it names the device's arithmetic, such as "portable amd64".
+	Rounding string
 	// The stage holds layers First up to End, counted from zero.
 	First, End int
 	// Rows counts the live rows that entered it.
@@ -80,7 +83,7 @@ func (n *node[T]) report(reading time.Duration) Report {
 		}
 		slices.Sort(kernels)
 		r.Stages = append(r.Stages, Stage{
-			Rank: rank, Copy: rank / n.plan.Stages, Host: n.members[rank].Host, Device: n.members[rank].Name,
+			Rank: rank, Copy: rank / n.plan.Stages, Host: n.members[rank].Host.Name, Device: n.members[rank].Name, Rounding: n.members[rank].Rounding,
 			Kernels: slices.Clip(slices.Compact(kernels)), First: s.First, End: s.End,
 		})
 	}

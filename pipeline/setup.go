@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/spare"
 	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/pipeline/internal/fold"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -56,7 +56,7 @@ func setUp[T sparse.Float](ctx context.Context, group *collectives.Group, device
 }
 
 func (n *node[T]) agree(ctx context.Context) error {
-	err := exchange.Agree(ctx, n.key("settings"), []exchange.Setting{
+	err := exchange.Agree(ctx, collectives.AllGatherV, n.key("settings"), []exchange.Setting{
 		{Name: "precision", Value: fmt.Sprint(8 * raw.Size[T]())},
 		{Name: "the number of layers", Value: fmt.Sprint(n.network.Len())},
 		{Name: "the number of stages", Value: fmt.Sprint(n.options.Stages)},
@@ -94,9 +94,7 @@ func (n *node[T]) loadShare(ctx context.Context) (err error) {
 		Layers []summary
 	}
 	mine.Member.Info = n.device.Info()
-	if mine.Member.Host, err = os.Hostname(); err != nil {
-		return err
-	}
+	mine.Member.Host = topology.ThisHost()
 	if mine.Member.Rates, err = probe(ctx, n.device); err != nil {
 		return err
 	}
@@ -121,7 +119,7 @@ func (n *node[T]) loadShare(ctx context.Context) (err error) {
 		mine.Member.BatchRows = n.device.BatchRows(share.First, share.End)
 	}
 
-	all, err := exchange.All(ctx, n.key("layers"), mine)
+	all, err := exchange.All(ctx, collectives.AllGatherV, n.key("layers"), mine)
 	for _, theirs := range all {
 		// A rank with no share has no stage either, unless in a further copy.
 		if len(theirs.Layers) == 0 {
@@ -146,7 +144,7 @@ func (n *node[T]) makePlan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	allCounts, err := exchange.All(ctx, n.key("census"), counts)
+	allCounts, err := exchange.All(ctx, collectives.AllGatherV, n.key("census"), counts)
 	if err != nil {
 		return err
 	}
@@ -156,7 +154,7 @@ func (n *node[T]) makePlan(ctx context.Context) error {
 		})
 		n.plan.Tracing = n.options.Trace != nil
 	}
-	plans, err := exchange.All(ctx, n.key("plan"), n.plan)
+	plans, err := exchange.All(ctx, collectives.AllGatherV, n.key("plan"), n.plan)
 	if err != nil {
 		return err
 	}

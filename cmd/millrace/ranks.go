@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/internal/exchange"
 	"github.com/millrace-hpc/millrace/internal/libmpi"
+	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/internal/watchdog"
 	"github.com/millrace-hpc/millrace/mpi"
 )
@@ -49,12 +50,18 @@ func onRanks(cmd *cobra.Command, f *runFlags, run rankFunc) error {
 				cancel(context.Cause(interrupted))
 			})
 		})
-		stopWatching := watchdog.Start(ctx, group, f.timeout, func(err error) {
-			// An orderly end would only wait for the silent rank again.
-			fmt.Fprintln(os.Stderr, "millrace:", err)
-			world.Abort(exitFailure)
+		// This is the watchdog of Options.RankTimeout, started here because the command
+		// also reads files before its pipeline opens, and writes them after it closes.
+		stopWatching := watchdog.Start(ctx, watchdog.Config[collectives.Key]{
+			Group: group, Send: collectives.Send[byte], Recv: collectives.Recv[byte], AnyRank: collectives.AnyRank,
+			Timeout: f.timeout, SetBy: "--timeout",
+			OnSilence: func(err error) {
+				// An orderly end would only wait for the silent rank again.
+				fmt.Fprintln(os.Stderr, "millrace:", err)
+				world.Abort(exitFailure)
+			},
 		})
-		if err = exchange.Agree(ctx, group.Key("command"), commandSettings(cmd)); err == nil {
+		if err = exchange.Agree(ctx, collectives.AllGatherV, group.Key("command"), commandSettings(cmd)); err == nil {
 			err = run(ctx, group)
 		}
 		if status := exitStatus(err); err == nil || status == exitDiffers || status == exitResume {
@@ -77,16 +84,16 @@ func onRanks(cmd *cobra.Command, f *runFlags, run rankFunc) error {
 // mpiAllowance is added to the timeout while MPI starts or ends, which takes seconds on a large job.
 const mpiAllowance = 10 * time.Second
 
-// awaitRanks bounds the waits that come before and after the channel, and so the
-// watchdog. MPI can't be called out of those, nor say whom it waits for.
+// awaitRanks exits unless arrived is called in time. It covers MPI's start and end,
+// when there is no channel for heartbeats. MPI can't be interrupted then, nor say
+// which rank it is waiting for.
 func awaitRanks(to string, timeout time.Duration) (arrived func()) {
 	if timeout == 0 {
 		return func() {}
 	}
 	return watchdog.After(timeout+mpiAllowance, func() {
-		host, _ := os.Hostname()
 		exit(fmt.Errorf("a rank on %s has waited %v for the others to %s: one is stopped, or can't be reached (--timeout sets the limit)",
-			host, timeout+mpiAllowance, to))
+			topology.ThisHost().Name, timeout+mpiAllowance, to))
 	})
 }
 

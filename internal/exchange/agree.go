@@ -3,16 +3,14 @@ package exchange
 import (
 	"context"
 	"fmt"
-
-	"github.com/millrace-hpc/millrace/collectives"
 )
 
 // A Setting is something that all ranks must have in common.
 type Setting struct{ Name, Value string }
 
 // Agree returns the same error on every rank if their settings differ.
-func Agree(ctx context.Context, key collectives.Key, settings []Setting) error {
-	all, err := All(ctx, key, settings)
+func Agree[Key any](ctx context.Context, allGather AllGather[Key], key Key, settings []Setting) error {
+	all, err := All(ctx, allGather, key, settings)
 	if err != nil {
 		return err
 	}

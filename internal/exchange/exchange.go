@@ -1,5 +1,5 @@
 // Package exchange passes small structured values between ranks while a run is
-// being set up.
+// being set up. It does the encoding, and its callers supply the communication.
 package exchange
 
 import (
@@ -7,17 +7,19 @@ import (
 	"context"
 	"encoding/gob"
 	"fmt"
-
-	"github.com/millrace-hpc/millrace/collectives"
 )
 
+// An AllGather gives every rank the bytes of every rank that calls it with the same
+// key. Callers pass collectives.AllGatherV, which this package may not import.
+type AllGather[Key any] func(ctx context.Context, key Key, mine []byte) ([][]byte, error)
+
 // All gives every rank the value of every rank, in order of rank.
-func All[V any](ctx context.Context, key collectives.Key, mine V) ([]V, error) {
+func All[Key, V any](ctx context.Context, allGather AllGather[Key], key Key, mine V) ([]V, error) {
 	var encoded bytes.Buffer
 	if err := gob.NewEncoder(&encoded).Encode(mine); err != nil {
 		return nil, err
 	}
-	parts, err := collectives.AllGatherV(ctx, key, encoded.Bytes())
+	parts, err := allGather(ctx, key, encoded.Bytes())
 	if err != nil {
 		return nil, err
 	}

@@ -46,6 +46,9 @@ type Info struct {
 	// Name is for the report, such as "cpu (avx512, 2 threads)". Devices with
 	// the same name are taken to be equally fast.
 	Name string
+	// Rounding is empty if the device promises the arithmetic of this package's
+	// comment. Otherwise it names the device's own. Checkpoints store the name.
+	Rounding string
 	// Depth is how many jobs must run at once to keep the device busy.
 	Depth int
 	// TileRows is the number of rows that cost no more than one row does.

@@ -10,86 +10,110 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/topology"
 )
 
-// Start watches the group until ctx ends or stop is called. If a rank gives no
-// sign of life for the timeout, the next rank aborts the group with an error that
-// names it, and then passes that error to fatal. A timeout of zero watches nothing.
+// A Group is a collectives.Group, and Key its type of key.
+type Group[Key any] interface {
+	Rank() int
+	Size() int
+	Key(name string) Key
+	Abort(cause error)
+}
+
+// A Config says what to watch, and how.
+type Config[Key any] struct {
+	Group Group[Key]
+	// These are package collectives' own, which this package may not import.
+	Send    func(ctx context.Context, key Key, to int, data []byte) error
+	Recv    func(ctx context.Context, key Key, from int) (data []byte, sender int, err error)
+	AnyRank int
+
+	// Timeout is how long a rank may be silent. Zero watches nothing.
+	Timeout time.Duration
+	// SetBy names the flag or option that sets the timeout, for the error.
+	SetBy string
+	// OnSilence, if not nil, is given the error once the group is aborted with it.
+	OnSilence func(error)
+}
+
+// Start watches a group until ctx ends or stop is called. If a rank gives no sign
+// of life for the timeout, the next rank aborts the group with an error that names it.
 //
-// Every rank must call Start, at about the same time. They may stop at any time,
-// but a rank that has stopped no longer watches its neighbour.
-func Start(ctx context.Context, group *collectives.Group, timeout time.Duration, fatal func(error)) (stop func()) {
-	if group.Size() == 1 || timeout <= 0 {
+// Every rank must call Start, at about the same time. They may call stop at any time.
+// It goes on watching the rank before until that has called stop too, so no
+// heartbeat is left unreceived, and the group can be watched again.
+func Start[Key any](ctx context.Context, config Config[Key]) (stop func()) {
+	if config.Group.Size() == 1 || config.Timeout <= 0 {
 		return func() {}
 	}
-	w := &watchdog{group: group, key: group.Key("watchdog"), timer: timer{timeout: timeout}}
-	ctx, cancel := context.WithCancel(ctx)
-	watching, release := context.WithCancel(ctx)
+	w := &watchdog[Key]{Config: config, key: config.Group.Key("millrace watchdog"), silence: timer{timeout: config.Timeout}}
+	beating, stopBeating := context.WithCancel(ctx)
+	watching, stopWatching := context.WithCancel(ctx)
 	var running sync.WaitGroup
-	running.Go(func() { w.beat(ctx) })
-	running.Go(func() { w.listen(watching); release() })
+	running.Go(func() { w.beat(beating) })
+	running.Go(func() { w.listen(watching); stopWatching() })
 	running.Go(func() {
-		if w.elapses(watching) {
+		if w.silence.elapses(watching) {
 			err := w.blame()
-			group.Abort(err)
-			fatal(err)
+			w.Group.Abort(err)
+			if w.OnSilence != nil {
+				w.OnSilence(err)
+			}
 		}
 	})
 	return func() {
-		cancel()
+		stopBeating()
 		running.Wait()
 	}
 }
 
 // A watchdog drops the errors of its calls. They mean that the channel is aborted
 // or closed, which the rank's own calls report.
-type watchdog struct {
-	group *collectives.Group
-	key   collectives.Key
-	// These are about the rank before: its silence, and its host once it has been heard.
-	timer
-	host atomic.Pointer[string]
+type watchdog[Key any] struct {
+	Config[Key]
+	key Key
+	// These are about the rank before. Its host is known once it has been heard.
+	silence timer
+	host    atomic.Pointer[string]
 }
 
-// beat sends the host's name until ctx ends, and then an empty farewell.
-func (w *watchdog) beat(ctx context.Context) {
-	next := (w.group.Rank() + 1) % w.group.Size()
-	host, _ := os.Hostname()
-	beat := []byte(cmp.Or(host, "an unnamed host"))
-	for ticks := time.Tick(w.period()); ; {
-		if collectives.Send(ctx, w.key, next, beat) != nil || !tick(ctx, ticks) {
+// beat sends the host's name until ctx ends, and then an empty message to say so.
+func (w *watchdog[Key]) beat(ctx context.Context) {
+	next := (w.Group.Rank() + 1) % w.Group.Size()
+	beat := []byte(cmp.Or(topology.ThisHost().Name, "an unnamed host"))
+	for ticks := time.Tick(w.silence.period()); ; {
+		if w.Send(ctx, w.key, next, beat) != nil || !tick(ctx, ticks) {
 			break
 		}
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), maxPeriod)
 	defer cancel()
-	_ = collectives.Send(ctx, w.key, next, []byte{})
+	_ = w.Send(ctx, w.key, next, []byte{})
 }
 
-// listen returns at the farewell of the rank before.
-func (w *watchdog) listen(ctx context.Context) {
+// listen returns at the last message of the rank before.
+func (w *watchdog[Key]) listen(ctx context.Context) {
 	for {
 		// A receive from any rank is never reported as a stall.
-		beat, _, err := collectives.Recv[byte](ctx, w.key, collectives.AnyRank)
+		beat, _, err := w.Recv(ctx, w.key, w.AnyRank)
 		if err != nil || len(beat) == 0 {
 			return
 		}
 		w.host.Store(new(string(beat)))
-		w.reset()
+		w.silence.reset()
 	}
 }
 
-func (w *watchdog) blame() error {
-	who := fmt.Sprint("rank ", (w.group.Rank()+w.group.Size()-1)%w.group.Size())
+func (w *watchdog[Key]) blame() error {
+	who := fmt.Sprint("rank ", (w.Group.Rank()+w.Group.Size()-1)%w.Group.Size())
 	if host := w.host.Load(); host != nil {
 		who += " on " + *host
 	}
-	return fmt.Errorf("%s has given no sign of life for %v: it is stopped, or its node is down or cut off (--timeout sets the limit)",
-		who, w.timeout)
+	return fmt.Errorf("%s has given no sign of life for %v: it is stopped, or its node is down or cut off (%s sets the limit)",
+		who, w.Timeout, w.SetBy)
 }

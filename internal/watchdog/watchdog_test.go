@@ -18,6 +18,31 @@ const (
 	timeout = 5 * time.Second
 )
 
+func watch(ctx context.Context, group *collectives.Group, onSilence func(error)) (stop func()) {
+	return Start(ctx, Config[collectives.Key]{
+		Group: group, Send: collectives.Send[byte], Recv: collectives.Recv[byte], AnyRank: collectives.AnyRank,
+		Timeout: timeout, SetBy: "the test", OnSilence: onSilence,
+	})
+}
+
+func TestAGroupCanBeWatchedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		err := collectives.Run(t.Context(), ranks, func(ctx context.Context, all *collectives.Group) error {
+			stop := watch(ctx, all, nil)
+			time.Sleep(time.Duration(ranks-all.Rank()) * time.Second)
+			if stop(); all.Rank() != 0 {
+				defer watch(ctx, all, nil)()
+			}
+			select {
+			case <-ctx.Done():
+			case <-time.After(3 * timeout):
+			}
+			return collectives.Barrier(ctx, all.Key("end"))
+		})
+		require.ErrorContains(t, err, "rank 0 has given no sign of life")
+	})
+}
+
 func TestSilentRankIsNamed(t *testing.T) {
 	for silent := range ranks {
 		synctest.Test(t, func(t *testing.T) {
@@ -25,10 +50,10 @@ func TestSilentRankIsNamed(t *testing.T) {
 			var blamed error
 			err := collectives.Run(t.Context(), ranks, func(ctx context.Context, all *collectives.Group) error {
 				if all.Rank() != silent {
-					defer Start(ctx, all, timeout, func(err error) { blamed = err })()
+					defer watch(ctx, all, func(err error) { blamed = err })()
 					return collectives.Barrier(ctx, all.Key("end"))
 				}
-				err := collectives.Send(ctx, all.Key("watchdog"), (silent+1)%ranks, []byte("node7"))
+				err := collectives.Send(ctx, all.Key("millrace watchdog"), (silent+1)%ranks, []byte("node7"))
 				<-ctx.Done()
 				return err
 			})
@@ -42,7 +67,7 @@ func TestSilentRankIsNamed(t *testing.T) {
 func TestSlowRanksAndEarlyLeaversAreNotDead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		require.NoError(t, collectives.Run(t.Context(), ranks, func(ctx context.Context, all *collectives.Group) error {
-			stop := Start(ctx, all, timeout, func(err error) { t.Error(err) })
+			stop := watch(ctx, all, func(err error) { t.Error(err) })
 			time.Sleep(time.Duration(all.Rank()) * 3 * timeout)
 			stop()
 			return collectives.Barrier(ctx, all.Key("end"))

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/millrace-hpc/millrace/gpu"
-	"github.com/millrace-hpc/millrace/internal/cores"
+	"github.com/millrace-hpc/millrace/internal/topology"
 )
 
 // A Finding is something wrong, and how to mend it.
@@ -44,17 +44,17 @@ func (r Report) Findings() []Finding {
 		}
 	}
 	shares := r.shares()
-	for _, node := range r.nodes() {
-		found = append(found, r.checkCores(node, shares)...)
-		found = append(found, checkGPUs(node, shares)...)
+	for _, host := range r.hosts() {
+		found = append(found, r.checkCores(host, shares)...)
+		found = append(found, checkGPUs(host, shares)...)
 	}
 	return found
 }
 
-func (r Report) checkCores(node class, shares []share) []Finding {
+func (r Report) checkCores(host class, shares []share) []Finding {
 	var cpus []int
 	available, computes := 0, false
-	for _, rank := range node.ranks {
+	for _, rank := range host.ranks {
 		cpus = append(cpus, r.Ranks[rank].Cores.CPUs...)
 		available = max(available, r.Ranks[rank].Available)
 		computes = computes || shares[rank].gpu.Ranks == 0
@@ -62,24 +62,24 @@ func (r Report) checkCores(node class, shares []share) []Finding {
 	slices.Sort(cpus)
 	cpus = slices.Compact(cpus)
 
-	switch crowded := len(node.ranks) > len(cpus); {
+	switch crowded := len(host.ranks) > len(cpus); {
 	case len(cpus) < available && (computes || crowded):
 		return []Finding{{false,
-			fmt.Sprintf("on %s the job may use %d CPUs, but is bound to %d (%s), and the rest are idle", node.value, available, len(cpus), runs(cpus)),
+			fmt.Sprintf("on %s the job may use %d CPUs, but is bound to %d (%s), and the rest are idle", host.value, available, len(cpus), runs(cpus)),
 			"pass --bind-to none to mpirun, or --cpus-per-task to srun as well as to sbatch"}}
 	case crowded:
 		return []Finding{{false,
-			fmt.Sprintf("on %s, %d ranks take turns on %d CPUs", node.value, len(node.ranks), len(cpus)),
+			fmt.Sprintf("on %s, %d ranks take turns on %d CPUs", host.value, len(host.ranks), len(cpus)),
 			fmt.Sprintf("start at most %d on that host", len(cpus))}}
 	}
 	return nil
 }
 
-func checkGPUs(node class, shares []share) (found []Finding) {
-	for _, users := range classify(node.ranks, func(rank int) string { return shares[rank].gpu.Device.UUID }) {
+func checkGPUs(host class, shares []share) (found []Finding) {
+	for _, users := range classify(host.ranks, func(rank int) string { return shares[rank].gpu.Device.UUID }) {
 		if users.value != "" && len(users.ranks) > 1 {
 			found = append(found, Finding{false,
-				fmt.Sprintf("on %s, %s share %s, and split its memory and time", node.value, ranksText(users.ranks), users.value),
+				fmt.Sprintf("on %s, %s share %s, and split its memory and time", host.value, ranksText(users.ranks), users.value),
 				"start one rank a GPU (--gpus-per-task=1), and check that CUDA_VISIBLE_DEVICES hides none"})
 		}
 	}
@@ -92,17 +92,18 @@ type share struct {
 	gpu     gpu.Share
 }
 
+func (r Report) inventories() []topology.Inventory[gpu.ID] {
+	all := make([]topology.Inventory[gpu.ID], len(r.Ranks))
+	for rank := range all {
+		all[rank] = r.Ranks[rank].Inventory
+	}
+	return all
+}
+
 func (r Report) shares() []share {
-	shares := make([]share, len(r.Ranks))
-	for _, node := range r.nodes() {
-		var seen []cores.Seen
-		var gpus [][]gpu.ID
-		for _, rank := range node.ranks {
-			seen, gpus = append(seen, r.Ranks[rank].Cores), append(gpus, r.Ranks[rank].GPUs)
-		}
-		for i, dealt := range gpu.Deal(gpus) {
-			shares[node.ranks[i]] = share{cores.Share(seen, i), dealt}
-		}
+	all, shares := r.inventories(), make([]share, len(r.Ranks))
+	for rank := range shares {
+		shares[rank].threads, shares[rank].gpu = topology.ShareOf(all, rank, gpu.Deal)
 	}
 	return shares
 }
@@ -113,7 +114,16 @@ type class struct {
 	ranks []int
 }
 
-func (r Report) nodes() []class { return r.group(func(r Rank) string { return r.Host }) }
+// hosts returns the name and the ranks of each host.
+func (r Report) hosts() (classes []class) {
+	hosts, listed := topology.HostsOf(r.inventories()), map[topology.Host]bool{}
+	for rank, host := range hosts {
+		if !listed[host] {
+			listed[host], classes = true, append(classes, class{host.Name, hosts.With(rank)})
+		}
+	}
+	return classes
+}
 
 func (r Report) group(by func(Rank) string) []class {
 	all := make([]int, len(r.Ranks))

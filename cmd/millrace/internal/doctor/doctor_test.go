@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/millrace-hpc/millrace/gpu"
-	"github.com/millrace-hpc/millrace/internal/cores"
+	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/mpi"
 )
 
@@ -15,9 +15,10 @@ func healthy() []Rank {
 	var ranks []Rank
 	for _, host := range []string{"a", "a", "b", "b"} {
 		ranks = append(ranks, Rank{
-			Host: host, Build: "v1", Launched: true, Kernel: "avx2", Tasks: "4",
-			MPI:   mpi.Library{Path: "/lib/libmpich.so.12", Version: "MPICH 4", ThreadLevel: "MPI_THREAD_MULTIPLE"},
-			Cores: cores.Seen{CPUs: []int{0, 1, 2, 8}}, Available: 4,
+			Inventory: topology.Inventory[gpu.ID]{Host: topology.Host{Name: host}, Cores: topology.Cores{CPUs: []int{0, 1, 2, 8}}},
+			Build:     "v1", Launched: true, Kernel: "avx2", Tasks: "4",
+			MPI:       mpi.Library{Path: "/lib/libmpich.so.12", Version: "MPICH 4", ThreadLevel: "MPI_THREAD_MULTIPLE"},
+			Available: 4,
 		})
 	}
 	return ranks
@@ -42,7 +43,7 @@ func TestFindings(t *testing.T) {
 		{func(r []Rank) { r[0].NoMPI = "install one" }, false, "without MPI"},
 		{func(r []Rank) {
 			for i := range r {
-				r[i].Host, r[i].Cores.CPUs, r[i].Available = "a", []int{0, 1}, 2
+				r[i].Host.Name, r[i].Cores.CPUs, r[i].Available = "a", []int{0, 1}, 2
 			}
 		}, false, "on a, 4 ranks take turns on 2 CPUs"},
 	} {

@@ -13,15 +13,15 @@ import (
 	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/cpu"
 	"github.com/millrace-hpc/millrace/gpu"
-	"github.com/millrace-hpc/millrace/internal/cores"
 	"github.com/millrace-hpc/millrace/internal/exchange"
 	"github.com/millrace-hpc/millrace/internal/libmpi"
+	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/mpi"
 )
 
 // A Rank is what one rank sees.
 type Rank struct {
-	Host string
+	topology.Inventory[gpu.ID]
 	// Build is the version and a digest of the program's file.
 	Build    string
 	Launched bool
@@ -29,12 +29,9 @@ type Rank struct {
 	NoMPI    string // why MPI is empty
 	// Workarounds names those in force.
 	Workarounds []string
-	Cores       cores.Seen
-	// Available counts the CPUs that the job may use on the rank's node.
+	// Available counts the CPUs that the job may use on the rank's host.
 	Available int
 	Kernel    string
-	GPUs      []gpu.ID
-	NoGPU     string // why GPUs is empty, in a build that has CUDA
 	// Tasks is Slurm's count for the job, or empty outside one.
 	Tasks string
 }
@@ -47,7 +44,7 @@ func Look(version string) (Rank, error) {
 	}
 	r := Rank{
 		Build:    fmt.Sprintf("%s (%.4x)", version, sha256.Sum256(program)),
-		Launched: mpi.Launched(), Cores: cores.Look(), Available: cores.Available(),
+		Launched: mpi.Launched(), Inventory: topology.OwnInventory[gpu.ID](), Available: topology.AvailableCPUs(),
 		Kernel: cpu.Kernels()[0], Tasks: os.Getenv("SLURM_NTASKS"),
 	}
 	if r.MPI, err = mpi.Load(); err != nil {
@@ -59,8 +56,7 @@ func Look(version string) (Rank, error) {
 	if r.GPUs, err = gpu.Devices(); err != nil && gpu.Built {
 		r.NoGPU = err.Error()
 	}
-	r.Host, err = os.Hostname()
-	return r, err
+	return r, nil
 }
 
 // A Report is the state of a job.
@@ -83,7 +79,7 @@ const (
 func Examine(ctx context.Context, group *collectives.Group, mine Rank) (report Report, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if report.Ranks, err = exchange.All(ctx, group.Key("doctor"), mine); err != nil {
+	if report.Ranks, err = exchange.All(ctx, collectives.AllGatherV, group.Key("doctor"), mine); err != nil {
 		return report, err
 	}
 	var laps, sums [rounds]time.Duration

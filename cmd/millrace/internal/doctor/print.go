@@ -15,7 +15,7 @@ func (r Report) String() string {
 	fmt.Fprintln(table, "rank\thost\tMPI\tthread level\tCPUs\tthreads\tkernel\tGPU")
 	for rank, share := range r.shares() {
 		seen, device := r.Ranks[rank], share.gpu.Device
-		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\t%d\t%s\t%s\n", rank, seen.Host,
+		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\t%d\t%s\t%s\n", rank, seen.Host.Name,
 			orNone(seen.MPI.Version), orNone(seen.MPI.ThreadLevel), runs(seen.Cores.CPUs), share.threads, seen.Kernel,
 			orNone(strings.TrimSpace(device.Name+" "+device.UUID)))
 	}

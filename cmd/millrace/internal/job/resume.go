@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"strings"
 
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/checkpoint"
@@ -47,7 +46,7 @@ func resume[T sparse.Float](ctx context.Context, spec Spec[T], plan pipeline.Rep
 func rounding(stages []pipeline.Stage) string {
 	var portable []string
 	for _, s := range stages {
-		if strings.Contains(s.Device, "portable") {
+		if s.Rounding != "" {
 			portable = append(portable, fmt.Sprintf("%d-%d", s.First+1, s.End))
 		}
 	}
@@ -55,7 +54,7 @@ func rounding(stages []pipeline.Stage) string {
 	case 0:
 		return "assembly or CUDA"
 	case len(stages):
-		return "portable " + runtime.GOARCH
+		return stages[0].Rounding
 	}
 	return fmt.Sprintf("partly portable (layers %s)", strings.Join(portable, ", "))
 }

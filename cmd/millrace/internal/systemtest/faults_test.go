@@ -57,6 +57,23 @@ func TestStoppedRankOnAnotherHost(t *testing.T) {
 	eachMPI(t, twoHosts, func(t *testing.T, l launch.Launcher) { stopRank(t, l, 1, "host2") })
 }
 
+func TestStoppedRankOfAUsersProgram(t *testing.T) {
+	t.Parallel()
+	for rank, script := range []string{oneHost, twoHosts} {
+		t.Run(fmt.Sprint("rank", rank), func(t *testing.T) {
+			t.Parallel()
+			eachMPI(t, script, func(t *testing.T, l launch.Launcher) {
+				running := filepath.Join(t.TempDir(), "running")
+				j := startProgram(t, l, 3, shared("watched/millrace"), running)
+				until(t, "results come", func() bool { return syscall.Access(running, syscall.F_OK) == nil })
+				signalRank(t, rank, syscall.SIGSTOP)
+				time.Sleep(timeout)
+				j.fails(fmt.Sprintf("rank %d on host%d has given no sign of life for 2s.*Options.RankTimeout", rank, rank+1))
+			}, prepareWatched)
+		})
+	}
+}
+
 func TestPanicInOneStage(t *testing.T) {
 	t.Parallel()
 	eachMPI(t, oneHost, func(t *testing.T, l launch.Launcher) {

@@ -115,6 +115,12 @@ var prepareFaulty = sync.OnceValue(func() error {
 	return err
 })
 
+// prepareWatched builds testdata/watched, under the name by which signalRank finds ranks.
+var prepareWatched = sync.OnceValue(func() error {
+	_, err := try("go", "build", "-o", shared("watched/millrace"), "./cmd/millrace/internal/systemtest/testdata/watched")
+	return err
+})
+
 // eachMPI runs a subtest for each MPI, within a script.
 func eachMPI(t *testing.T, script string, test func(*testing.T, launch.Launcher), needs ...func() error) {
 	t.Helper()

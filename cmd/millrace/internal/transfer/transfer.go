@@ -8,12 +8,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 
 	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/gpu"
 	"github.com/millrace-hpc/millrace/internal/exchange"
 	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/internal/topology"
 )
 
 // A Config says what to measure. Sizes double from MinBytes.
@@ -47,7 +47,7 @@ func Run(ctx context.Context, group *collectives.Group, config Config) (report *
 		return nil, err
 	}
 	report = &Report{Benchmark: "transfer"}
-	if report.Devices, err = exchange.All(ctx, group.Key("transfer devices"), device.Info().Name); err != nil {
+	if report.Devices, err = exchange.All(ctx, collectives.AllGatherV, group.Key("transfer devices"), device.Info().Name); err != nil {
 		return nil, err
 	}
 	inRows := func(bytes int) int { return (bytes + RowBytes - 1) / RowBytes }
@@ -61,29 +61,16 @@ func Run(ctx context.Context, group *collectives.Group, config Config) (report *
 	return report, nil
 }
 
-func openGPU(ctx context.Context, group *collectives.Group) (stage.Device[float32], error) {
-	type view struct {
-		Host string
-		GPUs []gpu.ID
-	}
-	var mine view
-	var err error
+// openGPU opens the GPU that a pipeline would give this rank.
+func openGPU(ctx context.Context, group *collectives.Group) (_ stage.Device[float32], err error) {
+	mine := topology.OwnInventory[gpu.ID]()
 	if mine.GPUs, err = gpu.Devices(); err != nil {
 		return nil, fmt.Errorf("cannot use CUDA: %w", err)
 	}
-	if mine.Host, err = os.Hostname(); err != nil {
-		return nil, err
-	}
-	all, err := exchange.All(ctx, group.Key("transfer hardware"), mine)
+	all, err := exchange.All(ctx, collectives.AllGatherV, group.Key("transfer hardware"), mine)
 	if err != nil {
 		return nil, err
 	}
-	seen := make([][]gpu.ID, len(all))
-	for rank, theirs := range all {
-		if theirs.Host == mine.Host {
-			seen[rank] = theirs.GPUs
-		}
-	}
-	share := gpu.Deal(seen)[group.Rank()]
+	_, share := topology.ShareOf(all, group.Rank(), gpu.Deal)
 	return gpu.Open[float32](share.Device, gpu.Options{Ranks: share.Ranks})
 }

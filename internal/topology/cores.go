@@ -1,4 +1,4 @@
-package cores
+package topology
 
 import (
 	"fmt"
@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Seen is what one rank knows of the cores that it may use.
-type Seen struct {
+// Cores are the CPUs that one rank may use, and the limits on its use of them.
+type Cores struct {
 	// CPUs is the affinity mask, in ascending order.
 	CPUs []int `json:"cpus"`
 	// Limit is the lesser of GOMAXPROCS and SLURM_CPUS_PER_TASK, or zero for none.
@@ -32,14 +32,14 @@ type Quota struct {
 // maxCPUs is the most that Linux can be configured for.
 const maxCPUs = 8192
 
-// Look returns what this process may use.
-func Look() Seen {
-	return Seen{CPUs: affinity(os.Getpid()), Limit: limit(runtime.GOMAXPROCS(0), "SLURM_CPUS_PER_TASK"), Quotas: quotas("/")}
+// ownCores returns what this process may use.
+func ownCores() Cores {
+	return Cores{CPUs: affinity(os.Getpid()), Limit: limit(runtime.GOMAXPROCS(0), "SLURM_CPUS_PER_TASK"), Quotas: quotas("/")}
 }
 
-// Available returns how many CPUs the job could use on this node if its
+// AvailableCPUs returns how many CPUs the job could use on this host if its
 // launcher had not bound it.
-func Available() int {
+func AvailableCPUs() int {
 	// Asked for every CPU, the kernel grants those that the cgroup allows.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -48,7 +48,7 @@ func Available() int {
 	if unix.SchedGetaffinityDynamic(0, bound) == nil && unix.SchedSetaffinityDynamic(0, every) == nil {
 		defer unix.SchedSetaffinityDynamic(0, bound) //nolint:errcheck // the thread had this mask a moment ago
 	}
-	return Share([]Seen{{CPUs: affinity(0), Limit: limit(maxCPUs, "SLURM_CPUS_ON_NODE"), Quotas: quotas("/")}}, 0)
+	return threadsFor([]Cores{{CPUs: affinity(0), Limit: limit(maxCPUs, "SLURM_CPUS_ON_NODE"), Quotas: quotas("/")}}, 0)
 }
 
 // limit lowers n to the count in an environment variable, if that is set.
@@ -78,7 +78,7 @@ func affinity(thread int) []int {
 // under root. A file that can't be read sets no quota.
 func quotas(root string) []Quota {
 	var found []Quota
-	for line := range strings.Lines(text(root, "proc/self/cgroup")) {
+	for line := range strings.Lines(readText(root, "proc/self/cgroup")) {
 		// A line is ID:CONTROLLERS:PATH, and version 2 lists no controllers.
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
 		if len(fields) < 3 || fields[1] != "" && !slices.Contains(strings.Split(fields[1], ","), "cpu") {
@@ -98,7 +98,7 @@ func quotas(root string) []Quota {
 
 func quotaOf(cgroup string) (Quota, bool) {
 	// Only one version's files exist. No limit reads as "max" or -1.
-	both := text(cgroup, "cpu.max") + text(cgroup, "cpu.cfs_quota_us") + " " + text(cgroup, "cpu.cfs_period_us")
+	both := readText(cgroup, "cpu.max") + readText(cgroup, "cpu.cfs_quota_us") + " " + readText(cgroup, "cpu.cfs_period_us")
 	var quota, period float64
 	var stat unix.Stat_t
 	if _, err := fmt.Sscan(both, &quota, &period); err != nil || quota <= 0 || unix.Stat(cgroup, &stat) != nil {
@@ -107,7 +107,7 @@ func quotaOf(cgroup string) (Quota, bool) {
 	return Quota{Cgroup: stat.Ino, CPUs: quota / period}, true
 }
 
-func text(folder, name string) string {
+func readText(folder, name string) string {
 	data, _ := os.ReadFile(filepath.Join(folder, name))
 	return string(data)
 }

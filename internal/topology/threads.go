@@ -1,6 +1,4 @@
-// Package cores decides how many threads a rank should run, so that the ranks
-// on a node use all the cores they were given and none of them twice.
-package cores
+package topology
 
 import (
 	"cmp"
@@ -8,14 +6,14 @@ import (
 	"slices"
 )
 
-// Share returns the threads for onNode[i], given what every rank on its node
-// has seen. It is at least one.
+// threadsFor returns the threads for onHost[i], so that the ranks of a host
+// use all the cores that they were given and none of them twice. It is at least one.
 //
-// The node's CPUs are dealt out one at a time, each to the rank that has fewest
+// The host's CPUs are dealt out one at a time, each to the rank that has fewest
 // among those that may run on it and are within their limits.
-func Share(onNode []Seen, i int) int {
+func threadsFor(onHost []Cores, i int) int {
 	claims := map[int][]int{} // the ranks that may run on each CPU
-	for rank, seen := range onNode {
+	for rank, seen := range onHost {
 		for _, cpu := range seen.CPUs {
 			claims[cpu] = append(claims[cpu], rank)
 		}
@@ -25,10 +23,10 @@ func Share(onNode []Seen, i int) int {
 		return cmp.Or(len(claims[a])-len(claims[b]), a-b)
 	})
 
-	dealt := make([]int, len(onNode))
+	dealt := make([]int, len(onHost))
 	charged := map[uint64]int{} // CPUs dealt within each cgroup
 	hasRoom := func(rank int) bool {
-		seen := onNode[rank]
+		seen := onHost[rank]
 		return (seen.Limit == 0 || dealt[rank] < seen.Limit) &&
 			!slices.ContainsFunc(seen.Quotas, func(q Quota) bool { return float64(charged[q.Cgroup]) >= q.CPUs })
 	}
@@ -43,7 +41,7 @@ func Share(onNode []Seen, i int) int {
 			continue
 		}
 		dealt[taker]++
-		for _, q := range onNode[taker].Quotas {
+		for _, q := range onHost[taker].Quotas {
 			charged[q.Cgroup]++
 		}
 	}

@@ -1,4 +1,4 @@
-package cores
+package topology
 
 import (
 	"os"
@@ -10,44 +10,44 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestShare(t *testing.T) {
-	on := func(first, end int) (s Seen) {
+func TestThreads(t *testing.T) {
+	on := func(first, end int) (s Cores) {
 		for cpu := first; cpu < end; cpu++ {
 			s.CPUs = append(s.CPUs, cpu)
 		}
 		return s
 	}
-	limit := func(n int) Seen { return Seen{CPUs: on(0, 8).CPUs, Limit: n} }
-	within := func(q ...Quota) Seen { return Seen{CPUs: on(0, 8).CPUs, Quotas: q} }
+	limit := func(n int) Cores { return Cores{CPUs: on(0, 8).CPUs, Limit: n} }
+	within := func(q ...Quota) Cores { return Cores{CPUs: on(0, 8).CPUs, Quotas: q} }
 
 	for name, c := range map[string]struct {
-		node []Seen
+		host []Cores
 		want []int
 	}{
-		"alone":                 {[]Seen{on(0, 8)}, []int{8}},
-		"unbound":               {[]Seen{on(0, 8), on(0, 8), on(0, 8)}, []int{3, 3, 2}},
-		"bound to cores":        {[]Seen{on(0, 1), on(1, 2)}, []int{1, 1}},
-		"bound to sockets":      {[]Seen{on(0, 4), on(4, 8), on(0, 4)}, []int{2, 4, 2}},
-		"one inside another":    {[]Seen{on(0, 8), on(0, 2)}, []int{6, 2}},
-		"more ranks than cores": {[]Seen{on(0, 2), on(0, 2), on(0, 2)}, []int{1, 1, 1}},
-		"cpus per task":         {[]Seen{limit(2), limit(2)}, []int{2, 2}},
-		"one limited":           {[]Seen{limit(1), on(0, 8)}, []int{1, 7}},
-		"part of a core":        {[]Seen{within(Quota{1, 2.5})}, []int{3}},
-		"one container":         {[]Seen{within(Quota{1, 4}), within(Quota{1, 4})}, []int{2, 2}},
-		"a container each":      {[]Seen{within(Quota{1, 3}), within(Quota{2, 3})}, []int{3, 3}},
-		"nested quotas":         {[]Seen{within(Quota{1, 3}, Quota{9, 4}), within(Quota{2, 3}, Quota{9, 4})}, []int{2, 2}},
+		"alone":                 {[]Cores{on(0, 8)}, []int{8}},
+		"unbound":               {[]Cores{on(0, 8), on(0, 8), on(0, 8)}, []int{3, 3, 2}},
+		"bound to cores":        {[]Cores{on(0, 1), on(1, 2)}, []int{1, 1}},
+		"bound to sockets":      {[]Cores{on(0, 4), on(4, 8), on(0, 4)}, []int{2, 4, 2}},
+		"one inside another":    {[]Cores{on(0, 8), on(0, 2)}, []int{6, 2}},
+		"more ranks than cores": {[]Cores{on(0, 2), on(0, 2), on(0, 2)}, []int{1, 1, 1}},
+		"cpus per task":         {[]Cores{limit(2), limit(2)}, []int{2, 2}},
+		"one limited":           {[]Cores{limit(1), on(0, 8)}, []int{1, 7}},
+		"part of a core":        {[]Cores{within(Quota{1, 2.5})}, []int{3}},
+		"one container":         {[]Cores{within(Quota{1, 4}), within(Quota{1, 4})}, []int{2, 2}},
+		"a container each":      {[]Cores{within(Quota{1, 3}), within(Quota{2, 3})}, []int{3, 3}},
+		"nested quotas":         {[]Cores{within(Quota{1, 3}, Quota{9, 4}), within(Quota{2, 3}, Quota{9, 4})}, []int{2, 2}},
 	} {
 		for i, want := range c.want {
-			assert.Equal(t, want, Share(c.node, i), "%s: rank %d", name, i)
+			assert.Equal(t, want, threadsFor(c.host, i), "%s: rank %d", name, i)
 		}
 	}
 }
 
-func TestLook(t *testing.T) {
+func TestOwnCores(t *testing.T) {
 	t.Setenv("SLURM_CPUS_PER_TASK", "1")
-	seen := Look()
+	seen := ownCores()
 	assert.Len(t, seen.CPUs, runtime.NumCPU())
-	assert.Equal(t, 1, Share([]Seen{seen}, 0))
+	assert.Equal(t, 1, threadsFor([]Cores{seen}, 0))
 }
 
 func TestQuotas(t *testing.T) {

@@ -1,0 +1,66 @@
+package millrace
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/exchange"
+	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/internal/watchdog"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+// join does what every rank does before its stage starts: it checks that the ranks
+// agree, starts the watchdog, and opens the rank's device.
+//
+// leave undoes that. It takes the pipeline's failure, if any, and returns it in
+// preference to an error from closing the device, which would only be its consequence.
+func join[T sparse.Float](ctx context.Context, group *collectives.Group, network sparse.Network, options Options[T]) (device stage.Device[T], leave func(failure error) error, err error) {
+	if group.Size() < 1 {
+		return nil, nil, errors.New("the group must come from collectives.Open or collectives.Run")
+	}
+	stopWatching := func() {}
+	err = checkArguments(ctx, network, options)
+	// Ranks that Open starts share their arguments, and can't stop one at a time.
+	if err == nil && options.Group != nil && group.Size() > 1 {
+		// Agreeing waits for all ranks, so one that comes late is not taken for dead.
+		if err = agree(ctx, network, options); err == nil {
+			stopWatching = watch(ctx, options)
+		}
+	}
+	if err == nil {
+		device, err = openDevice(ctx, group, options)
+	}
+	if err != nil {
+		group.Abort(err)
+		stopWatching()
+		return nil, nil, err
+	}
+	return device, func(failure error) error {
+		defer stopWatching()
+		return cmp.Or(failure, device.Close())
+	}, nil
+}
+
+// agree checks what package pipeline can't. Each rank reads only some of the
+// layers, so only a fingerprint shows that they were given different files.
+func agree[T sparse.Float](ctx context.Context, network sparse.Network, options Options[T]) error {
+	source := "one in memory"
+	if files, ok := network.(interface{ Fingerprint() string }); ok {
+		source = "files with fingerprint " + files.Fingerprint()
+	}
+	return exchange.Agree(ctx, collectives.AllGatherV, options.Group.Key("millrace network"), []exchange.Setting{
+		{Name: "the network", Value: source},
+		{Name: "RankTimeout", Value: options.RankTimeout.String()},
+	})
+}
+
+// watch outlasts ctx, whose end aborts the group if the pipeline is still open.
+func watch[T sparse.Float](ctx context.Context, options Options[T]) (stop func()) {
+	return watchdog.Start(context.WithoutCancel(ctx), watchdog.Config[collectives.Key]{
+		Group: options.Group, Send: collectives.Send[byte], Recv: collectives.Recv[byte], AnyRank: collectives.AnyRank,
+		Timeout: options.RankTimeout, SetBy: "Options.RankTimeout",
+	})
+}
