@@ -46,7 +46,9 @@ func TestMPIErrorsAbort(t *testing.T) {
 		l.Compile(t, "-shared", "-fPIC", "-o", library, "testdata/faulty.c")
 		ctx, cancel := context.WithTimeout(t.Context(), patience)
 		defer cancel()
-		cmd := l.Command(ctx, 2, "env", "LD_PRELOAD="+library, rankVariable+"=1", os.Args[0], "-test.run=^TestMPIErrorsAbort$")
+		// With one processor, the abort can't overtake a wrong delivery and hide it.
+		cmd := l.Command(ctx, 2, "env", "GOMAXPROCS=1", "LD_PRELOAD="+library, rankVariable+"=1",
+			os.Args[0], "-test.run=^TestMPIErrorsAbort$")
 		output, err := cmd.CombinedOutput()
 		require.NoError(t, err, "%s", output)
 		require.Equal(t, 2, strings.Count(string(output), passed), "%s", output)
