@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/millrace-hpc/millrace/internal/raw"
-	"github.com/millrace-hpc/millrace/internal/shm"
 )
 
 // AllToAll puts the j-th block of rank i's src into the i-th block of rank j's
@@ -14,24 +13,17 @@ import (
 func AllToAll[T Number](ctx context.Context, key Key, dst, src []T) error {
 	n := key.size()
 	out, in := evenBlocks(raw.Bytes(src), n, 1), evenBlocks(raw.Bytes(dst), n, 1)
-	invalid := key.checkBlocks("dst", len(dst), len(src)/n)
+	invalid := checkBlocks("dst", len(dst), len(src)/n, n)
 	if len(src)%n != 0 {
 		invalid = fmt.Errorf("src has %d elements, which don't divide among %d ranks", len(src), n)
-	} else if overlap(in.bytes, out.bytes) {
+	} else if _, ok := overlap(in.bytes, out.bytes); ok {
 		invalid = errors.New("dst and src overlap")
 	}
-	return perform(ctx, key, signatureOf[T](kindAllToAll, len(src)), invalid, func(c *call) error {
-		if !c.rides(len(out.bytes)) {
-			return c.allToAll(out.parts(), func(from, _ int) []byte { return in.block(from) })
+	return perform(ctx, key, signatureOf[T](kindAllToAll, len(src)), invalid, func(c call) error {
+		if c.eachFitsInline(len(out.bytes)) {
+			return c.allToAllInline(in, out)
 		}
-		all, err := c.open(out.bytes, nil)
-		if err != nil {
-			return err
-		}
-		for from, sent := range evenBlocks(all, n, 1).parts() {
-			copy(in.block(from), evenBlocks(sent, n, 1).block(key.group.rank))
-		}
-		return nil
+		return c.allToAll(out.split(), func(from, _ int) []byte { return in.block(from) })
 	})
 }
 
@@ -39,7 +31,7 @@ func AllToAll[T Number](ctx context.Context, key Key, dst, src []T) error {
 // sent to this one.
 func AllToAllV[T Number](ctx context.Context, key Key, parts [][]T) ([][]T, error) {
 	received := make([][]T, len(parts))
-	err := perform(ctx, key, signatureOf[T](kindAllToAllV, none), key.checkParts(len(parts)), func(c *call) error {
+	err := perform(ctx, key, signatureOf[T](kindAllToAllV, none), checkParts(len(parts), key.size()), func(c call) error {
 		return c.allToAll(partBytes(parts), func(from, size int) []byte {
 			received[from] = make([]T, size/raw.Size[T]())
 			return raw.Bytes(received[from])
@@ -51,28 +43,38 @@ func AllToAllV[T Number](ctx context.Context, key Key, parts [][]T) ([][]T, erro
 	return received, nil
 }
 
-// allToAll posts every part, and then receives into what place returns. Each rank
-// starts at its neighbour, so that they don't all converge on one.
-func (c *call) allToAll(parts [][]byte, place func(from, size int) []byte) error {
-	if err := c.meet(); err != nil {
+// allToAllInline gathers all that every rank sends in the handshake, and picks out
+// the blocks that are meant for this one.
+func (c call) allToAllInline(in, out blocks) error {
+	all, err := c.Handshake(out.bytes, nil)
+	if err != nil {
 		return err
 	}
-	g := c.key.group
-	for step := 1; step < g.size; step++ {
-		to := (g.rank + step) % g.size
-		c.putSized(to, parts[to])
+	senders := evenBlocks(all, c.Size(), 1)
+	for from := range c.Size() {
+		copy(in.block(from), evenBlocks(senders.block(from), c.Size(), 1).block(c.Rank()))
 	}
-	copy(place(g.rank, len(parts[g.rank])), parts[g.rank])
-	for step := 1; step < g.size; step++ {
-		from := (g.rank + g.size - step) % g.size
-		if err := c.getSized(from, func(size int) sink { return sink{bytes: place(from, size)} }); err != nil {
+	return nil
+}
+
+// allToAll posts every part, and then receives each rank's into the memory that
+// place returns for it. Each rank starts with the rank next to it, so that they
+// don't all turn to the same one at once.
+func (c call) allToAll(parts [][]byte, place func(from, size int) []byte) error {
+	if err := c.barrier(); err != nil {
+		return err
+	}
+	rank, n := c.Rank(), c.Size()
+	for step := 1; step < n; step++ {
+		to := (rank + step) % n
+		c.PostSized(to, parts[to])
+	}
+	copy(place(rank, len(parts[rank])), parts[rank])
+	for step := 1; step < n; step++ {
+		from := (rank + n - step) % n
+		if err := c.RecvSized(from, func(size int) []byte { return place(from, size) }); err != nil {
 			return err
 		}
 	}
-	return c.flush()
-}
-
-func overlap(a, b []byte) bool {
-	x, y := shm.Address(a), shm.Address(b)
-	return x < y+uintptr(len(b)) && y < x+uintptr(len(a))
+	return c.Flush()
 }

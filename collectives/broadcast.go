@@ -6,14 +6,15 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/millrace-hpc/millrace/collectives/internal/keyed"
 	"github.com/millrace-hpc/millrace/internal/raw"
 )
 
 // Broadcast copies root's buf into every other rank's, which is as long.
 func Broadcast[T Number](ctx context.Context, key Key, root int, buf []T) error {
 	s := signatureOf[T](kindBroadcast, len(buf)).withRoot(root)
-	return perform(ctx, key, s, key.checkRank("root", root), func(c *call) error {
-		_, err := c.broadcast(key.group.rank == root, raw.Bytes(buf))
+	return perform(ctx, key, s, checkRank("root", root, key.size()), func(c call) error {
+		_, err := c.broadcast(c.Rank() == root, raw.Bytes(buf))
 		return err
 	})
 }
@@ -22,37 +23,39 @@ func Broadcast[T Number](ctx context.Context, key Key, root int, buf []T) error 
 // and returns that rank. Unless exactly one does, every rank gets an error.
 func BroadcastFromSource[T Number](ctx context.Context, key Key, source bool, buf []T) (root int, err error) {
 	root = none
-	err = perform(ctx, key, signatureOf[T](kindBroadcastFromSource, len(buf)), nil, func(c *call) (err error) {
+	err = perform(ctx, key, signatureOf[T](kindBroadcastFromSource, len(buf)), nil, func(c call) (err error) {
 		root, err = c.broadcast(source, raw.Bytes(buf))
 		return err
 	})
 	return root, err
 }
 
-// broadcast opens with a claim from each source: its rank, and buf if it is small.
-func (c *call) broadcast(source bool, buf []byte) (root int, err error) {
-	small := len(buf) <= c.ch.small
-	claimSize := wordSize
-	if small {
-		claimSize += len(buf)
+// broadcast finds the root in the handshake. A rank that is a source brings a
+// claim, which is its rank, followed by buf if that fits inline. The others bring
+// nothing, so every rank should end up with exactly one claim.
+func (c call) broadcast(source bool, buf []byte) (root int, err error) {
+	fits := len(buf) <= c.maxInline
+	var inline, claim []byte
+	if fits {
+		inline = buf
 	}
-	var claim []byte
+	claimSize := intSize + len(inline)
 	if source {
-		claim = append(appendWord(c.scratch(claimSize)[:0], c.key.group.rank), buf[:claimSize-wordSize]...)
+		claim = append(appendInt(c.Scratch(claimSize)[:0], c.Rank()), inline...)
 	}
-	claims, err := c.open(claim, nil)
+	claims, err := c.Handshake(claim, nil)
 	if err != nil {
 		return none, err
 	}
 	if len(claims) != claimSize {
-		return none, agreed{sourcesError(claims, claimSize)}
+		return none, keyed.Unanimous(sourcesError(claims, claimSize))
 	}
-	root = word(claims)
-	if !small {
-		return root, c.broadcastLarge(buf, root)
+	root = readInt(claims)
+	if !fits {
+		return root, c.broadcastLarge(root, buf)
 	}
 	if !source {
-		copy(buf, claims[wordSize:])
+		copy(buf, claims[intSize:])
 	}
 	return root, nil
 }
@@ -63,48 +66,58 @@ func sourcesError(claims []byte, claimSize int) error {
 	}
 	var sources []int
 	for claim := range slices.Chunk(claims, claimSize) {
-		sources = append(sources, word(claim))
+		sources = append(sources, readInt(claim))
 	}
 	return fmt.Errorf("%s each say that they are the source; exactly one must", ranksText(sources))
 }
 
-// broadcastLarge scatters blocks down a binomial tree and then shares them, so
-// that no rank sends more than twice the buffer.
-func (c *call) broadcastLarge(buf []byte, root int) error {
-	g := c.key.group
-	b := evenBlocks(buf, g.size, 1)
-	// The rank holder has the blocks from lo up to hi, and gives away the half
-	// that its own is not in.
-	for lo, hi, holder := 0, g.size, root; hi-lo > 1; {
-		mid := (lo + hi) / 2
-		heir, given := mid, b.span(mid, hi)
-		if holder >= mid {
-			heir, given = lo, b.span(lo, mid)
+// broadcastLarge scatters one block of buf to each rank, and then all-gathers the
+// blocks, so that no rank sends more than twice the buffer.
+func (c call) broadcastLarge(root int, buf []byte) error {
+	b := evenBlocks(buf, c.Size(), 1)
+	if err := c.scatterDownTree(root, b); err != nil {
+		return err
+	}
+	if c.Rank() != root { // the all-gather writes over the blocks that this rank passed on
+		if err := c.Flush(); err != nil {
+			return err
 		}
-		switch g.rank {
+	}
+	if err := c.allGatherBlocks(b, root); err != nil {
+		return err
+	}
+	return c.Flush()
+}
+
+// scatterDownTree gives each rank its own block of root's b, by a binomial tree.
+//
+// Of the ranks lo to hi-1, one is the holder, and has the blocks of them all. It
+// sends the half that it is not in to that half's first rank. Both halves then have
+// a holder, and each goes on alone. It doesn't flush.
+func (c call) scatterDownTree(root int, b blocks) error {
+	rank := c.Rank()
+	for lo, hi, holder := 0, c.Size(), root; hi-lo > 1; {
+		mid := (lo + hi) / 2
+		child, half := mid, b.span(mid, hi)
+		if holder >= mid {
+			child, half = lo, b.span(lo, mid)
+		}
+		switch rank {
 		case holder:
-			c.put(heir, given)
-		case heir:
-			if err := c.get(holder, given, nil); err != nil {
+			c.Post(child, half)
+		case child:
+			if err := c.Recv(holder, half, nil); err != nil {
 				return err
 			}
 		}
-		if (g.rank < mid) != (holder < mid) {
-			holder = heir
+		if (rank < mid) == (child < mid) {
+			holder = child
 		}
-		if g.rank < mid {
+		if rank < mid {
 			hi = mid
 		} else {
 			lo = mid
 		}
 	}
-	if g.rank != root { // the next step writes over what this rank passed on
-		if err := c.flush(); err != nil {
-			return err
-		}
-	}
-	if err := c.shareBlocks(b, root); err != nil {
-		return err
-	}
-	return c.flush()
+	return nil
 }

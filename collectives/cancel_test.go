@@ -171,7 +171,7 @@ func fullBudget(ctx context.Context, t *testing.T, g *Group) {
 	if g.Rank() == 1 {
 		_, _, err := Recv[byte](ctx, g.Key("awaited"), 0)
 		require.NoError(t, err)
-		require.LessOrEqual(t, queuedBytes(g), g.ch.budget)
+		require.LessOrEqual(t, g.ch.protocol.Usage().Bytes, g.ch.budget)
 	}
 	require.NoError(t, operation{Kind: kindAllReduce, Length: 30_000, Op: Sum}.check(ctx, g.Key("collective")))
 	if g.Rank() == 1 {
@@ -185,21 +185,6 @@ func fullBudget(ctx context.Context, t *testing.T, g *Group) {
 	// The budget has come back, so this needs no receiver.
 	barrier(ctx, t, g)
 	require.NoError(t, Send(ctx, g.Key("unreceived"), 1, data))
-}
-
-func queuedBytes(g *Group) (total int) {
-	g.ch.mu.Lock()
-	defer g.ch.mu.Unlock()
-	for _, box := range g.ch.boxes {
-		for _, q := range box.queues {
-			for m := q.head; m != nil; m = m.next {
-				if m.body != nil {
-					total += len(m.body.bytes)
-				}
-			}
-		}
-	}
-	return total
 }
 
 func closeFailsCalls(ctx context.Context, t *testing.T, g *Group) {

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-hpc/millrace/collectives/internal/transport"
 )
 
 // A trigger is a context whose deadline passes when the test says so, since
@@ -120,16 +122,15 @@ func TestStallIsLoggedOnce(t *testing.T) {
 	})
 }
 
-type deadLink struct{ directLink }
+// A deadLink loses every frame.
+type deadLink struct{ transport.Link }
 
-func (deadLink) send(frame) {}
+func (deadLink) Send(transport.Frame) {}
 
 func TestDeadlineWithSilentRank(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		links := make([]link, 2)
-		ch := newChannel(0, links, newSettings(nil))
-		links[0], links[1] = directLink{ch}, deadLink{}
-		g, start := ch.start(), time.Now()
+		ch := newChannel(0, 2, newSettings(nil))
+		g, start := ch.start(transport.Endpoint{Links: []transport.Link{transport.Local(ch.protocol), deadLink{}}}), time.Now()
 		defer g.Close()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()

@@ -20,7 +20,8 @@
 // # Buffers and cancellation
 //
 // A buffer belongs to a call until the call returns, however it returns. After
-// an error, a buffer that the call may write holds unspecified values.
+// an error, a buffer that the call may write holds unspecified values. The dst
+// and src of one call may overlap in any way, except that [AllToAll] refuses that.
 //
 // Cancelling never waits for a peer. A cancelled [Send] delivers nothing, and a
 // cancelled [Recv] loses nothing. A collective that one rank gives up, through

@@ -7,14 +7,16 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/millrace-hpc/millrace/collectives/internal/keyed"
 )
 
 var (
 	// ErrClosed means that this rank has closed the channel, or that a call
 	// with no deadline waited for a rank that has.
-	ErrClosed = errors.New("the channel is closed")
+	ErrClosed = keyed.ErrClosed
 	// ErrKeyBusy means that this rank is already in a collective on the key.
-	ErrKeyBusy = errors.New("this rank is already in a collective on the key; give each goroutine its own")
+	ErrKeyBusy = keyed.ErrKeyBusy
 	// ErrKeySpent means that some rank gave up a collective on the key, so that
 	// no collective can use it again.
 	ErrKeySpent = errors.New("the key is spent")
@@ -69,6 +71,17 @@ type DeadlineError struct {
 	Waiting map[int][]Call
 }
 
+func newDeadlineError(group, key string, d *keyed.Diagnosis) *DeadlineError {
+	e := &DeadlineError{Group: group, Key: key, Missing: d.Missing, Silent: d.Silent}
+	if d.Waiting != nil {
+		e.Waiting = make(map[int][]Call, len(d.Waiting))
+	}
+	for rank, calls := range d.Waiting {
+		e.Waiting[rank] = describeAll(calls)
+	}
+	return e
+}
+
 func (e *DeadlineError) Error() string {
 	if e == nil {
 		return nilText
@@ -82,6 +95,7 @@ func (e *DeadlineError) Unwrap() error { return context.DeadlineExceeded }
 func (e *DeadlineError) Timeout() bool { return true }
 
 func (e *DeadlineError) explain() string {
+	const maxListed = 8 // ranks whose calls are shown
 	if len(e.Missing) == 0 {
 		return "no one rank is missing"
 	}
@@ -137,32 +151,38 @@ func (e *GroupError) Error() string {
 		e.Name, e.Members[0], e.Ranks[0], e.Members[1], e.Ranks[1])
 }
 
-// maxListed bounds the calls and ranks that a diagnosis details.
-const maxListed = 8
-
-func keyText(group, key string) string {
-	if group == worldName {
-		return fmt.Sprintf("key %q", key)
+// callError returns what a call's caller gets for an error of the protocol. An
+// error that doesn't name the call itself is prefixed with it.
+func callError(ctx context.Context, key Key, kind keyed.Kind, err error) error {
+	group := key.group.Name()
+	switch e := err.(type) { //nolint:errorlint // the protocol doesn't wrap these
+	case *keyed.Abort, *keyed.Conflict:
+		return publicError(err)
+	case *keyed.Mismatch:
+		return &MismatchError{group, key.name, describeAll(e.Calls)}
+	case *keyed.Diagnosis:
+		return newDeadlineError(group, key.name, e)
+	case *keyed.Spent:
+		reason := errors.New(e.Reason)
+		if e.Deadline != nil {
+			reason = newDeadlineError(group, key.name, e.Deadline)
+		}
+		err = fmt.Errorf("%w, because rank %d gave up: %w", ErrKeySpent, e.Rank, reason)
 	}
-	return fmt.Sprintf("key %q of group %q", key, group)
+	if cause := context.Cause(ctx); errors.Is(err, context.Canceled) && cause != nil && !errors.Is(err, cause) {
+		err = fmt.Errorf("%w: %w", err, cause)
+	}
+	return fmt.Errorf("%s on %s: %w", kindNames[kind], keyText(group, key.name), err)
 }
 
-// ranksText returns, for example, "rank 5" or "ranks 0, 1, 4-9".
-func ranksText(ranks []int) string {
-	if len(ranks) == 1 {
-		return fmt.Sprintf("rank %d", ranks[0])
+// publicError converts the protocol's errors that concern no one call. It converts
+// the pointer, so that all of a rank's calls return the very same error.
+func publicError(err error) error {
+	switch e := err.(type) { //nolint:errorlint // the protocol doesn't wrap these
+	case *keyed.Abort:
+		return (*AbortError)(e)
+	case *keyed.Conflict:
+		return (*GroupError)(e)
 	}
-	var runs []string
-	for len(ranks) > 0 {
-		n := 1
-		for n < len(ranks) && ranks[n] == ranks[0]+n {
-			n++
-		}
-		if n < 3 {
-			runs, ranks = append(runs, fmt.Sprint(ranks[0])), ranks[1:]
-		} else {
-			runs, ranks = append(runs, fmt.Sprintf("%d-%d", ranks[0], ranks[n-1])), ranks[n:]
-		}
-	}
-	return "ranks " + strings.Join(runs, ", ")
+	return err
 }

@@ -14,6 +14,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-hpc/millrace/collectives/internal/keyed"
 )
 
 func TestKeys(t *testing.T) {
@@ -35,7 +37,7 @@ func thousandGoroutines(ctx context.Context, t *testing.T, g *Group) {
 	before := threads.Count()
 	var calls errgroup.Group
 	for _, i := range rand.New(rand.NewPCG(uint64(g.Rank()), 1)).Perm(1000) {
-		p := operation{callKind(i % len(kindNames)), i % len(elementTypes), i % 10, i, Sum}
+		p := operation{keyed.Kind(i % len(kindNames)), i % len(elementTypes), i % 10, i, Sum}
 		if i%100 == 0 {
 			p.Length = 10_000
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/vec"
 )
 
@@ -27,29 +28,37 @@ func (op Op) String() string {
 	return [...]string{Sum: "sum", Product: "product", Min: "min", Max: "max", Mean: "mean"}[op]
 }
 
-// combiner returns the arithmetic of a reduction.
-func (s signature) combiner() (vec.Func, error) {
-	ops := vec.For(reflect.Kind(s.element))
-	var combine vec.Func
-	switch s.op {
-	case Sum, Mean:
-		combine = ops.Sum
-	case Product:
-		combine = ops.Product
-	case Min:
-		combine = ops.Min
-	case Max:
-		combine = ops.Max
-	}
-	if combine == nil {
-		return nil, fmt.Errorf("%v is not defined for %v", s.op, reflect.Kind(s.element))
-	}
-	return combine, nil
+// A reduction is the arithmetic of an Op on one element type.
+type reduction struct {
+	combine vec.Func
+	divide  func(dst []byte, n int) // nil unless the op is Mean
+	unit    int                     // the bytes in an element
 }
 
-// conclude turns the combination of n ranks' values into the result.
-func (s signature) conclude(combined []byte, n int) {
-	if s.op == Mean {
-		vec.For(reflect.Kind(s.element)).Divide(combined, n)
+func reductionOf[T Number](op Op) (reduction, error) {
+	element := reflect.TypeFor[T]().Kind()
+	ops, r := vec.For(element), reduction{unit: raw.Size[T]()}
+	switch op {
+	case Sum:
+		r.combine = ops.Sum
+	case Product:
+		r.combine = ops.Product
+	case Min:
+		r.combine = ops.Min
+	case Max:
+		r.combine = ops.Max
+	case Mean:
+		r.combine, r.divide = ops.Sum, ops.Divide
+	}
+	if r.combine == nil {
+		return r, fmt.Errorf("%v is not defined for %v", op, element)
+	}
+	return r, nil
+}
+
+// finish turns the combination of n ranks' values into the result.
+func (r reduction) finish(combined []byte, n int) {
+	if r.divide != nil {
+		r.divide(combined, n)
 	}
 }

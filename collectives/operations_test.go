@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-hpc/millrace/collectives/internal/keyed"
+	"github.com/millrace-hpc/millrace/collectives/internal/transport"
 	"github.com/millrace-hpc/millrace/internal/raw"
 )
 
@@ -103,18 +105,18 @@ func sameParts[T Number](err error, got, want [][]T) error {
 	return err
 }
 
-func (o oracle[T]) check(kind callKind) error {
+func (o oracle[T]) check(kind keyed.Kind) error {
 	ctx, key, n, rank, length, root := o.ctx, o.key, o.n, o.rank, o.length, o.root
 	own, dst := o.inputOf(rank, length), make([]T, length)
 	inputs := func() []T { return slices.Concat(o.each(func(r int) []T { return o.inputOf(r, length) })...) }
 	block := func(s []T) []T { return s[rank*length:][:length] }
 	switch kind {
-	case kindSend, kindRecv:
+	case keyed.KindSend, keyed.KindRecv:
 		sent := background(func() error { return Send(ctx, key, (rank+1)%n, own) })
 		from := (rank + n - 1) % n
 		var sender int
 		var err error
-		if kind == kindSend {
+		if kind == keyed.KindSend {
 			dst, sender, err = Recv[T](ctx, key, from)
 		} else {
 			_, sender, err = RecvInto(ctx, key, AnyRank, dst)
@@ -177,7 +179,7 @@ func (o oracle[T]) check(kind callKind) error {
 
 // An operation is one call that every rank of a group makes.
 type operation struct {
-	Kind    callKind
+	Kind    keyed.Kind
 	Element int // an index of elementTypes
 	Length  int
 	Root    int // modulo the group's size
@@ -198,11 +200,11 @@ var elementTypes = []func(context.Context, Key, operation) error{
 
 func checker[T Number](convert func(float64) T) func(context.Context, Key, operation) error {
 	return func(ctx context.Context, key Key, p operation) error {
-		if _, err := signatureOf[T](p.Kind, 0).withOp(p.Op).combiner(); err != nil {
+		if _, err := reductionOf[T](p.Op); err != nil {
 			p.Op = Sum
 		}
 		g := key.group
-		return oracle[T]{ctx, key, g.size, g.rank, p.Length, p.Root % g.size, p.Op, convert}.check(p.Kind)
+		return oracle[T]{ctx, key, g.Size(), g.Rank(), p.Length, p.Root % g.Size(), p.Op, convert}.check(p.Kind)
 	}
 }
 
@@ -219,7 +221,7 @@ func everyOperation(lengths ...int) func(context.Context, *testing.T, *Group) {
 	return func(ctx context.Context, t *testing.T, g *Group) {
 		turn := 0
 		for _, length := range lengths {
-			for kind := range callKind(len(kindNames)) {
+			for kind := range keyed.Kind(len(kindNames)) {
 				turn++
 				p := operation{kind, turn % len(elementTypes), length, turn / 2, Op(1 + turn%5)}
 				require.NoError(t, p.check(ctx, g.Key("reused")))
@@ -257,8 +259,8 @@ func sharedBuffers(ctx context.Context, t *testing.T, g *Group) {
 	buf, err := AllocShared[int32](g, length)
 	require.NoError(t, err)
 	require.NoError(t, same(nil, buf, make([]int32, length)))
-	if segment := g.segment(); segment != nil {
-		require.True(t, segment.Holds(raw.Bytes(buf)))
+	if arena := g.ch.arena; arena != (transport.Arena{}) {
+		require.True(t, arena.Holds(raw.Bytes(buf)))
 	}
 	o := oracle[int32]{op: Sum, convert: func(x float64) int32 { return int32(x) }}
 	copy(buf, o.inputOf(g.Rank(), length))

@@ -3,23 +3,28 @@ package collectives
 import (
 	"log/slog"
 	"time"
+
+	"github.com/millrace-hpc/millrace/collectives/internal/transport"
 )
 
 // An Option changes a setting of [Open] or [Run]. Give every rank the same.
 type Option func(*settings)
 
 type settings struct {
-	stall  time.Duration
-	logger *slog.Logger
-	budget int
-	arena  int
+	stall       time.Duration
+	logger      *slog.Logger
+	budget      int
+	memory      transport.Config
+	inquiryTime time.Duration // the longest wait for a rank to say where it is; a live one takes milliseconds
+	tuning
+}
 
-	// Only tests change these, as to reach the large algorithms with tiny buffers.
-	inquiryTime time.Duration // the longest wait for answers; live ranks take milliseconds
-	small       int           // the most bytes that ride along with a collective's opening
-	segment     int           // bytes a rank that a large reduction takes at a time
-	staging     int           // shared bytes for copies of private buffers
-	reach       reach
+// tuning holds the sizes, in bytes, at which algorithms change method. They decide
+// the order of a reduction's arithmetic, so only tests change them, to reach the
+// large methods with tiny buffers.
+type tuning struct {
+	maxInline int // the most that travels within a collective's handshake
+	segment   int // how much of a large reduction is done at a time, for each rank
 }
 
 func newSettings(options []Option) settings {
@@ -27,12 +32,9 @@ func newSettings(options []Option) settings {
 		stall:       time.Minute,
 		logger:      slog.Default(),
 		budget:      4 << 20,
-		arena:       16 << 30,
+		memory:      transport.Config{Arena: 16 << 30, Staging: 64 << 20, Access: transport.PrivateAccess},
 		inquiryTime: time.Second,
-		small:       16 << 10,
-		segment:     1 << 20,
-		staging:     64 << 20,
-		reach:       reachAll,
+		tuning:      tuning{maxInline: 16 << 10, segment: 1 << 20},
 	}
 	for _, option := range options {
 		if option != nil {
@@ -70,5 +72,5 @@ func WithBudget(bytes int) Option {
 // until it is allocated. Zero turns shared memory off altogether, so that every
 // message goes through MPI.
 func WithSharedMemory(bytes int) Option {
-	return func(s *settings) { s.arena = bytes }
+	return func(s *settings) { s.memory.Arena = bytes }
 }

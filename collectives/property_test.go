@@ -13,11 +13,14 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 	"pgregory.net/rapid"
+
+	"github.com/millrace-hpc/millrace/collectives/internal/keyed"
+	"github.com/millrace-hpc/millrace/collectives/internal/transport"
 )
 
 var anyOperation = rapid.Custom(func(t *rapid.T) operation {
 	return operation{
-		Kind:    callKind(rapid.IntRange(0, len(kindNames)-1).Draw(t, "kind")),
+		Kind:    keyed.Kind(rapid.IntRange(0, len(kindNames)-1).Draw(t, "kind")),
 		Element: rapid.IntRange(0, len(elementTypes)-1).Draw(t, "element"),
 		Length:  rapid.OneOf(rapid.IntRange(0, 8), rapid.IntRange(0, 150)).Draw(t, "length"),
 		Root:    rapid.IntRange(0, 16).Draw(t, "root"),
@@ -90,8 +93,8 @@ type disagreement struct {
 }
 
 var anyDisagreement = rapid.Custom(func(t *rapid.T) disagreement {
-	collective := anyOperation.Filter(func(p operation) bool { return p.Kind.collective() })
-	pair := rapid.SliceOfNDistinct(collective, 2, 2, func(p operation) callKind { return p.Kind }).Draw(t, "operations")
+	collective := anyOperation.Filter(func(p operation) bool { return p.Kind.Collective() })
+	pair := rapid.SliceOfNDistinct(collective, 2, 2, func(p operation) keyed.Kind { return p.Kind }).Draw(t, "operations")
 	return disagreement{pair[0], pair[1], rapid.IntRange(0, 16).Draw(t, "odd rank")}
 })
 
@@ -153,19 +156,27 @@ func TestCancellingAmidStreams(t *testing.T) {
 type tally struct{ frames, bytes atomic.Int64 }
 
 type countingLink struct {
-	directLink
+	transport.Link
 	eager   int
 	tallies []tally // by sender
 }
 
-func (l countingLink) limits() limits { return limits{eager: l.eager} }
+func (l countingLink) Limits() transport.Limits { return transport.Limits{Eager: l.eager} }
 
-func (l countingLink) send(f frame) {
-	if f.kind != frameLeave {
-		l.tallies[f.from].frames.Add(1)
-		l.tallies[f.from].bytes.Add(int64(len(f.payload) + f.size))
-	}
-	l.directLink.send(f)
+type countedLoan struct {
+	transport.Loan
+	bytes int
+}
+
+func (l countingLink) Lend(data []byte, soon bool) transport.Loan {
+	return countedLoan{l.Link.Lend(data, soon), len(data)}
+}
+
+func (l countingLink) Send(f transport.Frame) {
+	loan, _ := f.Loan.(countedLoan)
+	l.tallies[f.From].frames.Add(1)
+	l.tallies[f.From].bytes.Add(int64(len(f.Payload) + loan.bytes))
+	l.Link.Send(f)
 }
 
 // TestRoundsGrowAsLogN counts every frame that a rank sends for an AllReduce,
@@ -181,20 +192,18 @@ func TestRoundsGrowAsLogN(t *testing.T) {
 			// Each part that is read in place is also acknowledged.
 			{long, 0, log + 2*log*2*2, 2 * 8 * long},
 		} {
-			links, channels, tallies := make([]link, n), make([]*channel, n), make([]tally, n)
-			for rank := range n {
-				channels[rank] = newChannel(rank, links, newSettings(nil))
-				links[rank] = countingLink{directLink{channels[rank]}, c.eager, tallies}
-			}
-			require.NoError(t, runRanks(t.Context(), channels, func(ctx context.Context, g *Group) error {
-				buf := slices.Repeat([]int{1}, c.length)
-				return same(AllReduce(ctx, g.Key("k"), buf, Sum), buf, slices.Repeat([]int{n}, c.length))
+			tallies := make([]tally, n)
+			groups := startRanks(n, func(to transport.Receiver) transport.Link {
+				return countingLink{transport.Local(to), c.eager, tallies}
+			}, nil)
+			require.NoError(t, runRanks(t.Context(), groups, func(ctx context.Context, g *Group) error {
+				buf, sent := slices.Repeat([]int{1}, c.length), &tallies[g.Rank()]
+				require.NoError(t, same(AllReduce(ctx, g.Key("k"), buf, Sum), buf, slices.Repeat([]int{n}, c.length)))
+				require.Positive(t, sent.frames.Load())
+				require.LessOrEqual(t, int(sent.frames.Load()), c.frames, "%d ranks, %+v", n, c)
+				require.LessOrEqual(t, int(sent.bytes.Load()), c.bytes, "%d ranks, %+v", n, c)
+				return nil
 			}))
-			for rank := range tallies {
-				require.Positive(t, tallies[rank].frames.Load())
-				require.LessOrEqual(t, int(tallies[rank].frames.Load()), c.frames, "%d ranks, %+v", n, c)
-				require.LessOrEqual(t, int(tallies[rank].bytes.Load()), c.bytes, "%d ranks, %+v", n, c)
-			}
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/millrace-hpc/millrace/collectives/internal/transport"
 	"github.com/millrace-hpc/millrace/internal/panics"
 )
 
@@ -24,17 +25,22 @@ func Run(ctx context.Context, n int, main func(ctx context.Context, all *Group) 
 	case main == nil:
 		return errors.New("the ranks' function is nil")
 	}
-	links := make([]link, n)
-	channels := make([]*channel, n)
-	s := newSettings(options)
-	for rank := range n {
-		channels[rank] = newChannel(rank, links, s)
-		links[rank] = directLink{channels[rank]}
-	}
-	return runRanks(ctx, channels, main)
+	return runRanks(ctx, startRanks(n, transport.Local, options), main)
 }
 
-func runRanks(ctx context.Context, channels []*channel, main func(context.Context, *Group) error) error {
+// startRanks starts n ranks in this process, and returns each one's group of them
+// all. connect returns the link by which every rank reaches a given one.
+func startRanks(n int, connect func(to transport.Receiver) transport.Link, options []Option) []*Group {
+	s, links, groups := newSettings(options), make([]transport.Link, n), make([]*Group, n)
+	for rank := range n {
+		ch := newChannel(rank, n, s)
+		links[rank] = connect(ch.protocol)
+		groups[rank] = ch.start(transport.Endpoint{Links: links})
+	}
+	return groups
+}
+
+func runRanks(ctx context.Context, groups []*Group, main func(context.Context, *Group) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	var (
@@ -42,15 +48,14 @@ func runRanks(ctx context.Context, channels []*channel, main func(context.Contex
 		once  sync.Once
 		first *AbortError
 	)
-	for _, ch := range channels {
+	for _, all := range groups {
 		ranks.Go(func() {
-			all := ch.start()
 			err := errors.New("the rank's goroutine exited without returning, as it does on t.Fatal")
 			defer func() {
 				if err != nil {
 					once.Do(func() {
-						ch.abort(err)
-						first = ch.abortError()
+						all.Abort(err)
+						first = all.aborted()
 						cancel(first)
 					})
 				}
@@ -60,11 +65,11 @@ func runRanks(ctx context.Context, channels []*channel, main func(context.Contex
 		})
 	}
 	ranks.Wait()
-	for _, ch := range channels {
-		first = cmp.Or(first, ch.abortError())
+	for _, all := range groups {
+		first = cmp.Or(first, all.aborted())
 	}
 	if first == nil {
 		return nil
 	}
-	return channels[first.Rank].abortError() // only the source has the original cause
+	return groups[first.Rank].aborted() // only the rank that aborted has the original cause
 }

@@ -10,51 +10,52 @@ import (
 
 // Scan replaces buf on rank r with op over the buf of ranks 0 to r, inclusive.
 func Scan[T Number](ctx context.Context, key Key, buf []T, op Op) error {
-	s := signatureOf[T](kindScan, len(buf)).withOp(op)
-	combine, invalid := s.combiner()
-	return perform(ctx, key, s, invalid, func(c *call) error {
-		g, bytes := key.group, raw.Bytes(buf)
-		scan := c.scanLarge
-		if len(bytes)*g.size <= c.ch.small {
-			scan = c.scanSmall
+	r, invalid := reductionOf[T](op)
+	return perform(ctx, key, signatureOf[T](kindScan, len(buf)).withOp(op), invalid, func(c call) error {
+		bytes, scan := raw.Bytes(buf), c.scanLarge
+		if c.eachFitsInline(len(bytes)) {
+			scan = c.scanInline
 		}
-		if err := scan(bytes, combine); err != nil {
+		if err := scan(bytes, r.combine); err != nil {
 			return err
 		}
-		s.conclude(bytes, g.rank+1)
+		r.finish(bytes, c.Rank()+1)
 		return nil
 	})
 }
 
-func (c *call) scanSmall(buf []byte, combine vec.Func) error {
-	all, err := c.open(buf, nil)
+// scanInline gathers every rank's buf in the handshake, and combines the lower ranks'.
+func (c call) scanInline(buf []byte, combine vec.Func) error {
+	all, err := c.Handshake(buf, nil)
 	if err != nil {
 		return err
 	}
-	for rank := range c.key.group.rank {
+	for rank := range c.Rank() {
 		combine(buf, all[rank*len(buf):][:len(buf)])
 	}
 	return nil
 }
 
-// scanLarge doubles the run of ranks that each rank has combined, round by round.
-func (c *call) scanLarge(buf []byte, combine vec.Func) error {
-	if err := c.meet(); err != nil {
+// scanLarge has each rank combine the partial result of the rank 1 below it, then
+// of the rank 2 below, then 4, and so on. Each round doubles the number of ranks
+// that a partial result covers.
+func (c call) scanLarge(buf []byte, combine vec.Func) error {
+	if err := c.barrier(); err != nil {
 		return err
 	}
-	g := c.key.group
-	scratch := c.scratch(min(len(buf), c.ch.segment))
-	for segment := range slices.Chunk(buf, c.ch.segment) {
-		for run := 1; run < g.size; run *= 2 {
-			if g.rank+run < g.size {
-				c.put(g.rank+run, append(scratch[:0], segment...))
+	rank, n := c.Rank(), c.Size()
+	scratch := c.Scratch(min(len(buf), c.segment))
+	for segment := range slices.Chunk(buf, c.segment) {
+		for distance := 1; distance < n; distance *= 2 {
+			if rank+distance < n {
+				c.Post(rank+distance, append(scratch[:0], segment...)) // a copy, since segment is about to change
 			}
-			if g.rank >= run {
-				if err := c.get(g.rank-run, segment, combine); err != nil {
+			if rank >= distance {
+				if err := c.Recv(rank-distance, segment, combine); err != nil {
 					return err
 				}
 			}
-			if err := c.flush(); err != nil {
+			if err := c.Flush(); err != nil {
 				return err
 			}
 		}

@@ -7,15 +7,16 @@ import (
 )
 
 // Scatter puts the r-th block of root's src into rank r's dst. On root, src is
-// the group's size times as long as dst. The other ranks' src is ignored.
+// the group's size times as long as dst, which may lie within it. The other
+// ranks' src is ignored.
 func Scatter[T Number](ctx context.Context, key Key, root int, dst, src []T) error {
-	invalid := key.checkRank("root", root)
+	invalid := checkRank("root", root, key.size())
 	var parts [][]byte
 	if key.isRank(root) {
-		invalid = key.checkBlocks("src", len(src), len(dst))
-		parts = evenBlocks(raw.Bytes(src), key.size(), 1).parts()
+		invalid = checkBlocks("src", len(src), len(dst), key.size())
+		parts = evenBlocks(raw.Bytes(src), key.size(), 1).split()
 	}
-	return perform(ctx, key, signatureOf[T](kindScatter, len(dst)).withRoot(root), invalid, func(c *call) error {
+	return perform(ctx, key, signatureOf[T](kindScatter, len(dst)).withRoot(root), invalid, func(c call) error {
 		return c.scatter(root, parts, func(int) []byte { return raw.Bytes(dst) })
 	})
 }
@@ -23,14 +24,14 @@ func Scatter[T Number](ctx context.Context, key Key, root int, dst, src []T) err
 // ScatterV returns root's parts[r], of any length, on rank r. The other ranks'
 // parts are ignored.
 func ScatterV[T Number](ctx context.Context, key Key, root int, parts [][]T) ([]T, error) {
-	invalid := key.checkRank("root", root)
+	invalid := checkRank("root", root, key.size())
 	if key.isRank(root) {
-		invalid = key.checkParts(len(parts))
+		invalid = checkParts(len(parts), key.size())
 	} else {
 		parts = nil
 	}
 	var own []T
-	err := perform(ctx, key, signatureOf[T](kindScatterV, none).withRoot(root), invalid, func(c *call) error {
+	err := perform(ctx, key, signatureOf[T](kindScatterV, none).withRoot(root), invalid, func(c call) error {
 		return c.scatter(root, partBytes(parts), func(size int) []byte {
 			own = make([]T, size/raw.Size[T]())
 			return raw.Bytes(own)
@@ -42,27 +43,27 @@ func ScatterV[T Number](ctx context.Context, key Key, root int, parts [][]T) ([]
 	return own, nil
 }
 
-// scatter receives this rank's part into what place returns for its size.
-func (c *call) scatter(root int, parts [][]byte, place func(size int) []byte) error {
-	records, err := c.openRecords(parts...)
+// scatter has root, the only rank with parts, send each one straight to its rank.
+// That receives it into the memory that place returns for its size.
+func (c call) scatter(root int, parts [][]byte, place func(size int) []byte) error {
+	infos, err := c.announceParts(parts...)
 	if err != nil {
 		return err
 	}
-	me := c.key.group.rank
-	own := records[me]
-	if me != root {
+	own := infos[c.Rank()]
+	if c.Rank() != root {
 		dst := place(own.size)
-		copy(dst, own.bytes)
-		return c.get(root, dst[:own.pending()], nil)
+		copy(dst, own.inline)
+		return c.Recv(root, dst[:own.remaining()], nil)
 	}
 	for rank, part := range parts {
 		if rank != root {
-			c.put(rank, part[:records[rank].pending()])
+			c.Post(rank, part[:infos[rank].remaining()])
 		}
 	}
-	if err := c.flush(); err != nil {
+	if err := c.Flush(); err != nil {
 		return err
 	}
-	copy(place(own.size), parts[root]) // last, since dst may lie within src
+	copy(place(own.size), parts[root]) // last, since it may overwrite other ranks' parts
 	return nil
 }

@@ -2,13 +2,13 @@ package collectives
 
 import (
 	"context"
-	"errors"
 
+	"github.com/millrace-hpc/millrace/collectives/internal/keyed"
 	"github.com/millrace-hpc/millrace/internal/raw"
 )
 
 // AnyRank makes a receive take a message from whichever rank has sent one.
-const AnyRank = -1
+const AnyRank = keyed.AnyRank
 
 // Send sends data to one rank, which may be the caller's own. Messages from one
 // sender on one key are received in the order in which they were sent.
@@ -17,15 +17,9 @@ const AnyRank = -1
 // [WithBudget]). Otherwise Send may wait for the matching receive. If Send
 // returns an error, the message is never received.
 func Send[T Number](ctx context.Context, key Key, to int, data []T) error {
-	s := signatureOf[T](kindSend, len(data)).withRoot(to)
-	return perform(ctx, key, s, key.checkRank("destination", to), func(c *call) error {
-		ch, to, bytes := c.ch, key.group.worldRank(to), raw.Bytes(data)
-		eager := len(bytes) <= ch.links[to].limits().eager && ch.charge(to, cost(key.name, len(bytes)))
-		c.post(to, bytes, eager)
-		if err := c.flush(); err != nil && c.withdrawAll() {
-			return err
-		}
-		return nil
+	s := signatureOf[T](keyed.KindSend, len(data)).withRoot(to)
+	return perform(ctx, key, s, checkRank("destination", to, key.size()), func(c call) error {
+		return c.SendMessage(raw.Bytes(data))
 	})
 }
 
@@ -33,7 +27,7 @@ func Send[T Number](ctx context.Context, key Key, to int, data []T) error {
 // says who sent it. A message of another type is a [MismatchError]. If Recv
 // returns an error, it has consumed nothing.
 func Recv[T Number](ctx context.Context, key Key, from int) (data []T, sender int, err error) {
-	sender, err = receive(ctx, key, from, signatureOf[T](kindRecv, none), func(n int) []byte {
+	sender, err = receive(ctx, key, from, signatureOf[T](keyed.KindRecv, none), func(n int) []byte {
 		data = make([]T, n)
 		return raw.Bytes(data)
 	})
@@ -46,7 +40,7 @@ func Recv[T Number](ctx context.Context, key Key, from int) (data []T, sender in
 // RecvInto is [Recv] into the first n elements of buf; the rest are unspecified
 // if a sender cancelled meanwhile. A longer message is a [MismatchError].
 func RecvInto[T Number](ctx context.Context, key Key, from int, buf []T) (n, sender int, err error) {
-	sender, err = receive(ctx, key, from, signatureOf[T](kindRecv, len(buf)), func(length int) []byte {
+	sender, err = receive(ctx, key, from, signatureOf[T](keyed.KindRecv, len(buf)), func(length int) []byte {
 		n = length
 		return raw.Bytes(buf[:n])
 	})
@@ -60,51 +54,22 @@ func RecvInto[T Number](ctx context.Context, key Key, from int, buf []T) (n, sen
 func receive(ctx context.Context, key Key, from int, s signature, place func(length int) []byte) (sender int, err error) {
 	var invalid error
 	if from != AnyRank {
-		invalid = key.checkRank("source", from)
+		invalid = checkRank("source", from, key.size())
 	}
 	sender = from
-	err = perform(ctx, key, s.withRoot(from), invalid, func(c *call) error {
-		g := key.group
-		if from != AnyRank {
-			from = g.worldRank(from)
-		}
-		for {
-			m, err := c.next(from)
-			if err != nil {
-				return err
-			}
-			rank := g.rankOf(m.from)
-			if err := c.accept(m, place); !errors.Is(err, errWithdrawn) {
-				sender = rank
-				return err
-			}
-		}
+	err = perform(ctx, key, s.withRoot(from), invalid, func(c call) (err error) {
+		sender, err = c.RecvMessage(place)
+		return err
 	})
 	return sender, err
 }
 
-// accept receives m, or else puts it back for another call.
-func (c *call) accept(m *message, place func(length int) []byte) error {
-	ch, g := c.ch, c.key.group
-	from, charged := m.from, 0
-	if m.body != nil {
-		charged = cost(c.key.name, m.size)
+// AfterMessage calls f on a goroutine of its own, once, as soon as a message is
+// waiting unreceived on the key. It replaces any f that is still registered for
+// the key. It suits a key that is rarely used, since nothing runs until then.
+// A panic in f aborts the channel.
+func AfterMessage(key Key, f func()) {
+	if key.group != nil {
+		key.group.members.AfterMessage(key.name, f)
 	}
-	var err error
-	if m.element != c.element || (c.length != none && m.length > c.length) {
-		err = &MismatchError{g.name, c.key.name, []Call{m.describe(c.key, g.rankOf(from)), c.describe(c.key, g.rank)}}
-	} else {
-		err = c.fetch(m, sink{bytes: place(m.length)})
-	}
-	switch {
-	case err == nil && charged > 0:
-		ch.refund(from, charged)
-	case err != nil && !errors.Is(err, errWithdrawn):
-		ch.mu.Lock()
-		if m.inbound == nil || !m.withdrawn {
-			c.box.putBack(m)
-		}
-		ch.mu.Unlock()
-	}
-	return err
 }

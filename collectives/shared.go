@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/millrace-hpc/millrace/internal/raw"
-	"github.com/millrace-hpc/millrace/internal/shm"
 )
 
 // AllocShared returns n zeroed elements that the other ranks of this host can
@@ -21,10 +20,8 @@ func AllocShared[T Number](g *Group, n int) ([]T, error) {
 	if n < 0 || n > maxAllocation/raw.Size[T]() {
 		return nil, fmt.Errorf("can't allocate %d elements of %d bytes", n, raw.Size[T]())
 	}
-	if segment := g.segment(); segment != nil && n > 0 {
-		if bytes := segment.Alloc(n * raw.Size[T]()); bytes != nil {
-			return raw.Slice[T](bytes), nil
-		}
+	if bytes := g.ch.arena.Alloc(n * raw.Size[T]()); bytes != nil {
+		return raw.Slice[T](bytes), nil
 	}
 	return make([]T, n), nil
 }
@@ -38,16 +35,5 @@ func FreeShared[T Number](g *Group, buf []T) error {
 	if !g.valid() {
 		return errNoGroup
 	}
-	bytes := raw.Bytes(buf[:cap(buf)])
-	if segment := g.segment(); segment != nil && segment.Holds(bytes) {
-		return segment.Free(bytes)
-	}
-	return nil
-}
-
-func (g *Group) segment() *shm.Segment {
-	if g.ch.net == nil {
-		return nil
-	}
-	return g.ch.net.segment
+	return g.ch.arena.Free(raw.Bytes(buf[:cap(buf)]))
 }

@@ -1,0 +1,38 @@
+package keyed
+
+import (
+	"errors"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-hpc/millrace/collectives/internal/transport"
+)
+
+// A slowLink dawdles over the frame of an abort.
+type slowLink struct {
+	transport.Link
+	sending chan struct{}
+	sent    atomic.Bool
+}
+
+func (l *slowLink) Send(f transport.Frame) {
+	if f.Fatal {
+		close(l.sending)
+		time.Sleep(50 * time.Millisecond)
+		l.sent.Store(true)
+	}
+}
+
+// If Close could overtake another goroutine's abort, it would shut the links
+// before the other ranks had been told, and they would wait for ever.
+func TestCloseDoesNotOvertakeAbort(t *testing.T) {
+	ch, link := New(0, 2, Config{}), &slowLink{sending: make(chan struct{})}
+	ch.Start(transport.Endpoint{Links: []transport.Link{transport.Local(ch), link}})
+	go ch.Fail(errors.New("cause"))
+	<-link.sending
+	require.EqualError(t, ch.Close(), "rank 0: cause")
+	require.True(t, link.sent.Load())
+}

@@ -1,0 +1,87 @@
+package keyed
+
+import (
+	"errors"
+
+	"github.com/millrace-hpc/millrace/collectives/internal/transport"
+)
+
+// SendMessage is the whole of a call of KindSend. It sends data to the rank that
+// is the signature's Root. If it fails, the message is never received.
+func (c *Call) SendMessage(data []byte) error {
+	ch, to := c.ch, c.group.worldRank(int(c.signature.Root))
+	if len(data) <= ch.links[to].Limits().Eager && ch.charge(to, cost(c.key, len(data))) {
+		c.sendEager(to, data)
+		return nil
+	}
+	c.requestToSend(to, data)
+	// If it is too late to withdraw the message, it has been sent after all.
+	if err := c.Flush(); err != nil && c.withdrawAll() {
+		return err
+	}
+	return nil
+}
+
+// RecvMessage is the whole of a call of KindRecv. It takes the next message from
+// the signature's Root, which may be AnyRank, into the memory that place returns
+// for its length in elements. If it fails, it has consumed nothing.
+//
+// sender is Root until a message has been found.
+func (c *Call) RecvMessage(place func(length int) []byte) (sender int, err error) {
+	from := int(c.signature.Root)
+	for {
+		m, err := c.nextMessage(c.group.worldRank(from))
+		if err != nil {
+			return from, err
+		}
+		sender = c.group.rankOf(m.from)
+		if err := c.accept(m, place); !errors.Is(err, errWithdrawn) {
+			return sender, err
+		}
+	}
+}
+
+// accept receives m, or else puts it back for another call.
+func (c *Call) accept(m *message, place func(length int) []byte) error {
+	if s := c.signature; m.Element != s.Element || s.Length != None && m.Length > s.Length {
+		send := c.group.describe(c.key, c.group.rankOf(m.from), m.Signature)
+		c.putBack(m)
+		return &Mismatch{[]CallInfo{send, c.describe()}}
+	}
+	from, size, eager := m.from, m.size, m.eager() // read recycles an eager message
+	err := c.read(m, transport.Sink{Bytes: place(m.Length)})
+	switch {
+	case eager:
+		c.ch.refund(from, cost(c.key, size))
+	case err != nil && !errors.Is(err, errWithdrawn):
+		c.putBack(m)
+	}
+	return err
+}
+
+func (c *Call) putBack(m *message) {
+	c.ch.mu.Lock()
+	defer c.ch.mu.Unlock()
+	if m.eager() || !m.withdrawn {
+		c.box.pushFront(m)
+	}
+}
+
+// AfterMessage calls f on a goroutine of its own, once, as soon as a message that
+// was sent on the key is waiting unreceived. It replaces any earlier f for the key.
+func (g *Group) AfterMessage(key string, f func()) {
+	ch, at := g.ch, address{group: g.id, key: key}
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	ch.hooks[at] = f
+	if box := ch.boxes[at]; box != nil && len(box.queues) > 0 {
+		ch.runHookLocked(at)
+	}
+}
+
+func (ch *Channel) runHookLocked(at address) {
+	if f := ch.hooks[at]; f != nil {
+		delete(ch.hooks, at)
+		go ch.guard(f)
+	}
+}

@@ -1,0 +1,42 @@
+package keyed
+
+import "time"
+
+// A Kind says which function a call is.
+type Kind uint8
+
+// The protocol needn't tell one collective from another, so its user numbers them,
+// from FirstCollective up.
+const (
+	KindSend Kind = iota
+	KindRecv
+	FirstCollective
+)
+
+// Collective reports whether every member of a group makes such a call.
+func (k Kind) Collective() bool { return k >= FirstCollective }
+
+const (
+	// AnyRank, as the source of a receive, matches every sender.
+	AnyRank = -1
+	// None stands for a root or a length that a call doesn't have.
+	None = -1
+)
+
+// A Signature is the arguments of a call that other ranks' calls must fit. All
+// ranks of a collective must have the same one.
+type Signature struct {
+	Kind    Kind
+	Element uint8 // which type the elements have
+	Op      uint8 // which reduction it is
+	Root    int32 // of a send or receive, the other rank
+	Length  int   // in elements; of a receive, the most that it takes
+}
+
+// A CallInfo describes one rank's call.
+type CallInfo struct {
+	Signature
+	Group, Key string
+	Rank       int       // the caller, within Group
+	Since      time.Time // when it began; set only by Pending
+}

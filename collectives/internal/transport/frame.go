@@ -1,0 +1,62 @@
+package transport
+
+import "unsafe"
+
+// A Frame is the unit that a link carries.
+type Frame struct {
+	Header  Header
+	From    int    // the sender's rank
+	Key     string // at most MaxKey bytes
+	Payload []byte // arrives aligned for any number, if it was sent so
+	Loan    Loan   // from this link's Lend; a frame with a loan has no payload
+	// Fatal marks a frame that ends the channel, and so makes sense whatever was
+	// lost before it. It is sent even after a failure. The mark doesn't travel.
+	Fatal bool
+}
+
+// A Header belongs to the protocol above. A link only copies it.
+type Header [6]uint64
+
+// MaxKey is the most bytes that a frame's key may have.
+const MaxKey = 1024
+
+// An envelope begins an encoded frame. The key follows, padded to a multiple of
+// 8 bytes, and then the payload. It travels as its own bytes, since every rank is
+// little-endian and 64-bit.
+type envelope struct {
+	header Header
+	keyLen uint16
+	loan   bool // the payload describes a loan
+}
+
+const envelopeSize = int(unsafe.Sizeof(envelope{}))
+
+func payloadOffset(keyLen int) int { return envelopeSize + (keyLen+7)&^7 }
+
+func (f *Frame) encodedSize() int { return payloadOffset(len(f.Key)) + len(f.Payload) }
+
+// encodeTo fills b, which is 8-byte aligned and has the frame's encoded size.
+//
+// It goes from back to front. In a ring, the reader is polling the first cache
+// line, and would take it away again after each early write.
+func (f *Frame) encodeTo(b []byte) {
+	copy(b[payloadOffset(len(f.Key)):], f.Payload)
+	copy(b[envelopeSize:], f.Key)
+	*(*envelope)(unsafe.Pointer(&b[0])) = envelope{f.Header, uint16(len(f.Key)), f.Loan != nil}
+}
+
+// encode returns the frame in a pooled buffer.
+func (f *Frame) encode() *Buffer {
+	b := GetBuffer(f.encodedSize())
+	f.encodeTo(b.Bytes)
+	return b
+}
+
+// decode makes f the frame that b holds, with its key and payload still in b. It
+// reports whether the payload describes a loan.
+func (f *Frame) decode(b []byte) (loan bool) {
+	e := (*envelope)(unsafe.Pointer(&b[0]))
+	key := b[envelopeSize:][:e.keyLen]
+	f.Header, f.Key, f.Payload = e.header, unsafe.String(unsafe.SliceData(key), len(key)), b[payloadOffset(len(key)):]
+	return e.loan
+}
