@@ -42,7 +42,7 @@ with = if command -v $(1) >/dev/null; then $(2); \
 include $(wildcard mk/*.mk)
 
 .PHONY: help build demo test test-go test-long test-gpu lint lint-gpu check-generated \
-	bench bench-mpi bench-infer dist setup setup-bench clean
+	check dist setup setup-bench clean
 
 help: ## list the targets
 	@sed -nE 's/^([a-z0-9-]+):.*## (.*)/\1|\2/p' $(MAKEFILE_LIST) | awk -F '|' '{ printf "%-16s %s\n", $$1, $$2 }'
@@ -55,6 +55,12 @@ demo: build ## run a generated network on several stages, with no MPI
 
 test: setup lint lint-gpu check-generated check-arm64 test-gpu test-go ## install what is missing, lint, and test every feature
 
+# Without -count=1, Go's cache spares the packages that a change didn't touch.
+check: $(APIDIFF) ## vet, the released Go names and the quick tests: run it before each commit
+	go vet -tags long,release ./...
+	go test -tags release -run '^TestAPI$$' ./internal/release -apidiff $(APIDIFF)
+	env -u MILLRACE_DATA -u MILLRACE_TEST_STRICT go test $$(go list ./... | grep -v /systemtest)
+
 test-go: $(GOTESTSUM) ## the Go tests alone, plain and with the race detector
 	$(GO_TEST) ./...
 	$(GO_TEST) -race ./...
@@ -66,8 +72,6 @@ lint: $(GOLANGCI_LINT) ## go vet, golangci-lint and shellcheck
 	go vet -tags long,release ./...
 	$(GOLANGCI_LINT) run ./...
 	@$(call with,shellcheck,grep -rlE '^#!.*sh$$' .ci scripts | xargs -t shellcheck -x)
-
-bench: setup-bench bench-mpi bench-infer ## measure Millrace beside its peers
 
 dist: ## pack the command, job files and manual into dist/
 	$(GO_BUILD) -trimpath -o build/dist/millrace ./cmd/millrace

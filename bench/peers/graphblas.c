@@ -43,6 +43,7 @@ int main(int argc, char **argv) {
   CHECK(GrB_Vector_new(&sums, GrB_FP32, rows));
   CHECK(GrB_Matrix_reduce_Monoid(sums, NULL, NULL, GrB_PLUS_MONOID_FP32, y, NULL));
   CHECK(GrB_Vector_nvals(&categories, sums));
-  printf("{\"categories\": %lu, \"infer_seconds\": %g}\n", (unsigned long)categories, now() - start);
+  printf("{\"categories\": %lu, \"infer_seconds\": %g, \"library\": \"SuiteSparse:GraphBLAS %d.%d\"}\n",
+         (unsigned long)categories, now() - start, GxB_IMPLEMENTATION_MAJOR, GxB_IMPLEMENTATION_MINOR);
   return 0;
 }

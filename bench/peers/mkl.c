@@ -5,6 +5,7 @@
 // it is in cache. Filling the tiles is left out of the time.
 #include <math.h>
 #include <mkl_spblas.h>
+#include <mkl_version.h>
 #include <string.h>
 
 #include "triplets.h"
@@ -65,6 +66,7 @@ int main(int argc, char **argv) {
     }
     free(sums);
   }
-  printf("{\"categories\": %ld, \"infer_seconds\": %g}\n", categories, now() - start);
+  printf("{\"categories\": %ld, \"infer_seconds\": %g, \"library\": \"MKL %d.%d\"}\n", categories, now() - start,
+         __INTEL_MKL__, __INTEL_MKL_UPDATE__);
   return 0;
 }

@@ -46,6 +46,7 @@ int main(int argc, char **argv) {
     }
     for (int i = 0; i < n * width[layers]; i++) sum += x[i];
   }
-  printf("{\"sum\": %.9g, \"infer_seconds\": %g, \"kernel\": \"%s\"}\n", sum, now() - start, openblas_get_corename());
+  printf("{\"sum\": %.9g, \"infer_seconds\": %g, \"library\": \"%s(%s kernels)\"}\n", sum, now() - start,
+         OPENBLAS_VERSION, openblas_get_corename());
   return 0;
 }

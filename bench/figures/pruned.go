@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sys/cpu"
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/blas32"
 
@@ -17,14 +18,18 @@ import (
 	"github.com/millrace-hpc/millrace/sparse/files"
 )
 
-const prunedRows = 60000
+func init() { register(section{name: "pruned", place: 30, rounds: 3, measure: pruned}) }
 
 // pruned runs a classifier with 90% of its weights pruned, beside the same
 // network as dense products. The inputs are the sample digits, over and over.
-func (s *session) pruned(ctx context.Context) error {
-	model := s.dataFile("pruned/lenet-300-100.safetensors")
+func pruned(ctx context.Context, s *session) error {
+	const weights, digits = "pruned/lenet-300-100.safetensors", "pruned/digits.npy"
+	if err := needData(weights, digits); err != nil {
+		return err
+	}
+	model, rows := dataFile(weights), s.scaled(60000)
 	packed, dump, logits := s.scratchFile("digits.safetensors"), s.scratchFile("dense"), s.scratchFile("logits.npy")
-	inputs, err := repeated(s.dataFile("pruned/digits.npy"), prunedRows)
+	inputs, err := repeated(dataFile(digits), rows)
 	if err != nil {
 		return err
 	}
@@ -35,7 +40,7 @@ func (s *session) pruned(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	contents, argv := dense.inputs.Data, []string{peers + "openblas", dump, fmt.Sprint(prunedRows), fmt.Sprint(inputs.Width)}
+	contents, argv := dense.inputs.Data, []string{built + "openblas", dump, fmt.Sprint(rows), fmt.Sprint(inputs.Width)}
 	for i, w := range dense.weights {
 		contents, argv = slices.Concat(contents, w.Data, dense.biases[i]), append(argv, fmt.Sprint(w.Cols))
 	}
@@ -43,21 +48,33 @@ func (s *session) pruned(ctx context.Context) error {
 		return err
 	}
 
+	// OpenBLAS falls back on AVX2 for a processor that is newer than itself.
+	if cpu.X86.HasAVX512VL && os.Getenv("OPENBLAS_CORETYPE") == "" {
+		argv = slices.Insert(argv, 0, "env", "OPENBLAS_CORETYPE=SkylakeX")
+	}
+
 	sparseRun := ours("Millrace", "infer", "--network", model, "--input", packed, "--output", logits, "--repeat", "5")
-	gonum, openBLAS := &contender{name: "gonum, dense", run: dense.run}, program("OpenBLAS, dense", argv...)
-	if err := s.race(ctx, fmt.Sprintf("Pruned LeNet-300-100, %d inputs", prunedRows), sparseRun, gonum, openBLAS); err != nil {
+	peers := []*engine{{name: "gonum", run: dense.run}}
+	openBLAS := program("OpenBLAS", argv...)
+	if s.hasPeer("OpenBLAS", "openblas") {
+		peers = append(peers, openBLAS)
+	}
+	if err := race(ctx, s.rounds, append(peers, sparseRun)...); err != nil {
 		return err
 	}
-	outputs, err := repeated(logits, prunedRows)
+	outputs, err := repeated(logits, rows)
 	if err != nil {
 		return err
 	}
 	want := sum(outputs.Value)
-	for _, peer := range []*contender{gonum, openBLAS} {
-		printRatio("against "+peer.name, peer.seconds()/sparseRun.seconds())
+	for _, peer := range peers {
 		if got := peer.results[0].Sum; !(math.Abs(got-want) <= 1e-4*math.Abs(want)) {
 			return fmt.Errorf("the outputs of %s sum to %g, and Millrace's to %g", peer.name, got, want)
 		}
+	}
+	s.compare("times", sparseRun, peers...)
+	if openBLAS.results != nil {
+		s.headline("A classifier with 90% of its weights pruned", title(openBLAS)+", dense", seconds(openBLAS)/seconds(sparseRun))
 	}
 	return nil
 }
@@ -124,7 +141,7 @@ func densify(ctx context.Context, model string, inputs *sparse.Batch[float32]) (
 }
 
 // run is bench/peers/openblas.c on gonum, whose products use GOMAXPROCS threads.
-func (d *denseNetwork) run(context.Context) (r result, err error) {
+func (d *denseNetwork) run(context.Context) (r inference, err error) {
 	const batch = 1024
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(threads))
 	var outputs []blas32.General

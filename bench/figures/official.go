@@ -1,0 +1,63 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"slices"
+
+	"github.com/millrace-hpc/millrace/internal/launch"
+)
+
+func init() { register(section{name: "official", place: 10, rounds: 3, measure: official}) }
+
+// official runs the challenge's own files.
+func official(ctx context.Context, s *session) error {
+	if err := needData(officialLayers, officialInputs, officialTruth); err != nil {
+		return err
+	}
+	folder, inputs := s.scratchFile("neuron1024"), dataFile(officialInputs)
+	if _, err := output(exec.CommandContext(ctx, "tar", "-C", s.scratch, "-xzf", dataFile(officialLayers))); err != nil {
+		return err
+	}
+	once := []string{"infer", "--network", folder, "--input", inputs, "--truth", dataFile(officialTruth)}
+	with := func(more ...string) []string {
+		return slices.Concat(once, []string{"--repeat", fmt.Sprint(s.scaled(3))}, more)
+	}
+
+	plain, cold := ours("Millrace, every edge", with()...), ours("Its first run in a process", once...)
+	folded, top := ours("With `--fold`", with("--fold")...), peak()
+	others := []*engine{cold, folded, ours("With `--precision 64`", with("--precision", "64")...)}
+	if i := slices.IndexFunc(launch.All(), launch.Launcher.Installed); i >= 0 {
+		l := launch.All()[i]
+		for _, layout := range []struct{ name, stages string }{{"two stages", "2"}, {"two copies (`--stages 1`)", "1"}} {
+			name := fmt.Sprintf("Two %s ranks of one thread, as %s", mpiTitles[l.Name], layout.name)
+			others = append(others, launched(name, func(ctx context.Context) *exec.Cmd {
+				return l.Command(ctx, threads, millrace, with("--device", "cpu", "--threads", "1", "--stages", layout.stages, "--json")...)
+			}))
+		}
+	}
+	graphBLAS := program("GraphBLAS", built+"graphblas", folder, "1024", fmt.Sprint(layers), "-0.3", "32", inputs, "60000")
+	if s.hasPeer("GraphBLAS", "graphblas") {
+		others = append(others, graphBLAS)
+	}
+	all := slices.Concat([]*engine{plain}, others)
+	if err := race(ctx, s.rounds, append(all, top)...); err != nil {
+		return err
+	}
+	work, err := workOfFiles(ctx, folder, inputs, plain.results[0].Categories)
+	if err != nil {
+		return err
+	}
+
+	s.compare("times", plain, others...)
+	s.slots["peak"] = shareOfPeak(work, plain, top)
+	add := s.table("process", 1, "Whole process, from the text files", "Seconds", "Time ÷ Millrace's")
+	add("Millrace", figure(process(cold)), "")
+	if graphBLAS.results != nil {
+		add(title(graphBLAS), figure(process(graphBLAS)), figure(process(graphBLAS)/process(cold)))
+		s.headline("Sparse DNN Graph Challenge, 1024 × 120, every edge", title(graphBLAS), seconds(graphBLAS)/seconds(plain))
+		s.headline("The same with `--fold`, which computes identical neurons and rows once", title(graphBLAS), seconds(graphBLAS)/seconds(folded))
+	}
+	return agree(all...)
+}
