@@ -5,7 +5,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/millrace-hpc/millrace/internal/chart"
+	"github.com/millrace-hpc/millrace/bench/internal/chart"
 )
 
 func init() { register(section{name: "plots", place: 150, rounds: 3, measure: plots}) }
