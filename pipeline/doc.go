@@ -17,5 +17,6 @@
 // Setting up takes four steps. Each rank times its device and loads an even
 // share of the layers. A sample of the inputs passes through them, to show how
 // many rows reach each layer. The layers are cut so that the slowest stage is as
-// fast as it can be. Each rank then loads what it lacks, and frees the rest.
+// fast as it can be, which package internal/plan works out. Each rank then
+// loads what it lacks, and frees the rest.
 package pipeline

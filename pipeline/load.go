@@ -16,26 +16,18 @@ import (
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/pipeline/internal/fold"
+	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-// A span is layers First up to End.
-type span struct{ First, End int }
-
-func (s span) empty() bool             { return s.First >= s.End }
-func (s span) contains(layer int) bool { return s.First <= layer && layer < s.End }
-
 // A summary is what every rank knows of a layer.
 type summary struct {
-	In, Out, Edges int
-	KeepsZero      bool
-	Bias, Cap      float64 // the bias is NaN if it varies by neuron
-	Digest         uint64
-
-	// What the device computes, which folding makes smaller.
-	Neurons, BlockEdges int
-	GatherEdges         int
-	Kernels             []string
+	plan.Layer
+	Edges     int
+	KeepsZero bool
+	Bias, Cap float64 // the bias is NaN if it varies by neuron
+	Digest    uint64
+	Kernels   []string
 }
 
 // A loader puts layers on a rank's device.
@@ -51,8 +43,8 @@ type loader[T sparse.Float] struct {
 
 // load reads some layers onto the device. When folding, it needs the classes
 // that enter the first.
-func (ld *loader[T]) load(ctx context.Context, layers span) ([]summary, error) {
-	if layers.empty() {
+func (ld *loader[T]) load(ctx context.Context, layers plan.Span) ([]summary, error) {
+	if layers.Empty() {
 		return nil, nil
 	}
 	// Layers are checked a few ahead, in parallel. Folding must go in order.
@@ -115,7 +107,7 @@ func (ld *loader[T]) check(l *sparse.Layer) (checked, error) {
 		return checked{}, err
 	}
 	c := checked{&layout.Layer{Layer: l}, summary{
-		In: l.In, Out: l.Out, Edges: l.Edges(), KeepsZero: l.KeepsZero(),
+		Layer: plan.Layer{In: l.In, Out: l.Out}, Edges: l.Edges(), KeepsZero: l.KeepsZero(),
 		Bias: l.BiasAt(0), Cap: l.Cap, Digest: digest(l),
 	}}
 	if slices.ContainsFunc(l.Bias, func(b float64) bool { return b != c.Bias }) {
@@ -147,7 +139,7 @@ func (ld *loader[T]) place(index int, c *checked) error {
 
 // reload loads layers that another rank has summarized, and checks that they
 // are the same here.
-func (ld *loader[T]) reload(ctx context.Context, layers span, known []summary) error {
+func (ld *loader[T]) reload(ctx context.Context, layers plan.Span, known []summary) error {
 	summaries, err := ld.load(ctx, layers)
 	for i, s := range summaries {
 		if index := layers.First + i; s.Digest != known[index].Digest {

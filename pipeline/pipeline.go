@@ -18,13 +18,14 @@ import (
 // A Pipeline is rank 0's handle on an open pipeline. Its methods may be called
 // from several goroutines at once.
 type Pipeline[T sparse.Float] struct {
-	node   *node[T]
-	ledger *ledger
-	close  func() error
+	worker   *worker[T]
+	recorder *recorder
+	close    func() error
 	// stop ends the pipeline's goroutines. Any cause but errClosed is its failure.
 	stop context.CancelCauseFunc
 
-	// free holds a copy's number once for each batch that it has room for.
+	// free is a semaphore for all copies of the pipeline. Each entry is the number of
+	// a copy, and the right to send it one batch.
 	free chan int
 	// feeds holds the batches on their way to each copy's first stage.
 	feeds []chan *packet[T]
@@ -60,57 +61,57 @@ func Open[T sparse.Float](ctx context.Context, group *collectives.Group, device 
 	if group.Rank() != 0 {
 		return nil, fmt.Errorf("only rank 0 opens a pipeline, and rank %d must serve it", group.Rank())
 	}
-	n, err := setUp(ctx, group, device, network, options)
+	w, err := setUp(ctx, group, device, network, options)
 	if err != nil {
 		return nil, err
 	}
-	reading, offsets, err := n.ready(ctx)
+	reading, offsets, err := w.ready(ctx)
 	if err != nil {
 		return nil, err
 	}
 
-	copies := n.plan.copies()
+	copies := w.plan.Copies()
 	p := &Pipeline[T]{
-		node: n, ledger: newLedger(n.report(reading), n.options.Trace, offsets, n.now()),
-		free: make(chan int, copies*n.plan.Window), inFlight: make([][]*ticket[T], copies), stopped: make(chan struct{}),
+		worker: w, recorder: newRecorder(w.report(reading), w.options.Trace, offsets, w.now()),
+		free: make(chan int, copies*w.plan.Window), inFlight: make([][]*ticket[T], copies), stopped: make(chan struct{}),
 	}
 	for i := range cap(p.free) {
 		p.free <- i % copies
 	}
 	p.start(ctx)
 	p.close = sync.OnceValue(func() error {
-		err := p.dismiss(ctx)
+		err := p.drainAndEnd(ctx)
 		abortOn(group, err)
 		p.stop(errClosed)
 		<-p.stopped
-		return errors.Join(err, p.ledger.close())
+		return errors.Join(err, p.recorder.close())
 	})
 	return p, nil
 }
 
-// start starts rank 0's own stage, and the goroutines that link it to the others.
+// start starts rank 0's own stage, and the goroutines that exchange packets with the others.
 func (p *Pipeline[T]) start(ctx context.Context) {
-	n := p.node
+	w := p.worker
 	ctx, p.stop = context.WithCancelCause(ctx)
 	tasks, ctx := errgroup.WithContext(ctx)
-	for head := 0; head < len(n.plan.Spans); head += n.plan.Stages {
-		feed := make(chan *packet[T], n.plan.Window)
+	for head := 0; head < len(w.plan.Spans); head += w.plan.Stages {
+		feed := make(chan *packet[T], w.plan.Window)
 		p.feeds = append(p.feeds, feed)
 		switch {
 		case head > 0:
-			tasks.Go(panics.Guard(func() error { return each(ctx, feed, n.forward(ctx, head)) }))
-		case n.plan.Stages > 1:
-			n.startStage(ctx, tasks, feed, n.forward(ctx, 1))
+			tasks.Go(panics.Guard(func() error { return each(ctx, feed, w.forward(ctx, head)) }))
+		case w.plan.Stages > 1:
+			w.startStage(ctx, tasks, feed, w.forward(ctx, 1))
 		default:
-			n.startStage(ctx, tasks, feed, p.finish)
+			w.startStage(ctx, tasks, feed, p.finish)
 		}
 	}
-	if n.group.Size() > 1 {
-		tasks.Go(panics.Guard(func() error { return n.receiveAll(ctx, p.finish) }))
+	if w.group.Size() > 1 {
+		tasks.Go(panics.Guard(func() error { return w.receiveAll(ctx, p.finish) }))
 	}
 	go func() {
 		if p.err = tasks.Wait(); !errors.Is(p.err, errClosed) {
-			n.group.Abort(p.err)
+			w.group.Abort(p.err)
 		}
 		close(p.stopped)
 	}()
@@ -138,10 +139,10 @@ func (p *Pipeline[T]) submit(ctx context.Context, batch *sparse.Batch[T], first 
 	return t, nil
 }
 
-// finish deals the rows of a packet that has left a last stage to their batches.
+// finish takes a packet that has left a last stage, and gives each batch in it its rows.
 func (p *Pipeline[T]) finish(done *packet[T]) error {
-	p.ledger.record(done.stamps)
-	copyIndex := int(done.stamps[len(done.stamps)-1].From) / p.node.plan.Stages
+	p.recorder.record(done.events)
+	copyIndex := int(done.events[len(done.events)-1].From) / p.worker.plan.Stages
 
 	ids, values := done.rows.IDs, done.rows.Values
 	for _, t := range p.takeTickets(copyIndex, done.batches) {
@@ -194,14 +195,14 @@ func (p *Pipeline[T]) Close() error {
 
 // checkOpened refuses a nil or zero pipeline.
 func (p *Pipeline[T]) checkOpened() error {
-	if p == nil || p.node == nil {
+	if p == nil || p.worker == nil {
 		return errors.New("the pipeline was never opened")
 	}
 	return nil
 }
 
-// dismiss waits until nothing is in flight, and tells the other ranks so.
-func (p *Pipeline[T]) dismiss(ctx context.Context) error {
+// drainAndEnd waits until nothing is in flight, and tells the other ranks so.
+func (p *Pipeline[T]) drainAndEnd(ctx context.Context) error {
 	for range cap(p.free) {
 		select {
 		case <-p.free:
@@ -209,15 +210,15 @@ func (p *Pipeline[T]) dismiss(ctx context.Context) error {
 			return p.err
 		}
 	}
-	for rank := 1; rank < p.node.group.Size(); rank++ {
-		if err := p.node.sendEnd(ctx, rank); err != nil {
+	for rank := 1; rank < p.worker.group.Size(); rank++ {
+		if err := p.worker.sendEnd(ctx, rank); err != nil {
 			return err
 		}
 	}
-	return collectives.Barrier(ctx, p.node.key("closed"))
+	return collectives.Barrier(ctx, p.worker.key("closed"))
 }
 
-func (p *Pipeline[T]) width() int { return p.node.layers[len(p.node.layers)-1].Out }
+func (p *Pipeline[T]) width() int { return p.worker.layers[len(p.worker.layers)-1].Out }
 
 // numbered gives the rows of a batch the IDs from first on.
 func numbered[T sparse.Float](batch *sparse.Batch[T], first int) stage.Rows[T] {

@@ -52,18 +52,18 @@ func (p *Pipeline[T]) Report() Report {
 	if p.checkOpened() != nil {
 		return Report{}
 	}
-	return p.ledger.snapshot()
+	return p.recorder.snapshot()
 }
 
 // report returns the report of a pipeline that has just been opened.
-func (n *node[T]) report(reading time.Duration) Report {
-	first, last := n.layers[0], n.layers[len(n.layers)-1]
+func (w *worker[T]) report(reading time.Duration) Report {
+	first, last := w.layers[0], w.layers[len(w.layers)-1]
 	r := Report{
-		Ranks: len(n.members), Layers: len(n.layers), In: first.In, Out: last.Out, Bias: first.Bias, Cap: first.Cap,
-		Batch: n.plan.Batch, Load: reading, Prepare: max(n.now()-reading, 0),
+		Ranks: len(w.ranks), Layers: len(w.layers), In: first.In, Out: last.Out, Bias: first.Bias, Cap: first.Cap,
+		Batch: w.plan.Batch, Load: reading, Prepare: max(w.now()-reading, 0),
 	}
 	var digests []byte
-	for _, l := range n.layers {
+	for _, l := range w.layers {
 		r.Edges += l.Edges
 		if l.Bias != r.Bias {
 			r.Bias = math.NaN()
@@ -76,14 +76,14 @@ func (n *node[T]) report(reading time.Duration) Report {
 	sum := sha256.Sum256(digests)
 	r.Digest = hex.EncodeToString(sum[:])
 
-	for rank, s := range n.plan.Spans {
+	for rank, s := range w.plan.Spans {
 		var kernels []string
-		for _, l := range n.layers[s.First:s.End] {
+		for _, l := range w.layers[s.First:s.End] {
 			kernels = append(kernels, l.Kernels...)
 		}
 		slices.Sort(kernels)
 		r.Stages = append(r.Stages, Stage{
-			Rank: rank, Copy: rank / n.plan.Stages, Host: n.members[rank].Host.Name, Device: n.members[rank].Name, Rounding: n.members[rank].Rounding,
+			Rank: rank, Copy: rank / w.plan.Stages, Host: w.ranks[rank].Host.Name, Device: w.ranks[rank].Name, Rounding: w.ranks[rank].Rounding,
 			Kernels: slices.Clip(slices.Compact(kernels)), First: s.First, End: s.End,
 		})
 	}

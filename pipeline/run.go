@@ -20,8 +20,8 @@ const reorderWindows = 2
 // can be used again. An error is the last thing yielded.
 func (p *Pipeline[T]) Run(ctx context.Context, inputs sparse.Inputs[T]) iter.Seq2[*sparse.Output[T], error] {
 	return func(yield func(*sparse.Output[T], error) bool) {
-		feed := func(ctx context.Context, pieces chan<- piece[T]) error {
-			_, err := p.feed(ctx, inputs, 0, pieces)
+		feed := func(ctx context.Context, submissions chan<- submission[T]) error {
+			_, err := p.feed(ctx, inputs, 0, submissions)
 			return err
 		}
 		if err := p.flow(ctx, feed, func(out *sparse.Output[T], _ bool) bool { return out.Rows == 0 || yield(out, nil) }); err != nil {
@@ -50,7 +50,7 @@ func (p *Pipeline[T]) Infer(ctx context.Context, inputs sparse.Inputs[T]) (*spar
 // are in flight at once, and none may be changed until its output is yielded.
 // It stops as [Pipeline.Run] does.
 func (p *Pipeline[T]) Stream(ctx context.Context, batches <-chan *sparse.Batch[T]) iter.Seq2[*sparse.Output[T], error] {
-	feed := func(ctx context.Context, pieces chan<- piece[T]) error {
+	feed := func(ctx context.Context, submissions chan<- submission[T]) error {
 		if err := argument.Require("channel of batches", batches); err != nil {
 			return err
 		}
@@ -60,7 +60,7 @@ func (p *Pipeline[T]) Stream(ctx context.Context, batches <-chan *sparse.Batch[T
 				if !open {
 					return nil
 				}
-				rows, err := p.feed(ctx, batch, first, pieces)
+				rows, err := p.feed(ctx, batch, first, submissions)
 				if err != nil {
 					return err
 				}
@@ -87,24 +87,24 @@ func (p *Pipeline[T]) Stream(ctx context.Context, batches <-chan *sparse.Batch[T
 	}
 }
 
-// A piece is one batch of some inputs.
-type piece[T sparse.Float] struct {
+// A submission is a batch in flight, and whether it is the last of its inputs.
+type submission[T sparse.Float] struct {
 	*ticket[T]
 	last bool
 }
 
-// flow runs feed in a goroutine, and hands the outputs of its pieces to consume
+// flow runs feed in a goroutine, and hands the outputs of its submissions to consume
 // for as long as that returns true.
-func (p *Pipeline[T]) flow(ctx context.Context, feed func(context.Context, chan<- piece[T]) error, consume func(out *sparse.Output[T], last bool) bool) error {
+func (p *Pipeline[T]) flow(ctx context.Context, feed func(context.Context, chan<- submission[T]) error, consume func(out *sparse.Output[T], last bool) bool) error {
 	if err := cmp.Or(p.checkOpened(), argument.Require("context", ctx)); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	pieces := make(chan piece[T], reorderWindows*cap(p.free))
+	submissions := make(chan submission[T], reorderWindows*cap(p.free))
 	feedErr := errors.New("the inputs ended the goroutine that read them, as t.Fatal does")
 	go func() {
-		defer close(pieces)
-		feedErr = panics.Catch(func() error { return feed(ctx, pieces) })
+		defer close(submissions)
+		feedErr = panics.Catch(func() error { return feed(ctx, submissions) })
 		if _, panicked := errors.AsType[*panics.Error](feedErr); panicked {
 			p.stop(feedErr)
 			<-p.stopped
@@ -112,40 +112,40 @@ func (p *Pipeline[T]) flow(ctx context.Context, feed func(context.Context, chan<
 	}()
 	defer func() {
 		cancel()
-		for unwanted := range pieces {
+		for unwanted := range submissions {
 			_, _ = p.await(unwanted.ticket) // a failure stays in p.err for the next call
 		}
 	}()
 
-	for piece := range pieces {
-		out, err := p.await(piece.ticket)
-		if err != nil || !consume(out, piece.last) {
+	for s := range submissions {
+		out, err := p.await(s.ticket)
+		if err != nil || !consume(out, s.last) {
 			return err
 		}
 	}
 	return feedErr
 }
 
-// feed submits inputs a batch at a time, and no rows as one empty piece. It
-// returns the number of rows.
-func (p *Pipeline[T]) feed(ctx context.Context, inputs sparse.Inputs[T], first int, pieces chan<- piece[T]) (int, error) {
+// feed submits inputs a batch at a time, and returns the number of rows. Inputs with
+// no rows give one empty submission, since Stream owes an output for them too.
+func (p *Pipeline[T]) feed(ctx context.Context, inputs sparse.Inputs[T], first int, submissions chan<- submission[T]) (int, error) {
 	if err := argument.Require("inputs", inputs); err != nil {
 		return 0, err
 	}
-	in, err := checkInputs(inputs, p.node.layers[0].In)
+	in, err := checkInputs(inputs, p.worker.layers[0].In)
 	if err != nil {
 		return 0, err
 	}
 	if in.rows == 0 {
 		t := &ticket[T]{out: sparse.Output[T]{First: first, Width: p.width()}, done: make(chan struct{})}
 		close(t.done)
-		pieces <- piece[T]{t, true}
+		submissions <- submission[T]{t, true}
 	}
 	for from := 0; from < in.rows; {
 		if ctx.Err() != nil {
 			return 0, context.Cause(ctx)
 		}
-		end := from + min(p.node.plan.Batch, in.rows-from)
+		end := from + min(p.worker.plan.Batch, in.rows-from)
 		batch, err := in.slice(from, end)
 		if err != nil {
 			return 0, err
@@ -154,7 +154,7 @@ func (p *Pipeline[T]) feed(ctx context.Context, inputs sparse.Inputs[T], first i
 		if err != nil {
 			return 0, err
 		}
-		pieces <- piece[T]{t, end == in.rows}
+		submissions <- submission[T]{t, end == in.rows}
 		from = end
 	}
 	return in.rows, nil

@@ -8,6 +8,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/pipeline/internal/fold"
+	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -18,26 +19,17 @@ const (
 	sampleBytes = 128 << 20
 )
 
-// A sample describes the inputs.
-type sample struct {
-	Inputs  int // rows that it was drawn from
-	Rows    int
-	Entries int // non-zeros in those rows
-}
-
-// A census counts the rows of the sample that come out of a layer.
-type census struct{ Live, Distinct int }
-
 // draw picks one row from each of several equal runs of the inputs. The choice
-// is random within a run, lest it fall in step with inputs that repeat.
-func draw[T sparse.Float](inputs sparse.Inputs[T], layers []summary) (*sparse.Batch[T], sample, error) {
+// is random within a run, since a fixed stride could always hit the same
+// kind of row in inputs that repeat.
+func draw[T sparse.Float](inputs sparse.Inputs[T], layers []summary) (*sparse.Batch[T], plan.Sample, error) {
 	drawn := &sparse.Batch[T]{Width: layers[0].In, Start: []int64{0}}
 	if argument.IsNil(inputs) {
-		return drawn, sample{}, nil
+		return drawn, plan.Sample{}, nil
 	}
 	in, err := checkInputs(inputs, drawn.Width)
 	if err != nil {
-		return nil, sample{}, err
+		return nil, plan.Sample{}, err
 	}
 	widest := 0
 	for _, l := range layers {
@@ -50,22 +42,22 @@ func draw[T sparse.Float](inputs sparse.Inputs[T], layers []summary) (*sparse.Ba
 		at := i*total/rows + random.IntN(total/rows)
 		one, err := in.slice(at, at+1)
 		if err != nil {
-			return nil, sample{}, err
+			return nil, plan.Sample{}, err
 		}
 		index, value := one.Row(0)
 		drawn.Index, drawn.Value = append(drawn.Index, index...), append(drawn.Value, value...)
 		drawn.Start = append(drawn.Start, int64(len(drawn.Index)))
 	}
-	return drawn, sample{total, rows, len(drawn.Index)}, nil
+	return drawn, plan.Sample{Inputs: total, Rows: rows, Entries: len(drawn.Index)}, nil
 }
 
-// survey runs rows through some loaded layers, and returns them with a census
-// for each layer. Counts change ever more slowly with depth, so deep layers are
-// run several at a time, and keep the count from before them until the last.
-func survey[T sparse.Float](ctx context.Context, ld *loader[T], layers span, dropFrom int, rows stage.Rows[T]) (stage.Rows[T], []census, error) {
-	var counts []census
+// countLive runs rows through some loaded layers. It returns those that survive, and
+// how many did after each layer. Counts change ever more slowly with depth, so deep
+// layers are run in groups. Within a group, all but the last get the count from before it.
+func countLive[T sparse.Float](ctx context.Context, ld *loader[T], layers plan.Span, dropFrom int, rows stage.Rows[T]) (stage.Rows[T], []plan.LiveCount, error) {
+	var counts []plan.LiveCount
 	var out stage.Rows[T]
-	count := census{len(rows.IDs), len(rows.IDs)}
+	count := plan.LiveCount{Live: len(rows.IDs), Distinct: len(rows.IDs)}
 	for first := layers.First; first < layers.End; {
 		end := min(first+max(first/8, 1), layers.End)
 		if first == layers.First {
@@ -79,7 +71,7 @@ func survey[T sparse.Float](ctx context.Context, ld *loader[T], layers span, dro
 			return rows, nil, err
 		}
 		rows, out, first = out, rows, end
-		count = census{len(rows.IDs), len(rows.IDs)}
+		count = plan.LiveCount{Live: len(rows.IDs), Distinct: len(rows.IDs)}
 		if ld.fold {
 			count.Distinct = fold.Distinct(&rows)
 		}

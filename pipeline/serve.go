@@ -27,30 +27,30 @@ func Serve[T sparse.Float](ctx context.Context, group *collectives.Group, device
 	if group.Rank() == 0 {
 		return errors.New("rank 0 opens a pipeline, and only the other ranks serve it")
 	}
-	n, err := setUp(ctx, group, device, network, options)
+	w, err := setUp(ctx, group, device, network, options)
 	if err != nil {
 		return err
 	}
-	if _, _, err := n.ready(ctx); err != nil {
+	if _, _, err := w.ready(ctx); err != nil {
 		return err
 	}
 
 	tasks, running := errgroup.WithContext(ctx)
-	in := make(chan *packet[T], n.plan.Window)
-	n.startStage(running, tasks, in, n.forward(running, n.plan.next(group.Rank())))
+	in := make(chan *packet[T], w.plan.Window)
+	w.startStage(running, tasks, in, w.forward(running, w.plan.Next(group.Rank())))
 	tasks.Go(panics.Guard(func() error {
-		return n.receiveAll(running, func(p *packet[T]) error { return put(running, in, p) })
+		return w.receiveAll(running, func(p *packet[T]) error { return put(running, in, p) })
 	}))
 	if err := tasks.Wait(); !errors.Is(err, errClosed) {
 		return err
 	}
-	return collectives.Barrier(ctx, n.key("closed"))
+	return collectives.Barrier(ctx, w.key("closed"))
 }
 
 // receiveAll hands on the packets that come to this rank.
-func (w *wire[T]) receiveAll(ctx context.Context, deliver func(*packet[T]) error) error {
+func (e *endpoint[T]) receiveAll(ctx context.Context, deliver func(*packet[T]) error) error {
 	for {
-		p, err := w.receive(ctx)
+		p, err := e.receive(ctx)
 		if errors.Is(err, io.EOF) {
 			return errClosed
 		}

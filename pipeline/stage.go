@@ -10,20 +10,22 @@ import (
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/pipeline/internal/fold"
+	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
 )
 
 // startStage starts goroutines that compute the packets from in, and hand the
 // results to deliver in the same order while later ones are computed. They run
 // until ctx ends.
-func (n *node[T]) startStage(ctx context.Context, tasks *errgroup.Group, in <-chan *packet[T], deliver func(*packet[T]) error) {
-	info := n.device.Info()
+func (w *worker[T]) startStage(ctx context.Context, tasks *errgroup.Group, in <-chan *packet[T], deliver func(*packet[T]) error) {
+	info := w.device.Info()
 	running := make(chan struct{}, info.Depth)
 	// The window bounds the packets in flight, so this never fills.
-	results := make(chan chan *packet[T], n.plan.Window)
+	results := make(chan chan *packet[T], w.plan.Window)
 
 	tasks.Go(panics.Guard(func() error {
 		for {
-			// Taking the device first lets packets queue up while it is busy.
+			// Wait for room on the device before taking a packet, so that those
+			// which arrive meanwhile can join the same job.
 			if err := put(ctx, running, struct{}{}); err != nil {
 				return err
 			}
@@ -31,10 +33,10 @@ func (n *node[T]) startStage(ctx context.Context, tasks *errgroup.Group, in <-ch
 			if err != nil {
 				return err
 			}
-			packets, result := n.withQueued(first, in, info.TileRows), make(chan *packet[T], 1)
+			packets, result := w.withQueued(first, in, info.TileRows), make(chan *packet[T], 1)
 			results <- result
 			tasks.Go(panics.Guard(func() error {
-				p, err := n.compute(ctx, packets)
+				p, err := w.compute(ctx, packets)
 				if err == nil {
 					result <- p
 					<-running
@@ -54,11 +56,12 @@ func (n *node[T]) startStage(ctx context.Context, tasks *errgroup.Group, in <-ch
 	}))
 }
 
-// withQueued adds to a thin packet those that are already waiting, so that tiles
-// stay full. It leaves half of the window, which keeps the other stages fed.
-func (n *node[T]) withQueued(first *packet[T], in <-chan *packet[T], tileRows int) []*packet[T] {
+// withQueued returns the packets for one job. If first has few rows left, it adds
+// packets that are already waiting, so that tiles stay full. It stops at half of the
+// batches in flight, or the other stages would have nothing to do.
+func (w *worker[T]) withQueued(first *packet[T], in <-chan *packet[T], tileRows int) []*packet[T] {
 	packets, rows, batches := []*packet[T]{first}, len(first.rows.IDs), first.batches
-	for len(in) > 0 && rows < min(n.plan.Batch, fullTiles*tileRows)/2 && batches < n.plan.Window/2 {
+	for len(in) > 0 && rows < min(w.plan.Batch, plan.FullTiles*tileRows)/2 && batches < w.plan.Window/2 {
 		p := <-in
 		packets, rows, batches = append(packets, p), rows+len(p.rows.IDs), batches+p.batches
 	}
@@ -66,47 +69,47 @@ func (n *node[T]) withQueued(first *packet[T], in <-chan *packet[T], tileRows in
 }
 
 // compute runs packets through this rank's layers, and makes one packet of them.
-func (n *node[T]) compute(ctx context.Context, packets []*packet[T]) (_ *packet[T], err error) {
-	rank := int64(n.group.Rank())
-	layers := n.plan.spanOf(n.group.Rank())
+func (w *worker[T]) compute(ctx context.Context, packets []*packet[T]) (_ *packet[T], err error) {
+	rank := int64(w.group.Rank())
+	layers := w.plan.SpanOf(w.group.Rank())
 
 	out := &packet[T]{batch: packets[0].batch}
 	job := stage.Job[T]{
-		First: layers.First, End: layers.End, DropFrom: n.dropFrom, Out: &out.rows,
-		IDsOnly: n.options.CategoriesOnly && layers.End == len(n.layers),
+		First: layers.First, End: layers.End, DropFrom: w.dropFrom, Out: &out.rows,
+		IDsOnly: w.options.CategoriesOnly && layers.End == len(w.layers),
 	}
 	if !job.IDsOnly {
-		out.rows.Values = n.spare.Get()
+		out.rows.Values = w.spare.Get()
 	}
-	s := stamp{Rank: rank, From: rank, Batch: int64(out.batch), Start: n.now()}
+	s := event{Rank: rank, From: rank, Batch: int64(out.batch), Start: w.now()}
 	for _, p := range packets {
-		job.In, out.stamps = append(job.In, p.rows), append(out.stamps, p.stamps...)
+		job.In, out.events = append(job.In, p.rows), append(out.events, p.events...)
 		out.batches += p.batches
 		s.Rows += int64(len(p.rows.IDs))
 	}
-	if s.Kernel, err = n.runJob(ctx, job); err != nil {
+	if s.Kernel, err = w.runJob(ctx, job); err != nil {
 		return nil, err
 	}
-	s.Batches, s.End = int64(out.batches), n.now()
-	out.stamps = append(out.stamps, s)
+	s.Batches, s.End = int64(out.batches), w.now()
+	out.events = append(out.events, s)
 	for _, p := range packets {
-		n.spare.Put(p.rows.Values)
+		w.spare.Put(p.rows.Values)
 	}
 	return out, nil
 }
 
-func (n *node[T]) runJob(ctx context.Context, job stage.Job[T]) (time.Duration, error) {
-	if !n.fold {
-		return n.device.Run(ctx, job)
+func (w *worker[T]) runJob(ctx context.Context, job stage.Job[T]) (time.Duration, error) {
+	if !w.fold {
+		return w.device.Run(ctx, job)
 	}
-	checks := slices.DeleteFunc(slices.Clone(n.plan.Checks), func(layer int) bool { return layer <= job.First || layer >= job.End })
-	return fold.Run(ctx, n.device, job, checks, n.classes[job.End], n.spare)
+	merges := slices.DeleteFunc(slices.Clone(w.plan.MergeBefore), func(layer int) bool { return layer <= job.First || layer >= job.End })
+	return fold.Run(ctx, w.device, job, merges, w.classes[job.End], w.spare)
 }
 
 // forward returns a function that sends a packet to a rank, and reuses its memory.
-func (n *node[T]) forward(ctx context.Context, to int) func(*packet[T]) error {
+func (w *worker[T]) forward(ctx context.Context, to int) func(*packet[T]) error {
 	return func(p *packet[T]) error {
-		defer n.spare.Put(p.rows.Values)
-		return n.send(ctx, to, p)
+		defer w.spare.Put(p.rows.Values)
+		return w.send(ctx, to, p)
 	}
 }

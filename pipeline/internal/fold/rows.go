@@ -15,23 +15,23 @@ import (
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-// A twin is a row that was left out because it equals another.
-type twin struct{ id, of int }
+// A duplicate is a row that was left out because it equals another.
+type duplicate struct{ id, of int }
 
 // Run does a job on folded layers, and computes identical rows once. It looks
 // for them in the job's input, and before each of the ascending layers in
-// checks, which costs a round trip through host memory. The output has every
+// mergeBefore, which costs a round trip through host memory. The output has every
 // row that the device alone would give, with its neurons unfolded by classes.
-func Run[T sparse.Float](ctx context.Context, device stage.Device[T], job stage.Job[T], checks []int, classes Classes, buffers spare.List[T]) (time.Duration, error) {
+func Run[T sparse.Float](ctx context.Context, device stage.Device[T], job stage.Job[T], mergeBefore []int, classes Classes, buffers spare.List[T]) (time.Duration, error) {
 	var kernel time.Duration
-	var twins []twin
+	var duplicates []duplicate
 	var held []T // the activations between one leg and the next
 	defer func() { buffers.Put(held) }()
 	leg := job
-	for _, end := range append(slices.Clip(checks), job.End) {
-		leg.In, twins = withoutTwins(leg.In, twins)
+	for _, end := range append(slices.Clip(mergeBefore), job.End) {
+		leg.In, duplicates = withoutDuplicates(leg.In, duplicates)
 		leg.End, leg.IDsOnly, leg.Out = end, job.IDsOnly && end == job.End, job.Out
-		if end < job.End || len(twins) > 0 || len(classes) > 0 {
+		if end < job.End || len(duplicates) > 0 || len(classes) > 0 {
 			leg.Out = &stage.Rows[T]{Values: buffers.Get()}
 		}
 		spent, err := device.Run(ctx, leg)
@@ -44,23 +44,23 @@ func Run[T sparse.Float](ctx context.Context, device stage.Device[T], job stage.
 		buffers.Put(held)
 		leg.First, leg.In, held = end, []stage.Rows[T]{*leg.Out}, leg.Out.Values
 	}
-	unfold(job.Out, leg.Out, twins, classes, job.IDsOnly)
+	unfold(job.Out, leg.Out, duplicates, classes, job.IDsOnly)
 	return kernel, nil
 }
 
 // Distinct returns the number of different rows.
 func Distinct[T sparse.Float](rows *stage.Rows[T]) int {
-	_, twins := withoutTwins([]stage.Rows[T]{*rows}, nil)
-	return len(rows.IDs) - len(twins)
+	_, duplicates := withoutDuplicates([]stage.Rows[T]{*rows}, nil)
+	return len(rows.IDs) - len(duplicates)
 }
 
 // A place is where a row lies among the parts of a job.
 type place struct{ part, row int32 }
 
-// withoutTwins cuts parts around the rows that repeat an earlier one, and
-// appends those rows to twins. It copies no activations.
-func withoutTwins[T sparse.Float](parts []stage.Rows[T], twins []twin) ([]stage.Rows[T], []twin) {
-	suspects := lookAlikes(parts)
+// withoutDuplicates cuts parts around the rows that repeat an earlier one, and
+// appends those rows to duplicates. It copies no activations.
+func withoutDuplicates[T sparse.Float](parts []stage.Rows[T], duplicates []duplicate) ([]stage.Rows[T], []duplicate) {
+	suspects := candidates(parts)
 	seed := maphash.MakeSeed()
 	class, firsts := classify.Equal(len(suspects),
 		func(i int) uint64 {
@@ -79,49 +79,49 @@ func withoutTwins[T sparse.Float](parts []stage.Rows[T], twins []twin) ([]stage.
 		part, from := &parts[p], 0
 		for ; next < len(suspects) && int(suspects[next].part) == p; next++ {
 			if row, first := int(suspects[next].row), suspects[firsts[class[next]]]; first != suspects[next] {
-				twins = append(twins, twin{part.IDs[row], parts[first.part].IDs[first.row]})
+				duplicates = append(duplicates, duplicate{part.IDs[row], parts[first.part].IDs[first.row]})
 				kept, from = appendRange(kept, part, from, row), row+1
 			}
 		}
 		kept = appendRange(kept, part, from, len(part.IDs))
 	}
-	return kept, twins
+	return kept, duplicates
 }
 
-// lookAlikes lists, in order, the rows that agree with some other row in a few
-// places, and about one in 32 of the others. Where none repeats, the search
-// reads little more than this does.
-func lookAlikes[T sparse.Float](parts []stage.Rows[T]) (alike []place) {
+// candidates lists, in order, the rows that may have a duplicate: those whose quick
+// hash another row shares, and by chance about one in 32 of the rest. Only these are
+// compared in full, so where no row repeats, little of any row is read.
+func candidates[T sparse.Float](parts []stage.Rows[T]) (alike []place) {
 	rows := 0
 	for _, part := range parts {
 		rows += len(part.IDs)
 	}
-	glances := make([]uint32, 0, rows)
+	hashes := make([]uint32, 0, rows)
 	for p := range parts {
 		for row := range parts[p].IDs {
-			glances = append(glances, uint32(glance(entries(parts, place{int32(p), int32(row)}))))
+			hashes = append(hashes, uint32(quickHash(entries(parts, place{int32(p), int32(row)}))))
 		}
 	}
-	// Two sets of 32 bits a row: the glances seen, and those seen again.
+	// Two bitmaps, with 32 bits for each row: the hashes seen once, and those seen again.
 	seen := make([]struct{ once, again uint32 }, rows)
-	cell := func(g uint32) uint64 { return uint64(g) * uint64(rows) >> 32 }
-	for _, g := range glances {
-		s, bit := &seen[cell(g)], uint32(1)<<(g%32)
+	cell := func(hash uint32) uint64 { return uint64(hash) * uint64(rows) >> 32 }
+	for _, hash := range hashes {
+		s, bit := &seen[cell(hash)], uint32(1)<<(hash%32)
 		s.once, s.again = s.once|bit, s.again|s.once&bit
 	}
 	for p := range parts {
-		for row, g := range glances[:len(parts[p].IDs)] {
-			if seen[cell(g)].again>>(g%32)&1 != 0 {
+		for row, hash := range hashes[:len(parts[p].IDs)] {
+			if seen[cell(hash)].again>>(hash%32)&1 != 0 {
 				alike = append(alike, place{int32(p), int32(row)})
 			}
 		}
-		glances = glances[len(parts[p].IDs):]
+		hashes = hashes[len(parts[p].IDs):]
 	}
 	return alike
 }
 
-// glance hashes a few entries of a row.
-func glance[T sparse.Float](index []int32, value []T) uint64 {
+// quickHash hashes a few entries of a row.
+func quickHash[T sparse.Float](index []int32, value []T) uint64 {
 	const places = 4
 	h := uint64(len(value))
 	for k := 0; k < places && len(value) > 0; k++ {
@@ -158,16 +158,16 @@ func appendRange[T sparse.Float](parts []stage.Rows[T], of *stage.Rows[T], first
 	return append(parts, part)
 }
 
-// unfold sets out to the computed rows and their twins, at full width.
-func unfold[T sparse.Float](out, computed *stage.Rows[T], twins []twin, classes Classes, idsOnly bool) {
+// unfold sets out to the computed rows and their duplicates, at full width.
+func unfold[T sparse.Float](out, computed *stage.Rows[T], duplicates []duplicate, classes Classes, idsOnly bool) {
 	type source struct{ id, row int }
-	most := len(computed.IDs) + len(twins)
+	most := len(computed.IDs) + len(duplicates)
 	sources, rowOf := make([]source, len(computed.IDs), most), make(map[int]int, most)
 	for row, id := range computed.IDs {
 		sources[row], rowOf[id] = source{id, row}, row
 	}
-	// A row may have become a twin itself after standing for others.
-	for _, t := range slices.Backward(twins) {
+	// A row may have become a duplicate itself after standing for others.
+	for _, t := range slices.Backward(duplicates) {
 		if row, live := rowOf[t.of]; live {
 			sources, rowOf[t.id] = append(sources, source{t.id, row}), row
 		}

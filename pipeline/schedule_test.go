@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"math"
-	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -16,44 +14,6 @@ import (
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )
-
-func TestPartitionIsOptimal(t *testing.T) {
-	random := rand.New(rand.NewPCG(5, 6))
-	for range 300 {
-		layers := 1 + random.IntN(9)
-		stages := 1 + random.IntN(layers)
-		work, slowness, cuts := random.Perm(layers), random.Perm(stages), random.Perm(layers+1)
-		cost := func(stage, layer int) float64 { return float64(work[layer] * (1 + slowness[stage])) }
-		cut := func(layer int) float64 { return float64(cuts[layer]) }
-		total := func(stage int, s span) float64 {
-			sum := cut(s.First) + cut(s.End)
-			for layer := s.First; layer < s.End; layer++ {
-				sum += cost(stage, layer)
-			}
-			return sum
-		}
-		var best func(stage, first int) float64
-		best = func(stage, first int) float64 {
-			if stage == stages-1 {
-				return total(stage, span{first, layers})
-			}
-			least := math.Inf(1)
-			for end := first + 1; end < layers; end++ {
-				least = min(least, max(total(stage, span{first, end}), best(stage+1, end)))
-			}
-			return least
-		}
-
-		worst, next := 0.0, 0
-		for stage, s := range partition(layers, stages, cost, cut) {
-			require.Equal(t, next, s.First)
-			require.False(t, s.empty())
-			worst, next = max(worst, total(stage, s)), s.End
-		}
-		require.Equal(t, layers, next)
-		require.Equal(t, best(0, 0), worst)
-	}
-}
 
 // paced makes a device report a fixed time for each row of each layer.
 func paced(d stage.Device[float32], each time.Duration) stage.Device[float32] {
@@ -116,7 +76,7 @@ func TestSampleAndBatchesInFlightAreBounded(t *testing.T) {
 			time.Sleep(50 * time.Millisecond)
 			break
 		}
-		require.LessOrEqual(t, inputs.taken.Load(), int64(reorderWindows*p.node.plan.Window+2))
+		require.LessOrEqual(t, inputs.taken.Load(), int64(reorderWindows*p.worker.plan.Window+2))
 
 		out, err := p.Infer(ctx, column(8, 7))
 		require.NoError(t, err)

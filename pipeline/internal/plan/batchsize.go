@@ -1,4 +1,4 @@
-package pipeline
+package plan
 
 import "math"
 
@@ -11,52 +11,54 @@ const (
 	batchBytes = 16 << 20
 	// packetSeconds is what a batch of any size costs a stage, mostly in waking threads.
 	packetSeconds = 200e-6
-	// fullTiles is how many tiles make a job in which a part-filled one hardly matters.
-	fullTiles = 64
+	// FullTiles is how many tiles make a job in which a part-filled one hardly matters.
+	FullTiles = 64
 )
 
 // chooseBatch weighs two losses. Each batch is handed over and ends in a
 // part-filled tile, which favours large batches. Ranks idle while the pipeline
 // fills and drains, which favours small ones.
-func (p *plan) chooseBatch(m *model, members []member, w wishes) int {
+func (p *Plan) chooseBatch(m *model, ranks []Rank, o Options) int {
 	rows, tileRows := math.Inf(1), 0
-	var thinness, meanThinness, slowest float64
+	var inputsPerTile, meanInputsPerTile, slowest float64
 	for rank, s := range p.Spans {
-		member := &members[rank]
+		device := &ranks[rank]
 		var seconds, perLiveRow float64
 		for layer := s.First; layer < s.End; layer++ {
-			cost := m.seconds(layer, member.Rates, 0)
+			cost := m.seconds(layer, device.Rates, 0)
 			seconds, perLiveRow = seconds+cost, perLiveRow+cost/m.live[layer]
 		}
-		// A tile's worth of rows in this stage costs as much as this many inputs.
-		thin := float64(member.TileRows) * perLiveRow / seconds
-		thinness, meanThinness = max(thinness, thin), meanThinness+thin/float64(len(p.Spans))
-		slowest, tileRows = max(slowest, seconds), max(tileRows, member.TileRows)
-		rows = min(rows, float64(member.BatchRows)/m.live[s.First])
+		// One full tile costs this stage as much as this many inputs do. It is more than
+		// TileRows when rows die: if one in ten gets here, a tile stands for ten times as many.
+		perTile := float64(device.TileRows) * perLiveRow / seconds
+		inputsPerTile, meanInputsPerTile = max(inputsPerTile, perTile), meanInputsPerTile+perTile/float64(len(p.Spans))
+		slowest, tileRows = max(slowest, seconds), max(tileRows, device.TileRows)
+		rows = min(rows, float64(device.BatchRows)/m.live[s.First])
 	}
 
-	rows = min(rows, fullTiles*thinness, max(batchSeconds/slowest, 4*thinness))
-	if ranks := len(p.Spans); ranks > 1 && m.sample.Inputs > 0 {
-		// Each batch wastes the time of this many inputs.
-		waste := meanThinness/2 + packetSeconds/slowest
-		// The sum of waste/rows and (ranks-1)·rows/inputs is least here.
-		rows = min(rows, math.Sqrt(waste*float64(m.sample.Inputs)/float64(ranks-1)))
+	rows = min(rows, FullTiles*inputsPerTile, max(batchSeconds/slowest, 4*inputsPerTile))
+	if busy := len(p.Spans); busy > 1 && m.sample.Inputs > 0 {
+		// Each batch wastes half a tile and a hand-over: the time of this many inputs.
+		waste := meanInputsPerTile/2 + packetSeconds/slowest
+		// Of the whole run, batches waste the fraction waste/rows, and filling the
+		// pipeline (busy-1)·rows/inputs. The sum of the two is least at this size.
+		rows = min(rows, math.Sqrt(waste*float64(m.sample.Inputs)/float64(busy-1)))
 	}
 	budget := batchBytes * math.Sqrt(max(float64(tileRows)/16, 1))
-	rows = min(rows, budget/(p.heldValues(m, w)*float64(w.elementBytes)))
+	rows = min(rows, budget/(p.heldValues(m, o)*float64(o.ElementBytes)))
 	// An even number of tiles suits devices that are fastest on pairs of them.
 	return max(int(rows)/tileRows&^1, 1) * tileRows
 }
 
 // heldValues returns the most numbers for each input row that a batch holds in
 // host memory at any point.
-func (p *plan) heldValues(m *model, w wishes) float64 {
+func (p *Plan) heldValues(m *model, o Options) float64 {
 	// The sample may mislead, so never count on more than this many rows dying.
 	const leastLive = 1.0 / 32
 	dense := func(layer, width int) float64 { return max(m.live[layer], leastLive) * float64(width) }
 
 	held := 1.0
-	if p.copies() > 1 {
+	if p.Copies() > 1 {
 		held = 2 * m.entries()
 	}
 	for _, s := range p.Spans {
@@ -64,10 +66,10 @@ func (p *plan) heldValues(m *model, w wishes) float64 {
 			held = max(held, dense(s.First, m.layers[s.First-1].Neurons))
 		}
 	}
-	for _, layer := range p.Checks {
+	for _, layer := range p.MergeBefore {
 		held = max(held, dense(layer, m.layers[layer-1].Neurons))
 	}
-	if last := len(m.layers); w.values {
+	if last := len(m.layers); o.Values {
 		held = max(held, dense(last, m.layers[last-1].Out))
 	}
 	return held

@@ -7,37 +7,35 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/layout"
 	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
 // The layers on which a device is timed.
 const (
-	probeLayers = 4
-	probeWidth  = 512
-	probeDegree = 32
+	trialLayers = 4
+	trialWidth  = 512
+	trialDegree = 32
 )
 
-// rates are the seconds that a device takes for one edge of one row.
-type rates struct{ Block, Gather float64 }
-
-// probe times each kernel of a device that holds no layers. The best of a few
+// calibrate times each kernel of a device that holds no layers. The best of a few
 // runs on layers made for it is steadier than one run of each real layer, which
 // any interruption would make look costly.
-func probe[T sparse.Float](ctx context.Context, device stage.Device[T]) (r rates, err error) {
-	if r.Block, err = timeKernel(ctx, device, probeLayer(2*layout.Panel)); err != nil {
+func calibrate[T sparse.Float](ctx context.Context, device stage.Device[T]) (r plan.Rates, err error) {
+	if r.Block, err = timeKernel(ctx, device, trialLayer(2*layout.Panel)); err != nil {
 		return r, err
 	}
-	r.Gather, err = timeKernel(ctx, device, probeLayer(1))
+	r.Gather, err = timeKernel(ctx, device, trialLayer(1))
 	return r, err
 }
 
-// probeLayer returns a layer in which each run of sharing neurons has the same sources.
-func probeLayer(sharing int) *layout.Layer {
-	const stride = probeWidth / probeDegree
-	l := &sparse.Layer{In: probeWidth, Out: probeWidth, Start: []int64{0}}
-	for j := range probeWidth {
+// trialLayer returns a layer in which each run of sharing neurons has the same sources.
+func trialLayer(sharing int) *layout.Layer {
+	const stride = trialWidth / trialDegree
+	l := &sparse.Layer{In: trialWidth, Out: trialWidth, Start: []int64{0}}
+	for j := range trialWidth {
 		run := j / sharing
-		for k := range probeDegree {
+		for k := range trialDegree {
 			l.Source = append(l.Source, int32(k*stride+(run+k*(run/stride)+k*k*(run/stride/stride))%stride))
 		}
 		l.Start = append(l.Start, int64(len(l.Source)))
@@ -52,15 +50,15 @@ func timeKernel[T sparse.Float](ctx context.Context, device stage.Device[T], l *
 		mostRows   = 1 << 14
 		runs       = 4
 	)
-	for i := range probeLayers {
+	for i := range trialLayers {
 		if err := device.Load(i, l); err != nil {
 			return 0, err
 		}
 	}
 	best := func(rows int) (time.Duration, error) {
-		zeros := &sparse.Batch[T]{Width: probeWidth, Start: make([]int64, rows+1)}
+		zeros := &sparse.Batch[T]{Width: trialWidth, Start: make([]int64, rows+1)}
 		job := stage.Job[T]{
-			End: probeLayers, DropFrom: probeLayers, IDsOnly: true,
+			End: trialLayers, DropFrom: trialLayers, IDsOnly: true,
 			In: []stage.Rows[T]{numbered(zeros, 0)}, Out: new(stage.Rows[T]),
 		}
 		times := make([]time.Duration, runs)
@@ -78,8 +76,8 @@ func timeKernel[T sparse.Float](ctx context.Context, device stage.Device[T], l *
 	for ; err == nil && spent < longEnough && rows < mostRows; spent, err = best(rows) {
 		rows *= 2
 	}
-	for i := 0; i < probeLayers && err == nil; i++ {
+	for i := 0; i < trialLayers && err == nil; i++ {
 		err = device.Unload(i)
 	}
-	return spent.Seconds() / float64(rows) / float64(probeLayers*l.Edges()), err
+	return spent.Seconds() / float64(rows) / float64(trialLayers*l.Edges()), err
 }

@@ -1,55 +1,43 @@
-package pipeline
+package plan
 
-import (
-	"github.com/millrace-hpc/millrace/internal/stage"
-	"github.com/millrace-hpc/millrace/internal/topology"
-)
-
-// Costs beside the edges themselves, in gathered edges.
+// What a layer costs besides its edges. The unit is the time of one edge in the gather kernel.
 const (
 	neuronEdges = 2  // bias, clamp and store
 	entryEdges  = 16 // placing one non-zero of an input
 	packEdges   = 4  // taking one activation along when live rows are packed
-	checkEdges  = 64 // taking one activation to the host and back, to look for twins
+	mergeEdges  = 64 // taking one activation to the host and back, to look for identical rows
 )
 
 // handOverSeconds is what one activation costs each of the two stages between
 // which it passes: a transposition, and copies that miss the cache.
 const handOverSeconds = 1.5e-9
 
-// A member is what every rank knows of a rank.
-type member struct {
-	Host topology.Host
-	stage.Info
-	Rates     rates
-	BatchRows int
-}
-
 // A model predicts how long layers take for an average input row.
 type model struct {
-	sample sample
-	layers []summary
+	sample Sample
+	layers []Layer
 	// Per input row, live[i] rows enter layer i, and computed[i] are left once
-	// twins are merged. Each has one more entry, for the network's output.
+	// identical rows are merged. Each has one more entry, for the network's output.
 	live, computed []float64
-	// checks lists the layers before which a search for twins pays.
-	checks []int
+	// mergeBefore lists the layers before which it pays to merge identical rows.
+	mergeBefore []int
 }
 
-func newModel(s sample, layers []summary, counts []census) *model {
+func newModel(s Sample, layers []Layer, counts []LiveCount) *model {
 	m := &model{sample: s, layers: layers, live: []float64{1}, computed: []float64{1}}
 	edgesLeft := 0
 	for _, l := range layers {
 		edgesLeft += l.BlockEdges + l.GatherEdges
 	}
-	kept := 1.0 // the share of live rows that the checks so far leave
+	kept := 1.0 // the share of live rows that the merges so far leave
 	for i, c := range counts {
 		// One imagined survivor keeps a small sample from predicting no work.
 		live := float64(c.Live+1) / float64(s.Rows+1)
 		distinct := float64(c.Distinct+1) / float64(c.Live+1)
 		edgesLeft -= layers[i].BlockEdges + layers[i].GatherEdges
-		if distinct < 0.75*kept && (kept-distinct)*float64(edgesLeft) > kept*checkEdges*float64(layers[i].Neurons) {
-			m.checks, kept = append(m.checks, i+1), distinct
+		// Merge here if a quarter of the rows would go, and save more than the search costs.
+		if distinct < 0.75*kept && (kept-distinct)*float64(edgesLeft) > kept*mergeEdges*float64(layers[i].Neurons) {
+			m.mergeBefore, kept = append(m.mergeBefore, i+1), distinct
 		}
 		m.live, m.computed = append(m.live, live), append(m.computed, live*kept)
 	}
@@ -64,12 +52,12 @@ func (m *model) entries() float64 {
 	return float64(m.sample.Entries) / float64(m.sample.Rows)
 }
 
-// seconds returns a layer's cost on a device that also computes some empty
-// rows for each input row.
-func (m *model) seconds(layer int, r rates, padding float64) float64 {
+// seconds returns a layer's cost for one input row. padding is the number of empty
+// rows, in part-filled tiles, that the device computes along with that row.
+func (m *model) seconds(layer int, r Rates, padding float64) float64 {
 	l := &m.layers[layer]
 	gathered := float64(l.GatherEdges + neuronEdges*l.Neurons)
-	// Once a quarter of the rows die, hardly a tile is spared from packing.
+	// Tiles in which rows die are packed. If a quarter die, that is nearly all tiles.
 	dying := max(1-m.live[layer+1]/m.live[layer], 0)
 	gathered += packEdges * float64(l.Neurons) * min(4*dying, 1)
 	if layer == 0 {

@@ -1,16 +1,17 @@
-package pipeline
+package plan
 
 import "math"
 
 // partition cuts layers into stages of at least one layer each, so that the
 // costliest stage costs as little as it can. A stage costs the sum of
 // cost(stage, layer) over its layers, plus cut(layer) at each of its two ends.
-func partition(layers, stages int, cost func(stage, layer int) float64, cut func(layer int) float64) []span {
+func partition(layers, stages int, cost func(stage, layer int) float64, cut func(layer int) float64) []Span {
 	// starts[s][end] is where stage s begins if it ends at end, or -1.
 	starts := make([][]int32, stages)
 	for s := range starts {
 		starts[s] = make([]int32, layers+1)
 	}
+	// fits reports whether some cuts keep every stage within limit, and leaves them in starts.
 	fits := func(limit float64) bool {
 		for s := range starts {
 			// Of the places where this stage can begin, one is the cheapest for
@@ -41,9 +42,9 @@ func partition(layers, stages int, cost func(stage, layer int) float64, cut func
 	}
 	fits(math.Float64frombits(high))
 
-	spans := make([]span, stages)
+	spans := make([]Span, stages)
 	for s, end := stages-1, layers; s >= 0; s-- {
-		spans[s] = span{int(starts[s][end]), end}
+		spans[s] = Span{int(starts[s][end]), end}
 		end = spans[s].First
 	}
 	return spans

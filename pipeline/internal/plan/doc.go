@@ -1,0 +1,11 @@
+// Package plan decides how a pipeline runs: which layers each rank holds, how many
+// rows travel together, and how many batches are in flight.
+//
+// [Make] is a pure function of what package pipeline has measured. It reads no
+// clock, device or file, and does not communicate.
+//
+// A model (cost.go) predicts each layer's time from its edges, the device's rates
+// and the fraction of the rows that reach it. The layers are cut so that the slowest
+// stage is as fast as it can be (partition.go). The batch size weighs the cost of
+// each hand-over against the time to fill the pipeline (batchsize.go).
+package plan

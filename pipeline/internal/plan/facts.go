@@ -1,0 +1,55 @@
+package plan
+
+import (
+	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/internal/topology"
+)
+
+// A Span is layers First up to End.
+type Span struct{ First, End int }
+
+// Empty reports whether the span has no layer.
+func (s Span) Empty() bool { return s.First >= s.End }
+
+// Contains reports whether a layer is in the span.
+func (s Span) Contains(layer int) bool { return s.First <= layer && layer < s.End }
+
+// A Layer is the size of a layer.
+type Layer struct {
+	In, Out int
+	// These count what a device computes, which is less if the layer is folded.
+	Neurons, BlockEdges, GatherEdges int
+}
+
+// A Rank is where a rank runs, and on what device.
+type Rank struct {
+	Host topology.Host
+	stage.Info
+	Rates Rates
+	// BatchRows is the most rows that are worth giving to one of the device's jobs.
+	BatchRows int
+}
+
+// Rates are the seconds that each kernel of a device takes for one edge of one row.
+type Rates struct{ Block, Gather float64 }
+
+// A Sample describes the input rows that were run to plan from. It is zero if there were none.
+type Sample struct {
+	Inputs  int // rows that it was drawn from
+	Rows    int
+	Entries int // non-zeros in those rows
+}
+
+// A LiveCount says how many rows of the sample are not all zero after a layer, and
+// how many of those are distinct. Without folding, all are taken to be.
+type LiveCount struct{ Live, Distinct int }
+
+// Options are what the user asked for.
+type Options struct {
+	// Stages is zero for one a rank, and Batch is zero to have it chosen.
+	Stages, Batch int
+	// Values says that the last layer's activations are wanted.
+	Values bool
+	// ElementBytes is the size of an activation.
+	ElementBytes int
+}

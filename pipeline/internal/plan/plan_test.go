@@ -1,0 +1,48 @@
+package plan
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/internal/topology"
+)
+
+const depth, tileRows = 40, 16
+
+// rank returns a rank on the named host that takes so many nanoseconds an edge.
+func rank(host string, nanoseconds float64) Rank {
+	return Rank{
+		Host: topology.Host{Name: host}, Info: stage.Info{Name: "cpu", Depth: 1, TileRows: tileRows},
+		Rates: Rates{nanoseconds * 1e-9, nanoseconds * 1e-9}, BatchRows: 1 << 15,
+	}
+}
+
+// even plans for equal layers, and for inputs of which no row dies or repeats.
+func even(inputs int, o Options, ranks ...Rank) Plan {
+	layers := slices.Repeat([]Layer{{In: 1024, Out: 1024, Neurons: 1024, BlockEdges: 32 << 10}}, depth)
+	o.ElementBytes = 4
+	return Make(layers, ranks, Sample{Inputs: inputs, Rows: 10}, slices.Repeat([]LiveCount{{10, 10}}, depth), o)
+}
+
+func TestASlowerHostGetsFewerLayers(t *testing.T) {
+	assert.Equal(t, []Span{{0, 10}, {10, 40}}, even(1000, Options{}, rank("a", 3), rank("b", 1)).Spans)
+	assert.Equal(t, []Span{{0, 20}, {20, 40}}, even(1000, Options{}, rank("a", 3), rank("a", 1)).Spans, "on one host it is noise")
+}
+
+func TestRanksBeyondWholeCopiesAreIdle(t *testing.T) {
+	p := even(1000, Options{Stages: 2}, slices.Repeat([]Rank{rank("a", 1)}, 5)...)
+	assert.Equal(t, 2, p.Copies())
+	assert.Equal(t, []int{1, 0, 3, 0}, []int{p.Next(0), p.Next(1), p.Next(2), p.Next(3)})
+	assert.True(t, p.SpanOf(4).Empty())
+}
+
+func TestBatchesAreWholeTilesAndGrowWithTheInputs(t *testing.T) {
+	two := []Rank{rank("a", 1), rank("a", 1)}
+	few, many := even(1000, Options{}, two...).Batch, even(100_000, Options{}, two...).Batch
+	assert.Less(t, few, many)
+	assert.Equal(t, []int{0, 0}, []int{few % tileRows, many % tileRows})
+	assert.Equal(t, 7, even(1000, Options{Batch: 7}, two...).Batch)
+}
