@@ -1,7 +1,6 @@
 package collectives
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,7 +26,10 @@ func perform(ctx context.Context, key Key, s signature, invalid error, algorithm
 	case ctx == nil:
 		ctx, invalid = context.Background(), errNilContext
 	}
-	refusal := cmp.Or(invalid, ctx.Err())
+	refusal := invalid
+	if refusal == nil {
+		refusal = ctx.Err()
+	}
 	c, err := key.group.members.Begin(ctx, key.name, keyed.Signature(s))
 	if err == nil {
 		if err = refusal; err == nil {

@@ -26,6 +26,24 @@ func ExampleRun() {
 	// Output: [10]
 }
 
+func ExampleSend() {
+	err := collectives.Run(context.Background(), 2, func(ctx context.Context, all *collectives.Group) error {
+		key := all.Key("samples")
+		if all.Rank() == 0 {
+			return collectives.Send(ctx, key, 1, []float32{0.5, 1.5, 2.5})
+		}
+		samples, sender, err := collectives.Recv[float32](ctx, key, collectives.AnyRank)
+		if err == nil {
+			fmt.Println(samples, "from rank", sender)
+		}
+		return err
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Output: [0.5 1.5 2.5] from rank 0
+}
+
 // Start this with mpirun.
 func ExampleOpen() {
 	mpi.Main(func(ctx context.Context, world *mpi.Comm) error {

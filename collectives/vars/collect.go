@@ -12,11 +12,12 @@ import (
 	"github.com/millrace-hpc/millrace/internal/vec"
 )
 
-// An inbox holds the pushes to one name.
+// An inbox holds the pushes to one name. A round is the pushes that one Collect
+// adds up, and has at most one from each rank.
 type inbox struct {
-	round      []request // at most one for each peer, in order of arrival
-	later      []request // from peers that are in round already; not yet answered
-	collectors int
+	round      []request     // the next round so far, in order of arrival
+	later      []request     // from ranks that are in round already, which get no reply until they join one
+	collectors int           // calls of Collect that are waiting
 	changed    chan struct{} // closed and replaced when round grows
 }
 
@@ -85,10 +86,10 @@ func sumDense[T collectives.Number](pushes []request) (Rows[T], error) {
 }
 
 func sumSparse[T collectives.Number](pushes []request) (Rows[T], error) {
-	// A push of no rows has no width, so the one to compare with must have some.
+	// A push of no rows has no width, so the others are compared with the longest.
 	model := slices.MaxFunc(pushes, func(a, b request) int { return cmp.Compare(len(a.ids), len(b.ids)) })
 	width := rowsOf[T](model.value).Width()
-	places := map[int]int{}
+	places := map[int]int{} // of each row id, within the result
 	for _, p := range pushes {
 		rows := rowsOf[T](p.value)
 		if rows.Height != model.height || len(rows.IDs) > 0 && rows.Width() != width {
@@ -113,6 +114,8 @@ func sumSparse[T collectives.Number](pushes []request) (Rows[T], error) {
 	return total, nil
 }
 
+// takeRound waits for fanIn pushes and removes them. Pushes that were waiting for
+// the next round then join it.
 func (s *Server) takeRound(ctx context.Context, name string, fanIn int) ([]request, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

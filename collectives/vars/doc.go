@@ -14,5 +14,6 @@
 // step to step, put the step in its name and withdraw the old ones.
 //
 // Every function is safe from any goroutine. A request that waits or fails
-// delays no other. Servers use the group's keys that begin with "vars/".
+// delays no other. A panic in the server aborts the channel. Servers use the
+// group's keys that begin with "vars/".
 package vars

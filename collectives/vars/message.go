@@ -11,17 +11,21 @@ import (
 	"github.com/millrace-hpc/millrace/internal/raw"
 )
 
-// Every fetch and push gets exactly one reply, on a key of its own, even if it
-// is cancelled. So no message is ever left unreceived.
+// A verb says what a message asks for, or answers.
+//
+// A client sends a fetch or a push, with a new id, and the server sends exactly one
+// reply, on a key that contains that id. It does so even if the client cancels, so
+// no message is ever left unreceived. The server holds back the reply to a fetch
+// until the name is published, and to a push until the push has joined a round.
 type verb int
 
 const (
 	verbFetch verb = iota
 	verbPush
-	verbCancel   // stop holding back the reply to request id
-	verbConfirm  // the sender has publication id; this has no reply
-	replyValue   // publication id
-	replyDone    // the push is in, or the request was cancelled
+	verbCancel   // reply to request id now, with replyDone, if it is still held back
+	verbConfirm  // the client has the value of publication id, and counts toward its fan-in; no reply
+	replyValue   // the value of publication id
+	replyDone    // the push has joined a round, or the request was cancelled
 	replyStopped // the server has been shut down
 )
 
@@ -32,7 +36,8 @@ type message struct {
 	value
 }
 
-// The words that a message opens with. Then come the row ids, the values and
+// A message travels as a slice of ints, here called words. These come first, and
+// then the row ids, the values and
 // the name.
 const (
 	wordVerb = iota
@@ -86,7 +91,8 @@ func receive(ctx context.Context, key collectives.Key, from int) (message, int, 
 	return decode(words), sender, nil
 }
 
-// A service is the name by which clients and servers meet within a group.
+// A service is a group and a server name. Clients and servers with the same one
+// talk to each other.
 type service struct {
 	group *collectives.Group
 	name  string

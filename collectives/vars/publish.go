@@ -17,13 +17,13 @@ var ErrWithdrawn = errors.New("the publication was withdrawn")
 type Publication struct {
 	server *Server
 	name   string
-	serial int
+	serial int // tells it from other publications of the name
 	fanIn  int
 	done   chan struct{}
 
 	// Guarded by server.mu.
-	reply   []int
-	holders map[int]bool
+	reply   []int        // the encoded answer to every fetch
+	holders map[int]bool // the ranks that have confirmed a fetch
 	ended   bool
 	err     error
 }

@@ -24,14 +24,14 @@ var (
 type Server struct {
 	service
 	cancel  context.CancelFunc
-	replies sync.WaitGroup // added to only under mu, and before stopped closes
+	replies sync.WaitGroup // replies being sent; added to only under mu, and before stopped closes
 	stopped chan struct{}  // closed once err is set
 	idle    chan struct{}  // closed once every reply has gone too
 
 	mu        sync.Mutex // guards the rest
 	err       error
 	published map[string]*Publication
-	fetches   map[string]map[requestID]request // that wait for a name to be published
+	fetches   map[string]map[requestID]request // by the name that they wait to be published
 	inboxes   map[string]*inbox
 }
 
@@ -161,6 +161,7 @@ var (
 	stoppedReply = message{verb: replyStopped}.encode()
 )
 
+// stop refuses the requests whose replies were held back, and fails what waits here.
 func (s *Server) stop(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -181,8 +182,8 @@ func (s *Server) stop(err error) {
 	close(s.stopped)
 }
 
-// refuseLater answers the requests that reach a stopped server, which would
-// otherwise wait for ever. It keeps no goroutine between them.
+// refuseLater answers each request that comes after the server has stopped, since
+// its client would otherwise wait for ever. No goroutine runs until one comes.
 func (s service) refuseLater(key collectives.Key) {
 	collectives.AfterMessage(key, func() {
 		m, peer, err := s.receiveUnserved(key)

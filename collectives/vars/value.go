@@ -47,7 +47,7 @@ func (r Rows[T]) check() error {
 	return nil
 }
 
-// A form is what must agree for a value to be of any use.
+// A form is a value's type, on which its sender and receiver must agree.
 type form struct {
 	element reflect.Kind
 	sparse  bool

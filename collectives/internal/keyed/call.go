@@ -106,12 +106,12 @@ func (c *Call) address() address { return address{c.group.id, c.key, c.collectiv
 
 func (c *Call) describe() CallInfo { return c.group.describe(c.key, c.group.rank, c.signature) }
 
-// frame returns a frame that has the call's address and signature.
-func (c *Call) frame(kind frameKind) frame {
-	return frame{
-		header: header{kind: kind, collective: c.collective(), Signature: c.signature, group: c.group.id},
-		key:    c.key,
-	}
+// frame returns a frame that has the call's address and signature. Once inlined it
+// allocates nothing, and copies less than returning a value would.
+func (c *Call) frame(kind frameKind) *frame {
+	f := new(frame)
+	f.kind, f.collective, f.Signature, f.group, f.key = kind, c.collective(), c.signature, c.group.id, c.key
+	return f
 }
 
 // register lists the call in its channel, and in its mailbox if it will receive.

@@ -82,7 +82,9 @@ func (ch *Channel) sendToOthers(f *frame) {
 
 // Deliver acts on a frame that has arrived. It never waits.
 func (ch *Channel) Deliver(arrived transport.Frame) {
-	f := &frame{*(*header)(unsafe.Pointer(&arrived.Header)), arrived.From, arrived.Key, arrived.Payload, arrived.Loan}
+	f := new(frame)
+	f.header = *(*header)(unsafe.Pointer(&arrived.Header))
+	f.from, f.key, f.payload, f.loan = arrived.From, arrived.Key, arrived.Payload, arrived.Loan
 	switch f.kind {
 	case frameEager, frameRequestToSend:
 		ch.onMessage(f)

@@ -96,7 +96,7 @@ func (h *handshake) send(to int) {
 	c := h.call
 	f := c.frame(frameEager)
 	f.Signature, f.mismatch, f.payload = h.signature, h.mismatch, c.inline
-	c.ch.send(c.group.worldRank(to), &f)
+	c.ch.send(c.group.worldRank(to), f)
 }
 
 // merge takes in a rank's message. It always puts the lower rank's bytes first, so

@@ -72,7 +72,7 @@ func (g *Group) inquire(key string, s Signature, ranks []int) map[int]answer {
 	ch.inquiries[question.id] = q
 	ch.mu.Unlock()
 	for _, rank := range ranks {
-		ch.send(g.worldRank(rank), &question)
+		ch.send(g.worldRank(rank), question)
 	}
 	ch.mu.Lock()
 	defer ch.mu.Unlock()

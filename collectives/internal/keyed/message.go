@@ -31,7 +31,7 @@ func (m *message) release() {
 func (c *Call) sendEager(to int, data []byte) {
 	f := c.frame(frameEager)
 	f.payload = data
-	c.ch.send(to, &f)
+	c.ch.send(to, f)
 }
 
 // onMessage hands a message to the call that waits for it, or else queues it.

@@ -38,7 +38,7 @@ func (c *Call) requestToSend(to int, data []byte) {
 
 	request := c.frame(frameRequestToSend)
 	request.id, request.size, request.loan = o.id, len(data), loan
-	ch.send(to, &request)
+	ch.send(to, request)
 }
 
 // onClearToSend sends the chunks that the receiver has room for. It does that on

@@ -29,7 +29,7 @@ func (c *Call) spend(reason error) {
 	f.payload = encodeNotice(why)
 	for rank := range g.size {
 		if rank != g.rank {
-			ch.send(g.worldRank(rank), &f)
+			ch.send(g.worldRank(rank), f)
 		}
 	}
 }

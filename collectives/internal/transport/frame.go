@@ -42,7 +42,8 @@ func (f *Frame) encodedSize() int { return payloadOffset(len(f.Key)) + len(f.Pay
 func (f *Frame) encodeTo(b []byte) {
 	copy(b[payloadOffset(len(f.Key)):], f.Payload)
 	copy(b[envelopeSize:], f.Key)
-	*(*envelope)(unsafe.Pointer(&b[0])) = envelope{f.Header, uint16(len(f.Key)), f.Loan != nil}
+	e := (*envelope)(unsafe.Pointer(&b[0]))
+	e.header, e.keyLen, e.loan = f.Header, uint16(len(f.Key)), f.Loan != nil
 }
 
 // encode returns the frame in a pooled buffer.

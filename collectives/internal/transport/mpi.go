@@ -25,9 +25,9 @@ type mpiTransport struct {
 	failed   atomic.Bool // some call of MPI has failed
 
 	// Guarded by poller.polling.
-	arriving  map[int][]*transfer // by source, in order: a short message may finish before a long one
-	finished  int                 // the ranks whose last message has come
-	finalized bool                // MPI has shut down
+	arriving  map[int][]arrival // by source, in order: a short message may finish before a long one
+	finished  int               // the ranks whose last message has come
+	finalized bool              // MPI has shut down
 }
 
 // An mpiLink reaches one rank through an mpiTransport.
@@ -48,6 +48,14 @@ type transfer struct {
 	done      atomic.Bool
 }
 
+// An arrival is a message that has been found, and not yet delivered.
+type arrival struct {
+	buffer   *Buffer
+	transfer *transfer // nil if it was received at once
+}
+
+func (a arrival) whole() bool { return a.transfer == nil || a.transfer.done.Load() }
+
 // ranksInWorld returns the rank in MPI_COMM_WORLD of each rank of comm.
 func ranksInWorld(comm *mpi.Comm) ([]int32, error) {
 	if _, err := comm.Group(); err != nil { // a freed communicator has no handle
@@ -57,7 +65,7 @@ func ranksInWorld(comm *mpi.Comm) ([]int32, error) {
 }
 
 func newMPITransport(p *Poller, comm *mpi.Comm) *mpiTransport {
-	return &mpiTransport{poller: p, comm: comm, arriving: map[int][]*transfer{}}
+	return &mpiTransport{poller: p, comm: comm, arriving: map[int][]arrival{}}
 }
 
 func (m *mpiTransport) link(rank int) Link {
@@ -93,9 +101,23 @@ func (l *mpiLink) end() {
 }
 
 func (l *mpiLink) sendLocked(b *Buffer) {
-	m := l.transport
-	t := &transfer{transport: m, buffer: b, sending: true}
-	m.requests.Start(&progress.Transfer{Verb: libmpi.Send, Comm: m.handle(), Buffer: b.Bytes, Peer: l.rank}, &t.request, t)
+	l.transport.start(libmpi.Send, l.transport.handle(), b, l.rank)
+}
+
+// spareTransfers holds transfers that ended as they started, as most short ones
+// do, so that the progress engine never kept hold of them.
+var spareTransfers = sync.Pool{New: func() any { return new(transfer) }}
+
+// start starts a transfer, and returns it, or nil if it has ended already.
+func (m *mpiTransport) start(verb libmpi.Verb, handle libmpi.Handle, b *Buffer, peer int) *transfer {
+	t := spareTransfers.Get().(*transfer)
+	t.transport, t.buffer, t.sending = m, b, verb == libmpi.Send
+	if !m.requests.Start(&progress.Transfer{Verb: verb, Comm: handle, Buffer: b.Bytes, Peer: peer}, &t.request, t) {
+		return t
+	}
+	*t = transfer{}
+	spareTransfers.Put(t)
+	return nil
 }
 
 // Finish records how the transfer ended. A failure is recorded first, so that
@@ -125,7 +147,7 @@ func (m *mpiTransport) poll() bool {
 	moved := m.receiveNext()
 	moved = m.requests.Poll() || moved
 	if len(m.arriving) > 0 {
-		m.deliver()
+		m.deliverArrivals()
 	}
 	return moved
 }
@@ -140,32 +162,42 @@ func (m *mpiTransport) receiveNext() bool {
 	if err != nil || !found.Done {
 		return false
 	}
-	t := &transfer{transport: m, buffer: GetBuffer(found.Bytes)}
-	m.arriving[found.Source] = append(m.arriving[found.Source], t)
-	m.requests.Start(&progress.Transfer{Verb: libmpi.Mrecv, Comm: found.Pending, Buffer: t.buffer.Bytes}, &t.request, t)
+	a := arrival{buffer: GetBuffer(found.Bytes)}
+	a.transfer = m.start(libmpi.Mrecv, found.Pending, a.buffer, found.Source)
+	if earlier := m.arriving[found.Source]; a.whole() && earlier == nil {
+		m.deliver(found.Source, a.buffer)
+	} else {
+		m.arriving[found.Source] = append(earlier, a)
+	}
 	return true
 }
 
-// deliver passes on the frames that have arrived.
-//
-// Once MPI has failed it discards them, since a frame may be half filled, or follow
-// one that was lost. They are still received, so that their senders can finish.
-// Their buffers are not reused, since MPI may not have let go of them.
-func (m *mpiTransport) deliver() {
+// deliverArrivals delivers each source's messages, up to the first that isn't whole.
+func (m *mpiTransport) deliverArrivals() {
 	for source, queue := range m.arriving {
-		for ; len(queue) > 0 && queue[0].done.Load(); queue = queue[1:] {
-			if b := queue[0].buffer; len(b.Bytes) == 0 {
-				m.finished++
-			} else if !m.failed.Load() {
-				f := Frame{From: source}
-				f.decode(b.Bytes)
-				m.poller.receiver.Deliver(f)
-				b.Release()
-			}
+		for ; len(queue) > 0 && queue[0].whole(); queue = queue[1:] {
+			m.deliver(source, queue[0].buffer)
 		}
 		if m.arriving[source] = queue; len(queue) == 0 {
 			delete(m.arriving, source)
 		}
+	}
+}
+
+// deliver passes on a message.
+//
+// Once MPI has failed it discards it, since it may be half filled, or follow one
+// that was lost. Messages are still received, so that their senders can finish,
+// but their buffers are not reused, since MPI may not have let go of them.
+func (m *mpiTransport) deliver(source int, b *Buffer) {
+	switch {
+	case len(b.Bytes) == 0:
+		m.finished++
+	case !m.failed.Load():
+		f := Frame{From: source}
+		f.decode(b.Bytes)
+		m.poller.receiver.Deliver(f)
+		b.Release()
 	}
 }
 
