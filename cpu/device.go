@@ -27,8 +27,8 @@ type device[T sparse.Float] struct {
 	programs map[int]*program[T]
 	weights  arena
 	// threads holds a pool for each thread that is not computing.
-	threads  chan *pool[T]
-	harvests spare.List[T]
+	threads      chan *pool[T]
+	spareOutputs spare.List[T]
 }
 
 // Open returns a device for a pipeline, which computes in precision T.
@@ -44,7 +44,7 @@ func Open[T sparse.Float](options Options) (stage.Device[T], error) {
 	for range cap(threads) {
 		threads <- new(pool[T])
 	}
-	return &device[T]{kernels: kernels, programs: map[int]*program[T]{}, threads: threads, harvests: make(spare.List[T], 2*cap(threads))}, nil
+	return &device[T]{kernels: kernels, programs: map[int]*program[T]{}, threads: threads, spareOutputs: make(spare.List[T], 2*cap(threads))}, nil
 }
 
 func (d *device[T]) Info() stage.Info {
@@ -80,7 +80,7 @@ func (d *device[T]) BatchRows(_, _ int) int { return cap(d.threads) << 15 }
 
 func (d *device[T]) Close() error {
 	clear(d.programs)
-	d.weights, d.harvests = arena{}, nil
+	d.weights, d.spareOutputs = arena{}, nil
 	for range cap(d.threads) {
 		<-d.threads
 		d.threads <- new(pool[T])

@@ -20,7 +20,7 @@ type arena struct{ slab []byte }
 func allocate[N raw.Number](a *arena, n int) []N {
 	bytes := (n*raw.Size[N]() + slotBytes - 1) &^ (slotBytes - 1)
 	if len(a.slab) < bytes {
-		// Room for several keeps the unused end of a slab small beside it.
+		// A slab holds several such arrays, so that its unused end wastes little.
 		a.slab = hugePages(max(bytes, min(8*bytes, 64<<20)))
 	}
 	taken := raw.Slice[N](a.slab[:bytes])[:n:n]

@@ -23,7 +23,7 @@ func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (time.Duration, e
 	if err := stage.CheckRows(job.In, stops[0].in); err != nil {
 		return 0, err
 	}
-	in := newIntake(job.In, stops[0].in)
+	in := newJobInput(job.In, stops[0].in)
 	width := stops[len(stops)-1].out
 	keep := width
 	if job.IDsOnly {
@@ -32,16 +32,16 @@ func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (time.Duration, e
 
 	var busy atomic.Int64
 	threads, running := errgroup.WithContext(ctx)
-	finished := make([]*harvest[T], min(cap(d.threads), in.tiles()))
+	finished := make([]*threadOutput[T], min(cap(d.threads), in.tiles()))
 	for i := range finished {
-		finished[i] = &harvest[T]{stage.Rows[T]{Width: keep, Values: d.harvests.Get()}}
-		defer func() { d.harvests.Put(finished[i].Values) }()
+		finished[i] = &threadOutput[T]{stage.Rows[T]{Width: keep, Values: d.spareOutputs.Get()}}
+		defer func() { d.spareOutputs.Put(finished[i].Values) }()
 		threads.Go(panics.Guard(func() error {
 			pool := <-d.threads
 			defer func() { d.threads <- pool }()
 			start := time.Now()
 			pool.fit(widest)
-			w := walker[T]{
+			th := thread[T]{
 				kernels: &d.kernels, pool: pool, stops: stops, finished: finished[i],
 				waiting: make([]*tile[T], len(stops)), live: make([]T, lanes[T]()),
 			}
@@ -50,9 +50,9 @@ func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (time.Duration, e
 				if t == nil {
 					break
 				}
-				w.walk(running, t, 0)
+				th.run(running, t, 0)
 			}
-			w.flush(running)
+			th.flush(running)
 			busy.Add(int64(time.Since(start)))
 			return nil
 		}))

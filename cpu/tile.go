@@ -14,7 +14,7 @@ const (
 	slotWords = slotBytes / 4
 	maxLanes  = slotWords
 
-	// runNeurons is how many neurons in a row have adjacent slots.
+	// runNeurons is how many consecutive neurons have adjacent slots, before a gap.
 	runNeurons = 32
 )
 
@@ -60,13 +60,13 @@ type tile[T sparse.Float] struct {
 	data []T
 	used laneSet
 	ids  [maxLanes]int
-	// square is where rows are turned into slots and back. A thread's tiles share it.
+	// square is scratch space for transposing rows into slots and back. A thread's tiles share it.
 	square []T
 	// from is an argument of the move kernel, which would otherwise escape to the heap.
 	from [slotWords]uint32
 }
 
-// span returns how many lanes reach to the last one in use.
+// span returns one more than the last lane in use.
 func (t *tile[T]) span() int { return bits.Len32(uint32(t.used)) }
 
 // take moves rows from another tile into the free lanes of this one, until

@@ -21,13 +21,13 @@ import (
 const Built = true
 
 const (
-	// depth is the number of lanes. While one job computes, another is copied.
+	// depth is the number of executors. While one job computes, another is copied.
 	depth = 2
 	// A job of maxBatchRows fills any GPU. More rows, or activations of more than
 	// maxBatchBytes, would only cost host memory and overlap.
 	maxBatchRows  = 1 << 15
 	maxBatchBytes = 4 << 30
-	// maxChunk is the size of a link's buffers, unless the device is tiny.
+	// maxChunk is the size of a copier's buffers, unless the device is tiny.
 	maxChunk = 8 << 20
 )
 
@@ -37,15 +37,15 @@ type device[T sparse.Float] struct {
 	kernels kernels
 
 	budget   int // bytes of device memory that this rank may hold
-	resident int // how many of them layers hold; the lanes split the rest
+	resident int // how many of them layers hold; the executors split the rest
 	layers   map[int]*layer
 	demand   demand
 
-	lanes [depth]*lane[T]
-	idle  chan *lane[T]
+	executors [depth]*executor[T]
+	idle      chan *executor[T]
 
 	mu       sync.Mutex // guards lastDone
-	lastDone time.Time  // when kernels last finished, in any lane
+	lastDone time.Time  // when kernels last finished, in any executor
 }
 
 func devices() ([]ID, error) {
@@ -68,14 +68,14 @@ func open[T sparse.Float](id ID, options Options, budget int) (stage.Device[T], 
 	if i < 0 {
 		return nil, fmt.Errorf("this process sees no CUDA device with the UUID %q", id.UUID)
 	}
-	d := &device[T]{name: "cuda (" + found[i].Name, layers: map[int]*layer{}, idle: make(chan *lane[T], depth)}
+	d := &device[T]{name: "cuda (" + found[i].Name, layers: map[int]*layer{}, idle: make(chan *executor[T], depth)}
 	if options.Ranks > 1 {
 		d.name += fmt.Sprintf(", shared by %d ranks", options.Ranks)
 	}
 	d.name += ")"
-	for i := range d.lanes {
-		d.lanes[i] = &lane[T]{kernels: &d.kernels}
-		d.idle <- d.lanes[i]
+	for i := range d.executors {
+		d.executors[i] = &executor[T]{kernels: &d.kernels}
+		d.idle <- d.executors[i]
 	}
 
 	if d.context, err = found[i].Retain(); err != nil {
@@ -86,8 +86,8 @@ func open[T sparse.Float](id ID, options Options, budget int) (stage.Device[T], 
 		// An eighth is left for the driver, and for the contexts of ranks that
 		// have yet to open the device.
 		d.budget = cmp.Or(budget, c.FreeBytes()/8*7/max(options.Ranks, 1))
-		for _, l := range d.lanes {
-			l.open(c, min(max(d.budget/64, 1<<10), maxChunk))
+		for _, e := range d.executors {
+			e.open(c, min(max(d.budget/64, 1<<10), maxChunk))
 		}
 	})
 	if err != nil {
@@ -156,22 +156,22 @@ func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (spent time.Durat
 	if err := stage.CheckRows(job.In, r.layers[0].in); err != nil {
 		return 0, err
 	}
-	l := <-d.idle
-	defer func() { d.idle <- l }()
+	e := <-d.idle
+	defer func() { d.idle <- e }()
 
 	*job.Out = stage.Rows[T]{Width: r.layers[len(r.layers)-1].out, IDs: job.Out.IDs[:0], Values: job.Out.Values[:0]}
 	err = d.context.Do(func(c *driver.Calls) {
-		// However the job ends, nothing may be in flight when the lane is next
+		// However the job ends, nothing may be in flight when the executor is next
 		// used, or freed.
-		defer c.Drain(l.stream)
-		defer c.Drain(l.link.stream)
-		for p := range pieces(&l.piece, job.In, r.tiles*tileRows[T](), r.tiles*r.widest*lineBytes) {
-			result := l.compute(ctx, c, &job, &r, p)
+		defer c.Drain(e.stream)
+		defer c.Drain(e.copier.stream)
+		for p := range pieces(&e.piece, job.In, r.tiles*tileRows[T](), r.tiles*r.widest*lineBytes) {
+			result := e.compute(ctx, c, &job, &r, p)
 			if !c.OK() || ctx.Err() != nil {
 				break
 			}
-			spent += d.credit(c.Elapsed(l.began, l.ended))
-			l.fetch(c, &job, p, result)
+			spent += d.credit(c.Elapsed(e.began, e.ended))
+			e.fetch(c, &job, p, result)
 		}
 	})
 	if err != nil {
@@ -180,7 +180,7 @@ func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (spent time.Durat
 	return spent, context.Cause(ctx)
 }
 
-// credit returns the part of the last took that no other lane has been credited
+// credit returns the part of the last took that no other executor has been credited
 // with, so that kernels which overlap are not counted twice.
 func (d *device[T]) credit(took time.Duration) time.Duration {
 	d.mu.Lock()
@@ -207,8 +207,8 @@ func (d *device[T]) Close() error {
 		for index := range d.layers {
 			d.remove(c, index)
 		}
-		for _, l := range d.lanes {
-			l.close(c)
+		for _, e := range d.executors {
+			e.close(c)
 		}
 		c.UnloadModule(&d.kernels.module)
 	})

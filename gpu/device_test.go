@@ -165,17 +165,17 @@ func TestManyLaunches(t *testing.T) {
 	}
 	require.Positive(t, d.streamedLayers())
 
-	var lanes errgroup.Group
+	var running errgroup.Group
 	for _, rows := range []stage.Rows[float32]{r.Dense(3, 32), stagetest.Sparse(r.Dense(3, 32))} {
 		job := r.Job(0, layers, rows)
-		lanes.Go(func() (err error) {
+		running.Go(func() (err error) {
 			for i := 0; i < jobs && err == nil; i++ {
 				err = r.Try(job)
 			}
 			return err
 		})
 	}
-	require.NoError(t, lanes.Wait())
+	require.NoError(t, running.Wait())
 }
 
 func TestOpenUnknownDevice(t *testing.T) {

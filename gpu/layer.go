@@ -63,7 +63,7 @@ func (d *device[T]) Load(index int, from *layout.Layer) error {
 			d.store(c, l, m)
 		} else {
 			l.streamed = c.Pin(l.bytes)
-			c.Fail((&cursor{list: m}).exchange(l.streamed, toPinned))
+			c.Fail((&cursor{list: m}).copyParallel(l.streamed, toPinned))
 		}
 		if !c.OK() {
 			d.remove(c, index)
@@ -114,7 +114,7 @@ func (m *demand) add(l *layer) {
 }
 
 // allowance returns how much of the budget may go to resident layers. All of
-// them stay if that leaves an eighth for the lanes. Otherwise the lanes keep a
+// them stay if that leaves an eighth for the executors. Otherwise the executors keep a
 // quarter, since larger batches repay each streamed layer's copy.
 func (d *device[T]) allowance() int {
 	least := func(slot int) int { return depth * tileNeeds[T](1, d.demand.widest, slot).footprint() }
@@ -133,7 +133,7 @@ func (d *device[T]) settle(c *driver.Calls, newcomer *layer) (room bool) {
 		wanted += driver.Footprint(newcomer.bytes)
 	}
 	if wanted == d.demand.total && wanted <= d.allowance() {
-		d.trimLanes(c, wanted)
+		d.trimWorkspaces(c, wanted)
 		return true
 	}
 
@@ -159,7 +159,7 @@ func (d *device[T]) settle(c *driver.Calls, newcomer *layer) (room bool) {
 			d.spill(c, l)
 		}
 	}
-	d.trimLanes(c, used)
+	d.trimWorkspaces(c, used)
 	for _, l := range arrivals {
 		if d.store(c, l, image{l.streamed}); c.OK() {
 			c.Unpin(&l.streamed)
@@ -174,16 +174,16 @@ func (d *device[T]) store(c *driver.Calls, l *layer, m image) {
 		return
 	}
 	d.resident += driver.Footprint(l.bytes)
-	link := &d.lanes[0].link
-	link.upload(c, l.resident, m)
-	if c.Drain(link.stream); !c.OK() {
+	copier := &d.executors[0].copier
+	copier.upload(c, l.resident, m)
+	if c.Drain(copier.stream); !c.OK() {
 		d.evict(c, l)
 	}
 }
 
 // spill makes a resident layer streamed, or leaves it as it was.
 func (d *device[T]) spill(c *driver.Calls, l *layer) {
-	stream := d.lanes[0].link.stream
+	stream := d.executors[0].copier.stream
 	l.streamed = c.Pin(l.bytes)
 	c.Download(stream, l.streamed, l.resident)
 	if c.Drain(stream); c.OK() {
@@ -200,11 +200,11 @@ func (d *device[T]) evict(c *driver.Calls, l *layer) {
 	}
 }
 
-// trimLanes frees each workspace that would not fit beside resident bytes of layers.
-func (d *device[T]) trimLanes(c *driver.Calls, resident int) {
-	for _, l := range d.lanes {
-		if l.sizes.footprint() > (d.budget-resident)/depth {
-			l.resize(c, needs{})
+// trimWorkspaces frees each workspace that would not fit beside resident bytes of layers.
+func (d *device[T]) trimWorkspaces(c *driver.Calls, resident int) {
+	for _, e := range d.executors {
+		if e.sizes.footprint() > (d.budget-resident)/depth {
+			e.resize(c, needs{})
 		}
 	}
 }

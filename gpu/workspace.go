@@ -16,7 +16,8 @@ const (
 	// Streamed layers take turns in these.
 	slot0
 	slot1
-	// See pack.cuh for these.
+	// These serve the dropping of dead rows (see pack.cuh): which input row is at each
+	// place, a bit for each live row, and the moves that fill the holes.
 	roster
 	masks
 	moves

@@ -29,7 +29,7 @@ func validateLists[T Float](noun string, start []int64, index []int32, value []T
 	return nil
 }
 
-// validList is the quick test, which has no branch an entry and finds no culprit.
+// validList is the quick test. It doesn't branch on each entry, so can't say which is wrong.
 func validList[T Float](index []int32, value []T, width int) bool {
 	last, gaps := int64(-1), int64(0)
 	value = value[:len(index)]

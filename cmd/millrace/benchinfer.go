@@ -93,7 +93,7 @@ func (f *sweepFlags) validate(cmd *cobra.Command) error {
 }
 
 func sweep[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *sweepFlags, group *collectives.Group) error {
-	if leads(group) && !f.json {
+	if printsReport(group) && !f.json {
 		kind := "every edge"
 		if f.fold {
 			kind = "folded"
@@ -106,7 +106,7 @@ func sweep[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *sweepFlag
 		var inputs generated[T]
 		var err error
 		switch {
-		case !leads(group):
+		case !printsReport(group):
 		case f.mnist != "":
 			inputs, err = inMemory(generate.MNIST[T](ctx, f.mnist, neurons))
 		default:

@@ -29,7 +29,7 @@ func newBenchTransfer() *cobra.Command {
 			measure := func(ctx context.Context, group *collectives.Group) error {
 				report, err := transfer.Run(ctx, group, config)
 				switch {
-				case err != nil || !leads(group):
+				case err != nil || !printsReport(group):
 					return err
 				case f.json:
 					return json.NewEncoder(cmd.OutOrStdout()).Encode(report)

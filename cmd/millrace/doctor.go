@@ -52,7 +52,7 @@ func examine(ctx context.Context, cmd *cobra.Command, group *collectives.Group) 
 		return err
 	}
 	report, err := doctor.Examine(ctx, group, mine)
-	if err != nil || !leads(group) {
+	if err != nil || !printsReport(group) {
 		return err
 	}
 	if _, err := fmt.Fprint(cmd.OutOrStdout(), report); err != nil {

@@ -85,10 +85,11 @@ func infer[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *inferFlag
 	if err != nil {
 		return err
 	}
-	// Every rank opens the network, and would say the same. Later each reads its own layers.
+	// All ranks would give the same warnings on opening the network, so only rank 0 does.
+	// Afterwards each reads different layers, and warns of those itself.
 	var opened atomic.Bool
 	network, err := f.openNetwork(func(message string) {
-		if leads(group) || opened.Load() {
+		if printsReport(group) || opened.Load() {
 			warnOn(cmd)(message)
 		}
 	})
@@ -97,7 +98,7 @@ func infer[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *inferFlag
 	}
 	defer network.Close()
 	opened.Store(true)
-	if assumed := network.Assumed(); assumed != "" && leads(group) {
+	if assumed := network.Assumed(); assumed != "" && printsReport(group) {
 		fmt.Fprintln(cmd.ErrOrStderr(), assumed)
 	}
 
@@ -130,7 +131,8 @@ func infer[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *inferFlag
 // runJob runs a job, and shows its progress.
 func runJob[T sparse.Float](ctx context.Context, cmd *cobra.Command, spec job.Spec[T]) (*job.Report, error) {
 	if os.Getenv("GOGC") == "" {
-		// The heap is mostly weights and tiles, which cost nothing to mark and much to double.
+		// The heap is mostly weights and tiles. They hold no pointers, so collecting often is
+		// cheap, and the default of letting the heap double would waste much memory.
 		debug.SetGCPercent(40)
 	}
 	shown := newProgress(cmd.ErrOrStderr())

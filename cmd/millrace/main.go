@@ -24,7 +24,8 @@ func execute() {
 		err = usageErrorf("%w (see %s --help)", err, cmd.CommandPath())
 	}
 	if exitStatus(err) == exitUsage && mpi.Launched() {
-		// Other ranks may be waiting for this one, or have the same to say.
+		// Fail through MPI, which ends any ranks that wait for this one, and prints the
+		// error once if all ranks have it.
 		mpi.Main(func(context.Context, *mpi.Comm) error { return err })
 	}
 	exit(err)

@@ -116,5 +116,5 @@ func commandSettings(cmd *cobra.Command) []exchange.Setting {
 	return settings
 }
 
-// leads reports whether this process prints the report.
-func leads(group *collectives.Group) bool { return group == nil || group.Rank() == 0 }
+// printsReport is true on rank 0, and where there is no launcher.
+func printsReport(group *collectives.Group) bool { return group == nil || group.Rank() == 0 }

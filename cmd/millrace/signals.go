@@ -50,7 +50,7 @@ func drainOn(ctx context.Context, signals <-chan os.Signal, group *collectives.G
 		// It fails only if the job is ending anyway.
 		_ = collectives.Send(ctx, group.Key("drain"), 0, []byte{})
 	})
-	if group != nil && leads(group) {
+	if group != nil && group.Rank() == 0 {
 		go exitOnPanic(func() {
 			if _, _, err := collectives.Recv[byte](ctx, group.Key("drain"), collectives.AnyRank); err == nil {
 				ask()

@@ -30,7 +30,7 @@ const (
 	keptBlock = 128 << 10
 )
 
-// An archive is a shelf in a tar file.
+// An archive is a container in a tar file.
 //
 // A compressed archive can only be read from its start, and its members come
 // in any order, so those that are wanted are kept, lightly compressed. The pass
@@ -47,7 +47,7 @@ type archive struct {
 	scratch *os.File
 }
 
-// newArchive takes over a regular file.
+// newArchive takes ownership of a regular file.
 func newArchive(file *stamp.File, layers int) *archive {
 	file.Settle()
 	return &archive{file: file, layers: layers, room: archiveMemory, members: map[string]func() io.Reader{}}

@@ -17,7 +17,7 @@ var claims struct {
 	uses []*overwrite.Use
 }
 
-// useOf fixes a path, so that it means the same after a change of folder.
+// useOf makes a path absolute, so that it still means the same file after a Chdir.
 func useOf(role, path string) *overwrite.Use {
 	if current, err := os.Getwd(); err == nil && path != "" && !filepath.IsAbs(path) {
 		path = within(current, path)
@@ -60,9 +60,9 @@ func addClaimLocked[Owner any](owner *Owner, use *overwrite.Use) (release func()
 // A fromFiles is a [Network] or [Inputs].
 type fromFiles interface{ origin() *overwrite.Use }
 
-// spare refuses to write a network or inputs over the files that they come from.
+// refuseOverwrite refuses to write a network or inputs over the files that they come from.
 // Giving the very same path is no accident, and rewrites them whole or not at all.
-func spare(origin *overwrite.Use, path string) error {
+func refuseOverwrite(origin *overwrite.Use, path string) error {
 	if useOf("", path).Path == origin.Path {
 		return nil
 	}

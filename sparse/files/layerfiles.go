@@ -17,10 +17,10 @@ import (
 
 // layerFiles is a stack with a file for each layer.
 type layerFiles struct {
-	shelf   shelf
-	options *Options
-	names   []string
-	infos   []layerInfo
+	container container
+	options   *Options
+	names     []string
+	infos     []layerInfo
 	// manifest is the name of the file that gave the infos, if one did.
 	manifest string
 	// shapedBy says where the shapes come from, for messages.
@@ -28,9 +28,9 @@ type layerFiles struct {
 	guessed  bool // some shapes are only the greatest indices in triplet text
 }
 
-// openLayerFiles takes over a shelf.
-func openLayerFiles(s shelf, o *Options) (stack, error) {
-	f := &layerFiles{shelf: s, options: o}
+// openLayerFiles takes ownership of a container.
+func openLayerFiles(s container, o *Options) (stack, error) {
+	f := &layerFiles{container: s, options: o}
 	if err := f.describe(); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
@@ -39,18 +39,18 @@ func openLayerFiles(s shelf, o *Options) (stack, error) {
 
 // describe finds the layer files, and all about them except their edges.
 func (f *layerFiles) describe() error {
-	all, err := f.shelf.list()
+	all, err := f.container.list()
 	if err != nil {
 		return err
 	}
 	var layers, ignored []layername.Name
-	if _, alone := f.shelf.(lone); alone {
+	if _, alone := f.container.(singleFile); alone {
 		layers = []layername.Name{layername.Parse(all[0])}
 	} else if layers, ignored, err = layername.Choose(all, f.options.Order, f.options.Layers); err != nil {
 		return err
 	}
 	for _, n := range ignored {
-		f.options.warn(inFile(f.shelf.path(n.Path), errors.New("not taken as a layer, since its name has no number; see --order")))
+		f.options.warn(inFile(f.container.path(n.Path), errors.New("not taken as a layer, since its name has no number; see --order")))
 	}
 	f.infos = make([]layerInfo, len(layers))
 	for i, n := range layers {
@@ -60,7 +60,7 @@ func (f *layerFiles) describe() error {
 			f.infos[i].Bias, f.infos[i].Cap = bias{challenge.Bias(n.Neurons)}, new(float64(challenge.Cap))
 		}
 	}
-	f.shelf.watch(f.names...)
+	f.container.watch(f.names...)
 	if name := path.Join(path.Dir(f.names[0]), manifestName); slices.Contains(all, name) {
 		if err := f.applyManifest(name); err != nil {
 			return err
@@ -76,15 +76,15 @@ func (f *layerFiles) describe() error {
 }
 
 func (f *layerFiles) applyManifest(name string) error {
-	f.shelf.watch(name)
-	r, err := f.shelf.open(name)
+	f.container.watch(name)
+	r, err := f.container.open(name)
 	if err != nil {
-		return inFile(f.shelf.path(name), err)
+		return inFile(f.container.path(name), err)
 	}
 	defer r.Close()
 	infos, err := readManifest(r)
 	if err = r.Verdict(err); err != nil {
-		return inFile(f.shelf.path(name), err)
+		return inFile(f.container.path(name), err)
 	}
 	switch found := len(f.names); {
 	case found > len(infos):
@@ -165,7 +165,7 @@ func (f *layerFiles) measure(ctx context.Context, i int) (e extent, err error) {
 var errNoEdges = errors.New("the file holds no edges")
 
 func (f *layerFiles) read(ctx context.Context, i int, req *matrix.Request[float64]) error {
-	stored, err := f.shelf.open(f.names[i])
+	stored, err := f.container.open(f.names[i])
 	if err != nil {
 		return err
 	}
@@ -215,11 +215,11 @@ func (f *layerFiles) layer(ctx context.Context, i int) (*sparse.Layer, error) {
 }
 
 func (f *layerFiles) dims() (layers, width int) { return len(f.names), f.infos[0].In }
-func (f *layerFiles) name(i int) string         { return f.shelf.path(f.names[i]) }
-func (f *layerFiles) close() error              { return f.shelf.close() }
+func (f *layerFiles) name(i int) string         { return f.container.path(f.names[i]) }
+func (f *layerFiles) close() error              { return f.container.close() }
 
 func (f *layerFiles) fetch(ctx context.Context, first, end int) error {
-	return f.shelf.fetch(ctx, f.names[first:end])
+	return f.container.fetch(ctx, f.names[first:end])
 }
 
 func (f *layerFiles) digest(layers int) (uint32, error) {
@@ -227,7 +227,7 @@ func (f *layerFiles) digest(layers int) (uint32, error) {
 	if f.manifest != "" {
 		names = append(names, f.manifest)
 	}
-	return f.shelf.digest(names)
+	return f.container.digest(names)
 }
 
 func (f *layerFiles) assumed(layers int, _ *Options) string {

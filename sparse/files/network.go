@@ -100,7 +100,7 @@ func openStack(path string, o *Options) (stack, error) {
 		}
 		return openLayerFiles(newArchive(file, o.Layers), o)
 	}
-	alone := loneFile(path)
+	alone := newSingleFile(path)
 	if _, err := os.Stat(alone.path(manifestName)); err == nil {
 		o.warn(inFile(path, fmt.Errorf("the %s beside it is not read for a single layer; give the folder to use it", manifestName)))
 	}

@@ -55,8 +55,8 @@ func gzipped(t *testing.T, data []byte) []byte {
 	return packed.Bytes()
 }
 
-// everyShelf returns the same files as a folder and as archives.
-func everyShelf(t *testing.T, contents map[string]string) []string {
+// everyContainer returns the same files as a folder and as archives.
+func everyContainer(t *testing.T, contents map[string]string) []string {
 	archive := tarOf(t, contents)
 	return []string{putFolder(t, contents), put(t, "net.tar", archive), put(t, "net.tar.gz", gzipped(t, archive))}
 }
@@ -64,7 +64,7 @@ func everyShelf(t *testing.T, contents map[string]string) []string {
 func TestLayersComeInNumericOrder(t *testing.T) {
 	official := numbered("n4096-l%d.tsv", 1, 12)
 	official["._n4096-l1.tsv"], official["sparse-images-4096.tsv"], official["README"] = "\x00", "", ""
-	for _, path := range everyShelf(t, official) {
+	for _, path := range everyContainer(t, official) {
 		network, err := files.OpenNetwork(path, files.Options{})
 		require.NoError(t, err)
 		require.Equal(t, []any{12, 4096, ""}, []any{network.Len(), network.Width(), network.Assumed()})
@@ -135,7 +135,7 @@ func TestBadNetworksAreRefusedByName(t *testing.T) {
 		"network.json:2: invalid character":                          describe("\n" + layer + ","),
 		`"format" is 2`:                                              with(three, "network.json", `{"format":2,"new":1}`),
 	} {
-		for _, path := range everyShelf(t, contents) {
+		for _, path := range everyContainer(t, contents) {
 			_, err := readNetwork(t, path, files.Options{Bias: new(0.0)})
 			assert.ErrorContains(t, err, want)
 			assert.ErrorContains(t, err, path)

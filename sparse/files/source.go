@@ -62,7 +62,7 @@ func openSource(path string) (*source, error) {
 	return newSource(path, file)
 }
 
-// newSource takes over a stream, and tells its format from its first bytes.
+// newSource takes ownership of a stream, and tells its format from its first bytes.
 func newSource(name string, stored storedFile) (*source, error) {
 	r, err := compressed.NewReader(stored)
 	if err != nil {

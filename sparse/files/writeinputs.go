@@ -32,7 +32,7 @@ func WriteInputs[T sparse.Float](ctx context.Context, path string, inputs sparse
 		return fmt.Errorf("cannot write %s: the inputs have no columns", path)
 	}
 	if source, ok := inputs.(fromFiles); ok {
-		if err := spare(source.origin(), path); err != nil {
+		if err := refuseOverwrite(source.origin(), path); err != nil {
 			return err
 		}
 	}
@@ -43,7 +43,7 @@ func WriteInputs[T sparse.Float](ctx context.Context, path string, inputs sparse
 // [WriteInputs] would, but through a scratch file beside dst, so that they need
 // not fit in memory. If dst and src are different paths, they must be different files.
 func ConvertInputs(ctx context.Context, dst, src string, options Options) error {
-	if err := spare(useOf("the input", src), dst); err != nil {
+	if err := refuseOverwrite(useOf("the input", src), dst); err != nil {
 		return err
 	}
 	var opened []io.Closer

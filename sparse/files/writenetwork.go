@@ -35,7 +35,7 @@ func WriteNetwork(ctx context.Context, path string, network sparse.Network) erro
 		return fmt.Errorf("cannot write %s: the network has no layers", path)
 	}
 	if source, ok := network.(fromFiles); ok {
-		if err := spare(source.origin(), path); err != nil {
+		if err := refuseOverwrite(source.origin(), path); err != nil {
 			return err
 		}
 	}

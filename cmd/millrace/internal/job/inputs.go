@@ -53,7 +53,7 @@ func (p *pendingInputs[T]) Dims() (rows, width int) {
 func (p *pendingInputs[T]) close() {
 	go func() {
 		if <-p.read; p.err == nil {
-			// A job that got far enough for this to matter has closed them itself.
+			// It drops the error: a job that succeeds has already closed them, in confirmFiles.
 			_ = panics.Catch(func() error { return closeFiles(p.Inputs) })
 		}
 	}()

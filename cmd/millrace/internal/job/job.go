@@ -65,7 +65,8 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 	if spec.Truth != "" {
 		sink.categories = make([]int, 0, len(truth))
 	}
-	// A launcher that ends a job allows it a second, so this waits for no other rank.
+	// A launcher kills a job about a second after telling it to stop, so flush the
+	// checkpoint as soon as ctx ends, without waiting for any other rank.
 	defer context.AfterFunc(ctx, func() { _ = sink.flush() })()
 
 	ctx, fail := context.WithCancelCause(ctx)
@@ -88,18 +89,18 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 		if fail(err); err != nil && spec.Options.Group != nil {
 			spec.Options.Group.Abort(err)
 		}
-		_ = p.Close() // it has been checked, unless err is the cause of what it says
+		_ = p.Close() // on success it was closed above, and otherwise it only repeats err
 	}()
 	if err = inputs.wait(); err != nil {
 		return nil, err
 	}
 
-	plan := p.Report()
+	opened := p.Report()
 	rows, _ := inputs.Dims()
-	if err = sink.begin(rows, plan.Out); err != nil {
+	if err = sink.begin(rows, opened.Out); err != nil {
 		return nil, err
 	}
-	rest, err := resume(ctx, spec, plan, inputs.Inputs, sink)
+	rest, err := resume(ctx, spec, opened, inputs.Inputs, sink)
 	if err != nil {
 		return nil, err
 	}
@@ -127,8 +128,8 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 	}
 
 	// The network and the inputs are read side by side.
-	load := min(max(opening.Sub(spec.Start)+plan.Load, inputs.readAt.Sub(spec.Start)), ready)
-	report := newReport[T](plan, median, rows, load, ready-load)
+	load := min(max(opening.Sub(spec.Start)+opened.Load, inputs.readAt.Sub(spec.Start)), ready)
+	report := newReport[T](opened, median, rows, load, ready-load)
 	report.Fold, report.Categories = spec.Options.Fold, sink.live
 	if rest.first > 0 {
 		report.Resumed, report.ResumedRows, report.EdgesPerSecond = true, rest.first, nil
@@ -139,37 +140,37 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 	return report, nil
 }
 
-// A lap is one timed run of all the inputs.
-type lap struct {
+// A timedRun is one pass over all the inputs.
+type timedRun struct {
 	elapsed time.Duration
 	stages  []pipeline.Stage
 }
 
-// repeat runs the laps, and returns the median one.
-func repeat[T sparse.Float](ctx context.Context, p *pipeline.Pipeline[T], inputs remaining[T], spec Spec[T], sink *sink[T]) (lap, error) {
-	laps := make([]lap, max(spec.Repeat, 1))
+// repeat runs the inputs spec.Repeat times, and returns the median run.
+func repeat[T sparse.Float](ctx context.Context, p *pipeline.Pipeline[T], inputs remaining[T], spec Spec[T], sink *sink[T]) (timedRun, error) {
+	runs := make([]timedRun, max(spec.Repeat, 1))
 	rows, _ := inputs.Dims()
 	done := 0
-	spec.Progress(0, len(laps)*rows)
-	for i := range laps {
+	spec.Progress(0, len(runs)*rows)
+	for i := range runs {
 		before, start := p.Report().Stages, time.Now()
 		for out, err := range p.Run(ctx, inputs) {
-			if err == nil && i == len(laps)-1 {
+			if err == nil && i == len(runs)-1 {
 				inputs.renumber(out)
 				err = sink.write(out)
 			}
 			if err != nil {
-				return lap{}, err
+				return timedRun{}, err
 			}
 			done += out.Rows
-			spec.Progress(done, len(laps)*rows)
+			spec.Progress(done, len(runs)*rows)
 		}
-		laps[i] = lap{time.Since(start), p.Report().Stages}
+		runs[i] = timedRun{time.Since(start), p.Report().Stages}
 		for rank, was := range before {
-			s := &laps[i].stages[rank]
+			s := &runs[i].stages[rank]
 			s.Rows, s.Busy, s.Kernel = s.Rows-was.Rows, s.Busy-was.Busy, s.Kernel-was.Kernel
 		}
 	}
-	slices.SortFunc(laps, func(a, b lap) int { return cmp.Compare(a.elapsed, b.elapsed) })
-	return laps[len(laps)/2], nil
+	slices.SortFunc(runs, func(a, b timedRun) int { return cmp.Compare(a.elapsed, b.elapsed) })
+	return runs[len(runs)/2], nil
 }

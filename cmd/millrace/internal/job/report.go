@@ -59,18 +59,18 @@ type Stage struct {
 	KernelSeconds float64  `json:"kernel_seconds"`
 }
 
-func newReport[T sparse.Float](plan pipeline.Report, run lap, inputs int, load, prepare time.Duration) *Report {
+func newReport[T sparse.Float](opened pipeline.Report, run timedRun, inputs int, load, prepare time.Duration) *Report {
 	r := &Report{
-		Ranks: plan.Ranks, Precision: 8 * raw.Size[T](), Batch: plan.Batch,
-		Inputs: inputs, Neurons: plan.In, Layers: plan.Layers, Edges: plan.Edges,
+		Ranks: opened.Ranks, Precision: 8 * raw.Size[T](), Batch: opened.Batch,
+		Inputs: inputs, Neurons: opened.In, Layers: opened.Layers, Edges: opened.Edges,
 		LoadSeconds: load.Seconds(), PrepareSeconds: prepare.Seconds(), InferSeconds: run.elapsed.Seconds(),
-		EdgesPerSecond: new(float64(inputs) * float64(plan.Edges) / max(run.elapsed, 1).Seconds()),
+		EdgesPerSecond: new(float64(inputs) * float64(opened.Edges) / max(run.elapsed, 1).Seconds()),
 	}
-	if !math.IsNaN(plan.Bias) {
-		r.Bias = &plan.Bias
+	if !math.IsNaN(opened.Bias) {
+		r.Bias = &opened.Bias
 	}
-	if plan.Cap > 0 && !math.IsInf(plan.Cap, 1) {
-		r.Cap = &plan.Cap
+	if opened.Cap > 0 && !math.IsInf(opened.Cap, 1) {
+		r.Cap = &opened.Cap
 	}
 	for _, s := range run.stages {
 		r.Stages = append(r.Stages, Stage{

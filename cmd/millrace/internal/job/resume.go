@@ -17,7 +17,7 @@ import (
 var ErrDrained = errors.New("stopped early")
 
 // resume writes the checkpoint's rows to the results, and returns the inputs that remain.
-func resume[T sparse.Float](ctx context.Context, spec Spec[T], plan pipeline.Report, inputs sparse.Inputs[T], sink *sink[T]) (remaining[T], error) {
+func resume[T sparse.Float](ctx context.Context, spec Spec[T], opened pipeline.Report, inputs sparse.Inputs[T], sink *sink[T]) (remaining[T], error) {
 	rest := remaining[T]{Inputs: inputs}
 	if sink.log == nil {
 		return rest, nil
@@ -28,8 +28,8 @@ func resume[T sparse.Float](ctx context.Context, spec Spec[T], plan pipeline.Rep
 	}
 	rows, _ := inputs.Dims()
 	id := checkpoint.Identity{
-		Network: plan.Digest, Inputs: digest, Rows: rows,
-		Precision: 8 * raw.Size[T](), Fold: spec.Options.Fold, Kernels: rounding(plan.Stages),
+		Network: opened.Digest, Inputs: digest, Rows: rows,
+		Precision: 8 * raw.Size[T](), Fold: spec.Options.Fold, Kernels: rounding(opened.Stages),
 	}
 	dropped, err := sink.log.Resume(id, sink.needValues(), func(out *sparse.Output[T]) error {
 		return cmp.Or(context.Cause(ctx), sink.deliver(out))

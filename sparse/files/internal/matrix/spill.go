@@ -32,7 +32,8 @@ type run struct {
 // Add takes over a chunk.
 func (s *Spill[T]) Add(chunk *Chunk[T]) error {
 	s.additive = chunk.Additive
-	// A run has an offset for each list, so one wild index must not start one.
+	// A run stores an offset for every list in its range, so one huge index must not
+	// cause a run to be written.
 	if err := s.Collector.Add(chunk); err != nil || s.Entries-s.spilled < max(s.RunLength, s.Lists/8) {
 		return err
 	}

@@ -19,8 +19,8 @@ import (
 )
 
 // keptBytes is the most entries, in bytes, that are copied out of a file at once.
-// Copying each batch instead takes fresh pages until the heap has grown enough
-// to reuse them, which is a sixth of a short run and little of a long one.
+// Larger inputs are copied a batch at a time. That causes page faults until the heap
+// is big enough to reuse pages, which costs a sixth of a short run and little of a long one.
 const keptBytes = 128 << 20
 
 // OpenInputs verifies packed inputs. Their slices never share the file's memory,

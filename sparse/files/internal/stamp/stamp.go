@@ -97,7 +97,7 @@ func (f *File) Dup() (*File, error) {
 	return &File{os.NewFile(uintptr(fd), f.Name()), f.Stamp}, nil
 }
 
-// Verdict judges a read of the file that has just ended with err. If the file
+// Verdict returns the error for a read that has just ended with err. If the file
 // has changed, what was read can't be trusted, and that explains any error.
 func (f *File) Verdict(err error) error {
 	if changed := f.Check(f.File); changed != nil {

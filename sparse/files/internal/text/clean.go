@@ -34,8 +34,9 @@ func parseClean[T sparse.Float](s *syntax, c *matrix.Chunk[T], text []byte) []by
 	return text
 }
 
-// A form is what some clean lines have in common: all but the digits of their
-// indices. Its tail is what follows the column, with the line feed.
+// A form is what some clean lines have in common: all but the values of the digits
+// in their indices. "12 345 0.5" and "13 872 0.5" have one form. Its tail is what
+// follows the column, with the line feed.
 type form struct {
 	rowDigits, colDigits, length int
 	separator                    byte

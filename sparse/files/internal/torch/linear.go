@@ -41,7 +41,7 @@ func Find(f *safetensors.File, order []string, transposed bool) ([]*Linear, erro
 	for _, name := range slices.SortedFunc(maps.Keys(f.Tensors), compareNames) {
 		t, parts := f.Tensors[name], parameterName.FindStringSubmatch(name)
 		if parts == nil {
-			return nil, refuse(t, stranger(name))
+			return nil, refuse(t, describeOther(name))
 		}
 		module := cmp.Or(parts[1], "weight") // a bare nn.Linear has no name
 		if byName[module] == nil {
@@ -78,8 +78,8 @@ func refuse(t *safetensors.Tensor, why string) error {
 
 const onlyLinear = "; only a stack of linear layers can be run"
 
-// stranger says what a tensor is that is neither a weight nor a bias.
-func stranger(name string) string {
+// describeOther says what a tensor is that is neither a weight nor a bias.
+func describeOther(name string) string {
 	switch {
 	case strings.Contains(name, "parametrizations."):
 		return "is a parametrization, whose mask is not saved; call squash_mask() on the sparsifier, or remove_parametrizations(), before saving"

@@ -8,8 +8,8 @@ import (
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-// An intake deals the rows of a job to its threads, a tile at a time.
-type intake[T sparse.Float] struct {
+// A jobInput deals the rows of a job to its threads, a tile at a time.
+type jobInput[T sparse.Float] struct {
 	parts []stage.Rows[T]
 	width int
 	// starts[i] is the number of rows before part i, and the last is the total.
@@ -17,19 +17,19 @@ type intake[T sparse.Float] struct {
 	dealt  atomic.Int64
 }
 
-func newIntake[T sparse.Float](parts []stage.Rows[T], width int) *intake[T] {
+func newJobInput[T sparse.Float](parts []stage.Rows[T], width int) *jobInput[T] {
 	starts := make([]int, len(parts)+1)
 	for i, part := range parts {
 		starts[i+1] = starts[i] + len(part.IDs)
 	}
-	return &intake[T]{parts: parts, width: width, starts: starts}
+	return &jobInput[T]{parts: parts, width: width, starts: starts}
 }
 
-func (in *intake[T]) rows() int  { return in.starts[len(in.parts)] }
-func (in *intake[T]) tiles() int { return (in.rows() + lanes[T]() - 1) / lanes[T]() }
+func (in *jobInput[T]) rows() int  { return in.starts[len(in.parts)] }
+func (in *jobInput[T]) tiles() int { return (in.rows() + lanes[T]() - 1) / lanes[T]() }
 
 // next returns a tile of rows that no thread has had, or nil if none are left.
-func (in *intake[T]) next(from *pool[T], transpose transposeKernel[T]) *tile[T] {
+func (in *jobInput[T]) next(from *pool[T], transpose transposeKernel[T]) *tile[T] {
 	first := int(in.dealt.Add(1)-1) * lanes[T]()
 	n := min(lanes[T](), in.rows()-first)
 	if n <= 0 {
@@ -81,9 +81,9 @@ func (t *tile[T]) fillDense(rows []row[T], width int, transpose transposeKernel[
 	}
 }
 
-// fillSparse uses up rows.
+// fillSparse writes sparse rows into the tile, and leaves each element of rows empty.
 func (t *tile[T]) fillSparse(rows []row[T], width int) {
-	// A piece at a time, so that the writes find it still in L2 from being cleared.
+	// Clear and fill a part of the tile at a time, so that it is still in L2 when it is filled.
 	const piece = 2048
 	for first := 0; first < width; first += piece {
 		end := min(first+piece, width)

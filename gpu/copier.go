@@ -12,55 +12,55 @@ import (
 	"github.com/millrace-hpc/millrace/internal/panics"
 )
 
-// A link copies between Go memory, which the device must never see, and device
+// A copier copies between Go memory, which the device must never see, and device
 // memory. Data passes through two pinned buffers in turn, so that the host fills
 // or empties one while the other is on the bus.
 //
 // The Go side of a copy is a list of slices, taken as one run of bytes.
-type link struct {
+type copier struct {
 	stream driver.Stream
 	pinned [2]driver.Pinned
 	copied [2]driver.Event // the end of each buffer's last copy
 }
 
-func (k *link) open(c *driver.Calls, chunk int) {
-	k.stream = c.NewStream()
-	for i := range k.pinned {
-		k.pinned[i], k.copied[i] = c.Pin(chunk), c.NewEvent(false)
+func (cp *copier) open(c *driver.Calls, chunk int) {
+	cp.stream = c.NewStream()
+	for i := range cp.pinned {
+		cp.pinned[i], cp.copied[i] = c.Pin(chunk), c.NewEvent(false)
 	}
 }
 
-func (k *link) close(c *driver.Calls) {
-	for i := range k.pinned {
-		c.Unpin(&k.pinned[i])
-		c.DestroyEvent(&k.copied[i])
+func (cp *copier) close(c *driver.Calls) {
+	for i := range cp.pinned {
+		c.Unpin(&cp.pinned[i])
+		c.DestroyEvent(&cp.copied[i])
 	}
-	c.DestroyStream(&k.stream)
+	c.DestroyStream(&cp.stream)
 }
 
-// upload returns once the last chunk is queued on the link's stream.
-func (k *link) upload(c *driver.Calls, to driver.Pointer, from [][]byte) {
+// upload returns once the last chunk is queued on the copier's stream.
+func (cp *copier) upload(c *driver.Calls, to driver.Pointer, from [][]byte) {
 	rest := cursor{list: from}
 	for turn, left := 0, totalBytes(from); left > 0; turn ^= 1 {
-		if c.Await(k.copied[turn]); !c.OK() {
+		if c.Await(cp.copied[turn]); !c.OK() {
 			return
 		}
-		chunk := k.pinned[turn][:min(left, len(k.pinned[turn]))]
-		c.Fail(rest.exchange(chunk, toPinned))
-		c.Upload(k.stream, to, chunk)
-		c.Record(k.stream, k.copied[turn])
+		chunk := cp.pinned[turn][:min(left, len(cp.pinned[turn]))]
+		c.Fail(rest.copyParallel(chunk, toPinned))
+		c.Upload(cp.stream, to, chunk)
+		c.Record(cp.stream, cp.copied[turn])
 		to, left = to+driver.Pointer(len(chunk)), left-len(chunk)
 	}
 }
 
 // download returns once to is filled.
-func (k *link) download(c *driver.Calls, to [][]byte, from driver.Pointer) {
+func (cp *copier) download(c *driver.Calls, to [][]byte, from driver.Pointer) {
 	left := totalBytes(to)
 	var chunks [2]driver.Pinned
 	request := func(turn int) {
-		if chunks[turn] = k.pinned[turn][:min(left, len(k.pinned[turn]))]; left > 0 {
-			c.Download(k.stream, chunks[turn], from)
-			c.Record(k.stream, k.copied[turn])
+		if chunks[turn] = cp.pinned[turn][:min(left, len(cp.pinned[turn]))]; left > 0 {
+			c.Download(cp.stream, chunks[turn], from)
+			c.Record(cp.stream, cp.copied[turn])
 			from, left = from+driver.Pointer(len(chunks[turn])), left-len(chunks[turn])
 		}
 	}
@@ -68,10 +68,10 @@ func (k *link) download(c *driver.Calls, to [][]byte, from driver.Pointer) {
 	rest := cursor{list: to}
 	for turn := 0; len(chunks[turn]) > 0; turn ^= 1 {
 		request(turn ^ 1)
-		if c.Await(k.copied[turn]); !c.OK() {
+		if c.Await(cp.copied[turn]); !c.OK() {
 			return
 		}
-		c.Fail(rest.exchange(chunks[turn], fromPinned))
+		c.Fail(rest.copyParallel(chunks[turn], fromPinned))
 	}
 }
 
@@ -94,10 +94,10 @@ type cursor struct {
 // leastPerThread is the fewest bytes whose copy repays waking a thread.
 const leastPerThread = 512 << 10
 
-// exchange moves on by len(pinned) bytes, and has move copy each stretch. It
+// copyParallel advances by len(pinned) bytes, and has move copy each slice. It
 // uses several threads, since one copies at a fraction of the bus's speed. Its
 // error is a panic on any of them, as when the rows lie in a mapped file that shrank.
-func (r *cursor) exchange(pinned []byte, move func(pinned, own []byte)) error {
+func (r *cursor) copyParallel(pinned []byte, move func(pinned, own []byte)) error {
 	each := max(ceilDiv(len(pinned), runtime.GOMAXPROCS(0)), leastPerThread)
 	var helpers errgroup.Group
 	for ; len(pinned) > each; pinned = pinned[each:] {

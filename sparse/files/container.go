@@ -9,11 +9,11 @@ import (
 	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
 )
 
-// A shelf is a place that holds layer files.
-type shelf interface {
+// A container holds layer files: it is a folder, a tar archive or a single file.
+type container interface {
 	// list returns the names of the files.
 	list() ([]string, error)
-	// watch notes the state of some files, in which they must be whenever they are read.
+	// watch records the size and time of some files. Reading one fails if it has changed since.
 	watch(names ...string)
 	// fetch readies some files for opening.
 	fetch(ctx context.Context, names []string) error
@@ -24,7 +24,7 @@ type shelf interface {
 	close() error
 }
 
-// A folder is a shelf whose files are opened only when they are read, since
+// A folder is a container whose files are opened only when they are read, since
 // there may be more of them than a process may have open.
 type folder struct {
 	root   string
@@ -92,15 +92,15 @@ func (f folder) digest(names []string) (uint32, error) {
 	return sum.Sum32(), nil
 }
 
-// A lone file is a shelf of one layer, whatever its name.
-type lone struct {
+// A singleFile is a container of one layer, whatever its name.
+type singleFile struct {
 	folder
 	name string
 }
 
-func loneFile(path string) lone {
+func newSingleFile(path string) singleFile {
 	parent, name := filepath.Split(path)
-	return lone{newFolder(parent), name}
+	return singleFile{newFolder(parent), name}
 }
 
-func (l lone) list() ([]string, error) { return []string{l.name}, nil }
+func (f singleFile) list() ([]string, error) { return []string{f.name}, nil }
