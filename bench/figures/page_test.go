@@ -58,8 +58,8 @@ func TestWhatIsMissingIsNotMeasured(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, text, "**Not measured:** it needs `"+officialLayers)
 
-	_, err = choose("official,offical")
-	assert.ErrorContains(t, err, `no section "offical"`)
+	_, err = choose("official,nothing")
+	assert.ErrorContains(t, err, `no section "nothing"`)
 	_, err = withHeadlines("no markers", text)
 	assert.ErrorContains(t, err, readmePath)
 }

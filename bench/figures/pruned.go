@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/cpu"
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/blas32"
 
@@ -46,11 +45,6 @@ func pruned(ctx context.Context, s *session) error {
 	}
 	if err := os.WriteFile(dump, raw.Bytes(contents), 0o600); err != nil {
 		return err
-	}
-
-	// OpenBLAS falls back on AVX2 for a processor that is newer than itself.
-	if cpu.X86.HasAVX512VL && os.Getenv("OPENBLAS_CORETYPE") == "" {
-		argv = slices.Insert(argv, 0, "env", "OPENBLAS_CORETYPE=SkylakeX")
 	}
 
 	sparseRun := ours("Millrace", "infer", "--network", model, "--input", packed, "--output", logits, "--repeat", "5")
