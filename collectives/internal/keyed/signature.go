@@ -17,7 +17,7 @@ const (
 func (k Kind) Collective() bool { return k >= FirstCollective }
 
 const (
-	// AnyRank, as the source of a receive, matches every sender.
+	// AnyRank is the source of a receive that matches every sender.
 	AnyRank = -1
 	// None stands for a root or a length that a call doesn't have.
 	None = -1
