@@ -103,7 +103,7 @@ func (ld *loader[T]) check(l *sparse.Layer) (checked, error) {
 	if l == nil {
 		return checked{}, errors.New("it is nil")
 	}
-	if err := cmp.Or(l.Validate(), fitsPrecision[T](l)); err != nil {
+	if err := cmp.Or(l.Validate(), fitsPrecision[T](l), stage.CheckLayer(&layout.Layer{Layer: l})); err != nil {
 		return checked{}, err
 	}
 	c := checked{&layout.Layer{Layer: l}, summary{

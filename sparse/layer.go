@@ -1,6 +1,7 @@
 package sparse
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -13,7 +14,16 @@ const MaxWidth = 1 << 24
 // Float is a precision in which activations are held and computed.
 type Float interface{ float32 | float64 }
 
-// A Layer is a sparse matrix of weights and the function applied after it.
+// A Layer is a sparse matrix of weights and the steps around it. A row takes them in
+// this order, and the zero value of a field leaves its step out, except that the
+// zero Activation is ReLU:
+//
+//  1. LayerNorm
+//  2. Scale and Shift
+//  3. the product with the weights, plus Bias
+//  4. Activation, then Cap
+//  5. if the layer ends a residual block, the sum with what entered the block
+//  6. Softmax
 //
 // Edges are listed by the output neuron that they feed: those of neuron j are
 // Start[j] up to Start[j+1], in strictly ascending order of Source. That is
@@ -33,7 +43,31 @@ type Layer struct {
 	Cap float64
 	// Linear leaves negative activations as they are.
 	Linear bool
+
+	// Activation takes the place of ReLU. It must be zero if Linear is set.
+	Activation Activation
+	// Slope is what [LeakyReLU] multiplies negative sums by.
+	Slope float64
+
+	// LayerNorm turns each input x of a row into (x - mean)/√(variance + Epsilon),
+	// with the row's own mean and variance.
+	LayerNorm bool
+	Epsilon   float64
+	// Scale and Shift turn input i into x·Scale[i] + Shift[i]. They hold a BatchNorm,
+	// a LayerNorm's weight and bias, or a scaling of the network's inputs. Each is
+	// empty for none, one value for all inputs, or one value an input. They cost
+	// nothing: before a layer is run or written, it is put through [Fuse].
+	Scale, Shift []float64
+
+	// Residual, if not zero, begins a residual block of that many layers, of which
+	// this is the first. The block must give as many neurons as it takes, and cannot
+	// hold another.
+	Residual int
+	// Softmax is meant for a network's last layer.
+	Softmax Softmax
 }
+
+var errNilLayer = errors.New("the layer is nil")
 
 // Edges returns the number of stored weights.
 func (l *Layer) Edges() int {
@@ -55,13 +89,21 @@ func (l *Layer) Column(j int) ([]int32, []float64) {
 // BiasAt returns the bias of output neuron j. It is never negative zero, so
 // neither is any activation, and kernels may test for zero by its bits.
 func (l *Layer) BiasAt(j int) float64 {
-	if l == nil || len(l.Bias) == 0 {
+	if l == nil {
 		return 0
 	}
-	if b := l.Bias[min(j, len(l.Bias)-1)]; b != 0 {
+	if b := perNeuron(l.Bias, j, 0); b != 0 {
 		return b
 	}
 	return 0
+}
+
+// perNeuron returns neuron j's value from a list of none, one for all, or one a neuron.
+func perNeuron(values []float64, j int, none float64) float64 {
+	if len(values) == 0 {
+		return none
+	}
+	return values[min(j, len(values)-1)]
 }
 
 // Bounds returns the range to which activations are clamped. An open end is infinite.
@@ -70,7 +112,7 @@ func (l *Layer) Bounds() (lo, hi float64) {
 		return 0, math.Inf(1)
 	}
 	lo, hi = 0, l.Cap
-	if l.Linear {
+	if l.Linear || l.Activation != ReLU {
 		lo = math.Inf(-1)
 	}
 	if l.Cap == 0 {
@@ -79,9 +121,17 @@ func (l *Layer) Bounds() (lo, hi float64) {
 	return lo, hi
 }
 
-// KeepsZero reports whether the layer maps a row of zeros to a row of zeros.
+// KeepsZero reports whether the layer is sure to map a row of zeros to a row of zeros.
+// A residual block does if all of its layers do.
 func (l *Layer) KeepsZero() bool {
-	return l == nil || !slices.ContainsFunc(l.Bias, func(b float64) bool { return b > 0 || b < 0 && l.Linear })
+	if l == nil {
+		return true
+	}
+	if l.Activation == Sigmoid || l.Softmax != 0 || l.LayerNorm && l.Epsilon == 0 || slices.ContainsFunc(l.Shift, notZero) {
+		return false
+	}
+	lo, _ := l.Bounds()
+	return !slices.ContainsFunc(l.Bias, func(b float64) bool { return max(b, lo) != 0 })
 }
 
 // Validate returns an error if the layer breaks a rule of its type, or holds
@@ -89,7 +139,7 @@ func (l *Layer) KeepsZero() bool {
 func (l *Layer) Validate() error {
 	switch {
 	case l == nil:
-		return errors.New("the layer is nil")
+		return errNilLayer
 	case l.In < 1 || l.In > MaxWidth || l.Out < 1 || l.Out > MaxWidth:
 		return fmt.Errorf("shape %d × %d is outside 1..%d", l.In, l.Out, MaxWidth)
 	case len(l.Start) != l.Out+1:
@@ -102,9 +152,19 @@ func (l *Layer) Validate() error {
 		return fmt.Errorf("%d output neurons have %d biases", l.Out, len(l.Bias))
 	case !(l.Cap >= 0):
 		return fmt.Errorf("cap %v is not positive", l.Cap)
+	case len(l.Scale) > 1 && len(l.Scale) != l.In:
+		return fmt.Errorf("%d inputs have %d scales", l.In, len(l.Scale))
+	case len(l.Shift) > 1 && len(l.Shift) != l.In:
+		return fmt.Errorf("%d inputs have %d shifts", l.In, len(l.Shift))
+	case l.Epsilon < 0 || notFinite(l.Epsilon):
+		return fmt.Errorf("epsilon %v is negative or not finite", l.Epsilon)
+	case l.Epsilon != 0 && !l.LayerNorm:
+		return errors.New("only a LayerNorm has an epsilon")
+	case l.Residual < 0:
+		return fmt.Errorf("a residual block cannot have %d layers", l.Residual)
 	}
-	if j := slices.IndexFunc(l.Bias, notFinite); j >= 0 {
-		return fmt.Errorf("bias %d is %v", j, l.Bias[j])
+	if err := cmp.Or(l.validateActivation(), allFinite("bias", l.Bias), allFinite("scale", l.Scale), allFinite("shift", l.Shift)); err != nil {
+		return err
 	}
 	return validateLists("output neuron", l.Start, l.Source, l.Weight, l.In)
 }

@@ -1,6 +1,9 @@
 package sparse
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // validateLists checks compressed lists, of which list i is start[i] up to
 // start[i+1]: indices ascend strictly within 0..width-1, and values are finite.
@@ -40,5 +43,14 @@ func validList[T Float](index []int32, value []T, width int) bool {
 	}
 	return gaps >= 0 && last < int64(width) && zero+zero2 == 0
 }
+
+func allFinite(noun string, values []float64) error {
+	if j := slices.IndexFunc(values, notFinite); j >= 0 {
+		return fmt.Errorf("%s %d is %v", noun, j, values[j])
+	}
+	return nil
+}
+
+func notZero(x float64) bool { return x != 0 }
 
 func notFinite[T Float](x T) bool { return x*0 != 0 }

@@ -45,6 +45,18 @@ func TestValidateNamesTheFault(t *testing.T) {
 		"2 output neurons have 3 biases":       func(l *sparse.Layer) { l.Bias = make([]float64, 3) },
 		"bias 0 is +Inf":                       func(l *sparse.Layer) { l.Bias = []float64{math.Inf(1)} },
 		"cap -1 is not positive":               func(l *sparse.Layer) { l.Cap = -1 },
+		"2 inputs have 3 scales":               func(l *sparse.Layer) { l.Scale = make([]float64, 3) },
+		"2 inputs have 3 shifts":               func(l *sparse.Layer) { l.Shift = make([]float64, 3) },
+		"scale 0 is NaN":                       func(l *sparse.Layer) { l.Scale = []float64{math.NaN()} },
+		"shift 0 is +Inf":                      func(l *sparse.Layer) { l.Shift = []float64{math.Inf(1)} },
+		"epsilon -1 is negative":               func(l *sparse.Layer) { l.LayerNorm, l.Epsilon = true, -1 },
+		"only a LayerNorm has an epsilon":      func(l *sparse.Layer) { l.Epsilon = 1 },
+		"cannot have -1 layers":                func(l *sparse.Layer) { l.Residual = -1 },
+		"there is no activation 7":             func(l *sparse.Layer) { l.Activation = 7 },
+		"there is no softmax 3":                func(l *sparse.Layer) { l.Softmax = 3 },
+		"cannot have the activation gelu":      func(l *sparse.Layer) { l.Linear, l.Activation = true, sparse.GELU },
+		"only leaky-relu has a slope":          func(l *sparse.Layer) { l.Slope = 1 },
+		"the slope is NaN":                     func(l *sparse.Layer) { l.Activation, l.Slope = sparse.LeakyReLU, math.NaN() },
 	} {
 		l := sparse.LayerOf(mat.NewDense(2, 2, []float64{1, 2, 3, 4}))
 		require.NoError(t, l.Validate())
@@ -58,6 +70,13 @@ func TestKeepsZero(t *testing.T) {
 	require.False(t, (&sparse.Layer{Bias: []float64{-1, 1}}).KeepsZero())
 	require.False(t, (&sparse.Layer{Bias: []float64{-1}, Linear: true}).KeepsZero())
 	require.True(t, (&sparse.Layer{Linear: true}).KeepsZero())
+	require.True(t, (&sparse.Layer{Activation: sparse.GELU, LayerNorm: true, Epsilon: 1, Scale: []float64{2}}).KeepsZero())
+	for _, l := range []sparse.Layer{
+		{Activation: sparse.GELU, Bias: []float64{-1}}, {Activation: sparse.Sigmoid}, {LayerNorm: true},
+		{Shift: []float64{1}}, {Softmax: sparse.Probabilities},
+	} {
+		require.False(t, l.KeepsZero(), "%+v", l)
+	}
 }
 
 func TestSliceSharesRows(t *testing.T) {

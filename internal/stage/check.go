@@ -16,6 +16,9 @@ func CheckLayer(l *layout.Layer) error {
 	if l == nil || l.Layer == nil || l.In < 1 || l.Out < 1 {
 		return errors.New("the layer cannot be nil or empty")
 	}
+	if l.Activation != sparse.ReLU || l.LayerNorm || len(l.Scale)+len(l.Shift) > 0 || l.Residual > 0 || l.Softmax != 0 {
+		return errors.New("the device runs only layers with ReLU or no activation")
+	}
 	return nil
 }
 

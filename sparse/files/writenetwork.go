@@ -177,6 +177,9 @@ func checkLayer(l *sparse.Layer, number, given int) error {
 	if err := l.Validate(); err != nil {
 		return fmt.Errorf("layer %d: %w", number, err)
 	}
+	if l.Activation != sparse.ReLU || l.LayerNorm || len(l.Scale)+len(l.Shift) > 0 || l.Residual > 0 || l.Softmax != 0 {
+		return fmt.Errorf("layer %d: only layers with ReLU or no activation can be written", number)
+	}
 	if given > 0 && l.In != given {
 		return fmt.Errorf("layer %d takes %d neurons, but layer %d gives %d", number, l.In, number-1, given)
 	}
