@@ -1,9 +1,13 @@
 package mpi
 
-import "github.com/millrace-hpc/millrace/internal/libmpi"
+import (
+	"slices"
+
+	"github.com/millrace-hpc/millrace/internal/libmpi"
+)
 
 // Alltoall cuts send into equal parts, one for each rank, and fills recv with the
-// parts meant for this rank. If send and recv are the same slice, it is copied first.
+// parts meant for this rank. In place: send and recv are the same slice.
 func Alltoall[T any](c *Comm, send, recv []T) error {
 	p := alltoall("Alltoall", c, bufferOf(send), bufferOf(recv))
 	return p.run()
@@ -17,17 +21,17 @@ func Ialltoall[T any](c *Comm, send, recv []T) (*Request, error) {
 
 func alltoall(call string, c *Comm, send, recv buffer) plan {
 	p := newPlan(call, libmpi.Alltoall, c, send, recv)
-	p.Count = len(send.bytes) / p.comm.size
+	p.moves(len(send.bytes) / p.comm.size)
 	if send.len()%p.comm.size != 0 {
 		p.refuse(ErrCount, "send has %d elements, which %d ranks cannot share evenly", send.len(), p.comm.size)
 	}
 	p.sameShape()
-	p.separate()
+	p.separateUnlessInC()
 	return p
 }
 
 // Alltoallv is like [Alltoall], but sends sendCounts[r] elements to rank r, and
-// receives recvCounts[r] from it. If the buffers overlap, send is copied first.
+// receives recvCounts[r] from it. The buffers may overlap.
 func Alltoallv[T any](c *Comm, send []T, sendCounts []int, recv []T, recvCounts []int) error {
 	p := alltoallv("Alltoallv", c, bufferOf(send), sendCounts, bufferOf(recv), recvCounts)
 	return p.run()
@@ -47,6 +51,7 @@ func alltoallv(call string, c *Comm, send buffer, sendCounts []int, recv buffer,
 	if out, in := p.SendLayout[p.comm.rank], p.RecvLayout[p.comm.rank]; out != in {
 		p.refuse(ErrCount, "this rank sends itself %d elements, but receives %d", out, in)
 	}
-	p.separate()
+	p.InPlace = identical(p.Send, p.Recv) && slices.Equal(sendCounts, recvCounts)
+	p.separateUnlessInC()
 	return p
 }

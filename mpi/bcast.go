@@ -29,6 +29,6 @@ func Ibcast[T any](c *Comm, buf []T, root int) (*Request, error) {
 func bcast(call string, c *Comm, buf buffer, root int) plan {
 	p := newPlan(call, libmpi.Bcast, c, buffer{}, buf)
 	p.ReadsRecv = p.rooted(root)
-	p.Count = len(buf.bytes)
+	p.moves(len(buf.bytes))
 	return p
 }

@@ -1,7 +1,6 @@
 package mpi
 
 import (
-	"errors"
 	"math"
 	"slices"
 
@@ -27,7 +26,10 @@ func DimsCreate(ranks int, dims ...int) ([]int, error) {
 		return nil, refuse(call, ErrDims, "no grid of the shape %v has %d ranks", dims, ranks)
 	}
 	if running.Load() == nil {
-		return nil, refuse(call, ErrComm, "MPI has not been started by mpi.Main")
+		return nil, errNotStarted(call)
+	}
+	if len(dims) == 0 {
+		return []int{}, nil
 	}
 	chosen := convert[int32](dims)
 	if err := libmpi.Dims(ranks, chosen); err != nil {
@@ -50,7 +52,7 @@ func volume(dims []int, limit int) (int, bool) {
 
 // CartCreate arranges the ranks in a grid, keeping their numbers. periodic says
 // which dimensions wrap around; nil means none. It returns nil to ranks beyond
-// the grid. It is collective.
+// the grid; one of no dimensions has rank 0 alone. It is collective.
 func (c *Comm) CartCreate(dims []int, periodic []bool) (*Cart, error) {
 	const call = "CartCreate"
 	if c.isNull() {
@@ -59,23 +61,30 @@ func (c *Comm) CartCreate(dims []int, periodic []bool) (*Cart, error) {
 	if periodic == nil {
 		periodic = make([]bool, len(dims))
 	}
-	if _, ok := volume(dims, c.size); !ok || len(dims) == 0 {
+	if _, ok := volume(dims, c.size); !ok {
 		return nil, refuse(call, ErrDims, "%d ranks cannot fill a grid of the shape %v", c.size, dims)
 	}
 	if len(periodic) != len(dims) {
 		return nil, refuse(call, ErrDims, "periodic has %d entries for %d dimensions", len(periodic), len(dims))
 	}
-	wraps := make([]int32, len(dims))
-	for i := range wraps {
-		if periodic[i] {
-			wraps[i] = 1
-		}
-	}
-	comm, err := c.derive(call, func(h libmpi.Handle) (libmpi.Handle, error) { return libmpi.Cart(h, convert[int32](dims), wraps) })
+	comm, err := c.derive(call, func(h libmpi.Handle) (libmpi.Handle, error) {
+		return libmpi.Cart(h, convert[int32](dims), flags(periodic))
+	})
 	if comm == nil {
 		return nil, err
 	}
 	return &Cart{comm, slices.Clone(dims), slices.Clone(periodic)}, nil
+}
+
+// flags converts to C's booleans. The array is never nil, which Open MPI refuses even with no dimensions.
+func flags(bools []bool) []int32 {
+	converted := make([]int32, len(bools), len(bools)+1)
+	for i, b := range bools {
+		if b {
+			converted[i] = 1
+		}
+	}
+	return converted
 }
 
 // orEmpty returns a grid with no ranks in place of nil.
@@ -157,21 +166,18 @@ func (c *Cart) Sub(keep ...bool) (*Cart, error) {
 	if c.orEmpty().isNull() {
 		return nil, errNullComm("Sub")
 	}
-	if len(keep) != len(c.dims) || !slices.Contains(keep, true) {
-		return nil, refuse("Sub", ErrDims, "%v must say of each of %d dimensions whether to keep it, and keep one", keep, len(c.dims))
+	if len(keep) != len(c.dims) {
+		return nil, refuse("Sub", ErrDims, "%v must say of each of %d dimensions whether to keep it", keep, len(c.dims))
 	}
-	var dims []int
-	var periodic []bool
-	corner := c.Coords()
-	for i, kept := range keep {
-		if kept {
-			dims, periodic, corner[i] = append(dims, c.dims[i]), append(periodic, c.periodic[i]), 0
-		}
-	}
-	plain, err := c.Split(c.rankAt(corner), 0)
-	if err != nil {
+	comm, err := c.derive("Sub", func(h libmpi.Handle) (libmpi.Handle, error) { return libmpi.CartSub(h, flags(keep)) })
+	if comm == nil {
 		return nil, err
 	}
-	sub, err := plain.CartCreate(dims, periodic)
-	return sub, errors.Join(err, plain.Free())
+	sub := &Cart{Comm: comm}
+	for i, kept := range keep {
+		if kept {
+			sub.dims, sub.periodic = append(sub.dims, c.dims[i]), append(sub.periodic, c.periodic[i])
+		}
+	}
+	return sub, nil
 }

@@ -15,7 +15,9 @@ type plan struct {
 	progress.Collective
 	call string
 	comm *Comm
-	err  error
+	// inC is the datatype that C would use, where the call must match C's.
+	inC libmpi.Element
+	err error
 }
 
 func newPlan(call string, kind libmpi.Kind, c *Comm, send, recv buffer) plan {
@@ -23,10 +25,14 @@ func newPlan(call string, kind libmpi.Kind, c *Comm, send, recv buffer) plan {
 	if c.isNull() {
 		c, err = &loneRank, errNullComm(call)
 	}
-	return plan{
+	p := plan{
 		Collective: progress.Collective{Collective: libmpi.Collective{Kind: kind, Send: send.bytes, Recv: recv.bytes}, Unit: recv.unit},
 		call:       call, comm: c, err: err,
 	}
+	if c.session.matchesC {
+		p.inC = recv.inC()
+	}
+	return p
 }
 
 // loneRank stands in for a nil communicator, so that the checks that follow its refusal can run.
@@ -74,6 +80,14 @@ func (p *plan) separate() {
 	}
 }
 
+// separateUnlessInC is separate for a call whose in-place form C's ranks may be
+// using. It is then the program that must have all ranks or none work in place.
+func (p *plan) separateUnlessInC() {
+	if !p.InPlace || !p.comm.session.matchesC {
+		p.separate()
+	}
+}
+
 // sameShape requires that recv is as long as send, and is either send or apart from it.
 func (p *plan) sameShape() {
 	n := len(p.Send) / p.Unit
@@ -98,7 +112,8 @@ func (p *plan) countedShares(wholeName string, whole []byte, partName string, pa
 	return layout
 }
 
-// layout checks counts against the buffer that they divide, and returns them with their displacements.
+// layout checks counts against the buffer that they divide, which may have room to
+// spare, and returns them with their displacements.
 func (p *plan) layout(name string, b []byte, counts []int) []int32 {
 	ranks := p.comm.size
 	layout := make([]int32, 2*ranks)
@@ -115,7 +130,9 @@ func (p *plan) layout(name string, b []byte, counts []int) []int32 {
 		layout[rank], layout[ranks+rank] = int32(n), int32(total)
 		total += p.narrow(n)
 	}
-	p.holds(name, b, p.narrow(total), "the sum of its counts")
+	if len(b) < p.narrow(total)*p.Unit {
+		p.refuse(ErrCount, "%s has %d elements, but must have at least %d: the sum of its counts", name, len(b)/p.Unit, total)
+	}
 	return layout
 }
 
@@ -133,11 +150,18 @@ func (p *plan) narrow(n int) int {
 	return n
 }
 
+// moves makes the call move some bytes for each rank.
+func (p *plan) moves(bytes int) {
+	if p.Count = bytes; p.inC.Type != 0 {
+		p.Type, p.Count = p.inC.Type, bytes/p.inC.Bytes
+	}
+}
+
 // countElements makes the call count in elements and not in bytes, with b as this rank's share.
 func (p *plan) countElements(b []byte) {
 	p.Count = p.narrow(len(b) / p.Unit)
-	if p.err == nil {
-		p.Type, p.err = p.comm.session.opaqueType(p.Unit)
+	if p.Type = p.inC.Type; p.err == nil && p.inC.Bytes != p.Unit {
+		p.Type, p.err = p.comm.session.elementType(p.inC, p.Unit)
 		p.err = during(p.call, p.err)
 	}
 }
@@ -182,8 +206,8 @@ func (p *plan) start() (r *Request, err error) {
 // post starts the collective, while the caller has the turn. Even with an
 // error there is a request, which ends when MPI has let go of the buffers.
 func (p *plan) post() (*Request, error) {
-	if p.Kind == libmpi.Allreduce && p.comm.size >= 4 && libmpi.Loaded().ABI == libmpi.OpenMPI {
-		p.separate() // from four ranks on, its MPI_Iallreduce has another algorithm for working in place
+	if p.Kind == libmpi.Allreduce && p.comm.size >= 4 && libmpi.Loaded().Family == libmpi.OpenMPIFamily {
+		p.separateUnlessInC() // from four ranks on, its MPI_Iallreduce has another algorithm for working in place
 	}
 	p.comm.users.Add(1) // the turn's hold keeps this above zero
 	r := &Request{call: p.call, comm: p.comm, collective: true}

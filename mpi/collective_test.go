@@ -22,7 +22,7 @@ import (
 func TestCollectives(t *testing.T) {
 	for _, ranks := range []int{1, 2, 5} {
 		t.Run(fmt.Sprint(ranks, "ranks"), func(t *testing.T) {
-			onRanks(t, ranks, everyForm, everyReduction, locations, nanWins, everyOverlap, inPlaceOnSomeRanks, wrongShapes, yieldsWhenOversubscribed, overlappingGoroutines, racingGoroutines, workersTakeTurns)
+			onRanks(t, ranks, everyForm, everyReduction, locations, nanWins, roomToSpare, everyOverlap, inPlaceOnSomeRanks, wrongShapes, yieldsWhenOversubscribed, overlappingGoroutines, racingGoroutines, workersTakeTurns)
 		})
 	}
 }
@@ -305,10 +305,10 @@ func wrongShapes(_ context.Context, t *testing.T, c *mpi.Comm) {
 		mpi.ErrRoot: {mpi.Bcast(c, one, -1), mpi.Reduce(c, one, one, mpi.Sum, size), mpi.Gather(c, one, all, mpi.AnySource)},
 		mpi.ErrCount: {
 			mpi.Gather(c, one, long, me), mpi.Scatter(c, long, one, me), mpi.Allgather(c, one, nil), mpi.Alltoall(c, long, all),
-			mpi.Gatherv(c, one, all, nil, me), mpi.Scatterv(c, long, ones, one, me), mpi.Allgatherv(c, nil, all, ones),
+			mpi.Gatherv(c, one, all, nil, me), mpi.Scatterv(c, all[1:], ones, one, me), mpi.Allgatherv(c, nil, all, ones),
 			mpi.Allgatherv(c, one, all, slices.Repeat([]int{-1}, size)), mpi.Allgatherv(c, one, all, slices.Repeat([]int{math.MaxInt}, size)),
 			mpi.Allgatherv(c, one, all, slices.Repeat([]int{1<<32 + 1}, size)),
-			mpi.Alltoallv(c, all, ones, long, ones), mpi.Allreduce(c, long, one, mpi.Sum), mpi.Reduce(c, long, one, mpi.Sum, me),
+			mpi.Alltoallv(c, all, ones, all[1:], ones), mpi.Allreduce(c, long, one, mpi.Sum), mpi.Reduce(c, long, one, mpi.Sum, me),
 			mpi.Exscan(c, one, nil, mpi.Sum), mpi.ReduceScatterBlock(c, long, one, mpi.Sum), mpi.ReduceScatter(c, all, nil, ones, mpi.Sum),
 		},
 		mpi.ErrOp:   {mpi.Allreduce(c, one, one, 0), mpi.Allreduce(c, one, one, 99)},
@@ -389,4 +389,18 @@ func workersTakeTurns(_ context.Context, t *testing.T, c *mpi.Comm) {
 	turns[0] <- 0
 	require.NoError(t, workers.Wait())
 	require.Equal(t, 8, mpi.HandOverWaits(c), "of 30 hand-overs")
+}
+
+func roomToSpare(_ context.Context, t *testing.T, c *mpi.Comm) {
+	me, size := c.Rank(), c.Size()
+	ones, want := slices.Repeat([]int{1}, size), append(series(0, size), -1)
+	fresh := func() []int { return slices.Repeat([]int{-1}, size+1) }
+	all := fresh()
+	require.NoError(t, mpi.Alltoallv(c, slices.Repeat([]int{me}, size+2), ones, all, ones))
+	require.Equal(t, want, all)
+	all = fresh()
+	require.NoError(t, mpi.Allgatherv(c, []int{me}, all, ones))
+	require.Equal(t, want, all)
+	require.NoError(t, mpi.Scatterv(c, want, ones, all[size:], 0))
+	require.Equal(t, me, all[size])
 }

@@ -27,7 +27,9 @@ type Comm struct {
 	session    *session
 	handle     libmpi.Handle
 	rank, size int
-	isWorld    bool
+	predefined bool   // the world or Self, which is never freed
+	borrowed   bool   // the handle is C's to free
+	tally      *tally // nil unless Main counts its collectives
 
 	// users counts the calls and requests under way, and one more until Free.
 	// MPI gets the handle back when the last has gone.
@@ -47,7 +49,7 @@ func (s *session) newComm(call string, handle libmpi.Handle) (*Comm, error) {
 	if err != nil {
 		return nil, during(call, err)
 	}
-	c := &Comm{session: s, handle: handle, rank: rank, size: size, isWorld: handle == libmpi.World}
+	c := &Comm{session: s, handle: handle, rank: rank, size: size, predefined: handle == libmpi.World || handle == libmpi.Self}
 	c.users.Store(1)
 	c.turn.caller = goroutine()
 	return c, nil
@@ -81,11 +83,14 @@ func (c *Comm) Handle() uintptr {
 	if c.isNull() {
 		return uintptr(libmpi.CommNull)
 	}
+	if c.tally != nil {
+		c.tally.sharedWithC.Store(true)
+	}
 	return uintptr(c.handle)
 }
 
 // Abort ends every rank of the job at once, with an exit status from 1 to 255.
-// It does not return. Returning an error to [Main] is usually better.
+// It does not return. Under [Main], returning an error is usually better.
 func (c *Comm) Abort(status int) { abort(status) }
 
 // Dup returns a communicator of the same ranks. It is collective.
@@ -118,7 +123,11 @@ func (c *Comm) derive(call string, create func(libmpi.Handle) (libmpi.Handle, er
 	}); err != nil {
 		return nil, err
 	}
-	return c.session.newComm(call, made)
+	derived, err := c.session.newComm(call, made)
+	if derived == nil {
+		return nil, err
+	}
+	return derived, during(call, c.session.tallies.open(derived, c))
 }
 
 // Free gives the communicator back to MPI, which has as few as 2,000 of them.
@@ -127,19 +136,22 @@ func (c *Comm) Free() error {
 	if c.isNull() {
 		return nil
 	}
-	if c.isWorld {
-		return refuse("Free", ErrComm, "the world belongs to mpi.Main")
+	if c.predefined {
+		return refuse("Free", ErrComm, "the world and Self belong to MPI")
 	}
 	if c.freed.Swap(true) {
 		return refuse("Free", ErrComm, "the communicator was freed")
+	}
+	if c.tally != nil {
+		c.session.tallies.retire(c.tally)
 	}
 	c.release()
 	return nil
 }
 
-// hold keeps the handle valid until release. The world's always is.
+// hold keeps the handle valid until release. A predefined one always is.
 func (c *Comm) hold(call string) error {
-	if c != nil && c.isWorld {
+	if c != nil && c.predefined {
 		return nil
 	}
 	return c.count(call)
@@ -158,7 +170,7 @@ func (c *Comm) count(call string) error {
 }
 
 func (c *Comm) release() {
-	if !c.isWorld && c.users.Add(-1) == 0 {
+	if !c.predefined && c.users.Add(-1) == 0 && !c.borrowed {
 		// The handle is valid, so this fails only after shutdown, when it is moot.
 		c.destroy.Do(func() { _ = libmpi.Free(c.handle) })
 	}

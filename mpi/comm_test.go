@@ -61,6 +61,8 @@ func groups(_ context.Context, t *testing.T, c *mpi.Comm) {
 	require.False(t, a.Equal(incl(1, 3, 4)))
 	require.Equal(t, 0, must(a.Translate(1, b))(t))
 	require.Equal(t, mpi.Undefined, must(a.Translate(0, b))(t))
+	require.Equal(t, mpi.ProcNull, must(a.Translate(mpi.ProcNull, b))(t))
+	require.Nil(t, must(c.Create(mpi.Group{}))(t))
 	require.ErrorIs(t, errOf(all.Incl(1, 1)), mpi.ErrRank)
 	require.ErrorIs(t, errOf(all.Excl(5)), mpi.ErrRank)
 
@@ -83,6 +85,12 @@ func grid(_ context.Context, t *testing.T, c *mpi.Comm) {
 	require.ErrorIs(t, errOf(c.CartCreate([]int{2, 3}, nil)), mpi.ErrDims)
 	require.ErrorIs(t, errOf(c.CartCreate([]int{2, 2}, []bool{true})), mpi.ErrDims)
 
+	require.Empty(t, must(mpi.DimsCreate(1))(t))
+	point := must(c.CartCreate(nil, nil))(t)
+	require.Equal(t, c.Rank() == 0, point != nil, "a grid of no dimensions has one rank")
+	require.Empty(t, point.Coords())
+	require.NoError(t, point.Free())
+
 	cart, me := must(c.CartCreate([]int{2, 2}, []bool{false, true}))(t), c.Rank()
 	if me == 4 {
 		require.Nil(t, cart)
@@ -99,6 +107,7 @@ func grid(_ context.Context, t *testing.T, c *mpi.Comm) {
 		require.NoError(t, err)
 		require.Equal(t, want[me], [2]int{source, dest})
 	}
+	require.Equal(t, 1, must(cart.Sub(false, false))(t).Size())
 	row := must(cart.Sub(false, true))(t)
 	require.Equal(t, []int{me &^ 1, me | 1}, membersOf(t, row.Comm, c))
 	require.Equal(t, []int{2}, row.Dims())

@@ -3,15 +3,19 @@ package mpi
 import (
 	"math"
 	"reflect"
+	"slices"
 	"sync"
 	"unsafe"
+
+	"github.com/millrace-hpc/millrace/internal/libmpi"
 )
 
 // A buffer is the memory of a slice.
 type buffer struct {
-	bytes []byte
-	unit  int          // bytes in an element
-	bad   reflect.Type // the element type, if it cannot travel
+	bytes   []byte
+	unit    int // bytes in an element
+	element reflect.Type
+	bad     bool // the element cannot travel
 }
 
 func bufferOf[T any](s []T) (b buffer) {
@@ -21,11 +25,11 @@ func bufferOf[T any](s []T) (b buffer) {
 
 // view is bufferOf without the copy, which shows in the time of a small message.
 func view[T any](b *buffer, s []T) {
-	b.unit = int(unsafe.Sizeof(s[0]))
+	b.unit, b.element = int(unsafe.Sizeof(s[0])), reflect.TypeFor[T]()
 	// The compiler settles this for most types: one smaller than a pointer holds none.
 	if b.unit == 0 || b.unit >= int(unsafe.Sizeof(b)) {
-		if t := reflect.TypeFor[T](); !isScalar(t.Kind()) && !canTravel(t) {
-			b.unit, b.bad = 1, t
+		if !isScalar(b.element.Kind()) && !canTravel(b.element) {
+			b.unit, b.bad = 1, true
 			return
 		}
 	}
@@ -35,10 +39,10 @@ func view[T any](b *buffer, s []T) {
 func (b *buffer) len() int { return len(b.bytes) / b.unit }
 
 func (b *buffer) check(call string) error {
-	if b.bad == nil {
+	if !b.bad {
 		return nil
 	}
-	return refuseType(call, b.bad)
+	return refuseType(call, b.element)
 }
 
 func refuseType(call string, t reflect.Type) error {
@@ -73,6 +77,44 @@ func isPointerFree(t reflect.Type) bool {
 	default:
 		return isScalar(t.Kind())
 	}
+}
+
+var scalars sync.Map // reflect.Type to reflect.Kind
+
+// scalarOf returns the one kind of number that an element is made of, or Invalid if it has several.
+func scalarOf(t reflect.Type) reflect.Kind {
+	if isScalar(t.Kind()) {
+		return t.Kind()
+	}
+	if known, ok := scalars.Load(t); ok {
+		return known.(reflect.Kind)
+	}
+	var kinds []reflect.Kind
+	if t.Kind() == reflect.Array {
+		kinds = append(kinds, scalarOf(t.Elem()))
+	} else {
+		for field := range t.Fields() {
+			kinds = append(kinds, scalarOf(field.Type))
+		}
+	}
+	kind := reflect.Invalid
+	if kinds = slices.Compact(kinds); len(kinds) == 1 {
+		kind = kinds[0]
+	}
+	scalars.Store(t, kind)
+	return kind
+}
+
+// inC returns the datatype with which C would describe the buffer. An element
+// that mixes kinds of number travels as bytes.
+func (b *buffer) inC() libmpi.Element {
+	if b.bad || b.element == nil {
+		return libmpi.Element{}
+	}
+	if known := datatypes[scalarOf(b.element)]; known.plain != nil && b.unit%known.bytes == 0 {
+		return libmpi.Element{Type: *known.plain, Bytes: known.bytes}
+	}
+	return libmpi.Element{}
 }
 
 // identical reports whether two slices are the same memory, and not empty.

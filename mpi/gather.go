@@ -17,7 +17,7 @@ func Igather[T any](c *Comm, send, recv []T, root int) (*Request, error) {
 
 func gather(call string, c *Comm, send, recv buffer, root int) plan {
 	p := newPlan(call, libmpi.Gather, c, send, recv)
-	p.Count = len(send.bytes)
+	p.moves(len(send.bytes))
 	if p.rooted(root) {
 		p.evenShares("recv", p.Recv, p.Send)
 	} else {
@@ -64,7 +64,7 @@ func Iallgather[T any](c *Comm, send, recv []T) (*Request, error) {
 
 func allgather(call string, c *Comm, send, recv buffer) plan {
 	p := newPlan(call, libmpi.Allgather, c, send, recv)
-	p.Count = len(send.bytes)
+	p.moves(len(send.bytes))
 	p.evenShares("recv", p.Recv, p.Send)
 	return p
 }

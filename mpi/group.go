@@ -18,7 +18,7 @@ func (c *Comm) Group() (Group, error) {
 		return Group{}, err
 	}
 	defer c.release()
-	inWorld, err := libmpi.InWorld(c.handle, c.size)
+	inWorld, err := libmpi.AllInWorld(c.handle, c.size)
 	if err != nil {
 		return Group{}, during("Group", err)
 	}
@@ -43,10 +43,7 @@ func (c *Comm) Create(g Group) (*Comm, error) {
 	if strangers := g.Difference(all); strangers.Size() > 0 {
 		return nil, refuse("Create", ErrArg, "the group has the world's rank %d, which is not in this communicator", strangers.members[0])
 	}
-	if g.Rank() == Undefined {
-		return c.Split(Undefined, 0)
-	}
-	return c.Split(g.members[0], g.Rank())
+	return c.derive("Create", func(h libmpi.Handle) (libmpi.Handle, error) { return libmpi.Create(h, convert[int32](g.members)) })
 }
 
 // Size returns the number of processes.
@@ -70,8 +67,12 @@ func (g Group) rankOf(member int) int {
 // Equal reports whether two groups have the same processes in the same order.
 func (g Group) Equal(other Group) bool { return slices.Equal(g.members, other.members) }
 
-// Translate returns the rank in another group of g's process of a given rank, or [Undefined].
+// Translate returns the rank in another group of g's process of a given rank, or
+// [Undefined]. [ProcNull] stays as it is.
 func (g Group) Translate(rank int, to Group) (int, error) {
+	if rank == ProcNull {
+		return ProcNull, nil
+	}
 	one, err := g.include("Translate", []int{rank})
 	if err != nil {
 		return Undefined, err

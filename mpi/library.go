@@ -10,22 +10,29 @@ import (
 	"sync"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
+	"github.com/millrace-hpc/millrace/mpi/internal/launcher"
 )
 
 const libraryVariable = "MILLRACE_MPI_LIB"
+
+// Launched reports whether mpirun, srun or the like started this process as a
+// rank. It loads no MPI. A Slurm batch script or interactive shell is not a
+// launcher, and a process that a rank starts is not a rank.
+func Launched() bool { return launcher.Find().Name != "" }
 
 // A Library describes the MPI in use.
 type Library struct {
 	Path        string
 	Version     string // such as "Open MPI v4.1.4" or "MPICH 4.0.2"
-	ABI         string // "Open MPI" or "MPICH"
-	ThreadLevel string // "MPI_THREAD_MULTIPLE" once Main has started it, and empty before
+	ABI         string // "Open MPI", "MPICH", or "MPI 5" for the standard's
+	ThreadLevel string // "MPI_THREAD_MULTIPLE" once Main or Init has started it, and empty before
 }
 
-// Load returns the MPI library that [Main] uses, loading it if need be, but not
-// starting it. That is the file named by MILLRACE_MPI_LIB, or else the first
-// that fits the launcher: one installed with the launcher that started this
-// process, one installed with the mpirun on PATH, or one that the system's loader knows.
+// Load returns the MPI library that [Main] and [Init] use, loading it if need
+// be, but not starting it. That is one that is in the process already, or the
+// file named by MILLRACE_MPI_LIB, or else the first that fits the launcher: one
+// installed with the launcher that started this process, one installed with the
+// mpirun on PATH, or one that the system's loader knows.
 func Load() (Library, error) {
 	if err := load(); err != nil {
 		return Library{}, err
@@ -42,7 +49,7 @@ var load = sync.OnceValue(func() error {
 	if err := libmpi.Prepare(); err != nil {
 		return err
 	}
-	if err := open(); err != nil {
+	if err := open(launcher.Find()); err != nil {
 		return err
 	}
 	if err := libmpi.Load(); err != nil {
@@ -51,7 +58,7 @@ var load = sync.OnceValue(func() error {
 	return nil
 })
 
-func open() error {
+func open(l launcher.Launcher) error {
 	if name := os.Getenv(libraryVariable); name != "" {
 		if err := libmpi.Open(name); err != nil {
 			return fmt.Errorf("%w; set %s to the path of an MPI's shared library, or unset it", err, libraryVariable)
@@ -61,13 +68,18 @@ func open() error {
 	if libmpi.Resident() {
 		return nil
 	}
-	launcher := findLauncher()
 	var names []string
-	for _, abi := range launcher.abis {
-		names = append(names, libraryNames[abi]...)
+	for _, family := range l.Families {
+		names = append(names, libraryNames[family]...)
+	}
+	own := installedWith(l.Daemon(), names)
+	candidates := own
+	// A launcher's own library that can't be loaded is an error, since another might run, but slowly or wrongly.
+	if len(own) == 0 {
+		candidates = otherCandidates(names)
 	}
 	var first error
-	for _, name := range append(installedWithLaunchers(names), names...) {
+	for _, name := range candidates {
 		err := libmpi.Open(name)
 		if err == nil {
 			return nil
@@ -76,41 +88,93 @@ func open() error {
 			first = err
 		}
 	}
+	if len(own) > 0 {
+		return fmt.Errorf("the MPI library of %s could not be loaded (%w); set LD_LIBRARY_PATH to find what it needs, or set %s to another",
+			l.Name, first, libraryVariable)
+	}
 	return fmt.Errorf("no MPI library could be loaded, of %s (%w); install Open MPI or MPICH, or set %s to the path of its shared library",
 		strings.Join(names, ", "), first, libraryVariable)
 }
 
-// libraryNames are versioned, which tells the ABIs apart without loading a
-// library. That matters because a loaded MPI cannot be unloaded.
-var libraryNames = map[libmpi.ABI][]string{
-	libmpi.OpenMPI: {"libmpi.so.40"},
-	libmpi.MPICH:   {"libmpi.so.12", "libmpich.so.12", "libmpi_cray.so.12", "libmpi_gnu.so.12"},
+// libraryNames are versioned, which tells the families apart without loading a
+// library. That matters because a loaded MPI cannot be unloaded. Cray adds the
+// compiler and its version, MVAPICH 3 and 4 have the version 0, and Spectrum MPI is IBM's.
+var libraryNames = map[libmpi.Family][]string{
+	libmpi.OpenMPIFamily: {"libmpi.so.40", "libmpi_ibm.so.3"},
+	libmpi.MPICHFamily: {
+		"libmpi.so.12", "libmpich.so.12", "libmpi_cray.so.12", "libmpi_gnu*.so.12", "libmpi_intel.so.12", "libmpi_nvidia.so.12",
+		"libmpi_amd.so.12", "libmpi_aocc.so.12", "libmpi.so.0", "libmpi_abi.so.1",
+	},
 }
 
-// installedWithLaunchers returns the files of those names that were installed
-// with the parent process, if it launched this one, or with the mpirun on PATH.
-func installedWithLaunchers(names []string) (found []string) {
-	var programs []string
-	if Launched() {
-		programs = append(programs, fmt.Sprintf("/proc/%d/exe", os.Getppid()))
+// otherCandidates returns what to try where the launcher has no library of its own.
+func otherCandidates(names []string) (candidates []string) {
+	if prefix := os.Getenv("CRAY_MPICH_DIR"); prefix != "" {
+		candidates = inFolders([]string{filepath.Join(prefix, "lib")}, names)
 	}
-	if path, err := exec.LookPath("mpirun"); err == nil {
-		programs = append(programs, path)
+	if mpirun, err := exec.LookPath("mpirun"); err == nil && !isSystems(mpirun) {
+		candidates = append(candidates, installedWith(mpirun, names)...)
 	}
-	for _, program := range programs {
-		program, err := filepath.EvalSymlinks(program)
-		if err != nil {
-			continue
-		}
-		prefix := filepath.Dir(filepath.Dir(program))
-		for _, name := range names {
-			for _, folder := range []string{"lib", "lib64", "lib/release"} {
-				path := filepath.Join(prefix, folder, name)
-				if _, err := os.Stat(path); err == nil && !slices.Contains(found, path) {
-					found = append(found, path)
-				}
+	// The loader's path comes before its cache, as it does for the loader, which takes no patterns.
+	candidates = append(candidates, inFolders(filepath.SplitList(os.Getenv("LD_LIBRARY_PATH")), names)...)
+	for _, name := range names {
+		candidates = append(candidates, strings.ReplaceAll(name, "*", ""))
+	}
+	return candidates
+}
+
+// isSystems reports whether a program is the distribution's, whose libraries the loader finds.
+func isSystems(program string) bool {
+	program, _ = filepath.EvalSymlinks(program)
+	return filepath.Dir(program) == "/usr/bin"
+}
+
+// installedWith returns the files of those names that are under a program's prefix.
+func installedWith(program string, names []string) []string {
+	program, err := filepath.EvalSymlinks(program)
+	if err != nil || program == "." {
+		return nil
+	}
+	prefix := filepath.Dir(filepath.Dir(program))
+	return inFolders([]string{filepath.Join(prefix, "lib"), filepath.Join(prefix, "lib64"), filepath.Join(prefix, "lib/release")}, names)
+}
+
+func inFolders(folders, names []string) (found []string) {
+	for _, name := range names {
+		for _, folder := range folders {
+			matches, _ := filepath.Glob(filepath.Join(folder, name)) // a folder that is no valid pattern has none
+			if folder != "" {
+				found = append(found, matches...)
 			}
 		}
 	}
 	return found
+}
+
+// foreignLibraryWarning returns what to say if the launcher came with a library, and another was loaded.
+func foreignLibraryWarning(l launcher.Launcher, lib libmpi.Library) string {
+	daemon, names := l.Daemon(), libraryNames[lib.Family]
+	own := installedWith(daemon, names)
+	if daemon != "" && isSystems(daemon) {
+		own = append(own, inFolders([]string{"/usr/lib/*-linux-gnu"}, names)...)
+	}
+	folderOf := func(path string) string {
+		path, _ = filepath.EvalSymlinks(path)
+		return filepath.Dir(path)
+	}
+	if len(own) == 0 || slices.ContainsFunc(own, func(path string) bool { return folderOf(path) == folderOf(lib.Path) }) {
+		return ""
+	}
+	return fmt.Sprintf("%s (%s) was loaded, which is not the launcher's own library, %s. Set %s to that, or use the mpirun of the one loaded",
+		lib.Path, lib.Version, own[0], libraryVariable)
+}
+
+// errWrongLauncher explains a library that does not speak the launcher's protocol.
+func errWrongLauncher(l launcher.Launcher, lib libmpi.Library, symptom string) error {
+	own := "its own mpirun or srun --mpi=pmi2"
+	if lib.Family == libmpi.OpenMPIFamily {
+		own = "its own mpirun or srun --mpi=pmix"
+	}
+	return fmt.Errorf("%s started this job, but %s (%s) %s: start that library with %s, or set %s to the launcher's library",
+		l.Name, lib.Path, lib.Version, symptom, own, libraryVariable)
 }

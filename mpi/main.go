@@ -5,43 +5,47 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"runtime/debug"
 	"time"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
+	"github.com/millrace-hpc/millrace/mpi/internal/launcher"
 )
 
 // Main starts MPI with MPI_THREAD_MULTIPLE, calls run, shuts MPI down once every
-// rank has returned, and exits. With no launcher the world has one rank.
+// rank has returned, and exits. With no launcher the world has one rank. Every
+// rank of the job must call it; for a job with other programs, or a program that
+// must go on afterwards, see [Init]. If C has started MPI, Main takes it over.
 //
 // If run returns an error or panics on any rank, the first such failure is
 // printed once for the whole job, as "PROGRAM: rank N: message", and ctx is
-// cancelled on every rank. Ranks that return within two seconds shut down
-// cleanly; otherwise the job is aborted. Either way the exit status is 1, or
-// that of the error's ExitCode() int method if it has one.
+// cancelled on every rank. It is a failure too if a rank returns without joining
+// a collective that another has started. Ranks that return within two seconds, or
+// the time in MILLRACE_CLEANUP_TIME, shut down cleanly; otherwise the job is
+// aborted. Either way the exit status is 1, or that of the error's ExitCode() int
+// method if it has one.
 //
 // ctx is also cancelled when run returns. Receives still pending at shutdown
 // are cancelled, and later calls fail. Main leaves signals to the program.
 // It changes a few settings of the process, such as GOMAXPROCS on a rank that
 // is bound to one core; "Workarounds" in docs/mpi.md lists them.
 func Main(run func(ctx context.Context, world *Comm) error) {
-	runtime.LockOSThread() // for the thread that starts MPI to finalize it
-	defer runtime.UnlockOSThread()
-
 	if run == nil {
 		run = func(context.Context, *Comm) error { return errors.New("the function passed to mpi.Main is nil") }
 	}
-	session, err := startSession()
-	if err != nil {
+	if _, err := ownCleanupTime(); err != nil {
 		failToStart(err)
 	}
-	control, err := session.world.Dup()
+	session, err := startSession("Main")
 	if err != nil {
 		failToStart(err)
 	}
 	ctx, cancel := context.WithCancelCause(context.Background())
-	s := supervise(control, cancel)
+	s, err := supervise(session, cancel)
+	if err != nil {
+		complain(err.Error())
+		abort(1)
+	}
 	err = guard(func() error { return run(ctx, session.world) })
 	cancel(nil)
 	libmpi.Exit(s.finish(err))
@@ -51,8 +55,8 @@ func Main(run func(ctx context.Context, world *Comm) error) {
 // share its trouble, so rank 0 speaks, and the others only if the launcher has
 // not ended them by then.
 func failToStart(err error) {
-	if findLauncher().rank != 0 {
-		time.Sleep(grace)
+	if launcher.Find().Rank != 0 {
+		time.Sleep(answerTime)
 	}
 	complain(err.Error())
 	libmpi.AbortUnstarted()

@@ -1,6 +1,7 @@
 package mpi
 
 import (
+	"math"
 	"reflect"
 	"strconv"
 
@@ -84,23 +85,24 @@ func (op Op) String() string {
 var datatypes = [...]struct {
 	plain, loc *libmpi.Handle
 	family     family
+	bytes      int
 }{
-	reflect.Bool:       {&libmpi.Bool, nil, booleans},
-	reflect.Int:        {&libmpi.Int64, &libmpi.Int64Loc, integers},
-	reflect.Int8:       {&libmpi.Int8, nil, integers},
-	reflect.Int16:      {&libmpi.Int16, nil, integers},
-	reflect.Int32:      {&libmpi.Int32, &libmpi.Int32Loc, integers},
-	reflect.Int64:      {&libmpi.Int64, &libmpi.Int64Loc, integers},
-	reflect.Uint:       {&libmpi.Uint64, nil, integers},
-	reflect.Uint8:      {&libmpi.Uint8, nil, integers},
-	reflect.Uint16:     {&libmpi.Uint16, nil, integers},
-	reflect.Uint32:     {&libmpi.Uint32, nil, integers},
-	reflect.Uint64:     {&libmpi.Uint64, nil, integers},
-	reflect.Uintptr:    {&libmpi.Uint64, nil, integers},
-	reflect.Float32:    {&libmpi.Float32, &libmpi.Float32Loc, floats},
-	reflect.Float64:    {&libmpi.Float64, &libmpi.Float64Loc, floats},
-	reflect.Complex64:  {&libmpi.Complex64, nil, complexes},
-	reflect.Complex128: {&libmpi.Complex128, nil, complexes},
+	reflect.Bool:       {&libmpi.Bool, nil, booleans, 1},
+	reflect.Int:        {&libmpi.Int64, &libmpi.Int64Loc, integers, 8},
+	reflect.Int8:       {&libmpi.Int8, nil, integers, 1},
+	reflect.Int16:      {&libmpi.Int16, nil, integers, 2},
+	reflect.Int32:      {&libmpi.Int32, &libmpi.Int32Loc, integers, 4},
+	reflect.Int64:      {&libmpi.Int64, &libmpi.Int64Loc, integers, 8},
+	reflect.Uint:       {&libmpi.Uint64, nil, integers, 8},
+	reflect.Uint8:      {&libmpi.Uint8, nil, integers, 1},
+	reflect.Uint16:     {&libmpi.Uint16, nil, integers, 2},
+	reflect.Uint32:     {&libmpi.Uint32, nil, integers, 4},
+	reflect.Uint64:     {&libmpi.Uint64, nil, integers, 8},
+	reflect.Uintptr:    {&libmpi.Uint64, nil, integers, 8},
+	reflect.Float32:    {&libmpi.Float32, &libmpi.Float32Loc, floats, 4},
+	reflect.Float64:    {&libmpi.Float64, &libmpi.Float64Loc, floats, 8},
+	reflect.Complex64:  {&libmpi.Complex64, nil, complexes, 8},
+	reflect.Complex128: {&libmpi.Complex128, nil, complexes, 16},
 }
 
 // A reduction is an Op and the type that it is asked to combine.
@@ -128,5 +130,5 @@ func (p *plan) reduces(r reduction) {
 // elementwise plans a reduction whose result is as long as send, and so can be made in pieces.
 func (p *plan) elementwise(r reduction) {
 	p.reduces(r)
-	p.Count, p.Piece = len(p.Send)/p.Unit, p.comm.session.pieceBytes/p.Unit
+	p.Count, p.Piece = len(p.Send)/p.Unit, min(p.comm.session.pieceBytes/p.Unit, math.MaxInt32)
 }

@@ -145,5 +145,9 @@ func (m *Message) start(call string, b buffer) (*Request, error) {
 	if m.handle == 0 {
 		t.peer = ProcNull
 	}
-	return t.post(&progress.Transfer{Verb: libmpi.Mrecv, Comm: m.handle, Buffer: b.bytes})
+	prepared := progress.Transfer{Verb: libmpi.Mrecv, Comm: m.handle, Buffer: b.bytes}
+	if m.comm.session.matchesC {
+		prepared.Element = b.inC()
+	}
+	return t.post(&prepared)
 }

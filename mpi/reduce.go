@@ -81,7 +81,7 @@ func reduceEverywhere(call string, c *Comm, kind libmpi.Kind, send, recv buffer,
 }
 
 // ReduceScatterBlock combines all ranks' send, and deals the result out to every
-// rank's recv in equal parts. If recv is the start of send, send is copied first.
+// rank's recv in equal parts. In place: recv is the start of send.
 func ReduceScatterBlock[T Reducible](c *Comm, send, recv []T, op Op) error {
 	p := reduceScatterBlock("ReduceScatterBlock", c, bufferOf(send), bufferOf(recv), reductionOf[T](op))
 	return p.run()
@@ -100,7 +100,9 @@ func reduceScatterBlock(call string, c *Comm, send, recv buffer, r reduction) pl
 	p.Count = recv.len()
 	p.holds("send", p.Send, p.comm.size*p.Count, "a share for each rank")
 	p.inPlaceIf(p.Recv, p.Send, 0, p.Count)
-	p.separate()
+	if p.separateUnlessInC(); p.InPlace {
+		p.Recv = p.Send
+	}
 	return p
 }
 

@@ -17,7 +17,7 @@ func Iscatter[T any](c *Comm, send, recv []T, root int) (*Request, error) {
 
 func scatter(call string, c *Comm, send, recv buffer, root int) plan {
 	p := newPlan(call, libmpi.Scatter, c, send, recv)
-	p.Count = len(recv.bytes)
+	p.moves(len(recv.bytes))
 	if p.rooted(root) {
 		p.evenShares("send", p.Send, p.Recv)
 	} else {

@@ -1,119 +1,177 @@
 package mpi
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"slices"
+	"math"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/internal/progress"
 	"github.com/millrace-hpc/millrace/internal/topology"
+	"github.com/millrace-hpc/millrace/mpi/internal/launcher"
 )
 
 // A session is MPI in this process, from its start to its end. Every Comm points to it.
 type session struct {
-	world  *Comm
-	maxTag int
+	world, self *Comm
+	maxTag      int
+	// matchesC says that Init began the session, so that other ranks may be C's.
+	// Each call must then be the MPI call of its name, with MPI's own datatypes.
+	matchesC bool
 	// oversubscribed says that some machine has more ranks than cores for them.
 	// MPI's blocking collectives then spin away the time that a peer needs, so each
 	// is made as the nonblocking form and a wait that yields. The two forms do not
-	// match each other, so all ranks must agree on this.
+	// match each other, so all ranks must agree on this, and only Main can see to that.
 	oversubscribed bool
 	// pieceBytes is the most that one call to MPI reduces.
 	pieceBytes int
-	finalizing atomic.Bool
+	// warnings are about this process's library and settings.
+	warnings []string
+	tallies  tallies
 
-	opaqueTypes struct {
+	mainThread         chan func() // runs functions on the thread that MPI was started on
+	ending, finalizing atomic.Bool
+
+	elementTypes struct {
 		sync.Mutex
-		bySize map[int]libmpi.Handle
+		made map[elementKey]libmpi.Handle
 	}
 }
 
 var (
-	// entered is set by the first attempt to start MPI, and running once MPI_Init has succeeded.
+	// entered is set by the first attempt to start MPI, and running once that has succeeded.
 	entered atomic.Bool
 	running atomic.Pointer[session]
+
+	errStartedTwice = errors.New("mpi.Main or mpi.Init has been called already, but MPI starts only once in a process")
 )
 
-func startSession() (*session, error) {
+func (s *session) supervised() bool { return !s.matchesC }
+
+// startSession starts or adopts MPI, for "Main" or "Init". It involves no other rank, unless MPI_Init does.
+func startSession(call string) (*session, error) {
 	if entered.Swap(true) {
-		return nil, errors.New("mpi.Main was called twice, but MPI starts only once in a process")
+		return nil, errStartedTwice
 	}
-	if err := load(); err != nil {
+	s := &session{matchesC: call == "Init", pieceBytes: 1 << 30, mainThread: make(chan func())}
+	s.elementTypes.made = map[elementKey]libmpi.Handle{}
+	s.tallies.byID, s.tallies.heard = map[uint64]*tally{}, map[int][]finalCount{}
+	l := launcher.Find()
+	if err := s.startLibrary(l); err != nil {
 		return nil, err
 	}
-	launcher, lib := findLauncher(), libmpi.Loaded()
-	if !slices.Contains(launcher.abis, lib.ABI) && lib.ABI == libmpi.OpenMPI && !isSet("SLURM_STEP_ID") {
-		// Open MPI may crash here, rather than start a world of one.
-		return nil, launcher.mismatch(lib, "belongs to another MPI")
-	}
-	libmpi.Facts.Launched = launcher.name != ""
-	if err := libmpi.Init(); err != nil {
+	var errs [3]error
+	s.world, errs[0] = s.newComm(call, libmpi.World)
+	s.self, errs[1] = s.newComm(call, libmpi.Self)
+	s.maxTag, errs[2] = libmpi.MaxTag()
+	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}
-	s := &session{pieceBytes: 1 << 30}
-	s.opaqueTypes.bySize = map[int]libmpi.Handle{}
-	var err error
-	if s.world, err = s.newComm("Main", libmpi.World); err != nil {
-		return nil, err
+	if s.world.size < l.LeastSize() {
+		return nil, errWrongLauncher(l, libmpi.Loaded(), fmt.Sprintf("sees %d of its %d ranks", s.world.size, l.LeastSize()))
 	}
-	if s.world.size < launcher.size {
-		return nil, launcher.mismatch(lib, fmt.Sprintf("sees %d of its %d ranks", s.world.size, launcher.size))
-	}
-	if s.maxTag, err = libmpi.MaxTag(); err != nil {
-		return nil, during("Main", err)
+	for _, warning := range []string{libmpi.CacheWarning(), foreignLibraryWarning(l, libmpi.Loaded())} {
+		if warning != "" {
+			s.warnings = append(s.warnings, warning)
+		}
 	}
 	running.Store(s)
-	return s, s.gather()
+	if s.matchesC {
+		return s, s.guessTopology(l)
+	}
+	return s, nil
 }
 
-// gather learns where every rank runs. The first rank that has a warning prints it for all.
-func (s *session) gather() error {
-	type greeting struct {
-		topology.Record
-		warns bool
-	}
-	warning := libmpi.CacheWarning()
-	all := make([]greeting, s.world.size)
-	if err := await(Iallgather(s.world, []greeting{{topology.OwnRecord(), warning != ""}}, all)); err != nil {
+func (s *session) startLibrary(l launcher.Launcher) error {
+	if err := load(); err != nil {
 		return err
 	}
-	if slices.IndexFunc(all, func(g greeting) bool { return g.warns }) == s.world.rank {
-		complain("warning: " + warning)
+	started, finalized := libmpi.Started()
+	if finalized {
+		return errors.New("other code has finalized MPI, which cannot start again")
 	}
-	records := make([]topology.Record, len(all))
-	for rank, g := range all {
-		records[rank] = g.Record
+	if lib := libmpi.Loaded(); !started && !l.CanStart(lib) {
+		return errWrongLauncher(l, lib, "cannot join it")
 	}
-	job := topology.NewJob(records)
-	topology.World.Store(job)
-	if s.oversubscribed = job.Oversubscribed; !s.oversubscribed {
+	facts := &libmpi.Facts
+	facts.Adopted, facts.MatchesC, facts.Launched, facts.Inherited = started, s.matchesC, l.Name != "", l.Inherited
+	facts.Mark = [2]string{launcher.MarkVariable, l.Mark()}
+	go func() {
+		runtime.LockOSThread() // for good: MPI may keep state in the thread
+		for f := range s.mainThread {
+			f()
+		}
+	}()
+	return s.onMainThread(libmpi.Init)
+}
+
+func (s *session) onMainThread(f func() error) error {
+	result := make(chan error)
+	s.mainThread <- func() { result <- f() }
+	return <-result
+}
+
+// guessTopology is what Init can do of Main's gathering, from what the launcher says.
+func (s *session) guessTopology(l launcher.Launcher) error {
+	s.pieceBytes = math.MaxInt // C makes one call
+	if s.world.rank == 0 {     // no rank can know whether the others warn
+		s.warn()
+	}
+	if cmp.Or(l.LocalSize, s.world.size) <= topology.AvailableCPUs() {
 		libmpi.EnableBusyPoll()
 	}
-	return libmpi.Gathered(job.Hosts.Several())
+	return libmpi.Gathered(l.LocalSize < s.world.size && s.world.size > 1)
+}
+
+func (s *session) warn() {
+	for _, warning := range s.warnings {
+		complain("warning: " + warning)
+	}
 }
 
 // end shuts MPI down, in a job that has the given exit status.
 func (s *session) end(status int) error {
 	progress.Drain()
-	if !libmpi.Close(grace) {
-		return errors.New("a goroutine is still in a collective after the function passed to mpi.Main has returned")
+	s.freeTypes()
+	if !libmpi.Close(answerTime) {
+		return errors.New("a goroutine is still in a collective, so MPI cannot be shut down")
+	}
+	if s.matchesC && libmpi.Facts.Adopted {
+		return nil
 	}
 	s.finalizing.Store(true)
-	return libmpi.Finalize(status)
+	return s.onMainThread(func() error { return libmpi.Finalize(status) })
 }
 
-// opaqueType returns the datatype of an element that is only moved.
-func (s *session) opaqueType(unit int) (handle libmpi.Handle, err error) {
-	s.opaqueTypes.Lock()
-	defer s.opaqueTypes.Unlock()
-	handle, ok := s.opaqueTypes.bySize[unit]
+// An elementKey is an element of unit bytes, as a run of some predefined datatype.
+type elementKey struct {
+	part libmpi.Element
+	unit int
+}
+
+// elementType returns the datatype of an element that is only moved.
+func (s *session) elementType(part libmpi.Element, unit int) (handle libmpi.Handle, err error) {
+	s.elementTypes.Lock()
+	defer s.elementTypes.Unlock()
+	handle, ok := s.elementTypes.made[elementKey{part, unit}]
 	if !ok {
-		if handle, err = libmpi.Contiguous(unit); err == nil {
-			s.opaqueTypes.bySize[unit] = handle
+		if handle, err = libmpi.Contiguous(part, unit); err == nil {
+			s.elementTypes.made[elementKey{part, unit}] = handle
 		}
 	}
 	return handle, err
+}
+
+// freeTypes keeps MPICH from warning of leaked handles.
+func (s *session) freeTypes() {
+	s.elementTypes.Lock()
+	defer s.elementTypes.Unlock()
+	for _, handle := range s.elementTypes.made {
+		_ = libmpi.FreeType(handle) // the worst that can follow is that warning
+	}
+	clear(s.elementTypes.made)
 }

@@ -8,6 +8,7 @@ package mpi
 // timer that needs nothing of MPI or of any peer bounds each rank's life.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,19 +17,21 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 )
 
 const (
-	// grace is how long an arbiter has to answer, and ranks to return after a
-	// verdict. It exceeds the second between Open MPI's SIGTERM and SIGKILL, so
-	// ranks that fail because the job is being ended print nothing more.
-	grace       = 2 * time.Second
+	// answerTime is how long an arbiter has to answer, and by default ranks to
+	// return after a verdict. It exceeds the second between Open MPI's SIGTERM and
+	// SIGKILL, so ranks that fail because the job is being ended print nothing more.
+	answerTime  = 2 * time.Second
 	listenEvery = 100 * time.Millisecond
 
-	reportTag, verdictTag = 0, 1
+	reportTag, verdictTag, countsTag = 0, 1, 2
 )
 
 // A failure is an exit status in one byte, and then a message.
@@ -62,38 +65,66 @@ func failingStatus(status int) int {
 func complain(text string) { fmt.Fprintf(os.Stderr, "%s: %s\n", filepath.Base(os.Args[0]), text) }
 
 type supervisor struct {
-	control *Comm
-	cancel  context.CancelCauseFunc
-	sends   sync.WaitGroup // added to only before decided closes
+	control     *Comm
+	tallies     *tallies
+	cleanupTime time.Duration
+	cancel      context.CancelCauseFunc
+	sends       sync.WaitGroup // added to only before decided closes
+	reporting   sync.Once
+	receiving   sync.Mutex // held from matching a message until it has been acted on
 
 	decide  sync.Once
 	decided chan struct{} // closed once verdict is set
 	verdict failure
 }
 
-func supervise(control *Comm, cancel context.CancelCauseFunc) *supervisor {
-	s := &supervisor{control: control, cancel: cancel, decided: make(chan struct{})}
-	if control.size > 1 {
+// supervise meets the other ranks, and starts to listen for their failures.
+func supervise(session *session, cancel context.CancelCauseFunc) (s *supervisor, err error) {
+	s = &supervisor{tallies: &session.tallies, cancel: cancel, decided: make(chan struct{})}
+	if s.cleanupTime, err = session.greet(); err != nil {
+		return nil, err
+	}
+	if s.control, err = session.world.Dup(); err != nil {
+		return nil, err
+	}
+	if s.control.size > 1 {
 		go s.listen()
 	}
-	return s
+	// Only the program's collectives are counted.
+	return s, session.tallies.open(session.world, nil)
 }
 
 // listen runs until MPI shuts down. It looks only now and then, because a
 // waiting receive would keep the poller awake for the whole job.
 func (s *supervisor) listen() {
+	for s.receive() == nil {
+		if err := s.tallies.check(s.control.rank); err != nil {
+			go s.report(err)
+		}
+		time.Sleep(listenEvery)
+	}
+}
+
+// receive acts on the messages that have arrived.
+func (s *supervisor) receive() error {
+	s.receiving.Lock()
+	defer s.receiving.Unlock()
 	for {
 		message, err := s.control.probe("Main", AnySource, AnyTag, true, time.Nanosecond)
-		if err != nil {
-			return
-		}
 		if message == nil {
-			time.Sleep(listenEvery)
+			return err
+		}
+		if message.Tag == countsTag {
+			counts := make([]finalCount, message.Bytes/int(unsafe.Sizeof(finalCount{})))
+			if _, err := Mrecv(message, counts); err != nil {
+				return err
+			}
+			s.tallies.hear(message.Source, counts)
 			continue
 		}
 		f := make(failure, message.Bytes)
 		if _, err := Mrecv(message, f); err != nil {
-			return
+			return err
 		}
 		s.settle(f, message.Tag == reportTag)
 	}
@@ -108,9 +139,9 @@ func (s *supervisor) send(f failure, rank, tag int) {
 // settle takes f as the verdict, unless there is one already.
 func (s *supervisor) settle(f failure, asArbiter bool) {
 	s.decide.Do(func() {
-		limit := 2 * grace // the arbiter aborts first, so that MPI prints one notice
+		limit := s.cleanupTime + answerTime // the arbiter aborts first, so that MPI prints one notice
 		if asArbiter {
-			limit = grace
+			limit = s.cleanupTime
 			complain(f.text())
 			for rank := range s.control.size {
 				if rank != s.control.rank {
@@ -125,13 +156,20 @@ func (s *supervisor) settle(f failure, asArbiter bool) {
 	})
 }
 
-// report returns once there is a verdict.
-func (s *supervisor) report(f failure) {
+// report returns once there is a verdict. Only a rank's first failure is reported.
+func (s *supervisor) report(err error) {
+	s.reporting.Do(func() { s.appeal(failureOf(err, s.control)) })
+}
+
+func (s *supervisor) appeal(f failure) {
 	// The second wait outlasts the arbiter's abort, so that a verdict which is held up is not printed twice.
-	patience := []time.Duration{grace, 5 * grace / 2}
+	patience := []time.Duration{answerTime, s.cleanupTime + 3*answerTime/2}
 	for i, arbiter := range []int{0, s.control.size - 1} {
 		if arbiter == s.control.rank {
 			break
+		}
+		if s.isDecided() {
+			return
 		}
 		s.send(f, arbiter, reportTag)
 		select {
@@ -143,14 +181,56 @@ func (s *supervisor) report(f failure) {
 	s.settle(f, true)
 }
 
+func (s *supervisor) isDecided() bool {
+	select {
+	case <-s.decided:
+		return true
+	default:
+		return false
+	}
+}
+
+// compareCounts sends this rank's final counts of collectives, and returns once
+// every rank has returned and has had those meant for it. See tally.go.
+func (s *supervisor) compareCounts() error {
+	var sends []*Request
+	for rank, counts := range s.tallies.final() {
+		r, err := Issend(s.control, counts, rank, countsTag)
+		if err != nil {
+			return err
+		}
+		sends = append(sends, r)
+	}
+	// The listener would be slow to take the counts that the other ranks wait on.
+	var done atomic.Bool
+	defer done.Store(true)
+	go func() {
+		for pause := 50 * time.Microsecond; !done.Load() && s.receive() == nil; pause = min(pause*5/4, listenEvery) {
+			time.Sleep(pause)
+		}
+	}()
+	if err := WaitAll(context.Background(), sends...); err != nil {
+		return err
+	}
+	return cmp.Or(await(s.control.Ibarrier()), s.receive())
+}
+
 // finish waits for the other ranks, shuts MPI down and returns the job's exit status.
 func (s *supervisor) finish(result error) int {
-	status := []int{0}
 	if result != nil {
-		s.report(failureOf(result, s.control))
+		s.report(result)
+	}
+	err := s.compareCounts()
+	if mismatch := s.tallies.check(s.control.rank); mismatch != nil {
+		s.report(mismatch)
+	}
+	status := []int{0}
+	if s.isDecided() {
 		status[0] = s.verdict.status()
 	}
-	err := await(Iallreduce(s.control, status, status, Max))
+	if err == nil {
+		err = await(Iallreduce(s.control, status, status, Max))
+	}
 	if err == nil && status[0] != 0 {
 		<-s.decided
 		s.sends.Wait()
@@ -173,7 +253,7 @@ func abort(status int) {
 	status = failingStatus(status)
 	if s := running.Load(); s != nil && !s.finalizing.Load() && Launched() {
 		go libmpi.Abort(status)
-		time.Sleep(grace)
+		time.Sleep(answerTime)
 	}
 	os.Exit(status)
 }

@@ -20,7 +20,7 @@ type Status struct {
 func Send[T any](c *Comm, buf []T, dest, tag int) error {
 	t := transfer{call: "Send", verb: libmpi.Send, comm: c, peer: dest, tag: tag}
 	view(&t.buffer, buf)
-	if t.bad == nil && uint(dest) < uint(c.Size()) && uint(tag) <= uint(c.session.maxTag) && c.hold(t.call) == nil {
+	if !t.bad && uint(dest) < uint(c.Size()) && !c.session.matchesC && uint(tag) <= uint(c.session.maxTag) && c.hold(t.call) == nil {
 		sent, err := progress.SendSmall(c.handle, t.bytes, dest, tag)
 		c.release()
 		if sent {
@@ -112,6 +112,9 @@ func (t *transfer) translate(to *progress.Transfer) error {
 		return errNullComm(t.call)
 	}
 	to.Verb, to.Comm, to.Buffer, to.Peer, to.Tag = t.verb, t.comm.handle, t.bytes, t.peer, t.tag
+	if t.comm.session.matchesC {
+		to.Element = t.inC()
+	}
 	if maxTag := t.comm.session.maxTag; t.tag == AnyTag && to.Receives() {
 		to.Tag = libmpi.AnyTag
 	} else if t.tag < 0 || t.tag > maxTag {

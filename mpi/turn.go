@@ -54,13 +54,19 @@ func (c *Comm) inTurn(call string, f func() error) error {
 	defer c.release()
 	t := &c.turn
 	if t.taken.Swap(true) {
-		t.spoiled.Store(true)
+		if t.spoiled.Store(true); c.tally != nil {
+			c.session.tallies.forget(c.tally)
+		}
 		return during(call, ErrConcurrent)
 	}
 	defer t.taken.Store(false)
 	t.awaitRival()
 	var err error
 	if !t.spoiled.Load() {
+		if c.tally != nil {
+			c.tally.begin(call)
+			defer c.tally.end()
+		}
 		err = f()
 	}
 	if t.spoiled.Load() {

@@ -16,7 +16,7 @@ func TestZeroValues(t *testing.T) {
 		const endsTheProcess = "it ends the process"
 		zerotest.Sweep{
 			Funcs: []any{
-				mpi.Load, mpi.Launched, mpi.DimsCreate, mpi.AllocShared[int], mpi.Alloc[int], mpi.Free[int], mpi.KeepRegistrationCaches,
+				mpi.Load, mpi.Init, mpi.Finalize, mpi.Self, mpi.FromHandle, mpi.Launched, mpi.DimsCreate, mpi.AllocShared[int], mpi.Alloc[int], mpi.Free[int], mpi.KeepRegistrationCaches,
 				mpi.Send[int], mpi.Issend[int], mpi.Isend[int], mpi.Recv[int], mpi.Irecv[int], mpi.Sendrecv[int, int],
 				mpi.Ssend[int], mpi.RecvAlloc[int], mpi.Mrecv[int], mpi.Imrecv[int],
 				mpi.WaitAll, mpi.WaitAny, mpi.TestAll, mpi.TestAny,
@@ -42,7 +42,7 @@ func TestZeroValues(t *testing.T) {
 				done := must(mpi.Isend(c, []int{1}, mpi.ProcNull, 0))(t)
 				return []any{
 					ctx, c, cart, window, done, []*mpi.Request{done}, must(c.Mprobe(ctx, mpi.ProcNull, 0))(t), must(c.Group())(t),
-					&mpi.Error{}, mpi.ErrArg, mpi.Sum, []int{1}, []bool{true}, 0,
+					&mpi.Error{}, mpi.ErrArg, mpi.Sum, []int{1}, []bool{true}, 0, c.Handle(),
 					zerotest.Named("source", mpi.ProcNull), zerotest.Named("dest", mpi.ProcNull),
 					zerotest.Named("Send.tag", 1), zerotest.Named("Ssend.tag", 1), zerotest.Named("sendTag", 1),
 				}

@@ -17,7 +17,10 @@ import (
 
 func TestDeclarationsMatchEachHeader(t *testing.T) {
 	launch.Each(t, func(t *testing.T, l launch.Launcher) {
-		abi := map[string]ABI{"openmpi": OpenMPI, "mpich": MPICH}[l.Name]
+		d := map[string]*descriptor{"openmpi": &openMPI, "mpich": &mpich}[l.Name]
+		if strings.Contains(os.Getenv("MILLRACE_MPI_LIB"), "libmpi_abi") {
+			d = &standard
+		}
 		claims := []string{
 			fmt.Sprint("MPI_MAX_ERROR_STRING <= ", maxText),
 			fmt.Sprint("MPI_MAX_LIBRARY_VERSION_STRING <= ", maxText),
@@ -28,15 +31,16 @@ func TestDeclarationsMatchEachHeader(t *testing.T) {
 		for _, kind := range strings.Fields("Comm Datatype Errhandler Group Info Message Op Win") {
 			claims = append(claims, fmt.Sprintf("sizeof(MPI_%s) == sizeof(MPI_Request)", kind))
 		}
-		for _, n := range slices.AppendSeq(slices.Clone(classes), maps.Values(numbers)) {
-			claims = append(claims, fmt.Sprintf("(intptr_t)(%s) == %d", n.name, n.in(abi)))
-		}
-		for _, h := range handles {
-			if abi == OpenMPI {
-				claims = append(claims, fmt.Sprintf("(void *)%s == (void *)&%s", h.name, h.openMPI))
-			} else {
-				claims = append(claims, fmt.Sprintf("(uint32_t)%s == %#x", h.name, h.mpich))
+		for _, table := range []map[string]int{d.numbers, d.classes} {
+			for name, value := range table {
+				claims = append(claims, fmt.Sprintf("(intptr_t)(%s) == %d", name, value))
 			}
+		}
+		for name, value := range d.handles {
+			claims = append(claims, fmt.Sprintf("(uint32_t)(uintptr_t)%s == %#x", name, value))
+		}
+		for name, symbol := range d.symbols {
+			claims = append(claims, fmt.Sprintf("(void *)%s == (void *)&%s", name, symbol))
 		}
 
 		source := "#include <mpi.h>\n#include <stddef.h>\n#include <stdio.h>\n#include \"functions.h\"\nint main(void) {\n"
@@ -50,4 +54,13 @@ func TestDeclarationsMatchEachHeader(t *testing.T) {
 		require.NoError(t, err)
 		require.Empty(t, string(untrue))
 	})
+}
+
+func TestEachABIDescribesEverything(t *testing.T) {
+	for _, d := range []*descriptor{&openMPI, &mpich, &standard} {
+		described := slices.AppendSeq(slices.Collect(maps.Keys(d.handles)), maps.Keys(d.symbols))
+		require.ElementsMatch(t, slices.Collect(maps.Keys(handles)), described, d.abi)
+		require.ElementsMatch(t, slices.Collect(maps.Keys(numbers)), slices.Collect(maps.Keys(d.numbers)), d.abi)
+		require.ElementsMatch(t, slices.Collect(maps.Keys(mpich.classes)), slices.Collect(maps.Keys(d.classes)), d.abi)
+	}
 }

@@ -7,10 +7,11 @@ static int *displacements(int *layout, int ranks) { return layout ? layout + ran
 
 struct outcome mr_collective(struct collective call, char *send, char *recv, int *send_layout,
                              int *recv_layout, int ranks) {
+    CALLING;
     struct outcome out = {.done = true};
-    int n = (int)call.count, root = call.root;
-    handle type = call.type, op = call.op;
-    if (!type && (out.code = mr_span(call.count, &n, &type))) return out;
+    int n, root = call.root;
+    handle type, op = call.op;
+    if ((out.code = mr_span(call.count, call.type, &n, &type))) return out;
 
     if (call.in_place) {
         bool scatters = call.kind == KIND_Scatter || call.kind == KIND_Scatterv;
@@ -46,7 +47,7 @@ struct outcome mr_collective(struct collective call, char *send, char *recv, int
         CASE(Scan, Iscan, send, recv, n, type, op);
         CASE(Exscan, Iexscan, send, recv, n, type, op);
     }
-    if (!call.type && type != mr_abi.byte) mr_mpi.Type_free(&type);
+    if (type != call.type) mr_mpi.Type_free(&type);
     out.done = out.code || !call.nonblocking;
     return out;
 }

@@ -3,7 +3,10 @@ package libmpi
 // #include "shim.h"
 import "C"
 
-import "unsafe"
+import (
+	"cmp"
+	"unsafe"
+)
 
 // A Kind names a collective.
 type Kind uint32
@@ -33,7 +36,7 @@ type Collective struct {
 	Kind       Kind
 	Send, Recv []byte // Bcast uses Recv
 	InPlace    bool
-	Count      int // elements of Type; with no Type, bytes a rank, of any number
+	Count      int // elements of Type a rank, or with no Type bytes; a reduction's must fit 32 bits
 	Type, Op   Handle
 	Root       int
 
@@ -59,7 +62,7 @@ func (c *Collective) Start(comm Handle) (request Handle, err error) {
 func (c *Collective) call(comm Handle, nonblocking bool) C.struct_outcome {
 	return C.mr_collective(C.struct_collective{
 		kind: uint32(c.Kind), root: C.int(c.Root), count: C.int64_t(c.Count),
-		comm: C.handle(comm), _type: C.handle(c.Type), op: C.handle(c.Op),
+		comm: C.handle(comm), _type: C.handle(cmp.Or(c.Type, byteType)), op: C.handle(c.Op),
 		in_place: C.bool(c.InPlace), nonblocking: C.bool(nonblocking),
 	}, address(c.Send, 0), address(c.Recv, 1), ints(c.SendLayout), ints(c.RecvLayout),
 		C.int(max(len(c.SendLayout), len(c.RecvLayout))/2))
@@ -78,14 +81,20 @@ func address(buffer []byte, side int) *C.char {
 
 func ints(s []int32) *C.int { return (*C.int)(unsafe.SliceData(s)) }
 
-// Contiguous makes the datatype of a run of bytes.
-func Contiguous(bytes int) (Handle, error) {
+// Contiguous makes the datatype of a run of elements that fill some bytes.
+func Contiguous(of Element, bytes int) (Handle, error) {
 	var made C.handle
 	err := nonblockingCall(func() C.int {
-		if code := C.mr_Type_contiguous(C.int(bytes), C.handle(byteType), &made); code != 0 {
+		if code := C.mr_Type_contiguous(C.int(bytes/max(of.Bytes, 1)), C.handle(cmp.Or(of.Type, byteType)), &made); code != 0 {
 			return code
 		}
 		return C.mr_Type_commit(&made)
 	})
 	return Handle(made), err
+}
+
+// FreeType is MPI_Type_free.
+func FreeType(datatype Handle) error {
+	handle := C.handle(datatype)
+	return nonblockingCall(func() C.int { return C.mr_Type_free(&handle) })
 }

@@ -26,12 +26,33 @@ func MaxTag() (int, error) {
 	return int(*value), nil
 }
 
-// InWorld returns the rank in World of each of a communicator's ranks.
-func InWorld(comm Handle, size int) ([]int32, error) {
-	ranks, translated := make([]int32, size), make([]int32, size)
+// HandleOf cuts a handle that has passed through a uintptr down to the ABI's width.
+func HandleOf(handle uintptr) Handle {
+	if handleBytes == 4 {
+		return Handle(uint32(handle))
+	}
+	return Handle(handle)
+}
+
+// IsInter is MPI_Comm_test_inter.
+func IsInter(comm Handle) (bool, error) {
+	var yes C.int
+	err := nonblockingCall(func() C.int { return C.mr_Comm_test_inter(C.handle(comm), &yes) })
+	return yes != 0, err
+}
+
+// AllInWorld returns the rank in World of each of a communicator's ranks.
+func AllInWorld(comm Handle, size int) ([]int32, error) {
+	ranks := make([]int32, size)
 	for i := range ranks {
 		ranks[i] = int32(i)
 	}
+	return InWorld(comm, ranks)
+}
+
+// InWorld translates ranks of a communicator into ranks of World.
+func InWorld(comm Handle, ranks []int32) ([]int32, error) {
+	translated := make([]int32, len(ranks))
 	return translated, nonblockingCall(func() C.int {
 		var groups [2]C.handle
 		for i, of := range []Handle{comm, World} {
@@ -70,6 +91,35 @@ func SplitShared(comm Handle) (Handle, error) {
 	return create(func(made *C.handle) C.int {
 		return C.mr_Comm_split_type(C.handle(comm), C.int(typeShared), 0, C.handle(infoNull), made)
 	})
+}
+
+// Create is MPI_Comm_create, for a group given as ranks of World. It returns zero on ranks outside it.
+func Create(comm Handle, members []int32) (Handle, error) {
+	return create(func(made *C.handle) C.int {
+		group := C.handle(groupEmpty)
+		if len(members) > 0 {
+			var world C.handle
+			if code := C.mr_Comm_group(C.handle(World), &world); code != 0 {
+				return code
+			}
+			defer C.mr_Group_free(&world)
+			group = 0
+			if code := C.mr_Group_incl(world, C.int(len(members)), ints(members), &group); code != 0 {
+				return code
+			}
+			defer C.mr_Group_free(&group)
+		}
+		return C.mr_Comm_create(C.handle(comm), group, made)
+	})
+}
+
+// CartSub is MPI_Cart_sub.
+func CartSub(comm Handle, keep []int32) (Handle, error) {
+	sub, err := create(func(made *C.handle) C.int { return C.mr_Cart_sub(C.handle(comm), ints(keep), made) })
+	if sub == 0 && err == nil {
+		return Dup(Self) // MPICH gives a grid of no dimensions only to rank 0, but every rank should have one
+	}
+	return sub, err
 }
 
 // Cart is MPI_Cart_create without reordering. It returns zero on ranks beyond the grid.

@@ -1,6 +1,6 @@
 // Package libmpi loads an MPI library while the program runs, and calls it.
 //
-// It hides the difference between the Open MPI and MPICH ABIs, bounds the OS
+// It hides the differences between the ABIs, bounds the OS
 // threads inside the library, and refuses calls after Finalize. It checks no
 // arguments and pins no memory: requests and their buffers belong to package progress.
 //

@@ -34,9 +34,9 @@ func describe(code C.int) error {
 	C.mr_Error_string(code, &text[0], &length)
 	// MPICH's text is a stack of several lines.
 	err := &Error{Class: "MPI_ERR_UNKNOWN", Text: strings.Join(strings.Fields(C.GoString(&text[0])), " ")}
-	for _, known := range classes {
-		if known.in(loaded.ABI) == int(class) {
-			err.Class = known.name
+	for name, known := range adopted.classes {
+		if known == int(class) {
+			err.Class = name
 		}
 	}
 	return err

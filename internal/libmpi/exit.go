@@ -17,18 +17,20 @@ var runsExitHandlers, pausesToFinalize, abortsThroughPMI bool
 
 const finalizePause, finalizeLimit = 150 * time.Millisecond, 10 * time.Second
 
-// Finalize shuts MPI down, after Close. Nothing is then left to do but Exit with
-// the job's status, which Finalize does itself if it gives up on MPI.
+// Finalize shuts MPI down, after Close. Unless Facts.MatchesC, nothing is then left
+// to do but Exit with the job's status, which Finalize does itself if it gives up on MPI.
 func Finalize(status int) error {
 	if pausesToFinalize {
 		time.Sleep(finalizePause)
+	}
+	if pausesToFinalize && !Facts.MatchesC { // C's ranks may have hours of work left
 		defer time.AfterFunc(finalizeLimit, func() { os.Exit(status) }).Stop()
 	}
 	if code := C.mr_Finalize(); code != 0 {
 		return fmt.Errorf("MPI_Finalize failed with code %d", code)
 	}
 	if runsExitHandlers {
-		C.mr_run_exit_handlers()
+		C.mr_run_exit_handlers(C.bool(Facts.MatchesC))
 	}
 	return nil
 }

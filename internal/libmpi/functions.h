@@ -1,19 +1,20 @@
 // The MPI functions in use, declared without mpi.h.
 //
-// A handle is a pointer in Open MPI and an int in MPICH. On amd64 and arm64
+// A handle is an int in MPICH, and a pointer elsewhere. On amd64 and arm64
 // Linux either takes one register or one eight-byte stack slot, low bytes first,
 // so one declaration serves both. A handle that MPI writes must start as zero.
 // Buffers are char pointers, which spares them cgo's run-time search for Go pointers.
 #ifndef MILLRACE_FUNCTIONS_H
 #define MILLRACE_FUNCTIONS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef uintptr_t handle;
 
-// Room for the MPI_Status of either ABI.
+// Room for the MPI_Status of any ABI.
 typedef union {
-    int words[6];
+    int words[8];
     int64_t alignment;
 } status;
 
@@ -21,6 +22,9 @@ typedef union {
 #define DIRECT_FUNCTIONS(X)                                                                        \
     X(Get_library_version, (char *text, int *length), (text, length))                              \
     X(Init_thread, (int *argc, char ***argv, int want, int *got), (argc, argv, want, got))         \
+    X(Initialized, (int *yes), (yes))                                                              \
+    X(Finalized, (int *yes), (yes))                                                                \
+    X(Query_thread, (int *level), (level))                                                         \
     X(Finalize, (void), ())                                                                        \
     X(Abort, (handle comm, int code), (comm, code))                                                \
     X(Error_class, (int code, int *class), (code, class))                                          \
@@ -31,6 +35,10 @@ typedef union {
     X(Comm_rank, (handle comm, int *rank), (comm, rank))                                           \
     X(Comm_size, (handle comm, int *size), (comm, size))                                           \
     X(Comm_set_errhandler, (handle comm, handle handler), (comm, handler))                         \
+    X(Comm_get_errhandler, (handle comm, handle *handler), (comm, handler))                        \
+    X(Errhandler_free, (handle *handler), (handler))                                               \
+    X(Comm_test_inter, (handle comm, int *yes), (comm, yes))                                       \
+    X(Comm_create, (handle comm, handle group, handle *made), (comm, group, made))                 \
     X(Comm_get_attr, (handle comm, int key, int **value, int *found), (comm, key, value, found))   \
     X(Comm_dup, (handle comm, handle *made), (comm, made))                                         \
     X(Comm_split, (handle comm, int color, int key, handle *made), (comm, color, key, made))       \
@@ -40,10 +48,13 @@ typedef union {
     X(Comm_group, (handle comm, handle *group), (comm, group))                                     \
     X(Group_translate_ranks, (handle from, int n, int *ranks, handle to, int *translated),         \
       (from, n, ranks, to, translated))                                                            \
+    X(Group_incl, (handle group, int n, int *ranks, handle *made), (group, n, ranks, made))        \
     X(Group_free, (handle *group), (group))                                                        \
     X(Cart_create, (handle comm, int n, int *dims, int *periodic, int reorder, handle *made),      \
       (comm, n, dims, periodic, reorder, made))                                                    \
+    X(Cart_sub, (handle comm, int *keep, handle *made), (comm, keep, made))                        \
     X(Dims_create, (int ranks, int n, int *dims), (ranks, n, dims))                                \
+    X(Type_size, (handle type, int *bytes), (type, bytes))                                         \
     X(Type_contiguous, (int count, handle type, handle *made), (count, type, made))                \
     X(Type_commit, (handle *type), (type))                                                         \
     X(Type_free, (handle *type), (type))                                                           \
@@ -70,8 +81,12 @@ typedef union {
     X(Test_cancelled, const void *, int *)                                                         \
     X(Get_count, const void *, handle, int *)                                                      \
     X(Get_elements_x, const void *, handle, int64_t *)                                             \
+    X(Comm_create_errhandler, void (*)(void *, int *, ...), handle *)                              \
     X(Op_create, void (*)(void *, void *, int *, void *), int, handle *)                           \
     X(Type_create_struct, int, int *, int64_t *, void *, handle *)
+
+// Functions that are newer than MPI 3.1, and are NULL where the library lacks them: name, parameters.
+#define OPTIONAL_FUNCTIONS(X) X(Abi_get_version, int *, int *)
 
 // Collectives: name, the nonblocking form's name, and the parameters that they share.
 #define COLLECTIVE_FUNCTIONS(X)                                                                    \
@@ -98,6 +113,7 @@ struct functions {
 #undef X
 #define X(name, ...) int (*name)(__VA_ARGS__);
     INNER_FUNCTIONS(X)
+    OPTIONAL_FUNCTIONS(X)
 #undef X
 #define X(name, nonblocking, ...)                                                                  \
     int (*name)(__VA_ARGS__);                                                                      \
@@ -108,9 +124,21 @@ struct functions {
 
 extern struct functions mr_mpi;
 
+// mr_calling tells errhandler.c that this thread is in a call of ours. Every
+// function that Go calls, and that calls MPI, starts with CALLING.
+extern __thread bool mr_calling __attribute__((tls_model("initial-exec")));
+
+static inline void mr_called(const bool *before) { mr_calling = *before; }
+#define CALLING                                                                                    \
+    const bool calling_before __attribute__((cleanup(mr_called))) = mr_calling;                    \
+    mr_calling = true
+
 // cgo cannot call through a pointer.
 #define X(name, parameters, arguments)                                                             \
-    static inline int mr_##name parameters { return mr_mpi.name arguments; }
+    static inline int mr_##name parameters {                                                       \
+        CALLING;                                                                                   \
+        return mr_mpi.name arguments;                                                              \
+    }
 DIRECT_FUNCTIONS(X)
 #undef X
 

@@ -11,6 +11,7 @@ import "C"
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
@@ -22,7 +23,17 @@ type Library struct {
 	Path    string
 	Version string
 	ABI     ABI
+	Family  Family
 }
+
+// A Family is the MPIs that come from one source, and so share their launchers and their faults.
+type Family int
+
+// The families.
+const (
+	MPICHFamily Family = iota + 1
+	OpenMPIFamily
+)
 
 var loaded Library
 
@@ -38,6 +49,11 @@ var Prepare = sync.OnceValue(func() error { return applyWorkarounds(beforeLoad) 
 
 var restoresSignals bool
 
+func useSignalStacks() error {
+	C.mr_use_signal_stacks()
+	return nil
+}
+
 // saveSignals notes the process's signal handlers, for restore to put back.
 func saveSignals() (restore func()) {
 	if !restoresSignals {
@@ -47,13 +63,20 @@ func saveSignals() (restore func()) {
 	return func() { C.mr_restore_signals() }
 }
 
-// Open brings a library into the process.
-func Open(name string) error {
+func dlopen(name string) error {
 	text := C.CString(name)
 	defer C.free(unsafe.Pointer(text))
 	defer saveSignals()()
 	if complaint := C.mr_open(text); complaint != nil {
 		return errors.New(C.GoString(complaint))
+	}
+	return nil
+}
+
+// Open brings a library into the process.
+func Open(name string) error {
+	if err := dlopen(name); err != nil {
+		return err
 	}
 	if !Resident() {
 		return fmt.Errorf("%s is not an MPI library: it lacks PMPI_Init_thread", name)
@@ -77,18 +100,28 @@ func Load() error {
 	lib.Version = version[:strings.IndexAny(version+"\n", ",\n")]
 	lib.Version = strings.Join(strings.Fields(strings.Replace(lib.Version, "Version:", "", 1)), " ")
 
-	switch {
-	case symbol("ompi_mpi_comm_world") != 0:
-		lib.ABI = OpenMPI
-	// libmpi_abi has its maker's version string, but the constants of the MPI 5 standard ABI.
-	case mpichFamily.MatchString(version) && !strings.Contains(lib.Path, "libmpi_abi"):
-		lib.ABI = MPICH
-	default:
-		return fmt.Errorf("%s (%s) has neither Open MPI's ABI nor MPICH's", lib.Path, lib.Version)
+	if lib.Family = MPICHFamily; strings.Contains(version, "Open MPI") || symbol("ompi_mpi_comm_world") != 0 {
+		lib.Family = OpenMPIFamily
 	}
-	if err := adopt(lib.ABI); err != nil {
+	var d *descriptor
+	// A library with the standard ABI has its maker's version string. Those from
+	// before MPI 5.0 follow drafts of it, with other constants.
+	switch standardVersion := C.mr_abi_version(); {
+	case standardVersion == 1:
+		d = &standard
+	case standardVersion > 1 || strings.Contains(filepath.Base(lib.Path), "libmpi_abi"):
+		return fmt.Errorf("%s (%s) has another version of the standard ABI than that of MPI 5.0", lib.Path, lib.Version)
+	case lib.Family == OpenMPIFamily:
+		d = &openMPI
+	case mpichFamily.MatchString(version):
+		d = &mpich
+	default:
+		return fmt.Errorf("%s (%s) has neither Open MPI's ABI, nor MPICH's, nor the standard's", lib.Path, lib.Version)
+	}
+	if err := d.adopt(); err != nil {
 		return fmt.Errorf("%s: %w", lib.Path, err)
 	}
+	lib.ABI = d.abi
 	loaded = lib
 	return nil
 }
@@ -99,25 +132,19 @@ func symbol(name string) Handle {
 	return Handle(C.mr_symbol(text))
 }
 
-// Init starts MPI for use by any thread, with errors returned and not fatal.
-// Finalize must be called on the same OS thread.
-func Init() error {
-	if err := applyWorkarounds(beforeInit); err != nil {
-		return err
+// MayHaveComponent reports whether the loaded Open MPI has a component, such as
+// "pmix_s2", built in or as a plug-in. If its components can't be found, it may.
+func MayHaveComponent(name string) bool {
+	if !strings.HasPrefix(loaded.Version, "Open MPI v4") && !strings.HasPrefix(loaded.Version, "Open MPI v3") {
+		return false // later versions speak only PMIx
 	}
-	var level C.int
-	restoreSignals := saveSignals()
-	code := C.mr_Init_thread(nil, nil, C.int(threadMultiple), &level)
-	restoreSignals()
-	if code != 0 {
-		return fmt.Errorf("MPI_Init_thread of %s failed with code %d", loaded.Path, code)
+	has := func(name string) bool {
+		for _, folder := range []string{"openmpi", "openmpi/lib/openmpi*"} {
+			if files, _ := filepath.Glob(filepath.Join(filepath.Dir(loaded.Path), folder, "mca_"+name+".so")); len(files) > 0 {
+				return true
+			}
+		}
+		return symbol("mca_"+name+"_component") != 0
 	}
-	if int(level) < threadMultiple {
-		return fmt.Errorf("%s refuses MPI_THREAD_MULTIPLE, which goroutines need: it offers level %d of %d",
-			loaded.Path, level, threadMultiple)
-	}
-	return errors.Join(
-		applyWorkarounds(afterInit),
-		check(C.mr_Comm_set_errhandler(C.handle(World), C.handle(errorsReturn))),
-		check(C.mr_Comm_set_errhandler(C.handle(Self), C.handle(errorsReturn))))
+	return has(name) || !has("pmix_isolated") // every build has that one
 }

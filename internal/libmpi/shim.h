@@ -1,8 +1,6 @@
 #ifndef MILLRACE_SHIM_H
 #define MILLRACE_SHIM_H
 
-#include <stdbool.h>
-
 #include "functions.h"
 
 // What the C side must know of the loaded ABI. abi.go fills it in.
@@ -10,7 +8,7 @@ struct abi {
     int handle_bytes, status_bytes;
     int source_word, tag_word, error_word; // places in a status
     int err_in_status, err_no_mem;
-    handle byte, in_place;
+    handle world, byte, in_place;
 };
 
 extern struct abi mr_abi;
@@ -23,7 +21,14 @@ uintptr_t mr_symbol(const char *name);
 const char *mr_path(void);
 void mr_save_signals(void);
 void mr_restore_signals(void);
-void mr_run_exit_handlers(void);
+void mr_use_signal_stacks(void);
+void mr_run_exit_handlers(bool only_mpis);
+int mr_abi_version(void);
+
+// errhandler.c
+
+enum { MAX_TEXT = 8192 }; // the longest version or error string of any ABI
+int mr_create_errhandler(handle *made);
 
 // recvguard.c
 
@@ -70,12 +75,12 @@ extern int mr_eager_tests;
 // Patience is in nanoseconds.
 enum verb { SEND, SSEND, RECV, MRECV };
 
-int mr_span(int64_t bytes, int *count, handle *type);
-void mr_transfer(struct outcome *out, enum verb verb, char *buffer, int64_t bytes, int peer, int tag,
-                 handle comm, int64_t patience);
+int mr_span(int64_t n, handle element, int *count, handle *type);
+void mr_transfer(struct outcome *out, enum verb verb, char *buffer, int64_t n, handle element, int peer,
+                 int tag, handle comm, int64_t patience);
 void mr_test(struct outcome *out, handle request, int64_t patience);
 int mr_test_some(int n, const handle *requests, int *indices, struct outcome *outcomes, int *done,
-                 int64_t patience);
+                 int64_t patience, int64_t *busy);
 void mr_probe(struct outcome *out, int source, int tag, handle comm, bool match, int64_t patience);
 
 // collective.c
@@ -91,7 +96,7 @@ struct collective {
     enum kind kind;
     int root;
     handle comm, type, op;
-    int64_t count; // of type; or bytes a rank, where type is zero
+    int64_t count; // of type
     bool in_place, nonblocking;
 };
 

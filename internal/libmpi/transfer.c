@@ -44,21 +44,22 @@ static void pack(char *packed, const handle *handles, int n) {
     }
 }
 
-// mr_span describes a run of bytes with a count that fits an int. If the type
-// is not MPI_BYTE, the caller frees it.
-int mr_span(int64_t bytes, int *count, handle *type) {
-    if (bytes <= INT_MAX) {
-        *count = (int)bytes;
-        *type = mr_abi.byte;
+// mr_span describes n elements with a count that fits an int. If the type is not
+// the element's, the caller frees it.
+int mr_span(int64_t n, handle element, int *count, handle *type) {
+    if (n <= INT_MAX) {
+        *count = (int)n;
+        *type = element;
         return 0;
     }
     enum { BLOCK = 1 << 30 };
-    handle types[2] = {0, mr_abi.byte};
-    int code = mr_mpi.Type_contiguous(BLOCK, mr_abi.byte, &types[0]);
-    if (code) return code;
+    int unit = 0;
+    handle types[2] = {0, element};
+    int code = mr_mpi.Type_size(element, &unit);
+    if (code || (code = mr_mpi.Type_contiguous(BLOCK, element, &types[0]))) return code;
 
-    int lengths[2] = {(int)(bytes / BLOCK), (int)(bytes % BLOCK)};
-    int64_t offsets[2] = {0, bytes - lengths[1]};
+    int lengths[2] = {(int)(n / BLOCK), (int)(n % BLOCK)};
+    int64_t offsets[2] = {0, (n - lengths[1]) * unit};
     _Alignas(handle) char packed[sizeof types];
     pack(packed, types, 2);
     *count = 1;
@@ -93,11 +94,12 @@ static void await(struct outcome *out, status *state, int64_t patience) {
 }
 
 // For MRECV, comm is the matched message. With negative patience nothing is tested.
-void mr_transfer(struct outcome *out, enum verb verb, char *buffer, int64_t bytes, int peer, int tag,
-                 handle comm, int64_t patience) {
+void mr_transfer(struct outcome *out, enum verb verb, char *buffer, int64_t n, handle element, int peer,
+                 int tag, handle comm, int64_t patience) {
+    CALLING;
     int count;
     handle type;
-    out->code = mr_span(bytes, &count, &type);
+    out->code = mr_span(n, element, &count, &type);
     if (!out->code) {
         switch (verb) {
         case SEND:
@@ -113,7 +115,7 @@ void mr_transfer(struct outcome *out, enum verb verb, char *buffer, int64_t byte
             out->code = mr_mpi.Imrecv(buffer, count, type, &comm, &out->pending);
             break;
         }
-        if (type != mr_abi.byte) mr_mpi.Type_free(&type);
+        if (type != element) mr_mpi.Type_free(&type);
     }
     out->done = out->code;
     if (out->done || patience < 0) return;
@@ -124,6 +126,7 @@ void mr_transfer(struct outcome *out, enum verb verb, char *buffer, int64_t byte
 }
 
 void mr_test(struct outcome *out, handle request, int64_t patience) {
+    CALLING;
     out->pending = request;
     status state = {0};
     await(out, &state, patience);
@@ -133,9 +136,24 @@ void mr_test(struct outcome *out, handle request, int64_t patience) {
     }
 }
 
-// mr_test_some reports the first *done entries of indices and outcomes.
+// A stopwatch adds up the time of the tests that moved data. MPI does not say which
+// did, but they take far longer than the quickest. The first is not counted,
+// since after a sleep it is slow anyway.
+struct stopwatch {
+    int64_t quickest, busy;
+    int tests;
+};
+
+static void time_test(struct stopwatch *watch, int64_t took) {
+    if (!watch->tests++ || took < watch->quickest) watch->quickest = took;
+    if (watch->tests > 1 && took > 4 * watch->quickest + 2000) watch->busy += took;
+}
+
+// mr_test_some reports the first *done entries of indices and outcomes. If busy is
+// not NULL, it gets the time that went in moving data.
 int mr_test_some(int n, const handle *requests, int *indices, struct outcome *outcomes, int *done,
-                 int64_t patience) {
+                 int64_t patience, int64_t *busy) {
+    CALLING;
     char *packed = calloc(n, sizeof(handle) + sizeof(status));
     if (!packed) return mr_abi.err_no_mem;
     char *states = packed + n * sizeof(handle);
@@ -143,9 +161,13 @@ int mr_test_some(int n, const handle *requests, int *indices, struct outcome *ou
 
     struct poll poll = {.patience = patience};
     int code, class = 0;
+    struct stopwatch watch = {0};
     do {
+        int64_t start = busy ? now() : 0;
         code = mr_mpi.Testsome(n, packed, done, indices, states);
-    } while (!code && !*done && again(&poll, 1 + n / 16));
+        if (busy) time_test(&watch, now() - start);
+    } while (!code && !*done && again(&poll, busy ? INT_MAX / 2 : 1 + n / 16));
+    if (busy) *busy = watch.busy;
 
     if (code) mr_mpi.Error_class(code, &class);
     bool each_has_code = class == mr_abi.err_in_status;
@@ -164,6 +186,7 @@ int mr_test_some(int n, const handle *requests, int *indices, struct outcome *ou
 }
 
 void mr_probe(struct outcome *out, int source, int tag, handle comm, bool match, int64_t patience) {
+    CALLING;
     struct poll poll = {.patience = patience};
     status state = {0};
     int found = 0;

@@ -65,20 +65,29 @@ var escape struct {
 	sink  *C.char
 }
 
-// Transfer starts to send or receive a buffer of any length, and polls for the
-// end. Unless it is Done, the caller pins the buffer and goes on with Test.
-func Transfer(verb Verb, comm Handle, buffer []byte, peer, tag int, patience time.Duration) (out Outcome, err error) {
-	err = out.Transfer(verb, comm, buffer, peer, tag, patience)
-	return out, err
+// An Element is a predefined datatype and its size. The zero Element is a byte.
+type Element struct {
+	Type  Handle
+	Bytes int
 }
 
-// Transfer is the function of that name, for a zero Outcome that need not be copied.
-func (out *Outcome) Transfer(verb Verb, comm Handle, buffer []byte, peer, tag int, patience time.Duration) error {
+// count returns a buffer's length in elements, and their datatype.
+func (e Element) count(buffer []byte) (C.int64_t, C.handle) {
+	if e.Type == 0 {
+		return C.int64_t(len(buffer)), C.handle(byteType)
+	}
+	return C.int64_t(len(buffer) / e.Bytes), C.handle(e.Type)
+}
+
+// Transfer starts to send or receive a buffer of any length, polls for the end,
+// and fills a zero Outcome. Unless that is Done, the caller pins the buffer and goes on with Test.
+func (out *Outcome) Transfer(verb Verb, comm Handle, buffer []byte, of Element, peer, tag int, patience time.Duration) error {
 	if !enter() {
 		out.Done = true
 		return ErrFinalized
 	}
-	C.mr_transfer(out.inC(), uint32(verb), address(buffer, 1), C.int64_t(len(buffer)),
+	n, element := of.count(buffer)
+	C.mr_transfer(out.inC(), uint32(verb), address(buffer, 1), n, element,
 		C.int(peer), C.int(tag), C.handle(comm), C.int64_t(patience))
 	err := check(out.code)
 	leave()
@@ -141,6 +150,13 @@ type Completion struct {
 
 // A Tester polls many requests at once, reusing its memory. The zero value is ready.
 type Tester struct {
+	// If Timed is set, Some sets Busy to the part of its poll that went in moving data.
+	Timed bool
+	Busy  time.Duration
+
+	// C fills these. As local variables they would be allocated for each poll.
+	busy     C.int64_t
+	count    C.int
 	indices  []C.int
 	outcomes []Outcome
 	done     []Completion
@@ -150,6 +166,7 @@ type Tester struct {
 // The result is valid until the next call.
 func (t *Tester) Some(requests []Handle, patience time.Duration) ([]Completion, error) {
 	n := len(requests)
+	t.Busy = 0
 	if n == 0 {
 		return nil, nil
 	}
@@ -159,14 +176,19 @@ func (t *Tester) Some(requests []Handle, patience time.Duration) ([]Completion, 
 	defer leave()
 	t.indices = slices.Grow(t.indices[:0], n)[:n]
 	t.outcomes = slices.Grow(t.outcomes[:0], n)[:n]
-	var done C.int
+	var busy *C.int64_t
+	if t.Timed {
+		busy = &t.busy
+	}
 	code := C.mr_test_some(C.int(n), (*C.handle)(unsafe.Pointer(&requests[0])),
-		&t.indices[0], t.outcomes[0].inC(), &done, C.int64_t(patience))
+		&t.indices[0], t.outcomes[0].inC(), &t.count, C.int64_t(patience), busy)
 	if code != 0 {
 		return nil, describe(code)
 	}
-	t.done = t.done[:0]
-	for i := range int(done) {
+	if t.done = t.done[:0]; t.Timed {
+		t.Busy = time.Duration(t.busy)
+	}
+	for i := range int(t.count) {
 		t.done = append(t.done, Completion{int(t.indices[i]), t.outcomes[i], check(t.outcomes[i].code)})
 	}
 	return t.done, nil

@@ -31,7 +31,7 @@ type moment int
 
 const (
 	beforeLoad moment = iota
-	beforeInit
+	beforeInit        // only if it is Millrace that starts MPI
 	afterInit
 	afterGather // the ranks know each other's hosts
 )
@@ -40,6 +40,14 @@ const (
 var Facts struct {
 	// Launched says that mpirun or the like started the process.
 	Launched bool
+	// Inherited reports whether a variable was set by a launcher, but not for this process.
+	Inherited func(name string) bool
+	// Mark is the name and value of a variable that tells a rank's children that they are not ranks.
+	Mark [2]string
+	// Adopted says that other code has started MPI, so that it is too late for its settings.
+	Adopted bool
+	// MatchesC says that mpi.Init is in use: other ranks may be C's, and the program goes on after Finalize.
+	MatchesC bool
 	// KeepCaches says that the program wants registration caches left on.
 	KeepCaches bool
 	// Computes says that the program will keep all its cores busy while it communicates.

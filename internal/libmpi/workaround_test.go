@@ -10,13 +10,13 @@ import (
 )
 
 // pretend makes this a process that has loaded a library on a node with RDMA, and returns the library's prefix.
-func pretend(t *testing.T, abi ABI, version string, env ...string) string {
+func pretend(t *testing.T, family Family, version string, env ...string) string {
 	prefix := t.TempDir()
 	write(t, prefix, "devices/mlx5_0", "")
 	write(t, prefix, "lib/libucs.so.0", "")
 	lib, devices, knem := loaded, infiniBandDevices, knemDevice
 	t.Cleanup(func() { loaded, infiniBandDevices, knemDevice = lib, devices, knem })
-	loaded = Library{Path: filepath.Join(prefix, "lib/libmpi.so"), Version: version, ABI: abi}
+	loaded = Library{Path: filepath.Join(prefix, "lib/libmpi.so"), Version: version, Family: family}
 	infiniBandDevices, knemDevice = filepath.Join(prefix, "devices"), prefix
 	t.Setenv("HOME", filepath.Join(prefix, "home"))
 	for _, s := range cacheSwitches {
@@ -47,22 +47,22 @@ func switches() (set string) {
 func TestCacheSwitches(t *testing.T) {
 	const ucx, fabric = "UCX_RCACHE_ENABLE=n UCX_IB_REG_METHODS=direct UCX_KNEM_RCACHE=n ", "FI_MR_CACHE_MAX_COUNT=0 FI_EFA_MR_CACHE_ENABLE=0"
 	for _, c := range []struct {
-		abi                         ABI
+		family                      Family
 		version, user, want, unsafe string
 	}{
-		{OpenMPI, "Open MPI v4.1.4", "", ucx + "OMPI_MCA_mpi_leave_pinned=0 " + fabric, ""},
-		{OpenMPI, "Open MPI v4.1.4", "OMPI_MCA_opal_leave_pinned=auto", ucx + fabric, "OMPI_MCA_opal_leave_pinned=auto"},
-		{MPICH, "MPICH 4.0.2", "", ucx + fabric, ""},
-		{MPICH, "MVAPICH2 2.3.7", "", ucx + fabric + " MV2_USE_LAZY_MEM_UNREGISTER=0", ""},
-		{MPICH, "MVAPICH 4.1", "", ucx + fabric + " MVP_USE_LAZY_MEM_UNREGISTER=0", ""},
-		{MPICH, "MPICH 4.0.2", "FI_MR_CACHE_MONITOR=kdreg2", ucx + "FI_MR_CACHE_MONITOR=kdreg2", ""},
-		{MPICH, "MPICH 4.0.2", "FI_MR_CACHE_MONITOR=memhooks", ucx + "FI_MR_CACHE_MONITOR=memhooks", "FI_MR_CACHE_MONITOR=memhooks"},
-		{MPICH, "MPICH 4.0.2", "FI_MR_CACHE_MAX_COUNT=9", ucx + "FI_MR_CACHE_MAX_COUNT=9 FI_EFA_MR_CACHE_ENABLE=0", "FI_MR_CACHE_MAX_COUNT=9"},
-		{MPICH, "MPICH 4.0.2", "UCX_RCACHE_ENABLE=NO UCX_IB_REG_METHODS=odp",
+		{OpenMPIFamily, "Open MPI v4.1.4", "", ucx + "OMPI_MCA_mpi_leave_pinned=0 " + fabric, ""},
+		{OpenMPIFamily, "Open MPI v4.1.4", "OMPI_MCA_opal_leave_pinned=auto", ucx + fabric, "OMPI_MCA_opal_leave_pinned=auto"},
+		{MPICHFamily, "MPICH 4.0.2", "", ucx + fabric, ""},
+		{MPICHFamily, "MVAPICH2 2.3.7", "", ucx + fabric + " MV2_USE_LAZY_MEM_UNREGISTER=0", ""},
+		{MPICHFamily, "MVAPICH 4.1", "", ucx + fabric + " MVP_USE_LAZY_MEM_UNREGISTER=0", ""},
+		{MPICHFamily, "MPICH 4.0.2", "FI_MR_CACHE_MONITOR=kdreg2", ucx + "FI_MR_CACHE_MONITOR=kdreg2", ""},
+		{MPICHFamily, "MPICH 4.0.2", "FI_MR_CACHE_MONITOR=memhooks", ucx + "FI_MR_CACHE_MONITOR=memhooks", "FI_MR_CACHE_MONITOR=memhooks"},
+		{MPICHFamily, "MPICH 4.0.2", "FI_MR_CACHE_MAX_COUNT=9", ucx + "FI_MR_CACHE_MAX_COUNT=9 FI_EFA_MR_CACHE_ENABLE=0", "FI_MR_CACHE_MAX_COUNT=9"},
+		{MPICHFamily, "MPICH 4.0.2", "UCX_RCACHE_ENABLE=NO UCX_IB_REG_METHODS=odp",
 			"UCX_RCACHE_ENABLE=NO UCX_IB_REG_METHODS=odp UCX_KNEM_RCACHE=n " + fabric, ""},
 	} {
 		t.Run(c.version+" "+c.user, func(t *testing.T) {
-			pretend(t, c.abi, c.version, strings.Fields(c.user)...)
+			pretend(t, c.family, c.version, strings.Fields(c.user)...)
 			require.NoError(t, turnCachesOff())
 			require.Equal(t, c.want, switches())
 			require.Equal(t, c.unsafe, strings.Join(unsafeChoices, " "))
@@ -84,7 +84,7 @@ func TestASettingInAFileIsKept(t *testing.T) {
 		{cache, "etc/ucx/ucx.conf", "[Default]\nUCX_RCACHE_ENABLE=y\n", "y"},
 	} {
 		t.Run(c.file, func(t *testing.T) {
-			prefix := pretend(t, OpenMPI, "", c.variables[0]+"=")
+			prefix := pretend(t, OpenMPIFamily, "", c.variables[0]+"=")
 			t.Setenv("OMPI_MCA_mca_base_envar_file_prefix", filepath.Join(prefix, "tuned"))
 			write(t, prefix, c.file, c.text)
 			chosen, _ := c.chosen()

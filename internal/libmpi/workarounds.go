@@ -6,7 +6,7 @@ import (
 )
 
 // workarounds holds everything that Millrace changes in the whole process, in
-// the order in which it is applied. docs/mpi.md lists the same rows.
+// the order in which those of one moment are applied. docs/mpi.md lists the same rows.
 var workarounds = []Workaround{
 	{
 		Name: "signal-handlers", Library: "MPICH, UCX", Versions: "all",
@@ -28,6 +28,31 @@ var workarounds = []Workaround{
 		at:     beforeLoad, needed: func() bool { return os.Getenv("PMI_FD") != "" }, apply: enable(&abortsThroughPMI),
 	},
 	{
+		Name: "cray-gtl", Library: "Cray MPICH", Versions: "8",
+		Reason: "with " + crayGPUVariable + "=1, it aborts unless its GPU library is in the process",
+		Remedy: "that library is loaded first",
+		at:     beforeLoad, needed: wantsCrayGPUs, apply: loadGTL,
+	},
+	{
+		Name: "inherited-variables", Library: "all", Versions: "all",
+		Reason: "they take a process for a rank if it has inherited a launcher's variables",
+		Remedy: "those are hidden while MPI starts",
+		at:     beforeInit, apply: hideVariables,
+	},
+	{
+		Name: "rank-mark", Library: "all", Versions: "all",
+		Reason: "a rank's child inherits the launcher's variables",
+		Remedy: "MILLRACE_RANK_PROCESS tells it that it is not a rank",
+		at:     afterInit, needed: func() bool { return Facts.Launched },
+		apply: func() error { return os.Setenv(Facts.Mark[0], Facts.Mark[1]) },
+	},
+	{
+		Name: "signal-stacks", Library: "MPICH, UCX", Versions: "all",
+		Reason: "where C has started MPI, their handlers are in place, and would overrun Go's small stacks",
+		Remedy: "every handler gets SA_ONSTACK",
+		at:     afterInit, needed: func() bool { return Facts.Adopted }, apply: useSignalStacks,
+	},
+	{
 		Name: "registration-caches", Library: "UCX, Open MPI, libfabric, MVAPICH", Versions: "all",
 		Reason: "they keep memory registered for RDMA after Go has given its pages back to the kernel",
 		Remedy: "the caches are turned off",
@@ -37,13 +62,19 @@ var workarounds = []Workaround{
 		Name: "staging", Library: "UCX, Open MPI, libfabric, MVAPICH", Versions: "all",
 		Reason: "a registration cache is on, and is safe only for memory that libc manages",
 		Remedy: "buffers that are not from mpi.Alloc are copied through such memory",
-		at:     beforeInit, needed: func() bool { return !cachesAreSafe }, apply: enable(&staging),
+		at:     afterInit, needed: func() bool { return !cachesAreSafe }, apply: enable(&staging),
 	},
 	{
 		Name: "recv-guard", Library: "Open MPI", Versions: "4, 5",
 		Reason: "within a host, it writes a large message past a buffer that is too short",
 		Remedy: "a process_vm_readv of our own stops the copy at the buffer's end",
-		at:     beforeInit, needed: isOpenMPI, apply: enableGuards,
+		at:     afterInit, needed: isOpenMPI, apply: enableGuards,
+	},
+	{
+		Name: "spare-room", Library: "Intel MPI", Versions: "2021",
+		Reason: "it cuts some messages that are too long to the buffer's length, and reports success",
+		Remedy: "a receive that may meet one gets a longer buffer",
+		at:     afterInit, needed: isIntel, apply: enable(&missesTruncation),
 	},
 	{
 		Name: "tcp-flags", Library: "Open MPI", Versions: "4, 5",
@@ -63,7 +94,7 @@ var workarounds = []Workaround{
 		Name: "transfer-processors", Library: "Go", Versions: "all",
 		Reason: "transfers and heartbeats would queue behind the goroutines that compute",
 		Remedy: "GOMAXPROCS is raised by 2",
-		at:     beforeInit, needed: func() bool { return Facts.Computes }, apply: addProcessors(2),
+		at:     afterInit, needed: func() bool { return Facts.Computes }, apply: addProcessors(2),
 	},
 	{
 		Name: "spare-processor", Library: "Go", Versions: "all",
@@ -75,13 +106,13 @@ var workarounds = []Workaround{
 		Name: "integer-ops", Library: "Open MPI, MPICH", Versions: "4.1, 4.0",
 		Reason: "the one saturates sums of 8 and 16 bits, and the other compares unsigned integers as signed",
 		Remedy: "those reductions are our own",
-		at:     afterInit, apply: replaceIntegerOps,
+		at:     afterInit, needed: allRanksAreGo, apply: replaceIntegerOps,
 	},
 	{
 		Name: "float-ops", Library: "Open MPI, MPICH", Versions: "all",
 		Reason: "whether a minimum or maximum keeps a NaN depends on the rank and the length",
 		Remedy: "Min, Max, MinLoc and MaxLoc of floats are our own",
-		at:     afterInit, apply: replaceFloatOps,
+		at:     afterInit, needed: allRanksAreGo, apply: replaceFloatOps,
 	},
 	{
 		Name: "exit-handlers", Library: "MPICH, profilers", Versions: "4.3 and later",
@@ -92,12 +123,13 @@ var workarounds = []Workaround{
 	{
 		Name: "finalize-pause", Library: "MPICH", Versions: "4.0",
 		Reason: "between hosts, MPI_Finalize hangs if a peer is still in an earlier call",
-		Remedy: "ranks pause for 150 ms before it, and leave after 10 s regardless",
-		at:     afterGather, needed: func() bool { return loaded.ABI == MPICH && Facts.SeveralHosts }, apply: enable(&pausesToFinalize),
+		Remedy: "ranks pause for 150 ms before it, and under Main leave after 10 s regardless",
+		at:     afterGather, needed: func() bool { return loaded.Family == MPICHFamily && Facts.SeveralHosts }, apply: enable(&pausesToFinalize),
 	},
 }
 
-func isOpenMPI() bool { return loaded.ABI == OpenMPI }
+func isOpenMPI() bool     { return loaded.Family == OpenMPIFamily }
+func allRanksAreGo() bool { return !Facts.MatchesC }
 
 // enable is the remedy of a workaround whose work is done later, by the code that reads the flag.
 func enable(flag *bool) func() error {

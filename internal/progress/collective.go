@@ -67,6 +67,10 @@ func (c *Collective) written(err error) int {
 func (c *Collective) Start(r *Request, comm libmpi.Handle, owner Owner) error {
 	var l loan
 	var handles []libmpi.Handle
+	if err := live.makeRoom(); err != nil {
+		owner.Finish(Result{Err: err})
+		return err
+	}
 	err := c.eachPiece(&l, func(piece libmpi.Collective) error {
 		handle, err := piece.Start(comm)
 		if err == nil {

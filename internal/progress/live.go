@@ -16,7 +16,9 @@ var live liveSet
 type liveSet struct {
 	mu       sync.Mutex // guards requests, and each one's index
 	requests []*Request
+	length   atomic.Int32 // of requests
 	draining atomic.Bool
+	reclaimer
 }
 
 func (s *liveSet) add(r *Request) {
@@ -24,6 +26,7 @@ func (s *liveSet) add(r *Request) {
 	defer s.mu.Unlock()
 	r.index = len(s.requests)
 	s.requests = append(s.requests, r)
+	s.length.Store(int32(len(s.requests)))
 }
 
 func (s *liveSet) remove(r *Request) {
@@ -34,14 +37,11 @@ func (s *liveSet) remove(r *Request) {
 	s.requests[r.index].index = r.index
 	s.requests[last] = nil
 	s.requests = s.requests[:last]
+	s.length.Store(int32(last))
 }
 
 // Pending returns how many requests are not done.
-func Pending() int {
-	live.mu.Lock()
-	defer live.mu.Unlock()
-	return len(live.requests)
-}
+func Pending() int { return int(live.length.Load()) }
 
 // Lends reports whether a request that is not done uses any of some memory.
 func Lends(memory []byte) bool {

@@ -30,8 +30,14 @@ const (
 	// Once nothing has happened for sleepAfter, the poller sleeps for a small
 	// share of that time between polls, which adds the same share to a long wait.
 	sleepAfter, sleepShare, longestSleep = 2 * time.Millisecond, 32, time.Millisecond
-	// A larger message may move only while both sides poll, so it keeps the poller awake.
-	largeBytes = 256 << 10
+
+	// A message of more than largeBytes may move only while both sides poll. So
+	// while one is pending, the poller polls for a glance after each sleep, and stays
+	// awake if data moves. To pay for that it sleeps longer. The side that posts last
+	// stays awake through several such sleeps, so that the two meet.
+	largeBytes                         = 256 << 10
+	glance                             = 40 * time.Microsecond
+	largeSleepAfter, largeLongestSleep = 15 * time.Millisecond, 5 * time.Millisecond
 )
 
 // Repeat has the poller call task in each of its rounds, until that reports
@@ -68,14 +74,14 @@ func (p *pollLoop) run() {
 			return
 		}
 		quiet := time.Since(lastNews)
-		news, sleepy := p.round(quiet > sleepAfter && !woken)
+		news, sleep := p.round(quiet, woken)
 		switch {
 		case news || woken:
 			lastNews = time.Now()
 			runtime.Gosched() // the goroutines just woken run soonest on this thread
-		case sleepy:
+		case sleep > 0:
 			// time.Sleep would round this up to a millisecond. An interrupted sleep is just short.
-			length := unix.NsecToTimespec(int64(min(quiet/sleepShare, longestSleep)))
+			length := unix.NsecToTimespec(int64(sleep))
 			_ = unix.Nanosleep(&length, nil)
 		case runtime.GOMAXPROCS(0) == 1:
 			runtime.Gosched()
@@ -85,21 +91,27 @@ func (p *pollLoop) run() {
 	}
 }
 
-// round tests every request and calls every task. It reports whether any ended,
-// and whether an idle poller may sleep before the next round.
-func (p *pollLoop) round(idle bool) (news, sleepy bool) {
+// round tests every request and calls every task. It reports whether anything
+// happened, and how long to sleep if not.
+func (p *pollLoop) round(quiet time.Duration, woken bool) (news bool, sleep time.Duration) {
 	q := &p.queue
 	q.polling.Lock()
 	q.admitLocked()
-	sleepy = idle && q.large == 0
 	patience := slice
-	if sleepy || len(p.tasks) > 0 {
+	switch large := q.large > 0; {
+	case woken:
+	case large && quiet > largeSleepAfter:
+		patience, sleep = glance, min(quiet/sleepShare, largeLongestSleep)
+	case !large && quiet > sleepAfter:
+		patience, sleep = 0, min(quiet/sleepShare, longestSleep)
+	}
+	if q.tester.Timed = q.large > 0 && quiet > sleepAfter; len(p.tasks) > 0 && !q.tester.Timed {
 		patience = 0
 	}
-	news = q.testLocked(patience) > 0
+	news = q.testLocked(patience) > 0 || q.tester.Busy > patience/2
 	q.polling.Unlock()
 
 	before := len(p.tasks)
 	p.tasks = slices.DeleteFunc(p.tasks, func(task func() bool) bool { return task() })
-	return news || len(p.tasks) < before, sleepy
+	return news || len(p.tasks) < before, sleep
 }

@@ -36,8 +36,9 @@ type Request struct {
 	queue       *Queue            // if not nil, it alone may use the handle
 	waiters     []chan<- struct{} // each gets a signal, if it has room, at the end
 
-	size  int // of the larger buffer, in bytes; fixed while the request is live
-	index int // in live.requests, and guarded by live
+	awaited bool // it is a blocking call's, and so is never dropped
+	size    int  // of the larger buffer, in bytes; fixed while the request is live
+	index   int  // in live.requests, and guarded by live
 }
 
 // pinners are reused because a new one sets a finalizer, which takes longer than a small message.
@@ -71,6 +72,7 @@ func (r *Request) adoptCollective(c *collectiveState, handle libmpi.Handle, l lo
 
 // completeLocked records that MPI has finished with the current handle.
 func (r *Request) completeLocked(out *libmpi.Outcome, err error) {
+	err = r.loan.checkLength(out, err)
 	written := received(out, err)
 	if c := r.collective; c != nil {
 		if c.err = cmp.Or(c.err, err); len(c.later) > 0 {

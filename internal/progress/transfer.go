@@ -14,6 +14,7 @@ type Transfer struct {
 	// Comm is the communicator or, for Mrecv, the matched message.
 	Comm      libmpi.Handle
 	Buffer    []byte
+	Element   libmpi.Element
 	Peer, Tag int
 }
 
@@ -23,15 +24,19 @@ func (t *Transfer) Receives() bool { return t.Verb == libmpi.Recv || t.Verb == l
 // post starts the transfer and polls it. Unless out is then Done, the loan is still open.
 func (t *Transfer) post(l *loan, out *libmpi.Outcome, patience time.Duration) (err error) {
 	var memory []byte
-	if t.Receives() {
+	switch {
+	case t.Verb == libmpi.Recv && libmpi.NeedsSpareRoom(t.Comm, t.Buffer, t.Peer, t.Tag):
+		memory, err = l.lendWithSpareRoom(t.Buffer, max(t.Element.Bytes, 1))
+	case t.Receives():
 		memory, err = l.lendToWrite(t.Buffer, false)
-	} else {
+	default:
 		memory, err = l.lendToRead(t.Buffer)
 	}
 	if out.Done = err != nil; !out.Done {
-		err = out.Transfer(t.Verb, t.Comm, memory, t.Peer, t.Tag, patience)
+		err = out.Transfer(t.Verb, t.Comm, memory, t.Element, t.Peer, t.Tag, patience)
 	}
 	if out.Done {
+		err = l.checkLength(out, err)
 		l.end(received(out, err))
 	}
 	return err
@@ -46,7 +51,7 @@ func received(out *libmpi.Outcome, err error) int {
 }
 
 // Start starts the transfer as the zero Request r, and tells the
-// owner, if there is one, when it ends. That may be before Start returns. A
+// owner when it ends. That may be before Start returns. A
 // transfer that MPI refuses ends at once, with the error.
 func (t *Transfer) Start(r *Request, owner Owner) (done bool) {
 	// Most small sends are done at once, and then need no pinning. Larger calls are
@@ -54,6 +59,11 @@ func (t *Transfer) Start(r *Request, owner Owner) (done bool) {
 	patience := libmpi.NoTest
 	if t.Verb == libmpi.Mrecv || t.Verb == libmpi.Send && len(t.Buffer) <= libmpi.SmallBytes {
 		patience = 0
+	}
+	// A matched message must be received, whatever else is pending.
+	if err := live.makeRoom(); err != nil && t.Verb != libmpi.Mrecv {
+		owner.Finish(Result{Err: err})
+		return true
 	}
 	return t.start(r, owner, patience)
 }
@@ -105,7 +115,7 @@ type blockingCall struct {
 func (b *blockingCall) Finish(result Result) { b.result = result }
 
 // spareCalls holds those that neither the poller nor Drain has seen.
-var spareCalls = sync.Pool{New: func() any { return new(blockingCall) }}
+var spareCalls = sync.Pool{New: func() any { return &blockingCall{Request: Request{awaited: true}} }}
 
 func (t *Transfer) await(ctx context.Context, l loan, out *libmpi.Outcome) error {
 	b := spareCalls.Get().(*blockingCall)

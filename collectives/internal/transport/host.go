@@ -13,5 +13,13 @@ func ranksOfThisHost(comm *mpi.Comm) ([]int, error) {
 	if err != nil {
 		return nil, err
 	}
-	return topology.World.Load().HostsOf(ranks).With(comm.Rank()), nil
+	if job := topology.World.Load(); job != nil {
+		return job.HostsOf(ranks).With(comm.Rank()), nil
+	}
+	// Unlike mpi.Main, mpi.Init has gathered nothing.
+	records := make([]topology.Record, comm.Size())
+	if err := mpi.Allgather(comm, []topology.Record{topology.OwnRecord()}, records); err != nil {
+		return nil, err
+	}
+	return topology.NewJob(records).Hosts.With(comm.Rank()), nil
 }

@@ -61,7 +61,7 @@ func ranksInWorld(comm *mpi.Comm) ([]int32, error) {
 	if _, err := comm.Group(); err != nil { // a freed communicator has no handle
 		return nil, err
 	}
-	return libmpi.InWorld(libmpi.Handle(comm.Handle()), comm.Size())
+	return libmpi.AllInWorld(libmpi.Handle(comm.Handle()), comm.Size())
 }
 
 func newMPITransport(p *Poller, comm *mpi.Comm) *mpiTransport {
