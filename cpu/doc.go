@@ -10,6 +10,9 @@
 // registers. In a block panel the neurons share their sources, so one load
 // feeds eight multiply-adds. In a gather panel each has sources of its own.
 //
+// An activation other than ReLU, a LayerNorm, a residual sum and a softmax are
+// further passes over the tile, with the formulas of package arith.
+//
 // A thread takes one tile through all of its layers while the tile is in cache.
 // When rows die, the tile waits at that layer for the next one, and their live
 // rows go on together.

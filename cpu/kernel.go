@@ -10,7 +10,7 @@ import (
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-//go:generate go -C asm run . -pkg cpu -out ../kernel_amd64.s -stubs ../kernel_amd64.go
+//go:generate go -C asm run . -pkg cpu -out ../kernel_amd64.s -stubs ../kernel_amd64.go -go ../../internal/arith/formulas.go -cuda ../../gpu/kernels/formulas.cuh
 
 // A kernelSet is the kernels for one instruction set.
 type kernelSet[T sparse.Float] struct {
@@ -18,6 +18,7 @@ type kernelSet[T sparse.Float] struct {
 	rounding      string // as in stage.Info
 	vectorBytes   int
 	block, gather layerKernel[T]
+	step          stepKernel[T]
 	move          moveKernel
 	transpose     transposeKernel[T]
 }
@@ -29,6 +30,11 @@ func (k *kernelSet[T]) vectorLanes() int { return k.vectorBytes / raw.Size[T]() 
 // tile dst, and makes live non-zero in each lane where any of them is. It computes
 // the first span lanes, and may go on to the end of a vector.
 type layerKernel[T sparse.Float] func(dst, src, live []T, heads, sources []uint32, values []T, lo, hi T, span int)
+
+// A stepKernel applies an arith.Formula to adjacent slots of src and dst, with p and q
+// by lane. For a reduction, dst is the slots of the partial results. Like a
+// layerKernel, it computes at least span lanes.
+type stepKernel[T sparse.Float] func(formula int, dst, src, p, q []T, slots, span int)
 
 // A moveKernel copies, in every slot, word from[i] of src to word i of dst for
 // each bit i that is set in to. The slots are a multiple of moveSlots.
@@ -45,7 +51,7 @@ func kernelSets[T sparse.Float]() []kernelSet[T] {
 		name: "portable", vectorBytes: 8 * raw.Size[T](),
 		// Whether Go fuses a multiplication with an addition depends on the architecture.
 		rounding: "portable " + runtime.GOARCH,
-		block:    blockPortable[T], gather: gatherPortable[T], move: movePortable, transpose: transposePortable[T],
+		block:    blockPortable[T], gather: gatherPortable[T], step: stepPortable[T], move: movePortable, transpose: transposePortable[T],
 	})
 }
 

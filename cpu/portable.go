@@ -4,10 +4,11 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/millrace-hpc/millrace/internal/arith"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-// The kernels in plain Go. Only on amd64 do they round products before adding them.
+// The kernels in plain Go. Only on amd64 do the block and gather kernels round products before adding them.
 
 func blockPortable[T sparse.Float](dst, src, live []T, heads, sources []uint32, values []T, lo, hi T, span int) {
 	layerPortable(dst, src, live, panels[T]{heads, sources, values}, lo, hi, span, blockPanel, 1)
@@ -41,6 +42,20 @@ func layerPortable[T sparse.Float](dst, src, live []T, p panels[T], lo, hi T, sp
 			}
 		}
 		p.sources, p.values = p.sources[steps*perStep:], p.values[(steps+1)*size:]
+	}
+}
+
+func stepPortable[T sparse.Float](formula int, dst, src, p, q []T, slots, span int) {
+	f, reduces := arith.Func[T](arith.Formula(formula)), arith.Formula(formula).Reduces()
+	for from := range slots {
+		to := from
+		if reduces {
+			to %= arith.Partials
+		}
+		y := dst[to*lanes[T]():]
+		for lane, x := range src[from*lanes[T]():][:span] {
+			y[lane] = f(x, y[lane], p[lane], q[lane])
+		}
 	}
 }
 

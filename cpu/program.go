@@ -20,8 +20,15 @@ const (
 // A program is a layer in the form that the kernels read.
 type program[T sparse.Float] struct {
 	in, out, edges  int
-	lo, hi          T
+	lo, hi          T // what the product's kernels clamp to
 	blocks, gathers panels[T]
+
+	// These are as in sparse.Layer. The limit is its cap.
+	layerNorm             bool
+	activation            sparse.Activation
+	epsilon, slope, limit T
+	residual              int
+	softmax               sparse.Softmax
 }
 
 // panels are three streams that a kernel reads from start to end. A panel takes
@@ -44,9 +51,12 @@ func compile[T sparse.Float](memory *arena, l *layout.Layer) *program[T] {
 	rest := slices.Clone(l.Rest)
 	slices.SortStableFunc(rest, func(i, j int32) int { return cmp.Compare(degree(l.Layer, j), degree(l.Layer, i)) })
 
-	lo, hi := l.Bounds()
+	lo, hi := l.SumBounds()
+	_, limit := l.Bounds()
 	return &program[T]{
 		in: l.In, out: l.Out, edges: l.Edges(), lo: T(lo), hi: T(hi),
+		layerNorm: l.LayerNorm, activation: l.Activation, residual: l.Residual, softmax: l.Softmax,
+		epsilon: T(l.Epsilon), slope: T(l.Slope), limit: T(limit),
 		blocks:  pack[T](memory, l.Layer, blocks, blockPanel, 1),
 		gathers: pack[T](memory, l.Layer, slices.Collect(slices.Chunk(rest, gatherPanel)), gatherPanel, gatherPanel),
 	}
@@ -94,8 +104,8 @@ func pack[T sparse.Float](memory *arena, l *sparse.Layer, groups [][]int32, size
 
 func degree(l *sparse.Layer, j int32) int { return int(l.Start[j+1] - l.Start[j]) }
 
-// run takes tile src through the layer into tile dst, and marks live lanes.
-func (p *program[T]) run(k *kernelSet[T], dst, src, live []T, span int) {
+// multiply takes tile src through the layer's product into tile dst, and marks live lanes.
+func (p *program[T]) multiply(k *kernelSet[T], dst, src, live []T, span int) {
 	k.block(dst, src, live, p.blocks.heads, p.blocks.sources, p.blocks.values, p.lo, p.hi, span)
 	k.gather(dst, src, live, p.gathers.heads, p.gathers.sources, p.gathers.values, p.lo, p.hi, span)
 }

@@ -43,7 +43,7 @@ func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (time.Duration, e
 			pool.fit(widest)
 			th := thread[T]{
 				kernels: &d.kernels, pool: pool, stops: stops, finished: finished[i],
-				waiting: make([]*tile[T], len(stops)), live: make([]T, lanes[T]()),
+				waiting: make([]*tile[T], len(stops)), live: make([]T, lanes[T]()), steps: stepper[T]{kernel: d.kernels.step},
 			}
 			for running.Err() == nil {
 				t := in.next(pool, d.kernels.transpose)

@@ -3,6 +3,7 @@ package cpu
 import (
 	"context"
 
+	"github.com/millrace-hpc/millrace/internal/arith"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -15,23 +16,22 @@ type thread[T sparse.Float] struct {
 	waiting  []*tile[T] // by stop: a tile that has free lanes, or nil
 	live     []T
 	finished *threadOutput[T]
+
+	steps   stepper[T]
+	entered *tile[T] // what entered the residual block that is under way
 }
 
 // run takes a tile through the layers, starting at stop from. It returns early if all
 // of the rows die, or if the tile is left at a stop to wait for more rows.
 func (th *thread[T]) run(ctx context.Context, t *tile[T], from int) {
 	for i := from; i < len(th.stops) && ctx.Err() == nil; i++ {
-		s, next := &th.stops[i], th.pool.get()
-		clear(th.live)
-		s.run(th.kernels, next.data, t.data, th.live, t.span())
-		t.data, next.data = next.data, t.data
-		th.pool.put(next)
-		if !s.drop {
+		s := &th.stops[i]
+		if th.compute(s, t); !s.drop {
 			continue
 		}
 
-		for lane, x := range th.live {
-			if x == 0 {
+		for lane := range t.used.all() {
+			if !th.lives(s, t, lane) {
 				t.used &^= 1 << lane
 			}
 		}
@@ -46,6 +46,52 @@ func (th *thread[T]) run(ctx context.Context, t *tile[T], from int) {
 	}
 	th.finished.add(t, th.kernels.transpose)
 	th.pool.put(t)
+}
+
+// compute takes a tile through one layer.
+func (th *thread[T]) compute(s *stop[T], t *tile[T]) {
+	th.steps.span = t.span()
+	// advance has a step write new data for the tile, and keeps the old if a block needs it.
+	keep := s.residual > 0
+	advance := func(step func(dst, src []T)) {
+		old := th.pool.get()
+		t.data, old.data = old.data, t.data
+		if step(t.data, old.data); keep {
+			th.entered, keep = old, false
+		} else {
+			th.pool.put(old)
+		}
+	}
+
+	if s.layerNorm {
+		advance(func(dst, src []T) { th.steps.layerNorm(dst, src, s.in, s.epsilon) })
+	}
+	clear(th.live)
+	advance(func(dst, src []T) { s.multiply(th.kernels, dst, src, th.live, t.span()) })
+	if s.activation != sparse.ReLU {
+		th.steps.activate(t.data, s.program)
+	}
+	if s.sums {
+		th.steps.apply(arith.Add, t.data, th.entered.data, s.out)
+		th.pool.put(th.entered)
+	}
+	if s.softmax != 0 {
+		th.steps.softmax(t.data, s.out, s.softmax)
+	}
+}
+
+// lives reports whether a lane of a tile that has just been computed is not all zero.
+func (th *thread[T]) lives(s *stop[T], t *tile[T], lane int) bool {
+	if s.activation == sparse.ReLU && !s.sums && s.softmax == 0 {
+		return th.live[lane] != 0
+	}
+	// Other steps came after the product. They leave few zeros, so this search is short.
+	for j := range s.out {
+		if t.data[slotAt[T](j)+lane] != 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // merge combines a tile's rows with those waiting at a stop. It returns a full tile,

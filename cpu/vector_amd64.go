@@ -8,13 +8,13 @@ import (
 
 func vectorKernels[T sparse.Float]() []kernelSet[T] {
 	sets, single := any([]kernelSet[float32]{
-		{"avx512", "", 64, blockAVX512F32, gatherAVX512F32, moveAVX512, transposeAVX2F32},
-		{"avx2", "", 32, blockAVX2F32, gatherAVX2F32, moveAVX2, transposeAVX2F32},
+		{"avx512", "", 64, blockAVX512F32, gatherAVX512F32, stepAVX512F32, moveAVX512, transposeAVX2F32},
+		{"avx2", "", 32, blockAVX2F32, gatherAVX2F32, stepAVX2F32, moveAVX2, transposeAVX2F32},
 	}).([]kernelSet[T])
 	if !single {
 		sets = any([]kernelSet[float64]{
-			{"avx512", "", 64, blockAVX512F64, gatherAVX512F64, moveAVX512, transposeAVX2F64},
-			{"avx2", "", 32, blockAVX2F64, gatherAVX2F64, moveAVX2, transposeAVX2F64},
+			{"avx512", "", 64, blockAVX512F64, gatherAVX512F64, stepAVX512F64, moveAVX512, transposeAVX2F64},
+			{"avx2", "", 32, blockAVX2F64, gatherAVX2F64, stepAVX2F64, moveAVX2, transposeAVX2F64},
 		}).([]kernelSet[T])
 	}
 	switch x := cpu.X86; {

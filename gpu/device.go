@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/millrace-hpc/millrace/gpu/internal/driver"
+	"github.com/millrace-hpc/millrace/internal/residual"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -104,11 +105,19 @@ func (d *device[T]) Info() stage.Info {
 
 // A route is the layers of a job, and what they ask of a workspace.
 type route struct {
-	layers []*layer
-	widest int // neurons
-	slot   int // bytes of the largest streamed layer
-	limit  int // bytes that a workspace may have
-	tiles  int // the most that a piece may have, which is zero if memory is short
+	layers []stop
+	blocks bool // whether there is a residual block
+	widest int  // neurons
+	slot   int  // bytes of the largest streamed layer
+	limit  int  // bytes that a workspace may have
+	tiles  int  // the most that a piece may have, which is zero if memory is short
+}
+
+// A stop is a layer's place in a route.
+type stop struct {
+	*layer
+	sums   bool // it ends a residual block
+	inside bool // it leaves a residual block unfinished
 }
 
 func (d *device[T]) route(first, end int) (route, error) {
@@ -116,6 +125,7 @@ func (d *device[T]) route(first, end int) (route, error) {
 	if err := d.checkOpen(); err != nil {
 		return r, err
 	}
+	var blocks residual.Tracker
 	for i := first; i < end; i++ {
 		l := d.layers[i]
 		if l == nil {
@@ -124,18 +134,23 @@ func (d *device[T]) route(first, end int) (route, error) {
 		if i > first && d.layers[i-1].out != l.in {
 			return r, fmt.Errorf("layer %d gives %d neurons, but the next takes %d", i, d.layers[i-1].out, l.in)
 		}
-		r.layers, r.widest, r.slot = append(r.layers, l), max(r.widest, l.in, l.out), max(r.slot, len(l.streamed))
+		sums, err := blocks.Next(i+1, l.in, l.out, l.residual)
+		if err != nil {
+			return r, err
+		}
+		r.layers, r.blocks = append(r.layers, stop{l, sums, blocks.Inside()}), r.blocks || l.residual > 0
+		r.widest, r.slot = max(r.widest, l.in, l.out), max(r.slot, len(l.streamed))
 	}
 	r.tiles = sort.Search(maxBatchRows/tileRows[T](), func(tiles int) bool {
-		more := tileNeeds[T](tiles+1, r.widest, r.slot)
+		more := tileNeeds[T](tiles+1, r.widest, r.slot, r.blocks)
 		return more.footprint() > r.limit || more[front] > maxBatchBytes
 	})
 	if r.tiles == 0 {
 		return r, fmt.Errorf("%v: out of memory: layers %d to %d need %d bytes to run, and this rank's part of what cuMemGetInfo "+
 			"found free is %d bytes; free some, or put fewer ranks on the device",
-			d.context.Device, first+1, end, d.resident+depth*tileNeeds[T](1, r.widest, r.slot).footprint(), d.budget)
+			d.context.Device, first+1, end, d.resident+depth*tileNeeds[T](1, r.widest, r.slot, r.blocks).footprint(), d.budget)
 	}
-	return r, nil
+	return r, blocks.End()
 }
 
 // BatchRows implements [stage.Device].

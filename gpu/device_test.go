@@ -93,6 +93,22 @@ func TestLayersStreamOnlyWhileMemoryIsShort(t *testing.T) {
 	r.Check(r.Job(2*layers/3, layers, r.Dense(40, 64)))
 }
 
+// The third buffer of activations must come out of the budget, beside the streamed layers.
+func TestResidualBlocksWhileMemoryIsShort(t *testing.T) {
+	const layers = 60
+	r, d := newRig(t, Options{}, 300<<10)
+	for i := range layers {
+		l := smallLayer(r)
+		if l.Activation = sparse.Tanh; i%3 == 0 {
+			l.Residual, l.LayerNorm, l.Epsilon = 2, true, 1e-5
+		}
+		r.Load(i, l)
+	}
+	require.Positive(t, d.streamedLayers())
+	r.Check(r.Job(0, layers, r.Dense(d.BatchRows(0, layers)+5, 64)))
+	require.LessOrEqual(t, d.resident+depth*d.executors[0].sizes.footprint(), d.budget)
+}
+
 // Full sparse rows take more room than tiles do, so they are cut into pieces by bytes.
 func TestJobsLargerThanMemory(t *testing.T) {
 	r, d := newRig(t, Options{}, 150<<10)

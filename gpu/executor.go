@@ -18,7 +18,7 @@ import (
 const paceLayers = 32
 
 // packsAfter reports whether to pack, which moves live rows into the places of dead
-// ones, after the nth layer that may drop rows.
+// ones, after the nth layer or residual block that may drop rows.
 // Rows die early or hardly at all, and a pack costs two launches.
 func packsAfter(n int) bool { return n <= 16 && n%2 == 0 || n%32 == 0 }
 
@@ -69,7 +69,7 @@ func (e *executor[T]) close(c *driver.Calls) {
 func (e *executor[T]) compute(ctx context.Context, c *driver.Calls, job *stage.Job[T], r *route, p *piece) (result int) {
 	tiles := ceilDiv(len(p.ids), tileRows[T]())
 	input := p.bytes()
-	need := tileNeeds[T](tiles, r.widest, r.slot)
+	need := tileNeeds[T](tiles, r.widest, r.slot, r.blocks)
 	need[back] = max(need[back], totalBytes(input))
 	e.reserve(c, need, r.limit)
 
@@ -78,35 +78,55 @@ func (e *executor[T]) compute(ctx context.Context, c *driver.Calls, job *stage.J
 	c.Record(e.stream, e.began)
 	e.makeTiles(c, p, tiles, r.layers[0].in)
 
-	in, out, turn := front, back, 0
-	firstDrop := max(job.DropFrom, job.First) - job.First
-	for i, layer := range r.layers {
+	// in holds the rows, and entered what entered the residual block that is under way.
+	in, entered := front, noBuffer
+	turn, drops := 0, 0
+	for i, s := range r.layers {
 		if i%paceLayers == 0 {
 			lap := i / paceLayers % 2
 			c.Record(e.stream, e.paced[lap])
 			if c.Await(e.paced[lap^1]); !c.OK() || ctx.Err() != nil {
-				return out
+				return in
 			}
 		}
-		packs := i >= firstDrop && (packsAfter(i-firstDrop+1) || i == len(r.layers)-1)
-		if layer.resident != 0 {
-			e.apply(c, layer, layer.resident, in, out, tiles, packs)
+		var live uint64 // where the layer's last kernel marks live rows, if a pack follows
+		if job.First+i >= job.DropFrom && !s.inside {
+			if drops++; packsAfter(drops) || i == len(r.layers)-1 {
+				live = e.arg(masks)
+			}
+		}
+
+		if s.residual > 0 {
+			entered = in
+		}
+		if s.layerNorm {
+			out := vacant(in, entered)
+			c.Launch(e.stream, e.kernels.layerNorm, tiles, e.arg(in), e.arg(out), uint64(s.in), e.arg(roster), s.epsilon)
+			in = out
+		}
+		out := vacant(in, entered)
+		if s.resident != 0 {
+			e.multiply(c, s, s.resident, in, out, tiles, live)
 		} else {
 			// The copy overlaps the kernels of the streamed layer before.
 			slot := e.buffers[slot0+turn]
 			c.After(e.copier.stream, e.vacated[turn])
-			c.Upload(e.copier.stream, slot, layer.streamed)
+			c.Upload(e.copier.stream, slot, s.streamed)
 			e.awaitCopies(c)
-			e.apply(c, layer, slot, in, out, tiles, packs)
+			e.multiply(c, s, slot, in, out, tiles, live)
 			c.Record(e.stream, e.vacated[turn])
 			turn ^= 1
 		}
-		if packs {
-			e.pack(c, out, layer.out, len(p.ids))
+		e.finish(c, s, out, entered, tiles, live)
+		if live != 0 {
+			e.pack(c, out, s.out, len(p.ids))
 		}
-		in, out = out, in
+		if in = out; s.sums {
+			entered = noBuffer
+		}
 	}
 
+	out := vacant(in, noBuffer)
 	if width := job.Out.Width; !job.IDsOnly {
 		c.Launch(e.stream, e.kernels.fromTiles, tiles*ceilDiv(width, warpThreads),
 			e.arg(in), e.arg(out), uint64(width), e.arg(roster))
@@ -139,11 +159,13 @@ func (e *executor[T]) makeTiles(c *driver.Calls, p *piece, tiles, width int) {
 		e.arg(front), uint64(width), uint64(rows), e.arg(back), indices, values)
 }
 
-// apply queues a layer, whose image is at m, for at most the given tiles.
-func (e *executor[T]) apply(c *driver.Calls, layer *layer, m driver.Pointer, in, out, tiles int, markLive bool) {
-	var live uint64
-	if markLive {
-		live = e.arg(masks)
+// finishes reports whether a layer needs the kernel of that name.
+func (s stop) finishes() bool { return s.activation != sparse.ReLU || s.sums }
+
+// multiply queues the product of a layer, whose image is at m, for at most the given tiles.
+func (e *executor[T]) multiply(c *driver.Calls, layer stop, m driver.Pointer, in, out, tiles int, live uint64) {
+	if layer.finishes() || layer.softmax != 0 {
+		live = 0
 	}
 	launch := func(k driver.Kernel, blocks int, s section) {
 		if s.count > 0 {
@@ -155,6 +177,24 @@ func (e *executor[T]) apply(c *driver.Calls, layer *layer, m driver.Pointer, in,
 	}
 	launch(e.kernels.block, ceilDiv(ceilDiv(tiles, stripeTiles)*layer.panels.count, blockThreads/warpThreads), layer.panels)
 	launch(layer.gather, tiles*ceilDiv(layer.neurons.count, layer.gatherNeurons), layer.neurons)
+}
+
+// finish queues the steps that follow a layer's product, which work in place.
+func (e *executor[T]) finish(c *driver.Calls, s stop, values, entered, tiles int, live uint64) {
+	if s.finishes() {
+		var addend, marks uint64
+		if s.sums {
+			addend = e.arg(entered)
+		}
+		if s.softmax == 0 {
+			marks = live
+		}
+		c.Launch(e.stream, e.kernels.finish, tiles*ceilDiv(s.out, finishNeurons),
+			e.arg(values), addend, uint64(s.out), e.arg(roster), marks, uint64(s.activation), s.slope, s.limit)
+	}
+	if s.softmax != 0 {
+		c.Launch(e.stream, e.kernels.softmax, tiles, e.arg(values), uint64(s.out), e.arg(roster), live, uint64(s.softmax))
+	}
 }
 
 // pack queues the dropping of dead rows from a buffer that has at most the given rows.

@@ -6,6 +6,7 @@ import (
 	_ "embed" // for the PTX
 
 	"github.com/millrace-hpc/millrace/gpu/internal/driver"
+	"github.com/millrace-hpc/millrace/internal/arith"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -30,6 +31,8 @@ const (
 	packThreads   = 256
 	packSpan      = 8
 	rowThreads    = 256
+	finishThreads = 256
+	finishNeurons = 128
 	rosterHead    = 2 // int32s before the origins
 )
 
@@ -40,6 +43,7 @@ type kernels struct {
 	module driver.Module
 
 	block, gather                      driver.Kernel
+	layerNorm, finish, softmax         driver.Kernel
 	planPack, pack                     driver.Kernel
 	enrol, scatter, toTiles, fromTiles driver.Kernel
 }
@@ -54,6 +58,9 @@ func loadKernels[T sparse.Float](c *driver.Calls) kernels {
 		module:    m,
 		block:     c.Kernel(m, "block", blockThreads, 0),
 		gather:    c.Kernel(m, "gather", gatherThreads, 0),
+		layerNorm: c.Kernel(m, "layer_norm", arith.Partials*tileRows[T](), 0),
+		finish:    c.Kernel(m, "finish", finishThreads, 0),
+		softmax:   c.Kernel(m, "softmax", arith.Partials*tileRows[T](), 0),
 		planPack:  c.Kernel(m, "plan_pack", packThreads, 0),
 		pack:      c.Kernel(m, "pack", packThreads, 0),
 		enrol:     c.Kernel(m, "enrol", rowThreads, 0),

@@ -12,6 +12,7 @@ import (
 	"github.com/millrace-hpc/millrace/gpu/internal/driver"
 	"github.com/millrace-hpc/millrace/internal/layout"
 	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/sparse"
 )
 
 // maxEdges keeps the number of a layer's quads, padding included, within 32 bits.
@@ -20,7 +21,14 @@ const maxEdges = math.MaxInt32
 // A layer is a loaded layer.
 type layer struct {
 	in, out int
-	lo, hi  uint64 // the bounds, as arguments
+	lo, hi  uint64 // what the product's kernels clamp to, as arguments
+
+	// These are as in sparse.Layer, with numbers as arguments. The limit is its cap.
+	layerNorm             bool
+	activation            sparse.Activation
+	epsilon, slope, limit uint64
+	residual              int
+	softmax               sparse.Softmax
 
 	panels, neurons section
 	gather          driver.Kernel
@@ -42,9 +50,12 @@ func (d *device[T]) Load(index int, from *layout.Layer) error {
 		return fmt.Errorf("layer %d has %d edges, and a GPU takes at most %d a layer", index+1, from.Edges(), maxEdges)
 	}
 	var m image
-	lo, hi := from.Bounds()
+	lo, hi := from.SumBounds()
+	_, limit := from.Bounds()
 	l := &layer{
 		in: from.In, out: from.Out, lo: bits(T(lo)), hi: bits(T(hi)),
+		layerNorm: from.LayerNorm, activation: from.Activation, residual: from.Residual, softmax: from.Softmax,
+		epsilon: bits(T(from.Epsilon)), slope: bits(T(from.Slope)), limit: bits(T(limit)),
 		panels: addPanels[T](&m, from), neurons: addNeurons[T](&m, from),
 		gather: d.kernels.gather, gatherNeurons: gatherThreads / gatherLanes,
 	}
@@ -103,21 +114,23 @@ func (d *device[T]) remove(c *driver.Calls, index int) {
 
 // A demand sums up the memory that layers ask for.
 type demand struct {
-	total   int // the footprint of all their images
-	largest int // at least the bytes of any one image
-	widest  int // at least the neurons on any side
+	total   int  // the footprint of all their images
+	largest int  // at least the bytes of any one image
+	widest  int  // at least the neurons on any side
+	blocks  bool // whether any may begin a residual block
 }
 
 func (m *demand) add(l *layer) {
 	m.total += driver.Footprint(l.bytes)
 	m.largest, m.widest = max(m.largest, l.bytes), max(m.widest, l.in, l.out)
+	m.blocks = m.blocks || l.residual > 0
 }
 
 // allowance returns how much of the budget may go to resident layers. All of
 // them stay if that leaves an eighth for the executors. Otherwise the executors keep a
 // quarter, since larger batches repay each streamed layer's copy.
 func (d *device[T]) allowance() int {
-	least := func(slot int) int { return depth * tileNeeds[T](1, d.demand.widest, slot).footprint() }
+	least := func(slot int) int { return depth * tileNeeds[T](1, d.demand.widest, slot, d.demand.blocks).footprint() }
 	if d.demand.total <= d.budget-max(d.budget/8, least(0)) {
 		return d.demand.total
 	}

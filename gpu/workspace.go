@@ -9,10 +9,12 @@ import (
 
 // The buffers of a workspace.
 const (
-	// Layers read one of these and write the other. Rows in the host's form
-	// arrive in back, and leave from whichever the last layer did not write.
+	// Layers read one of these and write another. Rows in the host's form arrive
+	// in back, and leave from one that the last layer did not write. The third is
+	// needed only while one holds what entered a residual block.
 	front = iota
 	back
+	third
 	// Streamed layers take turns in these.
 	slot0
 	slot1
@@ -23,22 +25,37 @@ const (
 	moves
 
 	bufferCount
+	noBuffer = -1
 )
 
 // needs are the bytes of each buffer.
 type needs [bufferCount]int
 
 // tileNeeds returns the needs of running tiles through layers that are at most
-// widest neurons wide, and whose streamed images are at most slot bytes.
-func tileNeeds[T sparse.Float](tiles, widest, slot int) needs {
+// widest neurons wide, and whose streamed images are at most slot bytes. blocks says
+// that there are residual blocks among them.
+func tileNeeds[T sparse.Float](tiles, widest, slot int, blocks bool) needs {
 	rows, activations := tiles*tileRows[T](), tiles*widest*lineBytes
-	return needs{
+	n := needs{
 		front: activations, back: activations,
 		slot0: slot, slot1: slot,
 		roster: 4 * (rosterHead + rows),
 		masks:  4 * tiles,
 		moves:  8 * (rows / 2), // each pairs a dead row with a live one
 	}
+	if blocks {
+		n[third] = activations
+	}
+	return n
+}
+
+// vacant returns the first buffer of activations that is neither a nor b.
+func vacant(a, b int) int {
+	buffer := front
+	for buffer == a || buffer == b {
+		buffer++
+	}
+	return buffer
 }
 
 func (n needs) footprint() (total int) {

@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +13,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/ordered"
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/internal/residual"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/pipeline/internal/fold"
 	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
@@ -24,6 +24,7 @@ import (
 type summary struct {
 	plan.Layer
 	Edges     int
+	Residual  int
 	KeepsZero bool
 	Bias, Cap float64 // the bias is NaN if it varies by neuron
 	Digest    uint64
@@ -36,24 +37,34 @@ type loader[T sparse.Float] struct {
 	device  stage.Device[T]
 	fold    bool
 
-	// classes[i] is how the neurons that enter layer i were folded.
-	classes map[int]fold.Classes
+	// entries[i] is what folding has made of the layers before layer i.
+	entries map[int]entry
 	reading time.Duration
 }
 
-// load reads some layers onto the device. When folding, it needs the classes
-// that enter the first.
+// An entry is all that folding a layer needs to know of those before it.
+type entry struct {
+	classes   fold.Classes // of the neurons that enter it
+	blockLeft int          // how many layers, from this one on, belong to a residual block that has begun
+}
+
+// load reads some layers onto the device. When folding, it needs the entry of
+// the first, and reads one layer more, on which the folding of the last depends.
 func (ld *loader[T]) load(ctx context.Context, layers plan.Span) ([]summary, error) {
 	if layers.Empty() {
 		return nil, nil
 	}
+	read := layers
+	if ld.fold {
+		read.End = min(read.End+1, ld.network.Len())
+	}
 	// Layers are checked a few ahead, in parallel. Folding must go in order.
 	checks := func(yield func(ordered.Job[checked]) bool) {
 		number, asked := layers.First, time.Now()
-		for l, err := range ld.network.Layers(ctx, layers.First, layers.End) {
+		for l, err := range ld.network.Layers(ctx, read.First, read.End) {
 			ld.reading += time.Since(asked)
-			if err == nil && number == layers.End {
-				err = fmt.Errorf("the network gave too many layers when asked for layers %d to %d", layers.First+1, layers.End)
+			if err == nil && number == read.End {
+				err = fmt.Errorf("the network gave too many layers when asked for layers %d to %d", read.First+1, read.End)
 			}
 			if err != nil {
 				yield(ordered.Fail[checked](err))
@@ -67,20 +78,34 @@ func (ld *loader[T]) load(ctx context.Context, layers plan.Span) ([]summary, err
 		}
 	}
 	var summaries []summary
+	var held *checked // a layer waits here until the next is known
+	placeHeld := func(next *checked) error {
+		if index := layers.First + len(summaries); held != nil && index < layers.End {
+			if err := ld.place(index, held, next != nil && fold.NeedsWhole(next.layer.Layer)); err != nil {
+				return fmt.Errorf("layer %d: %w", index+1, err)
+			}
+			summaries = append(summaries, held.summary)
+		}
+		held = next
+		return nil
+	}
+	given := 0
 	for c, err := range ordered.Run(ctx, checks) {
+		if given++; err == nil {
+			err = placeHeld(&c)
+		}
+		if err == nil && !ld.fold {
+			err = placeHeld(nil)
+		}
 		if err != nil {
 			return nil, err
 		}
-		index := layers.First + len(summaries)
-		if err := ld.place(index, &c); err != nil {
-			return nil, fmt.Errorf("layer %d: %w", index+1, err)
-		}
-		summaries = append(summaries, c.summary)
 	}
-	if len(summaries) != layers.End-layers.First {
-		return nil, fmt.Errorf("the network gave %d layers when asked for layers %d to %d", len(summaries), layers.First+1, layers.End)
+	if given != read.End-read.First {
+		return nil, fmt.Errorf("the network gave %d layers when asked for layers %d to %d", given, read.First+1, read.End)
 	}
-	return summaries, nil
+	err := placeHeld(nil)
+	return summaries, err
 }
 
 // A checked layer is valid, and analyzed unless it has yet to be folded.
@@ -103,11 +128,15 @@ func (ld *loader[T]) check(l *sparse.Layer) (checked, error) {
 	if l == nil {
 		return checked{}, errors.New("it is nil")
 	}
-	if err := cmp.Or(l.Validate(), fitsPrecision[T](l), stage.CheckLayer(&layout.Layer{Layer: l})); err != nil {
+	l, err := layout.Fused(l)
+	if err == nil {
+		err = fitsPrecision[T](l)
+	}
+	if err != nil {
 		return checked{}, err
 	}
 	c := checked{&layout.Layer{Layer: l}, summary{
-		Layer: plan.Layer{In: l.In, Out: l.Out}, Edges: l.Edges(), KeepsZero: l.KeepsZero(),
+		Layer: plan.Layer{In: l.In, Out: l.Out}, Edges: l.Edges(), Residual: l.Residual, KeepsZero: l.KeepsZero(),
 		Bias: l.BiasAt(0), Cap: l.Cap, Digest: digest(l),
 	}}
 	if slices.ContainsFunc(l.Bias, func(b float64) bool { return b != c.Bias }) {
@@ -119,22 +148,41 @@ func (ld *loader[T]) check(l *sparse.Layer) (checked, error) {
 	return c, nil
 }
 
-// place puts a layer on the device, and completes its summary.
-func (ld *loader[T]) place(index int, c *checked) error {
+// place puts a layer on the device, and completes its summary. nextNeedsWhole says
+// that the next layer must be given all of its neurons.
+func (ld *loader[T]) place(index int, c *checked, nextNeedsWhole bool) error {
 	l := c.layer
 	if ld.fold {
-		in := ld.classes[index]
+		in, blockLeft := ld.entries[index].classes, max(ld.entries[index].blockLeft, l.Residual)
 		if len(in) > 0 && len(in) != l.In {
 			return chainError(l.In, len(in))
 		}
-		folded, out := fold.Layer(l.Layer, in)
-		l, ld.classes[index+1] = layout.Analyze(folded), out
+		folded, out := fold.Layer(l.Layer, in, nextNeedsWhole || blockLeft == 1)
+		l, ld.entries[index+1] = layout.Analyze(folded), entry{out, max(blockLeft-1, 0)}
 	}
 	for _, j := range l.Rest {
 		c.GatherEdges += int(l.Start[j+1] - l.Start[j])
 	}
 	c.Neurons, c.BlockEdges, c.Kernels = l.Out, l.Edges()-c.GatherEdges, l.Kernels()
+	c.Passes = passes(l.Layer)
 	return ld.device.Load(index, l)
+}
+
+// passes counts the activations that a layer's steps go over, besides its product.
+func passes(l *sparse.Layer) (n int) {
+	if l.LayerNorm {
+		n += 3 * l.In
+	}
+	if l.Activation != sparse.ReLU {
+		n += 2 * l.Out // it takes about twice as long as a plain pass
+	}
+	if l.Residual > 0 {
+		n += l.In
+	}
+	if l.Softmax != 0 {
+		n += 5 * l.Out
+	}
+	return n
 }
 
 // reload loads layers that another rank has summarized, and checks that they
@@ -149,13 +197,28 @@ func (ld *loader[T]) reload(ctx context.Context, layers plan.Span, known []summa
 	return err
 }
 
-func checkChain(layers []summary) error {
-	for i := 1; i < len(layers); i++ {
-		if layers[i].In != layers[i-1].Out {
-			return fmt.Errorf("layer %d: %w", i+1, chainError(layers[i].In, layers[i-1].Out))
+// link checks that layers fit together, and marks those that a residual block joins.
+func link(layers []summary) error {
+	var blocks residual.Tracker
+	for i := range layers {
+		l := &layers[i]
+		if i > 0 && l.In != layers[i-1].Out {
+			return fmt.Errorf("layer %d: %w", i+1, chainError(l.In, layers[i-1].Out))
+		}
+		l.Joined = blocks.Inside()
+		if _, err := blocks.Next(i+1, l.In, l.Out, l.Residual); err != nil {
+			return err
 		}
 	}
-	return nil
+	return blocks.End()
+}
+
+// nextCut returns the first place, at or after a layer, where the layers may be cut.
+func nextCut(layers []summary, at int) int {
+	for at < len(layers) && layers[at].Joined {
+		at++
+	}
+	return at
 }
 
 func chainError(takes, given int) error {
@@ -163,23 +226,34 @@ func chainError(takes, given int) error {
 }
 
 func fitsPrecision[T sparse.Float](l *sparse.Layer) error {
-	for _, numbers := range [][]float64{l.Weight, l.Bias} {
+	for _, numbers := range [][]float64{l.Weight, l.Bias, {l.Slope, l.Epsilon}} {
 		for _, x := range numbers {
 			if T(x)*0 != 0 {
 				return fmt.Errorf("%v is too large for float32: use 64-bit precision", x)
 			}
 		}
 	}
+	if l.Epsilon != 0 && T(l.Epsilon) == 0 {
+		return fmt.Errorf("epsilon %v is too small for float32: use 64-bit precision", l.Epsilon)
+	}
 	return nil
 }
 
-// digest returns two CRCs of all that decides a layer's results. Checkpoints
+// digest returns two CRCs of all that decides a fused layer's results. Checkpoints
 // store what comes of it, so it must never change.
 func digest(l *sparse.Layer) uint64 {
 	lo, hi := l.Bounds()
 	function := []float64{float64(l.In), float64(l.Out), lo, hi}
 	for j := range l.Out {
 		function = append(function, l.BiasAt(j))
+	}
+	// A layer with none of these steps has nothing more.
+	steps := []float64{float64(l.Activation), l.Slope, 0, l.Epsilon, float64(l.Residual), float64(l.Softmax)}
+	if l.LayerNorm {
+		steps[2] = 1
+	}
+	if slices.ContainsFunc(steps, func(x float64) bool { return x != 0 }) {
+		function = append(function, steps...)
 	}
 	var a, b uint32
 	for _, part := range [][]byte{raw.Bytes(function), raw.Bytes(l.Start), raw.Bytes(l.Source), raw.Bytes(l.Weight)} {

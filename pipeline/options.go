@@ -12,7 +12,8 @@ import (
 type Options[T sparse.Float] struct {
 	// Stages is how many ranks share the layers. If there are ranks enough for
 	// several copies of the pipeline, each copy takes a batch whenever it has
-	// room. Zero means one stage a rank. No stage has less than one layer.
+	// room. Zero means one stage a rank. No stage has less than one layer,
+	// and a residual block is never split between stages.
 	Stages int
 	// Batch is how many input rows travel together. Zero chooses it from the
 	// devices and the sample.

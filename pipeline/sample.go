@@ -51,10 +51,11 @@ func draw[T sparse.Float](inputs sparse.Inputs[T], layers []summary) (*sparse.Ba
 	return drawn, plan.Sample{Inputs: total, Rows: rows, Entries: len(drawn.Index)}, nil
 }
 
-// countLive runs rows through some loaded layers. It returns those that survive, and
+// countLive runs rows through the layers that this rank holds. It returns those that survive, and
 // how many did after each layer. Counts change ever more slowly with depth, so deep
 // layers are run in groups. Within a group, all but the last get the count from before it.
-func countLive[T sparse.Float](ctx context.Context, ld *loader[T], layers plan.Span, dropFrom int, rows stage.Rows[T]) (stage.Rows[T], []plan.LiveCount, error) {
+func (w *worker[T]) countLive(ctx context.Context, rows stage.Rows[T]) (stage.Rows[T], []plan.LiveCount, error) {
+	layers := w.held
 	var counts []plan.LiveCount
 	var out stage.Rows[T]
 	count := plan.LiveCount{Live: len(rows.IDs), Distinct: len(rows.IDs)}
@@ -63,16 +64,17 @@ func countLive[T sparse.Float](ctx context.Context, ld *loader[T], layers plan.S
 		if first == layers.First {
 			end = first + 1
 		}
+		end = nextCut(w.layers, end)
 		for range end - first - 1 {
 			counts = append(counts, count)
 		}
-		job := stage.Job[T]{First: first, End: end, DropFrom: dropFrom, In: []stage.Rows[T]{rows}, Out: &out}
-		if _, err := ld.device.Run(ctx, job); err != nil {
+		job := stage.Job[T]{First: first, End: end, DropFrom: w.dropFrom, In: []stage.Rows[T]{rows}, Out: &out}
+		if _, err := w.device.Run(ctx, job); err != nil {
 			return rows, nil, err
 		}
 		rows, out, first = out, rows, end
 		count = plan.LiveCount{Live: len(rows.IDs), Distinct: len(rows.IDs)}
-		if ld.fold {
+		if w.fold {
 			count.Distinct = fold.Distinct(&rows)
 		}
 		counts = append(counts, count)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -16,7 +17,6 @@ import (
 	"github.com/millrace-hpc/millrace/internal/spare"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/internal/topology"
-	"github.com/millrace-hpc/millrace/pipeline/internal/fold"
 	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -29,6 +29,8 @@ type worker[T sparse.Float] struct {
 
 	ranks  []plan.Rank
 	layers []summary
+	// held is the layers that are on the device.
+	held plan.Span
 	// dropFrom is the first layer after which a row of zeros stays zero.
 	dropFrom int
 	plan     plan.Plan
@@ -44,11 +46,11 @@ func setUp[T sparse.Float](ctx context.Context, group *collectives.Group, device
 		options.Trace = nil
 	}
 	w := &worker[T]{
-		loader:   loader[T]{network: network, device: device, fold: options.Fold, classes: map[int]fold.Classes{}},
+		loader:   loader[T]{network: network, device: device, fold: options.Fold, entries: map[int]entry{}},
 		endpoint: endpoint[T]{group: group, epoch: time.Now(), spare: make(spare.List[T], spareBuffers)},
 		options:  options,
 	}
-	for _, step := range []func(context.Context) error{w.agree, w.loadShare, w.makePlan, w.loadStage} {
+	for _, step := range []func(context.Context) error{w.agree, w.loadShare, w.completeBlocks, w.makePlan, w.loadStage} {
 		// A panic in the user's network or sample must reach the other ranks too.
 		if err := panics.Catch(func() error { return step(ctx) }); err != nil {
 			return nil, err
@@ -139,7 +141,33 @@ func (w *worker[T]) loadShare(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	return checkChain(w.layers)
+	w.held = share
+	return link(w.layers)
+}
+
+// completeBlocks gives each residual block to the rank that has its first layer, so that
+// the sample can be run. That may leave a rank with no layers.
+func (w *worker[T]) completeBlocks(ctx context.Context) error {
+	return w.hold(ctx, plan.Span{First: nextCut(w.layers, w.held.First), End: nextCut(w.layers, w.held.End)})
+}
+
+// hold swaps the layers on the device for others.
+func (w *worker[T]) hold(ctx context.Context, wants plan.Span) error {
+	had := w.held
+	for layer := had.First; layer < had.End; layer++ {
+		if !wants.Contains(layer) {
+			if err := w.device.Unload(layer); err != nil {
+				return err
+			}
+		}
+	}
+	for _, lacks := range []plan.Span{{First: wants.First, End: min(wants.End, had.First)}, {First: max(wants.First, had.End), End: wants.End}} {
+		if err := w.reload(ctx, lacks, w.layers); err != nil {
+			return err
+		}
+	}
+	w.held = wants
+	return nil
 }
 
 // makePlan passes the sample along the shares, and has rank 0 plan from what it shows.
@@ -175,7 +203,7 @@ func (w *worker[T]) makePlan(ctx context.Context) error {
 }
 
 // runSample takes the sample from the rank before, or on rank 0 draws it, runs it
-// through this rank's share, and sends what is left to the next rank.
+// through this rank's layers, and sends what is left to the next rank.
 func (w *worker[T]) runSample(ctx context.Context) (drawn plan.Sample, counts []plan.LiveCount, err error) {
 	rank := w.group.Rank()
 	before, after := w.neighbours()
@@ -192,7 +220,7 @@ func (w *worker[T]) runSample(ctx context.Context) (drawn plan.Sample, counts []
 	if err != nil {
 		return drawn, nil, err
 	}
-	if p.rows, counts, err = countLive(ctx, &w.loader, w.share(rank), w.dropFrom, p.rows); err == nil && after {
+	if p.rows, counts, err = w.countLive(ctx, p.rows); err == nil && after {
 		err = w.send(ctx, rank+1, p)
 	}
 	return drawn, counts, err
@@ -200,37 +228,26 @@ func (w *worker[T]) runSample(ctx context.Context) (drawn plan.Sample, counts []
 
 // loadStage swaps this rank's share for the layers that the plan gives it.
 func (w *worker[T]) loadStage(ctx context.Context) error {
-	rank := w.group.Rank()
 	if err := w.passClasses(ctx); err != nil {
 		return err
 	}
-	had, wants := w.share(rank), w.plan.SpanOf(rank)
-	for layer := had.First; layer < had.End; layer++ {
-		if !wants.Contains(layer) {
-			if err := w.device.Unload(layer); err != nil {
-				return err
-			}
-		}
-	}
-	for _, lacks := range []plan.Span{{First: wants.First, End: min(wants.End, had.First)}, {First: max(wants.First, had.End), End: wants.End}} {
-		if err := w.reload(ctx, lacks, w.layers); err != nil {
-			return err
-		}
+	if err := w.hold(ctx, w.plan.SpanOf(w.group.Rank())); err != nil {
+		return err
 	}
 	// Rows pass between stages folded, so only the last layer's classes are still needed.
 	last := len(w.layers)
-	w.classes = map[int]fold.Classes{last: w.classes[last]}
+	w.entries = map[int]entry{last: w.entries[last]}
 	return nil
 }
 
 // passClasses tells each stage how the layer before its first was folded, which it
-// must know to fold its own. The rank that had that layer in its share sends it.
+// must know to fold its own. The rank that holds that layer sends it.
 // All ranks go through the stages in the same order, so they can't deadlock.
 func (w *worker[T]) passClasses(ctx context.Context) error {
 	me := w.group.Rank()
 	for rank, s := range w.plan.Spans {
 		var err error
-		switch mine := w.share(me).Contains(s.First - 1); {
+		switch mine := w.held.Contains(s.First - 1); {
 		case mine && rank != me:
 			err = w.sendClasses(ctx, s.First, rank)
 		case !mine && rank == me && s.First > 0:
@@ -247,12 +264,17 @@ func (w *worker[T]) sendClasses(ctx context.Context, layer, to int) error {
 	if !w.fold {
 		return nil
 	}
-	return collectives.Send(ctx, w.key("classes"), to, []int32(w.classes[layer]))
+	e := w.entries[layer]
+	return collectives.Send(ctx, w.key("classes"), to, append([]int32{int32(min(e.blockLeft, math.MaxInt32))}, e.classes...))
 }
 
-func (w *worker[T]) receiveClasses(ctx context.Context, layer, from int) (err error) {
-	if w.fold {
-		w.classes[layer], _, err = collectives.Recv[int32](ctx, w.key("classes"), from)
+func (w *worker[T]) receiveClasses(ctx context.Context, layer, from int) error {
+	if !w.fold {
+		return nil
+	}
+	message, _, err := collectives.Recv[int32](ctx, w.key("classes"), from)
+	if err == nil {
+		w.entries[layer] = entry{blockLeft: int(message[0]), classes: message[1:]}
 	}
 	return err
 }

@@ -103,7 +103,7 @@ func (w *worker[T]) runJob(ctx context.Context, job stage.Job[T]) (time.Duration
 		return w.device.Run(ctx, job)
 	}
 	merges := slices.DeleteFunc(slices.Clone(w.plan.MergeBefore), func(layer int) bool { return layer <= job.First || layer >= job.End })
-	return fold.Run(ctx, w.device, job, merges, w.classes[job.End], w.spare)
+	return fold.Run(ctx, w.device, job, merges, w.entries[job.End].classes, w.spare)
 }
 
 // forward returns a function that sends a packet to a rank, and reuses its memory.

@@ -1,6 +1,7 @@
 package sparse
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -24,6 +25,8 @@ func Identity(width int) *Layer {
 	}
 	return l
 }
+
+var errOverflow = errors.New("a weight or bias overflows once it is scaled")
 
 // Fuse returns layers that compute the same in real arithmetic, in fewer steps and
 // with no more edges. Every Scale and Shift goes into its layer's weights and bias.
@@ -66,7 +69,7 @@ func Fuse(layers Stack) (Stack, error) {
 			opener = len(fused) - 1
 		}
 		if slices.ContainsFunc(l.Weight, notFinite) || slices.ContainsFunc(l.Bias, notFinite) {
-			return nil, fmt.Errorf("layer %d: a weight or bias overflows once it is scaled", i+1)
+			return nil, fmt.Errorf("layer %d: %w", i+1, errOverflow)
 		}
 	}
 	return fused, nil

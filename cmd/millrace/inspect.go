@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -89,9 +90,17 @@ func inspectNetwork(cmd *cobra.Command, flags fileFlags, warn func(string)) erro
 func printLayerRuns(w io.Writer, runs []inspect.Run, noBias bool) {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	defer table.Flush()
-	fmt.Fprintln(table, "layer\tin\tout\tedges\tdensity\tbias\tcap\tactivation\tkernel\tmemory a layer")
+	// The last column is there only if some layer has something to put in it.
+	hasSteps := slices.ContainsFunc(runs, func(r inspect.Run) bool { return r.Steps != "" })
+	steps := func(text string) string {
+		if !hasSteps {
+			return ""
+		}
+		return "\t" + cmp.Or(text, "none")
+	}
+	fmt.Fprintln(table, "layer\tin\tout\tedges\tdensity\tbias\tcap\tactivation\tkernel\tmemory a layer"+steps("other steps"))
 	for _, r := range runs {
-		layers, bias, limit, activation := fmt.Sprint(r.End), fmt.Sprint(r.Bias), "none", files.ReLU
+		layers, bias, limit := fmt.Sprint(r.End), fmt.Sprint(r.Bias), "none"
 		if r.End-r.First > 1 {
 			layers = fmt.Sprintf("%d-%d", r.First+1, r.End)
 		}
@@ -103,11 +112,8 @@ func printLayerRuns(w io.Writer, runs []inspect.Run, noBias bool) {
 		if r.Cap > 0 {
 			limit = fmt.Sprint(r.Cap)
 		}
-		if r.Linear {
-			activation = files.Linear
-		}
-		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%s\t%s\t%s\t%s\t%s\t%s\n",
-			layers, r.In, r.Out, r.Edges, density(r.Edges, r.In*r.Out), bias, limit, activation, r.Kernels, memorySize(r.Bytes))
+		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%s\t%s\t%s\t%s\t%s\t%s%s\n",
+			layers, r.In, r.Out, r.Edges, density(r.Edges, r.In*r.Out), bias, limit, r.Activation, r.Kernels, memorySize(r.Bytes), steps(r.Steps))
 	}
 }
 

@@ -11,31 +11,39 @@ type isa struct {
 	name     string
 	bytes    int // in a vector
 	sums     int // the most accumulators that leave registers for their operands
+	chains   int // how many vectors the registers can take through a formula at once
 	register func() reg.VecVirtual
 }
 
 var (
-	avx512 = isa{"AVX512", 64, 16, build.ZMM}
-	avx2   = isa{"AVX2", 32, 12, build.YMM}
+	avx512 = isa{"AVX512", 64, 16, 4, build.ZMM}
+	avx2   = isa{"AVX2", 32, 12, 2, build.YMM}
 )
 
 // A precision is a Go type and the instructions that work on it.
 type precision struct {
-	goType                string
-	bytes                 int
-	broadcast             func(...operand.Op)
-	fma, add, max, min    func(...operand.Op)
-	unpackLow, unpackHigh func(...operand.Op)
+	goType   string
+	bytes    int
+	fraction int     // bits below the exponent field
+	bias     float64 // of the exponent
+
+	broadcast                       func(...operand.Op)
+	fma, fmaInPlace                 func(...operand.Op) // these overwrite the addend, and a factor
+	add, sub, mul, div, max, min    func(...operand.Op)
+	compare, blendMasked, shiftLeft func(...operand.Op)
+	unpackLow, unpackHigh           func(...operand.Op)
 }
 
 var (
 	single = precision{
-		"float32", 4, build.VBROADCASTSS,
-		build.VFMADD231PS, build.VADDPS, build.VMAXPS, build.VMINPS, build.VUNPCKLPS, build.VUNPCKHPS,
+		"float32", 4, 23, 127, build.VBROADCASTSS, build.VFMADD231PS, build.VFMADD213PS,
+		build.VADDPS, build.VSUBPS, build.VMULPS, build.VDIVPS, build.VMAXPS, build.VMINPS,
+		build.VCMPPS, build.VBLENDMPS, build.VPSLLD, build.VUNPCKLPS, build.VUNPCKHPS,
 	}
 	double = precision{
-		"float64", 8, build.VBROADCASTSD,
-		build.VFMADD231PD, build.VADDPD, build.VMAXPD, build.VMINPD, build.VUNPCKLPD, build.VUNPCKHPD,
+		"float64", 8, 52, 1023, build.VBROADCASTSD, build.VFMADD231PD, build.VFMADD213PD,
+		build.VADDPD, build.VSUBPD, build.VMULPD, build.VDIVPD, build.VMAXPD, build.VMINPD,
+		build.VCMPPD, build.VBLENDMPD, build.VPSLLQ, build.VUNPCKLPD, build.VUNPCKHPD,
 	}
 )
 

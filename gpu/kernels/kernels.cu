@@ -11,3 +11,4 @@
 #include "gather.cuh"
 #include "pack.cuh"
 #include "rows.cuh"
+#include "steps.cuh"

@@ -11,7 +11,7 @@ VARIANTS := plain checked overrun unsynced
 KERNELS := $(wildcard ../kernels/*.cu ../kernels/*.cuh)
 HEADERS := standin.h stream.h Makefile
 
-CXXFLAGS := -std=c++17 -fPIC -g1 -Wall -Werror -Wno-unknown-pragmas -fno-semantic-interposition -fcf-protection=none
+CXXFLAGS := -std=c++17 -fPIC -g1 -Wall -Werror -Wno-unknown-pragmas -fno-semantic-interposition -fcf-protection=none -ffp-contract=off
 KERNEL_FLAGS := -O2 -march=native -fno-strict-aliasing
 # AddressSanitizer can't follow the fibers' stacks, so it watches all but those.
 SANITIZE := -fsanitize=address,alignment -fno-sanitize-recover=all --param asan-stack=0

@@ -15,9 +15,11 @@
 namespace standin {
 namespace {
 
+using std::fabs;
 using std::fma;
 using std::max;
 using std::min;
+using std::sqrt;
 
 template <typename T>
 T* dynamic_shared() {
@@ -31,6 +33,10 @@ unsigned __shfl_xor_sync(unsigned lanes, unsigned value, int lane_mask) {
 }
 int __popc(unsigned bits) { return __builtin_popcount(bits); }
 void atomicOr(unsigned* word, unsigned bits) { *word |= bits; }
+unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
+float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
+double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
 
 #include "kernels.cu"
 
@@ -52,7 +58,8 @@ Kernel describe(void (*kernel)(Parameters...)) {
 const Kernels& KERNELS_OF(REAL)() {
   static const Kernels kernels = {
       ENTRY(block), ENTRY(gather),  ENTRY(gather_staged), ENTRY(plan_pack),  ENTRY(pack),
-      ENTRY(enrol), ENTRY(scatter), ENTRY(to_tiles),      ENTRY(from_tiles),
+      ENTRY(enrol), ENTRY(scatter), ENTRY(to_tiles),      ENTRY(from_tiles), ENTRY(finish),
+      ENTRY(layer_norm), ENTRY(softmax),
   };
   return kernels;
 }

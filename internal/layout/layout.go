@@ -4,7 +4,10 @@
 package layout
 
 import (
+	"cmp"
+	"errors"
 	"hash/maphash"
+	"math"
 	"slices"
 
 	"github.com/millrace-hpc/millrace/internal/classify"
@@ -28,6 +31,18 @@ type Layer struct {
 	Blocks [][]int32
 	// Rest are the other output neurons, ascending, for the gather kernel.
 	Rest []int32
+}
+
+// Fused validates a layer, and returns it with any scale and shift in its weights and bias.
+func Fused(l *sparse.Layer) (*sparse.Layer, error) {
+	if l == nil || len(l.Scale) == 0 && len(l.Shift) == 0 {
+		return l, l.Validate()
+	}
+	fused, err := sparse.Fuse(sparse.Stack{l})
+	if err != nil {
+		return nil, cmp.Or(errors.Unwrap(err), err) // without the number that Fuse gave the layer
+	}
+	return fused[0], nil
 }
 
 // Analyze sorts the output neurons of a valid layer into blocks and the rest,
@@ -60,6 +75,15 @@ func (l *Layer) Kernels() []string {
 		names = append(names, "gather")
 	}
 	return names
+}
+
+// SumBounds returns the range to which the kernels clamp each sum. It is open if an
+// activation other than ReLU follows, since the cap must come after that.
+func (l *Layer) SumBounds() (lo, hi float64) {
+	if l.Activation != sparse.ReLU {
+		return math.Inf(-1), math.Inf(1)
+	}
+	return l.Bounds()
 }
 
 // sharingSources partitions the output neurons by their lists of sources.

@@ -9,7 +9,11 @@
 //
 //	if x < lo { x = lo }; if x > hi { x = hi }
 //
-// so that a NaN survives. A row is live if any of its activations is not zero.
+// so that a NaN survives. Every other step of a layer is a formula of package
+// arith, which fixes its operations and their order. An activation other than
+// ReLU takes the place of the clamp. Scales and shifts never reach a device.
+//
+// A row is live if any of its activations is not zero.
 // Devices that keep to this agree bit for bit, whatever their batches.
 package stage
 
@@ -56,11 +60,12 @@ type Info struct {
 }
 
 // A Job is rows to be run through loaded layers First up to End, of which there
-// is at least one.
+// is at least one. They hold only whole residual blocks.
 type Job[T sparse.Float] struct {
 	First, End int
 	// DropFrom is the index of the first layer after which rows of zeros are
-	// dropped. If it is End or more, Out holds every row of In.
+	// dropped, though never inside a residual block.
+	// If it is End or more, Out holds every row of In.
 	DropFrom int
 	// In is the rows, in parts that are all sparse or all dense, as wide as
 	// the first layer. IDs ascend across the parts. Run does not change them.

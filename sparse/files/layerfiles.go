@@ -206,12 +206,12 @@ func (f *layerFiles) layer(ctx context.Context, i int) (*sparse.Layer, error) {
 
 	l := &sparse.Layer{
 		In: info.In, Out: info.Out, Start: lists.Start, Source: lists.Index, Weight: lists.Value,
-		Bias: info.Bias, Linear: info.Activation == Linear,
+		Bias: info.Bias,
 	}
 	if info.Cap != nil {
 		l.Cap = *info.Cap
 	}
-	return l, nil
+	return l, info.Apply(l)
 }
 
 func (f *layerFiles) dims() (layers, width int) { return len(f.names), f.infos[0].In }

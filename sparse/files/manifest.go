@@ -16,12 +16,12 @@ import (
 	"github.com/millrace-hpc/millrace/internal/layername"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/steps"
 )
 
 const (
-	manifestName    = layername.Manifest
-	manifestVersion = 1
-	maxManifest     = 256 << 20 // room for a bias for each of 10 million neurons
+	manifestName = layername.Manifest
+	maxManifest  = 256 << 20 // room for a bias for each of 10 million neurons
 )
 
 // A manifest says what the layer files beside it cannot.
@@ -33,12 +33,12 @@ type manifest struct {
 // A layerInfo is what is known of a layer besides its edges. In a manifest,
 // only the shape and the bias are required.
 type layerInfo struct {
-	In         int        `json:"in"`
-	Out        int        `json:"out"`
-	Edges      *int       `json:"edges"`
-	Bias       bias       `json:"bias"`
-	Cap        *float64   `json:"cap"`
-	Activation Activation `json:"activation"`
+	In    int      `json:"in"`
+	Out   int      `json:"out"`
+	Edges *int     `json:"edges"`
+	Bias  bias     `json:"bias"`
+	Cap   *float64 `json:"cap"`
+	steps.Steps
 }
 
 // A bias is a number or a list of them in JSON, and nil if it is not known.
@@ -80,8 +80,8 @@ func readManifest(r io.Reader) ([]layerInfo, error) {
 	if err := json.Unmarshal(text, &version); err != nil {
 		return nil, explainJSON(err, text)
 	}
-	if version.Format != manifestVersion {
-		return nil, fmt.Errorf(`"format" is %d, and this Millrace reads format %d`, version.Format, manifestVersion)
+	if version.Format < 1 || version.Format > steps.Newest {
+		return nil, fmt.Errorf(`"format" is %d, and this Millrace reads formats 1 to %d`, version.Format, steps.Newest)
 	}
 	var m manifest
 	strict := json.NewDecoder(bytes.NewReader(text))
@@ -94,8 +94,8 @@ func readManifest(r io.Reader) ([]layerInfo, error) {
 	}
 	for i := range m.Layers {
 		info := &m.Layers[i]
-		info.Activation = Activation(strings.ToLower(string(info.Activation)))
-		if err := info.check(); err != nil {
+		info.Activation = strings.ToLower(info.Activation)
+		if err := cmp.Or(info.check(), info.Check(m.Format)); err != nil {
 			return nil, fmt.Errorf("layer %d: %w", i+1, err)
 		}
 	}
@@ -112,7 +112,8 @@ func explainJSON(err error, text []byte) error {
 			reflect.Int: "a whole number with no point", reflect.Float64: "a finite number",
 			reflect.String: "text in quotes", reflect.Slice: "a list", reflect.Struct: "an object",
 		}
-		return fmt.Errorf("%s must be %s, but is a JSON %s", cmp.Or(wrong.Field, "the file"), want[wrong.Type.Kind()], wrong.Value)
+		field := strings.Replace(wrong.Field, "Steps.", "", 1) // an embedded type, which the file knows nothing of
+		return fmt.Errorf("%s must be %s, but is a JSON %s", cmp.Or(field, "the file"), want[wrong.Type.Kind()], wrong.Value)
 	}
 	return err
 }
@@ -123,8 +124,6 @@ func (l *layerInfo) check() error {
 		return fmt.Errorf("%d output neurons have %d biases", l.Out, len(l.Bias))
 	case l.Cap != nil && *l.Cap <= 0:
 		return fmt.Errorf("cap %v is not positive; null is no cap", *l.Cap)
-	case l.Activation != "" && l.Activation != ReLU && l.Activation != Linear:
-		return fmt.Errorf("activation %.40q is not relu or none", l.Activation)
 	}
 	return checkLayerShape(l.In, l.Out)
 }
@@ -137,7 +136,7 @@ func checkLayerShape(in, out int) error {
 }
 
 func infoOf(l *sparse.Layer) layerInfo {
-	info := layerInfo{In: l.In, Out: l.Out, Edges: new(0), Bias: l.Bias, Activation: ReLU}
+	info := layerInfo{In: l.In, Out: l.Out, Edges: new(0), Bias: l.Bias, Steps: steps.Of(l)}
 	for _, weight := range l.Weight {
 		if weight != 0 {
 			*info.Edges++
@@ -149,20 +148,18 @@ func infoOf(l *sparse.Layer) layerInfo {
 	if _, hi := l.Bounds(); matrix.Finite(hi) {
 		info.Cap = &hi
 	}
-	if l.Linear {
-		info.Activation = Linear
-	}
 	return info
 }
 
-// encodeManifest gives each layer a line.
+// encodeManifest gives each layer a line, in the earliest format that can hold them all.
 func encodeManifest(layers []layerInfo) ([]byte, error) {
-	lines := make([][]byte, len(layers))
+	lines, format := make([][]byte, len(layers)), 1
 	for i, info := range layers {
+		format = max(format, info.Format())
 		var err error
 		if lines[i], err = json.Marshal(info); err != nil {
 			return nil, err
 		}
 	}
-	return fmt.Appendf(nil, "{\"format\":%d,\"layers\":[\n%s\n]}\n", manifestVersion, bytes.Join(lines, []byte(",\n"))), nil
+	return fmt.Appendf(nil, "{\"format\":%d,\"layers\":[\n%s\n]}\n", format, bytes.Join(lines, []byte(",\n"))), nil
 }

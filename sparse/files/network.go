@@ -200,7 +200,7 @@ func (o *Options) override(l *sparse.Layer, last bool) {
 		activation = o.LastActivation
 	}
 	if activation != "" {
-		l.Linear = activation == Linear
+		_ = l.SetActivation(string(activation)) // Validate has checked the name
 	}
 }
 

@@ -65,9 +65,9 @@ func neverMisread[R any](t *testing.T, path string, read func(string) (R, error)
 }
 
 func TestOtherPackedFilesAreRefusedByName(t *testing.T) {
-	later := bytes.Replace(contentsOf(t, packedNetwork(t)), []byte(`"millrace.format":"1"`), []byte(`"millrace.format":"2"`), 1)
+	later := bytes.Replace(contentsOf(t, packedNetwork(t)), []byte(`"millrace.format":"1"`), []byte(`"millrace.format":"3"`), 1)
 	_, err := files.OpenNetwork(put(t, "later.safetensors", later), files.Options{})
-	require.ErrorContains(t, err, "later.safetensors: the file has packed format version 2")
+	require.ErrorContains(t, err, "later.safetensors: the file has packed format version 3")
 
 	_, err = files.OpenNetwork(packedInputs(t), files.Options{})
 	require.ErrorContains(t, err, "holds packed inputs")

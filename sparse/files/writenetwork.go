@@ -15,7 +15,9 @@ import (
 	"github.com/millrace-hpc/millrace/internal/atomicfile"
 	"github.com/millrace-hpc/millrace/internal/compressed"
 	"github.com/millrace-hpc/millrace/internal/layername"
+	"github.com/millrace-hpc/millrace/internal/layout"
 	"github.com/millrace-hpc/millrace/internal/ordered"
+	"github.com/millrace-hpc/millrace/internal/residual"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/text"
@@ -27,6 +29,7 @@ import (
 // .tar.gz, .tgz or .tar.zst, and otherwise as a folder, which may replace only
 // an empty folder or one that WriteNetwork wrote. A [*Network] is written
 // over its own files only if path is the one by which it was opened.
+// Scales and shifts are stored as part of the weights and biases.
 func WriteNetwork(ctx context.Context, path string, network sparse.Network) error {
 	if ctx == nil {
 		return errNilContext
@@ -154,34 +157,38 @@ func encodeLayer(l *sparse.Layer) []byte {
 	return data
 }
 
-// checked is a network that yields only valid layers whose sizes chain, so that
-// what is written can be read.
+// checked is a network that yields only valid layers that fit together, so that what
+// is written can be read. Their scales and shifts are fused into them.
 type checked struct{ sparse.Network }
 
 func (c checked) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.Layer, error] {
 	return func(yield func(*sparse.Layer, error) bool) {
+		var blocks residual.Tracker
 		number, given := first, 0
 		for l, err := range c.Network.Layers(ctx, first, end) {
 			if number++; err == nil {
-				err = errors.Join(context.Cause(ctx), checkLayer(l, number, given))
+				l, err = checkLayer(l, number, given, &blocks)
+				err = errors.Join(context.Cause(ctx), err)
 			}
 			if !yield(l, err) || err != nil {
 				return
 			}
 			given = l.Out
 		}
+		if err := blocks.End(); err != nil {
+			yield(nil, err)
+		}
 	}
 }
 
-func checkLayer(l *sparse.Layer, number, given int) error {
-	if err := l.Validate(); err != nil {
-		return fmt.Errorf("layer %d: %w", number, err)
-	}
-	if l.Activation != sparse.ReLU || l.LayerNorm || len(l.Scale)+len(l.Shift) > 0 || l.Residual > 0 || l.Softmax != 0 {
-		return fmt.Errorf("layer %d: only layers with ReLU or no activation can be written", number)
+func checkLayer(l *sparse.Layer, number, given int, blocks *residual.Tracker) (*sparse.Layer, error) {
+	l, err := layout.Fused(l)
+	if err != nil {
+		return nil, fmt.Errorf("layer %d: %w", number, err)
 	}
 	if given > 0 && l.In != given {
-		return fmt.Errorf("layer %d takes %d neurons, but layer %d gives %d", number, l.In, number-1, given)
+		return nil, fmt.Errorf("layer %d takes %d neurons, but layer %d gives %d", number, l.In, number-1, given)
 	}
-	return nil
+	_, err = blocks.Next(number, l.In, l.Out, l.Residual)
+	return l, err
 }

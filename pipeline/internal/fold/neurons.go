@@ -20,8 +20,15 @@ type Classes []int32
 // Layer folds a valid layer whose predecessor was folded into classes in.
 //
 // Edges from neurons of one class become one edge, with the sum of their
-// weights. Output neurons that then have the same edges and bias become one.
-func Layer(l *sparse.Layer, in Classes) (*sparse.Layer, Classes) {
+// weights. Output neurons that then have the same edges and bias become one,
+// unless whole says that a later step needs every one of them.
+func Layer(l *sparse.Layer, in Classes, whole bool) (*sparse.Layer, Classes) {
+	if whole || l.Softmax != 0 {
+		if len(in) > 0 {
+			l = mergeSources(l, in)
+		}
+		return l, nil
+	}
 	// Merging first spares the slower step most of its columns.
 	l, out := mergeOutputs(l)
 	if len(in) == 0 {
@@ -38,6 +45,10 @@ func Layer(l *sparse.Layer, in Classes) (*sparse.Layer, Classes) {
 	}
 	return l, out
 }
+
+// NeedsWhole reports whether a layer reads its inputs other than by its edges, so that
+// they can't be merged.
+func NeedsWhole(l *sparse.Layer) bool { return l.LayerNorm || l.Residual > 0 }
 
 func mergeOutputs(l *sparse.Layer) (*sparse.Layer, Classes) {
 	seed := maphash.MakeSeed()
@@ -97,10 +108,10 @@ func mergeSources(l *sparse.Layer, in Classes) *sparse.Layer {
 
 // emptyLike returns a layer with l's function, and room for some edges.
 func emptyLike(l *sparse.Layer, in, out, edges int) *sparse.Layer {
-	return &sparse.Layer{
-		In: in, Out: out, Bias: l.Bias, Cap: l.Cap, Linear: l.Linear,
-		Start: make([]int64, out+1), Source: make([]int32, 0, edges), Weight: make([]float64, 0, edges),
-	}
+	empty := *l
+	empty.In, empty.Out = in, out
+	empty.Start, empty.Source, empty.Weight = make([]int64, out+1), make([]int32, 0, edges), make([]float64, 0, edges)
+	return &empty
 }
 
 func sameBits[T raw.Number](a, b []T) bool { return string(raw.Bytes(a)) == string(raw.Bytes(b)) }

@@ -1,8 +1,11 @@
 package plan
 
+import "math"
+
 // What a layer costs besides its edges. The unit is the time of one edge in the gather kernel.
 const (
 	neuronEdges = 2  // bias, clamp and store
+	passEdges   = 5  // one pass of a step such as a LayerNorm over one activation
 	entryEdges  = 16 // placing one non-zero of an input
 	packEdges   = 4  // taking one activation along when live rows are packed
 	mergeEdges  = 64 // taking one activation to the host and back, to look for identical rows
@@ -36,7 +39,8 @@ func newModel(s Sample, layers []Layer, counts []LiveCount) *model {
 		distinct := float64(c.Distinct+1) / float64(c.Live+1)
 		edgesLeft -= layers[i].BlockEdges + layers[i].GatherEdges
 		// Merge here if a quarter of the rows would go, and save more than the search costs.
-		if distinct < 0.75*kept && (kept-distinct)*float64(edgesLeft) > kept*mergeEdges*float64(layers[i].Neurons) {
+		joined := i+1 < len(layers) && layers[i+1].Joined
+		if !joined && distinct < 0.75*kept && (kept-distinct)*float64(edgesLeft) > kept*mergeEdges*float64(layers[i].Neurons) {
 			m.mergeBefore, kept = append(m.mergeBefore, i+1), distinct
 		}
 		m.live, m.computed = append(m.live, live), append(m.computed, live*kept)
@@ -56,7 +60,7 @@ func (m *model) entries() float64 {
 // rows, in part-filled tiles, that the device computes along with that row.
 func (m *model) seconds(layer int, r Rates, padding float64) float64 {
 	l := &m.layers[layer]
-	gathered := float64(l.GatherEdges + neuronEdges*l.Neurons)
+	gathered := float64(l.GatherEdges + neuronEdges*l.Neurons + passEdges*l.Passes)
 	// Tiles in which rows die are packed. If a quarter die, that is nearly all tiles.
 	dying := max(1-m.live[layer+1]/m.live[layer], 0)
 	gathered += packEdges * float64(l.Neurons) * min(4*dying, 1)
@@ -66,10 +70,13 @@ func (m *model) seconds(layer int, r Rates, padding float64) float64 {
 	return (m.computed[layer] + padding) * (float64(l.BlockEdges)*r.Block + gathered*r.Gather)
 }
 
-// handOver returns the cost, to each side, of a cut before a layer.
+// handOver returns the cost, to each side, of a cut before a layer. It is infinite inside a residual block.
 func (m *model) handOver(layer int) float64 {
 	if layer == 0 || layer == len(m.layers) {
 		return 0
+	}
+	if m.layers[layer].Joined {
+		return math.Inf(1)
 	}
 	return m.live[layer] * float64(m.layers[layer-1].Neurons) * handOverSeconds
 }

@@ -19,6 +19,11 @@ type Layer struct {
 	In, Out int
 	// These count what a device computes, which is less if the layer is folded.
 	Neurons, BlockEdges, GatherEdges int
+	// Passes is how many activations of a row the steps besides the product go over, in all.
+	Passes int
+	// Joined says that the layer is in the same residual block as the one before,
+	// so that nothing may come between them.
+	Joined bool
 }
 
 // A Rank is where a rank runs, and on what device.

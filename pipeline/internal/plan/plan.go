@@ -42,7 +42,13 @@ func (p *Plan) Next(rank int) int {
 func Make(layers []Layer, ranks []Rank, s Sample, counts []LiveCount, o Options) Plan {
 	m := newModel(s, layers, counts)
 	ranks = evenOutRates(ranks)
-	p := Plan{Stages: min(cmp.Or(o.Stages, len(ranks)), len(m.layers)), MergeBefore: m.mergeBefore}
+	links := 0
+	for _, l := range layers {
+		if !l.Joined {
+			links++
+		}
+	}
+	p := Plan{Stages: min(cmp.Or(o.Stages, len(ranks)), links), MergeBefore: m.mergeBefore}
 	copies := slices.Collect(slices.Chunk(ranks[:len(ranks)/p.Stages*p.Stages], p.Stages))
 	// The batch size depends on the cuts, and the cuts a little on the batch size.
 	// So cut as if batches were huge, choose the size, and cut again.

@@ -25,7 +25,7 @@ import (
 
 // An Identity is all that decides the results of a run.
 type Identity struct {
-	// Network is a digest of the layers, with their biases and bounds.
+	// Network is a digest of the layers, with all of their steps.
 	Network string `json:"network"`
 	// Inputs is what [Digest] returns for the Rows inputs.
 	Inputs string `json:"inputs"`

@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/layout"
 	"github.com/millrace-hpc/millrace/internal/ordered"
+	"github.com/millrace-hpc/millrace/internal/residual"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -24,7 +25,9 @@ type Layer struct {
 	Bias       float64
 	BiasVaries bool
 	Cap        float64
-	Linear     bool
+	Activation string
+	// Steps lists its other steps, if it has any.
+	Steps string
 	// Kernels names the kernels that it needs, joined by "+".
 	Kernels string
 	// Bytes is about how much memory it takes on a CPU.
@@ -41,19 +44,29 @@ type Run struct {
 type Network struct {
 	Runs         []Run
 	Edges, Bytes int
-	// TileBytes is the memory of the two tiles between which a thread computes.
+	// TileBytes is the memory of the tiles between which a thread computes: two, or three in a residual block.
 	TileBytes int
 }
 
 // OfNetwork reads every layer, and holds only a few at a time.
 func OfNetwork(ctx context.Context, network sparse.Network) (*Network, error) {
+	var blocks residual.Tracker
+	tiles := 2
 	jobs := func(yield func(ordered.Job[Layer]) bool) {
+		number := 0
 		for l, err := range network.Layers(ctx, 0, network.Len()) {
+			ends := false
+			if number++; err == nil {
+				ends, err = blocks.Next(number, l.In, l.Out, l.Residual)
+			}
 			if err != nil {
 				yield(ordered.Fail[Layer](err))
 				return
 			}
-			if !yield(func() (Layer, error) { return ofLayer(l), nil }) {
+			if ends {
+				tiles = 3
+			}
+			if !yield(func() (Layer, error) { return ofLayer(l, ends), nil }) {
 				return
 			}
 		}
@@ -69,12 +82,34 @@ func OfNetwork(ctx context.Context, network sparse.Network) (*Network, error) {
 		i++
 		n.Runs[len(n.Runs)-1].End = i
 		n.Edges, n.Bytes = n.Edges+l.Edges, n.Bytes+l.Bytes
-		n.TileBytes = max(n.TileBytes, 2*tileBytesPerNeuron*max(l.In, l.Out))
+		n.TileBytes = max(n.TileBytes, tileBytesPerNeuron*max(l.In, l.Out))
 	}
-	return n, nil
+	n.TileBytes *= tiles
+	return n, blocks.End()
 }
 
-func ofLayer(l *sparse.Layer) Layer {
+// steps names a layer's steps besides its product and activation, in their order.
+func steps(l *sparse.Layer, endsBlock bool) string {
+	var names []string
+	for _, step := range []struct {
+		name    string
+		present bool
+	}{
+		{"residual block begins", l.Residual > 0},
+		{"LayerNorm", l.LayerNorm},
+		{"scale and shift", len(l.Scale) > 0 || len(l.Shift) > 0},
+		{"residual block ends", endsBlock},
+		{"softmax", l.Softmax == sparse.Probabilities},
+		{"log-softmax", l.Softmax == sparse.LogProbabilities},
+	} {
+		if step.present {
+			names = append(names, step.name)
+		}
+	}
+	return strings.Join(names, ", ")
+}
+
+func ofLayer(l *sparse.Layer, endsBlock bool) Layer {
 	analysed := layout.Analyze(l)
 	gathered := 0
 	for _, j := range analysed.Rest {
@@ -83,7 +118,7 @@ func ofLayer(l *sparse.Layer) Layer {
 	// The neurons of a block's panel share one list of sources.
 	indices := gathered + (l.Edges()-gathered)/layout.Panel
 	return Layer{
-		In: l.In, Out: l.Out, Edges: l.Edges(), Cap: l.Cap, Linear: l.Linear,
+		In: l.In, Out: l.Out, Edges: l.Edges(), Cap: l.Cap, Activation: l.ActivationName(), Steps: steps(l, endsBlock),
 		Bias: l.BiasAt(0), BiasVaries: slices.ContainsFunc(l.Bias, func(b float64) bool { return b != l.Bias[0] }),
 		Kernels: strings.Join(analysed.Kernels(), "+"),
 		Bytes:   (l.Edges()+l.Out)*valueBytes + (indices+l.Out)*indexBytes,

@@ -1,6 +1,7 @@
 package packed
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"hash/crc32"
@@ -10,16 +11,15 @@ import (
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/steps"
 )
 
 type layerInfo struct {
-	In         int      `json:"in"`
-	Out        int      `json:"out"`
-	Cap        *float64 `json:"cap"`
-	Activation string   `json:"activation"`
+	In  int      `json:"in"`
+	Out int      `json:"out"`
+	Cap *float64 `json:"cap"`
+	steps.Steps
 }
-
-const relu, linear = "relu", "none"
 
 // layerParts are the tensors of a layer, and the types that each may have.
 var layerParts = [...]struct {
@@ -50,8 +50,11 @@ func OpenNetwork(f *safetensors.File) (*Network, error) {
 		if min(info.In, info.Out) < 1 || max(info.In, info.Out) > sparse.MaxWidth {
 			return nil, fmt.Errorf("layer %d has shape %d × %d, outside 1..%d", i+1, info.In, info.Out, sparse.MaxWidth)
 		}
-		if info.Activation != relu && info.Activation != linear {
-			return nil, damaged("layer %d has the activation %.20q", i+1, info.Activation)
+		if info.Activation == "" {
+			return nil, damaged("layer %d has no activation", i+1)
+		}
+		if err := info.Check(r.version); err != nil {
+			return nil, damaged("layer %d: %w", i+1, err)
 		}
 	}
 	return &Network{r}, nil
@@ -82,7 +85,7 @@ func (n *Network) Layer(i int) (*sparse.Layer, error) {
 
 	info := n.r.Layers[i]
 	l := &sparse.Layer{
-		In: info.In, Out: info.Out, Linear: info.Activation == linear,
+		In: info.In, Out: info.Out,
 		Start: clone[int64](start), Source: clone[int32](source), Bias: clone[float64](bias),
 		Weight: make([]float64, weight.Shape[0]),
 	}
@@ -96,13 +99,13 @@ func (n *Network) Layer(i int) (*sparse.Layer, error) {
 	if info.Cap != nil {
 		l.Cap = *info.Cap
 	}
-	if err := l.Validate(); err != nil {
+	if err := cmp.Or(info.Apply(l), l.Validate()); err != nil {
 		return nil, damaged("layer %d: %w", i+1, err)
 	}
 	return l, nil
 }
 
-// WriteNetwork streams a network of valid layers into a file.
+// WriteNetwork streams a network of valid layers, with no scales or shifts, into a file.
 func WriteNetwork(ctx context.Context, out io.WriterAt, network sparse.Network) error {
 	w := newWriter(out, network.Len()*len(layerParts))
 	for l, err := range network.Layers(ctx, 0, network.Len()) {
@@ -118,10 +121,8 @@ func WriteNetwork(ctx context.Context, out io.WriterAt, network sparse.Network) 
 			return w.err
 		}
 
-		info := layerInfo{In: l.In, Out: l.Out, Activation: relu}
-		if l.Linear {
-			info.Activation = linear
-		}
+		info := layerInfo{In: l.In, Out: l.Out, Steps: steps.Of(l)}
+		w.version = max(w.version, info.Format())
 		if _, hi := l.Bounds(); matrix.Finite(hi) {
 			info.Cap = &hi
 		}

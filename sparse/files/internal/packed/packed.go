@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/steps"
 )
 
 // The keys of the metadata, and their values.
@@ -25,7 +26,6 @@ const (
 	contentsKey = keyPrefix + "contents" // JSON: the shapes, and each tensor's checksum
 	checksumKey = keyPrefix + "crc32"    // of the contents
 
-	version     = 1
 	networkKind = "network"
 	inputsKind  = "inputs"
 )
@@ -60,17 +60,19 @@ func damaged(format string, args ...any) error {
 
 // A reader checks the tensors of a file against its contents.
 type reader struct {
-	file *safetensors.File
+	file    *safetensors.File
+	version int
 	contents
 }
 
 func open(f *safetensors.File, kind string) (*reader, error) {
 	meta := f.Metadata
-	switch v, err := strconv.Atoi(meta[formatKey]); {
+	v, err := strconv.Atoi(meta[formatKey])
+	switch {
 	case err != nil || v < 1:
 		return nil, damaged("%s is %.20q", formatKey, meta[formatKey])
-	case v > version:
-		return nil, fmt.Errorf("the file has packed format version %d, and this Millrace reads version %d; use a later one", v, version)
+	case v > steps.Newest:
+		return nil, fmt.Errorf("the file has packed format version %d, and this Millrace reads up to version %d; use a later one", v, steps.Newest)
 	case nouns[meta[kindKey]] == "":
 		return nil, damaged("%s is %.20q", kindKey, meta[kindKey])
 	case meta[kindKey] != kind:
@@ -78,7 +80,7 @@ func open(f *safetensors.File, kind string) (*reader, error) {
 	case meta[checksumKey] != checksum(meta[contentsKey]):
 		return nil, damaged("%s fails its checksum", contentsKey)
 	}
-	r := &reader{file: f}
+	r := &reader{file: f, version: v}
 	if err := json.Unmarshal([]byte(meta[contentsKey]), &r.contents); err != nil {
 		return nil, damaged("%s: %w", contentsKey, err)
 	}
@@ -111,7 +113,8 @@ func (r *reader) compare(t *safetensors.Tensor, sum uint32) error {
 type writer struct {
 	file *safetensors.Writer
 	contents
-	err error // the first failure to write
+	version int   // the earliest that can hold what has been written
+	err     error // the first failure to write
 }
 
 func newWriter(w io.WriterAt, tensors int) *writer {
@@ -119,6 +122,7 @@ func newWriter(w io.WriterAt, tensors int) *writer {
 	return &writer{
 		file:     safetensors.NewWriter(w, roomForMetadata+tensors*roomPerTensor),
 		contents: contents{CRC32: map[string]uint32{}},
+		version:  1,
 	}
 }
 
@@ -140,7 +144,7 @@ func (w *writer) finish(kind string) error {
 		return err
 	}
 	return w.file.Finish(map[string]string{
-		formatKey: strconv.Itoa(version), kindKey: kind, contentsKey: string(text), checksumKey: checksum(string(text)),
+		formatKey: strconv.Itoa(w.version), kindKey: kind, contentsKey: string(text), checksumKey: checksum(string(text)),
 	})
 }
 

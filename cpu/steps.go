@@ -1,0 +1,79 @@
+package cpu
+
+import (
+	"math"
+
+	"github.com/millrace-hpc/millrace/internal/arith"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+// A stepper takes the first span lanes of tiles through the steps of a layer other than
+// its product. Each is a pass over a tile that the product has left in cache.
+type stepper[T sparse.Float] struct {
+	kernel stepKernel[T]
+	span   int
+	// p and q are the formulas' inputs of those names, by lane.
+	p, q     [maxLanes]T
+	partials [arith.Partials * maxLanes]T
+}
+
+// apply runs a formula over the first width neurons of src.
+func (s *stepper[T]) apply(f arith.Formula, dst, src []T, width int) {
+	for first := 0; first < width; first += runNeurons {
+		at, to := slotAt[T](first), dst
+		if !f.Reduces() {
+			to = dst[at:]
+		}
+		s.kernel(int(f), to, src[at:], s.p[:], s.q[:], min(runNeurons, width-first), s.span)
+	}
+}
+
+// reduce returns one result for each lane, which lasts until the next call.
+func (s *stepper[T]) reduce(f arith.Formula, src []T, width int) []T {
+	start, join := T(0), arith.Sum
+	if f == arith.Greatest {
+		start, join = T(math.Inf(-1)), f
+	}
+	fill(s.partials[:], start)
+	s.apply(f, s.partials[:], src, width)
+	for half := arith.Partials / 2; half > 0; half /= 2 {
+		s.kernel(int(join), s.partials[:], s.partials[half*lanes[T]():], s.p[:], s.q[:], half, s.span)
+	}
+	return s.partials[:s.span]
+}
+
+func (s *stepper[T]) layerNorm(dst, src []T, width int, epsilon T) {
+	for lane, sum := range s.reduce(arith.Sum, src, width) {
+		s.p[lane] = sum / T(width)
+	}
+	for lane, squares := range s.reduce(arith.SumSquares, src, width) {
+		s.q[lane] = arith.InverseDeviation(squares, width, epsilon)
+	}
+	s.apply(arith.Standardize, dst, src, width)
+}
+
+func (s *stepper[T]) activate(data []T, p *program[T]) {
+	fill(s.p[:], p.slope)
+	fill(s.q[:], p.limit)
+	s.apply(arith.Formula(p.activation), data, data, p.out)
+}
+
+func (s *stepper[T]) softmax(data []T, width int, kind sparse.Softmax) {
+	copy(s.p[:], s.reduce(arith.Greatest, data, width))
+	copy(s.q[:], s.reduce(arith.SumExp, data, width))
+	if kind == sparse.Probabilities {
+		s.apply(arith.Softmax, data, data, width)
+		return
+	}
+	log := arith.Func[T](arith.Log)
+	for lane, sum := range s.q[:s.span] {
+		s.q[lane] = log(sum, 0, 0, 0)
+	}
+	s.apply(arith.LogSoftmax, data, data, width)
+}
+
+func fill[T sparse.Float](s []T, x T) {
+	for i := range s {
+		s[i] = x
+	}
+}
