@@ -2,6 +2,7 @@ package mpi
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 )
@@ -17,7 +18,7 @@ import (
 func Init() (*Comm, error) {
 	s, err := startSession("Init")
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("mpi.Init: %w", err)
 	}
 	return s.world, nil
 }

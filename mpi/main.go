@@ -33,9 +33,6 @@ func Main(run func(ctx context.Context, world *Comm) error) {
 	if run == nil {
 		run = func(context.Context, *Comm) error { return errors.New("the function passed to mpi.Main is nil") }
 	}
-	if _, err := ownCleanupTime(); err != nil {
-		failToStart(err)
-	}
 	session, err := startSession("Main")
 	if err != nil {
 		failToStart(err)

@@ -92,14 +92,31 @@ var programs = map[string]func(ctx context.Context, world *mpi.Comm) error{
 // A job is a run of a program, and how it must end.
 type job struct {
 	name, program string
+	command       []string // in place of one of the programs
 	ranks         int      // zero for no launcher
+	others        []string // the launcher's arguments for more ranks, after a colon
 	env           []string // of the ranks alone
-	status        int      // or anyFailure, where a launcher may replace it
-	once          []string // each is printed exactly once
-	never         []string
-	everyRank     string // is printed once by each rank
-	check         func(t *testing.T, output string)
-	clean         bool // MPI_Abort is not called
+
+	status      int      // or anyFailure, where a launcher may replace it
+	once, never []string // what is printed exactly once, and what is not printed
+	everyRank   string   // what each rank prints once
+	until       string   // the job would go on, and is ended once it has printed this
+	check       func(t *testing.T, output string)
+	clean       bool // MPI_Abort is not called
+}
+
+// A watchedOutput calls seen once it holds some text.
+type watchedOutput struct {
+	text  strings.Builder
+	until string
+	seen  func()
+}
+
+func (w *watchedOutput) Write(p []byte) (int, error) {
+	if w.text.Write(p); w.until != "" && strings.Contains(w.text.String(), w.until) {
+		w.seen()
+	}
+	return len(p), nil
 }
 
 const anyFailure = -1
@@ -114,17 +131,31 @@ func runJobs(t *testing.T, l launch.Launcher, jobs ...job) {
 }
 
 func (j job) run(t *testing.T, l launch.Launcher) {
-	ctx := within(t.Context(), t, time.Minute)
-	args := slices.Concat(j.env, []string{"GORACE=atexit_sleep_ms=0", must(os.Executable())(t), "program", j.program})
+	limited := within(t.Context(), t, time.Minute)
+	ctx, stop := context.WithCancel(limited)
+	defer stop()
+	if j.command == nil {
+		j.command = []string{must(os.Executable())(t), "program", j.program}
+	}
+	args := slices.Concat(j.env, []string{"GORACE=atexit_sleep_ms=0"}, j.command)
+	if j.others != nil {
+		args = slices.Concat(args, []string{":"}, j.others)
+	}
 	cmd := exec.CommandContext(ctx, "env", args...)
 	if cmd.Env = append(os.Environ(), l.Env...); j.ranks > 0 {
 		cmd = l.Command(ctx, j.ranks, "env", args...)
 	}
 	// Launchers that start together race to create one folder.
 	cmd.Env = append(cmd.Env, "TMPDIR="+shortTempDir(t))
-	bytes, _ := cmd.CombinedOutput()
-	output, status := string(bytes), cmd.ProcessState.ExitCode()
-	require.NoError(t, ctx.Err(), "the job hung\n%s", output)
+	watched := &watchedOutput{until: j.until, seen: stop}
+	cmd.Stdout, cmd.Stderr = watched, watched
+	_ = cmd.Run() // its status is checked below
+	output, status := watched.text.String(), cmd.ProcessState.ExitCode()
+	require.NoError(t, limited.Err(), "the job hung\n%s", output)
+	if j.until != "" {
+		require.Contains(t, output, j.until)
+		return
+	}
 	if j.status == anyFailure {
 		assert.NotZero(t, status, output)
 	} else {
@@ -201,23 +232,27 @@ func TestStarting(t *testing.T) {
 	})
 }
 
-func TestLaunched(t *testing.T) {
-	for env, want := range map[string]bool{
-		"":                              false,
-		"SLURM_JOB_ID=1 SLURM_NTASKS=4": false,
-		"SLURM_STEP_ID=4294967290 SLURM_STEP_NUM_TASKS=4": false,
-		"SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1":          false,
-		"SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=4":          true,
-		"OMPI_COMM_WORLD_SIZE=1":                          true,
-		"PMI_RANK=0":                                      true,
-		"PMIX_RANK=0":                                     true,
-	} {
-		t.Run(env, func(t *testing.T) {
-			for setting := range strings.FieldsSeq(env) {
-				name, value, _ := strings.Cut(setting, "=")
-				t.Setenv(name, value)
-			}
-			require.Equal(t, want, mpi.Launched())
-		})
-	}
+// MPICH's mpirun has a second mode, and can stand in for Flux, whose protocol is the same.
+func TestOtherPMIs(t *testing.T) {
+	launch.Each(t, func(t *testing.T, l launch.Launcher) {
+		if l.Name != "mpich" {
+			return
+		}
+		port, openMPI := l, launch.All()[0]
+		port.Argv = append(slices.Clip(l.Argv), "-pmi-port")
+		runJobs(t, port, job{name: "a port", program: "hello", ranks: 2, everyRank: "hello from 2 "})
+		if !openMPI.Installed() {
+			return
+		}
+		useOpenMPI := append(slices.Clip(openMPI.Env), "MILLRACE_MPI_LIB=libmpi.so.40")
+		runJobs(t, port, job{name: "a port and Open MPI", program: "hello", ranks: 2, env: useOpenMPI, status: anyFailure,
+			once: []string{"-pmi-port started this job, but"}})
+
+		library := filepath.Join(t.TempDir(), "libpmi.so")
+		output, err := exec.CommandContext(t.Context(), "cc", "-shared", "-fPIC", "-o", library, "testdata/pmi.c").CombinedOutput()
+		require.NoError(t, err, "%s", output)
+		const asFlux = `unset MPI_LOCALNRANKS; FLUX_JOB_ID=7 FLUX_TASK_RANK=$PMI_RANK FLUX_JOB_SIZE=$PMI_SIZE "$0" program hello`
+		runJobs(t, l, job{name: "Open MPI under Flux", ranks: 2, command: []string{"sh", "-c", asFlux, must(os.Executable())(t)},
+			env: append(useOpenMPI, "FLUX_PMI_LIBRARY_PATH="+library), everyRank: "hello from 2 "})
+	})
 }

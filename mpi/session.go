@@ -87,6 +87,7 @@ func startSession(call string) (*session, error) {
 }
 
 func (s *session) startLibrary(l launcher.Launcher) error {
+	libmpi.Facts.Launcher = l.Name
 	if err := load(); err != nil {
 		return err
 	}
@@ -98,7 +99,7 @@ func (s *session) startLibrary(l launcher.Launcher) error {
 		return errWrongLauncher(l, lib, "cannot join it")
 	}
 	facts := &libmpi.Facts
-	facts.Adopted, facts.MatchesC, facts.Launched, facts.Inherited = started, s.matchesC, l.Name != "", l.Inherited
+	facts.Adopted, facts.MatchesC, facts.Inherited = started, s.matchesC, l.Inherited
 	facts.Mark = [2]string{launcher.MarkVariable, l.Mark()}
 	go func() {
 		runtime.LockOSThread() // for good: MPI may keep state in the thread

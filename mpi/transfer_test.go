@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"runtime/pprof"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 	"weak"
@@ -328,6 +329,9 @@ func freeWhileInUse(ctx context.Context, t *testing.T, parent *mpi.Comm) {
 
 // noAllocation sends to its own rank, since a receive from a peer that is not scheduled parks, which allocates.
 func noAllocation(ctx context.Context, t *testing.T, c *mpi.Comm) {
+	if strings.Contains(must(mpi.Load())(t).Version, "Intel") {
+		return // its receives need spare room
+	}
 	send, recv := []float64{1}, []float64{0}
 	var err error
 	require.Zero(t, testing.AllocsPerRun(1000, func() {

@@ -1,6 +1,8 @@
 package launch
 
 import (
+	"cmp"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
@@ -22,13 +24,14 @@ func Each(t *testing.T, test func(t *testing.T, l Launcher)) {
 	}
 }
 
-// Compile runs this MPI's C compiler, or skips the test if that is not installed.
+// Compile runs this MPI's C compiler, or the one in MILLRACE_TEST_MPICC. It skips the test if that is not installed.
 func (l Launcher) Compile(t *testing.T, args ...string) {
 	t.Helper()
 	compiler := "mpicc." + l.Name
 	if folder, name := filepath.Split(l.Argv[0]); name == "mpirun" {
 		compiler = folder + "mpicc"
 	}
+	compiler = cmp.Or(os.Getenv("MILLRACE_TEST_MPICC"), compiler)
 	if _, err := exec.LookPath(compiler); err != nil {
 		testenv.Missing(t, compiler)
 	}

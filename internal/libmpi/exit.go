@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"strconv"
 	"time"
@@ -49,9 +50,18 @@ func Abort(status int) {
 
 // AbortUnstarted is Abort for a rank that has no working MPI to ask with.
 func AbortUnstarted() {
-	if fd, err := strconv.Atoi(os.Getenv("PMI_FD")); err == nil && abortsThroughPMI {
+	if !abortsThroughPMI || Facts.Launcher == "" { // a rank's child must not end the rank's job
+		return
+	}
+	const abort = "cmd=abort exitcode=1\n"
+	time.Sleep(outputDelay)
+	// If the launcher has gone, there is nobody left to ask.
+	if fd, err := strconv.Atoi(os.Getenv("PMI_FD")); err == nil {
+		_, _ = unix.Write(fd, []byte(abort))
+	} else if launcher, err := net.DialTimeout("tcp", os.Getenv("PMI_PORT"), time.Second); err == nil {
+		_, _ = fmt.Fprintf(launcher, "cmd=initack pmiid=%s\n", os.Getenv("PMI_ID"))
+		time.Sleep(outputDelay) // it takes one command at a time
+		_, _ = launcher.Write([]byte(abort))
 		time.Sleep(outputDelay)
-		// If the launcher has gone, there is nobody left to ask.
-		_, _ = unix.Write(fd, []byte("cmd=abort exitcode=1\n"))
 	}
 }

@@ -38,8 +38,8 @@ const (
 
 // Facts are what the choice of workarounds needs to know about the program and its job.
 var Facts struct {
-	// Launched says that mpirun or the like started the process.
-	Launched bool
+	// Launcher names what started the process as a rank, if anything did.
+	Launcher string
 	// Inherited reports whether a variable was set by a launcher, but not for this process.
 	Inherited func(name string) bool
 	// Mark is the name and value of a variable that tells a rank's children that they are not ranks.

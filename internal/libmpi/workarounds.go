@@ -25,7 +25,7 @@ var workarounds = []Workaround{
 		Name: "pmi-abort", Library: "MPICH's mpirun", Versions: "all",
 		Reason: "it overlooks the exit of a rank that could not start MPI, and leaves the others waiting",
 		Remedy: "such a rank asks it to end the job",
-		at:     beforeLoad, needed: func() bool { return os.Getenv("PMI_FD") != "" }, apply: enable(&abortsThroughPMI),
+		at:     beforeLoad, needed: func() bool { return os.Getenv("PMI_FD")+os.Getenv("PMI_PORT") != "" }, apply: enable(&abortsThroughPMI),
 	},
 	{
 		Name: "cray-gtl", Library: "Cray MPICH", Versions: "8",
@@ -43,7 +43,7 @@ var workarounds = []Workaround{
 		Name: "rank-mark", Library: "all", Versions: "all",
 		Reason: "a rank's child inherits the launcher's variables",
 		Remedy: "MILLRACE_RANK_PROCESS tells it that it is not a rank",
-		at:     afterInit, needed: func() bool { return Facts.Launched },
+		at:     afterInit, needed: func() bool { return Facts.Launcher != "" },
 		apply: func() error { return os.Setenv(Facts.Mark[0], Facts.Mark[1]) },
 	},
 	{
@@ -87,7 +87,7 @@ var workarounds = []Workaround{
 		Name: "no-daemon", Library: "Open MPI", Versions: "4",
 		Reason: "with no launcher it starts a daemon, which is slow and serves only MPI_Comm_spawn",
 		Remedy: "ess_singleton_isolated=1",
-		at:     beforeInit, needed: func() bool { return isOpenMPI() && !Facts.Launched },
+		at:     beforeInit, needed: func() bool { return isOpenMPI() && Facts.Launcher == "" },
 		apply: mca("ess_singleton_isolated", "1").setDefault,
 	},
 	{

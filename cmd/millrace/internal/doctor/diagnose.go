@@ -33,7 +33,7 @@ func (r Report) Findings() []Finding {
 	if first.NoMPI != "" {
 		found = append(found, Finding{false, "without MPI, ranks can run only in one process (--ranks)", first.NoMPI})
 	}
-	if !first.Launched && first.Tasks != "" && first.Tasks != "1" {
+	if first.Launcher == "" && first.Tasks != "" && first.Tasks != "1" {
 		found = append(found, Finding{false, fmt.Sprintf("this Slurm job has %s tasks, but no launcher started this process", first.Tasks),
 			"start it with srun --mpi=pmix for Open MPI, or srun --mpi=pmi2 for MPICH"})
 	}

@@ -16,7 +16,7 @@ func healthy() []Rank {
 	for _, host := range []string{"a", "a", "b", "b"} {
 		ranks = append(ranks, Rank{
 			Inventory: topology.Inventory[gpu.ID]{Host: topology.Host{Name: host}, Cores: topology.Cores{CPUs: []int{0, 1, 2, 8}}},
-			Build:     "v1", Launched: true, Kernel: "avx2", Tasks: "4",
+			Build:     "v1", Launcher: "srun", Kernel: "avx2", Tasks: "4",
 			MPI:       mpi.Library{Path: "/lib/libmpich.so.12", Version: "MPICH 4", ThreadLevel: "MPI_THREAD_MULTIPLE"},
 			Available: 4,
 		})
@@ -39,7 +39,7 @@ func TestFindings(t *testing.T) {
 		{func(r []Rank) { r[0].GPUs, r[1].GPUs = []gpu.ID{x, y}, []gpu.ID{x, y} }, false, ""},
 		{func(r []Rank) { r[0].GPUs, r[1].GPUs = []gpu.ID{x}, []gpu.ID{x} }, false, "on a, ranks 0-1 share GPU-x"},
 		{func(r []Rank) { r[3].NoGPU = "no driver" }, false, "no GPU for rank 3: no driver"},
-		{func(r []Rank) { r[0].Launched = false }, false, "has 4 tasks, but no launcher"},
+		{func(r []Rank) { r[0].Launcher = "" }, false, "has 4 tasks, but no launcher"},
 		{func(r []Rank) { r[0].NoMPI = "install one" }, false, "without MPI"},
 		{func(r []Rank) {
 			for i := range r {
@@ -68,6 +68,7 @@ func TestString(t *testing.T) {
 2     b     MPICH 4  MPI_THREAD_MULTIPLE  0-2,8  2        avx2    none
 
 build        v1
+launcher     srun
 library      /lib/libmpich.so.12
 workarounds  none
 ring         ok, 1.5 µs a hop

@@ -24,7 +24,7 @@ type Rank struct {
 	topology.Inventory[gpu.ID]
 	// Build is the version and a digest of the program's file.
 	Build    string
-	Launched bool
+	Launcher string // empty if there is none
 	MPI      mpi.Library
 	NoMPI    string // why MPI is empty
 	// Workarounds names those in force.
@@ -44,7 +44,7 @@ func Look(version string) (Rank, error) {
 	}
 	r := Rank{
 		Build:    fmt.Sprintf("%s (%.4x)", version, sha256.Sum256(program)),
-		Launched: mpi.Launched(), Inventory: topology.OwnInventory[gpu.ID](), Available: topology.AvailableCPUs(),
+		Launcher: libmpi.Facts.Launcher, Inventory: topology.OwnInventory[gpu.ID](), Available: topology.AvailableCPUs(),
 		Kernel: cpu.Kernels()[0], Tasks: os.Getenv("SLURM_NTASKS"),
 	}
 	if r.MPI, err = mpi.Load(); err != nil {

@@ -21,6 +21,7 @@ func (r Report) String() string {
 	}
 	fmt.Fprintln(table)
 	fmt.Fprintf(table, "build\t%s\n", list(r.group(func(r Rank) string { return r.Build })))
+	fmt.Fprintf(table, "launcher\t%s\n", list(r.group(func(r Rank) string { return orNone(r.Launcher) })))
 	fmt.Fprintf(table, "library\t%s\n", list(r.group(func(r Rank) string { return orNone(r.MPI.Path) })))
 	fmt.Fprintf(table, "workarounds\t%s\n", list(r.group(func(r Rank) string { return orNone(strings.Join(r.Workarounds, " ")) })))
 	if len(r.Ranks) > 1 {
