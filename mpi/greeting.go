@@ -33,7 +33,7 @@ func (s *session) greet() (cleanupTime time.Duration, err error) {
 		return 0, err
 	}
 	all := make([]greeting, s.world.size)
-	r, err := Iallgather(s.world, []greeting{{topology.OwnRecord(), cleanupTime, len(s.warnings) > 0}}, all)
+	r, err := Iallgather(s.world, []greeting{{topology.OwnRecord(), cleanupTime, libmpi.CacheWarning() != ""}}, all)
 	if err == nil {
 		err = s.awaitGreetings(r)
 	}
@@ -41,7 +41,7 @@ func (s *session) greet() (cleanupTime time.Duration, err error) {
 		return 0, err
 	}
 	if slices.IndexFunc(all, func(g greeting) bool { return g.warns }) == s.world.rank {
-		s.warn() // once for the job
+		warn(libmpi.CacheWarning()) // once for the job
 	}
 	records := make([]topology.Record, len(all))
 	for rank, g := range all {

@@ -29,9 +29,7 @@ type session struct {
 	oversubscribed bool
 	// pieceBytes is the most that one call to MPI reduces.
 	pieceBytes int
-	// warnings are about this process's library and settings.
-	warnings []string
-	tallies  tallies
+	tallies    tallies
 
 	mainThread         chan func() // runs functions on the thread that MPI was started on
 	ending, finalizing atomic.Bool
@@ -74,11 +72,6 @@ func startSession(call string) (*session, error) {
 	if s.world.size < l.LeastSize() {
 		return nil, errWrongLauncher(l, libmpi.Loaded(), fmt.Sprintf("sees %d of its %d ranks", s.world.size, l.LeastSize()))
 	}
-	for _, warning := range []string{libmpi.CacheWarning(), foreignLibraryWarning(l, libmpi.Loaded())} {
-		if warning != "" {
-			s.warnings = append(s.warnings, warning)
-		}
-	}
 	running.Store(s)
 	if s.matchesC {
 		return s, s.guessTopology(l)
@@ -94,6 +87,9 @@ func (s *session) startLibrary(l launcher.Launcher) error {
 	started, finalized := libmpi.Started()
 	if finalized {
 		return errors.New("other code has finalized MPI, which cannot start again")
+	}
+	if l.Rank == 0 { // now, in case MPI_Init does not survive it
+		warn(foreignLibraryWarning(l, libmpi.Loaded()))
 	}
 	if lib := libmpi.Loaded(); !started && !l.CanStart(lib) {
 		return errWrongLauncher(l, lib, "cannot join it")
@@ -120,18 +116,12 @@ func (s *session) onMainThread(f func() error) error {
 func (s *session) guessTopology(l launcher.Launcher) error {
 	s.pieceBytes = math.MaxInt // C makes one call
 	if s.world.rank == 0 {     // no rank can know whether the others warn
-		s.warn()
+		warn(libmpi.CacheWarning())
 	}
 	if cmp.Or(l.LocalSize, s.world.size) <= topology.AvailableCPUs() {
 		libmpi.EnableBusyPoll()
 	}
 	return libmpi.Gathered(l.LocalSize < s.world.size && s.world.size > 1)
-}
-
-func (s *session) warn() {
-	for _, warning := range s.warnings {
-		complain("warning: " + warning)
-	}
 }
 
 // end shuts MPI down, in a job that has the given exit status.

@@ -64,6 +64,13 @@ func failingStatus(status int) int {
 
 func complain(text string) { fmt.Fprintf(os.Stderr, "%s: %s\n", filepath.Base(os.Args[0]), text) }
 
+// warn prints a warning, if there is one.
+func warn(warning string) {
+	if warning != "" {
+		complain("warning: " + warning)
+	}
+}
+
 type supervisor struct {
 	control     *Comm
 	tallies     *tallies

@@ -9,6 +9,7 @@ package launcher
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -132,6 +133,8 @@ func (l Launcher) CanStart(lib libmpi.Library) bool {
 	switch {
 	case lib.Family != libmpi.OpenMPIFamily:
 		return true
+	case strings.HasPrefix(lib.Version, "Open MPI v4") && strings.HasPrefix(filepath.Base(l.Daemon()), "prte"):
+		return os.Getenv(stepID) != "" // it looks for version 5's PMIx only in a step of Slurm's
 	case l.Name == srunPMI2:
 		return libmpi.MayHaveComponent("pmix_s2") || libmpi.MayHaveComponent("pmix_s1")
 	case l.Name == srunNone:
