@@ -81,6 +81,35 @@ func (e *expr) operations() []*expr {
 	return list
 }
 
+// bundles cuts the operations into ones and twos. The first of two is read only by the
+// second, so its result needs a register for just a moment.
+func (e *expr) bundles() (list [][]*expr) {
+	for rest := e.operations(); len(rest) > 0; {
+		n := 1
+		if len(rest) > 1 && rest[0].op != opFMA && !reads(rest[2:], rest[0]) {
+			n = 2
+		}
+		list, rest = append(list, rest[:n]), rest[n:]
+	}
+	return list
+}
+
+// mostHeld returns the most results that wait between one bundle and the next.
+func (e *expr) mostHeld() (most int) {
+	operations, done := e.operations(), 0
+	for _, bundle := range e.bundles() {
+		done += len(bundle)
+		held := 0
+		for _, o := range operations[:done] {
+			if reads(operations[done:], o) {
+				held++
+			}
+		}
+		most = max(most, held)
+	}
+	return most
+}
+
 // reads reports whether any of the operations has e as an operand.
 func reads(operations []*expr, e *expr) bool {
 	return slices.ContainsFunc(operations, func(o *expr) bool { return slices.Contains(o.args, e) })

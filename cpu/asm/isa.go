@@ -11,13 +11,13 @@ type isa struct {
 	name     string
 	bytes    int // in a vector
 	sums     int // the most accumulators that leave registers for their operands
-	chains   int // how many vectors the registers can take through a formula at once
+	vectors  int // registers
 	register func() reg.VecVirtual
 }
 
 var (
-	avx512 = isa{"AVX512", 64, 16, 4, build.ZMM}
-	avx2   = isa{"AVX2", 32, 12, 2, build.YMM}
+	avx512 = isa{"AVX512", 64, 16, 32, build.ZMM}
+	avx2   = isa{"AVX2", 32, 12, 16, build.YMM}
 )
 
 // A precision is a Go type and the instructions that work on it.

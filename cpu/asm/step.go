@@ -89,8 +89,13 @@ func (k *stepKernel) loop(f formula, group int) {
 	build.XORQ(k.column, k.column)
 
 	build.Label(label("column"))
-	for first := 0; first < group; first += k.isa.chains {
-		k.compute(f, first, min(k.isa.chains, group))
+	// A few registers are left for constants, and for what passes within a bundle.
+	chains := group
+	for chains*f.result.mostHeld() > k.isa.vectors-4 {
+		chains /= 2
+	}
+	for first := 0; first < group; first += chains {
+		k.compute(f, first, chains)
 	}
 	build.ADDQ(operand.U8(k.isa.bytes), k.column)
 	build.CMPQ(k.column, k.span)
@@ -106,42 +111,46 @@ func (k *stepKernel) loop(f formula, group int) {
 	build.Label(label("done"))
 }
 
-// compute emits a formula for one vector of each of some slots. Their instructions
-// alternate, since each waits for the one before it in its own chain.
+// compute emits a formula for one vector of each of some slots. They take turns, a
+// bundle at a time, since each instruction waits for the one before it in its own chain.
 func (k *stepKernel) compute(f formula, first, chains int) {
-	operations := f.result.operations()
-	results := map[*expr][]reg.VecVirtual{}
-	for i, e := range operations {
-		broadcast := map[*expr]reg.VecVirtual{}
-		for _, arg := range e.args {
-			if arg.op == opConstant {
-				broadcast[arg] = k.splat(arg.value)
-			}
-		}
-		for chain := range chains {
-			args := make([]reg.VecVirtual, len(e.args))
-			for n, arg := range e.args {
-				switch arg.op {
-				case opConstant:
-					args[n] = broadcast[arg]
-				case opInput: // loaded at each use, which spares a register
-					args[n] = k.isa.register()
-					build.VMOVUPS(k.input(arg, first+chain), args[n])
-				default:
-					args[n] = results[arg][chain]
-				}
-			}
-			// A multiply-add overwrites its first operand.
-			if a := e.args[0]; e.op == opFMA && (a.op == opConstant || a.op != opInput && reads(operations[i+1:], a)) {
-				copied := k.isa.register()
-				build.VMOVAPS(args[0], copied)
-				args[0] = copied
-			}
-			results[e] = append(results[e], k.instruction(e.op, args))
-		}
+	results := make([]map[*expr]reg.VecVirtual, chains)
+	for chain := range results {
+		results[chain] = map[*expr]reg.VecVirtual{}
 	}
-	for chain, result := range results[f.result] {
-		build.VMOVUPS(result, k.input(inY, first+chain))
+	later := f.result.operations()
+	for _, bundle := range f.result.bundles() {
+		broadcast := map[float64]reg.VecVirtual{}
+		for chain, result := range results {
+			for i, e := range bundle {
+				args := make([]reg.VecVirtual, len(e.args))
+				for n, arg := range e.args {
+					switch arg.op {
+					case opConstant:
+						if broadcast[arg.value] == nil {
+							broadcast[arg.value] = k.splat(arg.value)
+						}
+						args[n] = broadcast[arg.value]
+					case opInput: // loaded at each use, which spares a register
+						args[n] = k.isa.register()
+						build.VMOVUPS(k.input(arg, first+chain), args[n])
+					default:
+						args[n] = result[arg]
+					}
+				}
+				// A multiply-add overwrites its first operand.
+				if a := e.args[0]; e.op == opFMA && (a.op == opConstant || a.op != opInput && reads(later[i+1:], a)) {
+					copied := k.isa.register()
+					build.VMOVAPS(args[0], copied)
+					args[0] = copied
+				}
+				result[e] = k.instruction(e.op, args)
+			}
+		}
+		later = later[len(bundle):]
+	}
+	for chain, result := range results {
+		build.VMOVUPS(result[f.result], k.input(inY, first+chain))
 	}
 }
 
