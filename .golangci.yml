@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [long, release]
+  build-tags: [stress, long, release]
 
 linters:
   default: standard

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"sync"
 
 	"github.com/millrace-hpc/millrace/collectives"
@@ -17,13 +18,37 @@ import (
 // maxRanks is the most ranks in one process.
 const maxRanks = 1024
 
-// A Pipeline is an open pipeline and the devices that it runs on. It has the
-// methods of [pipeline.Pipeline]: Infer, Run, Stream and Report. Go reaches those
-// through the pointer, so Close is the only method of a nil *Pipeline.
+// A Pipeline is an open pipeline and the devices that it runs on.
 type Pipeline[T sparse.Float] struct {
 	*pipeline.Pipeline[T]
 	close func() error
 }
+
+// inner lets a nil *Pipeline give errors, where a promoted method would crash.
+func (p *Pipeline[T]) inner() *pipeline.Pipeline[T] {
+	if p == nil {
+		return nil
+	}
+	return p.Pipeline
+}
+
+// Infer is [pipeline.Pipeline.Infer].
+func (p *Pipeline[T]) Infer(ctx context.Context, inputs sparse.Inputs[T]) (*sparse.Output[T], error) {
+	return p.inner().Infer(ctx, inputs)
+}
+
+// Run is [pipeline.Pipeline.Run].
+func (p *Pipeline[T]) Run(ctx context.Context, inputs sparse.Inputs[T]) iter.Seq2[*sparse.Output[T], error] {
+	return p.inner().Run(ctx, inputs)
+}
+
+// Stream is [pipeline.Pipeline.Stream].
+func (p *Pipeline[T]) Stream(ctx context.Context, batches <-chan *sparse.Batch[T]) iter.Seq2[*sparse.Output[T], error] {
+	return p.inner().Stream(ctx, batches)
+}
+
+// Report is [pipeline.Pipeline.Report].
+func (p *Pipeline[T]) Report() pipeline.Report { return p.inner().Report() }
 
 // Close lets the batches in flight finish, ends the other ranks' work, and frees
 // the devices. It returns the pipeline's failure, if it had one.

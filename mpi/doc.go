@@ -1,7 +1,8 @@
 // Package mpi is MPI for Go. It loads Open MPI or MPICH when the program
 // starts, so one binary, built with no MPI headers, runs under either.
 //
-// A program hands a function to [Main], and is started with mpirun or srun.
+// A program hands a function to [Main], and is started with mpirun or srun. One
+// that shares its job with C or Python, or keeps its own main, calls [Init] instead.
 // Calls keep the names and the order of arguments that they have in C, with the
 // communicator first and a slice in place of pointer, count and datatype.
 //

@@ -77,7 +77,7 @@ func TestVendorsLibraries(t *testing.T) {
 		isCray := []string{"VERSION=MPI VERSION    : CRAY MPICH version 8.1.28.29 (ANL base 3.4a2)", "MPICH_GPU_SUPPORT_ENABLED=1"}
 		runJobs(t, l,
 			job{name: "Cray's module", program: "hello", env: append(isCray, "CRAY_MPICH_DIR="+root, "CRAY_MPICH_ROOTDIR="+root), once: []string{"hello from 1"}},
-			job{name: "Cray without its GTL", program: "hello", env: append(isCray, "LD_LIBRARY_PATH="+cray), status: 1,
+			job{name: "Cray without its GTL", program: "hello", env: append(isCray, "CRAY_MPICH_DIR="+root), status: 1,
 				once: []string{"set MPICH_GPU_SUPPORT_ENABLED=0"}},
 			job{name: "MVAPICH 2", program: "hello", env: []string{"LD_PRELOAD=" + vendor, "VERSION=MVAPICH2 Version      :\t2.3.7"}, status: 1,
 				once: []string{"set MV2_ENABLE_AFFINITY=0"}},

@@ -29,8 +29,8 @@ type Library struct {
 }
 
 // Load returns the MPI library that [Main] and [Init] use, loading it if need
-// be, but not starting it. That is one that is in the process already, or the
-// file named by MILLRACE_MPI_LIB, or else the first that fits the launcher: one
+// be, but not starting it. That is the file named by MILLRACE_MPI_LIB, or one
+// that is in the process already, or else the first that fits the launcher: one
 // installed with the launcher that started this process, one installed with the
 // mpirun on PATH, or one that the system's loader knows.
 func Load() (Library, error) {
@@ -72,14 +72,8 @@ func open(l launcher.Launcher) error {
 	for _, family := range l.Families {
 		names = append(names, libraryNames[family]...)
 	}
-	own := installedWith(l.Daemon(), names)
-	candidates := own
-	// A launcher's own library that can't be loaded is an error, since another might run, but slowly or wrongly.
-	if len(own) == 0 {
-		candidates = otherCandidates(names)
-	}
 	var first error
-	for _, name := range candidates {
+	for _, name := range candidates(l, names) {
 		err := libmpi.Open(name)
 		if err == nil {
 			return nil
@@ -87,10 +81,6 @@ func open(l launcher.Launcher) error {
 		if first == nil {
 			first = err
 		}
-	}
-	if len(own) > 0 {
-		return fmt.Errorf("the MPI library of %s could not be loaded (%w); set LD_LIBRARY_PATH to find what it needs, or set %s to another",
-			l.Name, first, libraryVariable)
 	}
 	return fmt.Errorf("no MPI library could be loaded, of %s (%w); install Open MPI or MPICH, or set %s to the path of its shared library",
 		strings.Join(names, ", "), first, libraryVariable)
@@ -107,23 +97,25 @@ var libraryNames = map[libmpi.Family][]string{
 	},
 }
 
-// otherCandidates returns what to try where the launcher has no library of its own.
-func otherCandidates(names []string) (candidates []string) {
+// candidates returns the files and the names to try loading, in order.
+func candidates(l launcher.Launcher, names []string) []string {
+	found := installedWith(l.Daemon(), names)
 	if prefix := os.Getenv("CRAY_MPICH_DIR"); prefix != "" {
-		candidates = inFolders([]string{filepath.Join(prefix, "lib")}, names)
+		found = append(found, inFolders([]string{filepath.Join(prefix, "lib")}, names)...)
 	}
-	if mpirun, err := exec.LookPath("mpirun"); err == nil && !isSystems(mpirun) {
-		candidates = append(candidates, installedWith(mpirun, names)...)
+	if mpirun, err := exec.LookPath("mpirun"); err == nil {
+		found = append(found, installedWith(mpirun, names)...)
 	}
-	// The loader's path comes before its cache, as it does for the loader, which takes no patterns.
-	candidates = append(candidates, inFolders(filepath.SplitList(os.Getenv("LD_LIBRARY_PATH")), names)...)
 	for _, name := range names {
-		candidates = append(candidates, strings.ReplaceAll(name, "*", ""))
+		if strings.Contains(name, "*") { // the loader takes no patterns
+			found = append(found, inFolders(filepath.SplitList(os.Getenv("LD_LIBRARY_PATH")), []string{name})...)
+		}
+		found = append(found, strings.ReplaceAll(name, "*", ""))
 	}
-	return candidates
+	return found
 }
 
-// isSystems reports whether a program is the distribution's, whose libraries the loader finds.
+// isSystems reports whether a program is the distribution's, whose libraries may be in a folder for the architecture.
 func isSystems(program string) bool {
 	program, _ = filepath.EvalSymlinks(program)
 	return filepath.Dir(program) == "/usr/bin"

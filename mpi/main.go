@@ -28,7 +28,7 @@ import (
 // ctx is also cancelled when run returns. Receives still pending at shutdown
 // are cancelled, and later calls fail. Main leaves signals to the program.
 // It changes a few settings of the process, such as GOMAXPROCS on a rank that
-// is bound to one core; "Workarounds" in docs/mpi.md lists them.
+// is bound to one core; "Workarounds" in docs/launching.md lists them.
 func Main(run func(ctx context.Context, world *Comm) error) {
 	if run == nil {
 		run = func(context.Context, *Comm) error { return errors.New("the function passed to mpi.Main is nil") }

@@ -109,7 +109,7 @@ func TestTurningWorkaroundsOff(t *testing.T) {
 }
 
 func TestTheManualListsEveryWorkaround(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/mpi.md")
+	manual, err := os.ReadFile("../../docs/launching.md")
 	require.NoError(t, err)
 	for _, w := range workarounds {
 		require.Contains(t, string(manual), "| `"+w.Name+"` |")

@@ -6,7 +6,7 @@ import (
 )
 
 // workarounds holds everything that Millrace changes in the whole process, in
-// the order in which those of one moment are applied. docs/mpi.md lists the same rows.
+// the order in which those of one moment are applied. docs/launching.md lists the same rows.
 var workarounds = []Workaround{
 	{
 		Name: "signal-handlers", Library: "MPICH, UCX", Versions: "all",
