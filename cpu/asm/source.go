@@ -71,11 +71,11 @@ func goSource() ([]byte, error) {
 func cudaSource() []byte {
 	text := bytes.NewBufferString(generated + "namespace formula {\n")
 	for _, p := range []precision{single, double} {
-		real, suffix := "double", ""
+		typeName, suffix := "double", ""
 		if p.bytes == 4 {
-			real, suffix = "float", "f"
+			typeName, suffix = "float", "f"
 		}
-		cuda := language{declare: "  const " + real + " %s = %s;\n", suffix: suffix, operations: map[op]string{
+		cuda := language{declare: "  const " + typeName + " %s = %s;\n", suffix: suffix, operations: map[op]string{
 			opAdd: "%s + %s", opSub: "%s - %s", opMul: "%s * %s", opDiv: "%s / %s",
 			opFMA: "fma(%s, %s, %s)", opAtLeast: "%s < %s ? %[2]s : %[1]s", opAtMost: "%s > %s ? %[2]s : %[1]s",
 			opNegAbs: "-fabs(%s)", opIfLess: "%s < %s ? %s : %s", opPow2: "pow2(%s)",
@@ -84,10 +84,10 @@ func cudaSource() []byte {
 			var parameters []string
 			for _, input := range []*expr{inX, inY, inP, inQ} {
 				if reads(f.result.operations(), input) {
-					parameters = append(parameters, real+" "+input.name)
+					parameters = append(parameters, typeName+" "+input.name)
 				}
 			}
-			fmt.Fprintf(text, "\n// %s\n__device__ inline %s %s(%s) {\n%s;\n}\n", f.doc, real, f.name, strings.Join(parameters, ", "), cuda.body(f, p))
+			fmt.Fprintf(text, "\n// %s\n__device__ inline %s %s(%s) {\n%s;\n}\n", f.doc, typeName, f.name, strings.Join(parameters, ", "), cuda.body(f, p))
 		}
 	}
 	text.WriteString("\n}  // namespace formula\n")
