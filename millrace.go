@@ -122,8 +122,13 @@ func open[T sparse.Float](ctx context.Context, group *collectives.Group, network
 		return nil, leave(err)
 	}
 	if r := p.Report(); len(r.Stages) < r.Ranks && options.Warn != nil {
-		options.Warn(fmt.Sprintf("only %d of %d ranks have work: a copy of the pipeline takes %d, and the network has %d layers",
-			len(r.Stages), r.Ranks, len(r.Stages)/(r.Stages[len(r.Stages)-1].Copy+1), r.Layers))
+		stages := len(r.Stages) / (r.Stages[len(r.Stages)-1].Copy + 1)
+		warning := fmt.Sprintf("only %d of %d ranks have work: a copy of the pipeline takes %d, and the network has %d layers",
+			len(r.Stages), r.Ranks, stages, r.Layers)
+		if stages < min(cmp.Or(options.Stages, r.Ranks), r.Layers) {
+			warning += ", some of them in residual blocks, which are never cut"
+		}
+		options.Warn(warning)
 	}
 	return &Pipeline[T]{p, sync.OnceValue(func() error { return leave(p.Close()) })}, nil
 }

@@ -100,3 +100,13 @@ func TestRankTimeout(t *testing.T) {
 		require.ErrorContains(t, watched(t, time.Second, time.Second, 0), "must agree on RankTimeout, but rank 0 has 1s and rank 2 has 0s")
 	})
 }
+
+func TestRanksThatABlockLeavesIdleAreExplained(t *testing.T) {
+	block := sparse.Stack{sparse.Identity(2), sparse.Identity(2), sparse.Identity(2)}
+	block[0].Residual = 2
+	var warning string
+	p, err := millrace.Open(t.Context(), block, millrace.Options[float32]{Ranks: 3, Warn: func(w string) { warning = w }})
+	require.NoError(t, err)
+	require.NoError(t, p.Close())
+	require.Regexp(t, "only 2 of 3 ranks have work.*residual blocks, which are never cut", warning)
+}
