@@ -130,7 +130,7 @@ func (deadLink) Send(transport.Frame) {}
 func TestDeadlineWithSilentRank(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ch := newChannel(0, 2, newSettings(nil))
-		g, start := ch.start(transport.Endpoint{Links: []transport.Link{transport.Local(ch.protocol), deadLink{}}}), time.Now()
+		g, start := ch.start(transport.Endpoint{Link: func(int) transport.Link { return deadLink{transport.Local(nil)} }}), time.Now()
 		defer g.Close()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()

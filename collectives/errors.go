@@ -13,7 +13,7 @@ import (
 
 var (
 	// ErrClosed means that this rank has closed the channel, or that a call
-	// with no deadline waited for a rank that has.
+	// with no deadline waited for ranks that have.
 	ErrClosed = keyed.ErrClosed
 	// ErrKeyBusy means that this rank is already in a collective on the key.
 	ErrKeyBusy = keyed.ErrKeyBusy
@@ -166,6 +166,8 @@ func callError(ctx context.Context, key Key, kind keyed.Kind, err error) error {
 		reason := errors.New(e.Reason)
 		if e.Deadline != nil {
 			reason = newDeadlineError(group, key.name, e.Deadline)
+		} else if e.Closed {
+			reason = fmt.Errorf("%w%s", ErrClosed, strings.TrimPrefix(e.Reason, ErrClosed.Error()))
 		}
 		err = fmt.Errorf("%w, because rank %d gave up: %w", ErrKeySpent, e.Rank, reason)
 	}

@@ -35,7 +35,7 @@ func startRanks(n int, connect func(to transport.Receiver) transport.Link, optio
 	for rank := range n {
 		ch := newChannel(rank, n, s)
 		links[rank] = connect(ch.protocol)
-		groups[rank] = ch.start(transport.Endpoint{Links: links})
+		groups[rank] = ch.start(transport.Endpoint{Link: func(rank int) transport.Link { return links[rank] }})
 	}
 	return groups
 }

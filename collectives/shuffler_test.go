@@ -33,7 +33,7 @@ type shuffledLink struct {
 }
 
 func (*shuffledLink) Limits() transport.Limits {
-	return transport.Limits{Eager: 64, Chunk: 48, Window: 160}
+	return transport.Limits{Eager: 64, Early: 200, Chunk: 48, Window: 160}
 }
 
 func (*shuffledLink) Lend([]byte, bool) transport.Loan { return nil }

@@ -1,6 +1,7 @@
 package keyed
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/millrace-hpc/millrace/internal/panics"
@@ -8,6 +9,8 @@ import (
 
 // An abortNotice is as much of an abort's cause as reaches the other ranks.
 type abortNotice struct {
+	Rank     int
+	Members  []int `json:",omitempty"` // the group's world ranks
 	Text     string
 	ExitCode *int
 }
@@ -22,25 +25,19 @@ func (e exitCause) ExitCode() int { return e.code }
 
 // Fail aborts the channel: every pending and later call, on every rank, fails with
 // an [Abort]. It waits for nobody. A rank keeps the first cause that it learns of.
-func (ch *Channel) Fail(cause error) {
-	ch.aborting.Lock()
-	defer ch.aborting.Unlock()
-	if !ch.setAborted(&Abort{Rank: ch.rank, Cause: cause}) {
-		return
-	}
-	n := abortNotice{Text: cause.Error()}
+func (ch *Channel) Fail(cause error) { ch.fail(worldID, ch.rosterOf(nil), cause) }
+
+// Fail is [Channel.Fail] for the calls of this group and of those made from it.
+func (g *Group) Fail(cause error) { g.ch.fail(g.id, g.roster, cause) }
+
+func (ch *Channel) fail(group uint64, members roster, cause error) {
+	n := abortNotice{Rank: ch.rank, Members: members.worldRanks, Text: cause.Error()}
 	var coded interface{ ExitCode() int }
 	if errors.As(cause, &coded) {
 		n.ExitCode = new(coded.ExitCode())
 	}
-	ch.sendToOthers(&frame{header: header{kind: frameAbort}, payload: encodeNotice(n)})
-}
-
-// awaitAbortSent returns once any Fail that is under way has told the other ranks.
-// Fail ends this rank's calls first, so their goroutines may get to Close before that.
-func (ch *Channel) awaitAbortSent() {
-	ch.aborting.Lock()
-	defer ch.aborting.Unlock()
+	f := &frame{header: header{kind: frameAbort, group: group}, payload: encodeNotice(n)}
+	ch.abort(f, members, &Abort{Rank: ch.rank, Cause: cause})
 }
 
 // guard runs f, and aborts the channel if it panics. Every goroutine that the
@@ -52,28 +49,67 @@ func (ch *Channel) guard(f func()) {
 }
 
 func (ch *Channel) onAbort(f *frame) {
+	ch.mu.Lock()
+	known := ch.hasFailedLocked(f.group)
+	ch.mu.Unlock()
+	if known {
+		return
+	}
 	n := decodeNotice[abortNotice](f)
 	cause := errors.New(n.Text)
 	if n.ExitCode != nil {
 		cause = exitCause{cause, *n.ExitCode}
 	}
-	ch.setAborted(&Abort{Rank: f.from, Cause: cause})
+	ch.abort(f, ch.rosterOf(n.Members), &Abort{Rank: n.Rank, Cause: cause})
 }
 
-// setAborted reports whether this is the first abort that the rank knows of.
-func (ch *Channel) setAborted(abort *Abort) bool {
-	ch.mu.Lock()
-	defer ch.mu.Unlock()
-	if ch.aborted != nil {
-		return false
-	}
-	ch.aborted = abort
-	for _, c := range ch.calls {
-		c.failLocked(abort)
-	}
-	ch.changed.Broadcast()
-	return true
+func (ch *Channel) hasFailedLocked(group uint64) bool {
+	return ch.aborted != nil || ch.failed[group] != nil
 }
+
+// abort fails the frame's group and passes the frame on, unless that has been done.
+func (ch *Channel) abort(f *frame, members roster, abort *Abort) {
+	ch.mu.Lock()
+	if ch.hasFailedLocked(f.group) {
+		ch.mu.Unlock()
+		return
+	}
+	if f.group == worldID {
+		ch.aborted = abort
+	} else {
+		ch.failGroupLocked(f.group, abort)
+	}
+	for _, c := range ch.calls {
+		if aborted := c.group.abortedLocked(); aborted != nil {
+			c.failLocked(aborted)
+		}
+	}
+	ch.announceAndUnlock(members, func() *frame { return f })
+}
+
+// failGroupLocked marks a group and its descendants, and discards their messages.
+func (ch *Channel) failGroupLocked(id uint64, abort *Abort) {
+	ch.failed[id] = abort
+	for _, box := range ch.boxes {
+		if box.group == id {
+			ch.emptyLocked(box)
+		}
+	}
+	for _, g := range ch.groups {
+		if g.parent.id == id && ch.failed[g.id] == nil {
+			ch.failGroupLocked(g.id, abort)
+		}
+	}
+}
+
+// Aborted returns why the group has failed, alone or with the channel, or nil.
+func (g *Group) Aborted() *Abort {
+	g.ch.mu.Lock()
+	defer g.ch.mu.Unlock()
+	return g.abortedLocked()
+}
+
+func (g *Group) abortedLocked() *Abort { return cmp.Or(g.ch.failed[g.id], g.ch.aborted) }
 
 // Aborted returns the first abort that the rank knows of, or nil.
 func (ch *Channel) Aborted() *Abort {

@@ -18,6 +18,8 @@ type slowLink struct {
 	sent    atomic.Bool
 }
 
+func (*slowLink) Limits() transport.Limits { return transport.Limits{} }
+
 func (l *slowLink) Send(f transport.Frame) {
 	if f.Fatal {
 		close(l.sending)
@@ -30,7 +32,7 @@ func (l *slowLink) Send(f transport.Frame) {
 // before the other ranks had been told, and they would wait for ever.
 func TestCloseDoesNotOvertakeAbort(t *testing.T) {
 	ch, link := New(0, 2, Config{}), &slowLink{sending: make(chan struct{})}
-	ch.Start(transport.Endpoint{Links: []transport.Link{transport.Local(ch), link}})
+	ch.Start(transport.Endpoint{Link: func(int) transport.Link { return link }})
 	go ch.Fail(errors.New("cause"))
 	<-link.sending
 	require.EqualError(t, ch.Close(), "rank 0: cause")

@@ -1,61 +1,62 @@
 package keyed
 
-// A sender may have only Config.Budget bytes of eager messages waiting unreceived
-// at each peer. Past that it sends by rendezvous, which costs the peer one request
-// for each blocked call. The peer credits the bytes back as it receives them.
-//
-// Collectives are not charged. Only their handshake goes to a rank that has not
-// joined the call.
+import "github.com/millrace-hpc/millrace/collectives/internal/transport"
 
-// An account is the budget between this rank and one peer.
-type account struct {
-	used int // bytes sent to the peer that it has not credited back
-	owed int // bytes received from the peer that are not yet credited
+// Each peer has a share of this rank's memory, for messages that no call has
+// received. It is Config.Budget, or less where that would bring all shares together
+// over maxShares budgets.
+//
+// Most of the share is for payloads. The sender keeps that account: it is charged
+// for each message that it sends ahead of the receive, and credited once that has
+// been received. Without credit it sends by rendezvous. The rest is for requests to
+// send, and the receiver keeps that account; see refuse.go.
+
+const (
+	maxShares   = 64
+	requestPart = 16 // one part in this many of a share is for requests
+)
+
+// Share returns the most bytes of unreceived messages that a rank holds from one peer.
+func (ch *Channel) Share() int { return ch.share }
+
+func shareOf(budget, size int) int {
+	if peers := size - 1; peers > maxShares {
+		return budget / peers * maxShares
+	}
+	return budget
 }
 
 // cost returns the memory that a queued message is charged for. The constant
 // covers its bookkeeping, so that empty messages are bounded too.
-func cost(key string, payload int) int { return payload + len(key) + 384 }
+func cost(key string, payload int) int { return transport.Footprint(payload) + len(key) + 512 }
 
-func (ch *Channel) accountLocked(peer int) *account {
-	a := ch.accounts[peer]
-	if a == nil {
-		a = new(account)
-		ch.accounts[peer] = a
+// charge takes bytes from this rank's share at a peer, and reports whether it had room.
+func (ch *Channel) charge(p *peer, bytes int) bool {
+	if p.used.Add(int64(bytes)) <= int64(ch.share-ch.share/requestPart) {
+		return true
 	}
-	return a
+	p.used.Add(-int64(bytes))
+	return false
 }
 
-// charge takes bytes from the budget for a peer, and reports whether it had room.
-func (ch *Channel) charge(peer, bytes int) bool {
-	ch.mu.Lock()
-	defer ch.mu.Unlock()
-	a := ch.accountLocked(peer)
-	if a.used+bytes > ch.config.Budget {
-		return false
-	}
-	a.used += bytes
-	return true
-}
-
-// refund gives a peer its bytes back. It sends credit in batches, so that most
-// messages need no reply.
-func (ch *Channel) refund(peer, bytes int) {
-	ch.mu.Lock()
-	a := ch.accountLocked(peer)
-	a.owed += bytes
-	due := 0
-	if a.owed >= ch.config.Budget/8 {
-		due, a.owed = a.owed, 0
-	}
-	ch.mu.Unlock()
-	if due > 0 {
-		ch.send(peer, &frame{header: header{kind: frameCredit, size: due}})
+// refund gives a peer its bytes back. Credit rides on whatever frame goes to the
+// peer next, and needs one of its own only when much is owed.
+func (ch *Channel) refund(p *peer, bytes int) {
+	if bytes > 0 && p.owed.Add(int64(bytes)) >= int64(ch.share/4) {
+		ch.send(p, &frame{header: header{kind: frameCredit}})
 	}
 }
 
-func (ch *Channel) onCredit(f *frame) {
-	ch.mu.Lock()
-	defer ch.mu.Unlock()
-	ch.accountLocked(f.from).used -= f.size
+// takeCredit returns the credit for a frame to carry.
+func (ch *Channel) takeCredit(p *peer) uint32 {
+	const most = 1 << 31
+	owed := min(p.owed.Load(), most)
+	if owed < int64(ch.share/64) {
+		return 0
+	}
+	if p.owed.Add(-owed) < 0 { // another frame has taken it
+		p.owed.Add(owed)
+		return 0
+	}
+	return uint32(owed)
 }

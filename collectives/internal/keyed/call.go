@@ -32,6 +32,7 @@ type callState struct {
 	began     time.Duration // since ch.epoch
 	box       *mailbox      // nil for a send
 	scratch   *transport.Buffer
+	request   header // of its last request to send
 
 	// Guarded by ch.mu.
 	index        int // in ch.calls
@@ -104,7 +105,11 @@ func (c *Call) collective() bool { return c.signature.Kind.Collective() }
 
 func (c *Call) address() address { return address{c.group.id, c.key, c.collective()} }
 
-func (c *Call) describe() CallInfo { return c.group.describe(c.key, c.group.rank, c.signature) }
+func (c *Call) describe() CallInfo {
+	info := c.group.describe(c.key, c.group.rank, c.signature)
+	info.Role = c.role().Name
+	return info
+}
 
 // frame returns a frame that has the call's address and signature. Once inlined it
 // allocates nothing, and copies less than returning a value would.
@@ -119,7 +124,7 @@ func (c *Call) register() error {
 	ch, at := c.ch, c.address()
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	if err := ch.failureLocked(); err != nil {
+	if err := c.group.failureLocked(); err != nil {
 		return err
 	}
 	if conflict := c.group.conflict; conflict != nil {
@@ -168,7 +173,7 @@ func (c *Call) giveUp(err error) error {
 	case *Mismatch:
 		return e
 	}
-	if aborted := c.ch.Aborted(); aborted != nil && errors.Is(err, c.ctx.Err()) {
+	if aborted := c.group.Aborted(); aborted != nil && errors.Is(err, c.ctx.Err()) {
 		return aborted // the abort is what cancelled the context
 	}
 	if err == context.DeadlineExceeded { //nolint:errorlint // only this call's own deadline needs a diagnosis

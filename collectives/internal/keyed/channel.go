@@ -10,7 +10,7 @@ import (
 
 // Config holds a channel's settings, which are the same on every rank.
 type Config struct {
-	Budget      int           // the bytes of eager messages that may wait unreceived at each peer
+	Budget      int           // the bytes of messages that may wait unreceived at each peer
 	InquiryTime time.Duration // the longest wait for the answers to an inquiry
 	StallTime   time.Duration // how long a call waits before OnStall is told; zero for never
 	// OnStall is called at most once for each call, on a goroutine of its own.
@@ -25,7 +25,11 @@ type Config struct {
 type Channel struct {
 	config Config
 	rank   int
-	links  []transport.Link // by world rank
+	size   int
+	share  int // of the budget, for each peer
+	link   func(rank int) transport.Link
+	peers  peerTable
+	remote bool // other ranks are in other processes
 	poller *transport.Poller
 	epoch  time.Time     // when it was made
 	lastID atomic.Uint64 // of a rendezvous or an inquiry
@@ -34,28 +38,36 @@ type Channel struct {
 
 	stopWatch chan struct{}
 	watchers  sync.WaitGroup
-	aborting  sync.Mutex // held throughout Fail
 	closeOnce sync.Once
 	closeErr  error
 
 	// mu guards the fields below, the mailboxes, and the marked fields of calls,
 	// groups and messages. It is never held across a send or a wait.
-	mu        sync.Mutex
-	changed   sync.Cond // while closing: a call ended, a rank closed or the channel was aborted
-	closing   bool
-	aborted   *Abort
-	closed    []bool // by world rank: it will make no more calls
-	calls     []*Call
-	boxes     map[address]*mailbox
-	spareBox  *mailbox           // the last to be emptied, kept for reuse
-	hooks     map[address]func() // from AfterMessage
-	spent     map[address]*spentKey
-	sending   map[uint64]*outbound      // this rank's open requests to send, by id
-	receiving map[rendezvousID]*message // other ranks' open requests to send
-	accounts  map[int]*account          // by world rank
-	inquiries map[uint64]*inquiry       // by id
-	groups    map[uint64]*Group         // by nameID
-	registry  map[uint64]*registration  // by nameID
+	mu             sync.Mutex
+	changed        sync.Cond // while closing: a call ended, other ranks closed, or news came or went
+	closing        bool
+	closed         bool // its last call has ended
+	closedSubtrees int  // of its children, in the tree by which ranks close
+	allClosed      bool
+	watchedBy      []*peer // those to tell when it has closed
+	announcing     int     // floods that it has yet to pass on
+	aborted        *Abort
+	failed         map[uint64]*Abort // by the id of a group that has failed alone
+	expired        []expiredCall     // oldest first
+	calls          []*Call
+	boxes          map[address]*mailbox
+	spareBox       *mailbox           // the last to be emptied, kept for reuse
+	hooks          map[address]func() // from AfterMessage
+	spent          map[address]*spentKey
+	sending        map[uint64]*outbound        // this rank's open requests to send, by id
+	receiving      map[rendezvousID]*message   // other ranks' open requests to send
+	refused        map[destination][]*outbound // this rank's requests that wait to be wanted
+	refusals       map[*peer]int               // how many of its requests do
+	censuses       map[address]*census
+	lastCensus     uint64                   // the highest epoch that it has seen
+	inquiries      map[uint64]*inquiry      // by id
+	groups         map[uint64]*Group        // by nameID
+	registry       map[uint64]*registration // by nameID
 }
 
 // New returns the channel of one of size ranks. It must be started before it is
@@ -66,13 +78,18 @@ func New(rank, size int, config Config) *Channel {
 		rank:      rank,
 		epoch:     time.Now(),
 		stopWatch: make(chan struct{}),
-		closed:    make([]bool, size),
+		size:      size,
+		share:     shareOf(config.Budget, size),
+		peers:     newPeerTable(size),
+		failed:    map[uint64]*Abort{},
 		boxes:     map[address]*mailbox{},
 		hooks:     map[address]func(){},
 		spent:     map[address]*spentKey{},
 		sending:   map[uint64]*outbound{},
 		receiving: map[rendezvousID]*message{},
-		accounts:  map[int]*account{},
+		refused:   map[destination][]*outbound{},
+		refusals:  map[*peer]int{},
+		censuses:  map[address]*census{},
 		inquiries: map[uint64]*inquiry{},
 		groups:    map[uint64]*Group{},
 		registry:  map[uint64]*registration{},
@@ -83,18 +100,18 @@ func New(rank, size int, config Config) *Channel {
 
 // Start puts the channel to work on its endpoint, and returns the group of all ranks.
 func (ch *Channel) Start(endpoint transport.Endpoint) *Group {
-	ch.links, ch.poller = endpoint.Links, endpoint.Poller
+	ch.link, ch.poller, ch.remote = endpoint.Link, endpoint.Poller, endpoint.Remote
 	ch.poller.Start()
 	ch.watchers.Go(func() { ch.guard(ch.watch) })
-	return &Group{ch: ch, name: WorldName, rank: ch.rank, size: len(ch.links)}
+	return &Group{ch: ch, name: WorldName, roster: ch.rosterOf(nil)}
 }
 
-// failureLocked returns why no call can begin, or nil if one can.
-func (ch *Channel) failureLocked() error {
-	switch {
-	case ch.aborted != nil:
-		return ch.aborted
-	case ch.closing:
+// failureLocked returns why no call can begin on the group, or nil if one can.
+func (g *Group) failureLocked() error {
+	if aborted := g.abortedLocked(); aborted != nil {
+		return aborted
+	}
+	if g.ch.closing {
 		return ErrClosed
 	}
 	return nil
@@ -103,7 +120,7 @@ func (ch *Channel) failureLocked() error {
 // Usage is what a channel holds for the calls and messages that are under way.
 type Usage struct {
 	Entries int // calls, mailboxes, open rendezvous, streams and inquiries
-	Bytes   int // of eager messages that wait in mailboxes
+	Bytes   int // that messages in mailboxes are charged for
 }
 
 // Usage returns what the channel holds now. It is zero once every message has been
@@ -111,9 +128,9 @@ type Usage struct {
 func (ch *Channel) Usage() Usage {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	u := Usage{Entries: len(ch.calls) + len(ch.boxes) + len(ch.sending) + len(ch.receiving) + len(ch.inquiries) + ch.poller.Streams()}
+	u := Usage{Entries: len(ch.calls) + len(ch.boxes) + len(ch.sending) + len(ch.receiving) + len(ch.inquiries) + len(ch.refused) + ch.poller.Streams()}
 	for _, box := range ch.boxes {
-		u.Bytes += box.eagerBytes()
+		u.Bytes += box.bytes()
 	}
 	return u
 }

@@ -1,6 +1,6 @@
 package keyed
 
-import "slices"
+import "github.com/millrace-hpc/millrace/collectives/internal/transport"
 
 // Close fails this rank's calls with [ErrClosed], and releases its endpoint. If
 // other ranks are in other processes, it first waits for all of them to close, or
@@ -8,16 +8,17 @@ import "slices"
 // the same.
 func (ch *Channel) Close() error {
 	ch.closeOnce.Do(func() {
-		ch.endCalls()
+		watchedBy := ch.endCalls()
 		close(ch.stopWatch)
 		ch.watchers.Wait()
-		ch.awaitAbortSent()
-		ch.sendToOthers(&frame{header: header{kind: frameClosed}})
-		if ch.poller != nil {
-			ch.awaitOthers()
-			ch.awaitAbortSent()
-			ch.closeErr = ch.poller.Close(func() bool { return ch.Aborted() != nil })
+		for _, p := range watchedBy {
+			ch.send(p, &frame{header: header{kind: frameClosed}})
 		}
+		if ch.remote {
+			ch.awaitOthers()
+		}
+		ch.awaitChange(func() bool { return ch.announcing == 0 })
+		ch.closeErr = ch.poller.Close(func() bool { return ch.Aborted() != nil })
 		if aborted := ch.Aborted(); aborted != nil {
 			ch.closeErr = aborted
 		}
@@ -25,8 +26,9 @@ func (ch *Channel) Close() error {
 	return ch.closeErr
 }
 
-// endCalls refuses new calls, fails those in progress, and waits until they have ended.
-func (ch *Channel) endCalls() {
+// endCalls refuses new calls, fails those in progress, and waits until they have
+// ended. It returns the peers that have asked to be told.
+func (ch *Channel) endCalls() (watchedBy []*peer) {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
 	ch.closing = true
@@ -36,23 +38,45 @@ func (ch *Channel) endCalls() {
 	for len(ch.calls) > 0 {
 		ch.changed.Wait()
 	}
-	ch.closed[ch.rank] = true
+	ch.closed = true
+	return ch.watchedBy
 }
 
-// awaitOthers waits until every rank has closed, or one has aborted. Meanwhile this
-// rank still answers inquiries.
+// awaitOthers waits until every rank has closed, or one has aborted. Word goes up a
+// tree and comes back down. Meanwhile this rank still answers and passes on frames.
 func (ch *Channel) awaitOthers() {
 	defer ch.poller.Unpark(ch.poller.Park())
+	parent, children := transport.Tree(ch.rank, ch.size)
+	if ch.awaitChange(func() bool { return ch.aborted != nil || ch.closedSubtrees == len(children) }); ch.Aborted() != nil {
+		return
+	}
+	if parent >= 0 {
+		ch.send(ch.peer(parent), &frame{header: header{kind: frameSubtreeClosed}})
+		if ch.awaitChange(func() bool { return ch.aborted != nil || ch.allClosed }); ch.Aborted() != nil {
+			return
+		}
+	}
+	for _, child := range children {
+		ch.send(ch.peer(child), &frame{header: header{kind: frameAllClosed}})
+	}
+}
+
+// awaitChange waits for a condition that ch.changed announces.
+func (ch *Channel) awaitChange(ready func() bool) {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	for ch.aborted == nil && slices.Contains(ch.closed, false) {
+	for !ready() {
 		ch.changed.Wait()
 	}
 }
 
-func (ch *Channel) onClosed(f *frame) {
+func (ch *Channel) onClosing(f *frame) {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	ch.closed[f.from] = true
+	if f.kind == frameAllClosed {
+		ch.allClosed = true
+	} else {
+		ch.closedSubtrees++
+	}
 	ch.changed.Broadcast()
 }

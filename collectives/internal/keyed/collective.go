@@ -29,12 +29,7 @@ func (c *Call) Recv(from int, dst []byte, combine vec.Func) error {
 
 // PostSized is Post for a receiver that doesn't know the length, and so calls RecvSized.
 func (c *Call) PostSized(to int, data []byte) {
-	to = c.group.worldRank(to)
-	if len(data) <= c.ch.links[to].Limits().Eager {
-		c.sendEager(to, data)
-	} else {
-		c.requestToSend(to, data)
-	}
+	c.post(c.group.worldRank(to), c.frame(frameEager), data)
 }
 
 // RecvSized is Recv into the memory that place returns for the message's size in bytes.
@@ -43,26 +38,24 @@ func (c *Call) RecvSized(from int, place func(size int) []byte) error {
 }
 
 func (c *Call) recv(from int, place func(size int) []byte, combine vec.Func) error {
-	from = c.group.worldRank(from)
-	m, err := c.nextMessage(from)
+	m, err := c.nextMessage(c.group.worldRank(from))
 	if err != nil {
 		return err
 	}
-	err = c.read(m, transport.Sink{Bytes: place(m.size), Combine: combine})
-	if errors.Is(err, errWithdrawn) {
-		// The sender has given up. Its reason is on the way, and will fail this call.
-		return c.await(from, func() bool { return false })
-	}
-	return err
+	return c.readOrFail(m, transport.Sink{Bytes: place(m.size), Combine: combine})
 }
 
-// Flush waits until the buffers of everything posted may change again.
-func (c *Call) Flush() error {
-	for _, o := range c.posted {
-		if err := c.await(o.to, func() bool { return o.done }); err != nil {
-			return err
-		}
+// readOrFail reads a collective's message, which no other call will if this one can't.
+func (c *Call) readOrFail(m *message, to transport.Sink) error {
+	err := c.read(m, to)
+	if err == nil {
+		return nil
 	}
-	c.withdrawAll() // nothing is left to cancel, but this also forgets what is done
-	return nil
+	c.ch.mu.Lock()
+	defer c.ch.mu.Unlock()
+	if c.ch.discardLocked(m); errors.Is(err, errWithdrawn) {
+		// The sender has given up. Its reason is on the way, and will fail this call.
+		return c.awaitLocked(m.from.rank, func() bool { return false })
+	}
+	return err
 }

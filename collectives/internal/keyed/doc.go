@@ -25,20 +25,26 @@
 //
 //	if the request carries a loan of the buffer:
 //	                            reads the buffer in place
-//	                  <------   loan-read
+//	                  <------   received
 //	or else a stream:
 //	                  <------   clear-to-send, renewed as chunks arrive
 //	chunk, chunk ...  ------>
+//	stream-end        ------>
+//	                  <------   received, unless it is a collective
 //
-// A budget bounds the eager messages that no call has received. Past it, short
-// messages go by rendezvous too.
+// Where a round trip is dear, a message of middling length is early: its stream
+// follows the request at once. A budget bounds the eager and early messages that no
+// call has received. Past it they go by rendezvous too, and even requests are refused.
 //
 // # Giving up
 //
 // A call that is cancelled waits for no other rank. It withdraws its requests to
-// send, and puts back a message that it was receiving. A collective also spends its
+// send, and puts back a message that it was receiving, whose stream will start again.
+// A collective also spends its
 // key, on every member, so that no later call takes its stray messages. At a
-// deadline, or after a long wait, an inquiry asks the members where they are.
+// deadline, or after a long wait, a census finds where the members are.
+//
+// Nothing is sent to every rank: news is flooded, and ranks close over a tree.
 //
 // # Locks
 //

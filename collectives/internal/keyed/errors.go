@@ -35,6 +35,7 @@ func (d *Diagnosis) Error() string { return fmt.Sprintf("ranks %v did not arrive
 type Spent struct {
 	Rank     int // within the group
 	Reason   string
+	Closed   bool       // the reason was that a rank had closed
 	Deadline *Diagnosis // if that was the reason, so that every rank names the same missing ranks
 }
 
@@ -49,7 +50,7 @@ type Conflict struct {
 
 func (c *Conflict) Error() string { return fmt.Sprintf("group %q has two lists of members", c.Name) }
 
-// An Abort says which world rank aborted the channel, and why.
+// An Abort says which world rank aborted the channel or failed a group, and why.
 type Abort struct {
 	Rank  int
 	Cause error

@@ -12,30 +12,45 @@ type frameKind uint8
 
 const (
 	// Frames that move messages.
-	frameEager         frameKind = iota // a whole message
-	frameRequestToSend                  // rendezvous id has size bytes, which wait at the sender
-	frameClearToSend                    // stream rendezvous id, up to byte size
-	frameChunk                          // the next bytes of rendezvous id
-	frameLoanRead                       // rendezvous id has been read in place
-	frameWithdraw                       // the sender has cancelled rendezvous id
-	frameCredit                         // size bytes of the budget are free again
+	frameEager          frameKind = iota // a whole message
+	frameEarly                           // rendezvous id has size bytes, whose stream follows unasked
+	frameRequestToSend                   // rendezvous id has size bytes, which wait at the sender
+	frameClearToSend                     // stream rendezvous id, up to byte size
+	frameRestart                         // the same, from the first byte again
+	frameRestarted                       // the next chunk of rendezvous id is its first
+	frameSpoiled                         // the same, unasked
+	frameChunk                           // the next bytes of rendezvous id
+	frameStreamEnd                       // all chunks of rendezvous id have been sent, and were good
+	frameReceived                        // a call has the whole of rendezvous id
+	frameWithdraw                        // the sender has cancelled rendezvous id
+	frameCredit                          // nothing but its credit
+	frameRefused                         // there is no room for the request to send rendezvous id
+	frameWanted                          // a call waits at this key, so repeat a refused request
+	frameRefusalSettled                  // one refused request has been repeated or cancelled
 
 	// Control frames. Their payload, if any, is a notice.
-	frameInquire  // inquiry id asks: have you arrived at this key?
-	frameAnswer   // an answer to inquiry id
-	frameSpent    // this key is Spent
-	frameDeclare  // a declaration of a group, to its registrar
-	frameConflict // a Conflict, from the registrar
-	frameAbort    // an abortNotice
-	frameClosed   // the sender will make no more calls
+	frameInquire       // inquiry id asks: what are you doing?
+	frameAnswer        // an answer to inquiry id
+	frameDeclare       // a declaration of a group, to its registrar
+	frameConflict      // a Conflict, from the registrar
+	frameWatch         // say when you close
+	frameClosed        // the sender will make no more calls
+	frameSubtreeClosed // nor will any rank below it
+	frameAllClosed     // nor will any rank at all
+
+	// Control frames that their receiver passes on.
+	frameCensus // a tally, in round size of the census of epoch id
+	frameSpent  // a spentNotice for this key
+	frameAbort  // an abortNotice for this group
 )
 
 // A header is this protocol's reading of a [transport.Header].
 type header struct {
 	kind       frameKind
-	collective bool // the frame is for a collective on the key, and not for a receive
-	mismatch   bool // in a handshake: the sender has seen signatures that differ
-	Signature       // of the call that sent the frame
+	collective bool   // the frame is for a collective on the key, and not for a receive
+	mismatch   bool   // in a handshake: the sender has seen signatures that differ
+	credit     uint32 // this many bytes of the budget are free again
+	Signature         // of the call that sent the frame
 	group      uint64
 	id         uint64
 	size       int
@@ -48,7 +63,7 @@ var _ [unsafe.Sizeof(transport.Header{})]byte = [unsafe.Sizeof(header{})]byte{}
 // only borrows its key and payload, so whoever keeps either must copy it.
 type frame struct {
 	header
-	from    int // a world rank
+	from    *peer
 	key     string
 	payload []byte
 	loan    transport.Loan
@@ -64,54 +79,74 @@ type address struct {
 
 func (f *frame) address() address { return address{f.group, f.key, f.collective} }
 
-// send sends a frame to a world rank.
-func (ch *Channel) send(to int, f *frame) {
-	ch.links[to].Send(transport.Frame{
-		Header: *(*transport.Header)(unsafe.Pointer(&f.header)),
-		From:   ch.rank, Key: f.key, Payload: f.payload, Loan: f.loan, Fatal: f.kind == frameAbort,
-	})
+func (at address) frame(kind frameKind) *frame {
+	return &frame{header: header{kind: kind, collective: at.collective, group: at.group}, key: at.key}
 }
 
-func (ch *Channel) sendToOthers(f *frame) {
-	for rank := range ch.links {
-		if rank != ch.rank {
-			ch.send(rank, f)
-		}
+// send sends a frame, with any credit that is due.
+func (ch *Channel) send(to *peer, f *frame) {
+	f.credit = ch.takeCredit(to)
+	var stream uint64
+	if f.kind == frameEarly || f.kind == frameRequestToSend {
+		stream = f.id
 	}
+	to.link.Send(transport.Frame{
+		Header: *(*transport.Header)(unsafe.Pointer(&f.header)),
+		From:   ch.rank, Key: f.key, Payload: f.payload, Loan: f.loan, Stream: stream,
+		Urgent: f.kind >= frameCensus, Fatal: f.kind == frameAbort && f.group == worldID,
+	})
 }
 
 // Deliver acts on a frame that has arrived. It never waits.
 func (ch *Channel) Deliver(arrived transport.Frame) {
 	f := new(frame)
 	f.header = *(*header)(unsafe.Pointer(&arrived.Header))
-	f.from, f.key, f.payload, f.loan = arrived.From, arrived.Key, arrived.Payload, arrived.Loan
+	f.from, f.key, f.payload, f.loan = ch.peer(arrived.From), arrived.Key, arrived.Payload, arrived.Loan
+	if f.credit > 0 {
+		f.from.used.Add(-int64(f.credit))
+	}
 	switch f.kind {
-	case frameEager, frameRequestToSend:
+	case frameEager, frameEarly, frameRequestToSend:
 		ch.onMessage(f)
-	case frameClearToSend:
-		ch.onClearToSend(f)
+	case frameClearToSend, frameRestart:
+		ch.stream(f.id, f.size, f.kind == frameRestart)
+	case frameRestarted, frameSpoiled:
+		ch.onRestarted(f)
 	case frameChunk:
-		ch.onChunk(f)
-	case frameLoanRead:
+		ch.onChunk(f.from.rank, f.id, f.payload, nil)
+	case frameStreamEnd:
+		ch.onStreamEnd(f)
+	case frameReceived:
 		ch.finishSending(f.id)
 	case frameWithdraw:
 		ch.onWithdraw(f)
 	case frameCredit:
-		ch.onCredit(f)
+	case frameRefused:
+		ch.onRefused(f)
+	case frameWanted:
+		ch.onWanted(f)
+	case frameRefusalSettled:
+		ch.onRefusalSettled(f)
 	case frameInquire:
 		ch.onInquire(f)
 	case frameAnswer:
 		ch.onAnswer(f)
-	case frameSpent:
-		ch.onSpent(f)
 	case frameDeclare:
 		ch.onDeclare(f)
 	case frameConflict:
 		ch.onConflict(f)
-	case frameAbort:
-		ch.onAbort(f)
+	case frameWatch:
+		ch.onWatch(f)
 	case frameClosed:
 		ch.onClosed(f)
+	case frameSubtreeClosed, frameAllClosed:
+		ch.onClosing(f)
+	case frameCensus:
+		ch.onCensus(f)
+	case frameSpent:
+		ch.onSpent(f)
+	case frameAbort:
+		ch.onAbort(f)
 	}
 }
 
@@ -119,7 +154,7 @@ func (ch *Channel) Deliver(arrived transport.Frame) {
 // JSON. They are plain data, written and read by the same program, so an error in
 // either direction is a bug.
 type notice interface {
-	answer | Spent | declaration | Conflict | abortNotice
+	answer | tally | spentNotice | declaration | Conflict | abortNotice
 }
 
 func encodeNotice[N notice](n N) []byte {
@@ -132,7 +167,7 @@ func encodeNotice[N notice](n N) []byte {
 
 func decodeNotice[N notice](f *frame) (n N) {
 	if err := json.Unmarshal(f.payload, &n); err != nil {
-		panic(fmt.Sprintf("collectives: decoding %T from rank %d: %v", n, f.from, err))
+		panic(fmt.Sprintf("collectives: decoding %T from rank %d: %v", n, f.from.rank, err))
 	}
 	return n
 }

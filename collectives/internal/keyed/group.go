@@ -10,6 +10,8 @@ import (
 // WorldName is the name of the group of all ranks.
 const WorldName = "world"
 
+const worldID = 0
+
 // A Group is a name and an ordered set of ranks, as one of them sees it. Exported
 // methods of groups and calls count ranks from zero within the group.
 type Group struct {
@@ -19,11 +21,11 @@ type Group struct {
 	// too, and is what frames carry, so that ranks which disagree on the members
 	// can never exchange data. The world's are both zero.
 	nameID, id uint64
-	rank, size int
+	roster
 
 	// These are nil in the world.
+	parent      *Group
 	parentRanks []int       // of each member
-	worldRanks  []int       // of each member
 	ranks       map[int]int // the inverse of worldRanks
 
 	conflict *Conflict // guarded by ch.mu
@@ -41,12 +43,8 @@ func (g *Group) Name() string { return g.name }
 // IsWorld reports whether this is the group that [Channel.Start] returned.
 func (g *Group) IsWorld() bool { return g.worldRanks == nil }
 
-func (g *Group) worldRank(rank int) int {
-	if g.IsWorld() || rank == AnyRank {
-		return rank
-	}
-	return g.worldRanks[rank]
-}
+// WorldRank returns a member's rank in the whole channel.
+func (g *Group) WorldRank(rank int) int { return g.worldRank(rank) }
 
 func (g *Group) rankOf(worldRank int) int {
 	if g.IsWorld() {
@@ -66,7 +64,7 @@ func (g *Group) describe(key string, rank int, s Signature) CallInfo {
 func (g *Group) Sub(name string, ranks []int) (*Group, error) {
 	ch, sub := g.ch, g.newSub(name, ranks)
 	ch.mu.Lock()
-	known, err := ch.groups[sub.nameID], ch.failureLocked()
+	known, err := ch.groups[sub.nameID], g.failureLocked()
 	if known == nil && err == nil {
 		ch.groups[sub.nameID] = sub
 	}
@@ -85,8 +83,9 @@ func (g *Group) Sub(name string, ranks []int) (*Group, error) {
 
 func (g *Group) newSub(name string, ranks []int) *Group {
 	sub := &Group{
-		ch: g.ch, name: g.name + "/" + name, rank: slices.Index(ranks, g.rank), size: len(ranks),
-		parentRanks: slices.Clone(ranks), worldRanks: make([]int, len(ranks)), ranks: make(map[int]int, len(ranks)),
+		ch: g.ch, name: g.name + "/" + name, parent: g,
+		roster:      roster{slices.Index(ranks, g.rank), len(ranks), make([]int, len(ranks))},
+		parentRanks: slices.Clone(ranks), ranks: make(map[int]int, len(ranks)),
 	}
 	for i, rank := range ranks {
 		member := g.worldRank(rank)

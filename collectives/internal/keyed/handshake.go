@@ -5,6 +5,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/millrace-hpc/millrace/collectives/internal/transport"
 	"github.com/millrace-hpc/millrace/internal/vec"
 )
 
@@ -70,7 +71,9 @@ func (h *handshake) run() error {
 	paired, place := rank < 2*extra, rank-extra
 	if paired {
 		if place = rank / 2; rank%2 == 0 {
-			h.send(rank + 1)
+			if err := h.sendOnly(rank + 1); err != nil {
+				return err
+			}
 			h.combine, h.call.inline = nil, h.call.inline[:0] // the reply is the whole result
 			return h.merge(rank + 1)
 		}
@@ -87,7 +90,7 @@ func (h *handshake) run() error {
 		}
 	}
 	if paired {
-		h.send(rank - 1)
+		return h.sendOnly(rank - 1)
 	}
 	return nil
 }
@@ -95,15 +98,42 @@ func (h *handshake) run() error {
 func (h *handshake) send(to int) {
 	c := h.call
 	f := c.frame(frameEager)
-	f.Signature, f.mismatch, f.payload = h.signature, h.mismatch, c.inline
-	c.ch.send(c.group.worldRank(to), f)
+	f.Signature, f.mismatch = h.signature, h.mismatch
+	c.post(c.group.worldRank(to), f, c.inline)
+}
+
+func (h *handshake) sendOnly(to int) error {
+	h.send(to)
+	return h.call.Flush()
+}
+
+// receive returns a rank's message, once this rank's own is out of call.inline. Only
+// past the budget does either go by rendezvous.
+func (h *handshake) receive(from int) (*message, error) {
+	c := h.call
+	m, err := c.nextMessage(c.group.worldRank(from))
+	if err != nil {
+		return nil, err
+	}
+	if !m.eager() {
+		whole := &message{header: m.header, from: m.from, body: transport.GetBuffer(m.size)}
+		if err := c.readOrFail(m, transport.Sink{Bytes: whole.body.Bytes}); err != nil {
+			return nil, err
+		}
+		m = whole
+	}
+	if err := c.Flush(); err != nil {
+		c.ch.consume(m)
+		return nil, err
+	}
+	return m, nil
 }
 
 // merge takes in a rank's message. It always puts the lower rank's bytes first, so
 // that both partners get the same bits, even of a NaN.
 func (h *handshake) merge(from int) error {
 	c := h.call
-	m, err := c.nextMessage(c.group.worldRank(from))
+	m, err := h.receive(from)
 	if err != nil {
 		return err
 	}
@@ -122,6 +152,6 @@ func (h *handshake) merge(from int) error {
 	default:
 		h.combine(c.inline, theirs)
 	}
-	m.release()
+	c.ch.consume(m)
 	return nil
 }

@@ -2,6 +2,7 @@ package keyed
 
 import (
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/millrace-hpc/millrace/collectives/internal/transport"
@@ -14,14 +15,19 @@ type inbound struct {
 	// Guarded by ch.mu.
 	box       *mailbox // valid while the message is in ch.receiving
 	reader    *Call    // the call that waits for the stream to end
+	reserved  int      // what it takes of from.requests
 	withdrawn bool
 	complete  bool
 
-	mu       sync.Mutex     // guards the stream's state, and is held while a chunk is written
-	to       transport.Sink // where chunks go; the zero Sink discards them
-	started  bool           // the first clear-to-send has gone
-	received int            // bytes
-	cleared  int            // the byte up to which the sender may stream
+	mu       sync.Mutex          // guards the stream's state, and is held while a chunk is written
+	to       transport.Sink      // where chunks go, while reading
+	reading  bool                // a call has given a sink
+	held     []*transport.Buffer // the chunks of an early stream that came before that
+	started  bool                // the sender has been cleared to send
+	stale    bool                // what arrives is the rest of a stream that was given up
+	ended    bool                // the sender has vouched for all the chunks
+	received int                 // bytes
+	cleared  int                 // the byte up to which the sender may stream
 }
 
 // A rendezvousID names a rendezvous at its receiver.
@@ -30,7 +36,10 @@ type rendezvousID struct {
 	id   uint64
 }
 
-func (m *message) rendezvousID() rendezvousID { return rendezvousID{m.from, m.id} }
+func (m *message) rendezvousID() rendezvousID { return rendezvousID{m.from.rank, m.id} }
+
+// early reports whether the message is streamed unasked, and paid for from the budget.
+func (m *message) early() bool { return m.kind == frameEarly }
 
 // errWithdrawn means that the sender cancelled a message before it was whole.
 var errWithdrawn = errors.New("the sender withdrew its message")
@@ -42,10 +51,10 @@ func (c *Call) readLoan(m *message, to transport.Sink) error {
 		return err
 	}
 	if ok {
-		ch.send(m.from, &frame{header: header{kind: frameLoanRead, id: m.id}})
+		ch.send(m.from, &frame{header: header{kind: frameReceived, id: m.id}})
 	}
 	ch.mu.Lock()
-	delete(ch.receiving, m.rendezvousID())
+	ch.finishReceivingLocked(m)
 	ch.mu.Unlock()
 	if !ok {
 		return errWithdrawn
@@ -53,87 +62,149 @@ func (c *Call) readLoan(m *message, to transport.Sink) error {
 	return nil
 }
 
-// readStream has the message's chunks written to a sink, and waits for the last.
+// readStream has the message's chunks written to a sink, and waits for its end.
 // An earlier call may have started the stream, and been cancelled.
 func (c *Call) readStream(m *message, to transport.Sink) error {
 	ch := c.ch
 	ch.poller.AddStreams(1)
 	defer ch.poller.AddStreams(-1)
-	if started := m.redirect(to); !started {
-		ch.clearToSend(m, 0)
+	if started := m.attach(to); !m.early() {
+		kind := frameClearToSend
+		if started {
+			kind = frameRestart
+		}
+		ch.send(m.from, &frame{header: header{kind: kind, id: m.id, size: m.from.limits.Window}})
 	}
 
 	ch.mu.Lock()
 	m.reader = c
-	err := c.awaitLocked(m.from, func() bool { return m.complete || m.withdrawn })
+	err := c.awaitLocked(m.from.rank, func() bool { return m.complete || m.withdrawn })
 	if m.reader = nil; m.withdrawn {
 		err = errWithdrawn
 	}
 	ch.mu.Unlock()
-	if err != nil {
-		// The caller is about to have its buffer back, but chunks may still come,
-		// and the sender may already count the message as delivered. If a later
-		// receive could want it, it goes on into memory of its own.
-		var keep transport.Sink
-		if !c.collective() && !errors.Is(err, errWithdrawn) {
-			keep.Bytes = make([]byte, m.size)
-		}
-		m.redirect(keep)
+	if err != nil && !m.detach(!c.collective() && !errors.Is(err, errWithdrawn)) {
+		return err
 	}
-	return err
+	if !m.early() && !c.collective() {
+		ch.send(m.from, &frame{header: header{kind: frameReceived, id: m.id}})
+	}
+	return nil
 }
 
-// redirect moves what has arrived, and all that will, to another sink. It reports
-// whether the stream had started, and counts it as started from now on.
-func (in *inbound) redirect(to transport.Sink) (started bool) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if to.Bytes != nil {
-		to.Put(0, in.to.Bytes[:in.received])
+// attach sends what is held, and all that will arrive, to a sink. It reports whether
+// the stream had been started before.
+func (m *message) attach(to transport.Sink) (started bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	at := 0
+	for _, chunk := range m.held {
+		to.Put(at, chunk.Bytes)
+		at += len(chunk.Bytes)
+		chunk.Release()
 	}
-	started, in.started, in.to = in.started, true, to
+	started = m.started
+	m.to, m.reading, m.held, m.started, m.cleared = to, true, nil, true, m.from.limits.Window
 	return started
 }
 
-// clearToSend lets the sender of m run one window ahead of the given byte.
-func (ch *Channel) clearToSend(m *message, received int) {
-	cleared := received + ch.links[m.from].Limits().Window
+// detach gives the sink back to a call that has stopped waiting, and reports whether
+// it holds the whole message after all. again says that a later call may want the
+// message. An early one has been paid for, so what has arrived is kept. Any other is
+// still with its sender, and starts again.
+func (m *message) detach(again bool) (whole bool) {
 	m.mu.Lock()
-	m.cleared = cleared
-	m.mu.Unlock()
-	ch.send(m.from, &frame{header: header{kind: frameClearToSend, id: m.id, size: cleared}})
+	defer m.mu.Unlock()
+	if m.ended {
+		return true
+	}
+	if m.stale = !again || !m.early(); !m.stale {
+		for chunk := range slices.Chunk(m.to.Bytes[:m.received], m.from.limits.Chunk) {
+			m.held = append(m.held, transport.CopyOf(chunk))
+		}
+	}
+	m.to, m.reading = transport.Sink{}, false
+	return false
 }
 
-func (ch *Channel) onChunk(f *frame) {
+// rendezvous returns nil if no call can want the message any more.
+func (ch *Channel) rendezvous(from int, id uint64) *message {
 	ch.mu.Lock()
-	m := ch.receiving[rendezvousID{f.from, f.id}]
-	ch.mu.Unlock()
+	defer ch.mu.Unlock()
+	return ch.receiving[rendezvousID{from, id}]
+}
+
+// DeliverChunk takes the next bytes of a stream.
+func (ch *Channel) DeliverChunk(from int, id uint64, chunk *transport.Buffer) {
+	if !ch.onChunk(from, id, chunk.Bytes, chunk) {
+		chunk.Release()
+	}
+}
+
+// onChunk reports whether it kept the buffer that holds data, which may be nil.
+func (ch *Channel) onChunk(from int, id uint64, data []byte, buffer *transport.Buffer) (kept bool) {
+	m := ch.rendezvous(from, id)
 	if m == nil {
-		return // its key has been spent
+		return false
 	}
 	m.mu.Lock()
-	if m.to.Bytes != nil {
-		m.to.Put(m.received, f.payload)
+	defer m.mu.Unlock()
+	if m.stale {
+		return false
 	}
-	m.received += len(f.payload)
-	received, cleared := m.received, m.cleared
-	m.mu.Unlock()
+	at, window := m.received, m.from.limits.Window
+	m.received += len(data)
+	if !m.early() && m.cleared < m.size && m.cleared-m.received <= window/2 {
+		m.cleared = m.received + window // in good time, so that the sender never has to pause
+		ch.send(m.from, &frame{header: header{kind: frameClearToSend, id: id, size: m.cleared}})
+	}
+	if m.reading {
+		m.to.Put(at, data)
+		return false
+	}
+	if buffer == nil {
+		buffer = transport.CopyOf(data)
+	}
+	m.held = append(m.held, buffer)
+	return true
+}
 
-	switch {
-	case received == m.size:
+// onRestarted goes back to the first byte, for whichever call is reading by now. If
+// the sender did that unasked, because its chunks are spoiled, it needs clearing anew.
+func (ch *Channel) onRestarted(f *frame) {
+	m := ch.rendezvous(f.from.rank, f.id)
+	if m == nil {
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.stale, m.received, m.cleared = !m.reading, 0, m.from.limits.Window
+	if f.kind == frameSpoiled && m.reading {
+		ch.send(m.from, &frame{header: header{kind: frameClearToSend, id: m.id, size: m.cleared}})
+	}
+}
+
+func (ch *Channel) onStreamEnd(f *frame) {
+	m := ch.rendezvous(f.from.rank, f.id)
+	if m == nil {
+		return
+	}
+	m.mu.Lock()
+	ended := !m.stale
+	m.ended = ended
+	m.mu.Unlock()
+	if ended {
 		ch.mu.Lock()
+		defer ch.mu.Unlock()
 		m.complete = true
 		ch.finishReceivingLocked(m)
-		ch.mu.Unlock()
-	case cleared < m.size && cleared-received <= ch.links[m.from].Limits().Window/2:
-		ch.clearToSend(m, received) // early, so that the sender never has to pause
 	}
 }
 
 func (ch *Channel) onWithdraw(f *frame) {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	m := ch.receiving[rendezvousID{f.from, f.id}]
+	m := ch.receiving[rendezvousID{f.from.rank, f.id}]
 	if m == nil {
 		return
 	}
@@ -142,13 +213,16 @@ func (ch *Channel) onWithdraw(f *frame) {
 	// A collective's message keeps its place in the queue, or the sender's next one
 	// would be taken for it. The key is about to be spent, which empties the queue.
 	if !m.collective && m.box.remove(m) {
+		ch.discardLocked(m)
 		ch.dropBoxIfEmptyLocked(m.box)
 	}
 }
 
-// finishReceivingLocked forgets a rendezvous about which no more frames will come.
+// finishReceivingLocked forgets a rendezvous about which no more frames matter.
 func (ch *Channel) finishReceivingLocked(m *message) {
 	delete(ch.receiving, m.rendezvousID())
+	m.from.requests -= m.reserved
+	m.reserved = 0
 	if m.reader != nil {
 		m.reader.signalLocked()
 	}

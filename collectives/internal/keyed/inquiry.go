@@ -1,13 +1,17 @@
 package keyed
 
-import "context"
+import (
+	"context"
+	"slices"
+	"time"
+)
 
-// An inquiry asks ranks whether they have arrived at a key. A rank answers when the
-// question is delivered, so it needn't be in any call. One that doesn't answer is
-// stopped, dead or cut off.
+// An inquiry asks the peer of a send or a receive what it is doing. A rank answers
+// when the question is delivered, so it needn't be in any call. One that doesn't
+// answer is stopped, dead or cut off. A collective asks by a [census] instead.
 type inquiry struct {
-	asker   *Call
-	answers map[int]answer // by world rank; guarded by ch.mu
+	asker  *Call
+	answer *answer // guarded by ch.mu
 }
 
 type answer struct {
@@ -17,74 +21,85 @@ type answer struct {
 
 const maxWaiting = 8
 
+// An expiredCall has lately ended at its deadline. Ranks that share a deadline all
+// ask about each other just as they give up, so such a call still counts as waiting.
+type expiredCall struct {
+	CallInfo
+	at time.Time
+}
+
 // diagnoseDeadline explains why the call is still waiting. A send or receive knows
 // whom it waits for without asking, which keeps a short deadline cheap.
 func (c *Call) diagnoseDeadline() *Diagnosis {
+	defer c.noteExpiry()
 	switch {
 	case c.collective():
-		return c.group.diagnose(c.key, c.signature)
+		return c.group.takeCensus(c.key, c.signature, c.began, true)
 	case c.signature.Root == AnyRank:
-		return new(Diagnosis)
+		return c.role().diagnosis()
 	}
 	return &Diagnosis{Missing: []int{int(c.signature.Root)}}
 }
 
-// diagnose finds which ranks a call is missing, and what they are doing instead.
-func (g *Group) diagnose(key string, s Signature) *Diagnosis {
-	ranks := []int{int(s.Root)}
-	if s.Kind.Collective() {
-		ranks = ranks[:0]
-		for rank := range g.size {
-			if rank != g.rank {
-				ranks = append(ranks, rank)
-			}
-		}
-	}
-	answers := g.inquire(key, s, ranks)
-	d := &Diagnosis{Waiting: map[int][]CallInfo{}}
-	for _, rank := range ranks {
-		a, answered := answers[g.worldRank(rank)]
-		if !a.Arrived {
-			d.Missing = append(d.Missing, rank)
-		}
-		if !answered {
-			d.Silent = append(d.Silent, rank)
-		}
-		if len(a.Waiting) > 0 {
-			d.Waiting[rank] = a.Waiting
-		}
-	}
-	return d
-}
-
-// inquire returns the answers that come within Config.InquiryTime, by world rank.
-func (g *Group) inquire(key string, s Signature, ranks []int) map[int]answer {
-	ch := g.ch
-	ctx, cancel := context.WithTimeout(context.Background(), ch.config.InquiryTime)
-	defer cancel()
-	c := g.newCall(ctx, key, s) // only to wait with; it is never registered
-	defer c.release()
-	question := c.frame(frameInquire)
-	question.id = ch.lastID.Add(1)
-	q := &inquiry{c, map[int]answer{}}
-
-	ch.mu.Lock()
-	ch.inquiries[question.id] = q
-	ch.mu.Unlock()
-	for _, rank := range ranks {
-		ch.send(g.worldRank(rank), question)
+func (c *Call) noteExpiry() {
+	ch, info := c.ch, c.describe()
+	if c.idle() {
+		return
 	}
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	_ = c.awaitLocked(AnyRank, func() bool { return len(q.answers) == len(ranks) }) // a timeout leaves some silent
-	delete(ch.inquiries, question.id)
-	return q.answers
+	ch.expired = slices.DeleteFunc(ch.expired, func(e expiredCall) bool { return e.CallInfo == info })
+	ch.expired = append(ch.expired[max(len(ch.expired)+1-maxWaiting, 0):], expiredCall{info, time.Now()})
 }
 
-func (ch *Channel) onInquire(f *frame) {
-	var a answer
-	at := f.address()
+// note adds what one rank has said, if anything.
+func (d *Diagnosis) note(rank int, answered bool, a answer) {
+	if a.Arrived {
+		return
+	}
+	d.Missing = append(d.Missing, rank)
+	if !answered {
+		d.Silent = append(d.Silent, rank)
+	}
+	if len(a.Waiting) > 0 {
+		d.Waiting[rank] = a.Waiting
+	}
+}
+
+// newInquirer returns a call to wait for answers with, for Config.InquiryTime. It is
+// never registered.
+func (g *Group) newInquirer(key string, s Signature) (c *Call, done func()) {
+	ctx, cancel := context.WithTimeout(context.Background(), g.ch.config.InquiryTime)
+	c = g.newCall(ctx, key, s)
+	return c, func() { cancel(); c.release() }
+}
+
+// inquire explains why a send, or a receive from one rank, is still waiting.
+func (g *Group) inquire(key string, s Signature) *Diagnosis {
+	ch, rank := g.ch, int(s.Root)
+	c, done := g.newInquirer(key, s)
+	defer done()
+	question, q := c.frame(frameInquire), &inquiry{asker: c}
+	question.id = ch.lastID.Add(1)
 	ch.mu.Lock()
+	ch.inquiries[question.id] = q
+	ch.mu.Unlock()
+	ch.send(ch.peer(g.worldRank(rank)), question)
+
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	d := &Diagnosis{Waiting: map[int][]CallInfo{}}
+	if err := c.awaitLocked(AnyRank, func() bool { return q.answer != nil }); err != nil {
+		d.note(rank, false, answer{})
+	} else {
+		d.note(rank, true, *q.answer)
+	}
+	delete(ch.inquiries, question.id)
+	return d
+}
+
+// answerLocked says whether this rank has arrived at a key, and if not, where it is.
+func (ch *Channel) answerLocked(at address) (a answer) {
 	if spent := ch.spent[at]; spent != nil {
 		a.Arrived = spent.arrived
 	} else if box := ch.boxes[at]; box != nil && at.collective {
@@ -92,12 +107,24 @@ func (ch *Channel) onInquire(f *frame) {
 	}
 	for _, c := range ch.calls {
 		if a.Arrived || len(a.Waiting) == maxWaiting {
-			break
+			return a
 		}
-		if !c.listening() {
+		if !c.idle() {
 			a.Waiting = append(a.Waiting, c.describe())
 		}
 	}
+	for _, e := range ch.expired {
+		recent := time.Since(e.at) < ch.config.InquiryTime
+		if recent && !a.Arrived && len(a.Waiting) < maxWaiting && !slices.Contains(a.Waiting, e.CallInfo) {
+			a.Waiting = append(a.Waiting, e.CallInfo)
+		}
+	}
+	return a
+}
+
+func (ch *Channel) onInquire(f *frame) {
+	ch.mu.Lock()
+	a := ch.answerLocked(f.address())
 	ch.mu.Unlock()
 	ch.send(f.from, &frame{header: header{kind: frameAnswer, id: f.id}, payload: encodeNotice(a)})
 }
@@ -107,7 +134,7 @@ func (ch *Channel) onAnswer(f *frame) {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
 	if q := ch.inquiries[f.id]; q != nil {
-		q.answers[f.from] = a
+		q.answer = &a
 		q.asker.signalLocked()
 	}
 }

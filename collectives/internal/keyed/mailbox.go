@@ -39,16 +39,35 @@ func (ch *Channel) leaveBoxLocked(c *Call) {
 	ch.dropBoxIfEmptyLocked(c.box)
 }
 
-// handOver gives m to the first call that waits for it, and reports whether there was one.
-func (box *mailbox) handOver(m *message) bool {
+// waiter returns the first call that waits for a message from a world rank, or nil.
+func (box *mailbox) waiter(from int) *Call {
 	for _, c := range box.calls {
-		if c.wantsMessage && (c.peer == m.from || c.peer == AnyRank) {
-			c.got, c.wantsMessage = m, false
-			c.signalLocked()
-			return true
+		if c.wantsMessage && (c.peer == from || c.peer == AnyRank) {
+			return c
 		}
 	}
-	return false
+	return nil
+}
+
+// handOver gives m to the first call that waits for it, and reports whether there was one.
+func (box *mailbox) handOver(m *message) bool {
+	c := box.waiter(m.from.rank)
+	if c != nil {
+		c.got, c.wantsMessage = m, false
+		c.signalLocked()
+	}
+	return c != nil
+}
+
+// emptyLocked discards all the messages of a mailbox, which may then be gone.
+func (ch *Channel) emptyLocked(box *mailbox) {
+	for _, q := range box.queues {
+		for m := q.head; m != nil; m = m.next {
+			ch.discardLocked(m)
+		}
+	}
+	box.queues = nil
+	ch.dropBoxIfEmptyLocked(box)
 }
 
 // queueIndex returns -1 if the sender has no message here. Any queue will do for AnyRank.
@@ -57,11 +76,11 @@ func (box *mailbox) queueIndex(from int) int {
 }
 
 func (box *mailbox) pushBack(m *message) {
-	if i := box.queueIndex(m.from); i >= 0 {
+	if i := box.queueIndex(m.from.rank); i >= 0 {
 		q := &box.queues[i]
 		q.tail.next, q.tail = m, m
 	} else {
-		box.queues = append(box.queues, queue{m.from, m, m})
+		box.queues = append(box.queues, queue{m.from.rank, m, m})
 	}
 }
 
@@ -70,10 +89,10 @@ func (box *mailbox) pushFront(m *message) {
 	if box.handOver(m) {
 		return
 	}
-	if i := box.queueIndex(m.from); i >= 0 {
+	if i := box.queueIndex(m.from.rank); i >= 0 {
 		m.next, box.queues[i].head = box.queues[i].head, m
 	} else {
-		box.queues = slices.Insert(box.queues, 0, queue{m.from, m, m})
+		box.queues = slices.Insert(box.queues, 0, queue{m.from.rank, m, m})
 	}
 }
 
@@ -95,7 +114,7 @@ func (box *mailbox) pop(from int) *message {
 
 // remove takes m out of its sender's queue, and reports whether it was there.
 func (box *mailbox) remove(m *message) bool {
-	i := box.queueIndex(m.from)
+	i := box.queueIndex(m.from.rank)
 	if i < 0 {
 		return false
 	}
@@ -116,11 +135,11 @@ func (box *mailbox) remove(m *message) bool {
 	return false
 }
 
-func (box *mailbox) eagerBytes() (total int) {
+func (box *mailbox) bytes() (total int) {
 	for _, q := range box.queues {
 		for m := q.head; m != nil; m = m.next {
-			if m.eager() {
-				total += m.size
+			if total += m.charged; !m.eager() {
+				total += m.reserved
 			}
 		}
 	}

@@ -8,12 +8,13 @@ import (
 )
 
 // A message has arrived and has not yet been received. It is either eager, and has
-// a body, or a request to send, and has an inbound.
+// a body, or the start of a rendezvous, and has an inbound.
 type message struct {
 	header
-	from int      // a world rank
-	next *message // in its sender's queue
-	body *transport.Buffer
+	from    *peer
+	charged int      // what the sender has paid for it from the budget
+	next    *message // in its sender's queue
+	body    *transport.Buffer
 	*inbound
 }
 
@@ -21,34 +22,52 @@ var messagePool = sync.Pool{New: func() any { return new(message) }}
 
 func (m *message) eager() bool { return m.body != nil }
 
-// release recycles an eager message.
-func (m *message) release() {
-	m.body.Release()
-	messagePool.Put(m)
+// consume gives back what a message took, once it has been read.
+func (ch *Channel) consume(m *message) {
+	ch.refund(m.from, m.charged)
+	if m.eager() {
+		m.body.Release()
+		messagePool.Put(m)
+	}
 }
 
-// sendEager sends data whole to a world rank, and has finished with it on return.
-func (c *Call) sendEager(to int, data []byte) {
-	f := c.frame(frameEager)
-	f.payload = data
-	c.ch.send(to, f)
+// discardLocked drops a message that no call will read. The credit goes with a
+// later frame, at worst the one that clears the sender's next rendezvous.
+func (ch *Channel) discardLocked(m *message) {
+	m.from.owed.Add(int64(m.charged))
+	if m.inbound != nil {
+		ch.finishReceivingLocked(m)
+	}
 }
 
-// onMessage hands a message to the call that waits for it, or else queues it.
 func (ch *Channel) onMessage(f *frame) {
 	m := messagePool.Get().(*message)
 	*m = message{header: f.header, from: f.from}
 	if f.kind == frameEager {
-		m.size, m.body = len(f.payload), transport.GetBuffer(len(f.payload))
-		copy(m.body.Bytes, f.payload)
+		m.size, m.body = len(f.payload), transport.CopyOf(f.payload)
 	}
+	if f.kind != frameRequestToSend {
+		m.charged = cost(f.key, m.size)
+	}
+	if refused := ch.admit(f, m); refused {
+		ch.refuse(f)
+	}
+}
+
+// admit hands a message to the call that waits for it, or else queues or refuses it.
+func (ch *Channel) admit(f *frame, m *message) (refused bool) {
 	at := f.address()
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	if ch.closing || ch.aborted != nil || ch.spent[at] != nil {
-		return // no call will ever want it
+	if ch.closing || ch.aborted != nil || ch.spent[at] != nil || ch.failed[at.group] != nil {
+		ch.discardLocked(m)
+		return false
 	}
 	box := ch.boxes[at]
+	if f.kind == frameRequestToSend && ch.refusesLocked(f, box) {
+		ch.refusals[f.from]++
+		return true
+	}
 	if box == nil {
 		at.key = strings.Clone(at.key)
 		box = ch.openBoxLocked(at)
@@ -57,21 +76,29 @@ func (ch *Channel) onMessage(f *frame) {
 		m.inbound = &inbound{loan: f.loan, box: box}
 		ch.receiving[m.rendezvousID()] = m
 	}
+	if f.kind == frameRequestToSend {
+		m.reserved = cost(f.key, 0)
+		m.from.requests += m.reserved
+	}
 	if !box.handOver(m) {
 		box.pushBack(m)
 		ch.runHookLocked(box.address)
 	}
+	return false
 }
 
 // nextMessage waits for the next message from a world rank, or from AnyRank, and
 // takes it out of the call's mailbox.
 func (c *Call) nextMessage(from int) (*message, error) {
-	c.ch.mu.Lock()
-	defer c.ch.mu.Unlock()
+	ch := c.ch
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
 	if m := c.box.pop(from); m != nil {
 		return m, nil
 	}
-	c.wantsMessage = true
+	if c.peer, c.wantsMessage = from, true; len(ch.refusals) > 0 {
+		ch.askAgainLocked(c.address(), from)
+	}
 	err := c.awaitLocked(from, func() bool { return c.got != nil })
 	m := c.got
 	c.got, c.wantsMessage = nil, false
@@ -79,16 +106,19 @@ func (c *Call) nextMessage(from int) (*message, error) {
 }
 
 // read moves a message's payload into a sink of its size. It can't fail for an
-// eager message. After any error but errWithdrawn, the sink is no longer in use,
-// and the message can be read again.
-func (c *Call) read(m *message, to transport.Sink) error {
+// eager message. After any error the sink is no longer in use, and the caller must
+// put the message back or discard it.
+func (c *Call) read(m *message, to transport.Sink) (err error) {
 	switch {
 	case m.eager():
 		to.Put(0, m.body.Bytes)
-		m.release()
-		return nil
 	case m.loan != nil:
-		return c.readLoan(m, to)
+		err = c.readLoan(m, to)
+	default:
+		err = c.readStream(m, to)
 	}
-	return c.readStream(m, to)
+	if err == nil {
+		c.ch.consume(m)
+	}
+	return err
 }

@@ -1,6 +1,7 @@
 package keyed
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/millrace-hpc/millrace/collectives/internal/transport"
@@ -10,42 +11,95 @@ import (
 // the caller's buffer until the receiver is ready for them.
 type outbound struct {
 	id   uint64
-	to   int            // a world rank
+	to   *peer
+	size int
 	loan transport.Loan // nil if the bytes must be streamed
+	// kept says that the receiver keeps what it is streamed, whatever becomes of
+	// its call, or else fails. If not, it may ask to start again, until it has
+	// acknowledged the whole.
+	kept bool
 
-	mu    sync.Mutex // guards the stream's state, and is held while chunks are sent
-	data  []byte
-	sent  int
-	ended bool // no more chunks will go: the last has gone, or the message was withdrawn
+	mu        sync.Mutex // guards the stream's state, and is held while its frames are sent
+	data      []byte
+	sent      int  // bytes
+	inFlight  int  // chunks that the link is still reading
+	ended     bool // the end of the stream has been sent, since it last started
+	committed bool // it has been at some time, so the receiver may have the message
+	withdrawn bool
 
 	// Guarded by ch.mu.
-	call      *Call // valid while the outbound is in ch.sending
+	call      *Call // nil once it is detached
 	streaming bool  // the poller has been told of the stream
+	refused   bool  // the receiver has refused the request
+	wanted    bool  // and has since asked for it
 	done      bool  // data is no longer needed
 }
 
-// requestToSend begins a rendezvous with a world rank. data stays in use until
-// Flush or withdrawAll.
-func (c *Call) requestToSend(to int, data []byte) {
-	ch := c.ch
-	// The receiver of a collective is known to be in the call. That of a send may come much later.
-	loan := ch.links[to].Lend(data, c.collective())
-	o := &outbound{id: ch.lastID.Add(1), to: to, loan: loan, data: data, call: c}
-	c.posted = append(c.posted, o)
+// post starts to send data to a world rank, in the quickest way that the budget
+// allows. data stays in use until Flush or withdrawAll.
+func (c *Call) post(to int, h *frame, data []byte) {
+	ch, p := c.ch, c.ch.peer(to)
+	ahead := len(data) <= max(p.limits.Eager, p.limits.Early) && ch.charge(p, cost(c.key, len(data)))
+	if ahead && len(data) <= p.limits.Eager {
+		h.kind, h.payload = frameEager, data
+		ch.send(p, h)
+		return
+	}
+	o := &outbound{id: ch.lastID.Add(1), to: p, size: len(data), kept: ahead || c.collective(), data: data, call: c}
+	if h.kind = frameEarly; !ahead {
+		// The receiver of a collective is probably in the call. That of a send may come much later.
+		h.kind, o.loan = frameRequestToSend, p.link.Lend(data, c.collective())
+	}
+	h.id, h.size, h.loan = o.id, o.size, o.loan
+	c.posted, c.request = append(c.posted, o), h.header
 	ch.mu.Lock()
 	ch.sending[o.id] = o
 	ch.mu.Unlock()
-
-	request := c.frame(frameRequestToSend)
-	request.id, request.size, request.loan = o.id, len(data), loan
-	ch.send(to, request)
+	ch.send(p, h)
+	if ahead {
+		ch.stream(o.id, o.size, false)
+	}
 }
 
-// onClearToSend sends the chunks that the receiver has room for. It does that on
-// the goroutine that is polling, so a stream needn't wait for its call to be scheduled.
-func (ch *Channel) onClearToSend(f *frame) {
+// Flush waits until the buffers of everything posted may change again.
+func (c *Call) Flush() error {
+	if len(c.posted) == 0 {
+		return nil
+	}
+	for _, o := range c.posted {
+		if err := c.awaitSent(o); err != nil {
+			return err
+		}
+	}
+	c.withdrawAll() // nothing is left to cancel, but this also forgets what is done
+	return nil
+}
+
+// awaitSent repeats the request if it is refused and then wanted. That happens only
+// to a send or a handshake, which have one request open at a time.
+func (c *Call) awaitSent(o *outbound) error {
+	ch := c.ch
+	for {
+		ch.mu.Lock()
+		err := c.awaitLocked(o.to.rank, func() bool { return o.done || o.wanted })
+		again := o.wanted
+		if again {
+			o.refused, o.wanted = false, false
+		}
+		ch.mu.Unlock()
+		if !again {
+			return err
+		}
+		ch.settleRefusal(o.to)
+		ch.send(o.to, &frame{header: c.request, key: c.key, loan: o.loan})
+	}
+}
+
+// stream sends a rendezvous's chunks up to a byte. It runs on whichever goroutine
+// is polling, so a stream needn't wait for its call to be scheduled.
+func (ch *Channel) stream(id uint64, cleared int, restart bool) {
 	ch.mu.Lock()
-	o := ch.sending[f.id]
+	o := ch.sending[id]
 	if o != nil && !o.streaming {
 		o.streaming = true
 		ch.poller.AddStreams(1)
@@ -54,16 +108,45 @@ func (ch *Channel) onClearToSend(f *frame) {
 	if o == nil {
 		return // it has been withdrawn
 	}
-	chunk := ch.links[o.to].Limits().Chunk
 	o.mu.Lock()
-	for !o.ended && (o.sent < f.size || len(o.data) == 0) { // an empty message is one empty chunk
-		end := min(o.sent+chunk, len(o.data))
-		ch.send(o.to, &frame{header: header{kind: frameChunk, id: o.id}, payload: o.data[o.sent:end]})
-		o.sent, o.ended = end, end == len(o.data)
+	if restart && !o.withdrawn {
+		o.sent, o.ended = 0, false
+		ch.send(o.to, &frame{header: header{kind: frameRestarted, id: id}})
 	}
-	ended := o.ended
+	for !o.withdrawn && o.sent < min(cleared, o.size) {
+		chunk := o.data[o.sent:min(o.sent+o.to.limits.Chunk, o.size)]
+		if o.sent += len(chunk); o.to.streamer != nil {
+			o.inFlight++
+			o.to.streamer.SendChunk(id, chunk)
+		} else {
+			ch.send(o.to, &frame{header: header{kind: frameChunk, id: id}, payload: chunk})
+		}
+	}
+	ch.endStreamAndUnlock(o)
+}
+
+// ChunkSent notes that a link has finished reading a chunk.
+func (ch *Channel) ChunkSent(id uint64) {
+	ch.mu.Lock()
+	o := ch.sending[id]
+	ch.mu.Unlock()
+	if o != nil {
+		o.mu.Lock()
+		o.inFlight--
+		ch.endStreamAndUnlock(o)
+	}
+}
+
+// endStreamAndUnlock vouches for a stream once the link has read all of it. Until
+// then the caller could cancel and change the bytes, so the receiver trusts none.
+func (ch *Channel) endStreamAndUnlock(o *outbound) {
+	ends := o.sent == o.size && o.inFlight == 0 && !o.ended && !o.withdrawn
+	if ends {
+		o.ended, o.committed = true, true
+		ch.send(o.to, &frame{header: header{kind: frameStreamEnd, id: o.id}})
+	}
 	o.mu.Unlock()
-	if ended {
+	if ends && o.kept {
 		ch.finishSending(o.id)
 	}
 }
@@ -72,41 +155,88 @@ func (ch *Channel) onClearToSend(f *frame) {
 func (ch *Channel) finishSending(id uint64) {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	if o := ch.sending[id]; o != nil {
-		o.done = true
+	o := ch.sending[id]
+	if o == nil {
+		return
+	}
+	if o.done = true; o.call == nil {
+		ch.forgetLocked(o)
+	} else {
 		o.call.signalLocked()
+	}
+}
+
+func (ch *Channel) forgetLocked(o *outbound) {
+	delete(ch.sending, o.id)
+	if o.streaming {
+		o.streaming = false
+		ch.poller.AddStreams(-1)
 	}
 }
 
 // withdrawAll takes back the buffers of all the call's rendezvous, without waiting
 // for any receiver. It reports whether that cancelled a message.
 func (c *Call) withdrawAll() (cancelled bool) {
-	ch := c.ch
 	for _, o := range c.posted {
-		ch.mu.Lock()
-		delete(ch.sending, o.id)
-		if o.streaming {
-			ch.poller.AddStreams(-1)
-		}
-		ch.mu.Unlock()
-		if o.reclaim() {
-			cancelled = true
-			ch.send(o.to, &frame{header: header{kind: frameWithdraw, id: o.id}})
-		}
+		cancelled = c.withdraw(o) || cancelled
 	}
 	clear(c.posted)
 	c.posted = c.posted[:0]
 	return cancelled
 }
 
-// reclaim ends all use of the data, and reports whether that cut the message short.
-func (o *outbound) reclaim() bool {
+func (c *Call) withdraw(o *outbound) (cancelled bool) {
+	ch := c.ch
+	var inDoubt bool
 	if o.loan != nil {
-		return o.loan.Reclaim()
+		cancelled = o.loan.Reclaim()
+	} else {
+		cancelled, inDoubt = ch.reclaimStream(o)
 	}
+	ch.mu.Lock()
+	refused := o.refused
+	if refused {
+		ch.unqueueRefusedLocked(o)
+	}
+	if o.call = nil; o.done || !inDoubt {
+		ch.forgetLocked(o)
+	}
+	// A wish that this request was to meet passes to the next in line.
+	passOn := o.wanted
+	ch.mu.Unlock()
+	switch {
+	case refused:
+		ch.settleRefusal(o.to)
+	case cancelled:
+		ch.send(o.to, &frame{header: header{kind: frameWithdraw, id: o.id}})
+	}
+	if passOn {
+		wish := c.address().frame(frameWanted)
+		wish.from = o.to
+		ch.onWanted(wish)
+	}
+	return cancelled
+}
+
+// reclaimStream ends a stream's use of the caller's buffer.
+//
+// If its end has been sent and not acknowledged, the receiver may have the message
+// or may have been cancelled. The message is then in doubt, and must count as sent.
+// So it is detached from its call, with a copy of the bytes to start again from.
+func (ch *Channel) reclaimStream(o *outbound) (cancelled, inDoubt bool) {
+	ch.mu.Lock()
+	done := o.done
+	ch.mu.Unlock()
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	cut := !o.ended
-	o.ended = true
-	return cut
+	if !o.committed || o.kept || done {
+		o.withdrawn = true
+		return !o.committed, false
+	}
+	if o.data = slices.Clone(o.data); o.inFlight > 0 {
+		// It has started again, and the link is reading what the caller may now change.
+		o.sent = 0
+		ch.send(o.to, &frame{header: header{kind: frameSpoiled, id: o.id}})
+	}
+	return false, true
 }

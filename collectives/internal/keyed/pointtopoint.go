@@ -9,12 +9,7 @@ import (
 // SendMessage is the whole of a call of KindSend. It sends data to the rank that
 // is the signature's Root. If it fails, the message is never received.
 func (c *Call) SendMessage(data []byte) error {
-	ch, to := c.ch, c.group.worldRank(int(c.signature.Root))
-	if len(data) <= ch.links[to].Limits().Eager && ch.charge(to, cost(c.key, len(data))) {
-		c.sendEager(to, data)
-		return nil
-	}
-	c.requestToSend(to, data)
+	c.post(c.group.worldRank(int(c.signature.Root)), c.frame(frameEager), data)
 	// If it is too late to withdraw the message, it has been sent after all.
 	if err := c.Flush(); err != nil && c.withdrawAll() {
 		return err
@@ -34,7 +29,7 @@ func (c *Call) RecvMessage(place func(length int) []byte) (sender int, err error
 		if err != nil {
 			return from, err
 		}
-		sender = c.group.rankOf(m.from)
+		sender = c.group.rankOf(m.from.rank)
 		if err := c.accept(m, place); !errors.Is(err, errWithdrawn) {
 			return sender, err
 		}
@@ -44,25 +39,24 @@ func (c *Call) RecvMessage(place func(length int) []byte) (sender int, err error
 // accept receives m, or else puts it back for another call.
 func (c *Call) accept(m *message, place func(length int) []byte) error {
 	if s := c.signature; m.Element != s.Element || s.Length != None && m.Length > s.Length {
-		send := c.group.describe(c.key, c.group.rankOf(m.from), m.Signature)
-		c.putBack(m)
+		send := c.group.describe(c.key, c.group.rankOf(m.from.rank), m.Signature)
+		c.putBack(m, false)
 		return &Mismatch{[]CallInfo{send, c.describe()}}
 	}
-	from, size, eager := m.from, m.size, m.eager() // read recycles an eager message
 	err := c.read(m, transport.Sink{Bytes: place(m.Length)})
-	switch {
-	case eager:
-		c.ch.refund(from, cost(c.key, size))
-	case err != nil && !errors.Is(err, errWithdrawn):
-		c.putBack(m)
+	if err != nil {
+		c.putBack(m, errors.Is(err, errWithdrawn))
 	}
 	return err
 }
 
-func (c *Call) putBack(m *message) {
+// putBack leaves a message for another call, unless it has been withdrawn.
+func (c *Call) putBack(m *message, withdrawn bool) {
 	c.ch.mu.Lock()
 	defer c.ch.mu.Unlock()
-	if m.eager() || !m.withdrawn {
+	if withdrawn || !m.eager() && m.withdrawn {
+		c.ch.discardLocked(m)
+	} else {
 		c.box.pushFront(m)
 	}
 }
@@ -76,6 +70,8 @@ func (g *Group) AfterMessage(key string, f func()) {
 	ch.hooks[at] = f
 	if box := ch.boxes[at]; box != nil && len(box.queues) > 0 {
 		ch.runHookLocked(at)
+	} else if len(ch.refusals) > 0 {
+		ch.askAgainLocked(at, AnyRank)
 	}
 }
 

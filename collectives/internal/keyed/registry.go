@@ -16,12 +16,12 @@ type declaration struct {
 type registration struct {
 	first    declaration
 	conflict *Conflict
-	untold   []int // the world ranks that declared it and have heard of no conflict
+	untold   []*peer // those that declared it and have heard of no conflict
 }
 
 // declare tells the registrar of a new subgroup of g.
 func (g *Group) declare(sub *Group) {
-	g.ch.send(g.worldRank(0), &frame{
+	g.ch.send(g.ch.peer(g.worldRank(0)), &frame{
 		header:  header{kind: frameDeclare, id: sub.nameID},
 		payload: encodeNotice(declaration{sub.name, g.rank, sub.parentRanks}),
 	})
@@ -39,14 +39,14 @@ func (ch *Channel) onDeclare(f *frame) {
 	if r.conflict == nil && !slices.Equal(r.first.Members, d.Members) {
 		r.conflict = &Conflict{d.Name, [2]int{r.first.Rank, d.Rank}, [2][]int{r.first.Members, d.Members}}
 	}
-	var tell []int
+	var tell []*peer
 	conflict := r.conflict
 	if conflict != nil {
 		tell, r.untold = r.untold, nil
 	}
 	ch.mu.Unlock()
-	for _, rank := range tell {
-		ch.send(rank, &frame{header: header{kind: frameConflict, id: f.id}, payload: encodeNotice(*conflict)})
+	for _, p := range tell {
+		ch.send(p, &frame{header: header{kind: frameConflict, id: f.id}, payload: encodeNotice(*conflict)})
 	}
 }
 

@@ -37,6 +37,7 @@ type Signature struct {
 type CallInfo struct {
 	Signature
 	Group, Key string
+	Role       string    `json:",omitempty"` // the name of its Role, if it has one
 	Rank       int       // the caller, within Group
 	Since      time.Time // when it began; set only by Pending
 }

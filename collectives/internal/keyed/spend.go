@@ -14,31 +14,37 @@ type spentKey struct {
 	arrived bool // this rank was in the call that was given up
 }
 
+type spentNotice struct {
+	Spent
+	Members []int `json:",omitempty"` // the group's world ranks
+}
+
 // spend spends the call's key, and tells the other members unless they know.
 func (c *Call) spend(reason error) {
 	ch, g := c.ch, c.group
-	why := Spent{Rank: g.rank, Reason: reason.Error()}
+	why := Spent{Rank: g.rank, Reason: reason.Error(), Closed: errors.Is(reason, ErrClosed)}
 	why.Deadline, _ = errors.AsType[*Diagnosis](reason)
 	ch.mu.Lock()
-	news := ch.spendLocked(c.address(), why) && ch.aborted == nil && g.conflict == nil
-	ch.mu.Unlock()
-	if !news {
+	if !ch.spendLocked(c.address(), why) || g.abortedLocked() != nil || g.conflict != nil {
+		ch.mu.Unlock()
 		return
 	}
-	f := c.frame(frameSpent)
-	f.payload = encodeNotice(why)
-	for rank := range g.size {
-		if rank != g.rank {
-			ch.send(g.worldRank(rank), f)
-		}
-	}
+	ch.announceAndUnlock(g.roster, func() *frame {
+		f := c.frame(frameSpent)
+		f.payload = encodeNotice(spentNotice{why, g.worldRanks})
+		return f
+	})
 }
 
 func (ch *Channel) onSpent(f *frame) {
-	why := decodeNotice[Spent](f)
 	ch.mu.Lock()
-	defer ch.mu.Unlock()
-	ch.spendLocked(f.address(), why)
+	if ch.spent[f.address()] != nil {
+		ch.mu.Unlock()
+		return
+	}
+	n := decodeNotice[spentNotice](f)
+	ch.spendLocked(f.address(), n.Spent)
+	ch.announceAndUnlock(ch.rosterOf(n.Members), func() *frame { return f })
 }
 
 // spendLocked discards the key's messages and fails its call. It reports whether
@@ -51,16 +57,11 @@ func (ch *Channel) spendLocked(at address, why Spent) bool {
 	at.key = strings.Clone(at.key)
 	ch.spent[at] = spent
 	if box := ch.boxes[at]; box != nil {
-		for m := box.pop(AnyRank); m != nil; m = box.pop(AnyRank) {
-			if !m.eager() {
-				delete(ch.receiving, m.rendezvousID())
-			}
-		}
 		for _, c := range box.calls {
 			spent.arrived = true
 			c.failLocked(&spent.Spent)
 		}
-		ch.dropBoxIfEmptyLocked(box)
+		ch.emptyLocked(box)
 	}
 	return true
 }

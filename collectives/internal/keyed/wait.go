@@ -4,13 +4,6 @@ package keyed
 // true signals the call. Until then the call first spins, polling for frames
 // itself, and then parks, holding no thread.
 
-// await is awaitLocked for a caller that doesn't hold ch.mu.
-func (c *Call) await(peer int, ready func() bool) error {
-	c.ch.mu.Lock()
-	defer c.ch.mu.Unlock()
-	return c.awaitLocked(peer, ready)
-}
-
 // awaitLocked waits until ready holds, the call is failed, or its context ends. If
 // several of these are so, success wins. peer is the world rank that ready depends
 // on, or AnyRank. ch.mu is released meanwhile.

@@ -1,14 +1,9 @@
 package keyed
 
 import (
-	"fmt"
 	"slices"
 	"time"
 )
-
-// orphanTime is how long a call may wait for a rank that has closed. The delay
-// lets a program that is winding down cancel the call first.
-const orphanTime = time.Second
 
 // Pending lists the calls in progress, in every group, oldest first.
 func (ch *Channel) Pending() []CallInfo {
@@ -22,10 +17,6 @@ func (ch *Channel) Pending() []CallInfo {
 	slices.SortFunc(calls, func(a, b CallInfo) int { return a.Since.Compare(b.Since) })
 	return calls
 }
-
-// listening reports whether the call is a receive from AnyRank. That is how a
-// server waits for work, so it may rightly wait for ever.
-func (c *Call) listening() bool { return c.signature.Kind == KindRecv && c.signature.Root == AnyRank }
 
 // watch looks now and then for calls that have waited too long, so that no call
 // needs a timer of its own.
@@ -47,28 +38,14 @@ func (ch *Channel) watch() {
 }
 
 func (ch *Channel) checkCalls() {
+	var out outbox
+	defer func() { out.send() }()
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
 	now := time.Now()
 	for _, c := range ch.calls {
-		c.checkOrphanLocked(now)
+		c.checkOrphanLocked(now, &out)
 		c.checkStallLocked(now)
-	}
-}
-
-// checkOrphanLocked fails a call that waits for a rank that has closed, unless a
-// deadline will end it anyway.
-func (c *Call) checkOrphanLocked(now time.Time) {
-	if c.peer == AnyRank || !c.ch.closed[c.peer] {
-		return
-	}
-	if _, bounded := c.ctx.Deadline(); bounded {
-		return
-	}
-	if c.orphaned.IsZero() {
-		c.orphaned = now
-	} else if now.Sub(c.orphaned) >= orphanTime {
-		c.failLocked(fmt.Errorf("%w on rank %d, which this call waits for", ErrClosed, c.group.rankOf(c.peer)))
 	}
 }
 
@@ -76,11 +53,16 @@ func (c *Call) checkOrphanLocked(now time.Time) {
 func (c *Call) checkStallLocked(now time.Time) {
 	ch, limit := c.ch, c.ch.config.StallTime
 	waited := now.Sub(ch.epoch) - c.began
-	if limit <= 0 || waited < limit || c.stalled || c.listening() || c.err != nil {
+	if limit <= 0 || waited < limit || c.stalled || c.idle() || c.err != nil {
 		return
 	}
 	c.stalled = true
-	g, call := c.group, c.describe() // c may have ended by the time of the report
-	report := func() { ch.config.OnStall(call, waited, g.diagnose(call.Key, call.Signature)) }
-	ch.watchers.Go(func() { ch.guard(report) })
+	g, call, began := c.group, c.describe(), c.began // c may have ended by the time of the report
+	diagnose := func() *Diagnosis { return g.inquire(call.Key, call.Signature) }
+	if c.collective() {
+		diagnose = func() *Diagnosis { return g.takeCensus(call.Key, call.Signature, began, false) }
+	} else if c.listening() {
+		diagnose = c.role().diagnosis
+	}
+	ch.watchers.Go(func() { ch.guard(func() { ch.config.OnStall(call, waited, diagnose()) }) })
 }

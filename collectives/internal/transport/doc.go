@@ -13,6 +13,9 @@
 // A [Loan] lets the other rank read a large buffer in place, which saves copying
 // it into frames.
 //
+// Between hosts, the link is a [Streamer] instead: MPI reads a large buffer where
+// it lies, a chunk at a time.
+//
 // [Local] makes the first kind of link, and [Connect] the other two. Their frames
 // arrive only when somebody looks for them, which is the job of a [Poller].
 package transport

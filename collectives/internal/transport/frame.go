@@ -9,6 +9,12 @@ type Frame struct {
 	Key     string // at most MaxKey bytes
 	Payload []byte // arrives aligned for any number, if it was sent so
 	Loan    Loan   // from this link's Lend; a frame with a loan has no payload
+	// Stream, unless zero, is the stream whose chunks are likely to follow. It
+	// saves a [Streamer] a message, and means nothing to a Receiver.
+	Stream uint64
+	// Urgent marks a frame that the other rank must pass on, and so should see at
+	// once even if it waits for nothing. The mark doesn't travel.
+	Urgent bool
 	// Fatal marks a frame that ends the channel, and so makes sense whatever was
 	// lost before it. It is sent even after a failure. The mark doesn't travel.
 	Fatal bool
@@ -25,6 +31,7 @@ const MaxKey = 1024
 // little-endian and 64-bit.
 type envelope struct {
 	header Header
+	stream uint64
 	keyLen uint16
 	loan   bool // the payload describes a loan
 }
@@ -43,7 +50,7 @@ func (f *Frame) encodeTo(b []byte) {
 	copy(b[payloadOffset(len(f.Key)):], f.Payload)
 	copy(b[envelopeSize:], f.Key)
 	e := (*envelope)(unsafe.Pointer(&b[0]))
-	e.header, e.keyLen, e.loan = f.Header, uint16(len(f.Key)), f.Loan != nil
+	e.header, e.stream, e.keyLen, e.loan = f.Header, f.Stream, uint16(len(f.Key)), f.Loan != nil
 }
 
 // encode returns the frame in a pooled buffer.
@@ -59,5 +66,6 @@ func (f *Frame) decode(b []byte) (loan bool) {
 	e := (*envelope)(unsafe.Pointer(&b[0]))
 	key := b[envelopeSize:][:e.keyLen]
 	f.Header, f.Key, f.Payload = e.header, unsafe.String(unsafe.SliceData(key), len(key)), b[payloadOffset(len(key)):]
+	f.Stream = e.stream
 	return e.loan
 }

@@ -17,11 +17,26 @@ type Link interface {
 	Limits() Limits
 }
 
+// A Streamer is a Link that can send from the caller's own memory. A stream is the
+// chunks of one payload, and has a number other than zero.
+type Streamer interface {
+	// SendChunk sends data, which is not empty, in order with the link's frames.
+	// It goes on reading data until it calls this rank's [Receiver.ChunkSent]. A
+	// caller that can't wait may change or drop data sooner, but what arrives may
+	// then be anything, and it must tell the other rank so.
+	SendChunk(stream uint64, data []byte)
+}
+
 // A Receiver is where one rank's frames arrive.
 type Receiver interface {
 	// Deliver acts on a frame, and may send others, but must not wait. It must
 	// copy the key and payload if it keeps them.
 	Deliver(f Frame)
+	// DeliverChunk is Deliver for a chunk from a Streamer. The receiver releases it.
+	DeliverChunk(from int, stream uint64, chunk *Buffer)
+	// ChunkSent says that a Streamer has finished with one chunk of this rank's. It
+	// is never called from within SendChunk.
+	ChunkSent(stream uint64)
 	// Fail reports that frames may have been lost. No damaged frame is ever
 	// delivered, and from then on only Fatal ones are sure to be sent.
 	Fail(err error)
@@ -30,6 +45,7 @@ type Receiver interface {
 // Limits are the sizes that suit a link, in bytes.
 type Limits struct {
 	Eager  int // the largest payload worth sending before its receiver is ready
+	Early  int // the largest worth streaming before then
 	Chunk  int // the payload of each frame of a stream; a multiple of every element size
 	Window int // how far a stream may run ahead of its receiver
 }
@@ -71,7 +87,15 @@ const pieceSize = 256 << 10
 
 // An Endpoint is one rank's links to all ranks, itself included.
 type Endpoint struct {
-	Links  []Link  // by rank
-	Poller *Poller // nil if no link needs polling
+	Link   func(rank int) Link // makes a link on demand; asking twice gives the same one
+	Poller *Poller             // nil if no link needs polling
 	Arena  Arena
+	Remote bool // other ranks are in other processes, and so must close together
+	// Hosts holds, for each rank, the lowest rank of its host. It is nil unless
+	// there are several hosts, and one of them has several ranks.
+	Hosts []int32
+	// Shared counts the other ranks that are reached through shared memory.
+	Shared int
+	// NotShared says why the host's other ranks, if there are any, are not.
+	NotShared error
 }

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -11,50 +10,42 @@ import (
 	"github.com/millrace-hpc/millrace/mpi"
 )
 
-// An mpiTransport carries frames to the ranks that share no memory with this one.
-// Each frame is one MPI message, on a communicator of the transport's own, and an
-// empty message says that its sender will send no more.
+// An mpiTransport carries frames to the ranks that share no memory with this one,
+// on a communicator of its own. The progress engine owns the requests.
 //
-// The progress engine owns the requests. MPI can't give a buffer back before its
-// transfer ends, so it only ever sees copies that the transport owns.
+// MPI can't give a buffer back before its transfer ends. So it only ever writes
+// buffers that the transport owns. It does read the chunks of a stream where they
+// lie, which does no harm even after their owner has stopped waiting.
 type mpiTransport struct {
 	poller   *Poller
 	comm     *mpi.Comm
-	links    []*mpiLink
 	requests progress.Queue
 	failed   atomic.Bool // some call of MPI has failed
 
+	mu         sync.Mutex       // guards links, ending and sentChunks
+	links      map[int]*mpiLink // to the ranks that this one has sent to
+	ending     bool
+	sentChunks []uint64    // the streams of chunks that have gone, for the next poll to report
+	anySent    atomic.Bool // sentChunks is not empty
+
 	// Guarded by poller.polling.
 	arriving  map[int][]arrival // by source, in order: a short message may finish before a long one
-	finished  int               // the ranks whose last message has come
-	finalized bool              // MPI has shut down
+	streams   map[int]uint64    // by source: the stream that its chunks now belong to
+	ended     termination
+	finalized bool // MPI has shut down
 }
 
-// An mpiLink reaches one rank through an mpiTransport.
-type mpiLink struct {
-	transport *mpiTransport
-	rank      int
-
-	mu    sync.Mutex // guards ended, and is held while a send is started
-	ended bool       // it has sent its last message
-}
-
-// A transfer is one MPI message on its way out or in.
-type transfer struct {
-	transport *mpiTransport
-	request   progress.Request
-	buffer    *Buffer
-	sending   bool
-	done      atomic.Bool
-}
-
-// An arrival is a message that has been found, and not yet delivered.
-type arrival struct {
-	buffer   *Buffer
-	transfer *transfer // nil if it was received at once
-}
-
-func (a arrival) whole() bool { return a.transfer == nil || a.transfer.done.Load() }
+// A message's tag says what it holds.
+const (
+	tagFrame  = iota
+	tagStream // a frame with nothing but its Stream
+	tagChunk  // the bare bytes of a chunk, of the last stream that a frame has named
+	// These are empty; see [termination].
+	tagLast
+	tagLastSeen
+	tagSubtreeDrained
+	tagAllDrained
+)
 
 // ranksInWorld returns the rank in MPI_COMM_WORLD of each rank of comm.
 func ranksInWorld(comm *mpi.Comm) ([]int32, error) {
@@ -65,43 +56,18 @@ func ranksInWorld(comm *mpi.Comm) ([]int32, error) {
 }
 
 func newMPITransport(p *Poller, comm *mpi.Comm) *mpiTransport {
-	return &mpiTransport{poller: p, comm: comm, arriving: map[int][]arrival{}}
-}
-
-func (m *mpiTransport) link(rank int) Link {
-	l := &mpiLink{transport: m, rank: rank}
-	m.links = append(m.links, l)
-	return l
+	return &mpiTransport{poller: p, comm: comm, links: map[int]*mpiLink{}, arriving: map[int][]arrival{}, streams: map[int]uint64{}}
 }
 
 func (m *mpiTransport) handle() libmpi.Handle { return libmpi.Handle(m.comm.Handle()) }
 
-// Limits leaves room for an envelope, so that a chunk just fills a pooled buffer.
-func (*mpiLink) Limits() Limits { return Limits{Eager: 1 << 20, Chunk: 256<<10 - 64, Window: 8 << 20} }
-
-func (*mpiLink) Lend([]byte, bool) Loan { return nil }
-
-// Send drops a frame that follows a failure, since the other rank would take it
-// for the one that was lost.
-func (l *mpiLink) Send(f Frame) {
-	b := f.encode()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.ended && (f.Fatal || !l.transport.failed.Load()) {
-		l.sendLocked(b)
-	}
-}
-
-// end sends the link's last message.
-func (l *mpiLink) end() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.ended = true
-	l.sendLocked(GetBuffer(0))
-}
-
-func (l *mpiLink) sendLocked(b *Buffer) {
-	l.transport.start(libmpi.Send, l.transport.handle(), b, l.rank)
+// A transfer is one MPI message on its way out or in.
+type transfer struct {
+	transport *mpiTransport
+	request   progress.Request
+	release   *Buffer // if not nil, it is released once it has been sent
+	stream    uint64  // of a chunk that is being sent
+	done      atomic.Bool
 }
 
 // spareTransfers holds transfers that ended as they started, as most short ones
@@ -109,10 +75,10 @@ func (l *mpiLink) sendLocked(b *Buffer) {
 var spareTransfers = sync.Pool{New: func() any { return new(transfer) }}
 
 // start starts a transfer, and returns it, or nil if it has ended already.
-func (m *mpiTransport) start(verb libmpi.Verb, handle libmpi.Handle, b *Buffer, peer int) *transfer {
+func (m *mpiTransport) start(what *progress.Transfer, release *Buffer, stream uint64) *transfer {
 	t := spareTransfers.Get().(*transfer)
-	t.transport, t.buffer, t.sending = m, b, verb == libmpi.Send
-	if !m.requests.Start(&progress.Transfer{Verb: verb, Comm: handle, Buffer: b.Bytes, Peer: peer}, &t.request, t) {
+	t.transport, t.release, t.stream = m, release, stream
+	if !m.requests.Start(what, &t.request, t) {
 		return t
 	}
 	*t = transfer{}
@@ -120,15 +86,29 @@ func (m *mpiTransport) start(verb libmpi.Verb, handle libmpi.Handle, b *Buffer, 
 	return nil
 }
 
+// send sends a buffer, and then releases it.
+func (m *mpiTransport) send(to, tag int, b *Buffer) {
+	m.start(&progress.Transfer{Verb: libmpi.Send, Comm: m.handle(), Buffer: b.Bytes, Peer: to, Tag: tag}, b, 0)
+}
+
 // Finish records how the transfer ended. A failure is recorded first, so that
 // whoever sees that the transfer is done sees that too.
 func (t *transfer) Finish(result progress.Result) {
+	m := t.transport
+	defer t.done.Store(true)
 	if result.Err != nil {
-		t.transport.fail(result.Err)
-	} else if t.sending {
-		t.buffer.Release()
+		m.fail(result.Err)
+		return
 	}
-	t.done.Store(true)
+	if t.release != nil {
+		t.release.Release()
+	}
+	if t.stream != 0 {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.sentChunks = append(m.sentChunks, t.stream)
+		m.anySent.Store(true)
+	}
 }
 
 // fail tells the receiver from a new goroutine, since the receiver will send, and
@@ -140,95 +120,28 @@ func (m *mpiTransport) fail(err error) {
 }
 
 // busy reports whether MPI has a transfer under way, which polling would advance.
-func (m *mpiTransport) busy() bool { return m.requests.Len() > 0 }
+func (m *mpiTransport) busy() bool { return m.requests.Len() > 0 || m.anySent.Load() }
 
 // poll reports whether anything moved.
 func (m *mpiTransport) poll() bool {
 	moved := m.receiveNext()
 	moved = m.requests.Poll() || moved
+	if m.anySent.Load() { // first, since the other rank is waiting to hear
+		m.reportSentChunks()
+	}
 	if len(m.arriving) > 0 {
 		m.deliverArrivals()
 	}
 	return moved
 }
 
-// receiveNext starts to receive the next message, and reports whether there was one.
-func (m *mpiTransport) receiveNext() bool {
-	found, err := libmpi.Probe(m.handle(), libmpi.AnySource, 0, true, 0)
-	if err != nil {
-		m.finalized = errors.Is(err, libmpi.ErrFinalized)
-		m.fail(err)
+func (m *mpiTransport) reportSentChunks() {
+	m.mu.Lock()
+	streams := m.sentChunks
+	m.sentChunks = nil
+	m.anySent.Store(false)
+	m.mu.Unlock()
+	for _, stream := range streams {
+		m.poller.receiver.ChunkSent(stream)
 	}
-	if err != nil || !found.Done {
-		return false
-	}
-	a := arrival{buffer: GetBuffer(found.Bytes)}
-	a.transfer = m.start(libmpi.Mrecv, found.Pending, a.buffer, found.Source)
-	if earlier := m.arriving[found.Source]; a.whole() && earlier == nil {
-		m.deliver(found.Source, a.buffer)
-	} else {
-		m.arriving[found.Source] = append(earlier, a)
-	}
-	return true
-}
-
-// deliverArrivals delivers each source's messages, up to the first that isn't whole.
-func (m *mpiTransport) deliverArrivals() {
-	for source, queue := range m.arriving {
-		for ; len(queue) > 0 && queue[0].whole(); queue = queue[1:] {
-			m.deliver(source, queue[0].buffer)
-		}
-		if m.arriving[source] = queue; len(queue) == 0 {
-			delete(m.arriving, source)
-		}
-	}
-}
-
-// deliver passes on a message.
-//
-// Once MPI has failed it discards it, since it may be half filled, or follow one
-// that was lost. Messages are still received, so that their senders can finish,
-// but their buffers are not reused, since MPI may not have let go of them.
-func (m *mpiTransport) deliver(source int, b *Buffer) {
-	switch {
-	case len(b.Bytes) == 0:
-		m.finished++
-	case !m.failed.Load():
-		f := Frame{From: source}
-		f.decode(b.Bytes)
-		m.poller.receiver.Deliver(f)
-		b.Release()
-	}
-}
-
-// endSending sends the last message on every link.
-func (m *mpiTransport) endSending() {
-	for _, l := range m.links {
-		l.end()
-	}
-}
-
-// drained reports, after endSending, whether nothing more can happen.
-func (m *mpiTransport) drained() bool {
-	return m.finalized || m.finished == len(m.links) && !m.busy()
-}
-
-// close frees the communicator once the transport is drained. After an abort,
-// another rank may not have closed yet, and the progress engine then goes on
-// receiving until it has.
-func (m *mpiTransport) close() error {
-	if m.drained() {
-		return m.comm.Free()
-	}
-	progress.Repeat(func() (ended bool) {
-		ended = true // unless the poll returns: after a panic it is not tried again
-		m.poller.guard(func() {
-			m.poll()
-			if ended = m.drained(); ended {
-				_ = m.comm.Free() // there is nobody left to tell
-			}
-		})
-		return ended
-	})
-	return nil
 }

@@ -238,11 +238,11 @@ func (p *Poller) drain(aborted func() bool) {
 }
 
 func (p *Poller) release() error {
-	err := p.releaseShared()
-	if p.mpi != nil {
-		err = errors.Join(err, p.mpi.close())
+	if p.mpi == nil {
+		return errors.Join(p.releaseShared(), p.waker.Close())
 	}
-	return errors.Join(err, p.waker.Close())
+	// MPI may be reading from the region, which so has to outlast it.
+	return errors.Join(p.mpi.close(p.releaseShared), p.waker.Close())
 }
 
 func (p *Poller) releaseShared() (err error) {

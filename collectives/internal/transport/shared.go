@@ -42,7 +42,11 @@ func (l *sharedLink) Send(f Frame) {
 		if record := l.out.Reserve(f.encodedSize()); record != nil {
 			f.encodeTo(record)
 			l.out.Commit(len(record), true)
-			l.peer.Notify()
+			if f.Urgent {
+				l.peer.Wake()
+			} else {
+				l.peer.Notify()
+			}
 			return
 		}
 	}
