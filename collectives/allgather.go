@@ -28,15 +28,9 @@ func AllGather[T Number](ctx context.Context, key Key, dst, src []T) error {
 // AllGatherV returns every rank's data, of any length, on every rank.
 func AllGatherV[T Number](ctx context.Context, key Key, data []T) ([][]T, error) {
 	var parts [][]T
-	err := perform(ctx, key, signatureOf[T](kindAllGatherV, none), nil, func(c call) error {
-		own := raw.Bytes(data)
-		infos, err := c.announceParts(own)
-		if err != nil {
-			return err
-		}
-		var long blocks
-		parts, long = allocateParts[T](infos)
-		return c.allGather(long, own)
+	err := perform(ctx, key, signatureOf[T](kindAllGatherV, none), nil, func(c call) (err error) {
+		parts, err = allGatherParts(c, data)
+		return err
 	})
 	if err != nil {
 		return nil, err
@@ -44,10 +38,23 @@ func AllGatherV[T Number](ctx context.Context, key Key, data []T) ([][]T, error)
 	return parts, nil
 }
 
+func allGatherParts[T Number](c call, data []T) ([][]T, error) {
+	own := raw.Bytes(data)
+	infos, err := c.announceParts(own)
+	if err != nil {
+		return nil, err
+	}
+	parts, long := allocateParts[T](infos)
+	return parts, c.allGather(long, own)
+}
+
 // allGather fills b with every rank's own block. It copies own before it writes
 // anything else, so own may lie within b.
 func (c call) allGather(b blocks, own []byte) error {
 	copy(b.block(c.Rank()), own)
+	if c.placement != nil && len(b.bytes) > 0 {
+		return c.allGatherByHost(b)
+	}
 	if err := c.allGatherBlocks(b, none); err != nil {
 		return err
 	}

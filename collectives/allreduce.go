@@ -9,7 +9,8 @@ import (
 
 // AllReduce replaces buf, on every rank, with op over all ranks' buf. Every rank
 // gets the same bits, and the order of the arithmetic depends only on the
-// group's size and the length, so it gets them run after run on any transport.
+// group's size and the length, so it gets them run after run on any transport,
+// unless [WithReduceByHost] is given.
 func AllReduce[T Number](ctx context.Context, key Key, buf []T, op Op) error {
 	r, invalid := reductionOf[T](op)
 	return perform(ctx, key, signatureOf[T](kindAllReduce, len(buf)).withOp(op), invalid, func(c call) error {
@@ -27,15 +28,23 @@ func (c call) allReduce(buf []byte, r reduction) error {
 		return err
 	}
 	for segment := range slices.Chunk(buf, c.segmentSize()) {
-		b := evenBlocks(segment, c.Size(), r.unit)
-		if err := c.reduceScatterBlocks(b, r); err != nil {
-			return err
-		}
-		if err := c.allGatherBlocks(b, none); err != nil {
+		if err := c.allReduceSegment(segment, r); err != nil {
 			return err
 		}
 	}
 	return c.Flush()
+}
+
+// allReduceSegment doesn't flush.
+func (c call) allReduceSegment(segment []byte, r reduction) error {
+	if c.reducesByHost() {
+		return c.allReduceByHost(segment, r)
+	}
+	b := evenBlocks(segment, c.Size(), r.unit)
+	if err := c.reduceScatterBlocks(b, r); err != nil {
+		return err
+	}
+	return c.allGatherBlocks(b, none)
 }
 
 // reduceInline reduces src within the handshake, and fills dst with the part of the

@@ -74,6 +74,9 @@ func sourcesError(claims []byte, claimSize int) error {
 // broadcastLarge scatters one block of buf to each rank, and then all-gathers the
 // blocks, so that no rank sends more than twice the buffer.
 func (c call) broadcastLarge(root int, buf []byte) error {
+	if c.placement != nil {
+		return c.broadcastByHost(root, buf)
+	}
 	b := evenBlocks(buf, c.Size(), 1)
 	if err := c.scatterDownTree(root, b); err != nil {
 		return err

@@ -13,6 +13,8 @@ import (
 type call struct {
 	*keyed.Call
 	*tuning
+	placement *placement // if not nil, large calls may go host by host
+	team      *team      // if not nil, the verbs count ranks within it
 }
 
 // perform runs algorithm as a call on the key. If invalid is not nil, the call
@@ -33,7 +35,7 @@ func perform(ctx context.Context, key Key, s signature, invalid error, algorithm
 	c, err := key.group.members.Begin(ctx, key.name, keyed.Signature(s))
 	if err == nil {
 		if err = refusal; err == nil {
-			err = algorithm(call{c, &key.group.ch.tuning})
+			err = algorithm(call{Call: c, tuning: &key.group.ch.tuning, placement: key.group.placement})
 		}
 		err = c.End(err)
 	} else if _, spent := errors.AsType[*keyed.Spent](err); spent && invalid != nil {

@@ -14,15 +14,16 @@ import (
 // A channel is what all of one rank's groups share.
 type channel struct {
 	settings
+	size     int
 	protocol *keyed.Channel
-	arena    transport.Arena
+	endpoint transport.Endpoint
 
 	mu     sync.Mutex              // guards groups
 	groups map[*keyed.Group]*Group // so that Sub returns the same Group each time
 }
 
 func newChannel(rank, size int, s settings) *channel {
-	ch := &channel{settings: s, groups: map[*keyed.Group]*Group{}}
+	ch := &channel{settings: s, size: size, groups: map[*keyed.Group]*Group{}}
 	ch.protocol = keyed.New(rank, size, keyed.Config{
 		Budget: s.budget, InquiryTime: s.inquiryTime, StallTime: s.stall, OnStall: ch.warnOfStall,
 	})
@@ -31,7 +32,7 @@ func newChannel(rank, size int, s settings) *channel {
 
 // start returns the group of all ranks.
 func (ch *channel) start(endpoint transport.Endpoint) *Group {
-	ch.arena = endpoint.Arena
+	ch.endpoint = endpoint
 	return ch.group(ch.protocol.Start(endpoint))
 }
 
@@ -39,7 +40,7 @@ func (ch *channel) group(members *keyed.Group) *Group {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
 	if ch.groups[members] == nil {
-		ch.groups[members] = &Group{ch: ch, members: members}
+		ch.groups[members] = &Group{ch: ch, members: members, placement: placementOf(members, ch.endpoint.Hosts)}
 	}
 	return ch.groups[members]
 }
@@ -61,15 +62,57 @@ func (g *Group) Pending() []Call {
 // an [AbortError]. It waits for nobody. A rank keeps the first cause that it
 // learns of.
 func (g *Group) Abort(cause error) {
-	if !g.valid() {
-		return
+	if g.valid() {
+		g.ch.protocol.Fail(usable(cause))
 	}
+}
+
+// Fail is [Group.Abort] for this group alone, and for those made from it by
+// [Group.Sub]. Other groups carry on, and [Group.Close] doesn't report it. On
+// the group of all ranks it is the same as Abort.
+func (g *Group) Fail(cause error) {
+	if g.valid() {
+		g.members.Fail(usable(cause))
+	}
+}
+
+// usable returns a cause whose methods can be called.
+func usable(cause error) error {
 	if cause == nil {
-		cause = errors.New("aborted")
-	} else if v := reflect.ValueOf(cause); v.Kind() == reflect.Pointer && v.IsNil() {
-		cause = fmt.Errorf("aborted with a nil %T", cause) // whose methods may panic
+		return errors.New("aborted")
 	}
-	g.ch.protocol.Fail(cause)
+	if v := reflect.ValueOf(cause); v.Kind() == reflect.Pointer && v.IsNil() {
+		return fmt.Errorf("aborted with a nil %T", cause)
+	}
+	return cause
+}
+
+// Budget returns the most bytes of unreceived messages that a rank holds from one
+// peer; see [WithBudget].
+func (g *Group) Budget() int {
+	if !g.valid() {
+		return 0
+	}
+	return g.ch.protocol.Share()
+}
+
+// Transport says, for people to read, what joins this rank to the others of its
+// channel, and why shared memory is off if it is.
+func (g *Group) Transport() string {
+	if !g.valid() {
+		return ""
+	}
+	switch e := g.ch.endpoint; {
+	case !e.Remote:
+		return "one process"
+	case e.NotShared != nil:
+		return fmt.Sprintf("MPI (shared memory is off: %v)", e.NotShared)
+	case e.Shared == 0:
+		return "MPI"
+	case e.Shared < g.ch.size-1:
+		return "shared memory within the host, and MPI between hosts"
+	}
+	return "shared memory"
 }
 
 // aborted returns the first abort that this rank knows of, or nil.

@@ -26,9 +26,12 @@ func describe(info keyed.CallInfo) Call {
 		Group: info.Group, Key: info.Key, Rank: info.Rank, Since: info.Since,
 		Kind: kindNames[info.Kind], Length: info.Length, Op: Op(info.Op), Root: int(info.Root),
 	}
-	if info.Role != "" {
+	switch {
+	case info.Role != "":
 		c.Kind, c.Length = info.Role, none
-	} else if info.Element != 0 {
+	case info.Element == valueElement:
+		c.Type, c.Length = "value", none
+	case info.Element != 0:
 		c.Type = reflect.Kind(info.Element).String()
 	}
 	return c

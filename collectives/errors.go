@@ -114,7 +114,7 @@ func (e *DeadlineError) explain() string {
 	return strings.Join(clauses, "; ")
 }
 
-// An AbortError reports that a rank aborted the channel.
+// An AbortError reports that a rank aborted the channel, or failed a group.
 type AbortError struct {
 	Rank int // within the whole channel
 	// Cause is the original error on that rank. On the others it has the same

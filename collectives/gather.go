@@ -35,22 +35,27 @@ func Gather[T Number](ctx context.Context, key Key, root int, dst, src []T) erro
 func GatherV[T Number](ctx context.Context, key Key, root int, data []T) ([][]T, error) {
 	var parts [][]T
 	s := signatureOf[T](kindGatherV, none).withRoot(root)
-	err := perform(ctx, key, s, checkRank("root", root, key.size()), func(c call) error {
-		own := raw.Bytes(data)
-		infos, err := c.announceParts(own)
-		if err != nil {
-			return err
-		}
-		var long blocks
-		if c.Rank() == root {
-			parts, long = allocateParts[T](infos)
-		}
-		return c.gatherBlocks(root, long, own[:infos[c.Rank()].remaining()])
+	err := perform(ctx, key, s, checkRank("root", root, key.size()), func(c call) (err error) {
+		parts, err = gatherParts(c, root, data)
+		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	return parts, nil
+}
+
+func gatherParts[T Number](c call, root int, data []T) (parts [][]T, err error) {
+	own := raw.Bytes(data)
+	infos, err := c.announceParts(own)
+	if err != nil {
+		return nil, err
+	}
+	var long blocks
+	if c.Rank() == root {
+		parts, long = allocateParts[T](infos)
+	}
+	return parts, c.gatherBlocks(root, long, own[:infos[c.Rank()].remaining()])
 }
 
 // gatherBlocks has each rank send own straight to its block of root's b. Root

@@ -12,8 +12,9 @@ import (
 //
 // A nil or zero Group has no ranks, and every call on it fails.
 type Group struct {
-	ch      *channel
-	members *keyed.Group
+	ch        *channel
+	members   *keyed.Group
+	placement *placement // nil unless it has several hosts, and several ranks on one
 }
 
 // valid reports whether g came from Open, Run or Sub.

@@ -109,3 +109,6 @@ func awaitPending(t *testing.T, g *Group, n int) {
 
 // leftovers counts what a channel remembers of keys, apart from spent ones.
 func leftovers(g *Group) int { return g.ch.protocol.Usage().Entries }
+
+// numericKinds counts the kinds of call that move numbers, which come first.
+const numericKinds = int(kindAllToAllV) + 1

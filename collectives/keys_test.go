@@ -37,7 +37,7 @@ func thousandGoroutines(ctx context.Context, t *testing.T, g *Group) {
 	before := threads.Count()
 	var calls errgroup.Group
 	for _, i := range rand.New(rand.NewPCG(uint64(g.Rank()), 1)).Perm(1000) {
-		p := operation{keyed.Kind(i % len(kindNames)), i % len(elementTypes), i % 10, i, Sum}
+		p := operation{keyed.Kind(i % numericKinds), i % len(elementTypes), i % 10, i, Sum}
 		if i%100 == 0 {
 			p.Length = 10_000
 		}

@@ -24,5 +24,8 @@ func Open(world *mpi.Comm, options ...Option) (*Group, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening the data channel: %w", err)
 	}
+	if why := endpoint.NotShared; why != nil && !errors.Is(why, transport.ErrTurnedOff) {
+		ch.logger.Warn(fmt.Sprintf("rank %d reaches the others of its host through MPI, which is slower, as shared memory is off: %v", world.Rank(), why))
+	}
 	return ch.start(endpoint), nil
 }

@@ -221,7 +221,7 @@ func everyOperation(lengths ...int) func(context.Context, *testing.T, *Group) {
 	return func(ctx context.Context, t *testing.T, g *Group) {
 		turn := 0
 		for _, length := range lengths {
-			for kind := range keyed.Kind(len(kindNames)) {
+			for kind := range keyed.Kind(numericKinds) {
 				turn++
 				p := operation{kind, turn % len(elementTypes), length, turn / 2, Op(1 + turn%5)}
 				require.NoError(t, p.check(ctx, g.Key("reused")))
@@ -259,7 +259,7 @@ func sharedBuffers(ctx context.Context, t *testing.T, g *Group) {
 	buf, err := AllocShared[int32](g, length)
 	require.NoError(t, err)
 	require.NoError(t, same(nil, buf, make([]int32, length)))
-	if arena := g.ch.arena; arena != (transport.Arena{}) {
+	if arena := g.ch.endpoint.Arena; arena != (transport.Arena{}) {
 		require.True(t, arena.Holds(raw.Bytes(buf)))
 	}
 	o := oracle[int32]{op: Sum, convert: func(x float64) int32 { return int32(x) }}

@@ -20,11 +20,12 @@ type settings struct {
 }
 
 // tuning holds the sizes, in bytes, at which algorithms change method. They decide
-// the order of a reduction's arithmetic, so only tests change them, to reach the
+// the order of a reduction's arithmetic, so only tests change the sizes, to reach the
 // large methods with tiny buffers.
 type tuning struct {
-	maxInline int // the most that travels within a collective's handshake
-	segment   int // how much of a large reduction is done at a time, for each rank
+	maxInline int  // the most that travels within a collective's handshake
+	segment   int  // how much of a large reduction is done at a time, for each rank
+	byHost    bool // large reductions combine within each host first
 }
 
 func newSettings(options []Option) settings {
@@ -62,15 +63,23 @@ func WithLogger(logger *slog.Logger) Option {
 
 // WithBudget sets how many bytes a rank may have sent to one peer that the peer
 // has not yet received. Past it, [Send] waits for the matching receive. The
-// default is 4 MiB.
+// default is 4 MiB. Where a rank has more than 64 peers, they share 64 budgets
+// equally; [Group.Budget] returns the share.
 func WithBudget(bytes int) Option {
 	return func(s *settings) { s.budget = bytes }
 }
 
 // WithSharedMemory sets how many bytes [AllocShared] can place in node-shared
-// memory on each rank. The default is 16 GiB, which costs only address space
-// until it is allocated. Zero turns shared memory off altogether, so that every
+// memory on each rank. The default is 16 GiB, which costs neither memory nor
+// address space until it is allocated. Zero turns shared memory off altogether, so that every
 // message goes through MPI.
 func WithSharedMemory(bytes int) Option {
 	return func(s *settings) { s.memory.Arena = bytes }
+}
+
+// WithReduceByHost makes a large [AllReduce] or [Reduce] combine the values of each
+// host's ranks first, so that the least possible crosses the network. Every rank
+// still gets the same bits, but they then depend on which ranks share a host.
+func WithReduceByHost() Option {
+	return func(s *settings) { s.byHost = true }
 }

@@ -20,7 +20,7 @@ import (
 
 var anyOperation = rapid.Custom(func(t *rapid.T) operation {
 	return operation{
-		Kind:    keyed.Kind(rapid.IntRange(0, len(kindNames)-1).Draw(t, "kind")),
+		Kind:    keyed.Kind(rapid.IntRange(0, numericKinds-1).Draw(t, "kind")),
 		Element: rapid.IntRange(0, len(elementTypes)-1).Draw(t, "element"),
 		Length:  rapid.OneOf(rapid.IntRange(0, 8), rapid.IntRange(0, 150)).Draw(t, "length"),
 		Root:    rapid.IntRange(0, 16).Draw(t, "root"),

@@ -39,13 +39,20 @@ func (c call) reduce(root int, buf []byte, r reduction) error {
 		if !isRoot {
 			segment = append(scratch[:0], segment...)
 		}
-		b := evenBlocks(segment, c.Size(), r.unit)
-		if err := c.reduceScatterBlocks(b, r); err != nil {
-			return err
-		}
-		if err := c.gatherBlocks(root, b, b.block(c.Rank())); err != nil {
+		if err := c.reduceSegment(root, segment, r); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (c call) reduceSegment(root int, segment []byte, r reduction) error {
+	if c.reducesByHost() {
+		return c.allReduceByHost(segment, r)
+	}
+	b := evenBlocks(segment, c.Size(), r.unit)
+	if err := c.reduceScatterBlocks(b, r); err != nil {
+		return err
+	}
+	return c.gatherBlocks(root, b, b.block(c.Rank()))
 }

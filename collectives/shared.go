@@ -20,7 +20,7 @@ func AllocShared[T Number](g *Group, n int) ([]T, error) {
 	if n < 0 || n > maxAllocation/raw.Size[T]() {
 		return nil, fmt.Errorf("can't allocate %d elements of %d bytes", n, raw.Size[T]())
 	}
-	if bytes := g.ch.arena.Alloc(n * raw.Size[T]()); bytes != nil {
+	if bytes := g.ch.endpoint.Arena.Alloc(n * raw.Size[T]()); bytes != nil {
 		return raw.Slice[T](bytes), nil
 	}
 	return make([]T, n), nil
@@ -35,5 +35,5 @@ func FreeShared[T Number](g *Group, buf []T) error {
 	if !g.valid() {
 		return errNoGroup
 	}
-	return g.ch.arena.Free(raw.Bytes(buf[:cap(buf)]))
+	return g.ch.endpoint.Arena.Free(raw.Bytes(buf[:cap(buf)]))
 }

@@ -27,6 +27,9 @@ const (
 	kindAllGatherV
 	kindAllToAll
 	kindAllToAllV
+	kindBroadcastValue
+	kindGatherValues
+	kindAllGatherValues
 )
 
 var kindNames = [...]string{
@@ -35,6 +38,7 @@ var kindNames = [...]string{
 	"Reduce", "AllReduce", "ReduceScatter", "Scan",
 	"Gather", "GatherV", "Scatter", "ScatterV",
 	"AllGather", "AllGatherV", "AllToAll", "AllToAllV",
+	"BroadcastValue", "GatherValues", "AllGatherValues",
 }
 
 // none stands for a rank or a length that a call doesn't have.

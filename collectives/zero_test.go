@@ -35,6 +35,7 @@ func TestZeroValues(t *testing.T) {
 			Send[int], Recv[int], RecvInto[int], AfterMessage, Barrier, Broadcast[int], BroadcastFromSource[int],
 			Reduce[int], AllReduce[int], ReduceScatter[int], Scan[int], Gather[int], GatherV[int], Scatter[int], ScatterV[int],
 			AllGather[int], AllGatherV[int], AllToAll[int], AllToAllV[int],
+			SendValue[int], RecvValue[int], BroadcastValue[int], GatherValues[int], AllGatherValues[int], WithReduceByHost,
 		},
 		Good: func(t *testing.T) []any {
 			g := alone(t)

@@ -1,6 +1,7 @@
 package vars
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/internal/panics"
+	"github.com/millrace-hpc/millrace/internal/raw"
 )
 
 // A Client reaches the servers of one name, on any rank of a group. It holds
@@ -97,7 +99,8 @@ func gather[V any](owners []int, fetch func(owner int) (V, error)) ([]V, error) 
 
 // Push hands data to an owner, for [Collect], and returns once its server has it.
 // A rank's second push to a name belongs to the next round, and waits until the
-// first has been collected. A push that is cancelled may or may not count. Its
+// first has been collected. While a server holds a budget's worth of a rank's
+// pushes ([collectives.Group.Budget]), another waits for its Collect to begin. A push that is cancelled may or may not count. Its
 // errors are [OwnerError]s.
 func Push[T collectives.Number](ctx context.Context, c *Client, owner int, name string, data []T) error {
 	return blame(owner, name, c.push(ctx, owner, name, denseValue(data)))
@@ -116,23 +119,55 @@ func (c *Client) push(ctx context.Context, owner int, name string, v value) erro
 	if err := c.check(); err != nil {
 		return err
 	}
-	_, err := c.request(ctx, c.pushKey(), owner, message{verb: verbPush, name: name, value: v})
-	return err
+	ctx, words := as(ctx, "Push"), message{value: v}.encode()
+	m := message{verb: verbPush, id: newID(), size: len(raw.Bytes(words)), name: name}
+	if err := collectives.Send(ctx, c.requestKey(), owner, m.encode()); err != nil {
+		return err
+	}
+	sending, stopSending := context.WithCancel(unwatched(ctx))
+	var sender sync.WaitGroup
+	var sent bool
+	sender.Go(func() { c.guard(func() { sent = collectives.Send(sending, c.valuesKey(m), owner, words) == nil }) })
+	reply, _, err := receive(ctx, c.replyKey(m), owner)
+	stopSending()
+	sender.Wait()
+	if err == nil && reply.verb == replyDone {
+		return nil
+	}
+	if answered := err == nil; answered || ctx.Err() != nil {
+		go c.guard(func() {
+			if (answered || c.cancel(owner, m) != replyDone) && sent {
+				m.verb = verbDiscard
+				_ = collectives.Send(context.Background(), c.requestKey(), owner, m.encode())
+			}
+		})
+	}
+	return cmp.Or(err, ErrStopped)
 }
 
 func (c *Client) fetch(ctx context.Context, owner int, name string, want form) (value, error) {
 	if err := c.check(); err != nil {
 		return value{}, err
 	}
-	reply, err := c.request(ctx, c.fetchKey(), owner, message{verb: verbFetch, name: name})
-	if err != nil {
+	ctx = as(ctx, "Fetch")
+	m := message{verb: verbFetch, id: newID(), name: name}
+	if err := collectives.Send(ctx, c.requestKey(), owner, m.encode()); err != nil {
 		return value{}, err
 	}
-	if reply.form != want {
+	reply, _, err := receive(ctx, c.replyKey(m), owner)
+	switch {
+	case err != nil:
+		if ctx.Err() != nil {
+			go c.guard(func() { c.cancel(owner, m) })
+		}
+		return value{}, err
+	case reply.verb == replyStopped:
+		return value{}, ErrStopped
+	case reply.form != want:
 		return value{}, fmt.Errorf("it holds %v, and not %v", reply.form, want)
 	}
 	confirmation := message{verb: verbConfirm, id: reply.id, name: name}
-	if err := collectives.Send(ctx, c.fetchKey(), owner, confirmation.encode()); err != nil {
+	if err := collectives.Send(ctx, c.requestKey(), owner, confirmation.encode()); err != nil {
 		return value{}, err
 	}
 	return reply.value, nil
@@ -143,26 +178,18 @@ var lastID atomic.Int64
 // newID returns a number that no other request or publication of this process has.
 func newID() int { return int(lastID.Add(1)) }
 
-func (c *Client) request(ctx context.Context, key collectives.Key, owner int, m message) (message, error) {
-	m.id = newID()
-	if err := collectives.Send(ctx, key, owner, m.encode()); err != nil {
-		return message{}, err
-	}
-	reply, _, err := receive(ctx, c.replyKey(m), owner)
-	switch {
-	case err != nil && ctx.Err() != nil:
-		go c.guard(func() { c.abandon(key, owner, message{verb: verbCancel, id: m.id, name: m.name}) })
-	case err == nil && reply.verb == replyStopped:
-		err = ErrStopped
-	}
-	return reply, err
-}
-
-// abandon cancels a request and discards its reply, so that neither rank keeps
-// anything of it. It fails only if the owner or the channel is gone.
-func (c *Client) abandon(key collectives.Key, owner int, cancel message) {
+// cancel cancels a request and discards its reply, so that neither rank keeps
+// anything of it. It returns the verb of that reply, or replyCancelled if there was
+// none. Its calls fail only if the owner or the channel is gone.
+func (c *Client) cancel(owner int, m message) verb {
 	ctx := context.Background()
-	if collectives.Send(ctx, key, owner, cancel.encode()) == nil {
-		_, _, _ = receive(ctx, c.replyKey(cancel), owner)
+	m.verb = verbCancel
+	if collectives.Send(ctx, c.requestKey(), owner, m.encode()) != nil {
+		return replyCancelled
 	}
+	if answer, _, err := receive(ctx, c.cancelKey(m), owner); err != nil || answer.verb == replyCancelled {
+		return replyCancelled
+	}
+	reply, _, _ := receive(ctx, c.replyKey(m), owner)
+	return reply.verb
 }

@@ -12,21 +12,13 @@ import (
 	"github.com/millrace-hpc/millrace/internal/vec"
 )
 
-// An inbox holds the pushes to one name. A round is the pushes that one Collect
-// adds up, and has at most one from each rank.
-type inbox struct {
-	round      []request     // the next round so far, in order of arrival
-	later      []request     // from ranks that are in round already, which get no reply until they join one
-	collectors int           // calls of Collect that are waiting
-	changed    chan struct{} // closed and replaced when round grows
-}
-
 // Collect waits until fanIn distinct ranks have pushed to a name, and returns
 // the [collectives.Sum] or [collectives.Mean] of their values. It adds them in
 // rank order, so the bits don't depend on who pushed first.
 //
 // Pushes that differ in type or length are an error, and are discarded. If ctx
-// ends first, the pushes stay for the next Collect.
+// ends first, the pushes stay for the next Collect. With no deadline, it fails
+// with [collectives.ErrClosed] once too many of the ranks that it needs have closed.
 func Collect[T collectives.Number](ctx context.Context, s *Server, name string, fanIn int, op collectives.Op) ([]T, error) {
 	rows, err := collect(ctx, s, name, fanIn, op, formOf[T](false), sumDense[T])
 	return rows.Values, err
@@ -112,81 +104,4 @@ func sumSparse[T collectives.Number](pushes []request) (Rows[T], error) {
 		}
 	}
 	return total, nil
-}
-
-// takeRound waits for fanIn pushes and removes them. Pushes that were waiting for
-// the next round then join it.
-func (s *Server) takeRound(ctx context.Context, name string, fanIn int) ([]request, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.err != nil {
-		return nil, s.err
-	}
-	in := s.inboxLocked(name)
-	in.collectors++
-	defer func() {
-		if in.collectors--; in.collectors == 0 && len(in.round) == 0 {
-			delete(s.inboxes, name)
-		}
-	}()
-	for len(in.round) < fanIn {
-		changed := in.changed
-		s.mu.Unlock()
-		select {
-		case <-changed:
-		case <-s.stopped:
-		case <-ctx.Done():
-		}
-		s.mu.Lock()
-		if err := cmp.Or(s.err, ctx.Err()); err != nil {
-			return nil, fmt.Errorf("%d of %d ranks have pushed %v: %w", len(in.round), fanIn, in.peers(), err)
-		}
-	}
-	taken := slices.Clone(in.round[:fanIn])
-	in.round = slices.Delete(in.round, 0, fanIn)
-	later := in.later
-	in.later = nil
-	for _, r := range later {
-		s.pushLocked(r)
-	}
-	return taken, nil
-}
-
-func (in *inbox) peers() []int {
-	peers := make([]int, len(in.round))
-	for i, r := range in.round {
-		peers[i] = r.peer
-	}
-	slices.Sort(peers)
-	return peers
-}
-
-func (s *Server) inboxLocked(name string) *inbox {
-	if s.inboxes[name] == nil {
-		s.inboxes[name] = &inbox{changed: make(chan struct{})}
-	}
-	return s.inboxes[name]
-}
-
-func (s *Server) pushLocked(r request) {
-	in := s.inboxLocked(r.name)
-	if slices.ContainsFunc(in.round, func(earlier request) bool { return earlier.peer == r.peer }) {
-		in.later = append(in.later, r)
-		return
-	}
-	in.round = append(in.round, r)
-	close(in.changed)
-	in.changed = make(chan struct{})
-	s.replyLocked(r, doneReply)
-}
-
-func (s *Server) cancelPushLocked(r request) {
-	in := s.inboxes[r.name]
-	if in == nil {
-		return
-	}
-	if i := slices.IndexFunc(in.later, func(push request) bool { return push.requestID() == r.requestID() }); i >= 0 {
-		in.later = slices.Delete(in.later, i, i+1)
-		s.replyLocked(r, doneReply)
-	}
 }

@@ -7,41 +7,50 @@ import (
 	"reflect"
 
 	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/collectives/internal/keyed"
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/raw"
 )
 
 // A verb says what a message asks for, or answers.
 //
-// A client sends a fetch or a push, with a new id, and the server sends exactly one
-// reply, on a key that contains that id. It does so even if the client cancels, so
-// no message is ever left unreceived. The server holds back the reply to a fetch
-// until the name is published, and to a push until the push has joined a round.
+// A client sends a fetch or a push, with a new id, and the server sends one reply, on
+// a key that contains that id. It holds back the reply to a fetch until the name is
+// published, and to a push until the push has joined a round.
+//
+// The values of a push follow on a key of their own, and the server receives them only
+// when it has room. Until then the channel leaves them with the client.
+//
+// A client that gives up cancels its request, and is told whether the reply had gone.
+// So no message is left unreceived, and no value travels for nothing.
 type verb int
 
 const (
-	verbFetch verb = iota
-	verbPush
-	verbCancel   // reply to request id now, with replyDone, if it is still held back
-	verbConfirm  // the client has the value of publication id, and counts toward its fan-in; no reply
-	replyValue   // the value of publication id
-	replyDone    // the push has joined a round, or the request was cancelled
-	replyStopped // the server has been shut down
+	verbFetch      verb = iota
+	verbPush            // id is followed by size bytes
+	verbCancel          // forget request id, and say so on its cancel key
+	verbDiscard         // receive and drop the values of push id, which has failed; no reply
+	verbConfirm         // the client has the value of publication id, and counts toward its fan-in; no reply
+	replyValue          // the value of publication id
+	replyDone           // the push has joined a round; to a cancel: the reply had been sent
+	replyCancelled      // to a cancel: there will be no reply
+	replyStopped        // the server has been shut down
 )
 
 type message struct {
 	verb verb
 	id   int
+	size int
 	name string
 	value
 }
 
 // A message travels as a slice of ints, here called words. These come first, and
-// then the row ids, the values and
-// the name.
+// then the row ids, the values and the name.
 const (
 	wordVerb = iota
 	wordID
+	wordSize
 	wordElement
 	wordSparse
 	wordHeight
@@ -54,7 +63,7 @@ const (
 // encode returns words, and not bytes, so that the values arrive aligned.
 func (m message) encode() []int {
 	words := make([]int, headerWords+len(m.ids)+(len(m.bytes)+len(m.name)+7)/8)
-	words[wordVerb], words[wordID] = int(m.verb), m.id
+	words[wordVerb], words[wordID], words[wordSize] = int(m.verb), m.id, m.size
 	words[wordElement], words[wordHeight] = int(m.element), m.height
 	words[wordRows], words[wordBytes], words[wordName] = len(m.ids), len(m.bytes), len(m.name)
 	if m.sparse {
@@ -73,6 +82,7 @@ func decode(words []int) message {
 	return message{
 		verb: verb(words[wordVerb]),
 		id:   words[wordID],
+		size: words[wordSize],
 		name: string(rest[size:][:words[wordName]]),
 		value: value{
 			form:   form{reflect.Kind(words[wordElement]), words[wordSparse] != 0},
@@ -91,6 +101,21 @@ func receive(ctx context.Context, key collectives.Key, from int) (message, int, 
 	return decode(words), sender, nil
 }
 
+// as names the calls of a context after a function of this package, for stall
+// warnings and [collectives.Group.Pending].
+func as(ctx context.Context, name string) context.Context {
+	if ctx == nil {
+		return nil // the call will refuse it
+	}
+	return keyed.WithRole(ctx, keyed.Role{Name: name})
+}
+
+// unwatched marks the calls of a context as ones that may wait for ever. Either that
+// is their job, or another call is reported on their behalf.
+func unwatched(ctx context.Context) context.Context {
+	return keyed.WithRole(ctx, keyed.Role{Background: true})
+}
+
 // A service is a group and a server name. Clients and servers with the same one
 // talk to each other.
 type service struct {
@@ -98,15 +123,22 @@ type service struct {
 	name  string
 }
 
-// Pushes have a key of their own, so that a large one delays no fetch.
+// requestKey takes only short messages, so that no client can hold up another.
+func (s service) requestKey() collectives.Key { return s.group.Key("vars/" + s.name + "/requests") }
 
-func (s service) fetchKey() collectives.Key { return s.group.Key("vars/" + s.name + "/fetch") }
+// key mentions the variable only for the sake of errors and stall warnings.
+func (s service) key(name, suffix string) collectives.Key {
+	return s.group.Key(fmt.Sprintf("vars/%s/%.100s%s", s.name, name, suffix))
+}
 
-func (s service) pushKey() collectives.Key { return s.group.Key("vars/" + s.name + "/push") }
+func (s service) replyKey(m message) collectives.Key { return s.key(m.name, fmt.Sprintf("#%d", m.id)) }
 
-// replyKey mentions the variable only for the sake of errors and stall warnings.
-func (s service) replyKey(request message) collectives.Key {
-	return s.group.Key(fmt.Sprintf("vars/%s/%.100s#%d", s.name, request.name, request.id))
+func (s service) valuesKey(m message) collectives.Key {
+	return s.key(m.name, fmt.Sprintf("#%d values", m.id))
+}
+
+func (s service) cancelKey(m message) collectives.Key {
+	return s.key(m.name, fmt.Sprintf("#%d cancel", m.id))
 }
 
 // guard runs f, and aborts the channel if it panics, since some rank may be

@@ -19,7 +19,8 @@ type Publication struct {
 	name   string
 	serial int // tells it from other publications of the name
 	fanIn  int
-	done   chan struct{}
+	done   context.Context // ends when it does
+	end    context.CancelFunc
 
 	// Guarded by server.mu.
 	reply   []int        // the encoded answer to every fetch
@@ -51,8 +52,9 @@ func (s *Server) publish(name string, v value, fanIn int) (*Publication, error) 
 	}
 	p := &Publication{
 		server: s, name: name, serial: newID(), fanIn: fanIn,
-		done: make(chan struct{}), holders: map[int]bool{},
+		holders: map[int]bool{},
 	}
+	p.done, p.end = context.WithCancel(context.Background())
 	p.reply = message{verb: replyValue, id: p.serial, value: v}.encode()
 
 	s.mu.Lock()
@@ -71,7 +73,7 @@ func (s *Server) publish(name string, v value, fanIn int) (*Publication, error) 
 		p.endLocked(nil)
 	}
 	for _, r := range s.fetches[name] {
-		s.replyLocked(r, p.reply)
+		s.sendValueLocked(r, p.reply)
 	}
 	delete(s.fetches, name)
 	return p, nil
@@ -94,14 +96,14 @@ func (p *Publication) Done() <-chan struct{} {
 		close(done)
 		return done
 	}
-	return p.done
+	return p.done.Done()
 }
 
 // valid reports whether p came from Publish or PublishRows.
 func (p *Publication) valid() bool { return p != nil && p.server != nil }
 
 // Wait returns nil once the publication is complete, and an error if it is
-// withdrawn, the server stops or ctx ends before that.
+// withdrawn, the server stops, ctx ends or too many ranks close before that.
 func (p *Publication) Wait(ctx context.Context) error {
 	switch {
 	case !p.valid():
@@ -109,15 +111,13 @@ func (p *Publication) Wait(ctx context.Context) error {
 	case ctx == nil:
 		return errNilContext
 	}
-	select {
-	case <-p.done:
-	case <-ctx.Done():
-	}
+	err := p.server.await(ctx, p.done, p.name, "Publication.Wait", func() ([]int, int) {
+		return p.server.ranksBut(func(rank int) bool { return p.holders[rank] }), p.fanIn - len(p.holders)
+	})
 	p.server.mu.Lock()
 	defer p.server.mu.Unlock()
-	err := p.err
-	if !p.ended {
-		err = ctx.Err()
+	if p.ended {
+		err = p.err
 	}
 	if err != nil {
 		return fmt.Errorf("variable %q: %s: %w", p.name, p.progressLocked(), err)
@@ -143,7 +143,7 @@ func (p *Publication) Withdraw() {
 func (p *Publication) endLocked(err error) {
 	if !p.ended {
 		p.ended, p.err = true, err
-		close(p.done)
+		p.end()
 	}
 }
 
@@ -153,7 +153,7 @@ func (p *Publication) progressLocked() string {
 
 func (s *Server) fetchLocked(r request) {
 	if p := s.published[r.name]; p != nil {
-		s.replyLocked(r, p.reply)
+		s.sendValueLocked(r, p.reply)
 		return
 	}
 	if s.fetches[r.name] == nil {
@@ -162,14 +162,21 @@ func (s *Server) fetchLocked(r request) {
 	s.fetches[r.name][r.requestID()] = r
 }
 
-func (s *Server) cancelFetchLocked(r request) {
+// sendValueLocked answers a fetch. That outlasts a shutdown, which waits for it.
+func (s *Server) sendValueLocked(r request, words []int) {
+	s.transferLocked(context.Background(), r, func(ctx context.Context) bool {
+		return collectives.Send(ctx, s.replyKey(r.message), r.peer, words) == nil
+	})
+}
+
+// cancelFetchLocked reports whether the request was a fetch that is waiting.
+func (s *Server) cancelFetchLocked(r request) bool {
 	waiting := s.fetches[r.name]
-	if _, ok := waiting[r.requestID()]; ok {
-		s.replyLocked(r, doneReply)
-		if delete(waiting, r.requestID()); len(waiting) == 0 {
-			delete(s.fetches, r.name)
-		}
+	_, ok := waiting[r.requestID()]
+	if delete(waiting, r.requestID()); len(waiting) == 0 {
+		delete(s.fetches, r.name)
 	}
+	return ok
 }
 
 func (s *Server) confirmLocked(r request) {

@@ -7,8 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/millrace-hpc/millrace/collectives"
 )
 
@@ -23,16 +21,20 @@ var (
 // A Server holds the variables of one rank, and answers clients in the background.
 type Server struct {
 	service
+	ctx     context.Context // ends at Shutdown
 	cancel  context.CancelFunc
-	replies sync.WaitGroup // replies being sent; added to only under mu, and before stopped closes
-	stopped chan struct{}  // closed once err is set
-	idle    chan struct{}  // closed once every reply has gone too
+	replies sync.WaitGroup // transfers under way; added to only under mu, and before err is set
+	idle    chan struct{}  // closed once err is set and every reply has gone
 
 	mu        sync.Mutex // guards the rest
 	err       error
 	published map[string]*Publication
 	fetches   map[string]map[requestID]request // by the name that they wait to be published
 	inboxes   map[string]*inbox
+	transfers map[requestID]*transfer
+	held      map[int]int // bytes of pushes that have been let in and not collected, by rank
+	heldInAll int
+	crowded   map[int][]string // by rank: the names at which its next push has found no room
 }
 
 type requestID struct{ peer, id int }
@@ -56,7 +58,9 @@ var running = struct {
 func NewServer(group *collectives.Group, name string) (*Server, error) {
 	s := &Server{
 		service:   service{group, name},
-		stopped:   make(chan struct{}),
+		transfers: map[requestID]*transfer{},
+		held:      map[int]int{},
+		crowded:   map[int][]string{},
 		idle:      make(chan struct{}),
 		published: map[string]*Publication{},
 		fetches:   map[string]map[requestID]request{},
@@ -71,9 +75,8 @@ func NewServer(group *collectives.Group, name string) (*Server, error) {
 		return nil, fmt.Errorf("rank %d already runs a variable server named %q", group.Rank(), name)
 	}
 	running.services[s.service] = true
-	ctx, cancel := context.WithCancel(context.Background())
-	s.cancel = cancel
-	go s.guard(func() { s.serve(ctx) })
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	go s.guard(s.serve)
 	return s, nil
 }
 
@@ -99,15 +102,10 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	}
 }
 
-func (s *Server) serve(ctx context.Context) {
+func (s *Server) serve() {
 	defer close(s.idle)
-	keys := []collectives.Key{s.fetchKey(), s.pushKey()}
-	listeners, listening := errgroup.WithContext(ctx)
-	for _, key := range keys {
-		listeners.Go(func() error { return s.listen(listening, key) })
-	}
-	err := listeners.Wait()
-	if ctx.Err() != nil {
+	err := s.listen()
+	if s.ctx.Err() != nil {
 		err = ErrStopped
 	}
 	s.stop(err)
@@ -115,15 +113,13 @@ func (s *Server) serve(ctx context.Context) {
 	running.Lock()
 	delete(running.services, s.service)
 	running.Unlock()
-	for _, key := range keys {
-		s.refuseLater(key)
-	}
+	s.refuseLater()
 	s.replies.Wait()
 }
 
-func (s *Server) listen(ctx context.Context, key collectives.Key) error {
-	for {
-		words, peer, err := collectives.Recv[int](ctx, key, collectives.AnyRank)
+func (s *Server) listen() error {
+	for ctx := unwatched(s.ctx); ; {
+		words, peer, err := collectives.Recv[int](ctx, s.requestKey(), collectives.AnyRank)
 		if err != nil {
 			return err
 		}
@@ -142,57 +138,111 @@ func (s *Server) handle(r request) {
 	case verbPush:
 		s.pushLocked(r)
 	case verbCancel:
-		s.cancelFetchLocked(r)
-		s.cancelPushLocked(r)
+		s.cancelLocked(r)
+	case verbDiscard:
+		s.start(func() { s.discard(r) })
 	}
 }
 
-// replyLocked sends from a goroutine of its own, so that a slow client holds up
-// nobody. Sending fails only if the client or the channel is gone.
-func (s *Server) replyLocked(r request, words []int) {
-	key, peer := s.replyKey(r.message), r.peer
-	s.replies.Go(func() {
-		s.guard(func() { _ = collectives.Send(context.Background(), key, peer, words) })
+// start runs f on a goroutine of its own, so that a slow client holds up nobody.
+func (s *Server) start(f func()) { s.replies.Go(func() { s.guard(f) }) }
+
+// answer fails only if the client or the channel is gone.
+func (s service) answer(key collectives.Key, peer int, words []int) {
+	_ = collectives.Send(context.Background(), key, peer, words)
+}
+
+func (s service) discard(r request) {
+	_, _, _ = receive(context.Background(), s.valuesKey(r.message), r.peer)
+}
+
+// A transfer is a value on its way to or from a client, which may cancel it.
+type transfer struct {
+	cancel    context.CancelFunc
+	cancelled bool // guarded by server.mu
+}
+
+// transferLocked starts move, which reports whether it has replied to the request.
+func (s *Server) transferLocked(ctx context.Context, r request, move func(context.Context) (replied bool)) {
+	ctx, cancel := context.WithCancel(ctx)
+	t := &transfer{cancel: cancel}
+	s.transfers[r.requestID()] = t
+	s.start(func() {
+		defer cancel()
+		replied := move(ctx)
+		s.mu.Lock()
+		delete(s.transfers, r.requestID())
+		cancelled := t.cancelled
+		s.mu.Unlock()
+		switch {
+		case cancelled && replied:
+			s.answer(s.cancelKey(r.message), r.peer, doneReply)
+		case cancelled:
+			s.answer(s.cancelKey(r.message), r.peer, cancelledReply)
+		case !replied:
+			s.answer(s.replyKey(r.message), r.peer, stoppedReply)
+		}
 	})
 }
 
+func (s *Server) cancelLocked(r request) {
+	if t := s.transfers[r.requestID()]; t != nil {
+		t.cancelled = true
+		t.cancel()
+		return
+	}
+	answer := doneReply
+	if s.cancelFetchLocked(r) || s.cancelPushLocked(r) {
+		answer = cancelledReply
+	}
+	s.start(func() { s.answer(s.cancelKey(r.message), r.peer, answer) })
+}
+
 var (
-	doneReply    = message{verb: replyDone}.encode()
-	stoppedReply = message{verb: replyStopped}.encode()
+	doneReply      = message{verb: replyDone}.encode()
+	cancelledReply = message{verb: replyCancelled}.encode()
+	stoppedReply   = message{verb: replyStopped}.encode()
 )
 
 // stop refuses the requests whose replies were held back, and fails what waits here.
 func (s *Server) stop(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	refuse := func(r request) { s.start(func() { s.answer(s.replyKey(r.message), r.peer, stoppedReply) }) }
 	for _, waiting := range s.fetches {
 		for _, r := range waiting {
-			s.replyLocked(r, stoppedReply)
+			refuse(r)
 		}
 	}
 	for _, in := range s.inboxes {
-		for _, r := range in.later {
-			s.replyLocked(r, stoppedReply)
+		for _, r := range in.waiting {
+			refuse(r)
 		}
+		in.wakeCollectors(s.group.Size())
 	}
 	for _, p := range s.published {
 		p.endLocked(err)
 	}
 	s.err, s.published, s.fetches, s.inboxes = err, nil, nil, nil
-	close(s.stopped)
 }
 
 // refuseLater answers each request that comes after the server has stopped, since
 // its client would otherwise wait for ever. No goroutine runs until one comes.
-func (s service) refuseLater(key collectives.Key) {
+func (s service) refuseLater() {
+	key := s.requestKey()
 	collectives.AfterMessage(key, func() {
 		m, peer, err := s.receiveUnserved(key)
 		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
 			return
 		}
-		s.refuseLater(key)
-		if err == nil && (m.verb == verbFetch || m.verb == verbPush) {
-			_ = collectives.Send(context.Background(), s.replyKey(m), peer, stoppedReply)
+		switch s.refuseLater(); {
+		case err != nil:
+		case m.verb == verbFetch || m.verb == verbPush:
+			s.answer(s.replyKey(m), peer, stoppedReply)
+		case m.verb == verbCancel:
+			s.answer(s.cancelKey(m), peer, doneReply)
+		case m.verb == verbDiscard:
+			s.discard(request{m, peer})
 		}
 	})
 }
@@ -207,5 +257,5 @@ func (s service) receiveUnserved(key collectives.Key) (message, int, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
 	defer cancel()
-	return receive(ctx, key, collectives.AnyRank)
+	return receive(unwatched(ctx), key, collectives.AnyRank)
 }

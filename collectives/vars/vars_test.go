@@ -37,6 +37,9 @@ var scenarios = []struct {
 	{"failed requests", failedRequests},
 	{"two servers", twoServers},
 	{"shutdown", shutdown},
+	{"stalled push", stalledPush},
+	{"many pushes", manyPushes},
+	{"cancelled fetch", cancelledFetch},
 }
 
 func runScenarios(ctx context.Context, t *testing.T, g *collectives.Group) {
@@ -61,10 +64,12 @@ func TestInProcess(t *testing.T) {
 
 func TestOverMPI(t *testing.T) {
 	mpitest.Run(t, 3, func(ctx context.Context, t *testing.T, world *mpi.Comm) {
-		g, err := collectives.Open(world)
-		require.NoError(t, err)
-		runScenarios(ctx, t, g)
-		require.NoError(t, g.Close())
+		for _, option := range []collectives.Option{nil, collectives.WithSharedMemory(0)} {
+			g, err := collectives.Open(world, option)
+			require.NoError(t, err)
+			runScenarios(ctx, t, g)
+			require.NoError(t, g.Close())
+		}
 	})
 }
 
@@ -192,7 +197,7 @@ func pushRounds(r rank) {
 	}
 	r.barrier()
 	if r.me == 0 {
-		r.awaitServer(func(s *Server) bool { return len(s.inboxes["g"].later) == 1 })
+		r.awaitServer(func(s *Server) bool { return len(s.inboxes["g"].waiting) == 1 })
 		_, err := Collect[float32](r.cancelled(), r.server, "g", 2, collectives.Sum)
 		require.ErrorContains(r, err, "1 of 2 ranks have pushed [1]")
 		r.publish("go", 0)
@@ -284,7 +289,7 @@ func shutdown(r rank) {
 		go func() { collected <- second(Collect[int](r.ctx, r.server, "g", 2, collectives.Sum)) }()
 		r.awaitServer(func(s *Server) bool {
 			in := s.inboxes["g"]
-			return len(s.fetches) == 1 && in != nil && len(in.later) == 1 && in.collectors == 1
+			return len(s.fetches) == 1 && in != nil && len(in.round) == 1 && len(in.waiting) == 1 && len(in.collectors) == 1
 		})
 		require.NoError(r, r.server.Shutdown(r.ctx))
 		require.ErrorIs(r, p.Wait(r.ctx), ErrStopped)

@@ -60,7 +60,7 @@ func TestPanicInServerAbortsChannel(t *testing.T) {
 		server, err := NewServer(g, "s")
 		require.NoError(t, err)
 		if g.Rank() == 1 {
-			require.NoError(t, collectives.Send(ctx, server.pushKey(), 0, []int{}))
+			require.NoError(t, collectives.Send(ctx, server.requestKey(), 0, []int{}))
 		}
 		_, err = Collect[int](ctx, server, "v", 1, collectives.Sum)
 		require.ErrorAs(t, err, new(*collectives.AbortError))

@@ -59,7 +59,13 @@ type Abort struct {
 func (a *Abort) Error() string { return fmt.Sprintf("rank %d: %v", a.Rank, a.Cause) }
 
 // Unanimous marks, for [Call.End], an error that every rank of a collective finds
-// at the same step. No message is then left over, so the key stays usable.
-func Unanimous(err error) error { return unanimous{err} }
+// at the same step, or one finds after the last. No message is then left over, so
+// the key stays usable.
+func Unanimous(err error) error {
+	if err == nil {
+		return nil
+	}
+	return unanimous{err}
+}
 
 type unanimous struct{ error }

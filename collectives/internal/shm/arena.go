@@ -29,13 +29,14 @@ func (r *Region) Alloc(n int) []byte {
 	if !ok {
 		return nil
 	}
+	memory := r.arenaWindow.view(offset, size)
 	// Claiming the pages now turns a shortage into nil, and not a later SIGBUS.
-	if unix.Fallocate(r.locator.File, 0, int64(offset), int64(size)) != nil {
+	if memory == nil || unix.Fallocate(r.locator.File, 0, int64(offset), int64(size)) != nil {
 		a.free.give(offset, size)
 		return nil
 	}
 	a.used[offset] = size
-	return r.memory[offset:][:n:n]
+	return memory[:n:n]
 }
 
 // Free gives an allocation's pages back to the kernel. b must begin where it does.
@@ -43,12 +44,12 @@ func (r *Region) Free(b []byte) error {
 	a := &r.arena
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	offset := int(Address(b) - r.locator.Base)
+	offset := r.Offset(b)
 	size, ok := a.used[offset]
 	if !ok {
 		return errors.New("the buffer was freed already, or is not the start of an allocation")
 	}
-	if err := unix.Madvise(r.memory[offset:][:size], unix.MADV_REMOVE); err != nil {
+	if err := unix.Madvise(r.arenaWindow.view(offset, size), unix.MADV_REMOVE); err != nil {
 		return os.NewSyscallError("madvise", err)
 	}
 	delete(a.used, offset)

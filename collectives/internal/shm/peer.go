@@ -1,8 +1,10 @@
 package shm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"unsafe"
@@ -25,14 +27,13 @@ func Attach(locator Locator) (*Peer, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer unix.Close(file)
 	m, err := mapFile(file, locator)
 	if err != nil {
 		return nil, err
 	}
 	waker, err := openDescriptor(locator.PID, locator.Waker, fmt.Sprintf("pipe:[%d]", locator.WakerInode))
 	if err != nil {
-		return nil, errors.Join(err, unix.Munmap(m.memory))
+		return nil, errors.Join(err, m.unmap())
 	}
 	return &Peer{m, waker}, nil
 }
@@ -69,9 +70,26 @@ func (p *Peer) Wake() { wake(p.waker) }
 // Closed reports whether the peer has stopped reading.
 func (p *Peer) Closed() bool { return p.closed.Load() }
 
-// View returns the n bytes that the peer has at an address, if they are in its
-// region, and otherwise nil.
-func (p *Peer) View(address uintptr, n int) []byte { return p.view(address, n) }
+// View returns the n bytes at an offset in the peer's region, or nil if there are
+// none such or no address space to map them.
+func (p *Peer) View(offset, n int) []byte {
+	if offset < p.arenaWindow.offset {
+		return p.stagingWindow.view(offset, n)
+	}
+	return p.arenaWindow.view(offset, n)
+}
+
+// ReadAt copies from an offset in the peer's region, and needs no address space.
+func (p *Peer) ReadAt(dst []byte, offset int) error {
+	for len(dst) > 0 {
+		n, err := unix.Pread(p.file, dst, int64(offset))
+		if err != nil || n == 0 {
+			return fmt.Errorf("reading the shared memory of process %d: %w", p.locator.PID, cmp.Or(err, io.ErrUnexpectedEOF))
+		}
+		dst, offset = dst[n:], offset+n
+	}
+	return nil
+}
 
 // Read copies from anywhere in the peer's memory, if Readable allows.
 //
@@ -100,4 +118,4 @@ func (p *Peer) Readable() bool {
 }
 
 // Close unmaps the peer's region.
-func (p *Peer) Close() error { return errors.Join(unix.Munmap(p.memory), unix.Close(p.waker)) }
+func (p *Peer) Close() error { return errors.Join(p.unmap(), unix.Close(p.waker)) }

@@ -38,7 +38,7 @@ type Locator struct {
 	PID         int
 	File, Waker int // the owner's descriptors
 	WakerInode  uint64
-	Base        uintptr // where the owner has mapped the region
+	Base        uintptr // where the owner has mapped its start
 	Layout
 }
 
@@ -59,7 +59,9 @@ func (l Layout) ringSize() int {
 
 func (l Layout) ringOffset(i int) int { return pageSize + i*(lineSize+l.ringSize()) }
 
-func (l Layout) arenaOffset() int { return roundUp(l.ringOffset(l.Rings)+l.Staging, pageSize) }
+func (l Layout) stagingOffset() int { return roundUp(l.ringOffset(l.Rings), pageSize) }
+
+func (l Layout) arenaOffset() int { return roundUp(l.stagingOffset()+l.Staging, pageSize) }
 
 func (c Locator) fileName() string { return fmt.Sprintf("millrace-%016x", c.Nonce) }
 
@@ -68,32 +70,32 @@ func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 // A mapping is a region as its owner or a peer sees it.
 type mapping struct {
 	locator Locator
-	memory  []byte
+	file    int
+	memory  []byte // the control block and the rings
 	*control
+	stagingWindow, arenaWindow *window
 }
 
+// mapFile takes over the file, and closes it if it fails.
 func mapFile(file int, locator Locator) (mapping, error) {
-	memory, err := unix.Mmap(file, 0, locator.arenaOffset()+locator.Arena, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	memory, err := mapPart(file, 0, locator.stagingOffset())
 	if err != nil {
-		return mapping{}, os.NewSyscallError("mmap", err)
+		return mapping{}, errors.Join(err, unix.Close(file))
 	}
-	// A core dump would otherwise fill in every page of every arena.
-	_ = unix.Madvise(memory, unix.MADV_DONTDUMP)
-	return mapping{locator, memory, (*control)(unsafe.Pointer(&memory[0]))}, nil
+	return mapping{
+		locator, file, memory, (*control)(unsafe.Pointer(&memory[0])),
+		&window{file: file, offset: locator.stagingOffset(), size: locator.Staging},
+		&window{file: file, offset: locator.arenaOffset(), size: locator.Arena},
+	}, nil
+}
+
+func (m *mapping) unmap() error {
+	return errors.Join(m.stagingWindow.unmap(), m.arenaWindow.unmap(), unix.Munmap(m.memory), unix.Close(m.file))
 }
 
 func (m *mapping) ring(i int) ring {
 	memory := m.memory[m.locator.ringOffset(i):m.locator.ringOffset(i+1)]
 	return ring{consumed: (*atomic.Int64)(unsafe.Pointer(&memory[0])), data: memory[lineSize:]}
-}
-
-// view returns the part of the region that its owner has at an address, or nil.
-func (m *mapping) view(address uintptr, n int) []byte {
-	offset := address - m.locator.Base
-	if offset >= uintptr(len(m.memory)) || n > len(m.memory)-int(offset) {
-		return nil
-	}
-	return m.memory[offset:][:n]
 }
 
 // Address returns where b begins.
@@ -107,7 +109,7 @@ type Region struct {
 	arena   arena
 }
 
-// Create makes a region, which takes memory only as it is used.
+// Create makes a region, which takes memory and address space only as it is used.
 func Create(layout Layout, waker *Waker) (*Region, error) {
 	layout.Arena -= layout.Arena % pageSize
 	locator := Locator{Nonce: rand.Uint64(), PID: os.Getpid(), Waker: waker.fd, WakerInode: waker.inode, Layout: layout}
@@ -121,20 +123,29 @@ func Create(layout Layout, waker *Waker) (*Region, error) {
 	}
 	m, err := mapFile(file, locator)
 	if err != nil {
-		return nil, errors.Join(err, unix.Close(file))
+		return nil, err
 	}
 	m.locator.Base, m.nonce = Address(m.memory), locator.Nonce
 	r := &Region{mapping: m}
 	r.arena.free, r.arena.used = extents{{locator.arenaOffset(), locator.Arena}}, map[int]int{}
-	r.staging.free = extents{{locator.ringOffset(locator.Rings), locator.Staging}}
+	r.staging.free = extents{{locator.stagingOffset(), locator.Staging}}
 	return r, nil
 }
 
 // Locator returns what a peer passes to Attach.
 func (r *Region) Locator() Locator { return r.locator }
 
-// Holds reports whether b lies in the region, where every peer can View it.
-func (r *Region) Holds(b []byte) bool { return r.view(Address(b), len(b)) != nil }
+// Offset returns where b lies in the region, for a peer to View it, or else zero.
+func (r *Region) Offset(b []byte) int {
+	offset, ok := r.stagingWindow.find(b)
+	if !ok {
+		offset, _ = r.arenaWindow.find(b)
+	}
+	return offset
+}
+
+// Holds reports whether b lies in the region.
+func (r *Region) Holds(b []byte) bool { return r.Offset(b) != 0 }
 
 // Reader returns the reading end of ring i. There may be only one.
 func (r *Region) Reader(i int) *Reader { return &Reader{ring: r.ring(i)} }
@@ -156,5 +167,5 @@ func (r *Region) unmapIfUnusedLocked() error {
 	if !r.arena.closed || len(r.arena.used) > 0 {
 		return nil
 	}
-	return errors.Join(unix.Munmap(r.memory), unix.Close(r.locator.File))
+	return r.unmap()
 }

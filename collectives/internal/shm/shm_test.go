@@ -89,7 +89,7 @@ func TestStagingFillsAndEmpties(t *testing.T) {
 	data := bytes.Repeat([]byte{9}, 600)
 	for range 3 {
 		staged := region.Stage(data)
-		require.Equal(t, data, peer.View(Address(staged), len(data)))
+		require.Equal(t, data, peer.View(region.Offset(staged), len(data)))
 		require.Nil(t, region.Stage(data))
 		region.Unstage(staged)
 	}
@@ -101,10 +101,10 @@ func TestArenaReusesAndZeroes(t *testing.T) {
 	for i := range thirds {
 		thirds[i] = region.Alloc(pageSize - 1)
 		thirds[i][5] = 7
-		require.EqualValues(t, 7, peer.View(Address(thirds[i]), 6)[5])
+		require.EqualValues(t, 7, peer.View(region.Offset(thirds[i]), 6)[5])
 	}
 	require.Nil(t, region.Alloc(1))
-	require.Nil(t, peer.View(Address(thirds[2]), pageSize+1))
+	require.Nil(t, peer.View(region.Offset(thirds[2]), pageSize+1))
 	require.Error(t, region.Free(thirds[0][1:]))
 	for _, i := range []int{0, 2, 1} {
 		require.NoError(t, region.Free(thirds[i]))
@@ -125,4 +125,23 @@ func TestAttachChecksWhatItOpens(t *testing.T) {
 	locator.File = int(other.Fd())
 	_, err = Attach(locator)
 	require.ErrorContains(t, err, "and not /memfd:millrace-")
+}
+
+func TestAddressSpaceFollowsUse(t *testing.T) {
+	region, peer, _ := pair(t, 1<<40)
+	small := region.Alloc(100)
+	small[99] = 7
+	require.Len(t, region.arenaWindow.mapped()[0], minWindow)
+	require.Empty(t, peer.arenaWindow.mapped())
+
+	large := region.Alloc(3 * minWindow)
+	large[len(large)-1] = 8
+	require.Len(t, region.arenaWindow.mapped()[0], 4*minWindow)
+	for _, b := range [][]byte{small, large} {
+		copied := make([]byte, len(b))
+		require.NoError(t, peer.ReadAt(copied, region.Offset(b)))
+		require.Equal(t, b, copied)
+		require.Equal(t, b, peer.View(region.Offset(b), len(b)))
+		require.NoError(t, region.Free(b))
+	}
 }

@@ -21,15 +21,21 @@ func (r *Region) Stage(data []byte) []byte {
 	if !ok {
 		return nil
 	}
-	staged := r.memory[offset:][:len(data)]
+	staged := r.stagingWindow.view(offset, len(data))
+	if staged == nil {
+		r.unstage(offset, len(data))
+		return nil
+	}
 	vec.Copy(staged, data)
 	return staged
 }
 
 // Unstage releases what Stage returned. The pages stay mapped, so that the next
 // copy causes no page faults.
-func (r *Region) Unstage(staged []byte) {
+func (r *Region) Unstage(staged []byte) { r.unstage(r.Offset(staged), len(staged)) }
+
+func (r *Region) unstage(offset, n int) {
 	r.staging.mu.Lock()
 	defer r.staging.mu.Unlock()
-	r.staging.free.give(int(Address(staged)-r.locator.Base), roundUp(len(staged), lineSize))
+	r.staging.free.give(offset, roundUp(n, lineSize))
 }

@@ -10,7 +10,7 @@ import (
 // sharedLoan, with the same terms. The borrower gets at the buffer in one of
 // three ways:
 //
-//   - If it is in the lender's arena, the borrower has it mapped already.
+//   - If it is in the lender's arena, the borrower maps it.
 //   - The lender may stage it: copy it into shared memory, and lend the copy.
 //   - The kernel may copy it out of the lender's private memory.
 type sharedLoan struct {
@@ -23,6 +23,7 @@ type sharedLoan struct {
 type loanTerms struct {
 	shm.Loan
 	address uintptr // of the buffer, in the lender's process
+	offset  int     // of the buffer in the lender's region, or zero if it is private
 }
 
 func (t *loanTerms) encode() []byte {
@@ -55,7 +56,7 @@ func (l *sharedLink) Lend(data []byte, soon bool) Loan {
 			return nil
 		}
 	}
-	return &sharedLoan{loanTerms{loan, shm.Address(data)}, l, staged}
+	return &sharedLoan{loanTerms{loan, shm.Address(data), l.own.Offset(data)}, l, staged}
 }
 
 func (l *sharedLoan) Reclaim() bool {
@@ -72,32 +73,39 @@ func (l *sharedLoan) Read(to Sink) (bool, error) {
 		return false, nil
 	}
 	// A buffer that was reclaimed meanwhile may be unmapped, which is no failure.
-	if err := readFrom(lender, l.address, to); err != nil && lender.Lent(l.Loan) {
+	if err := l.copyTo(to); err != nil && lender.Lent(l.Loan) {
 		return false, err
 	}
 	return lender.Settle(l.Loan), nil
 }
 
-// readFrom fills a sink from an address in another process.
-func readFrom(peer *shm.Peer, address uintptr, to Sink) error {
-	size := len(to.Bytes)
-	if view := peer.View(address, size); view != nil {
+func (l *sharedLoan) copyTo(to Sink) error {
+	peer, size := l.link.peer, len(to.Bytes)
+	if view := peer.View(l.offset, size); view != nil {
 		for at := 0; at < size; at += pieceSize {
 			to.Put(at, view[at:min(at+pieceSize, size)])
 		}
 		return nil
 	}
 	if to.Combine == nil {
-		return peer.Read(to.Bytes, address)
+		return l.readAt(to.Bytes, 0)
 	}
 	scratch := GetBuffer(pieceSize)
 	defer scratch.Release()
 	for at := 0; at < size; at += pieceSize {
 		piece := scratch.Bytes[:min(pieceSize, size-at)]
-		if err := peer.Read(piece, address+uintptr(at)); err != nil {
+		if err := l.readAt(piece, at); err != nil {
 			return err
 		}
 		to.Put(at, piece)
 	}
 	return nil
+}
+
+// readAt has the kernel copy part of a buffer that is not mapped here.
+func (l *sharedLoan) readAt(dst []byte, at int) error {
+	if l.offset != 0 {
+		return l.link.peer.ReadAt(dst, l.offset+at)
+	}
+	return l.link.peer.Read(dst, l.address+uintptr(at))
 }

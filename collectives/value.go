@@ -1,0 +1,158 @@
+package collectives
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/millrace-hpc/millrace/collectives/internal/keyed"
+	"github.com/millrace-hpc/millrace/internal/gobs"
+	"github.com/millrace-hpc/millrace/internal/raw"
+)
+
+// valueElement is the element type in the signature of a call on values.
+const valueElement = uint8(reflect.Interface)
+
+func valueSignature(kind keyed.Kind, root, length int) signature {
+	return signature{Kind: kind, Element: valueElement, Length: length}.withRoot(root)
+}
+
+// SendValue is [Send] for any Go value that [encoding/gob] can encode. If this one
+// can't be, SendValue fails, and so does the [RecvValue] that would have had it.
+func SendValue[T any](ctx context.Context, key Key, to int, value T) error {
+	packed, unfit := pack(value)
+	return perform(ctx, key, valueSignature(keyed.KindSend, to, len(packed)), checkRank("destination", to, key.size()), func(c call) error {
+		return cmp.Or(c.SendMessage(packed), unfit)
+	})
+}
+
+// RecvValue is [Recv] for what [SendValue] sent. A message that was not encoded, or
+// can't be decoded as a T, is consumed all the same.
+func RecvValue[T any](ctx context.Context, key Key, from int) (value T, sender int, err error) {
+	var packed []byte
+	sender, err = receive(ctx, key, from, valueSignature(keyed.KindRecv, from, none), func(n int) []byte {
+		packed = make([]byte, n)
+		return packed
+	})
+	if err != nil {
+		return value, sender, err
+	}
+	if value, err = unpack[T](sender, packed); err != nil {
+		err = callError(ctx, key, keyed.KindRecv, err)
+	}
+	return value, sender, err
+}
+
+// BroadcastValue returns root's value on every rank, as [encoding/gob] copies it. The
+// other ranks' value is ignored. If it can't be encoded, every rank's call fails.
+func BroadcastValue[T any](ctx context.Context, key Key, root int, value T) (result T, err error) {
+	err = perform(ctx, key, valueSignature(kindBroadcastValue, root, none), checkRank("root", root, key.size()), func(c call) error {
+		var packed, size []byte
+		if c.Rank() == root {
+			packed, _ = pack(value) // unpack reports a failure, on every rank
+			size = appendInt(nil, len(packed))
+		}
+		size, err := c.Handshake(size, nil)
+		if err != nil {
+			return err
+		}
+		if c.Rank() != root {
+			packed = make([]byte, readInt(size))
+		}
+		if _, err := c.broadcast(c.Rank() == root, packed); err != nil {
+			return err
+		}
+		result, err = unpack[T](root, packed)
+		return keyed.Unanimous(err)
+	})
+	return result, err
+}
+
+// GatherValues returns every rank's value on root, as [encoding/gob] copies it, and
+// nil on the other ranks. If any can't be encoded, every rank's call fails.
+func GatherValues[T any](ctx context.Context, key Key, root int, value T) ([]T, error) {
+	return gatherValues(ctx, key, valueSignature(kindGatherValues, root, none), checkRank("root", root, key.size()), value,
+		func(c call, packed []byte) ([][]byte, error) { return gatherParts(c, root, packed) })
+}
+
+// AllGatherValues is [GatherValues] with the result on every rank.
+func AllGatherValues[T any](ctx context.Context, key Key, value T) ([]T, error) {
+	return gatherValues(ctx, key, valueSignature(kindAllGatherValues, none, none), nil, value, allGatherParts[byte])
+}
+
+func gatherValues[T any](ctx context.Context, key Key, s signature, invalid error, value T, gather func(call, []byte) ([][]byte, error)) ([]T, error) {
+	var values []T
+	err := perform(ctx, key, s, invalid, func(c call) error {
+		packed, unfit := pack(value)
+		if err := c.agreeOnFailure(unfit); err != nil {
+			return err
+		}
+		parts, err := gather(c, packed)
+		if err != nil {
+			return err
+		}
+		for rank, part := range parts {
+			decoded, err := unpack[T](rank, part)
+			if err != nil {
+				return keyed.Unanimous(err)
+			}
+			values = append(values, decoded)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return values, nil
+}
+
+// agreeOnFailure returns, on every rank, the failure of the first rank that has one.
+func (c call) agreeOnFailure(own error) error {
+	first := []int{c.Size()}
+	if own != nil {
+		first[0] = c.Rank()
+	}
+	least, _ := reductionOf[int](Min) // which is defined
+	if err := c.allReduce(raw.Bytes(first), least); err != nil || first[0] == c.Size() {
+		return err
+	}
+	var text []byte
+	if c.Rank() == first[0] {
+		text = []byte(own.Error())
+	}
+	text, err := c.Handshake(text, nil)
+	if err != nil {
+		return err
+	}
+	return keyed.Unanimous(valueError(first[0], errors.New(string(text))))
+}
+
+// A packed value ends with a byte that says what comes before it.
+const (
+	holdsValue   = iota // its encoding
+	holdsFailure        // the text of why it has none
+)
+
+// pack returns a message even if it fails, so that no receiver is left waiting.
+func pack[T any](value T) ([]byte, error) {
+	encoded, err := gobs.Encode(value)
+	if err != nil {
+		return append([]byte(err.Error()), holdsFailure), err
+	}
+	return append(encoded, holdsValue), nil
+}
+
+func unpack[T any](sender int, packed []byte) (value T, err error) {
+	if body, holds := packed[:len(packed)-1], packed[len(packed)-1]; holds == holdsFailure {
+		err = errors.New(string(body))
+	} else if value, err = gobs.Decode[T](body); err == nil {
+		return value, nil
+	}
+	return value, valueError(sender, err)
+}
+
+func valueError(sender int, err error) error {
+	return fmt.Errorf("the value of rank %d: %w", sender, err)
+}
