@@ -9,7 +9,6 @@ import (
 	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/cpu"
 	"github.com/millrace-hpc/millrace/gpu"
-	"github.com/millrace-hpc/millrace/internal/exchange"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/sparse"
@@ -41,7 +40,7 @@ func openDevice[T sparse.Float](ctx context.Context, group *collectives.Group, o
 	if err != nil {
 		return nil, err
 	}
-	all, err := exchange.All(ctx, collectives.AllGatherV, group.Key("millrace hardware"), mine)
+	all, err := collectives.AllGatherValues(ctx, group.Key("millrace hardware"), mine)
 	if err != nil {
 		return nil, err
 	}

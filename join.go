@@ -34,7 +34,7 @@ func join[T sparse.Float](ctx context.Context, group *collectives.Group, network
 		device, err = openDevice(ctx, group, options)
 	}
 	if err != nil {
-		group.Abort(err)
+		group.Fail(err)
 		stopWatching()
 		return nil, nil, err
 	}
@@ -51,13 +51,13 @@ func agree[T sparse.Float](ctx context.Context, network sparse.Network, options 
 	if files, ok := network.(interface{ Fingerprint() string }); ok {
 		source = "files with fingerprint " + files.Fingerprint()
 	}
-	return exchange.Agree(ctx, collectives.AllGatherV, options.Group.Key("millrace network"), []exchange.Setting{
+	return exchange.Agree(ctx, collectives.AllGatherValues, options.Group.Key("millrace network"), []exchange.Setting{
 		{Name: "the network", Value: source},
 		{Name: "RankTimeout", Value: options.RankTimeout.String()},
 	})
 }
 
-// watch outlasts ctx, whose end aborts the group if the pipeline is still open.
+// watch outlasts ctx, whose end fails the group if the pipeline is still open.
 func watch[T sparse.Float](ctx context.Context, options Options[T]) (stop func()) {
 	return watchdog.Start(context.WithoutCancel(ctx), watchdog.Config[collectives.Key]{
 		Group: options.Group, Send: collectives.Send[byte], Recv: collectives.Recv[byte], AnyRank: collectives.AnyRank,

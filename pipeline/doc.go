@@ -9,7 +9,7 @@
 //     threads and batch size.
 //   - A bounded number of batches is in flight, so memory does not grow with
 //     the number of inputs.
-//   - A failure on any rank aborts the group, and so reaches every rank. A panic
+//   - A failure on any rank fails the group, and so reaches all its ranks. A panic
 //     on one of the pipeline's goroutines is such a failure, and carries its stack.
 //   - Layers and inputs are checked before a device sees them. Bad inputs fail
 //     only the call that gave them.

@@ -99,3 +99,20 @@ func TestAFailingStageEndsEveryRank(t *testing.T) {
 		}
 	}
 }
+
+func TestCancellingFailsOnlyItsGroup(t *testing.T) {
+	r := rig[float32]{network: sparse.Stack{diagonal(4, 1, 0), diagonal(4, 1, 0)}}
+	require.NoError(t, collectives.Run(t.Context(), 3, func(ctx context.Context, all *collectives.Group) error {
+		if all.Rank() < 2 {
+			pair, err := all.Sub("pair", 0, 1)
+			require.NoError(t, err)
+			cancelled, cancel := context.WithCancel(ctx)
+			defer cancel()
+			require.ErrorContains(t, r.rank(cancelled, pair, func(_ context.Context, p *Pipeline[float32]) {
+				cancel()
+				<-p.stopped
+			}), "context canceled")
+		}
+		return collectives.Barrier(ctx, all.Key("afterwards"))
+	}))
+}

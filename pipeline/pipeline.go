@@ -57,7 +57,7 @@ func Open[T sparse.Float](ctx context.Context, group *collectives.Group, device 
 	if err := checkGroup(group); err != nil {
 		return nil, err
 	}
-	defer func() { abortOn(group, err) }()
+	defer func() { failOn(group, err) }()
 	if group.Rank() != 0 {
 		return nil, fmt.Errorf("only rank 0 opens a pipeline, and rank %d must serve it", group.Rank())
 	}
@@ -81,7 +81,7 @@ func Open[T sparse.Float](ctx context.Context, group *collectives.Group, device 
 	p.start(ctx)
 	p.close = sync.OnceValue(func() error {
 		err := p.drainAndEnd(ctx)
-		abortOn(group, err)
+		failOn(group, err)
 		p.stop(errClosed)
 		<-p.stopped
 		return errors.Join(err, p.recorder.close())
@@ -111,7 +111,7 @@ func (p *Pipeline[T]) start(ctx context.Context) {
 	}
 	go func() {
 		if p.err = tasks.Wait(); !errors.Is(p.err, errClosed) {
-			w.group.Abort(p.err)
+			w.group.Fail(p.err)
 		}
 		close(p.stopped)
 	}()

@@ -23,7 +23,7 @@ func Serve[T sparse.Float](ctx context.Context, group *collectives.Group, device
 	if err := checkGroup(group); err != nil {
 		return err
 	}
-	defer func() { abortOn(group, err) }()
+	defer func() { failOn(group, err) }()
 	if group.Rank() == 0 {
 		return errors.New("rank 0 opens a pipeline, and only the other ranks serve it")
 	}
@@ -70,8 +70,8 @@ func checkGroup(group *collectives.Group) error {
 	return nil
 }
 
-func abortOn(group *collectives.Group, err error) {
+func failOn(group *collectives.Group, err error) {
 	if err != nil {
-		group.Abort(err)
+		group.Fail(err)
 	}
 }

@@ -60,7 +60,7 @@ func setUp[T sparse.Float](ctx context.Context, group *collectives.Group, device
 }
 
 func (w *worker[T]) agree(ctx context.Context) error {
-	err := exchange.Agree(ctx, collectives.AllGatherV, w.key("settings"), []exchange.Setting{
+	err := exchange.Agree(ctx, collectives.AllGatherValues, w.key("settings"), []exchange.Setting{
 		{Name: "precision", Value: fmt.Sprint(8 * raw.Size[T]())},
 		{Name: "the number of layers", Value: fmt.Sprint(w.network.Len())},
 		{Name: "the number of stages", Value: fmt.Sprint(w.options.Stages)},
@@ -124,7 +124,7 @@ func (w *worker[T]) loadShare(ctx context.Context) (err error) {
 		mine.Rank.BatchRows = w.device.BatchRows(share.First, share.End)
 	}
 
-	all, err := exchange.All(ctx, collectives.AllGatherV, w.key("layers"), mine)
+	all, err := collectives.AllGatherValues(ctx, w.key("layers"), mine)
 	for _, theirs := range all {
 		// With more ranks than layers, some had no layers to ask their device about.
 		// They may still get a stage in a further copy, so they take rank 0's answer.
@@ -176,7 +176,7 @@ func (w *worker[T]) makePlan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	allCounts, err := exchange.All(ctx, collectives.AllGatherV, w.key("live counts"), counts)
+	allCounts, err := collectives.AllGatherValues(ctx, w.key("live counts"), counts)
 	if err != nil {
 		return err
 	}
@@ -194,7 +194,7 @@ func (w *worker[T]) makePlan(ctx context.Context) error {
 		})
 		mine.Tracing = w.options.Trace != nil
 	}
-	all, err := exchange.All(ctx, collectives.AllGatherV, w.key("plan"), mine)
+	all, err := collectives.AllGatherValues(ctx, w.key("plan"), mine)
 	if err != nil {
 		return err
 	}

@@ -11,7 +11,11 @@ func hosts(ctx context.Context, s *session) error {
 		return err
 	}
 	middle := at("allreduce", mib, 100)
-	return s.besideC(ctx, launchers, []trial{at("allreduce", 8, 3000), middle, at("allreduce", 16*mib, 8)},
+	trials := []trial{
+		at("allreduce", 8, 3000), middle, at("allreduce", 16*mib, 8), at("allreduce", 64*mib, 3), at("bw", 4*mib, 2),
+		at("bcast", mib, 100), at("reduce", mib, 100), at("allgather", mib, 50), at("alltoall", mib, 50), at("reduce_scatter", mib, 100),
+	}
+	return s.besideC(ctx, launchers, trials,
 		headlines{middle: "The channel's AllReduce of 1 MiB, between two test hosts"},
 		inChannel, side{name: "C with MPI's defaults", inC: true, mpiDefaults: true})
 }

@@ -61,7 +61,7 @@ func onRanks(cmd *cobra.Command, f *runFlags, run rankFunc) error {
 				world.Abort(exitFailure)
 			},
 		})
-		if err = exchange.Agree(ctx, collectives.AllGatherV, group.Key("command"), commandSettings(cmd)); err == nil {
+		if err = exchange.Agree(ctx, collectives.AllGatherValues, group.Key("command"), commandSettings(cmd)); err == nil {
 			err = run(ctx, group)
 		}
 		if status := exitStatus(err); err == nil || status == exitDiffers || status == exitResume {

@@ -62,6 +62,7 @@ func TestFindings(t *testing.T) {
 func TestString(t *testing.T) {
 	report := Report{Ranks: healthy()[1:], Hop: 1500, AllReduce: 90000}
 	report.Ranks[0].GPUs = []gpu.ID{{UUID: "GPU-x", Name: "A100"}}
+	report.Ranks[0].Transport, report.Ranks[1].Transport, report.Ranks[2].Transport = "MPI", "shared memory", "shared memory"
 	assert.Equal(t, `rank  host  MPI      thread level         CPUs   threads  kernel  GPU
 0     a     MPICH 4  MPI_THREAD_MULTIPLE  0-2,8  4        avx2    A100 GPU-x
 1     b     MPICH 4  MPI_THREAD_MULTIPLE  0-2,8  2        avx2    none
@@ -71,6 +72,7 @@ build        v1
 launcher     srun
 library      /lib/libmpich.so.12
 workarounds  none
+transport    MPI on rank 0; shared memory on ranks 1-2
 ring         ok, 1.5 µs a hop
 allreduce    ok, 90.0 µs for 1 MiB
 

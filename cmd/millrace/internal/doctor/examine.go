@@ -13,7 +13,6 @@ import (
 	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/cpu"
 	"github.com/millrace-hpc/millrace/gpu"
-	"github.com/millrace-hpc/millrace/internal/exchange"
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/mpi"
@@ -32,6 +31,8 @@ type Rank struct {
 	// Available counts the CPUs that the job may use on the rank's host.
 	Available int
 	Kernel    string
+	// Transport says what joins the rank to the others.
+	Transport string
 	// Tasks is Slurm's count for the job, or empty outside one.
 	Tasks string
 }
@@ -79,7 +80,8 @@ const (
 func Examine(ctx context.Context, group *collectives.Group, mine Rank) (report Report, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if report.Ranks, err = exchange.All(ctx, collectives.AllGatherV, group.Key("doctor"), mine); err != nil {
+	mine.Transport = group.Transport()
+	if report.Ranks, err = collectives.AllGatherValues(ctx, group.Key("doctor"), mine); err != nil {
 		return report, err
 	}
 	var laps, sums [rounds]time.Duration

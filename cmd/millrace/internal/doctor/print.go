@@ -25,6 +25,7 @@ func (r Report) String() string {
 	fmt.Fprintf(table, "library\t%s\n", list(r.group(func(r Rank) string { return orNone(r.MPI.Path) })))
 	fmt.Fprintf(table, "workarounds\t%s\n", list(r.group(func(r Rank) string { return orNone(strings.Join(r.Workarounds, " ")) })))
 	if len(r.Ranks) > 1 {
+		fmt.Fprintf(table, "transport\t%s\n", list(r.group(func(r Rank) string { return r.Transport })))
 		fmt.Fprintf(table, "ring\tok, %.1f µs a hop\n", r.Hop.Seconds()*1e6)
 		fmt.Fprintf(table, "allreduce\tok, %.1f µs for 1 MiB\n", r.AllReduce.Seconds()*1e6)
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/gpu"
-	"github.com/millrace-hpc/millrace/internal/exchange"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/internal/topology"
 )
@@ -47,7 +46,7 @@ func Run(ctx context.Context, group *collectives.Group, config Config) (report *
 		return nil, err
 	}
 	report = &Report{Benchmark: "transfer"}
-	if report.Devices, err = exchange.All(ctx, collectives.AllGatherV, group.Key("transfer devices"), device.Info().Name); err != nil {
+	if report.Devices, err = collectives.AllGatherValues(ctx, group.Key("transfer devices"), device.Info().Name); err != nil {
 		return nil, err
 	}
 	inRows := func(bytes int) int { return (bytes + RowBytes - 1) / RowBytes }
@@ -67,7 +66,7 @@ func openGPU(ctx context.Context, group *collectives.Group) (_ stage.Device[floa
 	if mine.GPUs, err = gpu.Devices(); err != nil {
 		return nil, fmt.Errorf("cannot use CUDA: %w", err)
 	}
-	all, err := exchange.All(ctx, collectives.AllGatherV, group.Key("transfer hardware"), mine)
+	all, err := collectives.AllGatherValues(ctx, group.Key("transfer hardware"), mine)
 	if err != nil {
 		return nil, err
 	}
