@@ -33,25 +33,26 @@ func alltoall(call string, c *Comm, send, recv buffer) plan {
 // Alltoallv is like [Alltoall], but sends sendCounts[r] elements to rank r, and
 // receives recvCounts[r] from it. The buffers may overlap.
 func Alltoallv[T any](c *Comm, send []T, sendCounts []int, recv []T, recvCounts []int) error {
-	p := alltoallv("Alltoallv", c, bufferOf(send), sendCounts, bufferOf(recv), recvCounts)
+	p := alltoallv("Alltoallv", c, bufferOf(send), endToEnd(sendCounts), bufferOf(recv), endToEnd(recvCounts))
 	return p.run()
 }
 
 // Ialltoallv starts an [Alltoallv].
 func Ialltoallv[T any](c *Comm, send []T, sendCounts []int, recv []T, recvCounts []int) (*Request, error) {
-	p := alltoallv("Ialltoallv", c, bufferOf(send), sendCounts, bufferOf(recv), recvCounts)
+	p := alltoallv("Ialltoallv", c, bufferOf(send), endToEnd(sendCounts), bufferOf(recv), endToEnd(recvCounts))
 	return p.start()
 }
 
-func alltoallv(call string, c *Comm, send buffer, sendCounts []int, recv buffer, recvCounts []int) plan {
+func alltoallv(call string, c *Comm, send buffer, sendCounts division, recv buffer, recvCounts division) plan {
 	p := newPlan(call, libmpi.Alltoallv, c, send, recv)
 	p.countElements(nil)
-	p.SendLayout = p.layout("send", p.Send, sendCounts)
-	p.RecvLayout = p.layout("recv", p.Recv, recvCounts)
-	if out, in := p.SendLayout[p.comm.rank], p.RecvLayout[p.comm.rank]; out != in {
+	p.SendShares = p.shares("send", p.Send, sendCounts, p.comm.size)
+	p.RecvShares = p.shares("recv", p.Recv, recvCounts, p.comm.size)
+	p.apart(recvCounts)
+	if out, in := p.SendShares[p.comm.rank], p.RecvShares[p.comm.rank]; out != in {
 		p.refuse(ErrCount, "this rank sends itself %d elements, but receives %d", out, in)
 	}
-	p.InPlace = identical(p.Send, p.Recv) && slices.Equal(sendCounts, recvCounts)
+	p.InPlace = identical(p.Send, p.Recv) && slices.Equal(p.SendShares, p.RecvShares)
 	p.separateUnlessInC()
 	return p
 }

@@ -73,7 +73,25 @@ func (c *Comm) CartCreate(dims []int, periodic []bool) (*Cart, error) {
 	if comm == nil {
 		return nil, err
 	}
-	return &Cart{comm, slices.Clone(dims), slices.Clone(periodic)}, nil
+	return newCart(comm, slices.Clone(dims), slices.Clone(periodic))
+}
+
+func newCart(comm *Comm, dims []int, periodic []bool) (*Cart, error) {
+	c := &Cart{comm, dims, periodic}
+	var ranks []int
+	twice := false
+	for dim := range dims {
+		behind, ahead := c.shift(dim, 1)
+		ranks = append(ranks, behind, ahead)
+		twice = twice || periodic[dim] && dims[dim] <= 2
+	}
+	comm.neighbors = &neighborhood{sources: ranks, dests: ranks}
+	if twice && comm.session.supervised() {
+		if err := comm.learnArrivals(); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
 }
 
 // flags converts to C's booleans. The array is never nil, which Open MPI refuses even with no dimensions.
@@ -154,10 +172,15 @@ func (c *Cart) Shift(dim, steps int) (source, dest int, err error) {
 	if dim < 0 || dim >= len(c.dims) {
 		return ProcNull, ProcNull, refuse("Shift", ErrDims, "dimension %d is outside 0..%d", dim, len(c.dims)-1)
 	}
+	source, dest = c.shift(dim, steps)
+	return source, dest, nil
+}
+
+func (c *Cart) shift(dim, steps int) (source, dest int) {
 	behind, ahead := c.Coords(), c.Coords()
 	behind[dim] -= steps
 	ahead[dim] += steps
-	return c.rankAt(behind), c.rankAt(ahead), nil
+	return c.rankAt(behind), c.rankAt(ahead)
 }
 
 // Sub returns the grid through this rank that has only the dimensions to keep,
@@ -173,11 +196,12 @@ func (c *Cart) Sub(keep ...bool) (*Cart, error) {
 	if comm == nil {
 		return nil, err
 	}
-	sub := &Cart{Comm: comm}
+	var dims []int
+	var periodic []bool
 	for i, kept := range keep {
 		if kept {
-			sub.dims, sub.periodic = append(sub.dims, c.dims[i]), append(sub.periodic, c.periodic[i])
+			dims, periodic = append(dims, c.dims[i]), append(periodic, c.periodic[i])
 		}
 	}
-	return sub, nil
+	return newCart(comm, dims, periodic)
 }

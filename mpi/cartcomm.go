@@ -36,6 +36,19 @@ func (c *Cart) Group() (Group, error) { return c.orEmpty().Comm.Group() }
 // Create is [Comm.Create].
 func (c *Cart) Create(g Group) (*Comm, error) { return c.orEmpty().Comm.Create(g) }
 
+// CreateGroup is [Comm.CreateGroup].
+func (c *Cart) CreateGroup(g Group, tag int) (*Comm, error) {
+	return c.orEmpty().Comm.CreateGroup(g, tag)
+}
+
+// DistGraphCreate is [Comm.DistGraphCreate].
+func (c *Cart) DistGraphCreate(sources, dests []int) (*Comm, error) {
+	return c.orEmpty().Comm.DistGraphCreate(sources, dests)
+}
+
+// Neighbors is [Comm.Neighbors].
+func (c *Cart) Neighbors() (sources, dests []int) { return c.orEmpty().Comm.Neighbors() }
+
 // CartCreate is [Comm.CartCreate].
 func (c *Cart) CartCreate(dims []int, periodic []bool) (*Cart, error) {
 	return c.orEmpty().Comm.CartCreate(dims, periodic)

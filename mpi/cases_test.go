@@ -20,18 +20,20 @@ type rankTest = func(ctx context.Context, t *testing.T, c *mpi.Comm)
 // they take to run. Each is a subtest with a communicator of its own.
 func onRanks(t *testing.T, ranks int, cases ...rankTest) {
 	t.Helper()
-	mpitest.Run(t, ranks, func(ctx context.Context, t *testing.T, world *mpi.Comm) {
-		for _, test := range cases {
-			name := path.Ext(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name())[1:]
-			if !t.Run(name, func(t *testing.T) {
-				c := must(world.Dup())(t)
-				test(ctx, t, c)
-				require.NoError(t, c.Free())
-			}) {
-				return
-			}
+	mpitest.Run(t, ranks, func(ctx context.Context, t *testing.T, world *mpi.Comm) { runCases(ctx, t, world, cases) })
+}
+
+func runCases(ctx context.Context, t *testing.T, world *mpi.Comm, cases []rankTest) {
+	for _, test := range cases {
+		name := path.Ext(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name())[1:]
+		if !t.Run(name, func(t *testing.T) {
+			c := must(world.Dup())(t)
+			test(ctx, t, c)
+			require.NoError(t, c.Free())
+		}) {
+			return
 		}
-	})
+	}
 }
 
 // must unwraps a result: must(f())(t).

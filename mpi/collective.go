@@ -17,7 +17,9 @@ type plan struct {
 	comm *Comm
 	// inC is the datatype that C would use, where the call must match C's.
 	inC libmpi.Element
-	err error
+	// asRequest has the blocking form start the nonblocking one, and wait.
+	asRequest bool
+	err       error
 }
 
 func newPlan(call string, kind libmpi.Kind, c *Comm, send, recv buffer) plan {
@@ -102,45 +104,6 @@ func (p *plan) evenShares(name string, whole, part []byte) {
 	p.inPlaceIf(part, whole, p.comm.rank*n, n)
 }
 
-// countedShares requires that counts divide whole, with part as long as this
-// rank's share, and returns the layout.
-func (p *plan) countedShares(wholeName string, whole []byte, partName string, part []byte, counts []int) []int32 {
-	layout := p.layout(wholeName, whole, counts)
-	at, n := p.own(layout)
-	p.holds(partName, part, n, "this rank's count")
-	p.inPlaceIf(part, whole, at, n)
-	return layout
-}
-
-// layout checks counts against the buffer that they divide, which may have room to
-// spare, and returns them with their displacements.
-func (p *plan) layout(name string, b []byte, counts []int) []int32 {
-	ranks := p.comm.size
-	layout := make([]int32, 2*ranks)
-	if len(counts) != ranks {
-		p.refuse(ErrCount, "%s has %d counts for %d ranks", name, len(counts), ranks)
-		return layout
-	}
-	total := 0
-	for rank, n := range counts {
-		if n < 0 {
-			p.refuse(ErrCount, "%s has the count %d for rank %d", name, n, rank)
-			return layout
-		}
-		layout[rank], layout[ranks+rank] = int32(n), int32(total)
-		total += p.narrow(n)
-	}
-	if len(b) < p.narrow(total)*p.Unit {
-		p.refuse(ErrCount, "%s has %d elements, but must have at least %d: the sum of its counts", name, len(b)/p.Unit, total)
-	}
-	return layout
-}
-
-// own returns where this rank's share starts in a layout, and its length.
-func (p *plan) own(layout []int32) (at, n int) {
-	return int(layout[p.comm.size+p.comm.rank]), int(layout[p.comm.rank])
-}
-
 // narrow refuses a count that MPI must be given as an int.
 func (p *plan) narrow(n int) int {
 	if n > math.MaxInt32 {
@@ -159,7 +122,7 @@ func (p *plan) moves(bytes int) {
 
 // countElements makes the call count in elements and not in bytes, with b as this rank's share.
 func (p *plan) countElements(b []byte) {
-	p.Count = p.narrow(len(b) / p.Unit)
+	p.Count = p.countable(len(b) / p.Unit)
 	if p.Type = p.inC.Type; p.err == nil && p.inC.Bytes != p.Unit {
 		p.Type, p.err = p.comm.session.elementType(p.inC, p.Unit)
 		p.err = during(p.call, p.err)
@@ -171,7 +134,7 @@ func (p *plan) run() error {
 	if p.err != nil {
 		return p.err
 	}
-	if !p.comm.session.oversubscribed {
+	if !p.comm.session.oversubscribed && !p.asRequest {
 		return p.comm.inTurn(p.call, func() error {
 			p.comm.turn.pacer.Step(len(p.Send) + len(p.Recv))
 			return p.Run(p.comm.handle)

@@ -27,9 +27,10 @@ type Comm struct {
 	session    *session
 	handle     libmpi.Handle
 	rank, size int
-	predefined bool   // the world or Self, which is never freed
-	borrowed   bool   // the handle is C's to free
-	tally      *tally // nil unless Main counts its collectives
+	predefined bool          // the world or Self, which is never freed
+	borrowed   bool          // the handle is C's to free
+	tally      *tally        // nil unless Main counts its collectives
+	neighbors  *neighborhood // nil unless it is a grid or a graph
 
 	// users counts the calls and requests under way, and one more until Free.
 	// MPI gets the handle back when the last has gone.
@@ -93,8 +94,14 @@ func (c *Comm) Handle() uintptr {
 // It does not return. Under [Main], returning an error is usually better.
 func (c *Comm) Abort(status int) { abort(status) }
 
-// Dup returns a communicator of the same ranks. It is collective.
-func (c *Comm) Dup() (*Comm, error) { return c.derive("Dup", libmpi.Dup) }
+// Dup returns a communicator of the same ranks, with the same neighbors. It is collective.
+func (c *Comm) Dup() (*Comm, error) {
+	dup, err := c.derive("Dup", libmpi.Dup)
+	if dup != nil {
+		dup.neighbors = c.neighbors
+	}
+	return dup, err
+}
 
 // Split returns a communicator of the ranks that pass the same color, ordered by
 // key and then by rank. It returns nil for the color [Undefined]. It is collective.

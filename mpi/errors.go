@@ -12,18 +12,24 @@ import (
 // MPI may report others than those declared here.
 type ErrorClass string
 
-// The classes that a mistake in a call's arguments can cause.
+// The classes that this package reports itself.
 const (
 	ErrArg      ErrorClass = "MPI_ERR_ARG"
 	ErrBuffer   ErrorClass = "MPI_ERR_BUFFER"
 	ErrComm     ErrorClass = "MPI_ERR_COMM"
 	ErrCount    ErrorClass = "MPI_ERR_COUNT"
 	ErrDims     ErrorClass = "MPI_ERR_DIMS"
+	ErrFile     ErrorClass = "MPI_ERR_FILE"
+	ErrIO       ErrorClass = "MPI_ERR_IO"
 	ErrNoMem    ErrorClass = "MPI_ERR_NO_MEM"
 	ErrOp       ErrorClass = "MPI_ERR_OP"
 	ErrRank     ErrorClass = "MPI_ERR_RANK"
+	ErrRequest  ErrorClass = "MPI_ERR_REQUEST"
+	ErrRMARange ErrorClass = "MPI_ERR_RMA_RANGE"
+	ErrRMASync  ErrorClass = "MPI_ERR_RMA_SYNC"
 	ErrRoot     ErrorClass = "MPI_ERR_ROOT"
 	ErrTag      ErrorClass = "MPI_ERR_TAG"
+	ErrTopology ErrorClass = "MPI_ERR_TOPOLOGY"
 	ErrTruncate ErrorClass = "MPI_ERR_TRUNCATE"
 	ErrType     ErrorClass = "MPI_ERR_TYPE"
 	ErrWin      ErrorClass = "MPI_ERR_WIN"
@@ -88,8 +94,21 @@ func during(call string, err error) error {
 }
 
 func wrap(call string, err error) error {
+	if _, named := errors.AsType[*Error](err); named {
+		return err
+	}
 	if failure, ok := errors.AsType[*libmpi.Error](err); ok {
 		return &Error{call, ErrorClass(failure.Class), failure.Text}
 	}
 	return fmt.Errorf("mpi.%s: %w", call, err)
 }
+
+// named puts the name of the call that the program made in an error from one that it is built on.
+func named(call string, err error) error {
+	if failure, ok := errors.AsType[*Error](err); ok {
+		return &Error{call, failure.Class, failure.Text}
+	}
+	return err
+}
+
+func rename(call string, err *error) { *err = named(call, *err) }

@@ -28,21 +28,22 @@ func gather(call string, c *Comm, send, recv buffer, root int) plan {
 
 // Gatherv is like [Gather], but rank r gives counts[r] elements. Only the root needs counts.
 func Gatherv[T any](c *Comm, send, recv []T, counts []int, root int) error {
-	p := gatherv("Gatherv", c, bufferOf(send), bufferOf(recv), counts, root)
+	p := gatherv("Gatherv", c, bufferOf(send), bufferOf(recv), endToEnd(counts), root)
 	return p.run()
 }
 
 // Igatherv starts a [Gatherv].
 func Igatherv[T any](c *Comm, send, recv []T, counts []int, root int) (*Request, error) {
-	p := gatherv("Igatherv", c, bufferOf(send), bufferOf(recv), counts, root)
+	p := gatherv("Igatherv", c, bufferOf(send), bufferOf(recv), endToEnd(counts), root)
 	return p.start()
 }
 
-func gatherv(call string, c *Comm, send, recv buffer, counts []int, root int) plan {
+func gatherv(call string, c *Comm, send, recv buffer, counts division, root int) plan {
 	p := newPlan(call, libmpi.Gatherv, c, send, recv)
 	p.countElements(p.Send)
 	if p.rooted(root) {
-		p.RecvLayout = p.countedShares("recv", p.Recv, "send", p.Send, counts)
+		p.RecvShares = p.countedShares("recv", p.Recv, "send", p.Send, counts)
+		p.apart(counts)
 	} else {
 		p.Recv = nil
 	}
@@ -71,20 +72,21 @@ func allgather(call string, c *Comm, send, recv buffer) plan {
 
 // Allgatherv is like [Allgather], but rank r gives counts[r] elements.
 func Allgatherv[T any](c *Comm, send, recv []T, counts []int) error {
-	p := allgatherv("Allgatherv", c, bufferOf(send), bufferOf(recv), counts)
+	p := allgatherv("Allgatherv", c, bufferOf(send), bufferOf(recv), endToEnd(counts))
 	return p.run()
 }
 
 // Iallgatherv starts an [Allgatherv].
 func Iallgatherv[T any](c *Comm, send, recv []T, counts []int) (*Request, error) {
-	p := allgatherv("Iallgatherv", c, bufferOf(send), bufferOf(recv), counts)
+	p := allgatherv("Iallgatherv", c, bufferOf(send), bufferOf(recv), endToEnd(counts))
 	return p.start()
 }
 
-func allgatherv(call string, c *Comm, send, recv buffer, counts []int) plan {
+func allgatherv(call string, c *Comm, send, recv buffer, counts division) plan {
 	p := newPlan(call, libmpi.Allgatherv, c, send, recv)
 	p.countElements(p.Send)
-	p.RecvLayout = p.countedShares("recv", p.Recv, "send", p.Send, counts)
+	p.RecvShares = p.countedShares("recv", p.Recv, "send", p.Send, counts)
+	p.apart(counts)
 	p.separate()
 	return p
 }

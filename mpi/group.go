@@ -1,6 +1,7 @@
 package mpi
 
 import (
+	"math/rand/v2"
 	"slices"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
@@ -36,14 +37,52 @@ func convert[To, From int | int32](from []From) []To {
 // Create returns a communicator of a group's processes, or nil to those outside
 // it. It is collective over c, whose ranks pass the same group, or groups that share no process.
 func (c *Comm) Create(g Group) (*Comm, error) {
-	all, err := c.Group()
-	if err != nil {
+	if err := c.checkMembers("Create", g); err != nil {
 		return nil, err
 	}
-	if strangers := g.Difference(all); strangers.Size() > 0 {
-		return nil, refuse("Create", ErrArg, "the group has the world's rank %d, which is not in this communicator", strangers.members[0])
-	}
 	return c.derive("Create", func(h libmpi.Handle) (libmpi.Handle, error) { return libmpi.Create(h, convert[int32](g.members)) })
+}
+
+// CreateGroup is like [Comm.Create], but is collective only over the group, and
+// returns nil at once to a process outside it. Goroutines that call it at the same
+// time must pass different tags. Some MPIs let a receive on c with [AnyTag] take its messages, so have none pending.
+func (c *Comm) CreateGroup(g Group, tag int) (*Comm, error) {
+	const call = "CreateGroup"
+	if err := c.checkMembers(call, g); err != nil {
+		return nil, err
+	}
+	if tag < 0 || tag > c.session.maxTag {
+		return nil, refuse(call, ErrTag, "tag %s is outside 0..%d", spell(tag), c.session.maxTag)
+	}
+	if g.Rank() == Undefined {
+		return nil, nil
+	}
+	if err := c.hold(call); err != nil {
+		return nil, err
+	}
+	defer c.release()
+	handle, err := libmpi.CreateGroup(c.handle, convert[int32](g.members), tag)
+	if err != nil {
+		return nil, during(call, err)
+	}
+	made, err := c.session.newComm(call, handle)
+	if made == nil || c.tally == nil {
+		return made, err
+	}
+	// Its ranks have no collective of c in common to name the tally after, so one of them draws a name.
+	id, err := BcastValue(made, rand.Uint64(), 0)
+	if err != nil {
+		return nil, named(call, err)
+	}
+	return made, during(call, c.session.tallies.open(made, &Comm{tally: &tally{id: id}}))
+}
+
+func (c *Comm) checkMembers(call string, g Group) error {
+	all, err := c.Group()
+	if strangers := g.Difference(all); err == nil && strangers.Size() > 0 {
+		return refuse(call, ErrArg, "the group has the world's rank %d, which is not in this communicator", strangers.members[0])
+	}
+	return err
 }
 
 // Size returns the number of processes.

@@ -27,6 +27,9 @@ const (
 	BXor                 // integers
 	MinLoc               // Loc: the least value, with the least index that has it
 	MaxLoc               // Loc: the greatest value, with the least index that has it
+
+	Replace // one-sided calls only: the new element takes the old one's place
+	NoOp    // FetchAndOp only: the element stays as it is
 )
 
 // A Loc is a value and where it was found, for [MinLoc] and [MaxLoc].
@@ -59,18 +62,20 @@ var ops = [...]struct {
 	handle *libmpi.Handle
 	takes  family
 }{
-	Sum:    {"Sum", &libmpi.Sum, integers | floats | complexes},
-	Prod:   {"Prod", &libmpi.Prod, integers | floats | complexes},
-	Min:    {"Min", &libmpi.Min, integers | floats},
-	Max:    {"Max", &libmpi.Max, integers | floats},
-	LAnd:   {"LAnd", &libmpi.LAnd, booleans | integers},
-	LOr:    {"LOr", &libmpi.LOr, booleans | integers},
-	LXor:   {"LXor", &libmpi.LXor, booleans | integers},
-	BAnd:   {"BAnd", &libmpi.BAnd, integers},
-	BOr:    {"BOr", &libmpi.BOr, integers},
-	BXor:   {"BXor", &libmpi.BXor, integers},
-	MinLoc: {"MinLoc", &libmpi.MinLoc, locs},
-	MaxLoc: {"MaxLoc", &libmpi.MaxLoc, locs},
+	Sum:     {"Sum", &libmpi.Sum, integers | floats | complexes},
+	Prod:    {"Prod", &libmpi.Prod, integers | floats | complexes},
+	Min:     {"Min", &libmpi.Min, integers | floats},
+	Max:     {"Max", &libmpi.Max, integers | floats},
+	LAnd:    {"LAnd", &libmpi.LAnd, booleans | integers},
+	LOr:     {"LOr", &libmpi.LOr, booleans | integers},
+	LXor:    {"LXor", &libmpi.LXor, booleans | integers},
+	BAnd:    {"BAnd", &libmpi.BAnd, integers},
+	BOr:     {"BOr", &libmpi.BOr, integers},
+	BXor:    {"BXor", &libmpi.BXor, integers},
+	MinLoc:  {"MinLoc", &libmpi.MinLoc, locs},
+	MaxLoc:  {"MaxLoc", &libmpi.MaxLoc, locs},
+	Replace: {name: "Replace"},
+	NoOp:    {name: "NoOp"},
 }
 
 func (op Op) valid() bool { return op >= Sum && int(op) < len(ops) }
@@ -105,7 +110,8 @@ var datatypes = [...]struct {
 	reflect.Complex128: {&libmpi.Complex128, nil, complexes, 16},
 }
 
-// A reduction is an Op and the type that it is asked to combine.
+// A reduction is an Op and the type that it is asked to combine. The zero
+// reduction stands for a UserOp.
 type reduction struct {
 	op      Op
 	element reflect.Type
@@ -113,18 +119,31 @@ type reduction struct {
 
 func reductionOf[T Reducible](op Op) reduction { return reduction{op, reflect.TypeFor[T]()} }
 
-func (p *plan) reduces(r reduction) {
-	family := locs
-	if kind := r.element.Kind(); kind == reflect.Struct {
-		p.Type = *datatypes[r.element.Field(0).Type.Kind()].loc
-	} else {
-		p.Type, family = *datatypes[kind].plain, datatypes[kind].family
+// reducedAs returns the datatype and the family of a Reducible type.
+func reducedAs(element reflect.Type) (libmpi.Handle, family) {
+	if kind := element.Kind(); kind != reflect.Struct {
+		return *datatypes[kind].plain, datatypes[kind].family
 	}
-	if !r.op.valid() || ops[r.op].takes&family == 0 {
-		p.refuse(ErrOp, "%v cannot combine elements of type %v", r.op, r.element)
+	return *datatypes[element.Field(0).Type.Kind()].loc, locs
+}
+
+func (op Op) combines(f family) bool { return op.valid() && ops[op].takes&f != 0 }
+
+func errOp(call string, op Op, element reflect.Type) error {
+	return refuse(call, ErrOp, "%v cannot combine elements of type %v", op, element)
+}
+
+func (p *plan) reduces(r reduction) {
+	if r.element == nil {
+		p.countElements(nil)
 		return
 	}
-	p.Op = libmpi.SafeOp(*ops[r.op].handle, p.Type)
+	var family family
+	if p.Type, family = reducedAs(r.element); r.op.combines(family) {
+		p.Op = libmpi.SafeOp(*ops[r.op].handle, p.Type)
+	} else if p.err == nil {
+		p.err = errOp(p.call, r.op, r.element)
+	}
 }
 
 // elementwise plans a reduction whose result is as long as send, and so can be made in pieces.

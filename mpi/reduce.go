@@ -122,9 +122,42 @@ func IreduceScatter[T Reducible](c *Comm, send, recv []T, counts []int, op Op) (
 func reduceScatter(call string, c *Comm, send, recv buffer, counts []int, r reduction) plan {
 	p := newPlan(call, libmpi.ReduceScatter, c, send, recv)
 	p.reduces(r)
-	p.RecvLayout = p.layout("send", p.Send, counts)
-	_, n := p.own(p.RecvLayout)
+	p.RecvShares = p.shares("send", p.Send, endToEnd(counts), p.comm.size)
+	at, last := p.RecvShares.Of(p.comm.size - 1)
+	p.narrow(at + last)
+	_, n := p.RecvShares.Of(p.comm.rank)
 	p.holds("recv", p.Recv, n, "this rank's count")
 	p.separate()
 	return p
+}
+
+// ReduceValue is [Reduce] for one value. It returns zero on all ranks but the root.
+func ReduceValue[T Reducible](c *Comm, value T, op Op, root int) (T, error) {
+	pair := []T{value, *new(T)}
+	p := reduce("ReduceValue", c, bufferOf(pair[:1]), bufferOf(pair[1:]), reductionOf[T](op), root)
+	err := p.run()
+	return pair[1], err
+}
+
+// AllreduceValue is [Allreduce] for one value.
+func AllreduceValue[T Reducible](c *Comm, value T, op Op) (T, error) {
+	return reduceValue("AllreduceValue", c, libmpi.Allreduce, value, op)
+}
+
+// ScanValue is [Scan] for one value.
+func ScanValue[T Reducible](c *Comm, value T, op Op) (T, error) {
+	return reduceValue("ScanValue", c, libmpi.Scan, value, op)
+}
+
+// ExscanValue is [Exscan] for one value. It returns zero on rank 0, so that a sum
+// of lengths gives each rank its offset.
+func ExscanValue[T Reducible](c *Comm, value T, op Op) (T, error) {
+	return reduceValue("ExscanValue", c, libmpi.Exscan, value, op)
+}
+
+func reduceValue[T Reducible](call string, c *Comm, kind libmpi.Kind, value T, op Op) (T, error) {
+	pair := []T{value, *new(T)}
+	p := reduceEverywhere(call, c, kind, bufferOf(pair[:1]), bufferOf(pair[1:]), reductionOf[T](op))
+	err := p.run()
+	return pair[1], err
 }

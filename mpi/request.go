@@ -12,14 +12,16 @@ import (
 // them before then, or read those that receive. A request that is dropped keeps
 // them alive, so MPI never touches memory that Go has reused.
 //
+// A persistent request, from [SendInit] or [RecvInit], counts as done whenever it is not under way.
+//
 // A call that fails to start returns a nil *Request, whose Wait and Test give an [ErrArg].
 type Request struct {
 	pending progress.Request
 	call    string
-	comm    *Comm // held until the request is done
+	comm    *Comm // held until the request is done, or if persistent until it is freed
 	// unit is the size of an element that is received, and zero for any other call.
-	unit       int
-	collective bool
+	unit                   int
+	collective, persistent bool
 
 	// These are set as pending ends.
 	status Status
@@ -38,7 +40,9 @@ func (r *requestOwner) Finish(result progress.Result) {
 	default:
 		r.err = during(r.call, result.Err)
 	}
-	r.comm.release()
+	if !r.persistent {
+		r.comm.release()
+	}
 }
 
 func (r *Request) isNull() bool { return r == nil || r.call == "" }

@@ -28,21 +28,21 @@ func scatter(call string, c *Comm, send, recv buffer, root int) plan {
 
 // Scatterv is like [Scatter], but rank r gets counts[r] elements. Only the root needs counts.
 func Scatterv[T any](c *Comm, send []T, counts []int, recv []T, root int) error {
-	p := scatterv("Scatterv", c, bufferOf(send), counts, bufferOf(recv), root)
+	p := scatterv("Scatterv", c, bufferOf(send), endToEnd(counts), bufferOf(recv), root)
 	return p.run()
 }
 
 // Iscatterv starts a [Scatterv].
 func Iscatterv[T any](c *Comm, send []T, counts []int, recv []T, root int) (*Request, error) {
-	p := scatterv("Iscatterv", c, bufferOf(send), counts, bufferOf(recv), root)
+	p := scatterv("Iscatterv", c, bufferOf(send), endToEnd(counts), bufferOf(recv), root)
 	return p.start()
 }
 
-func scatterv(call string, c *Comm, send buffer, counts []int, recv buffer, root int) plan {
+func scatterv(call string, c *Comm, send buffer, counts division, recv buffer, root int) plan {
 	p := newPlan(call, libmpi.Scatterv, c, send, recv)
 	p.countElements(p.Recv)
 	if p.rooted(root) {
-		p.SendLayout = p.countedShares("send", p.Send, "recv", p.Recv, counts)
+		p.SendShares = p.countedShares("send", p.Send, "recv", p.Recv, counts)
 	} else {
 		p.Send = nil
 	}

@@ -165,4 +165,5 @@ func (s *session) freeTypes() {
 		_ = libmpi.FreeType(handle) // the worst that can follow is that warning
 	}
 	clear(s.elementTypes.made)
+	libmpi.FreeLayouts()
 }

@@ -1,7 +1,6 @@
 package mpi
 
 import (
-	"bytes"
 	"context"
 	"errors"
 
@@ -77,6 +76,10 @@ func Irecv[T any](c *Comm, buf []T, source, tag int) (*Request, error) {
 func Sendrecv[S, R any](ctx context.Context, c *Comm, send []S, dest, sendTag int, recv []R, source, recvTag int) (Status, error) {
 	out := transfer{call: "Sendrecv", verb: libmpi.Send, comm: c, buffer: bufferOf(send), peer: dest, tag: sendTag}
 	in := transfer{call: "Sendrecv", verb: libmpi.Recv, comm: c, buffer: bufferOf(recv), peer: source, tag: recvTag}
+	return sendrecv(ctx, &out, &in)
+}
+
+func sendrecv(ctx context.Context, out, in *transfer) (Status, error) {
 	if err := in.translate(new(progress.Transfer)); err != nil {
 		return Status{}, err
 	}
@@ -84,7 +87,7 @@ func Sendrecv[S, R any](ctx context.Context, c *Comm, send []S, dest, sendTag in
 		return Status{}, err
 	}
 	if libmpi.Overlap(out.bytes, in.bytes) {
-		out.bytes = bytes.Clone(out.bytes)
+		out.bytes, out.layout = (&libmpi.Buffer{Bytes: out.bytes, Layout: out.layout}).Packed(), nil
 	}
 	sending, err := out.start()
 	if err != nil {
@@ -101,6 +104,10 @@ type transfer struct {
 	comm *Comm
 	buffer
 	peer, tag int
+
+	// These come from a view.
+	layout *libmpi.Layout
+	fault  error
 }
 
 // translate checks the arguments, and puts them in MPI's numbers. A peer of ProcNull stays as it is.
@@ -108,11 +115,14 @@ func (t *transfer) translate(to *progress.Transfer) error {
 	if err := t.check(t.call); err != nil {
 		return err
 	}
+	if t.fault != nil {
+		return t.fault
+	}
 	if t.comm.isNull() {
 		return errNullComm(t.call)
 	}
-	to.Verb, to.Comm, to.Buffer, to.Peer, to.Tag = t.verb, t.comm.handle, t.bytes, t.peer, t.tag
-	if t.comm.session.matchesC {
+	to.Verb, to.Comm, to.Buffer, to.Layout, to.Peer, to.Tag = t.verb, t.comm.handle, t.bytes, t.layout, t.peer, t.tag
+	if t.comm.session.matchesC || t.layout != nil {
 		to.Element = t.inC()
 	}
 	if maxTag := t.comm.session.maxTag; t.tag == AnyTag && to.Receives() {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/internal/progress"
 )
 
@@ -15,18 +16,35 @@ func WaitAll(ctx context.Context, requests ...*Request) error {
 		return errNilContext("WaitAll")
 	}
 	var failures []error
-	for _, r := range requests {
-		if r.isNull() {
-			continue
+	var batch [libmpi.Batch]*progress.Request
+	for len(requests) > 0 {
+		n, rest := nextBatch(&batch, requests)
+		unfinished := progress.WaitAll(ctx, batch[:n])
+		for _, r := range requests[:len(requests)-len(rest)] {
+			switch {
+			case r.isNull():
+			case unfinished >= 0:
+				if &r.pending == batch[unfinished] {
+					return during(r.call, ctx.Err())
+				}
+			case r.err != nil:
+				failures = append(failures, r.err)
+			}
 		}
-		if !r.pending.Await(ctx) {
-			return during(r.call, ctx.Err())
-		}
-		if r.err != nil {
-			failures = append(failures, r.err)
-		}
+		requests = rest
 	}
 	return errors.Join(failures...)
+}
+
+// nextBatch puts the first n requests that are not nil in a batch, and returns those that follow.
+func nextBatch(batch *[libmpi.Batch]*progress.Request, requests []*Request) (n int, rest []*Request) {
+	for rest = requests; len(rest) > 0 && n < len(batch); rest = rest[1:] {
+		if !rest[0].isNull() {
+			batch[n] = &rest[0].pending
+			n++
+		}
+	}
+	return n, rest
 }
 
 // TestAll reports whether every request that is not nil is done, and if so joins their errors.
@@ -51,16 +69,54 @@ func TestAny(requests []*Request) (index int, status Status, err error) {
 // WaitAny is like [TestAny], but waits for a request to be done. The index is
 // -1 if all are nil, or with ctx's error if that ends first.
 func WaitAny(ctx context.Context, requests []*Request) (index int, status Status, err error) {
-	if ctx == nil {
-		return -1, Status{}, errNilContext("WaitAny")
-	}
-	if !slices.ContainsFunc(requests, func(r *Request) bool { return !r.isNull() }) {
-		return -1, Status{}, nil
-	}
-	if index = progress.WaitAny(ctx, pendingOf(requests)); index < 0 {
-		return index, Status{}, during("WaitAny", ctx.Err())
+	if index, err = awaitAny(ctx, "WaitAny", requests); index < 0 {
+		return index, Status{}, err
 	}
 	return takeResult(requests, index)
+}
+
+func awaitAny(ctx context.Context, call string, requests []*Request) (index int, err error) {
+	if ctx == nil {
+		return -1, errNilContext(call)
+	}
+	if !slices.ContainsFunc(requests, func(r *Request) bool { return !r.isNull() }) {
+		return -1, nil
+	}
+	if index = progress.WaitAny(ctx, pendingOf(requests)); index < 0 {
+		err = during(call, ctx.Err())
+	}
+	return index, err
+}
+
+// TestSome is like [TestAny] for all the requests that are done. It returns their
+// indices in ascending order, the Status of each, and their errors joined.
+func TestSome(requests []*Request) (indices []int, statuses []Status, err error) {
+	return takeResults(requests, progress.TestAny(pendingOf(requests)))
+}
+
+// WaitSome is like [TestSome], but waits for a request to be done. There are no
+// indices if all are nil, or with ctx's error if that ends first.
+func WaitSome(ctx context.Context, requests []*Request) (indices []int, statuses []Status, err error) {
+	first, err := awaitAny(ctx, "WaitSome", requests)
+	if first < 0 {
+		return nil, nil, err
+	}
+	return takeResults(requests, first)
+}
+
+// takeResults takes the request at first, unless that is -1, and each later one that is done.
+func takeResults(requests []*Request, first int) (indices []int, statuses []Status, err error) {
+	if first < 0 {
+		return nil, nil, nil
+	}
+	var failures []error
+	for i, r := range pendingOf(requests) {
+		if i == first || i > first && r.Done() {
+			_, status, err := takeResult(requests, i)
+			indices, statuses, failures = append(indices, i), append(statuses, status), append(failures, err)
+		}
+	}
+	return indices, statuses, errors.Join(failures...)
 }
 
 // pendingOf skips the requests that are nil.

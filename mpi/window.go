@@ -7,8 +7,6 @@ import (
 	"sync"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 )
 
@@ -16,17 +14,14 @@ import (
 // all may read and write every part as an ordinary slice. What one rank writes,
 // another may read after a [Window.Fence].
 type Window[T any] struct {
-	comm  *Comm // its own, so that a fence never meets the program's collectives
-	parts [][]T
-	views [][]byte // the pages of the parts, as mapped by view
+	comm     *Comm // its own, so that a fence never meets the program's collectives
+	parts    [][]T
+	mappings mappings
 
 	mu     sync.RWMutex // guards handle and freed
 	handle libmpi.Handle
 	freed  bool
 }
-
-// sharedFolder is where both MPIs keep the files behind windows.
-const sharedFolder = "/dev/shm"
 
 // AllocShared makes a window to which this rank gives n zeroed elements; n may
 // differ between ranks. It is collective over c, whose ranks must be on one
@@ -64,22 +59,17 @@ func (w *Window[T]) allocate(n, unit int) error {
 	// Each part is whole pages, so that ranks share no cache line.
 	page := os.Getpagesize()
 	type share struct{ n, bytes, room int }
-	mine := share{n, (n*unit + page - 1) / page * page, math.MaxInt}
-	var disk unix.Statfs_t
-	if unix.Statfs(sharedFolder, &disk) == nil {
-		mine.room = int(disk.Bavail) * int(disk.Frsize)
-	}
+	mine := share{n, (n*unit + page - 1) / page * page, sharedRoom()}
 	shares := make([]share, w.comm.size)
 	if err := Allgather(w.comm, []share{mine}, shares); err != nil {
 		return err
 	}
-	// Left to MPI, a shortage is a hang or a SIGBUS.
 	need, room := 0, shares[0].room
 	for _, s := range shares {
 		need += s.bytes
 	}
-	if need > room-room/20 {
-		return refuse(call, ErrNoMem, "the window needs %d bytes, but %s has %d free", need, sharedFolder, room)
+	if err := checkSharedRoom(call, need, room); err != nil {
+		return err
 	}
 	if w.comm.size == 1 || need == 0 {
 		w.parts[0] = make([]T, n)
@@ -96,7 +86,7 @@ func (w *Window[T]) allocate(n, unit int) error {
 			return during(call, err)
 		}
 		if s.n > 0 {
-			w.parts[rank] = unsafe.Slice((*T)(w.view(segment[:s.n*unit])), s.n)
+			w.parts[rank] = unsafe.Slice((*T)(w.mappings.add(segment[:s.n*unit])), s.n)
 		}
 	}
 	clear(w.parts[w.comm.rank])
@@ -166,34 +156,7 @@ func (w *Window[T]) Free() error {
 	w.freed = true
 	var err error
 	if w.handle != 0 {
-		err = errors.Join(w.revokeViews(), during("Free", libmpi.FreeWindow(w.handle)))
+		err = errors.Join(w.mappings.revoke(), during("Free", libmpi.UnlockAll(w.handle)), during("Free", libmpi.FreeWindow(w.handle)))
 	}
 	return errors.Join(err, w.comm.Free())
-}
-
-// view maps a segment a second time, at addresses that outlive the window. MPI's
-// own are free for any thread to take from the moment that it unmaps them.
-func (w *Window[T]) view(segment []byte) unsafe.Pointer {
-	start := unsafe.Pointer(&segment[0])
-	before := int(uintptr(start) % uintptr(os.Getpagesize()))
-	size := before + len(segment)
-	pages, err := unix.MremapPtr(unsafe.Add(start, -before), 0, nil, uintptr(size), unix.MREMAP_MAYMOVE)
-	if err != nil {
-		return start // not a shared mapping, as under XPMEM
-	}
-	w.views = append(w.views, unsafe.Slice((*byte)(pages), size))
-	return unsafe.Add(pages, before)
-}
-
-// revokeViews replaces the views by inaccessible pages, so that a stale slice
-// faults, and does not write over whatever would be mapped there next.
-func (w *Window[T]) revokeViews() error {
-	for _, pages := range w.views {
-		_, err := unix.MmapPtr(-1, 0, unsafe.Pointer(&pages[0]), uintptr(len(pages)), unix.PROT_NONE,
-			unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE|unix.MAP_FIXED)
-		if err != nil {
-			return refuse("Free", ErrNoMem, "cannot unmap the window: %v", err)
-		}
-	}
-	return nil
 }

@@ -42,18 +42,20 @@ var (
 	Int32Loc   Handle
 	Int64Loc   Handle
 
-	Sum    Handle
-	Prod   Handle
-	Min    Handle
-	Max    Handle
-	LAnd   Handle
-	LOr    Handle
-	LXor   Handle
-	BAnd   Handle
-	BOr    Handle
-	BXor   Handle
-	MinLoc Handle
-	MaxLoc Handle
+	Sum     Handle
+	Prod    Handle
+	Min     Handle
+	Max     Handle
+	LAnd    Handle
+	LOr     Handle
+	LXor    Handle
+	BAnd    Handle
+	BOr     Handle
+	BXor    Handle
+	MinLoc  Handle
+	MaxLoc  Handle
+	Replace Handle
+	NoOp    Handle
 
 	AnySource int
 	AnyTag    int
@@ -62,6 +64,8 @@ var (
 	byteType, infoNull, groupEmpty, errorsReturn, errorsAreFatal Handle
 
 	threadMultiple, typeShared, tagUB, modeNoCheck, inPlace        int
+	modeRead, modeWrite, modeReadWrite, modeCreate, modeExclusive  int
+	lockShared, lockExclusive                                      int
 	handleBytes, statusBytes, sourceOffset, tagOffset, errorOffset int
 )
 
@@ -75,6 +79,8 @@ type descriptor struct {
 	numbers map[string]int
 	// classes are the error classes that the calls in use can return.
 	classes map[string]int
+	// unweighted is MPI_UNWEIGHTED, or zero where that is a variable of the library.
+	unweighted uintptr
 }
 
 // adopted describes the loaded library.
@@ -96,6 +102,7 @@ var (
 		"MPI_MAX": &Max, "MPI_MIN": &Min, "MPI_SUM": &Sum, "MPI_PROD": &Prod,
 		"MPI_LAND": &LAnd, "MPI_BAND": &BAnd, "MPI_LOR": &LOr, "MPI_BOR": &BOr,
 		"MPI_LXOR": &LXor, "MPI_BXOR": &BXor, "MPI_MINLOC": &MinLoc, "MPI_MAXLOC": &MaxLoc,
+		"MPI_REPLACE": &Replace, "MPI_NO_OP": &NoOp,
 	}
 	numbers = map[string]*int{
 		"MPI_ANY_SOURCE":                   &AnySource,
@@ -105,6 +112,13 @@ var (
 		"MPI_COMM_TYPE_SHARED":             &typeShared,
 		"MPI_TAG_UB":                       &tagUB,
 		"MPI_MODE_NOCHECK":                 &modeNoCheck,
+		"MPI_MODE_RDONLY":                  &modeRead,
+		"MPI_MODE_WRONLY":                  &modeWrite,
+		"MPI_MODE_RDWR":                    &modeReadWrite,
+		"MPI_MODE_CREATE":                  &modeCreate,
+		"MPI_MODE_EXCL":                    &modeExclusive,
+		"MPI_LOCK_SHARED":                  &lockShared,
+		"MPI_LOCK_EXCLUSIVE":               &lockExclusive,
 		"MPI_IN_PLACE":                     &inPlace,
 		"sizeof(MPI_Request)":              &handleBytes,
 		"sizeof(MPI_Status)":               &statusBytes,
@@ -142,6 +156,7 @@ func (d *descriptor) adopt() error {
 		world:         C.handle(World),
 		byte:          C.handle(byteType),
 		in_place:      C.handle(inPlace),
+		unweighted:    C.handle(d.unweighted),
 	}
 	return nil
 }

@@ -24,9 +24,10 @@ func TestDeclarationsMatchEachHeader(t *testing.T) {
 		claims := []string{
 			fmt.Sprint("MPI_MAX_ERROR_STRING <= ", maxText),
 			fmt.Sprint("MPI_MAX_LIBRARY_VERSION_STRING <= ", maxText),
+			fmt.Sprint("MPI_MAX_INFO_KEY < ", maxText, " && MPI_MAX_INFO_VAL < ", maxText),
 			"MPI_SUCCESS == 0",
 			"sizeof(MPI_Status) <= sizeof(status)",
-			"sizeof(MPI_Aint) == 8 && sizeof(MPI_Count) == 8 && sizeof(long) == 8",
+			"sizeof(MPI_Aint) == 8 && sizeof(MPI_Count) == 8 && sizeof(MPI_Offset) == 8 && sizeof(MPI_File) <= 8 && sizeof(long) == 8",
 		}
 		for _, kind := range strings.Fields("Comm Datatype Errhandler Group Info Message Op Win") {
 			claims = append(claims, fmt.Sprintf("sizeof(MPI_%s) == sizeof(MPI_Request)", kind))
@@ -35,6 +36,9 @@ func TestDeclarationsMatchEachHeader(t *testing.T) {
 			for name, value := range table {
 				claims = append(claims, fmt.Sprintf("(intptr_t)(%s) == %d", name, value))
 			}
+		}
+		if d.unweighted != 0 {
+			claims = append(claims, fmt.Sprint("(uintptr_t)MPI_UNWEIGHTED == ", d.unweighted))
 		}
 		for name, value := range d.handles {
 			claims = append(claims, fmt.Sprintf("(uint32_t)(uintptr_t)%s == %#x", name, value))

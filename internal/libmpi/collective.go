@@ -1,6 +1,10 @@
 package libmpi
 
-// #include "shim.h"
+/*
+#cgo noescape mr_collective
+#cgo nocallback mr_collective
+#include "shim.h"
+*/
 import "C"
 
 import (
@@ -29,6 +33,11 @@ const (
 	ReduceScatterBlock Kind = C.KIND_Reduce_scatter_block
 	Scan               Kind = C.KIND_Scan
 	Exscan             Kind = C.KIND_Exscan
+
+	NeighborAllgather  Kind = C.KIND_Neighbor_allgather
+	NeighborAllgatherv Kind = C.KIND_Neighbor_allgatherv
+	NeighborAlltoall   Kind = C.KIND_Neighbor_alltoall
+	NeighborAlltoallv  Kind = C.KIND_Neighbor_alltoallv
 )
 
 // A Collective holds the arguments of any collective. Each kind reads those it needs.
@@ -39,33 +48,58 @@ type Collective struct {
 	Count      int // elements of Type a rank, or with no Type bytes; a reduction's must fit 32 bits
 	Type, Op   Handle
 	Root       int
+	// Combine, which only Run takes, is the function behind an Op from [NewGoOp].
+	Combine Combine
 
-	// A count for each rank, followed by a displacement for each.
-	SendLayout, RecvLayout []int32
+	SendShares, RecvShares Shares
 }
+
+// Shares says how a buffer is divided among ranks: a count for each, then a
+// displacement for each, and then room for collective.c to narrow them to ints.
+type Shares []int64
+
+// NewShares returns empty shares for some ranks.
+func NewShares(ranks int) Shares { return make(Shares, 3*ranks, 3*ranks+1) } // never a nil pointer
+
+// Set gives a rank n elements from at.
+func (s Shares) Set(rank, at, n int) { s[rank], s[len(s)/3+rank] = int64(n), int64(at) }
+
+// Of returns where a rank's share starts, and its length.
+func (s Shares) Of(rank int) (at, n int) { return int(s[len(s)/3+rank]), int(s[rank]) }
+
+func (s Shares) inC() *C.int64_t { return (*C.int64_t)(unsafe.SliceData(s)) }
+
+// HasLargeCounts reports whether the counts and displacements of the "v" collectives may exceed 32 bits.
+func HasLargeCounts() bool { return bool(C.mr_has_large_counts()) }
 
 // Run makes the blocking call, which holds an OS thread until it returns.
 func (c *Collective) Run(comm Handle) error {
-	return blockingCall(func() C.int { return c.call(comm, false).code })
+	return blockingCall(func() C.int {
+		if c.Combine != nil {
+			return c.runCombining(comm)
+		}
+		call := c.inC(comm)
+		return C.mr_collective(&call, address(c.Send, 0), address(c.Recv, 1), c.SendShares.inC(), c.RecvShares.inC(), nil)
+	})
 }
 
 // Start makes the nonblocking call, and returns its request.
-func (c *Collective) Start(comm Handle) (request Handle, err error) {
-	err = nonblockingCall(func() C.int {
-		out := c.call(comm, true)
-		request = Handle(out.pending)
-		return out.code
+func (c *Collective) Start(comm Handle) (Handle, error) {
+	var request C.handle
+	call := c.inC(comm)
+	call.nonblocking = true
+	err := nonblockingCall(func() C.int {
+		return C.mr_collective(&call, address(c.Send, 0), address(c.Recv, 1), c.SendShares.inC(), c.RecvShares.inC(), &request)
 	})
-	return request, err
+	return Handle(request), err
 }
 
-func (c *Collective) call(comm Handle, nonblocking bool) C.struct_outcome {
-	return C.mr_collective(C.struct_collective{
-		kind: uint32(c.Kind), root: C.int(c.Root), count: C.int64_t(c.Count),
+func (c *Collective) inC(comm Handle) C.struct_collective {
+	return C.struct_collective{
+		kind: uint32(c.Kind), root: C.int(c.Root), count: C.int64_t(c.Count), in_place: C.bool(c.InPlace),
 		comm: C.handle(comm), _type: C.handle(cmp.Or(c.Type, byteType)), op: C.handle(c.Op),
-		in_place: C.bool(c.InPlace), nonblocking: C.bool(nonblocking),
-	}, address(c.Send, 0), address(c.Recv, 1), ints(c.SendLayout), ints(c.RecvLayout),
-		C.int(max(len(c.SendLayout), len(c.RecvLayout))/2))
+		send_shares: C.int(len(c.SendShares) / 3), recv_shares: C.int(len(c.RecvShares) / 3),
+	}
 }
 
 // nothing stands in for empty buffers. Go gives those equal or nil addresses,

@@ -95,6 +95,17 @@ func SplitShared(comm Handle) (Handle, error) {
 
 // Create is MPI_Comm_create, for a group given as ranks of World. It returns zero on ranks outside it.
 func Create(comm Handle, members []int32) (Handle, error) {
+	return createOf(members, func(group C.handle, made *C.handle) C.int { return C.mr_Comm_create(C.handle(comm), group, made) })
+}
+
+// CreateGroup is like Create, for MPI_Comm_create_group.
+func CreateGroup(comm Handle, members []int32, tag int) (Handle, error) {
+	return createOf(members, func(group C.handle, made *C.handle) C.int {
+		return C.mr_Comm_create_group(C.handle(comm), group, C.int(tag), made)
+	})
+}
+
+func createOf(members []int32, call func(group C.handle, made *C.handle) C.int) (Handle, error) {
 	return create(func(made *C.handle) C.int {
 		group := C.handle(groupEmpty)
 		if len(members) > 0 {
@@ -109,7 +120,14 @@ func Create(comm Handle, members []int32) (Handle, error) {
 			}
 			defer C.mr_Group_free(&group)
 		}
-		return C.mr_Comm_create(C.handle(comm), group, made)
+		return call(group, made)
+	})
+}
+
+// DistGraph is MPI_Dist_graph_create_adjacent, without weights or reordering.
+func DistGraph(comm Handle, sources, dests []int32) (Handle, error) {
+	return create(func(made *C.handle) C.int {
+		return C.mr_dist_graph(C.handle(comm), C.int(len(sources)), ints(sources), C.int(len(dests)), ints(dests), C.handle(infoNull), made)
 	})
 }
 

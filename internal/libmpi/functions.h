@@ -31,6 +31,7 @@ typedef union {
     X(Error_string, (int code, char *text, int *length), (code, text, length))                     \
     X(Send, (char *buffer, int count, handle type, int dest, int tag, handle comm),                \
       (buffer, count, type, dest, tag, comm))                                                      \
+    X(Request_free, (handle *request), (request))                                                  \
     X(Cancel, (handle *request), (request))                                                        \
     X(Comm_rank, (handle comm, int *rank), (comm, rank))                                           \
     X(Comm_size, (handle comm, int *size), (comm, size))                                           \
@@ -39,6 +40,8 @@ typedef union {
     X(Errhandler_free, (handle *handler), (handler))                                               \
     X(Comm_test_inter, (handle comm, int *yes), (comm, yes))                                       \
     X(Comm_create, (handle comm, handle group, handle *made), (comm, group, made))                 \
+    X(Comm_create_group, (handle comm, handle group, int tag, handle *made),                       \
+      (comm, group, tag, made))                                                                    \
     X(Comm_get_attr, (handle comm, int key, int **value, int *found), (comm, key, value, found))   \
     X(Comm_dup, (handle comm, handle *made), (comm, made))                                         \
     X(Comm_split, (handle comm, int color, int key, handle *made), (comm, color, key, made))       \
@@ -56,8 +59,33 @@ typedef union {
     X(Dims_create, (int ranks, int n, int *dims), (ranks, n, dims))                                \
     X(Type_size, (handle type, int *bytes), (type, bytes))                                         \
     X(Type_contiguous, (int count, handle type, handle *made), (count, type, made))                \
+    X(Type_create_hvector, (int count, int length, int64_t stride, handle type, handle *made),     \
+      (count, length, stride, type, made))                                                         \
     X(Type_commit, (handle *type), (type))                                                         \
     X(Type_free, (handle *type), (type))                                                           \
+    X(Info_create, (handle *made), (made))                                                         \
+    X(Info_set, (handle info, char *key, char *value), (info, key, value))                         \
+    X(Info_get_nkeys, (handle info, int *n), (info, n))                                            \
+    X(Info_get_nthkey, (handle info, int n, char *key), (info, n, key))                            \
+    X(Info_get, (handle info, char *key, int room, char *value, int *found),                       \
+      (info, key, room, value, found))                                                             \
+    X(Info_free, (handle *info), (info))                                                           \
+    X(File_open, (handle comm, char *name, int mode, handle info, handle *made),                   \
+      (comm, name, mode, info, made))                                                              \
+    X(File_get_info, (handle file, handle *info), (file, info))                                    \
+    X(File_get_size, (handle file, int64_t *bytes), (file, bytes))                                 \
+    X(File_set_size, (handle file, int64_t bytes), (file, bytes))                                  \
+    X(File_set_view, (handle file, int64_t start, handle element, handle type, char *format,       \
+      handle info), (file, start, element, type, format, info))                                    \
+    X(File_sync, (handle file), (file))                                                            \
+    X(File_close, (handle *file), (file))                                                          \
+    X(Win_allocate, (int64_t bytes, int unit, handle info, handle comm, char **base, handle *made),\
+      (bytes, unit, info, comm, base, made))                                                       \
+    X(Win_fence, (int assertion, handle win), (assertion, win))                                    \
+    X(Win_lock, (int kind, int rank, int assertion, handle win), (kind, rank, assertion, win))     \
+    X(Win_unlock, (int rank, handle win), (rank, win))                                             \
+    X(Win_flush, (int rank, handle win), (rank, win))                                              \
+    X(Win_flush_all, (handle win), (win))                                                          \
     X(Win_allocate_shared, (int64_t bytes, int unit, handle info, handle comm, char **base,        \
       handle *made), (bytes, unit, info, comm, base, made))                                        \
     X(Win_shared_query, (handle win, int rank, int64_t *bytes, int *unit, char **base),            \
@@ -74,6 +102,20 @@ typedef union {
     X(Issend, char *, int, handle, int, int, handle, handle *)                                     \
     X(Irecv, char *, int, handle, int, int, handle, handle *)                                      \
     X(Imrecv, char *, int, handle, handle *, handle *)                                             \
+    X(Send_init, char *, int, handle, int, int, handle, handle *)                                  \
+    X(Recv_init, char *, int, handle, int, int, handle, handle *)                                  \
+    X(Startall, int, void *)                                                                       \
+    X(Put, char *, int, handle, int, int64_t, int, handle, handle)                                 \
+    X(Get, char *, int, handle, int, int64_t, int, handle, handle)                                 \
+    X(Accumulate, char *, int, handle, int, int64_t, int, handle, handle, handle)                  \
+    X(Fetch_and_op, char *, char *, handle, int, int64_t, handle, handle)                          \
+    X(Compare_and_swap, char *, char *, char *, handle, int, int64_t, handle)                      \
+    X(File_read_at, handle, int64_t, char *, int, handle, status *)                                \
+    X(File_read_at_all, handle, int64_t, char *, int, handle, status *)                            \
+    X(File_write_at, handle, int64_t, char *, int, handle, status *)                               \
+    X(File_write_at_all, handle, int64_t, char *, int, handle, status *)                           \
+    X(Dist_graph_create_adjacent, handle, int, int *, int *, int, int *, int *, handle, int,       \
+      handle *)                                                                                    \
     X(Iprobe, int, int, handle, int *, status *)                                                   \
     X(Improbe, int, int, handle, int *, handle *, status *)                                        \
     X(Test, handle *, int *, status *)                                                             \
@@ -86,7 +128,19 @@ typedef union {
     X(Type_create_struct, int, int *, int64_t *, void *, handle *)
 
 // Functions that are newer than MPI 3.1, and are NULL where the library lacks them: name, parameters.
-#define OPTIONAL_FUNCTIONS(X) X(Abi_get_version, int *, int *)
+#define OPTIONAL_FUNCTIONS(X)                                                                      \
+    X(Abi_get_version, int *, int *)                                                               \
+    LARGE(X, Gatherv, Igatherv, ONE_SHARE, SHARES, int, handle)                                    \
+    LARGE(X, Scatterv, Iscatterv, SHARES, ONE_SHARE, int, handle)                                  \
+    LARGE(X, Allgatherv, Iallgatherv, ONE_SHARE, SHARES, handle)                                   \
+    LARGE(X, Alltoallv, Ialltoallv, SHARES, SHARES, handle)                                        \
+    LARGE(X, Neighbor_allgatherv, Ineighbor_allgatherv, ONE_SHARE, SHARES, handle)                 \
+    LARGE(X, Neighbor_alltoallv, Ineighbor_alltoallv, SHARES, SHARES, handle)
+
+// MPI 4's forms of a collective that count in 64 bits, and the parameters for a buffer of theirs.
+#define LARGE(X, name, nonblocking, ...) X(name##_c, __VA_ARGS__) X(nonblocking##_c, __VA_ARGS__, handle *)
+#define ONE_SHARE char *, int64_t, handle
+#define SHARES char *, int64_t *, int64_t *, handle
 
 // Collectives: name, the nonblocking form's name, and the parameters that they share.
 #define COLLECTIVE_FUNCTIONS(X)                                                                    \
@@ -100,6 +154,12 @@ typedef union {
     X(Allgatherv, Iallgatherv, char *, int, handle, char *, int *, int *, handle, handle)          \
     X(Alltoall, Ialltoall, char *, int, handle, char *, int, handle, handle)                       \
     X(Alltoallv, Ialltoallv, char *, int *, int *, handle, char *, int *, int *, handle, handle)   \
+    X(Neighbor_allgather, Ineighbor_allgather, char *, int, handle, char *, int, handle, handle)   \
+    X(Neighbor_allgatherv, Ineighbor_allgatherv, char *, int, handle, char *, int *, int *,        \
+      handle, handle)                                                                              \
+    X(Neighbor_alltoall, Ineighbor_alltoall, char *, int, handle, char *, int, handle, handle)     \
+    X(Neighbor_alltoallv, Ineighbor_alltoallv, char *, int *, int *, handle, char *, int *, int *, \
+      handle, handle)                                                                              \
     X(Reduce, Ireduce, char *, char *, int, handle, handle, int, handle)                           \
     X(Allreduce, Iallreduce, char *, char *, int, handle, handle, handle)                          \
     X(Reduce_scatter, Ireduce_scatter, char *, char *, int *, handle, handle, handle)              \

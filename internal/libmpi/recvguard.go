@@ -67,6 +67,21 @@ func takeGuard() (g RecvGuard) {
 	return g
 }
 
+// Pause suspends the guard between the receives of a persistent request. Like
+// Resume it needs no barrier of its own, as a call to MPI lies between it and any copy.
+func (g RecvGuard) Pause() {
+	if g != 0 {
+		g.entry().end = 0
+	}
+}
+
+// Resume ends a Pause, given the length of the buffer.
+func (g RecvGuard) Resume(bytes int) {
+	if g != 0 {
+		g.entry().end = g.entry().start + C.uintptr_t(bytes)
+	}
+}
+
 // Release ends the guard, once the receive is done.
 func (g RecvGuard) Release() {
 	if g == 0 {

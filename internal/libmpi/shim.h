@@ -8,7 +8,7 @@ struct abi {
     int handle_bytes, status_bytes;
     int source_word, tag_word, error_word; // places in a status
     int err_in_status, err_no_mem;
-    handle world, byte, in_place;
+    handle world, byte, in_place, unweighted;
 };
 
 extern struct abi mr_abi;
@@ -58,12 +58,14 @@ enum own_op {
 
 int mr_create_op(enum own_op op, handle *made);
 
+int mr_create_go_op(bool commutative, handle *made);
+
 // transfer.c
 
 // The state of a request or a probe. It starts as zero, and is filled in place,
 // because copying it would take a tenth of a small message's time. Outcome mirrors it.
 struct outcome {
-    handle pending; // the request until it is done, or a matched message
+    handle pending; // the request as MPI left it, or a matched message
     int64_t source, tag, bytes;
     int code;
     bool done, cancelled;
@@ -73,7 +75,7 @@ struct outcome {
 extern int mr_eager_tests;
 
 // Patience is in nanoseconds.
-enum verb { SEND, SSEND, RECV, MRECV };
+enum verb { SEND, SSEND, RECV, MRECV, SEND_INIT, RECV_INIT };
 
 int mr_span(int64_t n, handle element, int *count, handle *type);
 void mr_transfer(struct outcome *out, enum verb verb, char *buffer, int64_t n, handle element, int peer,
@@ -81,6 +83,11 @@ void mr_transfer(struct outcome *out, enum verb verb, char *buffer, int64_t n, h
 void mr_test(struct outcome *out, handle request, int64_t patience);
 int mr_test_some(int n, const handle *requests, int *indices, struct outcome *outcomes, int *done,
                  int64_t patience, int64_t *busy);
+
+enum { BATCH = 64 }; // the most requests that the next two take
+int mr_start_all(int n, handle *requests);
+int mr_test_all(int n, struct outcome *outcomes, int64_t patience);
+
 void mr_probe(struct outcome *out, int source, int tag, handle comm, bool match, int64_t patience);
 
 // collective.c
@@ -97,10 +104,29 @@ struct collective {
     int root;
     handle comm, type, op;
     int64_t count; // of type
+    int send_shares, recv_shares;
     bool in_place, nonblocking;
 };
 
-struct outcome mr_collective(struct collective call, char *send, char *recv, int *send_layout,
-                             int *recv_layout, int ranks);
+int mr_collective(const struct collective *call, char *send, char *recv, int64_t *send_shares,
+                  int64_t *recv_shares, handle *request);
+int mr_combining(const struct collective *call, char *send, char *recv, uintptr_t combiner);
+bool mr_has_large_counts(void);
+int mr_dist_graph(handle comm, int ins, int *sources, int outs, int *dests, handle info, handle *made);
+
+// access.c
+
+// A run is some elements of one datatype.
+struct run {
+    int64_t count;
+    handle type;
+};
+
+enum remote_verb { PUT, GET, ACCUMULATE, FETCH_AND_OP, COMPARE_AND_SWAP };
+
+int mr_remote(enum remote_verb verb, handle window, char *origin, struct run local, char *result, int rank,
+              int64_t at, struct run target, handle op);
+int mr_file_access(handle file, bool writes, bool collective, int64_t offset, char *buffer, struct run run,
+                   int64_t *bytes);
 
 #endif

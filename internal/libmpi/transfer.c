@@ -44,6 +44,10 @@ static void pack(char *packed, const handle *handles, int n) {
     }
 }
 
+static handle unpack(const char *packed, int i) {
+    return mr_abi.handle_bytes == sizeof(int) ? ((const unsigned *)packed)[i] : ((const handle *)packed)[i];
+}
+
 // mr_span describes n elements with a count that fits an int. If the type is not
 // the element's, the caller frees it.
 int mr_span(int64_t n, handle element, int *count, handle *type) {
@@ -114,6 +118,12 @@ void mr_transfer(struct outcome *out, enum verb verb, char *buffer, int64_t n, h
         case MRECV:
             out->code = mr_mpi.Imrecv(buffer, count, type, &comm, &out->pending);
             break;
+        case SEND_INIT:
+            out->code = mr_mpi.Send_init(buffer, count, type, peer, tag, comm, &out->pending);
+            break;
+        case RECV_INIT:
+            out->code = mr_mpi.Recv_init(buffer, count, type, peer, tag, comm, &out->pending);
+            break;
         }
         if (type != element) mr_mpi.Type_free(&type);
     }
@@ -149,6 +159,23 @@ static void time_test(struct stopwatch *watch, int64_t took) {
     if (watch->tests > 1 && took > 4 * watch->quickest + 2000) watch->busy += took;
 }
 
+// each_has_code reports whether the code of MPI_Testsome only points to those in its statuses.
+static bool each_has_code(int code) {
+    int class = 0;
+    if (code) mr_mpi.Error_class(code, &class);
+    return class == mr_abi.err_in_status;
+}
+
+// complete fills the outcome of a request from the status in place i of an array.
+static void complete(struct outcome *out, handle request, const char *states, int i, bool has_code) {
+    const int *words = (const int *)(states + (size_t)i * mr_abi.status_bytes);
+    out->pending = request;
+    out->code = has_code ? words[mr_abi.error_word] : 0;
+    out->done = true;
+    out->cancelled = was_cancelled(words);
+    read_envelope(out, words);
+}
+
 // mr_test_some reports the first *done entries of indices and outcomes. If busy is
 // not NULL, it gets the time that went in moving data.
 int mr_test_some(int n, const handle *requests, int *indices, struct outcome *outcomes, int *done,
@@ -160,7 +187,7 @@ int mr_test_some(int n, const handle *requests, int *indices, struct outcome *ou
     pack(packed, requests, n);
 
     struct poll poll = {.patience = patience};
-    int code, class = 0;
+    int code;
     struct stopwatch watch = {0};
     do {
         int64_t start = busy ? now() : 0;
@@ -169,19 +196,38 @@ int mr_test_some(int n, const handle *requests, int *indices, struct outcome *ou
     } while (!code && !*done && again(&poll, busy ? INT_MAX / 2 : 1 + n / 16));
     if (busy) *busy = watch.busy;
 
-    if (code) mr_mpi.Error_class(code, &class);
-    bool each_has_code = class == mr_abi.err_in_status;
-    if (each_has_code) code = 0;
-    for (int i = 0; !code && i < *done; i++) {
-        const int *words = (int *)(states + (size_t)i * mr_abi.status_bytes);
-        outcomes[i] = (struct outcome){
-            .done = true,
-            .code = each_has_code ? words[mr_abi.error_word] : 0,
-            .cancelled = was_cancelled(words),
-        };
-        read_envelope(&outcomes[i], words);
-    }
+    bool has_code = each_has_code(code);
+    if (has_code) code = 0;
+    for (int i = 0; !code && i < *done; i++) complete(&outcomes[i], unpack(packed, indices[i]), states, i, has_code);
     free(packed);
+    return code;
+}
+
+// mr_test_all polls the pending request of each outcome, until all are done.
+int mr_test_all(int n, struct outcome *outcomes, int64_t patience) {
+    CALLING;
+    handle requests[BATCH];
+    _Alignas(handle) char packed[sizeof requests], states[BATCH * sizeof(status)];
+    for (int i = 0; i < n; i++) requests[i] = outcomes[i].pending;
+    pack(packed, requests, n);
+
+    struct poll poll = {.patience = patience};
+    int left = n, done, indices[BATCH];
+    do {
+        int code = mr_mpi.Testsome(n, packed, &done, indices, states);
+        if (code && !each_has_code(code)) return code;
+        for (int i = 0; i < done; i++, left--) complete(&outcomes[indices[i]], unpack(packed, indices[i]), states, i, code);
+    } while (left && (done > 0 || again(&poll, 1 + n / 16)));
+    return 0;
+}
+
+// Open MPI may replace a persistent request as it starts it.
+int mr_start_all(int n, handle *requests) {
+    CALLING;
+    _Alignas(handle) char packed[BATCH * sizeof(handle)];
+    pack(packed, requests, n);
+    int code = mr_mpi.Startall(n, packed);
+    for (int i = 0; i < n; i++) requests[i] = unpack(packed, i);
     return code;
 }
 

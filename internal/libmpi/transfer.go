@@ -5,6 +5,10 @@ package libmpi
 #cgo nocallback mr_transfer
 #cgo noescape mr_test
 #cgo nocallback mr_test
+#cgo noescape mr_test_all
+#cgo nocallback mr_test_all
+#cgo noescape mr_start_all
+#cgo nocallback mr_start_all
 #cgo noescape mr_probe
 #cgo nocallback mr_probe
 #include "shim.h"
@@ -12,6 +16,7 @@ package libmpi
 import "C"
 
 import (
+	"cmp"
 	"slices"
 	"time"
 	"unsafe"
@@ -22,7 +27,7 @@ const NoTest time.Duration = -1
 
 // An Outcome is the state of a request or a probe. With an error it is Done.
 type Outcome struct {
-	Pending            Handle // the request, until Done; the message, once a matching probe is Done
+	Pending            Handle // the request, which outlasts Done only if persistent; the message, once a matching probe is Done
 	Source, Tag, Bytes int    // of a receive or a probe that is Done
 	code               C.int
 	Done, Cancelled    bool
@@ -48,6 +53,10 @@ const (
 	Ssend Verb = C.SSEND
 	Recv  Verb = C.RECV
 	Mrecv Verb = C.MRECV
+
+	// These make a persistent request, with a patience of NoTest.
+	SendInit Verb = C.SEND_INIT
+	RecvInit Verb = C.RECV_INIT
 )
 
 // chars also makes the buffer escape to the heap. MPI may use it after the call,
@@ -65,7 +74,7 @@ var escape struct {
 	sink  *C.char
 }
 
-// An Element is a predefined datatype and its size. The zero Element is a byte.
+// An Element is a datatype and its size. The zero Element is a byte.
 type Element struct {
 	Type  Handle
 	Bytes int
@@ -77,6 +86,10 @@ func (e Element) count(buffer []byte) (C.int64_t, C.handle) {
 		return C.int64_t(len(buffer)), C.handle(byteType)
 	}
 	return C.int64_t(len(buffer) / e.Bytes), C.handle(e.Type)
+}
+
+func (e Element) run(bytes int) C.struct_run {
+	return C.struct_run{count: C.int64_t(bytes / max(e.Bytes, 1)), _type: C.handle(cmp.Or(e.Type, byteType))}
 }
 
 // Transfer starts to send or receive a buffer of any length, polls for the end,
@@ -121,6 +134,37 @@ func Test(request Handle, patience time.Duration) (Outcome, error) {
 	var out Outcome
 	C.mr_test(out.inC(), C.handle(request), C.int64_t(patience))
 	return out, check(out.code)
+}
+
+// Batch is the most requests that TestAll and StartAll take.
+const Batch = C.BATCH
+
+// TestAll polls the Pending request of each Outcome until all are Done, and
+// calls done for each that is.
+func TestAll(outs []Outcome, patience time.Duration, done func(i int, err error)) {
+	if !enter() {
+		return
+	}
+	// A failure of the whole call leaves requests pending, and Test then reports it for each.
+	C.mr_test_all(C.int(len(outs)), outs[0].inC(), C.int64_t(patience))
+	leave()
+	for i := range outs {
+		if code := outs[i].code; code != 0 {
+			done(i, nonblockingCall(func() C.int { return code }))
+		} else if outs[i].Done {
+			done(i, nil)
+		}
+	}
+}
+
+// StartAll starts persistent requests, whose handles it may change.
+func StartAll(requests []Handle) error {
+	return nonblockingCall(func() C.int { return C.mr_start_all(C.int(len(requests)), (*C.handle)(unsafe.Pointer(&requests[0]))) })
+}
+
+// FreeRequest frees a persistent request that is not under way.
+func FreeRequest(request Handle) error {
+	return nonblockingCall(func() C.int { return C.mr_Request_free((*C.handle)(unsafe.Pointer(&request))) })
 }
 
 // Cancel asks that a receive not happen. It must still be tested until Done,

@@ -15,14 +15,17 @@ func isIntel() bool { return strings.Contains(loaded.Version, "Intel(R) MPI") }
 // cheapToCopy is the longest buffer that always gets that room, at the cost of a copy.
 const cheapToCopy = 16 << 10
 
-// NeedsSpareRoom reports whether a receive must be given a longer buffer than the caller's.
-func NeedsSpareRoom(comm Handle, buffer []byte, source, tag int) bool {
-	return missesTruncation && (len(buffer) <= cheapToCopy || longerHasArrived(comm, buffer, source, tag))
+// MissesTruncation reports whether any receive may need spare room.
+func MissesTruncation() bool { return missesTruncation }
+
+// NeedsSpareRoom reports whether such a receive must be given a longer buffer than the caller's.
+func NeedsSpareRoom(comm Handle, bytes, source, tag int) bool {
+	return bytes <= cheapToCopy || longerHasArrived(comm, bytes, source, tag)
 }
 
-func longerHasArrived(comm Handle, buffer []byte, source, tag int) bool {
+func longerHasArrived(comm Handle, bytes, source, tag int) bool {
 	found, err := Probe(comm, source, tag, false, 0)
-	return err == nil && found.Done && found.Bytes > len(buffer)
+	return err == nil && found.Done && found.Bytes > bytes
 }
 
 // ErrTruncated is the error for a message that has reached the spare room.

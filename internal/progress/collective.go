@@ -12,45 +12,46 @@ type Collective struct {
 	Piece, Unit int
 }
 
-// lend returns the call with the memory that MPI should see. Where it is in
+// lend gives a copy of the call the memory that MPI should see. Where it is in
 // place, the buffer that MPI ignores lies within the other, and is left out.
-func (c *Collective) lend(l *loan) (call libmpi.Collective, err error) {
-	call = c.Collective
+func (c *Collective) lend(l *loan, call *libmpi.Collective) (err error) {
 	if scatters := c.Kind == libmpi.Scatter || c.Kind == libmpi.Scatterv; c.InPlace && scatters {
 		call.Recv = nil
 	} else if c.InPlace {
 		call.Send = nil
 	}
+	send, recv := libmpi.Buffer{Bytes: call.Send}, libmpi.Buffer{Bytes: call.Recv}
 	if c.ReadsRecv {
-		call.Recv, err = l.lendToRead(call.Recv)
-	} else if call.Send, err = l.lendToRead(call.Send); err == nil {
-		call.Recv, err = l.lendToWrite(call.Recv, true)
+		err = l.lendToRead(&recv)
+	} else if err = l.lendToRead(&send); err == nil {
+		err = l.lendToWrite(&recv, true)
 	}
-	return call, err
+	call.Send, call.Recv = send.Bytes, recv.Bytes
+	return err
 }
 
 // eachPiece lends the buffers, and calls f with the collective or with each piece of a long reduction.
-func (c *Collective) eachPiece(l *loan, f func(libmpi.Collective) error) error {
-	rest, err := c.lend(l)
-	if err != nil {
+func (c *Collective) eachPiece(l *loan, piece *libmpi.Collective, f func() error) error {
+	if err := c.lend(l, piece); err != nil {
 		return err
 	}
-	for c.Piece > 0 && rest.Count > c.Piece {
-		first, step := rest, c.Piece*c.Unit
-		first.Count = c.Piece
-		if err := f(first); err != nil {
+	for left := c.Count; c.Piece > 0 && left > c.Piece; piece.Count = left {
+		piece.Count = c.Piece
+		if err := f(); err != nil {
 			return err
 		}
-		rest.Count -= c.Piece
-		rest.Send, rest.Recv = rest.Send[min(step, len(rest.Send)):], rest.Recv[min(step, len(rest.Recv)):]
+		left -= c.Piece
+		step := c.Piece * c.Unit
+		piece.Send, piece.Recv = piece.Send[min(step, len(piece.Send)):], piece.Recv[min(step, len(piece.Recv)):]
 	}
-	return f(rest)
+	return f()
 }
 
 // Run makes MPI's blocking call, which holds an OS thread until it returns.
 func (c *Collective) Run(comm libmpi.Handle) error {
 	var l loan
-	err := c.eachPiece(&l, func(piece libmpi.Collective) error { return piece.Run(comm) })
+	piece := c.Collective
+	err := c.eachPiece(&l, &piece, func() error { return piece.Run(comm) })
 	l.end(c.written(err))
 	return err
 }
@@ -71,7 +72,8 @@ func (c *Collective) Start(r *Request, comm libmpi.Handle, owner Owner) error {
 		owner.Finish(Result{Err: err})
 		return err
 	}
-	err := c.eachPiece(&l, func(piece libmpi.Collective) error {
+	piece := c.Collective
+	err := c.eachPiece(&l, &piece, func() error {
 		handle, err := piece.Start(comm)
 		if err == nil {
 			handles = append(handles, handle)

@@ -43,8 +43,11 @@ func (s *liveSet) remove(r *Request) {
 // Pending returns how many requests are not done.
 func Pending() int { return int(live.length.Load()) }
 
-// Lends reports whether a request that is not done uses any of some memory.
+// Lends reports whether a call that is not done, or a persistent request, uses any of some memory.
 func Lends(memory []byte) bool {
+	if originsLend(memory) {
+		return true
+	}
 	live.mu.Lock()
 	defer live.mu.Unlock()
 	// A request's buffers don't change while it is in the set.
@@ -84,5 +87,6 @@ func Drain() {
 	}
 	for _, r := range left {
 		r.Wait(ctx)
+		_ = r.Free() // which refuses all but a persistent request that is done
 	}
 }

@@ -8,10 +8,11 @@ type loan struct {
 	staged *staged // nil unless a workaround calls for a copy
 }
 
-// staged holds the copies that MPI sees in place of the caller's buffers.
+// staged holds the copies that MPI sees in place of the caller's buffers. The
+// copy of a buffer with gaps has none, so that what lies in them is left alone.
 type staged struct {
 	send, recv []byte
-	to         []byte // the caller's buffer that recv stands in for
+	to         libmpi.Buffer // the caller's buffer that recv stands in for
 }
 
 // stage returns memory that is safe to lend in place of a buffer.
@@ -22,44 +23,61 @@ func (l *loan) stage(bytes int) ([]byte, error) {
 	return libmpi.Malloc(bytes)
 }
 
-// lendToRead returns the memory that MPI should read a buffer from.
-func (l *loan) lendToRead(buffer []byte) ([]byte, error) {
-	if !libmpi.MustStage(buffer) {
-		return buffer, nil
+func fill(memory []byte, from *libmpi.Buffer) {
+	if from.Layout != nil {
+		from.Layout.Pack(memory, from.Bytes)
+	} else {
+		copy(memory, from.Bytes)
 	}
-	memory, err := l.stage(len(buffer))
-	copy(memory, buffer)
-	l.staged.send = memory
-	return memory, err
 }
 
-// lendToWrite returns the memory that MPI should write for a buffer. If MPI
-// also reads it, or may write only a part, it must start with the buffer's contents.
-func (l *loan) lendToWrite(buffer []byte, withContents bool) (memory []byte, err error) {
-	if memory = buffer; libmpi.MustStage(buffer) {
-		if memory, err = l.stage(len(buffer)); err != nil {
-			return nil, err
+// lendToRead changes b into the buffer that MPI should read.
+func (l *loan) lendToRead(b *libmpi.Buffer) (err error) {
+	if !libmpi.MustStage(b.Bytes) {
+		return nil
+	}
+	memory, err := l.stage(b.Len())
+	fill(memory, b)
+	l.staged.send, b.Bytes, b.Layout = memory, memory, nil
+	return err
+}
+
+// lendToWrite changes b into the buffer that MPI should write. If MPI also reads
+// it, or may write only a part, a copy must start with the buffer's contents.
+func (l *loan) lendToWrite(b *libmpi.Buffer, withContents bool) (err error) {
+	if libmpi.MustStage(b.Bytes) {
+		if err := l.lendWithSpareRoom(b, 0); err != nil {
+			return err
 		}
 		if withContents {
-			copy(memory, buffer)
+			fill(b.Bytes, &l.staged.to)
 		}
-		l.staged.recv, l.staged.to = memory, buffer
 	}
-	l.guard, err = libmpi.GuardRecv(memory)
-	return memory, err
+	if b.Layout == nil { // MPI unpacks into a buffer with gaps, and stops at its end
+		l.guard, err = libmpi.GuardRecv(b.Bytes)
+	}
+	return err
 }
 
-// lendWithSpareRoom is lendToWrite for a receive whose buffer MPI must find longer by some bytes.
-func (l *loan) lendWithSpareRoom(buffer []byte, spare int) ([]byte, error) {
-	memory, err := l.stage(len(buffer) + spare)
-	l.staged.recv, l.staged.to = memory, buffer
-	return memory, err
+// lendWithSpareRoom changes b into a copy for MPI to write, which is longer by some bytes.
+func (l *loan) lendWithSpareRoom(b *libmpi.Buffer, spare int) error {
+	memory, err := l.stage(b.Len() + spare)
+	l.staged.recv, l.staged.to = memory, *b
+	b.Bytes, b.Layout = memory, nil
+	return err
 }
 
 // checkLength adds to the error of a receive that of a message which reached the spare room.
 func (l *loan) checkLength(out *libmpi.Outcome, err error) error {
-	if s := l.staged; s != nil && len(s.recv) > len(s.to) && received(out, err) > len(s.to) {
-		return libmpi.ErrTruncated(len(s.to))
+	if l.staged == nil {
+		return err
+	}
+	return l.staged.checkLength(out, err)
+}
+
+func (s *staged) checkLength(out *libmpi.Outcome, err error) error {
+	if holds := s.to.Len(); len(s.recv) > holds && received(out, err) > holds {
+		return libmpi.ErrTruncated(holds)
 	}
 	return err
 }
@@ -75,7 +93,11 @@ func (l *loan) end(written int) {
 
 func (s *staged) end(written int) {
 	if s.recv != nil {
-		copy(s.to, s.recv[:min(written, len(s.recv))])
+		if filled := s.recv[:min(written, len(s.recv))]; s.to.Layout != nil {
+			s.to.Layout.Unpack(s.to.Bytes, filled)
+		} else {
+			copy(s.to.Bytes, filled)
+		}
 		libmpi.FreeMalloc(s.recv)
 	}
 	if s.send != nil {

@@ -92,7 +92,9 @@ func (q *Queue) admitLocked() {
 
 	for _, r := range cancelled {
 		r.mu.Lock()
-		r.cancelLocked()
+		if r.cancelled && r.queue == q { // a persistent request may have started again
+			r.cancelLocked()
+		}
 		r.mu.Unlock()
 	}
 }

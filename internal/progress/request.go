@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"runtime"
 	"sync"
-	"time"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 )
@@ -29,6 +28,7 @@ type Request struct {
 	owner       Owner
 	buffer      []byte           // of a transfer
 	collective  *collectiveState // nil for a transfer
+	persistent  *persistentState // nil for a request that is used once
 	loan        loan
 	pin         *runtime.Pinner
 	cancellable bool
@@ -44,7 +44,7 @@ type Request struct {
 // pinners are reused because a new one sets a finalizer, which takes longer than a small message.
 var pinners = sync.Pool{New: func() any { return new(runtime.Pinner) }}
 
-func pin[T byte | int32](p *runtime.Pinner, s []T) {
+func pin[T byte | int64](p *runtime.Pinner, s []T) {
 	if len(s) > 0 {
 		p.Pin(&s[0])
 	}
@@ -65,8 +65,8 @@ func (r *Request) adoptCollective(c *collectiveState, handle libmpi.Handle, l lo
 	r.pin = pinners.Get().(*runtime.Pinner)
 	pin(r.pin, c.Send)
 	pin(r.pin, c.Recv)
-	pin(r.pin, c.SendLayout)
-	pin(r.pin, c.RecvLayout)
+	pin(r.pin, c.SendShares)
+	pin(r.pin, c.RecvShares)
 	live.add(r)
 }
 
@@ -81,12 +81,20 @@ func (r *Request) completeLocked(out *libmpi.Outcome, err error) {
 		}
 		written, err = c.written(c.err), c.err
 	}
+	if r.loan.end(written); r.persistent != nil {
+		r.persistent.ended(out.Pending)
+	} else {
+		r.retireLocked()
+	}
+	r.finishLocked(Result{out.Source, out.Tag, out.Bytes, out.Cancelled, err})
+}
+
+// retireLocked lets go of the buffers.
+func (r *Request) retireLocked() {
 	live.remove(r)
-	r.loan.end(written)
 	r.pin.Unpin()
 	pinners.Put(r.pin)
 	r.buffer, r.collective, r.pin = nil, nil, nil
-	r.finishLocked(Result{out.Source, out.Tag, out.Bytes, out.Cancelled, err})
 }
 
 // abandonLocked fails a request that MPI can no longer be asked about. MPI may
@@ -111,11 +119,7 @@ func (r *Request) poll(patient bool) (done, queued bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for r.handle != 0 && r.queue == nil {
-		var patience time.Duration
-		if patient {
-			patience = sliceFor(r.size)
-		}
-		switch out, err := libmpi.Test(r.handle, patience); {
+		switch out, err := libmpi.Test(r.handle, patienceFor(r.size, patient)); {
 		case err == libmpi.ErrFinalized: //nolint:errorlint // it is never wrapped
 			r.abandonLocked(err)
 		case out.Done:
@@ -133,6 +137,12 @@ func (r *Request) Test() bool {
 	if !done && queued {
 		runtime.Gosched() // a caller that loops must not starve the poller
 	}
+	return done
+}
+
+// Done is Test for one of many requests, and never yields.
+func (r *Request) Done() bool {
+	done, _ := r.poll(false)
 	return done
 }
 

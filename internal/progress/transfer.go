@@ -15,25 +15,39 @@ type Transfer struct {
 	Comm      libmpi.Handle
 	Buffer    []byte
 	Element   libmpi.Element
+	Layout    *libmpi.Layout // nil unless the transfer leaves gaps in Buffer
 	Peer, Tag int
 }
 
 // Receives reports whether MPI writes the buffer.
-func (t *Transfer) Receives() bool { return t.Verb == libmpi.Recv || t.Verb == libmpi.Mrecv }
+func (t *Transfer) Receives() bool {
+	return t.Verb == libmpi.Recv || t.Verb == libmpi.Mrecv || t.Verb == libmpi.RecvInit
+}
+
+func (t *Transfer) needsSpareRoom() bool {
+	return t.Verb == libmpi.Recv && libmpi.MissesTruncation() &&
+		libmpi.NeedsSpareRoom(t.Comm, (&libmpi.Buffer{Bytes: t.Buffer, Layout: t.Layout}).Len(), t.Peer, t.Tag)
+}
 
 // post starts the transfer and polls it. Unless out is then Done, the loan is still open.
 func (t *Transfer) post(l *loan, out *libmpi.Outcome, patience time.Duration) (err error) {
-	var memory []byte
+	b := libmpi.Buffer{Bytes: t.Buffer, Element: t.Element, Layout: t.Layout}
 	switch {
-	case t.Verb == libmpi.Recv && libmpi.NeedsSpareRoom(t.Comm, t.Buffer, t.Peer, t.Tag):
-		memory, err = l.lendWithSpareRoom(t.Buffer, max(t.Element.Bytes, 1))
-	case t.Receives():
-		memory, err = l.lendToWrite(t.Buffer, false)
+	case !t.Receives():
+		err = l.lendToRead(&b)
+	case t.needsSpareRoom():
+		err = l.lendWithSpareRoom(&b, max(t.Element.Bytes, 1))
 	default:
-		memory, err = l.lendToRead(t.Buffer)
+		err = l.lendToWrite(&b, false)
+	}
+	if b.Layout != nil && err == nil {
+		b.Element.Bytes = len(b.Bytes) // one element is the whole buffer
+		b.Element.Type, err = b.Layout.Datatype()
 	}
 	if out.Done = err != nil; !out.Done {
-		err = out.Transfer(t.Verb, t.Comm, memory, t.Element, t.Peer, t.Tag, patience)
+		if err = out.Transfer(t.Verb, t.Comm, b.Bytes, b.Element, t.Peer, t.Tag, patience); b.Layout != nil {
+			b.Layout.Release(b.Element.Type)
+		}
 	}
 	if out.Done {
 		err = l.checkLength(out, err)

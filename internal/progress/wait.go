@@ -19,6 +19,13 @@ const (
 // sliceFor lengthens a slice by the time that a message takes at 2 GB/s.
 func sliceFor(bytes int) time.Duration { return min(slice+time.Duration(bytes/2), spinFor) }
 
+func patienceFor(bytes int, patient bool) time.Duration {
+	if patient {
+		return sliceFor(bytes)
+	}
+	return 0
+}
+
 // spinner is the right to poll for oneself, which one goroutine has at a time.
 var spinner token
 
@@ -61,13 +68,11 @@ func (r *Request) Wait(ctx context.Context) (done bool) {
 		done, queued = r.poll(patient)
 		return done || queued
 	})
-	return done || park(ctx, func(yield func(int, *Request) bool) { yield(0, r) })
+	return done || r.park(ctx)
 }
 
-// Await is Wait for one of many requests, most of which are done by the time that they are asked.
-func (r *Request) Await(ctx context.Context) bool {
-	done, _ := r.poll(false)
-	return done || r.Wait(ctx)
+func (r *Request) park(ctx context.Context) bool {
+	return r.Done() || park(ctx, func(yield func(int, *Request) bool) { yield(0, r) })
 }
 
 // Requests are some requests, each with an index of the caller's.

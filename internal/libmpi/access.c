@@ -1,0 +1,52 @@
+// Reads and writes of a window or a file, of any length.
+#include "shim.h"
+
+int mr_remote(enum remote_verb verb, handle window, char *origin, struct run local, char *result, int rank,
+              int64_t at, struct run target, handle op) {
+    CALLING;
+    int n, m, unit = 0;
+    handle type, their_type = target.type;
+    int code = mr_span(local.count, local.type, &n, &type);
+    if (code) return code;
+    if (!(code = mr_span(target.count, target.type, &m, &their_type))) {
+        switch (verb) {
+        case PUT:
+            code = mr_mpi.Put(origin, n, type, rank, at, m, their_type, window);
+            break;
+        case GET:
+            code = mr_mpi.Get(origin, n, type, rank, at, m, their_type, window);
+            break;
+        case ACCUMULATE:
+            code = mr_mpi.Accumulate(origin, n, type, rank, at, m, their_type, op, window);
+            break;
+        case FETCH_AND_OP:
+            code = mr_mpi.Fetch_and_op(origin, result, type, rank, at, op, window);
+            break;
+        case COMPARE_AND_SWAP:
+            mr_mpi.Type_size(type, &unit);
+            code = mr_mpi.Compare_and_swap(origin, origin + unit, result, type, rank, at, window);
+            break;
+        }
+        if (their_type != target.type) mr_mpi.Type_free(&their_type);
+    }
+    if (type != local.type) mr_mpi.Type_free(&type);
+    return code;
+}
+
+int mr_file_access(handle file, bool writes, bool collective, int64_t offset, char *buffer, struct run run,
+                   int64_t *bytes) {
+    CALLING;
+    int n;
+    handle type;
+    int code = mr_span(run.count, run.type, &n, &type);
+    if (code) return code;
+    status state = {0};
+    if (writes) {
+        code = (collective ? mr_mpi.File_write_at_all : mr_mpi.File_write_at)(file, offset, buffer, n, type, &state);
+    } else {
+        code = (collective ? mr_mpi.File_read_at_all : mr_mpi.File_read_at)(file, offset, buffer, n, type, &state);
+    }
+    if (!code) code = mr_mpi.Get_elements_x(&state, mr_abi.byte, bytes);
+    if (type != run.type) mr_mpi.Type_free(&type);
+    return code;
+}

@@ -1,0 +1,122 @@
+package libmpi
+
+// #include "shim.h"
+import "C"
+
+import (
+	"cmp"
+	"os"
+	"strings"
+)
+
+// terminated returns a C string in Go's memory.
+func terminated(s string) *C.char { return chars(append([]byte(s), 0)) }
+
+// OpenFile is MPI_File_open, with the flags of [os.OpenFile] that MPI has too.
+func OpenFile(comm Handle, name string, flag int, hints map[string]string) (Handle, error) {
+	mode := [...]int{os.O_RDONLY: modeRead, os.O_WRONLY: modeWrite, os.O_RDWR: modeReadWrite}[flag&(os.O_WRONLY|os.O_RDWR)]
+	if flag&os.O_CREATE != 0 {
+		mode |= modeCreate
+	}
+	if flag&os.O_EXCL != 0 {
+		mode |= modeExclusive
+	}
+	if loaded.Family == MPICHFamily && strings.Contains(name, ":") {
+		name = "ufs:" + name // or what precedes the colon would be taken for a kind of file system
+	}
+	var file, info C.handle
+	err := blockingCall(func() C.int {
+		if code := C.mr_Info_create(&info); code != 0 {
+			return code
+		}
+		defer C.mr_Info_free(&info)
+		for key, value := range hints {
+			if code := C.mr_Info_set(info, terminated(key), terminated(value)); code != 0 {
+				return code
+			}
+		}
+		return C.mr_File_open(C.handle(comm), terminated(name), C.int(mode), info, &file)
+	})
+	return Handle(file), err
+}
+
+// FileHints returns the hints that are in use.
+func FileHints(file Handle) (map[string]string, error) {
+	hints := map[string]string{}
+	return hints, blockingCall(func() C.int {
+		var info C.handle
+		if code := C.mr_File_get_info(C.handle(file), &info); code != 0 {
+			return code
+		}
+		defer C.mr_Info_free(&info)
+		var n, found C.int
+		key, value := make([]C.char, maxText), make([]C.char, maxText)
+		code := C.mr_Info_get_nkeys(info, &n)
+		for i := C.int(0); i < n && code == 0; i++ {
+			if code = C.mr_Info_get_nthkey(info, i, &key[0]); code == 0 {
+				code = C.mr_Info_get(info, &key[0], maxText-1, &value[0], &found)
+				hints[C.GoString(&key[0])] = C.GoString(&value[0])
+			}
+		}
+		return code
+	})
+}
+
+// FileSize is MPI_File_get_size.
+func FileSize(file Handle) (int64, error) {
+	var bytes C.int64_t
+	err := blockingCall(func() C.int { return C.mr_File_get_size(C.handle(file), &bytes) })
+	return int64(bytes), err
+}
+
+// SetFileSize is MPI_File_set_size.
+func SetFileSize(file Handle, bytes int64) error {
+	return blockingCall(func() C.int { return C.mr_File_set_size(C.handle(file), C.int64_t(bytes)) })
+}
+
+// SyncFile is MPI_File_sync.
+func SyncFile(file Handle) error {
+	return blockingCall(func() C.int { return C.mr_File_sync(C.handle(file)) })
+}
+
+// CloseFile is MPI_File_close.
+func CloseFile(file Handle) error {
+	handle := C.handle(file)
+	return blockingCall(func() C.int { return C.mr_File_close(&handle) })
+}
+
+// SetFileView has this rank see the elements of a layout from some byte on, or all of them if it is nil.
+func SetFileView(file Handle, start int64, of Element, layout *Layout) (err error) {
+	element := cmp.Or(of.Type, byteType)
+	datatype := element
+	if layout != nil {
+		if datatype, err = layout.Datatype(); err != nil {
+			return err
+		}
+		defer layout.Release(datatype)
+	}
+	return blockingCall(func() C.int {
+		return C.mr_File_set_view(C.handle(file), C.int64_t(start), C.handle(element), C.handle(datatype), terminated("native"), C.handle(infoNull))
+	})
+}
+
+// A FileAccess is a read or a write, at an offset in the elements of the file's view.
+type FileAccess struct {
+	File               Handle
+	Writes, Collective bool
+	Offset             int64
+}
+
+// Run makes the call, and returns the bytes that MPI says it has moved.
+func (a FileAccess) Run(b Buffer) (int, error) {
+	run, err := b.run()
+	if err != nil {
+		return 0, err
+	}
+	defer b.Layout.Release(Handle(run._type))
+	var bytes C.int64_t
+	err = blockingCall(func() C.int {
+		return C.mr_file_access(C.handle(a.File), C.bool(a.Writes), C.bool(a.Collective), C.int64_t(a.Offset), address(b.Bytes, 0), run, &bytes)
+	})
+	return int(bytes), err
+}

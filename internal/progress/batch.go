@@ -1,0 +1,76 @@
+package progress
+
+import (
+	"context"
+
+	"github.com/millrace-hpc/millrace/internal/libmpi"
+)
+
+// A batch is requests that go to MPI in one call, since crossing into C takes as
+// long as a small message. It holds their locks, so it never waits for another.
+type batch struct {
+	requests [libmpi.Batch]*Request
+	n        int
+}
+
+func (b *batch) add(r *Request) {
+	b.requests[b.n] = r
+	b.n++
+}
+
+func (b *batch) unlock() {
+	for _, r := range b.requests[:b.n] {
+		r.mu.Unlock()
+	}
+	b.n = 0
+}
+
+// WaitAll waits for up to [libmpi.Batch] requests. If ctx ends first, it returns
+// the index of one that is not done, and otherwise -1.
+func WaitAll(ctx context.Context, requests []*Request) int {
+	done, bytes := false, 0
+	for _, r := range requests {
+		bytes += r.size
+	}
+	spin(ctx, bytes, func(patient bool) (end bool) {
+		var polled bool
+		done, polled = pollAll(requests, bytes, patient)
+		return done || !polled
+	})
+	for i := 0; i < len(requests) && !done; i++ {
+		if !requests[i].park(ctx) {
+			return i
+		}
+	}
+	return -1
+}
+
+// pollAll is [Request.poll] for several. It also reports whether it has polled any.
+func pollAll(requests []*Request, bytes int, patient bool) (done, polled bool) {
+	var b batch
+	var outs [libmpi.Batch]libmpi.Outcome
+	left := 0
+	for _, r := range requests {
+		if !r.mu.TryLock() {
+			left++
+			continue
+		}
+		if r.handle != 0 {
+			if left++; r.queue == nil {
+				outs[b.n].Pending = r.handle
+				b.add(r)
+				continue
+			}
+		}
+		r.mu.Unlock()
+	}
+	if polled = b.n > 0; polled {
+		libmpi.TestAll(outs[:b.n], patienceFor(bytes, patient), func(i int, err error) {
+			if b.requests[i].completeLocked(&outs[i], err); b.requests[i].handle == 0 {
+				left--
+			}
+		})
+		b.unlock()
+	}
+	return left == 0, polled
+}

@@ -1,0 +1,242 @@
+package mpi
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/millrace-hpc/millrace/internal/libmpi"
+)
+
+// A File is open on all the ranks of a communicator, for MPI-IO. Any goroutine may
+// call it, and a rank's calls on one File run one at a time. Collective ones follow
+// the rule of a communicator's; see [ErrConcurrent].
+//
+// Its errors are an [*fs.PathError] around an [*Error], and also match
+// [fs.ErrNotExist], [fs.ErrExist], [fs.ErrPermission] or [fs.ErrClosed].
+type File struct {
+	name string
+	flag int
+	comm *Comm // a companion
+
+	mu     sync.Mutex    // guards the fields below, and is held in MPI
+	handle libmpi.Handle // zero once closed
+	view   fileView
+}
+
+// A fileView is the part of a file that a rank sees.
+type fileView struct {
+	View
+	offset int64 // of the array that View picks from, in bytes
+	unit   int   // the bytes in an element of it
+	part   int   // the bytes in an element of the datatype that MPI counts offsets in
+}
+
+// OpenFile opens a file on every rank. It is collective, and all pass the same name and flag.
+//
+// flag is as for [os.OpenFile], with any of O_RDONLY, O_WRONLY, O_RDWR, O_CREATE,
+// O_EXCL and O_TRUNC. hints, such as "striping_factor", go to MPI, which
+// ignores those that it does not know; nil gives none.
+func OpenFile(c *Comm, name string, flag int, hints map[string]string) (*File, error) {
+	const call = "OpenFile"
+	if c.isNull() {
+		return nil, errNullComm(call)
+	}
+	f := &File{name: name, flag: flag, view: fileView{View: Span(0, math.MaxInt), unit: 1, part: 1}}
+	err := f.checkOpening(hints)
+	if err == nil {
+		f.comm, err = c.companion(call)
+	}
+	if err != nil {
+		return nil, f.failure("open", err)
+	}
+	err = c.together(call, func() (err error) {
+		f.handle, err = libmpi.OpenFile(c.handle, name, flag, hints)
+		return err
+	})
+	if c.session.supervised() { // a file may be missing on only some hosts
+		err = f.comm.agree(call, err)
+	}
+	if err != nil {
+		return nil, errors.Join(f.failure("open", err), f.comm.Free())
+	}
+	if flag&os.O_TRUNC != 0 {
+		if err := f.Truncate(0); err != nil {
+			return nil, errors.Join(err, f.Close())
+		}
+	}
+	return f, nil
+}
+
+// Open MPI has the lowest limits on hints. It also adds to a file's name in a buffer of 256 bytes.
+const longestHintKey, longestHint, longestOpenMPIName = 35, 255, 235
+
+func (f *File) checkOpening(hints map[string]string) error {
+	const call, access, changes = "OpenFile", os.O_WRONLY | os.O_RDWR, os.O_CREATE | os.O_EXCL | os.O_TRUNC
+	switch {
+	case f.name == "" || strings.ContainsRune(f.name, 0):
+		return refuse(call, ErrArg, "the name is empty, or holds a zero byte")
+	case len(f.name) > longestOpenMPIName && libmpi.Loaded().Family == libmpi.OpenMPIFamily:
+		return refuse(call, ErrArg, "Open MPI can crash on a name of over %d bytes; use a relative one", longestOpenMPIName)
+	case f.flag&^(access|changes) != 0 || f.flag&access == access:
+		return refuse(call, ErrArg, "the flag %#x is not O_RDONLY, O_WRONLY or O_RDWR with O_CREATE, O_EXCL or O_TRUNC", f.flag)
+	case f.flag&access == os.O_RDONLY && f.flag&changes != 0:
+		return refuse(call, ErrArg, "O_CREATE, O_EXCL and O_TRUNC need O_WRONLY or O_RDWR")
+	}
+	for key, value := range hints {
+		if key == "" || value == "" || len(key) > longestHintKey || len(value) > longestHint || strings.ContainsRune(key+value, 0) {
+			return refuse(call, ErrArg, "the hint %q=%q must have a key of 1 to %d bytes, and a value of 1 to %d", key, value, longestHintKey, longestHint)
+		}
+	}
+	return nil
+}
+
+// causes are the errors of the system that MPI's classes stand for.
+var causes = map[ErrorClass]error{
+	"MPI_ERR_NO_SUCH_FILE": syscall.ENOENT,
+	"MPI_ERR_FILE_EXISTS":  syscall.EEXIST,
+	"MPI_ERR_ACCESS":       syscall.EACCES,
+	"MPI_ERR_READ_ONLY":    fs.ErrPermission,
+	"MPI_ERR_NO_SPACE":     syscall.ENOSPC,
+	"MPI_ERR_QUOTA":        syscall.EDQUOT,
+}
+
+// failure adds the file's name and the system's error to err, which may be nil.
+func (f *File) failure(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if known, ok := errors.AsType[*Error](err); ok && causes[known.Class] != nil {
+		err = fmt.Errorf("%w (%w)", causes[known.Class], err)
+	}
+	return &fs.PathError{Op: op, Path: f.name, Err: err}
+}
+
+// do runs a call on the open file, while it holds the lock.
+func (f *File) do(call, op string, together bool, body func() error) error {
+	if f == nil || f.comm == nil {
+		return refuse(call, ErrFile, "the file is nil")
+	}
+	locked := func() error {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if f.handle == 0 {
+			return fmt.Errorf("%w (%w)", fs.ErrClosed, refuse(call, ErrFile, "the file was closed"))
+		}
+		return during(call, body())
+	}
+	if !together || f.comm.freed.Load() {
+		return f.failure(op, locked())
+	}
+	return f.failure(op, f.comm.together(call, locked))
+}
+
+// Size returns the length of the file in bytes.
+func (f *File) Size() (size int64, err error) {
+	err = f.do("Size", "stat", independent, func() (err error) {
+		size, err = libmpi.FileSize(f.handle)
+		return err
+	})
+	return size, err
+}
+
+// Hints returns the hints that MPI is using for the file.
+func (f *File) Hints() (hints map[string]string, err error) {
+	err = f.do("Hints", "stat", independent, func() (err error) {
+		hints, err = libmpi.FileHints(f.handle)
+		return err
+	})
+	return hints, err
+}
+
+// Truncate cuts or lengthens the file to a size in bytes. It is collective.
+func (f *File) Truncate(size int64) error {
+	const call = "Truncate"
+	err := f.do(call, "truncate", collective, func() error {
+		if size < 0 {
+			return refuse(call, ErrArg, "the size %d is negative", size)
+		}
+		if err := f.allows(call, true); err != nil {
+			return err
+		}
+		return libmpi.SetFileSize(f.handle, size)
+	})
+	if err == nil && f.comm.session.supervised() { // MPI may let one rank write on before another has cut the file
+		err = named(call, f.comm.Barrier())
+	}
+	return err
+}
+
+// Sync stores what this rank has written. It is collective. For one rank to read
+// what another wrote, all call Sync, then a barrier, and then Sync again.
+func (f *File) Sync() error {
+	return f.do("Sync", "sync", collective, func() error {
+		if f.allows("Sync", true) != nil {
+			return nil //nolint:nilerr // nothing was written, and MPI would refuse
+		}
+		return libmpi.SyncFile(f.handle)
+	})
+}
+
+// Close stores what has been written, and closes the file. It is collective.
+func (f *File) Close() error {
+	if f == nil || f.comm == nil {
+		return nil
+	}
+	closed := false
+	err := f.do("Close", "close", collective, func() error {
+		handle := f.handle
+		f.handle, closed = 0, true
+		return libmpi.CloseFile(handle)
+	})
+	if closed {
+		err = errors.Join(err, f.comm.Free())
+	}
+	return err
+}
+
+// allows returns an error unless the file was opened for writing, or for reading.
+func (f *File) allows(call string, writes bool) error {
+	switch access := f.flag & (os.O_WRONLY | os.O_RDWR); {
+	case writes && access == os.O_RDONLY:
+		return refuse(call, "MPI_ERR_READ_ONLY", "the file was opened only for reading")
+	case !writes && access == os.O_WRONLY:
+		return refuse(call, "MPI_ERR_ACCESS", "the file was opened only for writing")
+	}
+	return nil
+}
+
+// SetFileView takes the file, from an offset in bytes on, as an array of T, and has
+// this rank see only the elements that v picks, as if they lay end to end. Offsets
+// then count those elements. It is collective: all ranks pass the same T, and each its own view.
+//
+// A file starts as SetFileView[byte](f, 0, View{}) leaves it. A view of bytes serves
+// for buffers of any type.
+func SetFileView[T any](f *File, offset int64, v View) error {
+	const call = "SetFileView"
+	element := bufferOf[T](nil)
+	return f.do(call, "seek", collective, func() error {
+		if offset < 0 {
+			return refuse(call, ErrArg, "the offset %d is negative", offset)
+		}
+		v, err := v.within(call, (math.MaxInt-int(offset))/element.unit, ErrArg, "the longest file")
+		if err = cmp.Or(element.check(call), err); err != nil {
+			return err
+		}
+		of := element.inC()
+		layout, err := v.layout(call, of, element.unit)
+		if err == nil {
+			err = libmpi.SetFileView(f.handle, offset+int64(v.start*element.unit), of, layout)
+		}
+		if err == nil {
+			f.view = fileView{v, offset, element.unit, max(of.Bytes, 1)}
+		}
+		return err
+	})
+}

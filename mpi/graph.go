@@ -1,0 +1,206 @@
+package mpi
+
+import (
+	"hash/fnv"
+	"slices"
+
+	"github.com/millrace-hpc/millrace/internal/libmpi"
+	"github.com/millrace-hpc/millrace/internal/raw"
+)
+
+// A neighborhood is the ranks that a neighborhood collective receives from and sends to.
+type neighborhood struct {
+	sources, dests []int
+	// arrivals, if not nil, says for which source each part of recv is meant; see learnArrivals.
+	arrivals []int
+}
+
+// DistGraphCreate returns a communicator of the same ranks, on which the
+// neighborhood collectives receive from sources and send to dests, in those
+// orders. A rank may appear twice. It is collective, and is C's
+// MPI_Dist_graph_create_adjacent with no weights and no reordering.
+//
+// Every edge must be given at both its ends. Under [Main], that is checked.
+func (c *Comm) DistGraphCreate(sources, dests []int) (*Comm, error) {
+	const call = "DistGraphCreate"
+	if c.isNull() {
+		return nil, errNullComm(call)
+	}
+	both := slices.Concat(sources, dests)
+	for _, rank := range both {
+		if err := c.checkRank(call, ErrRank, "rank", rank); err != nil {
+			return nil, err
+		}
+	}
+	if err := c.checkEdges(call, sources, dests); err != nil {
+		return nil, err
+	}
+	graph, err := c.derive(call, func(h libmpi.Handle) (libmpi.Handle, error) {
+		return libmpi.DistGraph(h, convert[int32](sources), convert[int32](dests))
+	})
+	if graph != nil {
+		graph.neighbors = &neighborhood{sources: both[:len(sources)], dests: both[len(sources):]}
+	}
+	return graph, err
+}
+
+// checkEdges adds a hash of each edge at one end and takes it away at the other, which must leave nothing.
+func (c *Comm) checkEdges(call string, sources, dests []int) error {
+	if c.session.matchesC {
+		return nil
+	}
+	hash := func(from, to int) uint64 {
+		h := fnv.New64a()
+		h.Write(raw.Bytes([]int64{int64(from), int64(to)}))
+		sum := h.Sum64()
+		return sum * (sum>>32 | 1) // sums of FNV alone cancel too easily
+	}
+	var balance uint64
+	for _, rank := range sources {
+		balance += hash(rank, c.rank)
+	}
+	for _, rank := range dests {
+		balance -= hash(c.rank, rank)
+	}
+	balance, err := AllreduceValue(c, balance, Sum)
+	if err == nil && balance != 0 {
+		return refuse(call, ErrTopology, "some rank has a source that lacks it among its dests, or the reverse")
+	}
+	return named(call, err)
+}
+
+// Neighbors returns the ranks that the neighborhood collectives receive from and
+// send to. On a [Cart], both are the rank behind and the rank ahead in each
+// dimension, or [ProcNull], whose part of recv is left as it was.
+func (c *Comm) Neighbors() (sources, dests []int) {
+	if c.isNull() || c.neighbors == nil {
+		return nil, nil
+	}
+	return slices.Clone(c.neighbors.sources), slices.Clone(c.neighbors.dests)
+}
+
+// NeighborAllgather sends send to each of this rank's dests, and fills recv with
+// as much from each of its sources. The communicator comes from
+// [Comm.DistGraphCreate] or is a [Cart]'s. The buffers may overlap.
+func NeighborAllgather[T any](c *Comm, send, recv []T) error {
+	p := neighborAllgather("NeighborAllgather", c, bufferOf(send), bufferOf(recv))
+	return p.run()
+}
+
+// IneighborAllgather starts a [NeighborAllgather].
+func IneighborAllgather[T any](c *Comm, send, recv []T) (*Request, error) {
+	p := neighborAllgather("IneighborAllgather", c, bufferOf(send), bufferOf(recv))
+	return p.start()
+}
+
+func neighborAllgather(call string, c *Comm, send, recv buffer) plan {
+	p, sources, _ := neighborPlan(call, libmpi.NeighborAllgather, c, send, recv)
+	p.moves(len(send.bytes))
+	p.holds("recv", p.Recv, sources*send.len(), "a share for each source")
+	return p
+}
+
+// NeighborAllgatherv is like [NeighborAllgather], but source i gives counts[i] elements.
+func NeighborAllgatherv[T any](c *Comm, send, recv []T, counts []int) error {
+	p := neighborAllgatherv("NeighborAllgatherv", c, bufferOf(send), bufferOf(recv), counts)
+	return p.run()
+}
+
+// IneighborAllgatherv starts a [NeighborAllgatherv].
+func IneighborAllgatherv[T any](c *Comm, send, recv []T, counts []int) (*Request, error) {
+	p := neighborAllgatherv("IneighborAllgatherv", c, bufferOf(send), bufferOf(recv), counts)
+	return p.start()
+}
+
+func neighborAllgatherv(call string, c *Comm, send, recv buffer, counts []int) plan {
+	p, sources, _ := neighborPlan(call, libmpi.NeighborAllgatherv, c, send, recv)
+	p.countElements(p.Send)
+	p.RecvShares = p.shares("recv", p.Recv, endToEnd(counts), sources)
+	return p
+}
+
+// NeighborAlltoall is like [NeighborAllgather], but cuts send into equal parts, one for each dest.
+func NeighborAlltoall[T any](c *Comm, send, recv []T) error {
+	p := neighborAlltoall("NeighborAlltoall", c, bufferOf(send), bufferOf(recv))
+	return p.run()
+}
+
+// IneighborAlltoall starts a [NeighborAlltoall].
+func IneighborAlltoall[T any](c *Comm, send, recv []T) (*Request, error) {
+	p := neighborAlltoall("IneighborAlltoall", c, bufferOf(send), bufferOf(recv))
+	return p.start()
+}
+
+func neighborAlltoall(call string, c *Comm, send, recv buffer) plan {
+	p, sources, dests := neighborPlan(call, libmpi.NeighborAlltoall, c, send, recv)
+	n := (send.len() + recv.len()) / max(dests+sources, 1)
+	p.moves(n * p.Unit)
+	p.holds("send", p.Send, dests*n, "an equal share for each dest")
+	p.holds("recv", p.Recv, sources*n, "an equal share for each source")
+	if p.err == nil && c.neighbors.arrivals != nil {
+		counts := slices.Repeat([]int{n}, sources)
+		return neighborAlltoallv(call, c, send, counts, recv, counts)
+	}
+	return p
+}
+
+// NeighborAlltoallv is like [NeighborAlltoall], but sends sendCounts[i] elements
+// to dest i, and receives recvCounts[i] from source i.
+func NeighborAlltoallv[T any](c *Comm, send []T, sendCounts []int, recv []T, recvCounts []int) error {
+	p := neighborAlltoallv("NeighborAlltoallv", c, bufferOf(send), sendCounts, bufferOf(recv), recvCounts)
+	return p.run()
+}
+
+// IneighborAlltoallv starts a [NeighborAlltoallv].
+func IneighborAlltoallv[T any](c *Comm, send []T, sendCounts []int, recv []T, recvCounts []int) (*Request, error) {
+	p := neighborAlltoallv("IneighborAlltoallv", c, bufferOf(send), sendCounts, bufferOf(recv), recvCounts)
+	return p.start()
+}
+
+func neighborAlltoallv(call string, c *Comm, send buffer, sendCounts []int, recv buffer, recvCounts []int) plan {
+	p, sources, dests := neighborPlan(call, libmpi.NeighborAlltoallv, c, send, recv)
+	p.countElements(nil)
+	p.SendShares = p.shares("send", p.Send, endToEnd(sendCounts), dests)
+	p.RecvShares = p.shares("recv", p.Recv, endToEnd(recvCounts), sources)
+	if p.err == nil && c.neighbors.arrivals != nil {
+		meant := slices.Clone(p.RecvShares)
+		for i, source := range c.neighbors.arrivals {
+			at, n := meant.Of(source)
+			p.RecvShares.Set(i, at, n)
+		}
+		p.asRequest = true
+	}
+	return p
+}
+
+// learnArrivals is for a grid in which the rank behind is also the rank ahead.
+// What is sent ahead should arrive from behind, but Open MPI 4.1 and MPICH 4.0 swap
+// the two in some forms of the all-to-all. So one form is tried, and then serves for all.
+func (c *Comm) learnArrivals() error {
+	n := len(c.neighbors.sources)
+	meant, ones := make([]int, n), slices.Repeat([]int{1}, n)
+	for i := range meant {
+		meant[i] = i ^ 1
+	}
+	arrivals := slices.Clone(meant)
+	if err := await(IneighborAlltoallv(c, meant, ones, arrivals, ones)); err != nil {
+		return err
+	}
+	for i, source := range c.neighbors.sources {
+		if source == ProcNull {
+			arrivals[i] = i
+		}
+	}
+	c.neighbors.arrivals = arrivals
+	return nil
+}
+
+func neighborPlan(call string, kind libmpi.Kind, c *Comm, send, recv buffer) (p plan, sources, dests int) {
+	p = newPlan(call, kind, c, send, recv)
+	p.separate()
+	if p.comm.neighbors == nil {
+		p.refuse(ErrTopology, "the communicator has no neighbors; make one with DistGraphCreate or CartCreate")
+		return p, 0, 0
+	}
+	return p, len(c.neighbors.sources), len(c.neighbors.dests)
+}

@@ -1,0 +1,88 @@
+package mpi_test
+
+import (
+	"context"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-hpc/millrace/mpi"
+)
+
+var graphCases = []rankTest{graphOfLaterRanks, neighborsInAGrid, groupAlone}
+
+// Each rank sends to all later ones, so the first has no source and the last no dest.
+func graphOfLaterRanks(ctx context.Context, t *testing.T, c *mpi.Comm) {
+	me := c.Rank()
+	sources, dests := series(0, me), series(me+1, c.Size()-me-1)
+	graph := must(c.DistGraphCreate(sources, dests))(t)
+	g := must(graph.Dup())(t)
+	from, to := g.Neighbors()
+	require.True(t, slices.Equal(sources, from) && slices.Equal(dests, to))
+
+	ins, outs := slices.Repeat([]int{1}, me), slices.Repeat([]int{1}, len(dests))
+	mine := slices.Repeat([]int{me}, len(dests))
+	done := func(r *mpi.Request, err error) error { return errOf(must(r, err)(t).Wait(ctx)) }
+	for _, collect := range []func(got []int) error{
+		func(got []int) error { return mpi.NeighborAllgather(g, []int{me}, got) },
+		func(got []int) error { return mpi.NeighborAllgatherv(g, []int{me}, got, ins) },
+		func(got []int) error { return mpi.NeighborAlltoall(g, mine, got) },
+		func(got []int) error { return mpi.NeighborAlltoallv(g, mine, outs, got, ins) },
+		func(got []int) error { return done(mpi.IneighborAllgather(g, []int{me}, got)) },
+		func(got []int) error { return done(mpi.IneighborAllgatherv(g, []int{me}, got, ins)) },
+		func(got []int) error { return done(mpi.IneighborAlltoall(g, mine, got)) },
+		func(got []int) error { return done(mpi.IneighborAlltoallv(g, mine, outs, got, ins)) },
+	} {
+		got := slices.Repeat([]int{-1}, me)
+		require.NoError(t, collect(got))
+		require.Equal(t, sources, got)
+	}
+	require.ErrorIs(t, mpi.NeighborAllgather(g, []int{me}, make([]int, me+1)), mpi.ErrCount)
+	require.ErrorIs(t, mpi.NeighborAllgather(c, mine, nil), mpi.ErrTopology)
+	require.ErrorIs(t, errOf(c.DistGraphCreate([]int{-1}, nil)), mpi.ErrRank)
+	if !underInit {
+		require.ErrorIs(t, errOf(c.DistGraphCreate(sources, nil)), mpi.ErrTopology)
+	}
+	require.NoError(t, g.Free())
+	require.NoError(t, graph.Free())
+}
+
+// What a rank sends ahead must arrive from behind, even where both neighbors are one rank.
+func neighborsInAGrid(ctx context.Context, t *testing.T, c *mpi.Comm) {
+	for _, wraps := range []bool{false, !underInit} { // under Init, the order is the library's
+		grid := must(c.CartCreate([]int{c.Size(), 1}, []bool{wraps, wraps}))(t)
+		neighbors, _ := grid.Neighbors()
+		want := make([]int, 4)
+		for i, rank := range neighbors {
+			if want[i] = 10*rank + (i ^ 1); rank == mpi.ProcNull {
+				want[i] = -1
+			}
+		}
+		mine, ones := series(10*c.Rank(), 4), []int{1, 1, 1, 1}
+		done := func(r *mpi.Request, err error) error { return errOf(must(r, err)(t).Wait(ctx)) }
+		for i, exchange := range []func(got []int) error{
+			func(got []int) error { return mpi.NeighborAlltoall(grid.Comm, mine, got) },
+			func(got []int) error { return mpi.NeighborAlltoallv(grid.Comm, mine, ones, got, ones) },
+			func(got []int) error { return done(mpi.IneighborAlltoall(grid.Comm, mine, got)) },
+			func(got []int) error { return done(mpi.IneighborAlltoallv(grid.Comm, mine, ones, got, ones)) },
+		} {
+			got := []int{-1, -1, -1, -1}
+			require.NoError(t, exchange(got))
+			require.Equal(t, want, got, "form %d", i)
+		}
+		require.NoError(t, grid.Free())
+	}
+}
+
+func groupAlone(_ context.Context, t *testing.T, c *mpi.Comm) {
+	g := must(must(c.Group())(t).Incl(1, 0))(t)
+	require.ErrorIs(t, errOf(c.CreateGroup(g, -1)), mpi.ErrTag)
+	pair := must(c.CreateGroup(g, 7))(t)
+	if c.Rank() > 1 {
+		require.Nil(t, pair)
+		return
+	}
+	require.Equal(t, []int{1, 0}, must(mpi.AllgatherValue(pair, c.Rank()))(t))
+	require.NoError(t, pair.Free())
+}

@@ -1,0 +1,89 @@
+package mpi
+
+import (
+	"errors"
+
+	"github.com/millrace-hpc/millrace/internal/libmpi"
+	"github.com/millrace-hpc/millrace/internal/progress"
+)
+
+// SendInit returns a persistent request: a [Send] of buf that [Request.Start] can
+// start again and again, each time more quickly than [Isend]. Between one end and
+// the next start buf is the caller's. The request lasts until [Request.Free].
+func SendInit[T any](c *Comm, buf []T, dest, tag int) (*Request, error) {
+	return persist(viewTransfer("SendInit", libmpi.Send, c, bufferOf(buf), View{}, dest, tag))
+}
+
+// RecvInit is like [SendInit], for a [Recv].
+func RecvInit[T any](c *Comm, buf []T, source, tag int) (*Request, error) {
+	return persist(viewTransfer("RecvInit", libmpi.Recv, c, bufferOf(buf), View{}, source, tag))
+}
+
+// SendInitView is [SendInit] for the elements that a view picks.
+func SendInitView[T any](c *Comm, buf []T, v View, dest, tag int) (*Request, error) {
+	return persist(viewTransfer("SendInitView", libmpi.Send, c, bufferOf(buf), v, dest, tag))
+}
+
+// RecvInitView is [RecvInit] for the elements that a view picks.
+func RecvInitView[T any](c *Comm, buf []T, v View, source, tag int) (*Request, error) {
+	return persist(viewTransfer("RecvInitView", libmpi.Recv, c, bufferOf(buf), v, source, tag))
+}
+
+func persist(t transfer) (*Request, error) {
+	var prepared progress.Transfer
+	if err := t.prepare(&prepared); err != nil {
+		return nil, err
+	}
+	r := &Request{call: t.call, comm: t.comm, unit: t.receivedUnit(), persistent: true}
+	if t.peer == ProcNull {
+		(*requestOwner)(r).Finish(fromProcNull)
+		r.pending.InitEmpty()
+	} else if err := prepared.Init(&r.pending, (*requestOwner)(r)); err != nil {
+		t.comm.release()
+		return nil, during(t.call, err)
+	}
+	return r, nil
+}
+
+// Start starts a persistent request that is not under way. Any goroutine may call
+// it, once all those that waited for the last start have returned.
+func (r *Request) Start() error {
+	if r.isNull() {
+		return errNullRequest("Start")
+	}
+	return errOfState("Start", progress.StartAll([]*progress.Request{&r.pending}))
+}
+
+// StartAll starts the persistent requests that are not nil, which is quicker than
+// starting each. If one cannot start, those before it are under way.
+func StartAll(requests ...*Request) error {
+	var batch [libmpi.Batch]*progress.Request
+	for len(requests) > 0 {
+		var n int
+		n, requests = nextBatch(&batch, requests)
+		if err := progress.StartAll(batch[:n]); err != nil {
+			return errOfState("StartAll", err)
+		}
+	}
+	return nil
+}
+
+// Free releases a persistent request that is not under way, and with it the
+// buffer. Other requests need no freeing.
+func (r *Request) Free() error {
+	if r.isNull() {
+		return nil
+	}
+	err := r.pending.Free()
+	if err == nil {
+		r.comm.release()
+	}
+	return errOfState("Free", err)
+}
+
+func errOfState(call string, err error) error {
+	if errors.Is(err, progress.ErrActive) || errors.Is(err, progress.ErrNotPersistent) {
+		return refuse(call, ErrRequest, "%v", err)
+	}
+	return during(call, err)
+}
