@@ -30,17 +30,17 @@ you add it.`,
 		PreRunE: refuseOverwrites,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			switch {
-			case (flags.network == "") == (flags.input == ""):
+			case (flags.network == "") == (len(flags.inputs) == 0):
 				return usageErrorf("convert takes either --network or --input")
 			case out == "":
 				return usageErrorf("convert needs --out")
-			case flags.input != "":
+			case len(flags.inputs) > 0:
 				if err := refuseFlags(cmd, "--input", "layers", "bias", "cap", "activation", "last-activation", "order"); err != nil {
 					return err
 				}
-				return fileUsage(files.ConvertInputs(cmd.Context(), out, flags.input, flags.inputOptions(warnOn(cmd))))
+				return fileUsage(files.ConvertShards(cmd.Context(), out, flags.inputs, flags.inputOptions(warnOn(cmd))))
 			}
-			if err := refuseFlags(cmd, "--network", "rows"); err != nil {
+			if err := refuseFlags(cmd, "--network", "rows", "input-scale", "label-column"); err != nil {
 				return err
 			}
 			network, err := flags.openNetwork(warnOn(cmd))
@@ -71,6 +71,9 @@ func refuseFlags(cmd *cobra.Command, with string, names ...string) error {
 
 // writeNetwork catches the first signal, so that a half-written folder is removed.
 func writeNetwork(ctx context.Context, path string, network sparse.Network) error {
+	if path == standardStream {
+		return usageErrorf("a network can't go to standard output; give --out a file or a folder")
+	}
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)

@@ -12,7 +12,7 @@ import (
 const (
 	exitFailure = 1
 	exitUsage   = 2
-	exitDiffers = 3  // --truth differs
+	exitDiffers = 3  // --truth or --expect differs
 	exitResume  = 75 // stopped with a checkpoint; EX_TEMPFAIL in sysexits.h
 )
 

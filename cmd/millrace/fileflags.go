@@ -15,21 +15,30 @@ import (
 
 // fileFlags are the flags that name a network and inputs, and describe their files.
 type fileFlags struct {
-	network, input string
-	options        files.Options
+	network string
+	inputs  pathsFlag
+	options files.Options
 }
 
 // register adds the flags to a command. A wrong value is refused as it is parsed.
 func (f *fileFlags) register(cmd *cobra.Command) {
 	flags, o := cmd.Flags(), &f.options
 	flags.StringVar(&f.network, "network", "", "`PATH` of the network: a folder or tar archive of layers, or one file")
-	flags.StringVar(&f.input, "input", "", "`PATH` of the inputs, one a row")
+	flags.Var(&f.inputs, "input", "`PATH` of the inputs, one a row: a file, a folder of shards, or - for standard input; may be repeated")
+	flags.Func("format", "text is `triplets|table|svmlight`: that of the inputs, or with none, of the layers", func(text string) error {
+		if o.Format = files.Format(text); text == "" || (&files.Options{Format: o.Format}).Validate() != nil {
+			return errors.New("want triplets, table or svmlight")
+		}
+		return nil
+	})
+	flags.Func("input-scale", "multiply the inputs by `S`, which may be written 1/255", setScale(&o.InputScale))
+	flags.StringVar(&o.LabelColumn, "label-column", "", "the name, or number from 1, of a table's column `C` of true classes, unless it is named label")
 	flags.Func("layers", "take the first `N` layers (default all)", setCount(&o.Layers, math.MaxInt32))
 	flags.Func("bias", "add `B` to every neuron, in place of the network's own bias", setBias(&o.Bias))
 	flags.Func("cap", "limit every activation to `C|none`, in place of the network's own cap", setCap(&o.Cap))
 	flags.Func("rows", "there are `N` inputs, which triplets cannot show if the last are all zero", setCount(&o.Rows, math.MaxInt32))
 	flags.Func("neurons", "triplet layers are `N` × N, and inputs are N wide", setCount(&o.Neurons, sparse.MaxWidth))
-	flags.Func("index-base", "triplet text counts from `0|1` (default 1)", func(text string) error {
+	flags.Func("index-base", "triplet and svmlight text counts from `0|1` (default 1)", func(text string) error {
 		if o.ZeroBased = text == "0"; !o.ZeroBased && text != "1" {
 			return errors.New("want 0 or 1")
 		}
@@ -39,6 +48,19 @@ func (f *fileFlags) register(cmd *cobra.Command) {
 	flags.Func("activation", "`relu|none` after every layer but the last", setActivation(&o.Activation))
 	flags.Func("last-activation", "`relu|none` after the last layer", setActivation(&o.LastActivation))
 	flags.Var((*orderFlag)(&o.Order), "order", "the PyTorch modules or layer files `a,b,c`, first to last")
+}
+
+// A pathsFlag gathers a path each time that it is given.
+type pathsFlag []string
+
+func (p *pathsFlag) String() string { return strings.Join(*p, ", ") }
+func (*pathsFlag) Type() string     { return "func" }
+
+func (p *pathsFlag) Set(path string) error {
+	if path != "" {
+		*p = append(*p, path)
+	}
+	return nil
 }
 
 // An orderFlag gathers names with commas between them.
@@ -77,6 +99,22 @@ func setBias(dst **float64) func(string) error {
 	}
 }
 
+func setScale(dst *float64) func(string) error {
+	return func(text string) error {
+		var above, below *float64
+		numerator, denominator, divided := strings.Cut(text, "/")
+		if !divided {
+			denominator = "1"
+		}
+		if setBias(&above)(numerator) == nil && setBias(&below)(denominator) == nil {
+			if *dst = *above / *below; *dst != 0 && !math.IsInf(*dst, 0) && !math.IsNaN(*dst) {
+				return nil
+			}
+		}
+		return errors.New("want a number other than 0, or a fraction such as 1/255")
+	}
+}
+
 func setCap(dst **float64) func(string) error {
 	return func(text string) error {
 		if text == "none" {
@@ -100,7 +138,9 @@ func setActivation(dst *files.Activation) func(string) error {
 // openNetwork opens --network. warn may be nil.
 func (f *fileFlags) openNetwork(warn func(string)) (*files.Network, error) {
 	options := f.options
-	options.Warn = warn
+	if options.Warn = warn; len(f.inputs) > 0 {
+		options.Format = ""
+	}
 	network, err := files.OpenNetwork(f.network, options)
 	return network, fileUsage(err)
 }

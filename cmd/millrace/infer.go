@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strconv"
 	"sync/atomic"
 	"syscall"
 
@@ -24,12 +25,13 @@ type inferFlags struct {
 	fileFlags
 	runFlags
 	categories, output, predictions, truth string
+	answers                                job.Answers
 	top                                    int
 	warnings                               chan os.Signal
 }
 
 func newInfer() *cobra.Command {
-	f := &inferFlags{top: 1, warnings: make(chan os.Signal, 1)}
+	f := &inferFlags{top: 1, answers: job.Answers{Tolerance: 1e-4}, warnings: make(chan os.Signal, 1)}
 	cmd := &cobra.Command{
 		Use:   "infer --network PATH --input PATH",
 		Short: "Run a network",
@@ -37,7 +39,7 @@ func newInfer() *cobra.Command {
 
 Start it with mpirun or srun, or with no launcher and --ranks.`,
 		Example: `  mpirun -n 4 millrace infer --network neuron1024 --input sparse-images-1024.tsv.gz --categories found.tsv
-  millrace infer --network model.safetensors --input digits.npy --output logits.npy`,
+  millrace infer --network model.onnx --input test.csv --expect expected.npy --predictions best.tsv`,
 		Args:    cobra.NoArgs,
 		PreRunE: refuseOverwrites,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -59,20 +61,31 @@ Start it with mpirun or srun, or with no launcher and --ranks.`,
 	f.registerShape(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&f.categories, "categories", "", "write the 1-based rows that end non-zero to `FILE`")
-	flags.StringVar(&f.output, "output", "", "write the last layer's activations to `FILE`: .npy, .mtx or .tsv")
+	flags.StringVar(&f.output, "output", "", "write the last layer's activations to `FILE`: .npy, .mtx, .tsv, or - for standard output")
 	flags.StringVar(&f.predictions, "predictions", "", "write each row's best classes and their scores to `FILE`")
 	flags.Func("top", "`K` classes a row in --predictions (default 1)", setCount(&f.top, math.MaxInt32))
 	flags.StringVar(&f.truth, "truth", "", "compare the categories with those in `FILE`")
+	flags.StringVar(&f.answers.Labels, "labels", "", "report the accuracy against the true classes in `FILE`: text, .npy or idx")
+	flags.StringVar(&f.answers.Expect, "expect", "", "compare the outputs with the matrix in `FILE`")
+	flags.Func("tolerance", "outputs may differ from --expect by `T`, or by T times a value above 1 (default 1e-4)", func(text string) (err error) {
+		if f.answers.Tolerance, err = strconv.ParseFloat(text, 64); err != nil || !(f.answers.Tolerance >= 0) {
+			return errors.New("want a number that is not negative")
+		}
+		return nil
+	})
 	flags.StringVar(&f.checkpoint, "checkpoint", "", "record finished rows in the folder `DIR`, and resume from them")
 	return cmd
 }
 
 func (f *inferFlags) validate(cmd *cobra.Command) error {
-	if f.network == "" || f.input == "" {
+	if f.network == "" || len(f.inputs) == 0 {
 		return usageErrorf("infer needs --network and --input")
 	}
 	if cmd.Flags().Changed("top") && f.predictions == "" {
 		return usageErrorf("--top needs --predictions")
+	}
+	if cmd.Flags().Changed("tolerance") && f.answers.Expect == "" {
+		return usageErrorf("--tolerance needs --expect")
 	}
 	if f.checkpoint != "" && f.repeat > 1 {
 		return usageErrorf("--repeat computes every row again, so it can't go with --checkpoint")
@@ -104,7 +117,12 @@ func infer[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *inferFlag
 
 	spec.Network, spec.Truth = network, f.truth
 	spec.Inputs = func() (sparse.Inputs[T], error) {
-		return files.OpenInputs[T](f.input, network.Width(), f.inputOptions(warnOn(cmd)))
+		return files.OpenShards[T](f.inputs, network.Width(), f.inputOptions(warnOn(cmd)))
+	}
+	spec.Answers = f.answers
+	spec.Answers.Required = f.answers.Labels != "" || f.options.LabelColumn != ""
+	if spec.Results.Judged, err = f.judged(ctx, group, network); err != nil {
+		return err
 	}
 	spec.Results.Categories, spec.Results.Output = f.categories, f.output
 	spec.Results.Predictions, spec.Results.Top = f.predictions, f.top
@@ -122,10 +140,36 @@ func infer[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *inferFlag
 	if report == nil {
 		return fileUsage(err)
 	}
-	if err := printReport(cmd.OutOrStdout(), report, f.json); err != nil {
+	// The Graph Challenge's networks are as wide at both ends, and have no use for classes.
+	report.Classifier = f.categories == "" && f.truth == "" && (report.Accuracy != nil || f.predictions != "" || report.Outputs != report.Neurons)
+	if err := printReport(reportTo(cmd), report, f.json); err != nil {
 		return err
 	}
+	if report.Mismatch != "" {
+		return &exitError{errors.Join(fmt.Errorf("the outputs differ from %s: %s", quote.Name(f.answers.Expect), report.Mismatch), truthError(report, f.truth)), exitDiffers}
+	}
 	return truthError(report, f.truth)
+}
+
+// judged reports whether the outputs may be compared with anything, so that the
+// last stage must send them. Only rank 0 can tell if the inputs have labels.
+func (f *inferFlags) judged(ctx context.Context, group *collectives.Group, network *files.Network) (bool, error) {
+	if f.answers.Labels != "" || f.answers.Expect != "" || f.options.LabelColumn != "" || f.output != "" || f.predictions != "" {
+		return true, nil
+	}
+	// A checkpoint of categories alone holds no activations, and must still resume.
+	if f.checkpoint != "" && (f.categories != "" || f.truth != "") {
+		return false, nil
+	}
+	labelled := []byte{0}
+	if printsReport(group) && files.MayHaveLabels(f.inputs, network.Width(), f.inputOptions(nil)) {
+		labelled[0] = 1
+	}
+	if group == nil {
+		return labelled[0] == 1, nil
+	}
+	err := collectives.Broadcast(ctx, group.Key("labelled"), 0, labelled)
+	return labelled[0] == 1, err
 }
 
 // runJob runs a job, and shows its progress.

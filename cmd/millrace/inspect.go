@@ -28,12 +28,12 @@ it with --input or --network instead of PATH to choose.`,
 		Args:    cobra.MaximumNArgs(1),
 		PreRunE: refuseOverwrites,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			switch named := len(args) + min(len(flags.network), 1) + min(len(flags.input), 1); {
+			switch named := len(args) + min(len(flags.network), 1) + min(len(flags.inputs), 1); {
 			case named != 1:
 				return usageErrorf("inspect takes one PATH")
 			case flags.network != "":
 				return inspectNetwork(cmd, flags, warnOn(cmd))
-			case flags.input != "":
+			case len(flags.inputs) > 0:
 				return inspectInputs(cmd, flags)
 			}
 			kind, err := files.Identify(args[0])
@@ -44,12 +44,12 @@ it with --input or --network instead of PATH to choose.`,
 				flags.network = args[0]
 				return inspectNetwork(cmd, flags, warnOn(cmd))
 			}
-			flags.input = args[0]
+			flags.inputs = args
 			if err := inspectInputs(cmd, flags); err != nil || kind == files.InputsFile {
 				return err
 			}
 			fmt.Fprintln(cmd.OutOrStdout())
-			flags.network = args[0]
+			flags.network, flags.inputs = args[0], nil
 			if err := inspectNetwork(cmd, flags, nil); err != nil {
 				fmt.Fprintln(cmd.OutOrStdout(), "It cannot be a layer:", err)
 			}
@@ -118,7 +118,7 @@ func printLayerRuns(w io.Writer, runs []inspect.Run, noBias bool) {
 }
 
 func inspectInputs(cmd *cobra.Command, flags fileFlags) error {
-	inputs, err := files.OpenInputs[float64](flags.input, 0, flags.inputOptions(warnOn(cmd)))
+	inputs, err := files.OpenShards[float64](flags.inputs, 0, flags.inputOptions(warnOn(cmd)))
 	if err != nil {
 		return err
 	}
@@ -128,7 +128,7 @@ func inspectInputs(cmd *cobra.Command, flags fileFlags) error {
 		return err
 	}
 	fmt.Fprintf(cmd.OutOrStdout(), "%s as inputs: rows %d (%d all zero), width %d, entries %d, density %s, memory %s in float32\n",
-		quote.Name(flags.input), in.Rows, in.EmptyRows, in.Width, in.Entries, density(in.Entries, in.Rows*in.Width), memorySize(in.Bytes))
+		quote.Name(flags.inputs.String()), in.Rows, in.EmptyRows, in.Width, in.Entries, density(in.Entries, in.Rows*in.Width), memorySize(in.Bytes))
 	return nil
 }
 

@@ -2,8 +2,10 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -13,14 +15,21 @@ import (
 
 // The flags, of any command, that name a file to read or to write.
 var (
-	readFlags    = []string{"network", "input", "truth", "mnist"}
+	readFlags    = []string{"network", "input", "truth", "labels", "expect", "mnist"}
 	writtenFlags = []string{"categories", "output", "predictions", "trace", "checkpoint", "out"}
+)
+
+// standardStream is the path of the standard input, or of the standard output.
+const (
+	standardStream = "-"
+	standardInput  = "/dev/stdin"
+	standardOutput = "/dev/stdout"
 )
 
 // refuseOverwrites returns a usage error if anything that a command writes would
 // land on anything that it reads or writes. Its arguments are paths to read.
 func refuseOverwrites(cmd *cobra.Command, args []string) error {
-	read, written := usesOf(cmd, readFlags), usesOf(cmd, writtenFlags)
+	read := usesOf(cmd, readFlags, standardInput)
 	for _, path := range args {
 		read = append(read, overwrite.Use{Role: "the path", Path: path})
 	}
@@ -29,6 +38,15 @@ func refuseOverwrites(cmd *cobra.Command, args []string) error {
 			read[i].Order = *order.Value.(*orderFlag)
 		}
 	}
+	if piped := slices.DeleteFunc(slices.Clone(read), func(u overwrite.Use) bool { return u.Path != standardInput }); len(piped) > 1 {
+		return usageErrorf("%s and %s can't both read standard input", piped[0].Role, piped[1].Role)
+	}
+	return spare(cmd, read...)
+}
+
+// spare returns a usage error if anything that a command writes would land on some files, or on each other.
+func spare(cmd *cobra.Command, read ...overwrite.Use) error {
+	written := usesOf(cmd, writtenFlags, standardOutput)
 	// A command with --out prints no report.
 	if file, ok := cmd.OutOrStdout().(*os.File); ok && cmd.Flag("out") == nil {
 		written = append(written, overwrite.Use{Role: "the standard output", Path: fmt.Sprint("/dev/fd/", file.Fd()), Unnamed: true})
@@ -39,17 +57,35 @@ func refuseOverwrites(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func usesOf(cmd *cobra.Command, names []string) (uses []overwrite.Use) {
+// usesOf returns the paths that some flags name, with stream in place of -.
+func usesOf(cmd *cobra.Command, names []string, stream string) (uses []overwrite.Use) {
 	for _, name := range names {
 		flag := cmd.Flag(name)
 		if flag == nil || flag.Value.String() == "" {
 			continue
 		}
-		path := flag.Value.String()
-		if name == "checkpoint" {
-			path = filepath.Join(path, checkpoint.FileName)
+		paths := []string{flag.Value.String()}
+		if repeated, ok := flag.Value.(*pathsFlag); ok {
+			paths = *repeated
 		}
-		uses = append(uses, overwrite.Use{Role: "--" + name, Path: path})
+		for _, path := range paths {
+			if name == "checkpoint" {
+				path = filepath.Join(path, checkpoint.FileName)
+			} else if path == standardStream {
+				path = stream
+			}
+			uses = append(uses, overwrite.Use{Role: "--" + name, Path: path, Shards: name == "input"})
+		}
 	}
 	return uses
+}
+
+// reportTo returns where a command's report goes: to standard error if a result takes standard output.
+func reportTo(cmd *cobra.Command) io.Writer {
+	for _, name := range writtenFlags {
+		if flag := cmd.Flag(name); flag != nil && name != "checkpoint" && flag.Value.String() == standardStream {
+			return cmd.ErrOrStderr()
+		}
+	}
+	return cmd.OutOrStdout()
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -105,7 +106,7 @@ func commandSettings(cmd *cobra.Command) []exchange.Setting {
 	_, args, _ := cmd.Root().Find(os.Args[1:])
 	// These have been parsed once without error. Parsing again gives each one's text.
 	_ = cmd.Flags().ParseAll(args, func(flag *pflag.Flag, value string) error {
-		given[flag.Name] = fmt.Sprintf("%q", value)
+		given[flag.Name] = strings.TrimSpace(fmt.Sprintf("%s %q", given[flag.Name], value))
 		return nil
 	})
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {

@@ -28,7 +28,7 @@ func printReport(out io.Writer, r *job.Report, asJSON bool) error {
 	if r.Resumed {
 		fmt.Fprintf(w, "resumed\t%d rows came from the checkpoint\n", r.ResumedRows)
 	}
-	fmt.Fprintf(w, "categories\t%d%s\n", r.Categories, verdict(r))
+	printAnswers(w, r)
 	fmt.Fprintf(w, "seconds\t%.3f to load, %.3f to prepare, %.3f to infer\n", r.LoadSeconds, r.PrepareSeconds, r.InferSeconds)
 	switch {
 	case r.EdgesPerSecond == nil:
@@ -49,6 +49,27 @@ func printReport(out io.Writer, r *job.Report, asJSON bool) error {
 		fmt.Fprintf(w, "\nThe bottleneck is rank %d (layers %d-%d), busy %.0f%% of the time.\n", s.Rank, s.FirstLayer, s.LastLayer, share(s))
 	}
 	return w.Flush()
+}
+
+func printAnswers(w io.Writer, r *job.Report) {
+	switch {
+	case !r.Classifier:
+		fmt.Fprintf(w, "categories\t%d%s\n", r.Categories, verdict(r))
+	case r.Outputs > 1:
+		fmt.Fprintf(w, "classes\t%d\n", r.Outputs)
+	default:
+		fmt.Fprintln(w, "outputs\tone for each input")
+	}
+	if r.Accuracy != nil {
+		fmt.Fprintf(w, "accuracy\t%.4g%%: %d of %d inputs got their true class\n", 100**r.Accuracy, r.Right, r.Inputs)
+	}
+	switch {
+	case r.Expect == nil:
+	case r.Mismatch == "":
+		fmt.Fprintf(w, "expected\tthe outputs match, with a worst error of %.2g\n", *r.WorstError)
+	default:
+		fmt.Fprintln(w, "expected\tthe outputs differ")
+	}
 }
 
 func verdict(r *job.Report) string {

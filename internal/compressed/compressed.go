@@ -1,9 +1,10 @@
-// Package compressed reads and writes streams that may be gzip or zstd.
+// Package compressed reads and writes streams that may be gzip or zstd, and reads bzip2.
 package compressed
 
 import (
 	"bufio"
 	"bytes"
+	"compress/bzip2"
 	"errors"
 	"fmt"
 	"io"
@@ -45,15 +46,16 @@ type Reader struct {
 	zstd *zstd.Decoder
 }
 
-// NewReader decompresses r if it begins as gzip or zstd does.
+// NewReader decompresses r if it begins as gzip, bzip2 or zstd does.
 func NewReader(r io.Reader) (*Reader, error) {
 	in := &counter{Reader: r}
 	buffered := bufio.NewReaderSize(in, bufferSize)
-	magic, err := buffered.Peek(4)
+	magic, err := buffered.Peek(10)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
 
+	err = nil
 	out, plain := &Reader{Compressed: true}, &expansion{in: in}
 	switch {
 	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
@@ -63,6 +65,9 @@ func NewReader(r io.Reader) (*Reader, error) {
 		plain.format = "zstd"
 		out.zstd, err = zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
 		plain.decoder = out.zstd
+	case isBzip2(magic):
+		plain.format = "bzip2"
+		plain.decoder = bzip2.NewReader(buffered)
 	default:
 		return &Reader{Reader: buffered}, nil
 	}
@@ -75,7 +80,12 @@ func NewReader(r io.Reader) (*Reader, error) {
 
 // isZstdSkippable recognises the frame with which pzstd opens its files.
 func isZstdSkippable(magic []byte) bool {
-	return len(magic) == 4 && magic[0]&0xf0 == 0x50 && string(magic[1:]) == "\x2a\x4d\x18"
+	return len(magic) >= 4 && magic[0]&0xf0 == 0x50 && string(magic[1:4]) == "\x2a\x4d\x18"
+}
+
+// isBzip2 also looks at what opens the first block or ends the stream, since "BZh" could be text.
+func isBzip2(magic []byte) bool {
+	return len(magic) == 10 && string(magic[:3]) == "BZh" && (string(magic[4:]) == "1AY&SY" || string(magic[4:]) == "\x17\x72\x45\x38\x50\x90")
 }
 
 // Release frees the decoder. It does not close the underlying stream.
@@ -127,13 +137,13 @@ func (e *expansion) damaged(err error) error {
 	return fmt.Errorf("the %s data is damaged or cut short: %s", e.format, err.Error())
 }
 
-// Ext returns the extension of path, in lower case, that precedes any .gz or .zst.
+// Ext returns the extension of path, in lower case, that precedes any .gz, .bz2 or .zst.
 func Ext(path string) string { return strings.ToLower(filepath.Ext(Trim(path))) }
 
-// Trim returns path without a final .gz or .zst.
+// Trim returns path without a final .gz, .bz2 or .zst.
 func Trim(path string) string {
 	ext := filepath.Ext(path)
-	if strings.EqualFold(ext, ".gz") || strings.EqualFold(ext, ".zst") {
+	if strings.EqualFold(ext, ".gz") || strings.EqualFold(ext, ".bz2") || strings.EqualFold(ext, ".zst") {
 		return strings.TrimSuffix(path, ext)
 	}
 	return path

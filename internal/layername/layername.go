@@ -1,5 +1,5 @@
 // Package layername tells by their names which files of a folder or an archive
-// are the layers of a network, and in what order.
+// are the layers of a network or the shards of a data set, and in what order.
 package layername
 
 import (

@@ -17,6 +17,10 @@ import (
 type Use struct {
 	// Role names the use in messages, such as "--input".
 	Role, Path string
+	// More are further paths that are read with Path, such as a model's external data.
+	More []string
+	// Shards says that a folder that is read holds inputs, and not a network.
+	Shards bool
 	// Order names the layers of a network folder, if their numbers don't.
 	Order []string
 	// Unnamed says that Path is a descriptor that the user gave no name, such as
@@ -30,7 +34,7 @@ type Error struct{ message string }
 func (e *Error) Error() string { return e.message }
 
 // Check returns an [*Error] if any of written clashes with one of read, or with
-// another of written. A folder that is read is a network, and one that is written
+// another of written. A folder that is read is a network or shards, and one that is written
 // is replaced with all that it holds. A path that can't be looked up clashes with
 // nothing, since opening it will give the better error.
 func Check(read, written []Use) error {
@@ -52,8 +56,10 @@ func Check(read, written []Use) error {
 	}
 	for _, t := range targets {
 		for _, use := range read {
-			if err := t.spare(use); err != nil {
-				return err
+			for _, use.Path = range append([]string{use.Path}, use.More...) {
+				if err := t.spare(use); err != nil {
+					return err
+				}
 			}
 		}
 	}
@@ -100,6 +106,9 @@ func (t target) spare(read Use) error {
 		names[i] = entry.Name()
 	}
 	isPart := layername.Matcher(names, read.Order)
+	if read.Shards {
+		isPart = layername.IsShard
+	}
 	if len(t.missing) == 1 && os.SameFile(t.info, source.info) && isPart(t.missing[0]) {
 		return &Error{fmt.Sprintf("%s would write %s, which the next run would take for part of %s; give it another name or folder",
 			t.Role, t.name(), what)}

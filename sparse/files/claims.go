@@ -19,10 +19,25 @@ var claims struct {
 
 // useOf makes a path absolute, so that it still means the same file after a Chdir.
 func useOf(role, path string) *overwrite.Use {
+	if path == standardStream {
+		path = "/dev/stdin"
+	}
 	if current, err := os.Getwd(); err == nil && path != "" && !filepath.IsAbs(path) {
 		path = within(current, path)
 	}
 	return &overwrite.Use{Role: role, Path: path}
+}
+
+func useOfInputs(paths []string) *overwrite.Use {
+	use := &overwrite.Use{Role: "the input", Shards: true}
+	for i, path := range paths {
+		if path = useOf("", path).Path; i == 0 {
+			use.Path = path
+		} else {
+			use.More = append(use.More, path)
+		}
+	}
+	return use
 }
 
 // claimRead protects what owner reads, until release is called or owner is garbage.
@@ -63,7 +78,8 @@ type fromFiles interface{ origin() *overwrite.Use }
 // refuseOverwrite refuses to write a network or inputs over the files that they come from.
 // Giving the very same path is no accident, and rewrites them whole or not at all.
 func refuseOverwrite(origin *overwrite.Use, path string) error {
-	if useOf("", path).Path == origin.Path {
+	path = streamPath(path)
+	if useOf("", path).Path == origin.Path && len(origin.More) == 0 {
 		return nil
 	}
 	return overwrite.Check([]overwrite.Use{*origin}, []overwrite.Use{{Role: "the copy", Path: path}})

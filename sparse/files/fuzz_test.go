@@ -26,7 +26,7 @@ func validOrRefused(t *testing.T, read func(*matrix.Request[float32]) error) {
 	var entries matrix.Collector[float32]
 	rows, cols := side, side
 	err := read(&matrix.Request[float32]{
-		Rows: matrix.Bound{Size: side}, Cols: matrix.Bound{Size: side}, Base: 1, Add: entries.Add, Warn: func(error) {},
+		Rows: matrix.Bound{Size: side}, Cols: matrix.Bound{Size: side}, Hints: matrix.Hints{Base: 1, Labelled: true}, Add: entries.Add, Warn: func(error) {},
 		Shape: func(r, c int) error {
 			if rows, cols = r, c; rows > side || cols > side {
 				return errors.New("too large to try")
@@ -147,6 +147,10 @@ func TestHugeClaimsCostNothing(t *testing.T) {
 		"rows.mtx":           []byte(banner + "2000000000 1000 0\n"),
 		"entries.mtx":        []byte(banner + "16000000 1000 16000000000\n1 1 1\n"),
 		"array.mtx":          []byte("%%MatrixMarket matrix array real general\n16000000 1000\n1\n"),
+		"images.idx":         idxOf(0x08, nil, 2*billion, 10, 100),
+		"overflow.idx":       idxOf(0x0e, nil, 4*billion, 4*billion, 4*billion),
+		"cube.npy":           npyOf("False", "1000000, 1000000, 1000", nil),
+		"index.svm":          []byte("1 2000000000:1\n"),
 		"row.tsv":            []byte("2000000000 1 1\n"),
 		"repeats.tsv.gz":     bytes.Repeat(gzipped(t, bytes.Repeat([]byte("1 1 1\n"), 1<<16)), 1000),
 		"header.safetensors": []byte("\xff\xff\xff\xff\x00\x00\x00\x00{"),

@@ -29,6 +29,8 @@ func Identify(path string) (Kind, error) {
 
 func identify(path string) (Kind, error) {
 	switch info, err := os.Stat(path); {
+	case path == standardStream:
+		return InputsFile, nil
 	case err != nil:
 		return 0, err
 	case info.IsDir(), layername.Parse(path).Neurons > 0:

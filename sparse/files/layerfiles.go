@@ -174,7 +174,8 @@ func (f *layerFiles) read(ctx context.Context, i int, req *matrix.Request[float6
 		return err
 	}
 	defer s.close()
-	req.Base, req.Warn = f.options.base(), func(warning error) { f.options.warn(inFile(f.name(i), warning)) }
+	req.Base, req.Format = f.options.base(), matrix.Format(f.options.Format)
+	req.Warn = func(warning error) { f.options.warn(inFile(f.name(i), warning)) }
 	return stored.Verdict(readMatrix(ctx, s, req))
 }
 

@@ -1,8 +1,10 @@
 package files
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
@@ -16,6 +18,20 @@ type Activation string
 const (
 	ReLU   Activation = "relu"
 	Linear Activation = "none"
+)
+
+// A Format is a way to write a matrix as text. The empty one is told from the
+// file's first lines.
+type Format string
+
+// The formats.
+const (
+	// Triplets have a row, a column and a value on each line.
+	Triplets Format = "triplets"
+	// A Table has a whole row on each line.
+	Table Format = "table"
+	// SVMLight has a label and index:value pairs on each line.
+	SVMLight Format = "svmlight"
 )
 
 // ErrNoBias reports layer files whose bias is not known. Set [Options.Bias].
@@ -44,6 +60,13 @@ type Options struct {
 	// Transpose says that a file has its rows and columns the other way round:
 	// layer files [out, in], PyTorch weights [in, out], inputs one a column.
 	Transpose bool
+	// Format is that of text which could be read in more than one way.
+	Format Format
+	// InputScale multiplies the inputs, unless it is 0.
+	InputScale float64
+	// LabelColumn is the name, or else the number from 1, of a table's column of
+	// true classes. A column that is named "label" is one without it.
+	LabelColumn string
 
 	// Warn is told of what was read but looks suspect. A network or a set of
 	// inputs never calls it twice at once, or twice with the same message.
@@ -66,6 +89,10 @@ func (o *Options) Validate() error {
 		return fmt.Errorf("--activation %q is not relu or none", o.Activation)
 	case !known(o.LastActivation):
 		return fmt.Errorf("--last-activation %q is not relu or none", o.LastActivation)
+	case !slices.Contains([]Format{"", Triplets, Table, SVMLight}, o.Format):
+		return fmt.Errorf("--format %q is not triplets, table or svmlight", o.Format)
+	case !matrix.Finite(o.InputScale):
+		return fmt.Errorf("--input-scale %v is not finite", o.InputScale)
 	case o.Rows < 0 || o.Rows > matrix.MaxSide:
 		return fmt.Errorf("--rows %d is outside 1..%d", o.Rows, matrix.MaxSide)
 	case o.Neurons < 0 || o.Neurons > sparse.MaxWidth:
@@ -79,6 +106,15 @@ func (o *Options) base() int {
 		return 0
 	}
 	return 1
+}
+
+// inputHints describes inputs for a network that takes width, or for none if that is 0.
+func (o *Options) inputHints(width int) matrix.Hints {
+	h := matrix.Hints{Format: matrix.Format(o.Format), Base: o.base(), Counted: o.Rows > 0}
+	if !o.Transpose {
+		h.Width, h.Labelled, h.LabelColumn = cmp.Or(width, o.Neurons), true, o.LabelColumn
+	}
+	return h
 }
 
 func (o *Options) warn(warning error) {

@@ -38,7 +38,6 @@ func TestReadsWhatNumPyAndSciPySave(t *testing.T) {
 	}
 	refusals := map[string]string{
 		"complex.npy": `type "<c16"`,
-		"cube.npy":    "shape [2 2 2]",
 		"nan.npy":     "element [0, 1] is NaN",
 		"object.npy":  `type "|O"`,
 		"record.npy":  "plain numbers",

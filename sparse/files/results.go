@@ -15,7 +15,7 @@ import (
 // A Writer streams results into a file, which is untouched until Commit. Its
 // bytes do not depend on how the rows are divided among calls of Write. A path
 // that ends in .gz or .zst is compressed, and one that names a stream, such as
-// /dev/stdout, is written as the results come.
+// "-" for the standard output, is written as the results come.
 //
 // Create it before the work starts, to learn early whether it can be written,
 // and defer Discard. Creating it fails if it would land on a file of an open
@@ -36,7 +36,7 @@ type Writer[T sparse.Float] struct {
 
 // claim returns w if its path is free, and otherwise discards it.
 func (w *Writer[T]) claim(role string) (_ *Writer[T], err error) {
-	if w.unclaim, err = claimWritten(w, useOf(role, w.path)); err != nil {
+	if w.unclaim, err = claimWritten(w, useOf(role, streamPath(w.path))); err != nil {
 		w.file.discard()
 		return nil, err
 	}

@@ -8,6 +8,8 @@ import (
 	"io"
 	"math"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/millrace-hpc/millrace/internal/atomicfile"
 	"github.com/millrace-hpc/millrace/internal/compressed"
@@ -28,7 +30,10 @@ type sink struct {
 }
 
 func createSink(path string) (*sink, error) {
-	file, err := atomicfile.Create(path)
+	if strings.EqualFold(filepath.Ext(path), ".bz2") {
+		return nil, fmt.Errorf("cannot write %s: %w; use .gz or .zst", path, ErrExtension)
+	}
+	file, err := atomicfile.Create(streamPath(path))
 	if err != nil {
 		return nil, err
 	}
@@ -38,6 +43,14 @@ func createSink(path string) (*sink, error) {
 		return nil, err
 	}
 	return &sink{bufio.NewWriterSize(compressor, writeBuffer), file, compressor}, nil
+}
+
+// streamPath returns the file that a path to write stands for.
+func streamPath(path string) string {
+	if path == standardStream {
+		return "/dev/stdout"
+	}
+	return path
 }
 
 func (s *sink) commit() error {

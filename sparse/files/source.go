@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/compressed"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/idx"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/numpy"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
@@ -32,12 +33,12 @@ const (
 	npyFormat
 	zipFormat
 	tarFormat
-	pickleFormat
+	idxFormat
 	safetensorsFormat
 )
 
-var errPickle = errors.New("this is a Python pickle, as torch.save writes, which only Python can read; convert it with\n" +
-	`  python -c "import sys, torch, safetensors.torch as st; st.save_file(torch.load(sys.argv[1], map_location='cpu'), sys.argv[2])" model.pt model.safetensors`)
+// standardStream is the path of the standard input, or of the standard output.
+const standardStream = "-"
 
 // A storedFile is a file or an archive member, as it is stored.
 type storedFile interface {
@@ -55,7 +56,12 @@ type source struct {
 }
 
 func openSource(path string) (*source, error) {
-	file, err := stamp.Open(path)
+	open := stamp.Open
+	if path == standardStream {
+		// Opening /dev/stdin would fail for a socket.
+		open = func(string) (*stamp.File, error) { return (&stamp.File{File: os.Stdin}).Dup() }
+	}
+	file, err := open(path)
 	if err != nil {
 		return nil, err
 	}
@@ -72,8 +78,15 @@ func newSource(name string, stored storedFile) (*source, error) {
 	const tarMagicAt = 257
 	s := &source{Reader: r, stored: stored}
 	start, err := r.Peek(tarBlock)
-	switch ext := compressed.Ext(name); {
-	case err != nil && !errors.Is(err, io.EOF):
+	ext := compressed.Ext(name)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	if err == nil && !safetensors.Sniff(start) {
+		err = refuseForeign(start, ext)
+	}
+	switch {
+	case err != nil:
 		s.close()
 		return nil, err
 	case bytes.HasPrefix(start, []byte(numpy.Magic)):
@@ -84,8 +97,8 @@ func newSource(name string, stored storedFile) (*source, error) {
 		s.format = zipFormat
 	case len(start) == tarBlock && (bytes.HasPrefix(start[tarMagicAt:], []byte("ustar\x00")) || bytes.HasPrefix(start[tarMagicAt:], []byte("ustar  \x00"))):
 		s.format = tarFormat
-	case len(start) > 1 && start[0] == 0x80 && start[1] <= 5: // the PROTO opcode and its version
-		s.format = pickleFormat
+	case idx.Sniff(start):
+		s.format = idxFormat
 	case ext == ".mtx":
 		s.format = marketFormat
 	case slices.Contains([]string{".npy", ".npz", ".tar", ".tgz", packedExtension}, ext),
@@ -141,11 +154,11 @@ func readMatrix[T sparse.Float](ctx context.Context, s *source, req *matrix.Requ
 			err = numpy.ReadArchive(ctx, file, file.Size(), req)
 		}
 		if errors.Is(err, numpy.ErrPickle) {
-			return errPickle
+			return errTorchPickle
 		}
 		return err
-	case pickleFormat:
-		return errPickle
+	case idxFormat:
+		return idx.Read(ctx, s, req)
 	}
 	return errors.New("this is a tar archive or a safetensors file, where one matrix should be")
 }
@@ -163,6 +176,9 @@ func (e *fileError) Unwrap() error { return e.err }
 func inFile(name string, err error) error {
 	if _, located := errors.AsType[*fileError](err); located || err == nil {
 		return err
+	}
+	if name == standardStream {
+		name = "standard input"
 	}
 	if onLine, ok := errors.AsType[*matrix.LineError](err); ok {
 		return &fileError{fmt.Sprintf("%s:%d", quote.Name(name), onLine.Line), onLine.Err}

@@ -35,7 +35,7 @@ func TestTripletsAsPeopleSaveThem(t *testing.T) {
 		"header":          {text: "from\tto\tstrength\n" + clean},
 		"header's order":  {text: "value,col,row\n0.5,2,1\n-3,1,2\n4,3,2\n"},
 		"pandas":          {text: ",row,col,value\n0,1,2,0.5\n1,2,1,-3\n2,2,3,4\n"},
-		"more columns":    {text: ",row,note,col,value\n,1,a,2,0.5\n,2,b,1,-3\n,2,c,3,4\n"},
+		"more columns":    {text: ",row,note,col,value\n,1,a,2,0.5\n,2,b,1,-3\n,2,c,3,4\n", warning: "read as triplets"},
 		"title":           {text: "Pruned weights\n\nrow col value\n" + clean},
 		"numbered title":  {text: "Layer 1 of 120\n" + clean, warning: `:1: took "Layer 1 of 120" for a title`},
 		"comments":        {text: "# 1 1 1\n% 1 1 1\n1 2 0.5 # one\n\n// 1 1 1\n2 1 -3\n2 3 4\n# end"},
@@ -43,12 +43,12 @@ func TestTripletsAsPeopleSaveThem(t *testing.T) {
 		"real indices":    {text: "1.0 2.0 .5\n2e0 +1 -3.\n0000000002 3.000e+00 4E0\n"},
 		"stored zero":     {text: clean + "1 1 0\n"},
 		"no final end":    {text: strings.TrimSpace(clean), warning: ":3: the last line has no line end"},
-		"Matrix Market":   {text: "\ufeff" + strings.ToUpper(banner) + "% note\n\n2 3 3\r\n" + clean},
+		"Matrix Market":   {text: "\ufeff" + strings.ToUpper(banner) + "% note\n\n2 4 3\r\n" + clean},
 	} {
 		var warned []string
-		got, err := readDense[float64](t, put(t, "in.tsv", c.text), 3, warnings(&warned))
+		got, err := readDense[float64](t, put(t, "in.tsv", c.text), 4, warnings(&warned))
 		if assert.NoError(t, err, name) {
-			assert.Equal(t, [][]float64{{0, 0.5, 0}, {-3, 0, 4}}, got, name)
+			assert.Equal(t, [][]float64{{0, 0.5, 0, 0}, {-3, 0, 4, 0}}, got, name)
 			assert.Len(t, warned, min(len(c.warning), 1), name)
 			assert.Contains(t, strings.Join(warned, ""), c.warning, name)
 		}
@@ -57,31 +57,31 @@ func TestTripletsAsPeopleSaveThem(t *testing.T) {
 
 func TestBadTextIsRefusedByLine(t *testing.T) {
 	for text, want := range map[string]string{
-		clean + "3\t1\n":           `in.tsv:4: incomplete line: "3\t1"`,
-		clean + "3\t1\t":           "in.tsv:4: incomplete line",
-		clean + "3\t4\t1\n":        "in.tsv:4: column 4 is outside 1..3 (the network takes 3)",
-		clean + "-1\t1\t1\n":       "in.tsv:4: row -1 is outside",
-		clean + "1e30\t1\t1\n":     "in.tsv:4: row 1e+30 is outside",
-		clean + "0\t1\t1\n":        "in.tsv:4: found row 0, but indices start at 1; if this file counts from 0, give --index-base 0",
-		clean + "1.5\t1\t1\n":      `in.tsv:4: row "1.5" is not a whole number`,
-		clean + "3\t1\tNaN\n":      "in.tsv:4: the value is NaN",
-		clean + "3\t1\t1e999\n":    "in.tsv:4: the value is +Inf",
-		clean + "3\t1\t1e39\n":     "in.tsv:4: the value is 1e+39, which is too large for float32",
-		clean + "3\t1\t1.#INF\n":   `in.tsv:4: value "1.#INF" is not a number`,
-		clean + "3\t1\t1_0\n":      `in.tsv:4: value "1_0" is not a number`,
-		clean + "3\t1\t0,5\n":      `in.tsv:4: value "0,5" has a decimal comma`,
-		clean + "3;1;0,5\n":        `in.tsv:4: value "0,5" has a decimal comma`,
-		clean + "3,1,0,5\n":        "if the last comma is a decimal comma",
-		clean + "3 1,5\n":          "in.tsv:4: incomplete line",
-		clean + "3,,1,5\n":         `in.tsv:4: "3,,1,5" has 4 fields`,
-		clean + "Total\n":          "in.tsv:4: incomplete line",
-		clean + "\n# c\n2\t1\t0\n": "in.tsv:6: row 2, column 1 is repeated from line 2",
-		"1,2,3,4,5,6\n":            "save a dense table as .npy",
-		"2024 export\n" + clean:    "if this line is a title, begin it with #",
-		"i,j,v,note\n1,2,3\n":      "has 3 fields, and the header has 4",
-		"row col value\n":          "no line of numbers",
-		"2000000000 1 1\n":         "over the limit of 16777216 empty rows; if that is right, give --rows 2000000000",
-		strings.Repeat("1", 1<<20): "in.tsv:1: the line is longer than the limit",
+		clean + "3\t1\n":                    `in.tsv:4: incomplete line: "3\t1"`,
+		clean + "3\t1\t":                    "in.tsv:4: incomplete line",
+		clean + "3\t4\t1\n":                 "in.tsv:4: column 4 is outside 1..3 (the network takes 3)",
+		clean + "-1\t1\t1\n":                "in.tsv:4: row -1 is outside",
+		clean + "1e30\t1\t1\n":              "in.tsv:4: row 1e+30 is outside",
+		clean + "0\t1\t1\n":                 "in.tsv:4: found row 0, but indices start at 1; if this file counts from 0, give --index-base 0",
+		clean + "1.5\t1\t1\n":               `in.tsv:4: row "1.5" is not a whole number`,
+		clean + "3\t1\tNaN\n":               "in.tsv:4: the value is NaN",
+		clean + "3\t1\t1e999\n":             "in.tsv:4: the value is +Inf",
+		clean + "3\t1\t1e39\n":              "in.tsv:4: the value is 1e+39, which is too large for float32",
+		clean + "3\t1\t1.#INF\n":            `in.tsv:4: value "1.#INF" is not a number`,
+		clean + "3\t1\t1_0\n":               `in.tsv:4: value "1_0" is not a number`,
+		clean + "3\t1\t0,5\n":               `in.tsv:4: value "0,5" has a decimal comma`,
+		clean + "3;1;0,5\n":                 `in.tsv:4: value "0,5" has a decimal comma`,
+		clean + "3,1,0,5\n":                 "if the last comma is a decimal comma",
+		clean + "3 1,5\n":                   "in.tsv:4: incomplete line",
+		clean + "3,,1,5\n":                  `in.tsv:4: "3,,1,5" has 4 fields`,
+		clean + "Total\n":                   "in.tsv:4: incomplete line",
+		clean + "\n# c\n2\t1\t0\n":          "in.tsv:6: row 2, column 1 is repeated from line 2",
+		"1,2,3,4,5,6\n":                     "the table has 6 columns of values",
+		"2024 export\n" + clean:             "if this line is a title, begin it with #",
+		"i,j,v,note\n1,2,3\n":               "has 3 fields, and the header has 4",
+		"row col value\n":                   "no line of numbers",
+		"2000000000 1 1\n":                  "over the limit of 16777216 empty rows; if that is right, give --rows 2000000000",
+		clean + strings.Repeat("1", 1<<20): "in.tsv:4: the line is longer than the limit",
 
 		banner:                                  "ends before the line of sizes",
 		banner + "2 3\n":                        "in.tsv:2: \"2 3\" is not the numbers of rows, columns and entries",

@@ -44,7 +44,7 @@ func TestPrunedLeNet(t *testing.T) {
 func TestPicklesAreRefusedWithTheCure(t *testing.T) {
 	for _, path := range []string{"testdata/model.pt", "testdata/legacy.pt"} {
 		_, err := files.OpenNetwork(path, files.Options{})
-		require.ErrorContains(t, err, "save_file(torch.load(")
+		require.ErrorContains(t, err, "model_state_dict")
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/millrace-hpc/millrace/internal/atomicfile"
+	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
@@ -43,7 +44,12 @@ func WriteInputs[T sparse.Float](ctx context.Context, path string, inputs sparse
 // [WriteInputs] would, but through a scratch file beside dst, so that they need
 // not fit in memory. If dst and src are different paths, they must be different files.
 func ConvertInputs(ctx context.Context, dst, src string, options Options) error {
-	if err := refuseOverwrite(useOf("the input", src), dst); err != nil {
+	return ConvertShards(ctx, dst, []string{src}, options)
+}
+
+// ConvertShards is [ConvertInputs] for the inputs that [OpenShards] would open.
+func ConvertShards(ctx context.Context, dst string, src []string, options Options) error {
+	if err := refuseOverwrite(useOfInputs(src), dst); err != nil {
 		return err
 	}
 	var opened []io.Closer
@@ -63,6 +69,9 @@ func ConvertInputs(ctx context.Context, dst, src string, options Options) error 
 			return nil, err
 		}
 		opened = append(opened, inputs)
+		if inputs.labels != nil {
+			options.warn(fmt.Errorf("%s has no place for the inputs' labels; keep them in a file for --labels", quote.Name(dst)))
+		}
 		if _, isText := separatorFor(dst); isText && inputs.rows > 0 {
 			if last, err := inputs.Slice(inputs.rows-1, inputs.rows); err == nil && last.Start[0] == last.Start[1] {
 				options.warn(inFile(dst, fmt.Errorf("the last row is all zeros, which triplets cannot show; read it with --rows %d", inputs.rows)))

@@ -12,5 +12,5 @@ var (
 )
 
 func (n *Network) opened() bool    { return n != nil && n.stack != nil }
-func (in *Inputs[T]) opened() bool { return in != nil && in.release != nil }
+func (in *Inputs[T]) opened() bool { return in != nil && in.unclaim != nil }
 func (w *Writer[T]) created() bool { return w != nil && w.file != nil }

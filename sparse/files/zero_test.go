@@ -16,6 +16,7 @@ func TestZeroValues(t *testing.T) {
 	zerotest.Sweep{
 		Funcs: []any{
 			files.Identify, files.ReadCategories, files.OpenNetwork, files.OpenInputs[float32],
+			files.OpenShards[float32], files.ConvertShards, files.OpenOutput, files.ReadLabels, files.MayHaveLabels,
 			files.WriteNetwork, files.WriteInputs[float32], files.ConvertInputs,
 			files.CreateCategories[float32], files.CreateOutput[float32], files.CreatePredictions[float32],
 		},
@@ -38,7 +39,8 @@ func TestZeroValues(t *testing.T) {
 				&sparse.Output[float32]{Rows: 1, Width: 1, Live: []int{0}, Values: []float32{1}},
 				out, zerotest.Named("WriteNetwork.path", filepath.Join(folder, "network")),
 				zerotest.Named("ReadCategories.path", put(t, "truth.tsv", "1\n")), zerotest.Named("Identify.path", triplets),
-				zerotest.Named("OpenNetwork.path", triplets), zerotest.Named("OpenInputs.path", triplets), zerotest.Named("src", triplets),
+				zerotest.Named("OpenNetwork.path", triplets), zerotest.Named("OpenInputs.path", triplets), zerotest.Named("ConvertInputs.src", triplets),
+				[]string{triplets}, zerotest.Named("OpenOutput.path", triplets), zerotest.Named("ReadLabels.path", put(t, "labels.txt", "1\n")),
 			}
 		},
 	}.Run(t)

@@ -45,7 +45,6 @@ def save(folder: Path) -> None:
     np.savetxt(folder / "general-savetxt.txt", np.column_stack([coo.row + 1, coo.col + 1, coo.data]), header="i j v")
 
     np.save(folder / "refused-complex.npy", GENERAL.astype(complex))
-    np.save(folder / "refused-cube.npy", np.ones((2, 2, 2)))
     np.save(folder / "refused-nan.npy", np.array([[0, np.nan]]))
     np.save(folder / "refused-object.npy", np.array([[None]]))
     np.save(folder / "refused-record.npy", np.zeros(2, dtype=[("a", "f4")]))

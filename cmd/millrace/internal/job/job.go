@@ -31,7 +31,9 @@ type Spec[T sparse.Float] struct {
 	// the median run, and the results are those of the last.
 	Repeat int
 	// Truth is a file of the right categories, or empty.
-	Truth   string
+	Truth string
+	// Answers are compared with the outputs, if Results.Judged is set.
+	Answers Answers
 	Results Results[T]
 	// Drain, once closed, makes a job with a checkpoint finish the rows in flight
 	// and return [ErrDrained].
@@ -100,6 +102,10 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 	if err = sink.begin(rows, opened.Out); err != nil {
 		return nil, err
 	}
+	if sink.judges, err = newJudges(ctx, spec, inputs.Inputs, opened.Out); err != nil {
+		return nil, err
+	}
+	defer closeJudges(sink.judges)
 	rest, err := resume(ctx, spec, opened, inputs.Inputs, sink)
 	if err != nil {
 		return nil, err
@@ -136,6 +142,9 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 	}
 	if spec.Truth != "" {
 		report.judge(sink.categories, truth)
+	}
+	for _, j := range sink.judges {
+		j.report(report)
 	}
 	return report, nil
 }

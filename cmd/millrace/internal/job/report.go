@@ -41,6 +41,19 @@ type Report struct {
 	// ResumedRows counts the inputs whose results came from a checkpoint.
 	ResumedRows int `json:"resumed_rows"`
 
+	// Accuracy is the share of the inputs whose best class is their label.
+	Accuracy *float64 `json:"accuracy"`
+	// Expect says whether the outputs match the expected ones, and WorstError is their greatest difference.
+	Expect     *string  `json:"expect"`
+	WorstError *float64 `json:"worst_error"`
+
+	// Outputs is the width of the last layer, and Right the number of inputs that got their label.
+	Outputs int `json:"-"`
+	Right   int `json:"-"`
+	// Classifier says that the outputs are the scores of classes, so that Categories means little.
+	Classifier bool `json:"-"`
+	// Mismatch says how the outputs differ from the expected ones, if they do.
+	Mismatch string `json:"-"`
 	// Difference says how the categories differ from the truth, if they do.
 	Difference string `json:"-"`
 }
@@ -62,7 +75,7 @@ type Stage struct {
 func newReport[T sparse.Float](opened pipeline.Report, run timedRun, inputs int, load, prepare time.Duration) *Report {
 	r := &Report{
 		Ranks: opened.Ranks, Precision: 8 * raw.Size[T](), Batch: opened.Batch,
-		Inputs: inputs, Neurons: opened.In, Layers: opened.Layers, Edges: opened.Edges,
+		Inputs: inputs, Neurons: opened.In, Outputs: opened.Out, Layers: opened.Layers, Edges: opened.Edges,
 		LoadSeconds: load.Seconds(), PrepareSeconds: prepare.Seconds(), InferSeconds: run.elapsed.Seconds(),
 		EdgesPerSecond: new(float64(inputs) * float64(opened.Edges) / max(run.elapsed, 1).Seconds()),
 	}

@@ -19,10 +19,12 @@ type Results[T sparse.Float] struct {
 	Top int
 	// Inspect sees each output, in order.
 	Inspect func(*sparse.Output[T])
+	// Judged says that the outputs may be compared with labels or with expected ones.
+	Judged bool
 }
 
 func (r Results[T]) needValues() bool {
-	return r.Output != "" || r.Predictions != "" || r.Inspect != nil
+	return r.Output != "" || r.Predictions != "" || r.Inspect != nil || r.Judged
 }
 
 // A sink is the files of a job's results, untouched until it is committed.
@@ -35,6 +37,8 @@ type sink[T sparse.Float] struct {
 	// live counts the rows that end non-zero. They are also added to categories, unless that is nil.
 	live       int
 	categories []int
+	// judges see each output, in order.
+	judges []judge[T]
 }
 
 // create finds out, before any work is done, whether the files can be written.
@@ -48,7 +52,11 @@ func (r Results[T]) create() (*sink[T], error) {
 		err = s.add(files.CreatePredictions[T](r.Predictions, r.Top))
 	}
 	if err == nil && r.Trace != "" {
-		s.timeline, err = atomicfile.Create(r.Trace)
+		path := r.Trace
+		if path == "-" {
+			path = "/dev/stdout"
+		}
+		s.timeline, err = atomicfile.Create(path)
 	}
 	if err == nil && r.Output != "" {
 		err = tryOutput[T](r.Output)
@@ -114,6 +122,11 @@ func (s *sink[T]) deliver(out *sparse.Output[T]) error {
 	}
 	if s.Inspect != nil {
 		s.Inspect(out)
+	}
+	for _, j := range s.judges {
+		if err := j.see(out); err != nil {
+			return err
+		}
 	}
 	for _, w := range s.writers {
 		if err := w.Write(out); err != nil {

@@ -8,6 +8,8 @@ import (
 	"math"
 	"slices"
 	"sort"
+	"strconv"
+	"unique"
 
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -17,17 +19,57 @@ const MaxSide = math.MaxInt32
 
 // A Request tells a reader what is expected of a file, and where its contents go.
 type Request[T sparse.Float] struct {
-	// Rows and Cols bound the indices of a file that does not state its shape,
-	// and Base is the first of them.
+	// Rows and Cols bound the indices of a file that does not state its shape.
 	Rows, Cols Bound
-	Base       int
+	Hints
 
-	// Shape is called first, if the file states its shape, and may refuse it.
+	// Shape is called if the file states its shape, and may refuse it. That comes
+	// first, but last for text with one row a line, whose rows must be counted.
 	Shape func(rows, cols int) error
 	// Add takes over each chunk in turn. Its indices are within the shape or
 	// the bounds, and its values are finite.
 	Add  func(*Chunk[T]) error
 	Warn func(error)
+
+	// The reader sets the rest, and the Format of text.
+
+	// Labels has one for each row, and Features a name for each column, if the file does.
+	Labels, Features []string
+	// Flattened says, before Shape is called, that the rows were arrays of several dimensions.
+	Flattened bool
+}
+
+// A Format is a way to write a matrix as text with no banner.
+type Format string
+
+// The formats.
+const (
+	Triplets Format = "triplets"
+	Table    Format = "table"
+	SVMLight Format = "svmlight"
+)
+
+// Hints are what is known of a file that could be read in more than one way.
+type Hints struct {
+	Format Format // or empty, to tell from the text
+	// Base is the first index of triplets and svmlight.
+	Base int
+	// Width is how many columns are expected, or 0.
+	Width int
+	// Counted says that the number of rows is known, so that many may be empty.
+	Counted bool
+	// Labelled says that the rows are inputs: a table has Width columns of values, and may
+	// have labels, in LabelColumn or in one that is named "label".
+	Labelled    bool
+	LabelColumn string
+}
+
+// Label returns a class that is a number in the one form in which it is compared.
+func Label(x float64) string {
+	if x == math.Trunc(x) && math.Abs(x) < 1<<53 {
+		return unique.Make(strconv.FormatInt(int64(x), 10)).Value()
+	}
+	return strconv.FormatFloat(x, 'g', -1, 64)
 }
 
 // State passes a file's claim of its shape to Shape, if it is within the limit.

@@ -2,6 +2,7 @@ package matrix
 
 import (
 	"errors"
+	"io"
 	"os"
 	"slices"
 
@@ -51,6 +52,10 @@ func (s *Spill[T]) Flush() error {
 	}
 	b, err := s.Compress(r.first, r.end)
 	if err != nil {
+		return err
+	}
+	// Other spills may share the file, one after another.
+	if s.size, err = s.File.Seek(0, io.SeekEnd); err != nil {
 		return err
 	}
 	write := func(data []byte) int64 {

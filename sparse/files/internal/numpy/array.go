@@ -22,6 +22,8 @@ const Magic = "\x93NUMPY"
 
 const (
 	maxHeader = 64 << 10
+	// maxLength keeps the size of an array in bytes from overflowing.
+	maxLength = math.MaxInt / 16
 	// blockLength is how many elements are decoded at a time.
 	blockLength = 1 << 14
 )
@@ -62,7 +64,7 @@ func openArray(r io.Reader) (*array, error) {
 	}
 	for field := range strings.FieldsSeq(strings.ReplaceAll(shape[1], ",", " ")) {
 		side, err := strconv.ParseUint(strings.TrimSuffix(field, "L"), 10, 63) // Python 2 wrote 5L
-		if err != nil || side > 0 && a.length > math.MaxInt/16/int(side) {
+		if err != nil || side > 0 && a.length > maxLength/int(side) {
 			return nil, fmt.Errorf("the shape %.100q is damaged or far beyond the limits", shape[1])
 		}
 		a.shape, a.length = append(a.shape, int(side)), a.length*int(side)

@@ -2,14 +2,18 @@ package numpy
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/number"
 )
 
-// ReadDense reads the non-zero elements of an .npy. A vector is one row.
+// ReadDense reads the non-zero elements of an .npy. Its first dimension counts the
+// rows, and the others are flattened as in C. A vector is one row, or one column
+// where that is expected.
 func ReadDense[T sparse.Float](ctx context.Context, r io.Reader, req *matrix.Request[T]) error {
 	a, err := openArray(r)
 	if err != nil {
@@ -18,9 +22,34 @@ func ReadDense[T sparse.Float](ctx context.Context, r io.Reader, req *matrix.Req
 	if err := a.checkNumeric(); err != nil {
 		return err
 	}
-	rows, cols, err := matrixShape(a.shape)
-	if err != nil {
-		return err
+	return readDense(ctx, a, req)
+}
+
+// ReadElements is [ReadDense] for elements in C order that follow another format's header.
+func ReadElements[T sparse.Float](ctx context.Context, r io.Reader, element number.Type, shape []int, req *matrix.Request[T]) error {
+	length := 1
+	for _, side := range shape {
+		if side > 0 && length > maxLength/side {
+			return fmt.Errorf("the shape %v is damaged or far beyond the limits", shape)
+		}
+		length *= side
+	}
+	return readDense(ctx, &array{r: r, element: element, shape: shape, length: length, left: length}, req)
+}
+
+func readDense[T sparse.Float](ctx context.Context, a *array, req *matrix.Request[T]) error {
+	if len(a.shape) == 0 {
+		return errors.New("the array is a single number, and must be a matrix")
+	}
+	rows, cols := a.shape[0], 1
+	for _, side := range a.shape[1:] {
+		cols = min(cols*min(side, matrix.MaxSide+1), matrix.MaxSide+1)
+	}
+	if len(a.shape) == 1 && req.Width != 1 {
+		rows, cols = 1, rows
+	}
+	if req.Flattened = len(a.shape) > 2; req.Flattened && !req.Labelled {
+		return fmt.Errorf("the array has shape %v, and must be a matrix", a.shape)
 	}
 	if err := req.State(rows, cols); err != nil {
 		return err
@@ -41,7 +70,7 @@ func ReadDense[T sparse.Float](ctx context.Context, r io.Reader, req *matrix.Req
 			if x != 0 {
 				row, col := outer, inner
 				if a.fortran {
-					row, col = inner, outer
+					row, col = inner, a.columnInC(outer)
 				}
 				if !matrix.Finite(T(x)) {
 					return notFinite(row, col, x)
@@ -57,6 +86,17 @@ func ReadDense[T sparse.Float](ctx context.Context, r io.Reader, req *matrix.Req
 		}
 	}
 	return context.Cause(ctx)
+}
+
+// columnInC renumbers a column of an array in Fortran order, as flattening in C would number it.
+func (a *array) columnInC(column int32) (inC int32) {
+	if len(a.shape) <= 2 {
+		return column
+	}
+	for _, side := range a.shape[1:] {
+		inC, column = inC*int32(side)+column%int32(side), column/int32(side)
+	}
+	return inC
 }
 
 func matrixShape(shape []int) (rows, cols int, _ error) {

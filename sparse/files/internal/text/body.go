@@ -14,26 +14,33 @@ import (
 
 // readBody parses the rest of the text, and passes its entries to add in order.
 func readBody[T sparse.Float](ctx context.Context, in *scanner, s *syntax, add func(*matrix.Chunk[T]) error, warn func(error)) error {
-	jobs := func(yield func(ordered.Job[*matrix.Chunk[T]]) bool) {
+	return eachBlock(ctx, in, func(b block) (*matrix.Chunk[T], error) { return parseBlock[T](s, b) }, add, warn)
+}
+
+// eachBlock parses the remaining blocks in parallel, and passes what they hold to add in order.
+func eachBlock[Part any](ctx context.Context, in *scanner, parse func(block) (Part, error), add func(Part) error, warn func(error)) error {
+	jobs := func(yield func(ordered.Job[Part]) bool) {
 		for {
 			b, err := in.next()
 			if err != nil {
 				if !errors.Is(err, io.EOF) {
-					yield(ordered.Fail[*matrix.Chunk[T]](err))
+					yield(ordered.Fail[Part](err))
 				}
 				return
 			}
-			if !yield(func() (*matrix.Chunk[T], error) {
-				defer buffers.Put(b.buffer)
-				return parseBlock[T](s, b)
+			if !yield(func() (Part, error) {
+				if b.buffer != nil {
+					defer buffers.Put(b.buffer)
+				}
+				return parse(b)
 			}) {
 				return
 			}
 		}
 	}
-	for chunk, err := range ordered.Run(ctx, jobs) {
+	for part, err := range ordered.Run(ctx, jobs) {
 		if err == nil {
-			err = add(chunk)
+			err = add(part)
 		}
 		if err != nil {
 			return err

@@ -28,6 +28,8 @@ func (f *fields) add(field string) {
 	f.count++
 }
 
+func (f *fields) kept() []string { return f.at[:min(f.count, len(f.at))] }
+
 func isQuoteOrSpace(r rune) bool { return r == '"' || r == '\'' || unicode.IsSpace(r) }
 
 // cellError matches what a spreadsheet saves of a failed formula.
@@ -124,7 +126,11 @@ func parseLine[T sparse.Float](s *syntax, line string, f fields) (row, col int32
 		return row, col, 1, err
 	}
 
-	field := f.at[s.order[s.indices]]
+	value, err = parseValue[T](f.at[s.order[s.indices]])
+	return row, col, value, err
+}
+
+func parseValue[T sparse.Float](field string) (T, error) {
 	x, err := parseNumber(field)
 	switch {
 	case err != nil:
@@ -132,7 +138,7 @@ func parseLine[T sparse.Float](s *syntax, line string, f fields) (row, col int32
 	case !matrix.Finite(T(x)):
 		err = fmt.Errorf("the value %s", matrix.NotFinite(x))
 	}
-	return row, col, T(x), err
+	return T(x), err
 }
 
 func (s *syntax) wrongCount(line string, f fields) error {
@@ -151,7 +157,7 @@ func (s *syntax) wrongCount(line string, f fields) error {
 	case f.commas && s.value && f.count == len(want)+1:
 		problem += "; if the last comma is a decimal comma, save the file with decimal points"
 	case f.count > len(want)+1 && s.value:
-		problem += "; save a dense table as .npy or Matrix Market"
+		problem += "; if the file is a dense table, give --format table"
 	}
 	return errors.New(problem)
 }

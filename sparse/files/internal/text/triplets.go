@@ -17,19 +17,15 @@ import (
 // maxTitles is the most lines, other than comments, that may precede the data.
 const maxTitles = 10
 
-// Read reads triplets, or Matrix Market if the text opens with its banner.
-func Read[T sparse.Float](ctx context.Context, r io.Reader, req *matrix.Request[T]) error {
-	return read(ctx, r, req, &syntax{indices: 2, value: true, order: usualOrder, rows: req.Rows, cols: req.Cols, base: req.Base})
-}
-
 // ReadRows reads 1-based rows, one a line, as a matrix of one column. Like
 // [Read], it also takes Matrix Market.
 func ReadRows[T sparse.Float](ctx context.Context, r io.Reader, req *matrix.Request[T]) error {
-	return read(ctx, r, req, &syntax{indices: 1, order: usualOrder, rows: req.Rows, base: 1, fixedBase: true})
+	return read(ctx, newScanner(r), req, &syntax{indices: 1, order: usualOrder, rows: req.Rows, base: 1, fixedBase: true})
 }
 
-func read[T sparse.Float](ctx context.Context, r io.Reader, req *matrix.Request[T], s *syntax) error {
-	in, header := newScanner(r), ""
+// read reads triplets or rows, or Matrix Market if the text opens with its banner.
+func read[T sparse.Float](ctx context.Context, in *scanner, req *matrix.Request[T], s *syntax) error {
+	header := ""
 	for titles := 0; ; {
 		line, number, err := in.peek()
 		switch {

@@ -1,0 +1,73 @@
+package job
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+// A scorer counts the inputs whose best class is their label.
+type scorer[T sparse.Float] struct {
+	classes []int32 // the true one of each input
+	// threshold is what a lone output must pass for the second of two classes.
+	threshold T
+	right     int
+}
+
+func newScorer[T sparse.Float](ctx context.Context, network sparse.Network, labels, names []string, width int) (*scorer[T], error) {
+	count := max(width, 2)
+	// Two classes are -1 and +1 in svmlight.
+	if names == nil && count == 2 && slices.Contains(labels, "-1") {
+		names = []string{"-1", "1"}
+	}
+	named := map[string]int{}
+	for class, name := range names {
+		named[name] = class
+	}
+	s := &scorer[T]{classes: make([]int32, len(labels))}
+	for i, label := range labels {
+		class, known := named[label]
+		if names == nil {
+			number, err := strconv.Atoi(label)
+			if class, known = number, err == nil && number >= 0 && number < count; !known {
+				return nil, fmt.Errorf("input %d has the label %.40q, and the network's classes are the numbers 0 to %d", i+1, label, count-1)
+			}
+		} else if !known {
+			return nil, fmt.Errorf("input %d has the label %.40q, and the network's classes are %.40q", i+1, label, names[:min(len(names), 12)])
+		}
+		s.classes[i] = int32(class)
+	}
+	if width == 1 {
+		for l, err := range network.Layers(ctx, network.Len()-1, network.Len()) {
+			if err != nil {
+				return nil, err
+			}
+			if l.Activation == sparse.Sigmoid {
+				s.threshold = 0.5
+			}
+		}
+	}
+	return s, nil
+}
+
+func (s *scorer[T]) see(out *sparse.Output[T]) error {
+	for i := range out.Rows {
+		best := 0 // also of a row of zeros
+		if scores := out.Row(i); len(scores) > 1 {
+			best = slices.Index(scores, slices.Max(scores))
+		} else if len(scores) == 1 && scores[0] > s.threshold {
+			best = 1
+		}
+		if best == int(s.classes[out.First+i]) {
+			s.right++
+		}
+	}
+	return nil
+}
+
+func (s *scorer[T]) report(r *Report) {
+	r.Right, r.Accuracy = s.right, new(float64(s.right)/float64(len(s.classes)))
+}

@@ -1,0 +1,110 @@
+package layername
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/millrace-hpc/millrace/internal/compressed"
+)
+
+// TensorIndex ends the name of the file that says which shard holds each tensor of a model.
+const TensorIndex = ".safetensors.index.json"
+
+var (
+	digits    = regexp.MustCompile(`\d+`)
+	partOf    = regexp.MustCompile(`^(.*?)(\d{1,9})-of-(\d{1,9})(.*)$`)
+	documents = []string{".json", ".md", ".log", ".crc", ".md5", ".sha256"}
+)
+
+// Compare orders names by their text and numbers, with 2 before 10.
+func Compare(a, b string) int {
+	for i := range min(len(a), len(b)) {
+		if a[i] != b[i] {
+			// Of two numbers that begin alike, the one that goes on longer is greater.
+			return cmp.Or(cmp.Compare(leadingDigits(a[i:]), leadingDigits(b[i:])), cmp.Compare(a[i], b[i]))
+		}
+	}
+	return cmp.Compare(len(a), len(b))
+}
+
+func leadingDigits(s string) int { return len(s) - len(strings.TrimLeft(s, "0123456789")) }
+
+// Series returns what names that differ only in their numbers have in common.
+func Series(name string) string { return digits.ReplaceAllString(name, "0") }
+
+// IsShard reports whether a file in a folder of inputs would be taken for one of them.
+func IsShard(name string) bool { return isData(name) && digits.MatchString(stem(name)) }
+
+func isData(name string) bool {
+	return !strings.HasPrefix(name, ".") && !strings.HasPrefix(name, "_") && !slices.Contains(documents, compressed.Ext(name))
+}
+
+// Shards picks the numbered files of a folder of inputs, and puts them in order.
+func Shards(names []string, warn func(error)) ([]string, error) {
+	var shards []string
+	for _, name := range names {
+		if IsShard(name) {
+			shards = append(shards, name)
+		} else if isData(name) && compressed.Ext(name) != "" {
+			warn(fmt.Errorf("%q is not taken as a shard, since its name has no number", name))
+		}
+	}
+	const remedy = "name each file with --input"
+	if len(shards) == 0 {
+		return nil, errors.New("found no shards with numbered names, such as part-0.csv; " + remedy)
+	}
+	slices.SortFunc(shards, Compare)
+	for i, name := range shards[1:] {
+		previous := stem(shards[i])
+		if Series(stem(name)) != Series(previous) {
+			return nil, fmt.Errorf("%q and %q are numbered in different series; %s", shards[i], name, remedy)
+		}
+		switch step := stepBetween(previous, stem(name)); {
+		case step == 0:
+			return nil, fmt.Errorf("%q and %q have the same number; %s", shards[i], name, remedy)
+		case step > 1:
+			warn(fmt.Errorf("there is a gap in the numbers before %q, so a shard may be missing", name))
+		}
+	}
+	if _, total := Siblings(shards[0], names); total > 0 && total != len(shards) {
+		return nil, fmt.Errorf("%q is one of %d shards, but there are %d", shards[0], total, len(shards))
+	}
+	return shards, nil
+}
+
+// stepBetween returns the difference in the first number in which two names of one series differ.
+func stepBetween(a, b string) int {
+	next := digits.FindAllString(b, -1)
+	for i, number := range digits.FindAllString(a, -1) {
+		from, _ := strconv.Atoi(number)
+		if to, _ := strconv.Atoi(next[i]); to != from {
+			return to - from
+		}
+	}
+	return 0
+}
+
+// Siblings takes a name such as model-00001-of-00002.safetensors. It returns the
+// names of its set that are among some others, and how many the set should have.
+// For any other name that is 0.
+func Siblings(name string, among []string) (found []string, total int) {
+	parts := partOf.FindStringSubmatch(name)
+	if parts == nil {
+		return nil, 0
+	}
+	for _, other := range among {
+		if p := partOf.FindStringSubmatch(other); p != nil && p[1] == parts[1] && p[3] == parts[3] && p[4] == parts[4] {
+			found = append(found, other)
+		}
+	}
+	slices.SortFunc(found, Compare)
+	total, _ = strconv.Atoi(parts[3])
+	return found, total
+}
+
+func stem(name string) string { return Parse(name).Stem }

@@ -1,0 +1,207 @@
+package files
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
+)
+
+const (
+	maxRows = matrix.MaxSide
+	// maxEmptyRows is how many more rows than entries a file may claim. An
+	// empty row costs a sparse file nothing, and costs its reader memory.
+	maxEmptyRows = 1 << 24
+	// runLength is how many entries are sorted in memory on the way to a scratch file.
+	runLength = 1 << 22
+)
+
+// A shardReader fills in a shard.
+type shardReader[T sparse.Float] struct {
+	*shard[T]
+	options *Options
+	hints   matrix.Hints
+	widest  matrix.Bound
+	// asStated takes whatever shape the file states, for the caller to judge.
+	asStated bool
+}
+
+func newShardReader[T sparse.Float](path string, width int, o *Options) *shardReader[T] {
+	r := &shardReader[T]{shard: &shard[T]{path: path, release: func() error { return nil }}, options: o, hints: o.inputHints(width)}
+	r.widest = matrix.Bound{Size: sparse.MaxWidth, Reason: fmt.Sprint("the limit is ", sparse.MaxWidth)}
+	if r.width = cmp.Or(width, o.Neurons); width > 0 {
+		r.widest = matrix.Bound{Size: width, Reason: fmt.Sprint("the network takes ", width)}
+	} else if o.Neurons > 0 {
+		r.widest = matrix.Bound{Size: o.Neurons, Reason: fmt.Sprint("--neurons is ", o.Neurons)}
+	}
+	return r
+}
+
+// open keeps what it reads in the scratch file, if there is one.
+func (r *shardReader[T]) open(ctx context.Context, scratch *os.File) error {
+	s, err := openSource(r.path)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	if s.format == safetensorsFormat {
+		err = r.mapPacked(s)
+	} else {
+		err = s.stored.Verdict(r.readMatrix(ctx, s, scratch))
+	}
+	if err == nil && r.options.LabelColumn != "" && r.labels == nil {
+		err = errors.New("--label-column names a column of a table, and this file is no table; see --labels")
+	}
+	return err
+}
+
+func (r *shardReader[T]) warn(warning error) { r.options.warn(inFile(r.path, warning)) }
+
+// state takes the shape that the file states.
+func (r *shardReader[T]) state(rows, width int) error {
+	switch {
+	case width == 0:
+		return errors.New("the inputs have no columns")
+	case r.asStated && width <= sparse.MaxWidth:
+		r.width = width
+	case width > r.widest.Size:
+		return fmt.Errorf("the inputs are %d wide, but %s%s", width, r.widest.Reason, r.remedy(rows, width))
+	case r.options.Rows > 0 && rows != r.options.Rows:
+		return fmt.Errorf("the file says that it has %d rows, but --rows is %d", rows, r.options.Rows)
+	case width < r.width:
+		r.warn(fmt.Errorf("the inputs are %d wide and %s, so the rest are taken to be zero", width, r.widest.Reason))
+	}
+	r.rows, r.width, r.stated = rows, cmp.Or(r.width, width), true
+	return nil
+}
+
+// remedy says how to mend a matrix whose shape shows a mistake, or is empty.
+func (r *shardReader[T]) remedy(rows, width int) string {
+	switch r.width {
+	case rows:
+		return "; they seem to be one a column, so save their transpose, or make it with millrace convert --input FILE --transpose --out NEW.npy"
+	case rows * width:
+		return "; they seem to be one input, so save it as one row, with a.reshape(1, -1)"
+	}
+	return ""
+}
+
+// refusePadding refuses a narrow matrix that padding would only make wrong.
+func (r *shardReader[T]) refusePadding(rows, width int, flattened bool) error {
+	if r.asStated || width == 0 || width >= r.width {
+		return nil
+	}
+	if remedy := r.remedy(rows, width); remedy != "" && r.options.Rows == 0 {
+		return fmt.Errorf("the inputs are %d × %d, but %s%s; to pad each row with zeros instead, give --rows %[1]d", rows, width, r.widest.Reason, remedy)
+	}
+	if flattened {
+		return fmt.Errorf("each input has %d values, but %s", width, r.widest.Reason)
+	}
+	return nil
+}
+
+func (r *shardReader[T]) mapPacked(s *source) error {
+	m, err := s.mapTensors()
+	if err != nil {
+		return err
+	}
+	r.release = m.unmap
+	switch {
+	case !packed.Is(m.File):
+		return errors.New("the only inputs in safetensors are those that millrace convert packs; save a tensor with numpy.save")
+	case r.options.Transpose:
+		return errTransposePacked
+	}
+	var rows sparse.Inputs[T]
+	if err := m.read(func() error { rows, err = packed.OpenInputs[T](m.File); return err }); err != nil {
+		return err
+	}
+	r.slice = func(first, end int) (b *sparse.Batch[T], err error) {
+		if err = m.read(func() error { b, err = rows.Slice(first, end); return err }); err != nil || r.options.InputScale == 0 || first == end {
+			return b, err
+		}
+		// The batch may share its arrays with other calls.
+		lo, hi := b.Start[0], b.Start[end-first]
+		b = &sparse.Batch[T]{Start: slices.Clone(b.Start), Index: b.Index[lo:hi], Value: slices.Clone(b.Value[lo:hi])}
+		for i := range b.Start {
+			b.Start[i] -= lo
+		}
+		return b, scale(b.Value, r.options.InputScale)
+	}
+	return r.state(rows.Dims())
+}
+
+func scale[T sparse.Float](values []T, by float64) error {
+	for k, x := range values {
+		if values[k] = T(float64(x) * by); !matrix.Finite(values[k]) {
+			return fmt.Errorf("%v times --input-scale %s", x, matrix.NotFinite(float64(x)*by))
+		}
+	}
+	return nil
+}
+
+func (r *shardReader[T]) readMatrix(ctx context.Context, s *source, scratch *os.File) error {
+	o := r.options
+	entries := &matrix.Collector[T]{ByColumn: o.Transpose, Base: o.base()}
+	spill := &matrix.Spill[T]{Collector: entries, File: scratch, RunLength: runLength}
+	add := entries.Add
+	if scratch != nil {
+		add = spill.Add
+	}
+	req := &matrix.Request[T]{Hints: r.hints, Warn: r.warn}
+	req.Add = func(c *matrix.Chunk[T]) error {
+		if o.InputScale != 0 {
+			if err := scale(c.Value, o.InputScale); err != nil {
+				return err
+			}
+		}
+		return add(c)
+	}
+	req.Shape = func(rows, cols int) error {
+		entries.Base = 1
+		rows, cols = oriented(o, rows, cols)
+		if err := r.refusePadding(rows, cols, req.Flattened || req.Format == matrix.Table); err != nil {
+			return err
+		}
+		return r.state(rows, cols)
+	}
+	longest := matrix.Bound{Size: maxRows, Reason: "the limit"}
+	if o.Rows > 0 {
+		longest = matrix.Bound{Size: o.Rows, Reason: fmt.Sprint("--rows is ", o.Rows)}
+	}
+	req.Rows, req.Cols = oriented(o, longest, r.widest)
+	if err := readMatrix(ctx, s, req); err != nil {
+		return err
+	}
+	r.dense = s.format == npyFormat || s.format == idxFormat || req.Format == matrix.Table
+	if !o.Transpose {
+		r.labels, r.features = req.Labels, req.Features
+	}
+
+	if !r.stated {
+		r.rows = cmp.Or(o.Rows, entries.Lists)
+		if entries.Entries == 0 {
+			r.warn(errors.New("the file holds no entries"))
+		} else if r.width == 0 {
+			r.warn(fmt.Errorf("the inputs are taken to be %d wide, from their greatest index as triplets; --neurons and --format can say otherwise", entries.Width))
+		}
+		r.width = cmp.Or(r.width, entries.Width, 1)
+	}
+	if !r.dense && o.Rows == 0 && r.rows > entries.Entries+maxEmptyRows {
+		return fmt.Errorf("%d rows with only %d entries is over the limit of %d empty rows; if that is right, give --rows %[1]d",
+			r.rows, entries.Entries, maxEmptyRows)
+	}
+	if scratch != nil {
+		r.slice = spill.Merge
+		return spill.Flush()
+	}
+	all, err := entries.Compress(0, r.rows)
+	r.slice = all.Slice
+	return err
+}

@@ -1,0 +1,312 @@
+package files_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/internal/testenv"
+	"github.com/millrace-hpc/millrace/sparse/files"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/idx"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/numpy"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/text"
+)
+
+const table = "0.5,0,1,2\n-3,4.25,0,1\n"
+
+func TestTablesAsPeopleSaveThem(t *testing.T) {
+	for name, c := range map[string]struct{ text, column, labels, warning string }{
+		"clean":           {text: table},
+		"header":          {text: "a,b,c,d\n" + table},
+		"title":           {text: "Test set\n\na,b,c,d\n" + table},
+		"pandas":          {text: ",a,b,c,d\n0,0.5,0,1,2\n1,-3,4.25,0,1\n"},
+		"pandas twice":    {text: ",Unnamed: 0,a,b,c,d\n0,0,0.5,0,1,2\n1,1,-3,4.25,0,1\n"},
+		"pandas array":    {text: ",0,1,2,3\n0,0.5,0,1,2\n1,-3,4.25,0,1\n"},
+		"pandas no index": {text: "0,1,2,3\n0.5,0.0,1.0,2.0\n-3.0,4.25,0.0,1.0\n", warning: "header that pandas gives"},
+		"named index":     {text: "id,a,b,c,d\n17,0.5,0,1,2\n4,-3,4.25,0,1\n"},
+		"bare index":      {text: "0,0.5,0,1,2\n1,-3,4.25,0,1\n", warning: "took column 1 for an index"},
+		"R":               {text: "\"a\" \"b\" \"c\" \"d\"\n\"1\" 0.5 0 1 2\n\"2\" -3 4.25 0 1\n"},
+		"booleans":        {text: "a,b,c,d\n0.5,0,True,2\n-3,4.25,False,1\n"},
+		"savetxt":         {text: "# a b label c d\n5e-01 0e+00 7e+00 1e+00 2e+00\n-3e+00 4.25e+00 0e+00 0e+00 1e+00\n", labels: "7 0"},
+		"Excel":           {text: "\ufeffsep=;\r\na;b;c;d;;\r\n0,5;0;1;2;;\r\n-3;4,25;0;1;;\r\n;;;;;\r\n"},
+		"empty row":       {text: "0.5,0,1,2\n,,,\n-3,4.25,0,1\n", warning: ":2: left out a row"},
+		"empty column":    {text: "\t0.5\t0\t1\t2\n\t-3\t4.25\t0\t1\n"},
+		"label":           {text: "Label,a,b,c,d\n3.0,0.5,0,1,2\n1,-3,4.25,0,1\n", labels: "3 1"},
+		"named label":     {text: "a,b,c,d,kind\n0.5,0,1,2,\"x,y\"\n-3,4.25,0,1,z\n", column: "kind", labels: "x,y z"},
+		"numbered label":  {text: "0.5,0,1,2,cat\n-3,4.25,0,1,dog\n", column: "5", labels: "cat dog"},
+		"svmlight":        {text: "# c\n+1 qid:3 1:0.5 3:1 4:2 # d\n-1 1:-3 2:4.25 4:1\n", labels: "1 -1"},
+		"svmlight from 0": {text: "2 0:0.5 2:1 3:2\n0 0:-3 1:4.25 3:1\n", labels: "2 0"},
+	} {
+		var warned []string
+		options := warnings(&warned)
+		options.LabelColumn = c.column
+		path := put(t, "in.csv", c.text)
+		inputs, err := files.OpenInputs[float64](path, 4, options)
+		if assert.NoError(t, err, name) {
+			assert.Equal(t, [][]float64{{0.5, 0, 1, 2}, {-3, 4.25, 0, 1}}, dense(t, inputs), name)
+			assert.Equal(t, c.labels, strings.Join(inputs.Labels(), " "), name)
+			assert.Equal(t, c.labels != "", files.MayHaveLabels([]string{path}, 4, options), name)
+			assert.Len(t, warned, min(len(c.warning), 1), name)
+			assert.Contains(t, strings.Join(warned, ""), c.warning, name)
+			require.NoError(t, inputs.Close())
+		}
+	}
+}
+
+func TestBadTablesAreRefusedByLine(t *testing.T) {
+	for text, want := range map[string]string{
+		table + "1,2,3\n":                      `in.csv:3: "1,2,3" has 3 cells, and the table has 4 columns`,
+		table + "1,,3,4\n":                     "in.csv:3: column 2: the cell is empty",
+		"a,b,c,d\n" + table + "1,NaN,3,4\n":    `in.csv:4: column 2, "b": the value is NaN`,
+		table + "1,2,1e39,4\n":                 "too large for float32",
+		table + "1,2,5%,4\n":                   `"5%" is not a number`,
+		table + "#N/A,2,3,4\n":                 "in.csv:3: column 1",
+		table + "1,\"2,3,4\n":                  "in.csv:3: a quote is out of place",
+		"x,0,1,2\n" + table:                    "in.csv:1: column 1",
+		"NA,NA,NA,NA\n" + table:                "in.csv:1: column 1",
+		"1;1,234;3;4\n":                        "has a decimal comma or a thousands separator",
+		"7,1,2,3,4\n9,1,2,3,4\n":               "5 columns of values, but the network takes 4; if one holds the true classes, name it with --label-column",
+		"1,2\n3,4\n":                           "2 columns of values, but the network takes 4",
+		",a,b,c,d\n0,1,2,3,4\nTotal,1,2,3,4\n": "remove any line of totals",
+		"a,b,c,d\n":                            "no line of numbers",
+		"1 1:1\n1 5:1\n":                       "in.csv:2: index 5 is outside 1..4",
+		"1 1:1\n1 2:1 2:1\n":                   "in.csv:2: index 2 follows index 2",
+		"1 1:1\n1 2:1 3\n":                     `in.csv:2: "3" is not index:value`,
+		"1 1:1\n1 2000000000:1\n":              "index 2000000000 is outside",
+	} {
+		_, err := readDense[float32](t, put(t, "in.csv", text), 4, files.Options{})
+		assert.ErrorContains(t, err, want, "%q", text)
+	}
+}
+
+func TestThreeColumnsSayWhatTheyWereTakenFor(t *testing.T) {
+	const people = "34,2,41.5\n51,1,72\n"
+	for _, c := range []struct {
+		text        string
+		format      files.Format
+		width, rows int
+		warning     string
+	}{
+		{"age,children,income\n" + people, "", 3, 2, "read as a table, with one row a line; if it is triplets, give --format triplets"},
+		{"age,children,income\n" + people, files.Triplets, 3, 51, ""},
+		{"age,children,income\n" + people, "", 4, 51, ""},
+		{"sample,feature,value\n" + people, "", 3, 51, "read as triplets"},
+		{"row,col,value\n" + people, "", 3, 51, ""},
+		{"a,b,c\n2,1,5\n1,1,5\n1,2,5\n", "", 3, 2, "read as triplets"},
+		{people, "", 3, 51, "give --format table"},
+		{people, files.Table, 3, 2, ""},
+		{"0.5,2,1\n-1,3,1\n", "", 3, 2, ""},
+		{",a,b\n0,1,2\n1,1,2\n", "", 2, 2, "read as a table"},
+	} {
+		var warned []string
+		options := warnings(&warned)
+		options.Format = c.format
+		got, err := readDense[float32](t, put(t, "in.csv", c.text), c.width, options)
+		require.NoError(t, err, c)
+		assert.Len(t, got, c.rows, c)
+		assert.Len(t, warned, min(len(c.warning), 1), c)
+		assert.Contains(t, strings.Join(warned, ""), c.warning, c)
+	}
+}
+
+func idxOf(element byte, data []byte, shape ...uint32) []byte {
+	file, _ := binary.Append([]byte{0, 0, element, byte(len(shape))}, binary.BigEndian, shape)
+	return append(file, data...)
+}
+
+func npyOf(order, shape string, values []float32) []byte {
+	dict := fmt.Sprintf("{'descr': '<f4', 'fortran_order': %s, 'shape': (%s), }\n", order, shape)
+	return slices.Concat([]byte(numpy.Magic+"\x01\x00"), []byte{byte(len(dict)), 0}, []byte(dict), raw.Bytes(values))
+}
+
+// The shapes give many blocks, and lines that are longer than a block.
+func TestRandomRowsReadBack(t *testing.T) {
+	random := rand.New(rand.NewPCG(16, 4))
+	for _, shape := range [][2]int{{1, 4}, {7, 5}, {9000, 6}, {15, 30000}} {
+		rows, width := shape[0], shape[1]
+		want, labels := make([][]float32, rows), make([]string, rows)
+		var csv, svm strings.Builder
+		csv.WriteString("label" + strings.Repeat(",f", width) + "\n")
+		for i := range want {
+			want[i], labels[i] = make([]float32, width), fmt.Sprint(random.IntN(10))
+			csv.WriteString(labels[i])
+			svm.WriteString(labels[i])
+			for j := range want[i] {
+				if j == 0 || random.IntN(4) > 0 {
+					want[i][j] = float32(random.NormFloat64())
+					fmt.Fprintf(&svm, " %d:%v", j+1, want[i][j])
+				}
+				fmt.Fprintf(&csv, ",%v", want[i][j])
+			}
+			csv.WriteString("\r\n")
+			svm.WriteString("\n")
+		}
+		elements, _ := binary.Append(nil, binary.BigEndian, slices.Concat(want...))
+		for name, file := range map[string]string{"csv": csv.String(), "svm": svm.String(), "idx": string(idxOf(0x0d, elements, uint32(rows), 1, uint32(width)))} {
+			inputs, err := files.OpenInputs[float32](put(t, name, file), width, files.Options{})
+			require.NoError(t, err, name)
+			require.True(t, slices.EqualFunc(want, dense(t, inputs), slices.Equal), name, shape)
+			require.True(t, name == "idx" || slices.Equal(labels, inputs.Labels()), name, shape)
+			require.NoError(t, inputs.Close())
+		}
+		got, err := files.ReadLabels(put(t, "labels", csv.String()))
+		require.NoError(t, err)
+		require.Equal(t, labels, got)
+	}
+}
+
+func TestArraysOfSeveralDimensions(t *testing.T) {
+	want := [][]float32{{1, 2, 3, 4, 5, 6}, {7, 8, 9, 10, 11, 12}}
+	for _, file := range [][]byte{
+		npyOf("False", "2, 2, 3", slices.Concat(want...)),
+		npyOf("True", "2, 2, 3", []float32{1, 7, 4, 10, 2, 8, 5, 11, 3, 9, 6, 12}),
+		idxOf(0x08, []byte{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}, 2, 2, 3),
+	} {
+		got, err := readDense[float32](t, put(t, "in", file), 6, files.Options{})
+		require.NoError(t, err)
+		require.Equal(t, want, got)
+		_, err = readDense[float32](t, put(t, "in", file), 7, files.Options{})
+		require.ErrorContains(t, err, "each input has 6 values, but the network takes 7")
+	}
+}
+
+func TestPaddingHidesNoMistake(t *testing.T) {
+	for shape, want := range map[[2]int]string{{28, 28}: "a.reshape(1, -1)", {784, 20}: "--transpose", {784, 900}: "--transpose"} {
+		path := put(t, "in.npy", append(numpy.Header[float32](shape[0], shape[1]), make([]byte, 4*shape[0]*shape[1])...))
+		_, err := files.OpenInputs[float32](path, 784, files.Options{})
+		require.ErrorContains(t, err, want)
+		_, err = readDense[float32](t, path, 784, files.Options{Rows: shape[0]})
+		require.Equal(t, shape[1] > 784, err != nil)
+	}
+}
+
+func TestMNISTImagesAreInputs(t *testing.T) {
+	inputs, err := files.OpenInputs[float32](testenv.Data(t, "mnist/train-images-idx3-ubyte.gz"), 784, files.Options{InputScale: 1.0 / 255})
+	require.NoError(t, err)
+	defer inputs.Close()
+	all, err := inputs.Slice(0, 60000)
+	require.NoError(t, err)
+	sum := 0.0
+	for _, x := range all.Value {
+		sum += float64(x)
+	}
+	require.InDelta(t, 0.1307, sum/(60000*784), 1e-4, "the mean by which MNIST is usually normalised")
+}
+
+func TestShards(t *testing.T) {
+	folder := putFolder(t, map[string]string{"part-9.csv": "a,b\n1,2\n", "part-10.csv": "a,b\n3,4\n5,6\n", "_SUCCESS": ""})
+	packed := filepath.Join(t.TempDir(), "all.safetensors")
+	require.NoError(t, files.ConvertInputs(t.Context(), packed, folder, files.Options{}))
+	inputs, err := files.OpenShards[float32]([]string{folder, put(t, "none.tsv", ""), packed}, 2, files.Options{InputScale: 2})
+	require.NoError(t, err)
+	defer inputs.Close()
+	want := [][]float32{{2, 4}, {6, 8}, {10, 12}, {2, 4}, {6, 8}, {10, 12}}
+	for first := range want {
+		for end := first; end <= len(want); end++ {
+			b, err := inputs.Slice(first, end)
+			require.NoError(t, err)
+			require.Equal(t, want[first:end], dense(t, b))
+		}
+	}
+	link := filepath.Dir(packed) + "/link.tsv"
+	require.NoError(t, os.Symlink(packed, link))
+	for _, path := range []string{link, folder + "/part-9.csv", folder + "/part-11.csv"} {
+		_, err = files.CreateCategories[float32](path)
+		require.ErrorContains(t, err, "the input", path)
+	}
+
+	for want, shards := range map[string]map[string]string{
+		"in another order":       {"0.csv": "a,b\n1,2\n", "1.csv": "b,a\n1,2\n"},
+		"the other has none":     {"0.csv": "a,b,label\n1.5,2,1\n", "1.csv": "a,b\n1,2\n"},
+		"different series":       {"x0.csv": "", "y0.csv": ""},
+		"have the same number":   {"x0.csv": "", "x0.tsv": ""},
+		"is one of 3 shards":     {"x-1-of-3.csv": "", "x-2-of-3.csv": ""},
+		"found no shards":        {"x.csv": ""},
+		"1.csv:1: the table has": {"0.csv": "1,2\n", "1.csv": "1,2,3,4\n"},
+	} {
+		_, err := files.OpenInputs[float32](putFolder(t, shards), 2, files.Options{})
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestLabels(t *testing.T) {
+	for _, file := range []string{
+		"2\n0\n1\n", "2.0e+00\r\n0\r\n1", "digit\n2\n0\n1\n", "2,0,1\n", "2 0 1\n", ",0\n0,2\n1,0\n2,1\n", "a,label,b\n9,2,9\n9,0,9\n9,1,9\n",
+		string(npyOf("False", "3,", []float32{2, 0, 1})), string(npyOf("False", "3, 3", []float32{0, 0, 1, 1, 0, 0, 0, 1, 0})),
+		string(idxOf(0x08, []byte{2, 0, 1}, 3)),
+	} {
+		got, err := files.ReadLabels(put(t, "labels", file))
+		assert.NoError(t, err, "%q", file)
+		assert.Equal(t, []string{"2", "0", "1"}, got, "%q", file)
+	}
+	got, err := files.ReadLabels(put(t, "labels", "class\nankle boot\ncoat\nankle boot\n"))
+	require.NoError(t, err)
+	require.Equal(t, []string{"ankle boot", "coat", "ankle boot"}, got)
+
+	for file, want := range map[string]string{"1,2\n3,4\n": "one a line", string(npyOf("False", "1, 2", []float32{1, 1})): "not one-hot"} {
+		_, err := files.ReadLabels(put(t, "labels", file))
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestOtherFormatsAreReadOrNamed(t *testing.T) {
+	got, err := readDense[float32](t, "testdata/table.csv.bz2", 4, files.Options{})
+	require.NoError(t, err)
+	require.Equal(t, [][]float32{{0.5, 0, 1, 2}, {-3, 4.25, 0, 1}}, got)
+	_, err = files.CreateCategories[float32](t.TempDir() + "/out.tsv.bz2")
+	require.ErrorIs(t, err, files.ErrExtension)
+
+	for file, want := range map[string]string{
+		"\x80\x04\x95\x10": "skl2onnx", "\x78\x5e\x01\x02": "joblib", "\xfd7zXZ\x00": "xz", "\x89HDF\r\n\x1a\n": "HDF5", "PAR1\x15": "Parquet",
+	} {
+		_, err := files.OpenNetwork(put(t, "model", file), files.Options{})
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func fuzzFormat(f *testing.F, format matrix.Format, seeds ...string) {
+	for _, seed := range seeds {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, file []byte) {
+		validOrRefused(t, func(req *matrix.Request[float32]) error {
+			req.Format, req.Width = format, len(file)%5
+			return text.Read(t.Context(), bytes.NewReader(file), req)
+		})
+	})
+}
+
+func FuzzTable(f *testing.F) {
+	fuzzFormat(f, matrix.Table, table, "T\n;label;b\n0;x;0,5\n;;\n", "# a b\n1 2\n", "\"a\" \"b\"\n\"1\" 2 3\n", "0,1\n.5,.5\n")
+}
+
+func FuzzSVMLight(f *testing.F) {
+	fuzzFormat(f, matrix.SVMLight, "1 qid:1 1:2 3:4 # c\n-1\n", "0 0:1\n")
+}
+
+func FuzzLabels(f *testing.F) {
+	f.Add([]byte(",label\n0,cat\n1,2.0\n"))
+	f.Fuzz(func(t *testing.T, file []byte) {
+		if labels, err := text.ReadLabels(t.Context(), bytes.NewReader(file)); err == nil {
+			require.LessOrEqual(t, len(labels), len(file))
+		}
+	})
+}
+
+func FuzzIDX(f *testing.F) {
+	f.Add(idxOf(0x0b, []byte{1, 2, 3, 4}, 1, 2, 1))
+	f.Fuzz(func(t *testing.T, file []byte) {
+		validOrRefused(t, func(req *matrix.Request[float32]) error { return idx.Read(t.Context(), bytes.NewReader(file), req) })
+	})
+}
