@@ -35,7 +35,7 @@ you add it.`,
 			case out == "":
 				return usageErrorf("convert needs --out")
 			case len(flags.inputs) > 0:
-				if err := refuseFlags(cmd, "--input", "layers", "bias", "cap", "activation", "last-activation", "order"); err != nil {
+				if err := refuseFlags(cmd, "--input", "layers", "bias", "cap", "activation", "last-activation", "softmax", "order"); err != nil {
 					return err
 				}
 				return fileUsage(files.ConvertShards(cmd.Context(), out, flags.inputs, flags.inputOptions(warnOn(cmd))))
@@ -43,7 +43,7 @@ you add it.`,
 			if err := refuseFlags(cmd, "--network", "rows", "input-scale", "label-column"); err != nil {
 				return err
 			}
-			network, err := flags.openNetwork(warnOn(cmd))
+			network, err := flags.openNetwork(cmd, warnOn(cmd))
 			if err != nil {
 				return err
 			}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace-hpc/millrace/internal/overwrite"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
 )
@@ -23,7 +24,7 @@ type fileFlags struct {
 // register adds the flags to a command. A wrong value is refused as it is parsed.
 func (f *fileFlags) register(cmd *cobra.Command) {
 	flags, o := cmd.Flags(), &f.options
-	flags.StringVar(&f.network, "network", "", "`PATH` of the network: a folder or tar archive of layers, or one file")
+	flags.StringVar(&f.network, "network", "", "`PATH` of the network: an ONNX model, safetensors, or a folder or tar archive of layers")
 	flags.Var(&f.inputs, "input", "`PATH` of the inputs, one a row: a file, a folder of shards, or - for standard input; may be repeated")
 	flags.Func("format", "text is `triplets|table|svmlight`: that of the inputs, or with none, of the layers", func(text string) error {
 		if o.Format = files.Format(text); text == "" || (&files.Options{Format: o.Format}).Validate() != nil {
@@ -45,9 +46,10 @@ func (f *fileFlags) register(cmd *cobra.Command) {
 		return nil
 	})
 	flags.BoolVar(&o.Transpose, "transpose", false, "swap the rows and columns of the network's files, or with no network, of the inputs")
-	flags.Func("activation", "`relu|none` after every layer but the last", setActivation(&o.Activation))
-	flags.Func("last-activation", "`relu|none` after the last layer", setActivation(&o.LastActivation))
-	flags.Var((*orderFlag)(&o.Order), "order", "the PyTorch modules or layer files `a,b,c`, first to last")
+	flags.Func("activation", activationNames+" after every layer but the last, or a list of one a layer", setActivation(&o.Activation, true))
+	flags.Func("last-activation", activationNames+" after the last layer", setActivation(&o.LastActivation, false))
+	flags.BoolVar(&o.Softmax, "softmax", false, "make the last layer give probabilities")
+	flags.Var((*orderFlag)(&o.Order), "order", "the PyTorch modules or layer files `a,b,c`, first to last, which may be a part of the model")
 }
 
 // A pathsFlag gathers a path each time that it is given.
@@ -126,23 +128,40 @@ func setCap(dst **float64) func(string) error {
 	}
 }
 
-func setActivation(dst *files.Activation) func(string) error {
+// activationNames is the placeholder of a flag that takes one.
+const activationNames = "`relu|none|relu6|leaky-relu[:SLOPE]|gelu|gelu-tanh|silu|tanh|sigmoid`"
+
+func setActivation(dst *files.Activation, list bool) func(string) error {
 	return func(text string) error {
-		if *dst = files.Activation(text); *dst != files.ReLU && *dst != files.Linear {
-			return errors.New("want relu or none")
+		names := []string{text}
+		if list {
+			names = strings.Split(text, ",")
 		}
+		for _, name := range names {
+			if err := new(sparse.Layer).SetActivation(name); err != nil {
+				return err
+			}
+		}
+		*dst = files.Activation(text)
 		return nil
 	}
 }
 
 // openNetwork opens --network. warn may be nil.
-func (f *fileFlags) openNetwork(warn func(string)) (*files.Network, error) {
+func (f *fileFlags) openNetwork(cmd *cobra.Command, warn func(string)) (*files.Network, error) {
 	options := f.options
 	if options.Warn = warn; len(f.inputs) > 0 {
 		options.Format = ""
 	}
 	network, err := files.OpenNetwork(f.network, options)
-	return network, fileUsage(err)
+	if err != nil {
+		return nil, fileUsage(err)
+	}
+	// Only a model can say which other files it has.
+	if err := spare(cmd, overwrite.Use{Role: "a file of --network", More: network.Files()}); err != nil {
+		return nil, errors.Join(err, network.Close())
+	}
+	return network, nil
 }
 
 // inputOptions returns the options that describe --input. warn may be nil.

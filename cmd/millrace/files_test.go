@@ -95,7 +95,7 @@ func TestWrongFileFlagsAreWrongUsage(t *testing.T) {
 		"inspect w.tsv --bias NaN":            "--bias",
 		"inspect w.tsv --cap 0":               "--cap",
 		"inspect w.tsv --index-base 2":        "--index-base",
-		"inspect w.tsv --activation gelu":     "--activation",
+		"inspect w.tsv --activation swish":    "--activation",
 		"inspect w.tsv --order a,,b":          "--order",
 		"inspect w.tsv --neurons 99999999":    "--neurons",
 		"convert --out x":                     "either --network or --input",

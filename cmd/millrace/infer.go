@@ -101,7 +101,7 @@ func infer[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *inferFlag
 	// All ranks would give the same warnings on opening the network, so only rank 0 does.
 	// Afterwards each reads different layers, and warns of those itself.
 	var opened atomic.Bool
-	network, err := f.openNetwork(func(message string) {
+	network, err := f.openNetwork(cmd, func(message string) {
 		if printsReport(group) || opened.Load() {
 			warnOn(cmd)(message)
 		}
@@ -120,6 +120,7 @@ func infer[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *inferFlag
 		return files.OpenShards[T](f.inputs, network.Width(), f.inputOptions(warnOn(cmd)))
 	}
 	spec.Answers = f.answers
+	spec.Answers.Classes = network.Classes()
 	spec.Answers.Required = f.answers.Labels != "" || f.options.LabelColumn != ""
 	if spec.Results.Judged, err = f.judged(ctx, group, network); err != nil {
 		return err
@@ -141,7 +142,7 @@ func infer[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *inferFlag
 		return fileUsage(err)
 	}
 	// The Graph Challenge's networks are as wide at both ends, and have no use for classes.
-	report.Classifier = f.categories == "" && f.truth == "" && (report.Accuracy != nil || f.predictions != "" || report.Outputs != report.Neurons)
+	report.Classifier = f.categories == "" && f.truth == "" && (report.Accuracy != nil || f.predictions != "" || f.options.Softmax || report.Outputs != report.Neurons)
 	if err := printReport(reportTo(cmd), report, f.json); err != nil {
 		return err
 	}

@@ -61,11 +61,11 @@ it with --input or --network instead of PATH to choose.`,
 }
 
 func inspectNetwork(cmd *cobra.Command, flags fileFlags, warn func(string)) error {
-	network, err := flags.openNetwork(warn)
+	network, err := flags.openNetwork(cmd, warn)
 	noBias := errors.Is(err, files.ErrNoBias)
 	if noBias {
 		flags.options.Bias = new(0.0)
-		network, err = flags.openNetwork(nil)
+		network, err = flags.openNetwork(cmd, nil)
 	}
 	if err != nil {
 		return err

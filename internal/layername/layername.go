@@ -35,6 +35,9 @@ type Name struct {
 	Number   int
 	family   string // the path around the number
 	Neurons  int    // N, if it is named n{N}-l{k} as in the challenge
+
+	// Bias is the path of a chosen layer's bias file, if it has one.
+	Bias string
 }
 
 // Parse takes the path of a file, with slashes.
@@ -43,7 +46,7 @@ func Parse(name string) Name {
 	n := Name{Path: name, Stem: strings.TrimSuffix(base, path.Ext(base))}
 	n.Matrix = slices.Contains(Extensions, compressed.Ext(name)) && !strings.HasPrefix(base, ".")
 	if parts := lastNumber.FindStringSubmatch(n.Stem); parts != nil && n.Matrix {
-		n.numbered, n.family = true, parent+parts[1]+"*"+parts[3]
+		n.numbered, n.family = true, parent+kindWords.ReplaceAllString(parts[1]+"*"+parts[3], "")
 		n.Number, _ = strconv.Atoi(parts[2])
 		if width := challengeStem.FindStringSubmatch(n.Stem); width != nil {
 			n.Neurons, _ = strconv.Atoi(width[1])
@@ -53,16 +56,34 @@ func Parse(name string) Name {
 }
 
 // Choose picks the layers among the files of a folder or an archive, and
-// puts them in order. It also returns the matrices that it leaves out for want
-// of a number. If there is an order, it names the layers. Otherwise those after
+// puts them in order, each with its bias file. It also returns the matrices that it
+// leaves out for want of a number or of a layer. If there is an order, it names the layers. Otherwise those after
 // the first most are left out, unless that is 0.
 func Choose(names, order []string, most int) (layers, ignored []Name, _ error) {
-	all := parseAll(names)
+	others, biases := splitBiases(parseAll(names))
 	if len(order) > 0 {
-		layers, err := namedLayers(all, order)
+		layers, err := namedLayers(parseAll(names), order)
+		if err == nil {
+			_, err = pairBiases(layers, slices.DeleteFunc(biases, func(b Name) bool { return slices.Contains(layers, b) }))
+		}
 		return layers, nil, err
 	}
+	layers, ignored, err := numberedLayers(others, most)
+	if err != nil {
+		return nil, nil, err
+	}
+	left, err := pairBiases(layers, biases)
+	for _, b := range left {
+		if b.numbered && !isOfficial(others) && (most == 0 || b.Number <= layers[len(layers)-1].Number) {
+			return nil, nil, fmt.Errorf("%q is the bias of no layer; name it as its layer is, with bias added", b.Path)
+		} else if !b.numbered {
+			ignored = append(ignored, b)
+		}
+	}
+	return layers, ignored, err
+}
 
+func numberedLayers(all []Name, most int) (layers, ignored []Name, _ error) {
 	official := isOfficial(all)
 	for _, n := range all {
 		if n.isLayer(official) {
@@ -99,9 +120,11 @@ func Choose(names, order []string, most int) (layers, ignored []Name, _ error) {
 // these names is part of its network, or would be taken for part if it were added.
 func Matcher(names, order []string) func(name string) bool {
 	official := isOfficial(parseAll(names))
+	tensors := !HasLayers(names, order) && slices.ContainsFunc(names, IsTensors)
 	return func(name string) bool {
 		switch n := Parse(name); {
-		case name == Manifest:
+		case name == Manifest, n.Matrix && biasWord.MatchString(n.Stem), n.Matrix && len(order) > 0 && shortBias.MatchString(n.Stem),
+			tensors && IsTensors(name):
 			return true
 		case len(order) > 0:
 			return slices.ContainsFunc(n.keys(), func(key string) bool { return slices.Contains(order, key) })

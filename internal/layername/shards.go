@@ -12,9 +12,6 @@ import (
 	"github.com/millrace-hpc/millrace/internal/compressed"
 )
 
-// TensorIndex ends the name of the file that says which shard holds each tensor of a model.
-const TensorIndex = ".safetensors.index.json"
-
 var (
 	digits    = regexp.MustCompile(`\d+`)
 	partOf    = regexp.MustCompile(`^(.*?)(\d{1,9})-of-(\d{1,9})(.*)$`)
@@ -36,6 +33,21 @@ func leadingDigits(s string) int { return len(s) - len(strings.TrimLeft(s, "0123
 
 // Series returns what names that differ only in their numbers have in common.
 func Series(name string) string { return digits.ReplaceAllString(name, "0") }
+
+// IsTensorIndex reports whether a file says which shard holds each tensor of a model.
+func IsTensorIndex(name string) bool { return strings.HasSuffix(name, ".safetensors.index.json") }
+
+// IsTensors reports whether a file in a folder could be part of a model in safetensors.
+func IsTensors(name string) bool {
+	return !strings.HasPrefix(name, ".") && (compressed.Ext(name) == ".safetensors" || IsTensorIndex(name))
+}
+
+// HasLayers reports whether some files are layer files: numbered matrices, or any that an order names.
+func HasLayers(names, order []string) bool {
+	return slices.ContainsFunc(parseAll(names), func(n Name) bool {
+		return len(order) == 0 && n.numbered || len(order) > 0 && slices.Contains(n.keys(), order[0]) && !IsTensors(n.Path)
+	})
+}
 
 // IsShard reports whether a file in a folder of inputs would be taken for one of them.
 func IsShard(name string) bool { return isData(name) && digits.MatchString(stem(name)) }

@@ -1,9 +1,10 @@
 // Package files reads networks and inputs from the files that people have, and
 // writes them and their results.
 //
-// A matrix may be triplet text, Matrix Market, NumPy's .npy or SciPy's .npz,
-// plain or compressed with gzip or zstd. A network is one matrix, a folder or
-// tar archive of them, or a safetensors file from PyTorch. Networks and inputs
+// A matrix may be triplet text, a table, svmlight, Matrix Market, MNIST's idx,
+// NumPy's .npy or SciPy's .npz, plain or compressed with gzip, bzip2 or zstd. A
+// network is an ONNX model, a state_dict from PyTorch in safetensors, one
+// matrix, or a folder or tar archive of them. Networks and inputs
 // also have a packed format, which is mapped into memory instead of parsed.
 // A file is read by its contents, and written by its extension.
 //

@@ -25,6 +25,9 @@ func (n *Network) Fingerprint() string {
 	o := &n.options
 	settings := fmt.Appendf(nil, "%d %d %q %q %q %t %t %s %s", n.layers, n.width,
 		o.Activation, o.LastActivation, o.Order, o.ZeroBased, o.Transpose, optional(o.Bias), optional(o.Cap))
+	if o.Softmax || o.Format != "" {
+		settings = fmt.Appendf(settings, " %t %s", o.Softmax, o.Format)
+	}
 	return fmt.Sprintf("%08x%08x", digest, crc32.ChecksumIEEE(settings))
 }
 

@@ -109,9 +109,9 @@ func FuzzSafetensors(f *testing.F) {
 				require.NoError(t, l.Validate())
 			}
 		}
-		if modules, err := torch.Find(file, nil, len(data)%8 == 0); err == nil {
-			for _, module := range modules {
-				requireValid(module.Layer())
+		if model, err := torch.Find(file.Tensors, nil, len(data)%8 == 0); err == nil {
+			for i := range model.Len() {
+				requireValid(model.Layer(i))
 			}
 		}
 		if network, err := packed.OpenNetwork(file); err == nil {

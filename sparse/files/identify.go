@@ -14,7 +14,7 @@ type Kind int
 const (
 	// MatrixFile is one matrix, which could be inputs or a layer.
 	MatrixFile Kind = iota
-	// NetworkFile is a folder, an archive, a safetensors network or a layer
+	// NetworkFile is a folder, an archive, a model, a packed network, or a layer
 	// that is named as the challenge's are.
 	NetworkFile
 	// InputsFile is packed inputs, or a pipe, which is left unread.
@@ -33,7 +33,7 @@ func identify(path string) (Kind, error) {
 		return InputsFile, nil
 	case err != nil:
 		return 0, err
-	case info.IsDir(), layername.Parse(path).Neurons > 0:
+	case info.IsDir(), layername.IsTensorIndex(path), layername.Parse(path).Neurons > 0:
 		return NetworkFile, nil
 	case !info.Mode().IsRegular():
 		return InputsFile, nil
@@ -43,7 +43,7 @@ func identify(path string) (Kind, error) {
 		return 0, err
 	}
 	defer s.close()
-	if s.format == tarFormat {
+	if s.format == tarFormat || s.format == onnxFormat {
 		return NetworkFile, nil
 	}
 	if s.format != safetensorsFormat {

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,7 @@ type layerFiles struct {
 	container container
 	options   *Options
 	names     []string
+	biases    []string // the name of each layer's bias file, or empty
 	infos     []layerInfo
 	// manifest is the name of the file that gave the infos, if one did.
 	manifest string
@@ -54,7 +56,7 @@ func (f *layerFiles) describe() error {
 	}
 	f.infos = make([]layerInfo, len(layers))
 	for i, n := range layers {
-		f.names = append(f.names, n.Path)
+		f.names, f.biases = append(f.names, n.Path), append(f.biases, n.Bias)
 		f.infos[i].In, f.infos[i].Out, f.shapedBy = n.Neurons, n.Neurons, "by the file's name"
 		if challenge.Official(n.Neurons) {
 			f.infos[i].Bias, f.infos[i].Cap = bias{challenge.Bias(n.Neurons)}, new(float64(challenge.Cap))
@@ -69,10 +71,33 @@ func (f *layerFiles) describe() error {
 	if err := f.settleShapes(); err != nil {
 		return err
 	}
-	if f.options.Bias == nil && slices.ContainsFunc(f.infos, func(l layerInfo) bool { return l.Bias == nil }) {
-		return ErrNoBias
+	return f.settleBiases()
+}
+
+// settleBiases keeps the bias files that nothing overrides, and makes sure that every layer has a bias.
+func (f *layerFiles) settleBiases() error {
+	some := slices.ContainsFunc(f.biases, func(name string) bool { return name != "" })
+	for i, info := range f.infos {
+		switch {
+		case f.options.Bias != nil && f.biases[i] != "":
+			f.options.warn(errors.New("--bias takes the place of the network's bias files"))
+			f.biases[i] = ""
+		case f.options.Bias != nil, info.Bias != nil && f.manifest != "":
+			f.biases[i] = ""
+		case f.biases[i] != "":
+			f.container.watch(f.biases[i])
+		case info.Bias == nil && some:
+			f.options.warn(inFile(f.name(i), errors.New("it has no bias file, so it gets no bias")))
+		case info.Bias == nil:
+			return ErrNoBias
+		}
 	}
 	return nil
+}
+
+// withBiases returns the files of layers first up to end.
+func (f *layerFiles) withBiases(first, end int) []string {
+	return slices.DeleteFunc(slices.Concat(f.names[first:end], f.biases[first:end]), func(name string) bool { return name == "" })
 }
 
 func (f *layerFiles) applyManifest(name string) error {
@@ -148,7 +173,7 @@ func (f *layerFiles) measure(ctx context.Context, i int) (e extent, err error) {
 	limit := matrix.Bound{Size: sparse.MaxWidth, Reason: "the limit for a layer"}
 	entries := matrix.Collector[float64]{Base: f.options.base()}
 	var rows, cols int
-	err = f.read(ctx, i, &matrix.Request[float64]{
+	err = f.read(ctx, f.names[i], &matrix.Request[float64]{
 		Rows: limit, Cols: limit, Add: entries.Add,
 		Shape: func(r, c int) error { rows, cols, e.stated = r, c, true; return errStated },
 	})
@@ -164,18 +189,18 @@ func (f *layerFiles) measure(ctx context.Context, i int) (e extent, err error) {
 
 var errNoEdges = errors.New("the file holds no edges")
 
-func (f *layerFiles) read(ctx context.Context, i int, req *matrix.Request[float64]) error {
-	stored, err := f.container.open(f.names[i])
+func (f *layerFiles) read(ctx context.Context, name string, req *matrix.Request[float64]) error {
+	stored, err := f.container.open(name)
 	if err != nil {
 		return err
 	}
-	s, err := newSource(f.names[i], stored)
+	s, err := newSource(name, stored)
 	if err != nil {
 		return err
 	}
 	defer s.close()
-	req.Base, req.Format = f.options.base(), matrix.Format(f.options.Format)
-	req.Warn = func(warning error) { f.options.warn(inFile(f.name(i), warning)) }
+	req.Base, req.Format = f.options.base(), cmp.Or(req.Format, matrix.Format(f.options.Format))
+	req.Warn = func(warning error) { f.options.warn(inFile(f.container.path(name), warning)) }
 	return stored.Verdict(readMatrix(ctx, s, req))
 }
 
@@ -192,7 +217,7 @@ func (f *layerFiles) layer(ctx context.Context, i int) (*sparse.Layer, error) {
 		return nil
 	}}
 	req.Rows, req.Cols = oriented(o, matrix.Bound{Size: info.In, Reason: reason}, matrix.Bound{Size: info.Out, Reason: reason})
-	if err := f.read(ctx, i, req); err != nil {
+	if err := f.read(ctx, f.names[i], req); err != nil {
 		return nil, err
 	}
 	lists, err := edges.Compress(0, info.Out)
@@ -209,6 +234,11 @@ func (f *layerFiles) layer(ctx context.Context, i int) (*sparse.Layer, error) {
 		In: info.In, Out: info.Out, Start: lists.Start, Source: lists.Index, Weight: lists.Value,
 		Bias: info.Bias,
 	}
+	if f.biases[i] != "" {
+		if l.Bias, err = f.readBias(ctx, f.biases[i], l.Out); err != nil {
+			return nil, err
+		}
+	}
 	if info.Cap != nil {
 		l.Cap = *info.Cap
 	}
@@ -217,24 +247,34 @@ func (f *layerFiles) layer(ctx context.Context, i int) (*sparse.Layer, error) {
 
 func (f *layerFiles) dims() (layers, width int) { return len(f.names), f.infos[0].In }
 func (f *layerFiles) name(i int) string         { return f.container.path(f.names[i]) }
+func (*layerFiles) paths() []string             { return nil }
 func (f *layerFiles) close() error              { return f.container.close() }
 
 func (f *layerFiles) fetch(ctx context.Context, first, end int) error {
-	return f.container.fetch(ctx, f.names[first:end])
+	return f.container.fetch(ctx, f.withBiases(first, end))
 }
 
 func (f *layerFiles) digest(layers int) (uint32, error) {
-	names := f.names[:layers:layers]
+	names := f.withBiases(0, layers)
 	if f.manifest != "" {
 		names = append(names, f.manifest)
 	}
 	return f.container.digest(names)
 }
 
-func (f *layerFiles) assumed(layers int, _ *Options) string {
-	if !f.guessed {
-		return ""
+func (f *layerFiles) assumed(layers int, o *Options) string {
+	var notes []string
+	if f.guessed {
+		notes = append(notes, f.guessedWidths(layers))
 	}
+	// Bias files come from training, where the last layer seldom has a ReLU.
+	if f.manifest == "" && f.biases[layers-1] != "" && o.LastActivation == "" && len(o.Activation.each()) < max(layers, 2) {
+		notes = append(notes, "the last layer is taken to have a ReLU too; if it gives scores, give --last-activation none")
+	}
+	return strings.Join(notes, "\n")
+}
+
+func (f *layerFiles) guessedWidths(layers int) string {
 	const most = 20
 	widths := []string{fmt.Sprint(f.infos[0].In)}
 	for i, info := range f.infos[:layers] {

@@ -17,20 +17,36 @@ import (
 
 var errUnreadable = errors.New("part of the file can no longer be read: it has shrunk, or its storage has failed")
 
-// A mapping is a safetensors file in memory. It outlives its source.
+// A mapping is a file in memory. It outlives its source.
 //
 // Its bytes change when the file does, and fault when the file shrinks. So they
 // are touched only within read, and only copies leave this package: a fault in
 // MPI, in CUDA or in a caller's code would end the process.
 type mapping struct {
-	*safetensors.File
-	file *stamp.File
+	*safetensors.File // or nil, for another format
+	path              string
+	file              *stamp.File
 
 	mu    sync.RWMutex // held shared during a read; guards bytes
 	bytes []byte       // nil once unmapped
 }
 
-func (s *source) mapTensors() (*mapping, error) {
+// newMapping takes ownership of a regular file.
+func newMapping(path string, file *stamp.File) (m *mapping, err error) {
+	if file.Size() == 0 {
+		err = errors.New("it is empty")
+	} else {
+		m = &mapping{path: path, file: file}
+		m.bytes, err = unix.Mmap(int(file.Fd()), 0, int(file.Size()), unix.PROT_READ, unix.MAP_PRIVATE)
+	}
+	if err != nil {
+		file.Close()
+		return nil, fmt.Errorf("cannot map the file into memory: %w", err)
+	}
+	return m, nil
+}
+
+func (s *source) mapBytes() (*mapping, error) {
 	file, err := s.seekable()
 	if err == nil {
 		file, err = file.Dup()
@@ -38,15 +54,18 @@ func (s *source) mapTensors() (*mapping, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &mapping{file: file}
-	if m.bytes, err = unix.Mmap(int(file.Fd()), 0, int(file.Size()), unix.PROT_READ, unix.MAP_PRIVATE); err != nil {
-		file.Close()
-		return nil, fmt.Errorf("cannot map the file into memory: %w", err)
+	return newMapping(s.name, file)
+}
+
+func (s *source) mapTensors() (*mapping, error) {
+	m, err := s.mapBytes()
+	if err != nil {
+		return nil, err
 	}
 	err = m.read(func() (err error) {
 		if m.File, err = safetensors.Parse(m.bytes); err == nil && !packed.Is(m.File) && s.scratch == nil {
 			// With no checksums, only the stamp can show a change, and only from now on.
-			file.Settle()
+			m.file.Settle()
 			m.File, err = safetensors.Parse(m.bytes)
 		}
 		return err

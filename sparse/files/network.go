@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"iter"
 	"os"
+	"path/filepath"
+	"slices"
 	"sync"
 
+	"github.com/millrace-hpc/millrace/internal/layername"
 	"github.com/millrace-hpc/millrace/internal/ordered"
 	"github.com/millrace-hpc/millrace/internal/overwrite"
 	"github.com/millrace-hpc/millrace/sparse"
@@ -28,6 +31,8 @@ type stack interface {
 	assumed(layers int, o *Options) string
 	// digest returns a checksum of the files that hold the first layers.
 	digest(layers int) (uint32, error)
+	// paths returns the files of a model, which may be more than the path that named it.
+	paths() []string
 	close() error
 }
 
@@ -45,9 +50,9 @@ type Network struct {
 	closed  bool
 }
 
-// OpenNetwork opens a folder or tar archive of layer files, one layer file, a
-// PyTorch state_dict in safetensors, or a packed network. It reads as little
-// as the format allows, so a fault within a layer may show only in Layers.
+// OpenNetwork opens a folder or tar archive of layer files, one layer file, an ONNX
+// model, a PyTorch state_dict in one or more safetensors files, or a packed network. It
+// reads as little as the format allows, so a fault within a layer may show only in Layers.
 func OpenNetwork(path string, options Options) (*Network, error) {
 	if err := options.Validate(); err != nil {
 		return nil, err
@@ -58,6 +63,9 @@ func OpenNetwork(path string, options Options) (*Network, error) {
 	var err error
 	if n.stack, err = openStack(path, &n.options); err != nil {
 		return nil, inFile(path, err)
+	}
+	for _, path := range n.stack.paths() {
+		n.use.More = append(n.use.More, useOf("", path).Path)
 	}
 	n.unclaim = claimRead(n, n.use)
 
@@ -70,6 +78,9 @@ func OpenNetwork(path string, options Options) (*Network, error) {
 	case options.Layers > 0:
 		n.layers = options.Layers
 	}
+	if count := len(options.Activation.each()); err == nil && count > 1 && count != n.layers && count != n.layers-1 {
+		err = fmt.Errorf("--activation names %d activations, but there are %d layers; name one for all, one for each, or one for each but the last", count, n.layers)
+	}
 	if err != nil {
 		return nil, inFile(path, errors.Join(err, n.Close()))
 	}
@@ -80,7 +91,14 @@ func openStack(path string, o *Options) (stack, error) {
 	if info, err := os.Stat(path); err != nil {
 		return nil, err
 	} else if info.IsDir() {
-		return openLayerFiles(newFolder(path), o)
+		return openFolder(path, o)
+	}
+	if parent, name := filepath.Split(path); layername.IsTensorIndex(name) {
+		shards, err := readTensorIndex(newFolder(parent), name)
+		if err != nil {
+			return nil, err
+		}
+		return shards.open(path, o)
 	}
 	s, err := openSource(path)
 	if err != nil {
@@ -89,6 +107,9 @@ func openStack(path string, o *Options) (stack, error) {
 	defer s.close()
 	if s.format == safetensorsFormat {
 		return openTensors(path, s, o)
+	}
+	if s.format == onnxFormat {
+		return openONNX(path, s, o)
 	}
 	file := s.regular()
 	if file == nil {
@@ -105,6 +126,25 @@ func openStack(path string, o *Options) (stack, error) {
 		o.warn(inFile(path, fmt.Errorf("the %s beside it is not read for a single layer; give the folder to use it", manifestName)))
 	}
 	return openLayerFiles(alone, o)
+}
+
+func openFolder(path string, o *Options) (stack, error) {
+	f := newFolder(path)
+	names, err := f.list()
+	if err != nil {
+		return nil, err
+	}
+	if !layername.HasLayers(names, o.Order) {
+		if shards, err := shardsIn(f, names); err != nil {
+			return nil, err
+		} else if shards != nil {
+			return shards.open(path, o)
+		}
+		if at := slices.IndexFunc(names, func(name string) bool { return filepath.Ext(name) == ".onnx" }); at >= 0 {
+			return nil, fmt.Errorf("the folder holds an ONNX model, %q; give that file", names[at])
+		}
+	}
+	return openLayerFiles(f, o)
 }
 
 // onceEach serialises warnings, and drops those of a layer that is read again.
@@ -137,6 +177,26 @@ func (n *Network) Width() int {
 		return 0
 	}
 	return n.width
+}
+
+// Classes returns the name of each output, in the form of [ReadLabels], if the model
+// has them, as a classifier from scikit-learn does. Otherwise it returns nil.
+func (n *Network) Classes() []string {
+	if n.opened() {
+		if model, ok := n.stack.(*onnxStack); ok && n.layers == model.chain.Len() {
+			return slices.Clone(model.classes)
+		}
+	}
+	return nil
+}
+
+// Files returns the paths of the files that make up a model, with its shards or its
+// external data. For layer files it returns nil.
+func (n *Network) Files() []string {
+	if !n.opened() {
+		return nil
+	}
+	return n.stack.paths()
 }
 
 // Assumed describes, for people, the stack of layers that the files were taken
@@ -181,12 +241,14 @@ func (n *Network) layer(ctx context.Context, i int) (l *sparse.Layer, err error)
 	if err := n.whileOpen(func() error { l, err = n.stack.layer(ctx, i); return err }); err != nil {
 		return nil, inFile(n.stack.name(i), err)
 	}
-	n.options.override(l, i == n.layers-1)
+	if n.options.override(l, i, n.layers); n.options.Softmax && l.Softmax != 0 && l.Out == 1 {
+		return nil, inFile(n.stack.name(i), errors.New("the softmax of one output is always 1; for a probability, give --last-activation sigmoid"))
+	}
 	return l, nil
 }
 
-// override changes a layer as the options ask.
-func (o *Options) override(l *sparse.Layer, last bool) {
+// override changes layer i of so many as the options ask.
+func (o *Options) override(l *sparse.Layer, i, layers int) {
 	if o.Bias != nil {
 		l.Bias = []float64{*o.Bias}
 	}
@@ -195,12 +257,20 @@ func (o *Options) override(l *sparse.Layer, last bool) {
 			l.Cap = 0
 		}
 	}
-	activation := o.Activation
-	if last {
-		activation = o.LastActivation
+	each, last, activation := o.Activation.each(), i == layers-1, ""
+	switch {
+	case last && o.LastActivation != "":
+		activation = string(o.LastActivation)
+	case len(each) > 1 && i < len(each):
+		activation = each[i]
+	case !last:
+		activation = each[0]
+	}
+	if last && o.Softmax {
+		l.Softmax = sparse.Probabilities
 	}
 	if activation != "" {
-		_ = l.SetActivation(string(activation)) // Validate has checked the name
+		_ = l.SetActivation(activation) // Validate has checked the name
 	}
 }
 

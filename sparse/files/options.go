@@ -5,20 +5,34 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 )
 
-// An Activation is the function that follows a layer. The empty one leaves the
-// choice to the file.
+// An Activation is the function that follows a layer, by any name that
+// [sparse.Layer.SetActivation] takes, such as "gelu" or "leaky-relu:0.2". The
+// empty one leaves the choice to the file.
 type Activation string
 
-// The activations.
+// The commonest activations.
 const (
 	ReLU   Activation = "relu"
 	Linear Activation = "none"
 )
+
+// each returns the names in a list.
+func (a Activation) each() []string { return strings.Split(string(a), ",") }
+
+func checkActivations(flag string, names ...string) error {
+	for _, name := range names {
+		if err := new(sparse.Layer).SetActivation(name); err != nil && (name != "" || len(names) > 1) {
+			return fmt.Errorf("%s: %w", flag, err)
+		}
+	}
+	return nil
+}
 
 // A Format is a way to write a matrix as text. The empty one is told from the
 // file's first lines.
@@ -35,7 +49,7 @@ const (
 )
 
 // ErrNoBias reports layer files whose bias is not known. Set [Options.Bias].
-var ErrNoBias = errors.New("the layer files do not state their bias; give --bias, which may be 0")
+var ErrNoBias = errors.New("the layer files do not state their bias; put files such as bias1.txt beside them, or give --bias, which may be 0")
 
 // Options say what a file does not say about itself, or override what it does.
 // The zero value takes every file as it is.
@@ -45,9 +59,13 @@ type Options struct {
 	// Bias and Cap replace those of every layer. A Cap of zero is no limit.
 	Bias, Cap *float64
 	// Activation replaces that of every layer but the last, and LastActivation
-	// that of the last layer taken.
+	// that of the last layer taken. Activation may also list one for each layer,
+	// with or without the last, as in "gelu,tanh".
 	Activation, LastActivation Activation
+	// Softmax makes the last layer taken give probabilities.
+	Softmax bool
 	// Order names a network's PyTorch modules or layer files, first to last.
+	// It may pick a part of a model.
 	Order []string
 
 	// Rows is the number of inputs, which triplet text cannot show if the last
@@ -75,7 +93,6 @@ type Options struct {
 
 // Validate returns an error if a field has a value that no file could suit.
 func (o *Options) Validate() error {
-	known := func(a Activation) bool { return a == "" || a == ReLU || a == Linear }
 	switch {
 	case o == nil:
 		return errors.New("the options are nil")
@@ -85,10 +102,6 @@ func (o *Options) Validate() error {
 		return fmt.Errorf("--bias %v is not finite", *o.Bias)
 	case o.Cap != nil && !(*o.Cap >= 0):
 		return fmt.Errorf("--cap %v is not positive", *o.Cap)
-	case !known(o.Activation):
-		return fmt.Errorf("--activation %q is not relu or none", o.Activation)
-	case !known(o.LastActivation):
-		return fmt.Errorf("--last-activation %q is not relu or none", o.LastActivation)
 	case !slices.Contains([]Format{"", Triplets, Table, SVMLight}, o.Format):
 		return fmt.Errorf("--format %q is not triplets, table or svmlight", o.Format)
 	case !matrix.Finite(o.InputScale):
@@ -98,7 +111,7 @@ func (o *Options) Validate() error {
 	case o.Neurons < 0 || o.Neurons > sparse.MaxWidth:
 		return fmt.Errorf("--neurons %d is outside 1..%d", o.Neurons, sparse.MaxWidth)
 	}
-	return nil
+	return cmp.Or(checkActivations("--activation", o.Activation.each()...), checkActivations("--last-activation", string(o.LastActivation)))
 }
 
 func (o *Options) base() int {

@@ -18,6 +18,7 @@ import (
 	"github.com/millrace-hpc/millrace/sparse/files/internal/idx"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/numpy"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/onnx"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/text"
@@ -34,6 +35,7 @@ const (
 	zipFormat
 	tarFormat
 	idxFormat
+	onnxFormat
 	safetensorsFormat
 )
 
@@ -50,6 +52,7 @@ type storedFile interface {
 // A source is an open file or archive member, decompressed.
 type source struct {
 	*compressed.Reader
+	name    string
 	format  format
 	stored  storedFile
 	scratch *os.File // a copy, if one was needed for random access
@@ -76,7 +79,7 @@ func newSource(name string, stored storedFile) (*source, error) {
 		return nil, stored.Verdict(err)
 	}
 	const tarMagicAt = 257
-	s := &source{Reader: r, stored: stored}
+	s := &source{Reader: r, name: name, stored: stored}
 	start, err := r.Peek(tarBlock)
 	ext := compressed.Ext(name)
 	if errors.Is(err, io.EOF) {
@@ -99,9 +102,11 @@ func newSource(name string, stored storedFile) (*source, error) {
 		s.format = tarFormat
 	case idx.Sniff(start):
 		s.format = idxFormat
+	case onnx.Sniff(start), ext == ".onnx" && len(start) > 0:
+		s.format = onnxFormat
 	case ext == ".mtx":
 		s.format = marketFormat
-	case slices.Contains([]string{".npy", ".npz", ".tar", ".tgz", packedExtension}, ext),
+	case slices.Contains([]string{".npy", ".npz", ".tar", ".tgz", ".onnx", packedExtension}, ext),
 		len(start) == 0 && !r.Compressed && compressed.Trim(name) != name:
 		s.close()
 		return nil, fmt.Errorf("the file is damaged or cut short, or is not what its name says: it begins with %.24q", start)
@@ -159,6 +164,8 @@ func readMatrix[T sparse.Float](ctx context.Context, s *source, req *matrix.Requ
 		return err
 	case idxFormat:
 		return idx.Read(ctx, s, req)
+	case onnxFormat:
+		return errors.New("this is an ONNX model, where one matrix should be; give its own path to --network")
 	}
 	return errors.New("this is a tar archive or a safetensors file, where one matrix should be")
 }

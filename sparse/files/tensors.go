@@ -4,34 +4,39 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/torch"
 )
 
 var errTransposePacked = errors.New("a packed file states its own layout, so --transpose and --order do not apply")
 
-// openTensors opens a network in a safetensors file, packed or from PyTorch.
+// openTensors opens a network in a safetensors file: packed, from PyTorch, or a shard of one from PyTorch.
 func openTensors(path string, s *source, o *Options) (stack, error) {
 	m, err := s.mapTensors()
 	if err != nil {
 		return nil, err
 	}
+	files := mappedFiles{path: path, mappings: []*mapping{m}}
 	var opened stack
-	switch file := (tensorFile{path, m}); {
+	switch {
 	case !packed.Is(m.File):
-		t := &torchStack{tensorFile: file}
-		t.modules, err = torch.Find(m.File, o.Order, o.Transpose)
-		opened = t
+		var shards *tensorShards
+		if shards, err = shardsBeside(path); shards != nil {
+			_ = m.unmap() // nothing was taken from it
+			return shards.open(path, o)
+		} else if err == nil {
+			opened, err = newTorchStack(files, m.Tensors, o)
+		}
 	case o.Transpose || len(o.Order) > 0:
 		err = errTransposePacked
 	default:
-		p := &packedStack{tensorFile: file}
+		p := &packedStack{mappedFiles: files}
 		p.network, err = packed.OpenNetwork(m.File)
 		opened = p
 	}
@@ -41,18 +46,8 @@ func openTensors(path string, s *source, o *Options) (stack, error) {
 	return opened, nil
 }
 
-// A tensorFile is the part of a stack that any safetensors file has.
-type tensorFile struct {
-	path    string
-	mapping *mapping
-}
-
-func (tensorFile) fetch(context.Context, int, int) error { return nil }
-func (f tensorFile) name(int) string                     { return f.path }
-func (f tensorFile) close() error                        { return inFile(f.path, f.mapping.unmap()) }
-
 type packedStack struct {
-	tensorFile
+	mappedFiles
 	network *packed.Network
 }
 
@@ -61,53 +56,66 @@ func (*packedStack) assumed(int, *Options) string { return "" }
 func (p *packedStack) digest(int) (uint32, error) { return p.network.Checksum(), nil }
 
 func (p *packedStack) layer(_ context.Context, i int) (l *sparse.Layer, err error) {
-	err = p.mapping.read(func() error { l, err = p.network.Layer(i); return err })
+	err = p.read(func() error { l, err = p.network.Layer(i); return err })
 	return l, err
 }
 
-// A torchStack has a ReLU after every layer but the last.
+// A torchStack is a state_dict, whose activations are a guess.
 type torchStack struct {
-	tensorFile
-	modules []*torch.Linear
+	chainStack
+	model *torch.Model
 }
 
-func (t *torchStack) dims() (layers, width int) { return len(t.modules), t.modules[0].In }
-
-func (t *torchStack) layer(_ context.Context, i int) (l *sparse.Layer, err error) {
-	if err := t.mapping.read(func() error { l, err = t.modules[i].Layer(); return err }); err != nil {
+func newTorchStack(files mappedFiles, tensors map[string]*safetensors.Tensor, o *Options) (stack, error) {
+	t := &torchStack{chainStack: chainStack{mappedFiles: files}}
+	err := files.read(func() (err error) { t.model, err = torch.Find(tensors, o.Order, o.Transpose); return err })
+	if err != nil {
 		return nil, err
 	}
-	l.Linear = i == len(t.modules)-1
-	return l, nil
-}
-
-func (t *torchStack) digest(int) (uint32, error) {
-	sum := crc32.NewIEEE()
-	err := digestFile(sum, t.mapping.file, digestBytes)
-	return sum.Sum32(), inFile(t.path, err)
+	t.chain = t.model.Chain
+	return t, nil
 }
 
 func (t *torchStack) assumed(layers int, o *Options) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s is taken to be this stack, with no skip connections:\n", quote.Name(t.path))
+	fmt.Fprintf(&text, "%s is taken to be this stack, with no skip connections", quote.Name(t.path))
+	if t.model.LeftOut > 0 {
+		fmt.Fprintf(&text, ", and without %d of its modules", t.model.LeftOut)
+	}
+	text.WriteString(":\n")
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	for i, module := range t.modules[:layers] {
-		l := sparse.Layer{Linear: i == len(t.modules)-1}
-		o.override(&l, i == layers-1)
-		bias, activation := "no bias", "ReLU"
-		if len(l.Bias) > 0 {
-			bias = fmt.Sprint("bias ", l.Bias[0])
-		} else if module.HasBias() {
-			bias = "a bias a neuron"
-		}
-		if l.Linear {
-			activation = "no activation"
-		}
-		if l.Cap > 0 {
-			activation += fmt.Sprint(", cap ", l.Cap)
-		}
-		fmt.Fprintf(table, "  layer %d\t%q\t%d → %d\t%s\t%s\n", i+1, module.Name, module.In, module.Out, bias, activation)
+	for i, part := range t.model.Parts[:layers] {
+		l := t.chain.Outline(i)
+		o.override(&l, i, layers)
+		fmt.Fprintf(table, "  layer %d\t%q\t%d → %d\t%s\n", i+1, part.Linear, l.In, l.Out, describeSteps(&l, part))
 	}
 	table.Flush()
+	if o.Activation == "" && layers > 1 {
+		text.WriteString("A state_dict does not record activations, so these are a guess: export the model as ONNX, or check the run with --expect.")
+	}
 	return strings.TrimSuffix(text.String(), "\n")
+}
+
+func describeSteps(l *sparse.Layer, part torch.Part) string {
+	bias := "no bias"
+	if len(l.Bias) > 0 {
+		bias = fmt.Sprint("bias ", l.Bias[0])
+	} else if part.HasBias {
+		bias = "a bias a neuron"
+	}
+	var steps []string
+	for _, name := range part.Before {
+		steps = append(steps, fmt.Sprintf("batch norm %q before it", name))
+	}
+	for _, name := range part.After {
+		steps = append(steps, fmt.Sprintf("batch norm %q", name))
+	}
+	steps = append(steps, strings.NewReplacer("leaky-relu", "leaky ReLU", "relu", "ReLU", "none", "no activation").Replace(l.ActivationName()))
+	if l.Cap > 0 {
+		steps = append(steps, fmt.Sprint("cap ", l.Cap))
+	}
+	if l.Softmax != 0 {
+		steps = append(steps, "softmax")
+	}
+	return bias + "\t" + strings.Join(steps, ", ")
 }

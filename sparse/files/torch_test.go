@@ -84,7 +84,9 @@ func TestOrderOfLayers(t *testing.T) {
 		require.NoError(t, err)
 		var names []string
 		for _, line := range strings.Split(network.Assumed(), "\n")[1:] {
-			names = append(names, strings.Split(line, `"`)[1])
+			if strings.HasPrefix(line, "  layer") {
+				names = append(names, strings.Split(line, `"`)[1])
+			}
 		}
 		require.Equal(t, c.want, strings.Join(names, " "))
 		require.NoError(t, network.Close())
@@ -106,7 +108,7 @@ func TestTensorsThatAreNoStackAreRefusedByName(t *testing.T) {
 		`"scale" of shape [] is not the weight or bias`:          {"fc.weight": {2, 2}, "scale": {}},
 		"squash_mask()": {"fc.parametrizations.weight.original": {2, 2}},
 		`"fc.weight_orig" of shape [2 2] has no _mask`:             {"fc.weight_orig": {2, 2}},
-		`"fc.weight_mask" of shape [2 2] has no _orig`:             {"fc.weight": {2, 2}, "fc.weight_mask": {2, 2}},
+		`"fc.weight_mask" of shape [2 2] has nothing beside`:       {"fc.weight_mask": {2, 2}},
 		`"fc.weight_mask" of shape [4] masks a tensor of shape`:    {"fc.weight_orig": {2, 2}, "fc.weight_mask": {4}},
 		`"b.bias" of shape [2] has no weight`:                      {"a.weight": {2, 2}, "b.bias": {2}},
 		`"fc.bias" of shape [3] does not fit the 2 outputs`:        {"fc.weight": {2, 3}, "fc.bias": {3}},
@@ -120,7 +122,7 @@ func TestTensorsThatAreNoStackAreRefusedByName(t *testing.T) {
 	}
 
 	path := stateDict(t, shapes{"a.weight": {2, 2}, "b.weight": {2, 2}})
-	for order, want := range map[string]string{"a": `leaves out "b"`, "a c": `names "c"`, "a a b": "twice"} {
+	for order, want := range map[string]string{"a c": `names "c"`, "a a b": "twice"} {
 		_, err := files.OpenNetwork(path, files.Options{Order: strings.Fields(order)})
 		assert.ErrorContains(t, err, want)
 	}

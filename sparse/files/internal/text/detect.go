@@ -130,10 +130,11 @@ func detectThree(header fields, rows []fields, whole bool, hints matrix.Hints) (
 	switch {
 	case hints.Width > 3:
 		return matrix.Triplets, false
-	case 2*fractional > len(rows):
+	case 2*fractional > len(rows),
+		hints.Width == 3 && !hints.Labelled && (!valid || fractional > 0): // an output, to which no flag applies
 		return matrix.Table, false
 	case features && (!valid || fractional > 0 || mostlyEmpty):
-		return matrix.Table, true
+		return matrix.Table, !slices.ContainsFunc(header.kept(), isLabelName)
 	}
 	return matrix.Triplets, fits
 }

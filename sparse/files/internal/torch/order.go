@@ -2,64 +2,94 @@ package torch
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/millrace-hpc/millrace/internal/layername"
 )
 
-var digits = regexp.MustCompile(`\d+`)
-
-// compareNames orders names by their text and numbers, with 2 before 10.
-func compareNames(a, b string) int {
-	for i := range min(len(a), len(b)) {
-		if a[i] != b[i] {
-			// Of two numbers that begin alike, the one that goes on longer is greater.
-			return cmp.Or(cmp.Compare(leadingDigits(a[i:]), leadingDigits(b[i:])), cmp.Compare(a[i], b[i]))
-		}
+// givenOrder returns the modules that names lists. The name of one that holds others
+// stands for them all. If no batch norm is named, those that clearly belong are taken too.
+func givenOrder(all []*module, names []string) ([]*module, error) {
+	left := map[string]*module{}
+	for _, m := range all {
+		left[m.name] = m
 	}
-	return cmp.Compare(len(a), len(b))
-}
-
-func leadingDigits(s string) int { return len(s) - len(strings.TrimLeft(s, "0123456789")) }
-
-func givenOrder(layers []*Linear, names []string) ([]*Linear, error) {
-	left := map[string]*Linear{}
-	for _, l := range layers {
-		left[l.Name] = l
-	}
-	var stack []*Linear
+	var stack []*module
 	for _, name := range names {
-		l := cmp.Or(left[name], left[strings.TrimSuffix(name, ".weight")])
-		if l == nil {
-			return nil, fmt.Errorf("--order names %.100q, which is no layer, or names it twice; the layers are %s", name, list(layers))
+		picked := []*module{cmp.Or(left[name], left[strings.TrimSuffix(name, ".weight")])}
+		if picked[0] == nil {
+			picked = slices.DeleteFunc(slices.Clone(all), func(m *module) bool { return left[m.name] == nil || !strings.HasPrefix(m.name, name+".") })
+			if len(picked) == 0 {
+				return nil, fmt.Errorf("--order names %.100q, which is no layer, or names it twice; the layers are %s", name, list(all))
+			}
+			var err error
+			if picked, err = forcedOrder(picked); err != nil {
+				return nil, err
+			}
 		}
-		delete(left, l.Name)
-		stack = append(stack, l)
+		for _, m := range picked {
+			if m.fault != nil {
+				return nil, m.fault
+			}
+			delete(left, m.name)
+		}
+		stack = append(stack, picked...)
 	}
-	if missing := slices.DeleteFunc(layers, func(l *Linear) bool { return left[l.Name] == nil }); len(missing) > 0 {
-		return nil, fmt.Errorf("--order leaves out %s; name every layer, and use --layers to run only the first", list(missing))
+	if !slices.ContainsFunc(stack, isLinear) {
+		return nil, errNoLinear
 	}
-	return stack, checkChain(stack)
+	if slices.ContainsFunc(stack, (*module).isNorm) {
+		return stack, checkChain(stack)
+	}
+	return withNorms(stack, slices.DeleteFunc(slices.Clone(all), func(m *module) bool { return m.fault != nil || !m.isNorm() }), false)
 }
 
-func checkChain(stack []*Linear) error {
+var errNoLinear = errors.New("there are batch norms, but no linear layer")
+
+func isLinear(m *module) bool { return !m.isNorm() }
+
+// forcedOrder puts modules, which are in the order of their names, into the one stack that they can form.
+func forcedOrder(all []*module) ([]*module, error) {
+	var layers, norms []*module
+	for _, m := range all {
+		switch {
+		case m.fault != nil:
+			return nil, m.fault
+		case m.isNorm():
+			norms = append(norms, m)
+		default:
+			layers = append(layers, m)
+		}
+	}
+	if len(layers) == 0 {
+		return nil, errNoLinear
+	}
+	layers, err := chained(layers)
+	if err != nil {
+		return nil, err
+	}
+	return withNorms(layers, norms, true)
+}
+
+func checkChain(stack []*module) error {
 	for i := 1; i < len(stack); i++ {
-		if a, b := stack[i-1], stack[i]; a.Out != b.In {
-			return fmt.Errorf("layer %.100q gives %d neurons, but the next, %.100q, takes %d; see --order and --transpose", a.Name, a.Out, b.Name, b.In)
+		if a, b := stack[i-1], stack[i]; a.out != b.in {
+			return fmt.Errorf("layer %.100q gives %d neurons, but the next, %.100q, takes %d; see --order and --transpose", a.name, a.out, b.name, b.in)
 		}
 	}
 	return nil
 }
 
-// forcedOrder returns the only stack whose sizes chain, and in which layers
+// chained returns the only stack whose sizes chain, and in which layers
 // whose names differ only in their numbers keep the order of those numbers.
-func forcedOrder(layers []*Linear) ([]*Linear, error) {
-	slices.SortFunc(layers, func(a, b *Linear) int { return compareNames(a.Name, b.Name) })
+func chained(layers []*module) ([]*module, error) {
 	s := search{layers: len(layers), budget: 1<<22 + len(layers)}
 	families := map[string]int{}
 	for _, l := range layers {
-		family := digits.ReplaceAllString(l.Name, "0")
+		family := layername.Series(l.name)
 		if _, seen := families[family]; !seen {
 			families[family], s.queues = len(s.queues), append(s.queues, nil)
 		}
@@ -81,13 +111,13 @@ func forcedOrder(layers []*Linear) ([]*Linear, error) {
 
 // A search tries the ways to merge queues of layers, until it has found two.
 type search struct {
-	queues [][]*Linear
+	queues [][]*module
 	layers int
-	found  [][]*Linear
+	found  [][]*module
 	budget int // steps left, since a file could make the search exponential
 }
 
-func (s *search) extend(stack []*Linear) {
+func (s *search) extend(stack []*module) {
 	if len(stack) == s.layers {
 		s.found = append(s.found, slices.Clone(stack))
 		return
@@ -96,7 +126,7 @@ func (s *search) extend(stack []*Linear) {
 		if s.budget--; s.budget < 0 || len(s.found) > 1 {
 			return
 		}
-		if len(queue) > 0 && (len(stack) == 0 || stack[len(stack)-1].Out == queue[0].In) {
+		if len(queue) > 0 && (len(stack) == 0 || stack[len(stack)-1].out == queue[0].in) {
 			s.queues[i] = queue[1:]
 			s.extend(append(stack, queue[0]))
 			s.queues[i] = queue
@@ -104,11 +134,12 @@ func (s *search) extend(stack []*Linear) {
 	}
 }
 
-func list(layers []*Linear) string {
+func list(layers []*module) string {
 	const most = 12
+	layers = slices.DeleteFunc(slices.Clone(layers), func(m *module) bool { return m.fault != nil })
 	var items []string
 	for _, l := range layers[:min(len(layers), most)] {
-		items = append(items, fmt.Sprintf("%.100q (%d → %d)", l.Name, l.In, l.Out))
+		items = append(items, fmt.Sprintf("%.100q (%d → %d)", l.name, l.in, l.out))
 	}
 	if len(layers) > most {
 		items = append(items, fmt.Sprintf("and %d more", len(layers)-most))

@@ -1,0 +1,73 @@
+//go:build long
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-hpc/millrace/internal/testenv"
+)
+
+// pyTorchBin returns the folder of a Python that has PyTorch, scikit-learn and ONNX Runtime.
+func pyTorchBin(t *testing.T) string {
+	cmd := exec.CommandContext(t.Context(), "../../scripts/conda-env", "pytorch",
+		"pytorch-cpu", "onnx", "onnxscript", "onnxruntime", "skl2onnx", "scikit-learn", "safetensors", "pandas", "libblas=*=*openblas")
+	cmd.Stderr = os.Stderr
+	prefix, err := cmd.Output()
+	if err != nil {
+		testenv.Missing(t, "PyTorch, scikit-learn and ONNX Runtime from conda-forge")
+	}
+	return filepath.Join(strings.TrimSpace(string(prefix)), "bin")
+}
+
+func execIn(t *testing.T, folder string, command ...string) string {
+	cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
+	cmd.Dir = folder
+	printed, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s", printed)
+	return string(printed)
+}
+
+// The page's Python is run as one program, and then each of its commands.
+func TestLongPyTorchPageRuns(t *testing.T) {
+	page, err := os.ReadFile("../../docs/pytorch.md")
+	require.NoError(t, err)
+	code := map[string]string{}
+	for _, block := range regexp.MustCompile("(?s)```(python|sh)\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
+		code[block[1]] += block[2]
+	}
+	folder, python := t.TempDir(), pyTorchBin(t)+"/python"
+	const checkpoint = `torch.save({"epoch": 3, "model_state_dict": model.state_dict()}, "model.pt")`
+	execIn(t, folder, python, "-c", code["python"]+checkpoint)
+	printed := execIn(t, folder, "bash", "-euc", "python() { '"+python+`' "$@"; }`+"\n"+code["sh"])
+	require.Equal(t, strings.Count(code["sh"], "--expect"), strings.Count(printed, "the outputs match"), printed)
+	require.Contains(t, printed, "accuracy")
+
+	_, err = inProcess(t, "inspect %s", folder+"/model.pt")
+	_, recipe, found := strings.Cut(err.Error(), "\n  ")
+	require.True(t, found)
+	require.Contains(t, code["sh"], recipe, "the page has the recipe that the error gives")
+}
+
+func TestLongRandomModelsMatchONNXRuntime(t *testing.T) {
+	const seeds = 20
+	folder := t.TempDir()
+	execIn(t, ".", pyTorchBin(t)+"/python", "testdata/python/architectures.py", folder, fmt.Sprint(seeds))
+	models, err := filepath.Glob(folder + "/*.onnx")
+	require.NoError(t, err)
+	require.Len(t, models, seeds*5/2)
+	for _, model := range models {
+		stem := strings.TrimSuffix(model, ".onnx")
+		_, err := inProcess(t, "infer --device cpu --network %s --input %s --expect %s", model, stem+".x.npy", stem+".y.npy")
+		assert.NoError(t, err)
+	}
+}

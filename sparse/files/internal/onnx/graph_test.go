@@ -1,0 +1,200 @@
+package onnx
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/millrace-hpc/millrace/internal/raw"
+)
+
+func message(number protowire.Number, parts ...[]byte) []byte {
+	return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), slices.Concat(parts...))
+}
+
+func varint(number protowire.Number, x int) []byte {
+	return protowire.AppendVarint(protowire.AppendTag(nil, number, protowire.VarintType), uint64(x))
+}
+
+func initializer(name string, values []float32, shape ...int) []byte {
+	var dims []byte
+	for _, side := range shape {
+		dims = append(dims, varint(1, side)...)
+	}
+	return message(5, dims, varint(2, 1), message(8, []byte(name)), message(9, raw.Bytes(values)))
+}
+
+// encode writes a model that takes x, with nodes such as "y Mul x 0.5; z Softmax y axis=1".
+// A number is a scalar constant, and the last node gives the output.
+func encode(width int, nodes string, initializers ...[]byte) []byte {
+	graph, output := slices.Concat(initializers...), ""
+	for text := range strings.SplitSeq(nodes, ";") {
+		words := strings.Fields(text)
+		output = words[0]
+		n := slices.Concat(message(2, []byte(output)), message(3, []byte(output)), message(4, []byte(words[1])))
+		for _, word := range words[2:] {
+			if name, value, ok := strings.Cut(word, "="); ok {
+				x, _ := strconv.Atoi(value)
+				n = append(n, message(5, message(1, []byte(name)), varint(3, x))...)
+				continue
+			}
+			if x, err := strconv.ParseFloat(word, 32); err == nil {
+				graph = append(graph, initializer(word, []float32{float32(x)})...)
+			}
+			n = append(n, message(1, []byte(word))...)
+		}
+		graph = append(graph, message(1, n)...)
+	}
+	input := message(11, message(1, []byte("x")), message(2, message(1, varint(1, 1), message(2, message(1), message(1, varint(1, width))))))
+	return slices.Concat(varint(1, 8), message(7, graph, input, message(12, message(1, []byte(output)))), message(8, varint(2, 17)))
+}
+
+func decoded(t testing.TB, file []byte) *Model {
+	m, err := Decode(file)
+	require.NoError(t, err)
+	return m
+}
+
+const geluNodes = "a Div x 1.4142135; b Erf a; c Add b 1; d Mul x c; y Mul d 0.5"
+
+func TestActivationsAreKnownByWhatTheyCompute(t *testing.T) {
+	sigmoid := func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
+	gelu := func(x float64) float64 { return x * (1 + math.Erf(x/math.Sqrt2)) / 2 }
+	geluTanh := func(x float64) float64 { return x * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x))) / 2 }
+	const inner = "p Pow u 3; q Mul 0.044715 p; r Add u q; s Mul 0.7978846 r; t Tanh s; v Add 1 t; w Mul u v; y Mul 0.5 w"
+	for nodes, f := range map[string]func(float64) float64{
+		geluNodes: gelu,
+		"a Mul 0.70710677 x; b Erf a; h Mul x 0.5; c Mul h b; y Add c h": gelu,
+		"u Identity x; " + inner:                          geluTanh,
+		"k Mul x 2; u Add k 1; " + inner:                  func(x float64) float64 { return geluTanh(2*x + 1) },
+		"s Sigmoid x; y Mul s x":                          func(x float64) float64 { return x * sigmoid(x) },
+		"k Mul x 1.75; s Sigmoid k; y Mul x s":            func(x float64) float64 { return x * sigmoid(1.75*x) },
+		"t Tanh x; s Sigmoid t; y Mul t s":                func(x float64) float64 { return math.Tanh(x) * sigmoid(math.Tanh(x)) },
+		"s Sigmoid x; y Sub 1 s":                          func(x float64) float64 { return 1 - sigmoid(x) },
+		strings.Replace(geluNodes, "1.4142135", "1.5", 1): func(x float64) float64 { return x * (1 + math.Erf(x/1.5)) / 2 },
+		"y Gelu x":            gelu,
+		"y Swish x":           func(x float64) float64 { return x * sigmoid(x) },
+		"y Clip x -1 2":       func(x float64) float64 { return min(max(x, -1), 2) },
+		"r Relu x; y Sub x r": func(x float64) float64 { return min(x, 0) },
+		"y PRelu x 0.25":      func(x float64) float64 { return max(x, x/4) },
+	} {
+		layers, err := layersOf(decoded(t, encode(1, nodes)))
+		require.NoError(t, err, nodes)
+		x := []float64{-7, -2, -0.5, 0, 0.3, 1, 2.5, 9}
+		for i, y := range outputsOf(t, layers, x) {
+			assert.InDelta(t, f(x[i]), y, 2e-6, nodes)
+		}
+	}
+}
+
+func TestWhatIsNoChainIsRefusedByNode(t *testing.T) {
+	w := initializer("w", []float32{1, 2, 3, 4}, 2, 2)
+	for nodes, want := range map[string]string{
+		"y Conv x w":             `node 1, "y", with the operator "Conv", cannot be run`,
+		"unused Cos x; y Relu x": `"Cos"`,
+		"a Erf x; y Mul a x":     `node 2, "y", with the operator "Mul", ends a formula`,
+		strings.Replace(geluNodes, "b 1", "b 1.01", 1):     "ends a formula",
+		"a MatMul x w; s Sigmoid a; y Mul x s":             "as a gate does",
+		"a MatMul x w; b MatMul x w; y Add a b":            "adds two branches",
+		"a MatMul x w; b MatMul a w; c Add a b; y Add x c": "overlaps that of node 3",
+		"y MatMul w x":          "needs the rows",
+		"y Gemm x w transA=1":   "transA = 1",
+		"y Relu x strange=1":    `the attribute "strange"`,
+		"y Softmax x axis=0":    "each whole row",
+		"s Softmax x; y Relu s": "a softmax can only come last",
+		"y Add x w":             "not the same for each row",
+		"y Flatten x axis=0":    "mixes the rows",
+		"y Cast x to=7":         "only cast to a float",
+		"y ArgMax x axis=1":     "export the scores too",
+		"y Dropout x 0.5 1":     "training mode",
+		"y Div x 0":             "divides by zero",
+		"y Relu y":              "not the main output of an earlier node",
+		"y ReduceMean x axes=1": "not the rows after a chain",
+	} {
+		_, err := layersOf(decoded(t, encode(2, nodes, w)))
+		assert.ErrorContains(t, err, want, nodes)
+	}
+}
+
+func TestRandomLayersReadBack(t *testing.T) {
+	random := rand.New(rand.NewPCG(16, 2))
+	for range 50 {
+		widths := []int{2 + random.IntN(6)}
+		var nodes []string
+		var tensors [][]byte
+		var weights [][]float32 // each as [out, in]
+		last := "x"
+		for i := range 1 + random.IntN(4) {
+			in, out, flip := widths[i], 2+random.IntN(6), random.IntN(2)
+			want, stored := make([]float32, in*out), make([]float32, in*out)
+			for k := range want {
+				want[k] = float32(random.NormFloat64()) * float32(random.IntN(2))
+				stored[[]int{k%in*out + k/in, k}[flip]] = want[k]
+			}
+			tensors = append(tensors, initializer(fmt.Sprint("w", i), stored, [][]int{{in, out}, {out, in}}[flip]...))
+			nodes = append(nodes, fmt.Sprintf("g%d Gemm %s w%[1]d transB=%[3]d; r%[1]d Relu g%[1]d", i, last, flip))
+			widths, weights, last = append(widths, out), append(weights, want), fmt.Sprint("r", i)
+		}
+		layers, err := layersOf(decoded(t, encode(widths[0], strings.Join(nodes, ";"), tensors...)))
+		require.NoError(t, err)
+		require.Len(t, layers, len(weights))
+		for i, l := range layers {
+			got := make([]float32, l.In*l.Out)
+			for j := range l.Out {
+				sources, values := l.Column(j)
+				for k, source := range sources {
+					got[j*l.In+int(source)] = float32(values[k])
+				}
+			}
+			require.True(t, slices.Equal(weights[i], got))
+			require.False(t, l.Linear || slices.Contains(l.Weight, 0))
+		}
+	}
+}
+
+func TestHugeClaimsCostNothing(t *testing.T) {
+	for want, file := range map[string][]byte{
+		"calls for":             encode(1<<20, "y MatMul x w", initializer("w", nil, 1<<20, 1<<20)),
+		"far beyond the limits": encode(2, "y MatMul x w", initializer("w", nil, 1<<40, 1<<40)),
+		"more than the limit":   encode(1<<24, "y Relu x"),
+		"width is outside":      encode(1<<40, "y Relu x"),
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, err := layersOf(decoded(t, file))
+		runtime.ReadMemStats(&after)
+		require.ErrorContains(t, err, want)
+		require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<20))
+	}
+	_, err := Decode([]byte("\x08\x08\x3a\xff\xff\xff\xff\x7f"))
+	require.ErrorIs(t, err, errDamaged)
+}
+
+func FuzzONNX(f *testing.F) {
+	w := initializer("w", []float32{1, 0, 3, 4}, 2, 2)
+	for _, nodes := range []string{
+		geluNodes, "m Mul w w; t Transpose m; a Gemm x t 1 transB=1; r Clip a 0 6; s Add r x; y LogSoftmax s",
+		"m ReduceMean x axes=1; c Sub x m; p Pow c 2; v ReduceMean p axes=1; e Add v 0.5; d Sqrt e; y Div c d",
+		"s Shape x; n Gather s 0; u Unsqueeze n axes=0; m Unsqueeze -1 axes=0; c Concat u m axis=0; r Reshape x c; y LayerNormalization r 2",
+	} {
+		_, err := layersOf(decoded(f, encode(2, nodes, w)))
+		require.NoError(f, err, nodes)
+		f.Add(encode(2, nodes, w))
+	}
+	f.Fuzz(func(t *testing.T, file []byte) {
+		if m, err := Decode(file); err == nil {
+			if layers, err := layersOf(m); err == nil && layers[0].In < 1000 {
+				outputsOf(t, layers, make([]float64, layers[0].In)) // which requires a valid network
+			}
+		}
+	})
+}

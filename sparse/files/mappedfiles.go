@@ -1,0 +1,74 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"hash/crc32"
+
+	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/chain"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
+)
+
+// mappedFiles is the part of a stack that any model in mapped files has.
+type mappedFiles struct {
+	path     string // by which the model was opened
+	mappings []*mapping
+	index    string // that lists the shards, if one does
+}
+
+func (mappedFiles) fetch(context.Context, int, int) error { return nil }
+func (f mappedFiles) name(int) string                     { return f.path }
+
+// read calls use, which may touch the bytes of any of the files.
+func (f mappedFiles) read(use func() error) error {
+	if len(f.mappings) == 0 {
+		return use()
+	}
+	m := f.mappings[0]
+	err := m.read(func() error { return mappedFiles{mappings: f.mappings[1:]}.read(use) })
+	if errors.Is(err, stamp.ErrChanged) || errors.Is(err, errUnreadable) {
+		return inFile(m.path, err)
+	}
+	return err
+}
+
+func (f mappedFiles) digest(int) (uint32, error) {
+	sum := crc32.NewIEEE()
+	for _, m := range f.mappings {
+		if err := digestFile(sum, m.file, digestBytes/int64(len(f.mappings))); err != nil {
+			return 0, inFile(m.path, err)
+		}
+	}
+	return sum.Sum32(), nil
+}
+
+func (f mappedFiles) paths() (paths []string) {
+	for _, m := range f.mappings {
+		paths = append(paths, m.path)
+	}
+	if f.index != "" {
+		paths = append(paths, f.index)
+	}
+	return paths
+}
+
+func (f mappedFiles) close() (err error) {
+	for _, m := range f.mappings {
+		err = errors.Join(err, inFile(m.path, m.unmap()))
+	}
+	return err
+}
+
+// A chainStack is a model whose layers are made from dense weights when they are read.
+type chainStack struct {
+	mappedFiles
+	chain *chain.Chain
+}
+
+func (c *chainStack) dims() (layers, width int) { return c.chain.Len(), c.chain.Outline(0).In }
+
+func (c *chainStack) layer(_ context.Context, i int) (l *sparse.Layer, err error) {
+	err = c.read(func() error { l, err = c.chain.Layer(i); return err })
+	return l, err
+}

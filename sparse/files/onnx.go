@@ -1,0 +1,87 @@
+package files
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/millrace-hpc/millrace/sparse/files/internal/onnx"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
+)
+
+// An onnxStack is a model that says all that it computes.
+type onnxStack struct {
+	chainStack
+	classes []string
+}
+
+func (*onnxStack) assumed(int, *Options) string { return "" }
+
+func openONNX(path string, s *source, o *Options) (stack, error) {
+	if o.Transpose || len(o.Order) > 0 {
+		return nil, errors.New("an ONNX model states its own layout, so --transpose and --order do not apply")
+	}
+	m, err := s.mapBytes()
+	if err != nil {
+		return nil, err
+	}
+	opened := new(onnxStack)
+	opened.mappedFiles = mappedFiles{path: path, mappings: []*mapping{m}}
+	if s.scratch == nil {
+		m.file.Settle()
+	}
+	if err := opened.find(); err != nil {
+		_ = opened.close() // it could only repeat that a file changed
+		return nil, err
+	}
+	return opened, nil
+}
+
+func (s *onnxStack) find() error {
+	var model *onnx.Model
+	if err := s.read(func() (err error) { model, err = onnx.Decode(s.mappings[0].bytes); return err }); err != nil {
+		return err
+	}
+	locations, external := model.Locations(), map[string][]byte{}
+	if len(locations) > maxModelFiles {
+		return fmt.Errorf("external data in %d files is over the limit of %d", len(locations), maxModelFiles)
+	}
+	folder, _ := filepath.Split(s.path)
+	for _, location := range locations {
+		m, err := mapExternal(folder, location)
+		if err != nil {
+			return fmt.Errorf("external data %.200q: %w", location, err)
+		}
+		s.mappings, external[location] = append(s.mappings, m), m.bytes
+	}
+	return s.read(func() (err error) { s.chain, s.classes, err = model.Chain(external); return err })
+}
+
+// mapExternal maps a file of a model's weights. Neither its name nor a link may lead out of the model's folder.
+func mapExternal(folder, location string) (*mapping, error) {
+	if !filepath.IsLocal(location) {
+		return nil, errors.New("it is outside the model's folder")
+	}
+	root, err := os.OpenRoot(cmp.Or(folder, "."))
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	file, err := root.OpenFile(location, os.O_RDONLY|unix.O_NONBLOCK, 0) // lest a pipe wait for a writer
+	if failed, ok := errors.AsType[*os.PathError](err); ok {
+		return nil, fmt.Errorf("%w; it must be a file within the model's folder, and no link to one outside", failed.Err)
+	} else if err != nil {
+		return nil, err
+	}
+	stamped := &stamp.File{File: file, Stamp: stamp.Of(file.Stat())}
+	if !stamped.Regular() {
+		file.Close()
+		return nil, errors.New("it is not a regular file")
+	}
+	stamped.Settle()
+	return newMapping(folder+location, stamped)
+}
