@@ -94,7 +94,7 @@ static int finalize_if_holds(struct dl_phdr_info *library, size_t size, void *fu
 // program that goes on, it runs only those of MPI and of a profiler around it.
 void mr_run_exit_handlers(bool only_mpis) {
     if (only_mpis) {
-        dl_iterate_phdr(finalize_if_holds, mr_mpi.Init_thread);
+        dl_iterate_phdr(finalize_if_holds, dlsym(RTLD_DEFAULT, "MPI_Init_thread"));
         dl_iterate_phdr(finalize_if_holds, dlsym(RTLD_DEFAULT, "PMPI_Init_thread"));
     } else {
         __cxa_finalize(NULL);

@@ -29,6 +29,7 @@ int mr_abi_version(void);
 
 enum { MAX_TEXT = 8192 }; // the longest version or error string of any ABI
 int mr_create_errhandler(handle *made);
+void mr_return_caught_errors(void);
 
 // recvguard.c
 

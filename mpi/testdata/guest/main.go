@@ -117,7 +117,7 @@ func adopt(context.Context) error {
 	must(mpi.Isend(reversed, make([]int, 2), 1-reversed.Rank(), 0))
 	check(reversed.Barrier())
 	_, err := mpi.Recv(context.Background(), reversed, make([]int, 1), 1-reversed.Rank(), 0)
-	expect("a truncation", errors.Is(err, mpi.ErrTruncate), true)
+	expect(fmt.Sprintf("that %#v is a truncation", err), errors.Is(err, mpi.ErrTruncate), true)
 
 	check(errors.Join(reversed.Free(), mpi.Finalize()))
 	expect("a call after Finalize", world.Barrier() != nil, true)
