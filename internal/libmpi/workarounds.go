@@ -77,6 +77,13 @@ var workarounds = []Workaround{
 		at:     afterInit, needed: isIntel, apply: enable(&missesTruncation),
 	},
 	{
+		Name: "iallgatherv", Library: "Intel MPI", Versions: "2021.17",
+		Reason: "its MPI_Iallgatherv of large, uneven shares can hang if it is polled with MPI_Test",
+		Remedy: "I_MPI_ADJUST_IALLGATHERV=2 chooses another algorithm",
+		at:     beforeInit, needed: func() bool { return isIntel() && allRanksAreGo() },
+		apply: variable("I_MPI_ADJUST_IALLGATHERV", "2").setDefault,
+	},
+	{
 		Name: "tcp-flags", Library: "Open MPI", Versions: "4, 5",
 		Reason: "over TCP, its put protocol writes a large message past a buffer that is too short",
 		Remedy: "btl_tcp_flags is set without put",
