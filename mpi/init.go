@@ -36,6 +36,7 @@ func Finalize() error {
 	case s.ending.Swap(true):
 		return errors.New("mpi.Finalize was called twice")
 	}
+	defer close(s.mainThread)
 	return s.end(0)
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"time"
 
@@ -30,6 +31,9 @@ import (
 // It changes a few settings of the process, such as GOMAXPROCS on a rank that
 // is bound to one core; "Workarounds" in docs/launching.md lists them.
 func Main(run func(ctx context.Context, world *Comm) error) {
+	runtime.LockOSThread() // for the thread that starts MPI to finalize it
+	defer runtime.UnlockOSThread()
+
 	if run == nil {
 		run = func(context.Context, *Comm) error { return errors.New("the function passed to mpi.Main is nil") }
 	}

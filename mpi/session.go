@@ -31,7 +31,7 @@ type session struct {
 	pieceBytes int
 	tallies    tallies
 
-	mainThread         chan func() // runs functions on the thread that MPI was started on
+	mainThread         chan func() // under Init, runs functions on one thread
 	ending, finalizing atomic.Bool
 
 	elementTypes struct {
@@ -55,7 +55,7 @@ func startSession(call string) (*session, error) {
 	if entered.Swap(true) {
 		return nil, errStartedTwice
 	}
-	s := &session{matchesC: call == "Init", pieceBytes: 1 << 30, mainThread: make(chan func())}
+	s := &session{matchesC: call == "Init", pieceBytes: 1 << 30}
 	s.elementTypes.made = map[elementKey]libmpi.Handle{}
 	s.tallies.byID, s.tallies.heard = map[uint64]*tally{}, map[int][]finalCount{}
 	l := launcher.Find()
@@ -97,16 +97,24 @@ func (s *session) startLibrary(l launcher.Launcher) error {
 	facts := &libmpi.Facts
 	facts.Adopted, facts.MatchesC, facts.Inherited = started, s.matchesC, l.Inherited
 	facts.Mark = [2]string{launcher.MarkVariable, l.Mark()}
-	go func() {
-		runtime.LockOSThread() // for good: MPI may keep state in the thread
-		for f := range s.mainThread {
-			f()
-		}
-	}()
+	if s.matchesC {
+		s.mainThread = make(chan func())
+		go func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread() // MPI may have left state in the thread, which must not end
+			for f := range s.mainThread {
+				f()
+			}
+		}()
+	}
 	return s.onMainThread(libmpi.Init)
 }
 
+// onMainThread calls f on the thread that both starts and finalizes MPI, as the standard requires.
 func (s *session) onMainThread(f func() error) error {
+	if s.mainThread == nil {
+		return f() // Main holds its own thread
+	}
 	result := make(chan error)
 	s.mainThread <- func() { result <- f() }
 	return <-result

@@ -11,13 +11,18 @@ var hidden []string
 
 // hideVariables takes those of another process's launcher out of the environment.
 func hideVariables() (err error) {
+	// All are chosen first, since Inherited reads the environment.
 	for _, setting := range os.Environ() {
 		if name, _, _ := strings.Cut(setting, "="); Facts.Inherited(name) {
-			hidden, err = append(hidden, setting), errors.Join(err, os.Unsetenv(name))
+			hidden = append(hidden, setting)
 		}
 	}
 	if hidden == nil {
 		return errLeftAlone
+	}
+	for _, setting := range hidden {
+		name, _, _ := strings.Cut(setting, "=")
+		err = errors.Join(err, os.Unsetenv(name))
 	}
 	return err
 }
