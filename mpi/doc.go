@@ -15,6 +15,20 @@
 // A blocking call has finished with its buffers when it returns, even with an
 // error. A nonblocking call lends them to a [Request] until that is done.
 //
+// A [View] picks elements of a slice, such as a column, for the calls whose names end in View.
+//
+// # Values
+//
+// The calls whose names end in Value take one Go value, and both sides name the
+// same type. A type that can be an element travels as itself. Any other is encoded
+// by [encoding/gob]: only exported fields travel, the types in an interface must be
+// registered, and a value must not contain itself. The value itself may be nil.
+//
+// # Files and windows
+//
+// [OpenFile] begins MPI-IO, [AllocRemote] one-sided communication, and
+// [AllocShared] shared memory. Spawning and intercommunicators are left out.
+//
 // # Goroutines
 //
 // Any number of goroutines may send, receive, probe and wait at once. A

@@ -40,21 +40,20 @@ func GuardRecv(buffer []byte) (RecvGuard, error) {
 		return 0, nil
 	}
 	g := quickGuard
-	if guards.quickTaken.Swap(true) {
+	if guards.quickTaken.Load() || guards.quickTaken.Swap(true) {
 		if g = takeGuard(); g == 0 {
 			return 0, fmt.Errorf("more than %d receives are pending", C.GUARDS-2)
 		}
 	}
-	start := uintptr(unsafe.Pointer(&buffer[0]))
-	g.entry().end = C.uintptr_t(start + uintptr(len(buffer)))
-	atomic.StoreUintptr(g.start(), start)
+	// These need no barrier: half an entry guards nothing, and a call to MPI precedes any copy into the buffer.
+	g.entry().start = C.uintptr_t(addressOf(buffer))
+	g.Resume(len(buffer))
 	return g, nil
 }
 
 var guardTable = &C.mr_guards
 
 func (g RecvGuard) entry() *C.struct_guard { return &guardTable[g] }
-func (g RecvGuard) start() *uintptr        { return (*uintptr)(unsafe.Pointer(&g.entry().start)) }
 
 func takeGuard() (g RecvGuard) {
 	guards.Lock()
@@ -67,8 +66,7 @@ func takeGuard() (g RecvGuard) {
 	return g
 }
 
-// Pause suspends the guard between the receives of a persistent request. Like
-// Resume it needs no barrier of its own, as a call to MPI lies between it and any copy.
+// Pause suspends the guard between the receives of a persistent request.
 func (g RecvGuard) Pause() {
 	if g != 0 {
 		g.entry().end = 0
@@ -87,12 +85,12 @@ func (g RecvGuard) Release() {
 	if g == 0 {
 		return
 	}
-	atomic.StoreUintptr(g.start(), 0)
+	*g.entry() = C.struct_guard{}
 	if g == quickGuard {
 		guards.quickTaken.Store(false)
 		return
 	}
 	guards.Lock()
-	defer guards.Unlock()
 	guards.spare = append(guards.spare, g)
+	guards.Unlock()
 }

@@ -20,6 +20,12 @@ func (c *Collective) lend(l *loan, call *libmpi.Collective) (err error) {
 	} else if c.InPlace {
 		call.Send = nil
 	}
+	if !libmpi.MustStage(call.Send) && !libmpi.MustStage(call.Recv) { // the usual case, made short
+		if !c.ReadsRecv {
+			l.guard, err = libmpi.GuardRecv(call.Recv)
+		}
+		return err
+	}
 	send, recv := libmpi.Buffer{Bytes: call.Send}, libmpi.Buffer{Bytes: call.Recv}
 	if c.ReadsRecv {
 		err = l.lendToRead(&recv)

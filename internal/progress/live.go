@@ -16,32 +16,40 @@ var live liveSet
 type liveSet struct {
 	mu       sync.Mutex // guards requests, and each one's index
 	requests []*Request
-	length   atomic.Int32 // of requests
+	crowd    atomic.Int32 // the number of requests, kept up only from firstSweep on
 	draining atomic.Bool
 	reclaimer
 }
 
 func (s *liveSet) add(r *Request) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	r.index = len(s.requests)
 	s.requests = append(s.requests, r)
-	s.length.Store(int32(len(s.requests)))
+	if len(s.requests) >= firstSweep {
+		s.crowd.Store(int32(len(s.requests)))
+	}
+	s.mu.Unlock()
 }
 
 func (s *liveSet) remove(r *Request) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	last := len(s.requests) - 1
 	s.requests[r.index] = s.requests[last]
 	s.requests[r.index].index = r.index
 	s.requests[last] = nil
 	s.requests = s.requests[:last]
-	s.length.Store(int32(last))
+	if last >= firstSweep-1 {
+		s.crowd.Store(int32(last))
+	}
+	s.mu.Unlock()
 }
 
 // Pending returns how many requests are not done.
-func Pending() int { return int(live.length.Load()) }
+func Pending() int {
+	live.mu.Lock()
+	defer live.mu.Unlock()
+	return len(live.requests)
+}
 
 // Lends reports whether a call that is not done, or a persistent request, uses any of some memory.
 func Lends(memory []byte) bool {

@@ -38,7 +38,7 @@ func limit() int {
 
 // makeRoom precedes each nonblocking call.
 func (s *liveSet) makeRoom() error {
-	if s.length.Load() < firstSweep+s.sweepAt.Load() {
+	if s.crowd.Load() < firstSweep+s.sweepAt.Load() {
 		return nil
 	}
 	return s.reclaim()

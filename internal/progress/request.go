@@ -33,12 +33,12 @@ type Request struct {
 	pin         *runtime.Pinner
 	cancellable bool
 	cancelled   bool              // MPI has been asked, or will be by the queue
+	awaited     bool              // it is a blocking call's, and so is never dropped; fixed
 	queue       *Queue            // if not nil, it alone may use the handle
 	waiters     []chan<- struct{} // each gets a signal, if it has room, at the end
 
-	awaited bool // it is a blocking call's, and so is never dropped
-	size    int  // of the larger buffer, in bytes; fixed while the request is live
-	index   int  // in live.requests, and guarded by live
+	size  int // of the larger buffer, in bytes; fixed while the request is live
+	index int // in live.requests, and guarded by live
 }
 
 // pinners are reused because a new one sets a finalizer, which takes longer than a small message.

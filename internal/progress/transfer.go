@@ -31,6 +31,26 @@ func (t *Transfer) needsSpareRoom() bool {
 
 // post starts the transfer and polls it. Unless out is then Done, the loan is still open.
 func (t *Transfer) post(l *loan, out *libmpi.Outcome, patience time.Duration) (err error) {
+	// Most transfers need no more than a guard, and a small one would feel the rest.
+	if t.Layout != nil || libmpi.MustStage(t.Buffer) || libmpi.MissesTruncation() {
+		err = t.postLent(l, out, patience)
+	} else {
+		if t.Receives() {
+			l.guard, err = libmpi.GuardRecv(t.Buffer)
+		}
+		if out.Done = err != nil; !out.Done {
+			err = out.Transfer(t.Verb, t.Comm, t.Buffer, t.Element, t.Peer, t.Tag, patience)
+		}
+	}
+	if out.Done {
+		err = l.checkLength(out, err)
+		l.end(received(out, err))
+	}
+	return err
+}
+
+// postLent is the part of post for a buffer that may need a copy or a datatype.
+func (t *Transfer) postLent(l *loan, out *libmpi.Outcome, patience time.Duration) (err error) {
 	b := libmpi.Buffer{Bytes: t.Buffer, Element: t.Element, Layout: t.Layout}
 	switch {
 	case !t.Receives():
@@ -44,16 +64,11 @@ func (t *Transfer) post(l *loan, out *libmpi.Outcome, patience time.Duration) (e
 		b.Element.Bytes = len(b.Bytes) // one element is the whole buffer
 		b.Element.Type, err = b.Layout.Datatype()
 	}
-	if out.Done = err != nil; !out.Done {
-		if err = out.Transfer(t.Verb, t.Comm, b.Bytes, b.Element, t.Peer, t.Tag, patience); b.Layout != nil {
-			b.Layout.Release(b.Element.Type)
-		}
+	if out.Done = err != nil; out.Done {
+		return err
 	}
-	if out.Done {
-		err = l.checkLength(out, err)
-		l.end(received(out, err))
-	}
-	return err
+	defer b.Layout.Release(b.Element.Type)
+	return out.Transfer(t.Verb, t.Comm, b.Bytes, b.Element, t.Peer, t.Tag, patience)
 }
 
 // received returns how much of a receive's buffer holds the message. Of one that failed, nothing does.
