@@ -34,7 +34,23 @@ func TestEveryBenchmarkValidatesOnEveryLayer(t *testing.T) {
 			require.Equal(t, world.Rank() == 0, report != nil)
 			c.Shared = true
 			_, err = Channel(ctx, all, c, io.Discard)
-			require.NoError(t, err)
+			require.Equal(t, find(name).needsMPI(), err != nil, err)
+		}
+		for _, sync := range []string{"lock", "lock_all", "fence"} {
+			for _, name := range []string{"put_latency", "get_bw"} {
+				c := brief(name)
+				c.Sync = sync
+				_, err = MPI(ctx, world, c, io.Discard)
+				require.NoError(t, err)
+			}
+		}
+		c := brief("iallreduce")
+		c.TestCalls = 2
+		report, err := MPI(ctx, world, c, io.Discard)
+		require.NoError(t, err)
+		if report != nil {
+			row := report.Rows[0]
+			require.IsNonDecreasing(t, []float64{0.9 * *row.PureComm, *row.Compute, row.Average})
 		}
 		require.NoError(t, all.Close())
 	})
@@ -63,6 +79,17 @@ func TestCollectiveFigures(t *testing.T) {
 		assert.InEpsilon(t, want.bus, *row.BusBW / *row.AlgBW, 1e-9, name)
 		assert.IsNonDecreasing(t, []float64{*row.Min, row.Average, *row.Max}, name)
 		assert.IsNonDecreasing(t, []float64{*row.P50, *row.P90, *row.P99}, name)
+	}
+}
+
+func TestMessageRate(t *testing.T) {
+	for _, pairs := range []int{0, 1} {
+		c := brief("mbw_mr")
+		c.Pairs = pairs
+		report, table := inProcess(t, 4, c)
+		row := report.Rows[len(report.Rows)-1]
+		assert.InEpsilon(t, row.Average*1e6/64, *row.Rate, 1e-9)
+		assert.Regexp(t, `# Size +MB/s +Messages/s`, table)
 	}
 }
 
@@ -99,6 +126,8 @@ func TestWrongSettings(t *testing.T) {
 	for want, spoil := range map[string]func(*Config){
 		"no benchmark":       func(c *Config) { c.Name = "none" },
 		"exactly 2 ranks":    func(c *Config) { c.Name = "bw" },
+		"an even number":     func(c *Config) { c.Name = "mbw_mr" },
+		"lock_all or fence":  func(c *Config) { c.Sync = "pscw" },
 		"must ascend":        func(c *Config) { c.MinBytes = c.MaxBytes + 1 },
 		"iterations must be": func(c *Config) { c.Iterations = 0 },
 		"window must be":     func(c *Config) { c.Window = 0 },

@@ -1,11 +1,14 @@
 package bench
 
+import "slices"
+
 // A style is how a benchmark is timed and reported.
 type style int
 
 const (
 	pingPong   style = iota // half a round trip, on rank 0
 	stream                  // bytes a second, on rank 0
+	oneSided                // each call and its completion, on rank 0
 	collective              // each call on each rank, with an untimed barrier before it
 )
 
@@ -35,6 +38,11 @@ var benchmarks = []benchmark{
 	{"allgather", "Latency of gathering the size from each rank onto all", collective, allgather, true, allButOwn},
 	{"alltoall", "Latency of sending the size from each rank to each", collective, alltoall, true, allButOwn},
 	{"reduce_scatter", "Latency of a float32 sum that is dealt out among the ranks", collective, reduceScatter, false, allButOwn},
+	{"mbw_mr", "Bandwidth and message rate of several pairs of ranks at once", stream, pairsAtOnce, false, nil},
+	{"bw_persistent", "Bandwidth of a window of persistent requests, one way", stream, persistentBandwidth, false, nil},
+	{"put_latency", "Latency of a one-sided put and its completion", oneSided, putLatency, false, nil},
+	{"get_bw", "Bandwidth of a window of one-sided gets", stream, getBandwidth, false, nil},
+	{"iallreduce", "Latency of a nonblocking float32 sum, and how much of it computing hides", collective, iallreduce, false, nil},
 }
 
 // Names returns the names of the benchmarks.
@@ -64,10 +72,17 @@ func find(name string) *benchmark {
 
 func (b *benchmark) sizeless() bool { return b.name == "barrier" }
 
+func (b *benchmark) inPairs() bool { return b.name == "mbw_mr" }
+
+// needsMPI reports whether it measures calls that the channel lacks.
+func (b *benchmark) needsMPI() bool {
+	return slices.Contains([]string{"bw_persistent", "put_latency", "get_bw", "iallreduce"}, b.name)
+}
+
 // grain returns the bytes of which every size is a multiple.
 func (b *benchmark) grain(ranks int) int {
 	switch b.name {
-	case "reduce", "allreduce":
+	case "reduce", "allreduce", "iallreduce":
 		return floatBytes
 	case "reduce_scatter":
 		return floatBytes * ranks

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -15,8 +16,12 @@ type Config struct {
 	// [Auto], it depends on the benchmark and the size.
 	Iterations, Warmup int
 
-	Window             int // messages in flight, for bw and bibw
+	Window             int // messages in flight, for the bandwidths
 	Senders, Receivers int // goroutines on ranks 0 and 1, for latency_mt
+	Pairs              int // of ranks that take part in mbw_mr; zero means all
+	TestCalls          int // made while computing, for iallreduce
+	// Sync is how put_latency and get_bw complete their calls: "flush", which is the default, "lock", "lock_all" or "fence".
+	Sync string
 
 	Full        bool // also report the least, the greatest and the iterations
 	Percentiles bool // also report P50, P90 and P99
@@ -50,7 +55,9 @@ func (c Config) Check(ranks int) error {
 	switch {
 	case b == nil:
 		return fmt.Errorf("there is no benchmark %q", c.Name)
-	case b.style != collective && ranks != 2:
+	case b.inPairs() && ranks%2 != 0:
+		return fmt.Errorf("%s needs an even number of ranks, not %d", c.Name, ranks)
+	case b.style != collective && !b.inPairs() && ranks != 2:
 		return fmt.Errorf("%s needs exactly 2 ranks, not %d", c.Name, ranks)
 	case ranks < 2:
 		return fmt.Errorf("%s needs at least 2 ranks, not %d", c.Name, ranks)
@@ -64,11 +71,24 @@ func (c Config) Check(ranks int) error {
 		return fmt.Errorf("the window must be 1 to %d, not %d", mostWindow, c.Window)
 	case min(c.Senders, c.Receivers) < 1 || max(c.Senders, c.Receivers) > mostThreads:
 		return fmt.Errorf("threads must be 1 to %d on each rank, not %d:%d", mostThreads, c.Senders, c.Receivers)
+	case c.Pairs < 0:
+		return fmt.Errorf("pairs must not be negative, as %d is", c.Pairs)
+	case c.TestCalls < 0 || c.TestCalls > mostWindow:
+		return fmt.Errorf("test calls must be 0 to %d, not %d", mostWindow, c.TestCalls)
+	case synchronisations[c.sync()].open == nil:
+		return fmt.Errorf("the synchronisation must be flush, lock, lock_all or fence, not %q", c.Sync)
 	case len(c.sizes(b, ranks)) == 0:
 		return fmt.Errorf("%s on %d ranks needs at least %d bytes, but the largest size is %d", c.Name, ranks, b.grain(ranks), c.MaxBytes)
 	}
 	return nil
 }
+
+func (c Config) sync() string { return cmp.Or(c.Sync, "flush") }
+
+// pairs returns how many take part. Rank r of the first half sends to rank r of the second.
+func (c Config) pairs(ranks int) int { return min(cmp.Or(c.Pairs, ranks), ranks/2) }
+
+func peerOf(rank, ranks int) int { return (rank + ranks/2) % ranks }
 
 // sizes are rounded down to whole grains, and dropped if that leaves nothing.
 func (c Config) sizes(b *benchmark, ranks int) (sizes []int) {

@@ -14,7 +14,7 @@ type layer interface {
 	alloc(bytes int) ([]byte, error)
 	free(buf []byte) error
 
-	// Between ranks 0 and 1:
+	// Between a rank and its peer:
 	send(ctx context.Context, buf []byte, tag int) error
 	recv(ctx context.Context, buf []byte, tag int) error
 	exchange(ctx context.Context, sends, recvs [][]byte) error
@@ -104,7 +104,7 @@ type channelLayer struct {
 }
 
 func newChannelLayer(group *collectives.Group, c Config) *channelLayer {
-	l := &channelLayer{group: group, peer: 1 - group.Rank(), shared: c.Shared, key: group.Key("bench")}
+	l := &channelLayer{group: group, peer: peerOf(group.Rank(), group.Size()), shared: c.Shared, key: group.Key("bench")}
 	for tag := range max(c.Senders*c.Receivers, replyTag+1) {
 		l.tags = append(l.tags, group.Key("bench/"+strconv.Itoa(tag)))
 	}

@@ -2,7 +2,10 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"slices"
+
+	"github.com/millrace-hpc/millrace/mpi"
 )
 
 func latency(r *run, size int) loop { return pingPongs(r, size, 1, 1) }
@@ -46,10 +49,55 @@ func bandwidth(r *run, size int) loop {
 	return windows(r, size, 0, r.Window)
 }
 
+func pairsAtOnce(r *run, size int) loop {
+	switch half := r.ranks / 2; {
+	case r.rank%half >= r.pairs(r.ranks):
+		return loop{threads: 1, before: func(int, int) {}, step: func(context.Context, int, int) error { return nil }, after: func(int, int) error { return nil }}
+	case r.rank < half:
+		return windows(r, size, r.Window, 0)
+	}
+	return windows(r, size, 0, r.Window)
+}
+
+func persistentBandwidth(r *run, size int) loop {
+	var requests []*mpi.Request
+	out := r.Window * (1 - r.rank)
+	l, sends, recvs := windowsBy(r, size, out, r.Window-out, func(ctx context.Context, _, _ [][]byte) error {
+		if err := mpi.StartAll(requests...); err != nil {
+			return err
+		}
+		return mpi.WaitAll(ctx, requests...)
+	})
+	if r.dry {
+		return l
+	}
+	init := mpi.SendInit[byte]
+	if r.rank == 1 {
+		init = mpi.RecvInit[byte]
+	}
+	for _, buf := range slices.Concat(sends, recvs) {
+		request, err := init(r.comm, buf, 1-r.rank, windowTag)
+		requests, r.err = append(requests, request), errors.Join(r.err, err)
+	}
+	l.finish = func() (err error) {
+		for _, request := range requests {
+			err = errors.Join(err, request.Free())
+		}
+		return err
+	}
+	return l
+}
+
 func bothWays(r *run, size int) loop { return windows(r, size, r.Window, r.Window) }
 
 // windows moves a window of messages in each step. A rank that only receives replies when it has them.
 func windows(r *run, size, out, in int) loop {
+	l, _, _ := windowsBy(r, size, out, in, r.layer.exchange)
+	return l
+}
+
+func windowsBy(r *run, size, out, in int, exchange func(ctx context.Context, sends, recvs [][]byte) error) (l loop, sends, recvs [][]byte) {
+	peer := peerOf(r.rank, r.ranks)
 	window := func(n int) [][]byte {
 		if r.Validate || n == 0 {
 			return r.buffers(n, size)
@@ -66,7 +114,7 @@ func windows(r *run, size, out, in int) loop {
 			}
 		},
 		step: func(ctx context.Context, _, _ int) error {
-			err := r.layer.exchange(ctx, sends, recvs)
+			err := exchange(ctx, sends, recvs)
 			switch {
 			case err == nil && in == 0:
 				return r.layer.recv(ctx, reply, replyTag)
@@ -77,9 +125,9 @@ func windows(r *run, size, out, in int) loop {
 		},
 		after: func(_, i int) (err error) {
 			for k := 0; k < len(recvs) && err == nil; k++ {
-				err = expect(recvs[k], 1-r.rank, 2-r.rank, i, k)
+				err = expect(recvs[k], peer, peer+1, i, k)
 			}
 			return err
 		},
-	}
+	}, sends, recvs
 }

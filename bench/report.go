@@ -39,6 +39,13 @@ type Row struct {
 
 	AlgBW *float64 `json:"algbw_gb_per_second,omitempty"`
 	BusBW *float64 `json:"busbw_gb_per_second,omitempty"`
+
+	Rate *float64 `json:"messages_per_second,omitempty"`
+
+	// For a nonblocking collective, Average is the overall time with computing.
+	Compute  *float64 `json:"compute_us,omitempty"`
+	PureComm *float64 `json:"pure_comm_us,omitempty"`
+	Overlap  *float64 `json:"overlap_percent,omitempty"`
 }
 
 type column struct {
@@ -62,6 +69,15 @@ func (r *run) newReport(b *benchmark, api string) *Report {
 		report.Unit = "MB/s"
 		average, long, tail = "Bandwidth (MB/s)", "BW(MB/s)", "Tail BW(MB/s)"
 	}
+	overlaps := b.name == "iallreduce"
+	switch {
+	case b.style == oneSided:
+		average = "Latency (us)"
+	case b.inPairs():
+		average = "MB/s"
+	case overlaps:
+		average = "Overall(us)"
+	}
 
 	add := func(when bool, columns ...column) {
 		if when {
@@ -70,6 +86,11 @@ func (r *run) newReport(b *benchmark, api string) *Report {
 	}
 	add(!b.sizeless(), column{"Size", func(row Row) string { return fmt.Sprint(row.Bytes) }})
 	add(true, figure(average, func(row Row) *float64 { return &row.Average }))
+	add(b.inPairs(), figure("Messages/s", func(row Row) *float64 { return row.Rate }))
+	add(overlaps,
+		figure("Compute(us)", func(row Row) *float64 { return row.Compute }),
+		figure("Pure Comm.(us)", func(row Row) *float64 { return row.PureComm }),
+		figure("Overlap(%)", func(row Row) *float64 { return row.Overlap }))
 	add(r.Full,
 		figure("Min "+long, func(row Row) *float64 { return row.Min }),
 		figure("Max "+long, func(row Row) *float64 { return row.Max }),
@@ -111,7 +132,7 @@ func (r *Report) line(mark string, cell func(column) string) string {
 	var line strings.Builder
 	fmt.Fprintf(&line, "%-*s", max(10, len(r.columns[0].title)+2), mark+cell(r.columns[0]))
 	for _, c := range r.columns[1:] {
-		fmt.Fprintf(&line, " %*s", len(c.title)+3, cell(c))
+		fmt.Fprintf(&line, " %*s", max(len(c.title)+3, 12), cell(c))
 	}
 	return line.String() + "\n"
 }

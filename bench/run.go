@@ -28,7 +28,7 @@ func MPI(ctx context.Context, world *mpi.Comm, c Config, table io.Writer) (*Repo
 	if c.Shared {
 		return nil, errors.New("shared buffers belong to the channel")
 	}
-	r := run{Config: c, layer: &mpiLayer{comm: world, peer: 1 - world.Rank()}, rank: world.Rank(), ranks: world.Size()}
+	r := run{Config: c, comm: world, layer: &mpiLayer{comm: world, peer: peerOf(world.Rank(), max(world.Size(), 1))}, rank: world.Rank(), ranks: world.Size()}
 	return r.all(ctx, "mpi", table)
 }
 
@@ -40,6 +40,9 @@ func Channel(ctx context.Context, group *collectives.Group, c Config, table io.W
 	if err := c.Check(group.Size()); err != nil {
 		return nil, err
 	}
+	if find(c.Name).needsMPI() {
+		return nil, fmt.Errorf("%s measures calls of package mpi that the channel lacks", c.Name)
+	}
 	r := run{Config: c, layer: newChannelLayer(group, c), rank: group.Rank(), ranks: group.Size()}
 	return r.all(ctx, "channel", table)
 }
@@ -48,6 +51,7 @@ func Channel(ctx context.Context, group *collectives.Group, c Config, table io.W
 type run struct {
 	Config
 	layer       layer
+	comm        *mpi.Comm // nil for the channel
 	rank, ranks int
 
 	held  [][]byte // the buffers of the current size
@@ -64,6 +68,9 @@ type loop struct {
 	// Around each step, outside its time, when validating:
 	before func(thread, i int)
 	after  func(thread, i int) error
+
+	finish  func() error // if not nil, it follows the last step
+	overlap *overlap     // nil unless the step is a nonblocking collective
 }
 
 // buffer returns memory whose pages exist, and whose floats are not subnormal, which would be slow.
@@ -162,16 +169,37 @@ func (r *run) one(ctx context.Context, b *benchmark, size int) (row Row, err err
 		}
 	}
 	row = Row{Bytes: size, Iterations: iterations}
-	if b.style == collective {
-		return row, r.summariseRanks(ctx, &row, b, t)
+	switch {
+	case l.overlap != nil:
+		err = r.timeOverlap(ctx, &row, b, l, t)
+	case b.style == collective:
+		err = r.summariseRanks(ctx, &row, b, t)
+	case b.inPairs():
+		err = r.summarisePairs(ctx, &row, t)
+	default:
+		r.summarise(&row, t, func(microseconds float64) float64 {
+			return map[style]float64{pingPong: microseconds / 2, oneSided: microseconds, stream: float64(l.bytes) / microseconds}[b.style]
+		})
 	}
-	r.summarise(&row, t, func(microseconds float64) float64 {
-		if b.style == stream {
-			return float64(l.bytes) / microseconds
-		}
-		return microseconds / 2
-	})
-	return row, nil
+	if err == nil && l.finish != nil {
+		err = l.finish()
+	}
+	return row, err
+}
+
+// summarisePairs does as OSU: all the pairs' messages, over the senders' average time.
+func (r *run) summarisePairs(ctx context.Context, row *Row, t timing) error {
+	all, err := r.fromEachRank(ctx, t.mean)
+	pairs := r.pairs(r.ranks)
+	t.mean = stat.Mean(all[:pairs], nil)
+	r.summarise(row, t, func(microseconds float64) float64 { return float64(pairs*r.Window*row.Bytes) / microseconds })
+	row.Rate = new(float64(pairs*r.Window) / t.mean * 1e6)
+	return err
+}
+
+func (r *run) fromEachRank(ctx context.Context, figure float64) ([]float64, error) {
+	all := make([]float64, r.ranks)
+	return all, r.layer.allgather(ctx, raw.Bytes([]float64{figure}), raw.Bytes(all))
 }
 
 // A timing is in microseconds an iteration.
@@ -265,14 +293,14 @@ func (r *run) summarise(row *Row, t timing, convert func(microseconds float64) f
 
 // summariseRanks does as OSU: the least and greatest are of the ranks' averages,
 // and the rest are averaged over the ranks.
-func (r *run) summariseRanks(ctx context.Context, row *Row, b *benchmark, t timing) error {
+func (r *run) summariseRanks(ctx context.Context, row *Row, b *benchmark, t timing) (err error) {
 	r.summarise(row, t, func(microseconds float64) float64 { return microseconds })
-	all := make([]float64, r.ranks)
+	var all []float64
 	for _, figure := range []*float64{row.P50, row.P90, row.P99, &row.Average} {
 		if figure == nil {
 			continue
 		}
-		if err := r.layer.allgather(ctx, raw.Bytes([]float64{*figure}), raw.Bytes(all)); err != nil {
+		if all, err = r.fromEachRank(ctx, *figure); err != nil {
 			return err
 		}
 		*figure = stat.Mean(all, nil)

@@ -15,6 +15,7 @@ func bindingRest(ctx context.Context, s *session) error {
 	trials := []trial{
 		at("latency", 16*mib, 40),
 		at("latency_mt", 8, 500), // few: C threads that share a core can take milliseconds each
+		at("put_latency", 8, 100000),
 		at("bibw", 8, 3000),
 		at("bibw", mib, 20),
 	}

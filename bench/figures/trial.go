@@ -64,12 +64,13 @@ type trial struct {
 func at(name string, size, iterations int) trial { return trial{name, size, size, iterations} }
 
 // isBandwidth reports whether its figures are MB/s, and not microseconds.
-func (t trial) isBandwidth() bool { return t.name == "bw" || t.name == "bibw" }
+func (t trial) isBandwidth() bool { return strings.Contains(t.name, "bw") }
 
 // A side is a way to run a trial.
 type side struct {
 	name        string
 	inC         bool
+	program     string   // if set, one that stands in for "millrace bench", and prints as C does
 	flags       []string // of "millrace bench"
 	mpiDefaults bool     // whether it goes without sameSettings
 }
@@ -116,7 +117,9 @@ func (s *session) measure(ctx context.Context, l launch.Launcher, t trial, sides
 
 func (s side) launch(ctx context.Context, l launch.Launcher, args []string) (bySize, error) {
 	program, parse := built+"mpi-"+l.Name, parsePeer
-	if !s.inC {
+	if s.program != "" {
+		program = built + s.program
+	} else if !s.inC {
 		program, parse = millrace, parseReport
 		args = slices.Concat([]string{"bench"}, args, s.flags, []string{"--json"})
 	}

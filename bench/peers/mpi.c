@@ -95,6 +95,99 @@ static double windows(int n, int out, int in) {
 static double bw(int n) { return rank == 0 ? windows(n, window, 0) : windows(n, 0, window); }
 static double bibw(int n) { return windows(n, window, window); }
 
+static double bw_persistent(int n) {
+    static MPI_Request requests[MOST_WINDOW];
+    static MPI_Status statuses[MOST_WINDOW];
+    char reply[4] = {0};
+    for (int k = 0; k < window; k++) {
+        if (rank == 0) MPI_Send_init(send, size, MPI_BYTE, 1, 0, WORLD, &requests[k]);
+        if (rank == 1) MPI_Recv_init(recv, size, MPI_BYTE, 0, 0, WORLD, &requests[k]);
+    }
+    double start = microseconds();
+    for (int i = 0; i < n; i++) {
+        MPI_Startall(window, requests);
+        MPI_Waitall(window, requests, statuses);
+        if (rank == 0) MPI_Recv(reply, sizeof reply, MPI_BYTE, 1, 1, WORLD, MPI_STATUS_IGNORE);
+        if (rank == 1) MPI_Send(reply, sizeof reply, MPI_BYTE, 0, 1, WORLD);
+    }
+    double spent = microseconds() - start;
+    for (int k = 0; k < window; k++) MPI_Request_free(&requests[k]);
+    return (double)size * window * n / spent;
+}
+
+// one_sided returns the time in which rank 0 puts to rank 1, or gets a window from it, and flushes.
+// The warm-up, n / 10 of the steps, has to be on the same window.
+static double one_sided(int n, int gets) {
+    size_t bytes = (size_t)size * (gets ? gets : 1);
+    char *base, *local = allocate(bytes);
+    MPI_Win win;
+    MPI_Win_allocate((bytes + 4095) / 4096 * 4096, 1, MPI_INFO_NULL, WORLD, &base, &win);
+    memset(base, 'a', bytes);
+    MPI_Barrier(WORLD);
+    double spent = 0;
+    if (rank == 0) {
+        MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, win);
+        for (int i = -n / 10 - 1; i < n; i++) {
+            if (i == 0) spent = -microseconds();
+            if (!gets) MPI_Put(local, size, MPI_BYTE, 1, 0, size, MPI_BYTE, win);
+            for (size_t at = 0; gets && at < bytes; at += size) MPI_Get(local + at, size, MPI_BYTE, 1, at, size, MPI_BYTE, win);
+            MPI_Win_flush(1, win);
+        }
+        spent += microseconds();
+        MPI_Win_unlock(1, win);
+    }
+    MPI_Win_free(&win);
+    free(local);
+    return spent / n;
+}
+
+static double put_latency(int n) { return one_sided(n, 0); }
+static double get_bw(int n) { return (double)size * window / one_sided(n, window); }
+
+// These two are the loops of bench/figures/views: runs of RUN doubles, with gaps as long between them.
+enum { RUN = 128 };
+
+static MPI_Datatype runs(void) {
+    MPI_Datatype type;
+    MPI_Type_vector(size / sizeof(double) / RUN, RUN, 2 * RUN, MPI_DOUBLE, &type);
+    MPI_Type_commit(&type);
+    return type;
+}
+
+static double latency_view(int n) {
+    MPI_Datatype type = runs();
+    double start = microseconds();
+    for (int i = 0; i < n; i++) {
+        if (rank == 0) MPI_Send(send, 1, type, 1, 0, WORLD);
+        MPI_Recv(recv, 1, type, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
+        if (rank == 1) MPI_Send(send, 1, type, 0, 0, WORLD);
+    }
+    double spent = microseconds() - start;
+    MPI_Type_free(&type);
+    return spent / n / 2;
+}
+
+static double write_all(int n) {
+    char name[200];
+    snprintf(name, sizeof name, "%s/millrace-write-%d", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp", getpid());
+    MPI_Bcast(name, sizeof name, MPI_CHAR, 0, WORLD);
+    MPI_File file;
+    int mode = MPI_MODE_CREATE | MPI_MODE_EXCL | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE;
+    if (MPI_File_open(WORLD, name, mode, MPI_INFO_NULL, &file)) fail("cannot create a file");
+    MPI_File_set_errhandler(file, MPI_ERRORS_ARE_FATAL);
+    MPI_Datatype type = runs();
+    MPI_File_set_view(file, sizeof(double) * RUN * rank, MPI_DOUBLE, type, "native", MPI_INFO_NULL);
+    double start = 0;
+    for (int i = -n / 10 - 1; i < n; i++) {
+        if (i == 0) start = microseconds();
+        MPI_File_write_at_all(file, 0, send, size / sizeof(double), MPI_DOUBLE, MPI_STATUS_IGNORE);
+    }
+    double spent = microseconds() - start;
+    MPI_File_close(&file);
+    MPI_Type_free(&type);
+    return spent / n;
+}
+
 // Collectives. Each makes one call.
 
 static int floats(void) { return size / sizeof(float); }
@@ -136,6 +229,11 @@ static const struct benchmark {
     {"reduce", NULL, reduce},       {"allreduce", NULL, allreduce},
     {"allgather", NULL, allgather}, {"alltoall", NULL, alltoall},
     {"reduce_scatter", NULL, reduce_scatter},
+    {"bw_persistent", bw_persistent, NULL},
+    {"put_latency", put_latency, NULL},
+    {"get_bw", get_bw, NULL},
+    {"latency_view", latency_view, NULL},
+    {"write_all", write_all, NULL},
 };
 
 static const struct benchmark *find(const char *name) {

@@ -55,9 +55,19 @@ func newMicrobenchmark(name string) *cobra.Command {
 		"message-size", "m", "the sizes in bytes, which double")
 	flags.VarP((*countFlag)(&m.Iterations), "iterations", "i", "timed iterations at each size")
 	flags.VarP((*countFlag)(&m.Warmup), "warmup", "x", "untimed iterations before them")
-	flags.IntVarP(&m.Window, "window-size", "W", m.Window, "messages in flight, for bw and bibw")
-	flags.VarP(&pairFlag{&m.Senders, &m.Receivers, "[SENDERS:]N", func(n int) int { return n }},
-		"num-threads", "t", "goroutines on each rank, for latency_mt")
+	flags.IntVarP(&m.Window, "window-size", "W", m.Window, "messages in flight, for the bandwidths")
+	if name == "iallreduce" { // OSU's -t has two meanings
+		flags.IntVarP(&m.TestCalls, "num-test-calls", "t", 0, "tests of the request while computing")
+	} else {
+		flags.VarP(&pairFlag{&m.Senders, &m.Receivers, "[SENDERS:]N", func(n int) int { return n }},
+			"num-threads", "t", "goroutines on each rank, for latency_mt")
+	}
+	switch name {
+	case "mbw_mr":
+		flags.IntVarP(&m.Pairs, "num-pairs", "p", 0, "the most pairs of ranks that take part (default all)")
+	case "put_latency", "get_bw":
+		flags.StringVarP(&m.Sync, "sync-option", "s", "flush", "how calls are completed: flush, lock, lock_all or fence")
+	}
 	flags.BoolVarP(&m.Full, "full", "f", false, "add the minimum, the maximum and the iterations")
 	flags.BoolVarP(&m.Validate, "validation", "c", false, "check all data in every iteration")
 	flags.BoolVarP(&m.Percentiles, "tail-lat", "z", false, "add P50, P90 and P99")
