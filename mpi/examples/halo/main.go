@@ -2,11 +2,17 @@
 // ranks that exchange the edges of their tiles. The boundary is x²−y², which is
 // also the exact solution, so the program checks its own answer.
 //
-//	go build ./mpi/examples/halo && mpirun -n 4 ./halo
+// With -file it stores the square in one .npy file, and goes on from that file if
+// it exists, on any number of ranks.
+//
+//	go build ./mpi/examples/halo
+//	mpirun -n 4 ./halo -file square.npy -sweeps 500
+//	mpirun -n 3 ./halo -file square.npy
 package main
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"math"
 	"slices"
@@ -17,8 +23,12 @@ import (
 const (
 	points     = 24 // along each side, within the boundary
 	tolerance  = 1e-9
-	mostSweeps = 10000
 	checkEvery = 50 // sweeps; a check costs a collective
+)
+
+var (
+	file       = flag.String("file", "", "the .npy file to go on from, and to store the result in")
+	mostSweeps = flag.Int("sweeps", 10000, "stop after this many sweeps")
 )
 
 func exact(row, col int) float64 {
@@ -28,18 +38,17 @@ func exact(row, col int) float64 {
 
 // A tile is one rank's points, within a halo one point wide.
 type tile struct {
-	first, size [2]int // by row and column; first is where the halo's corner lies in the square
+	grid        *mpi.Cart
+	first, size []int // by row and column; first is where the halo's corner lies in the square
 	values      []float64
 }
 
-func (t *tile) at(row, col int) int { return row*(t.size[1]+2) + col }
-
 func newTile(grid *mpi.Cart) *tile {
-	var t tile
+	t := &tile{grid: grid}
 	for dim, parts := range grid.Dims() {
 		part := grid.Coords()[dim]
-		t.first[dim] = points * part / parts
-		t.size[dim] = points*(part+1)/parts - t.first[dim]
+		t.first = append(t.first, points*part/parts)
+		t.size = append(t.size, points*(part+1)/parts-t.first[dim])
 	}
 	for row := t.first[0]; row <= t.first[0]+t.size[0]+1; row++ {
 		for col := t.first[1]; col <= t.first[1]+t.size[1]+1; col++ {
@@ -50,49 +59,45 @@ func newTile(grid *mpi.Cart) *tile {
 			t.values = append(t.values, value)
 		}
 	}
-	return &t
+	return t
 }
 
-// line returns the indices of a row (dim 0) or a column (dim 1).
-func (t *tile) line(dim, place int) []int {
-	indices := make([]int, t.size[1-dim])
-	for i := range indices {
-		if indices[i] = t.at(place, i+1); dim == 1 {
-			indices[i] = t.at(i+1, place)
+// box picks some of the tile's values.
+func (t *tile) box(size, start []int) mpi.View {
+	return mpi.Subarray([]int{t.size[0] + 2, t.size[1] + 2}, size, start)
+}
+
+// line picks a row (dim 0) or a column (dim 1), without its ends.
+func (t *tile) line(dim, place int) mpi.View {
+	size, start := slices.Clone(t.size), []int{1, 1}
+	size[dim], start[dim] = 1, place
+	return t.box(size, start)
+}
+
+// exchange fills the halo. At the boundary the peer is mpi.ProcNull, and nothing arrives.
+func (t *tile) exchange(ctx context.Context) error {
+	for dim, n := range t.size {
+		behind, ahead, err := t.grid.Shift(dim, 1)
+		if err != nil {
+			return err
+		}
+		if _, err := mpi.SendrecvView(ctx, t.grid.Comm, t.values, t.line(dim, n), ahead, 0, t.values, t.line(dim, 0), behind, 0); err != nil {
+			return err
+		}
+		if _, err := mpi.SendrecvView(ctx, t.grid.Comm, t.values, t.line(dim, 1), behind, 0, t.values, t.line(dim, n+1), ahead, 0); err != nil {
+			return err
 		}
 	}
-	return indices
-}
-
-// shift sends an edge one step along a dimension, and fills the opposite halo.
-// At the boundary the peer is mpi.ProcNull, and nothing arrives.
-func (t *tile) shift(ctx context.Context, grid *mpi.Cart, dim, step int) error {
-	source, dest, err := grid.Shift(dim, step)
-	if err != nil {
-		return err
-	}
-	edge, halo := t.line(dim, t.size[dim]), t.line(dim, 0)
-	if step < 0 {
-		edge, halo = t.line(dim, 1), t.line(dim, t.size[dim]+1)
-	}
-	buf := make([]float64, len(edge))
-	for i, index := range edge {
-		buf[i] = t.values[index]
-	}
-	status, err := mpi.Sendrecv(ctx, grid.Comm, buf, dest, 0, buf, source, 0)
-	for i, value := range buf[:status.Count] {
-		t.values[halo[i]] = value
-	}
-	return err
+	return nil
 }
 
 // sweep averages each point's neighbours, and returns the largest change and the largest error.
 func (t *tile) sweep() (change, wrong float64) {
-	old := slices.Clone(t.values)
+	old, width := slices.Clone(t.values), t.size[1]+2
 	for row := 1; row <= t.size[0]; row++ {
 		for col := 1; col <= t.size[1]; col++ {
-			i := t.at(row, col)
-			t.values[i] = (old[i-1] + old[i+1] + old[t.at(row-1, col)] + old[t.at(row+1, col)]) / 4
+			i := row*width + col
+			t.values[i] = (old[i-1] + old[i+1] + old[i-width] + old[i+width]) / 4
 			change = max(change, math.Abs(t.values[i]-old[i]))
 			wrong = max(wrong, math.Abs(t.values[i]-exact(t.first[0]+row, t.first[1]+col)))
 		}
@@ -100,9 +105,36 @@ func (t *tile) sweep() (change, wrong float64) {
 	return change, wrong
 }
 
-func main() { mpi.Main(solve) }
+// solve sweeps until nothing changes or the sweeps run out, and says which.
+func (t *tile) solve(ctx context.Context) (outcome string, err error) {
+	for sweeps := 1; sweeps <= *mostSweeps; sweeps++ {
+		if err := t.exchange(ctx); err != nil {
+			return "", err
+		}
+		change, wrong := t.sweep()
+		if sweeps%checkEvery != 0 {
+			continue
+		}
+		worst := []float64{change, wrong}
+		if err := mpi.Allreduce(t.grid.Comm, worst, worst, mpi.Max); err != nil {
+			return "", err
+		}
+		if worst[0] < tolerance {
+			if worst[1] > 1000*tolerance {
+				return "", fmt.Errorf("the solution is wrong by %g", worst[1])
+			}
+			return fmt.Sprintf("converged in %d sweeps, to within %.6f of the exact solution", sweeps, worst[1]), nil
+		}
+	}
+	return fmt.Sprintf("stopped after %d sweeps", *mostSweeps), nil
+}
 
-func solve(ctx context.Context, world *mpi.Comm) error {
+func main() {
+	flag.Parse()
+	mpi.Main(run)
+}
+
+func run(ctx context.Context, world *mpi.Comm) error {
 	dims, err := mpi.DimsCreate(world.Size(), 0, 0)
 	if err != nil {
 		return err
@@ -115,26 +147,17 @@ func solve(ctx context.Context, world *mpi.Comm) error {
 		return err
 	}
 	t := newTile(grid)
-	for sweeps := 1; sweeps <= mostSweeps; sweeps++ {
-		for _, way := range [][2]int{{0, 1}, {0, -1}, {1, 1}, {1, -1}} {
-			if err := t.shift(ctx, grid, way[0], way[1]); err != nil {
-				return err
-			}
-		}
-		change, wrong := t.sweep()
-		if sweeps%checkEvery != 0 {
-			continue
-		}
-		worst := []float64{change, wrong}
-		if err := mpi.Allreduce(grid.Comm, worst, worst, mpi.Max); err != nil {
+	if *file != "" {
+		if err := t.load(*file); err != nil {
 			return err
 		}
-		if worst[0] < tolerance {
-			if world.Rank() == 0 {
-				fmt.Printf("converged in %d sweeps, to within %.6f of the exact solution\n", sweeps, worst[1])
-			}
-			return nil
-		}
 	}
-	return fmt.Errorf("no convergence in %d sweeps", mostSweeps)
+	outcome, err := t.solve(ctx)
+	if err == nil && *file != "" {
+		err = t.store(*file)
+	}
+	if err == nil && world.Rank() == 0 {
+		fmt.Println(outcome)
+	}
+	return err
 }
