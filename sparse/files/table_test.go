@@ -104,6 +104,8 @@ func TestThreeColumnsSayWhatTheyWereTakenFor(t *testing.T) {
 		{"sample,feature,value\n" + people, "", 3, 51, "read as triplets"},
 		{"row,col,value\n" + people, "", 3, 51, ""},
 		{"a,b,c\n2,1,5\n1,1,5\n1,2,5\n", "", 3, 2, "read as triplets"},
+		{"age,children,income\n" + people, "", 2, 51, "read as triplets"},
+		{"Some people\n" + people, "", 3, 51, "read as triplets"},
 		{people, "", 3, 51, "give --format table"},
 		{people, files.Table, 3, 2, ""},
 		{"0.5,2,1\n-1,3,1\n", "", 3, 2, ""},

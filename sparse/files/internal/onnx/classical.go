@@ -26,7 +26,7 @@ func scaler(g *graph) value {
 
 func normalizer(g *graph) value {
 	x := g.flow(0)
-	if g.text("norm", "MAX") != "L1" || !g.settle(x).sumsToOne || len(x.shape) != 1 {
+	if g.text("norm", "MAX") != "L1" || g.settle(x).softmax != sparse.Probabilities || len(x.shape) != 1 {
 		g.refuse("can be run only on probabilities, which it leaves as they are")
 	}
 	return x
@@ -87,8 +87,11 @@ func linearClassifier(g *graph) value {
 	case "SOFTMAX":
 		s = g.softmax(s, sparse.Probabilities)
 	case "LOGISTIC":
-		s = g.activate(s, "sigmoid")
-		s.sumsToOne = s.width == 2 && areOpposite(g.attribute("coefficients").numbers) && areOpposite(g.attribute("intercepts").numbers)
+		if s.width == 2 && areOpposite(g.attribute("coefficients").numbers) && areOpposite(g.attribute("intercepts").numbers) {
+			s = g.softmax(g.affine(s, []float64{0.5}, nil), sparse.Probabilities) // the sigmoids of -z and z
+		} else {
+			s = g.activate(s, "sigmoid")
+		}
 	default:
 		g.refuse("has the post_transform %.40q", transform)
 	}
@@ -102,11 +105,14 @@ func areOpposite(values []float64) bool {
 }
 
 // bothClasses runs the Concat of 1 - p and p with which a classifier of two classes ends.
+// Since p is the sigmoid of some z, they are the softmax of 0 and z.
 func (g *graph) bothClasses() value {
 	if p := g.flow(len(g.node.inputs) - 1); len(g.node.inputs) == 2 && slices.Equal(p.shape, []int{1}) && g.axis(g.number("axis", 0), 2) == 1 {
 		sum := g.joined(g.flow(0), p, formula.plus)
-		if sum != nil && sum.formula.plain == (cubic{1}) && sum.formula.factor == (cubic{}) {
-			return g.product(p, constantOf([]float64{-1, 1}, false, 1, 2), 1, []float64{1, 0})
+		z, ok := p.formula.recognise()
+		if ok && z.name == "sigmoid" && z.outer == identity.plain && sum != nil && sum.formula.plain == (cubic{1}) && sum.formula.factor == (cubic{}) {
+			scores := g.product(flowAt(p.base, p.shape), constantOf([]float64{0, z.inner[1]}, false, 1, 2), 1, []float64{0, z.inner[0]})
+			return flowAt(g.softmax(scores.base, sparse.Probabilities), scores.shape)
 		}
 	}
 	g.refuse("joins two branches, and a network is one chain")

@@ -18,8 +18,6 @@ type step struct {
 	// entered is set if the step ends a residual block: it is the last one before the block.
 	entered *step
 	softmax sparse.Softmax
-	// sumsToOne says that each row is a set of probabilities.
-	sumsToOne bool
 }
 
 // A flow is the input rows after some steps, and then a formula of each element.
@@ -69,7 +67,7 @@ func (g *graph) multiply(before *step, out int, w chain.Weights) *step {
 
 func (g *graph) softmax(before *step, kind sparse.Softmax) *step {
 	s := g.then(before, func(c *chain.Chain) { c.Softmax(kind) })
-	s.softmax, s.sumsToOne = kind, kind == sparse.Probabilities
+	s.softmax = kind
 	return s
 }
 

@@ -220,7 +220,7 @@ func (d *decoder) attribute(message []byte) (name string, _ *attribute) {
 	return name, a
 }
 
-// within yields the fields that are reached from a message through a path of field numbers.
+// within returns the fields that are reached from a message through a path of field numbers.
 func (d *decoder) within(message []byte, path ...protowire.Number) (found []field) {
 	for f := range d.fields(message) {
 		if f.number == path[0] && len(path) == 1 {

@@ -10,9 +10,9 @@ import (
 	"github.com/millrace-hpc/millrace/sparse/files/internal/number"
 )
 
-// The values of TensorProto.DataType that are not in elementTypes.
 const stringElement = 8
 
+// elementTypes is indexed by TensorProto.DataType.
 var elementTypes = map[int]number.Type{
 	1: {Kind: number.Float, Size: 4}, 10: {Kind: number.Float, Size: 2}, 11: {Kind: number.Float, Size: 8}, 16: {Kind: number.Brain, Size: 2},
 	2: {Kind: number.Uint, Size: 1}, 4: {Kind: number.Uint, Size: 2}, 12: {Kind: number.Uint, Size: 4}, 13: {Kind: number.Uint, Size: 8},

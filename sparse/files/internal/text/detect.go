@@ -126,7 +126,7 @@ func detectThree(header fields, rows []fields, whole bool, hints matrix.Hints) (
 		return known && len(name) > 1
 	})
 	fits := hints.Width == 3 || hints.Width < 3 && features || hints.Width == 0 && !valid
-	mostlyEmpty := whole && hints.Width > 0 && !hints.Counted && float64(2*len(used)) < lastRow
+	mostlyEmpty := whole && hints.Width == 3 && header.count == 3 && !hints.Counted && float64(2*len(used)) < lastRow
 	switch {
 	case hints.Width > 3:
 		return matrix.Triplets, false
