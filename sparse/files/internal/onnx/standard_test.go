@@ -55,7 +55,7 @@ func valuesOf(t *testing.T, x *tensor) []float64 {
 // In each of the standard's cases, the first input is taken for the rows and the others for
 // constants. Whatever its operator, the case must then be refused or give its first output.
 func TestTheStandardsCases(t *testing.T) {
-	const root = "/usr/share/libonnx-testdata"
+	const root = "/usr/share/libonnx-testdata/data"
 	folders, _ := filepath.Glob(root + "/[np]*/test_*")
 	if len(folders) == 0 {
 		testenv.Missing(t, "the cases of the ONNX standard (Debian's libonnx-testdata)")
@@ -82,7 +82,9 @@ func TestTheStandardsCases(t *testing.T) {
 		if err != nil {
 			continue
 		}
-		x := valuesOf(t, tensorAt(t, folder, "input_0"))
+		rows := tensorAt(t, folder, "input_0")
+		rows.element = inputs[0].element // NumPy has no bfloat16, so the cases store its bits as uint16
+		x := valuesOf(t, rows)
 		if slices.ContainsFunc(x, func(x float64) bool { return math.IsNaN(x - x) }) {
 			continue // inputs must be finite
 		}
