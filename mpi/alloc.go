@@ -44,8 +44,8 @@ func Alloc[T any](n int) ([]T, error) {
 }
 
 // Free releases a slice from [Alloc], which may have been shortened. Using it
-// afterwards is a fault. Any other slice, or one that a pending [Request] uses,
-// is an [ErrBuffer].
+// afterwards is a fault. Any other slice, or one that a pending or persistent
+// [Request] or a one-sided call uses, is an [ErrBuffer].
 func Free[T any](buf []T) error {
 	if cap(buf) == 0 {
 		return nil

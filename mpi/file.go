@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -60,6 +61,7 @@ func OpenFile(c *Comm, name string, flag int, hints map[string]string) (*File, e
 		f.handle, err = libmpi.OpenFile(c.handle, name, flag, hints)
 		return err
 	})
+	f.classify(err)
 	if c.session.supervised() { // a file may be missing on only some hosts
 		err = f.comm.agree(call, err)
 	}
@@ -105,6 +107,21 @@ var causes = map[ErrorClass]error{
 	"MPI_ERR_READ_ONLY":    fs.ErrPermission,
 	"MPI_ERR_NO_SPACE":     syscall.ENOSPC,
 	"MPI_ERR_QUOTA":        syscall.EDQUOT,
+}
+
+// classify asks the system why the file could not be opened, where MPI has given no cause.
+func (f *File) classify(err error) {
+	failure, ok := errors.AsType[*Error](err)
+	if !ok || causes[failure.Class] != nil {
+		return
+	}
+	needed := f.name
+	if f.flag&os.O_CREATE != 0 {
+		needed = filepath.Dir(f.name)
+	}
+	if _, err := os.Stat(needed); errors.Is(err, fs.ErrNotExist) {
+		failure.Class = "MPI_ERR_NO_SUCH_FILE"
+	}
 }
 
 // failure adds the file's name and the system's error to err, which may be nil.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/mpi"
 )
 
@@ -51,5 +52,20 @@ func TestLongHugeMessages(t *testing.T) {
 		mine[half-1] = byte(10 + c.Rank())
 		require.NoError(t, mpi.Allgather(c, mine, buf))
 		require.Equal(t, []byte{10, 11}, []byte{buf[half-1], buf[hugeBytes-1]})
+	})
+}
+
+func TestLongHugeShares(t *testing.T) {
+	onRanks(t, 2, func(_ context.Context, t *testing.T, c *mpi.Comm) {
+		const far = 1<<31 + 5
+		all := must(mpi.Alloc[byte](far + 1))(t) // few of its pages are ever touched
+		err := mpi.AlltoallvAt(c, []byte{byte(1 + c.Rank())}, []int{1, 1}, []int{0, 0}, all, []int{1, 1}, []int{far, 0})
+		if libmpi.HasLargeCounts() {
+			require.NoError(t, err)
+			require.Equal(t, []byte{1, 2}, []byte{all[far], all[0]})
+		} else {
+			require.ErrorIs(t, err, mpi.ErrCount)
+		}
+		require.NoError(t, mpi.Free(all))
 	})
 }

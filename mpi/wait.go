@@ -58,7 +58,8 @@ func TestAll(requests ...*Request) (done bool, err error) {
 }
 
 // TestAny finds a request that is done, sets it to nil in the slice, and returns
-// its index and result. The index is -1 if there is none.
+// its index and result. The index is -1 if there is none. A persistent request is
+// set to nil too, so pass a copy of a slice that is to be started again.
 func TestAny(requests []*Request) (index int, status Status, err error) {
 	if index = progress.TestAny(pendingOf(requests)); index < 0 {
 		return index, Status{}, nil

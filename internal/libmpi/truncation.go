@@ -15,10 +15,16 @@ func isIntel() bool { return strings.Contains(loaded.Version, "Intel(R) MPI") }
 // cheapToCopy is the longest buffer that always gets that room, at the cost of a copy.
 const cheapToCopy = 16 << 10
 
-// MissesTruncation reports whether any receive may need spare room.
+// MissesTruncation reports whether a receive without gaps may need spare room.
 func MissesTruncation() bool { return missesTruncation }
 
-// NeedsSpareRoom reports whether such a receive must be given a longer buffer than the caller's.
+// MissesTruncationInGaps reports whether every receive into a buffer with gaps needs spare
+// room. MPICH 5.0 cuts a message that is too long for one, and reports success. 4.0 is known not to.
+func MissesTruncationInGaps() bool {
+	return loaded.Family == MPICHFamily && !strings.HasPrefix(loaded.Version, "MPICH 4.0")
+}
+
+// NeedsSpareRoom reports whether a receive without gaps must be given a longer buffer than the caller's.
 func NeedsSpareRoom(comm Handle, bytes, source, tag int) bool {
 	return bytes <= cheapToCopy || longerHasArrived(comm, bytes, source, tag)
 }

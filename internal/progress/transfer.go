@@ -25,8 +25,13 @@ func (t *Transfer) Receives() bool {
 }
 
 func (t *Transfer) needsSpareRoom() bool {
-	return t.Verb == libmpi.Recv && libmpi.MissesTruncation() &&
-		libmpi.NeedsSpareRoom(t.Comm, (&libmpi.Buffer{Bytes: t.Buffer, Layout: t.Layout}).Len(), t.Peer, t.Tag)
+	switch {
+	case t.Verb != libmpi.Recv:
+		return false
+	case t.Layout != nil:
+		return libmpi.MissesTruncationInGaps()
+	}
+	return libmpi.MissesTruncation() && libmpi.NeedsSpareRoom(t.Comm, len(t.Buffer), t.Peer, t.Tag)
 }
 
 // post starts the transfer and polls it. Unless out is then Done, the loan is still open.
