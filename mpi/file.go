@@ -12,6 +12,8 @@ import (
 	"sync"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 )
 
@@ -119,8 +121,11 @@ func (f *File) classify(err error) {
 	if f.flag&os.O_CREATE != 0 {
 		needed = filepath.Dir(f.name)
 	}
-	if _, err := os.Stat(needed); errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case errors.Is(unix.Access(needed, unix.F_OK), fs.ErrNotExist):
 		failure.Class = "MPI_ERR_NO_SUCH_FILE"
+	case f.flag&os.O_EXCL != 0 && unix.Access(f.name, unix.F_OK) == nil:
+		failure.Class = "MPI_ERR_FILE_EXISTS"
 	}
 }
 

@@ -18,9 +18,9 @@ const cheapToCopy = 16 << 10
 // MissesTruncation reports whether a receive without gaps may need spare room.
 func MissesTruncation() bool { return missesTruncation }
 
-// MissesTruncationInGaps reports whether every receive into a buffer with gaps needs spare
-// room. MPICH 5.0 cuts a message that is too long for one, and reports success. 4.0 is known not to.
-func MissesTruncationInGaps() bool {
+// NeedsPlainReceives reports whether the library may cut a message that is too long, and
+// report success, if the buffer has gaps or the request is persistent. MPICH 5.0 does, and 4.0 is known not to.
+func NeedsPlainReceives() bool {
 	return loaded.Family == MPICHFamily && !strings.HasPrefix(loaded.Version, "MPICH 4.0")
 }
 

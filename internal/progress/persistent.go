@@ -18,7 +18,7 @@ type persistentState struct {
 	Transfer
 	owner Owner
 	// handle is MPI's persistent request. Without one, each start is an ordinary
-	// transfer: so it is where MPI must see a copy, or has freed the request after an error.
+	// transfer: so it is where MPI must see a copy, would miss a truncation, or has freed the request after an error.
 	handle libmpi.Handle
 	guard  libmpi.RecvGuard // of handle, and paused between receives
 }
@@ -30,7 +30,7 @@ func (t *Transfer) Init(r *Request, owner Owner) error {
 		return err
 	}
 	p := &persistentState{Transfer: *t, owner: owner}
-	if !libmpi.MustStage(t.Buffer) && !t.needsSpareRoom() {
+	if plain := libmpi.MustStage(t.Buffer) || t.Receives() && libmpi.NeedsPlainReceives(); !plain {
 		init := *t
 		if init.Verb = libmpi.SendInit; t.Receives() {
 			init.Verb = libmpi.RecvInit

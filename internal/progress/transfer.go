@@ -29,7 +29,7 @@ func (t *Transfer) needsSpareRoom() bool {
 	case t.Verb != libmpi.Recv:
 		return false
 	case t.Layout != nil:
-		return libmpi.MissesTruncationInGaps()
+		return libmpi.NeedsPlainReceives()
 	}
 	return libmpi.MissesTruncation() && libmpi.NeedsSpareRoom(t.Comm, len(t.Buffer), t.Peer, t.Tag)
 }
