@@ -39,7 +39,7 @@ func (p *Poller) background() {
 	var load loadMeter
 	for active := time.Now(); !p.stopping.Load(); {
 		readied := p.readied.Load()
-		moved := p.poll()
+		moved := !p.spinning.Load() && p.poll() // it would only get in a spinning waiter's way
 		if p.woken.Swap(false) || moved {
 			active = time.Now()
 		}

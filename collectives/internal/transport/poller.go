@@ -109,8 +109,9 @@ func (p *Poller) Spin(ctx context.Context, ready *atomic.Bool, lockstep bool) bo
 	defer p.spinning.Store(false)
 	readied, start := p.readied.Load(), time.Since(p.epoch)
 	for yields := 0; ; {
+		moved := false
 		if p.polling.TryLock() {
-			p.pollLocked()
+			moved = p.pollLocked()
 			p.polling.Unlock()
 		}
 		if ready.Load() {
@@ -121,6 +122,10 @@ func (p *Poller) Spin(ctx context.Context, ready *atomic.Bool, lockstep bool) bo
 			return false // the goroutine that is now ready may need this processor
 		}
 		spent := time.Since(p.epoch) - start
+		if moved && p.mpi != nil && p.streams.Load() > 0 && ctx.Err() == nil {
+			start += spent // a stream is flowing, and handing it to the background would stall it
+			continue
+		}
 		if spent < busyTime {
 			continue
 		}
