@@ -2,6 +2,7 @@ package transport
 
 import (
 	"errors"
+	"time"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/internal/progress"
@@ -25,8 +26,8 @@ func (a *arrival) whole() bool {
 }
 
 // receiveNext matches the next message, and reports whether there was one.
-func (m *mpiTransport) receiveNext() bool {
-	found, err := libmpi.Probe(m.handle(), libmpi.AnySource, libmpi.AnyTag, true, 0)
+func (m *mpiTransport) receiveNext(patience time.Duration) bool {
+	found, err := libmpi.Probe(m.handle(), libmpi.AnySource, libmpi.AnyTag, true, patience)
 	if err != nil {
 		m.finalized = errors.Is(err, libmpi.ErrFinalized)
 		m.fail(err)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/collectives/internal/shm"
 	"github.com/millrace-hpc/millrace/internal/panics"
+	"github.com/millrace-hpc/millrace/internal/progress"
 )
 
 // A Poller looks for frames from other processes, and delivers them.
@@ -32,7 +33,8 @@ type Poller struct {
 	mpi      *mpiTransport // nil if no rank is reached through MPI
 	epoch    time.Time     // time.Since reads one clock, where time.Now reads two
 
-	polling sync.Mutex // held by the one goroutine that is delivering frames
+	pacer   progress.Pacer // guarded by spinning
+	polling sync.Mutex     // held by the one goroutine that is delivering frames
 
 	spinning    atomic.Bool   // a waiter is in Spin
 	spinPaid    atomic.Bool   // a Spin has succeeded since the background last slept
@@ -51,6 +53,8 @@ type Poller struct {
 const (
 	// After busyTime, it yields its core between polls.
 	busyTime = 3 * time.Microsecond
+	// One poll of MPI alone may take probeTime.
+	probeTime = 10 * time.Microsecond
 	// It gives up after spinTime, which is about what parking and waking cost.
 	spinTime = 150 * time.Microsecond
 	// While a large transfer is under way, it goes on until transferSpinTime.
@@ -89,14 +93,15 @@ func (p *Poller) guard(f func()) {
 func (p *Poller) poll() bool {
 	p.polling.Lock()
 	defer p.polling.Unlock()
-	return p.pollLocked()
+	return p.pollLocked(0)
 }
 
-func (p *Poller) pollLocked() (moved bool) {
+// pollLocked may wait for a message from MPI for as long as it has patience.
+func (p *Poller) pollLocked(patience time.Duration) (moved bool) {
 	for _, l := range p.shared {
 		moved = l.poll() || moved
 	}
-	return p.mpi != nil && p.mpi.poll() || moved
+	return p.mpi != nil && p.mpi.poll(patience) || moved
 }
 
 // Spin polls until ready is set, and reports true, or until the caller had better
@@ -109,9 +114,12 @@ func (p *Poller) Spin(ctx context.Context, ready *atomic.Bool, lockstep bool) bo
 	defer p.spinning.Store(false)
 	readied, start := p.readied.Load(), time.Since(p.epoch)
 	for yields := 0; ; {
+		if p.mpi != nil {
+			p.pacer.Step(0)
+		}
 		moved := false
 		if p.polling.TryLock() {
-			moved = p.pollLocked()
+			moved = p.pollLocked(p.patience())
 			p.polling.Unlock()
 		}
 		if ready.Load() {
@@ -135,6 +143,15 @@ func (p *Poller) Spin(ctx context.Context, ready *atomic.Bool, lockstep bool) bo
 		yieldCore()
 		yields++
 	}
+}
+
+// patience lets a spinning waiter stay in C, where it sees a message soonest, unless
+// it has anything else to poll.
+func (p *Poller) patience() time.Duration {
+	if p.mpi == nil || len(p.shared) > 0 || p.mpi.busy() || len(p.mpi.arriving) > 0 {
+		return 0
+	}
+	return probeTime
 }
 
 func (p *Poller) worthSpinning(spent time.Duration, yields int, lockstep bool) bool {
