@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/internal/progress"
@@ -124,8 +123,8 @@ func (m *mpiTransport) fail(err error) {
 func (m *mpiTransport) busy() bool { return m.requests.Len() > 0 || m.anySent.Load() }
 
 // poll reports whether anything moved.
-func (m *mpiTransport) poll(patience time.Duration) bool {
-	moved := m.receiveNext(patience)
+func (m *mpiTransport) poll() bool {
+	moved := m.receiveNext()
 	moved = m.requests.Poll() || moved
 	if m.anySent.Load() { // first, since the other rank is waiting to hear
 		m.reportSentChunks()

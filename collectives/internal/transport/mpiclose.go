@@ -105,7 +105,7 @@ func (m *mpiTransport) close(after func() error) error {
 	progress.Repeat(func() (ended bool) {
 		ended = true // unless the poll returns: after a panic it is not tried again
 		m.poller.guard(func() {
-			m.poll(0)
+			m.poll()
 			if ended = m.drained(); ended {
 				_ = finish() // there is nobody left to tell
 			}

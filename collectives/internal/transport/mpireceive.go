@@ -2,7 +2,6 @@ package transport
 
 import (
 	"errors"
-	"time"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/internal/progress"
@@ -26,8 +25,8 @@ func (a *arrival) whole() bool {
 }
 
 // receiveNext matches the next message, and reports whether there was one.
-func (m *mpiTransport) receiveNext(patience time.Duration) bool {
-	found, err := libmpi.Probe(m.handle(), libmpi.AnySource, libmpi.AnyTag, true, patience)
+func (m *mpiTransport) receiveNext() bool {
+	found, err := libmpi.Probe(m.handle(), libmpi.AnySource, libmpi.AnyTag, true, 0)
 	if err != nil {
 		m.finalized = errors.Is(err, libmpi.ErrFinalized)
 		m.fail(err)

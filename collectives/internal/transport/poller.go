@@ -53,8 +53,9 @@ type Poller struct {
 const (
 	// After busyTime, it yields its core between polls.
 	busyTime = 3 * time.Microsecond
-	// One poll of MPI alone may take probeTime.
-	probeTime = 10 * time.Microsecond
+	// MPI often needs one poll to read a message and another to match it, so there
+	// it yields only after several.
+	mpiPollsAYield = 8
 	// It gives up after spinTime, which is about what parking and waking cost.
 	spinTime = 150 * time.Microsecond
 	// While a large transfer is under way, it goes on until transferSpinTime.
@@ -93,15 +94,14 @@ func (p *Poller) guard(f func()) {
 func (p *Poller) poll() bool {
 	p.polling.Lock()
 	defer p.polling.Unlock()
-	return p.pollLocked(0)
+	return p.pollLocked()
 }
 
-// pollLocked may wait for a message from MPI for as long as it has patience.
-func (p *Poller) pollLocked(patience time.Duration) (moved bool) {
+func (p *Poller) pollLocked() (moved bool) {
 	for _, l := range p.shared {
 		moved = l.poll() || moved
 	}
-	return p.mpi != nil && p.mpi.poll(patience) || moved
+	return p.mpi != nil && p.mpi.poll() || moved
 }
 
 // Spin polls until ready is set, and reports true, or until the caller had better
@@ -113,13 +113,13 @@ func (p *Poller) Spin(ctx context.Context, ready *atomic.Bool, lockstep bool) bo
 	}
 	defer p.spinning.Store(false)
 	readied, start := p.readied.Load(), time.Since(p.epoch)
-	for yields := 0; ; {
+	for polls, yields := 1, 0; ; polls++ {
 		if p.mpi != nil {
 			p.pacer.Step(0)
 		}
 		moved := false
 		if p.polling.TryLock() {
-			moved = p.pollLocked(p.patience())
+			moved = p.pollLocked()
 			p.polling.Unlock()
 		}
 		if ready.Load() {
@@ -134,7 +134,7 @@ func (p *Poller) Spin(ctx context.Context, ready *atomic.Bool, lockstep bool) bo
 			start += spent // a stream is flowing, and handing it to the background would stall it
 			continue
 		}
-		if spent < busyTime {
+		if spent < busyTime || p.mpi != nil && polls%mpiPollsAYield != 0 {
 			continue
 		}
 		if !p.worthSpinning(spent, yields, lockstep) || ctx.Err() != nil {
@@ -143,15 +143,6 @@ func (p *Poller) Spin(ctx context.Context, ready *atomic.Bool, lockstep bool) bo
 		yieldCore()
 		yields++
 	}
-}
-
-// patience lets a spinning waiter stay in C, where it sees a message soonest, unless
-// it has anything else to poll.
-func (p *Poller) patience() time.Duration {
-	if p.mpi == nil || len(p.shared) > 0 || p.mpi.busy() || len(p.mpi.arriving) > 0 {
-		return 0
-	}
-	return probeTime
 }
 
 func (p *Poller) worthSpinning(spent time.Duration, yields int, lockstep bool) bool {
