@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"runtime/debug"
 	"runtime/pprof"
 	"slices"
 	"strconv"
@@ -244,4 +245,28 @@ func TestBadArguments(t *testing.T) {
 			return nil
 		}))
 	}
+}
+
+func TestShortAllReduceHardlyAllocates(t *testing.T) {
+	const runs = 1000
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("the race detector empties pools at random")
+	}
+	require.NoError(t, Run(t.Context(), 2, func(ctx context.Context, g *Group) error {
+		key, value := g.Key("k"), []int{0}
+		reduce := func() {
+			if err := AllReduce(ctx, key, value, Sum); err != nil {
+				t.Error(err)
+			}
+		}
+		if g.Rank() == 0 {
+			// A message that comes before its call has its key copied.
+			require.LessOrEqual(t, testing.AllocsPerRun(runs, reduce), 1.0)
+			return nil
+		}
+		for range runs + 1 {
+			reduce()
+		}
+		return nil
+	}))
 }

@@ -84,7 +84,7 @@ func (ch *Channel) abort(f *frame, members roster, abort *Abort) {
 			c.failLocked(aborted)
 		}
 	}
-	ch.announceAndUnlock(members, func() *frame { return f })
+	ch.announceAndUnlock(members, f)
 }
 
 // failGroupLocked marks a group and its descendants, and discards their messages.

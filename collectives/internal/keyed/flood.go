@@ -53,7 +53,7 @@ func (ch *Channel) flood(r roster, f *frame) {
 
 // announceAndUnlock floods news that this rank has just recorded under ch.mu. That
 // may have ended its calls, and Close must not overtake the news.
-func (ch *Channel) announceAndUnlock(r roster, news func() *frame) {
+func (ch *Channel) announceAndUnlock(r roster, news *frame) {
 	ch.announcing++
 	ch.mu.Unlock()
 	defer func() {
@@ -62,5 +62,5 @@ func (ch *Channel) announceAndUnlock(r roster, news func() *frame) {
 		ch.announcing--
 		ch.changed.Broadcast()
 	}()
-	ch.flood(r, news())
+	ch.flood(r, news)
 }

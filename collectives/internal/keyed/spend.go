@@ -29,11 +29,9 @@ func (c *Call) spend(reason error) {
 		ch.mu.Unlock()
 		return
 	}
-	ch.announceAndUnlock(g.roster, func() *frame {
-		f := c.frame(frameSpent)
-		f.payload = encodeNotice(spentNotice{why, g.worldRanks})
-		return f
-	})
+	f := c.frame(frameSpent)
+	f.payload = encodeNotice(spentNotice{why, g.worldRanks})
+	ch.announceAndUnlock(g.roster, f)
 }
 
 func (ch *Channel) onSpent(f *frame) {
@@ -44,7 +42,7 @@ func (ch *Channel) onSpent(f *frame) {
 	}
 	n := decodeNotice[spentNotice](f)
 	ch.spendLocked(f.address(), n.Spent)
-	ch.announceAndUnlock(ch.rosterOf(n.Members), func() *frame { return f })
+	ch.announceAndUnlock(ch.rosterOf(n.Members), f)
 }
 
 // spendLocked discards the key's messages and fails its call. It reports whether
