@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 )
 
 // Each of these offers a rank at least ten times its budget.
@@ -21,6 +22,7 @@ func TestBudgetHoldsForEverything(t *testing.T) {
 		scenario{name: "collectives not joined", run: unjoinedCollectives, options: small},
 		scenario{name: "requests to send", run: manyRequests, options: small},
 		scenario{name: "cancelled receives", run: cancelledReceives, options: small},
+		scenario{name: "mapped memory", run: sendMappedMemory},
 		scenario{name: "no budget", run: everyOperation(20), options: []Option{tiny, WithBudget(0)}},
 	)
 }
@@ -102,6 +104,21 @@ func cancelledReceives(ctx context.Context, t *testing.T, g *Group) {
 		}
 	}
 	require.NoError(t, sends.Wait())
+}
+
+// sendMappedMemory unmaps a buffer as soon as its Send is cancelled, which MPI must survive.
+func sendMappedMemory(ctx context.Context, t *testing.T, g *Group) {
+	if g.Rank() == 0 {
+		mapped, err := unix.Mmap(-1, 0, 1<<20, unix.PROT_READ, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+		require.NoError(t, err)
+		limited, cancel := context.WithCancel(ctx)
+		defer cancel()
+		if err := Send(&fuse{limited, cancel, 2}, g.Key("k"), 1, mapped); err != nil {
+			require.ErrorIs(t, err, context.Canceled)
+		}
+		require.NoError(t, unix.Munmap(mapped))
+	}
+	barrier(ctx, t, g)
 }
 
 // Rank 0 is in the call, but waits for a stopped rank's block before any other.
