@@ -53,7 +53,7 @@ func newScorer[T sparse.Float](ctx context.Context, network sparse.Network, labe
 	return s, nil
 }
 
-func (s *scorer[T]) see(out *sparse.Output[T]) error {
+func (s *scorer[T]) See(out *sparse.Output[T]) error {
 	for i := range out.Rows {
 		best := 0 // also of a row of zeros
 		if scores := out.Row(i); len(scores) > 1 {
@@ -68,6 +68,6 @@ func (s *scorer[T]) see(out *sparse.Output[T]) error {
 	return nil
 }
 
-func (s *scorer[T]) report(r *Report) {
+func (s *scorer[T]) Report(r *Report) {
 	r.Right, r.Accuracy = s.right, new(float64(s.right)/float64(len(s.classes)))
 }

@@ -25,8 +25,8 @@ type Answers struct {
 
 // A judge compares the outputs, as they come, with one kind of answer.
 type judge[T sparse.Float] interface {
-	see(*sparse.Output[T]) error
-	report(*Report)
+	See(*sparse.Output[T]) error
+	Report(*Report)
 }
 
 // newJudges reads the answers for some inputs, and a network that gives width outputs.

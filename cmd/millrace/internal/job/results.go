@@ -124,7 +124,7 @@ func (s *sink[T]) deliver(out *sparse.Output[T]) error {
 		s.Inspect(out)
 	}
 	for _, j := range s.judges {
-		if err := j.see(out); err != nil {
+		if err := j.See(out); err != nil {
 			return err
 		}
 	}

@@ -129,9 +129,10 @@ func Decode(file []byte) (*Model, error) {
 		case 8: // opset_import
 			domain, version := "", 0
 			for f := range d.fields(f.bytes) {
-				if f.number == 1 {
+				switch f.number {
+				case 1: // domain
 					domain = string(f.bytes)
-				} else if f.number == 2 {
+				case 2: // version
 					version = int(f.value)
 				}
 			}

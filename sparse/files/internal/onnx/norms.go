@@ -102,7 +102,7 @@ func batchNormalization(g *graph) value {
 		g.refuse("is given rows with no channels")
 	}
 	// Each parameter has a value for each channel, which is the first axis of a row.
-	channels := append(x.shape[:1:1], slices.Repeat([]int{1}, len(x.shape)-1)...)
+	channels := slices.Concat(x.shape[:1], slices.Repeat([]int{1}, len(x.shape)-1))
 	var p [4][]float64
 	for i := range p {
 		if p[i] = g.finite(g.constant(i + 1)); len(p[i]) != channels[0] {

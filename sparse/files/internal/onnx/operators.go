@@ -3,6 +3,7 @@ package onnx
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/chain"
@@ -43,7 +44,7 @@ func (g *graph) product(x *flow, w *constant, factor float64, bias []float64) *f
 	if len(w.shape) != 2 || w.shape[0] != x.base.width || w.read == nil {
 		g.refuse("multiplies rows of %d neurons by weights of shape %v", x.base.width, w.shape)
 	}
-	shape := append(x.shape[:len(x.shape)-1:len(x.shape)-1], w.shape[1])
+	shape := slices.Concat(x.shape[:len(x.shape)-1], w.shape[1:])
 	return flowAt(g.multiply(g.settle(x), w.shape[1], w.weights(factor, bias)), shape)
 }
 
