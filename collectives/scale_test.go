@@ -138,7 +138,8 @@ func TestAllPeersTogetherHaveABudget(t *testing.T) {
 		s.each(func(g *Group) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 			defer cancel()
-			for g.Rank() > 0 && Send(ctx, g.Key("k"), 0, make([]byte, 2<<10)) == nil {
+			for sending := g.Rank() > 0; sending; {
+				sending = Send(ctx, g.Key("k"), 0, make([]byte, 2<<10)) == nil
 			}
 		})
 		require.InDelta(t, 48*budget, s.groups[0].ch.protocol.Usage().Bytes, 16*budget)
