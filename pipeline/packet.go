@@ -21,8 +21,13 @@ type packet[T sparse.Float] struct {
 	batch   int // the number of the first batch
 	batches int // how many it holds
 	rows    stage.Rows[T]
+	ranges  []rowRange
 	events  []event
 }
+
+// A rowRange is consecutive rows of one call, live or not. They have the IDs from
+// ID on, and the caller numbers them from First.
+type rowRange struct{ ID, First, Rows int64 }
 
 // An event records something that was done to a packet. Events travel with it,
 // which tells rank 0 what every stage did at no cost in messages.
@@ -34,11 +39,12 @@ type event struct {
 	Start, End, Kernel time.Duration
 }
 
-// A header opens the first message of a packet, before its events and row IDs.
+// A header opens the first message of a packet, before its ranges, events and row IDs.
 // The rows follow: sparse inputs in three messages (Start, Index and Value), and
 // dense activations, if there are any, in one.
 type header struct {
 	Batch, Batches, Width int64
+	Ranges                int64
 	Events, Values        int64 // how many of each
 	Sparse                bool
 	Sent                  time.Duration
@@ -62,12 +68,13 @@ func (e *endpoint[T]) now() time.Duration { return time.Since(e.epoch) }
 // send must not be called twice at once for one destination.
 func (e *endpoint[T]) send(ctx context.Context, to int, p *packet[T]) error {
 	h := header{
-		Batch: int64(p.batch), Batches: int64(p.batches), Width: int64(p.rows.Width),
+		Batch: int64(p.batch), Batches: int64(p.batches), Width: int64(p.rows.Width), Ranges: int64(len(p.ranges)),
 		Events: int64(len(p.events)), Values: int64(len(p.rows.Values)), Sparse: p.rows.Sparse != nil, Sent: e.now(),
 	}
 	first, errHeader := binary.Append(nil, binary.LittleEndian, h)
+	first, errRanges := binary.Append(first, binary.LittleEndian, p.ranges)
 	first, errEvents := binary.Append(first, binary.LittleEndian, p.events)
-	if err := errors.Join(errHeader, errEvents); err != nil {
+	if err := errors.Join(errHeader, errRanges, errEvents); err != nil {
 		return err
 	}
 	key := e.key("rows")
@@ -110,7 +117,11 @@ func (e *endpoint[T]) receive(ctx context.Context) (*packet[T], error) {
 		return nil, err
 	}
 	first = first[used:]
-	p := &packet[T]{batch: int(h.Batch), batches: int(h.Batches), events: make([]event, h.Events)}
+	p := &packet[T]{batch: int(h.Batch), batches: int(h.Batches), ranges: make([]rowRange, h.Ranges), events: make([]event, h.Events)}
+	if used, err = binary.Decode(first, binary.LittleEndian, p.ranges); err != nil {
+		return nil, err
+	}
+	first = first[used:]
 	if used, err = binary.Decode(first, binary.LittleEndian, p.events); err != nil {
 		return nil, err
 	}

@@ -134,7 +134,8 @@ func (p *Pipeline[T]) submit(ctx context.Context, batch *sparse.Batch[T], first 
 	rows, _ := batch.Dims()
 	t := &ticket[T]{firstID: p.nextID, out: sparse.Output[T]{First: first, Rows: rows, Width: p.width()}, done: make(chan struct{})}
 	p.inFlight[copyIndex] = append(p.inFlight[copyIndex], t)
-	p.feeds[copyIndex] <- &packet[T]{batch: p.batches, batches: 1, rows: numbered(batch, p.nextID)}
+	ranges := []rowRange{{ID: int64(p.nextID), First: int64(first), Rows: int64(rows)}}
+	p.feeds[copyIndex] <- &packet[T]{batch: p.batches, batches: 1, ranges: ranges, rows: numbered(batch, p.nextID)}
 	p.nextID, p.batches = p.nextID+rows, p.batches+1
 	return t, nil
 }

@@ -84,7 +84,7 @@ func (w *worker[T]) compute(ctx context.Context, packets []*packet[T]) (_ *packe
 	s := event{Rank: rank, From: rank, Batch: int64(out.batch), Start: w.now()}
 	for _, p := range packets {
 		job.In, out.events = append(job.In, p.rows), append(out.events, p.events...)
-		out.batches += p.batches
+		out.batches, out.ranges = out.batches+p.batches, append(out.ranges, p.ranges...)
 		s.Rows += int64(len(p.rows.IDs))
 	}
 	if s.Kernel, err = w.runJob(ctx, job); err != nil {
