@@ -25,6 +25,7 @@ func takeInventory(want Device) (inv inventory, err error) {
 			return inv, fmt.Errorf("cannot use CUDA: %w", err)
 		}
 	case Auto:
+		inv.Optional = true
 		if inv.GPUs, err = gpu.Devices(); err != nil && gpu.Built {
 			inv.NoGPU = err.Error()
 		}
@@ -44,13 +45,21 @@ func openDevice[T sparse.Float](ctx context.Context, group *collectives.Group, o
 	if err != nil {
 		return nil, err
 	}
+	device, err := topology.Dealer[gpu.ID, gpu.Share, stage.Device[T]]{
+		Deal: gpu.Deal, Unavailable: gpu.ErrUnavailable,
+		Open: func(s gpu.Share) (stage.Device[T], error) { return gpu.Open[T](s.Device, gpu.Options{Ranks: s.Ranks}) },
+		Gather: func(refusal string) ([]string, error) {
+			return collectives.AllGatherValues(ctx, group.Key("millrace refusals"), refusal)
+		},
+	}.Acquire(all, group.Rank())
+	if err != nil {
+		return nil, err
+	}
 	if rank := slices.IndexFunc(all, func(inv inventory) bool { return inv.NoGPU != "" }); rank >= 0 && o.Warn != nil && group.Rank() == 0 {
 		o.Warn(fmt.Sprintf("rank %d uses the CPU: %s", rank, all[rank].NoGPU))
 	}
-
-	threads, share := topology.ShareOf(all, group.Rank(), gpu.Deal)
-	if share.Ranks > 0 {
-		return gpu.Open[T](share.Device, gpu.Options{Ranks: share.Ranks})
+	if device != nil {
+		return device, nil
 	}
-	return cpu.Open[T](cpu.Options{Threads: cmp.Or(o.Threads, threads), Kernel: o.Kernel})
+	return cpu.Open[T](cpu.Options{Threads: cmp.Or(o.Threads, topology.ThreadsOf(all, group.Rank())), Kernel: o.Kernel})
 }

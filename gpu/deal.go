@@ -1,5 +1,7 @@
 package gpu
 
+import "slices"
+
 // A Share is a rank's part of a device.
 type Share struct {
 	Device ID
@@ -8,13 +10,14 @@ type Share struct {
 	Ranks int
 }
 
-// Deal gives each rank of a node one of the devices that it sees, so that
+// Deal gives each rank one of the devices that it sees, so that
 // devices are shared as little as they can be. seen[r] is what [Devices]
-// returned on node-local rank r, or nil if that rank wants no device. Where all
-// ranks see the same n devices, rank r gets device r mod n.
+// returned on rank r, or nil if that rank wants no device. Devices are told apart
+// by UUID, so the ranks may be those of one node or of many. Where all ranks see
+// the same n devices, rank r gets device r mod n.
 func Deal(seen [][]ID) []Share {
 	shares := make([]Share, len(seen))
-	load := map[string]int{}
+	holders := map[string][]int{} // the ranks on each device
 
 	// A move puts a rank on a device. It makes room for the move at index
 	// before, or is the newcomer's own if that is negative.
@@ -42,22 +45,22 @@ func Deal(seen [][]ID) []Share {
 		}
 		best := 0
 		for i := 0; i < len(moves); i++ { //nolint:intrange // moves grows
-			if load[moves[i].to.UUID] < load[moves[best].to.UUID] {
+			if len(holders[moves[i].to.UUID]) < len(holders[moves[best].to.UUID]) {
 				best = i
 			}
-			for other, share := range shares[:rank] {
-				if share.Device.UUID == moves[i].to.UUID {
-					offer(other, i)
-				}
+			for _, other := range holders[moves[i].to.UUID] {
+				offer(other, i)
 			}
 		}
-		load[moves[best].to.UUID]++
 		for i := best; i >= 0; i = moves[i].before {
-			shares[moves[i].rank].Device = moves[i].to
+			m := moves[i]
+			from := shares[m.rank].Device.UUID
+			holders[from] = slices.DeleteFunc(holders[from], func(r int) bool { return r == m.rank })
+			holders[m.to.UUID], shares[m.rank].Device = append(holders[m.to.UUID], m.rank), m.to
 		}
 	}
 	for rank := range shares {
-		shares[rank].Ranks = load[shares[rank].Device.UUID]
+		shares[rank].Ranks = len(holders[shares[rank].Device.UUID])
 	}
 	return shares
 }

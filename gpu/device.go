@@ -79,14 +79,16 @@ func open[T sparse.Float](id ID, options Options, budget int) (stage.Device[T], 
 		d.idle <- d.executors[i]
 	}
 
-	if d.context, err = found[i].Retain(); err != nil {
+	if d.context, err = found[i].Retain(); driver.Refused(err) {
+		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
+	} else if err != nil {
 		return nil, err
 	}
 	err = d.context.Do(func(c *driver.Calls) {
 		d.kernels = loadKernels[T](c)
 		// An eighth is left for the driver, and for the contexts of ranks that
 		// have yet to open the device.
-		d.budget = cmp.Or(budget, c.FreeBytes()/8*7/max(options.Ranks, 1))
+		d.budget = cmp.Or(budget, ownPart(found[i].Name, c.FreeBytes())/8*7/max(options.Ranks, 1))
 		for _, e := range d.executors {
 			e.open(c, min(max(d.budget/64, 1<<10), maxChunk))
 		}

@@ -5,6 +5,6 @@
 // or without a driver, a program still starts, and [Devices] says why there
 // are no devices. The driver is loaded on the first call to [Devices].
 //
-// Each rank lists its [Devices], the ranks of a node exchange their lists,
+// Each rank lists its [Devices], the ranks exchange their lists,
 // [Deal] picks a device for each, and each calls [Open].
 package gpu

@@ -1,9 +1,15 @@
 package gpu
 
 import (
+	"errors"
+
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )
+
+// ErrUnavailable is in the error of [Open] for a device that others keep from this
+// process: it is in exclusive mode and taken, or has no memory left for a context.
+var ErrUnavailable = errors.New("the device is taken")
 
 // An ID identifies a device.
 type ID struct {
@@ -21,7 +27,8 @@ type Options struct {
 	Ranks int
 }
 
-// Devices returns the devices that this process may use, in CUDA's order. If
+// Devices returns the devices that this process may use, in CUDA's order. A MIG
+// instance is a device, and one whose compute mode is prohibited is left out. If
 // there are none, the error says why.
 func Devices() ([]ID, error) { return devices() }
 

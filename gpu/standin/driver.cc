@@ -1,6 +1,9 @@
 // The driver calls that Millrace makes.
 
 #include <cuda.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -31,6 +34,7 @@ struct CUmod_st {
 struct CUctx_st {
   int number;  // among all the pretend devices, visible or not
   int holds = 0;
+  int lock = -1;  // a file, which is locked while this process has the device in exclusive mode
 
   size_t free_bytes = 0;
   bool reversed = false;
@@ -66,6 +70,30 @@ long number(const std::string& text) {
   const long value = strtol(text.c_str(), &end, 10);
   if (text.empty() || *end || value < 0) die("a setting has \"" + text + "\" where a whole number belongs");
   return value;
+}
+
+// Returns a device's word in MILLRACE_STANDIN_MODES.
+std::string mode_of(const CUctx_st& c) {
+  std::istringstream list(setting("MILLRACE_STANDIN_MODES", ""));
+  std::string mode;
+  for (int n = 0; n <= c.number; n++) {
+    if (!getline(list, mode, ',')) return "default";
+  }
+  if (!std::set<std::string>{"default", "exclusive", "prohibited", "mig"}.count(mode)) die("no device has the mode " + mode);
+  return mode;
+}
+
+// Decides whether this process may make a context on the device.
+CUresult admit(CUctx_st& c) {
+  if (mode_of(c) == "prohibited") return CUDA_ERROR_UNKNOWN;
+  if (mode_of(c) != "exclusive") return CUDA_SUCCESS;
+  const std::string folder = setting("MILLRACE_STANDIN_LOCKS", "");
+  if (folder.empty()) die("exclusive mode needs a folder in MILLRACE_STANDIN_LOCKS");
+  c.lock = open((folder + "/" + std::to_string(c.number)).c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0600);
+  if (c.lock < 0) die("cannot make a file in " + folder);
+  if (flock(c.lock, LOCK_EX | LOCK_NB) == 0) return CUDA_SUCCESS;
+  close(c.lock);
+  return CUDA_ERROR_DEVICE_UNAVAILABLE;
 }
 
 // Reads the settings, which may therefore change whenever nothing holds the device.
@@ -143,6 +171,8 @@ const std::map<CUresult, std::pair<const char*, const char*>> kErrors = {
 #define ERROR(name, text) {name, {#name, text}}
     ERROR(CUDA_ERROR_INVALID_VALUE, "invalid argument"),
     ERROR(CUDA_ERROR_OUT_OF_MEMORY, "out of memory"),
+    ERROR(CUDA_ERROR_DEVICE_UNAVAILABLE, "another process has the device in exclusive mode"),
+    ERROR(CUDA_ERROR_UNKNOWN, "unknown error"),
     ERROR(CUDA_ERROR_NO_DEVICE, "no device is visible"),
     ERROR(CUDA_ERROR_INVALID_DEVICE, "no such device"),
     ERROR(CUDA_ERROR_INVALID_CONTEXT, "this thread has no context"),
@@ -190,7 +220,10 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 }
 
 CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
-  return on_device(device, [&](CUctx_st&) { return snprintf(name, size, "test stand-in, not a GPU"), CUDA_SUCCESS; });
+  return on_device(device, [&](CUctx_st& c) {
+    snprintf(name, size, "test stand-in, not a GPU%s", mode_of(c) == "mig" ? " MIG 1c.2g.20gb" : "");
+    return CUDA_SUCCESS;
+  });
 }
 
 CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
@@ -202,8 +235,13 @@ CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
-  return on_device(device, [&](CUctx_st&) {
+  return on_device(device, [&](CUctx_st& c) {
     switch (attribute) {
+      case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE:
+        *value = mode_of(c) == "exclusive"    ? CU_COMPUTEMODE_EXCLUSIVE_PROCESS
+                 : mode_of(c) == "prohibited" ? CU_COMPUTEMODE_PROHIBITED
+                                              : CU_COMPUTEMODE_DEFAULT;
+        return CUDA_SUCCESS;
       case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return *value = 9, CUDA_SUCCESS;
       case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return *value = kProcessors, CUDA_SUCCESS;
       case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return *value = kSharedBytes, CUDA_SUCCESS;
@@ -214,7 +252,10 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return on_device(device, [&](CUctx_st& c) {
-    if (c.holds == 0) create(c);
+    if (c.holds == 0) {
+      create(c);
+      if (const CUresult refusal = admit(c)) return refusal;
+    }
     c.holds++;
     return *context = &c, CUDA_SUCCESS;
   });
@@ -225,6 +266,7 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
     if (c.holds == 0) return CUDA_ERROR_INVALID_CONTEXT;
     const size_t held = c.memory.size() + c.pinned.size() + c.streams.size() + c.events.size() + c.modules.size();
     if (--c.holds == 0 && held > 0) die(std::to_string(held) + " allocations, streams, events or modules leaked");
+    if (c.holds == 0 && c.lock >= 0) close(c.lock);
     return CUDA_SUCCESS;
   });
 }

@@ -1,12 +1,16 @@
 package topology
 
+import "slices"
+
 // An Inventory is the hardware that one rank sees and is willing to use. GPU is
 // gpu.ID, which this package may not import.
 type Inventory[GPU any] struct {
 	Host  Host
 	Cores Cores
 	GPUs  []GPU
-	// NoGPU says why GPUs is empty, where the rank looked for some in a build that has CUDA.
+	// Optional says that the rank may use the CPU in place of a GPU.
+	Optional bool
+	// NoGPU says why the rank has no GPU, where it looked for one in a build that has CUDA.
 	NoGPU string
 }
 
@@ -24,17 +28,22 @@ func HostsOf[GPU any](all []Inventory[GPU]) Hosts {
 	return hosts
 }
 
-// ShareOf returns a rank's part of its host, given the inventories of all ranks: how
-// many threads it should run, and what deal, which is gpu.Deal, gives it.
-func ShareOf[GPU, Share any](all []Inventory[GPU], rank int, deal func([][]GPU) []Share) (threads int, gpu Share) {
+// ThreadsOf returns how many threads a rank should run, given the inventories of all ranks.
+func ThreadsOf[GPU any](all []Inventory[GPU], rank int) int {
 	var cores []Cores
-	var gpus [][]GPU
-	local := 0
-	for i, other := range HostsOf(all).With(rank) {
-		if other == rank {
-			local = i
-		}
-		cores, gpus = append(cores, all[other].Cores), append(gpus, all[other].GPUs)
+	onHost := HostsOf(all).With(rank)
+	for _, other := range onHost {
+		cores = append(cores, all[other].Cores)
 	}
-	return threadsFor(cores, local), deal(gpus)[local]
+	return threadsFor(cores, slices.Index(onHost, rank))
+}
+
+// ShareOf returns a rank's threads, and what deal, which is gpu.Deal, gives it if every
+// rank insists on a GPU and none is refused. A [Dealer] opens them.
+func ShareOf[GPU, Share any](all []Inventory[GPU], rank int, deal func([][]GPU) []Share) (threads int, gpu Share) {
+	var seen [][]GPU
+	for _, inv := range all {
+		seen = append(seen, inv.GPUs)
+	}
+	return ThreadsOf(all, rank), deal(seen)[rank]
 }

@@ -2,8 +2,12 @@
 
 package driver
 
+// #include <cuda.h>
+import "C"
+
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"runtime"
 
@@ -39,6 +43,13 @@ func (d Device) Retain() (*Context, error) {
 		return nil, d.blame(c.err)
 	}
 	return x, nil
+}
+
+// Refused reports whether an error of [Device.Retain] means that other processes have the
+// device. Older drivers call a device in exclusive mode invalid once it is taken.
+func Refused(err error) bool {
+	s, _ := errors.AsType[status](err)
+	return s == C.CUDA_ERROR_DEVICE_UNAVAILABLE || s == C.CUDA_ERROR_INVALID_DEVICE || s == C.CUDA_ERROR_OUT_OF_MEMORY
 }
 
 // Release gives up the hold.

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"reflect"
 	"runtime"
+	"strings"
 	"sync"
 	"unsafe"
 
@@ -57,6 +58,10 @@ var Devices = sync.OnceValues(func() ([]Device, error) {
 			none = fmt.Errorf("%v has compute capability %d, and must have %d or more", d, major, oldestCapability)
 			continue
 		}
+		if c.attribute(d, C.CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) == C.CU_COMPUTEMODE_PROHIBITED {
+			none = fmt.Errorf("%v is in the compute mode \"prohibited\"", d)
+			continue
+		}
 		devices = append(devices, d)
 	}
 	if c.err != nil {
@@ -77,7 +82,11 @@ func (c *Calls) describe(ordinal int) Device {
 	c.try("cuDeviceGetUuid", func() error {
 		return check(C.cuDeviceGetUuid_v2((*C.CUuuid)(unsafe.Pointer(&u)), C.CUdevice(d.handle)))
 	})
-	d.UUID = fmt.Sprintf("GPU-%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:])
+	kind := "GPU"
+	if strings.Contains(d.Name, " MIG ") {
+		kind = "MIG"
+	}
+	d.UUID = fmt.Sprintf("%s-%x-%x-%x-%x-%x", kind, u[:4], u[4:6], u[6:8], u[8:10], u[10:])
 	return d
 }
 

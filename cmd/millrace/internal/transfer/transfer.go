@@ -70,6 +70,13 @@ func openGPU(ctx context.Context, group *collectives.Group) (_ stage.Device[floa
 	if err != nil {
 		return nil, err
 	}
-	_, share := topology.ShareOf(all, group.Rank(), gpu.Deal)
-	return gpu.Open[float32](share.Device, gpu.Options{Ranks: share.Ranks})
+	return topology.Dealer[gpu.ID, gpu.Share, stage.Device[float32]]{
+		Deal: gpu.Deal, Unavailable: gpu.ErrUnavailable,
+		Open: func(s gpu.Share) (stage.Device[float32], error) {
+			return gpu.Open[float32](s.Device, gpu.Options{Ranks: s.Ranks})
+		},
+		Gather: func(refusal string) ([]string, error) {
+			return collectives.AllGatherValues(ctx, group.Key("transfer refusals"), refusal)
+		},
+	}.Acquire(all, group.Rank())
 }
