@@ -17,6 +17,7 @@ type Inputs[T sparse.Float] struct {
 	shards      []*shard[T]
 	rows, width int
 	labels      []string
+	scratch     *matrix.Scratch
 	use         *overwrite.Use
 	unclaim     func()
 	closed      atomic.Bool
@@ -29,7 +30,8 @@ type Inputs[T sparse.Float] struct {
 // refused. Narrower ones are padded with zeros, unless they are a table, or their
 // shape shows a mistake.
 //
-// Large packed inputs are mapped into memory, and any others are read into it.
+// Large packed inputs are mapped into memory. Others are parsed once, and unless they
+// are small, kept in a scratch file under TMPDIR.
 func OpenInputs[T sparse.Float](path string, width int, options Options) (*Inputs[T], error) {
 	return OpenShards[T]([]string{path}, width, options)
 }
@@ -37,11 +39,11 @@ func OpenInputs[T sparse.Float](path string, width int, options Options) (*Input
 // OpenShards opens several paths as [OpenInputs] does one, with the rows of each
 // following those of the last.
 func OpenShards[T sparse.Float](paths []string, width int, options Options) (*Inputs[T], error) {
-	return openInputs[T](context.Background(), paths, width, &options, nil)
+	return openInputs[T](context.Background(), paths, width, &options, "")
 }
 
-// openInputs keeps what it reads in the scratch file, if there is one.
-func openInputs[T sparse.Float](ctx context.Context, paths []string, width int, o *Options, scratch *os.File) (*Inputs[T], error) {
+// openInputs makes any scratch files in a folder, or in the temporary one if that is empty.
+func openInputs[T sparse.Float](ctx context.Context, paths []string, width int, o *Options, folder string) (*Inputs[T], error) {
 	if err := o.Validate(); err != nil {
 		return nil, err
 	}
@@ -55,8 +57,8 @@ func openInputs[T sparse.Float](ctx context.Context, paths []string, width int, 
 	if err != nil {
 		return nil, err
 	}
-	in := &Inputs[T]{use: useOfInputs(paths)}
-	if err := in.read(ctx, shards, width, o, scratch); err != nil {
+	in := &Inputs[T]{use: useOfInputs(paths), scratch: &matrix.Scratch{Folder: folder}}
+	if err := in.read(ctx, shards, width, o); err != nil {
 		_ = in.release() // it could only repeat that a file changed
 		return nil, err
 	}
@@ -74,33 +76,15 @@ func OpenOutput(path string, rows, width int) (*Inputs[float64], error) {
 	r := newShardReader[float64](path, width, &Options{})
 	r.asStated, r.hints.Labelled, r.hints.Counted = true, false, true
 	r.widest = matrix.Bound{Size: sparse.MaxWidth, Reason: fmt.Sprint("the limit is ", sparse.MaxWidth)}
-	err := r.open(context.Background(), nil)
-	if err == nil && !r.stated {
-		err = r.padTo(rows)
-	}
-	if err != nil {
-		_ = r.release() // it could only repeat that the file changed
+	r.leastRows = rows
+	in := &Inputs[float64]{shards: []*shard[float64]{r.shard}, scratch: new(matrix.Scratch), use: useOf("the expected output", path)}
+	if err := r.open(context.Background(), in.scratch); err != nil {
+		_ = in.release() // it could only repeat that the file changed
 		return nil, inFile(path, err)
 	}
-	in := &Inputs[float64]{shards: []*shard[float64]{r.shard}, rows: r.rows, width: r.width, use: useOf("the expected output", path)}
+	in.rows, in.width = r.rows, r.width
 	in.unclaim = claimRead(in, in.use)
 	return in, nil
-}
-
-// padTo adds the rows of zeros that triplets cannot show, and widens the shard to hold every entry.
-func (s *shard[T]) padTo(rows int) error {
-	all, err := s.slice(0, s.rows)
-	if err != nil {
-		return err
-	}
-	for _, at := range all.Index {
-		s.width = max(s.width, int(at)+1)
-	}
-	for s.rows = max(s.rows, rows); len(all.Start) <= s.rows; {
-		all.Start = append(all.Start, int64(len(all.Index)))
-	}
-	s.slice = all.Slice
-	return nil
 }
 
 func (in *Inputs[T]) origin() *overwrite.Use { return in.use }
@@ -114,8 +98,8 @@ func (in *Inputs[T]) Dims() (rows, width int) {
 }
 
 // Slice returns rows first up to end, as they were when the file was opened.
-// If packed inputs have changed or shrunk since, that is an error. Those of more
-// than 128 MiB, or of the other precision, are copied, so take a part at a time.
+// If packed inputs have changed or shrunk since, that is an error. The rows of
+// large inputs are copied, so take a part at a time.
 func (in *Inputs[T]) Slice(first, end int) (*sparse.Batch[T], error) {
 	if !in.opened() {
 		return nil, errNoInputs

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/millrace-hpc/millrace/sparse"
@@ -18,8 +17,6 @@ const (
 	// maxEmptyRows is how many more rows than entries a file may claim. An
 	// empty row costs a sparse file nothing, and costs its reader memory.
 	maxEmptyRows = 1 << 24
-	// runLength is how many entries are sorted in memory on the way to a scratch file.
-	runLength = 1 << 22
 )
 
 // A shardReader fills in a shard.
@@ -30,6 +27,8 @@ type shardReader[T sparse.Float] struct {
 	widest  matrix.Bound
 	// asStated takes whatever shape the file states, for the caller to judge.
 	asStated bool
+	// leastRows adds the last rows of zeros, which triplets cannot show.
+	leastRows int
 }
 
 func newShardReader[T sparse.Float](path string, width int, o *Options) *shardReader[T] {
@@ -43,8 +42,8 @@ func newShardReader[T sparse.Float](path string, width int, o *Options) *shardRe
 	return r
 }
 
-// open keeps what it reads in the scratch file, if there is one.
-func (r *shardReader[T]) open(ctx context.Context, scratch *os.File) error {
+// open keeps what it parses in the scratch.
+func (r *shardReader[T]) open(ctx context.Context, scratch *matrix.Scratch) error {
 	s, err := openSource(r.path)
 	if err != nil {
 		return err
@@ -146,14 +145,10 @@ func scale[T sparse.Float](values []T, by float64) error {
 	return nil
 }
 
-func (r *shardReader[T]) readMatrix(ctx context.Context, s *source, scratch *os.File) error {
+func (r *shardReader[T]) readMatrix(ctx context.Context, s *source, scratch *matrix.Scratch) (err error) {
 	o := r.options
-	entries := &matrix.Collector[T]{ByColumn: o.Transpose, Base: o.base()}
-	spill := &matrix.Spill[T]{Collector: entries, File: scratch, RunLength: runLength}
-	add := entries.Add
-	if scratch != nil {
-		add = spill.Add
-	}
+	entries := &matrix.Spill[T]{Collector: matrix.Collector[T]{ByColumn: o.Transpose, Base: o.base()}, Scratch: scratch, Warn: r.warn}
+	defer entries.Discard()
 	req := &matrix.Request[T]{Hints: r.hints, Warn: r.warn}
 	req.Add = func(c *matrix.Chunk[T]) error {
 		if o.InputScale != 0 {
@@ -161,7 +156,7 @@ func (r *shardReader[T]) readMatrix(ctx context.Context, s *source, scratch *os.
 				return err
 			}
 		}
-		return add(c)
+		return entries.Add(ctx, c)
 	}
 	req.Shape = func(rows, cols int) error {
 		entries.Base = 1
@@ -191,17 +186,15 @@ func (r *shardReader[T]) readMatrix(ctx context.Context, s *source, scratch *os.
 		} else if r.width == 0 {
 			r.warn(fmt.Errorf("the inputs are taken to be %d wide, from their greatest index as triplets; --neurons and --format can say otherwise", entries.Width))
 		}
-		r.width = cmp.Or(r.width, entries.Width, 1)
+		r.width = max(r.width, entries.Width, 1)
 	}
 	if !r.dense && o.Rows == 0 && r.rows > entries.Entries+maxEmptyRows {
 		return fmt.Errorf("%d rows with only %d entries is over the limit of %d empty rows; if that is right, give --rows %[1]d",
 			r.rows, entries.Entries, maxEmptyRows)
 	}
-	if scratch != nil {
-		r.slice = spill.Merge
-		return spill.Flush()
+	if !r.stated {
+		r.rows = max(r.rows, r.leastRows)
 	}
-	all, err := entries.Compress(0, r.rows)
-	r.slice = all.Slice
+	r.slice, err = entries.Finish(ctx, r.rows)
 	return err
 }

@@ -49,14 +49,14 @@ type shard[T sparse.Float] struct {
 }
 
 // read opens the shards at some paths, one after another.
-func (in *Inputs[T]) read(ctx context.Context, paths []string, width int, o *Options, scratch *os.File) error {
+func (in *Inputs[T]) read(ctx context.Context, paths []string, width int, o *Options) error {
 	each := *o
 	if len(paths) > 1 {
 		each.Rows = 0
 	}
 	for _, path := range paths {
 		r := newShardReader[T](path, width, &each)
-		err := r.open(ctx, scratch)
+		err := r.open(ctx, in.scratch)
 		in.shards = append(in.shards, r.shard)
 		if err == nil {
 			err = in.join(r.shard, o)
@@ -120,6 +120,7 @@ func (in *Inputs[T]) slice(first, end int) (*sparse.Batch[T], error) {
 }
 
 func (in *Inputs[T]) release() (err error) {
+	in.scratch.Close()
 	for _, s := range in.shards {
 		err = errors.Join(err, inFile(s.path, s.release()))
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"slices"
 
@@ -52,23 +51,14 @@ func ConvertShards(ctx context.Context, dst string, src []string, options Option
 	if err := refuseOverwrite(useOfInputs(src), dst); err != nil {
 		return err
 	}
-	var opened []io.Closer
-	defer func() {
-		for _, c := range opened {
-			c.Close()
-		}
-	}()
+	var opened *Inputs[float64]
+	defer func() { opened.Close() }()
 	return writeInputs(ctx, dst, func(folder string) (sparse.Inputs[float64], error) {
-		scratch, err := atomicfile.Scratch(folder)
+		inputs, err := openInputs[float64](ctx, src, 0, &options, folder)
 		if err != nil {
 			return nil, err
 		}
-		opened = append(opened, scratch)
-		inputs, err := openInputs[float64](ctx, src, 0, &options, scratch)
-		if err != nil {
-			return nil, err
-		}
-		opened = append(opened, inputs)
+		opened = inputs
 		if inputs.labels != nil {
 			options.warn(fmt.Errorf("%s has no place for the inputs' labels; keep them in a file for --labels", quote.Name(dst)))
 		}
@@ -143,12 +133,9 @@ func writeRows[T sparse.Float](ctx context.Context, m *matrixSink[T], inputs spa
 }
 
 func writeColumns[T sparse.Float](ctx context.Context, m *matrixSink[T], inputs sparse.Inputs[T]) error {
-	scratch, err := atomicfile.Scratch(m.file.Folder())
-	if err != nil {
-		return err
-	}
-	defer scratch.Close()
-	columns := matrix.Spill[T]{Collector: &matrix.Collector[T]{ByColumn: true}, File: scratch, RunLength: runLength}
+	columns := matrix.Spill[T]{Collector: matrix.Collector[T]{ByColumn: true}, Scratch: &matrix.Scratch{Folder: m.file.Folder()}}
+	defer columns.Scratch.Close()
+	defer columns.Discard()
 	row, sizes := int32(0), make([]int, m.cols)
 	for b, err := range batches(ctx, inputs) {
 		if err != nil {
@@ -163,11 +150,12 @@ func writeColumns[T sparse.Float](ctx context.Context, m *matrixSink[T], inputs 
 			}
 			row++
 		}
-		if err := columns.Add(chunk); err != nil {
+		if err := columns.Add(ctx, chunk); err != nil {
 			return err
 		}
 	}
-	if err := columns.Flush(); err != nil {
+	slice, err := columns.Finish(ctx, m.cols)
+	if err != nil {
 		return err
 	}
 
@@ -175,7 +163,7 @@ func writeColumns[T sparse.Float](ctx context.Context, m *matrixSink[T], inputs 
 		for entries := 0; end < m.cols && entries < batchEntries; end++ {
 			entries += sizes[end]
 		}
-		band, err := columns.Merge(first, end)
+		band, err := slice(first, end)
 		if err := cmp.Or(err, context.Cause(ctx)); err != nil {
 			return err
 		}

@@ -31,9 +31,16 @@ type Collector[T sparse.Float] struct {
 }
 
 // Add takes over a chunk.
-func (c *Collector[T]) Add(chunk *Chunk[T]) error {
+func (c *Collector[T]) Add(chunk *Chunk[T]) (err error) {
+	if c.take(chunk); c.overfull(chunk) {
+		_, err = c.Compress(0, c.Lists)
+	}
+	return err
+}
+
+func (c *Collector[T]) take(chunk *Chunk[T]) {
 	if len(chunk.Value) == 0 {
-		return nil
+		return
 	}
 	if chunk.Extent(); c.ByColumn {
 		chunk.Row, chunk.Col, chunk.rows, chunk.cols = chunk.Col, chunk.Row, chunk.cols, chunk.rows
@@ -41,12 +48,11 @@ func (c *Collector[T]) Add(chunk *Chunk[T]) error {
 	c.chunks = append(c.chunks, chunk)
 	c.Lists, c.Width = max(c.Lists, chunk.rows), max(c.Width, chunk.cols)
 	c.Entries += len(chunk.Value)
-	if c.Entries > c.Lists*c.Width && !chunk.Additive {
-		// Some entry is repeated, so there is no need to read on.
-		_, err := c.Compress(0, c.Lists)
-		return err
-	}
-	return nil
+}
+
+// overfull reports that some entry must be wrongly repeated, so there is no need to read on.
+func (c *Collector[T]) overfull(last *Chunk[T]) bool {
+	return len(last.Value) > 0 && !last.Additive && c.Entries > c.Lists*c.Width
 }
 
 // Compress empties the collector into lists first up to end, which must hold

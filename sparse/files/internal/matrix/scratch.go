@@ -1,0 +1,108 @@
+package matrix
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/millrace-hpc/millrace/internal/atomicfile"
+	"github.com/millrace-hpc/millrace/internal/quote"
+)
+
+// A Scratch is where one [Spill] after another keeps its lists. It makes no file
+// until one is needed.
+type Scratch struct {
+	// Folder is empty for the temporary folder.
+	Folder string
+
+	lists *scratchFile
+	held  int // entries and lists that were few enough to stay in memory
+}
+
+// Close deletes the file. Reading lists from it then fails.
+func (s *Scratch) Close() {
+	if s != nil {
+		s.lists.close()
+	}
+}
+
+// A scratchFile has no name, and so vanishes however the process ends.
+type scratchFile struct {
+	file *os.File
+	size int64
+	// folder and advice are for messages.
+	folder, advice string
+}
+
+func (s *Scratch) create() (_ *scratchFile, err error) {
+	f := &scratchFile{folder: s.Folder}
+	if s.Folder == "" {
+		f.folder, f.advice = temporaryFolder(), "; TMPDIR can name another folder"
+	}
+	if f.file, err = atomicfile.Scratch(f.folder); err != nil {
+		return nil, f.explain(err)
+	}
+	return f, nil
+}
+
+// temporaryFolder avoids a /tmp that is a tmpfs, whose files count as the job's memory.
+func temporaryFolder() string {
+	var tmp unix.Statfs_t
+	if os.Getenv("TMPDIR") == "" && unix.Statfs("/tmp", &tmp) == nil && tmp.Type == unix.TMPFS_MAGIC && unix.Access("/var/tmp", unix.W_OK) == nil {
+		return "/var/tmp"
+	}
+	return cmp.Or(os.Getenv("TMPDIR"), "/tmp")
+}
+
+func (f *scratchFile) close() {
+	if f != nil {
+		f.file.Close()
+	}
+}
+
+// reserve returns the offset of so many new bytes.
+func (f *scratchFile) reserve(bytes int64) (offset int64) {
+	f.size += bytes
+	return f.size - bytes
+}
+
+func (f *scratchFile) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failed.Err
+	}
+	return fmt.Errorf("a scratch file in %s: %w%s", quote.Name(f.folder), err, f.advice)
+}
+
+// An array is a place in a scratch file for elements that hold no pointer.
+type array[E any] struct {
+	*scratchFile
+	offset int64
+}
+
+func newArray[E any](f *scratchFile, length int) array[E] {
+	return array[E]{f, f.reserve(int64(length) * sizeOf[E]())}
+}
+
+func (a array[E]) write(at int64, elements []E) error {
+	_, err := a.file.WriteAt(bytesOf(elements), a.offset+at*sizeOf[E]())
+	return a.explain(err)
+}
+
+func (a array[E]) read(at int64, elements []E) error {
+	_, err := a.file.ReadAt(bytesOf(elements), a.offset+at*sizeOf[E]())
+	return a.explain(err)
+}
+
+func sizeOf[E any]() int64 { return int64(unsafe.Sizeof(*new(E))) }
+
+func bytesOf[E any](elements []E) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(elements))), int64(len(elements))*sizeOf[E]())
+}
