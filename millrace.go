@@ -42,6 +42,11 @@ func (p *Pipeline[T]) Run(ctx context.Context, inputs sparse.Inputs[T]) iter.Seq
 	return p.inner().Run(ctx, inputs)
 }
 
+// Deal is [pipeline.Pipeline.Deal].
+func (p *Pipeline[T]) Deal(ctx context.Context) iter.Seq2[*sparse.Output[T], error] {
+	return p.inner().Deal(ctx)
+}
+
 // Stream is [pipeline.Pipeline.Stream].
 func (p *Pipeline[T]) Stream(ctx context.Context, batches <-chan *sparse.Batch[T]) iter.Seq2[*sparse.Output[T], error] {
 	return p.inner().Stream(ctx, batches)

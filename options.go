@@ -55,6 +55,9 @@ type Options[T sparse.Float] struct {
 	// Sample is inputs like those to come, of which at most 2% are run to plan
 	// the stages. If it is nil, the plan assumes that no row dies.
 	Sample sparse.Inputs[T]
+	// Local lets each copy of the pipeline read its own rows, in [Pipeline.Deal], and
+	// write its own results. Ranks in one process share it, and call it at once.
+	Local pipeline.Local[T]
 
 	// Trace, if not nil, receives a timeline of all ranks for Perfetto. It is
 	// complete once the pipeline is closed.
@@ -67,5 +70,6 @@ type Options[T sparse.Float] struct {
 func (o Options[T]) forPipeline() pipeline.Options[T] {
 	return pipeline.Options[T]{
 		Stages: o.Stages, Batch: o.Batch, Fold: o.Fold, CategoriesOnly: o.CategoriesOnly, Sample: o.Sample, Trace: o.Trace,
+		Local: o.Local,
 	}
 }

@@ -28,6 +28,9 @@ type Options[T sparse.Float] struct {
 	// Trace, if not nil, receives a timeline of all ranks for Perfetto. It is
 	// complete once the pipeline is closed.
 	Trace io.Writer
+	// Local, which is read on every rank, lets each copy of the pipeline read its
+	// own rows and write its own results.
+	Local Local[T]
 }
 
 func (o Options[T]) validate(ranks int) error {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"runtime"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -24,27 +24,11 @@ type Pipeline[T sparse.Float] struct {
 	// stop ends the pipeline's goroutines. Any cause but errClosed is its failure.
 	stop context.CancelCauseFunc
 
-	// free is a semaphore for all copies of the pipeline. Each entry is the number of
-	// a copy, and the right to send it one batch.
-	free chan int
-	// feeds holds the batches on their way to each copy's first stage.
-	feeds []chan *packet[T]
-
-	// mu guards the fields below, and keeps each feed in order of row ID.
-	mu              sync.Mutex
-	nextID, batches int
-	inFlight        [][]*ticket[T] // by copy, oldest first
+	dispatcher *dispatcher[T]
 
 	// stopped is closed once no goroutine is left to touch a batch, and err says why.
 	stopped chan struct{}
 	err     error
-}
-
-// A ticket is a batch in flight.
-type ticket[T sparse.Float] struct {
-	firstID int
-	out     sparse.Output[T] // complete when done is closed
-	done    chan struct{}
 }
 
 // Open starts a pipeline from rank 0 of a group whose other ranks call [Serve].
@@ -70,13 +54,9 @@ func Open[T sparse.Float](ctx context.Context, group *collectives.Group, device 
 		return nil, err
 	}
 
-	copies := w.plan.Copies()
 	p := &Pipeline[T]{
 		worker: w, recorder: newRecorder(w.report(reading), w.options.Trace, offsets, w.now()),
-		free: make(chan int, copies*w.plan.Window), inFlight: make([][]*ticket[T], copies), stopped: make(chan struct{}),
-	}
-	for i := range cap(p.free) {
-		p.free <- i % copies
+		dispatcher: newDispatcher[T](&w.plan, w.layers[0].In, device.Info().TileRows), stopped: make(chan struct{}),
 	}
 	p.start(ctx)
 	p.close = sync.OnceValue(func() error {
@@ -94,16 +74,14 @@ func (p *Pipeline[T]) start(ctx context.Context) {
 	w := p.worker
 	ctx, p.stop = context.WithCancelCause(ctx)
 	tasks, ctx := errgroup.WithContext(ctx)
-	for head := 0; head < len(w.plan.Spans); head += w.plan.Stages {
-		feed := make(chan *packet[T], w.plan.Window)
-		p.feeds = append(p.feeds, feed)
-		switch {
+	for copyIndex, feed := range p.dispatcher.feeds {
+		switch head := copyIndex * w.plan.Stages; {
 		case head > 0:
 			tasks.Go(panics.Guard(func() error { return each(ctx, feed, w.forward(ctx, head)) }))
 		case w.plan.Stages > 1:
-			w.startStage(ctx, tasks, feed, w.forward(ctx, 1))
+			w.startLocalStage(ctx, tasks, feed, w.forward(ctx, 1))
 		default:
-			w.startStage(ctx, tasks, feed, p.finish)
+			w.startLocalStage(ctx, tasks, feed, p.finish)
 		}
 	}
 	if w.group.Size() > 1 {
@@ -117,71 +95,58 @@ func (p *Pipeline[T]) start(ctx context.Context) {
 	}()
 }
 
-// submit sends a batch into the first copy that has room. first is the number
-// that its first row has for the caller.
-func (p *Pipeline[T]) submit(ctx context.Context, batch *sparse.Batch[T], first int) (*ticket[T], error) {
-	var copyIndex int
-	select {
-	case copyIndex = <-p.free:
-	case <-p.stopped:
-		return nil, p.err
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
-
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	rows, _ := batch.Dims()
-	t := &ticket[T]{firstID: p.nextID, out: sparse.Output[T]{First: first, Rows: rows, Width: p.width()}, done: make(chan struct{})}
-	p.inFlight[copyIndex] = append(p.inFlight[copyIndex], t)
-	ranges := []rowRange{{ID: int64(p.nextID), First: int64(first), Rows: int64(rows)}}
-	p.feeds[copyIndex] <- &packet[T]{batch: p.batches, batches: 1, ranges: ranges, rows: numbered(batch, p.nextID)}
-	p.nextID, p.batches = p.nextID+rows, p.batches+1
-	return t, nil
+// newTicket returns a ticket for some rows, of which the caller numbers the first as first.
+func (p *Pipeline[T]) newTicket(inputs *sparse.Batch[T], first, rows int) *ticket[T] {
+	return &ticket[T]{inputs: inputs, out: sparse.Output[T]{First: first, Rows: rows, Width: p.width()}, done: make(chan struct{})}
 }
 
-// finish takes a packet that has left a last stage, and gives each batch in it its rows.
+// submit queues a ticket for the first copy that has room.
+func (p *Pipeline[T]) submit(t *ticket[T]) error {
+	if p.dispatcher.add(t) {
+		return nil
+	}
+	<-p.stopped
+	return p.err
+}
+
+// finish takes a packet that has left a last stage, and gives each ticket in it its rows.
 func (p *Pipeline[T]) finish(done *packet[T]) error {
 	p.recorder.record(done.events)
 	copyIndex := int(done.events[len(done.events)-1].From) / p.worker.plan.Stages
 
-	ids, values := done.rows.IDs, done.rows.Values
-	for _, t := range p.takeTickets(copyIndex, done.batches) {
-		live, _ := slices.BinarySearch(ids, t.firstID+t.out.Rows)
-		t.out.Live, ids = ids[:live:live], ids[live:]
-		for i := range t.out.Live {
-			t.out.Live[i] += t.out.First - t.firstID
-		}
-		if n := live * t.out.Width; len(values) > 0 {
-			t.out.Values, values = values[:n:n], values[n:]
-		}
-		p.free <- copyIndex
+	tickets := p.dispatcher.oldest(copyIndex, done.batches)
+	for _, t := range tickets {
+		takeOutput(&done.rows, t.firstID, &t.out)
 		close(t.done)
 	}
+	if len(tickets) > done.batches {
+		// Callers that call again at once are then in time for the next batch.
+		runtime.Gosched()
+	}
+	p.dispatcher.release(copyIndex, done.batches)
 	return nil
 }
 
-// takeTickets removes and returns the oldest n batches that a copy has in flight.
-func (p *Pipeline[T]) takeTickets(copyIndex, n int) []*ticket[T] {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	tickets := p.inFlight[copyIndex]
-	p.inFlight[copyIndex] = slices.Clone(tickets[n:])
-	return tickets[:n]
-}
-
-// await returns a batch's output. Whatever it returns, the batch is no longer read.
-func (p *Pipeline[T]) await(t *ticket[T]) (*sparse.Output[T], error) {
-	select {
-	case <-t.done:
-		return &t.out, nil
-	case <-p.stopped:
-	}
-	select {
-	case <-t.done:
-		return &t.out, nil
-	default:
-		return nil, p.err
+// await returns a ticket's output. If ctx ends first, a ticket that still waits is
+// withdrawn, and one in flight finishes. Whatever it returns, the inputs are no longer read.
+func (p *Pipeline[T]) await(ctx context.Context, t *ticket[T]) (*sparse.Output[T], error) {
+	for cancelled := ctx.Done(); ; cancelled = nil {
+		select {
+		case <-t.done:
+			return &t.out, nil
+		case <-cancelled:
+			if p.dispatcher.withdraw(t) {
+				return nil, context.Cause(ctx)
+			}
+		case <-p.stopped:
+			p.dispatcher.withdraw(t) // or another call could still gather its inputs
+			select {
+			case <-t.done:
+				return &t.out, nil
+			default:
+				return nil, p.err
+			}
+		}
 	}
 }
 
@@ -204,12 +169,11 @@ func (p *Pipeline[T]) checkOpened() error {
 
 // drainAndEnd waits until nothing is in flight, and tells the other ranks so.
 func (p *Pipeline[T]) drainAndEnd(ctx context.Context) error {
-	for range cap(p.free) {
-		select {
-		case <-p.free:
-		case <-p.stopped:
-			return p.err
-		}
+	p.dispatcher.close()
+	select {
+	case <-p.dispatcher.drained:
+	case <-p.stopped:
+		return p.err
 	}
 	for rank := 1; rank < p.worker.group.Size(); rank++ {
 		if err := p.worker.sendEnd(ctx, rank); err != nil {
@@ -220,13 +184,3 @@ func (p *Pipeline[T]) drainAndEnd(ctx context.Context) error {
 }
 
 func (p *Pipeline[T]) width() int { return p.worker.layers[len(p.worker.layers)-1].Out }
-
-// numbered gives the rows of a batch the IDs from first on.
-func numbered[T sparse.Float](batch *sparse.Batch[T], first int) stage.Rows[T] {
-	rows, width := batch.Dims()
-	ids := make([]int, rows)
-	for i := range ids {
-		ids[i] = first + i
-	}
-	return stage.Rows[T]{Width: width, IDs: ids, Sparse: batch}
-}

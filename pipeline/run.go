@@ -19,19 +19,51 @@ const reorderWindows = 2
 // the loop is left, it first lets the batches in flight finish, and the pipeline
 // can be used again. An error is the last thing yielded.
 func (p *Pipeline[T]) Run(ctx context.Context, inputs sparse.Inputs[T]) iter.Seq2[*sparse.Output[T], error] {
-	return func(yield func(*sparse.Output[T], error) bool) {
-		feed := func(ctx context.Context, submissions chan<- submission[T]) error {
-			_, err := p.feed(ctx, inputs, 0, submissions)
+	return p.results(ctx, func(ctx context.Context, submissions chan<- submission[T]) error {
+		in, err := p.check(inputs)
+		if err != nil {
 			return err
 		}
+		return p.feed(ctx, 0, in.rows, in.slice, submissions)
+	})
+}
+
+// Deal is [Pipeline.Run] for the inputs in [Options.Local], which each copy of the
+// pipeline reads for itself. Rank 0 only deals out ranges of rows, as copies have room.
+func (p *Pipeline[T]) Deal(ctx context.Context) iter.Seq2[*sparse.Output[T], error] {
+	return p.results(ctx, func(ctx context.Context, submissions chan<- submission[T]) error {
+		if argument.IsNil(p.worker.options.Local.Inputs) {
+			return errNoLocalInputs
+		}
+		in, err := p.check(p.worker.options.Local.Inputs)
+		if err != nil {
+			return err
+		}
+		unread := func(int, int) (*sparse.Batch[T], error) { return nil, nil }
+		return p.feed(ctx, 0, in.rows, unread, submissions)
+	})
+}
+
+// results yields the output of each batch that feed submits.
+func (p *Pipeline[T]) results(ctx context.Context, feed func(context.Context, chan<- submission[T]) error) iter.Seq2[*sparse.Output[T], error] {
+	return func(yield func(*sparse.Output[T], error) bool) {
 		if err := p.flow(ctx, feed, func(out *sparse.Output[T], _ bool) bool { return out.Rows == 0 || yield(out, nil) }); err != nil {
 			yield(nil, err)
 		}
 	}
 }
 
-// Infer returns the results of inputs as one output.
+// Infer returns the results of inputs as one output. Calls of a few rows each, from
+// many goroutines, share batches. A call that finds the pipeline idle starts at once.
 func (p *Pipeline[T]) Infer(ctx context.Context, inputs sparse.Inputs[T]) (*sparse.Output[T], error) {
+	if err := p.checkCall(ctx); err != nil {
+		return nil, err
+	}
+	if batch, ok := inputs.(*sparse.Batch[T]); ok {
+		if rows, _ := batch.Dims(); rows > 0 && rows <= p.worker.plan.Batch {
+			return p.inferBatch(ctx, batch)
+		}
+	}
 	var whole *sparse.Output[T]
 	for out, err := range p.Run(ctx, inputs) {
 		if err != nil {
@@ -43,6 +75,22 @@ func (p *Pipeline[T]) Infer(ctx context.Context, inputs sparse.Inputs[T]) (*spar
 		return &sparse.Output[T]{Width: p.width()}, nil
 	}
 	return whole, nil
+}
+
+// inferBatch is Infer for rows that make one ticket, and so need no goroutine to feed them.
+func (p *Pipeline[T]) inferBatch(ctx context.Context, batch *sparse.Batch[T]) (*sparse.Output[T], error) {
+	in, err := p.check(batch)
+	if err == nil {
+		batch, err = in.slice(0, in.rows)
+	}
+	if err = cmp.Or(err, context.Cause(ctx)); err != nil {
+		return nil, err
+	}
+	t := p.newTicket(batch, 0, in.rows)
+	if err := p.submit(t); err != nil {
+		return nil, err
+	}
+	return p.await(ctx, t)
 }
 
 // Stream yields one output for each batch from a channel, in order, until the
@@ -60,11 +108,14 @@ func (p *Pipeline[T]) Stream(ctx context.Context, batches <-chan *sparse.Batch[T
 				if !open {
 					return nil
 				}
-				rows, err := p.feed(ctx, batch, first, submissions)
+				in, err := p.check(batch)
+				if err == nil {
+					err = p.feed(ctx, first, in.rows, in.slice, submissions)
+				}
 				if err != nil {
 					return err
 				}
-				first += rows
+				first += in.rows
 			case <-p.stopped:
 				return p.err
 			case <-ctx.Done():
@@ -87,7 +138,7 @@ func (p *Pipeline[T]) Stream(ctx context.Context, batches <-chan *sparse.Batch[T
 	}
 }
 
-// A submission is a batch in flight, and whether it is the last of its inputs.
+// A submission is a ticket that has been queued, and whether it is the last of its inputs.
 type submission[T sparse.Float] struct {
 	*ticket[T]
 	last bool
@@ -96,11 +147,11 @@ type submission[T sparse.Float] struct {
 // flow runs feed in a goroutine, and hands the outputs of its submissions to consume
 // for as long as that returns true.
 func (p *Pipeline[T]) flow(ctx context.Context, feed func(context.Context, chan<- submission[T]) error, consume func(out *sparse.Output[T], last bool) bool) error {
-	if err := cmp.Or(p.checkOpened(), argument.Require("context", ctx)); err != nil {
+	if err := p.checkCall(ctx); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	submissions := make(chan submission[T], reorderWindows*cap(p.free))
+	submissions := make(chan submission[T], reorderWindows*p.worker.plan.Copies()*p.worker.plan.Window)
 	feedErr := errors.New("the inputs ended the goroutine that read them, as t.Fatal does")
 	go func() {
 		defer close(submissions)
@@ -113,12 +164,12 @@ func (p *Pipeline[T]) flow(ctx context.Context, feed func(context.Context, chan<
 	defer func() {
 		cancel()
 		for unwanted := range submissions {
-			_, _ = p.await(unwanted.ticket) // a failure stays in p.err for the next call
+			_, _ = p.await(ctx, unwanted.ticket) // a failure stays in p.err for the next call
 		}
 	}()
 
 	for s := range submissions {
-		out, err := p.await(s.ticket)
+		out, err := p.await(ctx, s.ticket)
 		if err != nil || !consume(out, s.last) {
 			return err
 		}
@@ -126,38 +177,53 @@ func (p *Pipeline[T]) flow(ctx context.Context, feed func(context.Context, chan<
 	return feedErr
 }
 
-// feed submits inputs a batch at a time, and returns the number of rows. Inputs with
-// no rows give one empty submission, since Stream owes an output for them too.
-func (p *Pipeline[T]) feed(ctx context.Context, inputs sparse.Inputs[T], first int, submissions chan<- submission[T]) (int, error) {
+func (p *Pipeline[T]) checkCall(ctx context.Context) error {
+	return cmp.Or(p.checkOpened(), argument.Require("context", ctx))
+}
+
+func (p *Pipeline[T]) check(inputs sparse.Inputs[T]) (checkedInputs[T], error) {
 	if err := argument.Require("inputs", inputs); err != nil {
-		return 0, err
+		return checkedInputs[T]{}, err
 	}
-	in, err := checkInputs(inputs, p.worker.layers[0].In)
-	if err != nil {
-		return 0, err
-	}
-	if in.rows == 0 {
-		t := &ticket[T]{out: sparse.Output[T]{First: first, Width: p.width()}, done: make(chan struct{})}
+	return checkInputs(inputs, p.worker.layers[0].In)
+}
+
+// feed submits some rows a batch at a time. The caller numbers them from first.
+// No rows give one empty submission, since Stream owes an output for them too.
+func (p *Pipeline[T]) feed(ctx context.Context, first, rows int, slice func(from, end int) (*sparse.Batch[T], error), submissions chan<- submission[T]) error {
+	if rows == 0 {
+		t := p.newTicket(nil, first, 0)
 		close(t.done)
 		submissions <- submission[T]{t, true}
 	}
-	for from := 0; from < in.rows; {
+	for from := 0; from < rows; {
 		if ctx.Err() != nil {
-			return 0, context.Cause(ctx)
+			return context.Cause(ctx)
 		}
-		end := from + min(p.worker.plan.Batch, in.rows-from)
-		batch, err := in.slice(from, end)
+		end := from + min(p.worker.plan.Batch, rows-from)
+		batch, err := slice(from, end)
 		if err != nil {
-			return 0, err
+			return err
 		}
-		t, err := p.submit(ctx, batch, first+from)
-		if err != nil {
-			return 0, err
+		t := p.newTicket(batch, first+from, end-from)
+		t.sent = make(chan struct{})
+		if err := p.submit(t); err != nil {
+			return err
 		}
-		submissions <- submission[T]{t, end == in.rows}
+		submissions <- submission[T]{t, end == rows}
+		// Reading further ahead would only take memory, unless the next rows can join these.
+		if end-from >= p.dispatcher.thinRows {
+			select {
+			case <-t.sent:
+			case <-p.stopped:
+				return p.err
+			case <-ctx.Done():
+				return context.Cause(ctx)
+			}
+		}
 		from = end
 	}
-	return in.rows, nil
+	return nil
 }
 
 // join appends an output to the one before it, which may be nil.

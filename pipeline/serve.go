@@ -37,9 +37,14 @@ func Serve[T sparse.Float](ctx context.Context, group *collectives.Group, device
 
 	tasks, running := errgroup.WithContext(ctx)
 	in := make(chan *packet[T], w.plan.Window)
-	w.startStage(running, tasks, in, w.forward(running, w.plan.Next(group.Rank())))
+	w.startLocalStage(running, tasks, in, w.forward(running, w.plan.Next(group.Rank())))
 	tasks.Go(panics.Guard(func() error {
-		return w.receiveAll(running, func(p *packet[T]) error { return put(running, in, p) })
+		return w.receiveAll(running, func(p *packet[T]) error {
+			if err := w.checkDealt(p); err != nil {
+				return err
+			}
+			return put(running, in, p)
+		})
 	}))
 	if err := tasks.Wait(); !errors.Is(err, errClosed) {
 		return err
