@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"runtime"
+	"sync/atomic"
 
 	"github.com/millrace-hpc/millrace/internal/layout"
 	"github.com/millrace-hpc/millrace/internal/spare"
@@ -24,10 +25,13 @@ type Options struct {
 
 type device[T sparse.Float] struct {
 	kernels  kernelSet[T]
+	caches   layout.Caches
 	programs map[int]*program[T]
 	weights  arena
 	// threads holds a pool for each thread that is not computing.
-	threads      chan *pool[T]
+	threads chan *pool[T]
+	// queued counts the goroutines that have rows to compute, and wait for a thread.
+	queued       atomic.Int32
 	spareOutputs spare.List[T]
 }
 
@@ -44,7 +48,10 @@ func Open[T sparse.Float](options Options) (stage.Device[T], error) {
 	for range cap(threads) {
 		threads <- new(pool[T])
 	}
-	return &device[T]{kernels: kernels, programs: map[int]*program[T]{}, threads: threads, spareOutputs: make(spare.List[T], 2*cap(threads))}, nil
+	return &device[T]{
+		kernels: kernels, caches: layout.HostCaches(), programs: map[int]*program[T]{},
+		threads: threads, spareOutputs: make(spare.List[T], 2*cap(threads)),
+	}, nil
 }
 
 func (d *device[T]) Info() stage.Info {
@@ -65,8 +72,11 @@ func (d *device[T]) Load(index int, layer *layout.Layer) error {
 	if err := stage.CheckLayer(layer); err != nil {
 		return err
 	}
-	d.programs[index] = compile[T](&d.weights, layer)
-	return nil
+	p, err := d.compile(layer)
+	if err == nil {
+		d.programs[index] = p
+	}
+	return err
 }
 
 func (d *device[T]) Unload(index int) error {

@@ -5,10 +5,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-hpc/millrace/internal/layout"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/internal/stage/stagetest"
 	"github.com/millrace-hpc/millrace/sparse"
 )
+
+// tinyCaches give the suite's small layers several strips, and several parts for threads to share.
+var tinyCaches = layout.Caches{L1: 5 << 10, L2: 4 << 10}
 
 func conformInBothPrecisions(t *testing.T, options Options) {
 	t.Run("float32", func(t *testing.T) { conform[float32](t, options, 1e-4) })
@@ -23,6 +27,9 @@ func conform[T sparse.Float](t *testing.T, options Options, portableTolerance fl
 	stagetest.Run(t, func(t *testing.T) stage.Device[T] {
 		d, err := Open[T](options)
 		require.NoError(t, err)
+		if options.Threads > 1 {
+			d.(*device[T]).caches = tinyCaches
+		}
 		return d
 	}, want)
 }

@@ -18,9 +18,21 @@ type kernelSet[T sparse.Float] struct {
 	rounding      string // as in stage.Info
 	vectorBytes   int
 	block, gather layerKernel[T]
+	strip         stripKernel[T]
 	step          stepKernel[T]
 	move          moveKernel
 	transpose     transposeKernel[T]
+	// narrow, if not nil, has shorter vectors and gives the same bits.
+	narrow *kernelSet[T]
+}
+
+// forSpan returns the kernels with which to multiply the first span lanes of a tile.
+// Some processors take twice as long over a long vector.
+func (k *kernelSet[T]) forSpan(span int) *kernelSet[T] {
+	if k.narrow != nil && span <= k.narrow.vectorLanes() {
+		return k.narrow
+	}
+	return k
 }
 
 // vectorLanes returns how many rows cost no more than one.
@@ -30,6 +42,11 @@ func (k *kernelSet[T]) vectorLanes() int { return k.vectorBytes / raw.Size[T]() 
 // tile dst, and makes live non-zero in each lane where any of them is. It computes
 // the first span lanes, and may go on to the end of a vector.
 type layerKernel[T sparse.Float] func(dst, src, live []T, heads, sources []uint32, values []T, lo, hi T, span int)
+
+// A stripKernel is a layerKernel for one strip of sources, at whose zero slot src begins.
+// Unless the strip is the first, the sums start from what dst holds. Unless it is the
+// last, they are stored as they are. It may prefetch from next.
+type stripKernel[T sparse.Float] func(dst, src, next, live []T, heads []uint32, steps []byte, lo, hi T, span int, first, last bool)
 
 // A stepKernel applies an arith.Formula to adjacent slots of src and dst, with p and q
 // by lane. For a reduction, dst is the slots of the partial results. Like a
@@ -51,7 +68,8 @@ func kernelSets[T sparse.Float]() []kernelSet[T] {
 		name: "portable", vectorBytes: 8 * raw.Size[T](),
 		// Whether Go fuses a multiplication with an addition depends on the architecture.
 		rounding: "portable " + runtime.GOARCH,
-		block:    blockPortable[T], gather: gatherPortable[T], step: stepPortable[T], move: movePortable, transpose: transposePortable[T],
+		block:    blockPortable[T], gather: gatherPortable[T], strip: stripPortable[T],
+		step: stepPortable[T], move: movePortable, transpose: transposePortable[T],
 	})
 }
 

@@ -9,10 +9,16 @@ func blockAVX512F32(dst []float32, src []float32, live []float32, heads []uint32
 func gatherAVX512F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, span int)
 
 //go:noescape
+func stripAVX512F32(dst []float32, src []float32, next []float32, live []float32, heads []uint32, steps []byte, lo float32, hi float32, span int, first bool, last bool)
+
+//go:noescape
 func blockAVX2F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, span int)
 
 //go:noescape
 func gatherAVX2F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, span int)
+
+//go:noescape
+func stripAVX2F32(dst []float32, src []float32, next []float32, live []float32, heads []uint32, steps []byte, lo float32, hi float32, span int, first bool, last bool)
 
 //go:noescape
 func transposeAVX2F32(dst []float32, src []float32)
@@ -30,10 +36,16 @@ func blockAVX512F64(dst []float64, src []float64, live []float64, heads []uint32
 func gatherAVX512F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, span int)
 
 //go:noescape
+func stripAVX512F64(dst []float64, src []float64, next []float64, live []float64, heads []uint32, steps []byte, lo float64, hi float64, span int, first bool, last bool)
+
+//go:noescape
 func blockAVX2F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, span int)
 
 //go:noescape
 func gatherAVX2F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, span int)
+
+//go:noescape
+func stripAVX2F64(dst []float64, src []float64, next []float64, live []float64, heads []uint32, steps []byte, lo float64, hi float64, span int, first bool, last bool)
 
 //go:noescape
 func transposeAVX2F64(dst []float64, src []float64)

@@ -538,6 +538,264 @@ more_64:
 	VZEROUPPER
 	RET
 
+// func stripAVX512F32(dst []float32, src []float32, next []float32, live []float32, heads []uint32, steps []byte, lo float32, hi float32, span int, first bool, last bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·stripAVX512F32(SB), NOSPLIT, $0-162
+	MOVQ dst_base+0(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ live_base+72(FP), DX
+	MOVQ heads_base+96(FP), BX
+	MOVQ steps_base+120(FP), SI
+	MOVQ next_base+48(FP), DI
+	MOVQ heads_len+104(FP), R8
+	LEAQ (BX)(R8*4), R8
+	MOVQ span+152(FP), R9
+	CMPQ R9, $0x10
+	JLE  more_64
+	JMP  more_128
+
+panel_128:
+	PREFETCHT0 256(BX)
+
+	// Each panel fetches one slot of the next strip.
+	PREFETCHT1 (DI)
+	PREFETCHT1 64(DI)
+	ADDQ       $0x00000080, DI
+
+	// Neurons 0 to 3 of the panel.
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	CMPB    first+160(FP), $0x00
+	JNE     begin_128_0
+	MOVL    4(BX), R9
+	VMOVAPS (AX)(R9*1), Z0
+	VMOVAPS 64(AX)(R9*1), Z1
+	MOVL    8(BX), R9
+	VMOVAPS (AX)(R9*1), Z2
+	VMOVAPS 64(AX)(R9*1), Z3
+	MOVL    12(BX), R9
+	VMOVAPS (AX)(R9*1), Z4
+	VMOVAPS 64(AX)(R9*1), Z5
+	MOVL    16(BX), R9
+	VMOVAPS (AX)(R9*1), Z6
+	VMOVAPS 64(AX)(R9*1), Z7
+
+begin_128_0:
+	MOVL (BX), R9
+
+step_128_0:
+	PREFETCHT1      4096(SI)
+	MOVQ            16(SI), R10
+	VBROADCASTF32X4 (SI), Z8
+	VPSHUFD         $0x00, Z8, Z9
+	MOVWLZX         R10, R11
+	SHRQ            $0x10, R10
+	VFMADD231PS     (CX)(R11*1), Z9, Z0
+	VFMADD231PS     64(CX)(R11*1), Z9, Z1
+	VPSHUFD         $0x55, Z8, Z9
+	MOVWLZX         R10, R11
+	SHRQ            $0x10, R10
+	VFMADD231PS     (CX)(R11*1), Z9, Z2
+	VFMADD231PS     64(CX)(R11*1), Z9, Z3
+	VPSHUFD         $0xaa, Z8, Z9
+	MOVWLZX         R10, R11
+	SHRQ            $0x10, R10
+	VFMADD231PS     (CX)(R11*1), Z9, Z4
+	VFMADD231PS     64(CX)(R11*1), Z9, Z5
+	VPSHUFD         $0xff, Z8, Z8
+	VFMADD231PS     (CX)(R10*1), Z8, Z6
+	VFMADD231PS     64(CX)(R10*1), Z8, Z7
+	ADDQ            $0x18, SI
+	DECQ            R9
+	JNZ             step_128_0
+	CMPB            last+161(FP), $0x00
+	JNE             finish_128_0
+	MOVL            4(BX), R9
+	VMOVAPS         Z0, (AX)(R9*1)
+	VMOVAPS         Z1, 64(AX)(R9*1)
+	MOVL            8(BX), R9
+	VMOVAPS         Z2, (AX)(R9*1)
+	VMOVAPS         Z3, 64(AX)(R9*1)
+	MOVL            12(BX), R9
+	VMOVAPS         Z4, (AX)(R9*1)
+	VMOVAPS         Z5, 64(AX)(R9*1)
+	MOVL            16(BX), R9
+	VMOVAPS         Z6, (AX)(R9*1)
+	VMOVAPS         Z7, 64(AX)(R9*1)
+	JMP             done_128_0
+
+finish_128_0:
+	VBROADCASTSS lo+144(FP), Z8
+	VBROADCASTSS hi+148(FP), Z9
+	MOVL         4(BX), R9
+	VBROADCASTSS (SI), Z10
+	VADDPS       Z10, Z0, Z0
+	VMAXPS       Z0, Z8, Z0
+	VMINPS       Z0, Z9, Z0
+	VMOVAPS      Z0, (AX)(R9*1)
+	VADDPS       Z10, Z1, Z1
+	VMAXPS       Z1, Z8, Z1
+	VMINPS       Z1, Z9, Z1
+	VMOVAPS      Z1, 64(AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSS 4(SI), Z10
+	VADDPS       Z10, Z2, Z2
+	VMAXPS       Z2, Z8, Z2
+	VMINPS       Z2, Z9, Z2
+	VMOVAPS      Z2, (AX)(R9*1)
+	VORPS        Z2, Z0, Z0
+	VADDPS       Z10, Z3, Z3
+	VMAXPS       Z3, Z8, Z3
+	VMINPS       Z3, Z9, Z3
+	VMOVAPS      Z3, 64(AX)(R9*1)
+	VORPS        Z3, Z1, Z1
+	MOVL         12(BX), R9
+	VBROADCASTSS 8(SI), Z2
+	VADDPS       Z2, Z4, Z4
+	VMAXPS       Z4, Z8, Z4
+	VMINPS       Z4, Z9, Z4
+	VMOVAPS      Z4, (AX)(R9*1)
+	VORPS        Z4, Z0, Z0
+	VADDPS       Z2, Z5, Z5
+	VMAXPS       Z5, Z8, Z5
+	VMINPS       Z5, Z9, Z5
+	VMOVAPS      Z5, 64(AX)(R9*1)
+	VORPS        Z5, Z1, Z1
+	MOVL         16(BX), R9
+	VBROADCASTSS 12(SI), Z2
+	VADDPS       Z2, Z6, Z6
+	VMAXPS       Z6, Z8, Z6
+	VMINPS       Z6, Z9, Z6
+	VMOVAPS      Z6, (AX)(R9*1)
+	VORPS        Z6, Z0, Z0
+	VADDPS       Z2, Z7, Z7
+	VMAXPS       Z7, Z8, Z7
+	VMINPS       Z7, Z9, Z7
+	VMOVAPS      Z7, 64(AX)(R9*1)
+	VORPS        Z7, Z1, Z1
+	VORPS        (DX), Z0, Z0
+	VMOVUPS      Z0, (DX)
+	VORPS        64(DX), Z1, Z1
+	VMOVUPS      Z1, 64(DX)
+	ADDQ         $0x18, SI
+
+done_128_0:
+	ADDQ $0x14, BX
+
+more_128:
+	CMPQ BX, R8
+	JB   panel_128
+	VZEROUPPER
+	RET
+
+panel_64:
+	PREFETCHT0 256(BX)
+
+	// Each panel fetches one slot of the next strip.
+	PREFETCHT1 (DI)
+	ADDQ       $0x00000080, DI
+
+	// Neurons 0 to 3 of the panel.
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	CMPB    first+160(FP), $0x00
+	JNE     begin_64_0
+	MOVL    4(BX), R9
+	VMOVAPS (AX)(R9*1), Z0
+	MOVL    8(BX), R9
+	VMOVAPS (AX)(R9*1), Z1
+	MOVL    12(BX), R9
+	VMOVAPS (AX)(R9*1), Z2
+	MOVL    16(BX), R9
+	VMOVAPS (AX)(R9*1), Z3
+
+begin_64_0:
+	MOVL (BX), R9
+
+step_64_0:
+	PREFETCHT1      4096(SI)
+	MOVQ            16(SI), R10
+	VBROADCASTF32X4 (SI), Z4
+	VPSHUFD         $0x00, Z4, Z5
+	MOVWLZX         R10, R11
+	SHRQ            $0x10, R10
+	VFMADD231PS     (CX)(R11*1), Z5, Z0
+	VPSHUFD         $0x55, Z4, Z5
+	MOVWLZX         R10, R11
+	SHRQ            $0x10, R10
+	VFMADD231PS     (CX)(R11*1), Z5, Z1
+	VPSHUFD         $0xaa, Z4, Z5
+	MOVWLZX         R10, R11
+	SHRQ            $0x10, R10
+	VFMADD231PS     (CX)(R11*1), Z5, Z2
+	VPSHUFD         $0xff, Z4, Z4
+	VFMADD231PS     (CX)(R10*1), Z4, Z3
+	ADDQ            $0x18, SI
+	DECQ            R9
+	JNZ             step_64_0
+	CMPB            last+161(FP), $0x00
+	JNE             finish_64_0
+	MOVL            4(BX), R9
+	VMOVAPS         Z0, (AX)(R9*1)
+	MOVL            8(BX), R9
+	VMOVAPS         Z1, (AX)(R9*1)
+	MOVL            12(BX), R9
+	VMOVAPS         Z2, (AX)(R9*1)
+	MOVL            16(BX), R9
+	VMOVAPS         Z3, (AX)(R9*1)
+	JMP             done_64_0
+
+finish_64_0:
+	VBROADCASTSS lo+144(FP), Z4
+	VBROADCASTSS hi+148(FP), Z5
+	MOVL         4(BX), R9
+	VBROADCASTSS (SI), Z6
+	VADDPS       Z6, Z0, Z0
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMOVAPS      Z0, (AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSS 4(SI), Z6
+	VADDPS       Z6, Z1, Z1
+	VMAXPS       Z1, Z4, Z1
+	VMINPS       Z1, Z5, Z1
+	VMOVAPS      Z1, (AX)(R9*1)
+	VORPS        Z1, Z0, Z0
+	MOVL         12(BX), R9
+	VBROADCASTSS 8(SI), Z1
+	VADDPS       Z1, Z2, Z2
+	VMAXPS       Z2, Z4, Z2
+	VMINPS       Z2, Z5, Z2
+	VMOVAPS      Z2, (AX)(R9*1)
+	VORPS        Z2, Z0, Z0
+	MOVL         16(BX), R9
+	VBROADCASTSS 12(SI), Z1
+	VADDPS       Z1, Z3, Z3
+	VMAXPS       Z3, Z4, Z3
+	VMINPS       Z3, Z5, Z3
+	VMOVAPS      Z3, (AX)(R9*1)
+	VORPS        Z3, Z0, Z0
+	VORPS        (DX), Z0, Z0
+	VMOVUPS      Z0, (DX)
+	ADDQ         $0x18, SI
+
+done_64_0:
+	ADDQ $0x14, BX
+
+more_64:
+	CMPQ BX, R8
+	JB   panel_64
+	VZEROUPPER
+	RET
+
 // func blockAVX2F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, span int)
 // Requires: AVX, FMA3, MMX+
 TEXT ·blockAVX2F32(SB), NOSPLIT, $0-160
@@ -2036,6 +2294,684 @@ step_32_0_0:
 	VMOVUPS      Y0, (DX)
 	LEAQ         16(DI), DI
 	ADDQ         $0x14, BX
+
+more_32:
+	CMPQ BX, R8
+	JB   panel_32
+	VZEROUPPER
+	RET
+
+// func stripAVX2F32(dst []float32, src []float32, next []float32, live []float32, heads []uint32, steps []byte, lo float32, hi float32, span int, first bool, last bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·stripAVX2F32(SB), NOSPLIT, $0-162
+	MOVQ dst_base+0(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ live_base+72(FP), DX
+	MOVQ heads_base+96(FP), BX
+	MOVQ steps_base+120(FP), SI
+	MOVQ next_base+48(FP), DI
+	MOVQ heads_len+104(FP), R8
+	LEAQ (BX)(R8*4), R8
+	MOVQ span+152(FP), R9
+	CMPQ R9, $0x08
+	JLE  more_32
+	CMPQ R9, $0x10
+	JLE  more_64
+	CMPQ R9, $0x18
+	JLE  more_96
+	JMP  more_128
+
+panel_128:
+	PREFETCHT0 256(BX)
+
+	// Each panel fetches one slot of the next strip.
+	PREFETCHT1 (DI)
+	PREFETCHT1 64(DI)
+	ADDQ       $0x00000080, DI
+
+	// Neurons 0 to 1 of the panel.
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	CMPB    first+160(FP), $0x00
+	JNE     begin_128_0
+	MOVL    4(BX), R9
+	VMOVAPS (AX)(R9*1), Y0
+	VMOVAPS 32(AX)(R9*1), Y1
+	VMOVAPS 64(AX)(R9*1), Y2
+	VMOVAPS 96(AX)(R9*1), Y3
+	MOVL    8(BX), R9
+	VMOVAPS (AX)(R9*1), Y4
+	VMOVAPS 32(AX)(R9*1), Y5
+	VMOVAPS 64(AX)(R9*1), Y6
+	VMOVAPS 96(AX)(R9*1), Y7
+
+begin_128_0:
+	MOVQ SI, R9
+	MOVL (BX), R10
+
+step_128_0:
+	PREFETCHT1     4096(R9)
+	MOVL           16(R9), R11
+	VBROADCASTF128 (R9), Y8
+	VPSHUFD        $0x00, Y8, Y9
+	MOVWLZX        R11, R12
+	SHRQ           $0x10, R11
+	VFMADD231PS    (CX)(R12*1), Y9, Y0
+	VFMADD231PS    32(CX)(R12*1), Y9, Y1
+	VFMADD231PS    64(CX)(R12*1), Y9, Y2
+	VFMADD231PS    96(CX)(R12*1), Y9, Y3
+	VPSHUFD        $0x55, Y8, Y8
+	VFMADD231PS    (CX)(R11*1), Y8, Y4
+	VFMADD231PS    32(CX)(R11*1), Y8, Y5
+	VFMADD231PS    64(CX)(R11*1), Y8, Y6
+	VFMADD231PS    96(CX)(R11*1), Y8, Y7
+	ADDQ           $0x18, R9
+	DECQ           R10
+	JNZ            step_128_0
+	CMPB           last+161(FP), $0x00
+	JNE            finish_128_0
+	MOVL           4(BX), R9
+	VMOVAPS        Y0, (AX)(R9*1)
+	VMOVAPS        Y1, 32(AX)(R9*1)
+	VMOVAPS        Y2, 64(AX)(R9*1)
+	VMOVAPS        Y3, 96(AX)(R9*1)
+	MOVL           8(BX), R9
+	VMOVAPS        Y4, (AX)(R9*1)
+	VMOVAPS        Y5, 32(AX)(R9*1)
+	VMOVAPS        Y6, 64(AX)(R9*1)
+	VMOVAPS        Y7, 96(AX)(R9*1)
+	JMP            done_128_0
+
+finish_128_0:
+	VBROADCASTSS lo+144(FP), Y8
+	VBROADCASTSS hi+148(FP), Y9
+	MOVL         4(BX), R10
+	VBROADCASTSS (R9), Y10
+	VADDPS       Y10, Y0, Y0
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	VMOVAPS      Y0, (AX)(R10*1)
+	VADDPS       Y10, Y1, Y1
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	VMOVAPS      Y1, 32(AX)(R10*1)
+	VADDPS       Y10, Y2, Y2
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	VMOVAPS      Y2, 64(AX)(R10*1)
+	VADDPS       Y10, Y3, Y3
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	VMOVAPS      Y3, 96(AX)(R10*1)
+	MOVL         8(BX), R10
+	VBROADCASTSS 4(R9), Y10
+	VADDPS       Y10, Y4, Y4
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	VMOVAPS      Y4, (AX)(R10*1)
+	VORPS        Y4, Y0, Y0
+	VADDPS       Y10, Y5, Y5
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	VMOVAPS      Y5, 32(AX)(R10*1)
+	VORPS        Y5, Y1, Y1
+	VADDPS       Y10, Y6, Y6
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	VMOVAPS      Y6, 64(AX)(R10*1)
+	VORPS        Y6, Y2, Y2
+	VADDPS       Y10, Y7, Y7
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+	VMOVAPS      Y7, 96(AX)(R10*1)
+	VORPS        Y7, Y3, Y3
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
+	VORPS        64(DX), Y2, Y2
+	VMOVUPS      Y2, 64(DX)
+	VORPS        96(DX), Y3, Y3
+	VMOVUPS      Y3, 96(DX)
+	ADDQ         $0x18, R9
+
+done_128_0:
+	// Neurons 2 to 3 of the panel.
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	CMPB    first+160(FP), $0x00
+	JNE     begin_128_2
+	MOVL    12(BX), R9
+	VMOVAPS (AX)(R9*1), Y0
+	VMOVAPS 32(AX)(R9*1), Y1
+	VMOVAPS 64(AX)(R9*1), Y2
+	VMOVAPS 96(AX)(R9*1), Y3
+	MOVL    16(BX), R9
+	VMOVAPS (AX)(R9*1), Y4
+	VMOVAPS 32(AX)(R9*1), Y5
+	VMOVAPS 64(AX)(R9*1), Y6
+	VMOVAPS 96(AX)(R9*1), Y7
+
+begin_128_2:
+	MOVL (BX), R9
+
+step_128_2:
+	MOVL           20(SI), R10
+	VBROADCASTF128 (SI), Y8
+	VPSHUFD        $0xaa, Y8, Y9
+	MOVWLZX        R10, R11
+	SHRQ           $0x10, R10
+	VFMADD231PS    (CX)(R11*1), Y9, Y0
+	VFMADD231PS    32(CX)(R11*1), Y9, Y1
+	VFMADD231PS    64(CX)(R11*1), Y9, Y2
+	VFMADD231PS    96(CX)(R11*1), Y9, Y3
+	VPSHUFD        $0xff, Y8, Y8
+	VFMADD231PS    (CX)(R10*1), Y8, Y4
+	VFMADD231PS    32(CX)(R10*1), Y8, Y5
+	VFMADD231PS    64(CX)(R10*1), Y8, Y6
+	VFMADD231PS    96(CX)(R10*1), Y8, Y7
+	ADDQ           $0x18, SI
+	DECQ           R9
+	JNZ            step_128_2
+	CMPB           last+161(FP), $0x00
+	JNE            finish_128_2
+	MOVL           12(BX), R9
+	VMOVAPS        Y0, (AX)(R9*1)
+	VMOVAPS        Y1, 32(AX)(R9*1)
+	VMOVAPS        Y2, 64(AX)(R9*1)
+	VMOVAPS        Y3, 96(AX)(R9*1)
+	MOVL           16(BX), R9
+	VMOVAPS        Y4, (AX)(R9*1)
+	VMOVAPS        Y5, 32(AX)(R9*1)
+	VMOVAPS        Y6, 64(AX)(R9*1)
+	VMOVAPS        Y7, 96(AX)(R9*1)
+	JMP            done_128_2
+
+finish_128_2:
+	VBROADCASTSS lo+144(FP), Y8
+	VBROADCASTSS hi+148(FP), Y9
+	MOVL         12(BX), R9
+	VBROADCASTSS 8(SI), Y10
+	VADDPS       Y10, Y0, Y0
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPS       Y10, Y1, Y1
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
+	VADDPS       Y10, Y2, Y2
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	VMOVAPS      Y2, 64(AX)(R9*1)
+	VADDPS       Y10, Y3, Y3
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	VMOVAPS      Y3, 96(AX)(R9*1)
+	MOVL         16(BX), R9
+	VBROADCASTSS 12(SI), Y10
+	VADDPS       Y10, Y4, Y4
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	VMOVAPS      Y4, (AX)(R9*1)
+	VORPS        Y4, Y0, Y0
+	VADDPS       Y10, Y5, Y5
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	VMOVAPS      Y5, 32(AX)(R9*1)
+	VORPS        Y5, Y1, Y1
+	VADDPS       Y10, Y6, Y6
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	VMOVAPS      Y6, 64(AX)(R9*1)
+	VORPS        Y6, Y2, Y2
+	VADDPS       Y10, Y7, Y7
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+	VMOVAPS      Y7, 96(AX)(R9*1)
+	VORPS        Y7, Y3, Y3
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
+	VORPS        64(DX), Y2, Y2
+	VMOVUPS      Y2, 64(DX)
+	VORPS        96(DX), Y3, Y3
+	VMOVUPS      Y3, 96(DX)
+	ADDQ         $0x18, SI
+
+done_128_2:
+	ADDQ $0x14, BX
+
+more_128:
+	CMPQ BX, R8
+	JB   panel_128
+	VZEROUPPER
+	RET
+
+panel_96:
+	PREFETCHT0 256(BX)
+
+	// Each panel fetches one slot of the next strip.
+	PREFETCHT1 (DI)
+	PREFETCHT1 64(DI)
+	ADDQ       $0x00000080, DI
+
+	// Neurons 0 to 3 of the panel.
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
+	VXORPS  Y9, Y9, Y9
+	VXORPS  Y10, Y10, Y10
+	VXORPS  Y11, Y11, Y11
+	CMPB    first+160(FP), $0x00
+	JNE     begin_96_0
+	MOVL    4(BX), R9
+	VMOVAPS (AX)(R9*1), Y0
+	VMOVAPS 32(AX)(R9*1), Y1
+	VMOVAPS 64(AX)(R9*1), Y2
+	MOVL    8(BX), R9
+	VMOVAPS (AX)(R9*1), Y3
+	VMOVAPS 32(AX)(R9*1), Y4
+	VMOVAPS 64(AX)(R9*1), Y5
+	MOVL    12(BX), R9
+	VMOVAPS (AX)(R9*1), Y6
+	VMOVAPS 32(AX)(R9*1), Y7
+	VMOVAPS 64(AX)(R9*1), Y8
+	MOVL    16(BX), R9
+	VMOVAPS (AX)(R9*1), Y9
+	VMOVAPS 32(AX)(R9*1), Y10
+	VMOVAPS 64(AX)(R9*1), Y11
+
+begin_96_0:
+	MOVL (BX), R9
+
+step_96_0:
+	PREFETCHT1     4096(SI)
+	MOVQ           16(SI), R10
+	VBROADCASTF128 (SI), Y12
+	VPSHUFD        $0x00, Y12, Y13
+	MOVWLZX        R10, R11
+	SHRQ           $0x10, R10
+	VFMADD231PS    (CX)(R11*1), Y13, Y0
+	VFMADD231PS    32(CX)(R11*1), Y13, Y1
+	VFMADD231PS    64(CX)(R11*1), Y13, Y2
+	VPSHUFD        $0x55, Y12, Y13
+	MOVWLZX        R10, R11
+	SHRQ           $0x10, R10
+	VFMADD231PS    (CX)(R11*1), Y13, Y3
+	VFMADD231PS    32(CX)(R11*1), Y13, Y4
+	VFMADD231PS    64(CX)(R11*1), Y13, Y5
+	VPSHUFD        $0xaa, Y12, Y13
+	MOVWLZX        R10, R11
+	SHRQ           $0x10, R10
+	VFMADD231PS    (CX)(R11*1), Y13, Y6
+	VFMADD231PS    32(CX)(R11*1), Y13, Y7
+	VFMADD231PS    64(CX)(R11*1), Y13, Y8
+	VPSHUFD        $0xff, Y12, Y12
+	VFMADD231PS    (CX)(R10*1), Y12, Y9
+	VFMADD231PS    32(CX)(R10*1), Y12, Y10
+	VFMADD231PS    64(CX)(R10*1), Y12, Y11
+	ADDQ           $0x18, SI
+	DECQ           R9
+	JNZ            step_96_0
+	CMPB           last+161(FP), $0x00
+	JNE            finish_96_0
+	MOVL           4(BX), R9
+	VMOVAPS        Y0, (AX)(R9*1)
+	VMOVAPS        Y1, 32(AX)(R9*1)
+	VMOVAPS        Y2, 64(AX)(R9*1)
+	MOVL           8(BX), R9
+	VMOVAPS        Y3, (AX)(R9*1)
+	VMOVAPS        Y4, 32(AX)(R9*1)
+	VMOVAPS        Y5, 64(AX)(R9*1)
+	MOVL           12(BX), R9
+	VMOVAPS        Y6, (AX)(R9*1)
+	VMOVAPS        Y7, 32(AX)(R9*1)
+	VMOVAPS        Y8, 64(AX)(R9*1)
+	MOVL           16(BX), R9
+	VMOVAPS        Y9, (AX)(R9*1)
+	VMOVAPS        Y10, 32(AX)(R9*1)
+	VMOVAPS        Y11, 64(AX)(R9*1)
+	JMP            done_96_0
+
+finish_96_0:
+	VBROADCASTSS lo+144(FP), Y12
+	VBROADCASTSS hi+148(FP), Y13
+	MOVL         4(BX), R9
+	VBROADCASTSS (SI), Y14
+	VADDPS       Y14, Y0, Y0
+	VMAXPS       Y0, Y12, Y0
+	VMINPS       Y0, Y13, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPS       Y14, Y1, Y1
+	VMAXPS       Y1, Y12, Y1
+	VMINPS       Y1, Y13, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
+	VADDPS       Y14, Y2, Y2
+	VMAXPS       Y2, Y12, Y2
+	VMINPS       Y2, Y13, Y2
+	VMOVAPS      Y2, 64(AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSS 4(SI), Y14
+	VADDPS       Y14, Y3, Y3
+	VMAXPS       Y3, Y12, Y3
+	VMINPS       Y3, Y13, Y3
+	VMOVAPS      Y3, (AX)(R9*1)
+	VORPS        Y3, Y0, Y0
+	VADDPS       Y14, Y4, Y4
+	VMAXPS       Y4, Y12, Y4
+	VMINPS       Y4, Y13, Y4
+	VMOVAPS      Y4, 32(AX)(R9*1)
+	VORPS        Y4, Y1, Y1
+	VADDPS       Y14, Y5, Y5
+	VMAXPS       Y5, Y12, Y5
+	VMINPS       Y5, Y13, Y5
+	VMOVAPS      Y5, 64(AX)(R9*1)
+	VORPS        Y5, Y2, Y2
+	MOVL         12(BX), R9
+	VBROADCASTSS 8(SI), Y3
+	VADDPS       Y3, Y6, Y6
+	VMAXPS       Y6, Y12, Y6
+	VMINPS       Y6, Y13, Y6
+	VMOVAPS      Y6, (AX)(R9*1)
+	VORPS        Y6, Y0, Y0
+	VADDPS       Y3, Y7, Y7
+	VMAXPS       Y7, Y12, Y7
+	VMINPS       Y7, Y13, Y7
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	VORPS        Y7, Y1, Y1
+	VADDPS       Y3, Y8, Y8
+	VMAXPS       Y8, Y12, Y8
+	VMINPS       Y8, Y13, Y8
+	VMOVAPS      Y8, 64(AX)(R9*1)
+	VORPS        Y8, Y2, Y2
+	MOVL         16(BX), R9
+	VBROADCASTSS 12(SI), Y3
+	VADDPS       Y3, Y9, Y9
+	VMAXPS       Y9, Y12, Y9
+	VMINPS       Y9, Y13, Y9
+	VMOVAPS      Y9, (AX)(R9*1)
+	VORPS        Y9, Y0, Y0
+	VADDPS       Y3, Y10, Y10
+	VMAXPS       Y10, Y12, Y10
+	VMINPS       Y10, Y13, Y10
+	VMOVAPS      Y10, 32(AX)(R9*1)
+	VORPS        Y10, Y1, Y1
+	VADDPS       Y3, Y11, Y11
+	VMAXPS       Y11, Y12, Y11
+	VMINPS       Y11, Y13, Y11
+	VMOVAPS      Y11, 64(AX)(R9*1)
+	VORPS        Y11, Y2, Y2
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
+	VORPS        64(DX), Y2, Y2
+	VMOVUPS      Y2, 64(DX)
+	ADDQ         $0x18, SI
+
+done_96_0:
+	ADDQ $0x14, BX
+
+more_96:
+	CMPQ BX, R8
+	JB   panel_96
+	VZEROUPPER
+	RET
+
+panel_64:
+	PREFETCHT0 256(BX)
+
+	// Each panel fetches one slot of the next strip.
+	PREFETCHT1 (DI)
+	ADDQ       $0x00000080, DI
+
+	// Neurons 0 to 3 of the panel.
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	CMPB    first+160(FP), $0x00
+	JNE     begin_64_0
+	MOVL    4(BX), R9
+	VMOVAPS (AX)(R9*1), Y0
+	VMOVAPS 32(AX)(R9*1), Y1
+	MOVL    8(BX), R9
+	VMOVAPS (AX)(R9*1), Y2
+	VMOVAPS 32(AX)(R9*1), Y3
+	MOVL    12(BX), R9
+	VMOVAPS (AX)(R9*1), Y4
+	VMOVAPS 32(AX)(R9*1), Y5
+	MOVL    16(BX), R9
+	VMOVAPS (AX)(R9*1), Y6
+	VMOVAPS 32(AX)(R9*1), Y7
+
+begin_64_0:
+	MOVL (BX), R9
+
+step_64_0:
+	PREFETCHT1     4096(SI)
+	MOVQ           16(SI), R10
+	VBROADCASTF128 (SI), Y8
+	VPSHUFD        $0x00, Y8, Y9
+	MOVWLZX        R10, R11
+	SHRQ           $0x10, R10
+	VFMADD231PS    (CX)(R11*1), Y9, Y0
+	VFMADD231PS    32(CX)(R11*1), Y9, Y1
+	VPSHUFD        $0x55, Y8, Y9
+	MOVWLZX        R10, R11
+	SHRQ           $0x10, R10
+	VFMADD231PS    (CX)(R11*1), Y9, Y2
+	VFMADD231PS    32(CX)(R11*1), Y9, Y3
+	VPSHUFD        $0xaa, Y8, Y9
+	MOVWLZX        R10, R11
+	SHRQ           $0x10, R10
+	VFMADD231PS    (CX)(R11*1), Y9, Y4
+	VFMADD231PS    32(CX)(R11*1), Y9, Y5
+	VPSHUFD        $0xff, Y8, Y8
+	VFMADD231PS    (CX)(R10*1), Y8, Y6
+	VFMADD231PS    32(CX)(R10*1), Y8, Y7
+	ADDQ           $0x18, SI
+	DECQ           R9
+	JNZ            step_64_0
+	CMPB           last+161(FP), $0x00
+	JNE            finish_64_0
+	MOVL           4(BX), R9
+	VMOVAPS        Y0, (AX)(R9*1)
+	VMOVAPS        Y1, 32(AX)(R9*1)
+	MOVL           8(BX), R9
+	VMOVAPS        Y2, (AX)(R9*1)
+	VMOVAPS        Y3, 32(AX)(R9*1)
+	MOVL           12(BX), R9
+	VMOVAPS        Y4, (AX)(R9*1)
+	VMOVAPS        Y5, 32(AX)(R9*1)
+	MOVL           16(BX), R9
+	VMOVAPS        Y6, (AX)(R9*1)
+	VMOVAPS        Y7, 32(AX)(R9*1)
+	JMP            done_64_0
+
+finish_64_0:
+	VBROADCASTSS lo+144(FP), Y8
+	VBROADCASTSS hi+148(FP), Y9
+	MOVL         4(BX), R9
+	VBROADCASTSS (SI), Y10
+	VADDPS       Y10, Y0, Y0
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPS       Y10, Y1, Y1
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSS 4(SI), Y10
+	VADDPS       Y10, Y2, Y2
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	VMOVAPS      Y2, (AX)(R9*1)
+	VORPS        Y2, Y0, Y0
+	VADDPS       Y10, Y3, Y3
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	VMOVAPS      Y3, 32(AX)(R9*1)
+	VORPS        Y3, Y1, Y1
+	MOVL         12(BX), R9
+	VBROADCASTSS 8(SI), Y2
+	VADDPS       Y2, Y4, Y4
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	VMOVAPS      Y4, (AX)(R9*1)
+	VORPS        Y4, Y0, Y0
+	VADDPS       Y2, Y5, Y5
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	VMOVAPS      Y5, 32(AX)(R9*1)
+	VORPS        Y5, Y1, Y1
+	MOVL         16(BX), R9
+	VBROADCASTSS 12(SI), Y2
+	VADDPS       Y2, Y6, Y6
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	VMOVAPS      Y6, (AX)(R9*1)
+	VORPS        Y6, Y0, Y0
+	VADDPS       Y2, Y7, Y7
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	VORPS        Y7, Y1, Y1
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
+	ADDQ         $0x18, SI
+
+done_64_0:
+	ADDQ $0x14, BX
+
+more_64:
+	CMPQ BX, R8
+	JB   panel_64
+	VZEROUPPER
+	RET
+
+panel_32:
+	PREFETCHT0 256(BX)
+
+	// Each panel fetches one slot of the next strip.
+	PREFETCHT1 (DI)
+	ADDQ       $0x00000080, DI
+
+	// Neurons 0 to 3 of the panel.
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	CMPB    first+160(FP), $0x00
+	JNE     begin_32_0
+	MOVL    4(BX), R9
+	VMOVAPS (AX)(R9*1), Y0
+	MOVL    8(BX), R9
+	VMOVAPS (AX)(R9*1), Y1
+	MOVL    12(BX), R9
+	VMOVAPS (AX)(R9*1), Y2
+	MOVL    16(BX), R9
+	VMOVAPS (AX)(R9*1), Y3
+
+begin_32_0:
+	MOVL (BX), R9
+
+step_32_0:
+	PREFETCHT1     4096(SI)
+	MOVQ           16(SI), R10
+	VBROADCASTF128 (SI), Y4
+	VPSHUFD        $0x00, Y4, Y5
+	MOVWLZX        R10, R11
+	SHRQ           $0x10, R10
+	VFMADD231PS    (CX)(R11*1), Y5, Y0
+	VPSHUFD        $0x55, Y4, Y5
+	MOVWLZX        R10, R11
+	SHRQ           $0x10, R10
+	VFMADD231PS    (CX)(R11*1), Y5, Y1
+	VPSHUFD        $0xaa, Y4, Y5
+	MOVWLZX        R10, R11
+	SHRQ           $0x10, R10
+	VFMADD231PS    (CX)(R11*1), Y5, Y2
+	VPSHUFD        $0xff, Y4, Y4
+	VFMADD231PS    (CX)(R10*1), Y4, Y3
+	ADDQ           $0x18, SI
+	DECQ           R9
+	JNZ            step_32_0
+	CMPB           last+161(FP), $0x00
+	JNE            finish_32_0
+	MOVL           4(BX), R9
+	VMOVAPS        Y0, (AX)(R9*1)
+	MOVL           8(BX), R9
+	VMOVAPS        Y1, (AX)(R9*1)
+	MOVL           12(BX), R9
+	VMOVAPS        Y2, (AX)(R9*1)
+	MOVL           16(BX), R9
+	VMOVAPS        Y3, (AX)(R9*1)
+	JMP            done_32_0
+
+finish_32_0:
+	VBROADCASTSS lo+144(FP), Y4
+	VBROADCASTSS hi+148(FP), Y5
+	MOVL         4(BX), R9
+	VBROADCASTSS (SI), Y6
+	VADDPS       Y6, Y0, Y0
+	VMAXPS       Y0, Y4, Y0
+	VMINPS       Y0, Y5, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSS 4(SI), Y6
+	VADDPS       Y6, Y1, Y1
+	VMAXPS       Y1, Y4, Y1
+	VMINPS       Y1, Y5, Y1
+	VMOVAPS      Y1, (AX)(R9*1)
+	VORPS        Y1, Y0, Y0
+	MOVL         12(BX), R9
+	VBROADCASTSS 8(SI), Y1
+	VADDPS       Y1, Y2, Y2
+	VMAXPS       Y2, Y4, Y2
+	VMINPS       Y2, Y5, Y2
+	VMOVAPS      Y2, (AX)(R9*1)
+	VORPS        Y2, Y0, Y0
+	MOVL         16(BX), R9
+	VBROADCASTSS 12(SI), Y1
+	VADDPS       Y1, Y3, Y3
+	VMAXPS       Y3, Y4, Y3
+	VMINPS       Y3, Y5, Y3
+	VMOVAPS      Y3, (AX)(R9*1)
+	VORPS        Y3, Y0, Y0
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	ADDQ         $0x18, SI
+
+done_32_0:
+	ADDQ $0x14, BX
 
 more_32:
 	CMPQ BX, R8
@@ -6797,6 +7733,266 @@ more_64:
 	VZEROUPPER
 	RET
 
+// func stripAVX512F64(dst []float64, src []float64, next []float64, live []float64, heads []uint32, steps []byte, lo float64, hi float64, span int, first bool, last bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·stripAVX512F64(SB), NOSPLIT, $0-170
+	MOVQ dst_base+0(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ live_base+72(FP), DX
+	MOVQ heads_base+96(FP), BX
+	MOVQ steps_base+120(FP), SI
+	MOVQ next_base+48(FP), DI
+	MOVQ heads_len+104(FP), R8
+	LEAQ (BX)(R8*4), R8
+	MOVQ span+160(FP), R9
+	CMPQ R9, $0x08
+	JLE  more_64
+	JMP  more_128
+
+panel_128:
+	PREFETCHT0 256(BX)
+
+	// Each panel fetches one slot of the next strip.
+	PREFETCHT1 (DI)
+	PREFETCHT1 64(DI)
+	ADDQ       $0x00000080, DI
+
+	// Neurons 0 to 3 of the panel.
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	CMPB    first+168(FP), $0x00
+	JNE     begin_128_0
+	MOVL    4(BX), R9
+	VMOVAPS (AX)(R9*1), Z0
+	VMOVAPS 64(AX)(R9*1), Z1
+	MOVL    8(BX), R9
+	VMOVAPS (AX)(R9*1), Z2
+	VMOVAPS 64(AX)(R9*1), Z3
+	MOVL    12(BX), R9
+	VMOVAPS (AX)(R9*1), Z4
+	VMOVAPS 64(AX)(R9*1), Z5
+	MOVL    16(BX), R9
+	VMOVAPS (AX)(R9*1), Z6
+	VMOVAPS 64(AX)(R9*1), Z7
+
+begin_128_0:
+	MOVL (BX), R9
+
+step_128_0:
+	PREFETCHT1      4096(SI)
+	MOVQ            32(SI), R10
+	VBROADCASTF32X4 (SI), Z8
+	VPSHUFD         $0x44, Z8, Z9
+	MOVWLZX         R10, R11
+	SHRQ            $0x10, R10
+	VFMADD231PD     (CX)(R11*1), Z9, Z0
+	VFMADD231PD     64(CX)(R11*1), Z9, Z1
+	VPSHUFD         $0xee, Z8, Z8
+	MOVWLZX         R10, R11
+	SHRQ            $0x10, R10
+	VFMADD231PD     (CX)(R11*1), Z8, Z2
+	VFMADD231PD     64(CX)(R11*1), Z8, Z3
+	VBROADCASTF32X4 16(SI), Z8
+	VPSHUFD         $0x44, Z8, Z9
+	MOVWLZX         R10, R11
+	SHRQ            $0x10, R10
+	VFMADD231PD     (CX)(R11*1), Z9, Z4
+	VFMADD231PD     64(CX)(R11*1), Z9, Z5
+	VPSHUFD         $0xee, Z8, Z8
+	VFMADD231PD     (CX)(R10*1), Z8, Z6
+	VFMADD231PD     64(CX)(R10*1), Z8, Z7
+	ADDQ            $0x28, SI
+	DECQ            R9
+	JNZ             step_128_0
+	CMPB            last+169(FP), $0x00
+	JNE             finish_128_0
+	MOVL            4(BX), R9
+	VMOVAPS         Z0, (AX)(R9*1)
+	VMOVAPS         Z1, 64(AX)(R9*1)
+	MOVL            8(BX), R9
+	VMOVAPS         Z2, (AX)(R9*1)
+	VMOVAPS         Z3, 64(AX)(R9*1)
+	MOVL            12(BX), R9
+	VMOVAPS         Z4, (AX)(R9*1)
+	VMOVAPS         Z5, 64(AX)(R9*1)
+	MOVL            16(BX), R9
+	VMOVAPS         Z6, (AX)(R9*1)
+	VMOVAPS         Z7, 64(AX)(R9*1)
+	JMP             done_128_0
+
+finish_128_0:
+	VBROADCASTSD lo+144(FP), Z8
+	VBROADCASTSD hi+152(FP), Z9
+	MOVL         4(BX), R9
+	VBROADCASTSD (SI), Z10
+	VADDPD       Z10, Z0, Z0
+	VMAXPD       Z0, Z8, Z0
+	VMINPD       Z0, Z9, Z0
+	VMOVAPS      Z0, (AX)(R9*1)
+	VADDPD       Z10, Z1, Z1
+	VMAXPD       Z1, Z8, Z1
+	VMINPD       Z1, Z9, Z1
+	VMOVAPS      Z1, 64(AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSD 8(SI), Z10
+	VADDPD       Z10, Z2, Z2
+	VMAXPD       Z2, Z8, Z2
+	VMINPD       Z2, Z9, Z2
+	VMOVAPS      Z2, (AX)(R9*1)
+	VORPS        Z2, Z0, Z0
+	VADDPD       Z10, Z3, Z3
+	VMAXPD       Z3, Z8, Z3
+	VMINPD       Z3, Z9, Z3
+	VMOVAPS      Z3, 64(AX)(R9*1)
+	VORPS        Z3, Z1, Z1
+	MOVL         12(BX), R9
+	VBROADCASTSD 16(SI), Z2
+	VADDPD       Z2, Z4, Z4
+	VMAXPD       Z4, Z8, Z4
+	VMINPD       Z4, Z9, Z4
+	VMOVAPS      Z4, (AX)(R9*1)
+	VORPS        Z4, Z0, Z0
+	VADDPD       Z2, Z5, Z5
+	VMAXPD       Z5, Z8, Z5
+	VMINPD       Z5, Z9, Z5
+	VMOVAPS      Z5, 64(AX)(R9*1)
+	VORPS        Z5, Z1, Z1
+	MOVL         16(BX), R9
+	VBROADCASTSD 24(SI), Z2
+	VADDPD       Z2, Z6, Z6
+	VMAXPD       Z6, Z8, Z6
+	VMINPD       Z6, Z9, Z6
+	VMOVAPS      Z6, (AX)(R9*1)
+	VORPS        Z6, Z0, Z0
+	VADDPD       Z2, Z7, Z7
+	VMAXPD       Z7, Z8, Z7
+	VMINPD       Z7, Z9, Z7
+	VMOVAPS      Z7, 64(AX)(R9*1)
+	VORPS        Z7, Z1, Z1
+	VORPS        (DX), Z0, Z0
+	VMOVUPS      Z0, (DX)
+	VORPS        64(DX), Z1, Z1
+	VMOVUPS      Z1, 64(DX)
+	ADDQ         $0x28, SI
+
+done_128_0:
+	ADDQ $0x14, BX
+
+more_128:
+	CMPQ BX, R8
+	JB   panel_128
+	VZEROUPPER
+	RET
+
+panel_64:
+	PREFETCHT0 256(BX)
+
+	// Each panel fetches one slot of the next strip.
+	PREFETCHT1 (DI)
+	ADDQ       $0x00000080, DI
+
+	// Neurons 0 to 3 of the panel.
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	CMPB    first+168(FP), $0x00
+	JNE     begin_64_0
+	MOVL    4(BX), R9
+	VMOVAPS (AX)(R9*1), Z0
+	MOVL    8(BX), R9
+	VMOVAPS (AX)(R9*1), Z1
+	MOVL    12(BX), R9
+	VMOVAPS (AX)(R9*1), Z2
+	MOVL    16(BX), R9
+	VMOVAPS (AX)(R9*1), Z3
+
+begin_64_0:
+	MOVL (BX), R9
+
+step_64_0:
+	PREFETCHT1      4096(SI)
+	MOVQ            32(SI), R10
+	VBROADCASTF32X4 (SI), Z4
+	VPSHUFD         $0x44, Z4, Z5
+	MOVWLZX         R10, R11
+	SHRQ            $0x10, R10
+	VFMADD231PD     (CX)(R11*1), Z5, Z0
+	VPSHUFD         $0xee, Z4, Z4
+	MOVWLZX         R10, R11
+	SHRQ            $0x10, R10
+	VFMADD231PD     (CX)(R11*1), Z4, Z1
+	VBROADCASTF32X4 16(SI), Z4
+	VPSHUFD         $0x44, Z4, Z5
+	MOVWLZX         R10, R11
+	SHRQ            $0x10, R10
+	VFMADD231PD     (CX)(R11*1), Z5, Z2
+	VPSHUFD         $0xee, Z4, Z4
+	VFMADD231PD     (CX)(R10*1), Z4, Z3
+	ADDQ            $0x28, SI
+	DECQ            R9
+	JNZ             step_64_0
+	CMPB            last+169(FP), $0x00
+	JNE             finish_64_0
+	MOVL            4(BX), R9
+	VMOVAPS         Z0, (AX)(R9*1)
+	MOVL            8(BX), R9
+	VMOVAPS         Z1, (AX)(R9*1)
+	MOVL            12(BX), R9
+	VMOVAPS         Z2, (AX)(R9*1)
+	MOVL            16(BX), R9
+	VMOVAPS         Z3, (AX)(R9*1)
+	JMP             done_64_0
+
+finish_64_0:
+	VBROADCASTSD lo+144(FP), Z4
+	VBROADCASTSD hi+152(FP), Z5
+	MOVL         4(BX), R9
+	VBROADCASTSD (SI), Z6
+	VADDPD       Z6, Z0, Z0
+	VMAXPD       Z0, Z4, Z0
+	VMINPD       Z0, Z5, Z0
+	VMOVAPS      Z0, (AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSD 8(SI), Z6
+	VADDPD       Z6, Z1, Z1
+	VMAXPD       Z1, Z4, Z1
+	VMINPD       Z1, Z5, Z1
+	VMOVAPS      Z1, (AX)(R9*1)
+	VORPS        Z1, Z0, Z0
+	MOVL         12(BX), R9
+	VBROADCASTSD 16(SI), Z1
+	VADDPD       Z1, Z2, Z2
+	VMAXPD       Z2, Z4, Z2
+	VMINPD       Z2, Z5, Z2
+	VMOVAPS      Z2, (AX)(R9*1)
+	VORPS        Z2, Z0, Z0
+	MOVL         16(BX), R9
+	VBROADCASTSD 24(SI), Z1
+	VADDPD       Z1, Z3, Z3
+	VMAXPD       Z3, Z4, Z3
+	VMINPD       Z3, Z5, Z3
+	VMOVAPS      Z3, (AX)(R9*1)
+	VORPS        Z3, Z0, Z0
+	VORPS        (DX), Z0, Z0
+	VMOVUPS      Z0, (DX)
+	ADDQ         $0x28, SI
+
+done_64_0:
+	ADDQ $0x14, BX
+
+more_64:
+	CMPQ BX, R8
+	JB   panel_64
+	VZEROUPPER
+	RET
+
 // func blockAVX2F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, span int)
 // Requires: AVX, FMA3, MMX+
 TEXT ·blockAVX2F64(SB), NOSPLIT, $0-168
@@ -8295,6 +9491,687 @@ step_32_0_0:
 	VMOVUPS      Y0, (DX)
 	LEAQ         32(DI), DI
 	ADDQ         $0x14, BX
+
+more_32:
+	CMPQ BX, R8
+	JB   panel_32
+	VZEROUPPER
+	RET
+
+// func stripAVX2F64(dst []float64, src []float64, next []float64, live []float64, heads []uint32, steps []byte, lo float64, hi float64, span int, first bool, last bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·stripAVX2F64(SB), NOSPLIT, $0-170
+	MOVQ dst_base+0(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ live_base+72(FP), DX
+	MOVQ heads_base+96(FP), BX
+	MOVQ steps_base+120(FP), SI
+	MOVQ next_base+48(FP), DI
+	MOVQ heads_len+104(FP), R8
+	LEAQ (BX)(R8*4), R8
+	MOVQ span+160(FP), R9
+	CMPQ R9, $0x04
+	JLE  more_32
+	CMPQ R9, $0x08
+	JLE  more_64
+	CMPQ R9, $0x0c
+	JLE  more_96
+	JMP  more_128
+
+panel_128:
+	PREFETCHT0 256(BX)
+
+	// Each panel fetches one slot of the next strip.
+	PREFETCHT1 (DI)
+	PREFETCHT1 64(DI)
+	ADDQ       $0x00000080, DI
+
+	// Neurons 0 to 1 of the panel.
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	CMPB    first+168(FP), $0x00
+	JNE     begin_128_0
+	MOVL    4(BX), R9
+	VMOVAPS (AX)(R9*1), Y0
+	VMOVAPS 32(AX)(R9*1), Y1
+	VMOVAPS 64(AX)(R9*1), Y2
+	VMOVAPS 96(AX)(R9*1), Y3
+	MOVL    8(BX), R9
+	VMOVAPS (AX)(R9*1), Y4
+	VMOVAPS 32(AX)(R9*1), Y5
+	VMOVAPS 64(AX)(R9*1), Y6
+	VMOVAPS 96(AX)(R9*1), Y7
+
+begin_128_0:
+	MOVQ SI, R9
+	MOVL (BX), R10
+
+step_128_0:
+	PREFETCHT1     4096(R9)
+	MOVL           32(R9), R11
+	VBROADCASTF128 (R9), Y8
+	VPSHUFD        $0x44, Y8, Y9
+	MOVWLZX        R11, R12
+	SHRQ           $0x10, R11
+	VFMADD231PD    (CX)(R12*1), Y9, Y0
+	VFMADD231PD    32(CX)(R12*1), Y9, Y1
+	VFMADD231PD    64(CX)(R12*1), Y9, Y2
+	VFMADD231PD    96(CX)(R12*1), Y9, Y3
+	VPSHUFD        $0xee, Y8, Y8
+	VFMADD231PD    (CX)(R11*1), Y8, Y4
+	VFMADD231PD    32(CX)(R11*1), Y8, Y5
+	VFMADD231PD    64(CX)(R11*1), Y8, Y6
+	VFMADD231PD    96(CX)(R11*1), Y8, Y7
+	ADDQ           $0x28, R9
+	DECQ           R10
+	JNZ            step_128_0
+	CMPB           last+169(FP), $0x00
+	JNE            finish_128_0
+	MOVL           4(BX), R9
+	VMOVAPS        Y0, (AX)(R9*1)
+	VMOVAPS        Y1, 32(AX)(R9*1)
+	VMOVAPS        Y2, 64(AX)(R9*1)
+	VMOVAPS        Y3, 96(AX)(R9*1)
+	MOVL           8(BX), R9
+	VMOVAPS        Y4, (AX)(R9*1)
+	VMOVAPS        Y5, 32(AX)(R9*1)
+	VMOVAPS        Y6, 64(AX)(R9*1)
+	VMOVAPS        Y7, 96(AX)(R9*1)
+	JMP            done_128_0
+
+finish_128_0:
+	VBROADCASTSD lo+144(FP), Y8
+	VBROADCASTSD hi+152(FP), Y9
+	MOVL         4(BX), R10
+	VBROADCASTSD (R9), Y10
+	VADDPD       Y10, Y0, Y0
+	VMAXPD       Y0, Y8, Y0
+	VMINPD       Y0, Y9, Y0
+	VMOVAPS      Y0, (AX)(R10*1)
+	VADDPD       Y10, Y1, Y1
+	VMAXPD       Y1, Y8, Y1
+	VMINPD       Y1, Y9, Y1
+	VMOVAPS      Y1, 32(AX)(R10*1)
+	VADDPD       Y10, Y2, Y2
+	VMAXPD       Y2, Y8, Y2
+	VMINPD       Y2, Y9, Y2
+	VMOVAPS      Y2, 64(AX)(R10*1)
+	VADDPD       Y10, Y3, Y3
+	VMAXPD       Y3, Y8, Y3
+	VMINPD       Y3, Y9, Y3
+	VMOVAPS      Y3, 96(AX)(R10*1)
+	MOVL         8(BX), R10
+	VBROADCASTSD 8(R9), Y10
+	VADDPD       Y10, Y4, Y4
+	VMAXPD       Y4, Y8, Y4
+	VMINPD       Y4, Y9, Y4
+	VMOVAPS      Y4, (AX)(R10*1)
+	VORPS        Y4, Y0, Y0
+	VADDPD       Y10, Y5, Y5
+	VMAXPD       Y5, Y8, Y5
+	VMINPD       Y5, Y9, Y5
+	VMOVAPS      Y5, 32(AX)(R10*1)
+	VORPS        Y5, Y1, Y1
+	VADDPD       Y10, Y6, Y6
+	VMAXPD       Y6, Y8, Y6
+	VMINPD       Y6, Y9, Y6
+	VMOVAPS      Y6, 64(AX)(R10*1)
+	VORPS        Y6, Y2, Y2
+	VADDPD       Y10, Y7, Y7
+	VMAXPD       Y7, Y8, Y7
+	VMINPD       Y7, Y9, Y7
+	VMOVAPS      Y7, 96(AX)(R10*1)
+	VORPS        Y7, Y3, Y3
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
+	VORPS        64(DX), Y2, Y2
+	VMOVUPS      Y2, 64(DX)
+	VORPS        96(DX), Y3, Y3
+	VMOVUPS      Y3, 96(DX)
+	ADDQ         $0x28, R9
+
+done_128_0:
+	// Neurons 2 to 3 of the panel.
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	CMPB    first+168(FP), $0x00
+	JNE     begin_128_2
+	MOVL    12(BX), R9
+	VMOVAPS (AX)(R9*1), Y0
+	VMOVAPS 32(AX)(R9*1), Y1
+	VMOVAPS 64(AX)(R9*1), Y2
+	VMOVAPS 96(AX)(R9*1), Y3
+	MOVL    16(BX), R9
+	VMOVAPS (AX)(R9*1), Y4
+	VMOVAPS 32(AX)(R9*1), Y5
+	VMOVAPS 64(AX)(R9*1), Y6
+	VMOVAPS 96(AX)(R9*1), Y7
+
+begin_128_2:
+	MOVL (BX), R9
+
+step_128_2:
+	MOVL           36(SI), R10
+	VBROADCASTF128 16(SI), Y8
+	VPSHUFD        $0x44, Y8, Y9
+	MOVWLZX        R10, R11
+	SHRQ           $0x10, R10
+	VFMADD231PD    (CX)(R11*1), Y9, Y0
+	VFMADD231PD    32(CX)(R11*1), Y9, Y1
+	VFMADD231PD    64(CX)(R11*1), Y9, Y2
+	VFMADD231PD    96(CX)(R11*1), Y9, Y3
+	VPSHUFD        $0xee, Y8, Y8
+	VFMADD231PD    (CX)(R10*1), Y8, Y4
+	VFMADD231PD    32(CX)(R10*1), Y8, Y5
+	VFMADD231PD    64(CX)(R10*1), Y8, Y6
+	VFMADD231PD    96(CX)(R10*1), Y8, Y7
+	ADDQ           $0x28, SI
+	DECQ           R9
+	JNZ            step_128_2
+	CMPB           last+169(FP), $0x00
+	JNE            finish_128_2
+	MOVL           12(BX), R9
+	VMOVAPS        Y0, (AX)(R9*1)
+	VMOVAPS        Y1, 32(AX)(R9*1)
+	VMOVAPS        Y2, 64(AX)(R9*1)
+	VMOVAPS        Y3, 96(AX)(R9*1)
+	MOVL           16(BX), R9
+	VMOVAPS        Y4, (AX)(R9*1)
+	VMOVAPS        Y5, 32(AX)(R9*1)
+	VMOVAPS        Y6, 64(AX)(R9*1)
+	VMOVAPS        Y7, 96(AX)(R9*1)
+	JMP            done_128_2
+
+finish_128_2:
+	VBROADCASTSD lo+144(FP), Y8
+	VBROADCASTSD hi+152(FP), Y9
+	MOVL         12(BX), R9
+	VBROADCASTSD 16(SI), Y10
+	VADDPD       Y10, Y0, Y0
+	VMAXPD       Y0, Y8, Y0
+	VMINPD       Y0, Y9, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPD       Y10, Y1, Y1
+	VMAXPD       Y1, Y8, Y1
+	VMINPD       Y1, Y9, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
+	VADDPD       Y10, Y2, Y2
+	VMAXPD       Y2, Y8, Y2
+	VMINPD       Y2, Y9, Y2
+	VMOVAPS      Y2, 64(AX)(R9*1)
+	VADDPD       Y10, Y3, Y3
+	VMAXPD       Y3, Y8, Y3
+	VMINPD       Y3, Y9, Y3
+	VMOVAPS      Y3, 96(AX)(R9*1)
+	MOVL         16(BX), R9
+	VBROADCASTSD 24(SI), Y10
+	VADDPD       Y10, Y4, Y4
+	VMAXPD       Y4, Y8, Y4
+	VMINPD       Y4, Y9, Y4
+	VMOVAPS      Y4, (AX)(R9*1)
+	VORPS        Y4, Y0, Y0
+	VADDPD       Y10, Y5, Y5
+	VMAXPD       Y5, Y8, Y5
+	VMINPD       Y5, Y9, Y5
+	VMOVAPS      Y5, 32(AX)(R9*1)
+	VORPS        Y5, Y1, Y1
+	VADDPD       Y10, Y6, Y6
+	VMAXPD       Y6, Y8, Y6
+	VMINPD       Y6, Y9, Y6
+	VMOVAPS      Y6, 64(AX)(R9*1)
+	VORPS        Y6, Y2, Y2
+	VADDPD       Y10, Y7, Y7
+	VMAXPD       Y7, Y8, Y7
+	VMINPD       Y7, Y9, Y7
+	VMOVAPS      Y7, 96(AX)(R9*1)
+	VORPS        Y7, Y3, Y3
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
+	VORPS        64(DX), Y2, Y2
+	VMOVUPS      Y2, 64(DX)
+	VORPS        96(DX), Y3, Y3
+	VMOVUPS      Y3, 96(DX)
+	ADDQ         $0x28, SI
+
+done_128_2:
+	ADDQ $0x14, BX
+
+more_128:
+	CMPQ BX, R8
+	JB   panel_128
+	VZEROUPPER
+	RET
+
+panel_96:
+	PREFETCHT0 256(BX)
+
+	// Each panel fetches one slot of the next strip.
+	PREFETCHT1 (DI)
+	PREFETCHT1 64(DI)
+	ADDQ       $0x00000080, DI
+
+	// Neurons 0 to 3 of the panel.
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
+	VXORPS  Y9, Y9, Y9
+	VXORPS  Y10, Y10, Y10
+	VXORPS  Y11, Y11, Y11
+	CMPB    first+168(FP), $0x00
+	JNE     begin_96_0
+	MOVL    4(BX), R9
+	VMOVAPS (AX)(R9*1), Y0
+	VMOVAPS 32(AX)(R9*1), Y1
+	VMOVAPS 64(AX)(R9*1), Y2
+	MOVL    8(BX), R9
+	VMOVAPS (AX)(R9*1), Y3
+	VMOVAPS 32(AX)(R9*1), Y4
+	VMOVAPS 64(AX)(R9*1), Y5
+	MOVL    12(BX), R9
+	VMOVAPS (AX)(R9*1), Y6
+	VMOVAPS 32(AX)(R9*1), Y7
+	VMOVAPS 64(AX)(R9*1), Y8
+	MOVL    16(BX), R9
+	VMOVAPS (AX)(R9*1), Y9
+	VMOVAPS 32(AX)(R9*1), Y10
+	VMOVAPS 64(AX)(R9*1), Y11
+
+begin_96_0:
+	MOVL (BX), R9
+
+step_96_0:
+	PREFETCHT1     4096(SI)
+	MOVQ           32(SI), R10
+	VBROADCASTF128 (SI), Y12
+	VPSHUFD        $0x44, Y12, Y13
+	MOVWLZX        R10, R11
+	SHRQ           $0x10, R10
+	VFMADD231PD    (CX)(R11*1), Y13, Y0
+	VFMADD231PD    32(CX)(R11*1), Y13, Y1
+	VFMADD231PD    64(CX)(R11*1), Y13, Y2
+	VPSHUFD        $0xee, Y12, Y12
+	MOVWLZX        R10, R11
+	SHRQ           $0x10, R10
+	VFMADD231PD    (CX)(R11*1), Y12, Y3
+	VFMADD231PD    32(CX)(R11*1), Y12, Y4
+	VFMADD231PD    64(CX)(R11*1), Y12, Y5
+	VBROADCASTF128 16(SI), Y12
+	VPSHUFD        $0x44, Y12, Y13
+	MOVWLZX        R10, R11
+	SHRQ           $0x10, R10
+	VFMADD231PD    (CX)(R11*1), Y13, Y6
+	VFMADD231PD    32(CX)(R11*1), Y13, Y7
+	VFMADD231PD    64(CX)(R11*1), Y13, Y8
+	VPSHUFD        $0xee, Y12, Y12
+	VFMADD231PD    (CX)(R10*1), Y12, Y9
+	VFMADD231PD    32(CX)(R10*1), Y12, Y10
+	VFMADD231PD    64(CX)(R10*1), Y12, Y11
+	ADDQ           $0x28, SI
+	DECQ           R9
+	JNZ            step_96_0
+	CMPB           last+169(FP), $0x00
+	JNE            finish_96_0
+	MOVL           4(BX), R9
+	VMOVAPS        Y0, (AX)(R9*1)
+	VMOVAPS        Y1, 32(AX)(R9*1)
+	VMOVAPS        Y2, 64(AX)(R9*1)
+	MOVL           8(BX), R9
+	VMOVAPS        Y3, (AX)(R9*1)
+	VMOVAPS        Y4, 32(AX)(R9*1)
+	VMOVAPS        Y5, 64(AX)(R9*1)
+	MOVL           12(BX), R9
+	VMOVAPS        Y6, (AX)(R9*1)
+	VMOVAPS        Y7, 32(AX)(R9*1)
+	VMOVAPS        Y8, 64(AX)(R9*1)
+	MOVL           16(BX), R9
+	VMOVAPS        Y9, (AX)(R9*1)
+	VMOVAPS        Y10, 32(AX)(R9*1)
+	VMOVAPS        Y11, 64(AX)(R9*1)
+	JMP            done_96_0
+
+finish_96_0:
+	VBROADCASTSD lo+144(FP), Y12
+	VBROADCASTSD hi+152(FP), Y13
+	MOVL         4(BX), R9
+	VBROADCASTSD (SI), Y14
+	VADDPD       Y14, Y0, Y0
+	VMAXPD       Y0, Y12, Y0
+	VMINPD       Y0, Y13, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPD       Y14, Y1, Y1
+	VMAXPD       Y1, Y12, Y1
+	VMINPD       Y1, Y13, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
+	VADDPD       Y14, Y2, Y2
+	VMAXPD       Y2, Y12, Y2
+	VMINPD       Y2, Y13, Y2
+	VMOVAPS      Y2, 64(AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSD 8(SI), Y14
+	VADDPD       Y14, Y3, Y3
+	VMAXPD       Y3, Y12, Y3
+	VMINPD       Y3, Y13, Y3
+	VMOVAPS      Y3, (AX)(R9*1)
+	VORPS        Y3, Y0, Y0
+	VADDPD       Y14, Y4, Y4
+	VMAXPD       Y4, Y12, Y4
+	VMINPD       Y4, Y13, Y4
+	VMOVAPS      Y4, 32(AX)(R9*1)
+	VORPS        Y4, Y1, Y1
+	VADDPD       Y14, Y5, Y5
+	VMAXPD       Y5, Y12, Y5
+	VMINPD       Y5, Y13, Y5
+	VMOVAPS      Y5, 64(AX)(R9*1)
+	VORPS        Y5, Y2, Y2
+	MOVL         12(BX), R9
+	VBROADCASTSD 16(SI), Y3
+	VADDPD       Y3, Y6, Y6
+	VMAXPD       Y6, Y12, Y6
+	VMINPD       Y6, Y13, Y6
+	VMOVAPS      Y6, (AX)(R9*1)
+	VORPS        Y6, Y0, Y0
+	VADDPD       Y3, Y7, Y7
+	VMAXPD       Y7, Y12, Y7
+	VMINPD       Y7, Y13, Y7
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	VORPS        Y7, Y1, Y1
+	VADDPD       Y3, Y8, Y8
+	VMAXPD       Y8, Y12, Y8
+	VMINPD       Y8, Y13, Y8
+	VMOVAPS      Y8, 64(AX)(R9*1)
+	VORPS        Y8, Y2, Y2
+	MOVL         16(BX), R9
+	VBROADCASTSD 24(SI), Y3
+	VADDPD       Y3, Y9, Y9
+	VMAXPD       Y9, Y12, Y9
+	VMINPD       Y9, Y13, Y9
+	VMOVAPS      Y9, (AX)(R9*1)
+	VORPS        Y9, Y0, Y0
+	VADDPD       Y3, Y10, Y10
+	VMAXPD       Y10, Y12, Y10
+	VMINPD       Y10, Y13, Y10
+	VMOVAPS      Y10, 32(AX)(R9*1)
+	VORPS        Y10, Y1, Y1
+	VADDPD       Y3, Y11, Y11
+	VMAXPD       Y11, Y12, Y11
+	VMINPD       Y11, Y13, Y11
+	VMOVAPS      Y11, 64(AX)(R9*1)
+	VORPS        Y11, Y2, Y2
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
+	VORPS        64(DX), Y2, Y2
+	VMOVUPS      Y2, 64(DX)
+	ADDQ         $0x28, SI
+
+done_96_0:
+	ADDQ $0x14, BX
+
+more_96:
+	CMPQ BX, R8
+	JB   panel_96
+	VZEROUPPER
+	RET
+
+panel_64:
+	PREFETCHT0 256(BX)
+
+	// Each panel fetches one slot of the next strip.
+	PREFETCHT1 (DI)
+	ADDQ       $0x00000080, DI
+
+	// Neurons 0 to 3 of the panel.
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	CMPB    first+168(FP), $0x00
+	JNE     begin_64_0
+	MOVL    4(BX), R9
+	VMOVAPS (AX)(R9*1), Y0
+	VMOVAPS 32(AX)(R9*1), Y1
+	MOVL    8(BX), R9
+	VMOVAPS (AX)(R9*1), Y2
+	VMOVAPS 32(AX)(R9*1), Y3
+	MOVL    12(BX), R9
+	VMOVAPS (AX)(R9*1), Y4
+	VMOVAPS 32(AX)(R9*1), Y5
+	MOVL    16(BX), R9
+	VMOVAPS (AX)(R9*1), Y6
+	VMOVAPS 32(AX)(R9*1), Y7
+
+begin_64_0:
+	MOVL (BX), R9
+
+step_64_0:
+	PREFETCHT1     4096(SI)
+	MOVQ           32(SI), R10
+	VBROADCASTF128 (SI), Y8
+	VPSHUFD        $0x44, Y8, Y9
+	MOVWLZX        R10, R11
+	SHRQ           $0x10, R10
+	VFMADD231PD    (CX)(R11*1), Y9, Y0
+	VFMADD231PD    32(CX)(R11*1), Y9, Y1
+	VPSHUFD        $0xee, Y8, Y8
+	MOVWLZX        R10, R11
+	SHRQ           $0x10, R10
+	VFMADD231PD    (CX)(R11*1), Y8, Y2
+	VFMADD231PD    32(CX)(R11*1), Y8, Y3
+	VBROADCASTF128 16(SI), Y8
+	VPSHUFD        $0x44, Y8, Y9
+	MOVWLZX        R10, R11
+	SHRQ           $0x10, R10
+	VFMADD231PD    (CX)(R11*1), Y9, Y4
+	VFMADD231PD    32(CX)(R11*1), Y9, Y5
+	VPSHUFD        $0xee, Y8, Y8
+	VFMADD231PD    (CX)(R10*1), Y8, Y6
+	VFMADD231PD    32(CX)(R10*1), Y8, Y7
+	ADDQ           $0x28, SI
+	DECQ           R9
+	JNZ            step_64_0
+	CMPB           last+169(FP), $0x00
+	JNE            finish_64_0
+	MOVL           4(BX), R9
+	VMOVAPS        Y0, (AX)(R9*1)
+	VMOVAPS        Y1, 32(AX)(R9*1)
+	MOVL           8(BX), R9
+	VMOVAPS        Y2, (AX)(R9*1)
+	VMOVAPS        Y3, 32(AX)(R9*1)
+	MOVL           12(BX), R9
+	VMOVAPS        Y4, (AX)(R9*1)
+	VMOVAPS        Y5, 32(AX)(R9*1)
+	MOVL           16(BX), R9
+	VMOVAPS        Y6, (AX)(R9*1)
+	VMOVAPS        Y7, 32(AX)(R9*1)
+	JMP            done_64_0
+
+finish_64_0:
+	VBROADCASTSD lo+144(FP), Y8
+	VBROADCASTSD hi+152(FP), Y9
+	MOVL         4(BX), R9
+	VBROADCASTSD (SI), Y10
+	VADDPD       Y10, Y0, Y0
+	VMAXPD       Y0, Y8, Y0
+	VMINPD       Y0, Y9, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	VADDPD       Y10, Y1, Y1
+	VMAXPD       Y1, Y8, Y1
+	VMINPD       Y1, Y9, Y1
+	VMOVAPS      Y1, 32(AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSD 8(SI), Y10
+	VADDPD       Y10, Y2, Y2
+	VMAXPD       Y2, Y8, Y2
+	VMINPD       Y2, Y9, Y2
+	VMOVAPS      Y2, (AX)(R9*1)
+	VORPS        Y2, Y0, Y0
+	VADDPD       Y10, Y3, Y3
+	VMAXPD       Y3, Y8, Y3
+	VMINPD       Y3, Y9, Y3
+	VMOVAPS      Y3, 32(AX)(R9*1)
+	VORPS        Y3, Y1, Y1
+	MOVL         12(BX), R9
+	VBROADCASTSD 16(SI), Y2
+	VADDPD       Y2, Y4, Y4
+	VMAXPD       Y4, Y8, Y4
+	VMINPD       Y4, Y9, Y4
+	VMOVAPS      Y4, (AX)(R9*1)
+	VORPS        Y4, Y0, Y0
+	VADDPD       Y2, Y5, Y5
+	VMAXPD       Y5, Y8, Y5
+	VMINPD       Y5, Y9, Y5
+	VMOVAPS      Y5, 32(AX)(R9*1)
+	VORPS        Y5, Y1, Y1
+	MOVL         16(BX), R9
+	VBROADCASTSD 24(SI), Y2
+	VADDPD       Y2, Y6, Y6
+	VMAXPD       Y6, Y8, Y6
+	VMINPD       Y6, Y9, Y6
+	VMOVAPS      Y6, (AX)(R9*1)
+	VORPS        Y6, Y0, Y0
+	VADDPD       Y2, Y7, Y7
+	VMAXPD       Y7, Y8, Y7
+	VMINPD       Y7, Y9, Y7
+	VMOVAPS      Y7, 32(AX)(R9*1)
+	VORPS        Y7, Y1, Y1
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VORPS        32(DX), Y1, Y1
+	VMOVUPS      Y1, 32(DX)
+	ADDQ         $0x28, SI
+
+done_64_0:
+	ADDQ $0x14, BX
+
+more_64:
+	CMPQ BX, R8
+	JB   panel_64
+	VZEROUPPER
+	RET
+
+panel_32:
+	PREFETCHT0 256(BX)
+
+	// Each panel fetches one slot of the next strip.
+	PREFETCHT1 (DI)
+	ADDQ       $0x00000080, DI
+
+	// Neurons 0 to 3 of the panel.
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	CMPB    first+168(FP), $0x00
+	JNE     begin_32_0
+	MOVL    4(BX), R9
+	VMOVAPS (AX)(R9*1), Y0
+	MOVL    8(BX), R9
+	VMOVAPS (AX)(R9*1), Y1
+	MOVL    12(BX), R9
+	VMOVAPS (AX)(R9*1), Y2
+	MOVL    16(BX), R9
+	VMOVAPS (AX)(R9*1), Y3
+
+begin_32_0:
+	MOVL (BX), R9
+
+step_32_0:
+	PREFETCHT1     4096(SI)
+	MOVQ           32(SI), R10
+	VBROADCASTF128 (SI), Y4
+	VPSHUFD        $0x44, Y4, Y5
+	MOVWLZX        R10, R11
+	SHRQ           $0x10, R10
+	VFMADD231PD    (CX)(R11*1), Y5, Y0
+	VPSHUFD        $0xee, Y4, Y4
+	MOVWLZX        R10, R11
+	SHRQ           $0x10, R10
+	VFMADD231PD    (CX)(R11*1), Y4, Y1
+	VBROADCASTF128 16(SI), Y4
+	VPSHUFD        $0x44, Y4, Y5
+	MOVWLZX        R10, R11
+	SHRQ           $0x10, R10
+	VFMADD231PD    (CX)(R11*1), Y5, Y2
+	VPSHUFD        $0xee, Y4, Y4
+	VFMADD231PD    (CX)(R10*1), Y4, Y3
+	ADDQ           $0x28, SI
+	DECQ           R9
+	JNZ            step_32_0
+	CMPB           last+169(FP), $0x00
+	JNE            finish_32_0
+	MOVL           4(BX), R9
+	VMOVAPS        Y0, (AX)(R9*1)
+	MOVL           8(BX), R9
+	VMOVAPS        Y1, (AX)(R9*1)
+	MOVL           12(BX), R9
+	VMOVAPS        Y2, (AX)(R9*1)
+	MOVL           16(BX), R9
+	VMOVAPS        Y3, (AX)(R9*1)
+	JMP            done_32_0
+
+finish_32_0:
+	VBROADCASTSD lo+144(FP), Y4
+	VBROADCASTSD hi+152(FP), Y5
+	MOVL         4(BX), R9
+	VBROADCASTSD (SI), Y6
+	VADDPD       Y6, Y0, Y0
+	VMAXPD       Y0, Y4, Y0
+	VMINPD       Y0, Y5, Y0
+	VMOVAPS      Y0, (AX)(R9*1)
+	MOVL         8(BX), R9
+	VBROADCASTSD 8(SI), Y6
+	VADDPD       Y6, Y1, Y1
+	VMAXPD       Y1, Y4, Y1
+	VMINPD       Y1, Y5, Y1
+	VMOVAPS      Y1, (AX)(R9*1)
+	VORPS        Y1, Y0, Y0
+	MOVL         12(BX), R9
+	VBROADCASTSD 16(SI), Y1
+	VADDPD       Y1, Y2, Y2
+	VMAXPD       Y2, Y4, Y2
+	VMINPD       Y2, Y5, Y2
+	VMOVAPS      Y2, (AX)(R9*1)
+	VORPS        Y2, Y0, Y0
+	MOVL         16(BX), R9
+	VBROADCASTSD 24(SI), Y1
+	VADDPD       Y1, Y3, Y3
+	VMAXPD       Y3, Y4, Y3
+	VMINPD       Y3, Y5, Y3
+	VMOVAPS      Y3, (AX)(R9*1)
+	VORPS        Y3, Y0, Y0
+	VORPS        (DX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	ADDQ         $0x28, SI
+
+done_32_0:
+	ADDQ $0x14, BX
 
 more_32:
 	CMPQ BX, R8

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -14,11 +15,16 @@ const hugePageBytes = 2 << 20
 // An arena deals out zeroed memory in huge pages, because kernels read all over
 // a tile, and a wide one outgrows the TLB. The garbage collector frees a slab
 // once nothing in it is used.
-type arena struct{ slab []byte }
+type arena struct {
+	mu   sync.Mutex // guards slab
+	slab []byte
+}
 
 // allocate returns n numbers that start on a slot boundary.
 func allocate[N raw.Number](a *arena, n int) []N {
 	bytes := (n*raw.Size[N]() + slotBytes - 1) &^ (slotBytes - 1)
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	if len(a.slab) < bytes {
 		// A slab holds several such arrays, so that its unused end wastes little.
 		a.slab = hugePages(max(bytes, min(8*bytes, 64<<20)))

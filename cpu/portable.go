@@ -8,7 +8,7 @@ import (
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-// The kernels in plain Go. Only on amd64 do the block and gather kernels round products before adding them.
+// The kernels in plain Go. Only on amd64 do the kernels of the product round products before adding them.
 
 func blockPortable[T sparse.Float](dst, src, live []T, heads, sources []uint32, values []T, lo, hi T, span int) {
 	layerPortable(dst, src, live, panels[T]{heads, sources, values}, lo, hi, span, blockPanel, 1)
@@ -35,13 +35,54 @@ func layerPortable[T sparse.Float](dst, src, live []T, p panels[T], lo, hi T, sp
 				}
 				*(*[8]T)(y[lane:]) = [8]T{s0, s1, s2, s3, s4, s5, s6, s7}
 			}
-			for lane, sum := range y {
-				if y[lane] = min(max(sum+bias, lo), hi); y[lane] != 0 {
-					live[lane] = 1
-				}
-			}
+			finish(y, live, bias, lo, hi)
 		}
 		p.sources, p.values = p.sources[steps*perStep:], p.values[(steps+1)*size:]
+	}
+}
+
+func stripPortable[T sparse.Float](dst, src, _, live []T, heads []uint32, stream []byte, lo, hi T, span int, first, last bool) {
+	n, rest := (span+7)&^7, stripSteps[T](stream)
+	for head := range slices.Chunk(heads, 1+gatherPanel) {
+		steps := rest[:head[0]]
+		for j, out := range head[1:] {
+			if out == 0 {
+				break
+			}
+			y := dst[element[T](out):][:n]
+			if first {
+				clear(y)
+			}
+			for lane := 0; lane < n; lane += 8 {
+				addEdges((*[8]T)(y[lane:]), src[lane:], steps, j)
+			}
+			if last {
+				finish(y, live, rest[len(steps)].weights[j], lo, hi)
+			}
+		}
+		if rest = rest[len(steps):]; last {
+			rest = rest[1:]
+		}
+	}
+}
+
+// addEdges adds the edges of a panel's neuron j to eight lanes of its sum.
+func addEdges[T sparse.Float](y *[8]T, src []T, steps []stripStep[T], j int) {
+	s0, s1, s2, s3, s4, s5, s6, s7 := y[0], y[1], y[2], y[3], y[4], y[5], y[6], y[7]
+	for i := range steps {
+		x, w := (*[8]T)(src[element[T](uint32(steps[i].sources[j])):]), steps[i].weights[j]
+		s0, s1, s2, s3 = s0+w*x[0], s1+w*x[1], s2+w*x[2], s3+w*x[3]
+		s4, s5, s6, s7 = s4+w*x[4], s5+w*x[5], s6+w*x[6], s7+w*x[7]
+	}
+	*y = [8]T{s0, s1, s2, s3, s4, s5, s6, s7}
+}
+
+// finish turns a neuron's sums into activations, and marks the lanes where they are not zero.
+func finish[T sparse.Float](y, live []T, bias, lo, hi T) {
+	for lane, sum := range y {
+		if y[lane] = min(max(sum+bias, lo), hi); y[lane] != 0 {
+			live[lane] = 1
+		}
 	}
 }
 

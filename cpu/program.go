@@ -2,26 +2,27 @@ package cpu
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	"github.com/millrace-hpc/millrace/internal/layout"
+	"github.com/millrace-hpc/millrace/internal/ordered"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
 const (
-	// Output neurons in a panel of each kind.
-	blockPanel  = layout.Panel
-	gatherPanel = 4
-
-	// lookAhead is how many sources ahead the block kernel prefetches.
-	lookAhead = 128
+	// partEdges is about the least work that is worth handing to another thread.
+	partEdges = 1 << 16
+	// A part fetches each of its strips into L1 once, and should use each source this
+	// many times. To give every thread a part, it may make do with leastUses.
+	goodUses, leastUses = 128, 24
 )
 
 // A program is a layer in the form that the kernels read.
 type program[T sparse.Float] struct {
-	in, out, edges  int
-	lo, hi          T // what the product's kernels clamp to
-	blocks, gathers panels[T]
+	in, out, edges int
+	lo, hi         T // what the product's kernels clamp to
+	parts          []part[T]
 
 	// These are as in sparse.Layer. The limit is its cap.
 	layerNorm             bool
@@ -31,81 +32,85 @@ type program[T sparse.Float] struct {
 	softmax               sparse.Softmax
 }
 
-// panels are three streams that a kernel reads from start to end. A panel takes
-// at least one step, and each step adds one edge to each of its neurons.
-// Neurons are given as the byte offsets of their slots. A panel that is short
-// of neurons repeats its last, and a neuron that is short of edges reads the
-// zero slot with weight zero, which changes no bit of its sum.
-type panels[T sparse.Float] struct {
-	heads   []uint32 // for each panel, its number of steps and then its neurons
-	sources []uint32 // for each step, one source in a block and one a neuron in a gather
-	values  []T      // for each panel, one weight a neuron for each step, and then the biases
+// A part computes some output neurons of a layer, and makes live non-zero in each lane
+// where any of them is. A layer's parts may run in any order, or at once.
+type part[T sparse.Float] func(o *operands[T], live []T)
+
+// operands are what a kernel needs, besides a part, to take the first span lanes of tile src into tile dst.
+type operands[T sparse.Float] struct {
+	kernels  *kernelSet[T]
+	dst, src []T
+	lo, hi   T
+	span     int
 }
 
-func compile[T sparse.Float](memory *arena, l *layout.Layer) *program[T] {
+func (d *device[T]) compile(l *layout.Layer) (*program[T], error) {
+	lo, hi := l.SumBounds()
+	_, limit := l.Bounds()
+	p := &program[T]{
+		in: l.In, out: l.Out, edges: l.Edges(), lo: T(lo), hi: T(hi),
+		layerNorm: l.LayerNorm, activation: l.Activation, residual: l.Residual, softmax: l.Softmax,
+		epsilon: T(l.Epsilon), slope: T(l.Slope), limit: T(limit),
+	}
+	for part, err := range ordered.Run(context.Background(), slices.Values(d.packers(l))) {
+		if err != nil {
+			return nil, err
+		}
+		p.parts = append(p.parts, part)
+	}
+	return p, nil
+}
+
+// packers cuts a layer into parts, and returns a job that lays out each.
+func (d *device[T]) packers(l *layout.Layer) (jobs []ordered.Job[part[T]]) {
 	var blocks [][]int32
 	for _, block := range l.Blocks {
 		blocks = slices.AppendSeq(blocks, slices.Chunk(block, blockPanel))
 	}
-	// Neurons with as many edges as each other need the least padding.
-	rest := slices.Clone(l.Rest)
-	slices.SortStableFunc(rest, func(i, j int32) int { return cmp.Compare(degree(l.Layer, j), degree(l.Layer, i)) })
-
-	lo, hi := l.SumBounds()
-	_, limit := l.Bounds()
-	return &program[T]{
-		in: l.In, out: l.Out, edges: l.Edges(), lo: T(lo), hi: T(hi),
-		layerNorm: l.LayerNorm, activation: l.Activation, residual: l.Residual, softmax: l.Softmax,
-		epsilon: T(l.Epsilon), slope: T(l.Slope), limit: T(limit),
-		blocks:  pack[T](memory, l.Layer, blocks, blockPanel, 1),
-		gathers: pack[T](memory, l.Layer, slices.Collect(slices.Chunk(rest, gatherPanel)), gatherPanel, gatherPanel),
-	}
-}
-
-// pack lays out one panel for each group of neurons, of which the first has
-// the most edges. Only the first perStep neurons of a panel list their sources.
-func pack[T sparse.Float](memory *arena, l *sparse.Layer, groups [][]int32, size, perStep int) panels[T] {
-	stepsOf := func(group []int32) int { return max(degree(l, group[0]), 1) }
-	total := 0
-	for _, group := range groups {
-		total += stepsOf(group)
-	}
-	p := panels[T]{
-		heads:   make([]uint32, 0, len(groups)*(1+size)),
-		sources: allocate[uint32](memory, total*perStep+lookAhead),
-		values:  allocate[T](memory, (total+len(groups))*size),
+	for _, groups := range cut(blocks, d.panelParts(l.Edges()-l.RestEdges())) {
+		jobs = append(jobs, func() (part[T], error) {
+			return pack[T](&d.weights, l.Layer, groups, blockPanel, 1).block, nil
+		})
 	}
 
-	sources, values := p.sources, p.values
-	for _, group := range groups {
-		steps := stepsOf(group)
-		p.heads = append(p.heads, uint32(steps))
-		for j := range size {
-			neuron := int(group[min(j, len(group)-1)])
-			p.heads = append(p.heads, slotOffset(neuron))
-			from, weights := l.Column(neuron)
-			for step, w := range weights {
-				values[step*size+j] = T(w)
-			}
-			// A bias may round to negative zero, which would look alive.
-			if bias := T(l.BiasAt(neuron)); bias != 0 {
-				values[steps*size+j] = bias
-			}
-			if j < perStep {
-				for step, source := range from {
-					sources[step*perStep+j] = slotOffset(int(source))
-				}
-			}
+	if width := l.Strip(d.caches); width > 0 {
+		for _, neurons := range cut(l.Rest, d.stripParts(l)) {
+			jobs = append(jobs, func() (part[T], error) { return packStrips[T](&d.weights, l.Layer, neurons, width).multiply, nil })
 		}
-		sources, values = sources[steps*perStep:], values[(steps+1)*size:]
+		return jobs
 	}
-	return p
+	for _, neurons := range cut(l.Rest, d.panelParts(l.RestEdges())) {
+		jobs = append(jobs, func() (part[T], error) {
+			// Neurons with as many edges as each other need the least padding.
+			sorted := slices.Clone(neurons)
+			slices.SortStableFunc(sorted, func(i, j int32) int { return cmp.Compare(degree(l.Layer, j), degree(l.Layer, i)) })
+			groups := slices.Collect(slices.Chunk(sorted, gatherPanel))
+			return pack[T](&d.weights, l.Layer, groups, gatherPanel, gatherPanel).gather, nil
+		})
+	}
+	return jobs
 }
 
-func degree(l *sparse.Layer, j int32) int { return int(l.Start[j+1] - l.Start[j]) }
+// panelParts returns how many parts to make of block or gather panels. With a few
+// for each thread, one that joins late still has a share.
+func (d *device[T]) panelParts(edges int) int { return max(min(edges/partEdges, 4*cap(d.threads)), 1) }
 
-// multiply takes tile src through the layer's product into tile dst, and marks live lanes.
-func (p *program[T]) multiply(k *kernelSet[T], dst, src, live []T, span int) {
-	k.block(dst, src, live, p.blocks.heads, p.blocks.sources, p.blocks.values, p.lo, p.hi, span)
-	k.gather(dst, src, live, p.gathers.heads, p.gathers.sources, p.gathers.values, p.lo, p.hi, span)
+// stripParts returns how many parts to make of the neurons that are computed in strips.
+func (d *device[T]) stripParts(l *layout.Layer) int {
+	edges, threads := l.RestEdges(), cap(d.threads)
+	uses := edges / l.In
+	// A part's sums must stay in L2 from strip to strip, beside the sources and the weights.
+	fitting := 1 + len(l.Rest)*slotBytes/(d.caches.L2/3)
+	parts := max(fitting, min(uses/goodUses, edges/partEdges))
+	even := (parts + threads - 1) / threads * threads
+	return max(parts, min(even, uses/leastUses, edges/partEdges))
+}
+
+// cut divides a list into at most n pieces of nearly equal length, none of them empty.
+func cut[E any](list []E, n int) (pieces [][]E) {
+	n = min(n, len(list))
+	for i := range n {
+		pieces = append(pieces, list[i*len(list)/n:(i+1)*len(list)/n])
+	}
+	return pieces
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/sparse"
 )
 
 func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (time.Duration, error) {
@@ -32,28 +33,28 @@ func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (time.Duration, e
 
 	var busy atomic.Int64
 	threads, running := errgroup.WithContext(ctx)
-	finished := make([]*threadOutput[T], min(cap(d.threads), in.tiles()))
+	team := newTeam[T](min(cap(d.threads), in.tiles()*mostParts(stops)))
+	finished := make([]*threadOutput[T], len(team.members))
 	for i := range finished {
 		finished[i] = &threadOutput[T]{stage.Rows[T]{Width: keep, Values: d.spareOutputs.Get()}}
 		defer func() { d.spareOutputs.Put(finished[i].Values) }()
 		threads.Go(panics.Guard(func() error {
-			pool := <-d.threads
+			pool := d.takeThread(i < in.tiles())
+			if pool == nil {
+				return nil
+			}
 			defer func() { d.threads <- pool }()
 			start := time.Now()
 			pool.fit(widest)
 			th := thread[T]{
-				kernels: &d.kernels, pool: pool, stops: stops, finished: finished[i],
-				waiting: make([]*tile[T], len(stops)), live: make([]T, lanes[T]()), steps: stepper[T]{kernel: d.kernels.step},
+				kernels: &d.kernels, pool: pool, member: &team.members[i], stops: stops, finished: finished[i],
+				waiting: make([]*tile[T], len(stops)), steps: stepper[T]{kernel: d.kernels.step},
 			}
-			for running.Err() == nil {
-				t := in.next(pool, d.kernels.transpose)
-				if t == nil {
-					break
-				}
-				th.run(running, t, 0)
-			}
-			th.flush(running)
+			th.runAll(running, in)
 			busy.Add(int64(time.Since(start)))
+			if mostParts(stops) > 1 {
+				busy.Add(int64(th.member.help(func() bool { return d.queued.Load() > 0 })))
+			}
 			return nil
 		}))
 	}
@@ -63,4 +64,29 @@ func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (time.Duration, e
 
 	collect(job.Out, finished, width)
 	return time.Duration(busy.Load()) / time.Duration(cap(d.threads)), nil
+}
+
+// takeThread returns the pool of a thread that is not computing. If there is none,
+// it waits for one only if told to, and otherwise returns nil.
+func (d *device[T]) takeThread(wait bool) *pool[T] {
+	select {
+	case pool := <-d.threads:
+		return pool
+	default:
+	}
+	if !wait {
+		return nil
+	}
+	d.queued.Add(1)
+	defer d.queued.Add(-1)
+	return <-d.threads
+}
+
+// mostParts returns how many threads could work on one tile at once.
+func mostParts[T sparse.Float](stops []stop[T]) int {
+	most := 1
+	for _, s := range stops {
+		most = max(most, len(s.parts))
+	}
+	return most
 }

@@ -11,14 +11,29 @@ import (
 type thread[T sparse.Float] struct {
 	kernels *kernelSet[T]
 	pool    *pool[T]
+	member  *member[T]
 	stops   []stop[T]
 
 	waiting  []*tile[T] // by stop: a tile that has free lanes, or nil
-	live     []T
+	live     laneSet    // where the last product was not all zero
 	finished *threadOutput[T]
 
 	steps   stepper[T]
 	entered *tile[T] // what entered the residual block that is under way
+}
+
+// runAll takes tiles through the layers until the job has none left.
+func (th *thread[T]) runAll(ctx context.Context, in *jobInput[T]) {
+	th.member.team.working.Add(1)
+	defer th.member.team.working.Add(-1)
+	for ctx.Err() == nil {
+		t := in.next(th.pool, th.kernels.transpose)
+		if t == nil {
+			break
+		}
+		th.run(ctx, t, 0)
+	}
+	th.flush(ctx)
 }
 
 // run takes a tile through the layers, starting at stop from. It returns early if all
@@ -66,8 +81,9 @@ func (th *thread[T]) compute(s *stop[T], t *tile[T]) {
 	if s.layerNorm {
 		advance(func(dst, src []T) { th.steps.layerNorm(dst, src, s.in, s.epsilon) })
 	}
-	clear(th.live)
-	advance(func(dst, src []T) { s.multiply(th.kernels, dst, src, th.live, t.span()) })
+	advance(func(dst, src []T) {
+		th.live = th.member.multiply(s.parts, operands[T]{th.kernels.forSpan(t.span()), dst, src, s.lo, s.hi, t.span()})
+	})
 	if s.activation != sparse.ReLU {
 		th.steps.activate(t.data, s.program)
 	}
@@ -83,7 +99,7 @@ func (th *thread[T]) compute(s *stop[T], t *tile[T]) {
 // lives reports whether a lane of a tile that has just been computed is not all zero.
 func (th *thread[T]) lives(s *stop[T], t *tile[T], lane int) bool {
 	if s.activation == sparse.ReLU && !s.sums && s.softmax == 0 {
-		return th.live[lane] != 0
+		return th.live&(1<<lane) != 0
 	}
 	// Other steps came after the product. They leave few zeros, so this search is short.
 	for j := range s.out {

@@ -4,18 +4,20 @@ import (
 	"iter"
 	"math/bits"
 
+	"github.com/millrace-hpc/millrace/internal/layout"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
 const (
 	// A slot holds one neuron's activations for all the rows of a tile.
-	slotBytes = 128
+	slotBytes = layout.SlotBytes
 	slotWords = slotBytes / 4
 	maxLanes  = slotWords
 
 	// runNeurons is how many consecutive neurons have adjacent slots, before a gap.
-	runNeurons = 32
+	// A gap is a slot that is always zero, so each strip has one before it.
+	runNeurons = layout.StripUnit
 )
 
 // lanes returns the number of rows in a tile.

@@ -8,15 +8,16 @@ import (
 
 func vectorKernels[T sparse.Float]() []kernelSet[T] {
 	sets, single := any([]kernelSet[float32]{
-		{"avx512", "", 64, blockAVX512F32, gatherAVX512F32, stepAVX512F32, moveAVX512, transposeAVX2F32},
-		{"avx2", "", 32, blockAVX2F32, gatherAVX2F32, stepAVX2F32, moveAVX2, transposeAVX2F32},
+		{"avx512", "", 64, blockAVX512F32, gatherAVX512F32, stripAVX512F32, stepAVX512F32, moveAVX512, transposeAVX2F32, nil},
+		{"avx2", "", 32, blockAVX2F32, gatherAVX2F32, stripAVX2F32, stepAVX2F32, moveAVX2, transposeAVX2F32, nil},
 	}).([]kernelSet[T])
 	if !single {
 		sets = any([]kernelSet[float64]{
-			{"avx512", "", 64, blockAVX512F64, gatherAVX512F64, stepAVX512F64, moveAVX512, transposeAVX2F64},
-			{"avx2", "", 32, blockAVX2F64, gatherAVX2F64, stepAVX2F64, moveAVX2, transposeAVX2F64},
+			{"avx512", "", 64, blockAVX512F64, gatherAVX512F64, stripAVX512F64, stepAVX512F64, moveAVX512, transposeAVX2F64, nil},
+			{"avx2", "", 32, blockAVX2F64, gatherAVX2F64, stripAVX2F64, stepAVX2F64, moveAVX2, transposeAVX2F64, nil},
 		}).([]kernelSet[T])
 	}
+	sets[0].narrow = &sets[1]
 	switch x := cpu.X86; {
 	case !x.HasAVX2 || !x.HasFMA:
 		return nil

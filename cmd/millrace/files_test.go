@@ -79,7 +79,7 @@ func TestConvertedFilesGiveTheSameOutput(t *testing.T) {
 	require.NotEmpty(t, valuesIn(t, "want.npy"))
 	require.Equal(t, valuesIn(t, "want.npy"), valuesIn(t, "got.npy"))
 
-	require.Regexp(t, `1-3 +40 +40 +1280 +80% +-0.125 +none +relu +gather +10.6 kB`, succeeds(t, "inspect net.safetensors"))
+	require.Regexp(t, `1-3 +40 +40 +1280 +80% +-0.125 +none +relu +strip +8 kB`, succeeds(t, "inspect net.safetensors"))
 	require.Contains(t, succeeds(t, "inspect in.safetensors"), "as inputs: rows 9 (0 all zero), width 40")
 	require.Regexp(t, `(?s)as inputs: rows 9.*as a network.*1 +9 +40 .*needs --bias`, succeeds(t, "inspect in.npy"))
 	succeeds(t, "generate network --neurons 64 --layers 2 --out radix.tar.gz")

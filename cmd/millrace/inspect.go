@@ -21,7 +21,7 @@ func newInspect() *cobra.Command {
 		Use:   "inspect PATH",
 		Short: "Check and describe a network or inputs",
 		Long: `Read all of a network or inputs, and print their shapes, edges and density, the
-kernel that each layer would get, and the memory that a stage needs.
+kernel that each layer would get on this CPU, and the memory that a stage needs.
 
 A file of one matrix could be inputs or a layer, and is described as both. Name
 it with --input or --network instead of PATH to choose.`,

@@ -13,11 +13,13 @@ type isa struct {
 	sums     int // the most accumulators that leave registers for their operands
 	vectors  int // registers
 	register func() reg.VecVirtual
+	// broadcast128 fills a vector with copies of 16 bytes.
+	broadcast128 func(from, to operand.Op)
 }
 
 var (
-	avx512 = isa{"AVX512", 64, 16, 32, build.ZMM}
-	avx2   = isa{"AVX2", 32, 12, 16, build.YMM}
+	avx512 = isa{"AVX512", 64, 16, 32, build.ZMM, func(from, to operand.Op) { build.VBROADCASTF32X4(from, to) }}
+	avx2   = isa{"AVX2", 32, 12, 16, build.YMM, build.VBROADCASTF128}
 )
 
 // A precision is a Go type and the instructions that work on it.
@@ -57,6 +59,15 @@ func slot(base, offset reg.Register, disp int) operand.Mem {
 
 // base loads the address of a slice parameter's first element.
 func base(param string) reg.Register { return build.Load(build.Param(param).Base(), build.GP64()) }
+
+// address returns where a scalar parameter lies.
+func address(param string) operand.Mem {
+	scalar, err := build.Param(param).Resolve()
+	if err != nil {
+		panic(err)
+	}
+	return scalar.Addr
+}
 
 // load32 loads an unsigned 32-bit number into a new 64-bit register.
 func load32(from operand.Mem) reg.Register {

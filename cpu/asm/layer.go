@@ -65,6 +65,12 @@ func (k layerKernel) emit() {
 		dst: base("dst"), src: base("src"), live: base("live"),
 		heads: base("heads"), sources: base("sources"), values: base("values"),
 	}
+	k.eachSpan(c, k.emitPanel)
+}
+
+// eachSpan emits a loop over panels for each number of vectors that a tile's rows may
+// take, and the jump to the right one.
+func (k layerKernel) eachSpan(c cursor, panel func(cursor)) {
 	end := build.Load(build.Param("heads").Len(), build.GP64())
 	build.LEAQ(operand.Mem{Base: c.heads, Index: end, Scale: 4}, end)
 	lanes := build.Load(build.Param("span"), build.GP64())
@@ -74,13 +80,22 @@ func (k layerKernel) emit() {
 	}
 	build.JMP(operand.LabelRef(fmt.Sprint("more_", slotBytes)))
 	for c.span = slotBytes; c.span > 0; c.span -= k.isa.bytes {
-		k.panels(c, end)
+		build.Label(fmt.Sprint("panel_", c.span))
+		panel(c)
+		build.ADDQ(operand.U8(k.headBytes()), c.heads)
+
+		build.Label(fmt.Sprint("more_", c.span))
+		build.CMPQ(c.heads, end)
+		build.JB(operand.LabelRef(fmt.Sprint("panel_", c.span)))
+		build.VZEROUPPER()
+		build.RET()
 	}
 }
 
-// panels emits the loop over panels, and the return.
-func (k layerKernel) panels(c cursor, end reg.Register) {
-	build.Label(fmt.Sprint("panel_", c.span))
+func (k layerKernel) headBytes() int { return 4 + 4*k.panel }
+
+// emitPanel emits all passes of a panel, and moves on to the next one's sources and values.
+func (k layerKernel) emitPanel(c cursor) {
 	build.Comment("Fetch the output slots while their sums are made.")
 	for j := range k.panel {
 		prefetchSlot(c.span, c.dst, at(c.heads, 4+4*j))
@@ -93,18 +108,10 @@ func (k layerKernel) panels(c cursor, end reg.Register) {
 	}
 	build.MOVQ(sources, c.sources)
 	build.LEAQ(at(values, k.panel*k.precision.bytes), c.values)
-	build.ADDQ(operand.U8(4+4*k.panel), c.heads)
-
-	build.Label(fmt.Sprint("more_", c.span))
-	build.CMPQ(c.heads, end)
-	build.JB(operand.LabelRef(fmt.Sprint("panel_", c.span)))
-	build.VZEROUPPER()
-	build.RET()
 }
 
-// accumulate emits the loop over a panel's steps. It leaves sources at the
-// next panel's, and values at this panel's biases.
-func (k layerKernel) accumulate(c cursor, p pass, sources, values reg.Register) sums {
+// zeros emits the start of a pass's sums.
+func (k layerKernel) zeros(p pass) sums {
 	acc := make(sums, p.neurons)
 	for j := range acc {
 		acc[j] = make([]reg.VecVirtual, p.vectors)
@@ -113,6 +120,13 @@ func (k layerKernel) accumulate(c cursor, p pass, sources, values reg.Register) 
 			build.VXORPS(acc[j][v], acc[j][v], acc[j][v])
 		}
 	}
+	return acc
+}
+
+// accumulate emits the loop over a panel's steps. It leaves sources at the
+// next panel's, and values at this panel's biases.
+func (k layerKernel) accumulate(c cursor, p pass, sources, values reg.Register) sums {
+	acc := k.zeros(p)
 	steps := load32(at(c.heads, 0))
 	loop := fmt.Sprintf("step_%d_%d_%d", c.span, p.first, p.column)
 	build.Label(loop)
@@ -189,11 +203,7 @@ func prefetchSlot(span int, tile reg.Register, offsetAt operand.Mem) {
 
 // splat broadcasts a scalar parameter.
 func (k layerKernel) splat(param string) reg.VecVirtual {
-	scalar, err := build.Param(param).Resolve()
-	if err != nil {
-		panic(err)
-	}
 	vector := k.isa.register()
-	k.precision.broadcast(scalar.Addr, vector)
+	k.precision.broadcast(address(param), vector)
 	return vector
 }

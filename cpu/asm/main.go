@@ -36,6 +36,7 @@ func main() {
 		for _, isa := range []isa{avx512, avx2} {
 			layerKernel{isa, p, blockPanel}.emit()
 			layerKernel{isa, p, gatherPanel}.emit()
+			stripKernel{layerKernel{isa, p, gatherPanel}}.emit()
 		}
 		emitTranspose(p)
 		emitSteps(p)

@@ -77,6 +77,14 @@ func (l *Layer) Kernels() []string {
 	return names
 }
 
+// RestEdges counts the edges of the neurons that are in no block.
+func (l *Layer) RestEdges() (edges int) {
+	for _, j := range l.Rest {
+		edges += int(l.Start[j+1] - l.Start[j])
+	}
+	return edges
+}
+
 // SumBounds returns the range to which the kernels clamp each sum. It is open if an
 // activation other than ReLU follows, since the cap must come after that.
 func (l *Layer) SumBounds() (lo, hi float64) {

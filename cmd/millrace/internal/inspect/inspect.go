@@ -15,7 +15,7 @@ import (
 // Sizes are for float32. A tile is a thread's rows at one layer; see package cpu.
 const (
 	valueBytes, indexBytes, offsetBytes = 4, 4, 8
-	tileBytesPerNeuron                  = 128
+	tileBytesPerNeuron                  = layout.SlotBytes
 )
 
 // A Layer is what there is to say about a layer.
@@ -28,7 +28,7 @@ type Layer struct {
 	Activation string
 	// Steps lists its other steps, if it has any.
 	Steps string
-	// Kernels names the kernels that it needs, joined by "+".
+	// Kernels names the kernels that it gets on this machine's processor, joined by "+".
 	Kernels string
 	// Bytes is about how much memory it takes on a CPU.
 	Bytes int
@@ -110,18 +110,11 @@ func steps(l *sparse.Layer, endsBlock bool) string {
 }
 
 func ofLayer(l *sparse.Layer, endsBlock bool) Layer {
-	analysed := layout.Analyze(l)
-	gathered := 0
-	for _, j := range analysed.Rest {
-		gathered += int(l.Start[j+1] - l.Start[j])
-	}
-	// The neurons of a block's panel share one list of sources.
-	indices := gathered + (l.Edges()-gathered)/layout.Panel
+	analysed, caches := layout.Analyze(l), layout.HostCaches()
 	return Layer{
 		In: l.In, Out: l.Out, Edges: l.Edges(), Cap: l.Cap, Activation: l.ActivationName(), Steps: steps(l, endsBlock),
 		Bias: l.BiasAt(0), BiasVaries: slices.ContainsFunc(l.Bias, func(b float64) bool { return b != l.Bias[0] }),
-		Kernels: strings.Join(analysed.Kernels(), "+"),
-		Bytes:   (l.Edges()+l.Out)*valueBytes + (indices+l.Out)*indexBytes,
+		Kernels: strings.Join(analysed.CPUKernels(caches), "+"), Bytes: analysed.CPUBytes(caches, valueBytes),
 	}
 }
 

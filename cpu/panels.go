@@ -1,0 +1,82 @@
+package cpu
+
+import (
+	"github.com/millrace-hpc/millrace/internal/layout"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+const (
+	// Output neurons in a panel of each kind.
+	blockPanel  = layout.Panel
+	gatherPanel = 4
+
+	// lookAhead is how many sources ahead the block kernel prefetches.
+	lookAhead = 128
+)
+
+// panels are three streams that a kernel reads from start to end. A panel takes
+// at least one step, and each step adds one edge to each of its neurons.
+// Neurons are given as the byte offsets of their slots. A panel that is short
+// of neurons repeats its last, and a neuron that is short of edges reads the
+// zero slot with weight zero, which changes no bit of its sum.
+type panels[T sparse.Float] struct {
+	heads   []uint32 // for each panel, its number of steps and then its neurons
+	sources []uint32 // for each step, one source in a block and one a neuron in a gather
+	values  []T      // for each panel, one weight a neuron for each step, and then the biases
+}
+
+// block and gather are the panels as a part, for the kernel of that name.
+func (p *panels[T]) block(o *operands[T], live []T) {
+	o.kernels.block(o.dst, o.src, live, p.heads, p.sources, p.values, o.lo, o.hi, o.span)
+}
+
+func (p *panels[T]) gather(o *operands[T], live []T) {
+	o.kernels.gather(o.dst, o.src, live, p.heads, p.sources, p.values, o.lo, o.hi, o.span)
+}
+
+// pack lays out one panel for each group of neurons, of which the first has
+// the most edges. Only the first perStep neurons of a panel list their sources.
+func pack[T sparse.Float](memory *arena, l *sparse.Layer, groups [][]int32, size, perStep int) *panels[T] {
+	stepsOf := func(group []int32) int { return max(degree(l, group[0]), 1) }
+	total := 0
+	for _, group := range groups {
+		total += stepsOf(group)
+	}
+	p := &panels[T]{
+		heads:   make([]uint32, 0, len(groups)*(1+size)),
+		sources: allocate[uint32](memory, total*perStep+lookAhead),
+		values:  allocate[T](memory, (total+len(groups))*size),
+	}
+
+	sources, values := p.sources, p.values
+	for _, group := range groups {
+		steps := stepsOf(group)
+		p.heads = append(p.heads, uint32(steps))
+		for j := range size {
+			neuron := int(group[min(j, len(group)-1)])
+			p.heads = append(p.heads, slotOffset(neuron))
+			from, weights := l.Column(neuron)
+			for step, w := range weights {
+				values[step*size+j] = T(w)
+			}
+			values[steps*size+j] = biasOf[T](l, neuron)
+			if j < perStep {
+				for step, source := range from {
+					sources[step*perStep+j] = slotOffset(int(source))
+				}
+			}
+		}
+		sources, values = sources[steps*perStep:], values[(steps+1)*size:]
+	}
+	return p
+}
+
+func degree(l *sparse.Layer, j int32) int { return int(l.Start[j+1] - l.Start[j]) }
+
+// biasOf never rounds a bias to negative zero, which would look alive.
+func biasOf[T sparse.Float](l *sparse.Layer, neuron int) T {
+	if bias := T(l.BiasAt(neuron)); bias != 0 {
+		return bias
+	}
+	return 0
+}

@@ -1,0 +1,125 @@
+package cpu
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+// A team is the threads of one job. Each takes tiles of its own while there are any, and
+// then helps with the parts of the others' layers. So one row keeps several cores at work,
+// and so does the last tile of a large job.
+//
+// Members wait by polling, since waking a thread takes as long as a part does.
+type team[T sparse.Float] struct {
+	members []member[T]
+	// working counts the members that may hold tiles.
+	working atomic.Int32
+}
+
+// A member is one thread's place in a team.
+type member[T sparse.Float] struct {
+	team *team[T]
+	// offered is the latest product with which the member would take help.
+	offered atomic.Pointer[product[T]]
+
+	// The rest is the member's own.
+	alone operands[T]
+	live  [maxLanes]T
+	_     [64]byte // keeps the next member out of the cache line
+}
+
+// A product is one tile on its way through one layer's parts.
+type product[T sparse.Float] struct {
+	operands[T]
+	parts         []part[T]
+	claimed, done atomic.Int32  // parts
+	live          atomic.Uint32 // a laneSet
+}
+
+func newTeam[T sparse.Float](size int) *team[T] {
+	t := &team[T]{members: make([]member[T], size)}
+	for i := range t.members {
+		t.members[i].team = t
+	}
+	return t
+}
+
+// multiply computes a layer's parts, with any help that comes, and returns the lanes that are not all zero.
+func (m *member[T]) multiply(parts []part[T], o operands[T]) laneSet {
+	if len(parts) == 1 || len(m.team.members) == 1 {
+		m.alone = o
+		return m.compute(parts, &m.alone)
+	}
+	p := &product[T]{operands: o, parts: parts}
+	m.offered.Store(p)
+	for p.open() {
+		m.claim(p)
+	}
+	for int(p.done.Load()) < len(parts) {
+		yield()
+	}
+	return laneSet(p.live.Load())
+}
+
+// help computes parts for the other members, until they have finished or the
+// thread is wanted elsewhere. It returns the time that it spent computing.
+func (m *member[T]) help(wanted func() bool) (spent time.Duration) {
+	for m.team.working.Load() > 0 && !wanted() {
+		if p := m.team.openProduct(); p != nil {
+			start := time.Now()
+			m.claim(p)
+			spent += time.Since(start)
+		} else {
+			yield()
+		}
+	}
+	return spent
+}
+
+// openProduct looks for a moment for a product with parts to claim, and returns nil if there is none.
+func (t *team[T]) openProduct() *product[T] {
+	// Yielding takes a lock that all threads share, so there are many looks between yields.
+	const looks = 1024
+	for range 1 + looks/len(t.members) {
+		for i := range t.members {
+			if p := t.members[i].offered.Load(); p != nil && p.open() {
+				return p
+			}
+		}
+	}
+	return nil
+}
+
+// yield lets other goroutines run, and other threads: the member that is waited for may be on this very core.
+func yield() {
+	runtime.Gosched()
+	_, _, _ = unix.Syscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+}
+
+func (p *product[T]) open() bool { return int(p.claimed.Load()) < len(p.parts) }
+
+// claim computes the next part of a product, unless another member has taken the last.
+func (m *member[T]) claim(p *product[T]) {
+	if i := int(p.claimed.Add(1)) - 1; i < len(p.parts) {
+		defer p.done.Add(1) // even after a panic, which fails the job
+		p.live.Or(uint32(m.compute(p.parts[i:i+1], &p.operands)))
+	}
+}
+
+func (m *member[T]) compute(parts []part[T], o *operands[T]) (live laneSet) {
+	clear(m.live[:])
+	for _, part := range parts {
+		part(o, m.live[:])
+	}
+	for lane, x := range m.live[:o.span] {
+		if x != 0 {
+			live |= 1 << lane
+		}
+	}
+	return live
+}

@@ -1,0 +1,56 @@
+package layout
+
+import "slices"
+
+const (
+	// SlotBytes is what a CPU's tile of rows holds for each neuron.
+	SlotBytes = 128
+	// StripUnit divides the number of sources in a strip.
+	StripUnit = 32
+
+	// maxStrip keeps the byte offsets within a strip to 16 bits.
+	maxStrip = 480
+	// leastStripEdges is the mean number of a neuron's edges in a strip at which strips begin to pay.
+	leastStripEdges = 6
+)
+
+// Strip returns how many sources a CPU should take at a time for the neurons of Rest, or
+// zero if it should gather each neuron's sources from wherever they lie.
+//
+// A strip is consecutive sources that fit in L1. All neurons add their edges from one
+// strip before any starts on the next, so each load is cheap, but each sum is stored and
+// loaded again once a strip. That pays if a neuron has enough edges in a strip.
+func (l *Layer) Strip(caches Caches) int {
+	if len(l.Rest) == 0 {
+		return 0
+	}
+	// The last eighth of L1 is for the weights and the sums, which pass through.
+	strip := min(max(caches.L1*7/8/SlotBytes/StripUnit, 1)*StripUnit, maxStrip)
+	if l.In > strip && l.RestEdges()*strip < leastStripEdges*len(l.Rest)*l.In {
+		return 0
+	}
+	return strip
+}
+
+// CPUKernels is like Kernels, but tells "strip" from "gather".
+func (l *Layer) CPUKernels(caches Caches) []string {
+	names := l.Kernels()
+	if l.Strip(caches) > 0 {
+		names[slices.Index(names, "gather")] = "strip"
+	}
+	return names
+}
+
+// CPUBytes returns about how much memory the layer takes on a CPU whose numbers have valueBytes.
+func (l *Layer) CPUBytes(caches Caches, valueBytes int) int {
+	const wide, narrow = 4, 2 // the bytes of an offset in a tile, and in a strip
+	rest := l.RestEdges()
+	// The neurons of a block's panel share one list of sources.
+	bytes := (l.Edges()+l.Out)*valueBytes + ((l.Edges()-rest)/Panel+l.Out)*wide
+	strip := l.Strip(caches)
+	if strip == 0 {
+		return bytes + rest*wide
+	}
+	// Each further strip lists the neurons again, and a quarter as many numbers of steps.
+	return bytes + rest*narrow + (l.In-1)/strip*len(l.Rest)*(wide+1)
+}
