@@ -28,13 +28,10 @@ func (b *batch) unlock() {
 // WaitAll waits for up to [libmpi.Batch] requests. If ctx ends first, it returns
 // the index of one that is not done, and otherwise -1.
 func WaitAll(ctx context.Context, requests []*Request) int {
-	done, bytes := false, 0
-	for _, r := range requests {
-		bytes += r.size
-	}
-	spin(ctx, bytes, func(patient bool) (end bool) {
+	done := false
+	spin(ctx, func(patient bool) (end bool) {
 		var polled bool
-		done, polled = pollAll(requests, bytes, patient)
+		done, polled = pollAll(requests, patient)
 		return done || !polled
 	})
 	for i := 0; i < len(requests) && !done; i++ {
@@ -46,18 +43,19 @@ func WaitAll(ctx context.Context, requests []*Request) int {
 }
 
 // pollAll is [Request.poll] for several. It also reports whether it has polled any.
-func pollAll(requests []*Request, bytes int, patient bool) (done, polled bool) {
+func pollAll(requests []*Request, patient bool) (done, polled bool) {
 	var b batch
 	var outs [libmpi.Batch]libmpi.Outcome
-	left := 0
+	left, bytes := 0, 0
 	for _, r := range requests {
 		if !r.mu.TryLock() {
 			left++
 			continue
 		}
-		if r.handle != 0 {
+		if r.underWayLocked() {
 			if left++; r.queue == nil {
 				outs[b.n].Pending = r.handle
+				bytes += r.size()
 				b.add(r)
 				continue
 			}
@@ -66,7 +64,7 @@ func pollAll(requests []*Request, bytes int, patient bool) (done, polled bool) {
 	}
 	if polled = b.n > 0; polled {
 		libmpi.TestAll(outs[:b.n], patienceFor(bytes, patient), func(i int, err error) {
-			if b.requests[i].completeLocked(&outs[i], err); b.requests[i].handle == 0 {
+			if b.requests[i].completeLocked(&outs[i], err); !b.requests[i].underWayLocked() {
 				left--
 			}
 		})

@@ -14,41 +14,62 @@ import (
 var live liveSet
 
 type liveSet struct {
-	mu       sync.Mutex // guards requests, and each one's index
-	requests []*Request
-	crowd    atomic.Int32 // the number of requests, kept up only from firstSweep on
+	mu       sync.Mutex // guards the next two, and each slot's index
+	slots    []*slot    // those in use, and then up to mostSpare others
+	used     int
+	crowd    atomic.Int32 // used, kept up only from firstSweep on
 	draining atomic.Bool
 	reclaimer
 }
 
-func (s *liveSet) add(r *Request) {
+const mostSpare = 1024
+
+// takeLocked gives r a slot, which the caller fills before it unlocks the set.
+func (s *liveSet) takeLocked(r *Request) *slot {
+	if s.used == len(s.slots) {
+		s.slots = append(s.slots, &slot{index: s.used})
+	}
+	r.slot = s.slots[s.used]
+	r.request = r
+	if s.used++; s.used >= firstSweep {
+		s.crowd.Store(int32(s.used))
+	}
+	return r.slot
+}
+
+func (s *liveSet) release(spare *slot) {
 	s.mu.Lock()
-	r.index = len(s.requests)
-	s.requests = append(s.requests, r)
-	if len(s.requests) >= firstSweep {
-		s.crowd.Store(int32(len(s.requests)))
+	spare.use = use{}
+	s.used--
+	last := s.slots[s.used]
+	s.slots[spare.index], s.slots[s.used] = last, spare
+	last.index, spare.index = spare.index, s.used
+	if len(s.slots) > s.used+mostSpare {
+		s.slots = slices.Delete(s.slots, len(s.slots)-1, len(s.slots))
+	}
+	if s.used >= firstSweep-1 {
+		s.crowd.Store(int32(s.used))
 	}
 	s.mu.Unlock()
 }
 
-func (s *liveSet) remove(r *Request) {
+// requests returns those that are live, with or without those of blocking calls.
+func (s *liveSet) requests(awaited bool) (requests []*Request) {
 	s.mu.Lock()
-	last := len(s.requests) - 1
-	s.requests[r.index] = s.requests[last]
-	s.requests[r.index].index = r.index
-	s.requests[last] = nil
-	s.requests = s.requests[:last]
-	if last >= firstSweep-1 {
-		s.crowd.Store(int32(last))
+	defer s.mu.Unlock()
+	for _, slot := range s.slots[:s.used] {
+		if awaited || !slot.awaited {
+			requests = append(requests, slot.request)
+		}
 	}
-	s.mu.Unlock()
+	return requests
 }
 
 // Pending returns how many requests are not done.
 func Pending() int {
 	live.mu.Lock()
 	defer live.mu.Unlock()
-	return len(live.requests)
+	return live.used
 }
 
 // Lends reports whether a call that is not done, or a persistent request, uses any of some memory.
@@ -58,12 +79,11 @@ func Lends(memory []byte) bool {
 	}
 	live.mu.Lock()
 	defer live.mu.Unlock()
-	// A request's buffers don't change while it is in the set.
-	return slices.ContainsFunc(live.requests, func(r *Request) bool {
-		if c := r.collective; c != nil {
+	return slices.ContainsFunc(live.slots[:live.used], func(s *slot) bool {
+		if c := s.collective; c != nil {
 			return libmpi.Overlap(memory, c.Send) || libmpi.Overlap(memory, c.Recv)
 		}
-		return libmpi.Overlap(memory, r.buffer)
+		return libmpi.Overlap(memory, s.buffer)
 	})
 }
 
@@ -73,19 +93,14 @@ const drainFor = 250 * time.Millisecond
 // Drain ends the requests that the program has left behind, on which MPI_Finalize can crash.
 func Drain() {
 	live.draining.Store(true)
-	live.mu.Lock()
-	left := slices.Clone(live.requests)
-	live.mu.Unlock()
+	left := live.requests(true)
 
 	ctx, cancel := context.WithTimeout(context.Background(), drainFor)
 	defer cancel()
 	polled := map[*Queue]bool{nil: true, &poller.queue: true}
 	for _, r := range left {
 		r.Cancel()
-		r.mu.Lock()
-		q := r.queue
-		r.mu.Unlock()
-		if !polled[q] { // its owner may have stopped polling
+		if q := r.currentQueue(); !polled[q] { // its owner may have stopped polling
 			polled[q] = true
 			Repeat(func() bool {
 				q.Poll()

@@ -43,16 +43,19 @@ func (t *Transfer) Init(r *Request, owner Owner) error {
 		p.handle, p.guard = out.Pending, l.guard
 		p.guard.Pause()
 	}
-	r.persistent = p
-	r.adoptTransfer(t, 0, loan{}, nil)
+	r.adoptPersistent(p)
 	return nil
 }
 
-// InitEmpty is Init for a request that moves nothing, and so is done even once it has been started.
-func (r *Request) InitEmpty() {
-	r.persistent = new(persistentState)
-	r.adoptTransfer(&r.persistent.Transfer, 0, loan{}, nil)
+func (r *Request) adoptPersistent(p *persistentState) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.adoptTransfer(&p.Transfer, 0, loan{}, nil, false)
+	r.persistent = p
 }
+
+// InitEmpty is Init for a request that moves nothing, and so is done even once it has been started.
+func (r *Request) InitEmpty() { r.adoptPersistent(new(persistentState)) }
 
 // ended follows each transfer, given the handle as MPI has left it.
 func (p *persistentState) ended(handle libmpi.Handle) {
@@ -93,7 +96,7 @@ func StartAll(requests []*Request) (err error) {
 
 func (r *Request) checkIdleLocked() error {
 	switch {
-	case r.persistent == nil:
+	case r.slot == nil || r.persistent == nil:
 		return ErrNotPersistent
 	case r.handle != 0:
 		return ErrActive

@@ -11,10 +11,11 @@ import (
 
 // poller tests the requests and probes of all parked goroutines, on one
 // goroutine that runs only while there are any.
-var poller pollLoop
+var poller = pollLoop{alarm: make(chan struct{}, 1)}
 
 type pollLoop struct {
 	queue Queue
+	alarm chan struct{} // cuts a long sleep short
 
 	mu       sync.Mutex // guards the next three
 	newTasks []func() (ended bool)
@@ -29,15 +30,15 @@ type pollLoop struct {
 const (
 	// Once nothing has happened for sleepAfter, the poller sleeps for a small
 	// share of that time between polls, which adds the same share to a long wait.
-	sleepAfter, sleepShare, longestSleep = 2 * time.Millisecond, 32, time.Millisecond
+	sleepAfter, sleepShare, longestSleep = 2 * time.Millisecond, 32, 5 * time.Millisecond
 
 	// A message of more than largeBytes may move only while both sides poll. So
 	// while one is pending, the poller polls for a glance after each sleep, and stays
-	// awake if data moves. To pay for that it sleeps longer. The side that posts last
-	// stays awake through several such sleeps, so that the two meet.
-	largeBytes                         = 256 << 10
-	glance                             = 40 * time.Microsecond
-	largeSleepAfter, largeLongestSleep = 15 * time.Millisecond, 5 * time.Millisecond
+	// awake if data moves. The side that posts last stays awake through several
+	// of the longest sleeps, so that the two meet.
+	largeBytes      = 256 << 10
+	glance          = 40 * time.Microsecond
+	largeSleepAfter = 3 * longestSleep
 )
 
 // Repeat has the poller call task in each of its rounds, until that reports
@@ -54,6 +55,11 @@ func (p *pollLoop) wake(task func() bool) {
 	if p.woken = true; !p.running {
 		p.running = true
 		go p.run()
+		return
+	}
+	select {
+	case p.alarm <- struct{}{}:
+	default:
 	}
 }
 
@@ -80,14 +86,24 @@ func (p *pollLoop) run() {
 			lastNews = time.Now()
 			runtime.Gosched() // the goroutines just woken run soonest on this thread
 		case sleep > 0:
-			// time.Sleep would round this up to a millisecond. An interrupted sleep is just short.
-			length := unix.NsecToTimespec(int64(sleep))
-			_ = unix.Nanosleep(&length, nil)
+			p.sleep(sleep)
 		case runtime.GOMAXPROCS(0) == 1:
 			runtime.Gosched()
 		default:
 			p.pacer.yield()
 		}
+	}
+}
+
+// sleep may end early.
+func (p *pollLoop) sleep(length time.Duration) {
+	if length < time.Millisecond { // which a timer would round up to
+		_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(length))), nil)
+		return
+	}
+	select {
+	case <-p.alarm:
+	case <-time.After(length):
 	}
 }
 
@@ -101,7 +117,7 @@ func (p *pollLoop) round(quiet time.Duration, woken bool) (news bool, sleep time
 	switch large := q.large > 0; {
 	case woken:
 	case large && quiet > largeSleepAfter:
-		patience, sleep = glance, min(quiet/sleepShare, largeLongestSleep)
+		patience, sleep = glance, min(quiet/sleepShare, longestSleep)
 	case !large && quiet > sleepAfter:
 		patience, sleep = 0, min(quiet/sleepShare, longestSleep)
 	}

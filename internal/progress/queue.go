@@ -35,7 +35,7 @@ func (q *Queue) Start(t *Transfer, r *Request, owner Owner) (done bool) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.handle != 0 && r.queue == nil { // Drain may have been quicker
+	if r.underWayLocked() && r.queue == nil { // Drain may have been quicker
 		q.addLocked(r)
 	}
 	return false
@@ -81,7 +81,7 @@ func (q *Queue) admitLocked() {
 	for _, r := range q.inbox.joined {
 		// Only the queue changes the handle of a request that has joined it.
 		q.requests, q.handles = append(q.requests, r), append(q.handles, r.handle)
-		if r.size > largeBytes {
+		if r.size() > largeBytes {
 			q.large++
 		}
 	}
@@ -92,7 +92,7 @@ func (q *Queue) admitLocked() {
 
 	for _, r := range cancelled {
 		r.mu.Lock()
-		if r.cancelled && r.queue == q { // a persistent request may have started again
+		if r.slot != nil && r.cancelled && r.queue == q { // a persistent request may have started again
 			r.cancelLocked()
 		}
 		r.mu.Unlock()
@@ -111,18 +111,19 @@ func (q *Queue) testLocked(patience time.Duration) int {
 	slices.SortFunc(completions, func(a, b libmpi.Completion) int { return b.Index - a.Index })
 	for _, c := range completions {
 		r := q.requests[c.Index]
-		large := r.size > largeBytes
+		large := r.size() > largeBytes
 		r.mu.Lock()
 		if failure != nil {
 			r.abandonLocked(failure)
 		} else {
 			r.completeLocked(&c.Outcome, c.Err)
 		}
-		q.handles[c.Index] = r.handle
-		r.mu.Unlock()
-		if q.handles[c.Index] == 0 {
+		if r.underWayLocked() {
+			q.handles[c.Index] = r.handle
+		} else {
 			q.removeLocked(c.Index, large)
 		}
+		r.mu.Unlock()
 	}
 	return len(completions)
 }

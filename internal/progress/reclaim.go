@@ -2,7 +2,6 @@ package progress
 
 import (
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -69,10 +68,7 @@ func (s *liveSet) reclaim() error {
 
 // sweep tests every request that nobody else may be testing.
 func (s *liveSet) sweep() {
-	s.mu.Lock()
-	requests := slices.DeleteFunc(slices.Clone(s.requests), func(r *Request) bool { return r.awaited })
-	s.mu.Unlock()
-	for _, r := range requests {
+	for _, r := range s.requests(false) {
 		r.poll(false)
 	}
 }

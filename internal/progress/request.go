@@ -22,27 +22,44 @@ type Owner interface{ Finish(Result) }
 // A Request is a nonblocking call. Its methods are safe for concurrent use. It
 // is meant to be a field of its Owner, and the zero Request is done.
 type Request struct {
-	mu sync.Mutex // guards the fields below, and is held for at most one slice of polling
-
-	handle      libmpi.Handle // zero once done
-	owner       Owner
-	buffer      []byte           // of a transfer
-	collective  *collectiveState // nil for a transfer
-	persistent  *persistentState // nil for a request that is used once
-	loan        loan
-	pin         *runtime.Pinner
-	cancellable bool
-	cancelled   bool              // MPI has been asked, or will be by the queue
-	awaited     bool              // it is a blocking call's, and so is never dropped; fixed
-	queue       *Queue            // if not nil, it alone may use the handle
-	waiters     []chan<- struct{} // each gets a signal, if it has room, at the end
-
-	size  int // of the larger buffer, in bytes; fixed while the request is live
-	index int // in live.requests, and guarded by live
+	mu    sync.Mutex // guards the slot, and is held for at most one slice of polling
+	*slot            // nil once MPI has finished with the buffers
 }
 
-// pinners are reused because a new one sets a finalizer, which takes longer than a small message.
-var pinners = sync.Pool{New: func() any { return new(runtime.Pinner) }}
+// A slot is the state of a request whose buffers MPI may touch. Slots are reused,
+// and a Request is small, because the garbage of a stream of short messages would
+// otherwise cost more than sending them.
+type slot struct {
+	use
+
+	handle     libmpi.Handle // zero unless the request is under way
+	owner      Owner
+	persistent *persistentState // nil for a request that is used once
+	loan       loan
+	pinner     runtime.Pinner
+	receives   bool              // it is a receive, which alone MPI can cancel
+	cancelled  bool              // MPI has been asked, or will be by the queue
+	queue      *Queue            // if not nil, it alone may use the handle
+	waiters    []chan<- struct{} // each gets a signal, if it has room, at the end
+
+	index int // in live.slots, and guarded by live
+}
+
+// A use is the part of a slot that is fixed while it is live, so either lock is enough to read it.
+type use struct {
+	request    *Request
+	buffer     []byte           // of a transfer
+	collective *collectiveState // nil for a transfer
+	awaited    bool             // it is a blocking call's, and so is never dropped
+}
+
+// size returns the bytes of the larger buffer.
+func (u *use) size() int {
+	if c := u.collective; c != nil {
+		return max(len(c.Send), len(c.Recv))
+	}
+	return len(u.buffer)
+}
 
 func pin[T byte | int64](p *runtime.Pinner, s []T) {
 	if len(s) > 0 {
@@ -51,24 +68,29 @@ func pin[T byte | int64](p *runtime.Pinner, s []T) {
 }
 
 // adoptTransfer takes charge of a transfer that MPI has started.
-func (r *Request) adoptTransfer(t *Transfer, handle libmpi.Handle, l loan, owner Owner) {
-	r.handle, r.owner, r.loan, r.buffer, r.size = handle, owner, l, t.Buffer, len(t.Buffer)
-	r.cancellable, r.cancelled, r.queue = t.Verb == libmpi.Recv, false, nil
-	r.pin = pinners.Get().(*runtime.Pinner)
-	pin(r.pin, t.Buffer)
-	live.add(r)
+func (r *Request) adoptTransfer(t *Transfer, handle libmpi.Handle, l loan, owner Owner, awaited bool) {
+	live.mu.Lock()
+	s := live.takeLocked(r)
+	s.buffer, s.awaited, s.receives = t.Buffer, awaited, t.Verb == libmpi.Recv
+	s.handle, s.owner, s.loan = handle, owner, l
+	pin(&s.pinner, t.Buffer)
+	live.mu.Unlock()
 }
 
 // adoptCollective takes charge of a collective that MPI has started.
 func (r *Request) adoptCollective(c *collectiveState, handle libmpi.Handle, l loan, owner Owner) {
-	r.handle, r.owner, r.loan, r.collective, r.size = handle, owner, l, c, max(len(c.Send), len(c.Recv))
-	r.pin = pinners.Get().(*runtime.Pinner)
-	pin(r.pin, c.Send)
-	pin(r.pin, c.Recv)
-	pin(r.pin, c.SendShares)
-	pin(r.pin, c.RecvShares)
-	live.add(r)
+	live.mu.Lock()
+	defer live.mu.Unlock()
+	s := live.takeLocked(r)
+	s.collective, s.awaited, s.receives = c, false, false
+	s.handle, s.owner, s.loan = handle, owner, l
+	pin(&s.pinner, c.Send)
+	pin(&s.pinner, c.Recv)
+	pin(&s.pinner, c.SendShares)
+	pin(&s.pinner, c.RecvShares)
 }
+
+func (r *Request) underWayLocked() bool { return r.slot != nil && r.handle != 0 }
 
 // completeLocked records that MPI has finished with the current handle.
 func (r *Request) completeLocked(out *libmpi.Outcome, err error) {
@@ -81,45 +103,57 @@ func (r *Request) completeLocked(out *libmpi.Outcome, err error) {
 		}
 		written, err = c.written(c.err), c.err
 	}
+	result := Result{out.Source, out.Tag, out.Bytes, out.Cancelled, err}
 	if r.loan.end(written); r.persistent != nil {
 		r.persistent.ended(out.Pending)
-	} else {
-		r.retireLocked()
+		r.finishLocked(result)
+		return
 	}
-	r.finishLocked(Result{out.Source, out.Tag, out.Bytes, out.Cancelled, err})
+	// The owner may free the buffer as soon as it is told.
+	owner, waiters := r.owner, r.waiters
+	r.retireLocked()
+	announce(result, owner, waiters)
 }
 
-// retireLocked lets go of the buffers.
+// retireLocked lets go of the buffers and the slot.
 func (r *Request) retireLocked() {
-	live.remove(r)
-	r.pin.Unpin()
-	pinners.Put(r.pin)
-	r.buffer, r.collective, r.pin = nil, nil, nil
+	r.pinner.Unpin()
+	r.owner, r.waiters, r.queue, r.cancelled = nil, nil, nil, false
+	live.release(r.slot)
+	r.slot = nil
 }
 
 // abandonLocked fails a request that MPI can no longer be asked about. MPI may
 // yet touch its buffers, so it stays among the live requests, and they stay pinned.
 func (r *Request) abandonLocked(err error) { r.finishLocked(Result{Err: err}) }
 
+// finishLocked ends a request that keeps its slot.
 func (r *Request) finishLocked(result Result) {
-	if r.owner != nil {
-		r.owner.Finish(result)
+	announce(result, r.owner, r.waiters)
+	r.handle, r.owner, r.waiters = 0, nil, nil
+}
+
+func announce(result Result, owner Owner, waiters []chan<- struct{}) {
+	if owner != nil {
+		owner.Finish(result)
 	}
-	for _, waiter := range r.waiters {
+	for _, waiter := range waiters {
 		select {
 		case waiter <- struct{}{}:
 		default:
 		}
 	}
-	r.handle, r.owner, r.waiters = 0, nil, nil
 }
 
 // poll tests the request, unless a queue does. If patient, it polls for one slice.
 func (r *Request) poll(patient bool) (done, queued bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for r.handle != 0 && r.queue == nil {
-		switch out, err := libmpi.Test(r.handle, patienceFor(r.size, patient)); {
+	for r.underWayLocked() {
+		if r.queue != nil {
+			return false, true
+		}
+		switch out, err := libmpi.Test(r.handle, patienceFor(r.size(), patient)); {
 		case err == libmpi.ErrFinalized: //nolint:errorlint // it is never wrapped
 			r.abandonLocked(err)
 		case out.Done:
@@ -128,7 +162,7 @@ func (r *Request) poll(patient bool) (done, queued bool) {
 			return false, false
 		}
 	}
-	return r.handle == 0, r.queue != nil
+	return true, false
 }
 
 // Test reports whether the request is done.
@@ -147,10 +181,15 @@ func (r *Request) Done() bool {
 }
 
 // Queued reports whether the request has been left to the poller or another Queue.
-func (r *Request) Queued() bool {
+func (r *Request) Queued() bool { return r.currentQueue() != nil }
+
+func (r *Request) currentQueue() *Queue {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.queue != nil
+	if r.slot == nil {
+		return nil
+	}
+	return r.queue
 }
 
 // Cancel asks MPI to withdraw a receive, which then ends promptly, Cancelled or
@@ -158,7 +197,7 @@ func (r *Request) Queued() bool {
 func (r *Request) Cancel() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.handle == 0 || !r.cancellable || r.cancelled {
+	if !r.underWayLocked() || !r.receives || r.cancelled {
 		return
 	}
 	if r.cancelled = true; r.queue == nil {

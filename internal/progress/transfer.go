@@ -107,7 +107,7 @@ func (t *Transfer) start(r *Request, owner Owner, patience time.Duration) (done 
 	var l loan
 	err := t.post(&l, &out, patience)
 	if !out.Done {
-		r.adoptTransfer(t, out.Pending, l, owner)
+		r.adoptTransfer(t, out.Pending, l, owner, false)
 	} else if owner != nil {
 		owner.Finish(Result{out.Source, out.Tag, out.Bytes, false, err})
 	}
@@ -149,17 +149,18 @@ type blockingCall struct {
 func (b *blockingCall) Finish(result Result) { b.result = result }
 
 // spareCalls holds those that neither the poller nor Drain has seen.
-var spareCalls = sync.Pool{New: func() any { return &blockingCall{Request: Request{awaited: true}} }}
+var spareCalls = sync.Pool{New: func() any { return new(blockingCall) }}
 
 func (t *Transfer) await(ctx context.Context, l loan, out *libmpi.Outcome) error {
 	b := spareCalls.Get().(*blockingCall)
-	b.adoptTransfer(t, out.Pending, l, b)
-	if !b.Wait(ctx) {
+	b.adoptTransfer(t, out.Pending, l, b, true)
+	alone := b.spin(ctx)
+	if !alone && !b.park(ctx) {
 		b.Cancel()
 		b.Wait(context.Background())
 	}
 	result := b.result
-	if b.queue == nil && !live.draining.Load() {
+	if alone && !live.draining.Load() {
 		spareCalls.Put(b)
 	}
 	*out = libmpi.Outcome{Done: true, Source: result.Source, Tag: result.Tag, Bytes: result.Bytes, Cancelled: result.Cancelled}

@@ -19,11 +19,13 @@ const (
 // sliceFor lengthens a slice by the time that a message takes at 2 GB/s.
 func sliceFor(bytes int) time.Duration { return min(slice+time.Duration(bytes/2), spinFor) }
 
+// patienceFor returns how long to poll for some bytes. Only the spinner is patient.
 func patienceFor(bytes int, patient bool) time.Duration {
-	if patient {
-		return sliceFor(bytes)
+	if !patient {
+		return 0
 	}
-	return 0
+	spinner.work += bytes
+	return sliceFor(bytes)
 }
 
 // spinner is the right to poll for oneself, which one goroutine has at a time.
@@ -39,13 +41,13 @@ func (t *token) drop()      { t.taken.Store(false) }
 
 // spin repeats try until that reports an end, for a bounded time. If another
 // goroutine is spinning, it tries once, and without patience.
-func spin(ctx context.Context, bytes int, try func(patient bool) (end bool)) {
+func spin(ctx context.Context, try func(patient bool) (end bool)) {
 	if ctx.Err() != nil || !spinner.take() {
 		try(false)
 		return
 	}
 	defer spinner.drop()
-	spinner.Step(bytes)
+	spinner.Step(0)
 	if try(true) {
 		return
 	}
@@ -62,13 +64,15 @@ func spin(ctx context.Context, bytes int, try func(patient bool) (end bool)) {
 }
 
 // Wait reports whether the request was done before ctx ended.
-func (r *Request) Wait(ctx context.Context) (done bool) {
-	spin(ctx, r.size, func(patient bool) bool {
+func (r *Request) Wait(ctx context.Context) bool { return r.spin(ctx) || r.park(ctx) }
+
+func (r *Request) spin(ctx context.Context) (done bool) {
+	spin(ctx, func(patient bool) bool {
 		var queued bool
 		done, queued = r.poll(patient)
 		return done || queued
 	})
-	return done || r.park(ctx)
+	return done
 }
 
 func (r *Request) park(ctx context.Context) bool {
@@ -89,7 +93,7 @@ func TestAny(requests Requests) int {
 
 // WaitAny returns the index of a request that is done, or -1 if ctx ends first.
 func WaitAny(ctx context.Context, requests Requests) (index int) {
-	spin(ctx, 0, func(bool) bool {
+	spin(ctx, func(bool) bool {
 		for start := time.Now(); ; {
 			var unqueued int
 			if index, unqueued = firstDone(requests); index >= 0 || unqueued == 0 {
@@ -124,7 +128,7 @@ func firstDone(requests Requests) (index, unqueued int) {
 // an end. It waits as for a request. try must itself end when ctx does.
 func WaitFor(ctx context.Context, try func(patience time.Duration) (end bool)) {
 	ended := false
-	spin(ctx, 0, func(patient bool) bool {
+	spin(ctx, func(patient bool) bool {
 		if patient {
 			ended = try(slice)
 		} else {
@@ -174,7 +178,7 @@ func park(ctx context.Context, requests Requests) (done bool) {
 func (r *Request) subscribe(signal chan<- struct{}) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.handle == 0 {
+	if !r.underWayLocked() {
 		return false
 	}
 	r.waiters = append(r.waiters, signal)
@@ -188,5 +192,7 @@ func (r *Request) subscribe(signal chan<- struct{}) bool {
 func (r *Request) unsubscribe(signal chan<- struct{}) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.waiters = slices.DeleteFunc(r.waiters, func(w chan<- struct{}) bool { return w == signal })
+	if r.slot != nil {
+		r.waiters = slices.DeleteFunc(r.waiters, func(w chan<- struct{}) bool { return w == signal })
+	}
 }
