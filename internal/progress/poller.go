@@ -5,17 +5,15 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // poller tests the requests and probes of all parked goroutines, on one
 // goroutine that runs only while there are any.
-var poller = pollLoop{alarm: make(chan struct{}, 1)}
+var poller pollLoop
 
 type pollLoop struct {
 	queue Queue
-	alarm chan struct{} // cuts a long sleep short
+	alarm alarm
 
 	mu       sync.Mutex // guards the next three
 	newTasks []func() (ended bool)
@@ -30,7 +28,7 @@ type pollLoop struct {
 const (
 	// Once nothing has happened for sleepAfter, the poller sleeps for a small
 	// share of that time between polls, which adds the same share to a long wait.
-	sleepAfter, sleepShare, longestSleep = 2 * time.Millisecond, 32, 5 * time.Millisecond
+	sleepAfter, sleepShare, longestSleep = 2 * time.Millisecond, 32, 8 * time.Millisecond
 
 	// A message of more than largeBytes may move only while both sides poll. So
 	// while one is pending, the poller polls for a glance after each sleep, and stays
@@ -38,6 +36,7 @@ const (
 	// of the longest sleeps, so that the two meet.
 	largeBytes      = 256 << 10
 	glance          = 40 * time.Microsecond
+	secondGlance    = 200 * time.Microsecond
 	largeSleepAfter = 3 * longestSleep
 )
 
@@ -55,12 +54,8 @@ func (p *pollLoop) wake(task func() bool) {
 	if p.woken = true; !p.running {
 		p.running = true
 		go p.run()
-		return
 	}
-	select {
-	case p.alarm <- struct{}{}:
-	default:
-	}
+	p.alarm.ring()
 }
 
 // takeWork reports whether there is any work, and whether some of it is new.
@@ -75,6 +70,7 @@ func (p *pollLoop) takeWork() (running, woken bool) {
 
 func (p *pollLoop) run() {
 	for lastNews := time.Now(); ; {
+		p.alarm.reset()
 		running, woken := p.takeWork()
 		if !running {
 			return
@@ -86,24 +82,12 @@ func (p *pollLoop) run() {
 			lastNews = time.Now()
 			runtime.Gosched() // the goroutines just woken run soonest on this thread
 		case sleep > 0:
-			p.sleep(sleep)
+			p.alarm.sleep(sleep)
 		case runtime.GOMAXPROCS(0) == 1:
 			runtime.Gosched()
 		default:
 			p.pacer.yield()
 		}
-	}
-}
-
-// sleep may end early.
-func (p *pollLoop) sleep(length time.Duration) {
-	if length < time.Millisecond { // which a timer would round up to
-		_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(length))), nil)
-		return
-	}
-	select {
-	case <-p.alarm:
-	case <-time.After(length):
 	}
 }
 
@@ -124,7 +108,10 @@ func (p *pollLoop) round(quiet time.Duration, woken bool) (news bool, sleep time
 	if q.tester.Timed = q.large > 0 && quiet > sleepAfter; len(p.tasks) > 0 && !q.tester.Timed {
 		patience = 0
 	}
-	news = q.testLocked(patience) > 0 || q.tester.Busy > patience/2
+	if news = q.testLocked(patience) > 0; !news && q.tester.Busy > patience/2 {
+		// An interrupt also makes a test slow, but moving data makes the next ones slow too.
+		news = q.testLocked(secondGlance) > 0 || q.tester.Busy > glance/2
+	}
 	q.polling.Unlock()
 
 	before := len(p.tasks)
