@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
@@ -180,8 +181,11 @@ func (l countingLink) Send(f transport.Frame) {
 }
 
 // TestRoundsGrowAsLogN counts every frame that a rank sends for an AllReduce,
-// control frames included. A round takes at least one.
-func TestRoundsGrowAsLogN(t *testing.T) {
+// control frames included. A round takes at least one. The clock is virtual, since
+// a call that has waited long also asks its peer whether it has closed.
+func TestRoundsGrowAsLogN(t *testing.T) { synctest.Test(t, countRounds) }
+
+func countRounds(t *testing.T) {
 	const long = 3 * 1024
 	for _, n := range []int{4, 13, 64, 1024} {
 		log := bits.Len(uint(n - 1))
