@@ -99,9 +99,9 @@ func gather[V any](owners []int, fetch func(owner int) (V, error)) ([]V, error) 
 
 // Push hands data to an owner, for [Collect], and returns once its server has it.
 // A rank's second push to a name belongs to the next round, and waits until the
-// first has been collected. While a server holds a budget's worth of a rank's
-// pushes ([collectives.Group.Budget]), another waits for its Collect to begin. A push that is cancelled may or may not count. Its
-// errors are [OwnerError]s.
+// first has been collected. Past a budget for each rank ([collectives.Group.Budget]),
+// the server keeps pushes in a scratch file. A push that is cancelled may or may not
+// count. Its errors are [OwnerError]s.
 func Push[T collectives.Number](ctx context.Context, c *Client, owner int, name string, data []T) error {
 	return blame(owner, name, c.push(ctx, owner, name, denseValue(data)))
 }

@@ -53,6 +53,9 @@ func collect[T collectives.Number](
 	if err != nil {
 		return rows, err
 	}
+	if err := s.spill.restore(pushes); err != nil {
+		return rows, err
+	}
 	slices.SortFunc(pushes, func(a, b request) int { return cmp.Compare(a.peer, b.peer) })
 	for _, p := range pushes {
 		if p.form != want {

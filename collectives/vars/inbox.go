@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+
+	"github.com/millrace-hpc/millrace/collectives"
 )
 
 // An inbox holds the pushes to one name. A round is the pushes that one Collect
@@ -70,49 +72,87 @@ func (s *Server) admitLocked(in *inbox, peer int) {
 		}
 		delete(in.waiting, r.requestID())
 		in.seats[peer] = receiving
+		s.receiving[peer]++
 		s.held[peer] += r.size
 		s.heldInAll += r.size
 		s.transferLocked(s.ctx, r, func(ctx context.Context) bool { return s.receivePush(ctx, in, r) })
 	}
 }
 
-// hasRoomLocked reports whether to take a push for which no Collect is waiting. One
-// push of a rank may be larger than the budget, so that a program can always push,
-// and then tell the owner to collect. The owner's own are in its memory anyway.
+// hasRoomLocked reports whether to take a push for which no Collect is waiting. Past
+// a rank's budget, its pushes are taken one at a time, and go to the spill. The
+// owner's own are in its memory anyway.
 func (s *Server) hasRoomLocked(r request) bool {
-	budget := s.group.Budget()
-	return r.peer == s.group.Rank() || s.held[r.peer]+r.size <= budget ||
-		s.held[r.peer] == 0 && s.heldInAll <= max(s.group.Size(), maxBudgets)*budget
+	return r.peer == s.group.Rank() || s.held[r.peer]+r.size <= s.group.Budget() ||
+		s.receiving[r.peer] == 0 && (s.heldInAll <= s.totalBudget() || len(s.receiving) == 0)
+}
+
+// mustSpillLocked reports whether a push that has arrived is too much to keep in memory.
+func (s *Server) mustSpillLocked(in *inbox, r request) bool {
+	return len(in.collectors) == 0 && r.peer != s.group.Rank() &&
+		(s.held[r.peer] > max(s.group.Budget(), r.size) || s.heldInAll > s.totalBudget())
+}
+
+func (s *Server) totalBudget() int { return max(s.group.Size(), maxBudgets) * s.group.Budget() }
+
+// subtract keeps no entry for a rank whose count is zero.
+func subtract(counts map[int]int, peer, n int) {
+	if counts[peer] -= n; counts[peer] == 0 {
+		delete(counts, peer)
+	}
+}
+
+func (s *Server) releaseMemoryLocked(r request) {
+	s.heldInAll -= r.size
+	subtract(s.held, r.peer, r.size)
 }
 
 // releaseLocked frees the seat and the memory of a push, for others of its rank.
 func (s *Server) releaseLocked(in *inbox, r request) {
-	delete(in.seats, r.peer)
-	s.heldInAll -= r.size
-	if s.held[r.peer] -= r.size; s.held[r.peer] == 0 {
-		delete(s.held, r.peer)
+	if delete(in.seats, r.peer); r.spilled == nil {
+		s.releaseMemoryLocked(r)
 	}
 	s.admitLocked(in, r.peer)
-	// Stop at the first push that still has no room, which goes to the back.
-	for left := len(s.crowded[r.peer]); left > 0 && len(s.crowded[r.peer]) == left; left-- {
-		next := s.inboxes[s.crowded[r.peer][0]]
-		if s.crowded[r.peer] = s.crowded[r.peer][1:]; next != nil {
-			s.admitLocked(next, r.peer)
+	s.admitCrowdedLocked(r.peer)
+}
+
+// admitCrowdedLocked stops at a rank's first push that still has no room, which goes to the back.
+func (s *Server) admitCrowdedLocked(peer int) {
+	for left := len(s.crowded[peer]); left > 0 && len(s.crowded[peer]) == left; left-- {
+		next := s.inboxes[s.crowded[peer][0]]
+		if s.crowded[peer] = s.crowded[peer][1:]; next != nil {
+			s.admitLocked(next, peer)
 		}
+	}
+	if len(s.crowded[peer]) == 0 {
+		delete(s.crowded, peer)
 	}
 }
 
 // receivePush reports whether the push has joined the round, and been told so.
 func (s *Server) receivePush(ctx context.Context, in *inbox, r request) bool {
-	values, _, err := receive(as(ctx, "Server"), s.valuesKey(r.message), r.peer)
+	words, _, err := collectives.Recv[int](as(ctx, "Server"), s.valuesKey(r.message), r.peer)
 	s.mu.Lock()
+	if err == nil && s.mustSpillLocked(in, r) {
+		s.mu.Unlock()
+		r.spilled, _ = s.spill.write(words) // if the disk is full, it stays in memory and is not lost
+		s.mu.Lock()
+	}
 	if err != nil {
 		s.releaseLocked(in, r)
 		s.dropIfEmptyLocked(in)
 	} else {
-		r.value = values.value
+		if r.spilled != nil {
+			s.releaseMemoryLocked(r)
+		} else {
+			r.value = decode(words).value
+		}
 		in.seats[r.peer], in.round = joined, append(in.round, r)
 		in.wakeCollectors(len(in.round))
+	}
+	subtract(s.receiving, r.peer, 1)
+	for peer := range s.crowded {
+		s.admitCrowdedLocked(peer)
 	}
 	s.mu.Unlock()
 	if err == nil {

@@ -25,6 +25,7 @@ type Server struct {
 	cancel  context.CancelFunc
 	replies sync.WaitGroup // transfers under way; added to only under mu, and before err is set
 	idle    chan struct{}  // closed once err is set and every reply has gone
+	spill   spill
 
 	mu        sync.Mutex // guards the rest
 	err       error
@@ -32,7 +33,8 @@ type Server struct {
 	fetches   map[string]map[requestID]request // by the name that they wait to be published
 	inboxes   map[string]*inbox
 	transfers map[requestID]*transfer
-	held      map[int]int // bytes of pushes that have been let in and not collected, by rank
+	receiving map[int]int // pushes that have been let in and have not arrived, by rank
+	held      map[int]int // bytes of pushes that have been let in, and not collected or spilled, by rank
 	heldInAll int
 	crowded   map[int][]string // by rank: the names at which its next push has found no room
 }
@@ -41,7 +43,8 @@ type requestID struct{ peer, id int }
 
 type request struct {
 	message
-	peer int
+	peer    int
+	spilled *extent // where a push's value is, if not in the message
 }
 
 func (r request) requestID() requestID { return requestID{r.peer, r.id} }
@@ -59,6 +62,7 @@ func NewServer(group *collectives.Group, name string) (*Server, error) {
 	s := &Server{
 		service:   service{group, name},
 		transfers: map[requestID]*transfer{},
+		receiving: map[int]int{},
 		held:      map[int]int{},
 		crowded:   map[int][]string{},
 		idle:      make(chan struct{}),
@@ -115,6 +119,7 @@ func (s *Server) serve() {
 	running.Unlock()
 	s.refuseLater()
 	s.replies.Wait()
+	s.spill.close()
 }
 
 func (s *Server) listen() error {
@@ -123,7 +128,7 @@ func (s *Server) listen() error {
 		if err != nil {
 			return err
 		}
-		s.guard(func() { s.handle(request{decode(words), peer}) }) // after a panic, the next Recv fails
+		s.guard(func() { s.handle(request{message: decode(words), peer: peer}) }) // after a panic, the next Recv fails
 	}
 }
 
@@ -242,7 +247,7 @@ func (s service) refuseLater() {
 		case m.verb == verbCancel:
 			s.answer(s.cancelKey(m), peer, doneReply)
 		case m.verb == verbDiscard:
-			s.discard(request{m, peer})
+			s.discard(request{message: m, peer: peer})
 		}
 	})
 }

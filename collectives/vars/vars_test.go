@@ -39,6 +39,7 @@ var scenarios = []struct {
 	{"shutdown", shutdown},
 	{"stalled push", stalledPush},
 	{"many pushes", manyPushes},
+	{"push then collect", pushThenCollect},
 	{"cancelled fetch", cancelledFetch},
 }
 

@@ -103,6 +103,25 @@ func manyPushes(r rank) {
 	}
 }
 
+// pushThenCollect pushes ten times the budget before the owner collects any of it.
+func pushThenCollect(r rank) {
+	const names = 20
+	dataOf := func(name, rank int) []int32 { return slices.Repeat([]int32{int32(name << rank)}, r.group.Budget()/8) }
+	for name := 0; name < names && (r.me == 1 || r.me == 2); name++ {
+		require.NoError(r, Push(r.ctx, r.client, 0, fmt.Sprint(name), dataOf(name, r.me)))
+	}
+	if r.barrier(); r.me != 0 {
+		return
+	}
+	r.awaitServer(func(s *Server) bool { return s.heldInAll <= 2*r.group.Budget() })
+	for name := names - 1; name >= 0; name-- {
+		got, err := Collect[int32](r.ctx, r.server, fmt.Sprint(name), 2, collectives.Sum)
+		require.NoError(r, err)
+		require.True(r, slices.Equal(dataOf(6*name, 0), got), name)
+	}
+	require.Nil(r, r.server.spill.file)
+}
+
 // cancelledFetch has rank 1 ask for a large value and cancel. The value must not be sent.
 func cancelledFetch(r rank) {
 	r.publish("large", 0, make([]float32, 10*r.group.Budget()/4)...)
