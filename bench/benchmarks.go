@@ -45,8 +45,13 @@ var benchmarks = []benchmark{
 	{"iallreduce", "Latency of a nonblocking float32 sum, and how much of it computing hides", collective, iallreduce, false, nil},
 }
 
-// Names returns the names of the benchmarks.
-func Names() (names []string) {
+// Names returns the names of the benchmarks that both [MPI] and [Channel] run.
+func Names() []string {
+	return slices.DeleteFunc(MPINames(), func(name string) bool { return find(name).needsMPI() })
+}
+
+// MPINames adds to [Names] those that measure calls which only package mpi has.
+func MPINames() (names []string) {
 	for _, b := range benchmarks {
 		names = append(names, b.name)
 	}

@@ -20,7 +20,7 @@ func TestZeroValues(t *testing.T) {
 		all, err := collectives.Open(world)
 		require.NoError(t, err)
 		zerotest.Sweep{
-			Funcs: []any{Names, Summary, Defaults, MPI, Channel},
+			Funcs: []any{Names, MPINames, Summary, Defaults, MPI, Channel},
 			Good: func(*testing.T) []any {
 				report := &Report{Unit: "us", Rows: []Row{{Bytes: 1, Average: 1}}}
 				return []any{ctx, world, all, brief("latency"), report, io.Discard, 2, "latency", zerotest.Named("format", "svg")}

@@ -4,7 +4,7 @@
 
 STRESS_ROUNDS ?= 1
 # Under stress, a test that makes much garbage takes minutes, so make test-long has those.
-STRESS_TESTS ?= ^Test(PointToPoint|Communicators|CancelAndAbort)$$|^TestCollectives$$/2ranks
+STRESS_TESTS ?= ^Test(PointToPoint|Communicators|CancelAndAbort)$$|^Test(Collectives|Features)$$/2ranks
 STALE_MALLOC := $(CURDIR)/build/stress/malloc.so
 
 # $(call stress,TAGS,ENVIRONMENT) is a go test command. cgocheck2 compiles every

@@ -27,7 +27,7 @@ type microbenchmark struct {
 }
 
 func newMicrobenchmarks() (commands []*cobra.Command) {
-	for _, name := range bench.Names() {
+	for _, name := range bench.MPINames() {
 		commands = append(commands, newMicrobenchmark(name))
 	}
 	return commands
