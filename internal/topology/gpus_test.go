@@ -34,7 +34,7 @@ func (s *site) openFor(rank int, share gpu.Share) (*opened, error) {
 	defer s.mu.Unlock()
 	taken := share.Device.UUID == "T"
 	for c := range s.open {
-		taken = taken || c.Device == share.Device && c.rank != rank && strings.Contains("XY", c.Device.UUID)
+		taken = taken || c.Device == share.Device && c.rank != rank && strings.ContainsAny(c.Device.UUID, "XY")
 	}
 	if taken {
 		return nil, gpu.ErrUnavailable
