@@ -5,6 +5,7 @@ package gpu
 import (
 	"cmp"
 	"runtime"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -12,8 +13,8 @@ import (
 	"github.com/millrace-hpc/millrace/internal/panics"
 )
 
-// A copier copies between Go memory, which the device must never see, and device
-// memory. Data passes through two pinned buffers in turn, so that the host fills
+// A copier copies between Go memory and device memory. Unless the former has been
+// registered, data passes through two pinned buffers in turn, so that the host fills
 // or empties one while the other is on the bus.
 //
 // The Go side of a copy is a list of slices, taken as one run of bytes.
@@ -21,6 +22,9 @@ type copier struct {
 	stream driver.Stream
 	pinned [2]driver.Pinned
 	copied [2]driver.Event // the end of each buffer's last copy
+	turn   int             // the buffer that the next upload fills
+
+	registered []*driver.Registration // Go memory that needs no buffer
 }
 
 func (cp *copier) open(c *driver.Calls, chunk int) {
@@ -38,17 +42,38 @@ func (cp *copier) close(c *driver.Calls) {
 	c.DestroyStream(&cp.stream)
 }
 
-// upload returns once the last chunk is queued on the copier's stream.
+// leastDirect is the fewest bytes that are worth a copy of their own.
+const leastDirect = 32 << 10
+
+// upload returns once the last copy is queued on the copier's stream. Slices in
+// registered memory are read until that stream has drained.
 func (cp *copier) upload(c *driver.Calls, to driver.Pointer, from [][]byte) {
-	rest := cursor{list: from}
-	for turn, left := 0, totalBytes(from); left > 0; turn ^= 1 {
-		if c.Await(cp.copied[turn]); !c.OK() {
+	direct := func(b []byte) bool {
+		return len(b) >= leastDirect && slices.ContainsFunc(cp.registered, func(r *driver.Registration) bool { return r.Holds(b) })
+	}
+	for {
+		i := slices.IndexFunc(from, direct)
+		if i < 0 {
+			cp.uploadStaged(c, to, from)
 			return
 		}
-		chunk := cp.pinned[turn][:min(left, len(cp.pinned[turn]))]
+		cp.uploadStaged(c, to, from[:i])
+		to += driver.Pointer(totalBytes(from[:i]))
+		c.Upload(cp.stream, to, from[i])
+		to, from = to+driver.Pointer(len(from[i])), from[i+1:]
+	}
+}
+
+func (cp *copier) uploadStaged(c *driver.Calls, to driver.Pointer, from [][]byte) {
+	rest := cursor{list: from}
+	for left := totalBytes(from); left > 0; cp.turn ^= 1 {
+		if c.Await(cp.copied[cp.turn]); !c.OK() {
+			return
+		}
+		chunk := cp.pinned[cp.turn][:min(left, len(cp.pinned[cp.turn]))]
 		c.Fail(rest.copyParallel(chunk, toPinned))
 		c.Upload(cp.stream, to, chunk)
-		c.Record(cp.stream, cp.copied[turn])
+		c.Record(cp.stream, cp.copied[cp.turn])
 		to, left = to+driver.Pointer(len(chunk)), left-len(chunk)
 	}
 }
@@ -106,6 +131,20 @@ func (r *cursor) copyParallel(pinned []byte, move func(pinned, own []byte)) erro
 		r.advance(part, func(_, _ []byte) {})
 	}
 	return cmp.Or(r.copy(pinned, move), helpers.Wait())
+}
+
+// take advances by n bytes, and returns them.
+func (r *cursor) take(n int) (taken [][]byte) {
+	for n > 0 {
+		own := r.list[0][r.offset:]
+		if len(own) > n {
+			r.offset += n
+			return append(taken, own[:n])
+		}
+		taken, n = append(taken, own), n-len(own)
+		r.list, r.offset = r.list[1:], 0
+	}
+	return taken
 }
 
 func (r *cursor) copy(pinned []byte, move func(pinned, own []byte)) error {

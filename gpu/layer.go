@@ -130,11 +130,16 @@ func (m *demand) add(l *layer) {
 // them stay if that leaves an eighth for the executors. Otherwise the executors keep a
 // quarter, since larger batches repay each streamed layer's copy.
 func (d *device[T]) allowance() int {
-	least := func(slot int) int { return depth * tileNeeds[T](1, d.demand.widest, slot, d.demand.blocks).footprint() }
-	if d.demand.total <= d.budget-max(d.budget/8, least(0)) {
+	if d.demand.total <= d.budget-max(d.budget/8, d.leastWorkspaces(0)) {
 		return d.demand.total
 	}
-	return d.budget - max(d.budget/4, least(d.demand.largest))
+	return d.budget - max(d.budget/4, d.leastWorkspaces(d.demand.largest))
+}
+
+// leastWorkspaces returns the memory in which the executors can run one tile each, if
+// streamed layers have at most slot bytes.
+func (d *device[T]) leastWorkspaces(slot int) int {
+	return depth * tileNeeds[T](1, d.demand.widest, slot, d.demand.blocks).footprint()
 }
 
 // settle moves layers between the host and the device until as many are
@@ -217,7 +222,7 @@ func (d *device[T]) evict(c *driver.Calls, l *layer) {
 func (d *device[T]) trimWorkspaces(c *driver.Calls, resident int) {
 	for _, e := range d.executors {
 		if e.sizes.footprint() > (d.budget-resident)/depth {
-			e.resize(c, needs{})
+			e.vacate(c)
 		}
 	}
 }

@@ -9,12 +9,16 @@ import (
 
 // The buffers of a workspace.
 const (
-	// Layers read one of these and write another. Rows in the host's form arrive
-	// in back, and leave from one that the last layer did not write. The third is
-	// needed only while one holds what entered a residual block.
+	// Layers read one of these and write another. Rows in the host's form leave
+	// from one that the last layer did not write. The third is needed only while one
+	// holds what entered a residual block.
 	front = iota
 	back
 	third
+	// Rows in the host's form arrive here, or in back if memory is short.
+	inbox
+	// This is a roster that has only a count: that of the slice of rows that last arrived.
+	sliceRoster
 	// Streamed layers take turns in these.
 	slot0
 	slot1
@@ -39,9 +43,10 @@ func tileNeeds[T sparse.Float](tiles, widest, slot int, blocks bool) needs {
 	n := needs{
 		front: activations, back: activations,
 		slot0: slot, slot1: slot,
-		roster: 4 * (rosterHead + rows),
-		masks:  4 * tiles,
-		moves:  8 * (rows / 2), // each pairs a dead row with a live one
+		roster:      4 * (rosterHead + rows),
+		sliceRoster: 4,
+		masks:       4 * tiles,
+		moves:       8 * (rows / 2), // each pairs a dead row with a live one
 	}
 	if blocks {
 		n[third] = activations

@@ -7,20 +7,37 @@ KERNEL void __launch_bounds__(kRowThreads) enrol(Roster* roster, unsigned* live,
   for (int row = blockIdx.x * kRowThreads + threadIdx.x; row < rows; row += gridDim.x * kRowThreads) {
     roster->origin[row] = row;
     if (row % kTileRows == 0) live[row / kTileRows] = 0;
-    if (row == 0) roster->rows = rows;
+    if (row == 0) roster->rows = rows, roster->stray = 0;
   }
 }
 
-// Writes CSR rows into tiles that are all zero, a warp to a row.
+// Writes CSR rows into tiles that are all zero, a warp to a row. The host has checked
+// start in a copy of its own, but the indices may have changed since it checked them.
 KERNEL void __launch_bounds__(kRowThreads)
     scatter(Real* __restrict__ tiles, int width, int rows, const long long* __restrict__ start,
-            const int* __restrict__ index, const Real* __restrict__ value) {
+            const int* __restrict__ index, const Real* __restrict__ value, Roster* roster) {
   constexpr int kWarps = kRowThreads / kWarp;
   for (int row = blockIdx.x * kWarps + threadIdx.x / kWarp; row < rows; row += gridDim.x * kWarps) {
     Real* to = tiles + row_offset(row, width);
     for (long long e = start[row] + threadIdx.x % kWarp; e < start[row + 1]; e += kWarp) {
-      to[index[e] * kTileRows] = value[e];
+      const unsigned neuron = index[e];
+      if (neuron < unsigned(width)) {
+        to[neuron * kTileRows] = value[e];
+      } else {
+        roster->stray = 1;
+      }
     }
+  }
+}
+
+// Copies rows from tiles into other tiles, to follow the first `after` rows of those.
+KERNEL void __launch_bounds__(kRowThreads)
+    append_rows(const Real* __restrict__ from, Real* __restrict__ to, int width, int rows, int after) {
+  constexpr int kLines = kRowThreads / kTileRows;  // that a block copies at once
+  const int lines = ceil_div(rows, kTileRows) * width;
+  for (int line = blockIdx.x * kLines + threadIdx.x / kTileRows; line < lines; line += gridDim.x * kLines) {
+    const int row = line / width * kTileRows + threadIdx.x % kTileRows, neuron = line % width;
+    if (row < rows) to[row_offset(after + row, width) + neuron * kTileRows] = from[row_offset(row, width) + neuron * kTileRows];
   }
 }
 

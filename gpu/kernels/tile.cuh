@@ -32,6 +32,7 @@ struct alignas(16) Vector {
 struct Roster {
   int rows;
   int moves;     // how many rows the pack in progress moves
+  int stray;     // not zero if the input had an index out of range
   int origin[];  // each row's place in the input
 };
 

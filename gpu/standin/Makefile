@@ -8,8 +8,9 @@
 
 OUT ?= ../../build/standin
 VARIANTS := plain checked overrun unsynced
+DRIVER := $(addprefix $(OUT)/,driver.o graph.o grid.o peer.o)
 KERNELS := $(wildcard ../kernels/*.cu ../kernels/*.cuh)
-HEADERS := standin.h stream.h Makefile
+HEADERS := context.h standin.h stream.h Makefile
 
 CXXFLAGS := -std=c++17 -fPIC -g1 -Wall -Werror -Wno-unknown-pragmas -fno-semantic-interposition -fcf-protection=none -ffp-contract=off
 KERNEL_FLAGS := -O2 -march=native -fno-strict-aliasing
@@ -26,10 +27,10 @@ unsynced := /the tile is whole/d
 all: $(VARIANTS)
 $(VARIANTS): %: $(OUT)/%/libcuda.so.1
 
-LINK = $(CXX) -shared -Wl,-Bsymbolic -o $@ $^
-$(OUT)/plain/libcuda.so.1: $(OUT)/driver.o $(OUT)/grid.o $(OUT)/plain/float.o $(OUT)/plain/double.o
+LINK = $(CXX) -shared -pthread -Wl,-Bsymbolic -o $@ $^
+$(OUT)/plain/libcuda.so.1: $(DRIVER) $(OUT)/plain/float.o $(OUT)/plain/double.o
 	$(LINK)
-$(OUT)/%/libcuda.so.1: $(OUT)/driver.o $(OUT)/grid.o $(OUT)/%/float.o $(OUT)/checked/double.o
+$(OUT)/%/libcuda.so.1: $(DRIVER) $(OUT)/%/float.o $(OUT)/checked/double.o
 	$(LINK) $(SANITIZE)
 
 $(OUT)/%.o: %.cc $(HEADERS)

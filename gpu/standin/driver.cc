@@ -1,4 +1,4 @@
-// The driver calls that Millrace makes.
+// The driver calls that Millrace makes on one device. graph.cc and peer.cc have the others.
 
 #include <cuda.h>
 #include <fcntl.h>
@@ -9,45 +9,14 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <mutex>
+#include <fstream>
 #include <set>
 #include <sstream>
 #include <vector>
 
-#include "standin.h"
-#include "stream.h"
+#include "context.h"
 
 using namespace standin;
-
-struct CUfunc_st {
-  const Kernel* kernel;
-  unsigned max_threads;
-  size_t max_shared_bytes = 48 << 10;
-};
-
-struct CUmod_st {
-  std::string ptx;
-  std::map<std::string, CUfunc_st> functions;
-};
-
-// Each device has one context, its primary.
-struct CUctx_st {
-  int number;  // among all the pretend devices, visible or not
-  int holds = 0;
-  int lock = -1;  // a file, which is locked while this process has the device in exclusive mode
-
-  size_t free_bytes = 0;
-  bool reversed = false;
-  std::string failing_call;  // a prefix of the names of the calls to count
-  long calls_to_failure = 0;
-  bool loses = false, lost = false;
-
-  using Allocations = std::map<uintptr_t, size_t>;
-  Allocations memory, pinned;
-  std::set<CUstream> streams;
-  std::set<CUevent> events;
-  std::set<CUmodule> modules;
-};
 
 namespace {
 
@@ -55,15 +24,6 @@ namespace {
 // shared memory is an H100's.
 constexpr int kProcessors = 3;
 constexpr int kSharedBytes = 227 << 10;
-
-std::mutex mutex;  // guards all of the stand-in
-std::vector<CUctx_st> devices;
-thread_local std::vector<CUcontext> context_stack;
-
-std::string setting(const char* name, const char* otherwise) {
-  const char* value = getenv(name);
-  return value && *value ? value : otherwise;
-}
 
 long number(const std::string& text) {
   char* end;
@@ -103,6 +63,10 @@ void create(CUctx_st& c) {
   const std::string order = setting("MILLRACE_STANDIN_ORDER", "forward");
   if (order != "forward" && order != "reverse") die("MILLRACE_STANDIN_ORDER must be forward or reverse");
   c.reversed = order == "reverse";
+  const std::string work = setting("MILLRACE_STANDIN_WORK", "do");
+  if (work != "do" && work != "skip") die("MILLRACE_STANDIN_WORK must be do or skip");
+  c.idle = work == "skip";
+  c.log_path = setting("MILLRACE_STANDIN_LOG", "");
 
   std::istringstream fault(setting("MILLRACE_STANDIN_FAIL", "cu:0"));
   std::string count, kind;
@@ -111,31 +75,7 @@ void create(CUctx_st& c) {
   getline(fault, kind);
   c.calls_to_failure = number(count);
   c.loses = kind == "lost";
-}
-
-// Returns the failure that the settings plant in this call, if any.
-CUresult planted(CUctx_st& c, const std::string& call) {
-  if (!c.lost && call.rfind(c.failing_call, 0) == 0 && --c.calls_to_failure == 0) {
-    if (!c.loses) return call.find("Alloc") != call.npos ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_LAUNCH_FAILED;
-    c.lost = true;
-    for (CUstream s : c.streams) s->queue->discard();
-  }
-  return c.lost ? CUDA_ERROR_ECC_UNCORRECTABLE : CUDA_SUCCESS;
-}
-
-// Calls that free or wait do their work even when they fail, so that what is
-// left at the end was leaked by the caller.
-enum OnFailure { kSkip, kProceed };
-
-template <typename Body>
-CUresult in_context(const char* call, OnFailure on_failure, Body body) {
-  const std::lock_guard lock(mutex);
-  if (context_stack.empty() || context_stack.back()->holds == 0) return CUDA_ERROR_INVALID_CONTEXT;
-  CUctx_st& c = *context_stack.back();
-  const CUresult failure = planted(c, call);
-  if (failure && on_failure == kSkip) return failure;
-  const CUresult result = body(c);
-  return failure ? failure : result;
+  c.ignores = kind == "ignore";
 }
 
 template <typename Body>
@@ -144,27 +84,24 @@ CUresult on_device(CUdevice device, Body body) {
   return size_t(device) < devices.size() ? body(devices[device]) : CUDA_ERROR_INVALID_DEVICE;
 }
 
-bool within(const CUctx_st::Allocations& allocations, uintptr_t address, size_t bytes) {
-  auto after = allocations.upper_bound(address);
-  return after != allocations.begin() && (--after, address + bytes <= after->first + after->second);
+// Reports whether a context may copy from or to host memory without waiting.
+bool page_locked(const CUctx_st& c, const void* host, size_t bytes) {
+  return within(c.pinned, uintptr_t(host), bytes) || std::any_of(devices.begin(), devices.end(), [&](const CUctx_st& any) {
+           return within(any.registered, uintptr_t(host), bytes);
+         });
 }
 
 CUresult copy(const char* call, CUstream s, void* to, const void* from, size_t bytes, const void* host, CUdeviceptr device) {
   return in_context(call, kSkip, [&](CUctx_st& c) {
     if (!c.streams.count(s)) return CUDA_ERROR_INVALID_HANDLE;
-    if (!within(c.pinned, uintptr_t(host), bytes) || !within(c.memory, device, bytes)) return CUDA_ERROR_INVALID_VALUE;
-    s->queue->push([=] { memcpy(to, from, bytes); });
-    // Early copies find the opposite fault: overwriting what a kernel has yet to read.
-    if (c.reversed) s->queue->drain();
+    if (!page_locked(c, host, bytes) || !within(c.memory, device, bytes)) return CUDA_ERROR_INVALID_VALUE;
+    if (c.idle && to == host) {
+      s->queue->push([=] { memset(to, 0, std::min(bytes, size_t(64))); });  // so that a roster has no rows
+    } else {
+      queue_copy(c, s, to, from, bytes);
+    }
     return CUDA_SUCCESS;
   });
-}
-
-template <typename Handle>
-CUresult destroy(std::set<Handle>& handles, Handle handle) {
-  if (!handles.erase(handle)) return CUDA_ERROR_INVALID_HANDLE;
-  delete handle;
-  return CUDA_SUCCESS;
 }
 
 const std::map<CUresult, std::pair<const char*, const char*>> kErrors = {
@@ -178,6 +115,11 @@ const std::map<CUresult, std::pair<const char*, const char*>> kErrors = {
     ERROR(CUDA_ERROR_INVALID_CONTEXT, "this thread has no context"),
     ERROR(CUDA_ERROR_ECC_UNCORRECTABLE, "the device is lost"),
     ERROR(CUDA_ERROR_INVALID_HANDLE, "no such handle in this context"),
+    ERROR(CUDA_ERROR_MAP_FAILED, "the other process's handle cannot be opened"),
+    ERROR(CUDA_ERROR_ILLEGAL_ADDRESS, "the memory's owner is gone"),
+    ERROR(CUDA_ERROR_PEER_ACCESS_UNSUPPORTED, "the devices cannot reach each other"),
+    ERROR(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, "the memory is already registered"),
+    ERROR(CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED, "the memory is not registered"),
     ERROR(CUDA_ERROR_NOT_FOUND, "no such kernel"),
     ERROR(CUDA_ERROR_NOT_READY, "not finished"),
     ERROR(CUDA_ERROR_LAUNCH_FAILED, "a planted failure"),
@@ -264,9 +206,13 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
   return on_device(device, [&](CUctx_st& c) {
     if (c.holds == 0) return CUDA_ERROR_INVALID_CONTEXT;
-    const size_t held = c.memory.size() + c.pinned.size() + c.streams.size() + c.events.size() + c.modules.size();
-    if (--c.holds == 0 && held > 0) die(std::to_string(held) + " allocations, streams, events or modules leaked");
-    if (c.holds == 0 && c.lock >= 0) close(c.lock);
+    if (--c.holds > 0) return CUDA_SUCCESS;
+    abandon_exports(c);
+    const size_t held = c.memory.size() + c.pinned.size() + c.registered.size() + c.imports.size() + c.streams.size() +
+                        c.events.size() + c.modules.size() + c.graphs.size() + c.executables.size();
+    if (held > 0) die(std::to_string(held) + " allocations, mappings, streams, events, modules or graphs leaked");
+    if (c.lock >= 0) close(c.lock);
+    if (!c.log_path.empty()) std::ofstream(c.log_path, std::ios::app) << c.log;
     return CUDA_SUCCESS;
   });
 }
@@ -302,7 +248,8 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   return in_context(__func__, kSkip, [&](CUctx_st& c) {
     if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
     if (bytes > c.free_bytes) return CUDA_ERROR_OUT_OF_MEMORY;
-    *address = CUdeviceptr(allocate_poisoned(bytes));
+    // Whole pages are aligned, so that they can be exported.
+    *address = CUdeviceptr(c.idle ? malloc(bytes) : allocate_poisoned(bytes, bytes % kPageBytes ? 256 : kPageBytes));
     c.free_bytes -= c.memory[*address] = bytes;
     return CUDA_SUCCESS;
   });
@@ -312,6 +259,7 @@ CUresult cuMemFree(CUdeviceptr address) {
   return in_context(__func__, kProceed, [&](CUctx_st& c) {
     const auto allocation = c.memory.extract(address);
     if (!allocation) return CUDA_ERROR_INVALID_VALUE;
+    unexport_memory(c, address);
     c.free_bytes += allocation.mapped();
     free(reinterpret_cast<void*>(address));
     return CUDA_SUCCESS;
@@ -334,6 +282,27 @@ CUresult cuMemFreeHost(void* address) {
   });
 }
 
+CUresult cuMemHostRegister(void* address, size_t bytes, unsigned flags) {
+  return in_context(__func__, kSkip, [&](CUctx_st& c) {
+    if (flags != CU_MEMHOSTREGISTER_PORTABLE) die("only portable registrations are known");
+    if (!address || bytes == 0) return CUDA_ERROR_INVALID_VALUE;
+    // Whole pages are locked, so two ranges may not share one.
+    const uintptr_t page = getpagesize(), first = uintptr_t(address) / page, last = (uintptr_t(address) + bytes - 1) / page;
+    for (const CUctx_st& any : devices) {
+      for (const auto& [start, length] : any.registered) {
+        if (start / page <= last && first <= (start + length - 1) / page) return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+      }
+    }
+    return c.registered[uintptr_t(address)] = bytes, CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemHostUnregister(void* address) {
+  return in_context(__func__, kProceed, [&](CUctx_st& c) {
+    return c.registered.erase(uintptr_t(address)) ? CUDA_SUCCESS : CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
+  });
+}
+
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream s) {
   return copy(__func__, s, reinterpret_cast<void*>(to), from, bytes, from, to);
 }
@@ -346,7 +315,7 @@ CUresult cuMemsetD32Async(CUdeviceptr to, unsigned word, size_t count, CUstream 
   return in_context(__func__, kSkip, [&](CUctx_st& c) {
     if (!c.streams.count(s)) return CUDA_ERROR_INVALID_HANDLE;
     if (!within(c.memory, to, 4 * count)) return CUDA_ERROR_INVALID_VALUE;
-    s->queue->push([=] { std::fill_n(reinterpret_cast<unsigned*>(to), count, word); });
+    if (!c.idle) s->queue->push([=] { std::fill_n(reinterpret_cast<unsigned*>(to), count, word); });
     return CUDA_SUCCESS;
   });
 }
@@ -373,6 +342,7 @@ CUresult cuStreamSynchronize(CUstream s) {
 CUresult cuStreamWaitEvent(CUstream s, CUevent e, unsigned) {
   return in_context(__func__, kSkip, [&](CUctx_st& c) {
     if (!c.streams.count(s) || !c.events.count(e)) return CUDA_ERROR_INVALID_HANDLE;
+    require_own(e);
     s->queue->push([mark = e->mark] { mark->wait(); });
     return CUDA_SUCCESS;
   });
@@ -380,21 +350,20 @@ CUresult cuStreamWaitEvent(CUstream s, CUevent e, unsigned) {
 
 CUresult cuEventCreate(CUevent* e, unsigned flags) {
   return in_context(__func__, kSkip, [&](CUctx_st& c) {
-    c.events.insert(*e = new CUevent_st{!(flags & CU_EVENT_DISABLE_TIMING)});
+    if (flags & CU_EVENT_INTERPROCESS && !(flags & CU_EVENT_DISABLE_TIMING)) return CUDA_ERROR_INVALID_VALUE;
+    c.events.insert(*e = new CUevent_st{!(flags & CU_EVENT_DISABLE_TIMING), bool(flags & CU_EVENT_INTERPROCESS)});
     return CUDA_SUCCESS;
   });
-}
-
-CUresult cuEventDestroy(CUevent e) {
-  return in_context(__func__, kProceed, [&](CUctx_st& c) { return destroy(c.events, e); });
 }
 
 CUresult cuEventRecord(CUevent e, CUstream s) {
   return in_context(__func__, kSkip, [&](CUctx_st& c) {
     if (!c.streams.count(s) || !c.events.count(e)) return CUDA_ERROR_INVALID_HANDLE;
+    require_own(e);
     const auto mark = e->mark = std::make_shared<Mark>();
     mark->queue = s->queue;
-    mark->length = s->queue->push([mark] {
+    mark->length = s->queue->push([mark, announce = announce_record(e)] {
+      announce();
       mark->passed = true;
       mark->time = std::chrono::steady_clock::now();
     });
@@ -404,7 +373,7 @@ CUresult cuEventRecord(CUevent e, CUstream s) {
 
 CUresult cuEventSynchronize(CUevent e) {
   return in_context(__func__, kSkip, [&](CUctx_st& c) {
-    return c.events.count(e) ? (e->mark->wait(), CUDA_SUCCESS) : CUDA_ERROR_INVALID_HANDLE;
+    return c.events.count(e) ? (require_own(e), e->mark->wait(), CUDA_SUCCESS) : CUDA_ERROR_INVALID_HANDLE;
   });
 }
 
@@ -427,7 +396,12 @@ CUresult cuModuleLoadData(CUmodule* m, const void* ptx) {
 }
 
 CUresult cuModuleUnload(CUmodule m) {
-  return in_context(__func__, kProceed, [&](CUctx_st& c) { return destroy(c.modules, m); });
+  return in_context(__func__, kProceed, [&](CUctx_st& c) {
+    for (CUgraphExec g : c.executables) {
+      if (uses_module(g, m)) die("a module was unloaded while a graph had its kernels");
+    }
+    return destroy(c.modules, m);
+  });
 }
 
 // The PTX gives the precision and the launch bounds, and must hold the kernel.
@@ -440,7 +414,7 @@ CUresult cuModuleGetFunction(CUfunction* f, CUmodule m, const char* name) {
       if (entry == m->ptx.npos || !kernels.count(name)) return CUDA_ERROR_NOT_FOUND;
       const std::string bound = ".maxntid ";
       const unsigned max_threads = atoi(&m->ptx[m->ptx.find(bound, entry) + bound.size()]);
-      m->functions[name] = {&kernels.at(name), max_threads};
+      m->functions[name] = {name, &kernels.at(name), max_threads};
     }
     return *f = &m->functions[name], CUDA_SUCCESS;
   });
@@ -460,18 +434,28 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction f, 
 }
 
 CUresult cuLaunchKernel(CUfunction f, unsigned blocks, unsigned blocks_y, unsigned blocks_z, unsigned threads,
-                        unsigned threads_y, unsigned threads_z, unsigned shared_bytes, CUstream s, void** arguments, void**) {
+                        unsigned threads_y, unsigned threads_z, unsigned shared_bytes, CUstream s, void** arguments,
+                        void** extra) {
   return in_context(__func__, kSkip, [&](CUctx_st& c) {
     if (!c.streams.count(s)) return CUDA_ERROR_INVALID_HANDLE;
-    if (blocks == 0 || threads == 0 || threads > f->max_threads || shared_bytes > f->max_shared_bytes) {
-      return CUDA_ERROR_INVALID_VALUE;
-    }
-    if (blocks_y * blocks_z * threads_y * threads_z != 1 || threads % kWarpSize != 0) {
-      die("grids must have one dimension, and blocks whole warps");
-    }
-    s->queue->push([shape = Shape{blocks, threads, shared_bytes}, reversed = c.reversed, thread = (*f->kernel)(arguments)] {
-      run_grid(shape, reversed, thread);
-    });
+    auto work = prepare(c, {f, blocks, blocks_y, blocks_z, threads, threads_y, threads_z, shared_bytes, arguments, extra});
+    if (!work) return CUDA_ERROR_INVALID_VALUE;
+    note(c, f->name);
+    s->queue->push(std::move(work));
     return CUDA_SUCCESS;
   });
+}
+
+std::function<void()> standin::prepare(const CUctx_st& c, const CUDA_KERNEL_NODE_PARAMS& p) {
+  const CUfunction f = p.func;
+  if (p.gridDimX == 0 || p.blockDimX == 0 || p.blockDimX > f->max_threads || p.sharedMemBytes > f->max_shared_bytes || p.extra) {
+    return nullptr;
+  }
+  if (p.gridDimY * p.gridDimZ * p.blockDimY * p.blockDimZ != 1 || p.blockDimX % kWarpSize != 0) {
+    die("grids must have one dimension, and blocks whole warps");
+  }
+  if (c.idle) return [] {};
+  return [shape = Shape{p.gridDimX, p.blockDimX, p.sharedMemBytes}, reversed = c.reversed, thread = (*f->kernel)(p.kernelParams)] {
+    run_grid(shape, reversed, thread);
+  };
 }

@@ -116,9 +116,9 @@ unsigned sync_warp(unsigned value, unsigned lane_mask) {
   return fiber.taken;
 }
 
-void* allocate_poisoned(size_t bytes) {
+void* allocate_poisoned(size_t bytes, size_t alignment) {
   void* memory;
-  if (posix_memalign(&memory, 256, bytes) != 0) die("the host is out of memory");
+  if (posix_memalign(&memory, alignment, bytes) != 0) die("the host is out of memory");
   return memset(memory, 0xff, bytes);
 }
 

@@ -32,7 +32,7 @@ const Kernels& double_kernels();
 void run_grid(const Shape& shape, bool reversed, const std::function<void()>& thread);
 
 // Returns memory aligned as a device's is, and filled with NaNs.
-void* allocate_poisoned(size_t bytes);
+void* allocate_poisoned(size_t bytes, size_t alignment = 256);
 
 [[noreturn]] void die(const std::string& why);
 

@@ -38,6 +38,8 @@ class Queue {
   size_t done_ = 0;
 };
 
+class Shared;  // see peer.cc
+
 // A mark is one recording of an event.
 struct Mark {
   std::weak_ptr<Queue> queue;
@@ -57,6 +59,7 @@ struct CUstream_st {
 };
 
 struct CUevent_st {
-  bool timed;
+  bool timed, interprocess;
+  std::shared_ptr<standin::Shared> shared;  // if it has been exported or imported
   std::shared_ptr<standin::Mark> mark = std::make_shared<standin::Mark>();
 };

@@ -9,6 +9,7 @@
 //     collector what lay there before, which may be the address of a freed Go
 //     object. cu.Function.Launch breaks this rule, so launch.c stands in for it.
 //   - C uses Go memory only until the call returns, and only memory that holds no
-//     Go pointer. Queued copies outlast their calls, so they take [Pinned] memory.
+//     Go pointer. Queued copies outlast their calls, so they take [Pinned] memory:
+//     either C's, or the array of a [Registration], which a runtime.Pinner holds.
 //   - A device address is an integer, and never a Go pointer.
 package driver

@@ -53,13 +53,38 @@ func (c *Calls) Kernel(m Module, name string, threads, sharedBytes int) Kernel {
 	return k
 }
 
-// Launch queues a kernel that has work for up to the given number of blocks.
+// A Launch is a kernel with its grid and its arguments.
+type Launch struct {
+	kernel Kernel
+	blocks int
+	args   [C.MILLRACE_MOST_ARGUMENTS]C.uint64_t
+}
+
+// On returns a launch of a kernel that has work for up to the given number of blocks.
 // Each argument is a pointer, an integer or a float's bits, in the low bytes.
-func (c *Calls) Launch(s Stream, k Kernel, blocks int, args ...uint64) {
-	c.try(k.call, func() error {
-		return check(C.millrace_launch(functionHandle(k.function), C.uint(min(blocks, k.wave)), C.uint(k.threads), C.uint(k.sharedBytes),
-			streamHandle(s), (*C.uint64_t)(unsafe.SliceData(args)), C.size_t(len(args))))
-	})
+func (k Kernel) On(blocks int, args ...uint64) Launch {
+	l := Launch{kernel: k, blocks: min(blocks, k.wave)}
+	for i, arg := range args {
+		l.args[i] = C.uint64_t(arg)
+	}
+	return l
+}
+
+// Covers reports whether l does what other does, on a grid that is no smaller.
+func (l Launch) Covers(other Launch) bool {
+	return l.kernel == other.kernel && l.args == other.args && l.blocks >= other.blocks
+}
+
+func (l *Launch) forC() C.millrace_kernel_call {
+	return C.millrace_kernel_call{
+		function: functionHandle(l.kernel.function), arguments: l.args,
+		blocks: C.uint(l.blocks), threads: C.uint(l.kernel.threads), shared_bytes: C.uint(l.kernel.sharedBytes),
+	}
+}
+
+// Launch queues a kernel.
+func (c *Calls) Launch(s Stream, l *Launch) {
+	c.try(l.kernel.call, func() error { return check(C.millrace_launch(streamHandle(s), l.forC())) })
 }
 
 // Package cu hides each handle as the only field of a struct.

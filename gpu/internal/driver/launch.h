@@ -1,8 +1,18 @@
 #include <cuda.h>
-#include <stddef.h>
 #include <stdint.h>
 
-// Queues a kernel on a grid of one dimension. Each argument is in the low bytes
-// of a word.
-CUresult millrace_launch(CUfunction function, unsigned blocks, unsigned threads, unsigned shared_bytes, CUstream stream,
-                         uint64_t* arguments, size_t count);
+#define MILLRACE_MOST_ARGUMENTS 12
+
+// A kernel on a grid of one dimension. Each argument is in the low bytes of a word, and
+// the driver reads as many as the kernel takes.
+typedef struct {
+  CUfunction function;
+  unsigned blocks, threads, shared_bytes;
+  uint64_t arguments[MILLRACE_MOST_ARGUMENTS];
+} millrace_kernel_call;
+
+// Queues a kernel.
+CUresult millrace_launch(CUstream stream, millrace_kernel_call call);
+
+// Adds a kernel to a graph, to follow *last unless that is null, and makes it *last.
+CUresult millrace_add_launch(CUgraph graph, CUgraphNode* last, millrace_kernel_call call);

@@ -20,13 +20,15 @@ type Pinned []byte
 
 func (p Pinned) pointer() unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(p)) }
 
+// PageBytes is the size of a page of device memory.
+const PageBytes = 2 << 20
+
 // Footprint returns the device memory to allow for an allocation. The driver
 // hands out large ones in whole pages, and cuts small ones from shared pages.
 func Footprint(bytes int) int {
-	const page = 2 << 20
 	unit := 512
-	if bytes > page/2 {
-		unit = page
+	if bytes > PageBytes/2 {
+		unit = PageBytes
 	}
 	return (bytes + unit - 1) / unit * unit
 }
@@ -83,7 +85,7 @@ func (c *Calls) Download(s Stream, to Pinned, from Pointer) {
 	c.try("cuMemcpyDtoHAsync", func() error { return cu.MemcpyDtoHAsync(to.pointer(), from, int64(len(to)), s) })
 }
 
-// Clear queues the zeroing of whole 4-byte words.
-func (c *Calls) Clear(s Stream, p Pointer, bytes int) {
-	c.try("cuMemsetD32Async", func() error { return cu.MemsetD32Async(p, 0, int64(bytes/4), s) })
+// Fill queues the setting of whole 4-byte words.
+func (c *Calls) Fill(s Stream, p Pointer, word uint32, bytes int) {
+	c.try("cuMemsetD32Async", func() error { return cu.MemsetD32Async(p, uint(word), int64(bytes/4), s) })
 }

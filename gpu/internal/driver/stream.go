@@ -27,8 +27,12 @@ func (c *Calls) DestroyStream(s *Stream) {
 	}
 }
 
-// Drain waits for all that is queued on s, even after a failure.
-func (c *Calls) Drain(s Stream) { c.note("cuStreamSynchronize", s.Synchronize()) }
+// Drain waits for all that is queued on s, unless it is zero, even after a failure.
+func (c *Calls) Drain(s Stream) {
+	if s != (Stream{}) {
+		c.note("cuStreamSynchronize", s.Synchronize())
+	}
+}
 
 // NewEvent returns an event. Waiting for it sleeps, which leaves the core to MPI.
 func (c *Calls) NewEvent(timed bool) Event {
