@@ -50,6 +50,7 @@ linters:
             - {pkg: os, desc: planning is pure functions of what has been measured}
             - {pkg: time, desc: planning is pure functions of what has been measured}
           allow:
+            - github.com/millrace-hpc/millrace/internal/bytesize$
             - github.com/millrace-hpc/millrace/internal/stage$
             - github.com/millrace-hpc/millrace/internal/topology$
         bench:

@@ -35,21 +35,13 @@ func takeInventory(want Device) (inv inventory, err error) {
 	return inv, nil
 }
 
-// openDevice shares out each host's hardware, and opens this rank's part.
-func openDevice[T sparse.Float](ctx context.Context, group *collectives.Group, o Options[T]) (stage.Device[T], error) {
-	mine, err := takeInventory(cmp.Or(o.Device, Auto))
-	if err != nil {
-		return nil, err
-	}
-	all, err := collectives.AllGatherValues(ctx, group.Key("millrace hardware"), mine)
-	if err != nil {
-		return nil, err
-	}
+// openDevice shares out each host's hardware, given the inventories of all ranks, and opens this rank's part.
+func openDevice[T sparse.Float](ctx context.Context, group *collectives.Group, all []inventory, o Options[T]) (stage.Device[T], error) {
 	device, err := topology.Dealer[gpu.ID, gpu.Share, stage.Device[T]]{
 		Deal: gpu.Deal, Unavailable: gpu.ErrUnavailable,
 		Open: func(s gpu.Share) (stage.Device[T], error) { return gpu.Open[T](s.Device, gpu.Options{Ranks: s.Ranks}) },
 		Gather: func(refusal string) ([]string, error) {
-			return collectives.AllGatherValues(ctx, group.Key("millrace refusals"), refusal)
+			return allGather(ctx, group.Key("millrace refusals"), refusal)
 		},
 	}.Acquire(all, group.Rank())
 	if err != nil {

@@ -118,7 +118,7 @@ func Serve[T sparse.Float](ctx context.Context, network sparse.Network, options 
 }
 
 func open[T sparse.Float](ctx context.Context, group *collectives.Group, network sparse.Network, options Options[T]) (*Pipeline[T], error) {
-	device, leave, err := join(ctx, group, network, options)
+	ctx, device, leave, err := join(ctx, group, network, options)
 	if err != nil {
 		return nil, err
 	}
@@ -126,7 +126,7 @@ func open[T sparse.Float](ctx context.Context, group *collectives.Group, network
 	if err != nil {
 		return nil, leave(err)
 	}
-	if r := p.Report(); len(r.Stages) < r.Ranks && options.Warn != nil {
+	if r := p.Report(); len(r.Stages) < r.Ranks && options.Warn != nil && !options.AutoStages {
 		stages := len(r.Stages) / (r.Stages[len(r.Stages)-1].Copy + 1)
 		warning := fmt.Sprintf("only %d of %d ranks have work: a copy of the pipeline takes %d, and the network has %d layers",
 			len(r.Stages), r.Ranks, stages, r.Layers)
@@ -139,7 +139,7 @@ func open[T sparse.Float](ctx context.Context, group *collectives.Group, network
 }
 
 func serve[T sparse.Float](ctx context.Context, group *collectives.Group, network sparse.Network, options Options[T]) error {
-	device, leave, err := join(ctx, group, network, options)
+	ctx, device, leave, err := join(ctx, group, network, options)
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ type Options[T sparse.Float] struct {
 	// Ranks is how many ranks to run in this process.
 	Ranks int
 	// Group is the ranks of a job, for use in place of Ranks. All must give the
-	// same network, RankTimeout, Stages, Batch, Fold and CategoriesOnly.
+	// same network, RankTimeout, Stages, AutoStages, Batch, Fold and CategoriesOnly.
 	Group *collectives.Group
 	// RankTimeout fails the pipeline, with an error that names the rank, if a rank
 	// of Group gives no sign of life for this long: it is stopped, or its node is
@@ -46,6 +46,11 @@ type Options[T sparse.Float] struct {
 	// Stages is how many ranks share the layers. Zero means all. With fewer,
 	// copies of the pipeline share the inputs.
 	Stages int
+	// AutoStages, in place of Stages, takes the number that the plan expects to be fastest.
+	AutoStages bool
+	// Memory is how many bytes of host memory a rank may take, as [pipeline.Options]
+	// describes. It may differ from rank to rank. Zero means its share of what is free.
+	Memory int64
 	// Batch is how many input rows travel together. Zero lets the plan choose.
 	Batch int
 	// Fold computes identical neurons, and identical rows, only once.
@@ -63,13 +68,14 @@ type Options[T sparse.Float] struct {
 	// complete once the pipeline is closed.
 	Trace io.Writer
 	// Warn, if not nil, is told on rank 0 of what makes a run slower than its
-	// user may expect: a GPU that Auto could not use, or ranks left idle.
+	// user may expect: a GPU that Auto could not use, ranks left idle, or a batch
+	// size or threads that were lowered to save memory.
 	Warn func(message string)
 }
 
 func (o Options[T]) forPipeline() pipeline.Options[T] {
 	return pipeline.Options[T]{
 		Stages: o.Stages, Batch: o.Batch, Fold: o.Fold, CategoriesOnly: o.CategoriesOnly, Sample: o.Sample, Trace: o.Trace,
-		Local: o.Local,
+		AutoStages: o.AutoStages, Memory: o.Memory, Local: o.Local, Warn: o.Warn,
 	}
 }

@@ -14,9 +14,9 @@
 //   - Layers and inputs are checked before a device sees them. Bad inputs fail
 //     only the call that gave them.
 //
-// Setting up takes four steps. Each rank times its device and loads an even
-// share of the layers. A sample of the inputs passes through them, to show how
-// many rows reach each layer. The layers are cut so that the slowest stage is as
-// fast as it can be, which package internal/plan works out. Each rank then
-// loads what it lacks, and frees the rest.
+// Setting up takes four steps. One device of each kind on each host is timed, and
+// each rank reads an even share of the layers. A sample of the inputs passes through
+// them, to show how many rows reach each layer. The layers are cut so that every stage
+// fits in its rank's memory and the slowest is as fast as it can be, which package
+// internal/plan works out. Each rank then frees what it doesn't need, and loads the rest.
 package pipeline

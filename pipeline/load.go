@@ -23,7 +23,6 @@ import (
 // A summary is what every rank knows of a layer.
 type summary struct {
 	plan.Layer
-	Edges     int
 	Residual  int
 	KeepsZero bool
 	Bias, Cap float64 // the bias is NaN if it varies by neuron
@@ -36,7 +35,12 @@ type loader[T sparse.Float] struct {
 	network sparse.Network
 	device  stage.Device[T]
 	fold    bool
+	// self has the rank's budget, and its device's footprint.
+	self        plan.Rank
+	planOptions plan.Options
 
+	// held is the layers that are on the device.
+	held plan.Span
 	// entries[i] is what folding has made of the layers before layer i.
 	entries map[int]entry
 	reading time.Duration
@@ -48,12 +52,17 @@ type entry struct {
 	blockLeft int          // how many layers, from this one on, belong to a residual block that has begun
 }
 
-// load reads some layers onto the device. When folding, it needs the entry of
-// the first, and reads one layer more, on which the folding of the last depends.
-func (ld *loader[T]) load(ctx context.Context, layers plan.Span) ([]summary, error) {
+// load reads some layers, and puts on the device those that a ration keeps. When folding, it needs
+// the entry of the first, and reads one layer more, on which the folding of the last depends.
+func (ld *loader[T]) load(ctx context.Context, layers plan.Span, r *ration) ([]summary, error) {
 	if layers.Empty() {
 		return nil, nil
 	}
+	if err := put(ctx, loading, struct{}{}); err != nil {
+		return nil, err
+	}
+	defer func() { <-loading }()
+	ctx, began := ordered.WithLimit(ctx, r.ahead), time.Now()
 	read := layers
 	if ld.fold {
 		read.End = min(read.End+1, ld.network.Len())
@@ -81,7 +90,11 @@ func (ld *loader[T]) load(ctx context.Context, layers plan.Span) ([]summary, err
 	var held *checked // a layer waits here until the next is known
 	placeHeld := func(next *checked) error {
 		if index := layers.First + len(summaries); held != nil && index < layers.End {
-			if err := ld.place(index, held, next != nil && fold.NeedsWhole(next.layer.Layer)); err != nil {
+			l, err := ld.complete(index, held, next != nil && fold.NeedsWhole(next.layer.Layer))
+			if err == nil && r.keeps(&held.Layer) {
+				err = ld.device.Load(index, l)
+			}
+			if err != nil {
 				return fmt.Errorf("layer %d: %w", index+1, err)
 			}
 			summaries = append(summaries, held.summary)
@@ -90,7 +103,7 @@ func (ld *loader[T]) load(ctx context.Context, layers plan.Span) ([]summary, err
 		return nil
 	}
 	given := 0
-	for c, err := range ordered.Run(ctx, checks) {
+	for c, err := range ordered.RunLarge(ctx, checks) {
 		if given++; err == nil {
 			err = placeHeld(&c)
 		}
@@ -105,6 +118,14 @@ func (ld *loader[T]) load(ctx context.Context, layers plan.Span) ([]summary, err
 		return nil, fmt.Errorf("the network gave %d layers when asked for layers %d to %d", given, read.First+1, read.End)
 	}
 	err := placeHeld(nil)
+	// Layers are read several at a time, so each is charged by its size.
+	seconds, size := time.Since(began).Seconds(), 0
+	for _, s := range summaries {
+		size += s.Edges + s.Out
+	}
+	for i, s := range summaries {
+		summaries[i].LoadSeconds = seconds * float64(s.Edges+s.Out) / float64(size)
+	}
 	return summaries, err
 }
 
@@ -135,8 +156,12 @@ func (ld *loader[T]) check(l *sparse.Layer) (checked, error) {
 	if err != nil {
 		return checked{}, err
 	}
+	size := plan.Layer{In: l.In, Out: l.Out, Edges: l.Edges()}
+	if err := plan.CheckLayer(&size, &ld.self, ld.planOptions); err != nil {
+		return checked{}, err
+	}
 	c := checked{&layout.Layer{Layer: l}, summary{
-		Layer: plan.Layer{In: l.In, Out: l.Out}, Edges: l.Edges(), Residual: l.Residual, KeepsZero: l.KeepsZero(),
+		Layer: size, Residual: l.Residual, KeepsZero: l.KeepsZero(),
 		Bias: l.BiasAt(0), Cap: l.Cap, Digest: digest(l),
 	}}
 	if slices.ContainsFunc(l.Bias, func(b float64) bool { return b != c.Bias }) {
@@ -148,14 +173,14 @@ func (ld *loader[T]) check(l *sparse.Layer) (checked, error) {
 	return c, nil
 }
 
-// place puts a layer on the device, and completes its summary. nextNeedsWhole says
-// that the next layer must be given all of its neurons.
-func (ld *loader[T]) place(index int, c *checked, nextNeedsWhole bool) error {
+// complete returns a layer as the device takes it, and completes its summary. nextNeedsWhole
+// says that the next layer must be given all of its neurons.
+func (ld *loader[T]) complete(index int, c *checked, nextNeedsWhole bool) (*layout.Layer, error) {
 	l := c.layer
 	if ld.fold {
 		in, blockLeft := ld.entries[index].classes, max(ld.entries[index].blockLeft, l.Residual)
 		if len(in) > 0 && len(in) != l.In {
-			return chainError(l.In, len(in))
+			return nil, chainError(l.In, len(in))
 		}
 		folded, out := fold.Layer(l.Layer, in, nextNeedsWhole || blockLeft == 1)
 		l, ld.entries[index+1] = layout.Analyze(folded), entry{out, max(blockLeft-1, 0)}
@@ -164,8 +189,8 @@ func (ld *loader[T]) place(index int, c *checked, nextNeedsWhole bool) error {
 		c.GatherEdges += int(l.Start[j+1] - l.Start[j])
 	}
 	c.Neurons, c.BlockEdges, c.Kernels = l.Out, l.Edges()-c.GatherEdges, l.Kernels()
-	c.Passes = passes(l.Layer)
-	return ld.device.Load(index, l)
+	c.Passes, c.CPUBytes = passes(l.Layer), l.CPUBytes(layout.HostCaches(), raw.Size[T]())
+	return l, nil
 }
 
 // passes counts the activations that a layer's steps go over, besides its product.
@@ -185,16 +210,12 @@ func passes(l *sparse.Layer) (n int) {
 	return n
 }
 
-// reload loads layers that another rank has summarized, and checks that they
-// are the same here.
-func (ld *loader[T]) reload(ctx context.Context, layers plan.Span, known []summary) error {
-	summaries, err := ld.load(ctx, layers)
-	for i, s := range summaries {
-		if index := layers.First + i; s.Digest != known[index].Digest {
-			return fmt.Errorf("layer %d differs from another rank's: all ranks must be given the same network", index+1)
-		}
+func sizes(layers []summary) []plan.Layer {
+	sizes := make([]plan.Layer, len(layers))
+	for i := range layers {
+		sizes[i] = layers[i].Layer
 	}
-	return err
+	return sizes
 }
 
 // link checks that layers fit together, and marks those that a residual block joins.
@@ -243,7 +264,7 @@ func fitsPrecision[T sparse.Float](l *sparse.Layer) error {
 // store what comes of it, so it must never change.
 func digest(l *sparse.Layer) uint64 {
 	lo, hi := l.Bounds()
-	function := []float64{float64(l.In), float64(l.Out), lo, hi}
+	function := append(make([]float64, 0, l.Out+16), float64(l.In), float64(l.Out), lo, hi)
 	for j := range l.Out {
 		function = append(function, l.BiasAt(j))
 	}

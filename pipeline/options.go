@@ -1,22 +1,33 @@
 package pipeline
 
 import (
+	"errors"
 	"fmt"
 	"io"
 
+	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
 // Options configure a pipeline. The zero value suits most. All ranks must give
-// the same Stages, Batch, Fold and CategoriesOnly; the rest is read on rank 0.
+// the same Stages, AutoStages, Batch, Fold and CategoriesOnly. Each has its own
+// Memory and Local, and the rest is read on rank 0.
 type Options[T sparse.Float] struct {
 	// Stages is how many ranks share the layers. If there are ranks enough for
 	// several copies of the pipeline, each copy takes a batch whenever it has
 	// room. Zero means one stage a rank. No stage has less than one layer,
 	// and a residual block is never split between stages.
 	Stages int
+	// AutoStages, in place of Stages, takes the number that the plan expects to be fastest.
+	AutoStages bool
+	// Memory is how many bytes of host memory this rank may take for its layers and rows.
+	// Zero means its share of what is free under the limits of its cgroup, Slurm, its
+	// rlimits and its node. Cuts, threads and Batch respect it, and Open fails if they can't.
+	// Set GOMEMLIMIT too, or the garbage collector may let the heap grow to twice as much.
+	Memory int64
 	// Batch is how many input rows travel together. Zero chooses it from the
-	// devices and the sample.
+	// devices and the sample. A size that would take too much memory is lowered.
 	Batch int
 	// Fold computes identical neurons, and identical rows, only once.
 	Fold bool
@@ -31,14 +42,34 @@ type Options[T sparse.Float] struct {
 	// Local, which is read on every rank, lets each copy of the pipeline read its
 	// own rows and write its own results.
 	Local Local[T]
+	// Warn, if not nil, is told when the batch size or a rank's threads are lowered to save memory.
+	Warn func(message string)
 }
 
 func (o Options[T]) validate(ranks int) error {
 	if o.Stages < 0 || o.Stages > ranks {
 		return fmt.Errorf("%d stages cannot run on %d ranks", o.Stages, ranks)
 	}
+	if o.Stages > 0 && o.AutoStages {
+		return errors.New("a pipeline takes a number of Stages or AutoStages, not both")
+	}
+	if o.Memory < 0 {
+		return fmt.Errorf("a Memory of %d is negative: use zero for the rank's share", o.Memory)
+	}
 	if o.Batch < 0 {
 		return fmt.Errorf("a batch cannot have %d rows", o.Batch)
 	}
 	return nil
+}
+
+func (o Options[T]) forPlan() plan.Options {
+	return plan.Options{
+		Stages: o.Stages, AutoStages: o.AutoStages, Batch: o.Batch, Fold: o.Fold, Values: !o.CategoriesOnly, ElementBytes: raw.Size[T](),
+	}
+}
+
+func (o Options[T]) warn(format string, args ...any) {
+	if o.Warn != nil {
+		o.Warn(fmt.Sprintf(format, args...))
+	}
 }

@@ -29,6 +29,10 @@ type Report struct {
 	Load, Prepare time.Duration
 	// Stages has one entry for each rank that is not idle, in order of rank.
 	Stages []Stage
+	// FasterStages, unless it is zero, is a number of stages with which the plan's model
+	// expects that loading and running the sample's inputs would be Speedup times as fast.
+	FasterStages int
+	Speedup      float64
 }
 
 // A Stage describes the work of one rank.
@@ -45,6 +49,8 @@ type Stage struct {
 	Rows int
 	// Busy is the time for which it had a job, and Kernel the time in its kernels.
 	Busy, Kernel time.Duration
+	// Memory is the most host memory that the plan expects the rank to hold, in bytes.
+	Memory int64
 }
 
 // Report covers every batch whose output has been yielded.
@@ -61,6 +67,7 @@ func (w *worker[T]) report(reading time.Duration) Report {
 	r := Report{
 		Ranks: len(w.ranks), Layers: len(w.layers), In: first.In, Out: last.Out, Bias: first.Bias, Cap: first.Cap,
 		Batch: w.plan.Batch, Load: reading, Prepare: max(w.now()-reading, 0),
+		FasterStages: w.plan.FasterStages, Speedup: w.plan.Speedup,
 	}
 	var digests []byte
 	for _, l := range w.layers {
@@ -84,7 +91,7 @@ func (w *worker[T]) report(reading time.Duration) Report {
 		slices.Sort(kernels)
 		r.Stages = append(r.Stages, Stage{
 			Rank: rank, Copy: rank / w.plan.Stages, Host: w.ranks[rank].Host.Name, Device: w.ranks[rank].Name, Rounding: w.ranks[rank].Rounding,
-			Kernels: slices.Clip(slices.Compact(kernels)), First: s.First, End: s.End,
+			Kernels: slices.Clip(slices.Compact(kernels)), First: s.First, End: s.End, Memory: w.plan.Memory[rank],
 		})
 	}
 	return r

@@ -5,25 +5,17 @@ import (
 	"math/rand/v2"
 
 	"github.com/millrace-hpc/millrace/internal/argument"
-	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/pipeline/internal/fold"
 	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-// Limits on the sample.
-const (
-	sampleOneIn = 50
-	sampleRows  = 1024
-	sampleBytes = 128 << 20
-)
-
 // draw picks one row from each of several equal runs of the inputs. The choice
 // is random within a run, since a fixed stride could always hit the same
 // kind of row in inputs that repeat.
-func draw[T sparse.Float](inputs sparse.Inputs[T], layers []summary) (*sparse.Batch[T], plan.Sample, error) {
-	drawn := &sparse.Batch[T]{Width: layers[0].In, Start: []int64{0}}
+func (w *worker[T]) draw() (*sparse.Batch[T], plan.Sample, error) {
+	inputs, drawn := w.options.Sample, &sparse.Batch[T]{Width: w.layers[0].In, Start: []int64{0}}
 	if argument.IsNil(inputs) {
 		return drawn, plan.Sample{}, nil
 	}
@@ -31,12 +23,8 @@ func draw[T sparse.Float](inputs sparse.Inputs[T], layers []summary) (*sparse.Ba
 	if err != nil {
 		return nil, plan.Sample{}, err
 	}
-	widest := 0
-	for _, l := range layers {
-		widest = max(widest, l.Neurons)
-	}
 	total := in.rows
-	rows := min(total/sampleOneIn, sampleRows, sampleBytes/(widest*raw.Size[T]()))
+	rows := plan.SampleRows(total, sizes(w.layers), w.ranks, w.planOptions)
 	random := rand.New(rand.NewPCG(1, 2))
 	for i := range rows {
 		at := i*total/rows + random.IntN(total/rows)
@@ -51,16 +39,27 @@ func draw[T sparse.Float](inputs sparse.Inputs[T], layers []summary) (*sparse.Ba
 	return drawn, plan.Sample{Inputs: total, Rows: rows, Entries: len(drawn.Index)}, nil
 }
 
-// countLive runs rows through the layers that this rank holds. It returns those that survive, and
+// countLive runs rows through the layers that fall to this rank. It returns those that survive, and
 // how many did after each layer. Counts change ever more slowly with depth, so deep
 // layers are run in groups. Within a group, all but the last get the count from before it.
 func (w *worker[T]) countLive(ctx context.Context, rows stage.Rows[T]) (stage.Rows[T], []plan.LiveCount, error) {
-	layers := w.held
+	layers := w.sampled(w.group.Rank())
+	if layers.Empty() {
+		return rows, nil, nil
+	}
+	w.setThreads(w.self.SampleThreads(sizes(w.layers[layers.First:layers.End]), w.planOptions))
+	window := plan.Span{First: layers.First, End: layers.First}
 	var counts []plan.LiveCount
 	var out stage.Rows[T]
 	count := plan.LiveCount{Live: len(rows.IDs), Distinct: len(rows.IDs)}
 	for first := layers.First; first < layers.End; {
-		end := min(first+max(first/8, 1), layers.End)
+		if first == window.End {
+			window = w.window(plan.Span{First: first, End: layers.End})
+			if err := w.hold(ctx, window, w.layers); err != nil {
+				return rows, nil, err
+			}
+		}
+		end := min(first+max(first/8, 1), window.End)
 		if first == layers.First {
 			end = first + 1
 		}
@@ -80,4 +79,19 @@ func (w *worker[T]) countLive(ctx context.Context, rows stage.Rows[T]) (stage.Ro
 		counts = append(counts, count)
 	}
 	return rows, counts, nil
+}
+
+// window returns as many of the first of some layers as there is room to run the
+// sample through at once. It is at least one layer or residual block.
+func (w *worker[T]) window(of plan.Span) plan.Span {
+	window, bytes := plan.Span{First: of.First, End: nextCut(w.layers, of.First+1)}, 0.0
+	for layer := of.First; layer < of.End; layer++ {
+		if bytes += w.layers[layer].Bytes(w.self.Footprint); bytes > w.self.SampleLayerBytes() {
+			break
+		}
+		if nextCut(w.layers, layer+1) == layer+1 {
+			window.End = layer + 1
+		}
+	}
+	return window
 }

@@ -3,20 +3,15 @@ package pipeline
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/internal/argument"
-	"github.com/millrace-hpc/millrace/internal/exchange"
 	"github.com/millrace-hpc/millrace/internal/panics"
-	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/spare"
 	"github.com/millrace-hpc/millrace/internal/stage"
-	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -27,10 +22,8 @@ type worker[T sparse.Float] struct {
 	endpoint[T]
 	options Options[T]
 
-	ranks  []plan.Rank
+	ranks  []plan.Rank // on rank 0 only
 	layers []summary
-	// held is the layers that are on the device.
-	held plan.Span
 	// dropFrom is the first layer after which a row of zeros stays zero.
 	dropFrom int
 	plan     plan.Plan
@@ -46,35 +39,17 @@ func setUp[T sparse.Float](ctx context.Context, group *collectives.Group, device
 		options.Trace = nil
 	}
 	w := &worker[T]{
-		loader:   loader[T]{network: network, device: device, fold: options.Fold, entries: map[int]entry{}},
+		loader:   loader[T]{network: network, device: device, fold: options.Fold, planOptions: options.forPlan(), entries: map[int]entry{}},
 		endpoint: endpoint[T]{group: group, epoch: time.Now(), spare: make(spare.List[T], spareBuffers)},
 		options:  options,
 	}
-	for _, step := range []func(context.Context) error{w.agree, w.loadShare, w.completeBlocks, w.makePlan, w.loadStage} {
+	for _, step := range []func(context.Context) error{w.agree, w.survey, w.loadShare, w.makePlan, w.loadStage} {
 		// A panic in the user's network or sample must reach the other ranks too.
 		if err := panics.Catch(func() error { return step(ctx) }); err != nil {
 			return nil, err
 		}
 	}
 	return w, nil
-}
-
-func (w *worker[T]) agree(ctx context.Context) error {
-	err := exchange.Agree(ctx, collectives.AllGatherValues, w.key("settings"), []exchange.Setting{
-		{Name: "precision", Value: fmt.Sprint(8 * raw.Size[T]())},
-		{Name: "the number of layers", Value: fmt.Sprint(w.network.Len())},
-		{Name: "the number of stages", Value: fmt.Sprint(w.options.Stages)},
-		{Name: "the batch size", Value: fmt.Sprint(w.options.Batch)},
-		{Name: "folding", Value: fmt.Sprint(w.options.Fold)},
-		{Name: "whether activations are wanted", Value: fmt.Sprint(!w.options.CategoriesOnly)},
-	})
-	if err == nil && w.network.Len() < 1 {
-		return errors.New("the network has no layers")
-	}
-	if err != nil {
-		return err
-	}
-	return w.options.validate(w.group.Size())
 }
 
 // share returns the layers that a rank loads before there is a plan: an equal number each.
@@ -91,19 +66,9 @@ func (w *worker[T]) neighbours() (before, after bool) {
 	return !mine.Empty() && mine.First > 0, mine.End < w.network.Len()
 }
 
-// loadShare times the device, loads this rank's share, and gathers a
-// description of every rank and every layer.
-func (w *worker[T]) loadShare(ctx context.Context) (err error) {
-	var mine struct {
-		Rank   plan.Rank
-		Layers []summary
-	}
-	mine.Rank.Info = w.device.Info()
-	mine.Rank.Host = topology.ThisHost()
-	if mine.Rank.Rates, err = calibrate(ctx, w.device); err != nil {
-		return err
-	}
-
+// loadShare reads this rank's share, and keeps as much of it as there is room for. Every
+// rank learns of every layer, unless rank 0 finds that they can't fit.
+func (w *worker[T]) loadShare(ctx context.Context) error {
 	rank := w.group.Rank()
 	share := w.share(rank)
 	before, after := w.neighbours()
@@ -112,7 +77,8 @@ func (w *worker[T]) loadShare(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if mine.Layers, err = w.load(ctx, share); err != nil {
+	mine, err := w.explore(ctx, share)
+	if err != nil {
 		return err
 	}
 	if after {
@@ -120,85 +86,76 @@ func (w *worker[T]) loadShare(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if !share.Empty() {
-		mine.Rank.BatchRows = w.device.BatchRows(share.First, share.End)
-	}
 
-	all, err := collectives.AllGatherValues(ctx, w.key("layers"), mine)
-	for _, theirs := range all {
-		// With more ranks than layers, some had no layers to ask their device about.
-		// They may still get a stage in a further copy, so they take rank 0's answer.
-		if len(theirs.Layers) == 0 {
-			theirs.Rank.BatchRows = w.ranks[0].BatchRows
+	w.layers, err = decide(ctx, w.key("layers"), mine, func(all [][]summary) ([]summary, error) {
+		layers := slices.Concat(all...)
+		if err := link(layers); err != nil {
+			return nil, err
 		}
-		w.ranks, w.layers = append(w.ranks, theirs.Rank), append(w.layers, theirs.Layers...)
-	}
+		return layers, plan.Check(sizes(layers), w.ranks, w.planOptions)
+	})
 	for i, l := range w.layers {
 		if !l.KeepsZero {
 			w.dropFrom = i
 		}
 	}
-	if err != nil {
-		return err
-	}
-	w.held = share
-	return link(w.layers)
+	return err
 }
 
-// completeBlocks gives each residual block to the rank that has its first layer, so that
-// the sample can be run. That may leave a rank with no layers.
-func (w *worker[T]) completeBlocks(ctx context.Context) error {
-	return w.hold(ctx, plan.Span{First: nextCut(w.layers, w.held.First), End: nextCut(w.layers, w.held.End)})
-}
-
-// hold swaps the layers on the device for others.
-func (w *worker[T]) hold(ctx context.Context, wants plan.Span) error {
-	had := w.held
-	for layer := had.First; layer < had.End; layer++ {
-		if !wants.Contains(layer) {
-			if err := w.device.Unload(layer); err != nil {
-				return err
-			}
-		}
-	}
-	for _, lacks := range []plan.Span{{First: wants.First, End: min(wants.End, had.First)}, {First: max(wants.First, had.End), End: wants.End}} {
-		if err := w.reload(ctx, lacks, w.layers); err != nil {
-			return err
-		}
-	}
-	w.held = wants
-	return nil
+// sampled returns the layers through which a rank runs the sample: its share, but that a
+// residual block goes to the rank that has its first layer. That may leave it none.
+func (w *worker[T]) sampled(rank int) plan.Span {
+	share := w.share(rank)
+	return plan.Span{First: nextCut(w.layers, share.First), End: nextCut(w.layers, share.End)}
 }
 
 // makePlan passes the sample along the shares, and has rank 0 plan from what it shows.
 func (w *worker[T]) makePlan(ctx context.Context) error {
+	type facts struct {
+		Counts    []plan.LiveCount
+		BatchRows int
+	}
 	drawn, counts, err := w.runSample(ctx)
 	if err != nil {
 		return err
 	}
-	allCounts, err := collectives.AllGatherValues(ctx, w.key("live counts"), counts)
-	if err != nil {
-		return err
+	mine := facts{Counts: counts}
+	if !w.held.Empty() {
+		mine.BatchRows = w.device.BatchRows(w.held.First, w.held.End)
 	}
-	var mine struct {
-		Plan    plan.Plan
-		Tracing bool
+	type answer struct {
+		Plan                  plan.Plan
+		Tracing, FewerThreads bool
 	}
-	if w.group.Rank() == 0 {
-		sizes := make([]plan.Layer, len(w.layers))
-		for i, l := range w.layers {
-			sizes[i] = l.Layer
+	a, err := decide(ctx, w.key("plan"), mine, func(all []facts) (a answer, err error) {
+		var counts []plan.LiveCount
+		for rank, theirs := range all {
+			// With more ranks than layers, some had no layers to ask their device about.
+			// They may still get a stage in a further copy, so they take rank 0's answer.
+			w.ranks[rank].BatchRows, counts = cmp.Or(theirs.BatchRows, all[0].BatchRows), append(counts, theirs.Counts...)
 		}
-		mine.Plan = plan.Make(sizes, w.ranks, drawn, slices.Concat(allCounts...), plan.Options{
-			Stages: w.options.Stages, Batch: w.options.Batch, Values: !w.options.CategoriesOnly, ElementBytes: raw.Size[T](),
-		})
-		mine.Tracing = w.options.Trace != nil
-	}
-	all, err := collectives.AllGatherValues(ctx, w.key("plan"), mine)
+		a.Plan, err = plan.Make(sizes(w.layers), w.ranks, drawn, counts, w.planOptions)
+		for rank, threads := range a.Plan.Threads {
+			a.FewerThreads = a.FewerThreads || threads < w.ranks[rank].Footprint.Threads
+		}
+		a.Tracing = w.options.Trace != nil
+		return a, err
+	})
 	if err != nil {
 		return err
 	}
-	w.plan, w.tracing = all[0].Plan, all[0].Tracing
+	w.plan, w.tracing = a.Plan, a.Tracing
+
+	rank := w.group.Rank()
+	if rank == 0 && w.plan.Batch < w.options.Batch && (drawn.Inputs == 0 || drawn.Inputs > w.plan.Batch) {
+		w.options.warn("batches of %d rows would take too much memory, so they are lowered to %d", w.options.Batch, w.plan.Batch)
+	}
+	if rank < len(w.plan.Threads) {
+		w.setThreads(w.plan.Threads[rank])
+	}
+	if a.FewerThreads {
+		return w.announceThreads(ctx)
+	}
 	return nil
 }
 
@@ -211,7 +168,7 @@ func (w *worker[T]) runSample(ctx context.Context) (drawn plan.Sample, counts []
 	switch {
 	case rank == 0:
 		var batch *sparse.Batch[T]
-		if batch, drawn, err = draw(w.options.Sample, w.layers); err == nil {
+		if batch, drawn, err = w.draw(); err == nil {
 			p.rows = numbered(batch, 0)
 		}
 	case before:
@@ -231,7 +188,7 @@ func (w *worker[T]) loadStage(ctx context.Context) error {
 	if err := w.passClasses(ctx); err != nil {
 		return err
 	}
-	if err := w.hold(ctx, w.plan.SpanOf(w.group.Rank())); err != nil {
+	if err := w.hold(ctx, w.plan.SpanOf(w.group.Rank()), w.layers); err != nil {
 		return err
 	}
 	// Rows pass between stages folded, so only the last layer's classes are still needed.
@@ -241,13 +198,14 @@ func (w *worker[T]) loadStage(ctx context.Context) error {
 }
 
 // passClasses tells each stage how the layer before its first was folded, which it
-// must know to fold its own. The rank that holds that layer sends it.
+// must know to fold its own. The rank that ran the sample through that layer sends it.
 // All ranks go through the stages in the same order, so they can't deadlock.
 func (w *worker[T]) passClasses(ctx context.Context) error {
 	me := w.group.Rank()
+	folded := w.sampled(me)
 	for rank, s := range w.plan.Spans {
 		var err error
-		switch mine := w.held.Contains(s.First - 1); {
+		switch mine := folded.Contains(s.First - 1); {
 		case mine && rank != me:
 			err = w.sendClasses(ctx, s.First, rank)
 		case !mine && rank == me && s.First > 0:

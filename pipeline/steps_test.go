@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-hpc/millrace/cpu"
+	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -72,8 +73,8 @@ func TestFoldMergesInsideABlock(t *testing.T) {
 	device, err := cpu.Open[float32](cpu.Options{})
 	require.NoError(t, err)
 	defer device.Close()
-	ld := loader[float32]{network: network, fold: true, entries: map[int]entry{}, device: device}
-	summaries, err := ld.load(t.Context(), plan.Span{End: 4})
+	ld := loader[float32]{self: roomy, network: network, fold: true, entries: map[int]entry{}, device: device}
+	summaries, err := ld.explore(t.Context(), plan.Span{End: 4})
 	require.NoError(t, err)
 	for i, s := range summaries {
 		require.Equal(t, i == 1 || i == 2, s.Neurons < 64, "layer %d", i+1)
@@ -114,7 +115,7 @@ func TestEveryStepChangesTheDigest(t *testing.T) {
 	} {
 		l := diagonal(2, 1, 0)
 		change(l)
-		c, err := new(loader[float32]).check(l)
+		c, err := (&loader[float32]{self: roomy}).check(l)
 		require.NoError(t, err)
 		require.NotContains(t, seen, c.Digest, "change %d", i)
 		seen[c.Digest] = i
@@ -137,3 +138,6 @@ func TestBadStepsAreRefused(t *testing.T) {
 		}
 	}
 }
+
+// roomy is a rank with memory to spare.
+var roomy = plan.Rank{Budget: topology.Budget{Bytes: 1 << 30}}

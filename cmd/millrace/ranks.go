@@ -62,7 +62,7 @@ func onRanks(cmd *cobra.Command, f *runFlags, run rankFunc) error {
 				world.Abort(exitFailure)
 			},
 		})
-		if err = exchange.Agree(ctx, collectives.AllGatherValues, group.Key("command"), commandSettings(cmd)); err == nil {
+		if err = exchange.Agree(ctx, collectives.GatherValues, collectives.BroadcastValue, group.Key("command"), commandSettings(cmd)); err == nil {
 			err = run(ctx, group)
 		}
 		if status := exitStatus(err); err == nil || status == exitDiffers || status == exitResume {
@@ -110,7 +110,7 @@ func commandSettings(cmd *cobra.Command) []exchange.Setting {
 		return nil
 	})
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		if flag.Name != "device" && flag.Name != "threads" && flag.Name != "network" {
+		if flag.Name != "device" && flag.Name != "threads" && flag.Name != "memory" && flag.Name != "network" {
 			settings = append(settings, exchange.Setting{Name: "--" + flag.Name, Value: cmp.Or(given[flag.Name], "none")})
 		}
 	})

@@ -1,12 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
-	"slices"
-	"strings"
 	"text/tabwriter"
 
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/job"
@@ -38,16 +35,7 @@ func printReport(out io.Writer, r *job.Report, asJSON bool) error {
 		fmt.Fprintf(w, "rate\t%.3g edges a second\n", *r.EdgesPerSecond)
 	}
 
-	fmt.Fprintln(w, "\nrank\tcopy\tlayers\tlive rows in\tbusy\tkernels\tdevice\thost")
-	share := func(s job.Stage) float64 { return min(100*s.BusySeconds/r.InferSeconds, 100) }
-	for _, s := range r.Stages {
-		fmt.Fprintf(w, "%d\t%d\t%d-%d\t%d\t%.0f%%\t%s\t%s\t%s\n",
-			s.Rank, s.Copy, s.FirstLayer, s.LastLayer, s.LiveRows, share(s), strings.Join(s.Kernels, ", "), s.Device, s.Host)
-	}
-	if len(r.Stages) > 1 && r.Inputs > r.ResumedRows {
-		s := slices.MaxFunc(r.Stages, func(a, b job.Stage) int { return cmp.Compare(a.BusySeconds, b.BusySeconds) })
-		fmt.Fprintf(w, "\nThe bottleneck is rank %d (layers %d-%d), busy %.0f%% of the time.\n", s.Rank, s.FirstLayer, s.LastLayer, share(s))
-	}
+	printStages(w, r)
 	return w.Flush()
 }
 

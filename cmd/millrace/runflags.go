@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"os"
 	"slices"
@@ -12,6 +13,8 @@ import (
 	"github.com/millrace-hpc/millrace"
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/job"
 	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/bytesize"
+	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -26,7 +29,8 @@ const (
 type runFlags struct {
 	device                                millrace.Device
 	threads, batch, ranks, stages, repeat int
-	double, fold, json                    bool
+	memory                                int64
+	autoStages, double, fold, json        bool
 	timeout                               time.Duration
 	trace, checkpoint                     string
 }
@@ -47,7 +51,19 @@ func (f *runFlags) register(cmd *cobra.Command) {
 		}
 		return nil
 	})
-	flags.Func("stages", "`N` stages; with fewer than ranks, copies of the pipeline share the inputs (default one a rank)", setCount(&f.stages, math.MaxInt32))
+	flags.Func("stages", "`N|auto` stages; with fewer than ranks, copies of the pipeline share the inputs (default one a rank)", func(text string) error {
+		if f.stages, f.autoStages = 0, text == "auto"; f.autoStages {
+			return nil
+		}
+		if err := setCount(&f.stages, math.MaxInt32)(text); err != nil {
+			return fmt.Errorf("%w, or auto", err)
+		}
+		return nil
+	})
+	flags.Func("memory", "a rank may use `SIZE` of memory, such as 2GiB (default its share of what the job may have)", func(text string) (err error) {
+		f.memory, err = bytesize.Parse(text)
+		return err
+	})
 	flags.BoolVar(&f.fold, "fold", false, "also merge identical neurons and identical rows")
 	flags.Func("repeat", "run `N` times and report the median", setCount(&f.repeat, maxRepeat))
 	f.timeout = time.Minute
@@ -77,11 +93,12 @@ func newSpec[T sparse.Float](cmd *cobra.Command, f *runFlags, group *collectives
 	if f.stages > ranks {
 		return job.Spec[T]{}, usageErrorf("--stages %d needs as many ranks, and there are %d", f.stages, ranks)
 	}
+	topology.Dedicate(max(f.ranks, 1), f.memory)
 	return job.Spec[T]{
 		Start: time.Now(), Repeat: f.repeat, Results: job.Results[T]{Trace: f.trace, Checkpoint: f.checkpoint},
 		Options: millrace.Options[T]{
 			Ranks: f.ranks, Group: group, Device: f.device, Threads: f.threads, Kernel: os.Getenv("MILLRACE_CPU_KERNEL"),
-			Stages: f.stages, Batch: f.batch, Fold: f.fold, Warn: warnOn(cmd),
+			Stages: f.stages, AutoStages: f.autoStages, Memory: f.memory, Batch: f.batch, Fold: f.fold, Warn: warnOn(cmd),
 		},
 	}, nil
 }

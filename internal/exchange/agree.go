@@ -1,4 +1,4 @@
-// Package exchange checks that the ranks of a run have been set up alike.
+// Package exchange lets rank 0 settle things for all ranks, such as whether they have been set up alike.
 package exchange
 
 import (
@@ -9,16 +9,13 @@ import (
 // A Setting is something that all ranks must have in common.
 type Setting struct{ Name, Value string }
 
-// An AllGather gives every rank the settings of every rank that calls it with the same
-// key. Callers pass collectives.AllGatherValues, which this package may not import.
-type AllGather[Key any] func(ctx context.Context, key Key, mine []Setting) ([][]Setting, error)
-
 // Agree returns the same error on every rank if their settings differ.
-func Agree[Key any](ctx context.Context, allGather AllGather[Key], key Key, settings []Setting) error {
-	all, err := allGather(ctx, key, settings)
-	if err != nil {
-		return err
-	}
+func Agree[Key any](ctx context.Context, gather Gather[Key, []Setting], broadcast Broadcast[Key, Decision[bool]], key Key, settings []Setting) error {
+	_, err := Decide(ctx, gather, broadcast, key, settings, func(all [][]Setting) (bool, error) { return true, compare(all) })
+	return err
+}
+
+func compare(all [][]Setting) error {
 	for rank, theirs := range all {
 		for i, want := range all[0] {
 			if i >= len(theirs) || theirs[i].Name != want.Name {

@@ -20,6 +20,25 @@ type Job[T any] func() (T, error)
 // job outlives the loop. The jobs are drawn on the consumer's goroutine.
 // A job that panics gives a [*panics.Error].
 func Run[T any](ctx context.Context, jobs iter.Seq[Job[T]]) iter.Seq2[T, error] {
+	return run(ctx, jobs, func() int { return maxAhead })
+}
+
+type limitKey struct{}
+
+// WithLimit makes [RunLarge] hold no more results at once than most returns, but at least one.
+func WithLimit(ctx context.Context, most func() int) context.Context {
+	return context.WithValue(ctx, limitKey{}, most)
+}
+
+// RunLarge is [Run] for results as large as layers, of which there may be room for only a few.
+func RunLarge[T any](ctx context.Context, jobs iter.Seq[Job[T]]) iter.Seq2[T, error] {
+	if most, limited := ctx.Value(limitKey{}).(func() int); limited {
+		return run(ctx, jobs, most)
+	}
+	return Run(ctx, jobs)
+}
+
+func run[T any](ctx context.Context, jobs iter.Seq[Job[T]], most func() int) iter.Seq2[T, error] {
 	type result struct {
 		value T
 		err   error
@@ -49,8 +68,10 @@ func Run[T any](ctx context.Context, jobs iter.Seq[Job[T]]) iter.Seq2[T, error] 
 				r.err = panics.Catch(func() (err error) { r.value, err = job(); return err })
 				done <- r
 			}()
-			if len(running) == ahead && !deliver() {
-				return
+			for len(running) >= max(min(ahead, most()), 1) {
+				if !deliver() {
+					return
+				}
 			}
 		}
 		for len(running) > 0 && deliver() { //nolint:revive // the condition does the work
@@ -58,9 +79,9 @@ func Run[T any](ctx context.Context, jobs iter.Seq[Job[T]]) iter.Seq2[T, error] 
 	}
 }
 
-// Range is [Run] for the jobs f(first) up to f(end).
+// Range is [RunLarge] for the jobs f(first) up to f(end).
 func Range[T any](ctx context.Context, first, end int, f func(int) (T, error)) iter.Seq2[T, error] {
-	return Run(ctx, func(yield func(Job[T]) bool) {
+	return RunLarge(ctx, func(yield func(Job[T]) bool) {
 		for i := first; i < end; i++ {
 			if !yield(func() (T, error) { return f(i) }) {
 				return

@@ -3,11 +3,8 @@ package topology
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"runtime"
-	"slices"
 	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -74,40 +71,15 @@ func affinity(thread int) []int {
 	return cpus
 }
 
-// quotas reads this process's cgroups, of either version, from the file system
-// under root. A file that can't be read sets no quota.
-func quotas(root string) []Quota {
-	var found []Quota
-	for line := range strings.Lines(readText(root, "proc/self/cgroup")) {
-		// A line is ID:CONTROLLERS:PATH, and version 2 lists no controllers.
-		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		if len(fields) < 3 || fields[1] != "" && !slices.Contains(strings.Split(fields[1], ","), "cpu") {
-			continue
-		}
-		for path := filepath.Join("/", fields[2]); ; path = filepath.Dir(path) {
-			if q, ok := quotaOf(filepath.Join(root, "sys/fs/cgroup", fields[1], path)); ok {
-				found = append(found, q)
-			}
-			if path == "/" {
-				break
-			}
+// quotas reads this process's cgroups from the file system under root.
+func quotas(root string) (found []Quota) {
+	for folder, inode := range cgroups(root, "cpu") {
+		// Only one version's files exist. No limit reads as "max" or -1.
+		both := readText(folder, "cpu.max") + readText(folder, "cpu.cfs_quota_us") + " " + readText(folder, "cpu.cfs_period_us")
+		var quota, period float64
+		if _, err := fmt.Sscan(both, &quota, &period); err == nil && quota > 0 {
+			found = append(found, Quota{Cgroup: inode, CPUs: quota / period})
 		}
 	}
 	return found
-}
-
-func quotaOf(cgroup string) (Quota, bool) {
-	// Only one version's files exist. No limit reads as "max" or -1.
-	both := readText(cgroup, "cpu.max") + readText(cgroup, "cpu.cfs_quota_us") + " " + readText(cgroup, "cpu.cfs_period_us")
-	var quota, period float64
-	var stat unix.Stat_t
-	if _, err := fmt.Sscan(both, &quota, &period); err != nil || quota <= 0 || unix.Stat(cgroup, &stat) != nil {
-		return Quota{}, false
-	}
-	return Quota{Cgroup: stat.Ino, CPUs: quota / period}, true
-}
-
-func readText(folder, name string) string {
-	data, _ := os.ReadFile(filepath.Join(folder, name))
-	return string(data)
 }

@@ -1,4 +1,4 @@
-// Package topology says which ranks share a host, and shares out its cores and GPUs.
+// Package topology says which ranks share a host, and shares out its cores, GPUs and memory.
 //
 // Nothing else asks the kernel where a process runs. The package does not
 // communicate: package mpi gathers a [Record] from each rank as a job starts, and

@@ -39,7 +39,7 @@ func (n *Network) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.
 			yield(nil, err)
 			return
 		}
-		for l, err := range ordered.Run(ctx, n.jobs(first, end)) {
+		for l, err := range ordered.RunLarge(ctx, n.jobs(first, end)) {
 			if err == nil {
 				l.Bias, l.Cap = []float64{n.Bias}, n.Cap
 			}

@@ -11,6 +11,9 @@ const (
 	batchBytes = 16 << 20
 	// packetSeconds is what a batch of any size costs a stage, mostly in waking threads.
 	packetSeconds = 200e-6
+	// askedBatches is how many times batchBytes a batch may take if the user chose its size.
+	// It is copied several times on its way, and a larger one is no faster.
+	askedBatches = 4
 	// FullTiles is how many tiles make a job in which a part-filled one hardly matters.
 	FullTiles = 64
 )
@@ -18,8 +21,9 @@ const (
 // chooseBatch weighs two losses. Each batch is handed over and ends in a
 // part-filled tile, which favours large batches. Ranks idle while the pipeline
 // fills and drains, which favours small ones.
+// A size that the user chose is only kept within reason.
 func (p *Plan) chooseBatch(m *model, ranks []Rank, o Options) int {
-	rows, tileRows := math.Inf(1), 0
+	rows, tileRows, ownRows := math.Inf(1), 0, 0
 	var inputsPerTile, meanInputsPerTile, slowest float64
 	for rank, s := range p.Spans {
 		device := &ranks[rank]
@@ -34,6 +38,18 @@ func (p *Plan) chooseBatch(m *model, ranks []Rank, o Options) int {
 		inputsPerTile, meanInputsPerTile = max(inputsPerTile, perTile), meanInputsPerTile+perTile/float64(len(p.Spans))
 		slowest, tileRows = max(slowest, seconds), max(tileRows, device.TileRows)
 		rows = min(rows, float64(device.BatchRows)/m.live[s.First])
+		if device.Footprint.Threads == 0 {
+			ownRows = max(ownRows, device.BatchRows)
+		}
+	}
+
+	budget := batchBytes * math.Sqrt(max(float64(tileRows)/16, 1))
+	mostRows := budget / (p.heldValues(m, o) * float64(o.ElementBytes))
+	if o.Batch > 0 {
+		mostRows = min(mostRows, budget/(2*m.entries()*float64(o.ElementBytes)+rowBytes))
+		// A device with memory of its own says itself what it can use.
+		most := max(int(askedBatches*mostRows)/tileRows, FullTiles) * tileRows
+		return min(o.Batch, max(most, ownRows))
 	}
 
 	rows = min(rows, FullTiles*inputsPerTile, max(batchSeconds/slowest, 4*inputsPerTile))
@@ -44,8 +60,7 @@ func (p *Plan) chooseBatch(m *model, ranks []Rank, o Options) int {
 		// pipeline (busy-1)·rows/inputs. The sum of the two is least at this size.
 		rows = min(rows, math.Sqrt(waste*float64(m.sample.Inputs)/float64(busy-1)))
 	}
-	budget := batchBytes * math.Sqrt(max(float64(tileRows)/16, 1))
-	rows = min(rows, budget/(p.heldValues(m, o)*float64(o.ElementBytes)))
+	rows = min(rows, mostRows)
 	// An even number of tiles suits devices that are fastest on pairs of them.
 	return max(int(rows)/tileRows&^1, 1) * tileRows
 }

@@ -16,23 +16,39 @@ func (s Span) Contains(layer int) bool { return s.First <= layer && layer < s.En
 
 // A Layer is the size of a layer.
 type Layer struct {
-	In, Out int
+	In, Out, Edges int
 	// These count what a device computes, which is less if the layer is folded.
 	Neurons, BlockEdges, GatherEdges int
+	// CPUBytes is its size in the form that a CPU computes.
+	CPUBytes int
 	// Passes is how many activations of a row the steps besides the product go over, in all.
 	Passes int
 	// Joined says that the layer is in the same residual block as the one before,
 	// so that nothing may come between them.
 	Joined bool
+	// LoadSeconds is how long it took to read and analyse.
+	LoadSeconds float64
 }
 
 // A Rank is where a rank runs, and on what device.
 type Rank struct {
-	Host topology.Host
+	topology.Site
+	Budget topology.Budget
 	stage.Info
-	Rates Rates
+	Footprint stage.Footprint
+	Rates     Rates
 	// BatchRows is the most rows that are worth giving to one of the device's jobs.
 	BatchRows int
+}
+
+// withThreads returns a rank as it would be with at most so many threads.
+func (r Rank) withThreads(n int) Rank {
+	if had := r.Footprint.Threads; n < had {
+		slower := float64(had) / float64(n)
+		r.Rates = Rates{r.Rates.Block * slower, r.Rates.Gather * slower}
+		r.Footprint.Threads, r.TileRows = n, max(r.TileRows/had*n, 1)
+	}
+	return r
 }
 
 // Rates are the seconds that each kernel of a device takes for one edge of one row.
@@ -53,6 +69,9 @@ type LiveCount struct{ Live, Distinct int }
 type Options struct {
 	// Stages is zero for one a rank, and Batch is zero to have it chosen.
 	Stages, Batch int
+	// AutoStages chooses the number of stages too.
+	AutoStages bool
+	Fold       bool
 	// Values says that the last layer's activations are wanted.
 	Values bool
 	// ElementBytes is the size of an activation.

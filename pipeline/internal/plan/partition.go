@@ -5,47 +5,98 @@ import "math"
 // partition cuts layers into stages of at least one layer each, so that the
 // costliest stage costs as little as it can. A stage costs the sum of
 // cost(stage, layer) over its layers, plus cut(layer) at each of its two ends.
-func partition(layers, stages int, cost func(stage, layer int) float64, cut func(layer int) float64) []Span {
-	// starts[s][end] is where stage s begins if it ends at end, or -1.
-	starts := make([][]int32, stages)
-	for s := range starts {
-		starts[s] = make([]int32, layers+1)
+//
+// Each stage must hold its span, and if it holds a span it must hold any part of it.
+// The result is nil if no cuts allow that.
+func partition(layers, stages int, cost func(stage, layer int) float64, cut func(layer int) float64, holds func(stage int, s Span) bool) []Span {
+	c := cutter{cuts: make([]float64, layers+1), queue: make([]int32, layers)}
+	for layer := range c.cuts {
+		c.cuts[layer] = cut(layer)
 	}
-	// fits reports whether some cuts keep every stage within limit, and leaves them in starts.
-	fits := func(limit float64) bool {
-		for s := range starts {
-			// Of the places where this stage can begin, one is the cheapest for
-			// every later end, so a single sweep that tracks it is enough.
-			cheapest, begin := math.Inf(1), -1
-			starts[s][0] = -1
-			for i := range layers {
-				if reached := s == 0 && i == 0 || s > 0 && starts[s-1][i] >= 0; reached && cut(i) <= cheapest {
-					cheapest, begin = cut(i), i
+	// Every other stage needs a layer, so stage s lies within s up to s+reach.
+	reach := layers - stages + 1
+	for s := range stages {
+		table, first := make([]ending, reach+1), s
+		for i := 1; i <= reach; i++ {
+			for first < s+i && !holds(s, Span{first, s + i}) {
+				first++
+			}
+			table[i] = ending{sum: table[i-1].sum + cost(s, s+i-1), earliest: int32(first - s)}
+		}
+		c.tables = append(c.tables, table)
+	}
+
+	// This is bisection, but each bound moves on to the cost of a real stage, so
+	// that the two soon meet (Pınar and Aykanat, 2004).
+	var best []Span
+	for low, high, limit := 0.0, math.Inf(1), math.MaxFloat64; low < high; {
+		if spans, bound := c.within(limit); spans != nil {
+			best, high = spans, bound
+		} else {
+			low = bound
+		}
+		if limit = low + (high-low)/2; limit >= high {
+			limit = low
+		}
+	}
+	return best
+}
+
+// An ending describes stage s if it ends at layer s+i, where i is its place in a table.
+type ending struct {
+	sum      float64 // of the costs of layers s up to s+i
+	earliest int32   // the least i at which it can begin and still hold its layers
+	begin    int32   // the i at which it begins under the latest limit, or -1
+	cost     float64 // from there
+}
+
+type cutter struct {
+	cuts   []float64
+	tables [][]ending // by stage
+	queue  []int32
+}
+
+// within returns cuts that keep every stage within a limit, and the cost of the costliest.
+// If there are none, it returns the least limit at which there might be.
+func (c *cutter) within(limit float64) (spans []Span, bound float64) {
+	bound = math.Inf(1)
+	for s, table := range c.tables {
+		cuts := c.cuts[s:]
+		opening := func(i int32) float64 { return cuts[i] - table[i].sum }
+		// The queue holds the places where this stage can begin, cheapest first. One is
+		// dropped once a later one is as cheap, or the stage would grow too large.
+		queue := c.queue[:0]
+		for i := int32(1); int(i) < len(table); i++ {
+			if at := i - 1; s == 0 && at == 0 || s > 0 && c.tables[s-1][i].begin >= 0 {
+				for len(queue) > 0 && opening(queue[len(queue)-1]) >= opening(at) {
+					queue = queue[:len(queue)-1]
 				}
-				cheapest += cost(s, i)
-				if starts[s][i+1] = int32(begin); cheapest+cut(i+1) > limit {
-					starts[s][i+1] = -1
-				}
+				queue = append(queue, at)
+			}
+			e := &table[i]
+			for len(queue) > 0 && queue[0] < e.earliest {
+				queue = queue[1:]
+			}
+			if e.begin = -1; len(queue) == 0 {
+				continue
+			}
+			if e.cost = opening(queue[0]) + e.sum + cuts[i]; e.cost <= limit {
+				e.begin = queue[0]
+			} else {
+				bound = min(bound, e.cost)
 			}
 		}
-		return starts[stages-1][layers] >= 0
 	}
 
-	// Non-negative floats are ordered as their bits are, so this bisection is exact.
-	low, high := uint64(0), math.Float64bits(math.MaxFloat64)
-	for low < high {
-		if mid := low + (high-low)/2; fits(math.Float64frombits(mid)) {
-			high = mid
-		} else {
-			low = mid + 1
+	spans = make([]Span, len(c.tables))
+	costliest := 0.0
+	for s, end := len(spans)-1, len(c.cuts)-1; s >= 0; s-- {
+		e := c.tables[s][end-s]
+		if e.begin < 0 {
+			return nil, bound
 		}
-	}
-	fits(math.Float64frombits(high))
-
-	spans := make([]Span, stages)
-	for s, end := stages-1, layers; s >= 0; s-- {
-		spans[s] = Span{int(starts[s][end]), end}
+		spans[s], costliest = Span{s + int(e.begin), end}, max(costliest, e.cost)
 		end = spans[s].First
 	}
-	return spans
+	return spans, costliest
 }

@@ -10,13 +10,25 @@ import (
 
 func TestPartitionIsOptimal(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
-	for range 300 {
+	for range 2000 {
 		layers := 1 + random.IntN(9)
 		stages := 1 + random.IntN(layers)
 		work, slowness, cuts := random.Perm(layers), random.Perm(stages), random.Perm(layers+1)
 		cost := func(stage, layer int) float64 { return float64(work[layer] * (1 + slowness[stage])) }
 		cut := func(layer int) float64 { return float64(cuts[layer]) }
+		// In most trials, each stage has room for only so many bytes.
+		bytes, room, limited := random.Perm(layers), random.Perm(stages), random.IntN(4) > 0
+		holds := func(stage int, s Span) bool {
+			sum := 0
+			for _, b := range bytes[s.First:s.End] {
+				sum += b
+			}
+			return !limited || sum <= layers+3*room[stage]
+		}
 		total := func(stage int, s Span) float64 {
+			if !holds(stage, s) {
+				return math.Inf(1)
+			}
 			sum := cut(s.First) + cut(s.End)
 			for layer := s.First; layer < s.End; layer++ {
 				sum += cost(stage, layer)
@@ -36,7 +48,12 @@ func TestPartitionIsOptimal(t *testing.T) {
 		}
 
 		worst, next := 0.0, 0
-		for stage, s := range partition(layers, stages, cost, cut) {
+		spans := partition(layers, stages, cost, cut, holds)
+		if math.IsInf(best(0, 0), 1) {
+			require.Nil(t, spans)
+			continue
+		}
+		for stage, s := range spans {
 			require.Equal(t, next, s.First)
 			require.False(t, s.Empty())
 			worst, next = max(worst, total(stage, s)), s.End

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"math"
 	"slices"
-
-	"github.com/millrace-hpc/millrace/internal/topology"
 )
 
 // A Plan says what each rank does. Rank r runs stage r%Stages of copy r/Stages.
@@ -17,6 +15,17 @@ type Plan struct {
 	MergeBefore []int
 	// Batch is the input rows in a batch, and Window the batches in flight in a copy.
 	Batch, Window int
+	// Queue is how many batches may wait at either end of a stage.
+	Queue int
+	// Threads and Memory have, for each span, the threads that compute it and the most
+	// host memory that its rank is expected to hold, in bytes.
+	Threads []int
+	Memory  []int64
+
+	Forecast Forecast
+	// FasterStages, unless it is zero, is expected to be Speedup times as fast as Stages.
+	FasterStages int
+	Speedup      float64
 }
 
 // Copies returns how many copies of the pipeline share the inputs.
@@ -38,68 +47,180 @@ func (p *Plan) Next(rank int) int {
 	return rank + 1
 }
 
-// Make plans a pipeline of at least one layer and one rank. counts has an entry for each layer.
-func Make(layers []Layer, ranks []Rank, s Sample, counts []LiveCount, o Options) Plan {
+// Make plans a pipeline of at least one layer and one rank. counts has an entry for each
+// layer. It fails if nothing fits in the ranks' budgets.
+func Make(layers []Layer, ranks []Rank, s Sample, counts []LiveCount, o Options) (Plan, error) {
 	m := newModel(s, layers, counts)
-	ranks = evenOutRates(ranks)
-	links := 0
+	entries := m.entries()
+	if s.Rows == 0 {
+		// With too few rows to sample, supposing them dense could refuse a job that fits.
+		entries = min(entries, mostGuessedEntries)
+	}
+	pl := newPlanner(layers, ranks, entries, o)
+	pl.time = m
+	var p *Plan
+	if o.AutoStages {
+		p = pl.fastest(nil)
+	} else if p = pl.plan(pl.askedStages()); p != nil {
+		other := pl.fastest(p)
+		if speedup := p.Forecast.Seconds() / other.Forecast.Seconds(); speedup >= worthSaying {
+			p.FasterStages, p.Speedup = other.Stages, speedup
+		}
+	}
+	if p == nil {
+		return Plan{}, pl.refusal()
+	}
+	return *p, nil
+}
+
+// mostGuessedEntries bounds the non-zeros that an input is taken to have if none was seen.
+const mostGuessedEntries = 1 << 14
+
+// A planner holds what all the plans for one job have in common.
+type planner struct {
+	Options
+	layers []Layer
+	links  int // residual blocks, and layers outside them
+	ranks  []Rank
+	memory *memoryModel
+	time   *model // nil until there is a sample
+}
+
+func newPlanner(layers []Layer, ranks []Rank, entries float64, o Options) *planner {
+	pl := &planner{Options: o, layers: layers, ranks: ranks, memory: newMemoryModel(layers, entries, o)}
 	for _, l := range layers {
 		if !l.Joined {
-			links++
+			pl.links++
 		}
 	}
-	p := Plan{Stages: min(cmp.Or(o.Stages, len(ranks)), links), MergeBefore: m.mergeBefore}
-	copies := slices.Collect(slices.Chunk(ranks[:len(ranks)/p.Stages*p.Stages], p.Stages))
+	return pl
+}
+
+func (pl *planner) askedStages() int { return min(cmp.Or(pl.Stages, len(pl.ranks)), pl.links) }
+
+// plan returns the best plan with so many stages, or nil if none fits.
+func (pl *planner) plan(stages int) (best *Plan) {
 	// The batch size depends on the cuts, and the cuts a little on the batch size.
 	// So cut as if batches were huge, choose the size, and cut again.
-	if p.Batch = o.Batch; p.Batch == 0 {
-		p.Spans = cutAll(m, copies, math.MaxInt)
-		p.Batch = p.chooseBatch(m, ranks, o)
+	first := &Plan{Stages: stages, MergeBefore: pl.time.mergeBefore}
+	first.Spans = pl.cut(pl.ranks, stages, leanest, func(r *Rank, layer int) float64 { return pl.time.seconds(layer, r.Rates, 0) })
+	if first.Spans == nil {
+		return nil
 	}
-	p.Spans = cutAll(m, copies, p.Batch)
-
-	for _, stages := range copies {
+	wanted := shape{batch: first.chooseBatch(pl.time, pl.ranks, pl.Options), threads: 1}
+	tileRows := 1 // of one thread
+	for copyRanks := range slices.Chunk(pl.ranks[:len(first.Spans)], stages) {
 		// A stage needs a batch for each job that it runs at once, and one that waits.
 		// One more between each two stages absorbs small differences in their pace.
-		window := p.Stages - 1
-		for _, rank := range stages {
-			window += rank.Depth + 1
+		window := stages - 1
+		for _, r := range copyRanks {
+			window += r.Depth + 1
+			wanted.threads, tileRows = max(wanted.threads, r.Footprint.Threads), max(tileRows, r.withThreads(1).TileRows)
 		}
-		p.Window = max(p.Window, window)
+		wanted.window = max(wanted.window, window)
 	}
+
+	// A shape that only just fits may force uneven cuts, so a few are compared.
+	const compared = 4
+	found := 0
+	for _, sh := range wanted.leaner(stages, tileRows) {
+		p := pl.planShape(stages, sh)
+		if p == nil {
+			continue
+		}
+		if best == nil || p.Forecast.Seconds() < best.Forecast.Seconds() {
+			best = p
+		}
+		if found++; found == compared || pl.Batch > 0 || sh == wanted && slices.Equal(p.Spans, first.Spans) || pl.ample(stages, sh) {
+			break
+		}
+	}
+	return best
+}
+
+// leaner lists a shape and ever leaner ones, giving up first what costs least time.
+func (sh shape) leaner(stages, tileRows int) []shape {
+	shapes := []shape{sh}
+	lower := func(n *int, least, step int) {
+		for *n > least {
+			*n = max(*n/2/step*step, least)
+			shapes = append(shapes, sh)
+		}
+	}
+	for {
+		if lower(&sh.batch, sh.threads*tileRows, sh.threads*tileRows); sh.threads == 1 {
+			break
+		}
+		lower(&sh.threads, sh.threads/2, 1)
+	}
+	lower(&sh.window, stages+1, 1)
+	lower(&sh.batch, 1, 1)
+	lower(&sh.window, 1, 1)
+	return shapes
+}
+
+// ample reports whether every rank could hold any stage, so that memory decides nothing.
+func (pl *planner) ample(stages int, sh shape) bool {
+	return !slices.ContainsFunc(pl.ranks, func(r Rank) bool { return !pl.holds(&r, pl.memory.all(), stages, sh) })
+}
+
+func (pl *planner) holds(r *Rank, s Span, stages int, sh shape) bool {
+	return pl.memory.need(r, s, sh, stages, len(pl.ranks)/stages) <= float64(r.Budget.Room())
+}
+
+// planShape returns the plan of one shape, or nil if that doesn't fit.
+func (pl *planner) planShape(stages int, sh shape) *Plan {
+	ranks := slices.Clone(pl.ranks)
+	for i, r := range ranks {
+		ranks[i] = r.withThreads(sh.threads)
+	}
+	p := &Plan{Stages: stages, MergeBefore: pl.time.mergeBefore, Batch: sh.batch, Window: sh.window, Queue: min(sh.window, queueBatches)}
+	p.Spans = pl.cut(ranks, stages, sh, func(r *Rank, layer int) float64 { return pl.time.seconds(layer, r.Rates, padding(r, sh.batch)) })
+	if p.Spans == nil {
+		return nil
+	}
+	for i, s := range p.Spans {
+		// One rank's want of memory takes no threads from the others.
+		r, own := &pl.ranks[i], sh
+		for own.threads = r.Footprint.Threads; !pl.holds(r, s, stages, own); {
+			own.threads--
+		}
+		ranks[i] = r.withThreads(own.threads)
+		inputs := pl.time.sample.Inputs
+		if inputs > 0 {
+			own.batch = min(own.batch, inputs)
+			own.window = min(own.window, (inputs+own.batch-1)/own.batch)
+		}
+		p.Threads = append(p.Threads, own.threads)
+		p.Memory = append(p.Memory, r.Budget.Expected(int64(float64(inputs)*pl.memory.input))+int64(pl.memory.need(r, s, own, stages, p.Copies())))
+	}
+	p.Forecast = pl.time.forecast(p, ranks)
 	return p
 }
 
-// cutAll returns the layers of each rank of each copy of the pipeline.
-func cutAll(m *model, copies [][]Rank, batch int) (spans []Span) {
-	for _, stages := range copies {
-		cost := func(stage, layer int) float64 {
-			// On average, the last tile of a batch is half empty.
-			return m.seconds(layer, stages[stage].Rates, float64(stages[stage].TileRows)/2/float64(batch))
+// cut returns the layers of each rank of each copy of the pipeline, or nil if some copy can't hold them.
+func (pl *planner) cut(ranks []Rank, stages int, sh shape, cost func(r *Rank, layer int) float64) (spans []Span) {
+	handOver := func(layer int) float64 {
+		switch {
+		case pl.time != nil:
+			return pl.time.handOver(layer)
+		case layer < len(pl.layers) && pl.layers[layer].Joined:
+			return math.Inf(1)
 		}
-		spans = append(spans, partition(len(m.layers), len(stages), cost, m.handOver)...)
+		return 0
+	}
+	var last []Rank
+	var cuts []Span
+	for these := range slices.Chunk(ranks[:len(ranks)/stages*stages], stages) {
+		if !slices.Equal(these, last) {
+			last, cuts = these, partition(len(pl.layers), stages,
+				func(stage, layer int) float64 { return cost(&these[stage], layer) }, handOver,
+				func(stage int, s Span) bool { return pl.holds(&these[stage], s, stages, sh) })
+		}
+		if cuts == nil {
+			return nil
+		}
+		spans = append(spans, cuts...)
 	}
 	return spans
-}
-
-// evenOutRates gives devices of one name on one host the best rates that any of them
-// showed, since what differs between them is noise.
-func evenOutRates(ranks []Rank) []Rank {
-	type kind struct {
-		host topology.Host
-		name string
-	}
-	best := map[kind]Rates{}
-	for _, rank := range ranks {
-		r, seen := best[kind{rank.Host, rank.Name}]
-		if !seen {
-			r = rank.Rates
-		}
-		best[kind{rank.Host, rank.Name}] = Rates{min(r.Block, rank.Rates.Block), min(r.Gather, rank.Rates.Gather)}
-	}
-	ranks = slices.Clone(ranks)
-	for i, rank := range ranks {
-		ranks[i].Rates = best[kind{rank.Host, rank.Name}]
-	}
-	return ranks
 }

@@ -15,7 +15,8 @@ const depth, tileRows = 40, 16
 // rank returns a rank on the named host that takes so many nanoseconds an edge.
 func rank(host string, nanoseconds float64) Rank {
 	return Rank{
-		Host: topology.Host{Name: host}, Info: stage.Info{Name: "cpu", Depth: 1, TileRows: tileRows},
+		Site: topology.Site{Host: topology.Host{Name: host}, Cores: 1024}, Budget: topology.Budget{Bytes: 1 << 40},
+		Info:  stage.Info{Name: "cpu", Depth: 1, TileRows: tileRows},
 		Rates: Rates{nanoseconds * 1e-9, nanoseconds * 1e-9}, BatchRows: 1 << 15,
 	}
 }
@@ -24,12 +25,15 @@ func rank(host string, nanoseconds float64) Rank {
 func even(inputs int, o Options, ranks ...Rank) Plan {
 	layers := slices.Repeat([]Layer{{In: 1024, Out: 1024, Neurons: 1024, BlockEdges: 32 << 10}}, depth)
 	o.ElementBytes = 4
-	return Make(layers, ranks, Sample{Inputs: inputs, Rows: 10}, slices.Repeat([]LiveCount{{10, 10}}, depth), o)
+	p, err := Make(layers, ranks, Sample{Inputs: inputs, Rows: 10}, slices.Repeat([]LiveCount{{10, 10}}, depth), o)
+	if err != nil {
+		panic(err)
+	}
+	return p
 }
 
 func TestASlowerHostGetsFewerLayers(t *testing.T) {
 	assert.Equal(t, []Span{{0, 10}, {10, 40}}, even(1000, Options{}, rank("a", 3), rank("b", 1)).Spans)
-	assert.Equal(t, []Span{{0, 20}, {20, 40}}, even(1000, Options{}, rank("a", 3), rank("a", 1)).Spans, "on one host it is noise")
 }
 
 func TestRanksBeyondWholeCopiesAreIdle(t *testing.T) {

@@ -38,6 +38,10 @@ type Report struct {
 
 	Stages []Stage `json:"stages"`
 
+	// FasterStages is a value of --stages that the plan's model expects to be PredictedSpeedup times as fast.
+	FasterStages     *int     `json:"faster_stages"`
+	PredictedSpeedup *float64 `json:"predicted_speedup"`
+
 	// ResumedRows counts the inputs whose results came from a checkpoint.
 	ResumedRows int `json:"resumed_rows"`
 
@@ -70,6 +74,7 @@ type Stage struct {
 	LiveRows      int      `json:"live_rows"`
 	BusySeconds   float64  `json:"busy_seconds"`
 	KernelSeconds float64  `json:"kernel_seconds"`
+	MemoryBytes   int64    `json:"memory_bytes"`
 }
 
 func newReport[T sparse.Float](opened pipeline.Report, run timedRun, inputs int, load, prepare time.Duration) *Report {
@@ -78,6 +83,9 @@ func newReport[T sparse.Float](opened pipeline.Report, run timedRun, inputs int,
 		Inputs: inputs, Neurons: opened.In, Outputs: opened.Out, Layers: opened.Layers, Edges: opened.Edges,
 		LoadSeconds: load.Seconds(), PrepareSeconds: prepare.Seconds(), InferSeconds: run.elapsed.Seconds(),
 		EdgesPerSecond: new(float64(inputs) * float64(opened.Edges) / max(run.elapsed, 1).Seconds()),
+	}
+	if opened.FasterStages > 0 {
+		r.FasterStages, r.PredictedSpeedup = &opened.FasterStages, &opened.Speedup
 	}
 	if !math.IsNaN(opened.Bias) {
 		r.Bias = &opened.Bias
@@ -89,7 +97,7 @@ func newReport[T sparse.Float](opened pipeline.Report, run timedRun, inputs int,
 		r.Stages = append(r.Stages, Stage{
 			Rank: s.Rank, Host: s.Host, Copy: s.Copy, Device: s.Device, Kernels: s.Kernels,
 			FirstLayer: s.First + 1, LastLayer: s.End, LiveRows: s.Rows,
-			BusySeconds: s.Busy.Seconds(), KernelSeconds: s.Kernel.Seconds(),
+			BusySeconds: s.Busy.Seconds(), KernelSeconds: s.Kernel.Seconds(), MemoryBytes: s.Memory,
 		})
 	}
 	return r

@@ -1,0 +1,98 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"runtime"
+	"runtime/debug"
+	"sync/atomic"
+
+	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
+)
+
+// loading is a semaphore for the ranks of this process that are reading layers. With
+// many more ranks than cores, all would otherwise hold half-read layers at once.
+var loading = make(chan struct{}, max(2*runtime.GOMAXPROCS(0), 16))
+
+// A ration keeps one reading of layers within a rank's budget.
+type ration struct {
+	rank    *plan.Rank
+	options plan.Options
+	// forLayers is the bytes left for layers to stay on the device. Those that it
+	// keeps are the first of the reading, and kept counts them.
+	forLayers float64
+	kept      int
+	// forReading is the bytes for layers on their way, of which the largest so far took largest.
+	forReading float64
+	largest    atomic.Int64
+}
+
+// keeps is told of each layer in turn, and reports whether it may stay on the device.
+func (r *ration) keeps(l *plan.Layer) bool {
+	r.note(l)
+	if r.forLayers -= l.Bytes(r.rank.Footprint); r.forLayers < 0 {
+		return false
+	}
+	r.kept++
+	return true
+}
+
+func (r *ration) note(l *plan.Layer) {
+	r.largest.Store(max(r.largest.Load(), int64(l.ReadingBytes(r.options))))
+}
+
+// ahead returns how many layers may be read at once, and as many may be checked. It is
+// zero until one has been seen. Half of the room is left, since the next may be larger.
+func (r *ration) ahead() int {
+	if largest := r.largest.Load(); largest > 0 {
+		return int(r.forReading / 4 / float64(largest))
+	}
+	return 0
+}
+
+// explore reads layers whose sizes are not yet known, onto a device that holds none.
+func (ld *loader[T]) explore(ctx context.Context, layers plan.Span) ([]summary, error) {
+	r := &ration{rank: &ld.self, options: ld.planOptions, forLayers: ld.self.SampleLayerBytes(), forReading: float64(ld.self.Budget.Room()) / 2}
+	summaries, err := ld.load(ctx, layers, r)
+	ld.held = plan.Span{First: layers.First, End: layers.First + r.kept}
+	return summaries, err
+}
+
+// hold swaps the layers on the device for others, and checks that they are the same
+// here as where they were summarized.
+func (ld *loader[T]) hold(ctx context.Context, wants plan.Span, known []summary) error {
+	had, room := ld.held, float64(ld.self.Budget.Room())
+	var freed, needed float64
+	for layer := had.First; layer < had.End; layer++ {
+		if !wants.Contains(layer) {
+			if err := ld.device.Unload(layer); err != nil {
+				return err
+			}
+			freed += known[layer].Bytes(ld.self.Footprint)
+		}
+	}
+	r := &ration{rank: &ld.self, options: ld.planOptions, forLayers: math.Inf(1)}
+	for layer := wants.First; layer < wants.End; layer++ {
+		needed += known[layer].Bytes(ld.self.Footprint)
+		r.note(&known[layer].Layer)
+	}
+	r.forReading = room - max(needed-ld.self.Footprint.Own, 0)
+	if freed > r.forReading/4 {
+		debug.FreeOSMemory() // or the old layers would still be resident beside the new
+	}
+
+	for _, lacks := range []plan.Span{{First: wants.First, End: min(wants.End, had.First)}, {First: max(wants.First, had.End), End: wants.End}} {
+		summaries, err := ld.load(ctx, lacks, r)
+		for i, s := range summaries {
+			if index := lacks.First + i; s.Digest != known[index].Digest {
+				return fmt.Errorf("layer %d differs from another rank's: all ranks must be given the same network", index+1)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	ld.held = wants
+	return nil
+}

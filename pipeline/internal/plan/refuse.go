@@ -1,0 +1,149 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sort"
+
+	"github.com/millrace-hpc/millrace/internal/bytesize"
+)
+
+// Check returns an error, which says what would help, if no plan can fit in the
+// ranks' budgets. It needs no sample, which may yet show that inputs are too long.
+func Check(layers []Layer, ranks []Rank, o Options) error {
+	pl := newPlanner(layers, ranks, 0, o)
+	if pl.fitsAsAsked() {
+		return nil
+	}
+	return pl.refusal()
+}
+
+// CheckLayer returns an error if a rank has no room even to analyse a layer that has been read.
+func CheckLayer(l *Layer, r *Rank, o Options) error {
+	if l.ReadingBytes(o) <= float64(r.Budget.Room()) {
+		return nil
+	}
+	// How it would be laid out is not known, so assume the worst.
+	worst := *l
+	worst.Neurons, worst.CPUBytes = l.Out, (l.Edges+l.Out)*(o.ElementBytes+4)
+	return newPlanner([]Layer{worst}, []Rank{*r}, 0, o).tooLarge("it", Span{0, 1}, r)
+}
+
+func (pl *planner) fitsAsAsked() bool {
+	if pl.AutoStages {
+		return slices.ContainsFunc(pl.stageCounts(), pl.fits)
+	}
+	return pl.fits(pl.askedStages())
+}
+
+func (pl *planner) fits(stages int) bool {
+	return pl.cut(pl.ranks, stages, leanest, func(*Rank, int) float64 { return 0 }) != nil
+}
+
+// refusal explains why nothing fits.
+func (pl *planner) refusal() error {
+	byRoom := func(a, b Rank) int { return cmp.Compare(a.Budget.Room(), b.Budget.Room()) }
+	least, most := slices.MinFunc(pl.ranks, byRoom), slices.MaxFunc(pl.ranks, byRoom)
+	for s := (Span{}); s.End < len(pl.layers); {
+		if s = pl.linkAt(s.End); pl.memory.need(&most, s, leanest, pl.links, 1) > float64(most.Budget.Room()) {
+			if s.End == s.First+1 {
+				return pl.tooLarge(fmt.Sprint("layer ", s.End), s, &most)
+			}
+			return pl.tooLarge(fmt.Sprintf("the residual block of layers %d to %d", s.First+1, s.End), s, &most)
+		}
+	}
+
+	remedy, stages := pl.moreMemory(), pl.askedStages()
+	if at := slices.IndexFunc(pl.stageCounts(), pl.fits); at >= 0 {
+		remedy = fmt.Sprintf("give --stages %d, or %s", pl.stageCounts()[at], remedy)
+	} else if ranks := pl.ranksNeeded(); ranks > 0 {
+		remedy = fmt.Sprintf("run it as %d stages, on ranks that each have as much, or %s", ranks, remedy)
+	}
+	on := fmt.Sprint(stages, " stages")
+	if stages == 1 {
+		on = "one stage"
+	}
+	return fmt.Errorf("not enough memory: the layers take %s, which is too much for %s when %s; %s",
+		bytesize.Format(pl.memory.sums[len(pl.layers)]), on, allowance(&least), remedy)
+}
+
+// tooLarge refuses layers that no cut can divide.
+func (pl *planner) tooLarge(what string, s Span, r *Rank) error {
+	edges, width := 0, 0
+	for _, l := range pl.layers[s.First:s.End] {
+		edges, width = edges+l.Edges, max(width, l.In, l.Out)
+	}
+	need := leastBudget(func(bytes int64) bool {
+		return pl.memory.need(r, s, leanest, pl.links, 1) <= float64(r.Budget.Resized(bytes).Room())
+	})
+	return fmt.Errorf("not enough memory: %s (neurons: %d, edges: %d) needs %s on one rank, and %s; %s",
+		what, width, edges, bytesize.Format(need), allowance(r), pl.give(need))
+}
+
+func allowance(r *Rank) string {
+	text := fmt.Sprintf("a rank may use %s (%s)", bytesize.Format(r.Budget.Bytes), r.Budget.Source)
+	if r.Budget.Program > r.Budget.Bytes/10 {
+		text += fmt.Sprintf(", of which the program needs %s", bytesize.Format(r.Budget.Program))
+	}
+	return text
+}
+
+// moreMemory says what budget would do for these ranks.
+func (pl *planner) moreMemory() string {
+	richer := *pl
+	richer.ranks = slices.Clone(pl.ranks)
+	return pl.give(leastBudget(func(bytes int64) bool {
+		for i, r := range pl.ranks {
+			richer.ranks[i].Budget = r.Budget.Resized(bytes)
+		}
+		return richer.fitsAsAsked()
+	}))
+}
+
+func (pl *planner) give(bytes int64) string {
+	text := fmt.Sprintf("give each rank %d MiB, and say so with --memory if it has that already", bytes>>20)
+	if pl.ranks[0].Budget.Source == "--memory" {
+		text = fmt.Sprintf("give --memory %dMiB", bytes>>20)
+	}
+	if pl.ElementBytes > 4 {
+		text += "; --precision 32 needs less"
+	}
+	return text
+}
+
+// leastBudget returns a little more than the least that is enough, since what the
+// program holds differs from run to run.
+func leastBudget(enough func(bytes int64) bool) int64 {
+	mebibytes := 1
+	for mebibytes < 1<<30 && !enough(int64(mebibytes)<<20) {
+		mebibytes *= 2
+	}
+	mebibytes = sort.Search(mebibytes, func(n int) bool { return enough(int64(n) << 20) })
+	return int64(mebibytes+mebibytes/32+8) << 20
+}
+
+// ranksNeeded returns how many stages could hold the network, if further ranks were like
+// the last. It is zero if no number could.
+func (pl *planner) ranksNeeded() (ranks int) {
+	for first := 0; first < len(pl.layers); ranks++ {
+		r, end := &pl.ranks[min(ranks, len(pl.ranks)-1)], first
+		for end < len(pl.layers) && pl.memory.need(r, Span{first, pl.linkAt(end).End}, leanest, pl.links, 1) <= float64(r.Budget.Room()) {
+			end = pl.linkAt(end).End
+		}
+		if end == first {
+			return 0
+		}
+		first = end
+	}
+	return ranks
+}
+
+// linkAt returns the residual block that begins at a layer, or else that layer.
+func (pl *planner) linkAt(first int) Span {
+	end := first + 1
+	for end < len(pl.layers) && pl.layers[end].Joined {
+		end++
+	}
+	return Span{first, end}
+}

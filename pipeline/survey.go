@@ -1,0 +1,140 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/exchange"
+	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/internal/topology"
+	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
+)
+
+// decide is [exchange.Decide] on a key of the pipeline's.
+func decide[Fact, Answer any](ctx context.Context, key collectives.Key, mine Fact, f func(all []Fact) (Answer, error)) (Answer, error) {
+	return exchange.Decide(ctx, collectives.GatherValues, collectives.BroadcastValue, key, mine, f)
+}
+
+func (w *worker[T]) agree(ctx context.Context) error {
+	stages := fmt.Sprint(w.options.Stages)
+	if w.options.AutoStages {
+		stages = "auto"
+	}
+	err := exchange.Agree(ctx, collectives.GatherValues, collectives.BroadcastValue, w.key("settings"), []exchange.Setting{
+		{Name: "precision", Value: fmt.Sprint(8 * raw.Size[T]())},
+		{Name: "the number of layers", Value: fmt.Sprint(w.network.Len())},
+		{Name: "the number of stages", Value: stages},
+		{Name: "the batch size", Value: fmt.Sprint(w.options.Batch)},
+		{Name: "folding", Value: fmt.Sprint(w.options.Fold)},
+		{Name: "whether activations are wanted", Value: fmt.Sprint(!w.options.CategoriesOnly)},
+	})
+	if err == nil && w.network.Len() < 1 {
+		return errors.New("the network has no layers")
+	}
+	if err != nil {
+		return err
+	}
+	return w.options.validate(w.group.Size())
+}
+
+// sites returns, on rank 0, where each rank runs. Package millrace has already
+// found that out, to deal the devices.
+func (w *worker[T]) sites(ctx context.Context) ([]topology.Site, error) {
+	if sites, gathered := topology.SitesFrom(ctx); gathered {
+		return sites, nil
+	}
+	all, err := collectives.GatherValues(ctx, w.key("sites"), 0, topology.OwnInventory[string]())
+	return topology.SitesOf(all), err
+}
+
+// survey tells rank 0 of every rank's device and its speed, and gives each rank its budget of memory.
+func (w *worker[T]) survey(ctx context.Context) error {
+	sites, err := w.sites(ctx)
+	if err != nil {
+		return err
+	}
+	type facts struct {
+		Info      stage.Info
+		Footprint stage.Footprint
+		Memory    topology.Memory
+	}
+	type role struct {
+		Budget topology.Budget
+		// TimedBy is the first rank of the host that has the same kind of device.
+		TimedBy int
+	}
+	mine := facts{Info: w.device.Info(), Memory: topology.OwnMemory()}
+	if sized, ok := w.device.(stage.Sized); ok {
+		mine.Footprint = sized.Footprint()
+	}
+	mine.Memory.Asked = w.options.Memory
+	roles, err := decide(ctx, w.key("devices"), mine, func(all []facts) (roles []role, _ error) {
+		var hosts topology.Hosts
+		var memories []topology.Memory
+		for rank, f := range all {
+			hosts, memories = append(hosts, sites[rank].Host), append(memories, f.Memory)
+		}
+		type kind struct {
+			host topology.Host
+			name string
+		}
+		firstOf := map[kind]int{}
+		for rank, f := range slices.Backward(all) {
+			firstOf[kind{hosts[rank], f.Info.Name}] = rank
+		}
+		for rank, budget := range topology.Budgets(hosts, memories) {
+			f := all[rank]
+			w.ranks = append(w.ranks, plan.Rank{Site: sites[rank], Budget: budget, Info: f.Info, Footprint: f.Footprint})
+			roles = append(roles, role{budget, firstOf[kind{hosts[rank], f.Info.Name}]})
+		}
+		return roles, nil
+	})
+	if err != nil {
+		return err
+	}
+	rank := w.group.Rank()
+	w.self = plan.Rank{Budget: roles[rank].Budget, Info: mine.Info, Footprint: mine.Footprint}
+	w.self.Budget.Enforce()
+
+	// The other ranks wait meanwhile, so that they don't disturb the timing.
+	var rates plan.Rates
+	if roles[rank].TimedBy == rank {
+		if rates, err = calibrate(ctx, w.device); err != nil {
+			return err
+		}
+	}
+	if rank != 0 {
+		roles = nil // many ranks may share this process's memory
+	}
+	all, err := collectives.GatherValues(ctx, w.key("rates"), 0, rates)
+	for rank := range all {
+		w.ranks[rank].Rates = all[roles[rank].TimedBy]
+	}
+	return err
+}
+
+// setThreads also frees what the device's jobs so far have left behind.
+func (w *worker[T]) setThreads(n int) {
+	if sized, ok := w.device.(stage.Sized); ok && n > 0 {
+		sized.SetThreads(n)
+	}
+}
+
+// announceThreads tells rank 0 what the devices are called, now that some have fewer threads.
+func (w *worker[T]) announceThreads(ctx context.Context) error {
+	all, err := collectives.GatherValues(ctx, w.key("threads"), 0, w.device.Info())
+	warned := false
+	for rank, info := range all {
+		r := &w.ranks[rank]
+		if !warned && info != r.Info && rank < len(w.plan.Threads) {
+			warned = true
+			w.options.warn("rank %d has memory for only %d of its %d threads", rank, w.plan.Threads[rank], r.Footprint.Threads)
+		}
+		r.Info = info
+	}
+	return err
+}
