@@ -2,15 +2,11 @@ package cpu
 
 import (
 	"sync"
-	"unsafe"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/millrace-hpc/millrace/internal/hugepage"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
 )
-
-const hugePageBytes = 2 << 20
 
 // An arena deals out zeroed memory in huge pages, because kernels read all over
 // a tile, and a wide one outgrows the TLB. The garbage collector frees a slab
@@ -27,23 +23,11 @@ func allocate[N raw.Number](a *arena, n int) []N {
 	defer a.mu.Unlock()
 	if len(a.slab) < bytes {
 		// A slab holds several such arrays, so that its unused end wastes little.
-		a.slab = hugePages(max(bytes, min(8*bytes, 64<<20)))
+		a.slab = hugepage.Whole(max(bytes, min(8*bytes, 64<<20)))
 	}
 	taken := raw.Slice[N](a.slab[:bytes])[:n:n]
 	a.slab = a.slab[bytes:]
 	return taken
-}
-
-// hugePages returns at least n zero bytes, as whole huge pages.
-func hugePages(n int) []byte {
-	n = (n + hugePageBytes - 1) &^ (hugePageBytes - 1)
-	b := make([]byte, n+hugePageBytes)
-	b = b[-uintptr(unsafe.Pointer(&b[0]))%hugePageBytes:][:n]
-	// Both are only advice. The second gives back any small pages that the
-	// heap had already put here, so that the next touch brings a huge one.
-	_ = unix.Madvise(b, unix.MADV_HUGEPAGE)
-	_ = unix.Madvise(b, unix.MADV_DONTNEED)
-	return b
 }
 
 // A pool is one thread's spare tiles.

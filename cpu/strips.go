@@ -41,48 +41,54 @@ func (p strips[T]) multiply(o *operands[T], live []T) {
 
 // A run is the edges that one neuron has in one strip.
 type run struct {
-	neuron, edges int32
-	start         int64 // in the layer's lists
+	edges int
+	// They go to this column of a panel, whose steps are first up to end.
+	first, end, column int
 }
 
 // packStrips lays out some neurons of a layer in strips of width sources.
 func packStrips[T sparse.Float](memory *arena, l *sparse.Layer, neurons []int32, width int) strips[T] {
-	runs := cutRuns(l, neurons, width)
-	heads, steps := 0, 0
-	for i := range runs {
-		for panel := range slices.Chunk(runs[i], gatherPanel) {
-			heads, steps = heads+1+gatherPanel, steps+max(int(panel[0].edges), 1)
-			if i == len(runs)-1 {
+	packed := make(strips[T], (l.In+width-1)/width)
+	last, runs := len(packed)-1, cutRuns(l, neurons, width, len(packed))
+
+	// First each run is given its place.
+	var heads []uint32
+	headStarts, stepStarts, steps := []int{0}, []int{0}, 0
+	for i := range packed {
+		for panel := range slices.Chunk(longestFirst(runs[i], width, i == 0 || i == last), gatherPanel) {
+			length := max(runs[i][panel[0]].edges, 1)
+			head := [1 + gatherPanel]uint32{uint32(length)}
+			for j, n := range panel {
+				head[1+j], runs[i][n] = slotOffset(int(neurons[n])), run{runs[i][n].edges, steps, steps + length, j}
+			}
+			if heads, steps = append(heads, head[:]...), steps+length; i == last {
 				steps++
 			}
 		}
+		headStarts, stepStarts = append(headStarts, len(heads)), append(stepStarts, steps*stripStepBytes[T]())
 	}
-	freeHeads, freeSteps := allocate[uint32](memory, heads), allocate[byte](memory, steps*stripStepBytes[T]())
-
-	packed := make(strips[T], len(runs))
+	heads = append(allocate[uint32](memory, len(heads))[:0], heads...)
+	bytes := allocate[byte](memory, steps*stripStepBytes[T]())
 	for i := range packed {
-		zeroSlot := slotOf(i*width) - 1
-		heads, steps := freeHeads[:0], stripSteps[T](freeSteps)[:0]
-		for panel := range slices.Chunk(runs[i], gatherPanel) {
-			start, length := len(steps), max(int(panel[0].edges), 1)
-			steps = steps[:start+length]
-			head, biases := [1 + gatherPanel]uint32{uint32(length)}, stripStep[T]{}
-			for j, r := range panel {
-				head[1+j], biases.weights[j] = slotOffset(int(r.neuron)), biasOf[T](l, int(r.neuron))
-				packRun(steps[start:], j, l.Source[r.start:][:r.edges], l.Weight[r.start:], uint32(zeroSlot))
-			}
-			if heads = append(heads, head[:]...); i == len(packed)-1 {
-				steps = append(steps, biases)
-			}
+		packed[i] = strip[T]{(slotOf(i*width) - 1) * lanes[T](), heads[headStarts[i]:headStarts[i+1]], bytes[stepStarts[i]:stepStarts[i+1]]}
+	}
+
+	// Then the edges are copied in the layer's own order, which is the quickest to read.
+	all := stripSteps[T](bytes)
+	for n, neuron := range neurons {
+		sources, weights := l.Column(int(neuron))
+		for i := range packed {
+			r := runs[i][n]
+			packRun(all[r.first:], r.column, sources[:r.edges], weights, uint32(slotOf(i*width)-1))
+			sources, weights = sources[r.edges:], weights[r.edges:]
 		}
-		bytes := len(steps) * stripStepBytes[T]()
-		packed[i] = strip[T]{zeroSlot * lanes[T](), heads, freeSteps[:bytes]}
-		freeHeads, freeSteps = freeHeads[len(heads):], freeSteps[bytes:]
+		r := runs[last][n]
+		all[r.end].weights[r.column] = biasOf[T](l, int(neuron))
 	}
 	return packed
 }
 
-// packRun writes the edges of a panel's neuron j. Inlined, its loop would spill to the stack.
+// packRun writes edges to column j of some steps. Inlined, its loop would spill to the stack.
 //
 //go:noinline
 func packRun[T sparse.Float](steps []stripStep[T], j int, sources []int32, weights []float64, zeroSlot uint32) {
@@ -92,28 +98,15 @@ func packRun[T sparse.Float](steps []stripStep[T], j int, sources []int32, weigh
 	}
 }
 
-// cutRuns returns the runs of each strip, longest first, since neurons with as many
-// edges as each other need the least padding.
-func cutRuns(l *sparse.Layer, neurons []int32, width int) [][]run {
-	runs := make([][]run, (l.In+width-1)/width)
-	all := make([]run, len(runs)*len(neurons))
-	for i := range runs {
-		runs[i] = all[i*len(neurons):][:0:len(neurons)]
-	}
-	for _, neuron := range neurons {
+// cutRuns counts the edges of each run, by strip and then by neuron.
+func cutRuns(l *sparse.Layer, neurons []int32, width, strips int) [][]run {
+	runs := slices.Collect(slices.Chunk(make([]run, strips*len(neurons)), len(neurons)))
+	for n, neuron := range neurons {
 		sources, _ := l.Column(int(neuron))
-		start := l.Start[neuron]
 		for i := range runs {
-			n := countBelow(sources[:min(width, len(sources))], int32((i+1)*width))
-			if n > 0 || i == 0 || i == len(runs)-1 {
-				runs[i] = append(runs[i], run{neuron, int32(n), start})
-			}
-			sources, start = sources[n:], start+int64(n)
+			runs[i][n].edges = countBelow(sources, int32((i+1)*width))
+			sources = sources[runs[i][n].edges:]
 		}
-	}
-	scratch, places := make([]run, len(neurons)), make([]int, width+1)
-	for _, strip := range runs {
-		sortRuns(strip, scratch, places)
 	}
 	return runs
 }
@@ -127,18 +120,24 @@ func countBelow(ascending []int32, limit int32) int {
 	return len(ascending)
 }
 
-// sortRuns is a stable counting sort, longest first. Places is longer than any run.
-func sortRuns(runs, scratch []run, places []int) {
-	clear(places)
+// longestFirst returns the numbers of a strip's runs, which have at most width edges, in the
+// order that needs the least padding. It is a counting sort.
+func longestFirst(runs []run, width int, withEmpty bool) []int32 {
+	places := make([]int, width+1)
 	for _, r := range runs {
 		places[r.edges]++
 	}
-	next := 0
+	empty, next := places[0], 0
 	for edges, count := range slices.Backward(places) {
 		places[edges], next = next, next+count
 	}
-	for _, r := range scratch[:copy(scratch, runs)] {
-		runs[places[r.edges]] = r
+	order := make([]int32, len(runs))
+	for n, r := range runs {
+		order[places[r.edges]] = int32(n)
 		places[r.edges]++
 	}
+	if withEmpty {
+		return order
+	}
+	return order[:len(order)-empty]
 }

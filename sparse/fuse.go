@@ -56,9 +56,9 @@ func Fuse(layers Stack) (Stack, error) {
 			return nil, err
 		}
 
-		l := given.withoutScale()
+		l, changed := given.withoutScale(), len(given.Scale) > 0 || len(given.Shift) > 0
 		if both := joined(fused, l, summed); both != nil {
-			l, fused[len(fused)-1], ends = both, both, ends || summed
+			l, fused[len(fused)-1], ends, changed = both, both, ends || summed, true
 			if inside {
 				fused[opener].Residual--
 			}
@@ -68,7 +68,7 @@ func Fuse(layers Stack) (Stack, error) {
 		if summed = ends; given.Residual > 0 {
 			opener = len(fused) - 1
 		}
-		if slices.ContainsFunc(l.Weight, notFinite) || slices.ContainsFunc(l.Bias, notFinite) {
+		if changed && (slices.ContainsFunc(l.Weight, notFinite) || slices.ContainsFunc(l.Bias, notFinite)) {
 			return nil, fmt.Errorf("layer %d: %w", i+1, errOverflow)
 		}
 	}

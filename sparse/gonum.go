@@ -3,7 +3,10 @@ package sparse
 import (
 	"reflect"
 
+	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/mat"
+
+	"github.com/millrace-hpc/millrace/internal/nonzero"
 )
 
 // LayerOf returns a layer with the non-zero elements of w, which is shaped
@@ -25,6 +28,9 @@ func BatchOf[T Float](m mat.Matrix) *Batch[T] {
 		return &Batch[T]{}
 	}
 	rows, width := m.Dims()
+	if stored, ok := m.(mat.RawMatrixer); ok {
+		return batchOfStored[T](stored.RawMatrix())
+	}
 	b := &Batch[T]{Width: width, Start: make([]int64, rows+1)}
 	row := make([]float64, width)
 	for i := range rows {
@@ -36,6 +42,18 @@ func BatchOf[T Float](m mat.Matrix) *Batch[T] {
 		b.Start[i+1] = int64(len(b.Index))
 	}
 	return b
+}
+
+// batchOfStored reads a matrix in place, on all cores.
+func batchOfStored[T Float](m blas64.General) *Batch[T] {
+	lists, err := nonzero.Find[T](nonzero.Matrix[float64]{
+		Rows: m.Rows, Cols: m.Cols,
+		Row: func(_ []float64, i int) ([]float64, error) { return m.Data[i*m.Stride:][:m.Cols], nil },
+	})
+	if err != nil {
+		panic(err) // the matrix lacks some of its data, and its own methods would panic too
+	}
+	return &Batch[T]{Width: m.Cols, Start: lists.Start, Index: lists.Index, Value: lists.Value}
 }
 
 // isNil is also true of a nil pointer, such as a *mat.Dense, whose methods panic.

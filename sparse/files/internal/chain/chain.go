@@ -7,10 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/millrace-hpc/millrace/sparse"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 )
 
 // A phase is how far a layer has got through the steps of a [sparse.Layer].
@@ -136,47 +134,6 @@ func cause(err error) error {
 		return inner
 	}
 	return err
-}
-
-// Weights are a dense matrix that is read a row at a time.
-type Weights struct {
-	// ByInput says that the matrix is [in, out], and not [out, in].
-	ByInput bool
-	// Row fills dst with a row, whose values must be finite.
-	Row func(dst []float64, i int) error
-	// Bias is as in [sparse.Layer].
-	Bias []float64
-}
-
-// layer returns a linear layer of the weights that are not zero.
-func (w Weights) layer(in, out int) (*sparse.Layer, error) {
-	rows, cols := out, in
-	if w.ByInput {
-		rows, cols = in, out
-	}
-	edges := matrix.Collector[float64]{ByColumn: w.ByInput}
-	row, chunk := make([]float64, cols), new(matrix.Chunk[float64])
-	for i := range rows {
-		if err := w.Row(row, i); err != nil {
-			return nil, err
-		}
-		for j, x := range row {
-			if x != 0 {
-				chunk.Append(int32(i), int32(j), x)
-			}
-		}
-		if len(chunk.Value) > 1<<14 || i == rows-1 {
-			if err := edges.Add(chunk); err != nil {
-				return nil, err
-			}
-			chunk = new(matrix.Chunk[float64])
-		}
-	}
-	lists, err := edges.Compress(0, out)
-	if err != nil {
-		return nil, err
-	}
-	return &sparse.Layer{In: in, Out: out, Start: lists.Start, Source: lists.Index, Weight: lists.Value, Bias: slices.Clone(w.Bias), Linear: true}, nil
 }
 
 // BatchNorm returns the scale and shift of (x - mean)/√(variance + epsilon)·weight + bias.

@@ -27,6 +27,9 @@ type Type struct {
 	BigEndian bool
 }
 
+// Float32 is the type of most weights.
+var Float32 = Type{Kind: Float, Size: 4}
+
 var decoders = map[Type]func(dst []float64, src []byte){
 	{Kind: Bool, Size: 1}:  each(func(x uint8) float64 { return float64(min(x, 1)) }),
 	{Kind: Int, Size: 1}:   convert[int8],

@@ -16,6 +16,8 @@ type constant struct {
 	integer bool
 	// read fills dst with the stored elements from first on. It is nil for texts.
 	read func(dst []float64, first int)
+	// float32s are the bytes of the same elements, if the file holds them as float32.
+	float32s []byte
 	// transposed says that a matrix is stored by columns.
 	transposed bool
 	depth      int // of the arithmetic that each read repeats
@@ -102,7 +104,7 @@ func (g *graph) combine(a, b *constant, op func(x, y float64) float64) *constant
 		return g.combine(b, a, func(y, x float64) float64 { return op(x, y) })
 	}
 	c := *a
-	c.integer, c.depth = a.integer && b.integer, a.depth+b.depth+1
+	c.integer, c.depth, c.float32s = a.integer && b.integer, a.depth+b.depth+1, nil
 	if slices.Equal(a.shape, b.shape) && a.transposed == b.transposed && a.read != nil && b.read != nil && c.depth <= maxDepth {
 		c.read = func(dst []float64, first int) {
 			other := make([]float64, len(dst))
@@ -123,7 +125,11 @@ func (g *graph) combine(a, b *constant, op func(x, y float64) float64) *constant
 
 // weights returns a matrix of [in, out], times a factor, for a product.
 func (c *constant) weights(factor float64, bias []float64) chain.Weights {
-	return chain.Weights{ByInput: !c.transposed, Bias: bias, Row: func(dst []float64, i int) error {
+	float32s := c.float32s
+	if factor != 1 {
+		float32s = nil
+	}
+	return chain.Weights{ByInput: !c.transposed, Bias: bias, Float32s: float32s, Row: func(dst []float64, i int) error {
 		c.read(dst, i*len(dst))
 		for j := range dst {
 			if dst[j] *= factor; !matrix.Finite(dst[j]) {

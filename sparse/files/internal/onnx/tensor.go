@@ -128,6 +128,9 @@ func (t *tensor) constant(external map[string][]byte) (*constant, error) {
 		return nil, fmt.Errorf("tensor %.100q has %d bytes, where its shape %v calls for %d", t.name, len(data), t.shape, size)
 	}
 	c.read = func(dst []float64, first int) { element.Decode(dst, data[first*element.Size:]) }
+	if element == number.Float32 {
+		c.float32s = data
+	}
 	return c, nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/millrace-hpc/millrace/sparse/files/internal/chain"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/number"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
 )
 
@@ -77,6 +78,9 @@ func Find(tensors map[string]*safetensors.Tensor, order []string, transposed boo
 
 func (m *module) multiply(c *chain.Chain, transposed bool) (err error) {
 	w := chain.Weights{ByInput: transposed, Row: m.weight.read}
+	if t := m.weight.values(); m.weight.mask == nil && t.Type() == number.Float32 {
+		w.Float32s = t.Data
+	}
 	if m.bias.values() != nil {
 		w.Bias, err = m.bias.vector(m.out, 0)
 	}

@@ -1,0 +1,62 @@
+package chain
+
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/millrace-hpc/millrace/internal/nonzero"
+	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
+)
+
+// Weights are a dense matrix that is read a row at a time.
+type Weights struct {
+	// ByInput says that the matrix is [in, out], and not [out, in].
+	ByInput bool
+	// Row fills dst with a row, or says which of its values is not finite. Several goroutines call it at once.
+	Row func(dst []float64, i int) error
+	// Float32s, if not nil, are the bytes of the same matrix in float32, which is quicker to read.
+	Float32s []byte
+	// Bias is as in [sparse.Layer].
+	Bias []float64
+}
+
+// layer returns a linear layer of the weights that are not zero.
+func (w Weights) layer(in, out int) (*sparse.Layer, error) {
+	rows, cols := out, in
+	if w.ByInput {
+		rows, cols = in, out
+	}
+	edges, err := w.edges(rows, cols)
+	if err != nil {
+		return nil, err
+	}
+	if w.ByInput {
+		edges = edges.Transposed(cols)
+	}
+	return &sparse.Layer{In: in, Out: out, Start: edges.Start, Source: edges.Index, Weight: edges.Value, Bias: slices.Clone(w.Bias), Linear: true}, nil
+}
+
+func (w Weights) edges(rows, cols int) (nonzero.Lists[float64], error) {
+	if w.Float32s != nil {
+		edges, err := nonzero.Find[float64](nonzero.Matrix[float32]{Rows: rows, Cols: cols, Row: w.row32})
+		// Only Row can say where a value that is not finite lies.
+		if err != nil || !slices.ContainsFunc(edges.Value, func(x float64) bool { return !matrix.Finite(x) }) {
+			return edges, err
+		}
+	}
+	return nonzero.Find[float64](nonzero.Matrix[float64]{
+		Rows: rows, Cols: cols, Row: func(row []float64, i int) ([]float64, error) { return row, w.Row(row, i) },
+	})
+}
+
+// row32 copies a row only if the file does not align it.
+func (w Weights) row32(scratch []float32, i int) ([]float32, error) {
+	stored := w.Float32s[4*i*len(scratch):][:4*len(scratch)]
+	if uintptr(unsafe.Pointer(unsafe.SliceData(stored)))%4 == 0 {
+		return raw.Slice[float32](stored), nil
+	}
+	copy(raw.Bytes(scratch), stored)
+	return scratch, nil
+}
