@@ -2,10 +2,20 @@
 
 BENCH_PACKAGES += libopenblas-dev zlib1g-dev iproute2
 
+# MKL and ONNX Runtime come from conda-forge, unless these name other folders, or are set to nothing.
+from_conda = $(if $(shell type -P micromamba mamba conda),$(shell scripts/conda-env $(1)))
+MKLROOT ?= $(if $(filter x86_64,$(shell uname -m)),$(call from_conda,mkl mkl-devel))
+ONNXRUNTIME ?= $(call from_conda,onnxruntime 'onnxruntime-cpp=*=*cpu*')
+
+# The release with which today's kernels are compared.
+BEFORE := 9ded376
+
 # Only the peers that can be built. The page says that the others were not measured.
 has_header = $(shell $(CC) -E -include $(1) -x c /dev/null >/dev/null 2>&1 && echo yes)
 PEERS = peak $(if $(call has_header,GraphBLAS.h),graphblas) $(if $(call has_header,openblas_config.h),openblas) \
-	$(if $(MKLROOT),mkl) $(foreach mpi,openmpi mpich,$(if $(shell command -v mpicc.$(mpi)),mpi-$(mpi)))
+	$(if $(MKLROOT),mkl mkl-pruned) $(if $(ONNXRUNTIME),onnxruntime) \
+	$(if $(shell git rev-parse --quiet --verify '$(BEFORE)^{commit}' 2>/dev/null),millrace-$(BEFORE)) \
+	$(foreach mpi,openmpi mpich,$(if $(shell command -v mpicc.$(mpi)),mpi-$(mpi)))
 
 .PHONY: bench
 
@@ -16,12 +26,20 @@ bench: setup-bench build ## measure Millrace beside its peers, and write docs/pe
 
 build/bench/graphblas: PEER_FLAGS = -lgraphblas -lz
 build/bench/openblas: PEER_FLAGS = -lopenblas
-build/bench/mkl: PEER_FLAGS = -ffinite-math-only -fno-signed-zeros -I'$(MKLROOT)/include' -L'$(MKLROOT)/lib' -Wl,-rpath,'$(MKLROOT)/lib' \
-	-Wl,--no-as-needed -lmkl_intel_lp64 -lmkl_sequential -lmkl_core -lz -lm
+build/bench/mkl build/bench/mkl-pruned: PEER_FLAGS = -ffinite-math-only -fno-signed-zeros -I'$(MKLROOT)/include' \
+	-L'$(MKLROOT)/lib' -Wl,-rpath,'$(MKLROOT)/lib' -Wl,--no-as-needed -lmkl_intel_lp64 -lmkl_sequential -lmkl_core -lz -lm
+build/bench/onnxruntime: PEER_FLAGS = -I'$(ONNXRUNTIME)/include' -I'$(ONNXRUNTIME)/include/onnxruntime/core/session' \
+	-L'$(ONNXRUNTIME)/lib' -Wl,-rpath,'$(ONNXRUNTIME)/lib' -lonnxruntime
 
-$(addprefix build/bench/,peak graphblas openblas mkl): build/bench/%: bench/peers/%.c bench/peers/peer.h bench/peers/triplets.h
+$(addprefix build/bench/,peak graphblas openblas mkl mkl-pruned onnxruntime): build/bench/%: bench/peers/%.c $(wildcard bench/peers/*.h)
 	@mkdir -p $(@D)
 	$(CC) -O3 -march=native -ffp-contract=fast -fopenmp -Wall -Wextra -o $@ $< $(PEER_FLAGS)
+
+build/bench/millrace-%:
+	rm -rf $@-source && mkdir -p $@-source
+	git archive $* | tar -x -C $@-source
+	go -C $@-source build -buildvcs=false -o ../$(@F) ./cmd/millrace
+	rm -rf $@-source
 
 build/bench/mpi-%: bench/peers/mpi.c
 	@mkdir -p $(@D)

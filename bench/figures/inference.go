@@ -32,6 +32,7 @@ type inference struct {
 	Categories int     `json:"categories"`
 	Sum        float64 `json:"sum"`
 	Peak       float64 `json:"multiply_adds_per_second"`
+	PeakAlone  float64 `json:"one_thread_multiply_adds_per_second"`
 	Library    string  `json:"library"` // a peer's name and version
 
 	process float64 // seconds from start to exit
@@ -44,12 +45,12 @@ type engine = contender[inference]
 func seconds(e *engine) float64 { return e.median(func(r inference) float64 { return r.Seconds }) }
 func process(e *engine) float64 { return e.median(func(r inference) float64 { return r.process }) }
 
+var onAllThreads = []string{"--device", "cpu", "--threads", fmt.Sprint(threads), "--json"}
+
 // ours runs the command on one rank that has all the threads.
 func ours(name string, args ...string) *engine {
-	return program(name, slices.Concat([]string{millrace}, args, []string{"--device", "cpu", "--threads", fmt.Sprint(threads), "--json"})...)
+	return program(name, slices.Concat([]string{millrace}, args, onAllThreads)...)
 }
-
-func peak() *engine { return program("peak", built+"peak") }
 
 // hasPeer reports whether a peer was built. If not, the page says so.
 func (s *session) hasPeer(title, file string) bool {
@@ -109,12 +110,4 @@ func title(e *engine) string {
 		return library
 	}
 	return e.name
-}
-
-func peakRate(top *engine) float64 { return top.median(func(r inference) float64 { return r.Peak }) }
-
-// shareOfPeak says how close some multiply-adds came to the processor's peak.
-func shareOfPeak(work float64, e, top *engine) string {
-	return fmt.Sprintf("Millrace reaches %s of the peak of %s billion multiply-adds a second.",
-		percent(work/seconds(e)/peakRate(top)), figure(peakRate(top)/1e9))
 }

@@ -51,7 +51,7 @@ func official(ctx context.Context, s *session) error {
 	}
 
 	s.compare("times", plain, others...)
-	s.slots["peak"] = shareOfPeak(work, plain, top)
+	s.slots["peak"] = describePeak(work, plain, top)
 	add := s.table("process", 1, "Whole process, from the text files", "Seconds", "Time ÷ Millrace's")
 	add("Millrace", figure(process(cold)), "")
 	if graphBLAS.results != nil {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -28,6 +29,7 @@ func pruned(ctx context.Context, s *session) error {
 	}
 	model, rows := dataFile(weights), s.scaled(60000)
 	packed, dump, logits := s.scratchFile("digits.safetensors"), s.scratchFile("dense"), s.scratchFile("logits.npy")
+	rawInputs := s.scratchFile("digits")
 	inputs, err := repeated(dataFile(digits), rows)
 	if err != nil {
 		return err
@@ -39,11 +41,17 @@ func pruned(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	contents, argv := dense.inputs.Data, []string{built + "openblas", dump, fmt.Sprint(rows), fmt.Sprint(inputs.Width)}
+	var contents []float32
+	argv := []string{built + "openblas", dump, rawInputs, "5", fmt.Sprint(rows), fmt.Sprint(inputs.Width)}
 	for i, w := range dense.weights {
-		contents, argv = slices.Concat(contents, w.Data, dense.biases[i]), append(argv, fmt.Sprint(w.Cols))
+		for j := range w.Cols {
+			for source := range w.Rows {
+				contents = append(contents, w.Data[source*w.Cols+j])
+			}
+		}
+		contents, argv = append(contents, dense.biases[i]...), append(argv, fmt.Sprint(w.Cols))
 	}
-	if err := os.WriteFile(dump, raw.Bytes(contents), 0o600); err != nil {
+	if err := errors.Join(os.WriteFile(dump, raw.Bytes(contents), 0o600), os.WriteFile(rawInputs, raw.Bytes(dense.inputs.Data), 0o600)); err != nil {
 		return err
 	}
 

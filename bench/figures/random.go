@@ -49,7 +49,7 @@ func random(ctx context.Context, s *session) error {
 	}
 
 	s.compare("times", plain, others...)
-	s.slots["peak"] = shareOfPeak(work, plain, top)
+	s.slots["peak"] = describePeak(work, plain, top)
 	if mkl.results != nil {
 		s.headline("A random sparse network", title(mkl), seconds(mkl)/seconds(plain))
 	}

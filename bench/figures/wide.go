@@ -37,7 +37,7 @@ func wide(ctx context.Context, s *session) error {
 		if err != nil {
 			return err
 		}
-		add(neurons, fmt.Sprint(categories), figure(seconds(plain)), percent(work/seconds(plain)/peakRate(top)))
+		add(neurons, fmt.Sprint(categories), figure(seconds(plain)), s.shareOfPeak(work, plain, top))
 	}
 	return nil
 }

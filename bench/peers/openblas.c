@@ -1,52 +1,38 @@
-// A stack of dense layers on OpenBLAS, as a peer for pruned networks: ReLU
-// between the layers and none after the last.
-//
-//   openblas FILE ROWS WIDTH...
-//
-// FILE holds float32 numbers: the inputs, and then each layer's weights, as
-// [in, out], and biases. It prints the sum of all outputs and the seconds.
+// A pruned network as dense products on OpenBLAS. model.h has the arguments.
 #include <cblas.h>
-#include <string.h>
 
-#include "peer.h"
+#include "model.h"
 
 // Enough rows for a product to run at full speed, and few enough to stay in cache.
-enum { BATCH = 1024, MOST_LAYERS = 16 };
+enum { BATCH = 1024 };
 
-static float *read_floats(FILE *file, size_t n) {
-  float *array = resize(NULL, n * sizeof *array);
-  if (fread(array, sizeof *array, n, file) != n) fail("the file is too short");
-  return array;
+static float *y[MOST_LAYERS];
+
+static double infer(const struct model *m) {
+  double sum = 0;
+  for (int first = 0; first < m->rows; first += BATCH) {
+    int n = m->rows - first < BATCH ? m->rows - first : BATCH;
+    const float *x = m->inputs + (size_t)first * m->width[0];
+    for (int l = 0; l < m->layers; x = y[l++]) {
+      int in = m->width[l], out = m->width[l + 1];
+      for (int i = 0; i < n; i++) memcpy(y[l] + i * out, m->bias[l], out * sizeof(float));
+      if (n == 1)
+        cblas_sgemv(CblasRowMajor, CblasNoTrans, out, in, 1, m->weights[l], in, x, 1, 1, y[l], 1);
+      else
+        cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, n, out, in, 1, x, in, m->weights[l], in, 1, y[l], out);
+      if (l < m->layers - 1)
+        for (int i = 0; i < n * out; i++) y[l][i] = y[l][i] > 0 ? y[l][i] : 0;
+    }
+    for (int i = 0; i < n * m->width[m->layers]; i++) sum += x[i];
+  }
+  return sum;
 }
 
 int main(int argc, char **argv) {
-  int layers = argc - 4;
-  if (layers < 1 || layers > MOST_LAYERS) fail("usage: openblas FILE ROWS WIDTH...");
-  FILE *file = fopen(argv[1], "rb");
-  if (!file) fail(argv[1]);
-  int rows = atoi(argv[2]), width[MOST_LAYERS + 1] = {atoi(argv[3])};
-  float *inputs = read_floats(file, (size_t)rows * width[0]), *w[MOST_LAYERS], *bias[MOST_LAYERS], *y[MOST_LAYERS];
-  for (int l = 0; l < layers; l++) {
-    width[l + 1] = atoi(argv[4 + l]);
-    w[l] = read_floats(file, (size_t)width[l] * width[l + 1]);
-    bias[l] = read_floats(file, width[l + 1]);
-    y[l] = resize(NULL, sizeof(float) * BATCH * width[l + 1]);
-  }
-
-  double sum = 0, start = now();
-  for (int first = 0; first < rows; first += BATCH) {
-    int n = rows - first < BATCH ? rows - first : BATCH;
-    const float *x = inputs + (size_t)first * width[0];
-    for (int l = 0; l < layers; x = y[l++]) {
-      int in = width[l], out = width[l + 1];
-      for (int i = 0; i < n; i++) memcpy(y[l] + i * out, bias[l], out * sizeof(float));
-      cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, n, out, in, 1, x, in, w[l], out, 1, y[l], out);
-      if (l < layers - 1)
-        for (int i = 0; i < n * out; i++) y[l][i] = y[l][i] > 0 ? y[l][i] : 0;
-    }
-    for (int i = 0; i < n * width[layers]; i++) sum += x[i];
-  }
-  printf("{\"sum\": %.9g, \"infer_seconds\": %g, \"library\": \"%s(%s kernels)\"}\n", sum, now() - start,
-         OPENBLAS_VERSION, openblas_get_corename());
+  struct model m = read_model(argc, argv);
+  for (int l = 0; l < m.layers; l++) y[l] = zeros((size_t)BATCH * m.width[l + 1]);
+  char library[100];
+  snprintf(library, sizeof library, "%s(%s kernels)", OPENBLAS_VERSION, openblas_get_corename());
+  report(&m, infer, library);
   return 0;
 }

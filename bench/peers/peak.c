@@ -1,5 +1,9 @@
 // Prints the most float32 multiply-adds a second that OMP_NUM_THREADS threads
-// can do, from a loop that touches no memory. Build it with -march=native.
+// can do, from a loop that touches no memory, and the most that one thread can.
+// Build it with -march=native, and run it with OMP_PLACES=cores and OMP_PROC_BIND=spread.
+//
+// Whatever else the machine does can only slow a round. So there are many short
+// ones, of which the best counts.
 #include <omp.h>
 #include <stdio.h>
 
@@ -12,7 +16,7 @@ enum { LANES = 4 };
 #endif
 
 // Enough independent chains to hide the latency of a multiply-add.
-enum { CHAINS = 12, STEPS = 20 * 1000 * 1000, ROUNDS = 3 };
+enum { CHAINS = 12, STEPS = 500 * 1000, ROUNDS = 200 };
 
 typedef float vector __attribute__((vector_size(4 * LANES)));
 
@@ -30,15 +34,24 @@ static void spin(void) {
     for (int lane = 0; lane < LANES; lane++) sink = sums[c][lane];
 }
 
-int main(void) {
+static double rate(int threads) {
+  double start = omp_get_wtime();
+#pragma omp parallel num_threads(threads)
+  spin();
+  return (double)threads * STEPS * CHAINS * LANES / (omp_get_wtime() - start);
+}
+
+static double best_rate(int threads, int rounds) {
   double best = 0;
-  for (int round = 0; round < ROUNDS; round++) {
-    double start = omp_get_wtime();
-#pragma omp parallel
-    spin();
-    double rate = (double)omp_get_max_threads() * STEPS * CHAINS * LANES / (omp_get_wtime() - start);
-    if (rate > best) best = rate;
+  for (int round = 0; round < rounds; round++) {
+    double r = rate(threads);
+    if (r > best) best = r;
   }
-  printf("{\"multiply_adds_per_second\": %g}\n", best);
+  return best;
+}
+
+int main(void) {
+  double all = best_rate(omp_get_max_threads(), ROUNDS), one = best_rate(1, ROUNDS / 4);
+  printf("{\"multiply_adds_per_second\": %g, \"one_thread_multiply_adds_per_second\": %g}\n", all, one);
   return 0;
 }

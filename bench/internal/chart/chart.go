@@ -1,4 +1,4 @@
-// Package chart draws figures against message size, on logarithmic axes.
+// Package chart draws figures against message size or sparsity, on logarithmic axes.
 package chart
 
 import (
@@ -17,6 +17,8 @@ import (
 // A Chart is some named lines.
 type Chart struct {
 	Title, YLabel string
+	// BySparsity says that points are placed by the percentage of weights that are kept, and not by bytes.
+	BySparsity bool
 
 	names []string
 	lines []plotter.XYs
@@ -26,7 +28,7 @@ type Chart struct {
 const emptyAt = 0.5
 
 // Add puts a point on a line. A value that is not positive has no place, and is left out.
-func (c *Chart) Add(line string, bytes int, value float64) {
+func (c *Chart) Add(line string, at int, value float64) {
 	if value <= 0 {
 		return
 	}
@@ -35,7 +37,7 @@ func (c *Chart) Add(line string, bytes int, value float64) {
 		i = len(c.names)
 		c.names, c.lines = append(c.names, line), append(c.lines, nil)
 	}
-	c.lines[i] = append(c.lines[i], plotter.XY{X: max(float64(bytes), emptyAt), Y: value})
+	c.lines[i] = append(c.lines[i], plotter.XY{X: max(float64(at), emptyAt), Y: value})
 }
 
 // Draw writes the chart in the format "svg" or "png".
@@ -58,6 +60,10 @@ func (c *Chart) Draw(w io.Writer, format string) error {
 		p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = 1, 1, 1, 1
 	}
 	p.X.Scale, p.X.Tick.Marker = plot.LogScale{}, plot.TickerFunc(sizeTicks)
+	if c.BySparsity {
+		p.X.Label.Text, p.Legend.Top = "Weights pruned", false
+		p.X.Scale, p.X.Tick.Marker = plot.InvertedScale{Normalizer: plot.LogScale{}}, c.sparsityTicks()
+	}
 	p.Y.Scale, p.Y.Tick.Marker = plot.LogScale{}, plot.TickerFunc(decadeTicks)
 	p.X.Min, p.X.Max = p.X.Min/1.5, p.X.Max*1.5
 	p.Y.Min, p.Y.Max = math.Pow(10, math.Floor(math.Log10(p.Y.Min))), math.Pow(10, math.Floor(math.Log10(p.Y.Max))+1)
@@ -67,6 +73,16 @@ func (c *Chart) Draw(w io.Writer, format string) error {
 		_, err = drawn.WriteTo(w)
 	}
 	return err
+}
+
+// sparsityTicks marks each point of the first line.
+func (c *Chart) sparsityTicks() (ticks plot.ConstantTicks) {
+	for _, line := range c.lines[:min(len(c.lines), 1)] {
+		for _, point := range line {
+			ticks = append(ticks, plot.Tick{Value: point.X, Label: fmt.Sprint(100-point.X, "%")})
+		}
+	}
+	return ticks
 }
 
 func sizeTicks(least, most float64) (ticks []plot.Tick) {

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	api "github.com/millrace-hpc/millrace"
+	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files"
+)
+
+func init() { register(section{name: "calls", place: 27, rounds: 5, measure: calls}) }
+
+// calls measures what surrounds the kernels: a single row, many callers, loading, and making a batch.
+func calls(ctx context.Context, s *session) error {
+	m, path := newModel(4096, 10), s.scratchFile("model.safetensors")
+	if err := m.writeTorch(path); err != nil {
+		return err
+	}
+	if err := s.oneRow(ctx, m, path); err != nil {
+		return err
+	}
+	if err := s.manyCallers(ctx, path); err != nil {
+		return err
+	}
+	return s.makingBatches(ctx)
+}
+
+// oneRow also times the loading, which has hardly any inputs to read.
+func (s *session) oneRow(ctx context.Context, m *model, path string) error {
+	work, err := s.newWorkload(ctx, 1, m.widths[0], 51)
+	if err != nil {
+		return err
+	}
+	dense, err := s.densePeers(work, m, path)
+	if err != nil {
+		return err
+	}
+	now, then := work.onMillrace("Millrace", millrace, path), s.release(work, path)
+	alone := work.onMillrace("Millrace on one thread", millrace, path, "--threads", "1")
+	others := append([]*engine{alone, then}, dense...)
+	if err := race(ctx, s.rounds, installed(append(others, now))...); err != nil {
+		return err
+	}
+	add := s.table("row", 1, "One row", "Milliseconds", "Time ÷ Millrace's")
+	add(now.name, figure(1e3*seconds(now)), "")
+	for _, e := range ran(others...) {
+		add(title(e), figure(1e3*seconds(e)), figure(seconds(e)/seconds(now)))
+	}
+
+	loading := func(e *engine) float64 { return e.median(func(r inference) float64 { return r.Load + r.Prepare }) }
+	add = s.table("loading", 1, "Loading and preparing", "Milliseconds", "Time ÷ Millrace's")
+	add(now.name, figure(1e3*loading(now)), "")
+	for _, e := range ran(then) {
+		add(e.name, figure(1e3*loading(e)), figure(loading(e)/loading(now)))
+	}
+	return errors.Join(sameSums(0, now, alone, then), sameSums(1e-4, now, dense...))
+}
+
+// withPipeline opens a model in this process.
+func withPipeline(ctx context.Context, path string, use func(*api.Pipeline[float32]) error) error {
+	network, err := files.OpenNetwork(path, files.Options{})
+	if err != nil {
+		return err
+	}
+	defer network.Close()
+	p, err := api.Open(ctx, network, api.Options[float32]{Device: api.CPU, Threads: threads})
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(p), p.Close())
+}
+
+func elapsed(c *contender[time.Duration]) float64 { return c.median(time.Duration.Seconds) }
+
+func (s *session) manyCallers(ctx context.Context, path string) error {
+	const rows = 1024
+	batch := sparse.BatchOf[float32](denseRows(rows, 4096))
+	return withPipeline(ctx, path, func(p *api.Pipeline[float32]) error {
+		// callers is goroutines that take all of the rows between them, so many at a time.
+		callers := func(name string, goroutines, each int) *contender[time.Duration] {
+			return timed(name, func(ctx context.Context) error {
+				group, ctx := errgroup.WithContext(ctx)
+				for g := range goroutines {
+					group.Go(func() (err error) {
+						for first := g * each; first < rows && err == nil; first += goroutines * each {
+							var part *sparse.Batch[float32]
+							if part, err = batch.Slice(first, first+each); err == nil {
+								_, err = p.Infer(ctx, part)
+							}
+						}
+						return err
+					})
+				}
+				return group.Wait()
+			})
+		}
+		all := []*contender[time.Duration]{
+			callers("One, with all rows at once", 1, rows), callers("64, each with a row at a time", 64, 1), callers("One, with a row at a time", 1, 1),
+		}
+		if err := race(ctx, s.rounds, all...); err != nil {
+			return err
+		}
+		add := s.table("callers", 1, "Goroutines that call `Infer`", "Milliseconds a row", "Share of the full rate")
+		for _, c := range all {
+			add(c.name, figure(1e3*elapsed(c)/rows), percent(elapsed(all[0])/elapsed(c)))
+		}
+		return nil
+	})
+}
+
+func (s *session) makingBatches(ctx context.Context) error {
+	const rows, width = 4096, 1024
+	x, path := denseRows(rows, width), s.scratchFile("small.safetensors")
+	add := s.table("batches", 1, "Pruned", "`BatchOf`, milliseconds", "`Infer`, milliseconds", "Ratio")
+	for _, kept := range []int{20, 10} {
+		if err := newModel(width, kept).writeTorch(path); err != nil {
+			return err
+		}
+		if err := withPipeline(ctx, path, func(p *api.Pipeline[float32]) error {
+			var batch *sparse.Batch[float32]
+			making := timed("BatchOf", func(context.Context) error { batch = sparse.BatchOf[float32](x); return nil })
+			inferring := timed("Infer", func(ctx context.Context) error { _, err := p.Infer(ctx, batch); return err })
+			if err := race(ctx, 3*s.rounds, making, inferring); err != nil {
+				return err
+			}
+			add(fmt.Sprint(100-kept, "%"), figure(1e3*elapsed(making)), figure(1e3*elapsed(inferring)), rounded(elapsed(making)/elapsed(inferring), 2))
+			return nil
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
