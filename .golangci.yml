@@ -134,6 +134,7 @@ linters:
           list-mode: lax
           deny: [{pkg: *module, desc: "libmpi and topology are the lowest of all"}]
           allow:
+            - github.com/millrace-hpc/millrace/internal/bytesize$
             - github.com/millrace-hpc/millrace/internal/topology$
         only-mpi-and-transports-call-c:
           files: [$all, "!$test", "!${base-path}/mpi/**", "!${base-path}/collectives/internal/transport/**", "!${base-path}/internal/progress/**", "!${base-path}/cmd/**"]

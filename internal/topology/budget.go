@@ -3,17 +3,16 @@ package topology
 import (
 	"cmp"
 	"math"
-	"os"
-	"runtime/debug"
-	"sync/atomic"
 )
 
 // What a dedicated process needs besides what it holds when its ranks start.
 const (
 	// programBytes is for the pages of its code, and for the runtime and MPI to grow.
 	programBytes = 16 << 20
-	// Rank 0's process reads the inputs. That takes an eighth of its budget, within these bounds.
-	leastInputBytes, mostInputBytes = 16 << 20, 160 << 20
+	// Rank 0's process keeps inputs in memory unless they are [Dear], which is more than
+	// one part in dearShare of its budget. That much is set aside, within these bounds.
+	dearShare                       = 32
+	leastInputBytes, mostInputBytes = 4 << 20, 132 << 20
 )
 
 // noLimit leaves room to add up the budgets of all ranks.
@@ -52,7 +51,7 @@ func (b Budget) inputBytes() int64 {
 		return 0
 	}
 	ranks := int64(b.Sharing)
-	return min(max(b.Bytes/8, leastInputBytes/ranks), mostInputBytes/ranks)
+	return min(max(b.Bytes/dearShare, leastInputBytes/ranks), mostInputBytes/ranks)
 }
 
 // Budgets gives each rank what it asked for, or else an equal share of what is free
@@ -111,27 +110,4 @@ func Budgets(hosts Hosts, all []Memory) []Budget {
 		budgets[rank] = b
 	}
 	return budgets
-}
-
-var dedicated atomic.Bool
-
-// Dedicate says that this process does nothing but run so many ranks, which have each
-// asked for so many bytes, or for none. Budgets then count all that the process holds,
-// and the garbage collector is held to them. A library must not call it.
-func Dedicate(ranks int, asked int64) {
-	dedicated.Store(true)
-	// Until the ranks have met, the process can only take each limit to be its own.
-	m := OwnMemory()
-	m.Asked = min(asked, noLimit/int64(ranks)) * int64(ranks)
-	Budgets(Hosts{ThisHost()}, []Memory{m})[0].Enforce()
-}
-
-// Enforce makes the garbage collector of a dedicated process keep within the budgets
-// of its ranks, unless the user has set GOMEMLIMIT.
-func (b Budget) Enforce() {
-	if dedicated.Load() && os.Getenv("GOMEMLIMIT") == "" {
-		// The collector's limit is soft, and leaves out what C holds.
-		heap := min(b.Bytes, noLimit/int64(b.Sharing)) * int64(b.Sharing)
-		debug.SetMemoryLimit(max(heap-heap/16-programBytes, programBytes))
-	}
 }

@@ -38,7 +38,7 @@ var thisProcess = rand.Uint64()
 // OwnMemory describes this process.
 func OwnMemory() Memory {
 	m := memoryUnder("/")
-	m.Process, m.Dedicated = thisProcess, dedicated.Load()
+	m.Process, m.Dedicated = thisProcess, dedicated.Load() != nil
 	status := readText("/", "proc/self/status")
 	// A new thread takes address space for its stack, and for an arena of C's malloc.
 	const stack, arena = 8 << 20, 64 << 20

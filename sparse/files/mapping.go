@@ -84,6 +84,7 @@ func (m *mapping) read(f func() error) error {
 	if m.bytes == nil {
 		return os.ErrClosed
 	}
+	defer shed(m.bytes)()
 	err := panics.Catch(f)
 	if fault, ok := errors.AsType[memoryFault](err); ok && m.holdsLocked(fault.Addr()) {
 		err = errUnreadable

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"math"
 	"math/bits"
 
 	"github.com/millrace-hpc/millrace/internal/stage"
@@ -78,11 +79,13 @@ func (m *memoryModel) layers(f stage.Footprint, s Span) float64 {
 	return max((m.sums[s.End]-m.sums[s.First])*f.Layer-f.Own, 0)
 }
 
-// tiles returns what one thread holds. A tile of rows goes back and forth between two
-// buffers, and at some layers, ever further apart, another waits for live rows to fill it.
-func (m *memoryModel) tiles(f stage.Footprint, s Span) float64 {
+// tiles returns what one thread holds for jobs of so many rows. A tile of rows goes back and
+// forth between two buffers, or three in a residual block. At some layers, ever further
+// apart, another waits for live rows to fill it.
+func (m *memoryModel) tiles(f stage.Footprint, s Span, rows int) float64 {
 	layers := s.End - s.First
-	return float64(min(1+layers, 4*bits.Len(uint(layers)))) * f.Tile * m.widths.over(s)
+	inJob := int(math.Ceil(float64(rows*m.ElementBytes) / max(f.Tile, 1)))
+	return float64(min(1+layers, 4*bits.Len(uint(layers)), 2+inJob)) * f.Tile * m.widths.over(s)
 }
 
 // batches returns what a stage's rows take, as they wait, are computed and leave.
@@ -110,7 +113,9 @@ func (m *memoryModel) collecting(r *Rank, sh shape, copies int) float64 {
 
 // need returns the most that a rank holds, besides its program, as one of so many stages and copies.
 func (m *memoryModel) need(r *Rank, s Span, sh shape, stages, copies int) float64 {
-	running := float64(min(r.Footprint.Threads, sh.threads))*m.tiles(r.Footprint, s) + m.batches(r, s, sh, stages) + m.collecting(r, sh, copies)
+	// A stage may merge thin batches into a job of one and a half.
+	tiles := m.tiles(r.Footprint, s, sh.batch+sh.batch/2)
+	running := float64(min(r.Footprint.Threads, sh.threads))*tiles + m.batches(r, s, sh, stages) + m.collecting(r, sh, copies)
 	return m.layers(r.Footprint, s) + max(m.reading.over(s), running)
 }
 

@@ -185,13 +185,14 @@ func (pl *planner) planShape(stages int, sh shape) *Plan {
 		for own.threads = r.Footprint.Threads; !pl.holds(r, s, stages, own); {
 			own.threads--
 		}
-		ranks[i] = r.withThreads(own.threads)
+		ranks[i], p.Threads = r.withThreads(own.threads), append(p.Threads, own.threads)
+		// Few inputs need less than the plan has room for.
 		inputs := pl.time.sample.Inputs
 		if inputs > 0 {
 			own.batch = min(own.batch, inputs)
+			own.threads = min(own.threads, inputs)
 			own.window = min(own.window, (inputs+own.batch-1)/own.batch)
 		}
-		p.Threads = append(p.Threads, own.threads)
 		p.Memory = append(p.Memory, r.Budget.Expected(int64(float64(inputs)*pl.memory.input))+int64(pl.memory.need(r, s, own, stages, p.Copies())))
 	}
 	p.Forecast = pl.time.forecast(p, ranks)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -35,7 +36,8 @@ func (c *Collector[T]) Add(chunk *Chunk[T]) (err error) {
 	if c.take(chunk); c.overfull(chunk) {
 		_, err = c.Compress(0, c.Lists)
 	}
-	return err
+	// Each entry is held in its chunk, and again in its list.
+	return cmp.Or(err, topology.Afford(int64(c.Entries)*int64(12+2*raw.Size[T]())+8*int64(c.Lists)))
 }
 
 func (c *Collector[T]) take(chunk *Chunk[T]) {

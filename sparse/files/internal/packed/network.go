@@ -8,6 +8,7 @@ import (
 	"io"
 
 	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
@@ -82,6 +83,10 @@ func (n *Network) Layer(i int) (*sparse.Layer, error) {
 		tensors[k] = t
 	}
 	start, bias, weight, source := tensors[0], tensors[1], tensors[2], tensors[3]
+
+	if err := topology.Afford(int64(len(start.Data) + len(source.Data) + len(bias.Data) + 8*weight.Shape[0])); err != nil {
+		return nil, fmt.Errorf("layer %d: %w", i+1, err)
+	}
 
 	info := n.r.Layers[i]
 	l := &sparse.Layer{
