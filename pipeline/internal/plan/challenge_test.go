@@ -1,0 +1,68 @@
+package plan
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-hpc/millrace/internal/bytesize"
+)
+
+// largestChallenge plans the Graph Challenge's 65536 × 1920 on ranks of one core and 8 GiB.
+// The layer, the rates and the counts are what a pipeline measured on one AVX-512 core,
+// with 1,024 evenly spaced MNIST inputs and the first 48 layers.
+func largestChallenge(ranks int, o Options) (Plan, error) {
+	const layers, neurons, edges = 1920, 65536, 32 * 65536
+	layer := Layer{In: neurons, Out: neurons, Neurons: neurons, Edges: edges, BlockEdges: edges, CPUBytes: 9_961_472, LoadSeconds: 0.027}
+	counts := slices.Repeat([]LiveCount{{39, 39}}, layers)
+	for i, live := range []int{901, 665, 449, 301, 206, 158, 110, 78, 68, 64, 60, 55, 49, 45, 42, 42, 42, 41, 41, 40, 40} {
+		counts[i] = LiveCount{live, live}
+	}
+	all := cpuRanks(ranks, 1, 8<<30)
+	for i := range all {
+		all[i].Rates = Rates{Block: 0.020e-9, Gather: 0.029e-9}
+	}
+	o.ElementBytes = 4
+	return Make(slices.Repeat([]Layer{layer}, layers), all, Sample{Inputs: 60_000, Rows: 1024, Entries: 7_100_289}, counts, o)
+}
+
+// The manual's table is the model's, to the digit.
+func TestTheManualShowsWhatBoundsTheLargestChallenge(t *testing.T) {
+	var table strings.Builder
+	for _, ranks := range []int{4, 64, 1024} {
+		for _, auto := range []bool{false, true} {
+			p, err := largestChallenge(ranks, Options{AutoStages: auto})
+			require.NoError(t, err)
+			f, stages := p.Forecast, fmt.Sprint(p.Stages)
+			if auto {
+				stages = "`auto`: " + stages
+			}
+			fmt.Fprintf(&table, "| %d | %s | %d | %s |", ranks, stages, p.Batch, bytesize.Format(slices.Max(p.Memory)))
+			parts := []float64{f.Load, f.Kernels, f.Padding, f.HandOver, f.Waiting, f.Fill}
+			for _, seconds := range parts {
+				if seconds == slices.Max(parts) {
+					fmt.Fprintf(&table, " **%.2f** |", seconds)
+				} else {
+					fmt.Fprintf(&table, " %.2f |", seconds)
+				}
+			}
+			fmt.Fprintf(&table, " %.2f |\n", f.Seconds())
+		}
+	}
+	manual, err := os.ReadFile("../../../docs/challenge.md")
+	require.NoError(t, err)
+	if !strings.Contains(string(manual), table.String()) {
+		t.Errorf("docs/challenge.md should have these rows:\n%s", &table)
+	}
+}
+
+func BenchmarkPlanTheLargestChallengeOn1024Ranks(b *testing.B) {
+	for b.Loop() {
+		_, err := largestChallenge(1024, Options{})
+		require.NoError(b, err)
+	}
+}
