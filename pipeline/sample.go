@@ -51,7 +51,7 @@ func (w *worker[T]) countLive(ctx context.Context, rows stage.Rows[T]) (stage.Ro
 	window := plan.Span{First: layers.First, End: layers.First}
 	var counts []plan.LiveCount
 	var out stage.Rows[T]
-	count := plan.LiveCount{Live: len(rows.IDs), Distinct: len(rows.IDs)}
+	count := countOf(rows.IDs)
 	for first := layers.First; first < layers.End; {
 		if first == window.End {
 			window = w.window(plan.Span{First: first, End: layers.End})
@@ -72,13 +72,25 @@ func (w *worker[T]) countLive(ctx context.Context, rows stage.Rows[T]) (stage.Ro
 			return rows, nil, err
 		}
 		rows, out, first = out, rows, end
-		count = plan.LiveCount{Live: len(rows.IDs), Distinct: len(rows.IDs)}
+		count = countOf(rows.IDs)
 		if w.fold {
 			count.Distinct = fold.Distinct(&rows)
 		}
 		counts = append(counts, count)
 	}
 	return rows, counts, nil
+}
+
+// countOf counts the live rows of the sample, given their ascending numbers.
+func countOf(ids []int) plan.LiveCount {
+	count, first := plan.LiveCount{Live: len(ids), Distinct: len(ids)}, 0
+	for i, id := range ids {
+		for ids[first] <= id-plan.Stretch {
+			first++
+		}
+		count.Densest = max(count.Densest, i-first+1)
+	}
+	return count
 }
 
 // window returns as many of the first of some layers as there is room to run the

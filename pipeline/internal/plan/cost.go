@@ -22,12 +22,14 @@ type model struct {
 	// Per input row, live[i] rows enter layer i, and computed[i] are left once
 	// identical rows are merged. Each has one more entry, for the network's output.
 	live, computed []float64
+	// mostLive[i] is the greatest share of the rows in flight that may enter layer i.
+	mostLive []float64
 	// mergeBefore lists the layers before which it pays to merge identical rows.
 	mergeBefore []int
 }
 
 func newModel(s Sample, layers []Layer, counts []LiveCount) *model {
-	m := &model{sample: s, layers: layers, live: []float64{1}, computed: []float64{1}}
+	m := &model{sample: s, layers: layers, live: []float64{1}, computed: []float64{1}, mostLive: []float64{1}}
 	edgesLeft := 0
 	for _, l := range layers {
 		edgesLeft += l.BlockEdges + l.GatherEdges
@@ -44,6 +46,7 @@ func newModel(s Sample, layers []Layer, counts []LiveCount) *model {
 			m.mergeBefore, kept = append(m.mergeBefore, i+1), distinct
 		}
 		m.live, m.computed = append(m.live, live), append(m.computed, live*kept)
+		m.mostLive = append(m.mostLive, c.mostLive(s))
 	}
 	return m
 }

@@ -61,9 +61,27 @@ type Sample struct {
 	Entries int // non-zeros in those rows
 }
 
-// A LiveCount says how many rows of the sample are not all zero after a layer, and
-// how many of those are distinct. Without folding, all are taken to be.
-type LiveCount struct{ Live, Distinct int }
+// Stretch is how many consecutive rows of the sample stand for the rows that are in flight together.
+const Stretch = 64
+
+// A LiveCount says how many rows of the sample are not all zero after a layer.
+type LiveCount struct {
+	Live int
+	// Distinct is how many of them differ. Without folding, all are taken to.
+	Distinct int
+	// Densest is the most that lie in one [Stretch].
+	Densest int
+}
+
+// mostLive returns the greatest share of the rows in flight that may be live. Sorted
+// inputs have their live rows together, which a sample shows only if its rows lie close.
+func (c LiveCount) mostLive(s Sample) float64 {
+	const widestGap, margin = 128, 4
+	if s.Rows < Stretch || s.Inputs > widestGap*s.Rows {
+		return 1
+	}
+	return min(float64(c.Densest+margin)/Stretch, 1)
+}
 
 // Options are what the user asked for.
 type Options struct {

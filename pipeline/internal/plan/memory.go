@@ -3,6 +3,7 @@ package plan
 import (
 	"math"
 	"math/bits"
+	"slices"
 
 	"github.com/millrace-hpc/millrace/internal/stage"
 )
@@ -20,6 +21,9 @@ const (
 	rowBytes = 40
 	// bufferSlack allows for buffers that have grown in steps.
 	bufferSlack = 1.25
+	// mostGuessedEntries bounds the non-zeros that an input is taken to have if none was
+	// sampled. To suppose wide ones dense could refuse a job that fits.
+	mostGuessedEntries = 1 << 14
 )
 
 // Bytes returns what a layer takes once it is loaded.
@@ -43,33 +47,57 @@ type shape struct {
 // leanest is the shape that needs least.
 var leanest = shape{batch: 1, window: 1, threads: 1}
 
-// A memoryModel predicts the most host memory that a rank needs. Unlike the model of
-// time, it assumes that no row dies, since the sample may mislead.
+// A memoryModel predicts the most host memory that a rank needs.
 type memoryModel struct {
 	Options
 	sums []float64 // sums[i] is the CPUBytes of the layers before i
-	// By layer: the neurons on its wider side, its ReadingBytes, and the bytes of a row that enters it.
-	widths, reading, entering maxima
-	input, output             float64 // bytes of a row
+	// By layer: the neurons on its wider side, and its ReadingBytes.
+	widths, reading maxima
+	// By layer, and then for the output: the bytes that enter it for each live row, and
+	// the most that do for each input.
+	perLiveRow, perInput maxima
 }
 
-// newMemoryModel is told how many non-zeros an input row has.
-func newMemoryModel(layers []Layer, entries float64, o Options) *memoryModel {
-	element := float64(o.ElementBytes)
-	m := &memoryModel{Options: o, sums: make([]float64, 1, len(layers)+1), input: rowBytes + entries*(4+element), output: rowBytes}
-	if o.Values {
-		m.output += element * float64(layers[len(layers)-1].Out)
+// newMemoryModel takes what the sample showed from the model of time, which may be nil.
+func newMemoryModel(layers []Layer, time *model, o Options) *memoryModel {
+	m := &memoryModel{Options: o, sums: []float64{0}}
+	element, entries := float64(o.ElementBytes), 0.0
+	if time != nil {
+		if entries = time.entries(); time.sample.Rows == 0 {
+			entries = min(entries, mostGuessedEntries)
+		}
 	}
 	var widths, reading []float64
-	entering, in := []float64{m.input}, layers[0].In
+	perLiveRow, in := []float64{rowBytes + entries*(4+element)}, layers[0].In
 	for i, l := range layers {
 		m.sums = append(m.sums, m.sums[i]+float64(l.CPUBytes))
 		widths, reading = append(widths, float64(max(in, l.Neurons))), append(reading, l.ReadingBytes(o))
-		entering, in = append(entering, rowBytes+element*float64(l.Neurons)), l.Neurons
+		perLiveRow, in = append(perLiveRow, rowBytes+element*float64(l.Neurons)), l.Neurons
 	}
-	entering[len(layers)] = m.output
-	m.widths, m.reading, m.entering = newMaxima(widths), newMaxima(reading), newMaxima(entering)
+	if perLiveRow[len(layers)] = rowBytes; o.Values {
+		perLiveRow[len(layers)] += element * float64(layers[len(layers)-1].Out)
+	}
+	perInput := slices.Clone(perLiveRow)
+	if time != nil {
+		for i, share := range time.mostLive {
+			perInput[i] *= share
+		}
+	}
+	m.widths, m.reading, m.perLiveRow, m.perInput = newMaxima(widths), newMaxima(reading), newMaxima(perLiveRow), newMaxima(perInput)
 	return m
+}
+
+// batch returns the most that a batch takes where it enters any of some layers. All
+// the rows of a very small one may be live, whatever the sample showed.
+func (m *memoryModel) batch(entering Span, rows int) float64 {
+	const verySmall = 8
+	return max(float64(rows)*m.perInput.over(entering), float64(min(rows, verySmall))*m.perLiveRow.over(entering))
+}
+
+// ends returns the most that a batch takes as inputs, and as results.
+func (m *memoryModel) ends(rows int) (input, output float64) {
+	last := m.all().End
+	return m.batch(Span{0, 1}, rows), m.batch(Span{last, last + 1}, rows)
 }
 
 func (m *memoryModel) all() Span { return Span{0, len(m.sums) - 1} }
@@ -89,16 +117,16 @@ func (m *memoryModel) tiles(f stage.Footprint, s Span, rows int) float64 {
 }
 
 // batches returns what a stage's rows take, as they wait, are computed and leave.
-func (m *memoryModel) batches(r *Rank, s Span, sh shape, stages int) float64 {
-	// Charging for every place within the span, and not only its ends, keeps a part of a
-	// span from needing more than the whole. With one stage no cuts are sought.
-	row := m.entering.over(Span{s.First, s.End + 1})
-	if stages == 1 && !m.Fold {
-		row = max(m.input, m.output)
+func (m *memoryModel) batches(r *Rank, s Span, sh shape) float64 {
+	// Charging for every place within the span, and not only its ends, keeps a part of a span
+	// from needing more than the whole. A first stage is spared that, unless it merges rows there.
+	each := m.batch(Span{s.First, s.End + 1}, sh.batch)
+	if s.First == 0 && !m.Fold {
+		each = max(m.batch(Span{0, 1}, sh.batch), m.batch(Span{s.End, s.End + 1}, sh.batch))
 	}
 	// A job's results are gathered by each thread, and then copied together.
 	held := min(sh.window, 2*queueBatches+2) + 2*min(r.Depth, sh.window)
-	return bufferSlack * float64(held) * float64(sh.batch) * row
+	return bufferSlack * float64(held) * each
 }
 
 // collecting returns a rank's part of what rank 0 holds: the inputs that are in flight,
@@ -108,14 +136,15 @@ func (m *memoryModel) collecting(r *Rank, sh shape, copies int) float64 {
 		return 0
 	}
 	const waitingWindows = 2
-	return float64(copies*sh.window) * float64(sh.batch) * (m.input + waitingWindows*m.output) / float64(r.Budget.Sharing)
+	input, output := m.ends(sh.batch)
+	return float64(copies*sh.window) * (input + waitingWindows*output) / float64(r.Budget.Sharing)
 }
 
-// need returns the most that a rank holds, besides its program, as one of so many stages and copies.
-func (m *memoryModel) need(r *Rank, s Span, sh shape, stages, copies int) float64 {
+// need returns the most that a rank holds, besides its program, in one of so many copies.
+func (m *memoryModel) need(r *Rank, s Span, sh shape, copies int) float64 {
 	// A stage may merge thin batches into a job of one and a half.
 	tiles := m.tiles(r.Footprint, s, sh.batch+sh.batch/2)
-	running := float64(min(r.Footprint.Threads, sh.threads))*tiles + m.batches(r, s, sh, stages) + m.collecting(r, sh, copies)
+	running := float64(min(r.Footprint.Threads, sh.threads))*tiles + m.batches(r, s, sh) + m.collecting(r, sh, copies)
 	return m.layers(r.Footprint, s) + max(m.reading.over(s), running)
 }
 

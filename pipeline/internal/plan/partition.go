@@ -3,12 +3,12 @@ package plan
 import "math"
 
 // partition cuts layers into stages of at least one layer each, so that the
-// costliest stage costs as little as it can. A stage costs the sum of
-// cost(stage, layer) over its layers, plus cut(layer) at each of its two ends.
+// costliest stage costs as little as it can, to within a relative tolerance. A stage costs
+// the sum of cost(stage, layer) over its layers, plus cut(layer) at each of its two ends.
 //
-// Each stage must hold its span, and if it holds a span it must hold any part of it.
-// The result is nil if no cuts allow that.
-func partition(layers, stages int, cost func(stage, layer int) float64, cut func(layer int) float64, holds func(stage int, s Span) bool) []Span {
+// Each stage must hold its span, and the result is nil if no cuts allow that. If any
+// stage but the first holds a span, it must hold every part of it.
+func partition(layers, stages int, tolerance float64, cost func(stage, layer int) float64, cut func(layer int) float64, holds func(stage int, s Span) bool) []Span {
 	c := cutter{cuts: make([]float64, layers+1), queue: make([]int32, layers)}
 	for layer := range c.cuts {
 		c.cuts[layer] = cut(layer)
@@ -18,7 +18,12 @@ func partition(layers, stages int, cost func(stage, layer int) float64, cut func
 	for s := range stages {
 		table, first := make([]ending, reach+1), s
 		for i := 1; i <= reach; i++ {
-			for first < s+i && !holds(s, Span{first, s + i}) {
+			if s == 0 {
+				if first = 0; !holds(0, Span{0, i}) {
+					first = i
+				}
+			}
+			for s > 0 && first < s+i && !holds(s, Span{first, s + i}) {
 				first++
 			}
 			table[i] = ending{sum: table[i-1].sum + cost(s, s+i-1), earliest: int32(first - s)}
@@ -29,7 +34,7 @@ func partition(layers, stages int, cost func(stage, layer int) float64, cut func
 	// This is bisection, but each bound moves on to the cost of a real stage, so
 	// that the two soon meet (Pınar and Aykanat, 2004).
 	var best []Span
-	for low, high, limit := 0.0, math.Inf(1), math.MaxFloat64; low < high; {
+	for low, high, limit := 0.0, math.Inf(1), math.MaxFloat64; low*(1+tolerance) < high; {
 		if spans, bound := c.within(limit); spans != nil {
 			best, high = spans, bound
 		} else {
@@ -74,10 +79,10 @@ func (c *cutter) within(limit float64) (spans []Span, bound float64) {
 				queue = append(queue, at)
 			}
 			e := &table[i]
-			for len(queue) > 0 && queue[0] < e.earliest {
+			for s > 0 && len(queue) > 0 && queue[0] < e.earliest {
 				queue = queue[1:]
 			}
-			if e.begin = -1; len(queue) == 0 {
+			if e.begin = -1; len(queue) == 0 || queue[0] < e.earliest {
 				continue
 			}
 			if e.cost = opening(queue[0]) + e.sum + cuts[i]; e.cost <= limit {

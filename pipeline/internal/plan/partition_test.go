@@ -48,11 +48,12 @@ func TestPartitionIsOptimal(t *testing.T) {
 		}
 
 		worst, next := 0.0, 0
-		spans := partition(layers, stages, cost, cut, holds)
+		spans := partition(layers, stages, 0, cost, cut, holds)
 		if math.IsInf(best(0, 0), 1) {
 			require.Nil(t, spans)
 			continue
 		}
+		require.True(t, mayHold(layers, stages, holds))
 		for stage, s := range spans {
 			require.Equal(t, next, s.First)
 			require.False(t, s.Empty())

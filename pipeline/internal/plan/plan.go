@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"math"
 	"slices"
 )
 
@@ -50,18 +49,13 @@ func (p *Plan) Next(rank int) int {
 // Make plans a pipeline of at least one layer and one rank. counts has an entry for each
 // layer. It fails if nothing fits in the ranks' budgets.
 func Make(layers []Layer, ranks []Rank, s Sample, counts []LiveCount, o Options) (Plan, error) {
-	m := newModel(s, layers, counts)
-	entries := m.entries()
-	if s.Rows == 0 {
-		// With too few rows to sample, supposing them dense could refuse a job that fits.
-		entries = min(entries, mostGuessedEntries)
-	}
-	pl := newPlanner(layers, ranks, entries, o)
-	pl.time = m
+	pl := newPlanner(layers, ranks, newModel(s, layers, counts), o)
 	var p *Plan
 	if o.AutoStages {
-		p = pl.fastest(nil)
-	} else if p = pl.plan(pl.askedStages()); p != nil {
+		if p = pl.fastest(nil); p != nil {
+			p = pl.plan(p.Stages, exact)
+		}
+	} else if p = pl.plan(pl.askedStages(), exact); p != nil {
 		other := pl.fastest(p)
 		if speedup := p.Forecast.Seconds() / other.Forecast.Seconds(); speedup >= worthSaying {
 			p.FasterStages, p.Speedup = other.Stages, speedup
@@ -73,9 +67,6 @@ func Make(layers []Layer, ranks []Rank, s Sample, counts []LiveCount, o Options)
 	return *p, nil
 }
 
-// mostGuessedEntries bounds the non-zeros that an input is taken to have if none was seen.
-const mostGuessedEntries = 1 << 14
-
 // A planner holds what all the plans for one job have in common.
 type planner struct {
 	Options
@@ -86,8 +77,8 @@ type planner struct {
 	time   *model // nil until there is a sample
 }
 
-func newPlanner(layers []Layer, ranks []Rank, entries float64, o Options) *planner {
-	pl := &planner{Options: o, layers: layers, ranks: ranks, memory: newMemoryModel(layers, entries, o)}
+func newPlanner(layers []Layer, ranks []Rank, time *model, o Options) *planner {
+	pl := &planner{Options: o, layers: layers, ranks: ranks, time: time, memory: newMemoryModel(layers, time, o)}
 	for _, l := range layers {
 		if !l.Joined {
 			pl.links++
@@ -99,11 +90,11 @@ func newPlanner(layers []Layer, ranks []Rank, entries float64, o Options) *plann
 func (pl *planner) askedStages() int { return min(cmp.Or(pl.Stages, len(pl.ranks)), pl.links) }
 
 // plan returns the best plan with so many stages, or nil if none fits.
-func (pl *planner) plan(stages int) (best *Plan) {
+func (pl *planner) plan(stages int, e effort) (best *Plan) {
 	// The batch size depends on the cuts, and the cuts a little on the batch size.
 	// So cut as if batches were huge, choose the size, and cut again.
 	first := &Plan{Stages: stages, MergeBefore: pl.time.mergeBefore}
-	first.Spans = pl.cut(pl.ranks, stages, leanest, func(r *Rank, layer int) float64 { return pl.time.seconds(layer, r.Rates, 0) })
+	first.Spans = pl.cut(pl.ranks, stages, leanest, rough, func(r *Rank, layer int) float64 { return pl.time.seconds(layer, r.Rates, 0) })
 	if first.Spans == nil {
 		return nil
 	}
@@ -124,14 +115,14 @@ func (pl *planner) plan(stages int) (best *Plan) {
 	const compared = 4
 	found := 0
 	for _, sh := range wanted.leaner(stages, tileRows) {
-		p := pl.planShape(stages, sh)
+		p := pl.planShape(stages, sh, e)
 		if p == nil {
 			continue
 		}
 		if best == nil || p.Forecast.Seconds() < best.Forecast.Seconds() {
 			best = p
 		}
-		if found++; found == compared || pl.Batch > 0 || sh == wanted && slices.Equal(p.Spans, first.Spans) || pl.ample(stages, sh) {
+		if found++; found == compared || e == rough || pl.Batch > 0 || pl.ample(stages, sh) {
 			break
 		}
 	}
@@ -161,21 +152,23 @@ func (sh shape) leaner(stages, tileRows int) []shape {
 
 // ample reports whether every rank could hold any stage, so that memory decides nothing.
 func (pl *planner) ample(stages int, sh shape) bool {
-	return !slices.ContainsFunc(pl.ranks, func(r Rank) bool { return !pl.holds(&r, pl.memory.all(), stages, sh) })
+	all := pl.memory.all()
+	later := Span{min(stages-1, 1), all.End}
+	return !slices.ContainsFunc(pl.ranks, func(r Rank) bool { return !pl.holds(&r, all, stages, sh) || !pl.holds(&r, later, stages, sh) })
 }
 
 func (pl *planner) holds(r *Rank, s Span, stages int, sh shape) bool {
-	return pl.memory.need(r, s, sh, stages, len(pl.ranks)/stages) <= float64(r.Budget.Room())
+	return pl.memory.need(r, s, sh, len(pl.ranks)/stages) <= float64(r.Budget.Room())
 }
 
 // planShape returns the plan of one shape, or nil if that doesn't fit.
-func (pl *planner) planShape(stages int, sh shape) *Plan {
+func (pl *planner) planShape(stages int, sh shape, e effort) *Plan {
 	ranks := slices.Clone(pl.ranks)
 	for i, r := range ranks {
 		ranks[i] = r.withThreads(sh.threads)
 	}
 	p := &Plan{Stages: stages, MergeBefore: pl.time.mergeBefore, Batch: sh.batch, Window: sh.window, Queue: min(sh.window, queueBatches)}
-	p.Spans = pl.cut(ranks, stages, sh, func(r *Rank, layer int) float64 { return pl.time.seconds(layer, r.Rates, padding(r, sh.batch)) })
+	p.Spans = pl.cut(ranks, stages, sh, e, func(r *Rank, layer int) float64 { return pl.time.seconds(layer, r.Rates, padding(r, sh.batch)) })
 	if p.Spans == nil {
 		return nil
 	}
@@ -193,35 +186,10 @@ func (pl *planner) planShape(stages int, sh shape) *Plan {
 			own.threads = min(own.threads, inputs)
 			own.window = min(own.window, (inputs+own.batch-1)/own.batch)
 		}
-		p.Memory = append(p.Memory, r.Budget.Expected(int64(float64(inputs)*pl.memory.input))+int64(pl.memory.need(r, s, own, stages, p.Copies())))
+		inputBytes, _ := pl.memory.ends(inputs)
+		p.Memory = append(p.Memory, r.Budget.Expected(int64(inputBytes))+int64(pl.memory.need(r, s, own, p.Copies())))
 	}
 	p.Forecast = pl.time.forecast(p, ranks)
 	return p
 }
 
-// cut returns the layers of each rank of each copy of the pipeline, or nil if some copy can't hold them.
-func (pl *planner) cut(ranks []Rank, stages int, sh shape, cost func(r *Rank, layer int) float64) (spans []Span) {
-	handOver := func(layer int) float64 {
-		switch {
-		case pl.time != nil:
-			return pl.time.handOver(layer)
-		case layer < len(pl.layers) && pl.layers[layer].Joined:
-			return math.Inf(1)
-		}
-		return 0
-	}
-	var last []Rank
-	var cuts []Span
-	for these := range slices.Chunk(ranks[:len(ranks)/stages*stages], stages) {
-		if !slices.Equal(these, last) {
-			last, cuts = these, partition(len(pl.layers), stages,
-				func(stage, layer int) float64 { return cost(&these[stage], layer) }, handOver,
-				func(stage int, s Span) bool { return pl.holds(&these[stage], s, stages, sh) })
-		}
-		if cuts == nil {
-			return nil
-		}
-		spans = append(spans, cuts...)
-	}
-	return spans
-}

@@ -25,7 +25,7 @@ func rank(host string, nanoseconds float64) Rank {
 func even(inputs int, o Options, ranks ...Rank) Plan {
 	layers := slices.Repeat([]Layer{{In: 1024, Out: 1024, Neurons: 1024, BlockEdges: 32 << 10}}, depth)
 	o.ElementBytes = 4
-	p, err := Make(layers, ranks, Sample{Inputs: inputs, Rows: 10}, slices.Repeat([]LiveCount{{10, 10}}, depth), o)
+	p, err := Make(layers, ranks, Sample{Inputs: inputs, Rows: 10}, slices.Repeat([]LiveCount{{10, 10, 10}}, depth), o)
 	if err != nil {
 		panic(err)
 	}

@@ -12,7 +12,7 @@ import (
 // Check returns an error, which says what would help, if no plan can fit in the
 // ranks' budgets. It needs no sample, which may yet show that inputs are too long.
 func Check(layers []Layer, ranks []Rank, o Options) error {
-	pl := newPlanner(layers, ranks, 0, o)
+	pl := newPlanner(layers, ranks, nil, o)
 	if pl.fitsAsAsked() {
 		return nil
 	}
@@ -27,7 +27,8 @@ func CheckLayer(l *Layer, r *Rank, o Options) error {
 	// How it would be laid out is not known, so assume the worst.
 	worst := *l
 	worst.Neurons, worst.CPUBytes = l.Out, (l.Edges+l.Out)*(o.ElementBytes+4)
-	return newPlanner([]Layer{worst}, []Rank{*r}, 0, o).tooLarge("it", Span{0, 1}, r)
+	o.Stages = 0
+	return newPlanner([]Layer{worst}, []Rank{*r}, nil, o).tooLarge("it", Span{0, 1}, r)
 }
 
 func (pl *planner) fitsAsAsked() bool {
@@ -38,7 +39,7 @@ func (pl *planner) fitsAsAsked() bool {
 }
 
 func (pl *planner) fits(stages int) bool {
-	return pl.cut(pl.ranks, stages, leanest, func(*Rank, int) float64 { return 0 }) != nil
+	return pl.cut(pl.ranks, stages, leanest, rough, func(*Rank, int) float64 { return 0 }) != nil
 }
 
 // refusal explains why nothing fits.
@@ -46,7 +47,7 @@ func (pl *planner) refusal() error {
 	byRoom := func(a, b Rank) int { return cmp.Compare(a.Budget.Room(), b.Budget.Room()) }
 	least, most := slices.MinFunc(pl.ranks, byRoom), slices.MaxFunc(pl.ranks, byRoom)
 	for s := (Span{}); s.End < len(pl.layers); {
-		if s = pl.linkAt(s.End); pl.memory.need(&most, s, leanest, pl.links, 1) > float64(most.Budget.Room()) {
+		if s = pl.linkAt(s.End); pl.memory.need(&most, s, leanest, 1) > float64(most.Budget.Room()) {
 			if s.End == s.First+1 {
 				return pl.tooLarge(fmt.Sprint("layer ", s.End), s, &most)
 			}
@@ -75,10 +76,10 @@ func (pl *planner) tooLarge(what string, s Span, r *Rank) error {
 		edges, width = edges+l.Edges, max(width, l.In, l.Out)
 	}
 	need := leastBudget(func(bytes int64) bool {
-		return pl.memory.need(r, s, leanest, pl.links, 1) <= float64(r.Budget.Resized(bytes).Room())
+		return pl.memory.need(r, s, leanest, 1) <= float64(r.Budget.Resized(bytes).Room())
 	})
 	return fmt.Errorf("not enough memory: %s (neurons: %d, edges: %d) needs %s on one rank, and %s; %s",
-		what, width, edges, bytesize.Format(need), allowance(r), pl.give(need))
+		what, width, edges, bytesize.Format(need), allowance(r), pl.moreMemory())
 }
 
 func allowance(r *Rank) string {
@@ -93,16 +94,13 @@ func allowance(r *Rank) string {
 func (pl *planner) moreMemory() string {
 	richer := *pl
 	richer.ranks = slices.Clone(pl.ranks)
-	return pl.give(leastBudget(func(bytes int64) bool {
+	bytes := leastBudget(func(bytes int64) bool {
 		for i, r := range pl.ranks {
 			richer.ranks[i].Budget = r.Budget.Resized(bytes)
 		}
 		return richer.fitsAsAsked()
-	}))
-}
-
-func (pl *planner) give(bytes int64) string {
-	text := fmt.Sprintf("give each rank %d MiB, and say so with --memory if it has that already", bytes>>20)
+	})
+	text := fmt.Sprintf("give each rank %d MiB", bytes>>20)
 	if pl.ranks[0].Budget.Source == "--memory" {
 		text = fmt.Sprintf("give --memory %dMiB", bytes>>20)
 	}
@@ -128,7 +126,7 @@ func leastBudget(enough func(bytes int64) bool) int64 {
 func (pl *planner) ranksNeeded() (ranks int) {
 	for first := 0; first < len(pl.layers); ranks++ {
 		r, end := &pl.ranks[min(ranks, len(pl.ranks)-1)], first
-		for end < len(pl.layers) && pl.memory.need(r, Span{first, pl.linkAt(end).End}, leanest, pl.links, 1) <= float64(r.Budget.Room()) {
+		for end < len(pl.layers) && pl.memory.need(r, Span{first, pl.linkAt(end).End}, leanest, 1) <= float64(r.Budget.Room()) {
 			end = pl.linkAt(end).End
 		}
 		if end == first {

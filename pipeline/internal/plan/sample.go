@@ -10,7 +10,7 @@ func (r *Rank) SampleLayerBytes() float64 { return float64(r.Budget.Room())/2 + 
 
 // SampleThreads returns on how many threads a rank has room to run the sample through some layers.
 func (r *Rank) SampleThreads(layers []Layer, o Options) int {
-	m := newMemoryModel(layers, 0, o)
+	m := newMemoryModel(layers, nil, o)
 	room := float64(r.Budget.Room()) / 4
 	return min(max(int(room/max(m.tiles(r.Footprint, m.all(), mostSampleRows), 1)), 1), r.Footprint.Threads)
 }

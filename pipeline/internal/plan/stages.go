@@ -2,29 +2,26 @@ package plan
 
 import "slices"
 
-const (
-	// mostAlternatives bounds the other numbers of stages that are planned for comparison.
-	mostAlternatives = 6
-	// worthSaying is how many times faster another number of stages must be to be
-	// advised. The model is no more exact than that.
-	worthSaying = 1.05
-)
+// worthSaying is how many times faster another number of stages must be to be
+// advised. The model is no more exact than that.
+const worthSaying = 1.05
 
 // fastest plans other numbers of stages, and returns the fastest of those and a given
-// plan, which may be nil. More stages cost more hand-overs and fill more slowly, so
-// beyond the fewest that fit they help only to use up ranks, or to load sooner.
+// plan, which may be nil. It tries the fewest that fit, then about twice as many and so
+// on, and the most. Between those, the time changes too little to repay the planning.
 func (pl *planner) fastest(best *Plan) *Plan {
-	given, tried := 0, 0
+	const tryAll = 4
+	given, last := 0, 0
 	if best != nil {
 		given = best.Stages
 	}
 	counts := pl.stageCounts()
 	for i, stages := range counts {
-		if stages == given || tried >= mostAlternatives && i < len(counts)-1 {
+		if stages == given || stages > tryAll && stages < 2*last && i < len(counts)-1 {
 			continue
 		}
-		if p := pl.plan(stages); p != nil {
-			if tried++; best == nil || p.Forecast.Seconds() < best.Forecast.Seconds() {
+		if p := pl.plan(stages, rough); p != nil {
+			if last = stages; best == nil || p.Forecast.Seconds() < best.Forecast.Seconds() {
 				best = p
 			}
 		}
