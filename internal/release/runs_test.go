@@ -110,7 +110,10 @@ var runs = []run{
 		launcher: "mpirun.mpich -n 2", env: []string{"HYDRA_IFACE=lo", "UCX_TLS=self,sm"},
 	},
 
+	{name: "auto stages", args: infer + "--ranks 2 --stages auto --memory 1GiB --json", json: stdout, fixed: reportValues},
+
 	// Exit statuses.
+	{name: "too little memory", args: infer + "--memory 1MiB", says: "not enough memory"},
 	{name: "inspect", args: "inspect net.safetensors"},
 	{name: "version", args: "version"},
 	{name: "missing file", args: "infer --network absent --input inputs.safetensors"},

@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -33,6 +34,9 @@ func largestChallenge(ranks int, o Options) (Plan, error) {
 
 // The manual's table is the model's, to the digit.
 func TestTheManualShowsWhatBoundsTheLargestChallenge(t *testing.T) {
+	if runtime.GOARCH != "amd64" {
+		t.Skip("fused multiply-adds may break ties between cuts another way")
+	}
 	var table strings.Builder
 	for _, ranks := range []int{4, 64, 1024} {
 		for _, auto := range []bool{false, true} {

@@ -192,4 +192,3 @@ func (pl *planner) planShape(stages int, sh shape, e effort) *Plan {
 	p.Forecast = pl.time.forecast(p, ranks)
 	return p
 }
-
