@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -16,54 +17,68 @@ import (
 	"github.com/millrace-hpc/millrace/mpi"
 )
 
-// mpiFaults are those of testdata/faulty.c, which goes by a message's length.
-var mpiFaults = []struct {
-	name         string
-	length, rank int // the rank is the one whose MPI fails
-}{
-	{"a receive fails late", 100_000, 1},
-	{"a receive fails at its start", 200_000, 1},
-	{"a probe fails", 300_000, 1},
-	{"a send fails", 400_000, 0},
-}
-
-// TestMPIErrorsAbort starts this test again as two ranks, whose MPI is faulty.
-func TestMPIErrorsAbort(t *testing.T) {
-	const rankVariable, passed = "MILLRACE_TEST_FAULTY_MPI", "every fault aborted the channel"
+// onFaultyMPI starts the test again as some ranks, whose MPI has the faults of testdata/faulty.c.
+func onFaultyMPI(t *testing.T, ranks int, main func(context.Context, *mpi.Comm) error) {
+	const rankVariable, passed = "MILLRACE_TEST_FAULTY_MPI", "this rank has passed"
 	if os.Getenv(rankVariable) != "" {
 		mpi.Main(func(ctx context.Context, world *mpi.Comm) error {
-			for _, fault := range mpiFaults {
-				if err := sendThroughFault(ctx, world, fault.length, fault.rank); err != nil {
-					return fmt.Errorf("%s: %w", fault.name, err)
-				}
+			err := main(ctx, world)
+			if err == nil {
+				fmt.Println(passed)
 			}
-			fmt.Println(passed)
-			return nil
+			return err
 		})
 	}
+	pattern := "-test.run=^" + t.Name() + "$"
 	launch.Each(t, func(t *testing.T, l launch.Launcher) {
 		library := filepath.Join(t.TempDir(), "faulty.so")
 		l.Compile(t, "-shared", "-fPIC", "-o", library, "testdata/faulty.c")
 		ctx, cancel := context.WithTimeout(t.Context(), patience)
 		defer cancel()
-		// With one processor, the abort can't overtake a wrong delivery and hide it.
-		cmd := l.Command(ctx, 2, "env", "GOMAXPROCS=1", "LD_PRELOAD="+library, rankVariable+"=1",
-			os.Args[0], "-test.run=^TestMPIErrorsAbort$")
-		output, err := cmd.CombinedOutput()
+		// With one processor, an abort can't overtake a wrong delivery and hide it.
+		output, err := l.Command(ctx, ranks, "env", "GOMAXPROCS=1", "LD_PRELOAD="+library, rankVariable+"=1", os.Args[0], pattern, "-test.v").CombinedOutput()
 		require.NoError(t, err, "%s", output)
-		require.Equal(t, 2, strings.Count(string(output), passed), "%s", output)
+		require.Equal(t, ranks, strings.Count(string(output), passed), "%s", output)
 	})
 }
 
-// sendThroughFault has rank 0 send rank 1 a message that MPI spoils, and a sound
-// one after it. Neither may be received, and both ranks must learn why.
-func sendThroughFault(ctx context.Context, world *mpi.Comm, length, faultyRank int) error {
+type mpiFault struct {
+	name   string
+	rank   int    // whose MPI fails
+	length int    // of the message that it fails on, or else
+	call   string // the call that fails
+}
+
+func TestMPIErrorsAbort(t *testing.T) {
+	onFaultyMPI(t, 2, func(ctx context.Context, world *mpi.Comm) error {
+		for _, fault := range []mpiFault{
+			{name: "a receive fails late", rank: 1, length: 100_000},
+			{name: "a receive fails at its start", rank: 1, call: "MPI_Irecv"},
+			{name: "a probe fails", rank: 1, call: "MPI_Iprobe"},
+			{name: "a send fails", rank: 0, length: 400_000},
+		} {
+			if err := fault.abortsChannel(ctx, world); err != nil {
+				return fmt.Errorf("%s: %w", fault.name, err)
+			}
+		}
+		return nil
+	})
+}
+
+// abortsChannel has rank 0 send rank 1 the message that MPI spoils, if there is one,
+// and a sound one after it. Neither may be received, and both ranks must learn why.
+func (f mpiFault) abortsChannel(ctx context.Context, world *mpi.Comm) error {
+	if f.call != "" && world.Rank() == f.rank {
+		if err := os.Setenv("FAULTY_CALL", f.call); err != nil {
+			return err
+		}
+	}
 	g, err := Open(world, WithSharedMemory(0))
 	if err != nil {
 		return err
 	}
-	if g.Rank() == 0 {
-		_ = Send(ctx, g.Key("k"), 1, bytes.Repeat([]byte{7}, length)) // it may or may not hear of the abort
+	if f.length > 0 && g.Rank() == 0 {
+		_ = Send(ctx, g.Key("k"), 1, bytes.Repeat([]byte{7}, f.length)) // it may or may not hear of the abort
 		_ = Send(ctx, g.Key("k"), 1, []byte{7})
 	}
 	data, _, err := Recv[byte](ctx, g.Key("k"), 1-g.Rank())
@@ -72,9 +87,65 @@ func sendThroughFault(ctx context.Context, world *mpi.Comm, length, faultyRank i
 	}
 	for _, err := range []error{err, g.Close()} {
 		abort, ok := errors.AsType[*AbortError](err)
-		if !ok || abort.Rank != faultyRank || !strings.Contains(err.Error(), "the data channel's MPI failed") {
-			return fmt.Errorf("want an abort from rank %d, got: %w", faultyRank, err)
+		if !ok || abort.Rank != f.rank || !strings.Contains(err.Error(), "the data channel's MPI failed") {
+			return fmt.Errorf("want an abort from rank %d, got: %w", f.rank, err)
 		}
 	}
 	return nil
+}
+
+// Rank 0's long messages to rank 1 don't end, as if it had been stopped. They are
+// more than rank 1 keeps receives posted, and yet must hold up only its own.
+func TestLaggingSenderHoldsUpNoOther(t *testing.T) {
+	const messages = 6
+	long := func(i int) []byte { return bytes.Repeat([]byte{byte(i)}, 500_000) }
+	onFaultyMPI(t, 3, func(ctx context.Context, world *mpi.Comm) error {
+		require.NoError(t, os.Setenv("FAULTY_CALL", "MPI_Testsome"))
+		g, err := Open(world, WithSharedMemory(0))
+		require.NoError(t, err)
+		if g.Rank() == 0 {
+			for i := range messages {
+				require.NoError(t, Send(ctx, g.Key("long"), 1, long(i)))
+			}
+			require.NoError(t, Send(ctx, g.Key("short"), 1, []byte{0}))
+		}
+		require.NoError(t, world.Barrier())
+		switch g.Rank() {
+		case 2:
+			require.NoError(t, Send(ctx, g.Key("short"), 1, []byte{2}))
+		case 1:
+			_, from, err := Recv[byte](ctx, g.Key("short"), AnyRank)
+			require.NoError(t, err)
+			require.Equal(t, 2, from)
+			brief, cancel := context.WithTimeout(ctx, 20*time.Millisecond)
+			defer cancel()
+			_, _, err = Recv[byte](brief, g.Key("short"), 0)
+			require.ErrorIs(t, err, context.DeadlineExceeded)
+
+			require.NoError(t, os.Unsetenv("FAULTY_CALL"))
+			for i := range messages {
+				got, _, err := Recv[byte](ctx, g.Key("long"), 0)
+				require.NoError(t, err)
+				require.True(t, bytes.Equal(long(i), got))
+			}
+			_, _, err = Recv[byte](ctx, g.Key("short"), 0)
+			require.NoError(t, err)
+		}
+		return g.Close()
+	})
+}
+
+func TestFrameLongerThanAnMPIMessage(t *testing.T) {
+	cause := strings.Repeat("0123456789", 130_000) // no part of it has the length of a fault
+	onFaultyMPI(t, 2, func(ctx context.Context, world *mpi.Comm) error {
+		g, err := Open(world, WithSharedMemory(0))
+		require.NoError(t, err)
+		if g.Rank() == 0 {
+			g.Abort(errors.New(cause))
+		}
+		_, _, err = Recv[byte](ctx, g.Key("k"), 0)
+		require.True(t, strings.Contains(err.Error(), cause), "%.200s", err)
+		require.Error(t, g.Close())
+		return nil
+	})
 }

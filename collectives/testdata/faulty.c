@@ -1,19 +1,20 @@
-// A PMPI library that makes MPI fail on messages of certain lengths. A message
-// has a fault if its bytes, in units of 100,000 and rounded down, are that fault's number.
+// A PMPI library that makes MPI fail or lag. A message has a fault if its bytes, in
+// units of 100,000 and rounded down, are that fault's number. A call has one if the
+// variable FAULTY_CALL names it.
 #include <mpi.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum fault { RECEIVE_FAILS_LATE = 1, RECEIVE_FAILS_AT_START, PROBE_FAILS, SEND_FAILS };
+enum fault { RECEIVE_FAILS = 1, SEND_FAILS = 4, RECEIVE_LAGS };
 
 static int has(int bytes, enum fault fault) { return bytes / 100000 == (int)fault; }
 
-// The receive that is to fail late.
-static struct {
-    int pending;
-    MPI_Request request;
-    char *buffer;
-    int bytes;
-} doomed;
+static int is_faulty(const char *call) {
+    const char *named = getenv("FAULTY_CALL");
+    return named && !strcmp(named, call);
+}
+
+static int fails_once(const char *call) { return is_faulty(call) && !unsetenv("FAULTY_CALL"); }
 
 int MPI_Isend(const void *buffer, int count, MPI_Datatype type, int dest, int tag, MPI_Comm comm,
               MPI_Request *request) {
@@ -21,51 +22,58 @@ int MPI_Isend(const void *buffer, int count, MPI_Datatype type, int dest, int ta
     return PMPI_Isend(buffer, count, type, dest, tag, comm, request);
 }
 
-// MPI_Improbe fails once, and leaves the message for the next probe.
-int MPI_Improbe(int source, int tag, MPI_Comm comm, int *found, MPI_Message *message, MPI_Status *status) {
-    static int failed;
-    MPI_Status next;
-    int bytes, code = PMPI_Iprobe(source, tag, comm, found, &next);
-    if (code || !*found) return code;
-    PMPI_Get_count(&next, MPI_BYTE, &bytes);
-    if (has(bytes, PROBE_FAILS) && !failed++) return MPI_ERR_OTHER;
-    return PMPI_Improbe(source, tag, comm, found, message, status);
+int MPI_Iprobe(int source, int tag, MPI_Comm comm, int *found, MPI_Status *status) {
+    if (tag == MPI_ANY_TAG && fails_once("MPI_Iprobe")) return MPI_ERR_OTHER;
+    return PMPI_Iprobe(source, tag, comm, found, status);
 }
 
-int MPI_Imrecv(void *buffer, int count, MPI_Datatype type, MPI_Message *message, MPI_Request *request) {
-    if (has(count, RECEIVE_FAILS_AT_START)) {
-        PMPI_Mrecv(buffer, count, type, message, MPI_STATUS_IGNORE); // so that the sender can finish
-        memset((char *)buffer + count / 2, 0, count / 2);
-        return MPI_ERR_OTHER;
-    }
-    int code = PMPI_Imrecv(buffer, count, type, message, request);
-    if (has(count, RECEIVE_FAILS_LATE)) {
-        doomed.pending = 1;
-        doomed.request = *request;
-        doomed.buffer = buffer;
-        doomed.bytes = count;
+// The channel's receives, which are those with any tag.
+enum { MOST = 256 };
+static struct receive {
+    MPI_Request request;
+    char *buffer; // NULL in an unused entry
+} receives[MOST];
+
+int MPI_Irecv(void *buffer, int count, MPI_Datatype type, int source, int tag, MPI_Comm comm,
+              MPI_Request *request) {
+    if (tag == MPI_ANY_TAG && fails_once("MPI_Irecv")) return MPI_ERR_OTHER;
+    int code = PMPI_Irecv(buffer, count, type, source, tag, comm, request);
+    for (int i = 0; tag == MPI_ANY_TAG && i < MOST; i++) {
+        if (receives[i].buffer) continue;
+        receives[i] = (struct receive){*request, buffer};
+        break;
     }
     return code;
 }
 
-// MPI_Test leaves the doomed receive to MPI_Testsome.
-int MPI_Test(MPI_Request *request, int *done, MPI_Status *status) {
-    if (!doomed.pending || *request != doomed.request) return PMPI_Test(request, done, status);
-    *done = 0;
-    return MPI_SUCCESS;
+static struct receive *find(MPI_Request request) {
+    for (int i = 0; i < MOST; i++) {
+        if (receives[i].buffer && receives[i].request == request) return &receives[i];
+    }
+    return NULL;
 }
 
-// MPI_Testsome ends the doomed receive with an error, and with half of its bytes.
+// MPI_Testsome ends a receive that fails with half of its bytes. One that lags it
+// doesn't end, for as long as FAULTY_CALL names MPI_Testsome.
 int MPI_Testsome(int n, MPI_Request requests[], int *done, int indices[], MPI_Status statuses[]) {
-    for (int i = 0; doomed.pending && i < n; i++) {
-        if (requests[i] != doomed.request) continue;
-        doomed.pending = 0;
-        PMPI_Wait(&requests[i], &statuses[0]);
-        memset(doomed.buffer + doomed.bytes / 2, 0, doomed.bytes / 2);
-        statuses[0].MPI_ERROR = MPI_ERR_OTHER;
-        indices[0] = i;
-        *done = 1;
-        return MPI_ERR_IN_STATUS;
+    int code = MPI_SUCCESS;
+    *done = 0;
+    for (int i = 0; i < n; i++) {
+        MPI_Status *status = &statuses[*done];
+        int ended = 0, bytes = 0;
+        if (requests[i] != MPI_REQUEST_NULL) PMPI_Request_get_status(requests[i], &ended, status);
+        if (!ended) continue;
+        struct receive *receive = find(requests[i]);
+        if (receive) PMPI_Get_count(status, MPI_BYTE, &bytes);
+        if (has(bytes, RECEIVE_LAGS) && is_faulty("MPI_Testsome")) continue;
+        status->MPI_ERROR = PMPI_Wait(&requests[i], status);
+        if (has(bytes, RECEIVE_FAILS)) {
+            memset(receive->buffer + bytes / 2, 0, bytes / 2);
+            status->MPI_ERROR = MPI_ERR_OTHER;
+            code = MPI_ERR_IN_STATUS;
+        }
+        if (receive) receive->buffer = NULL;
+        indices[(*done)++] = i;
     }
-    return PMPI_Testsome(n, requests, done, indices, statuses);
+    return code;
 }

@@ -90,6 +90,9 @@ func Lends(memory []byte) bool {
 // drainFor bounds the wait at shutdown for sends and collectives that no peer may ever match.
 const drainFor = 250 * time.Millisecond
 
+// Draining reports whether [Drain] has begun, after which no receive should be started.
+func Draining() bool { return live.draining.Load() }
+
 // Drain ends the requests that the program has left behind, on which MPI_Finalize can crash.
 func Drain() {
 	live.draining.Store(true)

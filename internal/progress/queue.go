@@ -30,8 +30,15 @@ type Queue struct {
 
 // Start is like [Transfer.Start], for a request that the queue polls.
 func (q *Queue) Start(t *Transfer, r *Request, owner Owner) (done bool) {
-	if t.start(r, owner, 0) {
+	patience := time.Duration(0)
+	if t.Verb == libmpi.Recv { // a test would cost a system call on a network, and the next poll is as good
+		patience = libmpi.NoTest
+	}
+	if t.start(r, owner, patience) {
 		return true
+	}
+	if Draining() { // Drain may have missed it
+		r.Cancel()
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -165,7 +165,7 @@ func (ch *Channel) onChunk(from int, id uint64, data []byte, buffer *transport.B
 	if buffer == nil {
 		buffer = transport.CopyOf(data)
 	}
-	m.held = append(m.held, buffer)
+	m.held = append(m.held, buffer.Trim())
 	return true
 }
 

@@ -43,6 +43,15 @@ func CopyOf(data []byte) *Buffer {
 	return b
 }
 
+// Trim returns b, or releases it and returns a copy if that takes less memory.
+func (b *Buffer) Trim() *Buffer {
+	if cap(b.Bytes) <= Footprint(len(b.Bytes)) {
+		return b
+	}
+	defer b.Release()
+	return CopyOf(b.Bytes)
+}
+
 // Release returns the buffer to its pool.
 func (b *Buffer) Release() {
 	class, _ := sizeClass(cap(b.Bytes))

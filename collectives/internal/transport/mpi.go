@@ -28,24 +28,37 @@ type mpiTransport struct {
 	sentChunks []uint64    // the streams of chunks that have gone, for the next poll to report
 	anySent    atomic.Bool // sentChunks is not empty
 
+	sending atomic.Int32 // messages that MPI has not finished with
+
 	// Guarded by poller.polling.
-	arriving  map[int][]arrival // by source, in order: a short message may finish before a long one
-	streams   map[int]uint64    // by source: the stream that its chunks now belong to
+	mpiReceiver
 	ended     termination
 	finalized bool // MPI has shut down
 }
 
+// maxMessage is the most bytes in an MPI message. A chunk of this size is still in
+// cache when the receiver copies or combines it.
+const maxMessage = 512 << 10
+
 // A message's tag says what it holds.
 const (
 	tagFrame  = iota
+	tagPart   // the start of a frame that is too long for one message
 	tagStream // a frame with nothing but its Stream
 	tagChunk  // the bare bytes of a chunk, of the last stream that a frame has named
-	// These are empty; see [termination].
+	// These are empty, and have no number; see [termination].
 	tagLast
 	tagLastSeen
 	tagSubtreeDrained
 	tagAllDrained
+	tagContents
 )
+
+// The rest of the tag numbers the messages of a link, in a circle. Every MPI has 32,768 tags.
+const numbers = 32768 / tagContents
+
+func joinTag(content, number int) int        { return number*tagContents + content }
+func splitTag(tag int) (content, number int) { return tag % tagContents, tag / tagContents }
 
 // ranksInWorld returns the rank in MPI_COMM_WORLD of each rank of comm.
 func ranksInWorld(comm *mpi.Comm) ([]int32, error) {
@@ -56,57 +69,50 @@ func ranksInWorld(comm *mpi.Comm) ([]int32, error) {
 }
 
 func newMPITransport(p *Poller, comm *mpi.Comm) *mpiTransport {
-	return &mpiTransport{poller: p, comm: comm, links: map[int]*mpiLink{}, arriving: map[int][]arrival{}, streams: map[int]uint64{}}
+	m := &mpiTransport{poller: p, comm: comm, links: map[int]*mpiLink{}}
+	m.senders = map[int]*sender{}
+	return m
 }
 
 func (m *mpiTransport) handle() libmpi.Handle { return libmpi.Handle(m.comm.Handle()) }
 
-// A transfer is one MPI message on its way out or in.
-type transfer struct {
+// A send is one MPI message on its way out.
+type send struct {
 	transport *mpiTransport
 	request   progress.Request
 	release   *Buffer // if not nil, it is released once it has been sent
-	stream    uint64  // of a chunk that is being sent
-	done      atomic.Bool
+	stream    uint64  // of a chunk
 }
 
-// spareTransfers holds transfers that ended as they started, as most short ones
+// spareSends holds those that ended as they started, as most short ones
 // do, so that the progress engine never kept hold of them.
-var spareTransfers = sync.Pool{New: func() any { return new(transfer) }}
+var spareSends = sync.Pool{New: func() any { return new(send) }}
 
-// start starts a transfer, and returns it, or nil if it has ended already.
-func (m *mpiTransport) start(what *progress.Transfer, release *Buffer, stream uint64) *transfer {
-	t := spareTransfers.Get().(*transfer)
-	t.transport, t.release, t.stream = m, release, stream
-	if !m.requests.Start(what, &t.request, t) {
-		return t
+func (m *mpiTransport) send(to, tag int, data []byte, release *Buffer, stream uint64) {
+	s := spareSends.Get().(*send)
+	s.transport, s.release, s.stream = m, release, stream
+	m.sending.Add(1)
+	if m.requests.Start(&progress.Transfer{Verb: libmpi.Send, Comm: m.handle(), Buffer: data, Peer: to, Tag: tag}, &s.request, s) {
+		*s = send{}
+		spareSends.Put(s)
 	}
-	*t = transfer{}
-	spareTransfers.Put(t)
-	return nil
 }
 
-// send sends a buffer, and then releases it.
-func (m *mpiTransport) send(to, tag int, b *Buffer) {
-	m.start(&progress.Transfer{Verb: libmpi.Send, Comm: m.handle(), Buffer: b.Bytes, Peer: to, Tag: tag}, b, 0)
-}
-
-// Finish records how the transfer ended. A failure is recorded first, so that
-// whoever sees that the transfer is done sees that too.
-func (t *transfer) Finish(result progress.Result) {
-	m := t.transport
-	defer t.done.Store(true)
+// Finish records how the send ended.
+func (s *send) Finish(result progress.Result) {
+	m := s.transport
+	defer m.sending.Add(-1)
 	if result.Err != nil {
 		m.fail(result.Err)
 		return
 	}
-	if t.release != nil {
-		t.release.Release()
+	if s.release != nil {
+		s.release.Release()
 	}
-	if t.stream != 0 {
+	if s.stream != 0 {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.sentChunks = append(m.sentChunks, t.stream)
+		m.sentChunks = append(m.sentChunks, s.stream)
 		m.anySent.Store(true)
 	}
 }
@@ -119,20 +125,17 @@ func (m *mpiTransport) fail(err error) {
 	}
 }
 
-// busy reports whether MPI has a transfer under way, which polling would advance.
-func (m *mpiTransport) busy() bool { return m.requests.Len() > 0 || m.anySent.Load() }
+// busy reports whether MPI has a send under way, which polling would advance.
+func (m *mpiTransport) busy() bool { return m.sending.Load() > 0 || m.anySent.Load() }
 
 // poll reports whether anything moved.
 func (m *mpiTransport) poll() bool {
-	moved := m.receiveNext()
-	moved = m.requests.Poll() || moved
+	m.postReceives()
+	moved := m.requests.Poll()
 	if m.anySent.Load() { // first, since the other rank is waiting to hear
 		m.reportSentChunks()
 	}
-	if len(m.arriving) > 0 {
-		m.deliverArrivals()
-	}
-	return moved
+	return m.receiveNext() || moved
 }
 
 func (m *mpiTransport) reportSentChunks() {

@@ -53,7 +53,7 @@ func (m *mpiTransport) endSending() {
 
 func (m *mpiTransport) signal(tag int, ranks ...int) {
 	for _, rank := range ranks {
-		m.send(rank, tag, GetBuffer(0))
+		m.send(rank, tag, nil, nil, 0)
 	}
 }
 
@@ -89,10 +89,13 @@ func (m *mpiTransport) leaveBarrier() {
 	_, children := Tree(m.comm.Rank(), m.comm.Size())
 	m.signal(tagAllDrained, children...)
 	m.ended.over = true
+	m.stopReceiving()
 }
 
 // drained reports, after endSending, whether nothing more can happen.
-func (m *mpiTransport) drained() bool { return m.finalized || m.ended.over && !m.busy() }
+func (m *mpiTransport) drained() bool {
+	return m.finalized || m.ended.over && m.requests.Len() == 0 && !m.busy()
+}
 
 // close frees the communicator once the transport is drained, and then calls
 // after. After an abort, another rank may not have closed yet, and the progress

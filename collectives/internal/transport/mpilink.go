@@ -5,8 +5,6 @@ import (
 	_ "unsafe" // for go:linkname
 
 	"github.com/millrace-hpc/millrace/collectives/internal/shm"
-	"github.com/millrace-hpc/millrace/internal/libmpi"
-	"github.com/millrace-hpc/millrace/internal/progress"
 )
 
 // An mpiLink reaches one rank through an mpiTransport. It is a [Streamer].
@@ -16,6 +14,7 @@ type mpiLink struct {
 
 	mu     sync.Mutex // guards the rest, and is held while a send is started
 	stream uint64     // the last that a frame has named
+	number int        // of the next message
 	ended  bool       // it sends no more frames
 }
 
@@ -28,9 +27,8 @@ func (m *mpiTransport) link(rank int) Link {
 	return m.links[rank]
 }
 
-// Limits has chunks that are still in cache when the receiver copies or combines them.
 func (*mpiLink) Limits() Limits {
-	return Limits{Eager: 64 << 10, Early: 1 << 20, Chunk: 512 << 10, Window: 4 << 20}
+	return Limits{Eager: 64 << 10, Early: 1 << 20, Chunk: maxMessage, Window: 4 << 20}
 }
 
 func (*mpiLink) Lend([]byte, bool) Loan { return nil }
@@ -47,7 +45,20 @@ func (l *mpiLink) Send(f Frame) {
 	if f.Stream != 0 {
 		l.stream = f.Stream
 	}
-	l.transport.send(l.rank, tagFrame, b)
+	if len(b.Bytes) <= maxMessage {
+		l.sendLocked(tagFrame, b.Bytes, b, 0)
+		return
+	}
+	rest := b.Bytes
+	for ; len(rest) > maxMessage; rest = rest[maxMessage:] {
+		l.sendLocked(tagPart, rest[:maxMessage], nil, 0)
+	}
+	l.sendLocked(tagFrame, rest, nil, 0)
+}
+
+func (l *mpiLink) sendLocked(content int, data []byte, release *Buffer, stream uint64) {
+	l.transport.send(l.rank, joinTag(content, l.number), data, release, stream)
+	l.number = (l.number + 1) % numbers
 }
 
 func (l *mpiLink) SendChunk(stream uint64, data []byte) {
@@ -64,9 +75,10 @@ func (l *mpiLink) SendChunk(stream uint64, data []byte) {
 	}
 	if l.stream != stream {
 		l.stream = stream
-		m.send(l.rank, tagStream, (&Frame{Stream: stream}).encode())
+		b := (&Frame{Stream: stream}).encode()
+		l.sendLocked(tagStream, b.Bytes, b, 0)
 	}
-	m.start(&progress.Transfer{Verb: libmpi.Send, Comm: m.handle(), Buffer: data, Peer: l.rank, Tag: tagChunk}, copied, stream)
+	l.sendLocked(tagChunk, data, copied, stream)
 }
 
 // staysMapped reports whether MPI could still read data after its owner has let go

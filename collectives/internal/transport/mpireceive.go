@@ -2,91 +2,206 @@ package transport
 
 import (
 	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/internal/progress"
 )
 
-// An arrival is a message that MPI has matched, and that has not been delivered.
-type arrival struct {
-	message            libmpi.Handle
-	source, tag, bytes int
-	buffer             *Buffer   // nil until it is being received
-	transfer           *transfer // nil if it was received at once
+// Receives are posted before their messages come, from any source and with any tag.
+// MPI can then answer a long message's request at once. If it had to wait for a
+// probe, that answer would queue behind this rank's own chunk, and two ranks that
+// exchange chunks would take turns.
+const (
+	// usualReceives is enough for a chunk and the frames around it. Later messages
+	// wait in MPI, which leaves a long one with its sender.
+	usualReceives = 4
+	// A sender that has stopped may hold a receive for ever. So if none has ended
+	// for stuckTime and a message is waiting, one more is posted.
+	stuckTime = time.Millisecond
+)
+
+// An mpiReceiver is the receiving half of an mpiTransport. poller.polling guards it.
+type mpiReceiver struct {
+	receives []*receive // in the order in which they were posted, and so matched
+	open     int        // those that had not ended at the last scan
+	spare    []*receive
+	senders  map[int]*sender
+	scans    int
+	quietAt  time.Duration // when a receive last ended, or a probe found nothing
+	stopped  bool          // no more are posted
+
+	anyEnded  atomic.Bool  // since the last scan
+	streaming atomic.Int32 // senders whose chunks are expected
 }
 
-// maxReceiving is how many messages of one source are received at a time. Later
-// ones wait in MPI, which leaves a long one with its sender. That bounds the
-// transport's buffers, and keeps the same few in cache.
-const maxReceiving = 3
-
-func (a *arrival) whole() bool {
-	return a.buffer != nil && (a.transfer == nil || a.transfer.done.Load())
+// A sender is a rank that this one has heard from.
+type sender struct {
+	next      int    // the number of the message that is due
+	heldIn    int    // the last scan in which a message of its had to wait
+	stream    uint64 // that its chunks now belong to
+	streaming bool
+	parts     []byte // of a long frame
 }
 
-// receiveNext matches the next message, and reports whether there was one.
-func (m *mpiTransport) receiveNext() bool {
-	found, err := libmpi.Probe(m.handle(), libmpi.AnySource, libmpi.AnyTag, true, 0)
+// A receive is one MPI receive, until its message is delivered.
+type receive struct {
+	transport *mpiTransport
+	request   progress.Request
+	buffer    *Buffer
+	result    progress.Result
+	done      atomic.Bool
+}
+
+// Finish records a failure first, so that whoever sees that the receive is done sees that too.
+func (r *receive) Finish(result progress.Result) {
+	m := r.transport
+	if r.result = result; result.Err != nil {
+		m.fail(result.Err)
+	}
+	r.done.Store(true)
+	m.anyEnded.Store(true)
+}
+
+func (m *mpiTransport) postReceive() {
+	if m.stopped = m.stopped || progress.Draining(); m.stopped {
+		return
+	}
+	var r *receive
+	if last := len(m.spare) - 1; last >= 0 {
+		r, m.spare = m.spare[last], m.spare[:last]
+	} else {
+		r = &receive{transport: m}
+	}
+	r.buffer = GetBuffer(maxMessage)
+	r.done.Store(false)
+	m.receives, m.open = append(m.receives, r), m.open+1
+	m.requests.Start(&progress.Transfer{
+		Verb: libmpi.Recv, Comm: m.handle(), Buffer: r.buffer.Bytes, Peer: libmpi.AnySource, Tag: libmpi.AnyTag,
+	}, &r.request, r)
+}
+
+// receiveNext delivers what has arrived, and reports whether there was anything.
+func (m *mpiTransport) receiveNext() (moved bool) {
+	now := time.Since(m.poller.epoch)
+	if m.anyEnded.Load() {
+		m.anyEnded.Store(false)
+		moved, m.quietAt = m.scan(), now
+	} else if now-m.quietAt > stuckTime {
+		if moved = m.messageWaits() && m.open < numbers-1 && !m.stopped; moved {
+			m.postReceive()
+		} else {
+			m.quietAt = now
+		}
+	}
+	return moved
+}
+
+// postReceives replaces those that have ended. That is left to the next poll, so
+// that a waiter has its message, and sends its reply, the sooner.
+func (m *mpiTransport) postReceives() {
+	for range usualReceives - m.open {
+		m.postReceive()
+	}
+}
+
+func (m *mpiTransport) messageWaits() bool {
+	found, err := libmpi.Probe(m.handle(), libmpi.AnySource, libmpi.AnyTag, false, 0)
 	if err != nil {
 		m.finalized = errors.Is(err, libmpi.ErrFinalized)
 		m.fail(err)
 	}
-	if err != nil || !found.Done {
-		return false
-	}
-	a := arrival{message: found.Pending, source: found.Source, tag: found.Tag, bytes: found.Bytes}
-	earlier := m.arriving[a.source]
-	if len(earlier) < maxReceiving {
-		m.receive(&a)
-	}
-	if earlier == nil && a.whole() {
-		m.deliver(&a)
-	} else {
-		m.arriving[a.source] = append(earlier, a)
-	}
-	return true
+	return err == nil && found.Done
 }
 
-func (m *mpiTransport) receive(a *arrival) {
-	a.buffer = GetBuffer(a.bytes)
-	a.transfer = m.start(&progress.Transfer{Verb: libmpi.Mrecv, Comm: a.message, Buffer: a.buffer.Bytes, Peer: a.source}, nil, 0)
-}
-
-// deliverArrivals delivers each source's messages, up to the first that isn't whole.
-func (m *mpiTransport) deliverArrivals() {
-	for source, queue := range m.arriving {
-		for len(queue) > 0 && queue[0].whole() {
-			m.deliver(&queue[0])
-			if queue[0], queue = (arrival{}), queue[1:]; len(queue) >= maxReceiving {
-				m.receive(&queue[maxReceiving-1])
-			}
-		}
-		if m.arriving[source] = queue; len(queue) == 0 {
-			delete(m.arriving, source)
-		}
-	}
-}
-
-// deliver passes on a message.
+// scan delivers the messages whose turn has come, and reports whether there were any.
 //
-// Once MPI has failed it discards it, since it may be half filled, or follow one
-// that was lost. Messages are still received, so that their senders can finish,
-// but their buffers are not reused, since MPI may not have let go of them.
-func (m *mpiTransport) deliver(a *arrival) {
-	switch {
-	case a.tag >= tagLast:
-		m.onTermination(a.source, a.tag)
-	case m.failed.Load():
-	case a.tag == tagChunk:
-		m.poller.receiver.DeliverChunk(a.source, m.streams[a.source], a.buffer)
-	default:
-		f := Frame{From: a.source}
-		if f.decode(a.buffer.Bytes); f.Stream != 0 {
-			m.streams[a.source] = f.Stream
+// A short message may end before a long one that was sent first, and MPI doesn't tell
+// whose message a receive is still waiting for. So a message passes such a receive
+// only if its number shows that it is the next from its sender.
+func (m *mpiTransport) scan() (moved bool) {
+	m.scans++
+	m.open = 0
+	m.receives = slices.DeleteFunc(m.receives, func(r *receive) bool {
+		switch {
+		case !r.done.Load():
+			m.open++
+			return false
+		case errors.Is(r.result.Err, libmpi.ErrFinalized):
+			m.finalized, m.stopped = true, true
+			return true
+		case r.result.Err != nil || r.result.Cancelled:
+			return true // its buffer is not reused, since MPI may not have let go of it
 		}
-		if a.tag == tagFrame {
+		from := m.sender(r.result.Source)
+		content, number := splitTag(r.result.Tag)
+		r.buffer.Bytes = r.buffer.Bytes[:r.result.Bytes]
+		if m.open > 0 && (content >= tagLast || number != from.next || from.heldIn == m.scans) {
+			from.heldIn, r.buffer = m.scans, r.buffer.Trim()
+			return false
+		}
+		from.next, moved = (number+1)%numbers, true
+		m.deliver(r.result.Source, from, content, r.buffer)
+		if r.buffer = nil; len(m.spare) < usualReceives {
+			m.spare = append(m.spare, r)
+		}
+		return true
+	})
+	return moved
+}
+
+func (m *mpiTransport) sender(rank int) *sender {
+	if m.senders[rank] == nil {
+		m.senders[rank] = new(sender)
+	}
+	return m.senders[rank]
+}
+
+// deliver passes on a message, and releases its buffer.
+//
+// Once MPI has failed it discards it, since it may follow one that was lost.
+// Messages are still received, so that their senders can finish.
+func (m *mpiTransport) deliver(rank int, from *sender, content int, b *Buffer) {
+	switch {
+	case content >= tagLast:
+		m.onTermination(rank, content)
+	case m.failed.Load():
+	case content == tagChunk:
+		m.poller.receiver.DeliverChunk(rank, from.stream, b)
+		return
+	case content == tagPart:
+		from.parts = append(from.parts, b.Bytes...)
+	default:
+		f, encoded := Frame{From: rank}, b.Bytes
+		if from.parts != nil {
+			encoded, from.parts = append(from.parts, encoded...), nil
+		}
+		if f.decode(encoded); f.Stream != 0 {
+			from.stream = f.Stream
+		}
+		if m.expectChunks(from, f.Stream != 0); content == tagFrame {
 			m.poller.receiver.Deliver(f)
 		}
-		a.buffer.Release()
+	}
+	b.Release()
+}
+
+func (m *mpiTransport) expectChunks(from *sender, expect bool) {
+	switch {
+	case expect && !from.streaming:
+		m.streaming.Add(1)
+	case !expect && from.streaming:
+		m.streaming.Add(-1)
+	}
+	from.streaming = expect
+}
+
+// stopReceiving withdraws the receives, which later polls then end.
+func (m *mpiTransport) stopReceiving() {
+	m.stopped = true
+	for _, r := range m.receives {
+		r.request.Cancel()
 	}
 }

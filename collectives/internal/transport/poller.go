@@ -219,7 +219,9 @@ func (p *Poller) backlogged() bool {
 		slices.ContainsFunc(p.shared, func(l *sharedLink) bool { return l.backlogged.Load() })
 }
 
-func (p *Poller) transferring() bool { return p.streams.Load() > 0 || p.backlogged() }
+func (p *Poller) transferring() bool {
+	return p.streams.Load() > 0 || p.backlogged() || p.mpi != nil && p.mpi.streaming.Load() > 0
+}
 
 // Close stops polling and releases the links. It first waits until the other ranks
 // have taken what this one sent, but only for drainTime if aborted reports true.
