@@ -70,6 +70,7 @@ struct outcome {
     int64_t source, tag, bytes;
     int code;
     bool done, cancelled;
+    bool no_envelope, not_cancelled; // what the caller knows already, so MPI need not be asked
 };
 
 // How many tests a poll makes before it starts to yield the core.

@@ -172,8 +172,8 @@ static void complete(struct outcome *out, handle request, const char *states, in
     out->pending = request;
     out->code = has_code ? words[mr_abi.error_word] : 0;
     out->done = true;
-    out->cancelled = was_cancelled(words);
-    read_envelope(out, words);
+    out->cancelled = !out->not_cancelled && was_cancelled(words);
+    if (!out->no_envelope) read_envelope(out, words);
 }
 
 // mr_test_some reports the first *done entries of indices and outcomes. If busy is

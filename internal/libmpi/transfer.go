@@ -31,6 +31,9 @@ type Outcome struct {
 	Source, Tag, Bytes int    // of a receive or a probe that is Done
 	code               C.int
 	Done, Cancelled    bool
+
+	// The caller of TestAll sets these where it can. Each spares a call to MPI.
+	NoEnvelope, NotCancelled bool
 }
 
 // This compiles only if Outcome is as large as the struct that it mirrors.

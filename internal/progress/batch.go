@@ -54,7 +54,8 @@ func pollAll(requests []*Request, patient bool) (done, polled bool) {
 		}
 		if r.underWayLocked() {
 			if left++; r.queue == nil {
-				outs[b.n].Pending = r.handle
+				out := &outs[b.n]
+				out.Pending, out.NoEnvelope, out.NotCancelled = r.handle, r.sends, !r.cancelled
 				bytes += r.size()
 				b.add(r)
 				continue

@@ -32,15 +32,16 @@ type Request struct {
 type slot struct {
 	use
 
-	handle     libmpi.Handle // zero unless the request is under way
-	owner      Owner
-	persistent *persistentState // nil for a request that is used once
-	loan       loan
-	pinner     runtime.Pinner
-	receives   bool              // it is a receive, which alone MPI can cancel
-	cancelled  bool              // MPI has been asked, or will be by the queue
-	queue      *Queue            // if not nil, it alone may use the handle
-	waiters    []chan<- struct{} // each gets a signal, if it has room, at the end
+	handle      libmpi.Handle // zero unless the request is under way
+	owner       Owner
+	persistent  *persistentState // nil for a request that is used once
+	loan        loan
+	pinner      runtime.Pinner
+	cancellable bool              // it is a receive of a message that has not been matched
+	sends       bool              // it is a send, which ends with no envelope
+	cancelled   bool              // MPI has been asked, or will be by the queue
+	queue       *Queue            // if not nil, it alone may use the handle
+	waiters     []chan<- struct{} // each gets a signal, if it has room, at the end
 
 	index int // in live.slots, and guarded by live
 }
@@ -71,7 +72,8 @@ func pin[T byte | int64](p *runtime.Pinner, s []T) {
 func (r *Request) adoptTransfer(t *Transfer, handle libmpi.Handle, l loan, owner Owner, awaited bool) {
 	live.mu.Lock()
 	s := live.takeLocked(r)
-	s.buffer, s.awaited, s.receives = t.Buffer, awaited, t.Verb == libmpi.Recv
+	s.buffer, s.awaited = t.Buffer, awaited
+	s.cancellable, s.sends = t.Verb == libmpi.Recv, !t.Receives()
 	s.handle, s.owner, s.loan = handle, owner, l
 	pin(&s.pinner, t.Buffer)
 	live.mu.Unlock()
@@ -82,7 +84,7 @@ func (r *Request) adoptCollective(c *collectiveState, handle libmpi.Handle, l lo
 	live.mu.Lock()
 	defer live.mu.Unlock()
 	s := live.takeLocked(r)
-	s.collective, s.awaited, s.receives = c, false, false
+	s.collective, s.cancellable, s.sends = c, false, false
 	s.handle, s.owner, s.loan = handle, owner, l
 	pin(&s.pinner, c.Send)
 	pin(&s.pinner, c.Recv)
@@ -197,7 +199,7 @@ func (r *Request) currentQueue() *Queue {
 func (r *Request) Cancel() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.underWayLocked() || !r.receives || r.cancelled {
+	if !r.underWayLocked() || !r.cancellable || r.cancelled {
 		return
 	}
 	if r.cancelled = true; r.queue == nil {
