@@ -100,7 +100,7 @@ func TestLaggingSenderHoldsUpNoOther(t *testing.T) {
 	const messages = 6
 	long := func(i int) []byte { return bytes.Repeat([]byte{byte(i)}, 500_000) }
 	onFaultyMPI(t, 3, func(ctx context.Context, world *mpi.Comm) error {
-		require.NoError(t, os.Setenv("FAULTY_CALL", "MPI_Testsome"))
+		t.Setenv("FAULTY_CALL", "MPI_Testsome")
 		g, err := Open(world, WithSharedMemory(0))
 		require.NoError(t, err)
 		if g.Rank() == 0 {
