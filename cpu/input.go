@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"slices"
 	"sort"
 	"sync/atomic"
 
@@ -48,7 +49,8 @@ func (in *jobInput[T]) next(from *pool[T], transpose transposeKernel[T]) *tile[T
 	for lane := range n {
 		t.ids[lane] = rows[lane].id
 	}
-	if in.parts[part].Sparse == nil {
+	// A sparse row with no gaps has its values where a dense one does, and its indices can be left unread.
+	if !slices.ContainsFunc(rows[:n], func(r row[T]) bool { return len(r.value) < in.width }) {
 		t.fillDense(rows[:n], in.width, transpose)
 	} else {
 		t.fillSparse(rows[:n], in.width)

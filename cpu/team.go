@@ -60,8 +60,8 @@ func (m *member[T]) multiply(parts []part[T], o operands[T]) laneSet {
 	for p.open() {
 		m.claim(p)
 	}
-	for int(p.done.Load()) < len(parts) {
-		yield()
+	for since := time.Now(); int(p.done.Load()) < len(parts); {
+		yield(since)
 	}
 	return laneSet(p.live.Load())
 }
@@ -69,13 +69,14 @@ func (m *member[T]) multiply(parts []part[T], o operands[T]) laneSet {
 // help computes parts for the other members, until they have finished or the
 // thread is wanted elsewhere. It returns the time that it spent computing.
 func (m *member[T]) help(wanted func() bool) (spent time.Duration) {
-	for m.team.working.Load() > 0 && !wanted() {
+	for since := time.Now(); m.team.working.Load() > 0 && !wanted(); {
 		if p := m.team.openProduct(); p != nil {
 			start := time.Now()
 			m.claim(p)
-			spent += time.Since(start)
+			since = time.Now()
+			spent += since.Sub(start)
 		} else {
-			yield()
+			yield(since)
 		}
 	}
 	return spent
@@ -95,10 +96,14 @@ func (t *team[T]) openProduct() *product[T] {
 	return nil
 }
 
-// yield lets other goroutines run, and other threads: the member that is waited for may be on this very core.
-func yield() {
+// yield lets other goroutines run, in a wait that began at since. Once that is long it lets other
+// threads run too, since the member that is waited for may be on this very core. To do so
+// sooner would hand a whole time slice to any other program.
+func yield(since time.Time) {
 	runtime.Gosched()
-	_, _, _ = unix.Syscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+	if time.Since(since) > 200*time.Microsecond {
+		_, _, _ = unix.Syscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+	}
 }
 
 func (p *product[T]) open() bool { return int(p.claimed.Load()) < len(p.parts) }
