@@ -5,6 +5,7 @@ import (
 	"sort"
 	"sync/atomic"
 
+	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -51,7 +52,9 @@ func (in *jobInput[T]) next(from *pool[T], transpose transposeKernel[T]) *tile[T
 	}
 	// A sparse row with no gaps has its values where a dense one does, and its indices can be left unread.
 	if !slices.ContainsFunc(rows[:n], func(r row[T]) bool { return len(r.value) < in.width }) {
-		t.fillDense(rows[:n], in.width, transpose)
+		spare := from.get()
+		t.fillDense(rows[:n], in.width, spare.data, transpose)
+		from.put(spare)
 	} else {
 		t.fillSparse(rows[:n], in.width)
 	}
@@ -73,20 +76,35 @@ func rowOf[T sparse.Float](rows *stage.Rows[T], i int) row[T] {
 	return row[T]{rows.IDs[i], index, value}
 }
 
-func (t *tile[T]) fillDense(rows []row[T], width int, transpose transposeKernel[T]) {
+// piece is how many neurons of a tile are filled at a time, so that they stay in L2 from one pass to the next.
+const piece = 2048
+
+// fillDense copies each row, from start to end as memory likes it read, into the squares
+// of a spare tile's data. It then transposes those into this tile.
+func (t *tile[T]) fillDense(rows []row[T], width int, spare []T, transpose transposeKernel[T]) {
 	n := lanes[T]()
-	for first := 0; first < width; first += n {
+	for first := 0; first < width; first += piece {
+		end := min(first+piece, width)
 		for lane := range rows {
-			copy(t.square[lane*n:][:n], rows[lane].value[first:])
+			spread(spare[lane*n:], rows[lane].value[first:end])
 		}
-		transpose(t.data[slotAt[T](first):][:n*n], t.square)
+		for j := first; j < end; j += n {
+			transpose(t.data[slotAt[T](j):][:n*n], spare[slotAt[T](j-first):][:n*n])
+		}
 	}
+}
+
+// spread copies each slot's worth of a row to the slot of its first neuron.
+func spread[T sparse.Float](data, row []T) {
+	n, j := lanes[T](), 0
+	for ; j+n <= len(row); j += n {
+		*(*[slotBytes]byte)(raw.Bytes(data[slotAt[T](j):][:n])) = [slotBytes]byte(raw.Bytes(row[j:][:n]))
+	}
+	copy(data[slotAt[T](j):], row[j:])
 }
 
 // fillSparse writes sparse rows into the tile, and leaves each element of rows empty.
 func (t *tile[T]) fillSparse(rows []row[T], width int) {
-	// Clear and fill a part of the tile at a time, so that it is still in L2 when it is filled.
-	const piece = 2048
 	for first := 0; first < width; first += piece {
 		end := min(first+piece, width)
 		clear(t.data[slotAt[T](first):slotAt[T](end)])

@@ -62,7 +62,7 @@ type tile[T sparse.Float] struct {
 	data []T
 	used laneSet
 	ids  [maxLanes]int
-	// square is scratch space for transposing rows into slots and back. A thread's tiles share it.
+	// square is scratch space for transposing slots into rows. A thread's tiles share it.
 	square []T
 	// from is an argument of the move kernel, which would otherwise escape to the heap.
 	from [slotWords]uint32

@@ -21,7 +21,7 @@ PEERS = peak $(if $(call has_header,GraphBLAS.h),graphblas) $(if $(call has_head
 
 bench: setup-bench build ## measure Millrace beside its peers, and write docs/performance.md
 	@$(MAKE) --silent $(addprefix build/bench/,$(PEERS))
-	go build -o build/bench/ ./bench/figures/...
+	go build -o build/bench/ ./bench/figures/... ./bench/peers/millrace
 	build/bench/figures -only '$(ONLY)' -rounds '$(or $(ROUNDS),0)' $(if $(QUICK),-quick)
 
 build/bench/graphblas: PEER_FLAGS = -lgraphblas -lz
@@ -35,10 +35,13 @@ $(addprefix build/bench/,peak graphblas openblas mkl mkl-pruned onnxruntime): bu
 	@mkdir -p $(@D)
 	$(CC) -O3 -march=native -ffp-contract=fast -fopenmp -Wall -Wextra -o $@ $< $(PEER_FLAGS)
 
-build/bench/millrace-%:
-	rm -rf $@-source && mkdir -p $@-source
+# A release's library as a peer, and its command.
+build/bench/millrace-%: bench/peers/millrace/main.go
+	rm -rf $@-source && mkdir -p $@-source/peer
 	git archive $* | tar -x -C $@-source
-	go -C $@-source build -buildvcs=false -o ../$(@F) ./cmd/millrace
+	cp $< $@-source/peer
+	go -C $@-source build -buildvcs=false -o ../command-$* ./cmd/millrace
+	go -C $@-source build -buildvcs=false -o ../$(@F) ./peer
 	rm -rf $@-source
 
 build/bench/mpi-%: bench/peers/mpi.c

@@ -3,6 +3,8 @@ package sparse
 import (
 	"fmt"
 	"slices"
+
+	"github.com/millrace-hpc/millrace/internal/scan"
 )
 
 // validateLists checks compressed lists, of which list i is start[i] up to
@@ -32,16 +34,9 @@ func validateLists[T Float](noun string, start []int64, index []int32, value []T
 	return nil
 }
 
-// validList is the quick test. It doesn't branch on each entry, so can't say which is wrong.
+// validList is the quick test, which can't say what is wrong.
 func validList[T Float](index []int32, value []T, width int) bool {
-	last, gaps := int64(-1), int64(0)
-	value = value[:len(index)]
-	var zero, zero2 T // two sums, to hide the latency of adding
-	for k, at := range index {
-		gaps, last = gaps|(int64(at)-last-1), int64(at)
-		zero, zero2 = zero2, zero+value[k]*0
-	}
-	return gaps >= 0 && last < int64(width) && zero+zero2 == 0
+	return len(index) == 0 || index[0] >= 0 && int(index[len(index)-1]) < width && scan.Ascending(index) && scan.Finite(value)
 }
 
 func allFinite(noun string, values []float64) error {

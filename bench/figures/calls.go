@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -30,7 +31,6 @@ func calls(ctx context.Context, s *session) error {
 	return s.makingBatches(ctx)
 }
 
-// oneRow also times the loading, which has hardly any inputs to read.
 func (s *session) oneRow(ctx context.Context, m *model, path string) error {
 	work, err := s.newWorkload(ctx, 1, m.widths[0], 51)
 	if err != nil {
@@ -40,8 +40,8 @@ func (s *session) oneRow(ctx context.Context, m *model, path string) error {
 	if err != nil {
 		return err
 	}
-	now, then := work.onMillrace("Millrace", millrace, path), s.release(work, path)
-	alone := work.onMillrace("Millrace on one thread", millrace, path, "--threads", "1")
+	now, then := work.onPeer("Millrace", "millrace", path, m), s.prunedPeer(work, "millrace-"+before, path, m)
+	alone := program("Millrace on one thread", "env", "OMP_NUM_THREADS=1", built+"millrace", path, work.inputs, fmt.Sprint(work.runs))
 	others := append([]*engine{alone, then}, dense...)
 	if err := race(ctx, s.rounds, installed(append(others, now))...); err != nil {
 		return err
@@ -51,14 +51,28 @@ func (s *session) oneRow(ctx context.Context, m *model, path string) error {
 	for _, e := range ran(others...) {
 		add(title(e), figure(1e3*seconds(e)), figure(seconds(e)/seconds(now)))
 	}
-
-	loading := func(e *engine) float64 { return e.median(func(r inference) float64 { return r.Load + r.Prepare }) }
-	add = s.table("loading", 1, "Loading and preparing", "Milliseconds", "Time ÷ Millrace's")
-	add(now.name, figure(1e3*loading(now)), "")
-	for _, e := range ran(then) {
-		add(e.name, figure(1e3*loading(e)), figure(loading(e)/loading(now)))
+	if err := errors.Join(sameSums(0, now, alone, then), sameSums(1e-4, now, dense...)); err != nil {
+		return err
 	}
-	return errors.Join(sameSums(0, now, alone, then), sameSums(1e-4, now, dense...))
+	return s.loading(ctx, "infer", "--network", path, "--input", work.inputs)
+}
+
+// loading times the command until it is ready to infer.
+func (s *session) loading(ctx context.Context, args ...string) error {
+	all := []*engine{ours("Millrace", args...)}
+	if then := built + "command-" + before; exists(then) {
+		all = append(all, program("Release "+before, slices.Concat([]string{then}, args, onAllThreads)...))
+	}
+	if err := race(ctx, s.rounds, all...); err != nil {
+		return err
+	}
+	ready := func(e *engine) float64 { return e.median(func(r inference) float64 { return r.Load + r.Prepare }) }
+	add := s.table("loading", 1, "Loading and preparing", "Milliseconds", "Time ÷ Millrace's")
+	add(all[0].name, figure(1e3*ready(all[0])), "")
+	for _, e := range all[1:] {
+		add(e.name, figure(1e3*ready(e)), figure(ready(e)/ready(all[0])))
+	}
+	return nil
 }
 
 // withPipeline opens a model in this process.

@@ -135,31 +135,12 @@ func (s *session) newWorkload(ctx context.Context, rows, width, runs int) (workl
 }
 
 // onPeer runs a peer that takes the arguments of bench/peers/model.h.
-func (w workload) onPeer(name, file, weights string, widths []int) *engine {
+func (w workload) onPeer(name, file, weights string, m *model) *engine {
 	argv := []string{built + file, weights, w.inputs, fmt.Sprint(w.runs), fmt.Sprint(w.rows)}
-	for _, width := range widths {
+	for _, width := range m.widths {
 		argv = append(argv, fmt.Sprint(width))
 	}
 	return program(name, argv...)
-}
-
-// onMillrace runs a build of the command, and sums its outputs as the peers do.
-func (w workload) onMillrace(name, binary, weights string, more ...string) *engine {
-	outputs := w.inputs + ".outputs.npy"
-	e := program(name, slices.Concat([]string{
-		binary, "infer", "--network", weights, "--input", w.inputs, "--output", outputs, "--repeat", fmt.Sprint(w.runs),
-	}, onAllThreads, more)...)
-	return &engine{name: name, run: func(ctx context.Context) (inference, error) {
-		r, err := e.run(ctx)
-		if err != nil {
-			return r, err
-		}
-		y, err := repeated(outputs, w.rows)
-		if err == nil {
-			r.Sum = sum(y.Value)
-		}
-		return r, err
-	}}
 }
 
 // sameSums returns an error unless the outputs of the engines that ran sum to those of the first, within a share of it.

@@ -28,17 +28,17 @@ type level struct {
 
 // A sweep is models of one width. The dense peers take as long on any of them, and run that which is 90% pruned.
 type sweep struct {
-	width, rows int
-	levels      []level
-	dense       []*engine
-	top         *engine
+	width, rows, runs int
+	levels            []level
+	dense             []*engine
+	top               *engine
 }
 
 // sparsity runs unstructured models, from dense to 98% pruned.
 func sparsity(ctx context.Context, s *session) error {
 	add := s.table("times", 2, "Width", "Pruned", "Milliseconds", "Share of peak", before, "MKL, sparse", "OpenBLAS, dense", "ONNX Runtime, dense")
 	plot := chart.Chart{YLabel: "Milliseconds", BySparsity: true}
-	for _, w := range []sweep{{width: 1024, rows: 2048}, {width: 4096, rows: 512}} {
+	for _, w := range []sweep{{width: 1024, rows: 2048, runs: 9}, {width: 4096, rows: 512, runs: 3}} {
 		if s.quick {
 			w.rows /= 4
 		}
@@ -62,7 +62,7 @@ func sparsity(ctx context.Context, s *session) error {
 }
 
 func (w *sweep) measure(ctx context.Context, s *session) error {
-	work, err := s.newWorkload(ctx, w.rows, w.width, 3)
+	work, err := s.newWorkload(ctx, w.rows, w.width, w.runs)
 	if err != nil {
 		return err
 	}
@@ -79,7 +79,9 @@ func (w *sweep) measure(ctx context.Context, s *session) error {
 			}
 			all = append(all, w.dense...)
 		}
-		l := level{kept, m.edges, work.onMillrace("Millrace", millrace, path), s.release(work, path), s.prunedPeer(work, "mkl-pruned", path, m)}
+		l := level{
+			kept, m.edges, work.onPeer("Millrace", "millrace", path, m), s.prunedPeer(work, "millrace-"+before, path, m), s.prunedPeer(work, "mkl-pruned", path, m),
+		}
 		w.levels, all = append(w.levels, l), append(all, l.now, l.then, l.mkl)
 	}
 	if err := race(ctx, s.rounds, installed(all)...); err != nil {
@@ -125,16 +127,7 @@ func (s *session) prunedPeer(w workload, file, weights string, m *model) *engine
 	if !s.hasPeer(prunedPeers[file], file) {
 		return new(engine)
 	}
-	return w.onPeer(prunedPeers[file], file, weights, m.widths)
-}
-
-// release is like prunedPeer, for the earlier release.
-func (s *session) release(w workload, weights string) *engine {
-	const file = "millrace-" + before
-	if !s.hasPeer(prunedPeers[file], file) {
-		return new(engine)
-	}
-	return w.onMillrace(prunedPeers[file], built+file, weights)
+	return w.onPeer(prunedPeers[file], file, weights, m)
 }
 
 // densePeers returns OpenBLAS and ONNX Runtime, for a model that has been written to path.

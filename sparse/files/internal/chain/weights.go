@@ -6,8 +6,8 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/nonzero"
 	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/internal/scan"
 	"github.com/millrace-hpc/millrace/sparse"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 )
 
 // Weights are a dense matrix that is read a row at a time.
@@ -42,7 +42,7 @@ func (w Weights) edges(rows, cols int) (nonzero.Lists[float64], error) {
 	if w.Float32s != nil {
 		edges, err := nonzero.Find[float64](nonzero.Matrix[float32]{Rows: rows, Cols: cols, Row: w.row32})
 		// Only Row can say where a value that is not finite lies.
-		if err != nil || !slices.ContainsFunc(edges.Value, func(x float64) bool { return !matrix.Finite(x) }) {
+		if err != nil || scan.Finite(edges.Value) {
 			return edges, err
 		}
 	}
