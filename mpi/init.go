@@ -25,7 +25,11 @@ func Init() (*Comm, error) {
 
 // Finalize ends what [Init] began, and returns. It cancels the receives that are
 // still pending, and later calls fail. As in C, it may wait for every rank to
-// call it. An MPI that Init adopted is left running, for C to finalize.
+// call it.
+//
+// An MPI that Init adopted is left running, for C to finalize. If Go's main then ends
+// the process, call Finalize once more, after C has. That runs MPI's exit handlers,
+// which Go skips, and without which the launcher of MPICH 4.3 and later kills the slower ranks.
 func Finalize() error {
 	s := running.Load()
 	switch {
@@ -33,10 +37,21 @@ func Finalize() error {
 		return errors.New("mpi.Finalize: MPI has not been started by mpi.Init")
 	case s.supervised():
 		return errors.New("mpi.Finalize: mpi.Main shuts MPI down itself, when its function returns")
-	case s.ending.Swap(true):
+	}
+	again := s.ending.Swap(true)
+	if !again {
+		defer close(s.mainThread)
+	}
+	if libmpi.Facts.Adopted {
+		if _, finalized := libmpi.Started(); finalized {
+			libmpi.Close(answerTime)
+			libmpi.RunExitHandlers()
+			return nil
+		}
+	}
+	if again {
 		return errors.New("mpi.Finalize was called twice")
 	}
-	defer close(s.mainThread)
 	return s.end(0)
 }
 

@@ -35,7 +35,7 @@ func TestBesideOtherLanguages(t *testing.T) {
 			{name: "C's rank 0, and more ranks than cores", ranks: 1, command: []string{peer},
 				others: slices.Concat([]string{"-n", "3"}, mixed, []string{":", "-n", "1", peer}), never: []string{"leaked"}},
 			{name: "no launcher", command: mixed, once: []string{deferred}},
-			{name: "MPI that C started", ranks: 2, command: []string{guest, "adopt"}, everyRank: "C finalized"},
+			{name: "MPI that C started", ranks: 2, command: []string{guest, "adopt"}, everyRank: "this rank outlived MPI"},
 			{name: "Main after C", ranks: 2, command: []string{guest, "adopt-in-main"}, everyRank: "Main has 2 ranks"},
 			{name: "too few threads", ranks: 1, command: []string{guest, "funneled"}, status: 1, once: []string{"started without MPI_THREAD_MULTIPLE"}},
 			{name: "C's errors are fatal", ranks: 1, command: []string{guest, "bad-call"}, status: anyFailure,

@@ -30,10 +30,15 @@ func Finalize(status int) error {
 	if code := C.mr_Finalize(); code != 0 {
 		return fmt.Errorf("MPI_Finalize failed with code %d", code)
 	}
+	RunExitHandlers()
+	return nil
+}
+
+// RunExitHandlers follows MPI_Finalize, whoever has called that. No handler runs twice.
+func RunExitHandlers() {
 	if runsExitHandlers {
 		C.mr_run_exit_handlers(C.bool(Facts.MatchesC))
 	}
-	return nil
 }
 
 // Exit is how mpi.Main leaves after Finalize. A rank of mpitest replaces it, to let its test finish.

@@ -20,6 +20,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -122,7 +123,14 @@ func adopt(context.Context) error {
 	check(errors.Join(reversed.Free(), mpi.Finalize()))
 	expect("a call after Finalize", world.Barrier() != nil, true)
 	host("finish")
-	return nil
+	defer outliveRankZero(world)
+	return mpi.Finalize()
+}
+
+// outliveRankZero gives the launcher time to kill this rank, if it takes rank 0's exit for a failure.
+func outliveRankZero(world *mpi.Comm) {
+	time.Sleep(time.Duration(world.Rank()) * 500 * time.Millisecond)
+	fmt.Println("this rank outlived MPI")
 }
 
 func adoptInMain(context.Context) error {
