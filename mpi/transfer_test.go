@@ -104,7 +104,7 @@ func truncation(ctx context.Context, t *testing.T, c *mpi.Comm) {
 			}
 			require.ErrorIs(t, err, mpi.ErrTruncate)
 			failure, _ := errors.AsType[*mpi.Error](err)
-			require.Regexp(t, "(?i)truncated", failure.Text)
+			require.Regexp(t, "(?i)message truncated", failure.Text)
 			require.Zero(t, slices.Max(memory[n:]), "memory beyond a buffer of %d was written", n)
 		}
 	}

@@ -39,5 +39,9 @@ func describe(code C.int) error {
 			err.Class = name
 		}
 	}
+	if err.Class == "MPI_ERR_TRUNCATE" && !strings.Contains(strings.ToLower(err.Text), "message truncated") {
+		// Through the standard ABI, MPICH 5.0 gives the text of another class.
+		err.Text = "message truncated: it is longer than the buffer"
+	}
 	return err
 }
