@@ -58,7 +58,27 @@ func (d *device[T]) compile(l *layout.Layer) (*program[T], error) {
 		}
 		p.parts = append(p.parts, part)
 	}
+	if len(p.parts) > 1 && !worthSharing(l) {
+		p.parts = []part[T]{inTurn(p.parts)}
+	}
 	return p, nil
+}
+
+// worthSharing reports whether a layer's neurons take longer to compute than to pass
+// between the caches of cores. An edge in a block takes much less time than another.
+func worthSharing(l *layout.Layer) bool {
+	const leastEdges, blockEdgesPerEdge = 24, 4
+	rest := l.RestEdges()
+	return rest+(l.Edges()-rest)/blockEdgesPerEdge >= leastEdges*l.Out
+}
+
+// inTurn makes one part of several.
+func inTurn[T sparse.Float](parts []part[T]) part[T] {
+	return func(o *operands[T], live []T) {
+		for _, part := range parts {
+			part(o, live)
+		}
+	}
 }
 
 // packers cuts a layer into parts, and returns a job that lays out each.

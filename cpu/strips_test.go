@@ -60,7 +60,7 @@ func TestThreadsShareFewRows(t *testing.T) {
 	const width = 4608
 	r, d := openRig[float32](t, Options{Threads: 4, Kernel: Kernels()[0]}, layout.Caches{L1: 32 << 10, L2: 1 << 20})
 	layers := []*sparse.Layer{
-		r.Layer(400, stagetest.Group{Count: width / 16, Neurons: 16, Sources: 32}),
+		r.Layer(400, stagetest.Group{Count: width / 16, Neurons: 16, Sources: 100}),
 		r.Layer(width, stagetest.Group{Count: 2200, Neurons: 1, Sources: 64}),
 		r.Layer(2200, stagetest.Group{Count: 400, Neurons: 1, Sources: 500}),
 	}

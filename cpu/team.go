@@ -101,7 +101,7 @@ func (t *team[T]) openProduct() *product[T] {
 // sooner would hand a whole time slice to any other program.
 func yield(since time.Time) {
 	runtime.Gosched()
-	if time.Since(since) > 200*time.Microsecond {
+	if time.Since(since) > 50*time.Microsecond {
 		_, _, _ = unix.Syscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 	}
 }
