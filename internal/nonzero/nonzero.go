@@ -3,6 +3,7 @@ package nonzero
 
 import (
 	"context"
+	"sync"
 
 	"github.com/millrace-hpc/millrace/internal/hugepage"
 	"github.com/millrace-hpc/millrace/internal/ordered"
@@ -46,8 +47,15 @@ func (l *Lists[T]) allocate() {
 	for i := range len(l.Start) - 1 {
 		l.Start[i+1] += l.Start[i]
 	}
-	if n := int(l.Start[len(l.Start)-1]); n > 0 {
-		l.Index, l.Value = hugepage.Make[int32](n), hugepage.Make[T](n)
+	switch n := int(l.Start[len(l.Start)-1]); {
+	case n > bandElements:
+		// Clearing an array takes a core about as long as filling it will take them all.
+		var index sync.WaitGroup
+		index.Go(func() { l.Index = hugepage.Make[int32](n) })
+		l.Value = hugepage.Make[T](n)
+		index.Wait()
+	case n > 0:
+		l.Index, l.Value = make([]int32, n), make([]T, n)
 	}
 }
 
