@@ -3,7 +3,7 @@ package cpu
 import "github.com/millrace-hpc/millrace/internal/stage"
 
 // slack is what padding, the unused ends of slabs and the gaps in tiles add.
-const slack = 1.12
+const slack = 1.05
 
 // Footprint implements [stage.Sized].
 func (d *device[T]) Footprint() stage.Footprint {

@@ -12,20 +12,50 @@ import (
 // a tile, and a wide one outgrows the TLB. The garbage collector frees a slab
 // once nothing in it is used.
 type arena struct {
-	mu   sync.Mutex // guards slab
-	slab []byte
+	mu    sync.Mutex // guards the fields below
+	slab  []byte
+	dealt int
+	// tiles says that its arrays are read all over, and not from start to end.
+	tiles bool
 }
+
+// A huge page is resident as a whole, so an arena's first bytes come from one that all
+// share. A process may have a thousand devices, with a few small layers each.
+var shared arena
+
+const (
+	sharedBytes = hugepage.Bytes / 2
+	// Only the first slabs of weights are whole huge pages, since aligning one takes another
+	// from the heap. Later ones are long enough that the small pages at their ends don't matter.
+	alignedBytes = 4 * hugepage.Bytes
+	mostSlab     = 64 << 20
+)
 
 // allocate returns n numbers that start on a slot boundary.
 func allocate[N raw.Number](a *arena, n int) []N {
 	bytes := (n*raw.Size[N]() + slotBytes - 1) &^ (slotBytes - 1)
+	return raw.Slice[N](a.take(bytes))[:n:n]
+}
+
+func (a *arena) take(bytes int) []byte {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if len(a.slab) < bytes {
-		// A slab holds several such arrays, so that its unused end wastes little.
-		a.slab = hugepage.Whole(max(bytes, min(8*bytes, 64<<20)))
+	if a.dealt += bytes; a != &shared && a.dealt <= sharedBytes {
+		return shared.take(bytes)
 	}
-	taken := raw.Slice[N](a.slab[:bytes])[:n:n]
+	// A slab holds several arrays, so that its unused end wastes little.
+	switch {
+	case len(a.slab) >= bytes:
+	case a.tiles:
+		a.slab = hugepage.Whole(max(bytes, min(a.dealt, mostSlab/2)))
+	case a.dealt <= alignedBytes:
+		a.slab = hugepage.Whole(max(bytes, min(a.dealt, alignedBytes/2)))
+	case bytes >= hugepage.Bytes:
+		return hugepage.Untouched(bytes)
+	default:
+		a.slab = hugepage.Untouched(min(max(alignedBytes, 12*bytes, a.dealt/32), mostSlab))
+	}
+	taken := a.slab[:bytes]
 	a.slab = a.slab[bytes:]
 	return taken
 }
@@ -42,6 +72,7 @@ type pool[T sparse.Float] struct {
 func (p *pool[T]) fit(width int) {
 	// Rows are transposed in whole squares, which may reach past the last neuron.
 	if n := slotAt[T](width + runNeurons); n > p.length {
+		p.memory.tiles = true
 		p.length, p.spare, p.square = n, nil, allocate[T](&p.memory, lanes[T]()*lanes[T]())
 	}
 }

@@ -23,6 +23,7 @@ type ration struct {
 	// keeps are the first of the reading, and kept counts them.
 	forLayers float64
 	kept      int
+	loaded    float64 // bytes of all the layers on the device
 	// forReading is the bytes for layers on their way, of which the largest so far took largest.
 	forReading float64
 	largest    atomic.Int64
@@ -33,6 +34,11 @@ func (r *ration) keeps(l *plan.Layer) bool {
 	r.note(l)
 	if r.forLayers -= l.Bytes(r.rank.Footprint); r.forLayers < 0 {
 		return false
+	}
+	// The collector runs beside the reading, and may fall a few layers behind.
+	const behind = 8
+	if r.loaded += l.Bytes(r.rank.Footprint); float64(r.rank.Budget.Room())+r.rank.Footprint.Own-r.loaded < behind*float64(r.largest.Load()) {
+		runtime.GC()
 	}
 	r.kept++
 	return true
@@ -63,16 +69,18 @@ func (ld *loader[T]) explore(ctx context.Context, layers plan.Span) ([]summary, 
 // here as where they were summarized.
 func (ld *loader[T]) hold(ctx context.Context, wants plan.Span, known []summary) error {
 	had, room := ld.held, float64(ld.self.Budget.Room())
-	var freed, needed float64
+	var freed, loaded, needed float64
 	for layer := had.First; layer < had.End; layer++ {
 		if !wants.Contains(layer) {
 			if err := ld.device.Unload(layer); err != nil {
 				return err
 			}
 			freed += known[layer].Bytes(ld.self.Footprint)
+		} else {
+			loaded += known[layer].Bytes(ld.self.Footprint)
 		}
 	}
-	r := &ration{rank: &ld.self, options: ld.planOptions, forLayers: math.Inf(1)}
+	r := &ration{rank: &ld.self, options: ld.planOptions, forLayers: math.Inf(1), loaded: loaded}
 	for layer := wants.First; layer < wants.End; layer++ {
 		needed += known[layer].Bytes(ld.self.Footprint)
 		r.note(&known[layer].Layer)

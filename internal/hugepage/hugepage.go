@@ -3,6 +3,7 @@
 package hugepage
 
 import (
+	"os"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -25,17 +26,25 @@ func Make[T raw.Number](n int) []T {
 // Whole returns at least n zero bytes, as whole huge pages.
 func Whole(n int) []byte {
 	n = (n + Bytes - 1) &^ (Bytes - 1)
-	pages := within(Make[byte](n + Bytes))[:n]
+	return within(Untouched(n + Bytes))[:n]
+}
+
+// Untouched returns n zero bytes, which must be a huge page or more. They are aligned to
+// 8 KiB, and none is resident until it is used. Only their ends are in small pages.
+func Untouched(n int) []byte {
+	b := Make[byte](n)
 	// This gives back any small pages that the heap had already put here, so that the next touch brings a huge one.
-	_ = unix.Madvise(pages, unix.MADV_DONTNEED)
-	return pages
+	_ = unix.Madvise(pagesIn(b, os.Getpagesize()), unix.MADV_DONTNEED)
+	return b
 }
 
 // within returns the huge pages that lie wholly in b.
-func within(b []byte) []byte {
-	skip := int(-uintptr(unsafe.Pointer(unsafe.SliceData(b))) % Bytes)
-	if len(b) < skip+Bytes {
+func within(b []byte) []byte { return pagesIn(b, Bytes) }
+
+func pagesIn(b []byte, size int) []byte {
+	skip := int(-uintptr(unsafe.Pointer(unsafe.SliceData(b))) % uintptr(size))
+	if len(b) < skip+size {
 		return nil
 	}
-	return b[skip:][:(len(b)-skip)&^(Bytes-1)]
+	return b[skip:][:(len(b)-skip)&^(size-1)]
 }

@@ -7,8 +7,8 @@ import (
 
 // What a dedicated process needs besides what it holds when its ranks start.
 const (
-	// programBytes is for the pages of its code, and for the runtime and MPI to grow.
-	programBytes = 16 << 20
+	// programBytes is for the runtime and MPI to grow, for part-used huge pages, and for garbage.
+	programBytes = 20 << 20
 	// Rank 0's process keeps inputs in memory unless they are [Dear], which is more than
 	// one part in dearShare of its budget. That much is set aside, within these bounds.
 	dearShare                       = 32

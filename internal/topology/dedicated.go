@@ -9,6 +9,9 @@ import (
 	"github.com/millrace-hpc/millrace/internal/bytesize"
 )
 
+// outsideHeap is about what the code, its libraries and MPI keep resident.
+const outsideHeap = 32 << 20
+
 // dedicated is the budget of this whole process, or nil if it is not dedicated.
 var dedicated atomic.Pointer[Budget]
 
@@ -31,8 +34,8 @@ func (b Budget) Enforce() {
 	}
 	b.Bytes = min(b.Bytes, noLimit/int64(b.Sharing)) * int64(b.Sharing)
 	if dedicated.Store(&b); os.Getenv("GOMEMLIMIT") == "" {
-		// The collector's limit is soft, and leaves out what C holds.
-		debug.SetMemoryLimit(max(b.Bytes-b.Bytes/16-programBytes, programBytes))
+		// The collector's limit is soft, and leaves out the code and what C holds.
+		debug.SetMemoryLimit(max(b.Bytes-b.Bytes/64-outsideHeap, outsideHeap/2))
 	}
 }
 

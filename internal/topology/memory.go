@@ -14,7 +14,7 @@ import (
 type Memory struct {
 	// Process is the same for the ranks of one process, and for no others.
 	Process uint64
-	// Held is the process's resident memory, but for files.
+	// Held is the process's resident memory, but for the page cache, which has its code and its mapped files.
 	Held int64
 	// Dedicated says that the process does nothing but run its ranks. See [Dedicate].
 	Dedicated bool

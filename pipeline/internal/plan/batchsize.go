@@ -1,6 +1,10 @@
 package plan
 
-import "math"
+import (
+	"math"
+
+	"github.com/millrace-hpc/millrace/internal/topology"
+)
 
 const (
 	// batchSeconds bounds a stage's time on one batch, so that progress shows
@@ -60,9 +64,19 @@ func (p *Plan) chooseBatch(m *model, ranks []Rank, o Options) int {
 		// pipeline (busy-1)·rows/inputs. The sum of the two is least at this size.
 		rows = min(rows, math.Sqrt(waste*float64(m.sample.Inputs)/float64(busy-1)))
 	}
-	rows = min(rows, mostRows)
+	rows = min(rows, mostRows/crowding(ranks[:len(p.Spans)]))
 	// An even number of tiles suits devices that are fastest on pairs of them.
 	return max(int(rows)/tileRows&^1, 1) * tileRows
+}
+
+// crowding returns how many ranks share a core where most do, or 1. They share its batchBytes too.
+func crowding(ranks []Rank) float64 {
+	most, on := 1.0, map[topology.Site]float64{}
+	for _, r := range ranks {
+		on[r.Site]++
+		most = max(most, on[r.Site]/max(r.Cores, 1))
+	}
+	return most
 }
 
 // heldValues returns the most numbers for each input row that a batch holds in

@@ -1,0 +1,132 @@
+//go:build !race
+
+package systemtest
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-hpc/millrace/internal/launch"
+)
+
+// peak returns the most memory that any process of a job that has ended had resident.
+func (j *launched) peak() int64 { return j.cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10 }
+
+// lacksMemory requires a refusal that matches a pattern.
+func (j *launched) lacksMemory(pattern string) {
+	j.t.Helper()
+	assert.Equal(j.t, 1, j.wait(patience))
+	assert.Regexp(j.t, "not enough memory: .*"+pattern, j.log.String())
+	assert.NotContains(j.t, j.log.String(), "goroutine")
+}
+
+// code bounds the page cache that a peak includes: the program, its libraries and a few pages of data.
+const code = 32 << 20
+
+// prepareLarge makes a network of 768 MiB, inputs for it, and their right output.
+var prepareLarge = sync.OnceValue(func() error {
+	if err := prepare(); err != nil {
+		return err
+	}
+	for _, args := range [][]string{
+		{"generate", "network", "--neurons=4096", "--layers=745", "--pattern=random", "--out", shared("large.safetensors")},
+		{"generate", "inputs", "--neurons=4096", "--rows=100", "--out", shared("few.safetensors")},
+		inferLarge("--output", shared("large.npy")),
+	} {
+		if _, err := try(append([]string{shared("bin/millrace")}, args...)...); err != nil {
+			return err
+		}
+	}
+	return nil
+})
+
+func inferLarge(more ...string) []string {
+	return append([]string{"infer", "--network", shared("large.safetensors"), "--input", shared("few.safetensors"), "--json"}, more...)
+}
+
+func requireLargeOutput(t *testing.T, path string) {
+	t.Helper()
+	must(t, "cmp", shared("large.npy"), path)
+}
+
+// under runs the command after a line of shell, which sets a limit.
+func under(t *testing.T, l launch.Launcher, ranks int, limit string, args ...string) *launched {
+	return startProgram(t, l, ranks, "bash", append([]string{"-c", limit + ` && exec "$@"`, "bash", shared("bin/millrace")}, args...)...)
+}
+
+func TestBudgetsComeFromRealLimits(t *testing.T) {
+	require.NoError(t, prepareLarge())
+	output := filepath.Join(t.TempDir(), "out.npy")
+	// Threads' stacks count against this limit, so their number is fixed. A rank is left about 330 MiB.
+	t.Run("ulimit -d", func(t *testing.T) {
+		const limit = "export GOMAXPROCS=2; ulimit -d 560000"
+		launch.Each(t, func(t *testing.T, l launch.Launcher) {
+			under(t, l, 4, limit, inferLarge("--output", output)...).succeeds()
+			requireLargeOutput(t, output)
+		})
+		under(t, alone, 1, limit, inferLarge()...).lacksMemory("ulimit -d")
+	})
+
+	t.Run("ulimit -v", func(t *testing.T) {
+		folder := t.TempDir()
+		layer, input := filepath.Join(folder, "layer1.tsv"), filepath.Join(folder, "input.txt")
+		require.NoError(t, os.WriteFile(layer, []byte("16777216 16777216 1\n"), 0o644))
+		require.NoError(t, os.WriteFile(input, []byte("1 16777216 1\n"), 0o644))
+		under(t, alone, 1, "ulimit -v 4000000", "infer", "--network", layer, "--bias=0", "--input", input).lacksMemory(`needs [\d.]+ GiB.*ulimit -v`)
+	})
+
+	t.Run("one layer", func(t *testing.T) {
+		layer := filepath.Join(t.TempDir(), "layer.safetensors")
+		must(t, shared("bin/millrace"), "generate", "network", "--neurons=262144", "--layers=1", "--pattern=random", "--out", layer)
+		start(t, alone, 1, "infer", "--network", layer, "--input", shared("few.safetensors"), "--memory=64MiB").lacksMemory("reading it takes over")
+	})
+
+	t.Run("Slurm's variables", func(t *testing.T) {
+		under(t, alone, 2, "export SLURM_MEM_PER_NODE=300", inferLarge()...).lacksMemory("its share of what is left under Slurm's limit")
+	})
+}
+
+// peaksAt returns the peak memory of the shared network on some rows as text, and on ten times as many.
+func peaksAt(t *testing.T, rows int, name string) (peaks [2]int64) {
+	require.NoError(t, prepare())
+	for i, rows := range []int{rows, 10 * rows} {
+		inputs := filepath.Join(t.TempDir(), name)
+		must(t, shared("bin/millrace"), "generate", "inputs", "--neurons=256", fmt.Sprint("--rows=", rows), "--out", inputs)
+		j := start(t, alone, 1, "infer", "--network", shared("network.safetensors"), "--layers=2", "--input", inputs, "--json")
+		require.Equal(t, rows, j.succeeds().Inputs)
+		peaks[i] = j.peak()
+	}
+	return peaks
+}
+
+func TestTenTimesTheRowsOfTextTakeNoMoreMemory(t *testing.T) {
+	peaks := peaksAt(t, 40_000, "inputs.tsv")
+	assert.Less(t, float64(peaks[1]), 1.2*float64(peaks[0]))
+}
+
+func TestAHugeBatchIsLowered(t *testing.T) {
+	require.NoError(t, prepare())
+	output := filepath.Join(t.TempDir(), "out.npy")
+	j := start(t, alone, 2, infer("--batch=2000000000", "--memory=64MiB", "--output", output, "--json")...)
+	assert.Less(t, j.succeeds().Batch, rows)
+	assert.Contains(t, j.log.String(), "warning: batches of 2000000000 rows would take too much memory")
+	assert.Less(t, j.peak(), int64(2*64<<20+code))
+	must(t, "cmp", shared("right.npy"), output)
+}
+
+func TestAThousandRanksStartInLittleMemory(t *testing.T) {
+	require.NoError(t, prepare())
+	j := start(t, alone, 1024, infer("--layers=12", "--stages=4")...)
+	require.Zero(t, j.wait(patience))
+	assert.Less(t, j.peak(), int64(2e9))
+	assert.Regexp(t, `(?m)^4 +256 +\d+-12 `, j.report.String())
+	assert.Less(t, strings.Count(j.report.String(), "\n"), 25)
+}
