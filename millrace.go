@@ -135,6 +135,11 @@ func open[T sparse.Float](ctx context.Context, group *collectives.Group, network
 		}
 		options.Warn(warning)
 	}
+	for _, warning := range p.Report().Warnings {
+		if options.Warn != nil {
+			options.Warn(warning)
+		}
+	}
 	return &Pipeline[T]{p, sync.OnceValue(func() error { return leave(p.Close()) })}, nil
 }
 

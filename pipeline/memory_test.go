@@ -66,10 +66,10 @@ func TestNoRankHoldsMoreThanItsBudgetEvenWhilePlanning(t *testing.T) {
 
 func TestBatchAndThreadsAreLoweredWithAWarning(t *testing.T) {
 	network, inputs := randomNetwork(t, 4096, 2, 0), randomInputs[float32](t, 300, 4096)
-	var warnings []string
-	options := Options[float32]{Sample: inputs, Batch: 300, Memory: 8 << 20, Warn: func(text string) { warnings = append(warnings, text) }}
+	options := Options[float32]{Sample: inputs, Batch: 300, Memory: 8 << 20}
 	got, report := rig[float32]{ranks: 1, threads: 8, network: network, options: options}.infer(t, inputs)
 	requireReference(t, network, inputs, got)
+	warnings := report.Warnings
 	require.Len(t, warnings, 2)
 	assert.Contains(t, warnings[0], "batches of 300 rows would take too much memory")
 	assert.Contains(t, warnings[1], "of its 8 threads")

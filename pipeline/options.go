@@ -42,8 +42,6 @@ type Options[T sparse.Float] struct {
 	// Local, which is read on every rank, lets each copy of the pipeline read its
 	// own rows and write its own results.
 	Local Local[T]
-	// Warn, if not nil, is told when the batch size or a rank's threads are lowered to save memory.
-	Warn func(message string)
 }
 
 func (o Options[T]) validate(ranks int) error {
@@ -65,11 +63,5 @@ func (o Options[T]) validate(ranks int) error {
 func (o Options[T]) forPlan() plan.Options {
 	return plan.Options{
 		Stages: o.Stages, AutoStages: o.AutoStages, Batch: o.Batch, Fold: o.Fold, Values: !o.CategoriesOnly, ElementBytes: raw.Size[T](),
-	}
-}
-
-func (o Options[T]) warn(format string, args ...any) {
-	if o.Warn != nil {
-		o.Warn(fmt.Sprintf(format, args...))
 	}
 }

@@ -33,6 +33,8 @@ type Report struct {
 	// expects that loading and running the sample's inputs would be Speedup times as fast.
 	FasterStages int
 	Speedup      float64
+	// Warnings say that the batch size, or a rank's threads, were lowered to save memory.
+	Warnings []string
 }
 
 // A Stage describes the work of one rank.
@@ -67,7 +69,7 @@ func (w *worker[T]) report(reading time.Duration) Report {
 	r := Report{
 		Ranks: len(w.ranks), Layers: len(w.layers), In: first.In, Out: last.Out, Bias: first.Bias, Cap: first.Cap,
 		Batch: w.plan.Batch, Load: reading, Prepare: max(w.now()-reading, 0),
-		FasterStages: w.plan.FasterStages, Speedup: w.plan.Speedup,
+		FasterStages: w.plan.FasterStages, Speedup: w.plan.Speedup, Warnings: slices.Clip(w.warnings),
 	}
 	var digests []byte
 	for _, l := range w.layers {

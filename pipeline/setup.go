@@ -28,6 +28,7 @@ type worker[T sparse.Float] struct {
 	dropFrom int
 	plan     plan.Plan
 	tracing  bool
+	warnings []string // on rank 0 only
 }
 
 // setUp does, with all the other ranks, everything that comes before the first batch.
@@ -148,7 +149,7 @@ func (w *worker[T]) makePlan(ctx context.Context) error {
 
 	rank := w.group.Rank()
 	if rank == 0 && w.plan.Batch < w.options.Batch && (drawn.Inputs == 0 || drawn.Inputs > w.plan.Batch) {
-		w.options.warn("batches of %d rows would take too much memory, so they are lowered to %d", w.options.Batch, w.plan.Batch)
+		w.warn("batches of %d rows would take too much memory, so they are lowered to %d", w.options.Batch, w.plan.Batch)
 	}
 	if rank < len(w.plan.Threads) {
 		w.setThreads(w.plan.Threads[rank])

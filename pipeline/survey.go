@@ -117,6 +117,10 @@ func (w *worker[T]) survey(ctx context.Context) error {
 	return err
 }
 
+func (w *worker[T]) warn(format string, args ...any) {
+	w.warnings = append(w.warnings, fmt.Sprintf(format, args...))
+}
+
 // setThreads also frees what the device's jobs so far have left behind.
 func (w *worker[T]) setThreads(n int) {
 	if sized, ok := w.device.(stage.Sized); ok && n > 0 {
@@ -132,7 +136,7 @@ func (w *worker[T]) announceThreads(ctx context.Context) error {
 		r := &w.ranks[rank]
 		if !warned && info != r.Info && rank < len(w.plan.Threads) {
 			warned = true
-			w.options.warn("rank %d has memory for only %d of its %d threads", rank, w.plan.Threads[rank], r.Footprint.Threads)
+			w.warn("rank %d has memory for only %d of its %d threads", rank, w.plan.Threads[rank], r.Footprint.Threads)
 		}
 		r.Info = info
 	}

@@ -16,7 +16,8 @@ const (
 	// packetSeconds is what a batch of any size costs a stage, mostly in waking threads.
 	packetSeconds = 200e-6
 	// askedBatches is how many times batchBytes a batch may take if the user chose its size.
-	// It is copied several times on its way, and a larger one is no faster.
+	// It is copied several times on its way, and a larger one is no faster, so that
+	// is lowered to batchBytes.
 	askedBatches = 4
 	// FullTiles is how many tiles make a job in which a part-filled one hardly matters.
 	FullTiles = 64
@@ -52,8 +53,11 @@ func (p *Plan) chooseBatch(m *model, ranks []Rank, o Options) int {
 	if o.Batch > 0 {
 		mostRows = min(mostRows, budget/(2*m.entries()*float64(o.ElementBytes)+rowBytes))
 		// A device with memory of its own says itself what it can use.
-		most := max(int(askedBatches*mostRows)/tileRows, FullTiles) * tileRows
-		return min(o.Batch, max(most, ownRows))
+		within := func(rows float64) int { return max(max(int(rows)/tileRows, FullTiles)*tileRows, ownRows) }
+		if o.Batch <= within(askedBatches*mostRows) {
+			return o.Batch
+		}
+		return within(mostRows)
 	}
 
 	rows = min(rows, FullTiles*inputsPerTile, max(batchSeconds/slowest, 4*inputsPerTile))

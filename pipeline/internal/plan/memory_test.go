@@ -73,7 +73,7 @@ func TestRowsThatDieLeaveRoomUnlessTheLiveOnesLieTogether(t *testing.T) {
 }
 
 func TestAHugeBatchIsLoweredEvenWithMemoryToSpare(t *testing.T) {
-	for asked, want := range map[int]int{7: 7, 10_000: 10_000, 2e9: 16_384} {
+	for asked, want := range map[int]int{7: 7, 10_000: 10_000, 2e9: 4096} {
 		p, err := planFor(square(2, 1024), cpuRanks(2, 1, 1<<40), Options{Batch: asked, Values: true})
 		require.NoError(t, err)
 		assert.Equal(t, want, p.Batch)
