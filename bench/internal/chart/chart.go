@@ -61,7 +61,7 @@ func (c *Chart) Draw(w io.Writer, format string) error {
 	}
 	p.X.Scale, p.X.Tick.Marker = plot.LogScale{}, plot.TickerFunc(sizeTicks)
 	if c.BySparsity {
-		p.X.Label.Text, p.Legend.Top = "Weights pruned", false
+		p.X.Label.Text, p.Legend.Left = "Weights pruned", false
 		p.X.Scale, p.X.Tick.Marker = plot.InvertedScale{Normalizer: plot.LogScale{}}, c.sparsityTicks()
 	}
 	p.Y.Scale, p.Y.Tick.Marker = plot.LogScale{}, plot.TickerFunc(decadeTicks)
