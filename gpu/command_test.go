@@ -34,7 +34,7 @@ var command = filepath.Join(os.Getenv("LD_LIBRARY_PATH"), "..", "millrace")
 type (
 	inferReport struct {
 		Categories int
-		Stages     []struct{ Device string }
+		Stages     []struct{ Device, Handover string }
 	}
 	transferReport struct {
 		Devices []string
@@ -43,6 +43,7 @@ type (
 			HostToDevice float64 `json:"host_to_device_gb_per_second"`
 			DeviceToHost float64 `json:"device_to_host_gb_per_second"`
 			StageToStage float64 `json:"stage_to_stage_gb_per_second"`
+			Linked       float64 `json:"device_to_device_gb_per_second"`
 		}
 	}
 )
@@ -201,8 +202,8 @@ func TestAFailedDeviceEndsTheJob(t *testing.T) {
 		for setting, message := range map[string]string{
 			"MILLRACE_STANDIN_MEMORY=50000":           `out of memory: .*cuMemGetInfo`,
 			"MILLRACE_STANDIN_FAIL=cuMemAlloc:3":      `cuMemAlloc of \d+ bytes: out of memory`,
-			"MILLRACE_STANDIN_FAIL=cuLaunch:300":      `cuLaunchKernel of \w+: .*CUDA_ERROR_LAUNCH_FAILED`,
-			"MILLRACE_STANDIN_FAIL=cuLaunch:300:lost": `cuLaunchKernel of \w+: the device is lost`,
+			"MILLRACE_STANDIN_FAIL=cuLaunch:100":      `cuLaunchKernel of \w+: .*CUDA_ERROR_LAUNCH_FAILED`,
+			"MILLRACE_STANDIN_FAIL=cuLaunch:100:lost": `cuLaunchKernel of \w+: the device is lost`,
 		} {
 			out := fails(t, launched(t, l, line(nil, args...), line([]string{setting}, args...)))
 			require.Regexp(t, `rank 1: .*stand-in.* \(GPU-[-0]+1\): `+message, out)
@@ -217,7 +218,14 @@ func TestBenchTransfer(t *testing.T) {
 	require.Len(t, r.Rows, 3)
 	for i, row := range r.Rows {
 		require.Equal(t, 8192<<i, row.Bytes)
-		require.Positive(t, min(row.HostToDevice, row.DeviceToHost, row.StageToStage))
+		require.Positive(t, min(row.HostToDevice, row.DeviceToHost, row.StageToStage, row.Linked))
 	}
+	launch.Each(t, func(t *testing.T, l launch.Launcher) {
+		r, _ := succeeds[transferReport](t, l.Command(inTime(t), 2, command, "bench", "transfer", "--json", "-i", "5", "-m", "8192:16384"))
+		require.Positive(t, min(r.Rows[0].Linked, r.Rows[1].Linked))
+	})
+	out, err := direct(t, line([]string{"MILLRACE_STANDIN_PEERS=no"}, "bench", "transfer", "-i", "1", "-m", "4096")).Output()
+	require.NoError(t, err)
+	require.Regexp(t, ` -\n# No link for 4096 bytes: .*cuCtxEnablePeerAccess`, string(out))
 	require.Contains(t, fails(t, direct(t, line(nil, "bench", "transfer", "-m", "9:8"))), "--message-size 9:8 is no range")
 }

@@ -42,7 +42,6 @@ type device[T sparse.Float] struct {
 
 	executors [depth]*executor[T]
 	idle      chan *executor[T]
-	uploading sync.Mutex
 
 	registered []*driver.Registration // inputs that are read in place
 	inlet      *inlet
@@ -81,7 +80,7 @@ func open[T sparse.Float](id ID, options Options, budget int) (stage.Device[T], 
 	}
 	d.name += ")"
 	for i := range d.executors {
-		d.executors[i] = &executor[T]{kernels: &d.kernels, uploading: &d.uploading}
+		d.executors[i] = &executor[T]{kernels: &d.kernels}
 		d.idle <- d.executors[i]
 	}
 
@@ -110,6 +109,14 @@ func open[T sparse.Float](id ID, options Options, budget int) (stage.Device[T], 
 func (d *device[T]) Info() stage.Info {
 	return stage.Info{Name: d.name, Depth: depth, TileRows: stripeTiles * tileRows[T]()}
 }
+
+// Footprint implements [stage.Sized]. Layers that find no room on the device wait in host memory.
+func (d *device[T]) Footprint() stage.Footprint {
+	return stage.Footprint{Layer: 1, Own: float64(d.budget / 4 * 3)}
+}
+
+// SetThreads implements [stage.Sized]. No thread of the host computes.
+func (d *device[T]) SetThreads(int) {}
 
 // BatchRows implements [stage.Device].
 func (d *device[T]) BatchRows(first, end int) int {

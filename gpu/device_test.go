@@ -6,6 +6,8 @@
 package gpu
 
 import (
+	"log"
+	"os"
 	"slices"
 	"testing"
 
@@ -19,7 +21,15 @@ import (
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	if number := os.Getenv(senderVariable); number != "" {
+		if err := serveAsSender(number); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
+	goleak.VerifyTestMain(m)
+}
 
 func firstDevice(t *testing.T) ID {
 	t.Helper()
@@ -171,15 +181,19 @@ func TestRanksSplitADevice(t *testing.T) {
 	require.NoError(t, both.Wait())
 }
 
-// make test-stress runs this. It makes every kind of driver call, and some
-// thousands of launches that each do little, while the collector is kept busy.
+// make stress-gpu runs this. It makes some thousands of launches that each do
+// little, one by one and in graphs, while the collector is kept busy.
 func TestManyLaunches(t *testing.T) {
+	t.Run("streamed", func(t *testing.T) { require.Positive(t, manyLaunches(t, 110<<10).streamedLayers()) })
+	t.Run("resident", func(t *testing.T) { require.Positive(t, manyLaunches(t, 0).graphs()) })
+}
+
+func manyLaunches(t *testing.T, budget int) *device[float32] {
 	const layers, jobs = 40, 20
-	r, d := newRig(t, Options{}, 110<<10)
+	r, d := newRig(t, Options{}, budget)
 	for i := range layers {
 		r.Load(i, r.Layer(32, group(1, 16, 20), group(16, 1, 8)))
 	}
-	require.Positive(t, d.streamedLayers())
 
 	var running errgroup.Group
 	for _, rows := range []stage.Rows[float32]{r.Dense(3, 32), stagetest.Sparse(r.Dense(3, 32))} {
@@ -192,6 +206,7 @@ func TestManyLaunches(t *testing.T) {
 		})
 	}
 	require.NoError(t, running.Wait())
+	return d
 }
 
 func TestOpenUnknownDevice(t *testing.T) {

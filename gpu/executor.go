@@ -5,7 +5,6 @@ package gpu
 import (
 	"context"
 	mathbits "math/bits"
-	"sync"
 
 	"github.com/millrace-hpc/millrace/gpu/internal/driver"
 	"github.com/millrace-hpc/millrace/sparse"
@@ -20,8 +19,7 @@ const paceLayers = 32
 // copies have a CUDA stream each. A device has two, so that one job's copies overlap
 // the other's kernels.
 type executor[T sparse.Float] struct {
-	kernels   *kernels
-	uploading *sync.Mutex // the device's, held while a piece is sent to it
+	kernels *kernels
 	launcher
 	copier copier
 	workspace

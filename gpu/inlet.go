@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/millrace-hpc/millrace/gpu/internal/driver"
@@ -83,14 +84,15 @@ func (in *inlet) use(c *driver.Calls, f func()) {
 	f()
 }
 
-// prove reads the pattern from each slot in the way that a job reads rows.
+// prove reads the pattern from each slot in the way that a job reads rows. It begins
+// with the last to be written, which is the likeliest to show an event that orders nothing.
 func (in *inlet) prove(ctx context.Context, c *driver.Calls, copier *copier) {
 	patterns := in.pattern()
 	got := make([]byte, len(patterns[0]))
 	scratch := c.Alloc(len(got))
 	defer c.Free(&scratch)
 	defer c.Drain(copier.stream)
-	for i, want := range patterns {
+	for i, want := range slices.Backward(patterns[:]) {
 		slot := stage.Slot(i + 1)
 		in.awaitFilled(ctx, c, slot)
 		c.Copy(copier.stream, scratch, in.tail(slot, len(got)), in.owner, len(got))

@@ -3,12 +3,16 @@
 package gpu_test
 
 import (
+	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-hpc/millrace"
 	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files"
+	"github.com/millrace-hpc/millrace/sparse/generate"
 )
 
 // ownInputs is a user's type, of which a pipeline knows nothing.
@@ -29,4 +33,32 @@ func TestAnIndexOutOfRangeNeverReachesTheDevice(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []float32{6}, out.Values)
 	require.NoError(t, p.Close())
+}
+
+func TestPackedInputsArePinned(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "inputs.safetensors")
+	rows, err := generate.Inputs[float32](600, 1024, 1)
+	require.NoError(t, err)
+	require.NoError(t, files.WriteInputs(t.Context(), path, rows))
+	inputs, err := files.OpenInputs[float32](path, 1024, files.Options{})
+	require.NoError(t, err)
+	defer inputs.Close()
+
+	infer := func(device millrace.Device) (*sparse.Output[float32], error) {
+		p, err := millrace.Open(t.Context(), sparse.Stack{sparse.Identity(1024)}, millrace.Options[float32]{Device: device, Sample: inputs})
+		require.NoError(t, err)
+		out, err := p.Infer(t.Context(), inputs)
+		require.NoError(t, err)
+		return out, p.Close()
+	}
+	want, err := infer(millrace.CPU)
+	require.NoError(t, err)
+
+	// Only arrays that were registered are unregistered. One that the driver refuses is copied.
+	for call, wantErr := range map[string]bool{"cuMemHostUnregister": true, "cuMemHostRegister": false} {
+		t.Setenv("MILLRACE_STANDIN_FAIL", call+":2")
+		got, err := infer(millrace.CUDA)
+		require.Equal(t, wantErr, err != nil, "%s: %v", call, err)
+		require.True(t, slices.Equal(want.Values, got.Values), call)
+	}
 }

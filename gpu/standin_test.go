@@ -44,7 +44,7 @@ func TestSanitized(t *testing.T) {
 	for _, order := range []string{"forward", "reverse"} {
 		t.Run(order, func(t *testing.T) {
 			t.Parallel()
-			out, err := sanitized(t, "checked", order, "TestConformance|TestLayersStream|TestResidual|TestJobsLarger|TestGather")
+			out, err := sanitized(t, "checked", order, "TestConformance|TestLayersStream|TestResidual|TestJobsLarger|TestGather|TestSlices|TestSpoilt|TestPinned|TestLinks$")
 			require.NoError(t, err, out)
 			require.Contains(t, out, "--- PASS: TestConformance/float64/Patterns")
 		})

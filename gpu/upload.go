@@ -38,9 +38,6 @@ func (e *executor[T]) upload(c *driver.Calls, r *route, p *piece, need needs) (d
 		return int(p.start[row])
 	}
 
-	// Jobs take turns, since two that shared the bus would both start late.
-	e.uploading.Lock()
-	defer e.uploading.Unlock()
 	e.copier.upload(c, start, [][]byte{raw.Bytes(p.start)})
 	stripe, most := stripeTiles*tileRows[T](), len(e.copier.pinned[0])
 	for first, bytes := 0, most/64; first < len(p.ids) && c.OK(); bytes = min(4*bytes, most) {

@@ -22,7 +22,7 @@ with_cuda = if command -v $(CXX) >/dev/null && toolkit=$$(scripts/gpu-toolkit); 
 	then $(MAKE) --no-print-directory CUDA_HOME="$$toolkit" $(1); \
 	else echo "$@: skipped $(2), for want of $(CXX) or the CUDA pieces" >&2; [[ -z $${MILLRACE_TEST_STRICT-} ]]; fi
 
-.PHONY: standin cuda-test cuda-lint cuda-standin cuda-command cuda-bundle
+.PHONY: standin bench-gpu-host cuda-bench-host cuda-test cuda-lint cuda-standin cuda-command cuda-bundle
 
 test-gpu: ## test the CUDA path on the stand-in driver
 	@$(call with_cuda,cuda-test,the PTX check and every test of the CUDA path)
@@ -33,12 +33,18 @@ lint-gpu: ## go vet and golangci-lint, with the tag cuda
 standin: ## build the test-only libcuda.so.1 into build/standin
 	@$(call with_cuda,cuda-standin,the stand-in)
 
+bench-gpu-host: ## time the host's own cost of a GPU run, on a stand-in that does no work
+	@$(call with_cuda,cuda-bench-host,the benchmark)
+
+cuda-bench-host: cuda-standin
+	go test -tags cuda,standin -exec 'env LD_LIBRARY_PATH=$(STANDIN)/plain' -run '^$$' -bench HostCost ./gpu
+
 # The command is built against CUDA 13 and the tests against 12, to cover both.
 cuda-test: cuda-standin $(GOTESTSUM)
 	scripts/gpu-ptx --check
 	toolkit=$$(scripts/gpu-toolkit 13); $(MAKE) --no-print-directory CUDA_HOME="$$toolkit" OUT=$(STANDIN) cuda-command
 	$(GPU_TEST) ./gpu/...
-	$(GPU_TEST) -race -run 'TestLayersStream|TestFullSized|TestRanksSplit' ./gpu
+	$(GPU_TEST) -race -run 'TestLayersStream|TestFullSized|TestRanksSplit|TestLinks$$/pieces/Parts' ./gpu
 
 cuda-lint: $(GOLANGCI_LINT)
 	go vet -tags cuda,standin ./gpu/...
@@ -50,6 +56,8 @@ cuda-standin:
 cuda-command:
 	$(GO_BUILD) -o $(OUT)/millrace ./cmd/millrace
 
-# For scripts/gpu-bundle. The tests that need the stand-in are left out.
+# For scripts/gpu-bundle. The tests that need the stand-in are left out, and the rest
+# are built as mk/stress.mk builds them.
 cuda-bundle: cuda-command
-	go test -c -tags cuda -o $(OUT)/gpu.test ./gpu
+	$(MAKE) --no-print-directory $(STALE_MALLOC)
+	GOEXPERIMENT=cgocheck2 go test -c -gcflags=all=-d=checkptr -tags cuda -o $(OUT)/gpu.test ./gpu

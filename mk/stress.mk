@@ -31,7 +31,7 @@ long-stress:
 
 cuda-stress: $(STALE_MALLOC) $(GOTESTSUM)
 	$(MAKE) --silent --jobs 2 -C gpu/standin OUT=$(STANDIN) CUDA_INCLUDE=$(CUDA_INCLUDE) plain
-	$(call stress,cuda,LD_LIBRARY_PATH=$(STANDIN)/plain) -run '^TestManyLaunches$$' ./gpu
+	$(call stress,cuda,LD_LIBRARY_PATH=$(STANDIN)/plain) -run '^Test(ManyLaunches|ManyHandovers|PinnedInputs)$$' ./gpu
 
 $(STALE_MALLOC): internal/stress/malloc/malloc.c
 	@mkdir -p $(@D)

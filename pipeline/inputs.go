@@ -60,7 +60,7 @@ func (in checkedInputs[T]) slice(first, end int) (*sparse.Batch[T], error) {
 	if alreadyValidated(in.source) {
 		return batch, nil
 	}
-	if err = batch.Validate(); err != nil && first > 0 {
+	if err = validate(batch); err != nil && first > 0 {
 		err = fmt.Errorf("counting from input %d: %w", first, err)
 	}
 	return batch, err

@@ -21,6 +21,7 @@ type packet[T sparse.Float] struct {
 	batch   int // the number of the first batch
 	batches int // how many it holds
 	rows    stage.Rows[T]
+	slot    stage.Slot // of the link between the two devices, if the rows' values are there
 	ranges  []rowRange
 	events  []event
 }
@@ -41,10 +42,10 @@ type event struct {
 
 // A header opens the first message of a packet, before its ranges, events and row IDs.
 // The rows follow: sparse inputs in three messages (Start, Index and Value), and
-// dense activations, if there are any, in one.
+// dense activations, if there are any and they are not in a link's slot, in one.
 type header struct {
 	Batch, Batches, Width int64
-	Ranges                int64
+	Ranges, Slot          int64
 	Events, Values        int64 // how many of each
 	Sparse                bool
 	Sent                  time.Duration
@@ -59,6 +60,7 @@ type endpoint[T sparse.Float] struct {
 	group *collectives.Group
 	epoch time.Time
 	spare spare.List[T]
+	links[T]
 }
 
 func (e *endpoint[T]) key(name string) collectives.Key { return e.group.Key("pipeline " + name) }
@@ -68,7 +70,7 @@ func (e *endpoint[T]) now() time.Duration { return time.Since(e.epoch) }
 // send must not be called twice at once for one destination.
 func (e *endpoint[T]) send(ctx context.Context, to int, p *packet[T]) error {
 	h := header{
-		Batch: int64(p.batch), Batches: int64(p.batches), Width: int64(p.rows.Width), Ranges: int64(len(p.ranges)),
+		Batch: int64(p.batch), Batches: int64(p.batches), Width: int64(p.rows.Width), Ranges: int64(len(p.ranges)), Slot: int64(p.slot),
 		Events: int64(len(p.events)), Values: int64(len(p.rows.Values)), Sparse: p.rows.Sparse != nil, Sent: e.now(),
 	}
 	first, errHeader := binary.Append(nil, binary.LittleEndian, h)
@@ -118,6 +120,7 @@ func (e *endpoint[T]) receive(ctx context.Context) (*packet[T], error) {
 	}
 	first = first[used:]
 	p := &packet[T]{batch: int(h.Batch), batches: int(h.Batches), ranges: make([]rowRange, h.Ranges), events: make([]event, h.Events)}
+	p.slot = stage.Slot(h.Slot)
 	if used, err = binary.Decode(first, binary.LittleEndian, p.ranges); err != nil {
 		return nil, err
 	}

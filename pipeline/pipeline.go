@@ -49,6 +49,9 @@ func Open[T sparse.Float](ctx context.Context, group *collectives.Group, device 
 	if err != nil {
 		return nil, err
 	}
+	if err := w.connect(ctx); err != nil {
+		return nil, err
+	}
 	reading, offsets, err := w.ready(ctx)
 	if err != nil {
 		return nil, err
@@ -180,7 +183,7 @@ func (p *Pipeline[T]) drainAndEnd(ctx context.Context) error {
 			return err
 		}
 	}
-	return collectives.Barrier(ctx, p.worker.key("closed"))
+	return p.worker.closeTogether(ctx)
 }
 
 func (p *Pipeline[T]) width() int { return p.worker.layers[len(p.worker.layers)-1].Out }

@@ -33,7 +33,8 @@ type Report struct {
 	// expects that loading and running the sample's inputs would be Speedup times as fast.
 	FasterStages int
 	Speedup      float64
-	// Warnings say that the batch size, or a rank's threads, were lowered to save memory.
+	// Warnings say that the batch size, or a rank's threads, were lowered to save memory,
+	// or why two GPUs of one machine hand over through the host.
 	Warnings []string
 }
 
@@ -47,6 +48,9 @@ type Stage struct {
 	Rounding string
 	// The stage holds layers First up to End, counted from zero.
 	First, End int
+	// Handover is "device" if its results go straight to the next stage's GPU, and
+	// otherwise "host".
+	Handover string
 	// Rows counts the live rows that entered it.
 	Rows int
 	// Busy is the time for which it had a job, and Kernel the time in its kernels.
@@ -94,6 +98,7 @@ func (w *worker[T]) report(reading time.Duration) Report {
 		r.Stages = append(r.Stages, Stage{
 			Rank: rank, Copy: rank / w.plan.Stages, Host: w.ranks[rank].Host.Name, Device: w.ranks[rank].Name, Rounding: w.ranks[rank].Rounding,
 			Kernels: slices.Clip(slices.Compact(kernels)), First: s.First, End: s.End, Memory: w.plan.Memory[rank],
+			Handover: w.handovers[rank].String(),
 		})
 	}
 	return r

@@ -31,6 +31,9 @@ func Serve[T sparse.Float](ctx context.Context, group *collectives.Group, device
 	if err != nil {
 		return err
 	}
+	if err := w.connect(ctx); err != nil {
+		return err
+	}
 	if _, _, err := w.ready(ctx); err != nil {
 		return err
 	}
@@ -49,7 +52,7 @@ func Serve[T sparse.Float](ctx context.Context, group *collectives.Group, device
 	if err := tasks.Wait(); !errors.Is(err, errClosed) {
 		return err
 	}
-	return collectives.Barrier(ctx, w.key("closed"))
+	return w.closeTogether(ctx)
 }
 
 // receiveAll hands on the packets that come to this rank.

@@ -23,20 +23,29 @@ func (w *worker[T]) startStage(ctx context.Context, tasks *errgroup.Group, in <-
 	results := make(chan chan *packet[T], w.plan.Window)
 
 	tasks.Go(panics.Guard(func() error {
+		var next *packet[T]
 		for {
 			// Wait for room on the device before taking a packet, so that those
 			// which arrive meanwhile can join the same job.
 			if err := put(ctx, running, struct{}{}); err != nil {
 				return err
 			}
-			first, err := take(ctx, in)
+			var err error
+			if next == nil {
+				if next, err = take(ctx, in); err != nil {
+					return err
+				}
+			}
+			slot, err := w.takeSlot(ctx)
 			if err != nil {
 				return err
 			}
-			packets, result := w.withQueued(first, in, info.TileRows), make(chan *packet[T], 1)
+			var packets []*packet[T]
+			packets, next = w.withQueued(next, in, info.TileRows)
+			result := make(chan *packet[T], 1)
 			results <- result
 			tasks.Go(panics.Guard(func() error {
-				p, err := w.compute(ctx, packets)
+				p, err := w.compute(ctx, packets, slot)
 				if err == nil {
 					result <- p
 					<-running
@@ -59,26 +68,31 @@ func (w *worker[T]) startStage(ctx context.Context, tasks *errgroup.Group, in <-
 // withQueued returns the packets for one job. If first has few rows left, it adds
 // packets that are already waiting, so that tiles stay full. It stops at half of the
 // batches in flight, or the other stages would have nothing to do.
-func (w *worker[T]) withQueued(first *packet[T], in <-chan *packet[T], tileRows int) []*packet[T] {
+// A job never has more rows than a batch: a packet that would make it so is returned as next.
+func (w *worker[T]) withQueued(first *packet[T], in <-chan *packet[T], tileRows int) (packets []*packet[T], next *packet[T]) {
 	packets, rows, batches := []*packet[T]{first}, len(first.rows.IDs), first.batches
 	for len(in) > 0 && rows < min(w.plan.Batch, plan.FullTiles*tileRows)/2 && batches < w.plan.Window/2 {
 		p := <-in
+		if rows+len(p.rows.IDs) > w.plan.Batch {
+			return packets, p
+		}
 		packets, rows, batches = append(packets, p), rows+len(p.rows.IDs), batches+p.batches
 	}
-	return packets
+	return packets, nil
 }
 
 // compute runs packets through this rank's layers, and makes one packet of them.
-func (w *worker[T]) compute(ctx context.Context, packets []*packet[T]) (_ *packet[T], err error) {
+// Its values are left in a slot of the outlet, unless that is zero.
+func (w *worker[T]) compute(ctx context.Context, packets []*packet[T], slot stage.Slot) (_ *packet[T], err error) {
 	rank := int64(w.group.Rank())
 	layers := w.plan.SpanOf(w.group.Rank())
 
-	out := &packet[T]{batch: packets[0].batch}
+	out := &packet[T]{batch: packets[0].batch, slot: slot}
 	job := stage.Job[T]{
 		First: layers.First, End: layers.End, DropFrom: w.dropFrom, Out: &out.rows,
 		IDsOnly: w.options.CategoriesOnly && layers.End == len(w.layers),
 	}
-	if !job.IDsOnly {
+	if !job.IDsOnly && slot == 0 {
 		out.rows.Values = w.spare.Get()
 	}
 	s := event{Rank: rank, From: rank, Batch: int64(out.batch), Start: w.now()}
@@ -87,7 +101,7 @@ func (w *worker[T]) compute(ctx context.Context, packets []*packet[T]) (_ *packe
 		out.batches, out.ranges = out.batches+p.batches, append(out.ranges, p.ranges...)
 		s.Rows += int64(len(p.rows.IDs))
 	}
-	if s.Kernel, err = w.runJob(ctx, job); err != nil {
+	if s.Kernel, err = w.runJob(ctx, job, w.slotsOf(ctx, packets, slot)); err != nil {
 		return nil, err
 	}
 	s.Batches, s.End = int64(out.batches), w.now()
@@ -98,7 +112,10 @@ func (w *worker[T]) compute(ctx context.Context, packets []*packet[T]) (_ *packe
 	return out, nil
 }
 
-func (w *worker[T]) runJob(ctx context.Context, job stage.Job[T]) (time.Duration, error) {
+func (w *worker[T]) runJob(ctx context.Context, job stage.Job[T], slots stage.Slots) (time.Duration, error) {
+	if slots.In != nil || slots.Out != 0 {
+		return w.linker.RunLinked(ctx, job, slots)
+	}
 	if !w.fold {
 		return w.device.Run(ctx, job)
 	}

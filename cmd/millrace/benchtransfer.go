@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,7 +20,7 @@ func newBenchTransfer() *cobra.Command {
 	config := transfer.Config{MinBytes: 1 << 16, MaxBytes: 1 << 28, Iterations: 10}
 	cmd := &cobra.Command{
 		Use:     "transfer",
-		Short:   "Bandwidth to a GPU, from it, and from one stage's GPU to the next's",
+		Short:   "Bandwidth to a GPU, from it, and from one stage's GPU to the next's, through the host and directly",
 		Example: "  mpirun -n 2 millrace bench transfer",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -54,12 +55,12 @@ func newBenchTransfer() *cobra.Command {
 }
 
 func printTransfer(out io.Writer, r *transfer.Report) error {
-	const line = "%-12v %16s %16s %16s\n"
+	const line = "%-12v %16s %16s %16s %18s\n"
 	text := "# Millrace transfer, in GB/s, of the slowest rank\n"
 	for rank, device := range r.Devices {
 		text += fmt.Sprintf("# rank %d: %s\n", rank, device)
 	}
-	text += fmt.Sprintf(line, "# Size", "Host to device", "Device to host", "Stage to stage")
+	text += fmt.Sprintf(line, "# Size", "Host to device", "Device to host", "Stage to stage", "Device to device")
 	figure := func(rate float64) string {
 		if rate == 0 {
 			return "-"
@@ -67,7 +68,10 @@ func printTransfer(out io.Writer, r *transfer.Report) error {
 		return fmt.Sprintf("%.2f", rate)
 	}
 	for _, row := range r.Rows {
-		text += fmt.Sprintf(line, row.Bytes, figure(row.HostToDevice), figure(row.DeviceToHost), figure(row.StageToStage))
+		text += fmt.Sprintf(line, row.Bytes, figure(row.HostToDevice), figure(row.DeviceToHost), figure(row.StageToStage), figure(row.DeviceToDevice))
+	}
+	if i := slices.IndexFunc(r.Rows, func(row transfer.Rates) bool { return row.WhyHost != "" }); i >= 0 {
+		text += fmt.Sprintf("# No link for %d bytes: %s\n", r.Rows[i].Bytes, r.Rows[i].WhyHost)
 	}
 	_, err := io.WriteString(out, text)
 	return err

@@ -3,6 +3,7 @@
 
 #include <cuda.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
@@ -36,7 +37,8 @@ struct CUctx_st {
   std::string log_path, log;
   std::string failing_call;  // a prefix of the names of the calls to count
   long calls_to_failure = 0;
-  bool loses = false, lost = false, ignores = false;
+  std::string fault;  // what that call does
+  bool lost = false;
 
   using Allocations = std::map<uintptr_t, size_t>;
   Allocations memory, pinned, registered;
@@ -81,9 +83,10 @@ CUresult in_context(const char* call, OnFailure on_failure, Body body) {
   CUctx_st& c = *context_stack.back();
   CUresult failure = CUDA_SUCCESS;
   if (!c.lost && strncmp(call, c.failing_call.c_str(), c.failing_call.size()) == 0 && --c.calls_to_failure == 0) {
-    if (c.ignores) return CUDA_SUCCESS;
+    if (c.fault == "ignore") return CUDA_SUCCESS;
+    if (c.fault == "kill") raise(SIGKILL);
     failure = strstr(call, "Alloc") ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_LAUNCH_FAILED;
-    if ((c.lost = c.loses)) {
+    if ((c.lost = c.fault == "lost")) {
       for (CUstream s : c.streams) s->queue->discard();
     }
   }

@@ -69,13 +69,11 @@ void create(CUctx_st& c) {
   c.log_path = setting("MILLRACE_STANDIN_LOG", "");
 
   std::istringstream fault(setting("MILLRACE_STANDIN_FAIL", "cu:0"));
-  std::string count, kind;
+  std::string count;
   getline(fault, c.failing_call, ':');
   getline(fault, count, ':');
-  getline(fault, kind);
+  getline(fault, c.fault);
   c.calls_to_failure = number(count);
-  c.loses = kind == "lost";
-  c.ignores = kind == "ignore";
 }
 
 template <typename Body>

@@ -83,17 +83,32 @@ func (m *meter) measure(ctx context.Context, rows, iterations int) (r Rates, err
 		return float64(r.Bytes) * float64(iterations) / float64(took.Nanoseconds())
 	}
 	r.HostToDevice, r.DeviceToHost = rate(upload), rate(download)
-	var hops []step
-	if rank > 0 {
-		hops = append(hops, receive)
+	if m.group.Size() == 1 || err != nil {
+		return r, err
 	}
-	if rank < m.group.Size()-1 {
-		hops = append(hops, send)
+	hops := func(receive, send step) []step {
+		switch rank {
+		case 0:
+			return []step{send}
+		case m.group.Size() - 1:
+			return []step{receive}
+		}
+		return []step{receive, send}
 	}
-	if hops != nil {
-		r.StageToStage = rate(hops...)
+	if r.StageToStage = rate(hops(receive, send)...); err != nil {
+		return r, err
 	}
-	return r, err
+
+	links := &chain{group: m.group, linker: m.device.(stage.Linker[float32])}
+	if r.WhyHost, err = links.open(ctx, rows); r.WhyHost == "" {
+		r.DeviceToDevice = rate(hops(
+			func(ctx context.Context) error { return links.receive(ctx, in) },
+			func(ctx context.Context) error { return links.send(ctx, out) })...)
+	}
+	if err != nil {
+		return r, err
+	}
+	return r, links.close(ctx)
 }
 
 func newJob(layer, rows, width int) stage.Job[float32] {

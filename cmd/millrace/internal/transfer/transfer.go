@@ -30,8 +30,11 @@ type Rates struct {
 	Bytes        int     `json:"bytes"`
 	HostToDevice float64 `json:"host_to_device_gb_per_second"`
 	DeviceToHost float64 `json:"device_to_host_gb_per_second"`
-	// StageToStage is zero, and left out, where there is one rank.
+	// StageToStage is through the host. It is zero, and left out, where there is one rank.
 	StageToStage float64 `json:"stage_to_stage_gb_per_second,omitzero"`
+	// DeviceToDevice is the same through links. Where those can't be had, WhyHost says why.
+	DeviceToDevice float64 `json:"device_to_device_gb_per_second,omitzero"`
+	WhyHost        string  `json:"why_host,omitzero"`
 }
 
 // Run measures a GPU on each rank. Every rank calls it, and gets the report.
