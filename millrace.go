@@ -43,8 +43,8 @@ func (p *Pipeline[T]) Run(ctx context.Context, inputs sparse.Inputs[T]) iter.Seq
 }
 
 // Deal is [pipeline.Pipeline.Deal].
-func (p *Pipeline[T]) Deal(ctx context.Context) iter.Seq2[*sparse.Output[T], error] {
-	return p.inner().Deal(ctx)
+func (p *Pipeline[T]) Deal(ctx context.Context, first int) iter.Seq2[*sparse.Output[T], error] {
+	return p.inner().Deal(ctx, first)
 }
 
 // Stream is [pipeline.Pipeline.Stream].

@@ -27,7 +27,7 @@ func TestZeroValues(t *testing.T) {
 			t.Cleanup(func() { _ = p.Close() }) // the test's context has ended it
 			batches := make(chan *sparse.Batch[float32], 1)
 			batches <- nil
-			return []any{t.Context(), network(t, 2), options, p, oneRow(), batches}
+			return []any{t.Context(), 0, network(t, 2), options, p, oneRow(), batches}
 		},
 	}.Run(t)
 }

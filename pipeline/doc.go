@@ -2,7 +2,8 @@
 // streams batches of rows through them. Most programs use it through package
 // millrace, which also picks the devices.
 //
-// Rank 0 calls [Open], feeds the pipeline and receives its results. Every other
+// Rank 0 calls [Open], feeds the pipeline and receives its results, unless [Local]
+// lets the copies of the pipeline read and write their own. Every other
 // rank calls [Serve]. It promises:
 //
 //   - Results come in input order, with the same bits whatever the ranks, cuts,

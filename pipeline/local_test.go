@@ -53,7 +53,7 @@ func TestCopiesReadAndFinishTheirOwnRows(t *testing.T) {
 		}
 		r.run(t, func(ctx context.Context, p *Pipeline[float32]) {
 			small := &sparse.Output[float32]{Rows: rows, Width: 1, Live: want.Live, Values: greatest}
-			out, err := collect(p.Deal(ctx))
+			out, err := collect(p.Deal(ctx, 0))
 			require.NoError(t, err)
 			require.Equal(t, small, out)
 			for i, row := range stored {
@@ -68,6 +68,16 @@ func TestCopiesReadAndFinishTheirOwnRows(t *testing.T) {
 				require.EqualValues(t, s.Rows, read[s.Rank].Load())
 				require.Equal(t, s.Rows, finished[s.Rank+stages-1])
 			}
+
+			clear(stored)
+			out, err = collect(p.Deal(ctx, rows-10))
+			require.NoError(t, err)
+			require.Equal(t, []int{rows - 10, 10}, []int{out.First, out.Rows})
+			for i := rows - 10; i < rows; i++ {
+				require.Equal(t, want.Row(i), stored[i])
+			}
+			_, err = collect(p.Deal(ctx, rows+1))
+			require.ErrorContains(t, err, "no row 501 to deal from")
 
 			out, err = p.Infer(ctx, inputs)
 			require.NoError(t, err)
@@ -98,13 +108,13 @@ func TestBadLocalsFailThePipeline(t *testing.T) {
 			return d
 		}
 		require.ErrorContains(t, r.try(t, func(ctx context.Context, p *Pipeline[float32]) {
-			_, err := collect(p.Deal(ctx))
+			_, err := collect(p.Deal(ctx, 0))
 			require.ErrorContains(t, err, want)
 		}), want)
 	}
 
 	rig[float32]{ranks: 2, network: sparse.Stack{diagonal(4, 1, 0)}}.run(t, func(ctx context.Context, p *Pipeline[float32]) {
-		_, err := collect(p.Deal(ctx))
+		_, err := collect(p.Deal(ctx, 0))
 		require.ErrorIs(t, err, errNoLocalInputs)
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 
 	"github.com/millrace-hpc/millrace/internal/argument"
@@ -28,9 +29,9 @@ func (p *Pipeline[T]) Run(ctx context.Context, inputs sparse.Inputs[T]) iter.Seq
 	})
 }
 
-// Deal is [Pipeline.Run] for the inputs in [Options.Local], which each copy of the
-// pipeline reads for itself. Rank 0 only deals out ranges of rows, as copies have room.
-func (p *Pipeline[T]) Deal(ctx context.Context) iter.Seq2[*sparse.Output[T], error] {
+// Deal is [Pipeline.Run] for the inputs in [Options.Local], from row first on. Each copy
+// of the pipeline reads its own: rank 0 only deals out ranges of rows, as copies have room.
+func (p *Pipeline[T]) Deal(ctx context.Context, first int) iter.Seq2[*sparse.Output[T], error] {
 	return p.results(ctx, func(ctx context.Context, submissions chan<- submission[T]) error {
 		if argument.IsNil(p.worker.options.Local.Inputs) {
 			return errNoLocalInputs
@@ -39,8 +40,11 @@ func (p *Pipeline[T]) Deal(ctx context.Context) iter.Seq2[*sparse.Output[T], err
 		if err != nil {
 			return err
 		}
+		if first < 0 || first > in.rows {
+			return fmt.Errorf("there is no row %d to deal from, among %d", first, in.rows)
+		}
 		unread := func(int, int) (*sparse.Batch[T], error) { return nil, nil }
-		return p.feed(ctx, 0, in.rows, unread, submissions)
+		return p.feed(ctx, first, in.rows-first, unread, submissions)
 	})
 }
 

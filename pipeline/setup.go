@@ -105,7 +105,13 @@ func (w *worker[T]) loadShare(ctx context.Context) error {
 
 // sampled returns the layers through which a rank runs the sample: its share, but that a
 // residual block goes to the rank that has its first layer. That may leave it none.
+//
+// With one stage, every rank will hold all the layers. The sample then stays on rank 0,
+// and the others run no rows, which loads their layers meanwhile.
 func (w *worker[T]) sampled(rank int) plan.Span {
+	if w.options.Stages == 1 {
+		return plan.Span{End: len(w.layers)}
+	}
 	share := w.share(rank)
 	return plan.Span{First: nextCut(w.layers, share.First), End: nextCut(w.layers, share.End)}
 }
@@ -165,7 +171,10 @@ func (w *worker[T]) makePlan(ctx context.Context) error {
 func (w *worker[T]) runSample(ctx context.Context) (drawn plan.Sample, counts []plan.LiveCount, err error) {
 	rank := w.group.Rank()
 	before, after := w.neighbours()
-	p := new(packet[T])
+	if w.options.Stages == 1 {
+		before, after = false, false
+	}
+	p := &packet[T]{rows: stage.Rows[T]{Width: w.layers[0].In}}
 	switch {
 	case rank == 0:
 		var batch *sparse.Batch[T]
@@ -180,6 +189,9 @@ func (w *worker[T]) runSample(ctx context.Context) (drawn plan.Sample, counts []
 	}
 	if p.rows, counts, err = w.countLive(ctx, p.rows); err == nil && after {
 		err = w.send(ctx, rank+1, p)
+	}
+	if rank != 0 && !before {
+		counts = nil // it has not seen the sample
 	}
 	return drawn, counts, err
 }

@@ -119,6 +119,9 @@ func infer[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *inferFlag
 	spec.Inputs = func() (sparse.Inputs[T], error) {
 		return files.OpenShards[T](f.inputs, network.Width(), f.inputOptions(warnOn(cmd)))
 	}
+	spec.SharedInputs = func(ctx context.Context, peers files.Peers) (sparse.Inputs[T], error) {
+		return files.OpenShared[T](ctx, f.inputs, network.Width(), f.inputOptions(warnOn(cmd)), peers)
+	}
 	spec.Answers = f.answers
 	spec.Answers.Classes = network.Classes()
 	spec.Answers.Required = f.answers.Labels != "" || f.options.LabelColumn != ""

@@ -25,6 +25,9 @@ func printReport(out io.Writer, r *job.Report, asJSON bool) error {
 	if r.Resumed {
 		fmt.Fprintf(w, "resumed\t%d rows came from the checkpoint\n", r.ResumedRows)
 	}
+	for _, line := range r.Explain() {
+		fmt.Fprintf(w, "files\t%s\n", line)
+	}
 	printAnswers(w, r)
 	fmt.Fprintf(w, "seconds\t%.3f to load, %.3f to prepare, %.3f to infer\n", r.LoadSeconds, r.PrepareSeconds, r.InferSeconds)
 	switch {

@@ -1,9 +1,9 @@
 // Package atomicfile writes files and folders that are complete or untouched.
 //
 // A file has no name until it is committed, so even SIGKILL leaves nothing
-// behind. On a file system without O_TMPFILE, such as NFS, and for a folder,
-// the work is under a hidden name beside the target, which only a process that
-// is killed leaves there.
+// behind. On a file system without O_TMPFILE, such as NFS, for a file that
+// several nodes write, and for a folder, the work is under a hidden name beside
+// the target, which only a process that is killed leaves there.
 package atomicfile
 
 import (
@@ -99,13 +99,9 @@ func (f *File) commit() error {
 	if err := f.Sync(); err != nil {
 		return err
 	}
-	if f.hidden == "" {
-		// A link cannot replace a file, so it takes a rename as well.
-		f.hidden = hiddenName(f.target)
-		self := fmt.Sprintf("/proc/self/fd/%d", f.Fd())
-		if err := unix.Linkat(unix.AT_FDCWD, self, unix.AT_FDCWD, f.hidden, unix.AT_SYMLINK_FOLLOW); err != nil {
-			return err
-		}
+	// A link cannot replace a file, so it takes a rename as well.
+	if err := f.link(); err != nil {
+		return err
 	}
 	if err := f.Close(); err != nil {
 		return err
@@ -116,6 +112,15 @@ func (f *File) commit() error {
 	f.hidden = ""
 	syncFolder(folderOf(f.target))
 	return nil
+}
+
+// link gives the file a hidden name, unless it has one.
+func (f *File) link() error {
+	if f.hidden != "" {
+		return nil
+	}
+	f.hidden = hiddenName(f.target)
+	return unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", f.Fd()), unix.AT_FDCWD, f.hidden, unix.AT_SYMLINK_FOLLOW)
 }
 
 // Discard drops the file. After Commit it does nothing.

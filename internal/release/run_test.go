@@ -28,8 +28,9 @@ type run struct {
 	args     string
 	env      []string
 	launcher string
-	signal   syscall.Signal // is sent once the command has opened the pipe named "pipe"
-	kernel   string         // a CPU kernel that the machine must have, since it decides the bits
+	files    map[string]string // are added to the stored ones first
+	signal   syscall.Signal    // is sent once the command has opened the pipe named "pipe"
+	kernel   string            // a CPU kernel that the machine must have, since it decides the bits
 
 	json    []string // files whose JSON fields are facts; "stdout" is the standard output
 	fixed   []string // fields whose values are facts too
@@ -42,6 +43,9 @@ func (r run) facts(t *testing.T, binary, stored string) (facts []string, stderr 
 	r.require(t, binary)
 	folder := t.TempDir()
 	require.NoError(t, os.CopyFS(folder, os.DirFS(stored)))
+	for name, text := range r.files {
+		require.NoError(t, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o666))
+	}
 	status, stdout, stderr := r.execute(t, binary, folder)
 	require.NoError(t, os.WriteFile(filepath.Join(folder, "stdout"), stdout, 0o666))
 

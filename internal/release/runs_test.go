@@ -5,6 +5,7 @@ package release
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -21,6 +22,8 @@ var (
 	stdout      = []string{"stdout"}
 	resultFiles = []string{"out.npy", "found.tsv", "best.tsv"}
 	portable    = []string{"MILLRACE_CPU_KERNEL=portable"}
+	classZero   = map[string]string{"labels.txt": strings.Repeat("0\n", 300)}
+	zeros       = map[string]string{"zeros.tsv": "1\t1\t0\n"}
 	// The fields of infer's report that depend on neither the clock nor the machine.
 	reportValues = []string{
 		".ranks", ".precision", ".fold", ".bias", ".cap", ".resumed", ".resumed_rows", ".truth",
@@ -101,6 +104,15 @@ var runs = []run{
 	{name: "new checkpoint", args: infer + "--checkpoint new", json: []string{"new/millrace.checkpoint"}},
 	{name: "trace", args: infer + "--ranks 2 --batch 8 --trace trace.json", json: []string{"trace.json"}, fixed: []string{".traceEvents[].ph"}},
 	{name: "no cap", args: infer + "--cap none --json", json: stdout, fixed: []string{".cap"}},
+	{name: "labels", args: inferMany + "--labels labels.txt --json", json: stdout, fixed: []string{".accuracy"}, files: classZero, kernel: "avx2"},
+	{
+		name: "expected", args: infer + "--expect zeros.tsv --tolerance 1000 --json", json: stdout, fixed: []string{".expect", ".worst_error"},
+		files: zeros, kernel: "avx2",
+	},
+	{
+		name: "each copy", args: infer + "--stages 1 --batch 8" + results, json: stdout, fixed: []string{".read_by", ".written_by"},
+		digests: resultFiles, kernel: "avx2", launcher: "mpirun.mpich -n 2", env: []string{"HYDRA_IFACE=lo", "UCX_TLS=self,sm"},
+	},
 	{name: "demo", args: "demo --json", json: stdout},
 	{name: "bench infer", args: "bench infer --neurons 64 --layers 2 --rows 8 --pattern random --json", json: stdout, fixed: reportValues},
 	{name: "bench latency", args: "bench latency --api channel -m 4:8 -i 4 -x 1 -fzc --json", json: stdout, fixed: benchValues},
@@ -123,6 +135,7 @@ var runs = []run{
 	{name: "bad value", args: infer + "--batch many"},
 	{name: "missing flag", args: "infer"},
 	{name: "other truth", args: infer + "--bias -100 --truth truth.tsv --json", json: stdout, fixed: []string{".truth"}},
+	{name: "other outputs", args: infer + "--expect zeros.tsv --json", json: stdout, fixed: []string{".expect"}, files: zeros},
 	{name: "stopped", args: "infer --network net.safetensors --input pipe", signal: syscall.SIGTERM},
 	{name: "stopped with a checkpoint", args: "infer --network net.safetensors --input pipe --checkpoint new", signal: syscall.SIGTERM},
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-hpc/millrace/internal/npy"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
@@ -72,7 +73,7 @@ func fuzzText(t *testing.T, file []byte) {
 
 func FuzzNPY(f *testing.F) {
 	f.Add(contentsOf(f, "testdata/inputs.npy"))
-	f.Add(numpy.Header[float32](0, 3))
+	f.Add(npy.Header[float32](0, 3))
 	f.Add([]byte(numpy.Magic + "\x02\x00\x2f\x00\x00\x00'descr':'>f2','fortran_order':True,'shape':(1,)\x00\x01"))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		validOrRefused(t, func(req *matrix.Request[float32]) error {
@@ -139,9 +140,9 @@ func FuzzNetworkJSON(f *testing.F) {
 func TestHugeClaimsCostNothing(t *testing.T) {
 	const billion = 1_000_000_000
 	for name, file := range map[string][]byte{
-		"dense.npy":          numpy.Header[float32](2*billion, 1000),
-		"hollow.npy":         numpy.Header[float32](2*billion, 0),
-		"overflow.npy":       numpy.Header[float32](1<<62, 1<<62),
+		"dense.npy":          npy.Header[float32](2*billion, 1000),
+		"hollow.npy":         npy.Header[float32](2*billion, 0),
+		"overflow.npy":       npy.Header[float32](1<<62, 1<<62),
 		"header.npy":         []byte(numpy.Magic + "\x02\x00\xff\xff\xff\xff"),
 		"rows.npz":           npz("csc", 2*billion, 2, sparse.BatchOf[float64](small)),
 		"rows.mtx":           []byte(banner + "2000000000 1000 0\n"),

@@ -44,14 +44,8 @@ func OpenShards[T sparse.Float](paths []string, width int, options Options) (*In
 
 // openInputs makes any scratch files in a folder, or in the temporary one if that is empty.
 func openInputs[T sparse.Float](ctx context.Context, paths []string, width int, o *Options, folder string) (*Inputs[T], error) {
-	if err := o.Validate(); err != nil {
+	if err := checkInputArguments(paths, width, o); err != nil {
 		return nil, err
-	}
-	if width < 0 || width > sparse.MaxWidth {
-		return nil, fmt.Errorf("a width of %d is outside 0..%d", width, sparse.MaxWidth)
-	}
-	if len(paths) == 0 {
-		return nil, errors.New("no inputs were named")
 	}
 	shards, err := listShards(paths, o.warn)
 	if err != nil {
@@ -64,6 +58,19 @@ func openInputs[T sparse.Float](ctx context.Context, paths []string, width int, 
 	}
 	in.unclaim = claimRead(in, in.use)
 	return in, nil
+}
+
+func checkInputArguments(paths []string, width int, o *Options) error {
+	if err := o.Validate(); err != nil {
+		return err
+	}
+	if width < 0 || width > sparse.MaxWidth {
+		return fmt.Errorf("a width of %d is outside 0..%d", width, sparse.MaxWidth)
+	}
+	if len(paths) == 0 {
+		return errors.New("no inputs were named")
+	}
+	return nil
 }
 
 // OpenOutput opens a matrix to compare with the output of a network, such as one

@@ -1,13 +1,13 @@
 package files
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"slices"
 	"strconv"
 
 	"github.com/millrace-hpc/millrace/internal/compressed"
+	"github.com/millrace-hpc/millrace/internal/topk"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/text"
 )
@@ -27,6 +27,7 @@ type Writer[T sparse.Float] struct {
 		discard()
 	}
 	write       func(*sparse.Output[T]) error
+	predict     func(out *sparse.Output[T], classes []int) error // nil but for predictions
 	needsValues bool
 	rows        int // that the file must cover, or -1 for any number
 	next        int // the row that comes next
@@ -110,41 +111,31 @@ func CreatePredictions[T sparse.Float](path string, top int) (*Writer[T], error)
 	}
 	var encoder text.Encoder[T]
 	encoder.Separator, _ = separatorFor(path)
+	w := &Writer[T]{path: path, file: s, rows: -1, needsValues: true}
 	var classes []int
-	w := &Writer[T]{path: path, file: s, rows: -1, needsValues: true, write: func(out *sparse.Output[T]) (err error) {
+	w.predict = func(out *sparse.Output[T], given []int) (err error) {
 		top := min(top, out.Width)
 		zeros := make([]T, top)
 		for i := range out.Rows {
 			scores := out.Row(i)
-			if scores == nil {
+			if scores != nil && len(given) > 0 {
+				for k, class := range given[:top] {
+					_, err = s.Write(encoder.Append(s.AvailableBuffer(), out.First+i+1, class, scores[k]))
+				}
+				given = given[out.Width:]
+				continue
+			} else if scores == nil {
 				scores = zeros
 			}
-			classes = best(classes[:0], scores, top)
+			classes = topk.Best(classes[:0], scores, top)
 			for _, class := range classes {
 				_, err = s.Write(encoder.Append(s.AvailableBuffer(), out.First+i+1, class, scores[class]))
 			}
 		}
 		return err
-	}}
+	}
+	w.write = func(out *sparse.Output[T]) error { return w.predict(out, nil) }
 	return w.claim("the predictions")
-}
-
-// best returns the top classes, best first, in the memory of classes. It keeps
-// those that beat the worst of the best so far, and thins them out now and then.
-func best[T sparse.Float](classes []int, scores []T, top int) []int {
-	thin := func() {
-		slices.SortFunc(classes, func(a, b int) int { return cmp.Or(cmp.Compare(scores[b], scores[a]), a-b) })
-		classes = classes[:top]
-	}
-	for class, score := range scores {
-		if class < 2*top || cmp.Less(scores[classes[top-1]], score) {
-			if classes = append(classes, class); len(classes) == 2*top {
-				thin()
-			}
-		}
-	}
-	thin()
-	return classes
 }
 
 // Write adds the rows that follow those written so far.
@@ -152,6 +143,27 @@ func (w *Writer[T]) Write(out *sparse.Output[T]) error {
 	if !w.created() {
 		return errNoWriter
 	}
+	return w.add(out, w.write)
+}
+
+// WriteBest is Write for a file of predictions, where each row's best classes have already
+// been picked. A live row of scores has only theirs, best first, and classes has the class of each.
+func (w *Writer[T]) WriteBest(scores *sparse.Output[T], classes []int) error {
+	if !w.created() {
+		return errNoWriter
+	}
+	return w.add(scores, func(scores *sparse.Output[T]) error {
+		switch {
+		case w.predict == nil:
+			return fmt.Errorf("cannot write %s: it is not a file of predictions", w.path)
+		case scores.Width < 1 || len(classes) != len(scores.Values):
+			return fmt.Errorf("cannot write %s: there are %d classes for %d scores, %d a row", w.path, len(classes), len(scores.Values), scores.Width)
+		}
+		return w.predict(scores, classes)
+	})
+}
+
+func (w *Writer[T]) add(out *sparse.Output[T], write func(*sparse.Output[T]) error) error {
 	switch {
 	case w.err != nil:
 	case out == nil:
@@ -161,7 +173,7 @@ func (w *Writer[T]) Write(out *sparse.Output[T]) error {
 	case w.needsValues && len(out.Values) != len(out.Live)*out.Width:
 		w.err = fmt.Errorf("cannot write %s: the output does not hold the activations of its live rows", w.path)
 	default:
-		w.err, w.next = w.write(out), w.next+out.Rows
+		w.err, w.next = write(out), w.next+out.Rows
 	}
 	return w.err
 }

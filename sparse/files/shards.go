@@ -50,13 +50,18 @@ type shard[T sparse.Float] struct {
 
 // read opens the shards at some paths, one after another.
 func (in *Inputs[T]) read(ctx context.Context, paths []string, width int, o *Options) error {
+	return in.openEach(paths, width, o, func(r *shardReader[T]) error { return r.open(ctx, in.scratch) })
+}
+
+// openEach has open fill in the shard of each path, and joins it to those before.
+func (in *Inputs[T]) openEach(paths []string, width int, o *Options, open func(*shardReader[T]) error) error {
 	each := *o
 	if len(paths) > 1 {
 		each.Rows = 0
 	}
 	for _, path := range paths {
 		r := newShardReader[T](path, width, &each)
-		err := r.open(ctx, in.scratch)
+		err := open(r)
 		in.shards = append(in.shards, r.shard)
 		if err == nil {
 			err = in.join(r.shard, o)

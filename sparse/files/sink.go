@@ -13,9 +13,9 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/atomicfile"
 	"github.com/millrace-hpc/millrace/internal/compressed"
+	"github.com/millrace-hpc/millrace/internal/npy"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/numpy"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/text"
 )
 
@@ -118,7 +118,7 @@ func createMatrix[T sparse.Float](path string) (*matrixSink[T], error) {
 func (m *matrixSink[T]) begin(rows, cols int) {
 	m.rows, m.cols = rows, cols
 	if m.dense {
-		_, _ = m.Write(numpy.Header[T](rows, cols)) // it only fills the buffer
+		_, _ = m.Write(npy.Header[T](rows, cols)) // it only fills the buffer
 	}
 }
 

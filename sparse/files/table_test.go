@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-hpc/millrace/internal/npy"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/testenv"
 	"github.com/millrace-hpc/millrace/sparse/files"
@@ -185,7 +186,7 @@ func TestArraysOfSeveralDimensions(t *testing.T) {
 
 func TestPaddingHidesNoMistake(t *testing.T) {
 	for shape, want := range map[[2]int]string{{28, 28}: "a.reshape(1, -1)", {784, 20}: "--transpose", {784, 900}: "--transpose"} {
-		path := put(t, "in.npy", append(numpy.Header[float32](shape[0], shape[1]), make([]byte, 4*shape[0]*shape[1])...))
+		path := put(t, "in.npy", append(npy.Header[float32](shape[0], shape[1]), make([]byte, 4*shape[0]*shape[1])...))
 		_, err := files.OpenInputs[float32](path, 784, files.Options{})
 		require.ErrorContains(t, err, want)
 		_, err = readDense[float32](t, path, 784, files.Options{Rows: shape[0]})

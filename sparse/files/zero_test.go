@@ -1,6 +1,7 @@
 package files_test
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"testing"
@@ -16,7 +17,7 @@ func TestZeroValues(t *testing.T) {
 	zerotest.Sweep{
 		Funcs: []any{
 			files.Identify, files.ReadCategories, files.OpenNetwork, files.OpenInputs[float32],
-			files.OpenShards[float32], files.ConvertShards, files.OpenOutput, files.ReadLabels, files.MayHaveLabels,
+			files.OpenShards[float32], files.OpenShared[float32], files.ConvertShards, files.OpenOutput, files.ReadLabels, files.MayHaveLabels,
 			files.WriteNetwork, files.WriteInputs[float32], files.ConvertInputs,
 			files.CreateCategories[float32], files.CreateOutput[float32], files.CreatePredictions[float32],
 		},
@@ -33,6 +34,7 @@ func TestZeroValues(t *testing.T) {
 			require.NoError(t, err)
 			t.Cleanup(writer.Discard)
 
+			alone := files.Peers{Size: 1, AllGather: func(_ context.Context, mine []byte) ([][]byte, error) { return [][]byte{mine}, nil }}
 			out := filepath.Join(folder, "out.tsv")
 			return []any{
 				t.Context(), 1, &options, network, inputs, writer,
@@ -40,7 +42,7 @@ func TestZeroValues(t *testing.T) {
 				out, zerotest.Named("WriteNetwork.path", filepath.Join(folder, "network")),
 				zerotest.Named("ReadCategories.path", put(t, "truth.tsv", "1\n")), zerotest.Named("Identify.path", triplets),
 				zerotest.Named("OpenNetwork.path", triplets), zerotest.Named("OpenInputs.path", triplets), zerotest.Named("ConvertInputs.src", triplets),
-				[]string{triplets}, zerotest.Named("OpenOutput.path", triplets), zerotest.Named("ReadLabels.path", put(t, "labels.txt", "1\n")),
+				[]int{0}, &files.NotSharedError{}, alone, []string{triplets}, zerotest.Named("OpenOutput.path", triplets), zerotest.Named("ReadLabels.path", put(t, "labels.txt", "1\n")),
 			}
 		},
 	}.Run(t)

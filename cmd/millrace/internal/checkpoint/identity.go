@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -47,6 +46,9 @@ func (id Identity) header() []byte {
 	line, _ := json.Marshal(id) // strings, integers and booleans always encode
 	return fmt.Appendf(nil, firstLine+"%s\n", version, line)
 }
+
+// seed returns the CRC from which that of each record starts.
+func (id Identity) seed() uint32 { return crc32.Checksum(id.header(), castagnoli) }
 
 // explain says why a file that opens with stored is not a checkpoint of id.
 func (id Identity) explain(stored []byte) error {
@@ -92,30 +94,38 @@ const digestRows = 256
 // It guards against mistakes and not forgery, so it runs at the speed of memory:
 // each run of rows gets two different hardware CRCs, and only those are hashed.
 func Digest[T sparse.Float](ctx context.Context, inputs sparse.Inputs[T]) (string, error) {
+	sums, err := SumShare(ctx, inputs, 0, 1)
+	return DigestOf(sums), err
+}
+
+// SumShare does one of several equal parts of the reading for a [Digest].
+func SumShare[T sparse.Float](ctx context.Context, inputs sparse.Inputs[T], part, parts int) ([]uint32, error) {
 	rows, _ := inputs.Dims()
-	sums := make([][2]uint32, (rows+digestRows-1)/digestRows)
+	runs := (rows + digestRows - 1) / digestRows
+	first, end := part*runs/parts, (part+1)*runs/parts
+	sums := make([]uint32, 2*(end-first))
 	var workers errgroup.Group
 	count := runtime.GOMAXPROCS(0)
 	for w := range count {
 		workers.Go(panics.Guard(func() error {
-			for i := w; i < len(sums) && ctx.Err() == nil; i += count {
+			for i := first + w; i < end && ctx.Err() == nil; i += count {
 				batch, err := inputs.Slice(i*digestRows, min((i+1)*digestRows, rows))
 				if err != nil {
 					return err
 				}
-				sums[i] = sumBatch(batch)
+				sum := sumBatch(batch)
+				copy(sums[2*(i-first):], sum[:])
 			}
 			return context.Cause(ctx)
 		}))
 	}
-	if err := workers.Wait(); err != nil {
-		return "", err
-	}
-	digest := sha256.New()
-	if err := binary.Write(digest, binary.LittleEndian, sums); err != nil {
-		return "", err
-	}
-	return hex.EncodeToString(digest.Sum(nil)), nil
+	return sums, workers.Wait()
+}
+
+// DigestOf returns the [Digest], given all the parts' sums in order.
+func DigestOf(sums []uint32) string {
+	digest := sha256.Sum256(raw.Bytes(sums))
+	return hex.EncodeToString(digest[:])
 }
 
 func sumBatch[T sparse.Float](b *sparse.Batch[T]) (sum [2]uint32) {

@@ -6,37 +6,22 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"os"
 	"path/filepath"
-	"sync"
 	"sync/atomic"
-	"time"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-// FileName is the one file in a checkpoint's folder.
+// FileName is the log in a checkpoint's folder.
 const FileName = "millrace.checkpoint"
-
-// syncEvery bounds what a crash of the whole node can lose.
-const syncEvery = time.Second
 
 // A Log is an open checkpoint. Call [Log.Resume] once, before [Log.Append].
 // Only [Log.Flush] and [Log.Rows] may overlap other calls.
 type Log[T sparse.Float] struct {
-	file   *os.File
-	buffer *bufio.Writer
-	seed   uint32 // the header's CRC
-	rows   atomic.Int64
-
-	syncing    sync.WaitGroup
-	mayStartAt atomic.Pointer[time.Time] // of the next background sync; nil during one
-	syncErr    atomic.Pointer[error]     // the kernel reports a failed write only once
+	*recordWriter[T]
+	rows atomic.Int64
 }
 
 // Open creates the folder and its checkpoint if need be, and locks it until
@@ -49,16 +34,14 @@ func Open[T sparse.Float](folder string) (*Log[T], error) {
 	if err != nil {
 		return nil, describe(err)
 	}
-	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+	if err := lock(file); err != nil {
 		file.Close()
-		if errors.Is(err, unix.EWOULDBLOCK) {
+		if errors.Is(err, errLocked) {
 			return nil, fmt.Errorf("checkpoint %s is in use by another job; wait for it, or name another folder", folder)
 		}
-		return nil, fmt.Errorf("checkpoint %s can't be locked: %w; name a folder on a file system that has flock", folder, err)
+		return nil, fmt.Errorf("checkpoint %s can't be locked: %w; name a folder on a file system that has locks", folder, err)
 	}
-	l := &Log[T]{file: file, buffer: bufio.NewWriter(file)}
-	l.mayStartAt.Store(new(time.Now().Add(syncEvery)))
-	return l, nil
+	return &Log[T]{recordWriter: newRecordWriter[T](file)}, nil
 }
 
 // Resume passes each stored output to replay, in order, and makes the log ready
@@ -69,7 +52,7 @@ func Open[T sparse.Float](folder string) (*Log[T], error) {
 // if values are wanted, and leaves such a checkpoint as it is.
 func (l *Log[T]) Resume(id Identity, values bool, replay func(*sparse.Output[T]) error) (dropped int64, err error) {
 	header := id.header()
-	l.seed = crc32.Checksum(header, castagnoli)
+	l.seed = id.seed()
 	info, err := l.file.Stat()
 	if err != nil {
 		return 0, describe(err)
@@ -91,18 +74,25 @@ func (l *Log[T]) Resume(id Identity, values bool, replay func(*sparse.Output[T])
 		seed: l.seed,
 		left: left,
 	}
-	for out := &records.out; ; l.rows.Add(int64(out.Rows)) {
-		switch err := records.next(); {
+	parts := partReader[T]{folder: filepath.Dir(l.file.Name()), seed: l.seed}
+	for {
+		unread := records.left
+		out, err := records.next()
+		if err == nil && values && len(out.Values) < len(out.Live)*out.Width {
+			out, err = parts.find(out)
+		}
+		switch {
 		case errors.Is(err, errNoRecord):
-			return records.left, describe(l.file.Truncate(info.Size() - records.left))
+			return unread, describe(l.file.Truncate(info.Size() - unread))
+		case errors.Is(err, errNoParts):
+			return 0, l.refuse(errors.New("it holds categories only, and --output and --predictions need activations"))
 		case err != nil:
 			return 0, describe(err)
-		case values && len(out.Values) < len(out.Live)*out.Width:
-			return 0, l.refuse(errors.New("it holds categories only, and --output and --predictions need activations"))
 		}
 		if err := replay(out); err != nil {
 			return 0, err
 		}
+		l.rows.Add(int64(out.Rows))
 	}
 }
 
@@ -111,12 +101,16 @@ func (l *Log[T]) begin(rest []byte) error {
 	if _, err := l.file.Write(rest); err != nil {
 		return describe(err)
 	}
-	folder, err := os.Open(filepath.Dir(l.file.Name()))
+	return describe(cmp.Or(l.file.Sync(), syncFolder(filepath.Dir(l.file.Name()))))
+}
+
+func syncFolder(path string) error {
+	folder, err := os.Open(path)
 	if err != nil {
-		return describe(err)
+		return err
 	}
 	defer folder.Close()
-	return describe(cmp.Or(l.file.Sync(), folder.Sync()))
+	return folder.Sync()
 }
 
 func (l *Log[T]) refuse(why error) error {
@@ -131,44 +125,11 @@ func (l *Log[T]) Append(out *sparse.Output[T]) error {
 	if out.First != l.Rows() {
 		return fmt.Errorf("checkpoint: rows from %d on can't follow the %d that are recorded", out.First, l.Rows())
 	}
-	if err := writeRecord(l.buffer, l.seed, out); err != nil {
-		return describe(err)
+	if err := l.write(out); err != nil {
+		return err
 	}
 	l.rows.Add(int64(out.Rows))
-
-	if at := l.mayStartAt.Load(); at != nil && time.Now().After(*at) {
-		l.mayStartAt.Store(nil)
-		l.syncing.Go(func() {
-			l.sync()
-			l.mayStartAt.Store(new(time.Now().Add(syncEvery)))
-		})
-	}
-	return l.syncError()
-}
-
-// Flush waits until all that has been appended is on the disk.
-func (l *Log[T]) Flush() error {
-	l.sync()
-	return l.syncError()
-}
-
-func (l *Log[T]) sync() {
-	if err := panics.Catch(l.file.Sync); err != nil {
-		l.syncErr.CompareAndSwap(nil, &err)
-	}
-}
-
-func (l *Log[T]) syncError() error {
-	if err := l.syncErr.Load(); err != nil {
-		return describe(*err)
-	}
 	return nil
-}
-
-// Close flushes the checkpoint and unlocks it.
-func (l *Log[T]) Close() error {
-	l.syncing.Wait()
-	return cmp.Or(l.Flush(), describe(l.file.Close()))
 }
 
 // describe says what a file's error, which has its path, was about.

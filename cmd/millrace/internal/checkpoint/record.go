@@ -15,9 +15,23 @@ import (
 // and Values), then Live, then Values, then a CRC-32C. The CRC starts from that
 // of the header, so a record is valid only in the checkpoint that it came from.
 const (
-	counts    = 5
-	sumLength = 4
+	counts      = 5
+	sumLength   = 4
+	leastRecord = 8*counts + sumLength
 )
+
+type recordHead [counts]int
+
+// recordSize returns the bytes of the record with some counts, if that many are left.
+func recordSize[T sparse.Float](head recordHead, left int64) (size int64, fits bool) {
+	live, values := head[3], head[4]
+	// Bounding each length first keeps the sum from overflowing.
+	if min(live, values) < 0 || int64(max(live, values)) > left {
+		return 0, false
+	}
+	size = int64(leastRecord + live*raw.Size[int]() + values*raw.Size[T]())
+	return size, size <= left
+}
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
@@ -29,7 +43,7 @@ func checksum(seed uint32, parts [][]byte) uint32 {
 }
 
 func writeRecord[T sparse.Float](w *bufio.Writer, seed uint32, o *sparse.Output[T]) error {
-	head := [counts]int{o.First, o.Rows, o.Width, len(o.Live), len(o.Values)}
+	head := recordHead{o.First, o.Rows, o.Width, len(o.Live), len(o.Values)}
 	parts := [][]byte{raw.Bytes(head[:]), raw.Bytes(o.Live), raw.Bytes(o.Values)}
 	for _, part := range append(parts, raw.Bytes([]uint32{checksum(seed, parts)})) {
 		if _, err := w.Write(part); err != nil {
@@ -50,22 +64,18 @@ type recordReader[T sparse.Float] struct {
 	out  sparse.Output[T] // that record, whose arrays the next one reuses
 }
 
-func (r *recordReader[T]) next() error {
-	var head [counts]int
-	size := int64(len(raw.Bytes(head[:])) + sumLength)
-	if size > r.left {
-		return errNoRecord
+func (r *recordReader[T]) next() (*sparse.Output[T], error) {
+	var head recordHead
+	if r.left < leastRecord {
+		return nil, errNoRecord
 	}
 	if _, err := io.ReadFull(r.in, raw.Bytes(head[:])); err != nil {
-		return err
+		return nil, err
 	}
 	first, rows, width, live, values := head[0], head[1], head[2], head[3], head[4]
-	// Bounding each length first keeps the sum from overflowing.
-	if first != r.out.First+r.out.Rows || min(live, values) < 0 || int64(max(live, values)) > r.left {
-		return errNoRecord
-	}
-	if size += int64(live*raw.Size[int]() + values*raw.Size[T]()); size > r.left {
-		return errNoRecord
+	size, fits := recordSize[T](head, r.left)
+	if !fits || first != r.out.First+r.out.Rows {
+		return nil, errNoRecord
 	}
 
 	out := sparse.Output[T]{
@@ -77,12 +87,12 @@ func (r *recordReader[T]) next() error {
 	parts := [][]byte{raw.Bytes(head[:]), raw.Bytes(out.Live), raw.Bytes(out.Values)}
 	for _, part := range [][]byte{parts[1], parts[2], raw.Bytes(sum[:])} {
 		if _, err := io.ReadFull(r.in, part); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if sum[0] != checksum(r.seed, parts) {
-		return errNoRecord
+		return nil, errNoRecord
 	}
 	r.out, r.left = out, r.left-size
-	return nil
+	return &r.out, nil
 }

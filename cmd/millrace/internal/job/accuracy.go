@@ -1,8 +1,10 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 
@@ -14,6 +16,7 @@ type scorer[T sparse.Float] struct {
 	classes []int32 // the true one of each input
 	// threshold is what a lone output must pass for the second of two classes.
 	threshold T
+	lone      bool
 	right     int
 }
 
@@ -27,7 +30,7 @@ func newScorer[T sparse.Float](ctx context.Context, network sparse.Network, labe
 	for class, name := range names {
 		named[name] = class
 	}
-	s := &scorer[T]{classes: make([]int32, len(labels))}
+	s := &scorer[T]{classes: make([]int32, len(labels)), lone: width == 1}
 	for i, label := range labels {
 		class, known := named[label]
 		if names == nil {
@@ -55,17 +58,36 @@ func newScorer[T sparse.Float](ctx context.Context, network sparse.Network, labe
 
 func (s *scorer[T]) See(out *sparse.Output[T]) error {
 	for i := range out.Rows {
-		best := 0 // also of a row of zeros
-		if scores := out.Row(i); len(scores) > 1 {
-			best = slices.Index(scores, slices.Max(scores))
-		} else if len(scores) == 1 && scores[0] > s.threshold {
-			best = 1
-		}
-		if best == int(s.classes[out.First+i]) {
-			s.right++
+		if scores := out.Row(i); scores == nil {
+			s.see(out.First+i, 0, 0)
+		} else {
+			best := slices.MaxFunc(scores, cmp.Compare)
+			s.see(out.First+i, slices.Index(scores, best), best)
 		}
 	}
 	return nil
+}
+
+// seeBest is See for the parts of a summary.
+func (s *scorer[T]) seeBest(scores *sparse.Output[T], classes []int) {
+	for i := range scores.Rows {
+		if best := scores.Row(i); best == nil {
+			s.see(scores.First+i, 0, 0)
+		} else {
+			s.see(scores.First+i, classes[0], best[0])
+			classes = classes[len(best):]
+		}
+	}
+}
+
+// see takes a row's best class and its score, which is NaN only if all are.
+func (s *scorer[T]) see(row, class int, score T) {
+	if s.lone && score > s.threshold {
+		class = 1
+	}
+	if class == int(s.classes[row]) && !math.IsNaN(float64(score)) {
+		s.right++
+	}
 }
 
 func (s *scorer[T]) Report(r *Report) {

@@ -16,8 +16,8 @@ import (
 	"github.com/millrace-hpc/millrace/sparse/files"
 )
 
-// A Spec describes a job. Ranks other than 0 use only Network, Options and
-// whether Results has anything that needs activations.
+// A Spec describes a job. Ranks other than 0 use only Network, SharedInputs,
+// Options, the checkpoint's folder and whether Results needs activations.
 type Spec[T sparse.Float] struct {
 	// Start is when reading began.
 	Start time.Time
@@ -25,8 +25,11 @@ type Spec[T sparse.Float] struct {
 	Network sparse.Network
 	// Inputs is called while the network loads. What it returns is closed
 	// afterwards, if it can be.
-	Inputs  func() (sparse.Inputs[T], error)
-	Options millrace.Options[T]
+	Inputs func() (sparse.Inputs[T], error)
+	// SharedInputs, if not nil, opens the same inputs on all ranks together. It is
+	// tried first wherever there may be several copies of the pipeline.
+	SharedInputs func(context.Context, files.Peers) (sparse.Inputs[T], error)
+	Options      millrace.Options[T]
 	// Repeat is how many times to run, if more than once. The report is that of
 	// the median run, and the results are those of the last.
 	Repeat int
@@ -46,10 +49,7 @@ type Spec[T sparse.Float] struct {
 func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 	spec.Options.CategoriesOnly = !spec.Results.needValues()
 	if group := spec.Options.Group; group != nil && group.Rank() != 0 {
-		if err := millrace.Serve(ctx, spec.Network, spec.Options); err != nil {
-			return nil, err
-		}
-		return nil, confirmFiles(ctx, group, spec.Network)
+		return nil, serve(ctx, spec)
 	}
 
 	var truth []int
@@ -73,14 +73,20 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	inputs := readInputs(ctx, spec.Inputs, func(err error) {
+	own := newCopyFiles(ctx, spec)
+	if err = own.routeResults(ctx, sink); err != nil {
+		return nil, err
+	}
+	defer own.discard()
+	sink.finisher = own.finisher
+	inputs := readInputs(ctx, own.openInputs, func(err error) {
 		if spec.Options.Group != nil {
 			spec.Options.Group.Abort(err)
 		}
 		fail(err)
 	})
 	defer inputs.close()
-	spec.Options.Sample, spec.Options.Trace = inputs, sink.trace()
+	spec.Options.Sample, spec.Options.Trace, spec.Options.Local = inputs, sink.trace(), own.local()
 	opening := time.Now()
 	p, err := millrace.Open(ctx, spec.Network, spec.Options)
 	if err != nil {
@@ -106,17 +112,17 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 		return nil, err
 	}
 	defer closeJudges(sink.judges)
-	rest, err := resume(ctx, spec, opened, inputs.Inputs, sink)
+	resumed, err := resume(ctx, own, opened, sink)
 	if err != nil {
 		return nil, err
 	}
 	ready := time.Since(spec.Start)
-	median, err := repeat(ctx, p.Pipeline, rest, spec, sink)
+	median, err := repeat(ctx, p.Pipeline, own, sink)
 	finish := func() error {
 		if err := p.Close(); err != nil {
 			return err
 		}
-		return confirmFiles(ctx, spec.Options.Group, spec.Network, inputs.Inputs)
+		return confirmFiles(ctx, spec.Options.Group, spec.Network, inputs.Inputs, own)
 	}
 	if errors.Is(err, ErrDrained) {
 		if err = cmp.Or(sink.flush(), finish()); err == nil {
@@ -136,9 +142,9 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 	// The network and the inputs are read side by side.
 	load := min(max(opening.Sub(spec.Start)+opened.Load, inputs.readAt.Sub(spec.Start)), ready)
 	report := newReport[T](opened, median, rows, load, ready-load)
-	report.Fold, report.Categories = spec.Options.Fold, sink.live
-	if rest.first > 0 {
-		report.Resumed, report.ResumedRows, report.EdgesPerSecond = true, rest.first, nil
+	report.Fold, report.Categories, report.Route = spec.Options.Fold, sink.live, own.report()
+	if resumed > 0 {
+		report.Resumed, report.ResumedRows, report.EdgesPerSecond = true, resumed, nil
 	}
 	if spec.Truth != "" {
 		report.judge(sink.categories, truth)
@@ -156,16 +162,23 @@ type timedRun struct {
 }
 
 // repeat runs the inputs spec.Repeat times, and returns the median run.
-func repeat[T sparse.Float](ctx context.Context, p *pipeline.Pipeline[T], inputs remaining[T], spec Spec[T], sink *sink[T]) (timedRun, error) {
+func repeat[T sparse.Float](ctx context.Context, p *pipeline.Pipeline[T], own *copyFiles[T], sink *sink[T]) (timedRun, error) {
+	spec := own.spec
+	if sink.log != nil {
+		var stop func()
+		ctx, stop = untilDrained(ctx, spec.Drain)
+		defer stop()
+	}
 	runs := make([]timedRun, max(spec.Repeat, 1))
-	rows, _ := inputs.Dims()
+	rows, _ := own.Dims()
+	rows -= own.first
 	done := 0
 	spec.Progress(0, len(runs)*rows)
 	for i := range runs {
 		before, start := p.Report().Stages, time.Now()
-		for out, err := range p.Run(ctx, inputs) {
+		for out, err := range own.run(ctx, p) {
 			if err == nil && i == len(runs)-1 {
-				inputs.renumber(out)
+				own.renumber(out)
 				err = sink.write(out)
 			}
 			if err != nil {

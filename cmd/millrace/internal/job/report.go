@@ -42,6 +42,8 @@ type Report struct {
 	FasterStages     *int     `json:"faster_stages"`
 	PredictedSpeedup *float64 `json:"predicted_speedup"`
 
+	Route
+
 	// ResumedRows counts the inputs whose results came from a checkpoint.
 	ResumedRows int `json:"resumed_rows"`
 

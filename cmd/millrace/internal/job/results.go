@@ -3,9 +3,11 @@ package job
 import (
 	"io"
 	"os"
+	"slices"
 
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/checkpoint"
 	"github.com/millrace-hpc/millrace/internal/atomicfile"
+	"github.com/millrace-hpc/millrace/internal/npy"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
 )
@@ -30,8 +32,15 @@ func (r Results[T]) needValues() bool {
 // A sink is the files of a job's results, untouched until it is committed.
 type sink[T sparse.Float] struct {
 	Results[T]
-	writers  []*files.Writer[T]
-	timeline *atomicfile.File
+	writers []*files.Writer[T]
+	// predictions is one of the writers, or nil.
+	predictions *files.Writer[T]
+	// finisher is set if last stages write their own results, and send rank 0 summaries.
+	// The output is then sharedOutput, and not one of the writers.
+	finisher     *finisher[T]
+	sharedOutput *atomicfile.File
+	width        int // of the last layer
+	timeline     *atomicfile.File
 	// log outlasts a failure, unlike the files.
 	log *checkpoint.Log[T]
 	// live counts the rows that end non-zero. They are also added to categories, unless that is nil.
@@ -49,7 +58,8 @@ func (r Results[T]) create() (*sink[T], error) {
 		err = s.add(files.CreateCategories[T](r.Categories))
 	}
 	if err == nil && r.Predictions != "" {
-		err = s.add(files.CreatePredictions[T](r.Predictions, r.Top))
+		s.predictions, err = files.CreatePredictions[T](r.Predictions, r.Top)
+		err = s.add(s.predictions, err)
 	}
 	if err == nil && r.Trace != "" {
 		path := r.Trace
@@ -73,7 +83,7 @@ func (r Results[T]) create() (*sink[T], error) {
 
 // tryOutput stands in for creating the output, whose shape is not yet known.
 func tryOutput[T sparse.Float](path string) error {
-	if info, err := os.Stat(path); err == nil && info.Mode()&os.ModeNamedPipe != 0 {
+	if isPipe(path) {
 		return nil // its reader would take the trial's end for the output's
 	}
 	w, err := files.CreateOutput[T](path, 1, 1)
@@ -81,6 +91,11 @@ func tryOutput[T sparse.Float](path string) error {
 		w.Discard()
 	}
 	return err
+}
+
+func isPipe(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode()&os.ModeNamedPipe != 0
 }
 
 func (s *sink[T]) add(w *files.Writer[T], err error) error {
@@ -99,27 +114,95 @@ func (s *sink[T]) trace() io.Writer {
 
 // begin gives the shape of the outputs to come.
 func (s *sink[T]) begin(rows, width int) error {
-	if s.Output == "" {
+	if s.width = width; s.Output == "" {
 		return nil
+	}
+	if s.sharedOutput != nil {
+		_, err := s.sharedOutput.WriteAt(npy.Header[T](rows, width), 0)
+		return err
 	}
 	return s.add(files.CreateOutput[T](s.Output, rows, width))
 }
 
-// write takes an output that has just been computed.
+// unshareOutput drops the output that last stages were to write.
+func (s *sink[T]) unshareOutput() {
+	if s.sharedOutput != nil {
+		s.sharedOutput.Discard()
+		s.sharedOutput = nil
+	}
+}
+
+// classesNeeded returns how many of each row's best classes a summary must have.
+func (s *sink[T]) classesNeeded() int {
+	switch {
+	case s.predictions != nil:
+		return s.Top
+	case slices.ContainsFunc(s.judges, func(j judge[T]) bool { _, scores := j.(*scorer[T]); return scores }):
+		return 1
+	}
+	return 0
+}
+
+// write takes an output that has just been computed, which is a summary if there is a finisher.
 func (s *sink[T]) write(out *sparse.Output[T]) error {
+	record := out
+	if s.finisher != nil {
+		record = &sparse.Output[T]{First: out.First, Rows: out.Rows, Width: s.width, Live: out.Live}
+	}
 	if s.log != nil {
-		if err := s.log.Append(out); err != nil {
+		if err := s.log.Append(record); err != nil {
 			return err
 		}
+	}
+	if s.finisher != nil {
+		return s.deliverSummary(summary[T]{out})
 	}
 	return s.deliver(out)
 }
 
-func (s *sink[T]) deliver(out *sparse.Output[T]) error {
-	s.live += len(out.Live)
-	if s.categories != nil {
-		s.categories = append(s.categories, out.Live...)
+// replay takes an output from the checkpoint.
+func (s *sink[T]) replay(out *sparse.Output[T]) error {
+	if s.finisher == nil {
+		return s.deliver(out)
 	}
+	summary, err := s.finisher.recorded(out)
+	if err != nil {
+		return err
+	}
+	return s.deliverSummary(summary)
+}
+
+func (s *sink[T]) count(live []int) {
+	s.live += len(live)
+	if s.categories != nil {
+		s.categories = append(s.categories, live...)
+	}
+}
+
+// deliverSummary is for a job in which nothing on rank 0 needs activations.
+func (s *sink[T]) deliverSummary(summary summary[T]) (err error) {
+	s.count(summary.Live)
+	scores, classes := summary.split()
+	for _, j := range s.judges {
+		if scorer, ok := j.(*scorer[T]); ok {
+			scorer.seeBest(scores, classes)
+		}
+	}
+	for _, w := range s.writers {
+		if w == s.predictions {
+			err = w.WriteBest(scores, classes)
+		} else {
+			err = w.Write(scores)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *sink[T]) deliver(out *sparse.Output[T]) error {
+	s.count(out.Live)
 	if s.Inspect != nil {
 		s.Inspect(out)
 	}
@@ -150,6 +233,11 @@ func (s *sink[T]) commit() error {
 			return err
 		}
 	}
+	if s.sharedOutput != nil {
+		if err := s.sharedOutput.Commit(); err != nil {
+			return err
+		}
+	}
 	if s.timeline != nil {
 		return s.timeline.Commit()
 	}
@@ -160,6 +248,7 @@ func (s *sink[T]) discard() {
 	for _, w := range s.writers {
 		w.Discard()
 	}
+	s.unshareOutput()
 	if s.timeline != nil {
 		s.timeline.Discard()
 	}

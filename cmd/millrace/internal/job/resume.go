@@ -16,29 +16,57 @@ import (
 // ErrDrained means that a job stopped early because Spec.Drain asked it to.
 var ErrDrained = errors.New("stopped early")
 
-// resume writes the checkpoint's rows to the results, and returns the inputs that remain.
-func resume[T sparse.Float](ctx context.Context, spec Spec[T], opened pipeline.Report, inputs sparse.Inputs[T], sink *sink[T]) (remaining[T], error) {
-	rest := remaining[T]{Inputs: inputs}
-	if sink.log == nil {
-		return rest, nil
+// resume writes the checkpoint's rows to the results, has all ranks begin with
+// the rows that remain, and returns how many there were before those.
+func resume[T sparse.Float](ctx context.Context, own *copyFiles[T], opened pipeline.Report, sink *sink[T]) (int, error) {
+	rows, _ := own.Dims()
+	options := own.spec.Options
+	s := start{Rows: rows, Width: opened.Out, Top: min(sink.classesNeeded(), opened.Out)}
+	if sink.log != nil {
+		digest, err := own.digest()
+		if err != nil {
+			return 0, err
+		}
+		s.Identity = checkpoint.Identity{
+			Network: opened.Digest, Inputs: digest, Rows: rows,
+			Precision: 8 * raw.Size[T](), Fold: options.Fold, Kernels: rounding(opened.Stages),
+		}
 	}
-	digest, err := checkpoint.Digest(ctx, inputs)
-	if err != nil {
-		return rest, err
+	if own.finisher != nil {
+		own.finisher.begin(s)
 	}
-	rows, _ := inputs.Dims()
-	id := checkpoint.Identity{
-		Network: opened.Digest, Inputs: digest, Rows: rows,
-		Precision: 8 * raw.Size[T](), Fold: spec.Options.Fold, Kernels: rounding(opened.Stages),
+	if sink.log != nil {
+		dropped, err := sink.log.Resume(s.Identity, sink.needValues(), func(out *sparse.Output[T]) error {
+			return cmp.Or(context.Cause(ctx), sink.replay(out))
+		})
+		if dropped > 0 && options.Warn != nil {
+			options.Warn(fmt.Sprintf("the last %d bytes in %s are incomplete or damaged, so their rows are computed again", dropped, sink.Checkpoint))
+		}
+		if err != nil {
+			return 0, err
+		}
+		s.First = sink.log.Rows()
 	}
-	dropped, err := sink.log.Resume(id, sink.needValues(), func(out *sparse.Output[T]) error {
-		return cmp.Or(context.Cause(ctx), sink.deliver(out))
-	})
-	if dropped > 0 && spec.Options.Warn != nil {
-		spec.Options.Warn(fmt.Sprintf("the last %d bytes in %s are incomplete or damaged, so their rows are computed again", dropped, sink.Checkpoint))
+	return s.First, own.begin(s)
+}
+
+// untilDrained returns a context that ends with [ErrDrained] once drain is closed,
+// at which a pipeline finishes what is in flight and stops.
+func untilDrained(ctx context.Context, drain <-chan struct{}) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	select {
+	case <-drain:
+		cancel(ErrDrained)
+	default:
+		go func() {
+			select {
+			case <-drain:
+				cancel(ErrDrained)
+			case <-ctx.Done():
+			}
+		}()
 	}
-	rest.first, rest.drain = sink.log.Rows(), spec.Drain
-	return rest, err
+	return ctx, func() { cancel(nil) }
 }
 
 // rounding names the kernels as far as they decide the bits of a result.
@@ -59,12 +87,10 @@ func rounding(stages []pipeline.Stage) string {
 	return fmt.Sprintf("partly portable (layers %s)", strings.Join(portable, ", "))
 }
 
-// remaining is the inputs from row first on. Once drain is closed it refuses to
-// be read, at which a pipeline finishes what is in flight and stops.
+// remaining is the inputs from row first on.
 type remaining[T sparse.Float] struct {
 	sparse.Inputs[T]
 	first int
-	drain <-chan struct{}
 }
 
 func (r remaining[T]) Dims() (rows, width int) {
@@ -73,18 +99,5 @@ func (r remaining[T]) Dims() (rows, width int) {
 }
 
 func (r remaining[T]) Slice(first, end int) (*sparse.Batch[T], error) {
-	select {
-	case <-r.drain:
-		return nil, ErrDrained
-	default:
-		return r.Inputs.Slice(r.first+first, r.first+end)
-	}
-}
-
-// renumber makes an output of these inputs count its rows from the start of all.
-func (r remaining[T]) renumber(out *sparse.Output[T]) {
-	out.First += r.first
-	for i := range out.Live {
-		out.Live[i] += r.first
-	}
+	return r.Inputs.Slice(r.first+first, r.first+end)
 }

@@ -5,6 +5,7 @@ package systemtest
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -13,18 +14,20 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-hpc/millrace/cmd/millrace/internal/checkpoint"
 	"github.com/millrace-hpc/millrace/internal/launch"
 )
 
 const exitResume = 75
 
-func recorded(folder string) int64 {
-	info, err := os.Stat(filepath.Join(folder, checkpoint.FileName))
-	if err != nil {
-		return 0
+// recorded returns the bytes of a checkpoint's log and parts.
+func recorded(folder string) (size int64) {
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil {
+			size += info.Size()
+		}
 	}
-	return info.Size()
+	return size
 }
 
 // untilRecording waits until a checkpoint has grown by some hundreds of rows.
@@ -94,33 +97,32 @@ func TestCheckpointBelongsToOneRun(t *testing.T) {
 	inputs := func(name, seed string) string {
 		path := filepath.Join(scratch, name)
 		must(t, shared("bin/millrace"), "generate", "inputs", "--neurons=256", "--rows=300", "--seed", seed, "--out", path)
-		return "--input=" + path
+		return path
 	}
-	args := infer(inputs("a.safetensors", "1"), "--checkpoint", t.TempDir(), "--json")
-	run := func(more ...string) *launched {
-		return start(t, alone, 1, append(args[:len(args):len(args)], more...)...)
-	}
+	common := []string{"--checkpoint", t.TempDir(), "--json"}
+	args := inferFrom(inputs("a.safetensors", "1"), common...)
+	run := func(more ...string) *launched { return start(t, alone, 1, slices.Concat(args, more)...) }
 
 	first := run().succeeds()
 	assert.False(t, first.Resumed)
 	for flag, complaint := range map[string]string{
-		"--layers=23":                "made with another network",
-		"--bias=-0.01":               "made with another network",
-		"--cap=1":                    "made with another network",
-		inputs("b.safetensors", "2"): "made with other inputs",
-		"--precision=64":             "--precision 32",
-		"--fold":                     "made with --fold=false",
+		"--layers=23":    "made with another network",
+		"--bias=-0.01":   "made with another network",
+		"--cap=1":        "made with another network",
+		"--precision=64": "--precision 32",
+		"--fold":         "made with --fold=false",
 		"--output=" + filepath.Join(scratch, "out.npy"): "holds categories only",
 		"--repeat=2": "can't go with --checkpoint",
 	} {
 		run(flag).fails(complaint)
 	}
+	start(t, alone, 1, inferFrom(inputs("b.safetensors", "2"), common...)...).fails("made with other inputs;")
 	if !strings.Contains(first.Stages[0].Device, "portable") {
 		startProgram(t, alone, 1, "env", append([]string{"MILLRACE_CPU_KERNEL=portable", shared("bin/millrace")}, args...)...).
 			fails("made with assembly or CUDA kernels")
 	}
 
-	again := run(inputs("a.npy", "1")).succeeds()
+	again := start(t, alone, 1, inferFrom(inputs("a.npy", "1"), common...)...).succeeds()
 	assert.Equal(t, 300, again.ResumedRows, "the same inputs in another format")
 	assert.Equal(t, first.Categories, again.Categories)
 }

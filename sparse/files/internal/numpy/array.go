@@ -1,5 +1,5 @@
-// Package numpy reads NumPy's .npy files and SciPy's sparse .npz files, and
-// writes the header of an .npy. The format is that of numpy.lib.format.
+// Package numpy reads NumPy's .npy files and SciPy's sparse .npz files. The
+// format is that of numpy.lib.format.
 package numpy
 
 import (
@@ -12,13 +12,12 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/millrace-hpc/millrace/internal/raw"
-	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/internal/npy"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/number"
 )
 
 // Magic opens every .npy file.
-const Magic = "\x93NUMPY"
+const Magic = npy.Magic
 
 const (
 	maxHeader = 64 << 10
@@ -136,12 +135,4 @@ func (a *array) next() ([]float64, error) {
 	a.element.Decode(a.values[:n], a.bytes)
 	a.left -= n
 	return a.values[:n], nil
-}
-
-// Header returns what precedes the elements of a matrix of T in C order.
-func Header[T sparse.Float](rows, cols int) []byte {
-	const prefix, alignment = len(Magic) + 4, 64
-	dict := fmt.Sprintf("{'descr': '<f%d', 'fortran_order': False, 'shape': (%d, %d), }", raw.Size[T](), rows, cols)
-	dict += strings.Repeat(" ", alignment-1-(prefix+len(dict))%alignment) + "\n"
-	return append(binary.LittleEndian.AppendUint16([]byte(Magic+"\x01\x00"), uint16(len(dict))), dict...)
 }

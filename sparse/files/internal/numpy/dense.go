@@ -37,11 +37,12 @@ func ReadElements[T sparse.Float](ctx context.Context, r io.Reader, element numb
 	return readDense(ctx, &array{r: r, element: element, shape: shape, length: length, left: length}, req)
 }
 
-func readDense[T sparse.Float](ctx context.Context, a *array, req *matrix.Request[T]) error {
+// stateShape tells req which matrix an array is.
+func stateShape[T sparse.Float](a *array, req *matrix.Request[T]) (rows, cols int, _ error) {
 	if len(a.shape) == 0 {
-		return errors.New("the array is a single number, and must be a matrix")
+		return 0, 0, errors.New("the array is a single number, and must be a matrix")
 	}
-	rows, cols := a.shape[0], 1
+	rows, cols = a.shape[0], 1
 	for _, side := range a.shape[1:] {
 		cols = min(cols*min(side, matrix.MaxSide+1), matrix.MaxSide+1)
 	}
@@ -49,9 +50,14 @@ func readDense[T sparse.Float](ctx context.Context, a *array, req *matrix.Reques
 		rows, cols = 1, rows
 	}
 	if req.Flattened = len(a.shape) > 2; req.Flattened && !req.Labelled {
-		return fmt.Errorf("the array has shape %v, and must be a matrix", a.shape)
+		return 0, 0, fmt.Errorf("the array has shape %v, and must be a matrix", a.shape)
 	}
-	if err := req.State(rows, cols); err != nil {
+	return rows, cols, req.State(rows, cols)
+}
+
+func readDense[T sparse.Float](ctx context.Context, a *array, req *matrix.Request[T]) error {
+	rows, cols, err := stateShape(a, req)
+	if err != nil {
 		return err
 	}
 

@@ -30,16 +30,21 @@ func OpenInputs[T sparse.Float](f *safetensors.File) (sparse.Inputs[T], error) {
 	if err != nil {
 		return nil, err
 	}
-	start, err1 := r.vector("start", "I64")
-	index, err2 := r.vector("index", "I32")
-	value, err3 := r.vector("value", single, double)
-	if err := cmp.Or(err1, err2, err3); err != nil {
+	start, index, value, err := r.inputVectors()
+	if err != nil {
 		return nil, err
 	}
 	if value.Dtype == single {
 		return openInputs[T, float32](r, start, index, value)
 	}
 	return openInputs[T, float64](r, start, index, value)
+}
+
+func (r *reader) inputVectors() (start, index, value *safetensors.Tensor, _ error) {
+	start, err1 := r.vector("start", "I64")
+	index, err2 := r.vector("index", "I32")
+	value, err3 := r.vector("value", single, double)
+	return start, index, value, cmp.Or(err1, err2, err3)
 }
 
 func openInputs[T, Stored sparse.Float](r *reader, start, index, value *safetensors.Tensor) (sparse.Inputs[T], error) {
