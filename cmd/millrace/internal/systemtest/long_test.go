@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -83,9 +84,13 @@ func TestLongSlurmTimeLimit(t *testing.T) {
 		network := filepath.Join(t.TempDir(), "deep.safetensors")
 		must(t, shared("bin/millrace"), "generate", "network", "--neurons=256", "--layers=4000", "--pattern=random", "--out", network)
 		args := infer("--network", network, "--batch=1", "--checkpoint", t.TempDir())[1:]
-		end, log := submit(t, l, []string{"--time=2"}, "infer-cpu.sbatch", args...).wait(patience)
-		assert.Equal(t, "FAILED 75", end)
-		assert.Contains(t, log, "SIGUSR1: stopped early")
+		j := submit(t, l, []string{"--time=2", "--cpus-per-task=1"}, "infer-cpu.sbatch", args...)
+		// Slurm must warn the job in its second turn too.
+		j.requeued(1)
+		until(t, "the second turn ends", func() bool { return j.restarts() == 2 && noSteps() })
+		must(t, "scancel", j.id)
+		_, log := j.wait(patience)
+		assert.Equal(t, 2, strings.Count(log, "SIGUSR1: stopped early"))
 	})
 }
 
