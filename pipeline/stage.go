@@ -19,8 +19,7 @@ import (
 func (w *worker[T]) startStage(ctx context.Context, tasks *errgroup.Group, in <-chan *packet[T], deliver func(*packet[T]) error) {
 	info := w.device.Info()
 	running := make(chan struct{}, info.Depth)
-	// The window bounds the packets in flight, so this never fills.
-	results := make(chan chan *packet[T], w.plan.Window)
+	results := make(chan chan *packet[T], w.plan.Queue)
 
 	tasks.Go(panics.Guard(func() error {
 		var next *packet[T]
@@ -43,7 +42,9 @@ func (w *worker[T]) startStage(ctx context.Context, tasks *errgroup.Group, in <-
 			var packets []*packet[T]
 			packets, next = w.withQueued(next, in, info.TileRows)
 			result := make(chan *packet[T], 1)
-			results <- result
+			if err := put(ctx, results, result); err != nil {
+				return err
+			}
 			tasks.Go(panics.Guard(func() error {
 				p, err := w.compute(ctx, packets, slot)
 				if err == nil {

@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
@@ -25,9 +26,10 @@ type checkedVector[E raw.Number] struct {
 	sums     []uint32 // sums[k] is the CRC of the first k blocks
 }
 
-// checkedVectorOf keeps a copy if asked to, or if another writer left the tensor unaligned.
+// checkedVectorOf keeps a copy if asked to and there is room for two such tensors, or if
+// another writer left the tensor unaligned.
 func checkedVectorOf[E raw.Number](t *safetensors.Tensor, keep bool) *checkedVector[E] {
-	if keep || uintptr(unsafe.Pointer(unsafe.SliceData(t.Data)))%uintptr(raw.Size[E]()) != 0 {
+	if keep && !topology.Dear(2*int64(len(t.Data))) || uintptr(unsafe.Pointer(unsafe.SliceData(t.Data)))%uintptr(raw.Size[E]()) != 0 {
 		return &checkedVector[E]{tensor: t, kept: true, elements: matrix.Allocate[E](t.Shape[0])}
 	}
 	return &checkedVector[E]{tensor: t, elements: raw.Slice[E](t.Data)}
