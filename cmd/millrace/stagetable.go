@@ -25,12 +25,27 @@ func printStages(w io.Writer, r *job.Report) {
 	} else {
 		printStageSummary(w, r)
 	}
+	printHandovers(w, r.Stages)
 	if len(r.Stages) > 1 && r.Inputs > r.ResumedRows {
 		s := slices.MaxFunc(r.Stages, byBusy)
 		fmt.Fprintf(w, "\nThe bottleneck is rank %d (layers %d-%d), busy %.0f%% of the time.\n", s.Rank, s.FirstLayer, s.LastLayer, busyPercent(r, s))
 	}
 	if r.FasterStages != nil {
 		fmt.Fprintf(w, "By the plan's model, --stages %d would load and infer %.2f times as fast; --stages auto takes it.\n", *r.FasterStages, *r.PredictedSpeedup)
+	}
+}
+
+// printHandovers counts the stages whose results never pass through the host, if there are any.
+func printHandovers(w io.Writer, stages []job.Stage) {
+	linked := 0
+	for _, s := range stages {
+		if s.Handover == "device" {
+			linked++
+		}
+	}
+	if linked > 0 {
+		copies := stages[len(stages)-1].Copy + 1
+		fmt.Fprintf(w, "\nThe handover is from device to device at %d of %d cuts.\n", linked, len(stages)-copies)
 	}
 }
 

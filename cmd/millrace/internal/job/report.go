@@ -77,6 +77,7 @@ type Stage struct {
 	BusySeconds   float64  `json:"busy_seconds"`
 	KernelSeconds float64  `json:"kernel_seconds"`
 	MemoryBytes   int64    `json:"memory_bytes"`
+	Handover      string   `json:"handover"`
 }
 
 func newReport[T sparse.Float](opened pipeline.Report, run timedRun, inputs int, load, prepare time.Duration) *Report {
@@ -99,7 +100,7 @@ func newReport[T sparse.Float](opened pipeline.Report, run timedRun, inputs int,
 		r.Stages = append(r.Stages, Stage{
 			Rank: s.Rank, Host: s.Host, Copy: s.Copy, Device: s.Device, Kernels: s.Kernels,
 			FirstLayer: s.First + 1, LastLayer: s.End, LiveRows: s.Rows,
-			BusySeconds: s.Busy.Seconds(), KernelSeconds: s.Kernel.Seconds(), MemoryBytes: s.Memory,
+			BusySeconds: s.Busy.Seconds(), KernelSeconds: s.Kernel.Seconds(), MemoryBytes: s.Memory, Handover: s.Handover,
 		})
 	}
 	return r
