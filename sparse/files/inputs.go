@@ -16,7 +16,6 @@ import (
 type Inputs[T sparse.Float] struct {
 	shards      []*shard[T]
 	rows, width int
-	labels      []string
 	scratch     *matrix.Scratch
 	use         *overwrite.Use
 	unclaim     func()

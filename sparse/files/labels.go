@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"slices"
 
@@ -68,11 +69,22 @@ func readLabelArray(s *source) ([]string, error) {
 
 // Labels returns the true classes that came with the inputs, in the form of
 // [ReadLabels], or nil. They are a table's label column, or svmlight's targets.
-func (in *Inputs[T]) Labels() []string {
-	if in == nil {
-		return nil
+func (in *Inputs[T]) Labels() []string { return slices.Collect(in.AllLabels()) }
+
+// AllLabels yields what [Inputs.Labels] returns, without the memory that the list takes.
+func (in *Inputs[T]) AllLabels() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		if in == nil {
+			return
+		}
+		for _, s := range in.shards {
+			for label := range s.labels.All() {
+				if !yield(label) {
+					return
+				}
+			}
+		}
 	}
-	return in.labels
 }
 
 // MayHaveLabels reports, from their first lines alone, whether the inputs that

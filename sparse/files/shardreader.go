@@ -54,7 +54,7 @@ func (r *shardReader[T]) open(ctx context.Context, scratch *matrix.Scratch) erro
 	} else {
 		err = s.stored.Verdict(r.readMatrix(ctx, s, scratch))
 	}
-	if err == nil && r.options.LabelColumn != "" && r.labels == nil {
+	if err == nil && r.options.LabelColumn != "" && r.labels.None() {
 		err = errors.New("--label-column names a column of a table, and this file is no table; see --labels")
 	}
 	return err

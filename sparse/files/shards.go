@@ -11,6 +11,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/layername"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 )
 
 // listShards replaces each folder among some paths with its shards, in order.
@@ -43,9 +44,10 @@ type shard[T sparse.Float] struct {
 	slice       func(first, end int) (*sparse.Batch[T], error)
 	release     func() error
 
-	labels, features []string
-	stated           bool // the file states its shape
-	dense            bool // and has a place for every value, so that its width is no guess
+	labels   matrix.Labels
+	features []string
+	stated   bool // the file states its shape
+	dense    bool // and has a place for every value, so that its width is no guess
 }
 
 // read opens the shards at some paths, one after another.
@@ -84,7 +86,7 @@ func (in *Inputs[T]) join(s *shard[T], o *Options) error {
 		return fmt.Errorf("the inputs are %d wide, but those of %s are %d", s.width, other, first.width)
 	case s.features != nil && first.features != nil && !slices.Equal(s.features, first.features):
 		return fmt.Errorf("the header names other columns than that of %s, or has them in another order", other)
-	case s.rows > 0 && first.rows > 0 && (s.labels == nil) != (first.labels == nil):
+	case s.rows > 0 && first.rows > 0 && s.labels.None() != first.labels.None():
 		return fmt.Errorf("either it or %s has labels, and the other has none", other)
 	case in.rows+s.rows > maxRows:
 		return fmt.Errorf("the shards have more than the limit of %d rows", maxRows)
@@ -95,7 +97,6 @@ func (in *Inputs[T]) join(s *shard[T], o *Options) error {
 		}
 	}
 	s.first, in.rows, in.width = in.rows, in.rows+s.rows, max(in.width, s.width)
-	in.labels = append(in.labels, s.labels...)
 	return nil
 }
 

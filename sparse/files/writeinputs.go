@@ -59,7 +59,7 @@ func ConvertShards(ctx context.Context, dst string, src []string, options Option
 			return nil, err
 		}
 		opened = inputs
-		if inputs.labels != nil {
+		if slices.ContainsFunc(inputs.shards, func(s *shard[float64]) bool { return !s.labels.None() }) {
 			options.warn(fmt.Errorf("%s has no place for the inputs' labels; keep them in a file for --labels", quote.Name(dst)))
 		}
 		if _, isText := separatorFor(dst); isText && inputs.rows > 0 {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"math"
 	"slices"
 	"strconv"
@@ -20,18 +21,21 @@ type scorer[T sparse.Float] struct {
 	right     int
 }
 
-func newScorer[T sparse.Float](ctx context.Context, network sparse.Network, labels, names []string, width int) (*scorer[T], error) {
+func newScorer[T sparse.Float](ctx context.Context, network sparse.Network, labels iter.Seq[string], rows int, names []string, width int) (*scorer[T], error) {
 	count := max(width, 2)
 	// Two classes are -1 and +1 in svmlight.
-	if names == nil && count == 2 && slices.Contains(labels, "-1") {
-		names = []string{"-1", "1"}
+	for label := range labels {
+		if names == nil && count == 2 && label == "-1" {
+			names = []string{"-1", "1"}
+		}
 	}
 	named := map[string]int{}
 	for class, name := range names {
 		named[name] = class
 	}
-	s := &scorer[T]{classes: make([]int32, len(labels)), lone: width == 1}
-	for i, label := range labels {
+	s := &scorer[T]{classes: make([]int32, 0, rows), lone: width == 1}
+	for label := range labels {
+		i := len(s.classes)
 		class, known := named[label]
 		if names == nil {
 			number, err := strconv.Atoi(label)
@@ -41,7 +45,7 @@ func newScorer[T sparse.Float](ctx context.Context, network sparse.Network, labe
 		} else if !known {
 			return nil, fmt.Errorf("input %d has the label %.40q, and the network's classes are %.40q", i+1, label, names[:min(len(names), 12)])
 		}
-		s.classes[i] = int32(class)
+		s.classes = append(s.classes, int32(class))
 	}
 	if width == 1 {
 		for l, err := range network.Layers(ctx, network.Len()-1, network.Len()) {

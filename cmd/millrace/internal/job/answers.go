@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
@@ -36,20 +37,25 @@ func newJudges[T sparse.Float](ctx context.Context, spec Spec[T], inputs sparse.
 	}
 	a := spec.Answers
 	rows, _ := inputs.Dims()
-	var labels []string
+	labels, count := slices.Values([]string(nil)), 0
 	source := "the inputs' labels"
 	if a.Labels != "" {
-		if labels, err = files.ReadLabels(a.Labels); err != nil {
+		list, err := files.ReadLabels(a.Labels)
+		if err != nil {
 			return nil, err
 		}
-		if source = quote.Name(a.Labels); len(labels) != rows {
-			return nil, fmt.Errorf("%s: there are %d labels for %d inputs", source, len(labels), rows)
+		labels, count = slices.Values(list), len(list)
+		if source = quote.Name(a.Labels); count != rows {
+			return nil, fmt.Errorf("%s: there are %d labels for %d inputs", source, count, rows)
 		}
 	} else if labelled, ok := inputs.(*files.Inputs[T]); ok {
-		labels = labelled.Labels()
+		labels = labelled.AllLabels()
+		for range labels {
+			count++
+		}
 	}
-	if len(labels) > 0 {
-		switch scorer, err := newScorer[T](ctx, spec.Network, labels, a.Classes, width); {
+	if count > 0 {
+		switch scorer, err := newScorer[T](ctx, spec.Network, labels, count, a.Classes, width); {
 		case err == nil:
 			judges = append(judges, scorer)
 		case a.Required:

@@ -34,7 +34,8 @@ type Request[T sparse.Float] struct {
 	// The reader sets the rest, and the Format of text.
 
 	// Labels has one for each row, and Features a name for each column, if the file does.
-	Labels, Features []string
+	Labels   Labels
+	Features []string
 	// Flattened says, before Shape is called, that the rows were arrays of several dimensions.
 	Flattened bool
 }

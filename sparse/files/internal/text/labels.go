@@ -85,5 +85,5 @@ func ReadLabels(ctx context.Context, r io.Reader) ([]string, error) {
 			return nil
 		}
 	})
-	return req.Labels, err
+	return slices.Collect(req.Labels.All()), err
 }

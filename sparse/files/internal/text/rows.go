@@ -54,7 +54,8 @@ func readRows[T sparse.Float](ctx context.Context, in *scanner, req *matrix.Requ
 		if empty == 0 {
 			emptyAt = rows + part.emptyAt
 		}
-		rows, empty, req.Labels = rows+part.rows, cmp.Or(empty, part.empty), append(req.Labels, part.labels...)
+		rows, empty = rows+part.rows, cmp.Or(empty, part.empty)
+		req.Labels.Append(part.labels...)
 		return req.Add(&part.Chunk)
 	}, req.Warn)
 	if err == nil && empty > 0 && emptyAt < rows {
