@@ -76,6 +76,6 @@ type Options[T sparse.Float] struct {
 func (o Options[T]) forPipeline() pipeline.Options[T] {
 	return pipeline.Options[T]{
 		Stages: o.Stages, Batch: o.Batch, Fold: o.Fold, CategoriesOnly: o.CategoriesOnly, Sample: o.Sample, Trace: o.Trace,
-		AutoStages: o.AutoStages, Memory: o.Memory, Local: o.Local,
+		AutoStages: o.AutoStages, Memory: o.Memory, Local: &o.Local,
 	}
 }

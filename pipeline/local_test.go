@@ -39,7 +39,7 @@ func TestCopiesReadAndFinishTheirOwnRows(t *testing.T) {
 		read, finished, stored := make([]atomic.Int64, ranks), make([]int, ranks), make([][]float32, rows)
 		r := rig[float32]{ranks: ranks, network: network, options: Options[float32]{Stages: stages, Batch: 7}}
 		r.tamper = func(rank int, mine *rig[float32], d stage.Device[float32]) stage.Device[float32] {
-			mine.options.Local = Local[float32]{Inputs: counted{inputs, &read[rank]}, Finish: func(out *sparse.Output[float32]) error {
+			mine.options.Local = &Local[float32]{Inputs: counted{inputs, &read[rank]}, Finish: func(out *sparse.Output[float32]) error {
 				var left []float32
 				for i := range out.Rows {
 					if stored[out.First+i] = slices.Clone(out.Row(i)); out.Row(i) != nil {
@@ -100,10 +100,10 @@ func TestBadLocalsFailThePipeline(t *testing.T) {
 		"panic: no results today":    finish(func(*sparse.Output[float32]) error { panic("no results today") }),
 		"left 3 values for 1 live":   finish(func(out *sparse.Output[float32]) error { out.Values = out.Values[:3]; return nil }),
 	} {
-		r := rig[float32]{ranks: 2, network: sparse.Stack{diagonal(4, 1, 0)}, options: Options[float32]{Batch: 1, Local: Local[float32]{Inputs: inputs}}}
+		r := rig[float32]{ranks: 2, network: sparse.Stack{diagonal(4, 1, 0)}, options: Options[float32]{Batch: 1, Local: &Local[float32]{Inputs: inputs}}}
 		r.tamper = func(rank int, mine *rig[float32], d stage.Device[float32]) stage.Device[float32] {
 			if rank == 1 {
-				mine.options.Local = local
+				mine.options.Local = &local
 			}
 			return d
 		}

@@ -41,7 +41,7 @@ type Options[T sparse.Float] struct {
 	Trace io.Writer
 	// Local, which is read on every rank, lets each copy of the pipeline read its
 	// own rows and write its own results.
-	Local Local[T]
+	Local *Local[T]
 }
 
 func (o Options[T]) validate(ranks int) error {

@@ -39,6 +39,7 @@ func setUp[T sparse.Float](ctx context.Context, group *collectives.Group, device
 	if argument.IsNil(options.Trace) {
 		options.Trace = nil
 	}
+	options.Local = cmp.Or(options.Local, new(Local[T]))
 	w := &worker[T]{
 		loader:   loader[T]{network: network, device: device, fold: options.Fold, planOptions: options.forPlan(), entries: map[int]entry{}},
 		endpoint: endpoint[T]{group: group, epoch: time.Now(), spare: make(spare.List[T], spareBuffers)},
