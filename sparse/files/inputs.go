@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/millrace-hpc/millrace/internal/overwrite"
+	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 )
@@ -29,8 +31,8 @@ type Inputs[T sparse.Float] struct {
 // refused. Narrower ones are padded with zeros, unless they are a table, or their
 // shape shows a mistake.
 //
-// Large packed inputs are mapped into memory. Others are parsed once, and unless they
-// are small, kept in a scratch file under TMPDIR.
+// Large packed inputs are mapped into memory. Others are parsed once. Past about seven
+// million entries, they are kept in a scratch file under TMPDIR.
 func OpenInputs[T sparse.Float](path string, width int, options Options) (*Inputs[T], error) {
 	return OpenShards[T]([]string{path}, width, options)
 }
@@ -50,13 +52,24 @@ func openInputs[T sparse.Float](ctx context.Context, paths []string, width int, 
 	if err != nil {
 		return nil, err
 	}
-	in := &Inputs[T]{use: useOfInputs(paths), scratch: &matrix.Scratch{Folder: folder}}
+	in := &Inputs[T]{use: useOfInputs(paths), scratch: &matrix.Scratch{Folder: folder, Keep: keptEntries[T]()}}
 	if err := in.read(ctx, shards, width, o); err != nil {
 		_ = in.release() // it could only repeat that a file changed
 		return nil, err
 	}
 	in.unclaim = claimRead(in, in.use)
 	return in, nil
+}
+
+// keptEntries returns how long parsed inputs may be and stay in memory. Sorting them
+// through a scratch file takes about half as long again, and each batch must be read back.
+func keptEntries[T sparse.Float]() int {
+	entries := 7 << 20
+	// Each is held as it was read, and again in its row.
+	for entries > 0 && topology.Dear(int64(entries*(12+2*raw.Size[T]()))) {
+		entries /= 2
+	}
+	return entries
 }
 
 func checkInputArguments(paths []string, width int, o *Options) error {

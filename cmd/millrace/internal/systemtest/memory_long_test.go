@@ -73,3 +73,10 @@ func TestLongNetworkOfThreeCgroupLimitsOnFourRanks(t *testing.T) {
 		under(t, l, 2, join, inferLarge()...).lacksMemory("the cgroup's limit")
 	})
 }
+
+// With an ample budget, the shorter inputs stay in memory and the longer don't.
+func TestLongTenTimesTheRowsOfTextTakeNoMoreMemory(t *testing.T) {
+	peaks := peaksAt(t, 150_000, "inputs.tsv")
+	t.Log(peaks)
+	assert.Less(t, float64(peaks[1]), 1.2*float64(peaks[0]))
+}

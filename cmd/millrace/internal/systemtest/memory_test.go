@@ -95,12 +95,12 @@ func TestBudgetsComeFromRealLimits(t *testing.T) {
 }
 
 // peaksAt returns the peak memory of the shared network on some rows as text, and on ten times as many.
-func peaksAt(t *testing.T, rows int, name string) (peaks [2]int64) {
+func peaksAt(t *testing.T, rows int, name string, flags ...string) (peaks [2]int64) {
 	require.NoError(t, prepare())
 	for i, rows := range []int{rows, 10 * rows} {
 		inputs := filepath.Join(t.TempDir(), name)
 		must(t, shared("bin/millrace"), "generate", "inputs", "--neurons=256", fmt.Sprint("--rows=", rows), "--out", inputs)
-		j := start(t, alone, 1, "infer", "--network", shared("network.safetensors"), "--layers=2", "--input", inputs, "--json")
+		j := start(t, alone, 1, append(inferFrom(inputs, "--layers=2", "--json"), flags...)...)
 		require.Equal(t, rows, j.succeeds().Inputs)
 		peaks[i] = j.peak()
 	}
@@ -108,7 +108,7 @@ func peaksAt(t *testing.T, rows int, name string) (peaks [2]int64) {
 }
 
 func TestTenTimesTheRowsOfTextTakeNoMoreMemory(t *testing.T) {
-	peaks := peaksAt(t, 40_000, "inputs.tsv")
+	peaks := peaksAt(t, 40_000, "inputs.tsv", "--memory=128MiB")
 	assert.Less(t, float64(peaks[1]), 1.2*float64(peaks[0]))
 }
 

@@ -16,7 +16,7 @@ import (
 // Enough entries for several workers, in no order, with repeats and zeros.
 func TestCollectorAndSpillSumAsADenseMatrixDoes(t *testing.T) {
 	const rows, cols = 700, 300
-	scratch := &Scratch{Folder: t.TempDir()}
+	scratch := &Scratch{Folder: t.TempDir(), Keep: 170_000} // so several runs are written at once
 	defer scratch.Close()
 	inMemory := new(Collector[float32])
 	spilled := &Spill[float32]{Scratch: scratch, runLength: 50_000}

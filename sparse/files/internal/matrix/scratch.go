@@ -19,6 +19,8 @@ import (
 type Scratch struct {
 	// Folder is empty for the temporary folder.
 	Folder string
+	// Keep is how many entries and lists may stay in memory, which is quicker, before a file is used.
+	Keep int
 
 	lists *scratchFile
 	held  int // entries and lists that were few enough to stay in memory

@@ -18,7 +18,7 @@ const (
 
 // A Spill is a [Collector] for any number of entries, in a few megabytes of memory.
 // It is an external merge sort: it writes runs that are each in order of list, and
-// merges them into lists in its scratch file. A few entries never leave memory.
+// merges them into lists in its scratch file. Entries that the scratch can keep never leave memory.
 type Spill[T sparse.Float] struct {
 	Collector[T]
 	Scratch *Scratch
@@ -46,13 +46,17 @@ func (s *Spill[T]) Add(ctx context.Context, chunk *Chunk[T]) error {
 		_, err := s.Finish(ctx, s.Lists)
 		return err
 	}
-	if s.Entries-s.written < s.limit() {
+	if s.Entries-s.written < s.limit() || s.fitsInMemory(s.Lists) {
 		return nil
 	}
 	return s.flush()
 }
 
-// flush writes the entries that are in memory as a run.
+func (s *Spill[T]) fitsInMemory(lists int) bool {
+	return len(s.runs) == 0 && s.Scratch.held+s.Entries+lists <= max(s.Scratch.Keep, s.limit())
+}
+
+// flush writes the entries that are in memory as runs.
 func (s *Spill[T]) flush() (err error) {
 	if s.file.scratchFile == nil && !s.inMemory {
 		if s.file.scratchFile, err = s.Scratch.create(); err != nil && s.Warn != nil {
@@ -60,16 +64,17 @@ func (s *Spill[T]) flush() (err error) {
 			s.inMemory, err = true, nil
 		}
 	}
-	if err != nil || s.inMemory || len(s.chunks) == 0 {
-		return err
+	if s.inMemory {
+		return nil
 	}
-	s.buffer = slices.Grow(s.buffer[:0], s.Entries-s.written)
-	for _, chunk := range s.chunks {
-		s.buffer = appendEntries(s.buffer, chunk)
+	for s.written = s.Entries; len(s.chunks) > 0 && err == nil; {
+		for s.buffer = s.buffer[:0]; len(s.chunks) > 0 && len(s.buffer) < s.limit(); s.chunks = slices.Delete(s.chunks, 0, 1) {
+			s.buffer = appendEntries(slices.Grow(s.buffer, max(len(s.chunks[0].Value), s.limit()-len(s.buffer))), s.chunks[0])
+		}
+		s.buffer, s.spare = sortByList(s.buffer, slices.Grow(s.spare[:0], len(s.buffer))[:len(s.buffer)])
+		err = s.writeRun(s.buffer)
 	}
-	s.chunks, s.written = nil, s.Entries
-	s.buffer, s.spare = sortByList(s.buffer, slices.Grow(s.spare[:0], len(s.buffer))[:len(s.buffer)])
-	return s.writeRun(s.buffer)
+	return err
 }
 
 // writeRun lengthens the last run if it can, so a file that is in order is one run.
@@ -90,8 +95,8 @@ func (s *Spill[T]) Discard() { s.file.close() }
 // would, and returns a function that gives a range of them. That may be called from
 // several goroutines at once, until the scratch is closed.
 func (s *Spill[T]) Finish(ctx context.Context, lists int) (slice func(first, end int) (*sparse.Batch[T], error), err error) {
-	if size := s.Entries + lists; len(s.runs) == 0 && s.Scratch.held+size <= s.limit() {
-		s.Scratch.held += size
+	if s.fitsInMemory(lists) {
+		s.Scratch.held += s.Entries + lists
 		s.inMemory = true
 	}
 	if err := s.flush(); err != nil {
