@@ -27,7 +27,7 @@ const (
 type mpiReceiver struct {
 	receives []*receive // in the order in which they were posted, and so matched
 	open     int        // those that had not ended at the last scan
-	spare    []*receive
+	spare    []*receive // each with a buffer, and not posted
 	senders  map[int]*sender
 	scans    int
 	quietAt  time.Duration // when a receive last ended, or a probe found nothing
@@ -69,13 +69,12 @@ func (m *mpiTransport) postReceive() {
 	if m.stopped = m.stopped || progress.Draining(); m.stopped {
 		return
 	}
-	var r *receive
-	if last := len(m.spare) - 1; last >= 0 {
-		r, m.spare = m.spare[last], m.spare[:last]
-	} else {
-		r = &receive{transport: m}
+	if len(m.spare) == 0 {
+		m.spare = append(m.spare, &receive{transport: m, buffer: GetBuffer(maxMessage)})
 	}
-	r.buffer = GetBuffer(maxMessage)
+	r := m.spare[len(m.spare)-1]
+	m.spare = slices.Delete(m.spare, len(m.spare)-1, len(m.spare))
+	r.buffer.Bytes = r.buffer.Bytes[:maxMessage]
 	r.done.Store(false)
 	m.receives, m.open = append(m.receives, r), m.open+1
 	m.requests.Start(&progress.Transfer{
@@ -143,12 +142,15 @@ func (m *mpiTransport) scan() (moved bool) {
 			return false
 		}
 		from.next, moved = (number+1)%numbers, true
-		m.deliver(r.result.Source, from, content, r.buffer)
-		if r.buffer = nil; len(m.spare) < usualReceives {
-			m.spare = append(m.spare, r)
+		if taken := m.deliver(r.result.Source, from, content, r.buffer); taken || cap(r.buffer.Bytes) < maxMessage {
+			r.buffer = GetBuffer(maxMessage)
 		}
+		m.spare = append(m.spare, r)
 		return true
 	})
+	if keep := max(usualReceives-m.open, 0); len(m.spare) > keep {
+		m.spare = slices.Delete(m.spare, keep, len(m.spare))
+	}
 	return moved
 }
 
@@ -159,18 +161,18 @@ func (m *mpiTransport) sender(rank int) *sender {
 	return m.senders[rank]
 }
 
-// deliver passes on a message, and releases its buffer.
+// deliver passes on a message, and reports whether its buffer went with it.
 //
 // Once MPI has failed it discards it, since it may follow one that was lost.
 // Messages are still received, so that their senders can finish.
-func (m *mpiTransport) deliver(rank int, from *sender, content int, b *Buffer) {
+func (m *mpiTransport) deliver(rank int, from *sender, content int, b *Buffer) (taken bool) {
 	switch {
 	case content >= tagLast:
 		m.onTermination(rank, content)
 	case m.failed.Load():
 	case content == tagChunk:
 		m.poller.receiver.DeliverChunk(rank, from.stream, b)
-		return
+		return true
 	case content == tagPart:
 		from.parts = append(from.parts, b.Bytes...)
 	default:
@@ -185,7 +187,7 @@ func (m *mpiTransport) deliver(rank int, from *sender, content int, b *Buffer) {
 			m.poller.receiver.Deliver(f)
 		}
 	}
-	b.Release()
+	return false
 }
 
 func (m *mpiTransport) expectChunks(from *sender, expect bool) {
