@@ -22,10 +22,10 @@ func build(t *testing.T, command ...string) {
 }
 
 func TestBesideOtherLanguages(t *testing.T) {
-	guest := filepath.Join(t.TempDir(), "guest")
-	build(t, "go", "build", "-o", guest, "./testdata/guest")
 	launch.Each(t, func(t *testing.T, l launch.Launcher) {
-		peer, host := filepath.Join(t.TempDir(), "peer"), filepath.Join(t.TempDir(), "host.so")
+		dir := t.TempDir()
+		guest, peer, host := filepath.Join(dir, "guest"), filepath.Join(dir, "peer"), filepath.Join(dir, "host.so")
+		build(t, "go", "build", "-o", guest, "./testdata/guest")
 		l.Compile(t, "-o", peer, "testdata/peer.c")
 		l.Compile(t, "-shared", "-fPIC", "-o", host, "testdata/host.c")
 		const deferred, done = "a deferred call ran\nGo returned to main", "the peer is done"
