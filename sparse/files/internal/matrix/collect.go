@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sys/unix"
 
+	"github.com/millrace-hpc/millrace/internal/hugepage"
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/topology"
@@ -66,7 +66,7 @@ func (c *Collector[T]) Compress(first, end int) (*sparse.Batch[T], error) {
 		entries += len(chunk.Value)
 	}
 	lists := end - first
-	b := &sparse.Batch[T]{Start: make([]int64, lists+1), Index: Allocate[int32](entries), Value: Allocate[T](entries)}
+	b := &sparse.Batch[T]{Start: make([]int64, lists+1), Index: hugepage.Make[int32](entries), Value: hugepage.Make[T](entries)}
 	if entries == 0 {
 		return b, nil
 	}
@@ -86,17 +86,6 @@ func (c *Collector[T]) Compress(first, end int) (*sparse.Batch[T], error) {
 		return b, c.tidy(b, first)
 	}
 	return b, nil
-}
-
-// Allocate asks for huge pages for a large array, which a scatter would
-// otherwise spend most of its time faulting in and missing in the TLB.
-func Allocate[E raw.Number](n int) []E {
-	const hugePage = 2 << 20
-	elements := make([]E, n)
-	if memory := raw.Bytes(elements); len(memory) >= 2*hugePage {
-		_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // only advice
-	}
-	return elements
 }
 
 // inParallel fails only if a worker panics.

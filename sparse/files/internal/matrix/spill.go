@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/millrace-hpc/millrace/internal/hugepage"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -207,6 +208,6 @@ func (l *storedLists[T]) slice(first, end int) (*sparse.Batch[T], error) {
 	for i := range start {
 		start[i] -= lo
 	}
-	b := &sparse.Batch[T]{Start: start, Index: Allocate[int32](n), Value: Allocate[T](n)}
+	b := &sparse.Batch[T]{Start: start, Index: hugepage.Make[int32](n), Value: hugepage.Make[T](n)}
 	return b, cmp.Or(l.index.read(lo, b.Index), l.value.read(lo, b.Value))
 }

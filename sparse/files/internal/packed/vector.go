@@ -5,9 +5,9 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/millrace-hpc/millrace/internal/hugepage"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/topology"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
 )
@@ -15,6 +15,9 @@ import (
 // blockBytes is the spacing of a checkedVector's checksums, which so take a
 // thousandth of its size.
 const blockBytes = 4096
+
+// pieceBytes is how much is copied at a time, so that the checksum finds it in cache.
+const pieceBytes = 64 << 10
 
 // A checkedVector is a tensor in a file that may change. It hands out ranges as
 // they were when the whole was verified: from a copy of the whole if it keeps
@@ -30,7 +33,7 @@ type checkedVector[E raw.Number] struct {
 // another writer left the tensor unaligned.
 func checkedVectorOf[E raw.Number](t *safetensors.Tensor, keep bool) *checkedVector[E] {
 	if keep && !topology.Dear(2*int64(len(t.Data))) || uintptr(unsafe.Pointer(unsafe.SliceData(t.Data)))%uintptr(raw.Size[E]()) != 0 {
-		return &checkedVector[E]{tensor: t, kept: true, elements: matrix.Allocate[E](t.Shape[0])}
+		return &checkedVector[E]{tensor: t, kept: true, elements: hugepage.Make[E](t.Shape[0])}
 	}
 	return &checkedVector[E]{tensor: t, elements: raw.Slice[E](t.Data)}
 }
@@ -57,13 +60,15 @@ func (v *checkedVector[E]) take(first, end int) ([]E, error) {
 		return v.elements[first:end:end], nil
 	}
 	// The CRC runs over whole blocks, through the copy and not the original.
-	copied := slices.Clone(v.elements[first:end])
+	copied := hugepage.Make[E](end - first)
 	data, lo, hi := raw.Bytes(v.elements), first*raw.Size[E](), end*raw.Size[E]()
 	firstBlock, endBlock := lo/blockBytes, (hi+blockBytes-1)/blockBytes
-	sum := v.sums[firstBlock]
-	for _, part := range [][]byte{data[firstBlock*blockBytes : lo], raw.Bytes(copied), data[hi:min(endBlock*blockBytes, len(data))]} {
-		sum = crc32.Update(sum, crc32.IEEETable, part)
+	sum := crc32.Update(v.sums[firstBlock], crc32.IEEETable, data[firstBlock*blockBytes:lo])
+	for piece := range slices.Chunk(raw.Bytes(copied), pieceBytes) {
+		lo += copy(piece, data[lo:])
+		sum = crc32.Update(sum, crc32.IEEETable, piece)
 	}
+	sum = crc32.Update(sum, crc32.IEEETable, data[hi:min(endBlock*blockBytes, len(data))])
 	if sum != v.sums[endBlock] {
 		return nil, stamp.ErrChanged
 	}
