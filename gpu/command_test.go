@@ -196,8 +196,10 @@ func TestWithoutADevice(t *testing.T) {
 	}
 }
 
+// The inputs are one batch. Of two batches on a device that is lost, either may be the
+// first to report it, from whatever call it had reached.
 func TestAFailedDeviceEndsTheJob(t *testing.T) {
-	args := randomCase(t, "--repeat", "1000")
+	args := randomCase(t, "--repeat", "1000", "--batch", "300")
 	launch.Each(t, func(t *testing.T, l launch.Launcher) {
 		for setting, message := range map[string]string{
 			"MILLRACE_STANDIN_MEMORY=50000":           `out of memory: .*cuMemGetInfo`,
