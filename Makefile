@@ -41,7 +41,7 @@ with = if command -v $(1) >/dev/null; then $(2); \
 
 include $(wildcard mk/*.mk)
 
-.PHONY: help build demo test test-go test-long test-gpu lint lint-gpu check-generated \
+.PHONY: help build demo test test-go test-race test-long test-gpu lint lint-gpu check-generated \
 	check dist setup setup-bench clean
 
 help: ## list the targets
@@ -61,11 +61,16 @@ check: $(APIDIFF) ## vet, the released Go names and the quick tests: run it befo
 	go test -tags release -run '^TestAPI$$' ./internal/release -apidiff $(APIDIFF)
 	env -u MILLRACE_DATA -u MILLRACE_TEST_STRICT go test $$(go list ./... | grep -v /systemtest)
 
+# The race detector sees only Go, so one MPI shows it nearly everything, and the
+# planner starts no goroutine. test-race leaves out nothing.
 test-go: $(GOTESTSUM) ## the Go tests alone, plain and with the race detector
 	$(GO_TEST) ./...
+	$(GO_TEST) -race -skip '/^mpich$$|//^mpich$$' $$(go list ./... | grep -v /plan$$)
+
+test-race: $(GOTESTSUM) ## the Go tests with the race detector, under both MPIs
 	$(GO_TEST) -race ./...
 
-test-long: setup test-arm64 $(GOTESTSUM) ## the slow and the large cases
+test-long: setup test-arm64 test-race $(GOTESTSUM) ## the slow and the large cases
 	$(GO_TEST) -tags long -run '^TestLong' -p 1 -timeout 60m ./...
 
 lint: $(GOLANGCI_LINT) ## go vet, golangci-lint and shellcheck
