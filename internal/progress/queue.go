@@ -28,11 +28,13 @@ type Queue struct {
 	tester   libmpi.Tester
 }
 
-// Start is like [Transfer.Start], for a request that the queue polls.
-func (q *Queue) Start(t *Transfer, r *Request, owner Owner) (done bool) {
-	patience := time.Duration(0)
-	if t.Verb == libmpi.Recv { // a test would cost a system call on a network, and the next poll is as good
-		patience = libmpi.NoTest
+// Start is like [Transfer.Start], for a request that the queue polls. It is tested
+// at once only if test is set. A test that finds it unfinished also lets MPI
+// act on whatever has arrived, which costs a system call on a network.
+func (q *Queue) Start(t *Transfer, r *Request, owner Owner, test bool) (done bool) {
+	patience := libmpi.NoTest
+	if test {
+		patience = 0
 	}
 	if t.start(r, owner, patience) {
 		return true

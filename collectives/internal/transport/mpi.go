@@ -76,23 +76,35 @@ func newMPITransport(p *Poller, comm *mpi.Comm) *mpiTransport {
 
 func (m *mpiTransport) handle() libmpi.Handle { return libmpi.Handle(m.comm.Handle()) }
 
-// A send is one MPI message on its way out.
+// A message is what one MPI send carries.
+type message struct {
+	data    []byte
+	release *Buffer // if not nil, it is released once it has been sent
+	stream  uint64  // of a chunk
+
+	// untested is set for chunks and the frames that announce them. A test would let MPI
+	// accept the other rank's chunk before it has offered ours. That rank would then be
+	// too busy sending to accept ours, and the two would take turns.
+	untested bool
+}
+
+// A send is a message on its way out.
 type send struct {
+	message
 	transport *mpiTransport
 	request   progress.Request
-	release   *Buffer // if not nil, it is released once it has been sent
-	stream    uint64  // of a chunk
 }
 
 // spareSends holds those that ended as they started, as most short ones
 // do, so that the progress engine never kept hold of them.
 var spareSends = sync.Pool{New: func() any { return new(send) }}
 
-func (m *mpiTransport) send(to, tag int, data []byte, release *Buffer, stream uint64) {
+func (m *mpiTransport) send(to, tag int, what message) {
 	s := spareSends.Get().(*send)
-	s.transport, s.release, s.stream = m, release, stream
+	s.transport, s.message = m, what
 	m.sending.Add(1)
-	if m.requests.Start(&progress.Transfer{Verb: libmpi.Send, Comm: m.handle(), Buffer: data, Peer: to, Tag: tag}, &s.request, s) {
+	t := progress.Transfer{Verb: libmpi.Send, Comm: m.handle(), Buffer: what.data, Peer: to, Tag: tag}
+	if m.requests.Start(&t, &s.request, s, !what.untested) {
 		*s = send{}
 		spareSends.Put(s)
 	}

@@ -53,7 +53,7 @@ func (m *mpiTransport) endSending() {
 
 func (m *mpiTransport) signal(tag int, ranks ...int) {
 	for _, rank := range ranks {
-		m.send(rank, tag, nil, nil, 0)
+		m.send(rank, tag, message{})
 	}
 }
 

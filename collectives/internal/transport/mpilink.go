@@ -46,18 +46,18 @@ func (l *mpiLink) Send(f Frame) {
 		l.stream = f.Stream
 	}
 	if len(b.Bytes) <= maxMessage {
-		l.sendLocked(tagFrame, b.Bytes, b, 0)
+		l.sendLocked(tagFrame, message{data: b.Bytes, release: b, untested: f.Stream != 0})
 		return
 	}
 	rest := b.Bytes
 	for ; len(rest) > maxMessage; rest = rest[maxMessage:] {
-		l.sendLocked(tagPart, rest[:maxMessage], nil, 0)
+		l.sendLocked(tagPart, message{data: rest[:maxMessage]})
 	}
-	l.sendLocked(tagFrame, rest, nil, 0)
+	l.sendLocked(tagFrame, message{data: rest})
 }
 
-func (l *mpiLink) sendLocked(content int, data []byte, release *Buffer, stream uint64) {
-	l.transport.send(l.rank, joinTag(content, l.number), data, release, stream)
+func (l *mpiLink) sendLocked(content int, what message) {
+	l.transport.send(l.rank, joinTag(content, l.number), what)
 	l.number = (l.number + 1) % numbers
 }
 
@@ -76,9 +76,9 @@ func (l *mpiLink) SendChunk(stream uint64, data []byte) {
 	if l.stream != stream {
 		l.stream = stream
 		b := (&Frame{Stream: stream}).encode()
-		l.sendLocked(tagStream, b.Bytes, b, 0)
+		l.sendLocked(tagStream, message{data: b.Bytes, release: b, untested: true})
 	}
-	l.sendLocked(tagChunk, data, copied, stream)
+	l.sendLocked(tagChunk, message{data: data, release: copied, stream: stream, untested: true})
 }
 
 // staysMapped reports whether MPI could still read data after its owner has let go

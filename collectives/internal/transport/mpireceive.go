@@ -79,7 +79,7 @@ func (m *mpiTransport) postReceive() {
 	m.receives, m.open = append(m.receives, r), m.open+1
 	m.requests.Start(&progress.Transfer{
 		Verb: libmpi.Recv, Comm: m.handle(), Buffer: r.buffer.Bytes, Peer: libmpi.AnySource, Tag: libmpi.AnyTag,
-	}, &r.request, r)
+	}, &r.request, r, false)
 }
 
 // receiveNext delivers what has arrived, and reports whether there was anything.
