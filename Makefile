@@ -39,6 +39,9 @@ GO_TEST = $(GOTESTSUM) --format pkgname-and-test-fails --format-hide-empty-pkg -
 with = if command -v $(1) >/dev/null; then $(2); \
 	else echo "$@: skipped for want of $(1)" >&2; [[ -z $${MILLRACE_TEST_STRICT-} ]]; fi
 
+# Prerequisites run in the order that make reads them, and mk/ adds its own.
+test: setup
+
 include $(wildcard mk/*.mk)
 
 .PHONY: help build demo test test-go test-race test-long test-gpu lint lint-gpu check-generated \
@@ -53,7 +56,7 @@ build: ## build bin/millrace
 demo: build ## run a generated network on several stages, with no MPI
 	bin/millrace demo
 
-test: setup lint lint-gpu check-generated check-arm64 test-gpu test-go ## install what is missing, lint, and test every feature
+test: lint lint-gpu check-generated check-arm64 test-gpu test-go ## install what is missing, lint, and test every feature
 
 # Without -count=1, Go's cache spares the packages that a change didn't touch.
 check: $(APIDIFF) ## vet, the released Go names and the quick tests: run it before each commit
