@@ -40,6 +40,7 @@ func onHosts(t *testing.T, hosts, ranks int, byBlock bool, test func(context.Con
 		t.Skipf("%s", output)
 	}
 	require.NoError(t, err, "%s", output)
+	require.NotContains(t, string(output), "MPI_Finalize hangs")
 	t.Logf("%s", output)
 }
 

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/internal/progress"
@@ -143,7 +145,17 @@ func (s *session) end(status int) error {
 		return nil
 	}
 	s.finalizing.Store(true)
-	return s.onMainThread(func() error { return libmpi.Finalize(status) })
+	return s.onMainThread(func() error { return libmpi.Finalize(func() { s.leaveUnfinalized(status) }) })
+}
+
+// leaveUnfinalized ends a rank whose MPI_Finalize hangs.
+func (s *session) leaveUnfinalized(status int) {
+	if s.world.rank == 0 {
+		warn("every rank has returned, but MPI_Finalize hangs; leaving without it, which the launcher may report as a failure")
+	} else {
+		time.Sleep(answerTime) // the first to leave may get the others killed
+	}
+	os.Exit(status)
 }
 
 // An elementKey is an element of unit bytes, as a run of some predefined datatype.

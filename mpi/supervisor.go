@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -231,28 +232,42 @@ func (s *supervisor) finish(result error) int {
 	if mismatch := s.tallies.check(s.control.rank); mismatch != nil {
 		s.report(mismatch)
 	}
-	status := []int{0}
+	// The ranks agree on both, since each may have turned off other workarounds.
+	agreed := make([]int, 2)
+	status, exchange := &agreed[0], &agreed[1]
 	if s.isDecided() {
-		status[0] = s.verdict.status()
+		*status = s.verdict.status()
+	}
+	if libmpi.NeedsLastExchange(s.control.size) {
+		*exchange = 1
 	}
 	if err == nil {
-		err = await(Iallreduce(s.control, status, status, Max))
+		err = await(Iallreduce(s.control, agreed, agreed, Max))
 	}
-	if err == nil && status[0] != 0 {
+	if err == nil && *status != 0 {
 		<-s.decided
 		s.sends.Wait()
 		err = await(s.control.Ibarrier())
 	}
+	if err == nil && *exchange != 0 {
+		err = sendToEveryRank(s.control)
+	}
 	if err == nil {
-		err = s.control.session.end(status[0])
+		err = s.control.session.end(*status)
 	}
 	if err != nil {
-		if status[0] == 0 {
+		if *status == 0 {
 			complain(failureOf(err, s.control).text())
 		}
-		abort(status[0])
+		abort(*status)
 	}
-	return status[0]
+	return *status
+}
+
+// sendToEveryRank uses Alltoallv because a short Alltoall relays through other ranks.
+func sendToEveryRank(c *Comm) error {
+	ones := slices.Repeat([]int{1}, c.size)
+	return await(Ialltoallv(c, make([]byte, c.size), ones, make([]byte, c.size), ones))
 }
 
 // abort ends the job, and this process even if MPI does not answer.

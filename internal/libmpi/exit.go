@@ -14,18 +14,27 @@ import (
 )
 
 // The workarounds that act on the way out.
-var runsExitHandlers, pausesToFinalize, abortsThroughPMI bool
+var runsExitHandlers, pausesToFinalize, exchangesToFinalize, abortsThroughPMI bool
 
 const finalizePause, finalizeLimit = 150 * time.Millisecond, 10 * time.Second
 
+// exchangeLimit bounds the connections that a rank opens only to finalize.
+const exchangeLimit = 256
+
+// NeedsLastExchange reports whether every rank of a job should send to every other before Finalize.
+//
+// Over UCX's TCP, a rank in MPI_Finalize waits for an answer from each rank that it has sent
+// to, and then answers nobody. If every pair has sent both ways, neither stops before the other has asked.
+func NeedsLastExchange(ranks int) bool { return exchangesToFinalize && ranks <= exchangeLimit }
+
 // Finalize shuts MPI down, after Close. Unless Facts.MatchesC, nothing is then left
-// to do but Exit with the job's status, which Finalize does itself if it gives up on MPI.
-func Finalize(status int) error {
+// to do but Exit, so it calls giveUp, which must exit, if MPI seems to hang.
+func Finalize(giveUp func()) error {
 	if pausesToFinalize {
 		time.Sleep(finalizePause)
 	}
 	if pausesToFinalize && !Facts.MatchesC { // C's ranks may have hours of work left
-		defer time.AfterFunc(finalizeLimit, func() { os.Exit(status) }).Stop()
+		defer time.AfterFunc(finalizeLimit, giveUp).Stop()
 	}
 	if code := C.mr_Finalize(); code != 0 {
 		return fmt.Errorf("MPI_Finalize failed with code %d", code)

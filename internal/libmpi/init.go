@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strings"
 )
 
 // Started reports whether other code has started the loaded MPI, and whether it has also finalized it.
@@ -42,7 +41,7 @@ func Init() error {
 	if err := check(C.mr_create_errhandler(&errorsByCaller)); err != nil {
 		return err
 	}
-	if loaded.Family == MPICHFamily && !strings.HasPrefix(loaded.Version, "MPICH 4.0") { // which is known to return them
+	if loaded.Family == MPICHFamily && !isMPICH40() { // which is known to return them
 		C.mr_return_caught_errors()
 	}
 	return errors.Join(ReturnErrors(World), ReturnErrors(Self), applyWorkarounds(afterInit))

@@ -21,7 +21,7 @@ func MissesTruncation() bool { return missesTruncation }
 // NeedsPlainReceives reports whether the library may cut a message that is too long, and
 // report success, if the buffer has gaps or the request is persistent. MPICH 5.0 does, and 4.0 is known not to.
 func NeedsPlainReceives() bool {
-	return loaded.Family == MPICHFamily && !strings.HasPrefix(loaded.Version, "MPICH 4.0")
+	return loaded.Family == MPICHFamily && !isMPICH40()
 }
 
 // NeedsSpareRoom reports whether a receive without gaps must be given a longer buffer than the caller's.

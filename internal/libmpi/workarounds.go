@@ -3,6 +3,7 @@ package libmpi
 import (
 	"os"
 	"runtime"
+	"strings"
 )
 
 // workarounds holds everything that Millrace changes in the whole process, in
@@ -133,9 +134,16 @@ var workarounds = []Workaround{
 		Remedy: "ranks pause for 150 ms before it, and under Main leave after 10 s regardless",
 		at:     afterGather, needed: func() bool { return loaded.Family == MPICHFamily && Facts.SeveralHosts }, apply: enable(&pausesToFinalize),
 	},
+	{
+		Name: "finalize-exchange", Library: "MPICH", Versions: "4.0",
+		Reason: "between hosts, MPI_Finalize can hang if one rank has sent to another that never sent back",
+		Remedy: "under Main, with up to 256 ranks, each first sends a byte to every other",
+		at:     afterGather, needed: func() bool { return isMPICH40() && Facts.SeveralHosts && allRanksAreGo() }, apply: enable(&exchangesToFinalize),
+	},
 }
 
 func isOpenMPI() bool     { return loaded.Family == OpenMPIFamily }
+func isMPICH40() bool     { return strings.HasPrefix(loaded.Version, "MPICH 4.0") }
 func allRanksAreGo() bool { return !Facts.MatchesC }
 
 // enable is the remedy of a workaround whose work is done later, by the code that reads the flag.
