@@ -70,6 +70,23 @@ var programs = map[string]func(ctx context.Context, world *mpi.Comm) error{
 		time.Sleep(300 * time.Millisecond)
 		return errors.New("the cause")
 	},
+	// Open MPI's mpirun also wakes a stopped rank, before it ends the job.
+	"rank 0 wakes": func(ctx context.Context, world *mpi.Comm) error {
+		pid := []int{os.Getpid()}
+		if err := errors.Join(mpi.Bcast(world, pid, 0), world.Barrier()); err != nil {
+			return err
+		}
+		switch world.Rank() {
+		case 0:
+			return syscall.Kill(pid[0], syscall.SIGSTOP)
+		case 1:
+			time.Sleep(300 * time.Millisecond)
+			return errors.New("the cause")
+		default:
+			<-ctx.Done()
+			return syscall.Kill(pid[0], syscall.SIGCONT)
+		}
+	},
 	"receives left": func(_ context.Context, world *mpi.Comm) error {
 		go mpi.Recv(context.Background(), world, []int{0}, mpi.AnySource, 0) //nolint:errcheck // it is abandoned
 		go world.Mprobe(context.Background(), mpi.AnySource, 0)              //nolint:errcheck // it is abandoned
@@ -193,6 +210,7 @@ func TestHowJobsEnd(t *testing.T) {
 			job{name: "a panic", program: "one panics", ranks: 3, status: 1, clean: true, once: []string{"rank 1: panic: runtime error: invalid memory", "mpi.test:"}},
 			job{name: "stuck peers", program: "others stuck", ranks: 3, status: anyFailure, once: []string{"mpi.test: rank 1: the cause\n"}},
 			job{name: "a stopped rank 0", program: "rank 0 stopped", ranks: 3, status: anyFailure, once: []string{"the cause"}},
+			job{name: "a rank 0 that wakes", program: "rank 0 wakes", ranks: 3, status: anyFailure, once: []string{"the cause"}},
 			job{name: "receives left behind", program: "receives left", ranks: 2, clean: true},
 			job{name: "signals", program: "signals", ranks: 2},
 		)

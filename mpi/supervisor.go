@@ -79,7 +79,9 @@ type supervisor struct {
 	cancel      context.CancelCauseFunc
 	sends       sync.WaitGroup // added to only before decided closes
 	reporting   sync.Once
-	receiving   sync.Mutex // held from matching a message until it has been acted on
+	receiving   sync.Mutex // held from matching a message until it has been acted on, and for the next two
+	looked      time.Time  // when this rank last looked for a message
+	woke        time.Time  // when it last did so after a long silence, as if it had been stopped
 
 	decide  sync.Once
 	decided chan struct{} // closed once verdict is set
@@ -95,7 +97,7 @@ func supervise(session *session, cancel context.CancelCauseFunc) (s *supervisor,
 	if s.control, err = session.world.Dup(); err != nil {
 		return nil, err
 	}
-	if s.control.size > 1 {
+	if s.looked = time.Now(); s.control.size > 1 {
 		go s.listen()
 	}
 	// Only the program's collectives are counted.
@@ -119,6 +121,10 @@ func (s *supervisor) receive() error {
 	defer s.receiving.Unlock()
 	for {
 		message, err := s.control.probe("Main", AnySource, AnyTag, true, time.Nanosecond)
+		if time.Since(s.looked) >= answerTime {
+			s.woke = time.Now()
+		}
+		s.looked = time.Now()
 		if message == nil {
 			return err
 		}
@@ -133,6 +139,11 @@ func (s *supervisor) receive() error {
 		f := make(failure, message.Bytes)
 		if _, err := Mrecv(message, f); err != nil {
 			return err
+		}
+		if wait := answerTime/2 - time.Since(s.woke); message.Tag == reportTag && wait > 0 {
+			// The sender has likely turned to another arbiter, whose verdict is on its way.
+			time.AfterFunc(wait, func() { s.settle(f, true) })
+			continue
 		}
 		s.settle(f, message.Tag == reportTag)
 	}
