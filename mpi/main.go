@@ -27,8 +27,9 @@ import (
 // method if it has one.
 //
 // ctx is also cancelled when run returns. Receives still pending at shutdown
-// are cancelled, and later calls fail. Main leaves signals to the program.
-// It changes a few settings of the process, such as GOMAXPROCS on a rank that
+// are cancelled, and later calls fail. Main leaves signals to the program,
+// which should fail by [Comm.Abort] after one, or MPICH's mpirun may exit with 0.
+// Main changes a few settings of the process, such as GOMAXPROCS on a rank that
 // is bound to one core; "Workarounds" in docs/launching.md lists them.
 func Main(run func(ctx context.Context, world *Comm) error) {
 	runtime.LockOSThread() // for the thread that starts MPI to finalize it
@@ -60,7 +61,7 @@ func failToStart(err error) {
 		time.Sleep(answerTime)
 	}
 	complain(err.Error())
-	libmpi.AbortUnstarted()
+	libmpi.AbortWithoutMPI(1)
 	os.Exit(1)
 }
 

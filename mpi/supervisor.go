@@ -243,14 +243,17 @@ func (s *supervisor) finish(result error) int {
 	if mismatch := s.tallies.check(s.control.rank); mismatch != nil {
 		s.report(mismatch)
 	}
-	// The ranks agree on both, since each may have turned off other workarounds.
-	agreed := make([]int, 2)
-	status, exchange := &agreed[0], &agreed[1]
+	// The ranks agree on all three, since each may have turned off other workarounds.
+	agreed := make([]int, 3)
+	status, exchange, mustAbort := &agreed[0], &agreed[1], &agreed[2]
 	if s.isDecided() {
 		*status = s.verdict.status()
 	}
 	if libmpi.NeedsLastExchange(s.control.size) {
 		*exchange = 1
+	}
+	if libmpi.LosesStatus() {
+		*mustAbort = 1
 	}
 	if err == nil {
 		err = await(Iallreduce(s.control, agreed, agreed, Max))
@@ -259,6 +262,12 @@ func (s *supervisor) finish(result error) int {
 		<-s.decided
 		s.sends.Wait()
 		err = await(s.control.Ibarrier())
+	}
+	if *status != 0 && *mustAbort != 0 {
+		if s.control.rank != 0 {
+			time.Sleep(answerTime) // rank 0 aborts first, so that MPI prints one notice
+		}
+		abort(*status)
 	}
 	if err == nil && *exchange != 0 {
 		err = sendToEveryRank(s.control)
@@ -285,7 +294,7 @@ func sendToEveryRank(c *Comm) error {
 func abort(status int) {
 	status = failingStatus(status)
 	if s := running.Load(); s != nil && !s.finalizing.Load() && Launched() {
-		go libmpi.Abort(status)
+		go libmpi.Abort(status, s.world.size)
 		time.Sleep(answerTime)
 	}
 	os.Exit(status)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/internal/panics"
 )
 
@@ -34,6 +35,9 @@ func usageErrorf(format string, args ...any) error {
 // exit ends the process at once, and says why.
 func exit(err error) {
 	fmt.Fprintln(os.Stderr, "millrace:", err)
+	if libmpi.LosesStatus() {
+		libmpi.AbortWithoutMPI(exitStatus(err))
+	}
 	os.Exit(exitStatus(err))
 }
 

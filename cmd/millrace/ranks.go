@@ -36,7 +36,7 @@ func onRanks(cmd *cobra.Command, f *runFlags, run rankFunc) error {
 	if cmd.Flags().Changed("ranks") {
 		return usageErrorf("--ranks is for runs with no launcher: here the launcher sets the number of ranks")
 	}
-	libmpi.Facts.Computes = true
+	libmpi.Facts.Computes, libmpi.Facts.Signalled = true, noteSignals()
 	started := awaitRanks("start", f.timeout)
 	mpi.Main(func(ctx context.Context, world *mpi.Comm) error {
 		// The watchdog tells a dead rank from a slow one, which a stall warning cannot.

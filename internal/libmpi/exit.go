@@ -14,7 +14,7 @@ import (
 )
 
 // The workarounds that act on the way out.
-var runsExitHandlers, pausesToFinalize, exchangesToFinalize, abortsThroughPMI bool
+var runsExitHandlers, pausesToFinalize, exchangesToFinalize, abortsThroughPMI, abortsAfterSignal bool
 
 const finalizePause, finalizeLimit = 150 * time.Millisecond, 10 * time.Second
 
@@ -26,6 +26,11 @@ const exchangeLimit = 256
 // Over UCX's TCP, a rank in MPI_Finalize waits for an answer from each rank that it has sent
 // to, and then answers nobody. If every pair has sent both ways, neither stops before the other has asked.
 func NeedsLastExchange(ranks int) bool { return exchangesToFinalize && ranks <= exchangeLimit }
+
+// LosesStatus reports whether the launcher may take this rank's failure for success, unless it aborts.
+//
+// Once MPICH's mpirun has passed on a signal, it records 0 for the last ranks of each host to exit.
+func LosesStatus() bool { return abortsAfterSignal && Facts.Signalled != nil && Facts.Signalled() }
 
 // Finalize shuts MPI down, after Close. Unless Facts.MatchesC, nothing is then left
 // to do but Exit, so it calls giveUp, which must exit, if MPI seems to hang.
@@ -56,18 +61,21 @@ var Exit = os.Exit
 // outputDelay lets the launcher forward what was printed, which an abort would lose.
 const outputDelay = 100 * time.Millisecond
 
-// Abort asks the launcher to end every rank.
-func Abort(status int) {
+// Abort asks the launcher to end every rank of a job.
+func Abort(status, ranks int) {
+	if ranks == 1 && abortsAfterSignal { // MPICH's MPI_Abort would exit without asking
+		AbortWithoutMPI(status)
+	}
 	time.Sleep(outputDelay)
 	C.mr_Abort(C.handle(World), C.int(status))
 }
 
-// AbortUnstarted is Abort for a rank that has no working MPI to ask with.
-func AbortUnstarted() {
+// AbortWithoutMPI is Abort for a rank that may have no working MPI to ask with.
+func AbortWithoutMPI(status int) {
 	if !abortsThroughPMI || Facts.Launcher == "" { // a rank's child must not end the rank's job
 		return
 	}
-	const abort = "cmd=abort exitcode=1\n"
+	abort := fmt.Sprintf("cmd=abort exitcode=%d\n", status)
 	time.Sleep(outputDelay)
 	// If the launcher has gone, there is nobody left to ask.
 	if fd, err := strconv.Atoi(os.Getenv("PMI_FD")); err == nil {

@@ -52,6 +52,8 @@ var Facts struct {
 	KeepCaches bool
 	// Computes says that the program will keep all its cores busy while it communicates.
 	Computes bool
+	// Signalled, if the program sets it, reports whether the process has caught a signal.
+	Signalled func() bool
 	// SeveralHosts is set by [Gathered].
 	SeveralHosts bool
 }

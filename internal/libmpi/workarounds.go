@@ -29,6 +29,12 @@ var workarounds = []Workaround{
 		at:     beforeLoad, needed: func() bool { return os.Getenv("PMI_FD")+os.Getenv("PMI_PORT") != "" }, apply: enable(&abortsThroughPMI),
 	},
 	{
+		Name: "signal-abort", Library: "MPICH's mpirun", Versions: "all",
+		Reason: "once it has passed on a signal, it can exit with 0 although every rank has failed",
+		Remedy: "a millrace command that fails after a signal ends by an abort, which carries the status",
+		at:     beforeLoad, needed: func() bool { return strings.HasPrefix(Facts.Launcher, "MPICH's mpirun") }, apply: enable(&abortsAfterSignal),
+	},
+	{
 		Name: "cray-gtl", Library: "Cray MPICH", Versions: "8",
 		Reason: "with " + crayGPUVariable + "=1, it aborts unless its GPU library is in the process",
 		Remedy: "that library is loaded first",

@@ -4,6 +4,7 @@ package systemtest
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"syscall"
 	"testing"
@@ -145,6 +146,38 @@ func TestCtrlC(t *testing.T) {
 	t.Parallel()
 	eachMPI(t, oneHost, interrupt)
 	t.Run("alone", func(t *testing.T) { within(t, oneHost, func() { interrupt(t, alone) }) })
+}
+
+// MPICH's mpirun is surest to lose the status of a rank that is alone on its host.
+func TestASignalledLauncherKeepsTheStatus(t *testing.T) {
+	t.Parallel()
+	eachMPI(t, twoHosts, func(t *testing.T, l launch.Launcher) {
+		for _, ranks := range []int{1, 2} {
+			folder := t.TempDir()
+			j := start(t, l, ranks, infer("--batch=1", "--checkpoint", folder)...)
+			untilRecording(t, folder)
+			require.NoError(t, j.cmd.Process.Signal(syscall.SIGUSR1))
+			assert.Equal(t, exitResume, j.wait(promptly), "%d ranks", ranks)
+		}
+	})
+}
+
+func TestCtrlCOfARankThatWaitsForItsInputs(t *testing.T) {
+	t.Parallel()
+	eachMPI(t, oneHost, func(t *testing.T, l launch.Launcher) {
+		pipe := filepath.Join(t.TempDir(), "inputs.tsv")
+		require.NoError(t, syscall.Mkfifo(pipe, 0o600))
+		j := start(t, l, 1, inferFrom(pipe)...)
+		until(t, "the rank opens its inputs", func() bool {
+			writer, err := os.OpenFile(pipe, os.O_WRONLY|syscall.O_NONBLOCK, 0) // fails while there is no reader
+			if err == nil {
+				t.Cleanup(func() { assert.NoError(t, writer.Close()) })
+			}
+			return err == nil
+		})
+		require.NoError(t, j.cmd.Process.Signal(syscall.SIGINT))
+		assert.NotZero(t, j.wait(promptly))
+	})
 }
 
 func TestRanksThatDisagreeRefuseToRun(t *testing.T) {
