@@ -4,7 +4,6 @@ package systemtest
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"syscall"
 	"testing"
@@ -168,13 +167,8 @@ func TestCtrlCOfARankThatWaitsForItsInputs(t *testing.T) {
 		pipe := filepath.Join(t.TempDir(), "inputs.tsv")
 		require.NoError(t, syscall.Mkfifo(pipe, 0o600))
 		j := start(t, l, 1, inferFrom(pipe)...)
-		until(t, "the rank opens its inputs", func() bool {
-			writer, err := os.OpenFile(pipe, os.O_WRONLY|syscall.O_NONBLOCK, 0) // fails while there is no reader
-			if err == nil {
-				t.Cleanup(func() { assert.NoError(t, writer.Close()) })
-			}
-			return err == nil
-		})
+		writer := untilReading(t, pipe)
+		t.Cleanup(func() { assert.NoError(t, writer.Close()) })
 		require.NoError(t, j.cmd.Process.Signal(syscall.SIGINT))
 		assert.NotZero(t, j.wait(promptly))
 	})

@@ -100,6 +100,17 @@ func until(t *testing.T, what string, happened func() bool) {
 	}
 }
 
+// untilReading waits until some process has opened a named pipe to read it, and
+// returns the other end. The reader waits for data for as long as that stays open.
+func untilReading(t *testing.T, pipe string) (writer *os.File) {
+	t.Helper()
+	until(t, "the job opens "+pipe, func() bool {
+		writer, _ = os.OpenFile(pipe, os.O_WRONLY|syscall.O_NONBLOCK, 0) // fails while there is no reader
+		return writer != nil
+	})
+	return writer
+}
+
 // untilWriting waits until some process has written to a file in the folder,
 // which need not have a name yet.
 func untilWriting(t *testing.T, folder string) {

@@ -219,11 +219,7 @@ func TestSlurmGivesUpWithoutProgress(t *testing.T) {
 		j := submit(t, alone, []string{"--nodes=1"}, "infer-cpu.sbatch", inferFrom(pipe, "--checkpoint", folder, "--categories", pipe+".tsv")[1:]...)
 
 		// The warning comes while the job is still waiting for its inputs.
-		var writer *os.File
-		until(t, "the job opens its inputs", func() bool {
-			writer, _ = os.OpenFile(pipe, os.O_WRONLY|syscall.O_NONBLOCK, 0)
-			return writer != nil
-		})
+		writer := untilReading(t, pipe)
 		signalRanks(t, syscall.SIGUSR1)
 		must(t, "cp", shared("inputs.safetensors"), pipe)
 		require.NoError(t, writer.Close())
