@@ -8,6 +8,7 @@ import (
 	"runtime/debug"
 	"sync/atomic"
 
+	"github.com/millrace-hpc/millrace/internal/layout"
 	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
 )
 
@@ -44,8 +45,18 @@ func (r *ration) keeps(l *plan.Layer) bool {
 	return true
 }
 
+// admit is told of a layer before it is read.
+func (r *ration) admit(s layout.Size) error {
+	l := &plan.Layer{In: s.In, Out: s.Out, Edges: s.Edges, Scratch: s.Scratch}
+	r.note(l)
+	return plan.CheckLayer(l, r.rank, r.options)
+}
+
 func (r *ration) note(l *plan.Layer) {
-	r.largest.Store(max(r.largest.Load(), int64(l.ReadingBytes(r.options))))
+	bytes := int64(l.ReadingBytes(r.options))
+	for was := r.largest.Load(); was < bytes && !r.largest.CompareAndSwap(was, bytes); {
+		was = r.largest.Load()
+	}
 }
 
 // ahead returns how many layers may be read at once, and as many may be checked. It is

@@ -62,7 +62,7 @@ func (ld *loader[T]) load(ctx context.Context, layers plan.Span, r *ration) ([]s
 		return nil, err
 	}
 	defer func() { <-loading }()
-	ctx, began := ordered.WithLimit(ctx, r.ahead), time.Now()
+	ctx, began := layout.WithAdmission(ordered.WithLimit(ctx, r.ahead), r.admit), time.Now()
 	read := layers
 	if ld.fold {
 		read.End = min(read.End+1, ld.network.Len())

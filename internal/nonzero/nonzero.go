@@ -20,6 +20,8 @@ type Matrix[E Float] struct {
 	Rows, Cols int
 	// Row returns row i, for which it may use scratch. Several goroutines call it at once.
 	Row func(scratch []E, i int) ([]E, error)
+	// Admit, if not nil, is told the number of entries before room is made for them, and may refuse.
+	Admit func(entries int) error
 }
 
 // Lists are compressed rows: row i has entries Start[i] up to Start[i+1], in ascending order of Index.
@@ -33,21 +35,29 @@ type Lists[T Float] struct {
 // that has one. It reads each row twice, so as to allocate only what the lists need.
 func Find[T, E Float](m Matrix[E]) (Lists[T], error) {
 	l := Lists[T]{Start: make([]int64, m.Rows+1)}
-	if err := m.each(func(i int, _ []E, masks []mask) { l.Start[i+1] = int64(count(masks)) }); err != nil {
+	if err := m.each(m.bandHeight(), func(i int, _ []E, masks []mask) { l.Start[i+1] = int64(count(masks)) }); err != nil {
 		return l, err
 	}
-	l.allocate()
-	return l, m.each(func(i int, row []E, masks []mask) {
+	for i := range m.Rows {
+		l.Start[i+1] += l.Start[i]
+	}
+	if err := l.allocate(m.Admit); err != nil {
+		return l, err
+	}
+	return l, m.each(m.bandHeight(), func(i int, row []E, masks []mask) {
 		compress(l.Index[l.Start[i]:l.Start[i+1]], l.Value[l.Start[i]:], row, masks)
 	})
 }
 
-// allocate turns the length of each list, which is at the start of the next, into starts, and makes room.
-func (l *Lists[T]) allocate() {
-	for i := range len(l.Start) - 1 {
-		l.Start[i+1] += l.Start[i]
+// allocate makes room for the entries that Start calls for.
+func (l *Lists[T]) allocate(admit func(entries int) error) error {
+	n := int(l.Start[len(l.Start)-1])
+	if admit != nil {
+		if err := admit(n); err != nil {
+			return err
+		}
 	}
-	switch n := int(l.Start[len(l.Start)-1]); {
+	switch {
 	case n > bandElements:
 		// Clearing an array takes a core about as long as filling it will take them all.
 		var index sync.WaitGroup
@@ -57,12 +67,14 @@ func (l *Lists[T]) allocate() {
 	case n > 0:
 		l.Index, l.Value = make([]int32, n), make([]T, n)
 	}
+	return nil
 }
 
-// each visits every row with its masks, in bands that run in parallel.
-func (m Matrix[E]) each(visit func(i int, row []E, masks []mask)) error {
-	height := 1 + bandElements/max(m.Cols, 1)
-	band := func(b int) (none struct{}, _ error) {
+func (m Matrix[E]) bandHeight() int { return 1 + bandElements/max(m.Cols, 1) }
+
+// each visits every row with its masks, in bands of so many rows that run in parallel.
+func (m Matrix[E]) each(height int, visit func(i int, row []E, masks []mask)) error {
+	band := func(_ context.Context, b int) (none struct{}, _ error) {
 		scratch, masks := make([]E, m.Cols), make([]mask, (m.Cols+maskBits-1)/maskBits)
 		for i := b * height; i < min((b+1)*height, m.Rows); i++ {
 			row, err := m.Row(scratch, i)
@@ -75,7 +87,7 @@ func (m Matrix[E]) each(visit func(i int, row []E, masks []mask)) error {
 		return none, nil
 	}
 	if m.Rows <= height {
-		_, err := band(0)
+		_, err := band(context.Background(), 0)
 		return err
 	}
 	for _, err := range ordered.Range(context.Background(), 0, (m.Rows+height-1)/height, band) {
@@ -84,22 +96,4 @@ func (m Matrix[E]) each(visit func(i int, row []E, masks []mask)) error {
 		}
 	}
 	return nil
-}
-
-// Transposed returns the same entries listed by column, of which there are cols.
-func (l Lists[T]) Transposed(cols int) Lists[T] {
-	t := Lists[T]{Start: make([]int64, cols+1)}
-	for _, j := range l.Index {
-		t.Start[j+1]++
-	}
-	t.allocate()
-	next := append([]int64(nil), t.Start...)
-	for i := range len(l.Start) - 1 {
-		for k := l.Start[i]; k < l.Start[i+1]; k++ {
-			at := &next[l.Index[k]]
-			t.Index[*at], t.Value[*at] = int32(i), l.Value[k]
-			*at++
-		}
-	}
-	return t
 }

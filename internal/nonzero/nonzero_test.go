@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestFindAndTranspose(t *testing.T) {
+func TestFindByRowAndByColumn(t *testing.T) {
 	for _, shape := range [][2]int{{0, 0}, {1, 1}, {40, 3}, {40, 64}, {40, 129}, {1100, 1001}} {
 		t.Run(fmt.Sprint(shape), func(t *testing.T) {
 			check[float32](t, shape[0], shape[1], math.SmallestNonzeroFloat32)
@@ -42,14 +42,19 @@ func check[E Float](t *testing.T, rows, cols int, least E) {
 	same := func(a, b Lists[float64]) bool {
 		return slices.Equal(a.Start, b.Start) && slices.Equal(a.Index, b.Index) && slices.Equal(a.Value, b.Value)
 	}
-	got, err := Find[float64](Matrix[E]{rows, cols, func(_ []E, i int) ([]E, error) { return data[i*cols:][:cols], nil }})
+	admitted := -1
+	m := Matrix[E]{rows, cols, func(_ []E, i int) ([]E, error) { return data[i*cols:][:cols], nil }, func(n int) error { admitted = n; return nil }}
+	got, err := Find[float64](m)
 	require.NoError(t, err)
 	require.True(t, same(plain(rows, cols, cols, 1), got))
-	require.True(t, same(plain(cols, rows, 1, cols), got.Transposed(cols)))
+	require.Len(t, got.Index, admitted)
+	got, err = FindByColumn[float64](m)
+	require.NoError(t, err)
+	require.True(t, same(plain(cols, rows, 1, cols), got))
 }
 
 func TestFindGivesTheFirstError(t *testing.T) {
-	_, err := Find[float32](Matrix[float32]{40, bandElements / 4, func(row []float32, i int) ([]float32, error) {
+	_, err := Find[float32](Matrix[float32]{Rows: 40, Cols: bandElements / 4, Row: func(row []float32, i int) ([]float32, error) {
 		if i >= 9 {
 			return nil, fmt.Errorf("row %d", i)
 		}

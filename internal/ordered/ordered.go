@@ -23,21 +23,6 @@ func Run[T any](ctx context.Context, jobs iter.Seq[Job[T]]) iter.Seq2[T, error] 
 	return run(ctx, jobs, func() int { return maxAhead })
 }
 
-type limitKey struct{}
-
-// WithLimit makes [RunLarge] hold no more results at once than most returns, but at least one.
-func WithLimit(ctx context.Context, most func() int) context.Context {
-	return context.WithValue(ctx, limitKey{}, most)
-}
-
-// RunLarge is [Run] for results as large as layers, of which there may be room for only a few.
-func RunLarge[T any](ctx context.Context, jobs iter.Seq[Job[T]]) iter.Seq2[T, error] {
-	if most, limited := ctx.Value(limitKey{}).(func() int); limited {
-		return run(ctx, jobs, most)
-	}
-	return Run(ctx, jobs)
-}
-
 func run[T any](ctx context.Context, jobs iter.Seq[Job[T]], most func() int) iter.Seq2[T, error] {
 	type result struct {
 		value T
@@ -77,17 +62,6 @@ func run[T any](ctx context.Context, jobs iter.Seq[Job[T]], most func() int) ite
 		for len(running) > 0 && deliver() { //nolint:revive // the condition does the work
 		}
 	}
-}
-
-// Range is [RunLarge] for the jobs f(first) up to f(end).
-func Range[T any](ctx context.Context, first, end int, f func(int) (T, error)) iter.Seq2[T, error] {
-	return RunLarge(ctx, func(yield func(Job[T]) bool) {
-		for i := first; i < end; i++ {
-			if !yield(func() (T, error) { return f(i) }) {
-				return
-			}
-		}
-	})
 }
 
 // Fail returns a job that ends a run with err, after the results before it.

@@ -13,7 +13,7 @@ func TestResultsComeInOrderAndStopAtTheFirstError(t *testing.T) {
 	secondDone := make(chan struct{})
 	var got []int
 	var failures []error
-	for i, err := range Range(t.Context(), 0, 100, func(i int) (int, error) {
+	for i, err := range Range(t.Context(), 0, 100, func(_ context.Context, i int) (int, error) {
 		switch {
 		case i == 0:
 			<-secondDone
@@ -35,7 +35,7 @@ func TestCancellingStopsTheJobs(t *testing.T) {
 	defer cancel()
 	var started atomic.Int64
 	var last error
-	for _, last = range Range(ctx, 0, 1000, func(i int) (int, error) { started.Add(1); return i, nil }) {
+	for _, last = range Range(ctx, 0, 1000, func(_ context.Context, i int) (int, error) { started.Add(1); return i, nil }) {
 		cancel()
 	}
 	require.ErrorIs(t, last, context.Canceled)
@@ -44,9 +44,34 @@ func TestCancellingStopsTheJobs(t *testing.T) {
 
 func TestAPanicEndsTheRunWithItsStack(t *testing.T) {
 	var failures []error
-	for _, err := range Range(t.Context(), 0, 10, func(int) (int, error) { panic("planted") }) {
+	for _, err := range Range(t.Context(), 0, 10, func(context.Context, int) (int, error) { panic("planted") }) {
 		failures = append(failures, err)
 	}
 	require.Len(t, failures, 1)
 	require.Regexp(t, `(?s)panic: planted.*ordered_test\.go`, failures[0].Error())
+}
+
+func TestAJobThatLowersTheLimitWaitsForThoseBeforeIt(t *testing.T) {
+	for _, stopAt := range []int64{1, 2, 50} {
+		var limit, consumed atomic.Int64
+		limit.Store(maxAhead)
+		lowered := make(chan struct{})
+		ctx := WithLimit(t.Context(), func() int { return int(limit.Load()) })
+		for before, err := range Range(ctx, 0, 50, func(ctx context.Context, i int) (int64, error) {
+			if i == 0 {
+				<-lowered
+			} else if limit.Swap(1) > 1 {
+				close(lowered)
+			}
+			err := AwaitRoom(ctx)
+			return consumed.Load(), err
+		}) {
+			require.NoError(t, err)
+			require.Equal(t, consumed.Load(), before)
+			if consumed.Add(1) == stopAt {
+				break
+			}
+		}
+		require.Equal(t, stopAt, consumed.Load())
+	}
 }

@@ -112,12 +112,12 @@ func FuzzSafetensors(f *testing.F) {
 		}
 		if model, err := torch.Find(file.Tensors, nil, len(data)%8 == 0); err == nil {
 			for i := range model.Len() {
-				requireValid(model.Layer(i))
+				requireValid(model.Layer(t.Context(), i))
 			}
 		}
 		if network, err := packed.OpenNetwork(file); err == nil {
 			for i := range network.Len() {
-				requireValid(network.Layer(i))
+				requireValid(network.Layer(t.Context(), i))
 			}
 		}
 		if inputs, err := packed.OpenInputs[float64](file); err == nil {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/millrace-hpc/millrace/internal/layername"
+	"github.com/millrace-hpc/millrace/internal/layout"
 	"github.com/millrace-hpc/millrace/internal/ordered"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
@@ -140,7 +141,7 @@ func (f *layerFiles) settleShapes() error {
 		return err
 	}
 	var extents []extent
-	for e, err := range ordered.Range(ctx, 0, len(f.names), func(i int) (extent, error) { return f.measure(ctx, i) }) {
+	for e, err := range ordered.Range(ctx, 0, len(f.names), f.measure) {
 		if err != nil {
 			return err
 		}
@@ -174,7 +175,7 @@ func (f *layerFiles) measure(ctx context.Context, i int) (e extent, err error) {
 	entries := matrix.Collector[float64]{Base: f.options.base()}
 	var rows, cols int
 	err = f.read(ctx, f.names[i], &matrix.Request[float64]{
-		Rows: limit, Cols: limit, Add: entries.Add,
+		Rows: limit, Cols: limit, Add: entries.Measure,
 		Shape: func(r, c int) error { rows, cols, e.stated = r, c, true; return errStated },
 	})
 	e.in, e.out = oriented(f.options, max(rows, entries.Lists), max(cols, entries.Width))
@@ -204,12 +205,28 @@ func (f *layerFiles) read(ctx context.Context, name string, req *matrix.Request[
 	return stored.Verdict(readMatrix(ctx, s, req))
 }
 
+// chunkEntryBytes is what an entry takes until it has been sorted into its neuron's list.
+const chunkEntryBytes = 16
+
 func (f *layerFiles) layer(ctx context.Context, i int) (*sparse.Layer, error) {
 	info, o := &f.infos[i], f.options
 	reason := fmt.Sprintf("the layer is %d × %d %s", info.In, info.Out, f.shapedBy)
 	edges := matrix.Collector[float64]{ByColumn: !o.Transpose, Base: o.base()}
 	stated := false
-	req := &matrix.Request[float64]{Add: edges.Add, Shape: func(rows, cols int) error {
+	admit := func(entries int) error {
+		return layout.Admit(ctx, layout.Size{In: info.In, Out: info.Out, Edges: entries, Scratch: entries * chunkEntryBytes})
+	}
+	var refusal error
+	add := func(chunk *matrix.Chunk[float64]) error {
+		if refusal == nil {
+			refusal = admit(edges.Entries + len(chunk.Value))
+		}
+		if refusal != nil {
+			return edges.Measure(chunk) // so that the refusal can give the layer's whole size
+		}
+		return edges.Add(chunk)
+	}
+	req := &matrix.Request[float64]{Add: add, Shape: func(rows, cols int) error {
 		stated, edges.Base = true, 1
 		if in, out := oriented(o, rows, cols); in != info.In || out != info.Out {
 			return fmt.Errorf("the file holds a layer of %d × %d, but %s", in, out, reason)
@@ -218,6 +235,9 @@ func (f *layerFiles) layer(ctx context.Context, i int) (*sparse.Layer, error) {
 	}}
 	req.Rows, req.Cols = oriented(o, matrix.Bound{Size: info.In, Reason: reason}, matrix.Bound{Size: info.Out, Reason: reason})
 	if err := f.read(ctx, f.names[i], req); err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(admit(edges.Entries), refusal); err != nil {
 		return nil, err
 	}
 	lists, err := edges.Compress(0, info.Out)

@@ -68,7 +68,7 @@ type chainStack struct {
 
 func (c *chainStack) dims() (layers, width int) { return c.chain.Len(), c.chain.Outline(0).In }
 
-func (c *chainStack) layer(_ context.Context, i int) (l *sparse.Layer, err error) {
-	err = c.read(func() error { l, err = c.chain.Layer(i); return err })
+func (c *chainStack) layer(ctx context.Context, i int) (l *sparse.Layer, err error) {
+	err = c.read(func() error { l, err = c.chain.Layer(ctx, i); return err })
 	return l, err
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/millrace-hpc/millrace/internal/bytesize"
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
@@ -39,7 +40,10 @@ func newMapping(path string, file *stamp.File) (m *mapping, err error) {
 		m = &mapping{path: path, file: file}
 		m.bytes, err = unix.Mmap(int(file.Fd()), 0, int(file.Size()), unix.PROT_READ, unix.MAP_PRIVATE)
 	}
-	if err != nil {
+	if errors.Is(err, unix.ENOMEM) {
+		file.Close()
+		return nil, fmt.Errorf("not enough memory: the file's %s must be mapped whole, which ulimit -v does not allow; raise that limit, which counts addresses and not memory", bytesize.Format(file.Size()))
+	} else if err != nil {
 		file.Close()
 		return nil, fmt.Errorf("cannot map the file into memory: %w", err)
 	}

@@ -224,7 +224,7 @@ func (n *Network) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.
 			return
 		}
 		i, given := first, 0
-		for l, err := range ordered.Range(ctx, first, end, func(i int) (*sparse.Layer, error) { return n.layer(ctx, i) }) {
+		for l, err := range ordered.Range(ctx, first, end, n.layer) {
 			if err == nil && i > first && l.In != given {
 				l, err = nil, inFile(n.stack.name(i), fmt.Errorf(
 					"layer %d takes %d neurons, but layer %d gives %d; layers are [in, out], or [out, in] with --transpose", i+1, l.In, i, given))
@@ -278,7 +278,10 @@ func (n *Network) whileOpen(read func() error) error {
 	if !n.opened() {
 		return errNoNetwork
 	}
-	n.reading.RLock()
+	// A layer may hold the lock while it waits for an earlier one, which must not wait behind Close.
+	if !n.reading.TryRLock() {
+		return os.ErrClosed
+	}
 	defer n.reading.RUnlock()
 	if n.closed {
 		return os.ErrClosed

@@ -55,8 +55,8 @@ func (p *packedStack) dims() (layers, width int)  { return p.network.Len(), p.ne
 func (*packedStack) assumed(int, *Options) string { return "" }
 func (p *packedStack) digest(int) (uint32, error) { return p.network.Checksum(), nil }
 
-func (p *packedStack) layer(_ context.Context, i int) (l *sparse.Layer, err error) {
-	err = p.read(func() error { l, err = p.network.Layer(i); return err })
+func (p *packedStack) layer(ctx context.Context, i int) (l *sparse.Layer, err error) {
+	err = p.read(func() error { l, err = p.network.Layer(ctx, i); return err })
 	return l, err
 }
 

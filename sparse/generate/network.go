@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/millrace-hpc/millrace/internal/layout"
 	"github.com/millrace-hpc/millrace/internal/ordered"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -19,7 +20,7 @@ type Network struct {
 	// layers are read. A Cap of zero is no limit.
 	Bias, Cap float64
 
-	layers int
+	neurons, layers int
 	// jobs yields the jobs that make the edges of layers first up to end.
 	jobs func(first, end int) iter.Seq[ordered.Job[*sparse.Layer]]
 }
@@ -37,6 +38,10 @@ func (n *Network) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.
 	return func(yield func(*sparse.Layer, error) bool) {
 		if err := n.checkRead(ctx, first, end); err != nil {
 			yield(nil, err)
+			return
+		}
+		if err := layout.Admit(ctx, layout.Size{In: n.neurons, Out: n.neurons, Edges: n.neurons * min(fanIn, n.neurons)}); err != nil {
+			yield(nil, fmt.Errorf("layer %d: %w", first+1, err))
 			return
 		}
 		for l, err := range ordered.RunLarge(ctx, n.jobs(first, end)) {

@@ -51,7 +51,7 @@ func RadixNet(neurons, layers int) (*Network, error) {
 			}
 		}
 	}
-	return &Network{Bias: challenge.Bias(neurons), Cap: challenge.Cap, layers: layers, jobs: jobs}, nil
+	return &Network{Bias: challenge.Bias(neurons), Cap: challenge.Cap, neurons: neurons, layers: layers, jobs: jobs}, nil
 }
 
 // butterfly returns the sources of a layer in which, with m = len(p)/radix,

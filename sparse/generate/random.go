@@ -31,7 +31,7 @@ func Random(neurons, layers int, seed uint64) (*Network, error) {
 			}
 		}
 	}
-	return &Network{Cap: challenge.Cap, layers: layers, jobs: jobs}, nil
+	return &Network{Cap: challenge.Cap, neurons: neurons, layers: layers, jobs: jobs}, nil
 }
 
 // Rows take the streams from 0, and layers those from layerStreams.

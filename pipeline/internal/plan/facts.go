@@ -26,6 +26,8 @@ type Layer struct {
 	// Joined says that the layer is in the same residual block as the one before,
 	// so that nothing may come between them.
 	Joined bool
+	// Scratch is the bytes that its reader needs besides the layer's own, and frees before it is analysed.
+	Scratch int
 	// LoadSeconds is how long it took to read and analyse.
 	LoadSeconds float64
 }

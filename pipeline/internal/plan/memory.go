@@ -10,8 +10,9 @@ import (
 
 // What one layer takes while it is read, checked and analysed, besides its copy on the device.
 const (
-	readEdgeBytes   = 20
-	readNeuronBytes = 80
+	readEdgeBytes     = 12
+	analysisEdgeBytes = 8
+	readNeuronBytes   = 80
 )
 
 const (
@@ -31,7 +32,7 @@ func (l *Layer) Bytes(f stage.Footprint) float64 { return float64(l.CPUBytes) * 
 
 // ReadingBytes returns what a layer takes on its way to the device.
 func (l *Layer) ReadingBytes(o Options) float64 {
-	bytes := float64(readEdgeBytes*l.Edges + readNeuronBytes*l.Out)
+	bytes := float64(readEdgeBytes*l.Edges + max(analysisEdgeBytes*l.Edges, l.Scratch) + readNeuronBytes*l.Out)
 	if o.Fold {
 		return 2 * bytes // it waits for the next, and is copied
 	}

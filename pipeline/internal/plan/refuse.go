@@ -19,7 +19,7 @@ func Check(layers []Layer, ranks []Rank, o Options) error {
 	return pl.refusal()
 }
 
-// CheckLayer returns an error if a rank has no room even to analyse a layer that has been read.
+// CheckLayer returns an error if a rank has no room even to read and analyse a layer.
 func CheckLayer(l *Layer, r *Rank, o Options) error {
 	if l.ReadingBytes(o) <= float64(r.Budget.Room()) {
 		return nil

@@ -4,6 +4,7 @@
 package chain
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -38,7 +39,7 @@ type link struct {
 	// outline has the shape, and all that follows the bias.
 	outline sparse.Layer
 	// parts are the linear layers that fuse into the product.
-	parts []func() (*sparse.Layer, error)
+	parts []func(context.Context) (*sparse.Layer, error)
 }
 
 // New returns an empty chain that takes width neurons.
@@ -65,7 +66,7 @@ func (c *Chain) Affine(scale, shift []float64) {
 
 func (c *Chain) diagonal(to *link, set func(*sparse.Layer)) {
 	width := c.width
-	to.parts = append(to.parts, func() (*sparse.Layer, error) {
+	to.parts = append(to.parts, func(context.Context) (*sparse.Layer, error) {
 		l := sparse.Identity(width)
 		set(l)
 		return l, nil
@@ -75,7 +76,7 @@ func (c *Chain) diagonal(to *link, set func(*sparse.Layer)) {
 // Multiply adds a product with weights that give out neurons.
 func (c *Chain) Multiply(out int, w Weights) {
 	l, in := c.reach(prepared, multiplied), c.width
-	l.parts = append(l.parts, func() (*sparse.Layer, error) { return w.layer(in, out) })
+	l.parts = append(l.parts, func(ctx context.Context) (*sparse.Layer, error) { return w.layer(ctx, in, out) })
 	c.width, l.outline.Out = out, out
 }
 
@@ -105,15 +106,15 @@ func (c *Chain) Len() int { return len(c.links) }
 func (c *Chain) Outline(i int) sparse.Layer { return c.links[i].outline }
 
 // Layer reads layer i.
-func (c *Chain) Layer(i int) (*sparse.Layer, error) {
+func (c *Chain) Layer(ctx context.Context, i int) (*sparse.Layer, error) {
 	l := c.links[i].outline
 	product := sparse.Stack{}
 	for _, part := range c.links[i].parts {
-		next, err := part()
-		if err == nil {
-			product, err = sparse.Fuse(append(product, next))
-		}
+		next, err := part(ctx)
 		if err != nil {
+			return nil, fmt.Errorf("layer %d: %w", i+1, err)
+		}
+		if product, err = sparse.Fuse(append(product, next)); err != nil {
 			return nil, fmt.Errorf("layer %d: %w", i+1, cause(err))
 		}
 	}

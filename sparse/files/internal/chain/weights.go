@@ -1,9 +1,11 @@
 package chain
 
 import (
+	"context"
 	"slices"
 	"unsafe"
 
+	"github.com/millrace-hpc/millrace/internal/layout"
 	"github.com/millrace-hpc/millrace/internal/nonzero"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/scan"
@@ -23,32 +25,32 @@ type Weights struct {
 }
 
 // layer returns a linear layer of the weights that are not zero.
-func (w Weights) layer(in, out int) (*sparse.Layer, error) {
-	rows, cols := out, in
-	if w.ByInput {
-		rows, cols = in, out
-	}
-	edges, err := w.edges(rows, cols)
+func (w Weights) layer(ctx context.Context, in, out int) (*sparse.Layer, error) {
+	edges, err := w.edges(ctx, in, out)
 	if err != nil {
 		return nil, err
-	}
-	if w.ByInput {
-		edges = edges.Transposed(cols)
 	}
 	return &sparse.Layer{In: in, Out: out, Start: edges.Start, Source: edges.Index, Weight: edges.Value, Bias: slices.Clone(w.Bias), Linear: true}, nil
 }
 
-func (w Weights) edges(rows, cols int) (nonzero.Lists[float64], error) {
+func (w Weights) edges(ctx context.Context, in, out int) (nonzero.Lists[float64], error) {
 	if w.Float32s != nil {
-		edges, err := nonzero.Find[float64](nonzero.Matrix[float32]{Rows: rows, Cols: cols, Row: w.row32})
+		edges, err := find(ctx, in, out, w.ByInput, w.row32)
 		// Only Row can say where a value that is not finite lies.
 		if err != nil || scan.Finite(edges.Value) {
 			return edges, err
 		}
 	}
-	return nonzero.Find[float64](nonzero.Matrix[float64]{
-		Rows: rows, Cols: cols, Row: func(row []float64, i int) ([]float64, error) { return row, w.Row(row, i) },
-	})
+	return find(ctx, in, out, w.ByInput, func(row []float64, i int) ([]float64, error) { return row, w.Row(row, i) })
+}
+
+// find lists the edges of each output neuron.
+func find[E sparse.Float](ctx context.Context, in, out int, byInput bool, row func([]E, int) ([]E, error)) (nonzero.Lists[float64], error) {
+	admit := func(edges int) error { return layout.Admit(ctx, layout.Size{In: in, Out: out, Edges: edges}) }
+	if byInput {
+		return nonzero.FindByColumn[float64](nonzero.Matrix[E]{Rows: in, Cols: out, Row: row, Admit: admit})
+	}
+	return nonzero.Find[float64](nonzero.Matrix[E]{Rows: out, Cols: in, Row: row, Admit: admit})
 }
 
 // row32 copies a row only if the file does not align it.

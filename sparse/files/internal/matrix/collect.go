@@ -40,6 +40,19 @@ func (c *Collector[T]) Add(chunk *Chunk[T]) (err error) {
 	return cmp.Or(err, topology.Afford(int64(c.Entries)*int64(12+2*raw.Size[T]())+8*int64(c.Lists)))
 }
 
+// Measure is Add for a collector that is wanted only for its sizes. It keeps just enough
+// entries to name one that is repeated over and over.
+func (c *Collector[T]) Measure(chunk *Chunk[T]) (err error) {
+	const mostKept = 1 << 18
+	if c.take(chunk); c.overfull(chunk) {
+		_, err = c.Compress(0, c.Lists)
+	}
+	if c.Entries > mostKept {
+		c.chunks = nil
+	}
+	return err
+}
+
 func (c *Collector[T]) take(chunk *Chunk[T]) {
 	if len(chunk.Value) == 0 {
 		return

@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"context"
 	"math"
 	"os"
 	"path/filepath"
@@ -22,7 +23,7 @@ func layersOf(m *Model) (layers sparse.Stack, _ error) {
 	c, _, err := m.Chain(nil)
 	for i := 0; err == nil && i < c.Len(); i++ {
 		var l *sparse.Layer
-		l, err = c.Layer(i)
+		l, err = c.Layer(context.Background(), i)
 		layers = append(layers, l)
 	}
 	return layers, err

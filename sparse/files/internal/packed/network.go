@@ -7,8 +7,8 @@ import (
 	"hash/crc32"
 	"io"
 
+	"github.com/millrace-hpc/millrace/internal/layout"
 	"github.com/millrace-hpc/millrace/internal/raw"
-	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
@@ -73,7 +73,7 @@ func (n *Network) Checksum() uint32 {
 }
 
 // Layer verifies a layer and returns a copy of it, which outlives the file.
-func (n *Network) Layer(i int) (*sparse.Layer, error) {
+func (n *Network) Layer(ctx context.Context, i int) (*sparse.Layer, error) {
 	var tensors [len(layerParts)]*safetensors.Tensor
 	for k, part := range layerParts {
 		t, err := n.r.vector(tensorName(i, part.name), part.dtypes...)
@@ -84,11 +84,10 @@ func (n *Network) Layer(i int) (*sparse.Layer, error) {
 	}
 	start, bias, weight, source := tensors[0], tensors[1], tensors[2], tensors[3]
 
-	if err := topology.Afford(int64(len(start.Data) + len(source.Data) + len(bias.Data) + 8*weight.Shape[0])); err != nil {
+	info := n.r.Layers[i]
+	if err := layout.Admit(ctx, layout.Size{In: info.In, Out: info.Out, Edges: max(weight.Shape[0], source.Shape[0])}); err != nil {
 		return nil, fmt.Errorf("layer %d: %w", i+1, err)
 	}
-
-	info := n.r.Layers[i]
 	l := &sparse.Layer{
 		In: info.In, Out: info.Out,
 		Start: clone[int64](start), Source: clone[int32](source), Bias: clone[float64](bias),
