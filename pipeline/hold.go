@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/millrace-hpc/millrace/internal/layout"
+	"github.com/millrace-hpc/millrace/internal/ordered"
 	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
 )
 
@@ -24,32 +25,49 @@ type ration struct {
 	// keeps are the first of the reading, and kept counts them.
 	forLayers float64
 	kept      int
-	loaded    float64 // bytes of all the layers on the device
+	loaded    atomic.Int64 // bytes of all the layers on the device
 	// forReading is the bytes for layers on their way, of which the largest so far took largest.
 	forReading float64
 	largest    atomic.Int64
+	// spent says that a layer has been through since the last was admitted, and is now garbage.
+	spent atomic.Bool
 }
 
 // keeps is told of each layer in turn, and reports whether it may stay on the device.
 func (r *ration) keeps(l *plan.Layer) bool {
 	r.note(l)
+	r.spent.Store(true)
 	if r.forLayers -= l.Bytes(r.rank.Footprint); r.forLayers < 0 {
 		return false
 	}
-	// The collector runs beside the reading, and may fall a few layers behind.
-	const behind = 8
-	if r.loaded += l.Bytes(r.rank.Footprint); float64(r.rank.Budget.Room())+r.rank.Footprint.Own-r.loaded < behind*float64(r.largest.Load()) {
-		runtime.GC()
-	}
+	r.loaded.Add(int64(l.Bytes(r.rank.Footprint)))
 	r.kept++
 	return true
 }
 
-// admit is told of a layer before it is read.
-func (r *ration) admit(s layout.Size) error {
+// collect frees what is left of the layers so far if room is short. The collector
+// otherwise runs beside the reading, and may fall a few layers behind.
+func (r *ration) collect() {
+	const behind = 8
+	if r.rank.Budget.Room()+int64(r.rank.Footprint.Own)-r.loaded.Load() < behind*r.largest.Load() {
+		runtime.GC()
+	}
+}
+
+// admit is told of a layer before it is read, or as it grows, and waits until there is room for it.
+func (r *ration) admit(ctx context.Context, s layout.Size) error {
 	l := &plan.Layer{In: s.In, Out: s.Out, Edges: s.Edges, Scratch: s.Scratch}
+	if err := plan.CheckLayer(l, r.rank, r.options); err != nil {
+		return err
+	}
 	r.note(l)
-	return plan.CheckLayer(l, r.rank, r.options)
+	if err := ordered.AwaitRoom(ctx); err != nil {
+		return err
+	}
+	if r.spent.Swap(false) {
+		r.collect()
+	}
+	return nil
 }
 
 func (r *ration) note(l *plan.Layer) {
@@ -91,7 +109,8 @@ func (ld *loader[T]) hold(ctx context.Context, wants plan.Span, known []summary)
 			loaded += known[layer].Bytes(ld.self.Footprint)
 		}
 	}
-	r := &ration{rank: &ld.self, options: ld.planOptions, forLayers: math.Inf(1), loaded: loaded}
+	r := &ration{rank: &ld.self, options: ld.planOptions, forLayers: math.Inf(1)}
+	r.loaded.Store(int64(loaded))
 	for layer := wants.First; layer < wants.End; layer++ {
 		needed += known[layer].Bytes(ld.self.Footprint)
 		r.note(&known[layer].Layer)

@@ -80,6 +80,7 @@ func (ld *loader[T]) load(ctx context.Context, layers plan.Span, r *ration) ([]s
 				return
 			}
 			number++
+			r.collect() // the reader's scratch
 			if !yield(ld.checker(number, l)) {
 				return
 			}

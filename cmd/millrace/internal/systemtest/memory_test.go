@@ -3,9 +3,13 @@
 package systemtest
 
 import (
+	"bytes"
+	"encoding/binary"
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -83,14 +87,53 @@ func TestBudgetsComeFromRealLimits(t *testing.T) {
 		under(t, alone, 1, "ulimit -v 4000000", "infer", "--network", layer, "--bias=0", "--input", input).lacksMemory(`needs [\d.]+ GiB.*ulimit -v`)
 	})
 
-	t.Run("one layer", func(t *testing.T) {
-		layer := filepath.Join(t.TempDir(), "layer.safetensors")
-		must(t, shared("bin/millrace"), "generate", "network", "--neurons=262144", "--layers=1", "--pattern=random", "--out", layer)
-		start(t, alone, 1, "infer", "--network", layer, "--input", shared("few.safetensors"), "--memory=64MiB").lacksMemory("reading it takes over")
-	})
-
 	t.Run("Slurm's variables", func(t *testing.T) {
 		under(t, alone, 2, "export SLURM_MEM_PER_NODE=300", inferLarge()...).lacksMemory("its share of what is left under Slurm's limit")
+	})
+}
+
+// denseModel writes a PyTorch file whose layers join so many neurons in turn, with every edge.
+func denseModel(t *testing.T, widths ...int) string {
+	var tensors []string
+	size := 0
+	for i := range len(widths) - 1 {
+		end := size + 4*widths[i]*widths[i+1]
+		tensors = append(tensors, fmt.Sprintf(`"%d.weight":{"dtype":"F32","shape":[%d,%d],"data_offsets":[%d,%d]}`, i, widths[i+1], widths[i], size, end))
+		size = end
+	}
+	header, path := "{"+strings.Join(tensors, ",")+"}", filepath.Join(t.TempDir(), "model.safetensors")
+	weights := bytes.Repeat([]byte{0x39}, size) // each is about 0.0002
+	require.NoError(t, os.WriteFile(path, slices.Concat(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), []byte(header), weights), 0o644))
+	return path
+}
+
+func TestALayerIsRefusedBeforeItIsRead(t *testing.T) {
+	require.NoError(t, prepare())
+	const limit = "export GOMAXPROCS=2; ulimit -d 330000" // which leaves about 130 MiB
+	model, packed := denseModel(t, 256, 4000, 4000), filepath.Join(t.TempDir(), "packed.safetensors")
+	must(t, shared("bin/millrace"), "convert", "--network", model, "--out", packed)
+	inputs := filepath.Join(t.TempDir(), "inputs.npy")
+	must(t, shared("bin/millrace"), "generate", "inputs", "--neurons=256", "--rows=10", "--out", inputs)
+	for _, network := range []string{model, packed} {
+		under(t, alone, 1, limit, "infer", "--network", network, "--input", inputs).lacksMemory(`edges: 16000000\) needs \d+ MiB.*ulimit -d.*give each rank`)
+		under(t, alone, 1, limit, "inspect", network).lacksMemory("reading it takes over")
+	}
+
+	t.Run("and the advice is enough", func(t *testing.T) {
+		text := filepath.Join(t.TempDir(), "text")
+		must(t, shared("bin/millrace"), "convert", "--network", denseModel(t, 256, 8000), "--out", text)
+		for network, edges := range map[string]string{model: "16000000", text: "2048000"} {
+			j := start(t, alone, 1, "infer", "--network", network, "--input", inputs, "--memory=64MiB")
+			j.lacksMemory("edges: " + edges)
+			advice := regexp.MustCompile(`give --memory (\w+)`).FindStringSubmatch(j.log.String())
+			require.NotNil(t, advice)
+			start(t, alone, 1, "infer", "--network", network, "--input", inputs, "--json", "--memory", advice[1]).succeeds()
+		}
+	})
+
+	t.Run("large layers after a small one are read one at a time", func(t *testing.T) {
+		model := denseModel(t, 256, 16, 2100, 2100, 2100, 2100, 2100, 2100, 2100, 2100, 2100)
+		under(t, alone, 1, limit, "infer", "--network", model, "--input", inputs).lacksMemory("give each rank")
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/millrace-hpc/millrace/internal/layout"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -76,7 +77,13 @@ func (c *Chain) diagonal(to *link, set func(*sparse.Layer)) {
 // Multiply adds a product with weights that give out neurons.
 func (c *Chain) Multiply(out int, w Weights) {
 	l, in := c.reach(prepared, multiplied), c.width
-	l.parts = append(l.parts, func(ctx context.Context) (*sparse.Layer, error) { return w.layer(ctx, in, out) })
+	l.parts = append(l.parts, func(ctx context.Context) (*sparse.Layer, error) {
+		return w.layer(in, out, func(edges int) error {
+			// A scale before the product, and each step after it, is fused into a new copy of the weights.
+			const weightBytes, mostCopies = 8, 3
+			return layout.Admit(ctx, layout.Size{In: in, Out: out, Edges: edges, Scratch: min(len(l.parts)-1, mostCopies) * weightBytes * edges})
+		})
+	})
 	c.width, l.outline.Out = out, out
 }
 

@@ -1,11 +1,9 @@
 package chain
 
 import (
-	"context"
 	"slices"
 	"unsafe"
 
-	"github.com/millrace-hpc/millrace/internal/layout"
 	"github.com/millrace-hpc/millrace/internal/nonzero"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/scan"
@@ -24,29 +22,28 @@ type Weights struct {
 	Bias []float64
 }
 
-// layer returns a linear layer of the weights that are not zero.
-func (w Weights) layer(ctx context.Context, in, out int) (*sparse.Layer, error) {
-	edges, err := w.edges(ctx, in, out)
+// layer returns a linear layer of the weights that are not zero, if admit allows so many.
+func (w Weights) layer(in, out int, admit func(edges int) error) (*sparse.Layer, error) {
+	edges, err := w.edges(in, out, admit)
 	if err != nil {
 		return nil, err
 	}
 	return &sparse.Layer{In: in, Out: out, Start: edges.Start, Source: edges.Index, Weight: edges.Value, Bias: slices.Clone(w.Bias), Linear: true}, nil
 }
 
-func (w Weights) edges(ctx context.Context, in, out int) (nonzero.Lists[float64], error) {
+func (w Weights) edges(in, out int, admit func(int) error) (nonzero.Lists[float64], error) {
 	if w.Float32s != nil {
-		edges, err := find(ctx, in, out, w.ByInput, w.row32)
+		edges, err := find(in, out, w.ByInput, admit, w.row32)
 		// Only Row can say where a value that is not finite lies.
 		if err != nil || scan.Finite(edges.Value) {
 			return edges, err
 		}
 	}
-	return find(ctx, in, out, w.ByInput, func(row []float64, i int) ([]float64, error) { return row, w.Row(row, i) })
+	return find(in, out, w.ByInput, admit, func(row []float64, i int) ([]float64, error) { return row, w.Row(row, i) })
 }
 
 // find lists the edges of each output neuron.
-func find[E sparse.Float](ctx context.Context, in, out int, byInput bool, row func([]E, int) ([]E, error)) (nonzero.Lists[float64], error) {
-	admit := func(edges int) error { return layout.Admit(ctx, layout.Size{In: in, Out: out, Edges: edges}) }
+func find[E sparse.Float](in, out int, byInput bool, admit func(int) error, row func([]E, int) ([]E, error)) (nonzero.Lists[float64], error) {
 	if byInput {
 		return nonzero.FindByColumn[float64](nonzero.Matrix[E]{Rows: in, Cols: out, Row: row, Admit: admit})
 	}

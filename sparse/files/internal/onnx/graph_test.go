@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -14,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/millrace-hpc/millrace/internal/layout"
 	"github.com/millrace-hpc/millrace/internal/raw"
 )
 
@@ -62,6 +64,13 @@ func decoded(t testing.TB, file []byte) *Model {
 	m, err := Decode(file)
 	require.NoError(t, err)
 	return m
+}
+
+func TestALayerIsAdmittedBeforeItIsRead(t *testing.T) {
+	c, _, err := decoded(t, encode(2, "h MatMul x w; y Mul h 2", initializer("w", []float32{1, 0, 2, 0, 3, 4}, 2, 3))).Chain(nil)
+	require.NoError(t, err)
+	_, err = c.Layer(layout.WithAdmission(t.Context(), func(_ context.Context, s layout.Size) error { return fmt.Errorf("%+v", s) }), 0)
+	require.EqualError(t, err, "layer 1: {In:2 Out:3 Edges:4 Scratch:32}")
 }
 
 const geluNodes = "a Div x 1.4142135; b Erf a; c Add b 1; d Mul x c; y Mul d 0.5"
