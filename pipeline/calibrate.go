@@ -59,7 +59,7 @@ func timeKernel[T sparse.Float](ctx context.Context, device stage.Device[T], l *
 		zeros := &sparse.Batch[T]{Width: trialWidth, Start: make([]int64, rows+1)}
 		job := stage.Job[T]{
 			End: trialLayers, DropFrom: trialLayers, IDsOnly: true,
-			In: []stage.Rows[T]{numbered(zeros, 0)}, Out: new(stage.Rows[T]),
+			In: []stage.Rows[T]{numbered(&stage.Rows[T]{Width: trialWidth, Sparse: zeros}, 0, rows)}, Out: new(stage.Rows[T]),
 		}
 		times := make([]time.Duration, runs)
 		for i := range times {

@@ -16,7 +16,7 @@ const thinTiles = 4
 // A ticket is up to a batch of rows from one call.
 type ticket[T sparse.Float] struct {
 	// inputs is nil if the copy that gets the ticket reads the rows itself.
-	inputs  *sparse.Batch[T]
+	inputs  *stage.Rows[T]
 	firstID int
 	out     sparse.Output[T] // complete when done is closed
 	// sent, unless it is nil, is closed when the rows leave for a copy.
@@ -178,38 +178,17 @@ func (d *dispatcher[T]) packLocked(tickets []*ticket[T]) *packet[T] {
 			close(t.sent)
 		}
 	}
-	switch first := tickets[0]; {
-	case len(tickets) > 1:
-		p.rows = numbered(d.gather(tickets), first.firstID)
-	case first.inputs != nil:
-		p.rows = numbered(first.inputs, first.firstID)
+	first, last := tickets[0], tickets[len(tickets)-1]
+	inputs := first.inputs
+	if len(tickets) > 1 {
+		parts := make([]*stage.Rows[T], len(tickets))
+		for i, t := range tickets {
+			parts[i] = t.inputs
+		}
+		inputs = gather(d.width, parts)
+	}
+	if inputs != nil {
+		p.rows, p.borrowed = numbered(inputs, first.firstID, last.firstID+last.out.Rows-first.firstID), true
 	}
 	return p
-}
-
-// gather copies the inputs of several tickets into one batch.
-func (d *dispatcher[T]) gather(tickets []*ticket[T]) *sparse.Batch[T] {
-	entries := int64(0)
-	for _, t := range tickets {
-		entries += t.inputs.Start[t.out.Rows] - t.inputs.Start[0]
-	}
-	all := &sparse.Batch[T]{Width: d.width, Start: []int64{0}, Index: make([]int32, 0, entries), Value: make([]T, 0, entries)}
-	for _, t := range tickets {
-		for row := range t.out.Rows {
-			index, value := t.inputs.Row(row)
-			all.Index, all.Value = append(all.Index, index...), append(all.Value, value...)
-			all.Start = append(all.Start, int64(len(all.Index)))
-		}
-	}
-	return all
-}
-
-// numbered gives the rows of a batch the IDs from first on.
-func numbered[T sparse.Float](batch *sparse.Batch[T], first int) stage.Rows[T] {
-	rows, width := batch.Dims()
-	ids := make([]int, rows)
-	for i := range ids {
-		ids[i] = first + i
-	}
-	return stage.Rows[T]{Width: width, IDs: ids, Sparse: batch}
 }

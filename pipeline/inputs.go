@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -36,7 +37,10 @@ type checkedInputs[T sparse.Float] struct {
 // checkInputs checks the shape of inputs against the width that the network takes.
 func checkInputs[T sparse.Float](inputs sparse.Inputs[T], want int) (checkedInputs[T], error) {
 	rows, width := inputs.Dims()
+	dense, _ := inputs.(*sparse.DenseBatch[T])
 	switch {
+	case dense != nil && len(dense.Values) != rows*width:
+		return checkedInputs[T]{}, dense.Validate()
 	case width != want:
 		return checkedInputs[T]{}, fmt.Errorf("the inputs have %d neurons, but the network takes %d", width, want)
 	case rows < 0:
@@ -45,8 +49,22 @@ func checkInputs[T sparse.Float](inputs sparse.Inputs[T], want int) (checkedInpu
 	return checkedInputs[T]{inputs, rows, width}, nil
 }
 
-// slice returns rows first up to end, of which there is at least one, as a valid batch.
-func (in checkedInputs[T]) slice(first, end int) (*sparse.Batch[T], error) {
+// slice returns rows first up to end, of which there is at least one. They are valid, and have no IDs yet.
+func (in checkedInputs[T]) slice(first, end int) (rows *stage.Rows[T], err error) {
+	rows = &stage.Rows[T]{Width: in.width}
+	if dense, ok := in.source.(*sparse.DenseBatch[T]); ok {
+		rows.Values = dense.Values[first*in.width : end*in.width]
+	} else if rows.Sparse, err = in.batch(first, end); err != nil || alreadyValidated(in.source) {
+		return rows, err
+	}
+	if err = validate(rows, end-first); err != nil && first > 0 {
+		err = fmt.Errorf("counting from input %d: %w", first, err)
+	}
+	return rows, err
+}
+
+// batch checks only the shape of what the inputs give.
+func (in checkedInputs[T]) batch(first, end int) (*sparse.Batch[T], error) {
 	batch, err := in.source.Slice(first, end)
 	if err != nil {
 		return nil, err
@@ -57,11 +75,5 @@ func (in checkedInputs[T]) slice(first, end int) (*sparse.Batch[T], error) {
 	if rows, width := batch.Dims(); rows != end-first || width != in.width {
 		return nil, fmt.Errorf("the inputs gave a batch of %d × %d for rows %d up to %d, which are %d × %d", rows, width, first, end, end-first, in.width)
 	}
-	if alreadyValidated(in.source) {
-		return batch, nil
-	}
-	if err = validate(batch); err != nil && first > 0 {
-		err = fmt.Errorf("counting from input %d: %w", first, err)
-	}
-	return batch, err
+	return batch, nil
 }

@@ -58,7 +58,7 @@ func (w *worker[T]) startLocalStage(ctx context.Context, tasks *errgroup.Group, 
 }
 
 // unread reports whether a packet on its way to a first stage has only a range, and no rows.
-func (p *packet[T]) unread() bool { return p.rows.Sparse == nil }
+func (p *packet[T]) unread() bool { return len(p.rows.IDs) == 0 }
 
 // checkDealt refuses a range of rows that this rank has no inputs for.
 func (w *worker[T]) checkDealt(p *packet[T]) error {
@@ -80,9 +80,9 @@ func (w *worker[T]) readDealt(p *packet[T]) error {
 	if end > in.rows {
 		return fmt.Errorf("rank 0 has dealt out rows %d up to %d, but the inputs here have %d", first, end, in.rows)
 	}
-	batch, err := in.slice(first, end)
+	rows, err := in.slice(first, end)
 	if err == nil {
-		p.rows = numbered(batch, int(p.ranges[0].ID))
+		p.rows, p.borrowed = numbered(rows, int(p.ranges[0].ID), end-first), true
 	}
 	return err
 }

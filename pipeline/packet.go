@@ -21,9 +21,11 @@ type packet[T sparse.Float] struct {
 	batch   int // the number of the first batch
 	batches int // how many it holds
 	rows    stage.Rows[T]
-	slot    stage.Slot // of the link between the two devices, if the rows' values are there
-	ranges  []rowRange
-	events  []event
+	// borrowed says that the rows are inputs in the caller's memory, which must not be reused.
+	borrowed bool
+	slot     stage.Slot // of the link between the two devices, if the rows' values are there
+	ranges   []rowRange
+	events   []event
 }
 
 // A rowRange is consecutive rows of one call, live or not. They have the IDs from
@@ -42,7 +44,7 @@ type event struct {
 
 // A header opens the first message of a packet, before its ranges, events and row IDs.
 // The rows follow: sparse inputs in three messages (Start, Index and Value), and
-// dense activations, if there are any and they are not in a link's slot, in one.
+// dense inputs or activations, if there are any and they are not in a link's slot, in one.
 type header struct {
 	Batch, Batches, Width int64
 	Ranges, Slot          int64
@@ -64,6 +66,13 @@ type endpoint[T sparse.Float] struct {
 }
 
 func (e *endpoint[T]) key(name string) collectives.Key { return e.group.Key("pipeline " + name) }
+
+// recycle keeps the memory of a packet that has been computed or sent.
+func (e *endpoint[T]) recycle(p *packet[T]) {
+	if !p.borrowed {
+		e.spare.Put(p.rows.Values)
+	}
+}
 
 func (e *endpoint[T]) now() time.Duration { return time.Since(e.epoch) }
 

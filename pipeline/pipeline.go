@@ -99,7 +99,7 @@ func (p *Pipeline[T]) start(ctx context.Context) {
 }
 
 // newTicket returns a ticket for some rows, of which the caller numbers the first as first.
-func (p *Pipeline[T]) newTicket(inputs *sparse.Batch[T], first, rows int) *ticket[T] {
+func (p *Pipeline[T]) newTicket(inputs *stage.Rows[T], first, rows int) *ticket[T] {
 	return &ticket[T]{inputs: inputs, out: sparse.Output[T]{First: first, Rows: rows, Width: p.width()}, done: make(chan struct{})}
 }
 

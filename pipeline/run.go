@@ -9,6 +9,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/argument"
 	"github.com/millrace-hpc/millrace/internal/panics"
+	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -43,7 +44,7 @@ func (p *Pipeline[T]) Deal(ctx context.Context, first int) iter.Seq2[*sparse.Out
 		if first < 0 || first > in.rows {
 			return fmt.Errorf("there is no row %d to deal from, among %d", first, in.rows)
 		}
-		unread := func(int, int) (*sparse.Batch[T], error) { return nil, nil }
+		unread := func(int, int) (*stage.Rows[T], error) { return nil, nil }
 		return p.feed(ctx, first, in.rows-first, unread, submissions)
 	})
 }
@@ -63,9 +64,10 @@ func (p *Pipeline[T]) Infer(ctx context.Context, inputs sparse.Inputs[T]) (*spar
 	if err := p.checkCall(ctx); err != nil {
 		return nil, err
 	}
-	if batch, ok := inputs.(*sparse.Batch[T]); ok {
-		if rows, _ := batch.Dims(); rows > 0 && rows <= p.worker.plan.Batch {
-			return p.inferBatch(ctx, batch)
+	switch inputs.(type) {
+	case *sparse.Batch[T], *sparse.DenseBatch[T]:
+		if rows, _ := inputs.Dims(); rows > 0 && rows <= p.worker.plan.Batch {
+			return p.inferBatch(ctx, inputs)
 		}
 	}
 	var whole *sparse.Output[T]
@@ -82,15 +84,16 @@ func (p *Pipeline[T]) Infer(ctx context.Context, inputs sparse.Inputs[T]) (*spar
 }
 
 // inferBatch is Infer for rows that make one ticket, and so need no goroutine to feed them.
-func (p *Pipeline[T]) inferBatch(ctx context.Context, batch *sparse.Batch[T]) (*sparse.Output[T], error) {
+func (p *Pipeline[T]) inferBatch(ctx context.Context, batch sparse.Inputs[T]) (*sparse.Output[T], error) {
+	var rows *stage.Rows[T]
 	in, err := p.check(batch)
 	if err == nil {
-		batch, err = in.slice(0, in.rows)
+		rows, err = in.slice(0, in.rows)
 	}
 	if err = cmp.Or(err, context.Cause(ctx)); err != nil {
 		return nil, err
 	}
-	t := p.newTicket(batch, 0, in.rows)
+	t := p.newTicket(rows, 0, in.rows)
 	if err := p.submit(t); err != nil {
 		return nil, err
 	}
@@ -194,7 +197,7 @@ func (p *Pipeline[T]) check(inputs sparse.Inputs[T]) (checkedInputs[T], error) {
 
 // feed submits some rows a batch at a time. The caller numbers them from first.
 // No rows give one empty submission, since Stream owes an output for them too.
-func (p *Pipeline[T]) feed(ctx context.Context, first, rows int, slice func(from, end int) (*sparse.Batch[T], error), submissions chan<- submission[T]) error {
+func (p *Pipeline[T]) feed(ctx context.Context, first, rows int, slice func(from, end int) (*stage.Rows[T], error), submissions chan<- submission[T]) error {
 	if rows == 0 {
 		t := p.newTicket(nil, first, 0)
 		close(t.done)

@@ -8,35 +8,32 @@ import (
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/pipeline/internal/fold"
 	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
-	"github.com/millrace-hpc/millrace/sparse"
 )
 
 // draw picks one row from each of several equal runs of the inputs. The choice
 // is random within a run, since a fixed stride could always hit the same
 // kind of row in inputs that repeat.
-func (w *worker[T]) draw() (*sparse.Batch[T], plan.Sample, error) {
-	inputs, drawn := w.options.Sample, &sparse.Batch[T]{Width: w.layers[0].In, Start: []int64{0}}
+func (w *worker[T]) draw() (stage.Rows[T], plan.Sample, error) {
+	inputs, none := w.options.Sample, stage.Rows[T]{Width: w.layers[0].In}
 	if argument.IsNil(inputs) {
-		return drawn, plan.Sample{}, nil
+		return none, plan.Sample{}, nil
 	}
-	in, err := checkInputs(inputs, drawn.Width)
+	in, err := checkInputs(inputs, none.Width)
 	if err != nil {
-		return nil, plan.Sample{}, err
+		return none, plan.Sample{}, err
 	}
 	total := in.rows
 	rows := plan.SampleRows(total, sizes(w.layers), w.ranks, w.planOptions)
 	random := rand.New(rand.NewPCG(1, 2))
-	for i := range rows {
+	picked := make([]*stage.Rows[T], rows)
+	for i := range picked {
 		at := i*total/rows + random.IntN(total/rows)
-		one, err := in.slice(at, at+1)
-		if err != nil {
-			return nil, plan.Sample{}, err
+		if picked[i], err = in.slice(at, at+1); err != nil {
+			return none, plan.Sample{}, err
 		}
-		index, value := one.Row(0)
-		drawn.Index, drawn.Value = append(drawn.Index, index...), append(drawn.Value, value...)
-		drawn.Start = append(drawn.Start, int64(len(drawn.Index)))
 	}
-	return drawn, plan.Sample{Inputs: total, Rows: rows, Entries: len(drawn.Index)}, nil
+	drawn := gather(none.Width, picked)
+	return numbered(drawn, 0, rows), plan.Sample{Inputs: total, Rows: rows, Entries: entries(drawn)}, nil
 }
 
 // countLive runs rows through the layers that fall to this rank. It returns those that survive, and

@@ -178,10 +178,7 @@ func (w *worker[T]) runSample(ctx context.Context) (drawn plan.Sample, counts []
 	p := &packet[T]{rows: stage.Rows[T]{Width: w.layers[0].In}}
 	switch {
 	case rank == 0:
-		var batch *sparse.Batch[T]
-		if batch, drawn, err = w.draw(); err == nil {
-			p.rows = numbered(batch, 0)
-		}
+		p.rows, drawn, err = w.draw()
 	case before:
 		p, err = w.receive(ctx)
 	}

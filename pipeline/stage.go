@@ -69,12 +69,13 @@ func (w *worker[T]) startStage(ctx context.Context, tasks *errgroup.Group, in <-
 // withQueued returns the packets for one job. If first has few rows left, it adds
 // packets that are already waiting, so that tiles stay full. It stops at half of the
 // batches in flight, or the other stages would have nothing to do.
-// A job never has more rows than a batch: a packet that would make it so is returned as next.
+// A job never has more rows than a batch, nor both sparse and dense ones: a packet that would
+// make it so is returned as next.
 func (w *worker[T]) withQueued(first *packet[T], in <-chan *packet[T], tileRows int) (packets []*packet[T], next *packet[T]) {
 	packets, rows, batches := []*packet[T]{first}, len(first.rows.IDs), first.batches
 	for len(in) > 0 && rows < min(w.plan.Batch, plan.FullTiles*tileRows)/2 && batches < w.plan.Window/2 {
 		p := <-in
-		if rows+len(p.rows.IDs) > w.plan.Batch {
+		if rows+len(p.rows.IDs) > w.plan.Batch || (p.rows.Sparse == nil) != (first.rows.Sparse == nil) {
 			return packets, p
 		}
 		packets, rows, batches = append(packets, p), rows+len(p.rows.IDs), batches+p.batches
@@ -108,7 +109,7 @@ func (w *worker[T]) compute(ctx context.Context, packets []*packet[T], slot stag
 	s.Batches, s.End = int64(out.batches), w.now()
 	out.events = append(out.events, s)
 	for _, p := range packets {
-		w.spare.Put(p.rows.Values)
+		w.recycle(p)
 	}
 	return out, nil
 }
@@ -127,7 +128,7 @@ func (w *worker[T]) runJob(ctx context.Context, job stage.Job[T], slots stage.Sl
 // forward returns a function that sends a packet to a rank, and reuses its memory.
 func (w *worker[T]) forward(ctx context.Context, to int) func(*packet[T]) error {
 	return func(p *packet[T]) error {
-		defer w.spare.Put(p.rows.Values)
+		defer w.recycle(p)
 		return w.send(ctx, to, p)
 	}
 }

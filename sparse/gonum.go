@@ -1,12 +1,15 @@
 package sparse
 
 import (
+	"context"
 	"reflect"
 
 	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/millrace-hpc/millrace/internal/hugepage"
 	"github.com/millrace-hpc/millrace/internal/nonzero"
+	"github.com/millrace-hpc/millrace/internal/ordered"
 )
 
 // LayerOf returns a layer with the non-zero elements of w, which is shaped
@@ -22,7 +25,8 @@ func LayerOf(w mat.Matrix) *Layer {
 }
 
 // BatchOf returns a batch with the non-zero elements of m, one input a row.
-// A nil matrix gives the zero batch, which is not valid.
+// A nil matrix gives the zero batch, which is not valid. For a matrix with few
+// zeros, [DenseBatchOf] is quicker and smaller.
 func BatchOf[T Float](m mat.Matrix) *Batch[T] {
 	if isNil(m) {
 		return &Batch[T]{}
@@ -54,6 +58,46 @@ func batchOfStored[T Float](m blas64.General) *Batch[T] {
 		panic(err) // the matrix lacks some of its data, and its own methods would panic too
 	}
 	return &Batch[T]{Width: m.Cols, Start: lists.Start, Index: lists.Index, Value: lists.Value}
+}
+
+// DenseBatchOf returns a copy of m, one input a row. A nil matrix gives the
+// zero batch, which is not valid.
+func DenseBatchOf[T Float](m mat.Matrix) *DenseBatch[T] {
+	if isNil(m) {
+		return &DenseBatch[T]{}
+	}
+	rows, width := m.Dims()
+	b := &DenseBatch[T]{Width: width, Values: hugepage.Make[T](rows * width)}
+	stored, ok := m.(mat.RawMatrixer)
+	if !ok {
+		row := make([]float64, width)
+		for i := range rows {
+			convert(b.Values[i*width:], mat.Row(row, i, m))
+		}
+		return b
+	}
+	const bandElements = 1 << 19
+	data, height := stored.RawMatrix(), 1+bandElements/max(width, 1)
+	band := func(_ context.Context, n int) (none struct{}, _ error) {
+		for i := n * height; i < min((n+1)*height, rows); i++ {
+			convert(b.Values[i*width:], data.Data[i*data.Stride:][:width])
+		}
+		return none, nil
+	}
+	for _, err := range ordered.Range(context.Background(), 0, (rows+height-1)/height, band) {
+		if err != nil {
+			panic(err) // as in batchOfStored
+		}
+	}
+	return b
+}
+
+// convert also turns -0 into 0, as leaving it out of a [Batch] does.
+func convert[T Float](dst []T, src []float64) {
+	dst = dst[:len(src)]
+	for j, x := range src {
+		dst[j] = T(x + 0)
+	}
 }
 
 // isNil is also true of a nil pointer, such as a *mat.Dense, whose methods panic.

@@ -130,19 +130,27 @@ func (s *session) manyCallers(ctx context.Context, path string) error {
 func (s *session) makingBatches(ctx context.Context) error {
 	const rows, width = 4096, 1024
 	x, path := denseRows(rows, width), s.scratchFile("small.safetensors")
-	add := s.table("batches", 1, "Pruned", "`BatchOf`, milliseconds", "`Infer`, milliseconds", "Ratio")
+	add := s.table("batches", 1, "Pruned", "Made by", "Making, milliseconds", "`Infer`, milliseconds", "Ratio")
 	for _, kept := range []int{20, 10} {
 		if err := newModel(width, kept).writeTorch(path); err != nil {
 			return err
 		}
 		if err := withPipeline(ctx, path, func(p *api.Pipeline[float32]) error {
-			var batch *sparse.Batch[float32]
-			making := timed("BatchOf", func(context.Context) error { batch = sparse.BatchOf[float32](x); return nil })
-			inferring := timed("Infer", func(ctx context.Context) error { _, err := p.Infer(ctx, batch); return err })
-			if err := race(ctx, 3*s.rounds, making, inferring); err != nil {
+			var all []*contender[time.Duration]
+			contend := func(name string, batchOf func() sparse.Inputs[float32]) {
+				var batch sparse.Inputs[float32]
+				all = append(all, timed(name, func(context.Context) error { batch = batchOf(); return nil }),
+					timed("Infer", func(ctx context.Context) error { _, err := p.Infer(ctx, batch); return err }))
+			}
+			contend("`BatchOf`", func() sparse.Inputs[float32] { return sparse.BatchOf[float32](x) })
+			contend("`DenseBatchOf`", func() sparse.Inputs[float32] { return sparse.DenseBatchOf[float32](x) })
+			if err := race(ctx, 3*s.rounds, all...); err != nil {
 				return err
 			}
-			add(fmt.Sprint(100-kept, "%"), figure(1e3*elapsed(making)), figure(1e3*elapsed(inferring)), rounded(elapsed(making)/elapsed(inferring), 2))
+			for pair := range slices.Chunk(all, 2) {
+				making, inferring := elapsed(pair[0]), elapsed(pair[1])
+				add(fmt.Sprint(100-kept, "%"), pair[0].name, figure(1e3*making), figure(1e3*inferring), rounded(making/inferring, 2))
+			}
 			return nil
 		}); err != nil {
 			return err
