@@ -7,8 +7,9 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
+
+	"github.com/millrace-hpc/millrace/internal/launch"
 )
 
 const (
@@ -70,13 +71,16 @@ func launched(name string, command func(context.Context) *exec.Cmd) *engine {
 	return &engine{name: name, run: func(ctx context.Context) (r inference, err error) {
 		cmd := command(ctx)
 		cmd.Env = append(cmd.Environ(), fmt.Sprint("OMP_NUM_THREADS=", threads), fmt.Sprint("OPENBLAS_NUM_THREADS=", threads))
+		if err := launch.ForgetOwnPeak(); err != nil {
+			return r, err
+		}
 		start := time.Now()
 		out, err := output(cmd)
 		if err != nil {
 			return r, err
 		}
 		r.process = time.Since(start).Seconds()
-		r.memory = float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) * 1024
+		r.memory = float64(launch.PeakMemory(cmd.ProcessState))
 		err = json.Unmarshal(out, &r)
 		return r, err
 	}}

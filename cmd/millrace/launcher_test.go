@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -42,10 +41,11 @@ func TestOfficialAnswer(t *testing.T) {
 	}
 	launch.Each(t, func(t *testing.T, l launch.Launcher) {
 		for _, args := range [][]string{official(folder + "/neuron1024/"), official(archive, "--fold", "--stages", "2")} {
+			require.NoError(t, launch.ForgetOwnPeak())
 			printed, end := underLauncher(t, l, 4, args...)
 			require.True(t, end.Success(), printed)
 			require.Equal(t, 1, strings.Count(printed, "1812, which match the truth"), printed)
-			require.Less(t, end.SysUsage().(*syscall.Rusage).Maxrss*1024, int64(400e6), "bytes in the largest rank")
+			require.Less(t, launch.PeakMemory(end), int64(400e6), "bytes in the largest rank")
 		}
 	})
 }

@@ -7,12 +7,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"os/exec"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/job"
+	"github.com/millrace-hpc/millrace/internal/launch"
 	"github.com/millrace-hpc/millrace/internal/testenv"
 )
 
@@ -28,6 +28,7 @@ func TestLongChallengeSizes(t *testing.T) {
 	} {
 		cmd := exec.CommandContext(t.Context(), "millrace", "bench", "infer", "--json", "--mnist", mnist,
 			"--neurons", fmt.Sprint(c.neurons), "--layers", "120,480,1920", c.flag)
+		require.NoError(t, launch.ForgetOwnPeak())
 		printed, err := cmd.Output()
 		require.NoError(t, err)
 		require.Equal(t, 3, bytes.Count(printed, []byte("\n")))
@@ -37,7 +38,7 @@ func TestLongChallengeSizes(t *testing.T) {
 			t.Logf("%d × %d, fold %v: %.3f s to infer, %.1f s before", r.Neurons, r.Layers, r.Fold, r.InferSeconds, r.LoadSeconds+r.PrepareSeconds)
 			require.Equal(t, c.categories, r.Categories)
 		}
-		peak := cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss * 1024
+		peak := launch.PeakMemory(cmd.ProcessState)
 		t.Logf("%d neurons: %.1f GB", c.neurons, float64(peak)/1e9)
 		require.Less(t, peak, int64(16e9))
 	}

@@ -58,6 +58,7 @@ func startProgram(t *testing.T, l launch.Launcher, ranks int, program string, ar
 		j.cmd.Args = append(j.cmd.Args, fmt.Sprint("--ranks=", ranks))
 	}
 	j.cmd.Stdout, j.cmd.Stderr = &j.report, &j.log
+	require.NoError(t, launch.ForgetOwnPeak())
 	require.NoError(t, j.cmd.Start())
 	go func() {
 		defer cancel()

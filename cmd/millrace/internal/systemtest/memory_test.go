@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -22,7 +21,7 @@ import (
 )
 
 // peak returns the most memory that any process of a job that has ended had resident.
-func (j *launched) peak() int64 { return j.cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10 }
+func (j *launched) peak() int64 { return launch.PeakMemory(j.cmd.ProcessState) }
 
 // lacksMemory requires a refusal that matches a pattern.
 func (j *launched) lacksMemory(pattern string) {
