@@ -4,30 +4,26 @@ import "github.com/millrace-hpc/millrace/internal/libmpi"
 
 // Barrier returns once every rank has called it.
 func (c *Comm) Barrier() error {
-	p := newPlan("Barrier", libmpi.Barrier, c, buffer{}, buffer{})
-	return p.run()
+	return new(plan).begin("Barrier", libmpi.Barrier, c, &buffer{}, &buffer{}).run()
 }
 
 // Ibarrier starts a [Comm.Barrier].
 func (c *Comm) Ibarrier() (*Request, error) {
-	p := newPlan("Ibarrier", libmpi.Barrier, c, buffer{}, buffer{})
-	return p.start()
+	return new(plan).begin("Ibarrier", libmpi.Barrier, c, &buffer{}, &buffer{}).start()
 }
 
 // Bcast copies the root's buf into every other rank's, which has the same length.
 func Bcast[T any](c *Comm, buf []T, root int) error {
-	p := bcast("Bcast", c, bufferOf(buf), root)
-	return p.run()
+	return new(plan).bcast("Bcast", c, bufferOf(buf), root).run()
 }
 
 // Ibcast starts a [Bcast].
 func Ibcast[T any](c *Comm, buf []T, root int) (*Request, error) {
-	p := bcast("Ibcast", c, bufferOf(buf), root)
-	return p.start()
+	return new(plan).bcast("Ibcast", c, bufferOf(buf), root).start()
 }
 
-func bcast(call string, c *Comm, buf buffer, root int) plan {
-	p := newPlan(call, libmpi.Bcast, c, buffer{}, buf)
+func (p *plan) bcast(call string, c *Comm, buf buffer, root int) *plan {
+	p.begin(call, libmpi.Bcast, c, &buffer{}, &buf)
 	p.ReadsRecv = p.rooted(root)
 	p.moves(len(buf.bytes))
 	return p

@@ -22,16 +22,14 @@ type plan struct {
 	err       error
 }
 
-func newPlan(call string, kind libmpi.Kind, c *Comm, send, recv buffer) plan {
-	err := recv.check(call)
+// begin fills the zero plan. A plan is built in place, since copying one would show in the time of a short call.
+func (p *plan) begin(call string, kind libmpi.Kind, c *Comm, send, recv *buffer) *plan {
+	p.call, p.comm, p.err = call, c, recv.check(call)
 	if c.isNull() {
-		c, err = &loneRank, errNullComm(call)
+		p.comm, p.err = &loneRank, errNullComm(call)
 	}
-	p := plan{
-		Collective: progress.Collective{Collective: libmpi.Collective{Kind: kind, Send: send.bytes, Recv: recv.bytes}, Unit: recv.unit},
-		call:       call, comm: c, err: err,
-	}
-	if c.session.matchesC {
+	p.Kind, p.Send, p.Recv, p.Unit = kind, send.bytes, recv.bytes, recv.unit
+	if p.comm.session.matchesC {
 		p.inC = recv.inC()
 	}
 	return p

@@ -83,18 +83,16 @@ func (c *Comm) Neighbors() (sources, dests []int) {
 // as much from each of its sources. The communicator comes from
 // [Comm.DistGraphCreate] or is a [Cart]'s. The buffers may overlap.
 func NeighborAllgather[T any](c *Comm, send, recv []T) error {
-	p := neighborAllgather("NeighborAllgather", c, bufferOf(send), bufferOf(recv))
-	return p.run()
+	return new(plan).neighborAllgather("NeighborAllgather", c, bufferOf(send), bufferOf(recv)).run()
 }
 
 // IneighborAllgather starts a [NeighborAllgather].
 func IneighborAllgather[T any](c *Comm, send, recv []T) (*Request, error) {
-	p := neighborAllgather("IneighborAllgather", c, bufferOf(send), bufferOf(recv))
-	return p.start()
+	return new(plan).neighborAllgather("IneighborAllgather", c, bufferOf(send), bufferOf(recv)).start()
 }
 
-func neighborAllgather(call string, c *Comm, send, recv buffer) plan {
-	p, sources, _ := neighborPlan(call, libmpi.NeighborAllgather, c, send, recv)
+func (p *plan) neighborAllgather(call string, c *Comm, send, recv buffer) *plan {
+	sources, _ := p.amongNeighbors(call, libmpi.NeighborAllgather, c, send, recv)
 	p.moves(len(send.bytes))
 	p.holds("recv", p.Recv, sources*send.len(), "a share for each source")
 	return p
@@ -102,18 +100,16 @@ func neighborAllgather(call string, c *Comm, send, recv buffer) plan {
 
 // NeighborAllgatherv is like [NeighborAllgather], but source i gives counts[i] elements.
 func NeighborAllgatherv[T any](c *Comm, send, recv []T, counts []int) error {
-	p := neighborAllgatherv("NeighborAllgatherv", c, bufferOf(send), bufferOf(recv), counts)
-	return p.run()
+	return new(plan).neighborAllgatherv("NeighborAllgatherv", c, bufferOf(send), bufferOf(recv), counts).run()
 }
 
 // IneighborAllgatherv starts a [NeighborAllgatherv].
 func IneighborAllgatherv[T any](c *Comm, send, recv []T, counts []int) (*Request, error) {
-	p := neighborAllgatherv("IneighborAllgatherv", c, bufferOf(send), bufferOf(recv), counts)
-	return p.start()
+	return new(plan).neighborAllgatherv("IneighborAllgatherv", c, bufferOf(send), bufferOf(recv), counts).start()
 }
 
-func neighborAllgatherv(call string, c *Comm, send, recv buffer, counts []int) plan {
-	p, sources, _ := neighborPlan(call, libmpi.NeighborAllgatherv, c, send, recv)
+func (p *plan) neighborAllgatherv(call string, c *Comm, send, recv buffer, counts []int) *plan {
+	sources, _ := p.amongNeighbors(call, libmpi.NeighborAllgatherv, c, send, recv)
 	p.countElements(p.Send)
 	p.RecvShares = p.shares("recv", p.Recv, endToEnd(counts), sources)
 	return p
@@ -121,25 +117,24 @@ func neighborAllgatherv(call string, c *Comm, send, recv buffer, counts []int) p
 
 // NeighborAlltoall is like [NeighborAllgather], but cuts send into equal parts, one for each dest.
 func NeighborAlltoall[T any](c *Comm, send, recv []T) error {
-	p := neighborAlltoall("NeighborAlltoall", c, bufferOf(send), bufferOf(recv))
-	return p.run()
+	return new(plan).neighborAlltoall("NeighborAlltoall", c, bufferOf(send), bufferOf(recv)).run()
 }
 
 // IneighborAlltoall starts a [NeighborAlltoall].
 func IneighborAlltoall[T any](c *Comm, send, recv []T) (*Request, error) {
-	p := neighborAlltoall("IneighborAlltoall", c, bufferOf(send), bufferOf(recv))
-	return p.start()
+	return new(plan).neighborAlltoall("IneighborAlltoall", c, bufferOf(send), bufferOf(recv)).start()
 }
 
-func neighborAlltoall(call string, c *Comm, send, recv buffer) plan {
-	p, sources, dests := neighborPlan(call, libmpi.NeighborAlltoall, c, send, recv)
+func (p *plan) neighborAlltoall(call string, c *Comm, send, recv buffer) *plan {
+	sources, dests := p.amongNeighbors(call, libmpi.NeighborAlltoall, c, send, recv)
 	n := (send.len() + recv.len()) / max(dests+sources, 1)
 	p.moves(n * p.Unit)
 	p.holds("send", p.Send, dests*n, "an equal share for each dest")
 	p.holds("recv", p.Recv, sources*n, "an equal share for each source")
 	if p.err == nil && c.neighbors.arrivals != nil {
 		counts := slices.Repeat([]int{n}, sources)
-		return neighborAlltoallv(call, c, send, counts, recv, counts)
+		*p = plan{}
+		return p.neighborAlltoallv(call, c, send, counts, recv, counts)
 	}
 	return p
 }
@@ -147,18 +142,16 @@ func neighborAlltoall(call string, c *Comm, send, recv buffer) plan {
 // NeighborAlltoallv is like [NeighborAlltoall], but sends sendCounts[i] elements
 // to dest i, and receives recvCounts[i] from source i.
 func NeighborAlltoallv[T any](c *Comm, send []T, sendCounts []int, recv []T, recvCounts []int) error {
-	p := neighborAlltoallv("NeighborAlltoallv", c, bufferOf(send), sendCounts, bufferOf(recv), recvCounts)
-	return p.run()
+	return new(plan).neighborAlltoallv("NeighborAlltoallv", c, bufferOf(send), sendCounts, bufferOf(recv), recvCounts).run()
 }
 
 // IneighborAlltoallv starts a [NeighborAlltoallv].
 func IneighborAlltoallv[T any](c *Comm, send []T, sendCounts []int, recv []T, recvCounts []int) (*Request, error) {
-	p := neighborAlltoallv("IneighborAlltoallv", c, bufferOf(send), sendCounts, bufferOf(recv), recvCounts)
-	return p.start()
+	return new(plan).neighborAlltoallv("IneighborAlltoallv", c, bufferOf(send), sendCounts, bufferOf(recv), recvCounts).start()
 }
 
-func neighborAlltoallv(call string, c *Comm, send buffer, sendCounts []int, recv buffer, recvCounts []int) plan {
-	p, sources, dests := neighborPlan(call, libmpi.NeighborAlltoallv, c, send, recv)
+func (p *plan) neighborAlltoallv(call string, c *Comm, send buffer, sendCounts []int, recv buffer, recvCounts []int) *plan {
+	sources, dests := p.amongNeighbors(call, libmpi.NeighborAlltoallv, c, send, recv)
 	p.countElements(nil)
 	p.SendShares = p.shares("send", p.Send, endToEnd(sendCounts), dests)
 	p.RecvShares = p.shares("recv", p.Recv, endToEnd(recvCounts), sources)
@@ -195,12 +188,13 @@ func (c *Comm) learnArrivals() error {
 	return nil
 }
 
-func neighborPlan(call string, kind libmpi.Kind, c *Comm, send, recv buffer) (p plan, sources, dests int) {
-	p = newPlan(call, kind, c, send, recv)
+// amongNeighbors is begin for a neighborhood collective.
+func (p *plan) amongNeighbors(call string, kind libmpi.Kind, c *Comm, send, recv buffer) (sources, dests int) {
+	p.begin(call, kind, c, &send, &recv)
 	p.separate()
 	if p.comm.neighbors == nil {
 		p.refuse(ErrTopology, "the communicator has no neighbors; make one with DistGraphCreate or CartCreate")
-		return p, 0, 0
+		return 0, 0
 	}
-	return p, len(c.neighbors.sources), len(c.neighbors.dests)
+	return len(c.neighbors.sources), len(c.neighbors.dests)
 }

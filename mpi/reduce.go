@@ -5,18 +5,16 @@ import "github.com/millrace-hpc/millrace/internal/libmpi"
 // Reduce combines all ranks' send, element by element, into the root's recv. Other
 // ranks' recv is ignored. In place: the root's send and recv are the same slice.
 func Reduce[T Reducible](c *Comm, send, recv []T, op Op, root int) error {
-	p := reduce("Reduce", c, bufferOf(send), bufferOf(recv), reductionOf[T](op), root)
-	return p.run()
+	return new(plan).reduce("Reduce", c, bufferOf(send), bufferOf(recv), reductionOf[T](op), root).run()
 }
 
 // Ireduce starts a [Reduce].
 func Ireduce[T Reducible](c *Comm, send, recv []T, op Op, root int) (*Request, error) {
-	p := reduce("Ireduce", c, bufferOf(send), bufferOf(recv), reductionOf[T](op), root)
-	return p.start()
+	return new(plan).reduce("Ireduce", c, bufferOf(send), bufferOf(recv), reductionOf[T](op), root).start()
 }
 
-func reduce(call string, c *Comm, send, recv buffer, r reduction, root int) plan {
-	p := newPlan(call, libmpi.Reduce, c, send, recv)
+func (p *plan) reduce(call string, c *Comm, send, recv buffer, r reduction, root int) *plan {
+	p.begin(call, libmpi.Reduce, c, &send, &recv)
 	p.elementwise(r)
 	if p.rooted(root) {
 		p.sameShape()
@@ -32,43 +30,37 @@ func reduce(call string, c *Comm, send, recv buffer, r reduction, root int) plan
 // Allreduce combines all ranks' send, element by element, into every rank's recv.
 // In place: send and recv are the same slice.
 func Allreduce[T Reducible](c *Comm, send, recv []T, op Op) error {
-	p := reduceEverywhere("Allreduce", c, libmpi.Allreduce, bufferOf(send), bufferOf(recv), reductionOf[T](op))
-	return p.run()
+	return new(plan).reduceEverywhere("Allreduce", c, libmpi.Allreduce, bufferOf(send), bufferOf(recv), reductionOf[T](op)).run()
 }
 
 // Iallreduce starts an [Allreduce].
 func Iallreduce[T Reducible](c *Comm, send, recv []T, op Op) (*Request, error) {
-	p := reduceEverywhere("Iallreduce", c, libmpi.Allreduce, bufferOf(send), bufferOf(recv), reductionOf[T](op))
-	return p.start()
+	return new(plan).reduceEverywhere("Iallreduce", c, libmpi.Allreduce, bufferOf(send), bufferOf(recv), reductionOf[T](op)).start()
 }
 
 // Scan is like [Allreduce], but combines only the ranks up to and including this one.
 func Scan[T Reducible](c *Comm, send, recv []T, op Op) error {
-	p := reduceEverywhere("Scan", c, libmpi.Scan, bufferOf(send), bufferOf(recv), reductionOf[T](op))
-	return p.run()
+	return new(plan).reduceEverywhere("Scan", c, libmpi.Scan, bufferOf(send), bufferOf(recv), reductionOf[T](op)).run()
 }
 
 // Iscan starts a [Scan].
 func Iscan[T Reducible](c *Comm, send, recv []T, op Op) (*Request, error) {
-	p := reduceEverywhere("Iscan", c, libmpi.Scan, bufferOf(send), bufferOf(recv), reductionOf[T](op))
-	return p.start()
+	return new(plan).reduceEverywhere("Iscan", c, libmpi.Scan, bufferOf(send), bufferOf(recv), reductionOf[T](op)).start()
 }
 
 // Exscan is like [Allreduce], but combines only the ranks before this one. Rank
 // 0's recv is left as it was.
 func Exscan[T Reducible](c *Comm, send, recv []T, op Op) error {
-	p := reduceEverywhere("Exscan", c, libmpi.Exscan, bufferOf(send), bufferOf(recv), reductionOf[T](op))
-	return p.run()
+	return new(plan).reduceEverywhere("Exscan", c, libmpi.Exscan, bufferOf(send), bufferOf(recv), reductionOf[T](op)).run()
 }
 
 // Iexscan starts an [Exscan].
 func Iexscan[T Reducible](c *Comm, send, recv []T, op Op) (*Request, error) {
-	p := reduceEverywhere("Iexscan", c, libmpi.Exscan, bufferOf(send), bufferOf(recv), reductionOf[T](op))
-	return p.start()
+	return new(plan).reduceEverywhere("Iexscan", c, libmpi.Exscan, bufferOf(send), bufferOf(recv), reductionOf[T](op)).start()
 }
 
-func reduceEverywhere(call string, c *Comm, kind libmpi.Kind, send, recv buffer, r reduction) plan {
-	p := newPlan(call, kind, c, send, recv)
+func (p *plan) reduceEverywhere(call string, c *Comm, kind libmpi.Kind, send, recv buffer, r reduction) *plan {
+	p.begin(call, kind, c, &send, &recv)
 	p.elementwise(r)
 	p.sameShape()
 	if kind == libmpi.Exscan && p.comm.rank == 0 {
@@ -83,18 +75,16 @@ func reduceEverywhere(call string, c *Comm, kind libmpi.Kind, send, recv buffer,
 // ReduceScatterBlock combines all ranks' send, and deals the result out to every
 // rank's recv in equal parts. In place: recv is the start of send.
 func ReduceScatterBlock[T Reducible](c *Comm, send, recv []T, op Op) error {
-	p := reduceScatterBlock("ReduceScatterBlock", c, bufferOf(send), bufferOf(recv), reductionOf[T](op))
-	return p.run()
+	return new(plan).reduceScatterBlock("ReduceScatterBlock", c, bufferOf(send), bufferOf(recv), reductionOf[T](op)).run()
 }
 
 // IreduceScatterBlock starts a [ReduceScatterBlock].
 func IreduceScatterBlock[T Reducible](c *Comm, send, recv []T, op Op) (*Request, error) {
-	p := reduceScatterBlock("IreduceScatterBlock", c, bufferOf(send), bufferOf(recv), reductionOf[T](op))
-	return p.start()
+	return new(plan).reduceScatterBlock("IreduceScatterBlock", c, bufferOf(send), bufferOf(recv), reductionOf[T](op)).start()
 }
 
-func reduceScatterBlock(call string, c *Comm, send, recv buffer, r reduction) plan {
-	p := newPlan(call, libmpi.ReduceScatterBlock, c, send, recv)
+func (p *plan) reduceScatterBlock(call string, c *Comm, send, recv buffer, r reduction) *plan {
+	p.begin(call, libmpi.ReduceScatterBlock, c, &send, &recv)
 	p.reduces(r)
 	p.narrow(send.len())
 	p.Count = recv.len()
@@ -109,18 +99,16 @@ func reduceScatterBlock(call string, c *Comm, send, recv buffer, r reduction) pl
 // ReduceScatter is like [ReduceScatterBlock], but rank r gets counts[r] elements.
 // If the buffers overlap, send is copied first.
 func ReduceScatter[T Reducible](c *Comm, send, recv []T, counts []int, op Op) error {
-	p := reduceScatter("ReduceScatter", c, bufferOf(send), bufferOf(recv), counts, reductionOf[T](op))
-	return p.run()
+	return new(plan).reduceScatter("ReduceScatter", c, bufferOf(send), bufferOf(recv), counts, reductionOf[T](op)).run()
 }
 
 // IreduceScatter starts a [ReduceScatter].
 func IreduceScatter[T Reducible](c *Comm, send, recv []T, counts []int, op Op) (*Request, error) {
-	p := reduceScatter("IreduceScatter", c, bufferOf(send), bufferOf(recv), counts, reductionOf[T](op))
-	return p.start()
+	return new(plan).reduceScatter("IreduceScatter", c, bufferOf(send), bufferOf(recv), counts, reductionOf[T](op)).start()
 }
 
-func reduceScatter(call string, c *Comm, send, recv buffer, counts []int, r reduction) plan {
-	p := newPlan(call, libmpi.ReduceScatter, c, send, recv)
+func (p *plan) reduceScatter(call string, c *Comm, send, recv buffer, counts []int, r reduction) *plan {
+	p.begin(call, libmpi.ReduceScatter, c, &send, &recv)
 	p.reduces(r)
 	p.RecvShares = p.shares("send", p.Send, endToEnd(counts), p.comm.size)
 	at, last := p.RecvShares.Of(p.comm.size - 1)
@@ -134,8 +122,7 @@ func reduceScatter(call string, c *Comm, send, recv buffer, counts []int, r redu
 // ReduceValue is [Reduce] for one value. It returns zero on all ranks but the root.
 func ReduceValue[T Reducible](c *Comm, value T, op Op, root int) (T, error) {
 	pair := []T{value, *new(T)}
-	p := reduce("ReduceValue", c, bufferOf(pair[:1]), bufferOf(pair[1:]), reductionOf[T](op), root)
-	err := p.run()
+	err := new(plan).reduce("ReduceValue", c, bufferOf(pair[:1]), bufferOf(pair[1:]), reductionOf[T](op), root).run()
 	return pair[1], err
 }
 
@@ -157,7 +144,6 @@ func ExscanValue[T Reducible](c *Comm, value T, op Op) (T, error) {
 
 func reduceValue[T Reducible](call string, c *Comm, kind libmpi.Kind, value T, op Op) (T, error) {
 	pair := []T{value, *new(T)}
-	p := reduceEverywhere(call, c, kind, bufferOf(pair[:1]), bufferOf(pair[1:]), reductionOf[T](op))
-	err := p.run()
+	err := new(plan).reduceEverywhere(call, c, kind, bufferOf(pair[:1]), bufferOf(pair[1:]), reductionOf[T](op)).run()
 	return pair[1], err
 }

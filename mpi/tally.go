@@ -23,29 +23,20 @@ type tally struct {
 	// sharedWithC says that C may have made collectives on it, which are not counted.
 	sharedWithC atomic.Bool
 
-	mu       sync.Mutex // guards the fields below
-	started  uint64
+	turn    *turn // of the communicator; only its holder calls begin
+	started atomic.Uint64
+
+	mu       sync.Mutex // is held to write lastCall, and to read it without the turn
 	lastCall string
-	calling  bool // the last one is blocking, and has not returned
 }
 
 func (t *tally) begin(call string) {
-	t.mu.Lock()
-	t.started++
-	t.lastCall, t.calling = call, true
-	t.mu.Unlock()
-}
-
-func (t *tally) end() {
-	t.mu.Lock()
-	t.calling = false
-	t.mu.Unlock()
-}
-
-func (t *tally) count() uint64 {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.started
+	if call != t.lastCall {
+		t.mu.Lock()
+		t.lastCall = call
+		t.mu.Unlock()
+	}
+	t.started.Add(1)
 }
 
 // A finalCount is how many collectives a rank had started on a communicator when it returned.
@@ -72,11 +63,11 @@ func (ts *tallies) open(c, parent *Comm) error {
 	if err != nil {
 		return err
 	}
-	c.tally = &tally{next: int(inWorld[1])}
+	c.tally = &tally{next: int(inWorld[1]), turn: &c.turn}
 	if parent != nil {
 		// One collective of the parent makes communicators that have no rank in common.
 		id := fnv.New64a()
-		fmt.Fprint(id, parent.tally.id, parent.tally.count(), inWorld[0])
+		fmt.Fprint(id, parent.tally.id, parent.tally.started.Load(), inWorld[0])
 		c.tally.id = id.Sum64()
 	}
 	ts.mu.Lock()
@@ -108,7 +99,7 @@ func (ts *tallies) final() map[int][]finalCount {
 	defer ts.mu.Unlock()
 	counts := map[int][]finalCount{}
 	for id, t := range ts.byID {
-		counts[t.next] = append(counts[t.next], finalCount{id, t.count()})
+		counts[t.next] = append(counts[t.next], finalCount{id, t.started.Load()})
 	}
 	return counts
 }
@@ -136,7 +127,8 @@ func (ts *tallies) check(me int) error {
 }
 
 func (t *tally) aheadOf(final uint64) (call string, ahead bool) {
+	ahead = t.started.Load() > final && (t.turn.taken.Load() || !t.sharedWithC.Load())
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.lastCall, t.started > final && (t.calling || !t.sharedWithC.Load())
+	return t.lastCall, ahead
 }

@@ -65,7 +65,6 @@ func (c *Comm) inTurn(call string, f func() error) error {
 	if !t.spoiled.Load() {
 		if c.tally != nil {
 			c.tally.begin(call)
-			defer c.tally.end()
 		}
 		err = f()
 	}

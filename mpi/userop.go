@@ -90,9 +90,9 @@ func (r *userReduction[T]) inMPI() error {
 	}
 	var p plan
 	if send, recv := bufferOf(r.send), bufferOf(r.recv); r.kind == libmpi.Reduce {
-		p = reduce(r.call, r.comm, send, recv, reduction{}, r.root)
+		p.reduce(r.call, r.comm, send, recv, reduction{}, r.root)
 	} else {
-		p = reduceEverywhere(r.call, r.comm, r.kind, send, recv, reduction{})
+		p.reduceEverywhere(r.call, r.comm, r.kind, send, recv, reduction{})
 	}
 	p.Op, p.Combine = op, func(in, inout unsafe.Pointer, n int) {
 		from, to := unsafe.Slice((*T)(in), n), unsafe.Slice((*T)(inout), n)
