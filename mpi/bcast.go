@@ -22,8 +22,8 @@ func Ibcast[T any](c *Comm, buf []T, root int) (*Request, error) {
 	return new(plan).bcast("Ibcast", c, bufferOf(buf), root).start()
 }
 
-func (p *plan) bcast(call string, c *Comm, buf buffer, root int) *plan {
-	p.begin(call, libmpi.Bcast, c, &buffer{}, &buf)
+func (p *plan) bcast(call string, c *Comm, buf *buffer, root int) *plan {
+	p.begin(call, libmpi.Bcast, c, &buffer{}, buf)
 	p.ReadsRecv = p.rooted(root)
 	p.moves(len(buf.bytes))
 	return p

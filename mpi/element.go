@@ -18,12 +18,15 @@ type buffer struct {
 	bad     bool // the element cannot travel
 }
 
-func bufferOf[T any](s []T) (b buffer) {
-	view(&b, s)
+// bufferOf is inlined, so its result stays on the caller's stack. It is a pointer
+// because copying a buffer would show in the time of a small message.
+func bufferOf[T any](s []T) *buffer {
+	b := new(buffer)
+	view(b, s)
 	return b
 }
 
-// view is bufferOf without the copy, which shows in the time of a small message.
+// view makes the zero buffer b that of a slice.
 func view[T any](b *buffer, s []T) {
 	b.unit, b.element = int(unsafe.Sizeof(s[0])), reflect.TypeFor[T]()
 	// The compiler settles this for most types: one smaller than a pointer holds none.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
+	"github.com/millrace-hpc/millrace/internal/progress"
 )
 
 // An ErrorClass is a kind of [Error], named as in C. Test for one with [errors.Is].
@@ -61,7 +62,7 @@ func (e *Error) Unwrap() error {
 
 var (
 	// ErrCancelled is the result of a receive that [Request.Cancel] withdrew.
-	ErrCancelled = errors.New("the receive was cancelled")
+	ErrCancelled = progress.ErrCancelled
 
 	// ErrConcurrent is the result of two goroutines in collectives on one
 	// communicator. Other ranks may have seen them in the other order, so both

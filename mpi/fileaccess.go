@@ -53,7 +53,7 @@ func WriteAtAllView[T any](f *File, buf []T, v View, offset int64) error {
 
 const independent, collective = false, true
 
-func (f *File) read(call string, together bool, b buffer, v View, offset int64) (n int, err error) {
+func (f *File) read(call string, together bool, b *buffer, v View, offset int64) (n int, err error) {
 	var moved, wanted int
 	err = f.do(call, "read", together, func() (err error) {
 		if moved, wanted, err = f.accessLocked(call, libmpi.FileAccess{Collective: together, Offset: offset}, b, v); err != nil || wanted == 0 {
@@ -75,7 +75,7 @@ func (f *File) read(call string, together bool, b buffer, v View, offset int64) 
 	return moved / b.unit, err
 }
 
-func (f *File) write(call string, together bool, b buffer, v View, offset int64) error {
+func (f *File) write(call string, together bool, b *buffer, v View, offset int64) error {
 	return f.do(call, "write", together, func() error {
 		moved, wanted, err := f.accessLocked(call, libmpi.FileAccess{Writes: true, Collective: together, Offset: offset}, b, v)
 		if err == nil && moved < wanted {
@@ -86,7 +86,7 @@ func (f *File) write(call string, together bool, b buffer, v View, offset int64)
 }
 
 // accessLocked returns the bytes that MPI says it has moved, and those that it was asked to.
-func (f *File) accessLocked(call string, access libmpi.FileAccess, b buffer, v View) (moved, wanted int, err error) {
+func (f *File) accessLocked(call string, access libmpi.FileAccess, b *buffer, v View) (moved, wanted int, err error) {
 	if err := f.allows(call, access.Writes); err != nil {
 		return 0, 0, err
 	}

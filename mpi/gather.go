@@ -13,8 +13,8 @@ func Igather[T any](c *Comm, send, recv []T, root int) (*Request, error) {
 	return new(plan).gather("Igather", c, bufferOf(send), bufferOf(recv), root).start()
 }
 
-func (p *plan) gather(call string, c *Comm, send, recv buffer, root int) *plan {
-	p.begin(call, libmpi.Gather, c, &send, &recv)
+func (p *plan) gather(call string, c *Comm, send, recv *buffer, root int) *plan {
+	p.begin(call, libmpi.Gather, c, send, recv)
 	p.moves(len(send.bytes))
 	if p.rooted(root) {
 		p.evenShares("recv", p.Recv, p.Send)
@@ -34,8 +34,8 @@ func Igatherv[T any](c *Comm, send, recv []T, counts []int, root int) (*Request,
 	return new(plan).gatherv("Igatherv", c, bufferOf(send), bufferOf(recv), endToEnd(counts), root).start()
 }
 
-func (p *plan) gatherv(call string, c *Comm, send, recv buffer, counts division, root int) *plan {
-	p.begin(call, libmpi.Gatherv, c, &send, &recv)
+func (p *plan) gatherv(call string, c *Comm, send, recv *buffer, counts division, root int) *plan {
+	p.begin(call, libmpi.Gatherv, c, send, recv)
 	p.countElements(p.Send)
 	if p.rooted(root) {
 		p.RecvShares = p.countedShares("recv", p.Recv, "send", p.Send, counts)
@@ -57,8 +57,8 @@ func Iallgather[T any](c *Comm, send, recv []T) (*Request, error) {
 	return new(plan).allgather("Iallgather", c, bufferOf(send), bufferOf(recv)).start()
 }
 
-func (p *plan) allgather(call string, c *Comm, send, recv buffer) *plan {
-	p.begin(call, libmpi.Allgather, c, &send, &recv)
+func (p *plan) allgather(call string, c *Comm, send, recv *buffer) *plan {
+	p.begin(call, libmpi.Allgather, c, send, recv)
 	p.moves(len(send.bytes))
 	p.evenShares("recv", p.Recv, p.Send)
 	return p
@@ -74,8 +74,8 @@ func Iallgatherv[T any](c *Comm, send, recv []T, counts []int) (*Request, error)
 	return new(plan).allgatherv("Iallgatherv", c, bufferOf(send), bufferOf(recv), endToEnd(counts)).start()
 }
 
-func (p *plan) allgatherv(call string, c *Comm, send, recv buffer, counts division) *plan {
-	p.begin(call, libmpi.Allgatherv, c, &send, &recv)
+func (p *plan) allgatherv(call string, c *Comm, send, recv *buffer, counts division) *plan {
+	p.begin(call, libmpi.Allgatherv, c, send, recv)
 	p.countElements(p.Send)
 	p.RecvShares = p.countedShares("recv", p.Recv, "send", p.Send, counts)
 	p.apart(counts)

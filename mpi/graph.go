@@ -91,7 +91,7 @@ func IneighborAllgather[T any](c *Comm, send, recv []T) (*Request, error) {
 	return new(plan).neighborAllgather("IneighborAllgather", c, bufferOf(send), bufferOf(recv)).start()
 }
 
-func (p *plan) neighborAllgather(call string, c *Comm, send, recv buffer) *plan {
+func (p *plan) neighborAllgather(call string, c *Comm, send, recv *buffer) *plan {
 	sources, _ := p.amongNeighbors(call, libmpi.NeighborAllgather, c, send, recv)
 	p.moves(len(send.bytes))
 	p.holds("recv", p.Recv, sources*send.len(), "a share for each source")
@@ -108,7 +108,7 @@ func IneighborAllgatherv[T any](c *Comm, send, recv []T, counts []int) (*Request
 	return new(plan).neighborAllgatherv("IneighborAllgatherv", c, bufferOf(send), bufferOf(recv), counts).start()
 }
 
-func (p *plan) neighborAllgatherv(call string, c *Comm, send, recv buffer, counts []int) *plan {
+func (p *plan) neighborAllgatherv(call string, c *Comm, send, recv *buffer, counts []int) *plan {
 	sources, _ := p.amongNeighbors(call, libmpi.NeighborAllgatherv, c, send, recv)
 	p.countElements(p.Send)
 	p.RecvShares = p.shares("recv", p.Recv, endToEnd(counts), sources)
@@ -125,7 +125,7 @@ func IneighborAlltoall[T any](c *Comm, send, recv []T) (*Request, error) {
 	return new(plan).neighborAlltoall("IneighborAlltoall", c, bufferOf(send), bufferOf(recv)).start()
 }
 
-func (p *plan) neighborAlltoall(call string, c *Comm, send, recv buffer) *plan {
+func (p *plan) neighborAlltoall(call string, c *Comm, send, recv *buffer) *plan {
 	sources, dests := p.amongNeighbors(call, libmpi.NeighborAlltoall, c, send, recv)
 	n := (send.len() + recv.len()) / max(dests+sources, 1)
 	p.moves(n * p.Unit)
@@ -150,7 +150,7 @@ func IneighborAlltoallv[T any](c *Comm, send []T, sendCounts []int, recv []T, re
 	return new(plan).neighborAlltoallv("IneighborAlltoallv", c, bufferOf(send), sendCounts, bufferOf(recv), recvCounts).start()
 }
 
-func (p *plan) neighborAlltoallv(call string, c *Comm, send buffer, sendCounts []int, recv buffer, recvCounts []int) *plan {
+func (p *plan) neighborAlltoallv(call string, c *Comm, send *buffer, sendCounts []int, recv *buffer, recvCounts []int) *plan {
 	sources, dests := p.amongNeighbors(call, libmpi.NeighborAlltoallv, c, send, recv)
 	p.countElements(nil)
 	p.SendShares = p.shares("send", p.Send, endToEnd(sendCounts), dests)
@@ -189,8 +189,8 @@ func (c *Comm) learnArrivals() error {
 }
 
 // amongNeighbors is begin for a neighborhood collective.
-func (p *plan) amongNeighbors(call string, kind libmpi.Kind, c *Comm, send, recv buffer) (sources, dests int) {
-	p.begin(call, kind, c, &send, &recv)
+func (p *plan) amongNeighbors(call string, kind libmpi.Kind, c *Comm, send, recv *buffer) (sources, dests int) {
+	p.begin(call, kind, c, send, recv)
 	p.separate()
 	if p.comm.neighbors == nil {
 		p.refuse(ErrTopology, "the communicator has no neighbors; make one with DistGraphCreate or CartCreate")

@@ -10,46 +10,46 @@ import (
 // one-sided call it needs an epoch, and is complete only after the next fence,
 // flush or unlock; see [RemoteWindow]. With the rank [ProcNull] it does nothing.
 func Put[T any](w *RemoteWindow[T], buf []T, rank, at int) error {
-	return w.state().start(&access{call: "Put", verb: libmpi.Put, buffer: bufferOf(buf), rank: rank, target: Span(at, len(buf))})
+	return w.state().start(&access{call: "Put", verb: libmpi.Put, buffer: *bufferOf(buf), rank: rank, target: Span(at, len(buf))})
 }
 
 // Get fills buf from a rank's part of the window, from element at on.
 func Get[T any](w *RemoteWindow[T], buf []T, rank, at int) error {
-	return w.state().start(&access{call: "Get", verb: libmpi.Get, buffer: bufferOf(buf), rank: rank, target: Span(at, len(buf))})
+	return w.state().start(&access{call: "Get", verb: libmpi.Get, buffer: *bufferOf(buf), rank: rank, target: Span(at, len(buf))})
 }
 
 // Accumulate is like [Put], but combines each element with the one that is there,
 // atomically. MPI takes only its own operations here, so whether [Min] or [Max] keeps
 // a NaN is up to the library, and those on integers that libraries get wrong are an [ErrOp].
 func Accumulate[T Reducible](w *RemoteWindow[T], buf []T, rank, at int, op Op) error {
-	return w.state().start(&access{call: "Accumulate", verb: libmpi.Accumulate, buffer: bufferOf(buf), rank: rank, target: Span(at, len(buf)), op: op})
+	return w.state().start(&access{call: "Accumulate", verb: libmpi.Accumulate, buffer: *bufferOf(buf), rank: rank, target: Span(at, len(buf)), op: op})
 }
 
 // PutView is [Put] from the elements that v picks of buf, to as many that target picks of a rank's part.
 func PutView[T any](w *RemoteWindow[T], buf []T, v View, rank int, target View) error {
-	return w.state().start(&access{call: "PutView", verb: libmpi.Put, buffer: bufferOf(buf), view: v, rank: rank, target: target})
+	return w.state().start(&access{call: "PutView", verb: libmpi.Put, buffer: *bufferOf(buf), view: v, rank: rank, target: target})
 }
 
 // GetView is [Get] with views, as [PutView] is Put.
 func GetView[T any](w *RemoteWindow[T], buf []T, v View, rank int, target View) error {
-	return w.state().start(&access{call: "GetView", verb: libmpi.Get, buffer: bufferOf(buf), view: v, rank: rank, target: target})
+	return w.state().start(&access{call: "GetView", verb: libmpi.Get, buffer: *bufferOf(buf), view: v, rank: rank, target: target})
 }
 
 // AccumulateView is [Accumulate] with views, as [PutView] is Put.
 func AccumulateView[T Reducible](w *RemoteWindow[T], buf []T, v View, rank int, target View, op Op) error {
-	return w.state().start(&access{call: "AccumulateView", verb: libmpi.Accumulate, buffer: bufferOf(buf), view: v, rank: rank, target: target, op: op})
+	return w.state().start(&access{call: "AccumulateView", verb: libmpi.Accumulate, buffer: *bufferOf(buf), view: v, rank: rank, target: target, op: op})
 }
 
 // FetchAndOp is an [Accumulate] of one value that also fetches the element as it
 // was. That is in *old once the call is complete. With [NoOp] it only reads.
 func FetchAndOp[T Reducible](w *RemoteWindow[T], value T, old *T, rank, at int, op Op) error {
-	return w.state().start(&access{call: "FetchAndOp", verb: libmpi.FetchAndOp, buffer: bufferOf([]T{value}), result: bytesAt(old), rank: rank, target: Span(at, 1), op: op})
+	return w.state().start(&access{call: "FetchAndOp", verb: libmpi.FetchAndOp, buffer: *bufferOf([]T{value}), result: bytesAt(old), rank: rank, target: Span(at, 1), op: op})
 }
 
 // CompareAndSwap atomically replaces an element by value if it equals compare. The
 // element as it was is in *old once the call is complete. T is a boolean or an integer.
 func CompareAndSwap[T Reducible](w *RemoteWindow[T], value, compare T, old *T, rank, at int) error {
-	return w.state().start(&access{call: "CompareAndSwap", verb: libmpi.CompareAndSwap, buffer: bufferOf([]T{value, compare}), result: bytesAt(old), rank: rank, target: Span(at, 1)})
+	return w.state().start(&access{call: "CompareAndSwap", verb: libmpi.CompareAndSwap, buffer: *bufferOf([]T{value, compare}), result: bytesAt(old), rank: rank, target: Span(at, 1)})
 }
 
 func bytesAt[T any](p *T) []byte {

@@ -117,7 +117,7 @@ func RecvAlloc[T any](ctx context.Context, c *Comm, source, tag int) ([]T, Statu
 	return buf, status, nil
 }
 
-func (m *Message) receive(call string, b buffer) (Status, error) {
+func (m *Message) receive(call string, b *buffer) (Status, error) {
 	r, err := m.start(call, b)
 	if err != nil {
 		return Status{}, err
@@ -125,18 +125,18 @@ func (m *Message) receive(call string, b buffer) (Status, error) {
 	return r.Wait(context.Background())
 }
 
-func (m *Message) start(call string, b buffer) (*Request, error) {
+func (m *Message) start(call string, b *buffer) (*Request, error) {
 	if m == nil || m.comm == nil {
 		return nil, refuse(call, ErrArg, "the message is nil, or does not come from Mprobe or Improbe")
 	}
-	t := transfer{call: call, verb: libmpi.Mrecv, comm: m.comm, buffer: b}
+	t := transfer{call: call, verb: libmpi.Mrecv, comm: m.comm, buffer: *b}
 	if err := b.check(call); err != nil {
 		return nil, err
 	}
 	if m.bytes > len(b.bytes) {
 		return nil, refuse(call, ErrTruncate, "the message has %d bytes, but the buffer holds %d", m.bytes, len(b.bytes))
 	}
-	if _, err := statusOf(call, b.unit, progress.Result{Source: m.Source, Tag: m.Tag, Bytes: m.bytes}); err != nil {
+	if _, err := statusOf(call, b.unit, progress.Result{Source: int32(m.Source), Tag: int32(m.Tag), Bytes: m.bytes}); err != nil {
 		return nil, err
 	}
 	if m.taken.Swap(true) {

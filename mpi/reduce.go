@@ -13,8 +13,8 @@ func Ireduce[T Reducible](c *Comm, send, recv []T, op Op, root int) (*Request, e
 	return new(plan).reduce("Ireduce", c, bufferOf(send), bufferOf(recv), reductionOf[T](op), root).start()
 }
 
-func (p *plan) reduce(call string, c *Comm, send, recv buffer, r reduction, root int) *plan {
-	p.begin(call, libmpi.Reduce, c, &send, &recv)
+func (p *plan) reduce(call string, c *Comm, send, recv *buffer, r reduction, root int) *plan {
+	p.begin(call, libmpi.Reduce, c, send, recv)
 	p.elementwise(r)
 	if p.rooted(root) {
 		p.sameShape()
@@ -59,8 +59,8 @@ func Iexscan[T Reducible](c *Comm, send, recv []T, op Op) (*Request, error) {
 	return new(plan).reduceEverywhere("Iexscan", c, libmpi.Exscan, bufferOf(send), bufferOf(recv), reductionOf[T](op)).start()
 }
 
-func (p *plan) reduceEverywhere(call string, c *Comm, kind libmpi.Kind, send, recv buffer, r reduction) *plan {
-	p.begin(call, kind, c, &send, &recv)
+func (p *plan) reduceEverywhere(call string, c *Comm, kind libmpi.Kind, send, recv *buffer, r reduction) *plan {
+	p.begin(call, kind, c, send, recv)
 	p.elementwise(r)
 	p.sameShape()
 	if kind == libmpi.Exscan && p.comm.rank == 0 {
@@ -83,8 +83,8 @@ func IreduceScatterBlock[T Reducible](c *Comm, send, recv []T, op Op) (*Request,
 	return new(plan).reduceScatterBlock("IreduceScatterBlock", c, bufferOf(send), bufferOf(recv), reductionOf[T](op)).start()
 }
 
-func (p *plan) reduceScatterBlock(call string, c *Comm, send, recv buffer, r reduction) *plan {
-	p.begin(call, libmpi.ReduceScatterBlock, c, &send, &recv)
+func (p *plan) reduceScatterBlock(call string, c *Comm, send, recv *buffer, r reduction) *plan {
+	p.begin(call, libmpi.ReduceScatterBlock, c, send, recv)
 	p.reduces(r)
 	p.narrow(send.len())
 	p.Count = recv.len()
@@ -107,8 +107,8 @@ func IreduceScatter[T Reducible](c *Comm, send, recv []T, counts []int, op Op) (
 	return new(plan).reduceScatter("IreduceScatter", c, bufferOf(send), bufferOf(recv), counts, reductionOf[T](op)).start()
 }
 
-func (p *plan) reduceScatter(call string, c *Comm, send, recv buffer, counts []int, r reduction) *plan {
-	p.begin(call, libmpi.ReduceScatter, c, &send, &recv)
+func (p *plan) reduceScatter(call string, c *Comm, send, recv *buffer, counts []int, r reduction) *plan {
+	p.begin(call, libmpi.ReduceScatter, c, send, recv)
 	p.reduces(r)
 	p.RecvShares = p.shares("send", p.Send, endToEnd(counts), p.comm.size)
 	at, last := p.RecvShares.Of(p.comm.size - 1)

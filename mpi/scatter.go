@@ -13,8 +13,8 @@ func Iscatter[T any](c *Comm, send, recv []T, root int) (*Request, error) {
 	return new(plan).scatter("Iscatter", c, bufferOf(send), bufferOf(recv), root).start()
 }
 
-func (p *plan) scatter(call string, c *Comm, send, recv buffer, root int) *plan {
-	p.begin(call, libmpi.Scatter, c, &send, &recv)
+func (p *plan) scatter(call string, c *Comm, send, recv *buffer, root int) *plan {
+	p.begin(call, libmpi.Scatter, c, send, recv)
 	p.moves(len(recv.bytes))
 	if p.rooted(root) {
 		p.evenShares("send", p.Send, p.Recv)
@@ -34,8 +34,8 @@ func Iscatterv[T any](c *Comm, send []T, counts []int, recv []T, root int) (*Req
 	return new(plan).scatterv("Iscatterv", c, bufferOf(send), endToEnd(counts), bufferOf(recv), root).start()
 }
 
-func (p *plan) scatterv(call string, c *Comm, send buffer, counts division, recv buffer, root int) *plan {
-	p.begin(call, libmpi.Scatterv, c, &send, &recv)
+func (p *plan) scatterv(call string, c *Comm, send *buffer, counts division, recv *buffer, root int) *plan {
+	p.begin(call, libmpi.Scatterv, c, send, recv)
 	p.countElements(p.Recv)
 	if p.rooted(root) {
 		p.SendShares = p.countedShares("send", p.Send, "recv", p.Recv, counts)

@@ -1,6 +1,7 @@
 package mpi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -74,8 +75,8 @@ func Irecv[T any](c *Comm, buf []T, source, tag int) (*Request, error) {
 // The buffers may be the same slice, as with MPI_Sendrecv_replace. ctx can
 // withdraw only the receive.
 func Sendrecv[S, R any](ctx context.Context, c *Comm, send []S, dest, sendTag int, recv []R, source, recvTag int) (Status, error) {
-	out := transfer{call: "Sendrecv", verb: libmpi.Send, comm: c, buffer: bufferOf(send), peer: dest, tag: sendTag}
-	in := transfer{call: "Sendrecv", verb: libmpi.Recv, comm: c, buffer: bufferOf(recv), peer: source, tag: recvTag}
+	out := transfer{call: "Sendrecv", verb: libmpi.Send, comm: c, buffer: *bufferOf(send), peer: dest, tag: sendTag}
+	in := transfer{call: "Sendrecv", verb: libmpi.Recv, comm: c, buffer: *bufferOf(recv), peer: source, tag: recvTag}
 	return sendrecv(ctx, &out, &in)
 }
 
@@ -161,15 +162,13 @@ func statusOf(call string, unit int, r progress.Result) (Status, error) {
 	switch {
 	case r.Err != nil:
 		return Status{}, during(call, r.Err)
-	case r.Cancelled:
-		return Status{}, during(call, ErrCancelled)
 	case unit == 0:
 		return Status{}, nil
 	case r.Bytes%unit != 0:
 		return Status{}, refuse(call, ErrType, "rank %d sent %d bytes with tag %d, which is not a whole number of %d-byte elements",
 			r.Source, r.Bytes, r.Tag, unit)
 	}
-	return Status{r.Source, r.Tag, r.Bytes / unit}, nil
+	return Status{int(r.Source), int(r.Tag), r.Bytes / unit}, nil
 }
 
 // start is the nonblocking form.
@@ -205,11 +204,10 @@ func (t *transfer) run(ctx context.Context) (Status, error) {
 		t.comm.release()
 		return statusOf(t.call, t.receivedUnit(), fromProcNull)
 	}
-	var out libmpi.Outcome
-	err := prepared.Run(ctx, &out)
+	result := prepared.Run(ctx)
 	t.comm.release()
-	if out.Cancelled && err == nil {
-		err = ctx.Err() // nil if it was shutdown that withdrew the receive
+	if result.Err == ErrCancelled { //nolint:errorlint // it is never wrapped
+		result.Err = cmp.Or(ctx.Err(), result.Err) // shutdown too withdraws a receive
 	}
-	return statusOf(t.call, t.receivedUnit(), progress.Result{Source: out.Source, Tag: out.Tag, Bytes: out.Bytes, Cancelled: out.Cancelled, Err: err})
+	return statusOf(t.call, t.receivedUnit(), result)
 }

@@ -12,7 +12,7 @@ type Collective struct {
 	Piece, Unit int
 }
 
-// lend gives a copy of the call the memory that MPI should see. Where it is in
+// lend gives the call the memory that MPI should see. Where it is in
 // place, the buffer that MPI ignores lies within the other, and is left out.
 func (c *Collective) lend(l *loan, call *libmpi.Collective) (err error) {
 	if scatters := c.Kind == libmpi.Scatter || c.Kind == libmpi.Scatterv; c.InPlace && scatters {
@@ -53,12 +53,15 @@ func (c *Collective) eachPiece(l *loan, piece *libmpi.Collective, f func() error
 	return f()
 }
 
-// Run makes MPI's blocking call, which holds an OS thread until it returns.
+// Run makes MPI's blocking call, which holds an OS thread until it returns. It uses c up.
 func (c *Collective) Run(comm libmpi.Handle) error {
 	var l loan
-	piece := c.Collective
-	err := c.eachPiece(&l, &piece, func() error { return piece.Run(comm) })
-	l.end(c.written(err))
+	written := len(c.Recv)
+	err := c.eachPiece(&l, &c.Collective, func() error { return c.Collective.Run(comm) })
+	if err != nil {
+		written = 0
+	}
+	l.end(written)
 	return err
 }
 

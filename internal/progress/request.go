@@ -2,17 +2,29 @@ package progress
 
 import (
 	"cmp"
+	"errors"
 	"runtime"
 	"sync"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 )
 
-// A Result is how a request ended.
+// A Result is how a request ended. It has no more than four fields and four
+// words, so that the compiler keeps it in registers.
 type Result struct {
-	Source, Tag, Bytes int // of a message that was received
-	Cancelled          bool
-	Err                error
+	Source, Tag int32 // of a message that was received
+	Bytes       int
+	Err         error
+}
+
+// ErrCancelled is the error of a receive that was withdrawn.
+var ErrCancelled = errors.New("the receive was cancelled")
+
+func resultOf(out *libmpi.Outcome, err error) Result {
+	if out.Cancelled && err == nil {
+		err = ErrCancelled
+	}
+	return Result{int32(out.Source), int32(out.Tag), out.Bytes, err}
 }
 
 // An Owner is told how its request ended: once, before any waiter wakes, and on
@@ -105,7 +117,7 @@ func (r *Request) completeLocked(out *libmpi.Outcome, err error) {
 		}
 		written, err = c.written(c.err), c.err
 	}
-	result := Result{out.Source, out.Tag, out.Bytes, out.Cancelled, err}
+	result := resultOf(out, err)
 	if r.loan.end(written); r.persistent != nil {
 		r.persistent.ended(out.Pending)
 		r.finishLocked(result)

@@ -109,7 +109,7 @@ func (t *Transfer) start(r *Request, owner Owner, patience time.Duration) (done 
 	if !out.Done {
 		r.adoptTransfer(t, out.Pending, l, owner, false)
 	} else if owner != nil {
-		owner.Finish(Result{out.Source, out.Tag, out.Bytes, false, err})
+		owner.Finish(resultOf(&out, err))
 	}
 	return out.Done
 }
@@ -122,22 +122,23 @@ func SendSmall(comm libmpi.Handle, buffer []byte, dest, tag int) (sent bool, err
 	return libmpi.SendSmall(comm, buffer, dest, tag)
 }
 
-// Run is the blocking form, which fills a zero Outcome. If ctx ends first, a
-// receive is withdrawn if MPI can, and is then Cancelled. Most calls end within
-// the first poll, with nothing allocated or pinned.
-func (t *Transfer) Run(ctx context.Context, out *libmpi.Outcome) (err error) {
+// Run is the blocking form. If ctx ends first, a receive is withdrawn if MPI can,
+// with [ErrCancelled]. Most calls end within the first poll, with nothing allocated or pinned.
+func (t *Transfer) Run(ctx context.Context) Result {
+	var out libmpi.Outcome
 	var l loan
+	var err error
 	if spinner.take() {
 		spinner.Step(len(t.Buffer))
-		err = t.post(&l, out, sliceFor(len(t.Buffer)))
+		err = t.post(&l, &out, sliceFor(len(t.Buffer)))
 		spinner.drop()
 	} else {
-		err = t.post(&l, out, 0)
+		err = t.post(&l, &out, 0)
 	}
 	if out.Done {
-		return err
+		return resultOf(&out, err)
 	}
-	return t.await(ctx, l, out)
+	return t.await(ctx, l, out.Pending)
 }
 
 // A blockingCall is the request of a Run that has to wait, and its result.
@@ -151,9 +152,9 @@ func (b *blockingCall) Finish(result Result) { b.result = result }
 // spareCalls holds those that neither the poller nor Drain has seen.
 var spareCalls = sync.Pool{New: func() any { return new(blockingCall) }}
 
-func (t *Transfer) await(ctx context.Context, l loan, out *libmpi.Outcome) error {
+func (t *Transfer) await(ctx context.Context, l loan, handle libmpi.Handle) Result {
 	b := spareCalls.Get().(*blockingCall)
-	b.adoptTransfer(t, out.Pending, l, b, true)
+	b.adoptTransfer(t, handle, l, b, true)
 	alone := b.spin(ctx)
 	if !alone && !b.park(ctx) {
 		b.Cancel()
@@ -163,6 +164,5 @@ func (t *Transfer) await(ctx context.Context, l loan, out *libmpi.Outcome) error
 	if alone && !live.draining.Load() {
 		spareCalls.Put(b)
 	}
-	*out = libmpi.Outcome{Done: true, Source: result.Source, Tag: result.Tag, Bytes: result.Bytes, Cancelled: result.Cancelled}
-	return result.Err
+	return result
 }

@@ -58,7 +58,7 @@ type receive struct {
 // Finish records a failure first, so that whoever sees that the receive is done sees that too.
 func (r *receive) Finish(result progress.Result) {
 	m := r.transport
-	if r.result = result; result.Err != nil {
+	if r.result = result; result.Err != nil && !errors.Is(result.Err, progress.ErrCancelled) {
 		m.fail(result.Err)
 	}
 	r.done.Store(true)
@@ -131,18 +131,18 @@ func (m *mpiTransport) scan() (moved bool) {
 		case errors.Is(r.result.Err, libmpi.ErrFinalized):
 			m.finalized, m.stopped = true, true
 			return true
-		case r.result.Err != nil || r.result.Cancelled:
+		case r.result.Err != nil:
 			return true // its buffer is not reused, since MPI may not have let go of it
 		}
-		from := m.sender(r.result.Source)
-		content, number := splitTag(r.result.Tag)
+		from := m.sender(int(r.result.Source))
+		content, number := splitTag(int(r.result.Tag))
 		r.buffer.Bytes = r.buffer.Bytes[:r.result.Bytes]
 		if m.open > 0 && (content >= tagLast || number != from.next || from.heldIn == m.scans) {
 			from.heldIn, r.buffer = m.scans, r.buffer.Trim()
 			return false
 		}
 		from.next, moved = (number+1)%numbers, true
-		if taken := m.deliver(r.result.Source, from, content, r.buffer); taken || cap(r.buffer.Bytes) < maxMessage {
+		if taken := m.deliver(int(r.result.Source), from, content, r.buffer); taken || cap(r.buffer.Bytes) < maxMessage {
 			r.buffer = GetBuffer(maxMessage)
 		}
 		m.spare = append(m.spare, r)
