@@ -82,7 +82,7 @@ func startSession(call string) (*session, error) {
 }
 
 func (s *session) startLibrary(l launcher.Launcher) error {
-	libmpi.Facts.Launcher = l.Name
+	libmpi.Facts.Launcher, libmpi.Facts.LauncherForgetsStatus = l.Name, l.ForgetsStatus
 	if err := load(); err != nil {
 		return err
 	}

@@ -40,6 +40,8 @@ const (
 var Facts struct {
 	// Launcher names what started the process as a rank, if anything did.
 	Launcher string
+	// LauncherForgetsStatus says that after a signal only an abort gives the job a status.
+	LauncherForgetsStatus bool
 	// Inherited reports whether a variable was set by a launcher, but not for this process.
 	Inherited func(name string) bool
 	// Mark is the name and value of a variable that tells a rank's children that they are not ranks.

@@ -32,7 +32,7 @@ var workarounds = []Workaround{
 		Name: "signal-abort", Library: "MPICH's mpirun", Versions: "all",
 		Reason: "once it has passed on a signal, it can exit with 0 although every rank has failed",
 		Remedy: "a millrace command that fails after a signal ends by an abort, which carries the status",
-		at:     beforeLoad, needed: func() bool { return strings.HasPrefix(Facts.Launcher, "MPICH's mpirun") }, apply: enable(&abortsAfterSignal),
+		at:     beforeLoad, needed: func() bool { return Facts.LauncherForgetsStatus }, apply: enable(&abortsAfterSignal),
 	},
 	{
 		Name: "cray-gtl", Library: "Cray MPICH", Versions: "8",

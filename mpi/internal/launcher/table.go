@@ -7,6 +7,8 @@ type Kind struct {
 	Name string
 	// Families are the MPIs that may speak its protocol, likeliest first.
 	Families []libmpi.Family
+	// ForgetsStatus says that once it has passed on a signal, it may exit with 0 whatever its ranks do.
+	ForgetsStatus bool
 
 	// needs are the variables that it sets for every rank, and that no later row sets all of.
 	needs []string
@@ -41,9 +43,9 @@ var kinds = []Kind{
 	// Hydra is the mpirun of MPICH and MVAPICH, and Intel's is derived from it.
 	{Name: "Intel MPI's mpirun", Families: mpich, needs: []string{"I_MPI_HYDRA_UUID", "PMI_RANK"},
 		rank: "PMI_RANK", size: "PMI_SIZE", localSize: "MPI_LOCALNRANKS"},
-	{Name: "MPICH's mpirun -pmi-port", Families: mpich, needs: []string{"MPI_LOCALNRANKS", "PMI_PORT", "PMI_ID"},
+	{Name: "MPICH's mpirun -pmi-port", Families: mpich, ForgetsStatus: true, needs: []string{"MPI_LOCALNRANKS", "PMI_PORT", "PMI_ID"},
 		rank: "PMI_ID", localSize: "MPI_LOCALNRANKS"},
-	{Name: "MPICH's mpirun", Families: mpich, needs: []string{"MPI_LOCALNRANKS", "PMI_RANK"},
+	{Name: "MPICH's mpirun", Families: mpich, ForgetsStatus: true, needs: []string{"MPI_LOCALNRANKS", "PMI_RANK"},
 		rank: "PMI_RANK", size: "PMI_SIZE", localSize: "MPI_LOCALNRANKS"},
 	// mpirun/mpispawn.c
 	{Name: "MVAPICH's mpirun_rsh", Families: mpich, needs: []string{"PMI_PORT", "PMI_ID"},
