@@ -50,16 +50,6 @@ func (p *Plan) chooseBatch(m *model, ranks []Rank, o Options) int {
 
 	budget := batchBytes * math.Sqrt(max(float64(tileRows)/16, 1))
 	mostRows := budget / (p.heldValues(m, o) * float64(o.ElementBytes))
-	if o.Batch > 0 {
-		mostRows = min(mostRows, budget/(2*m.entries()*float64(o.ElementBytes)+rowBytes))
-		// A device with memory of its own says itself what it can use.
-		within := func(rows float64) int { return max(max(int(rows)/tileRows, FullTiles)*tileRows, ownRows) }
-		if o.Batch <= within(askedBatches*mostRows) {
-			return o.Batch
-		}
-		return within(mostRows)
-	}
-
 	rows = min(rows, FullTiles*inputsPerTile, max(batchSeconds/slowest, 4*inputsPerTile))
 	if busy := len(p.Spans); busy > 1 && m.sample.Inputs > 0 {
 		// Each batch wastes half a tile and a hand-over: the time of this many inputs.
@@ -70,7 +60,18 @@ func (p *Plan) chooseBatch(m *model, ranks []Rank, o Options) int {
 	}
 	rows = min(rows, mostRows/crowding(ranks[:len(p.Spans)]))
 	// An even number of tiles suits devices that are fastest on pairs of them.
-	return max(int(rows)/tileRows&^1, 1) * tileRows
+	best := max(int(rows)/tileRows&^1, 1) * tileRows
+	if o.Batch == 0 {
+		return best
+	}
+
+	mostRows = min(mostRows, budget/(2*m.entries()*float64(o.ElementBytes)+rowBytes))
+	// A device with memory of its own says itself what it can use.
+	within := func(rows float64) int { return max(max(int(rows)/tileRows, FullTiles)*tileRows, ownRows, best) }
+	if o.Batch <= within(askedBatches*mostRows) {
+		return o.Batch
+	}
+	return within(mostRows)
 }
 
 // crowding returns how many ranks share a core where most do, or 1. They share its batchBytes too.

@@ -50,3 +50,17 @@ func TestBatchesAreWholeTilesAndGrowWithTheInputs(t *testing.T) {
 	assert.Equal(t, []int{0, 0}, []int{few % tileRows, many % tileRows})
 	assert.Equal(t, 7, even(1000, Options{Batch: 7}, two...).Batch)
 }
+
+func TestThePlansOwnBatchMayBeAskedFor(t *testing.T) {
+	layers := slices.Repeat([]Layer{{In: 4096, Out: 4096, Neurons: 4096, BlockEdges: 128 << 10}}, depth)
+	live := slices.Repeat([]LiveCount{{30, 30, 30}}, depth)
+	live[0] = LiveCount{1000, 1000, 1000}
+	batch := func(asked int) int {
+		p, err := Make(layers, []Rank{rank("a", 1)}, Sample{Inputs: 60_000, Rows: 1000, Entries: 2_000_000}, live, Options{ElementBytes: 4, Batch: asked})
+		assert.NoError(t, err)
+		return p.Batch
+	}
+	own := batch(0)
+	assert.Equal(t, own, batch(own))
+	assert.Equal(t, own, batch(1<<30))
+}
