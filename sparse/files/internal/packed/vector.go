@@ -2,10 +2,14 @@ package packed
 
 import (
 	"hash/crc32"
+	"runtime"
 	"slices"
 	"unsafe"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/millrace-hpc/millrace/internal/hugepage"
+	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
@@ -18,6 +22,9 @@ const blockBytes = 4096
 
 // pieceBytes is how much is copied at a time, so that the checksum finds it in cache.
 const pieceBytes = 64 << 10
+
+// shareBytes is how much of a long range one goroutine copies. Two seldom wait for the same huge page.
+const shareBytes = 4 * hugepage.Bytes
 
 // A checkedVector is a tensor in a file that may change. It hands out ranges as
 // they were when the whole was verified: from a copy of the whole if it keeps
@@ -59,18 +66,33 @@ func (v *checkedVector[E]) take(first, end int) ([]E, error) {
 	if v.kept {
 		return v.elements[first:end:end], nil
 	}
-	// The CRC runs over whole blocks, through the copy and not the original.
 	copied := hugepage.Make[E](end - first)
-	data, lo, hi := raw.Bytes(v.elements), first*raw.Size[E](), end*raw.Size[E]()
+	to, from := raw.Bytes(copied), first*raw.Size[E]()
+	if len(to) <= shareBytes {
+		return copied, v.copyChecked(to, from)
+	}
+	// The device waits for a run's first batch, so its cores are free to help.
+	var shares errgroup.Group
+	shares.SetLimit(runtime.GOMAXPROCS(0))
+	for at := 0; at < len(to); at += shareBytes {
+		shares.Go(panics.Guard(func() error { return v.copyChecked(to[at:min(at+shareBytes, len(to))], from+at) }))
+	}
+	return copied, shares.Wait()
+}
+
+// copyChecked fills to with the tensor's bytes from lo on, and fails if they have
+// changed. The CRC runs over whole blocks, through the copy and not the original.
+func (v *checkedVector[E]) copyChecked(to []byte, lo int) error {
+	data, hi := raw.Bytes(v.elements), lo+len(to)
 	firstBlock, endBlock := lo/blockBytes, (hi+blockBytes-1)/blockBytes
 	sum := crc32.Update(v.sums[firstBlock], crc32.IEEETable, data[firstBlock*blockBytes:lo])
-	for piece := range slices.Chunk(raw.Bytes(copied), pieceBytes) {
+	for piece := range slices.Chunk(to, pieceBytes) {
 		lo += copy(piece, data[lo:])
 		sum = crc32.Update(sum, crc32.IEEETable, piece)
 	}
 	sum = crc32.Update(sum, crc32.IEEETable, data[hi:min(endBlock*blockBytes, len(data))])
 	if sum != v.sums[endBlock] {
-		return nil, stamp.ErrChanged
+		return stamp.ErrChanged
 	}
-	return copied, nil
+	return nil
 }

@@ -14,7 +14,7 @@ import (
 
 func TestARangeIsAsItWasVerifiedOrAnError(t *testing.T) {
 	const block = blockBytes / 4
-	for _, length := range []int{0, 1, 2 * block, 3*block + 5} {
+	for _, length := range []int{0, 1, 2 * block, 3*block + 5, shareBytes/4 + block + 5} {
 		file := make([]int32, length)
 		for i := range file {
 			file[i] = int32(i)
