@@ -55,8 +55,10 @@ func TestThePlansOwnBatchMayBeAskedFor(t *testing.T) {
 	layers := slices.Repeat([]Layer{{In: 4096, Out: 4096, Neurons: 4096, BlockEdges: 128 << 10}}, depth)
 	live := slices.Repeat([]LiveCount{{30, 30, 30}}, depth)
 	live[0] = LiveCount{1000, 1000, 1000}
+	cpu := rank("a", 1)
+	cpu.Footprint.Threads = 1
 	batch := func(asked int) int {
-		p, err := Make(layers, []Rank{rank("a", 1)}, Sample{Inputs: 60_000, Rows: 1000, Entries: 2_000_000}, live, Options{ElementBytes: 4, Batch: asked})
+		p, err := Make(layers, []Rank{cpu}, Sample{Inputs: 60_000, Rows: 1000, Entries: 2_000_000}, live, Options{ElementBytes: 4, Batch: asked})
 		assert.NoError(t, err)
 		return p.Batch
 	}
