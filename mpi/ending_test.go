@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -35,6 +37,16 @@ func init() {
 		child := exec.CommandContext(ctx, os.Args[0], "program", "hello")
 		child.Stdout, child.Stderr = os.Stdout, os.Stderr
 		return errors.Join(child.Run(), world.Barrier())
+	}
+	programs["folders"] = func(context.Context, *mpi.Comm) error {
+		folders, err := filepath.Glob(filepath.Join(os.TempDir(), "ompi.*"))
+		fmt.Println(len(folders), "in use")
+		return err
+	}
+	programs["folders around a child"] = func(ctx context.Context, world *mpi.Comm) error {
+		child := exec.CommandContext(ctx, os.Args[0], "program", "folders")
+		child.Stdout, child.Stderr = os.Stdout, os.Stderr
+		return errors.Join(child.Run(), programs["folders"](ctx, world))
 	}
 }
 
@@ -65,6 +77,19 @@ func TestEndingEarlyOrLate(t *testing.T) {
 			job{name: "no leaks", program: "Allgatherv", ranks: 2, check: func(t *testing.T, output string) { require.Empty(t, output) }},
 			job{name: "a rank's child", program: "parent", ranks: 2, everyRank: "hello from 1 "},
 		)
+	})
+}
+
+func TestLoneProcessesShareNoSessionFolder(t *testing.T) {
+	launch.Each(t, func(t *testing.T, l launch.Launcher) {
+		if l.Name != "openmpi" {
+			return
+		}
+		if version := must(exec.CommandContext(t.Context(), l.Argv[0], "--version").Output())(t); !strings.Contains(string(version), ") 4.") {
+			t.Skip("only Open MPI 4 has such a folder")
+		}
+		runJobs(t, l, job{name: "a child", program: "folders around a child", env: []string{"MILLRACE_MPI_LIB=libmpi.so.40"},
+			check: func(t *testing.T, output string) { require.Equal(t, "2 in use\n1 in use\n", output) }})
 	})
 }
 

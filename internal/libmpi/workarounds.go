@@ -101,8 +101,13 @@ var workarounds = []Workaround{
 		Name: "no-daemon", Library: "Open MPI", Versions: "4",
 		Reason: "with no launcher it starts a daemon, which is slow and serves only MPI_Comm_spawn",
 		Remedy: "ess_singleton_isolated=1",
-		at:     beforeInit, needed: func() bool { return isOpenMPI() && Facts.Launcher == "" },
-		apply: mca("ess_singleton_isolated", "1").setDefault,
+		at:     beforeInit, needed: isLoneOpenMPI, apply: mca("ess_singleton_isolated", "1").setDefault,
+	},
+	{
+		Name: "session-folder", Library: "Open MPI", Versions: "4",
+		Reason: "processes with no launcher share a folder, which one may remove as another starts",
+		Remedy: "orte_top_session_dir names one for each",
+		at:     beforeInit, needed: isLoneOpenMPI, apply: nameSessionFolder,
 	},
 	{
 		Name: "transfer-processors", Library: "Go", Versions: "all",
@@ -149,6 +154,7 @@ var workarounds = []Workaround{
 }
 
 func isOpenMPI() bool     { return loaded.Family == OpenMPIFamily }
+func isLoneOpenMPI() bool { return isOpenMPI() && Facts.Launcher == "" }
 func isMPICH40() bool     { return strings.HasPrefix(loaded.Version, "MPICH 4.0") }
 func allRanksAreGo() bool { return !Facts.MatchesC }
 
