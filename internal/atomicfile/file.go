@@ -141,20 +141,6 @@ func (f *File) Folder() string {
 	return folderOf(f.target)
 }
 
-// Scratch returns a file in folder, or in the temporary folder if that is "",
-// which vanishes when it is closed.
-func Scratch(folder string) (*os.File, error) {
-	f, err := os.CreateTemp(folder, ".millrace-scratch-")
-	if err != nil {
-		return nil, err
-	}
-	if err := os.Remove(f.Name()); err != nil {
-		f.Close()
-		return nil, err
-	}
-	return f, nil
-}
-
 var descriptorPath = regexp.MustCompile(`^/(?:dev|proc/self)/fd/(\d+)$`)
 
 // Descriptor returns the open descriptor that path names, if it names one.

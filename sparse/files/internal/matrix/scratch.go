@@ -1,17 +1,10 @@
 package matrix
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
-	"io/fs"
 	"os"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/millrace-hpc/millrace/internal/atomicfile"
-	"github.com/millrace-hpc/millrace/internal/quote"
 )
 
 // A Scratch is where one [Spill] after another keeps its lists. It makes no file
@@ -37,28 +30,16 @@ func (s *Scratch) Close() {
 type scratchFile struct {
 	file *os.File
 	size int64
-	// folder and advice are for messages.
-	folder, advice string
+	// folder is as in [Scratch], for messages.
+	folder string
 }
 
-func (s *Scratch) create() (_ *scratchFile, err error) {
-	f := &scratchFile{folder: s.Folder}
-	if s.Folder == "" {
-		f.folder, f.advice = temporaryFolder(), "; TMPDIR can name another folder"
+func (s *Scratch) create() (*scratchFile, error) {
+	file, err := atomicfile.Scratch(s.Folder)
+	if err != nil {
+		return nil, err
 	}
-	if f.file, err = atomicfile.Scratch(f.folder); err != nil {
-		return nil, f.explain(err)
-	}
-	return f, nil
-}
-
-// temporaryFolder avoids a /tmp that is a tmpfs, whose files count as the job's memory.
-func temporaryFolder() string {
-	var tmp unix.Statfs_t
-	if os.Getenv("TMPDIR") == "" && unix.Statfs("/tmp", &tmp) == nil && tmp.Type == unix.TMPFS_MAGIC && unix.Access("/var/tmp", unix.W_OK) == nil {
-		return "/var/tmp"
-	}
-	return cmp.Or(os.Getenv("TMPDIR"), "/tmp")
+	return &scratchFile{file: file, folder: s.Folder}, nil
 }
 
 func (f *scratchFile) close() {
@@ -73,16 +54,6 @@ func (f *scratchFile) reserve(bytes int64) (offset int64) {
 	return f.size - bytes
 }
 
-func (f *scratchFile) explain(err error) error {
-	if err == nil {
-		return nil
-	}
-	if failed, ok := errors.AsType[*fs.PathError](err); ok {
-		err = failed.Err
-	}
-	return fmt.Errorf("a scratch file in %s: %w%s", quote.Name(f.folder), err, f.advice)
-}
-
 // An array is a place in a scratch file for elements that hold no pointer.
 type array[E any] struct {
 	*scratchFile
@@ -95,12 +66,12 @@ func newArray[E any](f *scratchFile, length int) array[E] {
 
 func (a array[E]) write(at int64, elements []E) error {
 	_, err := a.file.WriteAt(bytesOf(elements), a.offset+at*sizeOf[E]())
-	return a.explain(err)
+	return atomicfile.ScratchError(a.folder, err)
 }
 
 func (a array[E]) read(at int64, elements []E) error {
 	_, err := a.file.ReadAt(bytesOf(elements), a.offset+at*sizeOf[E]())
-	return a.explain(err)
+	return atomicfile.ScratchError(a.folder, err)
 }
 
 func sizeOf[E any]() int64 { return int64(unsafe.Sizeof(*new(E))) }
