@@ -23,7 +23,7 @@ isolate() {
 	unset "${!SLURM_@}" "${!SBATCH_@}" "${!SRUN_@}"
 	export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 	# Open MPI names its folder by host and process id, which test hosts have in common.
-	export OMPI_MCA_orte_tmpdir_base=/run
+	export OMPI_MCA_orte_tmpdir_base=/run PRTE_MCA_prte_tmpdir_base=/run
 }
 
 # name_hosts LINE... replaces /etc/hosts, within the namespaces.

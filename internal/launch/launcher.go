@@ -46,6 +46,7 @@ var All = sync.OnceValue(func() []Launcher {
 
 // find looks for Debian's name, and then for a plain mpirun whose version holds the mark.
 func find(name, mark string, env, localEnv []string) Launcher {
+	env = slices.DeleteFunc(env, isSet) // test hosts have a mapping of their own
 	if argv := strings.Fields(os.Getenv("MILLRACE_TEST_" + strings.ToUpper(name))); len(argv) > 0 {
 		return Launcher{Name: name, Argv: argv, Env: env}
 	}

@@ -5,6 +5,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/millrace-hpc/millrace/internal/testenv"
@@ -22,6 +24,11 @@ func Each(t *testing.T, test func(t *testing.T, l Launcher)) {
 			test(t, l)
 		})
 	}
+}
+
+// Pattern returns the value of -test.run that selects this test alone.
+func Pattern(t *testing.T) string {
+	return "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
 }
 
 // Compile runs this MPI's C compiler, or the one in MILLRACE_TEST_MPICC. It skips the test if that is not installed.

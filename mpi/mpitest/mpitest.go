@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"regexp"
-	"strings"
 	"testing"
 	"time"
 
@@ -60,7 +59,7 @@ func runJob(t *testing.T, l launch.Launcher, ranks int) {
 		t.Fatal(err)
 	}
 	// -test.v prints each message at once, so that an abort loses none.
-	args := []string{"-test.run=" + exactly(t.Name()), "-test.v"}
+	args := []string{"-test.run=" + launch.Pattern(t), "-test.v"}
 	for _, name := range []string{"test.gocoverdir", "test.short"} {
 		args = append(args, fmt.Sprintf("-%s=%s", name, flag.Lookup(name).Value))
 	}
@@ -94,11 +93,6 @@ func runJob(t *testing.T, l launch.Launcher, ranks int) {
 
 // routine matches the lines that every rank prints.
 var routine = regexp.MustCompile(`(?m)^\s*(=== |--- PASS|PASS$|coverage: |mpitest: this rank).*\n`)
-
-// exactly returns the -test.run pattern of one test.
-func exactly(name string) string {
-	return "^" + strings.ReplaceAll(regexp.QuoteMeta(name), "/", "$/^") + "$"
-}
 
 func runRank(t *testing.T, test func(context.Context, *testing.T, *mpi.Comm)) {
 	libmpi.Exit = func(status int) {
