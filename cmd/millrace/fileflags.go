@@ -49,7 +49,7 @@ func (f *fileFlags) register(cmd *cobra.Command) {
 	flags.Func("activation", activationNames+" after every layer but the last, or a list of one a layer", setActivation(&o.Activation, true))
 	flags.Func("last-activation", activationNames+" after the last layer", setActivation(&o.LastActivation, false))
 	flags.BoolVar(&o.Softmax, "softmax", false, "make the last layer give probabilities")
-	flags.Var((*orderFlag)(&o.Order), "order", "the PyTorch modules or layer files `a,b,c`, first to last, which may be a part of the model")
+	flags.Var((*orderFlag)(&o.Order), "order", "the PyTorch modules or layer files `a,b,c`, first to last, with any activations among a model's")
 }
 
 // A pathsFlag gathers a path each time that it is given.
@@ -173,7 +173,7 @@ func (f *fileFlags) inputOptions(warn func(string)) files.Options {
 
 // fileUsage marks the errors of package files that a command line causes.
 func fileUsage(err error) error {
-	if errors.Is(err, files.ErrNoBias) || errors.Is(err, files.ErrExtension) {
+	if errors.Is(err, files.ErrNoBias) || errors.Is(err, files.ErrAmbiguous) || errors.Is(err, files.ErrExtension) {
 		return usageErrorf("%w", err)
 	}
 	return err

@@ -51,6 +51,10 @@ const (
 // ErrNoBias reports layer files whose bias is not known. Set [Options.Bias].
 var ErrNoBias = errors.New("the layer files do not state their bias; put files such as bias1.txt beside them, or give --bias, which may be 0")
 
+// ErrAmbiguous reports files that could be read in more than one way. The
+// message of the error that wraps it says what settles which.
+var ErrAmbiguous = matrix.ErrAmbiguous
+
 // Options say what a file does not say about itself, or override what it does.
 // The zero value takes every file as it is.
 type Options struct {
@@ -67,6 +71,9 @@ type Options struct {
 	// Order names a network's PyTorch modules or layer files, first to last.
 	// It may pick a part of a model.
 	Order []string
+	// Guess lets a state_dict open with ReLU between its layers, where Activation or Order
+	// would have to say. Set it only to compare the outputs with known ones, as --expect does.
+	Guess bool
 
 	// Rows is the number of inputs, which triplet text cannot show if the last
 	// ones are all zero.

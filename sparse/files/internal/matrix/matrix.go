@@ -4,6 +4,7 @@
 package matrix
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -142,6 +143,16 @@ func NotFinite(x float64) string {
 	}
 	return fmt.Sprintf("is %v, and must be finite", x)
 }
+
+// ErrAmbiguous is behind every error that [Ambiguousf] returns.
+var ErrAmbiguous = errors.New("the file could be read in more than one way")
+
+type ambiguity struct{ error }
+
+func (ambiguity) Is(target error) bool { return target == ErrAmbiguous }
+
+// Ambiguousf refuses to guess. Its message should name the option that settles the matter.
+func Ambiguousf(format string, args ...any) error { return ambiguity{fmt.Errorf(format, args...)} }
 
 // A LineError is a fault on a line of a text file.
 type LineError struct {
