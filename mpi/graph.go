@@ -11,14 +11,15 @@ import (
 // A neighborhood is the ranks that a neighborhood collective receives from and sends to.
 type neighborhood struct {
 	sources, dests []int
-	// arrivals, if not nil, says for which source each part of recv is meant; see learnArrivals.
+	// arrivals, if not nil, has every all-to-all made in its nonblocking "v" form, and says
+	// for which source each part that arrives is meant; see learnArrivals.
 	arrivals []int
 }
 
 // DistGraphCreate returns a communicator of the same ranks, on which the
 // neighborhood collectives receive from sources and send to dests, in those
-// orders. A rank may appear twice. It is collective, and is C's
-// MPI_Dist_graph_create_adjacent with no weights and no reordering.
+// orders. A rank may appear twice, and such edges match in order. It is collective,
+// and is C's MPI_Dist_graph_create_adjacent with no weights and no reordering.
 //
 // Every edge must be given at both its ends. Under [Main], that is checked.
 func (c *Comm) DistGraphCreate(sources, dests []int) (*Comm, error) {
@@ -32,22 +33,34 @@ func (c *Comm) DistGraphCreate(sources, dests []int) (*Comm, error) {
 			return nil, err
 		}
 	}
-	if err := c.checkEdges(call, sources, dests); err != nil {
+	repeats, err := c.checkEdges(call, sources, dests)
+	if err != nil {
 		return nil, err
 	}
 	graph, err := c.derive(call, func(h libmpi.Handle) (libmpi.Handle, error) {
 		return libmpi.DistGraph(h, convert[int32](sources), convert[int32](dests))
 	})
-	if graph != nil {
-		graph.neighbors = &neighborhood{sources: both[:len(sources)], dests: both[len(sources):]}
+	if graph == nil {
+		return nil, err
+	}
+	graph.neighbors = &neighborhood{sources: both[:len(sources)], dests: both[len(sources):]}
+	// MPICH 4 reverses the edges from one rank, but not in its "v" form. It makes both
+	// forms of the same messages, so under Init the other ranks need not change theirs.
+	if repeats && libmpi.Loaded().Family == libmpi.MPICHFamily {
+		graph.neighbors.arrivals = make([]int, len(sources))
+		for i := range sources {
+			graph.neighbors.arrivals[i] = i
+		}
 	}
 	return graph, err
 }
 
 // checkEdges adds a hash of each edge at one end and takes it away at the other, which must leave nothing.
-func (c *Comm) checkEdges(call string, sources, dests []int) error {
+// It also reports whether any rank has a source twice. Under Init, it knows only of this rank.
+func (c *Comm) checkEdges(call string, sources, dests []int) (repeats bool, err error) {
+	repeats = len(slices.Compact(slices.Sorted(slices.Values(sources)))) < len(sources)
 	if c.session.matchesC {
-		return nil
+		return repeats, nil
 	}
 	hash := func(from, to int) uint64 {
 		h := fnv.New64a()
@@ -55,18 +68,24 @@ func (c *Comm) checkEdges(call string, sources, dests []int) error {
 		sum := h.Sum64()
 		return sum * (sum>>32 | 1) // sums of FNV alone cancel too easily
 	}
-	var balance uint64
+	sums := make([]uint64, 2)
+	balance, repeaters := &sums[0], &sums[1]
 	for _, rank := range sources {
-		balance += hash(rank, c.rank)
+		*balance += hash(rank, c.rank)
 	}
 	for _, rank := range dests {
-		balance -= hash(c.rank, rank)
+		*balance -= hash(c.rank, rank)
 	}
-	balance, err := AllreduceValue(c, balance, Sum)
-	if err == nil && balance != 0 {
-		return refuse(call, ErrTopology, "some rank has a source that lacks it among its dests, or the reverse")
+	if repeats {
+		*repeaters = 1
 	}
-	return named(call, err)
+	if err := Allreduce(c, sums, sums, Sum); err != nil {
+		return false, named(call, err)
+	}
+	if *balance != 0 {
+		return false, refuse(call, ErrTopology, "some rank has a source that lacks it among its dests, or the reverse")
+	}
+	return *repeaters > 0, nil
 }
 
 // Neighbors returns the ranks that the neighborhood collectives receive from and
@@ -132,9 +151,8 @@ func (p *plan) neighborAlltoall(call string, c *Comm, send, recv *buffer) *plan 
 	p.holds("send", p.Send, dests*n, "an equal share for each dest")
 	p.holds("recv", p.Recv, sources*n, "an equal share for each source")
 	if p.err == nil && c.neighbors.arrivals != nil {
-		counts := slices.Repeat([]int{n}, sources)
 		*p = plan{}
-		return p.neighborAlltoallv(call, c, send, counts, recv, counts)
+		return p.neighborAlltoallv(call, c, send, slices.Repeat([]int{n}, dests), recv, slices.Repeat([]int{n}, sources))
 	}
 	return p
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/millrace-hpc/millrace/mpi"
 )
 
-var graphCases = []rankTest{graphOfLaterRanks, neighborsInAGrid, groupAlone}
+var graphCases = []rankTest{graphOfLaterRanks, repeatedEdgesKeepTheirOrder, neighborsInAGrid, groupAlone}
 
 // Each rank sends to all later ones, so the first has no source and the last no dest.
 func graphOfLaterRanks(ctx context.Context, t *testing.T, c *mpi.Comm) {
@@ -48,6 +48,36 @@ func graphOfLaterRanks(ctx context.Context, t *testing.T, c *mpi.Comm) {
 	require.NoError(t, graph.Free())
 }
 
+// Rank 0 has three edges to rank 1, with one to itself among them. No other rank has a repeated source.
+func repeatedEdgesKeepTheirOrder(ctx context.Context, t *testing.T, c *mpi.Comm) {
+	var sources, dests, want []int
+	switch c.Rank() {
+	case 0:
+		sources, dests, want = []int{1, 0}, []int{1, 0, 1, 1}, []int{10, 1}
+	case 1:
+		sources, dests, want = []int{0, 0, 1, 0}, []int{0, 1}, []int{0, 2, 11, 3}
+	}
+	g := must(c.DistGraphCreate(sources, dests))(t)
+	requireEachAlltoall(ctx, t, g, series(10*c.Rank(), len(dests)), want)
+	require.NoError(t, g.Free())
+}
+
+// requireEachAlltoall sends one element to each neighbor, in each of the four ways.
+func requireEachAlltoall(ctx context.Context, t *testing.T, c *mpi.Comm, send, want []int) {
+	outs, ins := slices.Repeat([]int{1}, len(send)), slices.Repeat([]int{1}, len(want))
+	done := func(r *mpi.Request, err error) error { return errOf(must(r, err)(t).Wait(ctx)) }
+	for i, exchange := range []func(got []int) error{
+		func(got []int) error { return mpi.NeighborAlltoall(c, send, got) },
+		func(got []int) error { return mpi.NeighborAlltoallv(c, send, outs, got, ins) },
+		func(got []int) error { return done(mpi.IneighborAlltoall(c, send, got)) },
+		func(got []int) error { return done(mpi.IneighborAlltoallv(c, send, outs, got, ins)) },
+	} {
+		got := slices.Repeat([]int{-1}, len(want))
+		require.NoError(t, exchange(got))
+		require.True(t, slices.Equal(want, got), "form %d gave %v, not %v", i, got, want)
+	}
+}
+
 // What a rank sends ahead must arrive from behind, even where both neighbors are one rank.
 func neighborsInAGrid(ctx context.Context, t *testing.T, c *mpi.Comm) {
 	for _, wraps := range []bool{false, !underInit} { // under Init, the order is the library's
@@ -59,18 +89,7 @@ func neighborsInAGrid(ctx context.Context, t *testing.T, c *mpi.Comm) {
 				want[i] = -1
 			}
 		}
-		mine, ones := series(10*c.Rank(), 4), []int{1, 1, 1, 1}
-		done := func(r *mpi.Request, err error) error { return errOf(must(r, err)(t).Wait(ctx)) }
-		for i, exchange := range []func(got []int) error{
-			func(got []int) error { return mpi.NeighborAlltoall(grid.Comm, mine, got) },
-			func(got []int) error { return mpi.NeighborAlltoallv(grid.Comm, mine, ones, got, ones) },
-			func(got []int) error { return done(mpi.IneighborAlltoall(grid.Comm, mine, got)) },
-			func(got []int) error { return done(mpi.IneighborAlltoallv(grid.Comm, mine, ones, got, ones)) },
-		} {
-			got := []int{-1, -1, -1, -1}
-			require.NoError(t, exchange(got))
-			require.Equal(t, want, got, "form %d", i)
-		}
+		requireEachAlltoall(ctx, t, grid.Comm, series(10*c.Rank(), 4), want)
 		require.NoError(t, grid.Free())
 	}
 }
