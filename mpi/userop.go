@@ -3,7 +3,6 @@ package mpi
 import (
 	"cmp"
 	"slices"
-	"sync"
 	"unsafe"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
@@ -16,8 +15,9 @@ import (
 // If Func panics, the call fails on every rank, and recv is undefined. Under [Init]
 // the ranks are not told of each other's panics, so one that gets the error must abort the job.
 type UserOp[T any] struct {
-	// Func must be associative, and must not call this package. It runs on the
-	// goroutine that made the call, and a comes from lower ranks than b. It may change and return a.
+	// Func must be associative, and must not call this package. It may change and return a, which
+	// comes from lower ranks than b. MPI calls it from whichever thread is polling, so it may run on
+	// another goroutine while the call lasts, and must not wait for one that calls this package.
 	Func func(a, b T) T
 	// Commutative lets MPI take the ranks in any order, which can be quicker.
 	Commutative bool
@@ -65,8 +65,7 @@ func (op UserOp[T]) reduce(call string, c *Comm, kind libmpi.Kind, send, recv []
 		return refuse(call, ErrCount, "recv has %d elements, but must have %d: as many as send", len(recv), len(send))
 	}
 	r := userReduction[T]{UserOp: op, call: call, comm: c, kind: kind, send: send, recv: recv, root: root}
-	// MPI can call Go only from a blocking collective, and that would not yield a crowded core.
-	if isElement[T]() && !c.session.oversubscribed {
+	if isElement[T]() {
 		err = r.inMPI()
 	} else {
 		err = r.inGo()
@@ -77,32 +76,26 @@ func (op UserOp[T]) reduce(call string, c *Comm, kind libmpi.Kind, send, recv []
 	return c.agree(call, r.failure)
 }
 
-// goOps are MPI's operations that call Go, by whether they are commutative.
-var goOps = map[bool]func() (libmpi.Handle, error){
-	false: sync.OnceValues(func() (libmpi.Handle, error) { return libmpi.NewGoOp(false) }),
-	true:  sync.OnceValues(func() (libmpi.Handle, error) { return libmpi.NewGoOp(true) }),
-}
-
 func (r *userReduction[T]) inMPI() error {
-	op, err := goOps[r.Commutative]()
-	if err != nil {
-		return during(r.call, err)
-	}
 	var p plan
 	if send, recv := bufferOf(r.send), bufferOf(r.recv); r.kind == libmpi.Reduce {
 		p.reduce(r.call, r.comm, send, recv, reduction{}, r.root)
 	} else {
 		p.reduceEverywhere(r.call, r.comm, r.kind, send, recv, reduction{})
 	}
-	p.Op, p.Combine = op, func(in, inout unsafe.Pointer, n int) {
-		from, to := unsafe.Slice((*T)(in), n), unsafe.Slice((*T)(inout), n)
-		r.guard(func() {
-			for i := range to {
-				to[i] = r.Func(from[i], to[i])
-			}
-		})
+	if p.err != nil {
+		return p.err
 	}
-	return p.run()
+	return during(r.call, p.Combining(r.combine, r.Commutative, p.run))
+}
+
+func (r *userReduction[T]) combine(in, inout unsafe.Pointer, n int) {
+	from, to := unsafe.Slice((*T)(in), n), unsafe.Slice((*T)(inout), n)
+	r.guard(func() {
+		for i := range to {
+			to[i] = r.Func(from[i], to[i])
+		}
+	})
 }
 
 func (r *userReduction[T]) guard(combine func()) {
@@ -114,7 +107,7 @@ func (r *userReduction[T]) guard(combine func()) {
 // gatheredBytes bounds what inGo holds of all the ranks' elements at a time.
 const gatheredBytes = 16 << 20
 
-// inGo gathers the elements onto each rank that has a result, and folds them there.
+// inGo is for a type that MPI cannot hold. It gathers the values onto each rank that has a result, and folds them there.
 func (r *userReduction[T]) inGo() error {
 	c, send := r.comm, r.send
 	ranks := c.size // that count towards this rank's result
@@ -146,22 +139,11 @@ func (r *userReduction[T]) inGo() error {
 	return nil
 }
 
-func (r *userReduction[T]) gather(piece []T) (pieces [][]T, err error) {
-	c, rooted := r.comm, r.kind == libmpi.Reduce
-	if !isElement[T]() {
-		if rooted {
-			return GatherValue(c, piece, r.root)
-		}
-		return AllgatherValue(c, piece)
+func (r *userReduction[T]) gather(piece []T) ([][]T, error) {
+	if r.kind == libmpi.Reduce {
+		return GatherValue(r.comm, piece, r.root)
 	}
-	all := make([]T, c.size*len(piece))
-	for rank := range c.size {
-		pieces = append(pieces, all[rank*len(piece):][:len(piece)])
-	}
-	if rooted {
-		return pieces, Gather(c, piece, all, r.root)
-	}
-	return pieces, Allgather(c, piece, all)
+	return AllgatherValue(r.comm, piece)
 }
 
 func (r *userReduction[T]) fold(result []T, pieces [][]T) {

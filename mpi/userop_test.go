@@ -7,12 +7,28 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-hpc/millrace/mpi"
 )
 
-var userOpCases = []rankTest{userOpsKeepTheOrderOfRanks, userOpThatPanics}
+var userOpCases = []rankTest{userOpsKeepTheOrderOfRanks, userOpsSideBySide, userOpThatPanics}
+
+func TestUserReductions(t *testing.T) {
+	// MPICH then runs its nonblocking algorithm, which any thread that polls may advance.
+	t.Setenv("MPIR_CVAR_ALLREDUCE_INTRA_ALGORITHM", "nb")
+	onRanks(t, 2, func(ctx context.Context, t *testing.T, c *mpi.Comm) {
+		for _, oversubscribed := range []bool{false, true} {
+			mpi.SetOversubscribed(t, oversubscribed)
+			runCases(ctx, t, c, userOpCases)
+		}
+	})
+}
+
+// Open MPI 5 has algorithms of its own for several ranks on each of several hosts.
+func TestUserReductionsOnTwoHosts(t *testing.T) { onTwoHosts(t, userOpCases...) }
 
 // An affine map is x → A·x + B. Composing them is associative, and not commutative.
 type affine struct {
@@ -60,6 +76,33 @@ func combines[T comparable](t *testing.T, c *mpi.Comm, n int, of func(rank, i in
 	require.True(t, slices.Equal(recv, over(0, me)), "rank 0's is left as it was")
 	require.NoError(t, mpi.AllreduceFunc(c, send, send, op))
 	require.True(t, slices.Equal(send, over(0, c.Size())))
+}
+
+// Each reduction must get its own function, whether the thread that MPI calls it on
+// is in the other reduction, or is polling for a receive.
+func userOpsSideBySide(ctx context.Context, t *testing.T, c *mpi.Comm) {
+	const rounds, n = 10, 20_000
+	var reducers, receiver errgroup.Group
+	receiver.Go(func() error { return errOf(mpi.Recv(ctx, c, []int{0}, c.Rank(), 0)) })
+	for _, f := range []func(a, b int) int{func(a, b int) int { return a + b }, func(a, b int) int { return max(a, b) }} {
+		own, want := must(c.Dup())(t), 1
+		for rank := 1; rank < c.Size(); rank++ {
+			want = f(want, rank+1)
+		}
+		reducers.Go(func() error {
+			for range rounds {
+				buf := slices.Repeat([]int{c.Rank() + 1}, n)
+				if err := mpi.AllreduceFunc(own, buf, buf, mpi.UserOp[int]{Func: f, Commutative: true}); err != nil {
+					return err
+				}
+				assert.Equal(t, []int{want}, slices.Compact(buf))
+			}
+			return own.Free()
+		})
+	}
+	require.NoError(t, reducers.Wait())
+	require.NoError(t, mpi.Send(c, []int{0}, c.Rank(), 0))
+	require.NoError(t, receiver.Wait())
 }
 
 func userOpThatPanics(_ context.Context, t *testing.T, c *mpi.Comm) {

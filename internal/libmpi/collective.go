@@ -48,8 +48,7 @@ type Collective struct {
 	Count      int // elements of Type a rank, or with no Type bytes; a reduction's must fit 32 bits
 	Type, Op   Handle
 	Root       int
-	// Combine, which only Run takes, is the function behind an Op from [NewGoOp].
-	Combine Combine
+	callsGo    bool // set by Combining
 
 	SendShares, RecvShares Shares
 }
@@ -75,8 +74,9 @@ func HasLargeCounts() bool { return bool(C.mr_has_large_counts()) }
 // Run makes the blocking call, which holds an OS thread until it returns.
 func (c *Collective) Run(comm Handle) error {
 	return blockingCall(func() C.int {
-		if c.Combine != nil {
-			return c.runCombining(comm)
+		if c.callsGo {
+			call := c.inC(comm) // this one moves to the heap
+			return C.mr_combining(&call, address(c.Send, 0), address(c.Recv, 1))
 		}
 		call := c.inC(comm)
 		return C.mr_collective(&call, address(c.Send, 0), address(c.Recv, 1), c.SendShares.inC(), c.RecvShares.inC(), nil)
@@ -114,21 +114,3 @@ func address(buffer []byte, side int) *C.char {
 }
 
 func ints(s []int32) *C.int { return (*C.int)(unsafe.SliceData(s)) }
-
-// Contiguous makes the datatype of a run of elements that fill some bytes.
-func Contiguous(of Element, bytes int) (Handle, error) {
-	var made C.handle
-	err := nonblockingCall(func() C.int {
-		if code := C.mr_Type_contiguous(C.int(bytes/max(of.Bytes, 1)), C.handle(cmp.Or(of.Type, byteType)), &made); code != 0 {
-			return code
-		}
-		return C.mr_Type_commit(&made)
-	})
-	return Handle(made), err
-}
-
-// FreeType is MPI_Type_free.
-func FreeType(datatype Handle) error {
-	handle := C.handle(datatype)
-	return nonblockingCall(func() C.int { return C.mr_Type_free(&handle) })
-}

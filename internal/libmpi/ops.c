@@ -78,20 +78,3 @@ int mr_create_op(enum own_op op, handle *made) {
     };
     return mr_mpi.Op_create(functions[op], 1, made);
 }
-
-// current stands for the Go function of the reduction that this thread is in.
-static __thread uintptr_t current;
-extern void mrCombine(uintptr_t combiner, void *in, void *inout, int length); // in combine.go
-
-static void call_go(void *in, void *inout, int *length, void *type) { mrCombine(current, in, inout, *length); }
-
-int mr_create_go_op(bool commutative, handle *made) {
-    CALLING;
-    return mr_mpi.Op_create(call_go, commutative, made);
-}
-
-// mr_combining is a blocking mr_collective that may call Go.
-int mr_combining(const struct collective *call, char *send, char *recv, uintptr_t combiner) {
-    current = combiner;
-    return mr_collective(call, send, recv, 0, 0, 0);
-}

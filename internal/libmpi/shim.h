@@ -59,8 +59,6 @@ enum own_op {
 
 int mr_create_op(enum own_op op, handle *made);
 
-int mr_create_go_op(bool commutative, handle *made);
-
 // transfer.c
 
 // The state of a request or a probe. It starts as zero, and is filled in place,
@@ -112,9 +110,23 @@ struct collective {
 
 int mr_collective(const struct collective *call, char *send, char *recv, int64_t *send_shares,
                   int64_t *recv_shares, handle *request);
-int mr_combining(const struct collective *call, char *send, char *recv, uintptr_t combiner);
 bool mr_has_large_counts(void);
 int mr_dist_graph(handle comm, int ins, int *sources, int outs, int *dests, handle info, handle *made);
+
+// combine.c
+
+// The arguments of an MPI_User_function.
+struct operands {
+    void *in, *inout;
+    int length;
+    handle datatype;
+};
+
+int mr_create_go_op(bool commutative, handle *made);
+int mr_combining(const struct collective *call, char *send, char *recv);
+void mr_open_relay(void);
+struct operands *mr_await_operands(void);
+void mr_combined(void);
 
 // access.c
 
