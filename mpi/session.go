@@ -137,10 +137,11 @@ func (s *session) guessTopology(l launcher.Launcher) error {
 // end shuts MPI down, in a job that has the given exit status.
 func (s *session) end(status int) error {
 	progress.Drain()
-	s.freeTypes()
+	libmpi.FreeLayouts()
 	if !libmpi.Close(answerTime) {
-		return errors.New("a goroutine is still in a collective, so MPI cannot be shut down")
+		return errors.New("a goroutine is still in a call that waits for other ranks, so MPI cannot be shut down")
 	}
+	libmpi.FreeTypes()
 	if s.matchesC && libmpi.Facts.Adopted {
 		return nil
 	}
@@ -175,15 +176,4 @@ func (s *session) elementType(part libmpi.Element, unit int) (handle libmpi.Hand
 		}
 	}
 	return handle, err
-}
-
-// freeTypes keeps MPICH from warning of leaked handles.
-func (s *session) freeTypes() {
-	s.elementTypes.Lock()
-	defer s.elementTypes.Unlock()
-	for _, handle := range s.elementTypes.made {
-		_ = libmpi.FreeType(handle) // the worst that can follow is that warning
-	}
-	clear(s.elementTypes.made)
-	libmpi.FreeLayouts()
 }

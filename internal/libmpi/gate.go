@@ -23,6 +23,9 @@ var gate = struct {
 
 // enter reports whether MPI may be called. If so, leave must follow.
 func enter() bool {
+	if gate.closed.Load() { // uncounted, or a crowd that keeps trying would hold up Close
+		return false
+	}
 	if gate.wanted.Add(1) > gateWidth {
 		<-gate.turn
 	}
@@ -50,12 +53,23 @@ func nonblockingCall(call func() C.int) error {
 
 // blockingCall makes a call that may wait for peers.
 func blockingCall(call func() C.int) error {
+	if gate.closed.Load() { // as in enter
+		return ErrFinalized
+	}
 	gate.blocking.Add(1)
 	defer gate.blocking.Add(-1)
 	if gate.closed.Load() {
 		return ErrFinalized
 	}
 	return check(call())
+}
+
+// WhileRunning calls f, which uses memory that is MPI's, and keeps Close from succeeding meanwhile.
+func WhileRunning(f func()) error {
+	return blockingCall(func() C.int {
+		f()
+		return 0
+	})
 }
 
 // Close refuses all further calls but Finalize and Abort, and reports whether

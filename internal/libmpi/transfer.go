@@ -117,7 +117,7 @@ const SmallBytes = 256
 // receiver's queue is full, so it declines a large message, a crowded host, and
 // all but one goroutine at a time.
 func SendSmall(comm Handle, buffer []byte, dest, tag int) (sent bool, err error) {
-	if len(buffer) > SmallBytes || C.mr_eager_tests == 0 || gate.sending.Swap(true) {
+	if len(buffer) > SmallBytes || C.mr_eager_tests == 0 || gate.closed.Load() || gate.sending.Swap(true) {
 		return false, nil
 	}
 	err = ErrFinalized

@@ -29,6 +29,10 @@ func (t *Transfer) Init(r *Request, owner Owner) error {
 	if err := live.makeRoom(); err != nil {
 		return err
 	}
+	if !live.beginStart() {
+		return libmpi.ErrFinalized
+	}
+	defer live.endStart()
 	p := &persistentState{Transfer: *t, owner: owner}
 	if plain := libmpi.MustStage(t.Buffer) || t.Receives() && libmpi.NeedsPlainReceives(); !plain {
 		init := *t
@@ -105,6 +109,9 @@ func (r *Request) checkIdleLocked() error {
 }
 
 func (r *Request) rearmLocked() error {
+	if Draining() { // otherwise Drain has yet to take the lock, and will find the request under way
+		return libmpi.ErrFinalized
+	}
 	err := r.checkIdleLocked()
 	if err == nil {
 		r.owner, r.cancelled, r.queue = r.persistent.owner, false, nil

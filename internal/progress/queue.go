@@ -39,9 +39,6 @@ func (q *Queue) Start(t *Transfer, r *Request, owner Owner, test bool) (done boo
 	if t.start(r, owner, patience) {
 		return true
 	}
-	if Draining() { // Drain may have missed it
-		r.Cancel()
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.underWayLocked() && r.queue == nil { // Drain may have been quicker

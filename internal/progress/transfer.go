@@ -104,14 +104,20 @@ func (t *Transfer) Start(r *Request, owner Owner) (done bool) {
 
 func (t *Transfer) start(r *Request, owner Owner, patience time.Duration) (done bool) {
 	var out libmpi.Outcome
-	var l loan
-	err := t.post(&l, &out, patience)
-	if !out.Done {
-		r.adoptTransfer(t, out.Pending, l, owner, false)
-	} else if owner != nil {
+	err := libmpi.ErrFinalized
+	if live.beginStart() {
+		var l loan
+		if err = t.post(&l, &out, patience); !out.Done {
+			r.adoptTransfer(t, out.Pending, l, owner, false)
+			live.endStart()
+			return false
+		}
+		live.endStart()
+	}
+	if owner != nil {
 		owner.Finish(resultOf(&out, err))
 	}
-	return out.Done
+	return true
 }
 
 // SendSmall is a blocking send that is quicker than Run, but may decline; see [libmpi.SendSmall].
@@ -125,6 +131,9 @@ func SendSmall(comm libmpi.Handle, buffer []byte, dest, tag int) (sent bool, err
 // Run is the blocking form. If ctx ends first, a receive is withdrawn if MPI can,
 // with [ErrCancelled]. Most calls end within the first poll, with nothing allocated or pinned.
 func (t *Transfer) Run(ctx context.Context) Result {
+	if !live.beginStart() {
+		return Result{Err: libmpi.ErrFinalized}
+	}
 	var out libmpi.Outcome
 	var l loan
 	var err error
@@ -136,6 +145,7 @@ func (t *Transfer) Run(ctx context.Context) Result {
 		err = t.post(&l, &out, 0)
 	}
 	if out.Done {
+		live.endStart()
 		return resultOf(&out, err)
 	}
 	return t.await(ctx, l, out.Pending)
@@ -152,9 +162,11 @@ func (b *blockingCall) Finish(result Result) { b.result = result }
 // spareCalls holds those that neither the poller nor Drain has seen.
 var spareCalls = sync.Pool{New: func() any { return new(blockingCall) }}
 
+// await is the rest of a Run, from before its endStart.
 func (t *Transfer) await(ctx context.Context, l loan, handle libmpi.Handle) Result {
 	b := spareCalls.Get().(*blockingCall)
 	b.adoptTransfer(t, handle, l, b, true)
+	live.endStart()
 	alone := b.spin(ctx)
 	if !alone && !b.park(ctx) {
 		b.Cancel()
