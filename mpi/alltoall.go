@@ -19,6 +19,7 @@ func Ialltoall[T any](c *Comm, send, recv []T) (*Request, error) {
 
 func (p *plan) alltoall(call string, c *Comm, send, recv *buffer) *plan {
 	p.begin(call, libmpi.Alltoall, c, send, recv)
+	p.receivesPackedIf(identical(send.bytes, recv.bytes), recv)
 	p.moves(len(send.bytes) / p.comm.size)
 	if send.len()%p.comm.size != 0 {
 		p.refuse(ErrCount, "send has %d elements, which %d ranks cannot share evenly", send.len(), p.comm.size)
@@ -41,6 +42,7 @@ func Ialltoallv[T any](c *Comm, send []T, sendCounts []int, recv []T, recvCounts
 
 func (p *plan) alltoallv(call string, c *Comm, send *buffer, sendCounts division, recv *buffer, recvCounts division) *plan {
 	p.begin(call, libmpi.Alltoallv, c, send, recv)
+	p.receivesPackedIf(identical(send.bytes, recv.bytes), recv)
 	p.countElements(nil)
 	p.SendShares = p.shares("send", p.Send, sendCounts, p.comm.size)
 	p.RecvShares = p.shares("recv", p.Recv, recvCounts, p.comm.size)

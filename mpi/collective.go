@@ -29,8 +29,8 @@ func (p *plan) begin(call string, kind libmpi.Kind, c *Comm, send, recv *buffer)
 		p.comm, p.err = &loneRank, errNullComm(call)
 	}
 	p.Kind, p.Send, p.Recv, p.Unit = kind, send.bytes, recv.bytes, recv.unit
-	if p.comm.session.matchesC {
-		p.inC = recv.inC()
+	if p.comm.session.matchesC && p.err == nil {
+		p.inC, p.err = recv.datatypeInC(call)
 	}
 	return p
 }

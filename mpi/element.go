@@ -108,8 +108,8 @@ func scalarOf(t reflect.Type) reflect.Kind {
 	return kind
 }
 
-// inC returns the datatype with which C would describe the buffer. An element
-// that mixes kinds of number travels as bytes.
+// inC returns the predefined datatype that covers the buffer's memory, padding
+// included. That of an element that mixes kinds of number is the byte.
 func (b *buffer) inC() libmpi.Element {
 	if b.bad || b.element == nil {
 		return libmpi.Element{}

@@ -15,6 +15,7 @@ func Igather[T any](c *Comm, send, recv []T, root int) (*Request, error) {
 
 func (p *plan) gather(call string, c *Comm, send, recv *buffer, root int) *plan {
 	p.begin(call, libmpi.Gather, c, send, recv)
+	p.receivesPackedIf(root == p.comm.rank, recv)
 	p.moves(len(send.bytes))
 	if p.rooted(root) {
 		p.evenShares("recv", p.Recv, p.Send)

@@ -12,7 +12,7 @@ import (
 // An Envelope describes a message that has not been received yet.
 type Envelope struct {
 	Source, Tag int
-	Bytes       int
+	Bytes       int // under [Init], without the padding of structs
 }
 
 // A Message has been matched by a probe, so that no other receive can take it.
@@ -107,9 +107,12 @@ func RecvAlloc[T any](ctx context.Context, c *Comm, source, tag int) ([]T, Statu
 	if err != nil {
 		return nil, Status{}, err
 	}
-	// The caller never sees m, so even a message that ends mid-element is received.
-	buf := make([]T, (m.bytes+element.unit-1)/element.unit)
-	m.bytes = len(buf) * element.unit
+	of, err := m.datatype(call, element)
+	if err != nil {
+		return nil, Status{}, err
+	}
+	buf := make([]T, (of.InMemory(m.bytes)+element.unit-1)/element.unit)
+	m.bytes = 0 // the caller never sees m, so even a message that ends mid-element must pass the checks
 	status, err := m.receive(call, bufferOf(buf))
 	if err != nil {
 		return nil, Status{}, err
@@ -133,10 +136,15 @@ func (m *Message) start(call string, b *buffer) (*Request, error) {
 	if err := b.check(call); err != nil {
 		return nil, err
 	}
-	if m.bytes > len(b.bytes) {
-		return nil, refuse(call, ErrTruncate, "the message has %d bytes, but the buffer holds %d", m.bytes, len(b.bytes))
+	of, err := m.datatype(call, b)
+	if err != nil {
+		return nil, err
 	}
-	if _, err := statusOf(call, b.unit, progress.Result{Source: int32(m.Source), Tag: int32(m.Tag), Bytes: m.bytes}); err != nil {
+	bytes := of.InMemory(m.bytes)
+	if bytes > len(b.bytes) {
+		return nil, refuse(call, ErrTruncate, "the message has %d bytes, but the buffer holds %d", bytes, len(b.bytes))
+	}
+	if _, err := statusOf(call, b.unit, progress.Result{Source: int32(m.Source), Tag: int32(m.Tag), Bytes: bytes}); err != nil {
 		return nil, err
 	}
 	if m.taken.Swap(true) {
@@ -145,9 +153,13 @@ func (m *Message) start(call string, b *buffer) (*Request, error) {
 	if m.handle == 0 {
 		t.peer = ProcNull
 	}
-	prepared := progress.Transfer{Verb: libmpi.Mrecv, Comm: m.handle, Buffer: b.bytes}
-	if m.comm.session.matchesC {
-		prepared.Element = b.inC()
+	return t.post(&progress.Transfer{Verb: libmpi.Mrecv, Comm: m.handle, Buffer: b.bytes, Element: of})
+}
+
+// datatype returns the one with which a buffer would receive the message.
+func (m *Message) datatype(call string, b *buffer) (libmpi.Element, error) {
+	if !m.comm.session.matchesC {
+		return libmpi.Element{}, nil
 	}
-	return t.post(&prepared)
+	return b.datatypeInC(call)
 }

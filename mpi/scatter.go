@@ -15,6 +15,7 @@ func Iscatter[T any](c *Comm, send, recv []T, root int) (*Request, error) {
 
 func (p *plan) scatter(call string, c *Comm, send, recv *buffer, root int) *plan {
 	p.begin(call, libmpi.Scatter, c, send, recv)
+	p.receivesPackedIf(root != p.comm.rank, recv)
 	p.moves(len(recv.bytes))
 	if p.rooted(root) {
 		p.evenShares("send", p.Send, p.Recv)

@@ -137,7 +137,6 @@ func (s *session) guessTopology(l launcher.Launcher) error {
 // end shuts MPI down, in a job that has the given exit status.
 func (s *session) end(status int) error {
 	progress.Drain()
-	libmpi.FreeLayouts()
 	if !libmpi.Close(answerTime) {
 		return errors.New("a goroutine is still in a call that waits for other ranks, so MPI cannot be shut down")
 	}

@@ -123,8 +123,16 @@ func (t *transfer) translate(to *progress.Transfer) error {
 		return errNullComm(t.call)
 	}
 	to.Verb, to.Comm, to.Buffer, to.Layout, to.Peer, to.Tag = t.verb, t.comm.handle, t.bytes, t.layout, t.peer, t.tag
-	if t.comm.session.matchesC || t.layout != nil {
-		to.Element = t.inC()
+	if t.comm.session.matchesC {
+		var err error
+		if to.Element, err = t.datatypeInC(t.call); err != nil {
+			return err
+		}
+		if t.layout != nil {
+			t.layout.Element = to.Element
+		}
+	} else if t.layout != nil {
+		to.Element = t.layout.Element
 	}
 	if maxTag := t.comm.session.maxTag; t.tag == AnyTag && to.Receives() {
 		to.Tag = libmpi.AnyTag

@@ -2,6 +2,7 @@ package mpi
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 	"unsafe"
 
@@ -86,7 +87,11 @@ func (r *userReduction[T]) inMPI() error {
 	if p.err != nil {
 		return p.err
 	}
-	return during(r.call, p.Combining(r.combine, r.Commutative, p.run))
+	combine := libmpi.Combine(r.combine)
+	if p.inC.Padding > 0 {
+		combine = sparingPadding(reflect.TypeFor[T](), combine)
+	}
+	return during(r.call, p.Combining(combine, r.Commutative, p.run))
 }
 
 func (r *userReduction[T]) combine(in, inout unsafe.Pointer, n int) {

@@ -42,7 +42,8 @@ func RecvValue[T any](ctx context.Context, c *Comm, source, tag int) (value T, s
 	}
 	one := make([]T, 1)
 	b := bufferOf(one)
-	fits := !b.bad && m.bytes == b.unit
+	of, err := m.datatype(call, b)
+	fits := err == nil && !b.bad && of.InMemory(m.bytes) == b.unit
 	if !fits {
 		b = bufferOf(make([]byte, m.bytes))
 	}

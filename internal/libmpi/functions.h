@@ -58,6 +58,11 @@ typedef union {
     X(Cart_sub, (handle comm, int *keep, handle *made), (comm, keep, made))                        \
     X(Dims_create, (int ranks, int n, int *dims), (ranks, n, dims))                                \
     X(Type_size, (handle type, int *bytes), (type, bytes))                                         \
+    X(Type_get_extent, (handle type, int64_t *lower, int64_t *bytes), (type, lower, bytes))        \
+    X(Type_create_struct, (int n, int *counts, int64_t *offsets, void *types, handle *made),       \
+      (n, counts, offsets, types, made))                                                           \
+    X(Type_create_resized, (handle type, int64_t lower, int64_t bytes, handle *made),              \
+      (type, lower, bytes, made))                                                                  \
     X(Type_contiguous, (int count, handle type, handle *made), (count, type, made))                \
     X(Type_create_hvector, (int count, int length, int64_t stride, handle type, handle *made),     \
       (count, length, stride, type, made))                                                         \
@@ -124,8 +129,7 @@ typedef union {
     X(Get_count, const void *, handle, int *)                                                      \
     X(Get_elements_x, const void *, handle, int64_t *)                                             \
     X(Comm_create_errhandler, void (*)(void *, int *, ...), handle *)                              \
-    X(Op_create, void (*)(void *, void *, int *, void *), int, handle *)                           \
-    X(Type_create_struct, int, int *, int64_t *, void *, handle *)
+    X(Op_create, void (*)(void *, void *, int *, void *), int, handle *)
 
 // Functions that are newer than MPI 3.1, and are NULL where the library lacks them: name, parameters.
 #define OPTIONAL_FUNCTIONS(X)                                                                      \

@@ -11,7 +11,7 @@ import (
 
 // A Layout is runs of elements with gaps between them, in ascending order.
 type Layout struct {
-	Element Element // a predefined one
+	Element Element // one that lasts until shutdown
 	Run     int     // bytes that lie end to end
 	Axes    []Axis  // at least one, from the innermost outwards
 }
@@ -103,31 +103,21 @@ func (l *Layout) Release(datatype Handle) {
 	}
 }
 
-// FreeLayouts frees the datatypes that were kept, of which MPICH would otherwise warn.
-func FreeLayouts() {
-	kept.Lock()
-	defer kept.Unlock()
-	for _, datatype := range kept.byLayout {
-		_ = FreeType(datatype) // the worst that can follow is that warning
-	}
-	clear(kept.byLayout)
-}
-
 func (l *Layout) build() (Handle, error) {
-	made := make([]C.handle, len(l.Axes))
-	err := nonblockingCall(func() (code C.int) {
+	return newType(func(made *C.handle) C.int {
 		length, inner := l.Run/max(l.Element.Bytes, 1), C.handle(cmp.Or(l.Element.Type, byteType))
 		for i, axis := range l.Axes {
-			if code = C.mr_Type_create_hvector(C.int(axis.Count), C.int(length), C.int64_t(axis.Stride), inner, &made[i]); i > 0 {
-				C.mr_Type_free(&made[i-1])
+			code := C.mr_Type_create_hvector(C.int(axis.Count), C.int(length), C.int64_t(axis.Stride), inner, made)
+			if i > 0 {
+				C.mr_Type_free(&inner)
 			}
-			if length, inner = 1, made[i]; code != 0 {
+			if code != 0 {
 				return code
 			}
+			length, inner = 1, *made
 		}
-		return C.mr_Type_commit(&made[len(made)-1])
+		return 0
 	})
-	return Handle(made[len(made)-1]), err
 }
 
 // A Buffer is memory, and which elements of it a call takes.

@@ -57,9 +57,9 @@ int mr_span(int64_t n, handle element, int *count, handle *type) {
         return 0;
     }
     enum { BLOCK = 1 << 30 };
-    int unit = 0;
+    int64_t lower = 0, unit = 0;
     handle types[2] = {0, element};
-    int code = mr_mpi.Type_size(element, &unit);
+    int code = mr_mpi.Type_get_extent(element, &lower, &unit);
     if (code || (code = mr_mpi.Type_contiguous(BLOCK, element, &types[0]))) return code;
 
     int lengths[2] = {(int)(n / BLOCK), (int)(n % BLOCK)};

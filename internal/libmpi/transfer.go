@@ -79,8 +79,9 @@ var escape struct {
 
 // An Element is a datatype and its size. The zero Element is a byte.
 type Element struct {
-	Type  Handle
-	Bytes int
+	Type    Handle
+	Bytes   int
+	Padding int // those of the bytes that do not travel
 }
 
 // count returns a buffer's length in elements, and their datatype.

@@ -62,6 +62,7 @@ type slot struct {
 type use struct {
 	request    *Request
 	buffer     []byte           // of a transfer
+	element    libmpi.Element   // of a transfer
 	collective *collectiveState // nil for a transfer
 	awaited    bool             // it is a blocking call's, and so is never dropped
 }
@@ -84,7 +85,7 @@ func pin[T byte | int64](p *runtime.Pinner, s []T) {
 func (r *Request) adoptTransfer(t *Transfer, handle libmpi.Handle, l loan, owner Owner, awaited bool) {
 	live.mu.Lock()
 	s := live.takeLocked(r)
-	s.buffer, s.awaited = t.Buffer, awaited
+	s.buffer, s.element, s.awaited = t.Buffer, t.Element, awaited
 	s.cancellable, s.sends = t.Verb == libmpi.Recv, !t.Receives()
 	s.handle, s.owner, s.loan = handle, owner, l
 	pin(&s.pinner, t.Buffer)
@@ -108,6 +109,7 @@ func (r *Request) underWayLocked() bool { return r.slot != nil && r.handle != 0 
 
 // completeLocked records that MPI has finished with the current handle.
 func (r *Request) completeLocked(out *libmpi.Outcome, err error) {
+	out.Bytes = r.element.InMemory(out.Bytes)
 	err = r.loan.checkLength(out, err)
 	written := received(out, err)
 	if c := r.collective; c != nil {

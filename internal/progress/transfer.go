@@ -24,11 +24,13 @@ func (t *Transfer) Receives() bool {
 	return t.Verb == libmpi.Recv || t.Verb == libmpi.Mrecv || t.Verb == libmpi.RecvInit
 }
 
+func (t *Transfer) hasGaps() bool { return t.Layout != nil || t.Element.Padding > 0 }
+
 func (t *Transfer) needsSpareRoom() bool {
 	switch {
 	case t.Verb != libmpi.Recv:
 		return false
-	case t.Layout != nil:
+	case t.hasGaps():
 		return libmpi.NeedsPlainReceives()
 	}
 	return libmpi.MissesTruncation() && libmpi.NeedsSpareRoom(t.Comm, len(t.Buffer), t.Peer, t.Tag)
@@ -37,7 +39,7 @@ func (t *Transfer) needsSpareRoom() bool {
 // post starts the transfer and polls it. Unless out is then Done, the loan is still open.
 func (t *Transfer) post(l *loan, out *libmpi.Outcome, patience time.Duration) (err error) {
 	// Most transfers need no more than a guard, and a small one would feel the rest.
-	if t.Layout != nil || libmpi.MustStage(t.Buffer) || libmpi.MissesTruncation() {
+	if t.hasGaps() || libmpi.MustStage(t.Buffer) || libmpi.MissesTruncation() {
 		err = t.postLent(l, out, patience)
 	} else {
 		if t.Receives() {
@@ -48,6 +50,7 @@ func (t *Transfer) post(l *loan, out *libmpi.Outcome, patience time.Duration) (e
 		}
 	}
 	if out.Done {
+		out.Bytes = t.Element.InMemory(out.Bytes)
 		err = l.checkLength(out, err)
 		l.end(received(out, err))
 	}
