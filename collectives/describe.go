@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/millrace-hpc/millrace/collectives/internal/keyed"
+	"github.com/millrace-hpc/millrace/internal/gobs"
 )
 
 // A Call describes one rank's call, for people to read.
@@ -14,7 +15,7 @@ type Call struct {
 	Group, Key string
 	Rank       int       // the caller, within Group
 	Kind       string    // the function, such as "AllReduce"
-	Type       string    // the element type; empty for a barrier
+	Type       string    // the element type, or for example "string value"; empty for a barrier
 	Length     int       // the elements passed; -1 where ranks may differ
 	Op         Op        // zero unless the call is a reduction
 	Root       int       // the root, or the peer of a send or receive; -1 if there is none
@@ -29,8 +30,8 @@ func describe(info keyed.CallInfo) Call {
 	switch {
 	case info.Role != "":
 		c.Kind, c.Length = info.Role, none
-	case info.Element == valueElement:
-		c.Type, c.Length = "value", none
+	case info.Element == keyed.Encoded:
+		c.Type, c.Length = gobs.Type(info.Length).String()+" value", none
 	case info.Element != 0:
 		c.Type = reflect.Kind(info.Element).String()
 	}

@@ -27,8 +27,8 @@ func Send[T Number](ctx context.Context, key Key, to int, data []T) error {
 // says who sent it. A message of another type is a [MismatchError]. If Recv
 // returns an error, it has consumed nothing.
 func Recv[T Number](ctx context.Context, key Key, from int) (data []T, sender int, err error) {
-	sender, err = receive(ctx, key, from, signatureOf[T](keyed.KindRecv, none), func(n int) []byte {
-		data = make([]T, n)
+	sender, err = receive(ctx, key, from, signatureOf[T](keyed.KindRecv, none), func(size int) []byte {
+		data = make([]T, size/raw.Size[T]())
 		return raw.Bytes(data)
 	})
 	if err != nil {
@@ -40,8 +40,8 @@ func Recv[T Number](ctx context.Context, key Key, from int) (data []T, sender in
 // RecvInto is [Recv] into the first n elements of buf; the rest are unspecified
 // if a sender cancelled meanwhile. A longer message is a [MismatchError].
 func RecvInto[T Number](ctx context.Context, key Key, from int, buf []T) (n, sender int, err error) {
-	sender, err = receive(ctx, key, from, signatureOf[T](keyed.KindRecv, len(buf)), func(length int) []byte {
-		n = length
+	sender, err = receive(ctx, key, from, signatureOf[T](keyed.KindRecv, len(buf)), func(size int) []byte {
+		n = size / raw.Size[T]()
 		return raw.Bytes(buf[:n])
 	})
 	if err != nil {
@@ -50,8 +50,8 @@ func RecvInto[T Number](ctx context.Context, key Key, from int, buf []T) (n, sen
 	return n, sender, nil
 }
 
-// receive takes a message into the memory that place returns for its length.
-func receive(ctx context.Context, key Key, from int, s signature, place func(length int) []byte) (sender int, err error) {
+// receive takes a message into the memory that place returns for its size in bytes.
+func receive(ctx context.Context, key Key, from int, s signature, place func(size int) []byte) (sender int, err error) {
 	var invalid error
 	if from != AnyRank {
 		invalid = checkRank("source", from, key.size())

@@ -5,34 +5,30 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 
 	"github.com/millrace-hpc/millrace/collectives/internal/keyed"
 	"github.com/millrace-hpc/millrace/internal/gobs"
 	"github.com/millrace-hpc/millrace/internal/raw"
 )
 
-// valueElement is the element type in the signature of a call on values.
-const valueElement = uint8(reflect.Interface)
-
-func valueSignature(kind keyed.Kind, root, length int) signature {
-	return signature{Kind: kind, Element: valueElement, Length: length}.withRoot(root)
+func valueSignature[T any](kind keyed.Kind, root int) signature {
+	return signature{Kind: kind, Element: keyed.Encoded, Length: int(gobs.TypeOf[T]())}.withRoot(root)
 }
 
-// SendValue is [Send] for any Go value that [encoding/gob] can encode. If this one
-// can't be, SendValue fails, and so does the [RecvValue] that would have had it.
+// SendValue is [Send] for any Go value that [encoding/gob] can encode whole. If this
+// one can't be, SendValue fails, and so does the [RecvValue] that would have had it.
 func SendValue[T any](ctx context.Context, key Key, to int, value T) error {
 	packed, unfit := pack(value)
-	return perform(ctx, key, valueSignature(keyed.KindSend, to, len(packed)), checkRank("destination", to, key.size()), func(c call) error {
+	return perform(ctx, key, valueSignature[T](keyed.KindSend, to), checkRank("destination", to, key.size()), func(c call) error {
 		return cmp.Or(c.SendMessage(packed), unfit)
 	})
 }
 
-// RecvValue is [Recv] for what [SendValue] sent. A message that was not encoded, or
-// can't be decoded as a T, is consumed all the same.
+// RecvValue is [Recv] for what [SendValue] sent. A value of another type is a [MismatchError],
+// and is left for another receive. One that can't be encoded or decoded is consumed.
 func RecvValue[T any](ctx context.Context, key Key, from int) (value T, sender int, err error) {
 	var packed []byte
-	sender, err = receive(ctx, key, from, valueSignature(keyed.KindRecv, from, none), func(n int) []byte {
+	sender, err = receive(ctx, key, from, valueSignature[T](keyed.KindRecv, from), func(n int) []byte {
 		packed = make([]byte, n)
 		return packed
 	})
@@ -48,7 +44,7 @@ func RecvValue[T any](ctx context.Context, key Key, from int) (value T, sender i
 // BroadcastValue returns root's value on every rank, as [encoding/gob] copies it. The
 // other ranks' value is ignored. If it can't be encoded, every rank's call fails.
 func BroadcastValue[T any](ctx context.Context, key Key, root int, value T) (result T, err error) {
-	err = perform(ctx, key, valueSignature(kindBroadcastValue, root, none), checkRank("root", root, key.size()), func(c call) error {
+	err = perform(ctx, key, valueSignature[T](kindBroadcastValue, root), checkRank("root", root, key.size()), func(c call) error {
 		var packed, size []byte
 		if c.Rank() == root {
 			packed, _ = pack(value) // unpack reports a failure, on every rank
@@ -73,13 +69,13 @@ func BroadcastValue[T any](ctx context.Context, key Key, root int, value T) (res
 // GatherValues returns every rank's value on root, as [encoding/gob] copies it, and
 // nil on the other ranks. If any can't be encoded, every rank's call fails.
 func GatherValues[T any](ctx context.Context, key Key, root int, value T) ([]T, error) {
-	return gatherValues(ctx, key, valueSignature(kindGatherValues, root, none), checkRank("root", root, key.size()), value,
+	return gatherValues(ctx, key, valueSignature[T](kindGatherValues, root), checkRank("root", root, key.size()), value,
 		func(c call, packed []byte) ([][]byte, error) { return gatherParts(c, root, packed) })
 }
 
 // AllGatherValues is [GatherValues] with the result on every rank.
 func AllGatherValues[T any](ctx context.Context, key Key, value T) ([]T, error) {
-	return gatherValues(ctx, key, valueSignature(kindAllGatherValues, none, none), nil, value, allGatherParts[byte])
+	return gatherValues(ctx, key, valueSignature[T](kindAllGatherValues, none), nil, value, allGatherParts[byte])
 }
 
 func gatherValues[T any](ctx context.Context, key Key, s signature, invalid error, value T, gather func(call, []byte) ([][]byte, error)) ([]T, error) {

@@ -13,6 +13,7 @@ func TestValuesAndFailedGroups(t *testing.T) {
 	everywhere(t, 3,
 		scenario{name: "values", run: values},
 		scenario{name: "unfit values", run: unfitValues},
+		scenario{name: "values of other types", run: valuesOfOtherTypes},
 		scenario{name: "failed group", run: failedGroup},
 		scenario{name: "transport", run: func(_ context.Context, t *testing.T, g *Group) {
 			want := map[string]string{"process": "one process", "messages": "MPI", "default": "shared memory", "rings": "shared memory"}
@@ -65,9 +66,12 @@ func unfitValues(ctx context.Context, t *testing.T, g *Group) {
 		_, _, err := RecvValue[record](ctx, key, 1)
 		require.ErrorContains(t, err, want)
 		_, _, err = Recv[byte](ctx, key, 1)
-		require.ErrorContains(t, as[*MismatchError](t, err), "rank 1 called Send(value, to 0)")
+		require.ErrorContains(t, as[*MismatchError](t, err), " value, to 0); rank 0 called Recv(uint8, from 1)")
 		_, _, err = RecvValue[record](ctx, key, 1)
-		require.ErrorContains(t, err, "cannot decode")
+		require.ErrorContains(t, as[*MismatchError](t, err), "rank 0 called Recv(collectives.record value, from 1)")
+		text, _, err := RecvValue[string](ctx, key, 1)
+		require.NoError(t, err)
+		require.Equal(t, "text", text)
 	}
 	_, err := BroadcastValue(ctx, key, 1, value)
 	require.ErrorContains(t, err, want)
@@ -75,7 +79,34 @@ func unfitValues(ctx context.Context, t *testing.T, g *Group) {
 	require.ErrorContains(t, err, want)
 	_, err = AllGatherValues(ctx, key, value)
 	require.ErrorContains(t, err, want)
+	_, err = BroadcastValue(ctx, key, 1, []struct{ mass int }{{1}})
+	require.ErrorContains(t, err, "field mass of struct { mass int } is unexported")
 	require.NoError(t, Barrier(ctx, key))
+}
+
+// Gob alone would fill the one field that the types share.
+func valuesOfOtherTypes(ctx context.Context, t *testing.T, g *Group) {
+	type renamed struct{ Name, Owner string }
+	key := g.Key("k")
+	var errs []error
+	if g.Rank() == 1 {
+		errs = inEachCollective(ctx, key, renamed{"a", "b"})
+	} else {
+		errs = inEachCollective(ctx, key, record{Name: "a"})
+	}
+	for _, err := range errs {
+		calls := as[*MismatchError](t, err).Calls
+		require.NotEqual(t, calls[0].Type, calls[1].Type)
+		require.Equal(t, []string{"collectives.record value", "collectives.renamed value"}[g.Rank()%2], calls[g.Rank()].Type)
+	}
+	require.NoError(t, Barrier(ctx, key))
+}
+
+func inEachCollective[T any](ctx context.Context, key Key, value T) []error {
+	_, broadcast := BroadcastValue(ctx, key, 1, value)
+	_, gather := GatherValues(ctx, key, 0, value)
+	_, allGather := AllGatherValues(ctx, key, value)
+	return []error{broadcast, gather, allGather}
 }
 
 func failedGroup(ctx context.Context, t *testing.T, g *Group) {

@@ -3,13 +3,14 @@ package mpi
 import (
 	"cmp"
 	"context"
-	"fmt"
-
-	"github.com/millrace-hpc/millrace/internal/gobs"
+	"slices"
 )
 
-// isElement reports whether a T can be an element of a buffer, and so travels as itself.
+// isElement reports whether a T can be an element of a buffer, and so needs no encoding.
 func isElement[T any]() bool { return !bufferOf[T](nil).bad }
+
+// travelsAsInC reports whether a T travels with nothing to say its type, since the other rank may be C's.
+func travelsAsInC[T any](c *Comm) bool { return !c.isNull() && c.session.matchesC && isElement[T]() }
 
 // SendValue sends any Go value, for [RecvValue] to receive as the same type. See
 // "Values" in the package's documentation for how it travels.
@@ -18,116 +19,127 @@ func SendValue[T any](c *Comm, value T, dest, tag int) error {
 }
 
 // IsendValue starts a [SendValue]. It sends a copy, so the value may be changed at once.
-func IsendValue[T any](c *Comm, value T, dest, tag int) (r *Request, err error) {
-	const call = "IsendValue"
-	if isElement[T]() {
-		r, err = Isend(c, []T{value}, dest, tag)
-		return r, named(call, err)
+func IsendValue[T any](c *Comm, value T, dest, tag int) (_ *Request, err error) {
+	defer rename("IsendValue", &err)
+	if travelsAsInC[T](c) {
+		return Isend(c, []T{value}, dest, tag)
 	}
-	encoded, err := gobs.Encode(value)
-	if err != nil {
-		return nil, errOfValue(call, err)
+	p := parcelOf(value)
+	if p.err != nil {
+		return nil, p.err
 	}
-	r, err = Isend(c, encoded, dest, tag)
-	return r, named(call, err)
+	return Isend(c, p.message(), dest, tag)
 }
 
 // RecvValue is like [Recv] for one value from [SendValue]. A message that does not
 // hold a T is an [ErrType], and is used up; the Status then says whose it was.
 func RecvValue[T any](ctx context.Context, c *Comm, source, tag int) (value T, status Status, err error) {
 	const call = "RecvValue"
+	defer rename(call, &err)
 	m, err := c.awaitProbe(ctx, call, source, tag, true)
 	if err != nil {
 		return value, Status{}, err
 	}
-	one := make([]T, 1)
-	b := bufferOf(one)
-	of, err := m.datatype(call, b)
-	fits := err == nil && !b.bad && of.InMemory(m.bytes) == b.unit
-	if !fits {
-		b = bufferOf(make([]byte, m.bytes))
+	if travelsAsInC[T](c) {
+		one := make([]T, 1)
+		b := bufferOf(one)
+		if of, err := m.datatype(call, b); err == nil && of.InMemory(m.bytes) == b.unit {
+			status, err = m.receive(call, b)
+			return one[0], status, err
+		}
 	}
-	if status, err = m.receive(call, b); err != nil || source == ProcNull {
+	message := make([]byte, m.bytes)
+	if status, err = m.receive(call, bufferOf(message)); err != nil || source == ProcNull {
 		return value, status, err
 	}
-	switch status.Count = 1; {
-	case fits:
-		value = one[0]
-	case isElement[T]():
-		err = fmt.Errorf("rank %d sent %d bytes, which are not one %T", m.Source, m.bytes, value)
-	default:
-		value, err = gobs.Decode[T](b.bytes)
+	status.Count = 1
+	p, ok := parcelIn(message)
+	if !ok {
+		return value, status, refuse(call, ErrType, "rank %d sent %d bytes, which are not one %v from SendValue", m.Source, m.bytes, nameOf[T]())
 	}
-	return value, status, errOfValue(call, err)
+	value, err = valueIn[T](p, m.Source)
+	return value, status, err
 }
 
 // BcastValue returns the root's value on every rank. Other ranks' value is ignored.
 func BcastValue[T any](c *Comm, value T, root int) (_ T, err error) {
 	defer rename("BcastValue", &err)
 	var zero T
-	if isElement[T]() {
+	if travelsAsInC[T](c) {
 		one := []T{value}
 		err = Bcast(c, one, root)
 		return one[0], err
 	}
-	mine := parcel{sizes: make([]int, 1)}
+	var p parcel
+	e := make([]envelope, 1)
 	if c.Rank() == root {
-		mine = encode(value)
+		p = parcelOf(value)
+		e[0] = p.envelope()
 	}
-	if err := Bcast(c, mine.sizes, root); err != nil {
+	err = Bcast(c, e, root)
+	if err := cmp.Or(err, p.err, e[0].failure(root)); err != nil {
 		return zero, err
 	}
-	if mine.sizes[0] == failed {
-		return zero, mine.failure(root)
+	if !e[0].holdsValue() {
+		if c.Rank() != root {
+			p.bytes = make([]byte, e[0].size)
+		}
+		if err := Bcast(c, p.bytes, root); err != nil {
+			return zero, err
+		}
 	}
 	if c.Rank() == root {
-		return value, Bcast(c, mine.bytes, root)
+		return value, nil
 	}
-	mine.allocate()
-	if err := Bcast(c, mine.bytes, root); err != nil {
-		return zero, err
-	}
-	return decodeOne[T](mine.bytes)
+	return valueIn[T](e[0].open(p.bytes), root)
 }
 
 // ScatterValue returns the root's values[r] on rank r. Other ranks' values are ignored.
 func ScatterValue[T any](c *Comm, values []T, root int) (_ T, err error) {
 	defer rename("ScatterValue", &err)
 	var zero T
-	if isElement[T]() {
+	if travelsAsInC[T](c) {
 		one := make([]T, 1)
 		err = Scatter(c, values, one, root)
 		return one[0], err
 	}
-	var all parcel
+	var all shipment
+	var unfit error
 	if c.Rank() == root {
-		all = encode(values...)
+		all, unfit = ship(values)
 	}
-	mine := parcel{sizes: make([]int, 1), err: all.err}
-	if err := Scatter(c, all.sizes, mine.sizes, root); err != nil {
+	e := make([]envelope, 1)
+	err = Scatter(c, all.envelopes, e, root)
+	if err := cmp.Or(err, unfit, e[0].failure(root)); err != nil {
 		return zero, err
 	}
-	if mine.sizes[0] == failed {
-		return zero, mine.failure(root)
+	mine := make([]block, e[0].blocks())
+	if e[0].more {
+		if err := Scatterv(c, all.blocks, all.counts(), mine, root); err != nil {
+			return zero, err
+		}
 	}
-	mine.allocate()
-	if err := Scatterv(c, all.bytes, all.sizes, mine.bytes, root); err != nil {
-		return zero, err
-	}
-	return decodeOne[T](mine.bytes)
+	return valueIn[T](e[0].open(bufferOf(mine).bytes), root)
 }
 
 // GatherValue returns every rank's value on the root, in order of rank, and nil on the others.
 func GatherValue[T any](c *Comm, value T, root int) (_ []T, err error) {
-	defer rename("GatherValue", &err)
-	if isElement[T]() {
+	const call = "GatherValue"
+	defer rename(call, &err)
+	if c.isNull() {
+		return nil, errNullComm(call)
+	}
+	if err := c.checkRank(call, ErrRoot, "root", root); err != nil {
+		return nil, err
+	}
+	if travelsAsInC[T](c) {
 		var values []T
 		if c.Rank() == root {
 			values = make([]T, c.Size())
 		}
 		return values, Gather(c, []T{value}, values, root)
 	}
-	return gatherEncoded(c, value, c.Rank() == root, func(send, recv []byte, counts []int) error {
+	return gatherParcels(c, value, c.Rank() == root, func(send, recv []block, counts []int) error {
 		return Gatherv(c, send, recv, counts, root)
 	})
 }
@@ -135,105 +147,100 @@ func GatherValue[T any](c *Comm, value T, root int) (_ []T, err error) {
 // AllgatherValue returns every rank's value, in order of rank.
 func AllgatherValue[T any](c *Comm, value T) (_ []T, err error) {
 	defer rename("AllgatherValue", &err)
-	if isElement[T]() {
+	if travelsAsInC[T](c) {
 		values := make([]T, c.Size())
 		return values, Allgather(c, []T{value}, values)
 	}
-	return gatherEncoded(c, value, true, func(send, recv []byte, counts []int) error {
+	return gatherParcels(c, value, true, func(send, recv []block, counts []int) error {
 		return Allgatherv(c, send, recv, counts)
 	})
 }
 
-// gatherEncoded tells every rank all the sizes, so that they fail together or not at all.
-func gatherEncoded[T any](c *Comm, value T, wanted bool, gather func(send, recv []byte, counts []int) error) ([]T, error) {
-	mine := encode(value)
-	all := parcel{sizes: make([]int, c.Size())}
-	if err := Allgather(c, mine.sizes, all.sizes); err != nil {
+// gatherParcels shows every rank all the envelopes, so that they fail together or not at all.
+func gatherParcels[T any](c *Comm, value T, wanted bool, gather func(send, recv []block, counts []int) error) ([]T, error) {
+	mine, unfit := ship([]T{value})
+	all := shipment{envelopes: make([]envelope, c.Size())}
+	if err := cmp.Or(Allgather(c, mine.envelopes, all.envelopes), unfit); err != nil {
 		return nil, err
 	}
 	total := 0
-	for rank, size := range all.sizes {
-		if total += size; size == failed {
-			return nil, mine.failure(rank)
-		}
-	}
-	if err := checkTotal(total); err != nil {
-		return nil, err
-	}
-	if !wanted {
-		return nil, gather(mine.bytes, nil, nil)
-	}
-	all.allocate()
-	if err := gather(mine.bytes, all.bytes, all.sizes); err != nil {
-		return nil, err
-	}
-	values := make([]T, c.Size())
-	for rank, size := range all.sizes {
-		var err error
-		if values[rank], err = decodeOne[T](all.bytes[:size]); err != nil {
+	for rank := range all.envelopes {
+		e := &all.envelopes[rank]
+		if err := e.failure(rank); err != nil {
 			return nil, err
 		}
-		all.bytes = all.bytes[size:]
+		if e.of != mine.envelopes[0].of {
+			return nil, errOtherType[T](rank, e.of)
+		}
+		total += e.blocks()
+	}
+	if total > 0 {
+		if err := checkBlocks(total); err != nil {
+			return nil, err
+		}
+		if wanted {
+			all.blocks = make([]block, total)
+		}
+		if err := gather(mine.blocks, all.blocks, all.counts()); err != nil {
+			return nil, err
+		}
+	}
+	if !wanted {
+		return nil, nil
+	}
+	values := make([]T, c.Size())
+	for rank := range values {
+		e := &all.envelopes[rank]
+		var err error
+		if values[rank], err = valueIn[T](e.open(bufferOf(all.blocks).bytes), rank); err != nil {
+			return nil, err
+		}
+		all.blocks = all.blocks[e.blocks():]
 	}
 	return values, nil
 }
 
-// A parcel is encoded values, end to end.
-type parcel struct {
-	bytes []byte
-	sizes []int // of each value; all are failed if there is an error
-	err   error
+// A shipment is several values: an envelope for each, and end to end the blocks of those that are too long for theirs.
+type shipment struct {
+	envelopes []envelope
+	blocks    []block
 }
 
-// failed is the size that tells other ranks not to wait for a value.
-const failed = -1
+// A block is the unit in which a "v" collective counts, since 32 bits would count only 2 GiB of bytes.
+type block [blockBytes]byte
 
-func encode[T any](values ...T) parcel {
-	p := parcel{sizes: make([]int, len(values))}
-	for i := 0; i < len(values) && p.err == nil; i++ {
-		encoded, err := gobs.Encode(values[i])
-		if p.sizes[i], p.err = len(encoded), errOfValue("", err); i == 0 {
-			p.bytes = encoded
-		} else {
-			p.bytes = append(p.bytes, encoded...)
+const blockBytes = 64
+
+// ship returns envelopes even if it fails, which then tell every rank so.
+func ship[T any](values []T) (s shipment, err error) {
+	s.envelopes = make([]envelope, len(values))
+	for i := 0; i < len(values) && err == nil; i++ {
+		p := parcelOf(values[i])
+		s.envelopes[i] = p.envelope()
+		at, n := len(s.blocks), s.envelopes[i].blocks()
+		s.blocks = slices.Grow(s.blocks, n)[:at+n]
+		copy(bufferOf(s.blocks[at:]).bytes, p.bytes)
+		err = cmp.Or(p.err, checkBlocks(at+n))
+	}
+	for i := range s.envelopes {
+		if s.envelopes[i].more = len(s.blocks) > 0; err != nil {
+			s.envelopes[i].form = formUnfit
 		}
 	}
-	if p.err = cmp.Or(p.err, checkTotal(len(p.bytes))); p.err != nil {
-		for i := range p.sizes {
-			p.sizes[i] = failed
-		}
-	}
-	return p
+	return s, err
 }
 
-func checkTotal(bytes int) error {
-	if most := mostInShares(); bytes > most {
-		return refuse("", ErrCount, "the values take %d bytes, but this MPI can count only %d", bytes, most)
+func (s *shipment) counts() []int {
+	counts := make([]int, len(s.envelopes))
+	for i := range counts {
+		counts[i] = s.envelopes[i].blocks()
+	}
+	return counts
+}
+
+func checkBlocks(n int) error {
+	if n > mostInShares() {
+		return refuse("", ErrCount, "the values take %d bytes, but this MPI can move only %d in one call", n*blockBytes, mostInShares()*blockBytes)
 	}
 	return nil
-}
-
-func (p *parcel) allocate() {
-	total := 0
-	for _, size := range p.sizes {
-		total += size
-	}
-	p.bytes = make([]byte, total)
-}
-
-// failure is the error for a rank that has sent the size failed, unless this rank has one of its own.
-func (p *parcel) failure(rank int) error {
-	return cmp.Or(p.err, refuse("", ErrType, "rank %d could not encode its value", rank))
-}
-
-func decodeOne[T any](encoded []byte) (T, error) {
-	value, err := gobs.Decode[T](encoded)
-	return value, errOfValue("", err)
-}
-
-func errOfValue(call string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return refuse(call, ErrType, "%v", err)
 }

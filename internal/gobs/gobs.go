@@ -1,10 +1,12 @@
 // Package gobs encodes one Go value as a message of its own, with encoding/gob.
 //
-// Gob's rules hold: unexported fields don't travel, an empty slice arrives as a
-// nil one, a pointer field that points to a zero number arrives as nil, and the
-// types in an interface must be registered with [gob.Register]. Beyond those,
-// the value itself may be nil, and a panic in a type's own encoder is an error.
-// A value must not contain itself: gob would follow it until the stack overflows.
+// A value arrives whole, or is refused. So it is an error if gob would drop a part
+// of it: an unexported field, a channel or a function that is not zero, or a pointer
+// field that points to zero. So are a value that contains itself, and a panic in a
+// type's own encoder.
+//
+// The value itself may be nil. Otherwise gob's rules hold: an empty slice arrives as a nil
+// one, a field of -0 as 0, and the types in an interface must be registered with [gob.Register].
 package gobs
 
 import (
@@ -28,8 +30,14 @@ func Encode[T any](value T) ([]byte, error) {
 		}
 	}
 	var encoded bytes.Buffer
-	// Given the value itself, gob would not see that T is an interface.
-	if err := panics.Catch(func() error { return gob.NewEncoder(&encoded).Encode(&value) }); err != nil {
+	err := panics.Catch(func() error {
+		in := inspection{open: map[reference]bool{}}
+		if err := in.check(reflect.ValueOf(&value).Elem()); err != nil {
+			return err
+		}
+		return gob.NewEncoder(&encoded).Encode(&value) // given the value itself, gob would not see that T is an interface
+	})
+	if err != nil {
 		return nil, fmt.Errorf("cannot encode a %v: %w", reflect.TypeFor[T](), err)
 	}
 	return encoded.Bytes(), nil

@@ -19,10 +19,10 @@ func (c *Call) SendMessage(data []byte) error {
 
 // RecvMessage is the whole of a call of KindRecv. It takes the next message from
 // the signature's Root, which may be AnyRank, into the memory that place returns
-// for its length in elements. If it fails, it has consumed nothing.
+// for its size in bytes. If it fails, it has consumed nothing.
 //
 // sender is Root until a message has been found.
-func (c *Call) RecvMessage(place func(length int) []byte) (sender int, err error) {
+func (c *Call) RecvMessage(place func(size int) []byte) (sender int, err error) {
 	from := int(c.signature.Root)
 	for {
 		m, err := c.nextMessage(c.group.worldRank(from))
@@ -37,13 +37,13 @@ func (c *Call) RecvMessage(place func(length int) []byte) (sender int, err error
 }
 
 // accept receives m, or else puts it back for another call.
-func (c *Call) accept(m *message, place func(length int) []byte) error {
-	if s := c.signature; m.Element != s.Element || s.Length != None && m.Length > s.Length {
+func (c *Call) accept(m *message, place func(size int) []byte) error {
+	if !c.signature.takes(m.Signature) {
 		send := c.group.describe(c.key, c.group.rankOf(m.from.rank), m.Signature)
 		c.putBack(m, false)
 		return &Mismatch{[]CallInfo{send, c.describe()}}
 	}
-	err := c.read(m, transport.Sink{Bytes: place(m.Length)})
+	err := c.read(m, transport.Sink{Bytes: place(m.size)})
 	if err != nil {
 		c.putBack(m, errors.Is(err, errWithdrawn))
 	}

@@ -1,6 +1,9 @@
 package keyed
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // A Kind says which function a call is.
 type Kind uint8
@@ -31,6 +34,17 @@ type Signature struct {
 	Op      uint8 // which reduction it is
 	Root    int32 // of a send or receive, the other rank
 	Length  int   // in elements; of a receive, the most that it takes
+}
+
+// Encoded is the Element of a call on one encoded value. Its Length then stands for the value's type.
+const Encoded = math.MaxUint8
+
+// takes reports whether a receive can take the message of a send.
+func (s Signature) takes(send Signature) bool {
+	if s.Element == Encoded {
+		return send.Element == Encoded && send.Length == s.Length
+	}
+	return send.Element == s.Element && (s.Length == None || send.Length <= s.Length)
 }
 
 // A CallInfo describes one rank's call.
