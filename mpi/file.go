@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -21,16 +20,24 @@ import (
 // call it, and a rank's calls on one File run one at a time. Collective ones follow
 // the rule of a communicator's; see [ErrConcurrent].
 //
+// Under [Main], a collective call that fails on one rank fails on all. Under [Init]
+// it has succeeded only if it returns nil on every rank, since one may write for another.
+//
 // Its errors are an [*fs.PathError] around an [*Error], and also match
-// [fs.ErrNotExist], [fs.ErrExist], [fs.ErrPermission] or [fs.ErrClosed].
+// [fs.ErrNotExist], [fs.ErrExist], [fs.ErrPermission], [fs.ErrClosed],
+// or the system's error for a read or a write, such as [syscall.ENOSPC].
 type File struct {
-	name string
-	flag int
-	comm *Comm // a companion
+	name  string
+	flag  int
+	comm  *Comm // a companion, whose turn a collective call holds from start to end
+	peers *Comm // under Main, the same ranks, for the messages within such a call
 
-	mu     sync.Mutex    // guards the fields below, and is held in MPI
+	// lock guards the fields below, and is held in MPI. Only collective calls
+	// change them, so the turn of comm is enough to read them.
+	lock   *fileLock
 	handle libmpi.Handle // zero once closed
 	view   fileView
+	direct *os.File // under Init, the same file without MPI, to reserve space in; it may be nil
 }
 
 // A fileView is the part of a file that a rank sees.
@@ -39,9 +46,14 @@ type fileView struct {
 	offset int64 // of the array that View picks from, in bytes
 	unit   int   // the bytes in an element of it
 	part   int   // the bytes in an element of the datatype that MPI counts offsets in
+	set    bool  // by SetFileView
+	apart  bool  // no byte is in the views of two ranks; false if that is not known
 }
 
 // OpenFile opens a file on every rank. It is collective, and all pass the same name and flag.
+//
+// A name that begins with the prefix of one of ROMIO's drivers, such as "nfs:" or
+// "lustre:", chooses that driver for the rest. Any other colon is a part of the path.
 //
 // flag is as for [os.OpenFile], with any of O_RDONLY, O_WRONLY, O_RDWR, O_CREATE,
 // O_EXCL and O_TRUNC. hints, such as "striping_factor", go to MPI, which
@@ -51,21 +63,21 @@ func OpenFile(c *Comm, name string, flag int, hints map[string]string) (*File, e
 	if c.isNull() {
 		return nil, errNullComm(call)
 	}
-	f := &File{name: name, flag: flag, view: fileView{View: Span(0, math.MaxInt), unit: 1, part: 1}}
-	err := f.checkOpening(hints)
-	if err == nil {
-		f.comm, err = c.companion(call)
+	f := &File{name: name, flag: flag, lock: romioLock, view: fileView{View: Span(0, math.MaxInt), unit: 1, part: 1}}
+	if !libmpi.UsesROMIO() {
+		f.lock = newFileLock()
 	}
-	if err != nil {
+	var err error
+	if f.comm, err = c.companion(call); err != nil {
 		return nil, f.failure("open", err)
 	}
-	err = c.together(call, func() (err error) {
-		f.handle, err = libmpi.OpenFile(c.handle, name, flag, hints)
-		return err
-	})
-	f.classify(err)
-	if c.session.supervised() { // a file may be missing on only some hosts
-		err = f.comm.agree(call, err)
+	if c.session.supervised() {
+		f.peers, err = c.session.newComm(call, f.comm.handle)
+	}
+	if err == nil {
+		err = c.inTurn(call, func() error {
+			return f.withPeers(call, f.checkOpening(hints), func() error { return f.openLocked(c, hints) })
+		})
 	}
 	if err != nil {
 		return nil, errors.Join(f.failure("open", err), f.comm.Free())
@@ -76,6 +88,37 @@ func OpenFile(c *Comm, name string, flag int, hints map[string]string) (*File, e
 		}
 	}
 	return f, nil
+}
+
+func (f *File) openLocked(c *Comm, hints map[string]string) (err error) {
+	name := libmpi.ParseFileName(f.name)
+	if name.NeedsDriver() {
+		f.handle, err = f.openWithDriver(c, name, hints)
+	} else {
+		f.handle, err = libmpi.OpenFile(c.handle, name, f.flag, hints)
+	}
+	if err != nil {
+		return f.classify(name.Path, during("OpenFile", err))
+	}
+	if f.peers == nil && c.size > 1 && f.allows("OpenFile", true) == nil {
+		f.direct, _ = os.OpenFile(name.Path, os.O_WRONLY, 0) // without it, nothing can be reserved
+	}
+	return nil
+}
+
+// openWithDriver chooses a driver as ROMIO does for a name without a colon.
+func (f *File) openWithDriver(c *Comm, name libmpi.FileName, hints map[string]string) (handle libmpi.Handle, err error) {
+	driver := name.Driver()
+	if f.peers != nil { // an NFS server sees another file system than its clients do
+		if driver, err = AllreduceValue(f.peers, driver, Max); err != nil {
+			return 0, err
+		}
+	}
+	handle, err = libmpi.OpenFile(c.handle, name.With(driver), f.flag, hints)
+	if driver != libmpi.Generic && errors.Is(during("OpenFile", err), ErrIO) { // ROMIO was built without that driver
+		return libmpi.OpenFile(c.handle, name.With(libmpi.Generic), f.flag, hints)
+	}
+	return handle, err
 }
 
 // Open MPI has the lowest limits on hints. It also adds to a file's name in a buffer of 256 bytes.
@@ -112,21 +155,22 @@ var causes = map[ErrorClass]error{
 }
 
 // classify asks the system why the file could not be opened, where MPI has given no cause.
-func (f *File) classify(err error) {
+func (f *File) classify(path string, err error) error {
 	failure, ok := errors.AsType[*Error](err)
 	if !ok || causes[failure.Class] != nil {
-		return
+		return err
 	}
-	needed := f.name
+	needed := path
 	if f.flag&os.O_CREATE != 0 {
-		needed = filepath.Dir(f.name)
+		needed = filepath.Dir(path)
 	}
 	switch {
 	case errors.Is(unix.Access(needed, unix.F_OK), fs.ErrNotExist):
 		failure.Class = "MPI_ERR_NO_SUCH_FILE"
-	case f.flag&os.O_EXCL != 0 && unix.Access(f.name, unix.F_OK) == nil:
+	case f.flag&os.O_EXCL != 0 && unix.Access(path, unix.F_OK) == nil:
 		failure.Class = "MPI_ERR_FILE_EXISTS"
 	}
+	return err
 }
 
 // failure adds the file's name and the system's error to err, which may be nil.
@@ -140,28 +184,9 @@ func (f *File) failure(op string, err error) error {
 	return &fs.PathError{Op: op, Path: f.name, Err: err}
 }
 
-// do runs a call on the open file, while it holds the lock.
-func (f *File) do(call, op string, together bool, body func() error) error {
-	if f == nil || f.comm == nil {
-		return refuse(call, ErrFile, "the file is nil")
-	}
-	locked := func() error {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		if f.handle == 0 {
-			return fmt.Errorf("%w (%w)", fs.ErrClosed, refuse(call, ErrFile, "the file was closed"))
-		}
-		return during(call, body())
-	}
-	if !together || f.comm.freed.Load() {
-		return f.failure(op, locked())
-	}
-	return f.failure(op, f.comm.together(call, locked))
-}
-
 // Size returns the length of the file in bytes.
 func (f *File) Size() (size int64, err error) {
-	err = f.do("Size", "stat", independent, func() (err error) {
+	err = f.do("Size", "stat", independent, nil, func() (err error) {
 		size, err = libmpi.FileSize(f.handle)
 		return err
 	})
@@ -170,7 +195,7 @@ func (f *File) Size() (size int64, err error) {
 
 // Hints returns the hints that MPI is using for the file.
 func (f *File) Hints() (hints map[string]string, err error) {
-	err = f.do("Hints", "stat", independent, func() (err error) {
+	err = f.do("Hints", "stat", independent, nil, func() (err error) {
 		hints, err = libmpi.FileHints(f.handle)
 		return err
 	})
@@ -180,25 +205,19 @@ func (f *File) Hints() (hints map[string]string, err error) {
 // Truncate cuts or lengthens the file to a size in bytes. It is collective.
 func (f *File) Truncate(size int64) error {
 	const call = "Truncate"
-	err := f.do(call, "truncate", collective, func() error {
+	check := func() error {
 		if size < 0 {
 			return refuse(call, ErrArg, "the size %d is negative", size)
 		}
-		if err := f.allows(call, true); err != nil {
-			return err
-		}
-		return libmpi.SetFileSize(f.handle, size)
-	})
-	if err == nil && f.comm.session.supervised() { // MPI may let one rank write on before another has cut the file
-		err = named(call, f.comm.Barrier())
+		return f.allows(call, true)
 	}
-	return err
+	return f.do(call, "truncate", collective, check, func() error { return libmpi.SetFileSize(f.handle, size) })
 }
 
 // Sync stores what this rank has written. It is collective. For one rank to read
 // what another wrote, all call Sync, then a barrier, and then Sync again.
 func (f *File) Sync() error {
-	return f.do("Sync", "sync", collective, func() error {
+	return f.do("Sync", "sync", collective, nil, func() error {
 		if f.allows("Sync", true) != nil {
 			return nil //nolint:nilerr // nothing was written, and MPI would refuse
 		}
@@ -212,10 +231,14 @@ func (f *File) Close() error {
 		return nil
 	}
 	closed := false
-	err := f.do("Close", "close", collective, func() error {
+	err := f.do("Close", "close", collective, nil, func() error {
 		handle := f.handle
 		f.handle, closed = 0, true
-		return libmpi.CloseFile(handle)
+		err := libmpi.CloseFile(handle)
+		if f.direct != nil {
+			err = cmp.Or(err, f.direct.Close())
+		}
+		return err
 	})
 	if closed {
 		err = errors.Join(err, f.comm.Free())
@@ -243,22 +266,38 @@ func (f *File) allows(call string, writes bool) error {
 func SetFileView[T any](f *File, offset int64, v View) error {
 	const call = "SetFileView"
 	element := bufferOf[T](nil)
-	return f.do(call, "seek", collective, func() error {
+	of := element.inC()
+	view := fileView{offset: offset, unit: element.unit, part: max(of.Bytes, 1), set: true}
+	var layout *libmpi.Layout
+	check := func() (err error) {
 		if offset < 0 {
 			return refuse(call, ErrArg, "the offset %d is negative", offset)
 		}
-		v, err := v.within(call, (math.MaxInt-int(offset))/element.unit, ErrArg, "the longest file")
+		view.View, err = v.within(call, (math.MaxInt-int(offset))/view.unit, ErrArg, "the longest file")
 		if err = cmp.Or(element.check(call), err); err != nil {
 			return err
 		}
-		of := element.inC()
-		layout, err := v.layout(call, of, element.unit)
-		if err == nil {
-			err = libmpi.SetFileView(f.handle, offset+int64(v.start*element.unit), of, layout)
+		layout, err = view.layout(call, of, view.unit)
+		return err
+	}
+	return f.do(call, "seek", collective, check, func() (err error) {
+		if libmpi.MisreadsOverlaps() && f.peers != nil {
+			if view.apart, err = viewsLieApart(f.peers, view.footprint()); err != nil {
+				return err
+			}
 		}
-		if err == nil {
-			f.view = fileView{v, offset, element.unit, max(of.Bytes, 1)}
+		if err = libmpi.SetFileView(f.handle, view.byteOf(0), of, layout); err == nil {
+			f.view = view
 		}
 		return err
 	})
+}
+
+// byteOf returns where in the file the view's element i begins.
+func (v fileView) byteOf(i int) int64 {
+	index, i := v.start+i%max(v.run, 1), i/max(v.run, 1)
+	for _, axis := range v.axes {
+		index, i = index+i%axis.Count*axis.Stride, i/axis.Count
+	}
+	return v.offset + int64(index*v.unit)
 }

@@ -2,6 +2,7 @@ package mpi_test
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"io/fs"
 	"math/rand/v2"
@@ -18,7 +19,7 @@ import (
 	"github.com/millrace-hpc/millrace/mpi"
 )
 
-var fileCases = []rankTest{fileAtOffsets, fileByColumns, fileThroughRandomViews, fileErrors}
+var fileCases = []rankTest{fileAtOffsets, fileByColumns, fileThroughRandomViews, fileErrors, fileNamesWithColons}
 
 // sharedName returns the same name on every rank. Rank 0 removes it once all have finished the test.
 func sharedName(t *testing.T, c *mpi.Comm) string {
@@ -136,10 +137,24 @@ func fileErrors(_ context.Context, t *testing.T, c *mpi.Comm) {
 	require.ErrorIs(t, mpi.WriteAt(f, []int{0}, 0), fs.ErrPermission)
 	require.NoError(t, f.Close())
 
-	require.NoError(t, must(mpi.OpenFile(c, name+":12:00", os.O_CREATE|os.O_RDWR, nil))(t).Close())
-	require.FileExists(t, name+":12:00")
 	if f, err = mpi.OpenFile(c, strings.Repeat("/.", 200)+name, os.O_RDONLY, nil); err != nil {
 		require.ErrorContains(t, err, "Open MPI can crash")
 	}
 	require.NoError(t, f.Close())
+}
+
+func fileNamesWithColons(_ context.Context, t *testing.T, c *mpi.Comm) {
+	name := sharedName(t, c)
+	for i, prefix := range []string{"", "nfs:", "UFS:"} {
+		path := fmt.Sprint(name, ":12:0", i)
+		f := must(mpi.OpenFile(c, prefix+path, os.O_CREATE|os.O_RDWR, nil))(t)
+		require.NoError(t, mpi.WriteAtAll(f, []int{c.Rank()}, int64(8*c.Rank())))
+		if driver, told := must(f.Hints())(t)["romio_filesystem_type"]; told {
+			require.Equal(t, prefix == "nfs:", strings.HasPrefix(driver, "NFS"), driver)
+		}
+		require.NoError(t, f.Close())
+		require.NoError(t, c.Barrier())
+		require.Equal(t, series(0, c.Size()), raw.Slice[int](must(os.ReadFile(path))(t)))
+		require.ErrorIs(t, errOf(mpi.OpenFile(c, prefix+path+":missing", os.O_RDONLY, nil)), fs.ErrNotExist)
+	}
 }

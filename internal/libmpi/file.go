@@ -1,28 +1,35 @@
 package libmpi
 
-// #include "shim.h"
+// #include "file.h"
 import "C"
 
 import (
 	"cmp"
 	"os"
-	"strings"
+	"regexp"
+	"syscall"
 )
+
+var guardsFiles = true
+
+// MisreadsOverlaps reports whether a collective read can give wrong data where the ranks' parts overlap.
+func MisreadsOverlaps() bool { return hasBadSieve() }
+
+var openMPIWithBadSieve = regexp.MustCompile(`^Open MPI v4\.1\.[0-4]\b`)
+
+func hasBadSieve() bool { return openMPIWithBadSieve.MatchString(loaded.Version) && !UsesROMIO() }
 
 // terminated returns a C string in Go's memory.
 func terminated(s string) *C.char { return chars(append([]byte(s), 0)) }
 
 // OpenFile is MPI_File_open, with the flags of [os.OpenFile] that MPI has too.
-func OpenFile(comm Handle, name string, flag int, hints map[string]string) (Handle, error) {
+func OpenFile(comm Handle, name FileName, flag int, hints map[string]string) (Handle, error) {
 	mode := [...]int{os.O_RDONLY: modeRead, os.O_WRONLY: modeWrite, os.O_RDWR: modeReadWrite}[flag&(os.O_WRONLY|os.O_RDWR)]
 	if flag&os.O_CREATE != 0 {
 		mode |= modeCreate
 	}
 	if flag&os.O_EXCL != 0 {
 		mode |= modeExclusive
-	}
-	if loaded.Family == MPICHFamily && strings.Contains(name, ":") {
-		name = "ufs:" + name // or what precedes the colon would be taken for a kind of file system
 	}
 	var file, info C.handle
 	err := blockingCall(func() C.int {
@@ -35,7 +42,7 @@ func OpenFile(comm Handle, name string, flag int, hints map[string]string) (Hand
 				return code
 			}
 		}
-		return C.mr_File_open(C.handle(comm), terminated(name), C.int(mode), info, &file)
+		return C.mr_File_open(C.handle(comm), terminated(name.forLibrary()), C.int(mode), info, &file)
 	})
 	return Handle(file), err
 }
@@ -81,8 +88,32 @@ func SyncFile(file Handle) error {
 
 // CloseFile is MPI_File_close.
 func CloseFile(file Handle) error {
-	handle := C.handle(file)
-	return blockingCall(func() C.int { return C.mr_File_close(&handle) })
+	_, err := guardedCall(func() C.struct_file_outcome { return C.mr_close_file(C.handle(file), guarding(false)) })
+	return err
+}
+
+func guarding(locks bool) C.enum_guarding {
+	switch {
+	case !guardsFiles:
+		return C.UNGUARDED
+	case locks:
+		return C.GUARDED_AND_LOCKED
+	default:
+		return C.GUARDED
+	}
+}
+
+// guardedCall returns the bytes that a call has moved. If the system has failed it, the error is a [syscall.Errno].
+func guardedCall(call func() C.struct_file_outcome) (int, error) {
+	var out C.struct_file_outcome
+	err := blockingCall(func() C.int {
+		out = call()
+		return out.code
+	})
+	if out.failure != 0 {
+		return 0, syscall.Errno(out.failure)
+	}
+	return int(out.bytes), err
 }
 
 // SetFileView has this rank see the elements of a layout from some byte on, or all of them if it is nil.
@@ -104,7 +135,9 @@ func SetFileView(file Handle, start int64, of Element, layout *Layout) (err erro
 type FileAccess struct {
 	File               Handle
 	Writes, Collective bool
-	Offset             int64
+	// Locks has a write lock its bytes, as ROMIO does itself only where the view has gaps.
+	Locks  bool
+	Offset int64
 }
 
 // Run makes the call, and returns the bytes that MPI says it has moved.
@@ -114,9 +147,7 @@ func (a FileAccess) Run(b Buffer) (int, error) {
 		return 0, err
 	}
 	defer b.Layout.Release(Handle(run._type))
-	var bytes C.int64_t
-	err = blockingCall(func() C.int {
-		return C.mr_file_access(C.handle(a.File), C.bool(a.Writes), C.bool(a.Collective), C.int64_t(a.Offset), address(b.Bytes, 0), run, &bytes)
+	return guardedCall(func() C.struct_file_outcome {
+		return C.mr_access_file(C.handle(a.File), guarding(a.Locks), C.bool(a.Writes), C.bool(a.Collective), C.int64_t(a.Offset), address(b.Bytes, 0), run)
 	})
-	return int(bytes), err
 }

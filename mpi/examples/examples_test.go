@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-hpc/millrace/internal/launch"
+	"github.com/millrace-hpc/millrace/internal/testenv"
 )
 
 func TestExamples(t *testing.T) {
@@ -46,6 +47,16 @@ func TestExamples(t *testing.T) {
 		want, err := os.ReadFile(whole)
 		require.NoError(t, err)
 		got, err := os.ReadFile(resumed)
+		require.NoError(t, err)
+		require.Equal(t, want, got)
+
+		// The disk holds the file's two pages, and the first of another.
+		kept := filepath.Join(testenv.Disk(t, "tmpfs", "size=12k"), "kept.npy")
+		require.NoError(t, os.WriteFile(kept, want, 0o600))
+		output, err := l.Command(t.Context(), 4, filepath.Join(folder, "halo"), "-file", kept, "-sweeps", "1").CombinedOutput()
+		require.Error(t, err, "%s", output)
+		require.Contains(t, string(output), "no space left on device")
+		got, err = os.ReadFile(kept)
 		require.NoError(t, err)
 		require.Equal(t, want, got)
 	})

@@ -38,10 +38,8 @@ func (t *tile) store(name string) error {
 	if err := mpi.WriteAtAllView(f, t.values, t.interior(), 0); err != nil {
 		return err
 	}
-	if err := f.Close(); err != nil {
-		return err
-	}
-	if err := t.grid.Barrier(); err != nil || t.grid.Rank() > 0 {
+	// Under Main, these return nil only once every rank's part is on the disk.
+	if err := errors.Join(f.Sync(), f.Close()); err != nil || t.grid.Rank() > 0 {
 		return err
 	}
 	return os.Rename(name+".new", name)
