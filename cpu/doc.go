@@ -12,7 +12,8 @@
 // Where those are many, they are taken a strip at a time, which fits in L1.
 //
 // An activation other than ReLU, a LayerNorm, a residual sum and a softmax are
-// further passes over the tile, with the formulas of package arith.
+// further passes over the tile, with the formulas of package arith. A scale and
+// shift that are not in the weights are a further product.
 //
 // A thread takes one tile through all of its layers while the tile is in cache.
 // When rows die, the tile waits at that layer for the next one, and their live

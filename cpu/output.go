@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/millrace-hpc/millrace/internal/scan"
 	"github.com/millrace-hpc/millrace/internal/spare"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
@@ -13,11 +14,15 @@ import (
 // Its Width is zero if only their IDs are wanted.
 type threadOutput[T sparse.Float] struct{ stage.Rows[T] }
 
-// add copies the rows out of a tile.
-func (o *threadOutput[T]) add(t *tile[T], transpose transposeKernel[T]) {
+// add copies the rows out of a tile that has width neurons.
+func (o *threadOutput[T]) add(t *tile[T], width int, transpose transposeKernel[T]) {
 	n, start := lanes[T](), len(o.IDs)
+	suspect := o.Width == 0 && t.used != 0 && !scan.Finite(t.data[:slotAt[T](width)])
 	for lane := range t.used.all() {
 		o.IDs = append(o.IDs, t.ids[lane])
+		if suspect && t.overflowed(lane, width) {
+			o.Overflowed = append(o.Overflowed, t.ids[lane])
+		}
 	}
 	o.Values = spare.Resize(o.Values, len(o.IDs)*o.Width)
 	for first := 0; first < o.Width && t.used != 0; first += n {
@@ -26,6 +31,16 @@ func (o *threadOutput[T]) add(t *tile[T], transpose transposeKernel[T]) {
 			copy(o.Row(i)[first:], t.square[rest.first()*n:][:n])
 		}
 	}
+}
+
+// overflowed reports whether a lane holds an infinity or a NaN.
+func (t *tile[T]) overflowed(lane, width int) bool {
+	for j := range width {
+		if t.data[slotAt[T](j)+lane]*0 != 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // collect sets out to the rows of all threads, in order of ID.
@@ -47,4 +62,8 @@ func collect[T sparse.Float](out *stage.Rows[T], outputs []*threadOutput[T], wid
 	for _, e := range entries {
 		out.IDs, out.Values = append(out.IDs, e.id), append(out.Values, outputs[e.thread].Row(e.row)...)
 	}
+	for _, o := range outputs {
+		out.Overflowed = append(out.Overflowed, o.Overflowed...)
+	}
+	slices.Sort(out.Overflowed)
 }

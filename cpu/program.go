@@ -23,6 +23,8 @@ type program[T sparse.Float] struct {
 	in, out, edges int
 	lo, hi         T // what the product's kernels clamp to
 	parts          []part[T]
+	// scaling, if not nil, computes the layer's scale and shift.
+	scaling *program[T]
 
 	// These are as in sparse.Layer. The limit is its cap.
 	layerNorm             bool
@@ -61,7 +63,11 @@ func (d *device[T]) compile(l *layout.Layer) (*program[T], error) {
 	if len(p.parts) > 1 && !worthSharing(l) {
 		p.parts = []part[T]{inTurn(p.parts)}
 	}
-	return p, nil
+	var err error
+	if l.Scaling != nil {
+		p.scaling, err = d.compile(l.Scaling)
+	}
+	return p, err
 }
 
 // worthSharing reports whether a layer's neurons take longer to compute than to pass

@@ -59,7 +59,7 @@ func (th *thread[T]) run(ctx context.Context, t *tile[T], from int) {
 			}
 		}
 	}
-	th.finished.add(t, th.kernels.transpose)
+	th.finished.add(t, th.stops[len(th.stops)-1].out, th.kernels.transpose)
 	th.pool.put(t)
 }
 
@@ -81,9 +81,13 @@ func (th *thread[T]) compute(s *stop[T], t *tile[T]) {
 	if s.layerNorm {
 		advance(func(dst, src []T) { th.steps.layerNorm(dst, src, s.in, s.epsilon) })
 	}
-	advance(func(dst, src []T) {
-		th.live = th.member.multiply(s.parts, operands[T]{th.kernels.forSpan(t.span()), dst, src, s.lo, s.hi, t.span()})
-	})
+	for _, p := range [...]*program[T]{s.scaling, s.program} {
+		if p != nil {
+			advance(func(dst, src []T) {
+				th.live = th.member.multiply(p.parts, operands[T]{th.kernels.forSpan(t.span()), dst, src, p.lo, p.hi, t.span()})
+			})
+		}
+	}
 	if s.activation != sparse.ReLU {
 		th.steps.activate(t.data, s.program)
 	}

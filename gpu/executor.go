@@ -72,9 +72,9 @@ func (e *executor[T]) enrol(c *driver.Calls, p *piece) {
 }
 
 // compute takes a piece that has been through done layers through the rest. Unless dense
-// is noBuffer, it also turns the result into dense rows there. If a call fails or ctx ends,
-// work may be in flight.
-func (e *executor[T]) compute(ctx context.Context, c *driver.Calls, r *route, tiles, done, dense int) {
+// is noBuffer, it also turns the result into dense rows there. With idsOnly, it marks those that overflowed.
+// If a call fails or ctx ends, work may be in flight.
+func (e *executor[T]) compute(ctx context.Context, c *driver.Calls, r *route, tiles, done, dense int, idsOnly bool) {
 	// Grids are sized for a power of two, so that pieces of about one size share graphs.
 	whole := window{tiles: 1 << mathbits.Len(uint(tiles-1)), roster: e.arg(roster)}
 	if done > 0 {
@@ -103,6 +103,8 @@ func (e *executor[T]) compute(ctx context.Context, c *driver.Calls, r *route, ti
 
 	if last := r.last(); dense != noBuffer {
 		e.add(e.kernels.fromTiles, tiles*ceilDiv(last.out, warpThreads), e.arg(last.to), e.arg(dense), uint64(last.out), e.arg(roster))
+	} else if idsOnly {
+		e.add(e.kernels.markOverflow, tiles*ceilDiv(last.out, finishNeurons), e.arg(last.to), uint64(last.out), e.arg(roster))
 	}
 	e.flush(c)
 	c.Record(e.stream, e.ended)

@@ -4,6 +4,7 @@ package gpu
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"sort"
 
@@ -33,7 +34,11 @@ func (e *executor[T]) fetch(c *driver.Calls, job *stage.Job[T], p *piece, origin
 	e.places = sized(e.places, len(p.ids))
 	clear(e.places)
 	for at, origin := range origins {
-		e.places[origin] = int32(at + 1)
+		if origin < 0 { // mark_overflow has set its sign bit
+			origins[at] = origin & math.MaxInt32
+			job.Out.Overflowed = append(job.Out.Overflowed, p.ids[origins[at]])
+		}
+		e.places[origins[at]] = int32(at + 1)
 	}
 	places := slices.DeleteFunc(e.places, func(at int32) bool { return at == 0 })
 	id := func(at int32) int { return p.ids[origins[at-1]] }

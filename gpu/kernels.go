@@ -47,7 +47,7 @@ type kernels struct {
 	layerNorm, finish, softmax         driver.Kernel
 	planPack, pack                     driver.Kernel
 	enrol, scatter, toTiles, fromTiles driver.Kernel
-	appendRows                         driver.Kernel
+	appendRows, markOverflow           driver.Kernel
 }
 
 func loadKernels[T sparse.Float](c *driver.Calls) kernels {
@@ -57,19 +57,20 @@ func loadKernels[T sparse.Float](c *driver.Calls) kernels {
 	}
 	m := c.LoadModule(ptx)
 	return kernels{
-		module:     m,
-		block:      c.Kernel(m, "block", blockThreads, 0),
-		gather:     c.Kernel(m, "gather", gatherThreads, 0),
-		layerNorm:  c.Kernel(m, "layer_norm", arith.Partials*tileRows[T](), 0),
-		finish:     c.Kernel(m, "finish", finishThreads, 0),
-		softmax:    c.Kernel(m, "softmax", arith.Partials*tileRows[T](), 0),
-		planPack:   c.Kernel(m, "plan_pack", packThreads, 0),
-		pack:       c.Kernel(m, "pack", packThreads, 0),
-		enrol:      c.Kernel(m, "enrol", rowThreads, 0),
-		scatter:    c.Kernel(m, "scatter", rowThreads, 0),
-		toTiles:    c.Kernel(m, "to_tiles", rowThreads, 0),
-		fromTiles:  c.Kernel(m, "from_tiles", rowThreads, 0),
-		appendRows: c.Kernel(m, "append_rows", rowThreads, 0),
+		module:       m,
+		block:        c.Kernel(m, "block", blockThreads, 0),
+		gather:       c.Kernel(m, "gather", gatherThreads, 0),
+		layerNorm:    c.Kernel(m, "layer_norm", arith.Partials*tileRows[T](), 0),
+		finish:       c.Kernel(m, "finish", finishThreads, 0),
+		softmax:      c.Kernel(m, "softmax", arith.Partials*tileRows[T](), 0),
+		planPack:     c.Kernel(m, "plan_pack", packThreads, 0),
+		pack:         c.Kernel(m, "pack", packThreads, 0),
+		enrol:        c.Kernel(m, "enrol", rowThreads, 0),
+		scatter:      c.Kernel(m, "scatter", rowThreads, 0),
+		toTiles:      c.Kernel(m, "to_tiles", rowThreads, 0),
+		fromTiles:    c.Kernel(m, "from_tiles", rowThreads, 0),
+		appendRows:   c.Kernel(m, "append_rows", rowThreads, 0),
+		markOverflow: c.Kernel(m, "mark_overflow", rowThreads, 0),
 	}
 }
 

@@ -31,6 +31,7 @@ type layer struct {
 	softmax               sparse.Softmax
 
 	panels, neurons section
+	scaling         section // is empty unless the layer has a scale or shift
 	gather          driver.Kernel
 	gatherNeurons   int // how many a block of gather computes at once
 
@@ -58,6 +59,9 @@ func (d *device[T]) Load(index int, from *layout.Layer) error {
 		epsilon: bits(T(from.Epsilon)), slope: bits(T(from.Slope)), limit: bits(T(limit)),
 		panels: addPanels[T](&m, from), neurons: addNeurons[T](&m, from),
 		gather: d.kernels.gather, gatherNeurons: gatherThreads / gatherLanes,
+	}
+	if from.Scaling != nil {
+		l.scaling = addNeurons[T](&m, from.Scaling)
 	}
 	l.bytes = totalBytes(m)
 

@@ -27,9 +27,10 @@ type stop struct {
 	inside bool // it leaves a residual block unfinished
 	packs  bool // dead rows are dropped after it
 
-	// These are buffers. The rows arrive in from and leave in to. The product reads normed,
-	// which is from unless there is a LayerNorm. entered has what entered the residual block.
-	from, normed, to, entered int
+	// These are buffers. The rows arrive in from, go to normed if there is a LayerNorm and to
+	// scaled if there is a scale or shift, and leave in to. A step that is absent leaves them
+	// where they are. entered has what entered the residual block.
+	from, normed, scaled, to, entered int
 }
 
 // packsAfter reports whether to pack, which moves live rows into the places of dead
@@ -88,7 +89,11 @@ func (r *route) schedule(dropFrom int) {
 		if s.layerNorm {
 			s.normed = vacant(rows, entered)
 		}
-		s.to = vacant(s.normed, entered)
+		s.scaled = s.normed
+		if s.scaling.count > 0 {
+			s.scaled = vacant(s.normed, entered)
+		}
+		s.to = vacant(s.scaled, entered)
 		if rows = s.to; s.sums {
 			entered = noBuffer
 		}
@@ -113,7 +118,7 @@ func (r *route) leadIn() []stop {
 	}
 	n := 0
 	for _, s := range r.layers[:min(most, len(r.layers))] {
-		if s.resident == 0 || !keeps(s.normed, s.in) || !keeps(s.to, s.out) {
+		if s.resident == 0 || !keeps(s.normed, s.in) || !keeps(s.scaled, s.in) || !keeps(s.to, s.out) {
 			break
 		}
 		if n++; s.packs {

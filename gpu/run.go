@@ -5,6 +5,7 @@ package gpu
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/millrace-hpc/millrace/gpu/internal/driver"
@@ -60,6 +61,7 @@ func (d *device[T]) RunLinked(ctx context.Context, job stage.Job[T], slots stage
 		} else if slots.In != nil {
 			sortRows(job.Out)
 		}
+		slices.Sort(job.Out.Overflowed)
 	})
 	if err != nil {
 		return 0, err
@@ -82,7 +84,7 @@ func (d *device[T]) runPiece(ctx context.Context, c *driver.Calls, e *executor[T
 	if slots.Out == 0 && !job.IDsOnly {
 		dense = vacant(r.last().to, noBuffer)
 	}
-	if e.compute(ctx, c, r, tiles, done, dense); !c.OK() || ctx.Err() != nil {
+	if e.compute(ctx, c, r, tiles, done, dense, slots.Out == 0 && job.IDsOnly); !c.OK() || ctx.Err() != nil {
 		return 0
 	}
 	spent := d.credit(c.Elapsed(e.began, e.ended))

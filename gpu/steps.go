@@ -3,6 +3,8 @@
 package gpu
 
 import (
+	"math"
+
 	"github.com/millrace-hpc/millrace/gpu/internal/driver"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -31,14 +33,18 @@ func (e *executor[T]) addLayer(w window, s *stop, m driver.Pointer) {
 		}
 		return e.arg(masks) + uint64(4*w.first)
 	}
-	in, out := e.at(w, s.normed, s.in), e.at(w, s.to, s.out)
+	normed, in, out := e.at(w, s.normed, s.in), e.at(w, s.scaled, s.in), e.at(w, s.to, s.out)
+	at := func(offset int) uint64 { return uint64(m) + uint64(offset) }
 	if s.layerNorm {
-		e.add(e.kernels.layerNorm, w.tiles, e.at(w, s.from, s.in), in, uint64(s.in), w.roster, s.epsilon)
+		e.add(e.kernels.layerNorm, w.tiles, e.at(w, s.from, s.in), normed, uint64(s.in), w.roster, s.epsilon)
+	}
+	if part := s.scaling; part.count > 0 {
+		e.add(e.kernels.gather, w.tiles*ceilDiv(part.count, gatherThreads/gatherLanes), normed, in, uint64(s.in), uint64(s.in), w.roster, 0,
+			bits(T(math.Inf(-1))), bits(T(math.Inf(1))), uint64(part.count), at(part.heads), at(part.source), at(part.weights))
 	}
 
 	multiply := func(k driver.Kernel, blocks int, part section) {
 		if part.count > 0 {
-			at := func(offset int) uint64 { return uint64(m) + uint64(offset) }
 			e.add(k, blocks, in, out, uint64(s.in), uint64(s.out), w.roster, marks(!s.finishes() && s.softmax == 0), s.lo, s.hi,
 				uint64(part.count), at(part.heads), at(part.source), at(part.weights))
 		}

@@ -18,7 +18,9 @@ type ticket[T sparse.Float] struct {
 	// inputs is nil if the copy that gets the ticket reads the rows itself.
 	inputs  *stage.Rows[T]
 	firstID int
-	out     sparse.Output[T] // complete when done is closed
+	// These two are complete when done is closed.
+	out sparse.Output[T]
+	err error
 	// sent, unless it is nil, is closed when the rows leave for a copy.
 	sent, done chan struct{}
 }

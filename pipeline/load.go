@@ -199,6 +199,9 @@ func passes(l *sparse.Layer) (n int) {
 	if l.LayerNorm {
 		n += 3 * l.In
 	}
+	if len(l.Scale) > 0 {
+		n += 2 * l.In
+	}
 	if l.Activation != sparse.ReLU {
 		n += 2 * l.Out // it takes about twice as long as a plain pass
 	}
@@ -248,7 +251,7 @@ func chainError(takes, given int) error {
 }
 
 func fitsPrecision[T sparse.Float](l *sparse.Layer) error {
-	for _, numbers := range [][]float64{l.Weight, l.Bias, {l.Slope, l.Epsilon}} {
+	for _, numbers := range [][]float64{l.Weight, l.Bias, l.Scale, l.Shift, {l.Slope, l.Epsilon}} {
 		for _, x := range numbers {
 			if T(x)*0 != 0 {
 				return fmt.Errorf("%v is too large for float32: use 64-bit precision", x)
@@ -277,6 +280,7 @@ func digest(l *sparse.Layer) uint64 {
 	if slices.ContainsFunc(steps, func(x float64) bool { return x != 0 }) {
 		function = append(function, steps...)
 	}
+	function = slices.Concat(function, l.Scale, l.Shift)
 	var a, b uint32
 	for _, part := range [][]byte{raw.Bytes(function), raw.Bytes(l.Start), raw.Bytes(l.Source), raw.Bytes(l.Weight)} {
 		a = crc32.Update(a, crc32.IEEETable, part)

@@ -42,15 +42,16 @@ type event struct {
 	Start, End, Kernel time.Duration
 }
 
-// A header opens the first message of a packet, before its ranges, events and row IDs.
+// A header opens the first message of a packet, before its ranges, events, row IDs and overflowed IDs.
 // The rows follow: sparse inputs in three messages (Start, Index and Value), and
 // dense inputs or activations, if there are any and they are not in a link's slot, in one.
 type header struct {
 	Batch, Batches, Width int64
-	Ranges, Slot          int64
-	Events, Values        int64 // how many of each
-	Sparse                bool
-	Sent                  time.Duration
+	Slot                  int64
+	// These say how many there are of each.
+	Ranges, Events, Overflowed, Values int64
+	Sparse                             bool
+	Sent                               time.Duration
 }
 
 // spareBuffers is how many buffers of activations to keep for reuse: about as many as
@@ -80,7 +81,8 @@ func (e *endpoint[T]) now() time.Duration { return time.Since(e.epoch) }
 func (e *endpoint[T]) send(ctx context.Context, to int, p *packet[T]) error {
 	h := header{
 		Batch: int64(p.batch), Batches: int64(p.batches), Width: int64(p.rows.Width), Ranges: int64(len(p.ranges)), Slot: int64(p.slot),
-		Events: int64(len(p.events)), Values: int64(len(p.rows.Values)), Sparse: p.rows.Sparse != nil, Sent: e.now(),
+		Events: int64(len(p.events)), Overflowed: int64(len(p.rows.Overflowed)), Values: int64(len(p.rows.Values)),
+		Sparse: p.rows.Sparse != nil, Sent: e.now(),
 	}
 	first, errHeader := binary.Append(nil, binary.LittleEndian, h)
 	first, errRanges := binary.Append(first, binary.LittleEndian, p.ranges)
@@ -89,7 +91,7 @@ func (e *endpoint[T]) send(ctx context.Context, to int, p *packet[T]) error {
 		return err
 	}
 	key := e.key("rows")
-	if err := collectives.Send(ctx, key, to, append(first, raw.Bytes(p.rows.IDs)...)); err != nil {
+	if err := collectives.Send(ctx, key, to, slices.Concat(first, raw.Bytes(p.rows.IDs), raw.Bytes(p.rows.Overflowed))); err != nil {
 		return err
 	}
 	if b := p.rows.Sparse; b != nil {
@@ -138,8 +140,10 @@ func (e *endpoint[T]) receive(ctx context.Context) (*packet[T], error) {
 		return nil, err
 	}
 	first = first[used:]
-	p.rows = stage.Rows[T]{Width: int(h.Width), IDs: make([]int, len(first)/raw.Size[int]())}
-	copy(raw.Bytes(p.rows.IDs), first)
+	ids := make([]int, len(first)/raw.Size[int]())
+	copy(raw.Bytes(ids), first)
+	live := len(ids) - int(h.Overflowed)
+	p.rows = stage.Rows[T]{Width: int(h.Width), IDs: ids[:live:live], Overflowed: ids[live:]}
 
 	if h.Sparse {
 		p.rows.Sparse, err = e.receiveBatch(ctx, from, p.rows.Width)

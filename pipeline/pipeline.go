@@ -119,6 +119,7 @@ func (p *Pipeline[T]) finish(done *packet[T]) error {
 
 	tickets := p.dispatcher.oldest(copyIndex, done.batches)
 	for _, t := range tickets {
+		t.err = t.overflow(done.rows.Overflowed)
 		takeOutput(&done.rows, t.firstID, &t.out)
 		close(t.done)
 	}
@@ -136,7 +137,7 @@ func (p *Pipeline[T]) await(ctx context.Context, t *ticket[T]) (*sparse.Output[T
 	for cancelled := ctx.Done(); ; cancelled = nil {
 		select {
 		case <-t.done:
-			return &t.out, nil
+			return t.result()
 		case <-cancelled:
 			if p.dispatcher.withdraw(t) {
 				return nil, context.Cause(ctx)
@@ -145,7 +146,7 @@ func (p *Pipeline[T]) await(ctx context.Context, t *ticket[T]) (*sparse.Output[T
 			p.dispatcher.withdraw(t) // or another call could still gather its inputs
 			select {
 			case <-t.done:
-				return &t.out, nil
+				return t.result()
 			default:
 				return nil, p.err
 			}

@@ -106,6 +106,9 @@ func (w *worker[T]) compute(ctx context.Context, packets []*packet[T], slot stag
 	if s.Kernel, err = w.runJob(ctx, job, w.slotsOf(ctx, packets, slot)); err != nil {
 		return nil, err
 	}
+	if layers.End == len(w.layers) && !job.IDsOnly {
+		out.rows.FindOverflowed()
+	}
 	s.Batches, s.End = int64(out.batches), w.now()
 	out.events = append(out.events, s)
 	for _, p := range packets {

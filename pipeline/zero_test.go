@@ -50,7 +50,7 @@ func TestZeroValues(t *testing.T) {
 			batches <- column(4, 1)
 			batches <- nil
 			return []any{
-				t.Context(), 0, p, device(), network, column(4, 1), batches, Options[float32]{Sample: column(4, 1), Trace: io.Discard},
+				t.Context(), 0, OverflowError{}, p, device(), network, column(4, 1), batches, Options[float32]{Sample: column(4, 1), Trace: io.Discard},
 				zerotest.Named("Open.group", lastRank(t, alone)), zerotest.Named("Serve.group", lastRank(t, pair)),
 			}
 		},

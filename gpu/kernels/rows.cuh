@@ -41,6 +41,18 @@ KERNEL void __launch_bounds__(kRowThreads)
   }
 }
 
+// Marks in the roster the rows that hold an infinity or a NaN, for a host that gets no values.
+KERNEL void __launch_bounds__(kRowThreads) mark_overflow(const Real* __restrict__ tiles, int width, Roster* roster) {
+  constexpr int kLines = kRowThreads / kTileRows;  // that a block reads at once
+  const int rows = roster->rows, lines = ceil_div(rows, kTileRows) * width;
+  for (int line = blockIdx.x * kLines + threadIdx.x / kTileRows; line < lines; line += gridDim.x * kLines) {
+    const int lane = threadIdx.x % kTileRows, row = line / width * kTileRows + lane;
+    if (row < rows && tiles[size_t(line) * kTileRows + lane] * 0 != 0) {
+      atomicOr(reinterpret_cast<unsigned*>(&roster->origin[row]), 1u << 31);
+    }
+  }
+}
+
 // Transposes between dense rows and tiles. A patch of one tile by kWarp neurons
 // passes through shared memory, so that both sides are read or written in lines.
 template <bool kToTiles>

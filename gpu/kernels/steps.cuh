@@ -90,7 +90,8 @@ KERNEL void __launch_bounds__(kTileThreads)
     Real* to = out + size_t(tile) * size;
     const Real mean = reduce_row(from, size, 0, sum, sum) / width;
     auto sum_squares = [=](Real x, Real y) { return formula::SumSquares(x, y, mean); };
-    const Real scale = 1 / sqrt(reduce_row(from, size, 0, sum_squares, sum) / width + epsilon);
+    const Real squares = reduce_row(from, size, 0, sum_squares, sum);
+    const Real scale = 1 / sqrt(squares / width + epsilon) + squares * 0;  // a NaN if they overflowed
 #pragma unroll 4
     for (int i = threadIdx.x; i < size; i += kTileThreads) to[i] = formula::Standardize(from[i], mean, scale);
   }

@@ -33,7 +33,7 @@ struct Roster {
   int rows;
   int moves;     // how many rows the pack in progress moves
   int stray;     // not zero if the input had an index out of range
-  int origin[];  // each row's place in the input
+  int origin[];  // each row's place in the input; mark_overflow may set the sign bit
 };
 
 __device__ inline int ceil_div(int a, int b) { return (a + b - 1) / b; }

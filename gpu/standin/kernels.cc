@@ -59,7 +59,7 @@ const Kernels& KERNELS_OF(REAL)() {
   static const Kernels kernels = {
       ENTRY(block), ENTRY(gather),  ENTRY(gather_staged), ENTRY(plan_pack),  ENTRY(pack),
       ENTRY(enrol), ENTRY(scatter), ENTRY(to_tiles),      ENTRY(from_tiles), ENTRY(finish),
-      ENTRY(layer_norm), ENTRY(softmax), ENTRY(append_rows),
+      ENTRY(layer_norm), ENTRY(softmax), ENTRY(append_rows), ENTRY(mark_overflow),
   };
   return kernels;
 }

@@ -31,9 +31,13 @@ type Layer struct {
 	Blocks [][]int32
 	// Rest are the other output neurons, ascending, for the gather kernel.
 	Rest []int32
+	// Scaling, if not nil, is the layer's Scale and Shift as a product of their own,
+	// in which each neuron reads only itself.
+	Scaling *Layer
 }
 
-// Fused validates a layer, and returns it with any scale and shift in its weights and bias.
+// Fused validates a layer, and returns it with any scale and shift in its weights and bias,
+// unless that would cost accuracy.
 func Fused(l *sparse.Layer) (*sparse.Layer, error) {
 	if l == nil || len(l.Scale) == 0 && len(l.Shift) == 0 {
 		return l, l.Validate()
@@ -62,6 +66,16 @@ func Analyze(l *sparse.Layer) *Layer {
 		a.Rest = append(a.Rest, set[keep:]...)
 	}
 	slices.Sort(a.Rest)
+	if len(l.Scale) > 0 || len(l.Shift) > 0 {
+		scaling := sparse.Identity(l.In)
+		for i := range scaling.Weight {
+			if len(l.Scale) > 0 {
+				scaling.Weight[i] = l.Scale[i%len(l.Scale)]
+			}
+		}
+		scaling.Bias = l.Shift
+		a.Scaling = Analyze(scaling)
+	}
 	return a
 }
 

@@ -47,6 +47,9 @@ func (l *Layer) CPUBytes(caches Caches, valueBytes int) int {
 	rest := l.RestEdges()
 	// The neurons of a block's panel share one list of sources.
 	bytes := (l.Edges()+l.Out)*valueBytes + ((l.Edges()-rest)/Panel+l.Out)*wide
+	if l.Scaling != nil {
+		bytes += l.Scaling.CPUBytes(caches, valueBytes)
+	}
 	strip := l.Strip(caches)
 	if strip == 0 {
 		return bytes + rest*wide

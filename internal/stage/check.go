@@ -11,13 +11,10 @@ import (
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-// CheckLayer refuses a nil or zero layer, or one that is not fused, for [Device.Load].
+// CheckLayer refuses a nil or zero layer, for [Device.Load].
 func CheckLayer(l *layout.Layer) error {
 	if l == nil || l.Layer == nil || l.In < 1 || l.Out < 1 {
 		return errors.New("the layer cannot be nil or empty")
-	}
-	if len(l.Scale) > 0 || len(l.Shift) > 0 {
-		return errors.New("the layer's scale and shift must first be fused into its product")
 	}
 	return nil
 }

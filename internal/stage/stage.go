@@ -11,7 +11,8 @@
 //
 // so that a NaN survives. Every other step of a layer is a formula of package
 // arith, which fixes its operations and their order. An activation other than
-// ReLU takes the place of the clamp. Scales and shifts never reach a device.
+// ReLU takes the place of the clamp. A scale and shift are a product of their
+// own, with one edge a neuron and no clamp.
 //
 // A row is live if any of its activations is not zero.
 // Devices that keep to this agree bit for bit, whatever their batches.
@@ -22,6 +23,7 @@ import (
 	"time"
 
 	"github.com/millrace-hpc/millrace/internal/layout"
+	"github.com/millrace-hpc/millrace/internal/scan"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -73,7 +75,7 @@ type Job[T sparse.Float] struct {
 	// Out is overwritten with the rows that were not dropped, dense and in
 	// ascending order of ID. Its arrays are reused where they are big enough.
 	Out *Rows[T]
-	// IDsOnly leaves Out.Values empty.
+	// IDsOnly leaves Out.Values empty, and fills Out.Overflowed instead.
 	IDsOnly bool
 }
 
@@ -85,7 +87,21 @@ type Rows[T sparse.Float] struct {
 	Sparse *sparse.Batch[T]
 	// Values otherwise holds them, one after another.
 	Values []T
+	// Overflowed lists the IDs of finished rows that hold an infinity or a NaN, in ascending order.
+	Overflowed []int
 }
 
 // Row returns dense row i.
 func (r *Rows[T]) Row(i int) []T { return r.Values[i*r.Width : (i+1)*r.Width] }
+
+// FindOverflowed sets Overflowed from the Values of dense rows.
+func (r *Rows[T]) FindOverflowed() {
+	if r.Overflowed = nil; scan.Finite(r.Values) {
+		return
+	}
+	for i, id := range r.IDs {
+		if !scan.Finite(r.Row(i)) {
+			r.Overflowed = append(r.Overflowed, id)
+		}
+	}
+}

@@ -16,9 +16,6 @@ func refusals[T sparse.Float](r *Rig[T]) {
 	for _, l := range []*layout.Layer{nil, {}, {Layer: new(sparse.Layer)}} {
 		require.ErrorContains(r, r.Device.Load(0, l), "nil or empty")
 	}
-	scaled := sparse.Identity(1)
-	scaled.Scale = []float64{2}
-	require.ErrorContains(r, r.Device.Load(0, layout.Analyze(scaled)), "must first be fused")
 	r.Load(0, r.mixed(1)[0], r.Layer(3, Group{1, 1, 1}))
 	good := func() stage.Job[T] { return r.Job(0, 1, r.Dense(5, mixedWidth)) }
 	for want, spoil := range map[string]func(*stage.Job[T]){

@@ -58,6 +58,15 @@ func forward[T sparse.Float](l *sparse.Layer, in []T) []T {
 	if l.LayerNorm {
 		in = layerNorm(in, T(l.Epsilon))
 	}
+	in = slices.Clone(in)
+	for i := range in {
+		if len(l.Scale) > 0 {
+			in[i] = T(in[i] * T(l.Scale[i%len(l.Scale)])) // The conversion forbids a fused multiply-add.
+		}
+		if len(l.Shift) > 0 {
+			in[i] += T(l.Shift[i%len(l.Shift)])
+		}
+	}
 	lo, hi := l.Bounds()
 	out := make([]T, l.Out)
 	for j := range out {

@@ -159,9 +159,12 @@ func snapshot[T sparse.Float](parts []stage.Rows[T]) []byte {
 func (r *Rig[T]) compare(job stage.Job[T]) error {
 	got, want := job.Out, oracle(r.layers, job)
 	if job.IDsOnly {
+		want.FindOverflowed()
 		want.Values = nil
 	}
 	switch {
+	case !slices.Equal(got.Overflowed, want.Overflowed):
+		return fmt.Errorf("the rows that overflowed are %v, want %v", got.Overflowed, want.Overflowed)
 	case got.Sparse != nil:
 		return fmt.Errorf("the output is sparse")
 	case got.Width != want.Width:

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/stretchr/testify/require"
+	"gonum.org/v1/gonum/floats"
 
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
@@ -40,6 +41,7 @@ func rowSteps[T sparse.Float](r *Rig[T]) {
 		rows := r.Dense(35, width)
 		clear(rows.Row(1))
 		rows.Row(2)[0], rows.Row(3)[width-1], rows.Row(4)[width/2] = 900, T(math.NaN()), T(math.Inf(1))
+		rows.Row(6)[0] = 1e30 // whose square overflows in float32
 		for j := range width {
 			rows.Row(5)[j] -= 1000
 		}
@@ -64,13 +66,17 @@ func (r *Rig[T]) model() []*sparse.Layer {
 	layers[0].Activation = sparse.SiLU
 	layers[1], layers[2] = r.Layer(mixedWidth, Group{1, 8, 6}, Group{wide - 8, 1, 4}), r.Layer(wide, Group{mixedWidth, 1, 7})
 	layers[1].Residual, layers[1].LayerNorm, layers[1].Epsilon, layers[1].Activation = 2, true, 1e-5, sparse.GELU
-	layers[2].Linear = true
+	layers[0].Scale, layers[0].Shift = []float64{0.3}, ramp(mixedWidth)
+	layers[1].Scale, layers[2].Linear, layers[4].Shift = ramp(mixedWidth), true, []float64{-0.1}
 	layers[3].Residual, layers[3].Activation = 1, sparse.Tanh
 	layers[4].Residual = 3
 	layers[5].LayerNorm, layers[5].Epsilon = true, 0.1
 	layers[7].Residual, layers[7].Activation, layers[7].Softmax = 1, sparse.Sigmoid, sparse.LogProbabilities
 	return layers
 }
+
+// ramp returns a different number for each neuron, around one.
+func ramp(width int) []float64 { return floats.Span(make([]float64, width), 0.5, 1.5) }
 
 // residualBlocks runs every range of whole links, and some that are not.
 func residualBlocks[T sparse.Float](r *Rig[T]) {

@@ -236,8 +236,12 @@ func notFinite[T sparse.Float](r *Rig[T]) {
 	for j := range mixedWidth {
 		rows.Row(2 * j)[j], rows.Row(2*j + 1)[j] = T(math.Inf(1)), T(math.NaN())
 	}
-	r.Check(r.Job(0, 1, rows))
-	r.Check(r.Job(0, 2, rows))
+	for _, job := range []stage.Job[T]{r.Job(0, 1, rows), r.Job(0, 2, rows)} {
+		for _, job.IDsOnly = range []bool{false, true} {
+			r.Check(job)
+		}
+		require.NotEmpty(r, job.Out.Overflowed)
+	}
 }
 
 func reusedOut[T sparse.Float](r *Rig[T]) {

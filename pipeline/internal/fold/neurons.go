@@ -48,7 +48,9 @@ func Layer(l *sparse.Layer, in Classes, whole bool) (*sparse.Layer, Classes) {
 
 // NeedsWhole reports whether a layer reads its inputs other than by its edges, so that
 // they can't be merged.
-func NeedsWhole(l *sparse.Layer) bool { return l.LayerNorm || l.Residual > 0 }
+func NeedsWhole(l *sparse.Layer) bool {
+	return l.LayerNorm || l.Residual > 0 || len(l.Scale) > 0 || len(l.Shift) > 0
+}
 
 func mergeOutputs(l *sparse.Layer) (*sparse.Layer, Classes) {
 	seed := maphash.MakeSeed()

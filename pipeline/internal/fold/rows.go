@@ -177,6 +177,9 @@ func unfold[T sparse.Float](out, computed *stage.Rows[T], duplicates []duplicate
 	*out = stage.Rows[T]{Width: cmp.Or(len(classes), computed.Width), IDs: out.IDs[:0], Values: out.Values[:0]}
 	for _, s := range sources {
 		out.IDs = append(out.IDs, s.id)
+		if _, found := slices.BinarySearch(computed.Overflowed, computed.IDs[s.row]); found {
+			out.Overflowed = append(out.Overflowed, s.id)
+		}
 	}
 	if idsOnly {
 		return
