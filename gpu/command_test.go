@@ -171,7 +171,7 @@ func TestPrunedNetwork(t *testing.T) {
 	for ranks := 1; ranks <= 3; ranks++ {
 		output := filepath.Join(t.TempDir(), "logits.npy")
 		r, _ := succeeds[inferReport](t, direct(t, line([]string{"MILLRACE_STANDIN_DEVICES=3"},
-			"infer", "--json", "--ranks", strconv.Itoa(ranks), "--output", output,
+			"infer", "--json", "--ranks", strconv.Itoa(ranks), "--output", output, "--activation=relu",
 			"--network", testenv.Data(t, "pruned/lenet-300-100.safetensors"), "--input", testenv.Data(t, "pruned/digits.npy"))))
 		require.Equal(t, slices.Repeat([]string{standIn}, ranks), devicesOf(r))
 		got := read(output)

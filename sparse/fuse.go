@@ -29,16 +29,20 @@ func Identity(width int) *Layer {
 var errOverflow = errors.New("a weight or bias overflows once it is scaled")
 
 // Fuse returns layers that compute the same in real arithmetic, in fewer steps and
-// with no more edges. Every Scale and Shift goes into its layer's weights and bias.
-// A layer in which each neuron reads only itself, such as an [Identity], becomes part
-// of the layer before or after it, unless an activation, a LayerNorm, a softmax or
-// the edge of a residual block is in the way.
+// with no more edges. A layer in which each neuron reads only itself, such as an
+// [Identity], becomes part of the layer before or after it, unless an activation, a
+// LayerNorm, a softmax or the edge of a residual block is in the way.
+//
+// A Scale and Shift go into their layer's weights and bias, unless that would lose
+// accuracy in float32, as when the shift takes away a mean that is far above the
+// inputs' spread. The layer then keeps a Scale and Shift, which round no worse than
+// those that it was given, and which fusing it again leaves as they are.
 //
 // The given layers are not changed, but share arrays with the result. They may stop
 // inside a residual block. A layer that is not valid, or doesn't fit, is an error.
 func Fuse(layers Stack) (Stack, error) {
 	var (
-		fused  Stack
+		fused  []*fusion
 		blocks residual.Tracker
 		opener int  // in fused, the first layer of the latest block
 		summed bool // whether the last of fused ends a block
@@ -56,28 +60,56 @@ func Fuse(layers Stack) (Stack, error) {
 			return nil, err
 		}
 
-		l, changed := given.withoutScale(), len(given.Scale) > 0 || len(given.Shift) > 0
-		if both := joined(fused, l, summed); both != nil {
-			l, fused[len(fused)-1], ends, changed = both, both, ends || summed, true
+		f, changed := fusionOf(given), len(given.Scale) > 0 || len(given.Shift) > 0
+		if both := joined(fused, f, summed); both != nil {
+			f, fused[len(fused)-1], ends, changed = both, both, ends || summed, true
 			if inside {
 				fused[opener].Residual--
 			}
 		} else {
-			fused = append(fused, l)
+			fused = append(fused, f)
 		}
 		if summed = ends; given.Residual > 0 {
 			opener = len(fused) - 1
 		}
-		if changed && (slices.ContainsFunc(l.Weight, notFinite) || slices.ContainsFunc(l.Bias, notFinite)) {
+		if changed && (slices.ContainsFunc(f.Weight, notFinite) || slices.ContainsFunc(f.Bias, notFinite)) {
 			return nil, fmt.Errorf("layer %d: %w", i+1, errOverflow)
 		}
 	}
-	return fused, nil
+	var result Stack
+	for _, f := range fused {
+		result = append(result, f.finish())
+	}
+	return result, nil
+}
+
+// A fusion is a layer that later ones may yet join. It has no Scale or Shift, and
+// computes x·W + Bias. Whether that is accurate enough depends on the final weights,
+// so it also carries the same function as (x + offset)·W + centredBias.
+type fusion struct {
+	Layer
+	// offset has a float32 for each input. It is empty if no constant has been multiplied by the weights.
+	offset, centredBias []float64
+	// unit has the scale that brings each input to a spread of about one, or zero if the model has none for it.
+	unit []float64
+}
+
+func fusionOf(given *Layer) *fusion {
+	f := &fusion{Layer: *given, centredBias: given.Bias}
+	f.Scale, f.Shift = nil, nil
+	if len(given.Scale) == 0 && len(given.Shift) == 0 {
+		return f
+	}
+	scaled := f.after(&fusion{Layer: Layer{Weight: given.Scale, Bias: given.Shift}, centredBias: given.Shift})
+	if f.copiesInputs() { // so the shift is a bias already
+		scaled.offset, scaled.centredBias = nil, scaled.Bias
+	}
+	return scaled
 }
 
 // joined returns one layer that does the work of the last of before and then of b, or
 // nil if there is none. summed says that the former ends a residual block.
-func joined(before Stack, b *Layer, summed bool) *Layer {
+func joined(before []*fusion, b *fusion, summed bool) *fusion {
 	if len(before) == 0 {
 		return nil
 	}
@@ -92,52 +124,70 @@ func joined(before Stack, b *Layer, summed bool) *Layer {
 		both = *b
 	case summed || !a.isAffine() || b.LayerNorm || b.Residual > 0:
 		return nil
-	case b.isDiagonal():
-		both = *b
-		both.In, both.Start, both.Source = a.In, a.Start, a.Source
-		both.Weight, both.Bias = slices.Clone(a.Weight), make([]float64, a.Out)
-		for j, scale := range b.Weight {
-			_, weights := both.Column(j)
-			for k := range weights {
-				weights[k] *= scale
-			}
-			both.Bias[j] = float64(a.BiasAt(j)*scale) + b.BiasAt(j)
-		}
-		both.LayerNorm, both.Epsilon, both.Residual = a.LayerNorm, a.Epsilon, a.Residual
 	case a.isDiagonal():
-		both = *b
+		both = *b.after(a)
 		both.LayerNorm, both.Epsilon, both.Residual = a.LayerNorm, a.Epsilon, a.Residual
-		both.Scale, both.Shift = a.Weight, a.Bias
+	case b.isDiagonal():
+		both = *a.before(b)
+		both.LayerNorm, both.Epsilon, both.Residual = a.LayerNorm, a.Epsilon, a.Residual
 	default:
 		return nil
 	}
 	both.Softmax = b.Softmax
-	return both.withoutScale()
+	return &both
 }
 
-// withoutScale returns a copy of the layer with Scale in its weights and Shift in its bias.
-func (l *Layer) withoutScale() *Layer {
-	plain := *l
-	plain.Scale, plain.Shift = nil, nil
-	if len(l.Scale) > 0 {
-		plain.Weight = make([]float64, len(l.Weight))
-		for k, source := range l.Source {
-			plain.Weight[k] = l.Weight[k] * perNeuron(l.Scale, int(source), 1)
+// The conversions of products below forbid fused multiply-adds, so that all architectures get the same bits.
+
+// after returns f with a step before its product. The step's Weight scales each input, and is as in Layer.Scale.
+func (f *fusion) after(step *fusion) *fusion {
+	both := *f
+	both.unit = f.unitsAfter(step)
+	if len(step.Weight) > 0 {
+		both.Weight = make([]float64, len(f.Weight))
+		for k, source := range f.Source {
+			both.Weight[k] = f.Weight[k] * perNeuron(step.Weight, int(source), 1)
 		}
 	}
-	if slices.ContainsFunc(l.Shift, notZero) {
-		plain.Bias = make([]float64, l.Out)
-		for j := range plain.Bias {
-			sum := 0.0
-			sources, weights := l.Column(j)
-			for k, source := range sources {
-				// The conversion forbids a fused multiply-add, so all architectures get the same bits.
-				sum += float64(weights[k] * perNeuron(l.Shift, int(source), 0))
-			}
-			plain.Bias[j] = sum + l.BiasAt(j)
-		}
+	if slices.ContainsFunc(step.Bias, notZero) {
+		both.Bias = f.product(step.Bias, f.Bias)
 	}
-	return &plain
+	if slices.ContainsFunc(step.Bias, notZero) || len(step.offset) > 0 || len(f.offset) > 0 {
+		var rest []float64
+		both.offset, rest = step.offsetsFor(f)
+		both.centredBias = f.product(rest, f.centredBias)
+	}
+	return &both
+}
+
+// before returns f with a diagonal layer after its product, and with that layer's other steps.
+func (f *fusion) before(diagonal *fusion) *fusion {
+	both := &fusion{Layer: diagonal.Layer, offset: f.offset, unit: f.unit}
+	both.In, both.Start, both.Source = f.In, f.Start, f.Source
+	both.Weight, both.Bias, both.centredBias = slices.Clone(f.Weight), make([]float64, f.Out), make([]float64, f.Out)
+	for j, scale := range diagonal.Weight {
+		_, weights := both.Column(j)
+		for k := range weights {
+			weights[k] *= scale
+		}
+		both.Bias[j] = float64(f.BiasAt(j)*scale) + diagonal.BiasAt(j)
+		both.centredBias[j] = float64(perNeuron(f.centredBias, j, 0)*scale) + diagonal.BiasAt(j)
+	}
+	return both
+}
+
+// product returns x·W + bias, where x and bias each have none, one or all of their values.
+func (l *Layer) product(x, bias []float64) []float64 {
+	y := make([]float64, l.Out)
+	for j := range y {
+		sum := 0.0
+		sources, weights := l.Column(j)
+		for k, source := range sources {
+			sum += float64(weights[k] * perNeuron(x, int(source), 0))
+		}
+		y[j] = sum + perNeuron(bias, j, 0)
+	}
+	return y
 }
 
 // isAffine reports whether the layer leaves its sums as they are.
@@ -156,8 +206,10 @@ func (l *Layer) isDiagonal() bool {
 	return true
 }
 
-// isIdentity reports whether a layer with no Scale or Shift changes nothing up to its cap.
-func (l *Layer) isIdentity() bool {
-	return l.isAffine() && !l.LayerNorm && l.isDiagonal() && !slices.ContainsFunc(l.Bias, notZero) &&
-		!slices.ContainsFunc(l.Weight, func(w float64) bool { return w != 1 })
+// copiesInputs reports whether the product and the bias change nothing.
+func (l *Layer) copiesInputs() bool {
+	return l.isDiagonal() && !slices.ContainsFunc(l.Bias, notZero) && !slices.ContainsFunc(l.Weight, func(w float64) bool { return w != 1 })
 }
+
+// isIdentity reports whether a layer with no Scale or Shift changes nothing up to its cap.
+func (l *Layer) isIdentity() bool { return l.isAffine() && !l.LayerNorm && l.copiesInputs() }

@@ -55,8 +55,8 @@ type Layer struct {
 	Epsilon   float64
 	// Scale and Shift turn input i into x·Scale[i] + Shift[i]. They hold a BatchNorm,
 	// a LayerNorm's weight and bias, or a scaling of the network's inputs. Each is
-	// empty for none, one value for all inputs, or one value an input. They cost
-	// nothing: before a layer is run or written, it is put through [Fuse].
+	// empty for none, one value for all inputs, or one value an input. They mostly
+	// cost nothing: before a layer is run or written, it is put through [Fuse].
 	Scale, Shift []float64
 
 	// Residual, if not zero, begins a residual block of that many layers, of which

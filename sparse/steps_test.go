@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/millrace-hpc/millrace/sparse"
@@ -100,6 +101,7 @@ func TestFuseKeepsTheFunction(t *testing.T) {
 		func(l *sparse.Layer) { *l = *sparse.LayerOf(mat.NewDense(3, 3, numbers(9))); l.Linear = true },
 		func(l *sparse.Layer) { l.Scale, l.Shift = numbers(3), numbers(1) },
 		func(l *sparse.Layer) { l.Bias = numbers(3) },
+		func(l *sparse.Layer) { l.Shift = []float64{300, 0, -200} },
 		func(l *sparse.Layer) { l.LayerNorm, l.Epsilon = true, 0.1 },
 		func(l *sparse.Layer) { l.Linear, l.Activation = false, sparse.Activation(random.IntN(7)) },
 		func(l *sparse.Layer) { l.Cap = 0.5 },
@@ -122,7 +124,7 @@ func TestFuseKeepsTheFunction(t *testing.T) {
 		want := reference(t, layers...)
 		fused, err := sparse.Fuse(layers)
 		require.NoError(t, err)
-		require.InDeltaSlice(t, want, reference(t, fused...), 1e-10)
+		require.InDeltaSlice(t, want, reference(t, fused...), 1e-10*max(1, floats.Norm(want, 1)))
 		require.Equal(t, want, reference(t, layers...), "the given layers changed")
 	}
 }
@@ -146,4 +148,31 @@ func TestFuseLeavesOnlyProducts(t *testing.T) {
 	huge := step(func(l *sparse.Layer) { l.Scale = []float64{1e200} })
 	_, err = sparse.Fuse(sparse.Stack{huge, huge})
 	require.ErrorContains(t, err, "layer 2: a weight or bias overflows")
+}
+
+// In each case the inputs have a spread of 1/8, so 8 times the mean is how far that is above the spread.
+func TestFuseKeepsOnlyShiftsThatWouldCancel(t *testing.T) {
+	product := sparse.LayerOf(mat.NewDense(3, 3, []float64{0.1, -0.7, 0, 0.4, 0.3, -0.9, 0.5, 0, 0.6}))
+	for mean, kept := range map[float64]bool{0.125: false, 1: false, 64: true, 1 << 30: true} {
+		centre := step(func(l *sparse.Layer) { l.Shift = []float64{-mean} })
+		scale := step(func(l *sparse.Layer) { l.Scale, l.Shift = []float64{7.3}, []float64{0.1, 0.2, 0.3} })
+		shrink := step(func(l *sparse.Layer) { l.Scale = []float64{1e-6} })
+		tanh := step(func(l *sparse.Layer) { l.Linear, l.Activation = false, sparse.Tanh })
+		x := sparse.BatchOf[float64](mat.NewDense(1, 3, []float64{mean, mean + 0.125, mean - 0.25}))
+		for _, layers := range []sparse.Stack{{centre, scale, product}, {centre, scale, shrink, product}, {centre, scale, tanh}} {
+			fused, err := sparse.Fuse(layers)
+			require.NoError(t, err)
+			require.Len(t, fused, 1)
+			require.Equal(t, kept, len(fused[0].Shift) > 0, "mean %v", mean)
+			again, err := sparse.Fuse(fused)
+			require.NoError(t, err)
+			require.Equal(t, fused, again)
+
+			want, err := sparse.Reference(t.Context(), layers, x)
+			require.NoError(t, err)
+			got, err := sparse.Reference(t.Context(), fused, x)
+			require.NoError(t, err)
+			require.InDeltaSlice(t, want.Values, got.Values, 1e-14)
+		}
+	}
 }

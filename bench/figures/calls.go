@@ -77,7 +77,7 @@ func (s *session) loading(ctx context.Context, args ...string) error {
 
 // withPipeline opens a model in this process.
 func withPipeline(ctx context.Context, path string, use func(*api.Pipeline[float32]) error) error {
-	network, err := files.OpenNetwork(path, files.Options{})
+	network, err := files.OpenNetwork(path, files.Options{Activation: files.ReLU})
 	if err != nil {
 		return err
 	}

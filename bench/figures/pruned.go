@@ -55,7 +55,7 @@ func pruned(ctx context.Context, s *session) error {
 		return err
 	}
 
-	sparseRun := ours("Millrace", "infer", "--network", model, "--input", packed, "--output", logits, "--repeat", "5")
+	sparseRun := ours("Millrace", "infer", "--network", model, "--activation", "relu", "--input", packed, "--output", logits, "--repeat", "5")
 	peers := []*engine{{name: "gonum", run: dense.run}}
 	openBLAS := program("OpenBLAS", argv...)
 	if s.hasPeer("OpenBLAS", "openblas") {
@@ -113,7 +113,7 @@ func zeros(rows, columns int) blas32.General {
 }
 
 func densify(ctx context.Context, model string, inputs *sparse.Batch[float32]) (*denseNetwork, error) {
-	network, err := files.OpenNetwork(model, files.Options{})
+	network, err := files.OpenNetwork(model, files.Options{Activation: files.ReLU})
 	if err != nil {
 		return nil, err
 	}

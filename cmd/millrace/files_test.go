@@ -53,7 +53,7 @@ func TestPrunedLeNetGivesItsLogits(t *testing.T) {
 	want := valuesIn(t, testenv.Data(t, "pruned/logits.npy"))
 	logits := t.TempDir() + "/logits.npy"
 	for ranks := 1; ranks <= 3; ranks++ {
-		printed := succeeds(t, "infer --network %s --input %s --output %s --ranks %s", network, digits, logits, fmt.Sprint(ranks))
+		printed := succeeds(t, "infer --network %s --activation relu --input %s --output %s --ranks %s", network, digits, logits, fmt.Sprint(ranks))
 		require.Equal(t, 1, strings.Count(printed, "784 → 300"), "the assumed stack is printed once")
 		require.InDeltaSlice(t, want, valuesIn(t, logits), 1e-4)
 	}

@@ -87,6 +87,7 @@ func (f *inferFlags) validate(cmd *cobra.Command) error {
 	if cmd.Flags().Changed("tolerance") && f.answers.Expect == "" {
 		return usageErrorf("--tolerance needs --expect")
 	}
+	f.options.Guess = f.answers.Expect != ""
 	if f.checkpoint != "" && f.repeat > 1 {
 		return usageErrorf("--repeat computes every row again, so it can't go with --checkpoint")
 	}

@@ -63,6 +63,7 @@ it with --input or --network instead of PATH to choose.`,
 }
 
 func inspectNetwork(cmd *cobra.Command, flags fileFlags, warn func(string)) error {
+	flags.options.Guess = true // It computes nothing, and prints the guess.
 	network, err := flags.openNetwork(cmd, warn)
 	noBias := errors.Is(err, files.ErrNoBias)
 	if noBias {

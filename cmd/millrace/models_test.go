@@ -3,6 +3,7 @@ package main
 import (
 	"math"
 	"os"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -16,7 +17,7 @@ func TestModelsGiveTheirAnswers(t *testing.T) {
 		return succeeds(t, "infer --ranks 2 --device cpu --tolerance 1e-5 --network "+network+" --input "+input+" --expect "+answer+".expected.npy")
 	}
 	for name, flags := range map[string]string{
-		"relu": "", "batchnorm": "", "lowrank": "", "gelu": " --activation gelu", "tanh": " --activation tanh", "silu": " --activation silu",
+		"relu": "", "batchnorm": " --activation relu", "lowrank": " --activation relu", "gelu": " --activation gelu", "tanh": " --activation tanh", "silu": " --activation silu",
 		"sigmoid": " --activation sigmoid", "relu6": " --activation relu6", "leaky": " --activation leaky-relu:0.01",
 	} {
 		require.NotContains(t, run(name+".onnx", "x.npy", name), "guess")
@@ -48,14 +49,59 @@ func TestModelsGiveTheirAnswers(t *testing.T) {
 	}
 }
 
+func TestRearrangingAModelCostsNoAccuracy(t *testing.T) {
+	t.Chdir(testenv.Data(t, "cases"))
+	for _, name := range []string{"offset-keras", "offset-times", "offset-sklearn", "clip-small"} {
+		check := "infer --device cpu --tolerance 1e-5 --input " + name + ".input.npy --expect " + name + ".expected.npy --network %s"
+		succeeds(t, check+" --ranks 2", name+".onnx")
+		succeeds(t, check+" --fold", name+".onnx")
+		for _, stored := range []string{t.TempDir() + "/net", t.TempDir() + "/net.safetensors"} {
+			succeeds(t, "convert --network "+name+".onnx --out %s", stored)
+			succeeds(t, check, stored)
+		}
+	}
+	_, err := inProcess(t, "inspect reshape-rows.onnx")
+	require.ErrorContains(t, err, `"Mul", computes with the number of rows`)
+}
+
+func TestAStateDictNeedsItsActivations(t *testing.T) {
+	t.Chdir(testenv.Data(t, "cases"))
+	const normed = "infer --device cpu --network norm-after-relu.safetensors --input norm-after-relu.input.npy"
+	for _, line := range []string{
+		"infer --network ../models/gelu.safetensors --input ../models/x.npy",
+		"convert --network ../models/gelu.safetensors --out " + t.TempDir(),
+		normed, normed + " --activation relu",
+	} {
+		_, err := inProcess(t, line)
+		require.Regexp(t, "(--activation|--order).*ONNX.*--expect", err)
+		require.Equal(t, exitUsage, exitStatus(err))
+	}
+	_, err := inProcess(t, normed+" --expect norm-after-relu.expected.npy")
+	require.Equal(t, exitDiffers, exitStatus(err))
+	require.NotContains(t, succeeds(t, normed+" --order fc1,relu,bn1,fc2 --expect norm-after-relu.expected.npy"), "guess")
+}
+
+func TestClassNamesSurviveConversion(t *testing.T) {
+	t.Chdir(testenv.Data(t, "cases"))
+	accuracy := func(network string) string {
+		return regexp.MustCompile(`accuracy +94.*`).FindString(succeeds(t, "infer --device cpu --input class-names.input.csv --network %s", network))
+	}
+	want := accuracy("class-names.onnx")
+	require.NotEmpty(t, want)
+	for _, stored := range []string{t.TempDir() + "/net", t.TempDir() + "/net.safetensors"} {
+		succeeds(t, "convert --network class-names.onnx --out %s", stored)
+		require.Equal(t, want, accuracy(stored))
+	}
+}
+
 func TestNoOutputLandsOnAModelsOtherFiles(t *testing.T) {
 	models, folder := testenv.Data(t, "models"), t.TempDir()
 	require.NoError(t, os.CopyFS(folder, os.DirFS(models)))
 	t.Chdir(folder)
 	for _, line := range []string{
 		"infer --input x.npy --network residual.onnx --trace residual.onnx.data",
-		"infer --input x.npy --network sharded --trace sharded/model.safetensors.index.json",
-		"convert --network sharded/model-00001-of-00002.safetensors --out sharded/model-00002-of-00002.safetensors",
+		"infer --input x.npy --activation relu --network sharded --trace sharded/model.safetensors.index.json",
+		"convert --activation relu --network sharded/model-00001-of-00002.safetensors --out sharded/model-00002-of-00002.safetensors",
 	} {
 		_, err := inProcess(t, line)
 		require.ErrorContains(t, err, "would overwrite", line)

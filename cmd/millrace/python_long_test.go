@@ -4,15 +4,18 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"gonum.org/v1/gonum/floats"
 
 	"github.com/millrace-hpc/millrace/internal/testenv"
 )
@@ -69,5 +72,21 @@ func TestLongRandomModelsMatchONNXRuntime(t *testing.T) {
 		stem := strings.TrimSuffix(model, ".onnx")
 		_, err := inProcess(t, "infer --device cpu --network %s --input %s --expect %s", model, stem+".x.npy", stem+".y.npy")
 		assert.NoError(t, err)
+	}
+}
+
+func TestLongRearrangedModelsAreAsAccurateAsONNXRuntime(t *testing.T) {
+	const seeds = 600
+	folder := t.TempDir()
+	execIn(t, ".", pyTorchBin(t)+"/python", "testdata/python/offsets.py", folder, fmt.Sprint(seeds))
+	for seed := range seeds {
+		stem := filepath.Join(folder, fmt.Sprint(seed))
+		text, err := os.ReadFile(stem + ".error")
+		require.NoError(t, err)
+		theirs, err := strconv.ParseFloat(string(text), 64)
+		require.NoError(t, err)
+		succeeds(t, "infer --device cpu --network %s --input %s --output %s", stem+".onnx", stem+".x.npy", stem+".ours.npy")
+		ours := floats.Distance(valuesIn(t, stem+".ours.npy"), valuesIn(t, stem+".y.npy"), math.Inf(1))
+		assert.LessOrEqual(t, ours, max(4*theirs, 1e-5), "seed %d", seed)
 	}
 }

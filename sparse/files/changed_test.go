@@ -108,9 +108,9 @@ func TestLayersAreAsTheyWereAtOpeningOrAnError(t *testing.T) {
 				} else {
 					require.NoError(t, files.WriteNetwork(t.Context(), path, made))
 				}
-				want, err := readNetwork(t, path, files.Options{})
+				want, err := readNetwork(t, path, files.Options{Guess: true})
 				require.NoError(t, err)
-				network, err := files.OpenNetwork(path, files.Options{})
+				network, err := files.OpenNetwork(path, files.Options{Guess: true})
 				require.NoError(t, err)
 				fingerprint := network.Fingerprint()
 				act(t, filepath.Join(path, file))

@@ -11,7 +11,7 @@ import (
 
 // Read a pruned PyTorch model and a NumPy array, and run the reference on them.
 func Example() {
-	network, err := files.OpenNetwork("testdata/float32.safetensors", files.Options{})
+	network, err := files.OpenNetwork("testdata/float32.safetensors", files.Options{Activation: files.ReLU})
 	if err != nil {
 		log.Panic(err)
 	}

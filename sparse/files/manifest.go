@@ -39,9 +39,29 @@ type layerInfo struct {
 	Bias  bias     `json:"bias"`
 	Cap   *float64 `json:"cap"`
 	steps.Steps
+	Scale bias `json:"scale,omitempty"`
+	Shift bias `json:"shift,omitempty"`
+	// Classes names the layer's outputs.
+	Classes []string `json:"classes,omitempty"`
 }
 
-// A bias is a number or a list of them in JSON, and nil if it is not known.
+// Format returns the earliest format that can hold the layer.
+func (l *layerInfo) Format() int {
+	if l.Scale != nil || l.Shift != nil || l.Classes != nil {
+		return steps.WithScalesAndClasses
+	}
+	return l.Steps.Format()
+}
+
+// Apply gives a layer its steps. Its shape and its cap must have been set.
+func (l *layerInfo) Apply(to *sparse.Layer) error {
+	if to.Scale, to.Shift = l.Scale, l.Shift; l.Scale == nil && l.Shift == nil {
+		return l.Steps.Apply(to)
+	}
+	return cmp.Or(l.Steps.Apply(to), to.Validate())
+}
+
+// A bias, like a scale or a shift, is a number or a list of them in JSON, and nil if it is not known.
 type bias []float64
 
 func (b bias) MarshalJSON() ([]byte, error) {
@@ -56,7 +76,7 @@ func (b *bias) UnmarshalJSON(text []byte) error {
 		return nil
 	}
 	if bytes.Contains(text, []byte("null")) { // which Go would read as zero
-		return errors.New("a bias is null")
+		return errors.New("a bias is null, or a scale or shift is")
 	}
 	if text[0] != '[' {
 		text = fmt.Appendf(nil, "[%s]", text)
@@ -95,7 +115,7 @@ func readManifest(r io.Reader) ([]layerInfo, error) {
 	for i := range m.Layers {
 		info := &m.Layers[i]
 		info.Activation = strings.ToLower(info.Activation)
-		if err := cmp.Or(info.check(), info.Check(m.Format)); err != nil {
+		if err := cmp.Or(info.Check(m.Format), info.check(m.Format)); err != nil {
 			return nil, fmt.Errorf("layer %d: %w", i+1, err)
 		}
 	}
@@ -118,14 +138,16 @@ func explainJSON(err error, text []byte) error {
 	return err
 }
 
-func (l *layerInfo) check() error {
+func (l *layerInfo) check(format int) error {
 	switch {
+	case l.Format() > format:
+		return fmt.Errorf("format %d has no scale, shift or classes; this layer needs format %d", format, l.Format())
 	case len(l.Bias) > 1 && len(l.Bias) != l.Out:
 		return fmt.Errorf("%d output neurons have %d biases", l.Out, len(l.Bias))
 	case l.Cap != nil && *l.Cap <= 0:
 		return fmt.Errorf("cap %v is not positive; null is no cap", *l.Cap)
 	}
-	return checkLayerShape(l.In, l.Out)
+	return cmp.Or(checkLayerShape(l.In, l.Out), steps.CheckClasses(l.Classes, l.Out))
 }
 
 func checkLayerShape(in, out int) error {
@@ -136,7 +158,7 @@ func checkLayerShape(in, out int) error {
 }
 
 func infoOf(l *sparse.Layer) layerInfo {
-	info := layerInfo{In: l.In, Out: l.Out, Edges: new(0), Bias: l.Bias, Steps: steps.Of(l)}
+	info := layerInfo{In: l.In, Out: l.Out, Edges: new(0), Bias: l.Bias, Steps: steps.Of(l), Scale: l.Scale, Shift: l.Shift}
 	for _, weight := range l.Weight {
 		if weight != 0 {
 			*info.Edges++
@@ -163,3 +185,5 @@ func encodeManifest(layers []layerInfo) ([]byte, error) {
 	}
 	return fmt.Appendf(nil, "{\"format\":%d,\"layers\":[\n%s\n]}\n", format, bytes.Join(lines, []byte(",\n"))), nil
 }
+
+func (f *layerFiles) classes(layers int) []string { return f.infos[layers-1].Classes }

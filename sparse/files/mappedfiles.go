@@ -18,6 +18,7 @@ type mappedFiles struct {
 }
 
 func (mappedFiles) fetch(context.Context, int, int) error { return nil }
+func (mappedFiles) classes(int) []string                  { return nil }
 func (f mappedFiles) name(int) string                     { return f.path }
 
 // read calls use, which may touch the bytes of any of the files.

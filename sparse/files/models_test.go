@@ -45,10 +45,10 @@ func TestWhereActivationsAndNormsAreTakenToBe(t *testing.T) {
 		{withNorm(linears("0", "3", "5"), "1", 2), "3 5", `"3" ReLU; "5" no activation`},
 		{withNorm(larger, "body.bn", 2), "head", `"head.0" ReLU; "head.2" no activation`},
 	} {
-		network, err := files.OpenNetwork(stateDict(t, c.tensors), files.Options{Order: strings.Fields(c.order)})
+		network, err := files.OpenNetwork(stateDict(t, c.tensors), files.Options{Order: strings.Fields(c.order), Guess: true})
 		require.NoError(t, err, c.want)
 		lines := strings.Split(network.Assumed(), "\n")
-		require.Regexp(t, "ONNX.*--expect", lines[len(lines)-1])
+		require.Regexp(t, "guess.*--expect.*ONNX", lines[len(lines)-1])
 		var layers []string
 		for _, line := range lines[1 : len(lines)-1] {
 			words := strings.Fields(line) // layer 1 "0" 2 → 2 no bias ...
@@ -59,6 +59,45 @@ func TestWhereActivationsAndNormsAreTakenToBe(t *testing.T) {
 	}
 	_, err := files.OpenNetwork(stateDict(t, withNorm(linears("fc1", "fc2"), "norm", 2)), files.Options{})
 	require.ErrorContains(t, err, `where the batch norm "norm" belongs`)
+}
+
+func TestAStateDictIsNotGuessedAt(t *testing.T) {
+	const unnamed, unplaced = "name them, as in --activation", "which side of one the batch norm"
+	for _, c := range []struct {
+		tensors     shapes
+		activation  files.Activation
+		order, want string
+		layers      int
+	}{
+		{tensors: linears("0", "2"), want: unnamed},
+		{tensors: linears("fc"), want: "none"},
+		{tensors: linears("0", "1", "3"), activation: "gelu", want: "none gelu none"},
+		{tensors: linears("0", "2", "4"), activation: "gelu", layers: 2, want: "gelu gelu"},
+		{tensors: linears("0", "2", "4", "6"), activation: "gelu,tanh", layers: 3, want: unnamed},
+		{tensors: linears("a", "b", "c"), order: "a tanh b c", want: unnamed},
+		{tensors: linears("a", "b", "c"), order: "a tanh b none c sigmoid", want: "tanh none sigmoid"},
+		{tensors: linears("a", "b"), order: "a tanh relu b", want: "must come straight after a module"},
+		{tensors: withNorm(linears("0", "3"), "1", 2), activation: "tanh", want: "tanh none"},
+		{tensors: withNorm(linears("a.0.0", "a.1.0"), "a.0.1", 2), activation: "tanh", want: "tanh none"},
+		{tensors: withNorm(linears("0", "4"), "2", 2), activation: "tanh", want: unplaced},
+		{tensors: withNorm(linears("0", "2"), "4", 2), activation: "tanh", want: unplaced},
+		{tensors: withNorm(linears("fc1", "fc2"), "bn1", 2), activation: "tanh", want: "--order fc1,bn1,tanh,fc2, or export"},
+		{tensors: withNorm(linears("fc1", "fc2"), "bn1", 2), order: "fc1 tanh fc2", want: unplaced},
+		{tensors: withNorm(linears("fc1", "fc2"), "norm", 2), order: "fc1 fc2", activation: "tanh", want: unplaced},
+		{tensors: withNorm(linears("fc1", "fc2"), "bn1", 2), order: "fc1 bn1 tanh fc2", want: "tanh none"},
+		{tensors: withNorm(linears("fc"), "bn", 2), order: "fc tanh bn", want: "tanh none"},
+	} {
+		stack, err := readNetwork(t, stateDict(t, c.tensors), files.Options{Activation: c.activation, Order: strings.Fields(c.order), Layers: c.layers})
+		if err != nil {
+			assert.ErrorContains(t, err, c.want, "%v", c)
+			continue
+		}
+		var got []string
+		for _, l := range stack {
+			got = append(got, l.ActivationName())
+		}
+		assert.Equal(t, c.want, strings.Join(got, " "), "%v", c)
+	}
 }
 
 func TestMaskBuffers(t *testing.T) {
@@ -83,7 +122,7 @@ func TestShardedModels(t *testing.T) {
 	} {
 		folder := putFolder(t, contents)
 		for _, path := range []string{folder, folder + "/" + name} {
-			network, err := files.OpenNetwork(path, files.Options{})
+			network, err := files.OpenNetwork(path, files.Options{Activation: files.ReLU})
 			require.NoError(t, err)
 			require.Equal(t, 3, network.Len())
 			for _, file := range network.Files() {

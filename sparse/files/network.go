@@ -29,6 +29,8 @@ type stack interface {
 	name(i int) string
 	// assumed describes what had to be assumed of the first layers, if anything.
 	assumed(layers int, o *Options) string
+	// classes returns the names of the outputs of the first layers, or nil.
+	classes(layers int) []string
 	// digest returns a checksum of the files that hold the first layers.
 	digest(layers int) (uint32, error)
 	// paths returns the files of a model, which may be more than the path that named it.
@@ -180,14 +182,13 @@ func (n *Network) Width() int {
 }
 
 // Classes returns the name of each output, in the form of [ReadLabels], if the model
-// has them, as a classifier from scikit-learn does. Otherwise it returns nil.
+// has them, as a classifier from scikit-learn does. A lone output has two.
+// Otherwise it returns nil.
 func (n *Network) Classes() []string {
-	if n.opened() {
-		if model, ok := n.stack.(*onnxStack); ok && n.layers == model.chain.Len() {
-			return slices.Clone(model.classes)
-		}
+	if !n.opened() {
+		return nil
 	}
-	return nil
+	return slices.Clone(n.stack.classes(n.layers))
 }
 
 // Files returns the paths of the files that make up a model, with its shards or its
@@ -241,14 +242,32 @@ func (n *Network) layer(ctx context.Context, i int) (l *sparse.Layer, err error)
 	if err := n.whileOpen(func() error { l, err = n.stack.layer(ctx, i); return err }); err != nil {
 		return nil, inFile(n.stack.name(i), err)
 	}
-	if n.options.override(l, i, n.layers); n.options.Softmax && l.Softmax != 0 && l.Out == 1 {
+	hidden := i < n.layers-1
+	if t, ok := n.stack.(*torchStack); ok {
+		hidden = t.model.Parts[i].Unnamed
+	}
+	if n.options.override(l, i, n.layers, hidden); n.options.Softmax && l.Softmax != 0 && l.Out == 1 {
 		return nil, inFile(n.stack.name(i), errors.New("the softmax of one output is always 1; for a probability, give --last-activation sigmoid"))
 	}
 	return l, nil
 }
 
+// activationOf returns the activation that the options give layer i of so many, if any.
+// A single name in Activation is only for hidden layers.
+func (o *Options) activationOf(i, layers int, hidden bool) string {
+	switch each := o.Activation.each(); {
+	case i == layers-1 && o.LastActivation != "":
+		return string(o.LastActivation)
+	case len(each) > 1 && i < len(each):
+		return each[i]
+	case len(each) == 1 && hidden:
+		return each[0]
+	}
+	return ""
+}
+
 // override changes layer i of so many as the options ask.
-func (o *Options) override(l *sparse.Layer, i, layers int) {
+func (o *Options) override(l *sparse.Layer, i, layers int, hidden bool) {
 	if o.Bias != nil {
 		l.Bias = []float64{*o.Bias}
 	}
@@ -257,19 +276,10 @@ func (o *Options) override(l *sparse.Layer, i, layers int) {
 			l.Cap = 0
 		}
 	}
-	each, last, activation := o.Activation.each(), i == layers-1, ""
-	switch {
-	case last && o.LastActivation != "":
-		activation = string(o.LastActivation)
-	case len(each) > 1 && i < len(each):
-		activation = each[i]
-	case !last:
-		activation = each[0]
-	}
-	if last && o.Softmax {
+	if i == layers-1 && o.Softmax {
 		l.Softmax = sparse.Probabilities
 	}
-	if activation != "" {
+	if activation := o.activationOf(i, layers, hidden); activation != "" {
 		_ = l.SetActivation(activation) // Validate has checked the name
 	}
 }

@@ -133,7 +133,7 @@ func TestBadNetworksAreRefusedByName(t *testing.T) {
 		"layers.in must be a whole number with no point":             describe(`{"in":4.0,"out":4,"bias":0}`),
 		"layers.bias must be a finite number, but is a JSON string":  describe(`{"in":4,"out":4,"bias":"N/A"}`),
 		"network.json:2: invalid character":                          describe("\n" + layer + ","),
-		`"format" is 3`:                                              with(three, "network.json", `{"format":3,"new":1}`),
+		`"format" is 4`:                                              with(three, "network.json", `{"format":4,"new":1}`),
 	} {
 		for _, path := range everyContainer(t, contents) {
 			_, err := readNetwork(t, path, files.Options{Bias: new(0.0)})

@@ -16,10 +16,17 @@ import (
 // An onnxStack is a model that says all that it computes.
 type onnxStack struct {
 	chainStack
-	classes []string
+	names []string // of its classes, or nil
 }
 
 func (*onnxStack) assumed(int, *Options) string { return "" }
+
+func (s *onnxStack) classes(layers int) []string {
+	if layers < s.chain.Len() {
+		return nil
+	}
+	return s.names
+}
 
 func openONNX(path string, s *source, o *Options) (stack, error) {
 	if o.Transpose || len(o.Order) > 0 {
@@ -58,7 +65,7 @@ func (s *onnxStack) find() error {
 		}
 		s.mappings, external[location] = append(s.mappings, m), m.bytes
 	}
-	return s.read(func() (err error) { s.chain, s.classes, err = model.Chain(external); return err })
+	return s.read(func() (err error) { s.chain, s.names, err = model.Chain(external); return err })
 }
 
 // mapExternal maps a file of a model's weights. Neither its name nor a link may lead out of the model's folder.

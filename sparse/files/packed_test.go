@@ -65,9 +65,9 @@ func neverMisread[R any](t *testing.T, path string, read func(string) (R, error)
 }
 
 func TestOtherPackedFilesAreRefusedByName(t *testing.T) {
-	later := bytes.Replace(contentsOf(t, packedNetwork(t)), []byte(`"millrace.format":"1"`), []byte(`"millrace.format":"3"`), 1)
+	later := bytes.Replace(contentsOf(t, packedNetwork(t)), []byte(`"millrace.format":"1"`), []byte(`"millrace.format":"4"`), 1)
 	_, err := files.OpenNetwork(put(t, "later.safetensors", later), files.Options{})
-	require.ErrorContains(t, err, "later.safetensors: the file has packed format version 3")
+	require.ErrorContains(t, err, "later.safetensors: the file has packed format version 4")
 
 	_, err = files.OpenNetwork(packedInputs(t), files.Options{})
 	require.ErrorContains(t, err, "holds packed inputs")
@@ -93,7 +93,7 @@ func TestARangeOfPackedLayersTouchesNoOthers(t *testing.T) {
 
 // The fixtures were written when version 1 was, and must read the same for good.
 func TestPackedVersion1(t *testing.T) {
-	want, err := readNetwork(t, "testdata/float32.safetensors", files.Options{})
+	want, err := readNetwork(t, "testdata/float32.safetensors", files.Options{Activation: files.ReLU})
 	require.NoError(t, err)
 	got, err := readNetwork(t, "testdata/packed1-network.safetensors", files.Options{})
 	require.NoError(t, err)

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,6 +19,7 @@ func TestStepsAreKeptInTheEarliestFormat(t *testing.T) {
 	}{
 		"relu6":       {"1", func(l *sparse.Layer) { l.Linear, l.Cap = false, 6 }},
 		"batch norm":  {"1", func(l *sparse.Layer) { l.Scale, l.Shift = []float64{2, 3}, []float64{0.1} }},
+		"large mean":  {"3", func(l *sparse.Layer) { l.Shift, l.Weight = []float64{-1e9, 0.5}, []float64{0.3, 7} }},
 		"gelu":        {"2", func(l *sparse.Layer) { l.Linear, l.Activation, l.Cap = false, sparse.GELU, 2 }},
 		"leaky":       {"2", func(l *sparse.Layer) { l.Linear, l.Activation, l.Slope = false, sparse.LeakyReLU, 1.0/3 }},
 		"layer norm":  {"2", func(l *sparse.Layer) { l.LayerNorm, l.Epsilon = true, 1e-5 }},
@@ -77,8 +79,35 @@ func TestBadStepsInAManifest(t *testing.T) {
 		`"residual":-1`:            "layer 1: a residual block cannot have -1 layers",
 		`"layer_norm_epsilon":-1`:  "layer 1: epsilon -1 is negative",
 		`"activation":"gelu-tanh"`: "needs format 2",
+		`"shift":-2000`:            "needs format 3",
 	} {
 		_, err := readManifest(strings.NewReader(`{"format":1,"layers":[{"in":1,"out":1,"bias":0,` + fields + `}]}`))
 		require.ErrorContains(t, err, want)
+	}
+}
+
+type namedStack struct {
+	sparse.Stack
+	names []string
+}
+
+func (s namedStack) Classes() []string { return s.names }
+
+func TestClassNamesAreKept(t *testing.T) {
+	names := make([]string, 3000) // far more than a packed header's spare room
+	for i := range names {
+		names[i] = fmt.Sprintf("<%d> \"\\\x1b é", i)
+	}
+	written := namedStack{sparse.Stack{sparse.Identity(len(names)), sparse.Identity(len(names))}, names}
+	for _, name := range []string{"net.safetensors", "net", "net.tar.gz"} {
+		path := filepath.Join(t.TempDir(), name)
+		require.ErrorContains(t, WriteNetwork(t.Context(), path, namedStack{written.Stack, names[:2]}), "3000 output neurons have 2 names")
+		require.NoError(t, WriteNetwork(t.Context(), path, written))
+		for layers, want := range map[int][]string{0: names, 1: nil} {
+			network, err := OpenNetwork(path, Options{Layers: layers})
+			require.NoError(t, err)
+			require.Equal(t, want, network.Classes())
+			require.NoError(t, network.Close())
+		}
 	}
 }

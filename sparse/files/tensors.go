@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/torch"
@@ -55,12 +57,19 @@ func (p *packedStack) dims() (layers, width int)  { return p.network.Len(), p.ne
 func (*packedStack) assumed(int, *Options) string { return "" }
 func (p *packedStack) digest(int) (uint32, error) { return p.network.Checksum(), nil }
 
+func (p *packedStack) classes(layers int) []string {
+	if layers < p.network.Len() {
+		return nil
+	}
+	return p.network.Classes()
+}
+
 func (p *packedStack) layer(ctx context.Context, i int) (l *sparse.Layer, err error) {
 	err = p.read(func() error { l, err = p.network.Layer(ctx, i); return err })
 	return l, err
 }
 
-// A torchStack is a state_dict, whose activations are a guess.
+// A torchStack is a state_dict, which does not record its activations.
 type torchStack struct {
 	chainStack
 	model *torch.Model
@@ -73,7 +82,45 @@ func newTorchStack(files mappedFiles, tensors map[string]*safetensors.Tensor, o 
 		return nil, err
 	}
 	t.chain = t.model.Chain
-	return t, nil
+	if !o.Guess {
+		err = t.doubt(min(cmp.Or(o.Layers, t.chain.Len()), t.chain.Len()), o)
+	}
+	return t, err
+}
+
+// doubt returns an error if the options leave something of the first layers to be guessed.
+func (t *torchStack) doubt(layers int, o *Options) error {
+	const otherwise = "or export the model as ONNX, which records it all, or check a guess with --expect"
+	// The norm that follows the last of the layers may belong before its activation.
+	for _, part := range t.model.Parts[:min(layers+1, len(t.model.Parts))] {
+		if part.Unplaced != "" {
+			return matrix.Ambiguousf("a state_dict does not record where its activations are, and the names don't show which side of one "+
+				"the batch norm %.100q is on; list the modules and activations as forward calls them, in a form such as --order %s, %s",
+				part.Unplaced, t.exampleOrder(o), otherwise)
+		}
+	}
+	for i, part := range t.model.Parts[:layers] {
+		if part.Unnamed && o.activationOf(i, layers, true) == "" {
+			return matrix.Ambiguousf("a state_dict does not record its activations, such as that of layer %d; name them, as in --activation relu, %s", i+1, otherwise)
+		}
+	}
+	return nil
+}
+
+// exampleOrder spells out the guess, so that people have only to correct it.
+func (t *torchStack) exampleOrder(o *Options) string {
+	const most = 60
+	var names []string
+	for _, name := range t.model.Order[:min(len(t.model.Order), most)] {
+		if name == string(ReLU) {
+			name = cmp.Or(o.Activation.each()[0], name)
+		}
+		names = append(names, quote.Name(name))
+	}
+	if len(t.model.Order) > most {
+		names = append(names, "…")
+	}
+	return strings.Join(names, ",")
 }
 
 func (t *torchStack) assumed(layers int, o *Options) string {
@@ -86,12 +133,12 @@ func (t *torchStack) assumed(layers int, o *Options) string {
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for i, part := range t.model.Parts[:layers] {
 		l := t.chain.Outline(i)
-		o.override(&l, i, layers)
+		o.override(&l, i, layers, part.Unnamed)
 		fmt.Fprintf(table, "  layer %d\t%q\t%d → %d\t%s\n", i+1, part.Linear, l.In, l.Out, describeSteps(&l, part))
 	}
 	table.Flush()
-	if o.Activation == "" && layers > 1 {
-		text.WriteString("A state_dict does not record activations, so these are a guess: export the model as ONNX, or check the run with --expect.")
+	if t.doubt(layers, o) != nil {
+		text.WriteString("A state_dict does not record its activations, so these are a guess. Without --expect, a run needs --activation, --order or the model as ONNX.")
 	}
 	return strings.TrimSuffix(text.String(), "\n")
 }

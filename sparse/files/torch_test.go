@@ -20,7 +20,7 @@ import (
 // requireOutputs runs the reference on files, and compares with a file.
 func requireOutputs(t *testing.T, network, inputs, outputs string) {
 	t.Helper()
-	stack, err := readNetwork(t, network, files.Options{})
+	stack, err := readNetwork(t, network, files.Options{Activation: files.ReLU})
 	require.NoError(t, err)
 	rows, err := readDense[float64](t, inputs, stack[0].In, files.Options{})
 	require.NoError(t, err)
@@ -80,6 +80,7 @@ func TestOrderOfLayers(t *testing.T) {
 		{tensors: shapes{"0.weight": {4, 3}, "0.bias": {3}, "1.weight": {3, 2}}, options: files.Options{Transpose: true}, want: "0 1"},
 	} {
 		path := stateDict(t, c.tensors)
+		c.options.Activation = files.ReLU
 		network, err := files.OpenNetwork(path, c.options)
 		require.NoError(t, err)
 		var names []string
@@ -134,9 +135,9 @@ func TestOptionsOverrideActivations(t *testing.T) {
 		options files.Options
 		linear  []bool
 	}{
-		{files.Options{}, []bool{false, false, true}},
-		{files.Options{Layers: 2}, []bool{false, false}},
-		{files.Options{Layers: 2, LastActivation: files.Linear}, []bool{false, true}},
+		{files.Options{Guess: true}, []bool{false, false, true}},
+		{files.Options{Layers: 2, Activation: files.ReLU}, []bool{false, false}},
+		{files.Options{Layers: 2, Activation: files.ReLU, LastActivation: files.Linear}, []bool{false, true}},
 		{files.Options{Activation: files.Linear, LastActivation: files.ReLU}, []bool{true, true, false}},
 	} {
 		stack, err := readNetwork(t, path, c.options)

@@ -20,6 +20,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/residual"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/steps"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/text"
 )
 
@@ -29,7 +30,8 @@ import (
 // .tar.gz, .tgz or .tar.zst, and otherwise as a folder, which may replace only
 // an empty folder or one that WriteNetwork wrote. A [*Network] is written
 // over its own files only if path is the one by which it was opened.
-// Scales and shifts are stored as part of the weights and biases.
+// Each layer is stored as [sparse.Fuse] leaves it. If the network has a method Classes,
+// as a [*Network] does, the names that it returns are stored too.
 func WriteNetwork(ctx context.Context, path string, network sparse.Network) error {
 	if ctx == nil {
 		return errNilContext
@@ -42,12 +44,15 @@ func WriteNetwork(ctx context.Context, path string, network sparse.Network) erro
 			return err
 		}
 	}
-	network = checked{network}
+	stored := checked{Network: network}
+	if named, ok := network.(interface{ Classes() []string }); ok {
+		stored.classes = named.Classes()
+	}
 	switch ext := compressed.Ext(path); {
 	case isPacked(path):
-		return writePacked(path, func(file *atomicfile.File) error { return packed.WriteNetwork(ctx, file, network) })
+		return writePacked(path, func(file *atomicfile.File) error { return packed.WriteNetwork(ctx, file, stored, stored.classes) })
 	case ext == ".tar" || ext == ".tgz":
-		return writeArchive(ctx, path, network)
+		return writeArchive(ctx, path, stored)
 	case ext == packedExtension || slices.Contains(layername.Extensions, ext) || compressed.Trim(path) != path:
 		return fmt.Errorf("cannot write %s: %w; name a folder, a .tar.gz or a .safetensors", path, ErrExtension)
 	}
@@ -59,7 +64,7 @@ func WriteNetwork(ctx context.Context, path string, network sparse.Network) erro
 		return err
 	}
 	defer f.Discard()
-	if err := writeLayers(ctx, network, f.WriteFile); err != nil {
+	if err := writeLayers(ctx, stored, f.WriteFile); err != nil {
 		return err
 	}
 	return f.Commit()
@@ -81,7 +86,7 @@ func writePacked(path string, write func(*atomicfile.File) error) error {
 	return file.Commit()
 }
 
-func writeArchive(ctx context.Context, path string, network sparse.Network) error {
+func writeArchive(ctx context.Context, path string, network checked) error {
 	s, err := createSink(path)
 	if err != nil {
 		return err
@@ -108,7 +113,7 @@ var writtenName = regexp.MustCompile(`^(network\.json|(n\d+-l|layer)\d+\.tsv)$`)
 
 // writeLayers formats layers in parallel. The first decides how all are named,
 // so that they form one series.
-func writeLayers(ctx context.Context, network sparse.Network, writeFile func(name string, data []byte) error) error {
+func writeLayers(ctx context.Context, network checked, writeFile func(name string, data []byte) error) error {
 	var infos []layerInfo
 	jobs := func(yield func(ordered.Job[[]byte]) bool) {
 		for l, err := range network.Layers(ctx, 0, network.Len()) {
@@ -135,6 +140,7 @@ func writeLayers(ctx context.Context, network sparse.Network, writeFile func(nam
 			return err
 		}
 	}
+	infos[len(infos)-1].Classes = network.classes
 	data, err := encodeManifest(infos)
 	if err != nil {
 		return err
@@ -158,8 +164,11 @@ func encodeLayer(l *sparse.Layer) []byte {
 }
 
 // checked is a network that yields only valid layers that fit together, so that what
-// is written can be read. Their scales and shifts are fused into them.
-type checked struct{ sparse.Network }
+// is written can be read. Each has been fused.
+type checked struct {
+	sparse.Network
+	classes []string // of the last layer, or nil
+}
 
 func (c checked) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.Layer, error] {
 	return func(yield func(*sparse.Layer, error) bool) {
@@ -169,6 +178,9 @@ func (c checked) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.L
 			if number++; err == nil {
 				l, err = checkLayer(l, number, given, &blocks)
 				err = errors.Join(context.Cause(ctx), err)
+			}
+			if err == nil && number == c.Len() {
+				err = steps.CheckClasses(c.classes, l.Out)
 			}
 			if !yield(l, err) || err != nil {
 				return

@@ -33,7 +33,7 @@ func main() {
 }
 
 func run(ctx context.Context, weights, inputs string, runs, threads int) error {
-	network, err := files.OpenNetwork(weights, files.Options{})
+	network, err := files.OpenNetwork(weights, files.Options{Activation: files.ReLU})
 	if err != nil {
 		return err
 	}

@@ -110,11 +110,11 @@ func TestALayerIsRefusedBeforeItIsRead(t *testing.T) {
 	require.NoError(t, prepare())
 	const limit = "export GOMAXPROCS=2; ulimit -d 330000" // which leaves about 130 MiB
 	model, packed := denseModel(t, 256, 4000, 4000), filepath.Join(t.TempDir(), "packed.safetensors")
-	must(t, shared("bin/millrace"), "convert", "--network", model, "--out", packed)
+	must(t, shared("bin/millrace"), "convert", "--network", model, "--activation=relu", "--out", packed)
 	inputs := filepath.Join(t.TempDir(), "inputs.npy")
 	must(t, shared("bin/millrace"), "generate", "inputs", "--neurons=256", "--rows=10", "--out", inputs)
 	for _, network := range []string{model, packed} {
-		under(t, alone, 1, limit, "infer", "--network", network, "--input", inputs).lacksMemory(`edges: 16000000\) needs \d+ MiB.*ulimit -d.*give each rank`)
+		under(t, alone, 1, limit, "infer", "--network", network, "--activation=relu", "--input", inputs).lacksMemory(`edges: 16000000\) needs \d+ MiB.*ulimit -d.*give each rank`)
 		under(t, alone, 1, limit, "inspect", network).lacksMemory("reading it takes over")
 	}
 
@@ -122,17 +122,17 @@ func TestALayerIsRefusedBeforeItIsRead(t *testing.T) {
 		text := filepath.Join(t.TempDir(), "text")
 		must(t, shared("bin/millrace"), "convert", "--network", denseModel(t, 256, 8000), "--out", text)
 		for network, edges := range map[string]string{model: "16000000", text: "2048000"} {
-			j := start(t, alone, 1, "infer", "--network", network, "--input", inputs, "--memory=64MiB")
+			j := start(t, alone, 1, "infer", "--network", network, "--activation=relu", "--input", inputs, "--memory=64MiB")
 			j.lacksMemory("edges: " + edges)
 			advice := regexp.MustCompile(`give --memory (\w+)`).FindStringSubmatch(j.log.String())
 			require.NotNil(t, advice)
-			start(t, alone, 1, "infer", "--network", network, "--input", inputs, "--json", "--memory", advice[1]).succeeds()
+			start(t, alone, 1, "infer", "--network", network, "--activation=relu", "--input", inputs, "--json", "--memory", advice[1]).succeeds()
 		}
 	})
 
 	t.Run("large layers after a small one are read one at a time", func(t *testing.T) {
 		model := denseModel(t, 256, 16, 2100, 2100, 2100, 2100, 2100, 2100, 2100, 2100, 2100)
-		under(t, alone, 1, limit, "infer", "--network", model, "--input", inputs).lacksMemory("give each rank")
+		under(t, alone, 1, limit, "infer", "--network", model, "--activation=relu", "--input", inputs).lacksMemory("give each rank")
 	})
 }
 

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"math"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/millrace-hpc/millrace/internal/layout"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -41,6 +43,8 @@ type link struct {
 	outline sparse.Layer
 	// parts are the linear layers that fuse into the product.
 	parts []func(context.Context) (*sparse.Layer, error)
+	// productAt is the number, from 1, of the part that has the weights, or 0 if all are diagonal.
+	productAt int
 }
 
 // New returns an empty chain that takes width neurons.
@@ -74,6 +78,15 @@ func (c *Chain) diagonal(to *link, set func(*sparse.Layer)) {
 	})
 }
 
+// BatchNorm adds (x - mean)·scale + bias, where each has a value for every neuron.
+// The mean stays apart from the bias, which a large one would swamp.
+func (c *Chain) BatchNorm(mean, scale, bias []float64) {
+	c.diagonal(c.reach(multiplied, prepared), func(l *sparse.Layer) {
+		l.Weight, l.Bias, l.Shift = scale, bias, make([]float64, len(mean))
+		floats.ScaleTo(l.Shift, -1, mean)
+	})
+}
+
 // Multiply adds a product with weights that give out neurons.
 func (c *Chain) Multiply(out int, w Weights) {
 	l, in := c.reach(prepared, multiplied), c.width
@@ -84,7 +97,7 @@ func (c *Chain) Multiply(out int, w Weights) {
 			return layout.Admit(ctx, layout.Size{In: in, Out: out, Edges: edges, Scratch: min(len(l.parts)-1, mostCopies) * weightBytes * edges})
 		})
 	})
-	c.width, l.outline.Out = out, out
+	c.width, l.outline.Out, l.productAt = out, out, len(l.parts)
 }
 
 // Activate adds an activation, by a name that [sparse.Layer.SetActivation] takes.
@@ -94,6 +107,9 @@ func (c *Chain) Activate(name string) error {
 
 // Cap adds min(x, limit), for a positive limit.
 func (c *Chain) Cap(limit float64) { c.reach(activated, capped).outline.Cap = limit }
+
+// Break makes the next step begin a layer.
+func (c *Chain) Break() { c.phase = finished }
 
 // Open begins a residual block, which must get a step before it is closed.
 func (c *Chain) Open() { c.phase, c.opener = finished, len(c.links) }
@@ -112,28 +128,51 @@ func (c *Chain) Len() int { return len(c.links) }
 // Outline returns layer i without its edges, its bias and what comes before them.
 func (c *Chain) Outline(i int) sparse.Layer { return c.links[i].outline }
 
+// mostPasses bounds how often a layer's weights are scaled. Further steps are first merged with each other.
+const mostPasses = 16
+
 // Layer reads layer i.
 func (c *Chain) Layer(ctx context.Context, i int) (*sparse.Layer, error) {
 	l := c.links[i].outline
-	product := sparse.Stack{}
-	for _, part := range c.links[i].parts {
+	p, err := c.links[i].fuse(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("layer %d: %w", i+1, err)
+	}
+	l.Start, l.Source, l.Weight, l.Bias = p.Start, p.Source, p.Weight, p.Bias
+	l.LayerNorm, l.Epsilon, l.Scale, l.Shift = p.LayerNorm, p.Epsilon, p.Scale, p.Shift
+	return &l, nil
+}
+
+// fuse gives Fuse the parts together, since it weighs a shift against the final weights.
+func (l *link) fuse(ctx context.Context) (*sparse.Layer, error) {
+	var parts sparse.Stack
+	run := 0 // where the latest run of diagonal parts begins
+	for k, part := range l.parts {
 		next, err := part(ctx)
 		if err != nil {
-			return nil, fmt.Errorf("layer %d: %w", i+1, err)
+			return nil, err
 		}
-		if product, err = sparse.Fuse(append(product, next)); err != nil {
-			return nil, fmt.Errorf("layer %d: %w", i+1, cause(err))
+		if parts = append(parts, next); k+1 == l.productAt {
+			run = len(parts)
+		} else if len(parts)-run > mostPasses {
+			merged, err := sparse.Fuse(parts[run:])
+			if err != nil {
+				return nil, cause(err)
+			}
+			parts = append(parts[:run], merged...)
 		}
 	}
-	if len(product) == 0 {
-		product = sparse.Stack{sparse.Identity(l.In)}
+	if len(parts) == 0 {
+		return sparse.Identity(l.outline.In), nil
 	}
-	if len(product) > 1 {
-		return nil, fmt.Errorf("layer %d: its steps do not fuse", i+1)
+	fused, err := sparse.Fuse(parts)
+	if err != nil {
+		return nil, cause(err)
 	}
-	p := product[0]
-	l.Start, l.Source, l.Weight, l.Bias, l.LayerNorm, l.Epsilon = p.Start, p.Source, p.Weight, p.Bias, p.LayerNorm, p.Epsilon
-	return &l, nil
+	if len(fused) > 1 {
+		return nil, errors.New("its steps do not fuse")
+	}
+	return fused[0], nil
 }
 
 // cause drops the number by which Fuse knows a part, which is not that of the layer.
@@ -144,16 +183,14 @@ func cause(err error) error {
 	return err
 }
 
-// BatchNorm returns the scale and shift of (x - mean)/√(variance + epsilon)·weight + bias.
-func BatchNorm(weight, bias, mean, variance []float64, epsilon float64) (scale, shift []float64, _ error) {
-	scale, shift = make([]float64, len(mean)), make([]float64, len(mean))
-	for j := range mean {
+// NormScale returns a batch norm's weight/√(variance + epsilon).
+func NormScale(weight, variance []float64, epsilon float64) ([]float64, error) {
+	scale := make([]float64, len(weight))
+	for j := range scale {
 		if !(variance[j]+epsilon > 0) {
-			return nil, nil, fmt.Errorf("variance %d is %v", j, variance[j])
+			return nil, fmt.Errorf("variance %d is %v", j, variance[j])
 		}
 		scale[j] = weight[j] / math.Sqrt(variance[j]+epsilon)
-		// The conversion forbids a fused multiply-add, so all architectures get the same bits.
-		shift[j] = bias[j] - float64(mean[j]*scale[j])
 	}
-	return scale, shift, nil
+	return scale, nil
 }

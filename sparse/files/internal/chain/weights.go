@@ -1,6 +1,8 @@
 package chain
 
 import (
+	"iter"
+	"math"
 	"slices"
 	"unsafe"
 
@@ -20,6 +22,31 @@ type Weights struct {
 	Float32s []byte
 	// Bias is as in [sparse.Layer].
 	Bias []float64
+}
+
+// All yields each weight that is not zero, with its output neuron. One that is not finite is yielded last, as an infinity.
+func (w Weights) All(in, out int) iter.Seq2[int, float64] {
+	rows, cols := out, in
+	if w.ByInput {
+		rows, cols = in, out
+	}
+	return func(yield func(int, float64) bool) {
+		row := make([]float64, cols)
+		for i := range rows {
+			if w.Row(row, i) != nil {
+				yield(0, math.Inf(1))
+				return
+			}
+			for j, weight := range row {
+				if !w.ByInput {
+					j = i
+				}
+				if weight != 0 && !yield(j, weight) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // layer returns a linear layer of the weights that are not zero, if admit allows so many.

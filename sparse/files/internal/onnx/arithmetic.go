@@ -12,7 +12,27 @@ func (g *graph) constants(op func(x, y float64) float64) *constant {
 	if !first || !second {
 		return nil
 	}
-	return g.combine(a, b, op)
+	if !a.integer || !b.integer {
+		return g.combine(a, b, op)
+	}
+	// anyRows can stand only for the number of rows itself, and not for twice that.
+	c := g.combine(a, b, func(x, y float64) float64 {
+		result := op(x, y)
+		for _, rows := range []float64{3, 5} {
+			if math.IsNaN(result) && op(withRows(x, rows), withRows(y, rows)) != rows {
+				g.refuse("computes with the number of rows, as a reshape that splits or joins rows does; each row must stay whole, on the first axis")
+			}
+		}
+		return result
+	})
+	return constantOf(g.elements(c), true, c.shape...)
+}
+
+func withRows(side, rows float64) float64 {
+	if math.IsNaN(side) {
+		return rows
+	}
+	return side
 }
 
 // flowAndConstant returns the node's inputs if they are one of each, and whether the constant is first.
@@ -28,7 +48,7 @@ func (g *graph) flowAndConstant() (_ *flow, _ []float64, swapped bool) {
 
 // with returns a flow like x, that is a formula of what a step gives.
 func (g *graph) with(x *flow, base *step, f formula) *flow {
-	return &flow{base: base, formula: f, shape: x.shape, node: g.node}
+	return &flow{base: base, formula: f, shape: x.shape, node: g.node, shiftedFirst: x.shiftedFirst && base == x.base}
 }
 
 // scaled returns x·scale + shift. Single numbers may yet prove part of an activation.
@@ -38,7 +58,9 @@ func (g *graph) scaled(x *flow, scale, shift []float64) *flow {
 	}
 	f, _ := x.formula.times(formula{plain: cubic{scale[0]}})
 	f.plain[0] += shift[0]
-	return g.with(x, x.base, f)
+	result := g.with(x, x.base, f)
+	result.shiftedFirst = x.shiftedFirst || x.formula.plain[0] != 0 && scale[0] != 1
+	return result
 }
 
 var zero, one, minusOne = []float64{0}, []float64{1}, []float64{-1}

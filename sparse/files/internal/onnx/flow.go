@@ -1,10 +1,12 @@
 package onnx
 
 import (
+	"math"
 	"slices"
 
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/chain"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 )
 
 // A step is one thing that is done to the rows. Steps form a tree whose root is
@@ -18,6 +20,13 @@ type step struct {
 	// entered is set if the step ends a residual block: it is the last one before the block.
 	entered *step
 	softmax sparse.Softmax
+
+	// These tell accuracy.go what the step does to rounding errors.
+	weights  *chain.Weights
+	gain     float64 // the most that it multiplies an error by, apart from any weights; zero means one
+	constant float64 // the greatest that it adds
+	affine   bool
+	clip     *bounds // is set if it clips to a negative lower bound, and chooseClips then sets add
 }
 
 // A flow is the input rows after some steps, and then a formula of each element.
@@ -26,8 +35,10 @@ type flow struct {
 	formula formula
 	shape   []int // of one row
 	integer bool
-	node    *node // that finished the formula
-	settled *step // the step that gives the formula's value, once there is one
+	// shiftedFirst says that the formula has multiplied out a step such as (x - mean)·scale.
+	shiftedFirst bool
+	node         *node // that finished the formula
+	settled      *step // the step that gives the formula's value, once there is one
 }
 
 func flowAt(s *step, shape []int) *flow {
@@ -47,7 +58,9 @@ func (g *graph) affine(before *step, scale, shift []float64) *step {
 	if !slices.ContainsFunc(scale, func(x float64) bool { return x != 1 }) && !slices.ContainsFunc(shift, func(x float64) bool { return x != 0 }) {
 		return before
 	}
-	return g.then(before, func(c *chain.Chain) { c.Affine(scale, shift) })
+	s := g.then(before, func(c *chain.Chain) { c.Affine(scale, shift) })
+	s.affine, s.gain, s.constant = true, magnitude(scale), magnitude(shift)
+	return s
 }
 
 func (g *graph) activate(before *step, name string) *step {
@@ -61,7 +74,7 @@ func (g *graph) multiply(before *step, out int, w chain.Weights) *step {
 	g.checkWidth(out)
 	g.spend(before.width * out)
 	s := g.then(before, func(c *chain.Chain) { c.Multiply(out, w) })
-	s.width = out
+	s.width, s.weights, s.constant = out, &w, magnitude(w.Bias)
 	return s
 }
 
@@ -82,12 +95,24 @@ func (g *graph) settle(f *flow) *step {
 	if !ok {
 		g.refuse("ends a formula that is none of relu, leaky-relu, gelu, gelu-tanh, silu, tanh and sigmoid")
 	}
-	s := f.base
-	if form.name != "" {
-		s = g.activate(g.affine(s, form.inner[1:2], form.inner[:1]), form.name)
+	if form.name == "" {
+		f.settled = g.line(f, form.outer)
+	} else {
+		f.settled = g.affine(g.activate(g.line(f, form.inner), form.name), form.outer[1:2], form.outer[:1])
 	}
-	f.settled = g.affine(s, form.outer[1:2], form.outer[:1])
 	return f.settled
+}
+
+// line adds a straight line of a flow's base. If the model took away a large mean before it scaled, so does this.
+func (g *graph) line(f *flow, line cubic) *step {
+	const large = 32
+	shift, scale := line[0], line[1]
+	mean := float64(float32(-shift / scale))
+	if !f.shiftedFirst || math.Abs(shift) < large || !matrix.Finite(mean) {
+		return g.affine(f.base, []float64{scale}, []float64{shift})
+	}
+	rest := shift + float64(mean*scale) // The conversion forbids a fused multiply-add.
+	return g.affine(g.affine(f.base, nil, []float64{-mean}), []float64{scale}, []float64{rest})
 }
 
 // over returns a flow as a formula of what a step gives, if it is one.
@@ -137,11 +162,16 @@ func (s *step) chain() *chain.Chain {
 	if len(path) == 0 {
 		c.Affine(nil, nil)
 	}
-	for _, s := range slices.Backward(path) {
+	slices.Reverse(path)
+	chooseClips(path)
+	for i, s := range path {
 		if opens[s.before] {
 			c.Open()
 		}
 		s.add(c)
+		if i == 0 && scalesExactSums(path) {
+			c.Break()
+		}
 	}
 	return c
 }

@@ -90,11 +90,17 @@ func TestActivationsAreKnownByWhatTheyCompute(t *testing.T) {
 		"t Tanh x; s Sigmoid t; y Mul t s":                func(x float64) float64 { return math.Tanh(x) * sigmoid(math.Tanh(x)) },
 		"s Sigmoid x; y Sub 1 s":                          func(x float64) float64 { return 1 - sigmoid(x) },
 		strings.Replace(geluNodes, "1.4142135", "1.5", 1): func(x float64) float64 { return x * (1 + math.Erf(x/1.5)) / 2 },
-		"y Gelu x":            gelu,
-		"y Swish x":           func(x float64) float64 { return x * sigmoid(x) },
-		"y Clip x -1 2":       func(x float64) float64 { return min(max(x, -1), 2) },
-		"r Relu x; y Sub x r": func(x float64) float64 { return min(x, 0) },
-		"y PRelu x 0.25":      func(x float64) float64 { return max(x, x/4) },
+		"y Gelu x":                 gelu,
+		"y Swish x":                func(x float64) float64 { return x * sigmoid(x) },
+		"y Clip x -1 2":            func(x float64) float64 { return min(max(x, -1), 2) },
+		"y Clip x -100 0":          func(x float64) float64 { return min(x, 0) },
+		"y Clip x -3 -1":           func(x float64) float64 { return min(max(x, -3), -1) },
+		"y Clip x 1 2":             func(x float64) float64 { return min(max(x, 1), 2) },
+		"y Clip x -1 inf":          func(x float64) float64 { return max(x, -1) },
+		"y Clip x -inf -1":         func(x float64) float64 { return min(x, -1) },
+		"a Add x 1; y Clip a -1 2": func(x float64) float64 { return min(max(x+1, -1), 2) },
+		"r Relu x; y Sub x r":      func(x float64) float64 { return min(x, 0) },
+		"y PRelu x 0.25":           func(x float64) float64 { return max(x, x/4) },
 	} {
 		layers, err := layersOf(decoded(t, encode(1, nodes)))
 		require.NoError(t, err, nodes)
@@ -168,6 +174,44 @@ func TestRandomLayersReadBack(t *testing.T) {
 			require.False(t, l.Linear || slices.Contains(l.Weight, 0))
 		}
 	}
+}
+
+func TestAClipIsShiftedOnlyWhereThatCannotShow(t *testing.T) {
+	w, large := initializer("w", []float32{0.5, 0.2, -0.3, 0.4}, 2, 2), initializer("large", []float32{0.5, 0.2, -300, 0.4}, 2, 2)
+	for nodes, shifted := range map[string]bool{
+		"a Gemm x w 0.1; c Clip a -1 1; y MatMul c w":                           true,
+		"a MatMul x w; c Clip a -1 1; y MatMul c w":                             false,
+		"a Gemm x w 0.1; c Clip a -1 1; b MatMul c w; r Relu b; y Gemm r large": false,
+		"a Gemm x w 0.1; c Clip a -1 1; y LayerNormalization c 1":               false,
+	} {
+		layers, err := layersOf(decoded(t, encode(2, nodes, w, large)))
+		require.NoError(t, err)
+		assert.Equal(t, shifted, !layers[0].Linear, nodes)
+	}
+}
+
+func TestADifferenceOfTimesIsScaledAfterwards(t *testing.T) {
+	layers, err := layersOf(decoded(t, encode(2, "d MatMul x w; y Mul d 0.3", initializer("w", []float32{-1, 1}, 2, 1))))
+	require.NoError(t, err)
+	require.Equal(t, []float64{-1, 1}, layers[0].Weight)
+}
+
+func TestManyScalesCopyTheWeightsFewTimes(t *testing.T) {
+	const width, scales = 200, 2000
+	nodes := "s0 MatMul x w"
+	for i := range scales {
+		nodes += fmt.Sprintf("; s%d Mul s%d v", i+1, i)
+	}
+	m := decoded(t, encode(width, nodes,
+		initializer("w", slices.Repeat([]float32{3}, width*width), width, width), initializer("v", slices.Repeat([]float32{-1}, width), width)))
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	layers, err := layersOf(m)
+	runtime.ReadMemStats(&after)
+	require.NoError(t, err)
+	require.Equal(t, 3.0, layers[0].Weight[0])
+	const oneCopy = 8 * width * width
+	require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(scales*oneCopy/4))
 }
 
 func TestHugeClaimsCostNothing(t *testing.T) {

@@ -74,7 +74,9 @@ func (g *graph) normalise(before *step, epsilon float64) *step {
 	if !(epsilon >= 0) || math.IsInf(epsilon, 1) {
 		g.refuse("has the epsilon %v", epsilon)
 	}
-	return g.then(before, func(c *chain.Chain) { c.Normalise(epsilon) })
+	s := g.then(before, func(c *chain.Chain) { c.Normalise(epsilon) })
+	s.gain = 1 / math.Sqrt(epsilon) // for a row with no spread
+	return s
 }
 
 const defaultEpsilon = float64(float32(1e-5))
@@ -109,9 +111,16 @@ func batchNormalization(g *graph) value {
 			g.refuse("has a parameter of %d values for %d channels", len(p[i]), channels[0])
 		}
 	}
-	scale, shift, err := chain.BatchNorm(p[0], p[1], p[2], p[3], g.number("epsilon", defaultEpsilon))
+	scale, err := chain.NormScale(p[0], p[3], g.number("epsilon", defaultEpsilon))
 	if err != nil {
 		g.refuse("cannot be run: %v", err)
 	}
-	return flowAt(g.affine(g.settle(x), g.broadcast(scale, channels, x.shape), g.broadcast(shift, channels, x.shape)), x.shape)
+	each := func(values []float64) []float64 {
+		values = g.broadcast(values, channels, x.shape)
+		return slices.Repeat(values, count(x.shape)/len(values))
+	}
+	mean, scale, bias := each(p[2]), each(scale), each(p[1])
+	s := g.then(g.settle(x), func(c *chain.Chain) { c.BatchNorm(mean, scale, bias) })
+	s.affine, s.gain, s.constant = true, magnitude(scale), magnitude(bias)
+	return flowAt(s, x.shape)
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/millrace-hpc/millrace/sparse"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/chain"
 )
 
 // operators are those of the default domain that can be run. Each returns the first output of g.node.
@@ -96,24 +95,24 @@ func clip(g *graph) value {
 	return g.clip(g.flow(0), lo, hi)
 }
 
-// clip computes lo + min(relu(x - lo), hi - lo).
 func (g *graph) clip(x *flow, lo, hi float64) value {
-	// Subtracting more would round away the digits of x.
-	const maxOffset = 16
-	s, offset, open := g.settle(x), lo, lo <= -math.MaxFloat32
-	if open {
-		offset = 0
+	if !(lo < hi) {
+		g.refuse("clips to %v..%v, which is no range", lo, hi)
 	}
-	if !(hi > offset) || math.Abs(offset) > maxOffset {
-		g.refuse("clips to %v..%v; the lower bound must be within ±%d, or be absent below a positive upper one", lo, hi, maxOffset)
+	b := bounds{lo, hi}
+	if lo <= -math.MaxFloat32 {
+		b.lo = math.Inf(-1)
 	}
-	if !open {
-		s = g.activate(g.affine(s, nil, []float64{-offset}), "relu")
+	if hi >= math.MaxFloat32 {
+		b.hi = math.Inf(1)
 	}
-	if hi < math.MaxFloat32 {
-		s = g.then(s, func(c *chain.Chain) { c.Cap(hi - offset) })
+	s := g.settle(x)
+	if !math.IsInf(b.lo, -1) || !math.IsInf(b.hi, 1) {
+		if s = g.then(s, b.shifted); lo < 0 {
+			s.clip = &b
+		}
 	}
-	return flowAt(g.affine(s, nil, []float64{offset}), x.shape)
+	return flowAt(s, x.shape)
 }
 
 // requireWholeRows refuses an operator that works along axes first up to end, unless they cover each row.

@@ -129,7 +129,7 @@ func WriteInputs[T sparse.Float](out io.WriterAt, width int, batches iter.Seq2[*
 		}
 	}
 
-	w := newWriter(out, 3)
+	w := newWriter(out, 3, 0)
 	w.Rows, w.Width = rows, width
 	start, value, index := w.vector("start", "I64", rows+1), w.vector("value", dtype, entries), w.vector("index", "I32", entries)
 	start(raw.Bytes([]int64{0}))

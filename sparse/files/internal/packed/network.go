@@ -3,6 +3,7 @@ package packed
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -20,6 +21,8 @@ type layerInfo struct {
 	Out int      `json:"out"`
 	Cap *float64 `json:"cap"`
 	steps.Steps
+	// Scaled says that the layer has tensors for a scale and a shift.
+	Scaled bool `json:"scaled,omitempty"`
 }
 
 // layerParts are the tensors of a layer, and the types that each may have.
@@ -31,7 +34,12 @@ var layerParts = [...]struct {
 	{"bias", []string{double}},
 	{"weight", []string{single, double}},
 	{"source", []string{"I32"}},
+	{"scale", []string{double}},
+	{"shift", []string{double}},
 }
+
+// plainParts is how many of layerParts a layer has if it is not scaled.
+const plainParts = 4
 
 func tensorName(layer int, part string) string { return fmt.Sprintf("layers.%d.%s", layer, part) }
 
@@ -58,8 +66,14 @@ func OpenNetwork(f *safetensors.File) (*Network, error) {
 			return nil, damaged("layer %d: %w", i+1, err)
 		}
 	}
+	if err := steps.CheckClasses(r.Classes, r.Layers[len(r.Layers)-1].Out); err != nil {
+		return nil, damaged("%w", err)
+	}
 	return &Network{r}, nil
 }
+
+// Classes returns the names of the last layer's classes, or nil.
+func (n *Network) Classes() []string { return n.r.Classes }
 
 // Len returns the number of layers.
 func (n *Network) Len() int { return len(n.r.Layers) }
@@ -74,18 +88,25 @@ func (n *Network) Checksum() uint32 {
 
 // Layer verifies a layer and returns a copy of it, which outlives the file.
 func (n *Network) Layer(ctx context.Context, i int) (*sparse.Layer, error) {
-	var tensors [len(layerParts)]*safetensors.Tensor
-	for k, part := range layerParts {
+	info, parts := n.r.Layers[i], layerParts[:]
+	if !info.Scaled {
+		parts = parts[:plainParts]
+	}
+	var tensors []*safetensors.Tensor
+	for _, part := range parts {
 		t, err := n.r.vector(tensorName(i, part.name), part.dtypes...)
 		if err != nil {
 			return nil, err
 		}
-		tensors[k] = t
+		tensors = append(tensors, t)
 	}
 	start, bias, weight, source := tensors[0], tensors[1], tensors[2], tensors[3]
 
-	info := n.r.Layers[i]
-	if err := layout.Admit(ctx, layout.Size{In: info.In, Out: info.Out, Edges: max(weight.Shape[0], source.Shape[0])}); err != nil {
+	size := layout.Size{In: info.In, Out: info.Out, Edges: max(weight.Shape[0], source.Shape[0])}
+	if info.Scaled {
+		size.Scratch = 2 * raw.Size[float64]() * size.Edges // for the copies of the weights that sparse.Fuse makes
+	}
+	if err := layout.Admit(ctx, size); err != nil {
 		return nil, fmt.Errorf("layer %d: %w", i+1, err)
 	}
 	l := &sparse.Layer{
@@ -94,6 +115,9 @@ func (n *Network) Layer(ctx context.Context, i int) (*sparse.Layer, error) {
 		Weight: make([]float64, weight.Shape[0]),
 	}
 	weight.Type().Decode(l.Weight, weight.Data)
+	if info.Scaled {
+		l.Scale, l.Shift = clone[float64](tensors[4]), clone[float64](tensors[5])
+	}
 	// Verifying comes after copying, lest the file change between the two.
 	for _, t := range tensors {
 		if err := n.r.compare(t, crc32.ChecksumIEEE(t.Data)); err != nil {
@@ -109,9 +133,14 @@ func (n *Network) Layer(ctx context.Context, i int) (*sparse.Layer, error) {
 	return l, nil
 }
 
-// WriteNetwork streams a network of valid layers, with no scales or shifts, into a file.
-func WriteNetwork(ctx context.Context, out io.WriterAt, network sparse.Network) error {
-	w := newWriter(out, network.Len()*len(layerParts))
+// WriteNetwork streams a network of valid, fused layers into a file, with the names of its classes if there are any.
+func WriteNetwork(ctx context.Context, out io.WriterAt, network sparse.Network, classes []string) error {
+	names, _ := json.Marshal(classes) // which can't fail for strings
+	// The names are JSON within JSON, so each of their bytes may be escaped.
+	w := newWriter(out, network.Len()*len(layerParts), 2*len(names))
+	if w.Classes = classes; len(classes) > 0 {
+		w.version = steps.WithScalesAndClasses
+	}
 	for l, err := range network.Layers(ctx, 0, network.Len()) {
 		if err != nil {
 			return err
@@ -121,11 +150,15 @@ func WriteNetwork(ctx context.Context, out io.WriterAt, network sparse.Network) 
 		w.vector(tensorName(i, "bias"), double, len(l.Bias))(raw.Bytes(l.Bias))
 		w.vector(tensorName(i, "weight"), dtype, len(l.Weight))(encode(l.Weight, dtype))
 		w.vector(tensorName(i, "source"), "I32", len(l.Source))(raw.Bytes(l.Source))
+		info := layerInfo{In: l.In, Out: l.Out, Steps: steps.Of(l), Scaled: len(l.Scale) > 0}
+		if info.Scaled {
+			w.vector(tensorName(i, "scale"), double, len(l.Scale))(raw.Bytes(l.Scale))
+			w.vector(tensorName(i, "shift"), double, len(l.Shift))(raw.Bytes(l.Shift))
+			w.version = steps.WithScalesAndClasses
+		}
 		if w.err != nil {
 			return w.err
 		}
-
-		info := layerInfo{In: l.In, Out: l.Out, Steps: steps.Of(l)}
 		w.version = max(w.version, info.Format())
 		if _, hi := l.Bounds(); matrix.Finite(hi) {
 			info.Cap = &hi

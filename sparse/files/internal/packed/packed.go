@@ -48,10 +48,11 @@ func IsInputs(f *safetensors.File) bool { return f.Metadata[kindKey] == inputsKi
 
 // contents is the JSON under contentsKey.
 type contents struct {
-	Layers []layerInfo       `json:"layers,omitempty"`
-	Rows   int               `json:"rows,omitempty"`
-	Width  int               `json:"width,omitempty"`
-	CRC32  map[string]uint32 `json:"crc32"`
+	Layers  []layerInfo       `json:"layers,omitempty"`
+	Classes []string          `json:"classes,omitempty"`
+	Rows    int               `json:"rows,omitempty"`
+	Width   int               `json:"width,omitempty"`
+	CRC32   map[string]uint32 `json:"crc32"`
 }
 
 func damaged(format string, args ...any) error {
@@ -117,10 +118,11 @@ type writer struct {
 	err     error // the first failure to write
 }
 
-func newWriter(w io.WriterAt, tensors int) *writer {
+// newWriter leaves room in the header for so many tensors, and for more bytes besides.
+func newWriter(w io.WriterAt, tensors, more int) *writer {
 	const roomPerTensor, roomForMetadata = 200, 512
 	return &writer{
-		file:     safetensors.NewWriter(w, roomForMetadata+tensors*roomPerTensor),
+		file:     safetensors.NewWriter(w, roomForMetadata+tensors*roomPerTensor+more),
 		contents: contents{CRC32: map[string]uint32{}},
 		version:  1,
 	}

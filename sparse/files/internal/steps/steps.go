@@ -7,12 +7,18 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-// Newest is the latest format of both kinds of file.
-const Newest = 2
+// Both kinds of file are written in the earliest of these formats that can hold them.
+const (
+	withSteps = 2
+	// WithScalesAndClasses adds a scale and shift that are not in the weights, and the names of the classes.
+	WithScalesAndClasses = 3
+	Newest               = WithScalesAndClasses
+)
 
 // Steps are those of one layer. The zero value is a ReLU.
 type Steps struct {
@@ -25,7 +31,7 @@ type Steps struct {
 
 var softmaxNames = []string{sparse.Probabilities: "probabilities", sparse.LogProbabilities: "log-probabilities"}
 
-// Of returns the steps of a valid layer that has no Scale or Shift.
+// Of returns the steps of a valid layer.
 func Of(l *sparse.Layer) Steps {
 	s := Steps{Activation: l.ActivationName(), Residual: l.Residual, Softmax: softmaxNames[l.Softmax]}
 	if l.LayerNorm {
@@ -39,7 +45,7 @@ func (s Steps) Format() int {
 	if slices.Contains([]Steps{{}, {Activation: "relu"}, {Activation: "none"}}, s) {
 		return 1
 	}
-	return Newest
+	return withSteps
 }
 
 // Check returns an error unless the steps are valid in a file of some format.
@@ -66,6 +72,18 @@ func (s Steps) Apply(l *sparse.Layer) error {
 	l.Residual, l.Softmax = s.Residual, sparse.Softmax(softmax)
 	if s.Epsilon != nil {
 		l.LayerNorm, l.Epsilon = true, *s.Epsilon
+	}
+	return nil
+}
+
+// CheckClasses returns an error unless names, if there are any, name the classes of a layer
+// with out neurons. A lone neuron decides between two.
+func CheckClasses(names []string, out int) error {
+	if len(names) > 0 && len(names) != max(out, 2) {
+		return fmt.Errorf("%d output neurons have %d names of classes", out, len(names))
+	}
+	if slices.ContainsFunc(names, func(name string) bool { return !utf8.ValidString(name) }) {
+		return errors.New("the name of a class is not UTF-8")
 	}
 	return nil
 }

@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/millrace-hpc/millrace/sparse/files/internal/chain"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/number"
@@ -23,19 +20,27 @@ type Model struct {
 	Parts []Part
 	// LeftOut counts the modules that an order did not pick.
 	LeftOut int
+	// Order names the modules and activations, first to last, as they could be given to [Find].
+	Order []string
 }
 
 // A Part names the modules that make a layer.
 type Part struct {
+	// Linear is empty for a layer that is only batch norms or an activation.
 	Linear  string
 	HasBias bool
-	// Before and After are the batch norms that are folded into its product.
+	// Before and After are the batch norms that go with its product.
 	Before, After []string
+	// Unnamed says that the model has an activation here, and that nothing says which. The layer has a ReLU.
+	Unnamed bool
+	// Unplaced is a batch norm that could as well lie on the other side of an activation, or empty.
+	Unplaced string
 }
 
 // Find returns the layers among some tensors: those that order names, if it names any,
-// and otherwise all, in the order that their numbers and shapes force. Weights are
-// [out, in], unless they are transposed. It reads the vectors, and none of the weights.
+// and otherwise all, in the order that their numbers and shapes force. The order may also
+// name activations. Weights are [out, in], unless they are transposed. It reads the
+// vectors, and none of the weights.
 func Find(tensors map[string]*safetensors.Tensor, order []string, transposed bool) (*Model, error) {
 	all := modulesOf(tensors, transposed)
 	if len(all) == 0 {
@@ -51,29 +56,47 @@ func Find(tensors map[string]*safetensors.Tensor, order []string, transposed boo
 	if err != nil {
 		return nil, err
 	}
+	placeActivations(stack, all)
 
 	model := &Model{Chain: chain.New(stack[0].in), LeftOut: len(all) - len(stack)}
-	activated := activationsAfter(stack, all)
-	var before []string // norms that wait for a product
-	for i, m := range stack {
-		switch {
-		case !m.isNorm():
-			model.Parts, before = append(model.Parts, Part{Linear: m.name, HasBias: m.bias.values() != nil, Before: before}), nil
-			err = m.multiply(model.Chain, transposed)
-		case i == 0 || before != nil || activated[i-1]:
-			before, err = append(before, m.name), m.normalise(model.Chain)
-		default:
-			last := &model.Parts[len(model.Parts)-1]
-			last.After, err = append(last.After, m.name), m.normalise(model.Chain)
-		}
-		if err == nil && activated[i] {
-			err = model.Activate("relu")
-		}
-		if err != nil {
+	for _, m := range stack {
+		if err := model.add(m, transposed); err != nil {
 			return nil, err
 		}
 	}
 	return model, nil
+}
+
+// add appends a module, and any activation that follows it.
+func (model *Model) add(m *module, transposed bool) (err error) {
+	if m.isNorm() {
+		err = m.normalise(model.Chain)
+	} else {
+		err = m.multiply(model.Chain, transposed)
+	}
+	if err != nil {
+		return err
+	}
+	if len(model.Parts) < model.Len() {
+		model.Parts = append(model.Parts, Part{})
+	}
+	part := &model.Parts[len(model.Parts)-1]
+	switch {
+	case !m.isNorm():
+		part.Linear, part.HasBias = m.name, m.bias.values() != nil
+	case part.Linear == "":
+		part.Before = append(part.Before, m.name)
+	default:
+		part.After = append(part.After, m.name)
+	}
+	part.Unplaced, part.Unnamed = cmp.Or(part.Unplaced, m.unplaced), m.unnamed
+	if model.Order = append(model.Order, m.name); m.activation == "" {
+		return nil
+	}
+	if model.Order = append(model.Order, m.activation); m.activation == none {
+		return nil
+	}
+	return model.Activate(m.activation)
 }
 
 func (m *module) multiply(c *chain.Chain, transposed bool) (err error) {
@@ -96,57 +119,10 @@ func (m *module) normalise(c *chain.Chain) error {
 	if err := cmp.Or(err1, err2, err3, err4); err != nil {
 		return err
 	}
-	scale, shift, err := chain.BatchNorm(weight, bias, mean, variance, Epsilon)
+	scale, err := chain.NormScale(weight, variance, Epsilon)
 	if err != nil {
 		return fmt.Errorf("batch norm %.100q: %w", m.name, err)
 	}
-	c.Affine(scale, shift)
+	c.BatchNorm(mean, scale, bias)
 	return nil
-}
-
-// place returns a module's parent and its number there, which is -1 if it has a name instead.
-func (m *module) place() (parent string, number int) {
-	at := strings.LastIndexByte(m.name, '.') + 1
-	number, err := strconv.Atoi(m.name[at:])
-	if err != nil {
-		return "", -1
-	}
-	return m.name[:at], number
-}
-
-// activationsAfter says of each module of a stack whether an activation follows it.
-// There is one between each two linear layers, after any batch norm.
-//
-// An nn.Sequential says more, since its activations have numbers too: one can lie
-// only in a gap. A list with no gaps at all has its activations in forward.
-func activationsAfter(stack, all []*module) []bool {
-	gapped, last := map[string]bool{}, map[string]int{}
-	for _, m := range all {
-		if parent, number := m.place(); number >= 0 {
-			previous, seen := last[parent]
-			gapped[parent], last[parent] = gapped[parent] || seen && number > previous+1, number
-		}
-	}
-	distance := func(i int) int { // from module i to the next, or 0 if their numbers don't say
-		parent, number := stack[i].place()
-		if nextParent, next := stack[i+1].place(); number >= 0 && next > number && nextParent == parent && gapped[parent] {
-			return next - number
-		}
-		return 0
-	}
-
-	activated := make([]bool, len(stack))
-	for i, m := range stack {
-		norms := slices.IndexFunc(stack[i+1:], func(m *module) bool { return !m.isNorm() })
-		if m.isNorm() || norms < 0 {
-			continue
-		}
-		for at := i; at <= i+norms; at++ {
-			if d := distance(at); d > 1 || d == 0 && at == i+norms {
-				activated[at] = true
-				break
-			}
-		}
-	}
-	return activated
 }

@@ -26,6 +26,12 @@ type module struct {
 	fault error
 
 	weight, bias, mean, variance parameter
+
+	listed     bool   // in the given order
+	activation string // that follows it, or empty
+	// These are as in Part.
+	unnamed  bool
+	unplaced string
 }
 
 // A parameter is one tensor, or the two that pruning leaves.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/millrace-hpc/millrace/internal/layername"
 )
@@ -24,6 +25,8 @@ func withNorms(layers, norms []*module, all bool) ([]*module, error) {
 			after[layer] = append(after[layer], norm)
 		} else if all {
 			return nil, fmt.Errorf("neither its name nor its shape settles where the batch norm %.100q belongs; list it among the layers with --order a,b,c", norm.name)
+		} else if at := slices.IndexFunc(layers, func(l *module) bool { return couldFollow(norm, l) }); at >= 0 {
+			layers[at].unplaced = norm.name
 		}
 	}
 	stack := after[nil]
@@ -74,6 +77,11 @@ func follows(norm, layer *module) bool {
 	parent, number := layer.place()
 	normParent, normNumber := norm.place()
 	return number >= 0 && normParent == parent && normNumber == number+1
+}
+
+// couldFollow reports whether a norm that no number places has a layer's parent and width.
+func couldFollow(norm, layer *module) bool {
+	return !digits.MatchString(strings.TrimPrefix(norm.name, parentOf(norm))) && parentOf(norm) == parentOf(layer) && norm.in == layer.out
 }
 
 var lastName = regexp.MustCompile(`[^.]*$`)

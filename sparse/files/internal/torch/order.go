@@ -8,10 +8,12 @@ import (
 	"strings"
 
 	"github.com/millrace-hpc/millrace/internal/layername"
+	"github.com/millrace-hpc/millrace/sparse"
 )
 
 // givenOrder returns the modules that names lists. The name of one that holds others
-// stands for them all. If no batch norm is named, those that clearly belong are taken too.
+// stands for them all, and that of an activation follows the module before it.
+// If no batch norm is named, those that clearly belong are taken too.
 func givenOrder(all []*module, names []string) ([]*module, error) {
 	left := map[string]*module{}
 	for _, m := range all {
@@ -22,6 +24,13 @@ func givenOrder(all []*module, names []string) ([]*module, error) {
 		picked := []*module{cmp.Or(left[name], left[strings.TrimSuffix(name, ".weight")])}
 		if picked[0] == nil {
 			picked = slices.DeleteFunc(slices.Clone(all), func(m *module) bool { return left[m.name] == nil || !strings.HasPrefix(m.name, name+".") })
+			if len(picked) == 0 && new(sparse.Layer).SetActivation(name) == nil {
+				if len(stack) == 0 || stack[len(stack)-1].activation != "" {
+					return nil, fmt.Errorf("--order names the activation %.100q, which must come straight after a module", name)
+				}
+				stack[len(stack)-1].activation = name
+				continue
+			}
 			if len(picked) == 0 {
 				return nil, fmt.Errorf("--order names %.100q, which is no layer, or names it twice; the layers are %s", name, list(all))
 			}
@@ -35,6 +44,7 @@ func givenOrder(all []*module, names []string) ([]*module, error) {
 				return nil, m.fault
 			}
 			delete(left, m.name)
+			m.listed = len(picked) == 1
 		}
 		stack = append(stack, picked...)
 	}
