@@ -50,6 +50,9 @@ func (id Identity) header() []byte {
 // seed returns the CRC from which that of each record starts.
 func (id Identity) seed() uint32 { return crc32.Checksum(id.header(), castagnoli) }
 
+// ErrOtherNetwork is one reason to refuse a checkpoint.
+var ErrOtherNetwork = errors.New("another network (other layers, bias, cap or activation)")
+
 // explain says why a file that opens with stored is not a checkpoint of id.
 func (id Identity) explain(stored []byte) error {
 	text := bufio.NewReader(bytes.NewReader(stored))
@@ -66,9 +69,6 @@ func (id Identity) explain(stored []byte) error {
 	}
 
 	var reasons []string
-	if was.Network != id.Network {
-		reasons = append(reasons, "another network (other layers, bias, cap or activation)")
-	}
 	switch {
 	case was.Precision != id.Precision: // which changes the inputs' digest too
 		reasons = append(reasons, fmt.Sprintf("--precision %d", was.Precision))
@@ -82,6 +82,9 @@ func (id Identity) explain(stored []byte) error {
 	}
 	if was.Kernels != id.Kernels {
 		reasons = append(reasons, fmt.Sprintf("%s kernels, which round differently from these %s ones", quote.Name(was.Kernels), id.Kernels))
+	}
+	if was.Network != id.Network {
+		return fmt.Errorf("it was made with %w%s", ErrOtherNetwork, strings.Join(slices.Insert(reasons, 0, ""), " and "))
 	}
 	return fmt.Errorf("it was made with %s", strings.Join(reasons, " and "))
 }

@@ -1,7 +1,6 @@
 package job
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
@@ -24,16 +23,16 @@ type Answers struct {
 	Tolerance float64
 }
 
-// A judge compares the outputs, as they come, with one kind of answer.
-type judge[T sparse.Float] interface {
-	See(*sparse.Output[T]) error
-	Report(*Report)
+// judges compare the outputs, as they come, with the answers. Either may be nil.
+type judges[T sparse.Float] struct {
+	scorer   *scorer[T]
+	comparer *comparer[T]
 }
 
 // newJudges reads the answers for some inputs, and a network that gives width outputs.
-func newJudges[T sparse.Float](ctx context.Context, spec Spec[T], inputs sparse.Inputs[T], width int) (judges []judge[T], err error) {
+func newJudges[T sparse.Float](spec Spec[T], inputs sparse.Inputs[T], width int) (j judges[T], err error) {
 	if !spec.Results.Judged {
-		return nil, nil
+		return j, nil
 	}
 	a := spec.Answers
 	rows, _ := inputs.Dims()
@@ -42,11 +41,11 @@ func newJudges[T sparse.Float](ctx context.Context, spec Spec[T], inputs sparse.
 	if a.Labels != "" {
 		list, err := files.ReadLabels(a.Labels)
 		if err != nil {
-			return nil, err
+			return j, err
 		}
 		labels, count = slices.Values(list), len(list)
 		if source = quote.Name(a.Labels); count != rows {
-			return nil, fmt.Errorf("%s: there are %d labels for %d inputs", source, count, rows)
+			return j, fmt.Errorf("%s: there are %d labels for %d inputs", source, count, rows)
 		}
 	} else if labelled, ok := inputs.(*files.Inputs[T]); ok {
 		labels = labelled.AllLabels()
@@ -55,11 +54,10 @@ func newJudges[T sparse.Float](ctx context.Context, spec Spec[T], inputs sparse.
 		}
 	}
 	if count > 0 {
-		switch scorer, err := newScorer[T](ctx, spec.Network, labels, count, a.Classes, width); {
+		switch j.scorer, err = newScorer[T](labels, count, a.Classes, width); {
 		case err == nil:
-			judges = append(judges, scorer)
 		case a.Required:
-			return nil, fmt.Errorf("%s: %w", source, err)
+			return j, fmt.Errorf("%s: %w", source, err)
 		case spec.Options.Warn != nil:
 			spec.Options.Warn(fmt.Sprintf("%s give no accuracy: %v", source, err))
 		}
@@ -67,15 +65,24 @@ func newJudges[T sparse.Float](ctx context.Context, spec Spec[T], inputs sparse.
 	if a.Expect != "" {
 		want, err := files.OpenOutput(a.Expect, rows, width)
 		if err != nil {
-			return nil, err
+			return j, err
 		}
-		judges = append(judges, newComparer[T](want, rows, width, a.Tolerance))
+		j.comparer = newComparer[T](want, rows, width, a.Tolerance)
 	}
-	return judges, nil
+	return j, nil
 }
 
-func closeJudges[T sparse.Float](judges []judge[T]) {
-	for _, j := range judges {
-		_ = closeFiles(j) // each part of a file was checked as it was read
+func (j judges[T]) report(r *Report) {
+	if j.scorer != nil {
+		j.scorer.report(r)
+	}
+	if j.comparer != nil {
+		j.comparer.report(r)
+	}
+}
+
+func (j judges[T]) close() {
+	if j.comparer != nil {
+		_ = j.comparer.Close() // each part of a file was checked as it was read
 	}
 }

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
 
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/checkpoint"
 	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/pipeline"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
@@ -177,6 +179,22 @@ func (c *copyFiles[T]) renumber(out *sparse.Output[T]) {
 	for i := range out.Live {
 		out.Live[i] += c.first
 	}
+}
+
+// explainOverflow gives an overflow's row as the results number it, and the command's remedy.
+func (c *copyFiles[T]) explainOverflow(err error) error {
+	overflow, ok := errors.AsType[pipeline.OverflowError](err)
+	if !ok {
+		return err
+	}
+	if !c.shared {
+		overflow.Row += c.first
+	}
+	precision, remedy := "float32", "give --precision 64"
+	if raw.Size[T]() == 8 {
+		precision, remedy = "float64", "scale the inputs down, or limit the activations with --cap"
+	}
+	return fmt.Errorf("row %d overflows %s, so its results hold an infinity or a NaN; %s", overflow.Row+1, precision, remedy)
 }
 
 func (c *copyFiles[T]) finish(out *sparse.Output[T]) error {

@@ -30,7 +30,7 @@ func newComparer[T sparse.Float](want *files.Inputs[float64], rows, width int, t
 	return c
 }
 
-func (c *comparer[T]) See(out *sparse.Output[T]) error {
+func (c *comparer[T]) see(out *sparse.Output[T]) error {
 	if c.wrongShape != "" {
 		return nil
 	}
@@ -62,8 +62,6 @@ func (c *comparer[T]) compare(row, col int, got T, want float64) {
 	off := math.Abs(float64(got) - want)
 	if T(want) == got { // as when the file is this precision's own, written as text
 		off = 0
-	} else if math.IsNaN(off) {
-		off = math.Inf(1)
 	}
 	c.worstError = max(c.worstError, off)
 	if excess := off / max(1, math.Abs(want)); excess > c.tolerance {
@@ -73,7 +71,7 @@ func (c *comparer[T]) compare(row, col int, got T, want float64) {
 	}
 }
 
-func (c *comparer[T]) Report(r *Report) {
+func (c *comparer[T]) report(r *Report) {
 	r.Expect, r.Mismatch = new("match"), c.wrongShape
 	if c.wrong > 0 {
 		r.Mismatch = fmt.Sprintf("%d of %d are beyond the tolerance of %g; at worst, %s", c.wrong, r.Inputs*r.Outputs, c.tolerance, c.furthest)

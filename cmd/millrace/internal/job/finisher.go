@@ -6,7 +6,6 @@ import (
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/checkpoint"
 	"github.com/millrace-hpc/millrace/internal/atomicfile"
 	"github.com/millrace-hpc/millrace/internal/npy"
-	"github.com/millrace-hpc/millrace/internal/topk"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -17,10 +16,9 @@ type finisher[T sparse.Float] struct {
 	checkpoint string           // the folder, or empty
 
 	// These are set by begin.
-	rows    *npy.RowWriter[T]
-	part    *checkpoint.Part[T]
-	top     int
-	classes []int // reused from row to row
+	rows *npy.RowWriter[T]
+	part *checkpoint.Part[T]
+	top  int
 }
 
 func (f *finisher[T]) begin(s start) {
@@ -49,19 +47,7 @@ func (f *finisher[T]) recorded(out *sparse.Output[T]) (summary[T], error) {
 			return summary[T]{}, err
 		}
 	}
-	s := &sparse.Output[T]{First: out.First, Rows: out.Rows, Width: 2 * f.top, Live: out.Live}
-	if f.top == 0 {
-		return summary[T]{s}, nil
-	}
-	s.Values = make([]T, 0, len(out.Live)*s.Width)
-	for k := range out.Live {
-		scores := out.Values[k*out.Width:][:out.Width]
-		f.classes = topk.Best(f.classes[:0], scores, f.top)
-		for _, class := range f.classes {
-			s.Values = append(s.Values, T(class), scores[class])
-		}
-	}
-	return summary[T]{s}, nil
+	return summarise(out, f.top), nil
 }
 
 // Close makes durable what this rank has written. Rank 0 commits only afterwards.
@@ -80,19 +66,4 @@ func (f *finisher[T]) discard() {
 	if f.output != nil {
 		f.output.Close()
 	}
-}
-
-// A summary is an output in which each live row has only its best classes, if any are
-// wanted: a class and its score in turn, best first. A float32 holds any class
-// exactly, since a layer has at most 2²⁴ neurons.
-type summary[T sparse.Float] struct{ *sparse.Output[T] }
-
-// split returns the scores as an output, and the class of each.
-func (s summary[T]) split() (scores *sparse.Output[T], classes []int) {
-	scores = &sparse.Output[T]{First: s.First, Rows: s.Rows, Width: s.Width / 2, Live: s.Live, Values: make([]T, len(s.Values)/2)}
-	classes = make([]int, len(scores.Values))
-	for k := range classes {
-		classes[k], scores.Values[k] = int(s.Values[2*k]), s.Values[2*k+1]
-	}
-	return scores, classes
 }

@@ -108,10 +108,15 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 	if err = sink.begin(rows, opened.Out); err != nil {
 		return nil, err
 	}
-	if sink.judges, err = newJudges(ctx, spec, inputs.Inputs, opened.Out); err != nil {
+	if sink.judges, err = newJudges(spec, inputs.Inputs, opened.Out); err != nil {
 		return nil, err
 	}
-	defer closeJudges(sink.judges)
+	defer sink.judges.close()
+	if sink.classesNeeded() > 0 {
+		if sink.rule, err = newClassRule[T](ctx, spec.Network, opened.Out); err != nil {
+			return nil, err
+		}
+	}
 	resumed, err := resume(ctx, own, opened, sink)
 	if err != nil {
 		return nil, err
@@ -149,9 +154,7 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 	if spec.Truth != "" {
 		report.judge(sink.categories, truth)
 	}
-	for _, j := range sink.judges {
-		j.Report(report)
-	}
+	sink.judges.report(report)
 	return report, nil
 }
 
@@ -182,7 +185,7 @@ func repeat[T sparse.Float](ctx context.Context, p *pipeline.Pipeline[T], own *c
 				err = sink.write(out)
 			}
 			if err != nil {
-				return timedRun{}, err
+				return timedRun{}, own.explainOverflow(err)
 			}
 			done += out.Rows
 			spec.Progress(done, len(runs)*rows)

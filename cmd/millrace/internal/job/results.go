@@ -1,13 +1,15 @@
 package job
 
 import (
+	"fmt"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/checkpoint"
 	"github.com/millrace-hpc/millrace/internal/atomicfile"
 	"github.com/millrace-hpc/millrace/internal/npy"
+	"github.com/millrace-hpc/millrace/internal/quote"
+	"github.com/millrace-hpc/millrace/internal/scan"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
 )
@@ -47,7 +49,8 @@ type sink[T sparse.Float] struct {
 	live       int
 	categories []int
 	// judges see each output, in order.
-	judges []judge[T]
+	judges judges[T]
+	rule   classRule[T]
 }
 
 // create finds out, before any work is done, whether the files can be written.
@@ -136,8 +139,8 @@ func (s *sink[T]) unshareOutput() {
 func (s *sink[T]) classesNeeded() int {
 	switch {
 	case s.predictions != nil:
-		return s.Top
-	case slices.ContainsFunc(s.judges, func(j judge[T]) bool { _, scores := j.(*scorer[T]); return scores }):
+		return min(s.Top, s.width)
+	case s.judges.scorer != nil:
 		return 1
 	}
 	return 0
@@ -155,13 +158,16 @@ func (s *sink[T]) write(out *sparse.Output[T]) error {
 		}
 	}
 	if s.finisher != nil {
-		return s.deliverSummary(summary[T]{out})
+		return s.deliverSummary(summary[T]{out}, out)
 	}
 	return s.deliver(out)
 }
 
 // replay takes an output from the checkpoint.
 func (s *sink[T]) replay(out *sparse.Output[T]) error {
+	if !scan.Finite(out.Values) {
+		return fmt.Errorf("can't resume from %s: it holds results that overflowed; remove it, and give --precision 64", quote.Name(s.Checkpoint))
+	}
 	if s.finisher == nil {
 		return s.deliver(out)
 	}
@@ -169,50 +175,38 @@ func (s *sink[T]) replay(out *sparse.Output[T]) error {
 	if err != nil {
 		return err
 	}
-	return s.deliverSummary(summary)
+	return s.deliverSummary(summary, out)
 }
 
-func (s *sink[T]) count(live []int) {
-	s.live += len(live)
-	if s.categories != nil {
-		s.categories = append(s.categories, live...)
+func (s *sink[T]) deliver(out *sparse.Output[T]) error {
+	if s.Inspect != nil {
+		s.Inspect(out)
 	}
+	if s.judges.comparer != nil {
+		if err := s.judges.comparer.see(out); err != nil {
+			return err
+		}
+	}
+	return s.deliverSummary(summarise(out, s.classesNeeded()), out)
 }
 
-// deliverSummary is for a job in which nothing on rank 0 needs activations.
-func (s *sink[T]) deliverSummary(summary summary[T]) (err error) {
-	s.count(summary.Live)
-	scores, classes := summary.split()
-	for _, j := range s.judges {
-		if scorer, ok := j.(*scorer[T]); ok {
-			scorer.seeBest(scores, classes)
-		}
+// deliverSummary passes on the best classes of an output. The output itself need
+// have its activations only if one of the writers stores them.
+func (s *sink[T]) deliverSummary(summary summary[T], out *sparse.Output[T]) (err error) {
+	if s.live += len(out.Live); s.categories != nil {
+		s.categories = append(s.categories, out.Live...)
+	}
+	scores, classes := s.rule.classify(summary)
+	if s.judges.scorer != nil {
+		s.judges.scorer.see(scores, classes)
 	}
 	for _, w := range s.writers {
 		if w == s.predictions {
 			err = w.WriteBest(scores, classes)
 		} else {
-			err = w.Write(scores)
+			err = w.Write(out)
 		}
 		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *sink[T]) deliver(out *sparse.Output[T]) error {
-	s.count(out.Live)
-	if s.Inspect != nil {
-		s.Inspect(out)
-	}
-	for _, j := range s.judges {
-		if err := j.See(out); err != nil {
-			return err
-		}
-	}
-	for _, w := range s.writers {
-		if err := w.Write(out); err != nil {
 			return err
 		}
 	}
