@@ -27,8 +27,8 @@ func checkAPI(t *testing.T, name, tags string) {
 		listing := filepath.Join(folder, name)
 		if *record != "" {
 			listAPI(t, *source, tags, listing)
-		} else if breaks := apiBreaks(t, *source, tags, listing); len(breaks) > 0 {
-			t.Errorf("programs written against this release would break:\n%s", strings.Join(breaks, "\n"))
+		} else if breaks := slices.DeleteFunc(apiBreaks(t, *source, tags, listing), promiseOf(t, folder).allowsAPI); len(breaks) > 0 {
+			t.Errorf("programs that follow this release's docs would break, and CHANGELOG.md has no entry for:\n%s", strings.Join(breaks, "\n"))
 		}
 	})
 }

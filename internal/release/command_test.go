@@ -23,6 +23,9 @@ func TestCommand(t *testing.T) {
 			t.Run("planted breaks", func(t *testing.T) { plantInCommand(t, binary, folder) })
 		}
 	})
+	if *record == "" {
+		t.Run("wrong checkpoints", func(t *testing.T) { refusesWrongCheckpoints(t, binary) })
+	}
 }
 
 // checkCommand compares the facts of --help and of some runs with those in a listing, or records them.
@@ -31,7 +34,7 @@ func checkCommand(t *testing.T, binary, listing string, runs []run) {
 	today := helpFacts(t, binary)
 	var released, skipped []string
 	if *record == "" {
-		released = readFacts(t, listing)
+		released = slices.DeleteFunc(readFacts(t, listing), promiseOf(t, filepath.Dir(listing)).allowsLosing)
 	}
 	for _, r := range runs {
 		if *record == "" && len(about(r, released)) == 0 {
@@ -68,4 +71,13 @@ func readFacts(t *testing.T, listing string) []string {
 // about returns the facts of one run.
 func about(r run, facts []string) []string {
 	return slices.DeleteFunc(slices.Clone(facts), func(fact string) bool { return !strings.HasPrefix(fact, r.name+": ") })
+}
+
+// Release 95cb1b4 computed these models with lost accuracy, so no run may go on from its rows.
+func refusesWrongCheckpoints(t *testing.T, binary string) {
+	for _, model := range []string{"offset", "clip"} {
+		r := run{args: inferONNX + model + ".onnx --output out.npy --checkpoint " + model + "-run", says: "the rows in it are wrong"}
+		facts, stderr := r.facts(t, binary, "testdata/95cb1b4/stored")
+		require.Equal(t, []string{": exits 1", ": says " + r.says}, facts, stderr)
+	}
 }

@@ -16,6 +16,9 @@ import (
 
 const module = "github.com/millrace-hpc/millrace"
 
+// models is the one folder in testdata that is not the record of a release.
+const models = "testdata/models"
+
 var (
 	apidiff = flag.String("apidiff", "apidiff", "the `path` of apidiff")
 	source  = flag.String("source", "../..", "the `folder` of the code to examine")
@@ -26,6 +29,7 @@ var (
 func eachRelease(t *testing.T, test func(t *testing.T, folder string)) {
 	folders, err := filepath.Glob("testdata/*")
 	require.NoError(t, err)
+	folders = slices.DeleteFunc(folders, func(folder string) bool { return folder == models })
 	if *record != "" {
 		folders = []string{filepath.Join("testdata", *record)}
 		require.NoError(t, os.MkdirAll(folders[0], 0o777))

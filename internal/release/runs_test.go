@@ -5,6 +5,7 @@ package release
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -15,6 +16,7 @@ import (
 const (
 	infer     = "infer --network net.safetensors --input inputs.safetensors "
 	inferMany = "infer --network net.safetensors --input many.safetensors "
+	inferONNX = "infer --input inputs.safetensors --network "
 	results   = " --output out.npy --categories found.tsv --predictions best.tsv --json"
 )
 
@@ -22,6 +24,7 @@ var (
 	stdout      = []string{"stdout"}
 	resultFiles = []string{"out.npy", "found.tsv", "best.tsv"}
 	portable    = []string{"MILLRACE_CPU_KERNEL=portable"}
+	loopback    = []string{"HYDRA_IFACE=lo", "UCX_TLS=self,sm"}
 	classZero   = map[string]string{"labels.txt": strings.Repeat("0\n", 300)}
 	zeros       = map[string]string{"zeros.tsv": "1\t1\t0\n"}
 	// The fields of infer's report that depend on neither the clock nor the machine.
@@ -44,11 +47,20 @@ var storedRuns = []run{
 	{args: infer + "--output out.npy --batch 8 --checkpoint activations"},
 	{args: infer + "--output out.npy --batch 8 --checkpoint folded --precision 64 --fold"},
 	{args: infer + "--output out.npy --batch 8 --checkpoint portable", env: portable},
+	// Each copy of the pipeline keeps its activations in a file of its own.
+	{args: infer + "--output out.npy --batch 8 --stages 1 --checkpoint parts", launcher: "mpirun.mpich -n 2", env: loopback},
+	// Format 2 holds the steps of this model.
+	{args: "convert --network steps.onnx --out steps.safetensors"},
+	{args: "convert --network steps.onnx --out steps"},
+	{args: inferONNX + "steps.onnx --output out.npy --batch 8 --checkpoint steps-run"},
+	{args: inferONNX + "offset.onnx --output out.npy --batch 8 --checkpoint offset-run"},
+	{args: inferONNX + "clip.onnx --output out.npy --batch 8 --checkpoint clip-run"},
 }
 
 // store writes the stored files. It cuts each checkpoint short, as a kill would.
 func store(t *testing.T, binary, stored string) {
-	require.NoError(t, os.Mkdir(stored, 0o777))
+	require.NoError(t, os.CopyFS(stored, os.DirFS(models)))
+	require.NoError(t, os.Remove(filepath.Join(stored, "make.py")))
 	for _, r := range storedRuns {
 		status, _, stderr := r.execute(t, binary, stored)
 		require.Zero(t, status, "%s\n%s", r.args, stderr)
@@ -71,8 +83,10 @@ func report(r run) run {
 }
 
 // runs are only ever added to: each release keeps the facts of those that it had.
-var runs = []run{
-	// Stored files give the same bytes.
+var runs = slices.Concat(reopeningRuns, otherRuns)
+
+// reopeningRuns show that stored files give the same bytes. No changelog entry excuses a change.
+var reopeningRuns = []run{
 	report(run{name: "packed", args: infer}),
 	report(run{name: "packed float64", args: infer + "--precision 64 --ranks 2 --top 3 --truth truth.tsv"}),
 	report(run{name: "folder", args: "infer --network folder --input inputs.safetensors"}),
@@ -89,7 +103,14 @@ var runs = []run{
 		digests: []string{"text/n64-l1.tsv", "text/n64-l2.tsv", "text/n64-l3.tsv"},
 	},
 	{name: "unpack inputs", args: "convert --input inputs.safetensors --out inputs.tsv", digests: []string{"inputs.tsv"}},
+	report(run{name: "checkpoint in parts", args: infer + "--checkpoint parts"}),
+	report(run{name: "packed steps", args: inferONNX + "steps.safetensors"}),
+	report(run{name: "folder of steps", args: inferONNX + "steps"}),
+	report(run{name: "checkpoint of a model", args: inferONNX + "steps.onnx --checkpoint steps-run"}),
+	report(run{name: "checkpoint of a converted model", args: inferONNX + "steps.safetensors --checkpoint steps-run"}),
+}
 
+var otherRuns = []run{
 	// The defaults are what --help says, and a seed makes the same numbers.
 	{
 		name: "generate network", args: "generate network --neurons 1024 --layers 1 --out text",
@@ -111,7 +132,7 @@ var runs = []run{
 	},
 	{
 		name: "each copy", args: infer + "--stages 1 --batch 8" + results, json: stdout, fixed: []string{".read_by", ".written_by"},
-		digests: resultFiles, kernel: "avx2", launcher: "mpirun.mpich -n 2", env: []string{"HYDRA_IFACE=lo", "UCX_TLS=self,sm"},
+		digests: resultFiles, kernel: "avx2", launcher: "mpirun.mpich -n 2", env: loopback,
 	},
 	{name: "demo", args: "demo --json", json: stdout},
 	{name: "bench infer", args: "bench infer --neurons 64 --layers 2 --rows 8 --pattern random --json", json: stdout, fixed: reportValues},
@@ -119,7 +140,7 @@ var runs = []run{
 	{name: "bench bw", args: "bench bw --api channel -m 4:8 -i 4 -x 1 --json", json: stdout, fixed: benchValues},
 	{
 		name: "bench allreduce", args: "bench allreduce -m 4:8 -i 4 -x 1 -fz --json", json: stdout, fixed: benchValues,
-		launcher: "mpirun.mpich -n 2", env: []string{"HYDRA_IFACE=lo", "UCX_TLS=self,sm"},
+		launcher: "mpirun.mpich -n 2", env: loopback,
 	},
 
 	{name: "auto stages", args: infer + "--ranks 2 --stages auto --memory 1GiB --json", json: stdout, fixed: reportValues},
