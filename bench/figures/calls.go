@@ -54,7 +54,7 @@ func (s *session) oneRow(ctx context.Context, m *model, path string) error {
 	if err := errors.Join(sameSums(0, now, alone, then), sameSums(1e-4, now, dense...)); err != nil {
 		return err
 	}
-	return s.loading(ctx, "infer", "--network", path, "--input", work.inputs)
+	return s.loading(ctx, "infer", "--network", path, "--activation", "relu", "--input", work.inputs)
 }
 
 // loading times the command until it is ready to infer.
