@@ -101,3 +101,12 @@ func sentByAllHosts(ctx context.Context, t *testing.T, g *Group) int {
 	require.NoError(t, AllReduce(ctx, g.Key("sent"), sent, Sum))
 	return sent[0]
 }
+
+func TestLongCancelledSendsToAnotherHost(t *testing.T) {
+	onHosts(t, 2, 2, true, func(ctx context.Context, t *testing.T, world *mpi.Comm) {
+		g, err := Open(world, WithSharedMemory(0))
+		require.NoError(t, err)
+		cancelledSends(1_500_000, 150_000)(ctx, t, g)
+		require.NoError(t, g.Close())
+	})
+}

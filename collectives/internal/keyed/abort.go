@@ -3,6 +3,7 @@ package keyed
 import (
 	"cmp"
 	"errors"
+	"maps"
 
 	"github.com/millrace-hpc/millrace/internal/panics"
 )
@@ -25,19 +26,18 @@ func (e exitCause) ExitCode() int { return e.code }
 
 // Fail aborts the channel: every pending and later call, on every rank, fails with
 // an [Abort]. It waits for nobody. A rank keeps the first cause that it learns of.
-func (ch *Channel) Fail(cause error) { ch.fail(worldID, ch.rosterOf(nil), cause) }
+func (ch *Channel) Fail(cause error) { ch.fail(worldID, nil, cause) }
 
 // Fail is [Channel.Fail] for the calls of this group and of those made from it.
-func (g *Group) Fail(cause error) { g.ch.fail(g.id, g.roster, cause) }
+func (g *Group) Fail(cause error) { g.ch.fail(g.id, g.worldRanks, cause) }
 
-func (ch *Channel) fail(group uint64, members roster, cause error) {
-	n := abortNotice{Rank: ch.rank, Members: members.worldRanks, Text: cause.Error()}
+func (ch *Channel) fail(group uint64, members []int, cause error) {
+	n := abortNotice{Rank: ch.rank, Members: members, Text: cause.Error()}
 	var coded interface{ ExitCode() int }
 	if errors.As(cause, &coded) {
 		n.ExitCode = new(coded.ExitCode())
 	}
-	f := &frame{header: header{kind: frameAbort, group: group}, payload: encodeNotice(n)}
-	ch.abort(f, members, &Abort{Rank: ch.rank, Cause: cause})
+	ch.abort(group, n, cause)
 }
 
 // guard runs f, and aborts the channel if it panics. Every goroutine that the
@@ -60,46 +60,65 @@ func (ch *Channel) onAbort(f *frame) {
 	if n.ExitCode != nil {
 		cause = exitCause{cause, *n.ExitCode}
 	}
-	ch.abort(f, ch.rosterOf(n.Members), &Abort{Rank: n.Rank, Cause: cause})
+	ch.abort(f.group, n, cause)
 }
 
 func (ch *Channel) hasFailedLocked(group uint64) bool {
 	return ch.aborted != nil || ch.failed[group] != nil
 }
 
-// abort fails the frame's group and passes the frame on, unless that has been done.
-func (ch *Channel) abort(f *frame, members roster, abort *Abort) {
+// abort fails a group and passes the notice on, unless that has been done.
+//
+// It also announces each descendant that fails with the group. A member that has not made
+// the descendant can't tell whose it is, and would otherwise keep its messages for ever.
+func (ch *Channel) abort(group uint64, n abortNotice, cause error) {
 	ch.mu.Lock()
-	if ch.hasFailedLocked(f.group) {
+	if ch.hasFailedLocked(group) {
 		ch.mu.Unlock()
 		return
 	}
-	if f.group == worldID {
+	abort, all := &Abort{Rank: n.Rank, Cause: cause}, []news{ch.newsOfAbort(group, n)}
+	if group == worldID {
 		ch.aborted = abort
 	} else {
-		ch.failGroupLocked(f.group, abort)
+		for _, g := range ch.failGroupLocked(group, abort) {
+			n.Members = g.worldRanks
+			all = append(all, ch.newsOfAbort(g.id, n))
+		}
 	}
 	for _, c := range ch.calls {
 		if aborted := c.group.abortedLocked(); aborted != nil {
 			c.failLocked(aborted)
 		}
 	}
-	ch.announceAndUnlock(members, f)
+	ch.announceAndUnlock(all...)
 }
 
-// failGroupLocked marks a group and its descendants, and discards their messages.
-func (ch *Channel) failGroupLocked(id uint64, abort *Abort) {
+func (ch *Channel) newsOfAbort(group uint64, n abortNotice) news {
+	return news{ch.rosterOf(n.Members), &frame{header: header{kind: frameAbort, group: group}, payload: encodeNotice(n)}}
+}
+
+// failGroupLocked marks a group and its descendants, and drops what the channel
+// holds for their messages. It returns the descendants that had not failed before.
+func (ch *Channel) failGroupLocked(id uint64, abort *Abort) (descendants []*Group) {
 	ch.failed[id] = abort
 	for _, box := range ch.boxes {
 		if box.group == id {
 			ch.emptyLocked(box)
 		}
 	}
-	for _, g := range ch.groups {
-		if g.parent.id == id && ch.failed[g.id] == nil {
-			ch.failGroupLocked(g.id, abort)
+	for _, o := range ch.sending {
+		if o.call == nil && o.group == id { // no call will acknowledge it now
+			ch.forgetLocked(o)
 		}
 	}
+	maps.DeleteFunc(ch.hooks, func(at address, _ func()) bool { return at.group == id })
+	for _, g := range ch.groups {
+		if g.parent.id == id && ch.failed[g.id] == nil {
+			descendants = append(append(descendants, g), ch.failGroupLocked(g.id, abort)...)
+		}
+	}
+	return descendants
 }
 
 // Aborted returns why the group has failed, alone or with the channel, or nil.

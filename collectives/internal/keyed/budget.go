@@ -47,6 +47,14 @@ func (ch *Channel) refund(p *peer, bytes int) {
 	}
 }
 
+// refundLocked is refund for a caller that can't send. Only the refund that makes
+// the debt large starts a goroutine, whose frame carries all that is owed by then.
+func (ch *Channel) refundLocked(p *peer, bytes int) {
+	if over := p.owed.Add(int64(bytes)) - int64(ch.share/4); over >= 0 && over < int64(bytes) && !ch.closing {
+		go ch.guard(func() { ch.send(p, &frame{header: header{kind: frameCredit}}) })
+	}
+}
+
 // takeCredit returns the credit for a frame to carry.
 func (ch *Channel) takeCredit(p *peer) uint32 {
 	const most = 1 << 31

@@ -40,9 +40,9 @@
 //
 // A call that is cancelled waits for no other rank. It withdraws its requests to
 // send, and puts back a message that it was receiving, whose stream will start again.
-// A collective also spends its
-// key, on every member, so that no later call takes its stray messages. At a
-// deadline, or after a long wait, a census finds where the members are.
+// A withdrawal is acknowledged, so that few can pile up for a rank that has stopped.
+// A collective also spends its key, on every member, so that no later call takes its stray
+// messages. At a deadline, or after a long wait, a census finds where the members are.
 //
 // Nothing is sent to every rank: news is flooded, and ranks close over a tree.
 //

@@ -51,9 +51,15 @@ func (ch *Channel) flood(r roster, f *frame) {
 	}
 }
 
+// news is a frame, and the members who must all hear it.
+type news struct {
+	members roster
+	frame   *frame
+}
+
 // announceAndUnlock floods news that this rank has just recorded under ch.mu. That
 // may have ended its calls, and Close must not overtake the news.
-func (ch *Channel) announceAndUnlock(r roster, news *frame) {
+func (ch *Channel) announceAndUnlock(all ...news) {
 	ch.announcing++
 	ch.mu.Unlock()
 	defer func() {
@@ -62,5 +68,7 @@ func (ch *Channel) announceAndUnlock(r roster, news *frame) {
 		ch.announcing--
 		ch.changed.Broadcast()
 	}()
-	ch.flood(r, news)
+	for _, n := range all {
+		ch.flood(n.members, n.frame)
+	}
 }

@@ -23,6 +23,7 @@ const (
 	frameStreamEnd                       // all chunks of rendezvous id have been sent, and were good
 	frameReceived                        // a call has the whole of rendezvous id
 	frameWithdraw                        // the sender has cancelled rendezvous id
+	frameWithdrawn                       // one withdrawal has arrived
 	frameCredit                          // nothing but its credit
 	frameRefused                         // there is no room for the request to send rendezvous id
 	frameWanted                          // a call waits at this key, so repeat a refused request
@@ -120,6 +121,8 @@ func (ch *Channel) Deliver(arrived transport.Frame) {
 		ch.finishSending(f.id)
 	case frameWithdraw:
 		ch.onWithdraw(f)
+	case frameWithdrawn:
+		ch.onWithdrawn(f)
 	case frameCredit:
 	case frameRefused:
 		ch.onRefused(f)

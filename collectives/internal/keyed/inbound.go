@@ -202,6 +202,7 @@ func (ch *Channel) onStreamEnd(f *frame) {
 }
 
 func (ch *Channel) onWithdraw(f *frame) {
+	defer ch.send(f.from, &frame{header: header{kind: frameWithdrawn}})
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
 	m := ch.receiving[rendezvousID{f.from.rank, f.id}]

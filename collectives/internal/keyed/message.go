@@ -31,10 +31,9 @@ func (ch *Channel) consume(m *message) {
 	}
 }
 
-// discardLocked drops a message that no call will read. The credit goes with a
-// later frame, at worst the one that clears the sender's next rendezvous.
+// discardLocked drops a message that no call will read.
 func (ch *Channel) discardLocked(m *message) {
-	m.from.owed.Add(int64(m.charged))
+	ch.refundLocked(m.from, m.charged)
 	if m.inbound != nil {
 		ch.finishReceivingLocked(m)
 	}

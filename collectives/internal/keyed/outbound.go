@@ -10,10 +10,11 @@ import (
 // An outbound is the sender's side of a rendezvous: a message whose bytes stay in
 // the caller's buffer until the receiver is ready for them.
 type outbound struct {
-	id   uint64
-	to   *peer
-	size int
-	loan transport.Loan // nil if the bytes must be streamed
+	id    uint64
+	group uint64
+	to    *peer
+	size  int
+	loan  transport.Loan // nil if the bytes must be streamed
 	// kept says that the receiver keeps what it is streamed, whatever becomes of
 	// its call, or else fails. If not, it may ask to start again, until it has
 	// acknowledged the whole.
@@ -38,14 +39,24 @@ type outbound struct {
 // post starts to send data to a world rank, in the quickest way that the budget
 // allows. data stays in use until Flush or withdrawAll.
 func (c *Call) post(to int, h *frame, data []byte) {
-	ch, p := c.ch, c.ch.peer(to)
-	ahead := len(data) <= max(p.limits.Eager, p.limits.Early) && ch.charge(p, cost(c.key, len(data)))
+	p := c.ch.peer(to)
+	c.postTo(p, h, data, c.payAhead(p, data))
+}
+
+// payAhead reports whether data may go before its receive is posted, and if so charges the budget.
+func (c *Call) payAhead(p *peer, data []byte) bool {
+	return len(data) <= max(p.limits.Eager, p.limits.Early) && c.ch.charge(p, cost(c.key, len(data)))
+}
+
+// postTo is the rest of post, given what payAhead has reported.
+func (c *Call) postTo(p *peer, h *frame, data []byte, ahead bool) {
+	ch := c.ch
 	if ahead && len(data) <= p.limits.Eager {
 		h.kind, h.payload = frameEager, data
 		ch.send(p, h)
 		return
 	}
-	o := &outbound{id: ch.lastID.Add(1), to: p, size: len(data), kept: ahead || c.collective(), data: data, call: c}
+	o := &outbound{id: ch.lastID.Add(1), group: c.group.id, to: p, size: len(data), kept: ahead || c.collective(), data: data, call: c}
 	if h.kind = frameEarly; !ahead {
 		// The receiver of a collective is probably in the call. That of a send may come much later.
 		h.kind, o.loan = frameRequestToSend, p.link.Lend(data, c.collective())
@@ -198,8 +209,11 @@ func (c *Call) withdraw(o *outbound) (cancelled bool) {
 	if refused {
 		ch.unqueueRefusedLocked(o)
 	}
-	if o.call = nil; o.done || !inDoubt {
+	if o.call = nil; o.done || !inDoubt || c.group.abortedLocked() != nil {
 		ch.forgetLocked(o)
+	}
+	if cancelled && !refused {
+		o.to.withdrawals++
 	}
 	// A wish that this request was to meet passes to the next in line.
 	passOn := o.wanted
@@ -216,6 +230,28 @@ func (c *Call) withdraw(o *outbound) (cancelled bool) {
 		ch.onWanted(wish)
 	}
 	return cancelled
+}
+
+// A cancelled send leaves a request and a withdrawal on its link, which a rank that has stopped
+// never takes. So a send makes no request while maxWithdrawals to that rank are unacknowledged.
+const maxWithdrawals = 64
+
+func (c *Call) awaitWithdrawals(p *peer) error {
+	c.ch.mu.Lock()
+	defer c.ch.mu.Unlock()
+	return c.awaitLocked(p.rank, func() bool { return p.withdrawals < maxWithdrawals })
+}
+
+func (ch *Channel) onWithdrawn(f *frame) {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	if f.from.withdrawals--; f.from.withdrawals == maxWithdrawals-1 {
+		for _, c := range ch.calls {
+			if c.signature.Kind == KindSend && c.peer == f.from.rank {
+				c.signalLocked()
+			}
+		}
+	}
 }
 
 // reclaimStream ends a stream's use of the caller's buffer.

@@ -17,9 +17,10 @@ type peer struct {
 	owed atomic.Int64 // bytes received from the peer that are not yet credited
 
 	// Guarded by ch.mu.
-	requests int  // bytes of the budget that its requests to send take here
-	watched  bool // it has been asked to say when it closes
-	closed   bool // it has said so
+	requests    int  // bytes of the budget that its requests to send take here
+	withdrawals int  // of requests to it, that it has not acknowledged
+	watched     bool // it has been asked to say when it closes
+	closed      bool // it has said so
 }
 
 // A peerTable holds peers by world rank. It is read without a lock, and is in

@@ -9,7 +9,14 @@ import (
 // SendMessage is the whole of a call of KindSend. It sends data to the rank that
 // is the signature's Root. If it fails, the message is never received.
 func (c *Call) SendMessage(data []byte) error {
-	c.post(c.group.worldRank(int(c.signature.Root)), c.frame(frameEager), data)
+	p := c.ch.peer(c.group.worldRank(int(c.signature.Root)))
+	ahead := c.payAhead(p, data)
+	if !ahead {
+		if err := c.awaitWithdrawals(p); err != nil {
+			return err
+		}
+	}
+	c.postTo(p, c.frame(frameEager), data, ahead)
 	// If it is too late to withdraw the message, it has been sent after all.
 	if err := c.Flush(); err != nil && c.withdrawAll() {
 		return err
@@ -50,11 +57,11 @@ func (c *Call) accept(m *message, place func(size int) []byte) error {
 	return err
 }
 
-// putBack leaves a message for another call, unless it has been withdrawn.
+// putBack leaves a message for another call, unless it has been withdrawn or its group has failed.
 func (c *Call) putBack(m *message, withdrawn bool) {
 	c.ch.mu.Lock()
 	defer c.ch.mu.Unlock()
-	if withdrawn || !m.eager() && m.withdrawn {
+	if withdrawn || !m.eager() && m.withdrawn || c.group.abortedLocked() != nil {
 		c.ch.discardLocked(m)
 	} else {
 		c.box.pushFront(m)
@@ -67,6 +74,9 @@ func (g *Group) AfterMessage(key string, f func()) {
 	ch, at := g.ch, address{group: g.id, key: key}
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
+	if ch.failed[g.id] != nil {
+		return // no message will come
+	}
 	ch.hooks[at] = f
 	if box := ch.boxes[at]; box != nil && len(box.queues) > 0 {
 		ch.runHookLocked(at)

@@ -25,13 +25,13 @@ func (c *Call) spend(reason error) {
 	why := Spent{Rank: g.rank, Reason: reason.Error(), Closed: errors.Is(reason, ErrClosed)}
 	why.Deadline, _ = errors.AsType[*Diagnosis](reason)
 	ch.mu.Lock()
-	if !ch.spendLocked(c.address(), why) || g.abortedLocked() != nil || g.conflict != nil {
+	if g.abortedLocked() != nil || !ch.spendLocked(c.address(), why) || g.conflict != nil {
 		ch.mu.Unlock()
 		return
 	}
 	f := c.frame(frameSpent)
 	f.payload = encodeNotice(spentNotice{why, g.worldRanks})
-	ch.announceAndUnlock(g.roster, f)
+	ch.announceAndUnlock(news{g.roster, f})
 }
 
 func (ch *Channel) onSpent(f *frame) {
@@ -42,7 +42,7 @@ func (ch *Channel) onSpent(f *frame) {
 	}
 	n := decodeNotice[spentNotice](f)
 	ch.spendLocked(f.address(), n.Spent)
-	ch.announceAndUnlock(ch.rosterOf(n.Members), f)
+	ch.announceAndUnlock(news{ch.rosterOf(n.Members), f})
 }
 
 // spendLocked discards the key's messages and fails its call. It reports whether

@@ -22,11 +22,13 @@ type mpiTransport struct {
 	requests progress.Queue
 	failed   atomic.Bool // some call of MPI has failed
 
-	mu         sync.Mutex       // guards links, ending and sentChunks
+	mu         sync.Mutex       // guards links, ending, sentChunks and backlogged
 	links      map[int]*mpiLink // to the ranks that this one has sent to
 	ending     bool
-	sentChunks []uint64    // the streams of chunks that have gone, for the next poll to report
-	anySent    atomic.Bool // sentChunks is not empty
+	sentChunks []uint64     // the streams of chunks that have gone, for the next poll to report
+	anySent    atomic.Bool  // sentChunks is not empty
+	backlogged []*mpiLink   // those with a backlog, for the next poll to flush
+	backlogs   atomic.Int32 // how many, with those that a poll has taken
 
 	sending atomic.Int32 // messages that MPI has not finished with
 
@@ -78,6 +80,9 @@ func (m *mpiTransport) handle() libmpi.Handle { return libmpi.Handle(m.comm.Hand
 
 // A message is what one MPI send carries.
 type message struct {
+	content int      // the first part of its tag
+	link    *mpiLink // that has started it, if any
+	vital   bool     // it is sent even after a failure
 	data    []byte
 	release *Buffer // if not nil, it is released once it has been sent
 	stream  uint64  // of a chunk
@@ -114,6 +119,9 @@ func (m *mpiTransport) send(to, tag int, what message) {
 func (s *send) Finish(result progress.Result) {
 	m := s.transport
 	defer m.sending.Add(-1)
+	if s.link != nil {
+		s.link.started.Add(-1)
+	}
 	if result.Err != nil {
 		m.fail(result.Err)
 		return
@@ -137,8 +145,10 @@ func (m *mpiTransport) fail(err error) {
 	}
 }
 
-// busy reports whether MPI has a send under way, which polling would advance.
-func (m *mpiTransport) busy() bool { return m.sending.Load() > 0 || m.anySent.Load() }
+// busy reports whether a send is under way or waiting, which polling would advance.
+func (m *mpiTransport) busy() bool {
+	return m.backlogs.Load() > 0 || m.sending.Load() > 0 || m.anySent.Load()
+}
 
 // poll reports whether anything moved.
 func (m *mpiTransport) poll() bool {
@@ -147,7 +157,29 @@ func (m *mpiTransport) poll() bool {
 	if m.anySent.Load() { // first, since the other rank is waiting to hear
 		m.reportSentChunks()
 	}
+	if m.backlogs.Load() > 0 {
+		moved = m.flushBacklogs() || moved
+	}
 	return m.receiveNext() || moved
+}
+
+func (m *mpiTransport) noteBacklog(l *mpiLink) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.backlogged = append(m.backlogged, l)
+	m.backlogs.Add(1)
+}
+
+func (m *mpiTransport) flushBacklogs() (moved bool) {
+	m.mu.Lock()
+	links := m.backlogged
+	m.backlogged = nil
+	m.mu.Unlock()
+	for _, l := range links {
+		moved = l.flush() || moved
+		m.backlogs.Add(-1)
+	}
+	return moved
 }
 
 func (m *mpiTransport) reportSentChunks() {

@@ -42,10 +42,7 @@ func (m *mpiTransport) endSending() {
 	links := slices.Collect(maps.Values(m.links))
 	m.mu.Unlock()
 	for _, l := range links {
-		l.mu.Lock()
-		l.ended = true
-		l.mu.Unlock()
-		m.signal(tagLast, l.rank)
+		l.end()
 	}
 	m.ended.begun, m.ended.unseen = true, len(links)
 	m.enterBarrier()

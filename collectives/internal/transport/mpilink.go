@@ -2,6 +2,7 @@ package transport
 
 import (
 	"sync"
+	"sync/atomic"
 	_ "unsafe" // for go:linkname
 
 	"github.com/millrace-hpc/millrace/collectives/internal/shm"
@@ -16,7 +17,15 @@ type mpiLink struct {
 	stream uint64     // the last that a frame has named
 	number int        // of the next message
 	ended  bool       // it sends no more frames
+	// backlog holds the messages that wait, in order, for MPI to finish with earlier ones.
+	backlog []message
+
+	started atomic.Int32 // messages that MPI has not finished with
 }
+
+// maxStarted is the most messages of a link that MPI has at a time. To a rank that has stopped, each
+// takes kilobytes in MPI, and one of the requests of which MPICH has about 260,000 before it aborts.
+const maxStarted = 256
 
 func (m *mpiTransport) link(rank int) Link {
 	m.mu.Lock()
@@ -46,19 +55,58 @@ func (l *mpiLink) Send(f Frame) {
 		l.stream = f.Stream
 	}
 	if len(b.Bytes) <= maxMessage {
-		l.sendLocked(tagFrame, message{data: b.Bytes, release: b, untested: f.Stream != 0})
+		l.sendLocked(message{content: tagFrame, data: b.Bytes, release: b, untested: f.Stream != 0, vital: f.Fatal})
 		return
 	}
 	rest := b.Bytes
 	for ; len(rest) > maxMessage; rest = rest[maxMessage:] {
-		l.sendLocked(tagPart, message{data: rest[:maxMessage]})
+		l.sendLocked(message{content: tagPart, data: rest[:maxMessage], vital: f.Fatal})
 	}
-	l.sendLocked(tagFrame, message{data: rest})
+	l.sendLocked(message{content: tagFrame, data: rest, vital: f.Fatal})
 }
 
-func (l *mpiLink) sendLocked(content int, what message) {
-	l.transport.send(l.rank, joinTag(content, l.number), what)
-	l.number = (l.number + 1) % numbers
+func (l *mpiLink) sendLocked(what message) {
+	if len(l.backlog) == 0 && l.started.Load() < maxStarted {
+		l.startLocked(what)
+	} else if l.backlog = append(l.backlog, what); len(l.backlog) == 1 {
+		l.transport.noteBacklog(l)
+	}
+}
+
+func (l *mpiLink) startLocked(what message) {
+	tag := what.content
+	if tag < tagLast {
+		tag, l.number = joinTag(tag, l.number), (l.number+1)%numbers
+	}
+	what.link = l
+	l.started.Add(1)
+	l.transport.send(l.rank, tag, what)
+}
+
+// flush starts as much of the backlog as MPI has room for, and reports whether that was any.
+func (l *mpiLink) flush() (moved bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for ; len(l.backlog) > 0 && l.started.Load() < maxStarted; moved = true {
+		if what := l.backlog[0]; what.vital || !l.transport.failed.Load() {
+			l.startLocked(what)
+		}
+		l.backlog[0], l.backlog = message{}, l.backlog[1:]
+	}
+	if len(l.backlog) > 0 {
+		l.transport.noteBacklog(l)
+	} else {
+		l.backlog = nil
+	}
+	return moved
+}
+
+// end sends the link's last message.
+func (l *mpiLink) end() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.ended = true
+	l.sendLocked(message{content: tagLast, vital: true})
 }
 
 func (l *mpiLink) SendChunk(stream uint64, data []byte) {
@@ -76,9 +124,9 @@ func (l *mpiLink) SendChunk(stream uint64, data []byte) {
 	if l.stream != stream {
 		l.stream = stream
 		b := (&Frame{Stream: stream}).encode()
-		l.sendLocked(tagStream, message{data: b.Bytes, release: b, untested: true})
+		l.sendLocked(message{content: tagStream, data: b.Bytes, release: b, untested: true})
 	}
-	l.sendLocked(tagChunk, message{data: data, release: copied, stream: stream, untested: true})
+	l.sendLocked(message{content: tagChunk, data: data, release: copied, stream: stream, untested: true})
 }
 
 // staysMapped reports whether MPI could still read data after its owner has let go
