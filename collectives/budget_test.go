@@ -3,6 +3,7 @@ package collectives
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"strconv"
 	"testing"
@@ -104,6 +105,30 @@ func cancelledReceives(ctx context.Context, t *testing.T, g *Group) {
 		}
 	}
 	require.NoError(t, sends.Wait())
+}
+
+// burstAfterPause has more short messages wait for a rank than it has receives posted, as they do whenever
+// it loses its core. No sender is slow, so it must not take another of the 512 KiB buffers.
+func burstAfterPause(ctx context.Context, t *testing.T, g *Group) {
+	const messages = 20
+	allocated := func() int {
+		var stats runtime.MemStats
+		runtime.ReadMemStats(&stats)
+		return int(stats.TotalAlloc)
+	}
+	if !g.ch.endpoint.Remote {
+		return
+	}
+	liveHeap() // which empties the pools
+	before := allocated()
+	whileStopped(ctx, t, g, func() {
+		for i := range messages {
+			require.NoError(t, Send(ctx, g.Key("k"), 1, []int{i}))
+		}
+	})
+	if g.Rank() == 1 {
+		require.Less(t, allocated()-before, 512<<10)
+	}
 }
 
 // sendMappedMemory unmaps a buffer as soon as its Send is cancelled, which MPI must survive.

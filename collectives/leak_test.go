@@ -20,8 +20,8 @@ import (
 	"github.com/millrace-hpc/millrace/internal/progress"
 )
 
-func TestCancelledSendsToAStoppedRank(t *testing.T) {
-	everywhere(t, 2, scenario{name: "cancelled sends", run: cancelledSends(5000, 2000)})
+func TestStoppedRank(t *testing.T) {
+	everywhere(t, 2, scenario{name: "cancelled sends", run: cancelledSends(5000, 2000)}, scenario{name: "burst", run: burstAfterPause})
 }
 
 // cancelledSends gives up sends to a stopped rank, first one after another and then

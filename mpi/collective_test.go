@@ -8,7 +8,6 @@ import (
 	"runtime"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -344,8 +343,7 @@ func overlappingGoroutines(ctx context.Context, t *testing.T, parent *mpi.Comm) 
 	}
 	var intruder errgroup.Group
 	intruder.Go(func() error {
-		eventually(t, func() bool { return mpi.InCollective(c) })
-		time.Sleep(100 * time.Millisecond)
+		eventually(t, func() bool { return mpi.CollectivesStarted(c) > 0 })
 		err := mpi.Bcast(c, []int{1}, 0)
 		for rank := 1; rank < c.Size(); rank++ {
 			assert.NoError(t, mpi.Send(parent, []int{}, rank, 0))

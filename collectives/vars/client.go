@@ -100,8 +100,8 @@ func gather[V any](owners []int, fetch func(owner int) (V, error)) ([]V, error) 
 // Push hands data to an owner, for [Collect], and returns once its server has it.
 // A rank's second push to a name belongs to the next round, and waits until the
 // first has been collected. Past a budget for each rank ([collectives.Group.Budget]),
-// the server keeps pushes in a scratch file. A push that is cancelled may or may not
-// count. Its errors are [OwnerError]s.
+// the server keeps pushes in a scratch file, and if that is full the push fails and
+// does not count. One that is cancelled may or may not. Its errors are [OwnerError]s.
 func Push[T collectives.Number](ctx context.Context, c *Client, owner int, name string, data []T) error {
 	return blame(owner, name, c.push(ctx, owner, name, denseValue(data)))
 }
@@ -134,9 +134,12 @@ func (c *Client) push(ctx context.Context, owner int, name string, v value) erro
 	if err == nil && reply.verb == replyDone {
 		return nil
 	}
+	if err == nil && reply.verb == replyNoRoom {
+		return fmt.Errorf("the server holds its budget of uncollected pushes, and can't keep more in %s", reply.name)
+	}
 	if answered := err == nil; answered || ctx.Err() != nil {
 		go c.guard(func() {
-			if (answered || c.cancel(owner, m) != replyDone) && sent {
+			if (answered || !c.cancel(owner, m).tookValues()) && sent {
 				m.verb = verbDiscard
 				_ = collectives.Send(context.Background(), c.requestKey(), owner, m.encode())
 			}

@@ -129,16 +129,21 @@ func (s *Server) admitCrowdedLocked(peer int) {
 	}
 }
 
-// receivePush reports whether the push has joined the round, and been told so.
+// receivePush reports whether it has answered the push, which has then joined the round or found no room.
 func (s *Server) receivePush(ctx context.Context, in *inbox, r request) bool {
 	words, _, err := collectives.Recv[int](as(ctx, "Server"), s.valuesKey(r.message), r.peer)
+	reply, keep := doneReply, err == nil
 	s.mu.Lock()
-	if err == nil && s.mustSpillLocked(in, r) {
+	if keep && s.mustSpillLocked(in, r) {
 		s.mu.Unlock()
-		r.spilled, _ = s.spill.write(words) // if the disk is full, it stays in memory and is not lost
+		var full error
+		r.spilled, full = s.spill.write(words)
 		s.mu.Lock()
+		if full != nil && s.mustSpillLocked(in, r) { // a Collect may have begun meanwhile
+			reply, keep = message{verb: replyNoRoom, name: full.Error()}.encode(), false
+		}
 	}
-	if err != nil {
+	if !keep {
 		s.releaseLocked(in, r)
 		s.dropIfEmptyLocked(in)
 	} else {
@@ -156,7 +161,7 @@ func (s *Server) receivePush(ctx context.Context, in *inbox, r request) bool {
 	}
 	s.mu.Unlock()
 	if err == nil {
-		s.answer(s.replyKey(r.message), r.peer, doneReply)
+		s.answer(s.replyKey(r.message), r.peer, reply)
 	}
 	return err == nil
 }

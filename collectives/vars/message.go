@@ -33,9 +33,13 @@ const (
 	verbConfirm         // the client has the value of publication id, and counts toward its fan-in; no reply
 	replyValue          // the value of publication id
 	replyDone           // the push has joined a round; to a cancel: the reply had been sent
+	replyNoRoom         // the push's values were received and dropped, for the reason that is in place of a name
 	replyCancelled      // to a cancel: there will be no reply
 	replyStopped        // the server has been shut down
 )
+
+// tookValues reports whether a reply to a push says that its values have been received.
+func (v verb) tookValues() bool { return v == replyDone || v == replyNoRoom }
 
 type message struct {
 	verb verb

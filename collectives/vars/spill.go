@@ -37,7 +37,7 @@ func (s *spill) write(words []int) (*extent, error) {
 	}
 	if _, err := e.file.WriteAt(raw.Bytes(words), e.offset); err != nil {
 		s.free(e)
-		return nil, err
+		return nil, atomicfile.ScratchError("", err)
 	}
 	return e, nil
 }
@@ -69,7 +69,7 @@ func (s *spill) restore(pushes []request) (err error) {
 		if _, failed := p.spilled.file.ReadAt(raw.Bytes(words), p.spilled.offset); errors.Is(failed, os.ErrClosed) {
 			err = ErrStopped
 		} else if failed != nil {
-			err = fmt.Errorf("reading rank %d's push from a scratch file: %w", p.peer, failed)
+			err = fmt.Errorf("reading rank %d's push from %w", p.peer, atomicfile.ScratchError("", failed))
 		} else {
 			pushes[i].value = decode(words).value
 		}

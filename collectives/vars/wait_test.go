@@ -3,8 +3,11 @@ package vars
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -130,4 +133,44 @@ func cancelledFetch(r rank) {
 		require.NoError(r, collectives.Send(r.ctx, r.client.requestKey(), 0, m.encode()))
 		require.Equal(r, replyCancelled, r.client.cancel(0, m))
 	}
+}
+
+// With no room on disk either, a push past the budget fails, and the server's memory stays bounded.
+func TestFullScratchFolder(t *testing.T) {
+	full, err := os.OpenFile("/dev/full", os.O_RDWR, 0)
+	require.NoError(t, err)
+	folder := filepath.Join(t.TempDir(), "scratch")
+	t.Setenv("TMPDIR", folder)
+	owner := make(chan *Server, 1)
+	require.NoError(t, collectives.Run(t.Context(), 2, func(ctx context.Context, g *collectives.Group) error {
+		if g.Rank() == 0 {
+			s, err := NewServer(g, "s")
+			require.NoError(t, err)
+			owner <- s
+			return errors.Join(collectives.Barrier(ctx, g.Key("end")), s.Shutdown(ctx))
+		}
+		s, client, data := <-owner, NewClient(g, "s"), slices.Repeat([]byte{1}, g.Budget()*3/4)
+		require.NoError(t, Push(ctx, client, 0, "first", data))
+		require.ErrorContains(t, Push(ctx, client, 0, "second", data), "no such file or directory; TMPDIR can name another folder")
+
+		s.spill.file, s.spill.extents = full, 1 // an extent keeps it open
+		for name := range 20 {
+			require.ErrorContains(t, Push(ctx, client, 0, fmt.Sprint(name), data), "no space left on device; TMPDIR")
+		}
+		s.spill.free(&extent{})
+		s.mu.Lock()
+		held, inboxes := s.heldInAll, len(s.inboxes)
+		s.mu.Unlock()
+		require.LessOrEqual(t, held, g.Budget())
+		require.Equal(t, 1, inboxes)
+
+		require.NoError(t, os.Mkdir(folder, 0o700))
+		require.NoError(t, Push(ctx, client, 0, "second", data))
+		for _, name := range []string{"second", "first"} {
+			got, err := Collect[byte](ctx, s, name, 1, collectives.Sum)
+			require.NoError(t, err)
+			require.True(t, bytes.Equal(data, got))
+		}
+		return collectives.Barrier(ctx, g.Key("end"))
+	}))
 }

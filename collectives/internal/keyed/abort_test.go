@@ -4,6 +4,7 @@ import (
 	"errors"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -31,10 +32,12 @@ func (l *slowLink) Send(f transport.Frame) {
 // If Close could overtake another goroutine's abort, it would shut the links
 // before the other ranks had been told, and they would wait for ever.
 func TestCloseDoesNotOvertakeAbort(t *testing.T) {
-	ch, link := New(0, 2, Config{}), &slowLink{sending: make(chan struct{})}
-	ch.Start(transport.Endpoint{Link: func(int) transport.Link { return link }})
-	go ch.Fail(errors.New("cause"))
-	<-link.sending
-	require.EqualError(t, ch.Close(), "rank 0: cause")
-	require.True(t, link.sent.Load())
+	synctest.Test(t, func(t *testing.T) {
+		ch, link := New(0, 2, Config{}), &slowLink{sending: make(chan struct{})}
+		ch.Start(transport.Endpoint{Link: func(int) transport.Link { return link }})
+		go ch.Fail(errors.New("cause"))
+		<-link.sending
+		require.EqualError(t, ch.Close(), "rank 0: cause")
+		require.True(t, link.sent.Load())
+	})
 }

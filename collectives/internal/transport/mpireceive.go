@@ -18,8 +18,9 @@ const (
 	// usualReceives is enough for a chunk and the frames around it. Later messages
 	// wait in MPI, which leaves a long one with its sender.
 	usualReceives = 4
-	// A sender that has stopped may hold a receive for ever. So if none has ended
-	// for stuckTime and a message is waiting, one more is posted.
+	// A sender that has stopped may hold a receive for ever. So if a message has been
+	// seen to wait for stuckTime, and no receive has ended meanwhile, one more is posted.
+	// Seeing it once shows nothing: a burst may just have filled the receives, which the next test ends.
 	stuckTime = time.Millisecond
 )
 
@@ -30,7 +31,8 @@ type mpiReceiver struct {
 	spare    []*receive // each with a buffer, and not posted
 	senders  map[int]*sender
 	scans    int
-	quietAt  time.Duration // when a receive last ended, or a probe found nothing
+	quietAt  time.Duration // when a receive last ended, or a probe led to nothing
+	crowded  bool          // that probe found a message waiting
 	stopped  bool          // no more are posted
 
 	anyEnded  atomic.Bool  // since the last scan
@@ -87,12 +89,13 @@ func (m *mpiTransport) receiveNext() (moved bool) {
 	now := time.Since(m.poller.epoch)
 	if m.anyEnded.Load() {
 		m.anyEnded.Store(false)
-		moved, m.quietAt = m.scan(), now
+		moved, m.quietAt, m.crowded = m.scan(), now, false
 	} else if now-m.quietAt > stuckTime {
-		if moved = m.messageWaits() && m.open < numbers-1 && !m.stopped; moved {
+		waits := m.messageWaits()
+		if moved = waits && m.crowded && m.open < numbers-1 && !m.stopped; moved {
 			m.postReceive()
 		} else {
-			m.quietAt = now
+			m.quietAt, m.crowded = now, waits
 		}
 	}
 	return moved

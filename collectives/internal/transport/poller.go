@@ -77,6 +77,11 @@ func (p *Poller) Start() {
 	if p == nil {
 		return
 	}
+	if p.mpi != nil { // now, so that the channel has all its memory once it is open
+		p.polling.Lock()
+		p.mpi.postReceives()
+		p.polling.Unlock()
+	}
 	go func() {
 		defer close(p.stopped)
 		p.guard(p.background)
