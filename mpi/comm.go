@@ -3,7 +3,6 @@ package mpi
 import (
 	"math"
 	"strconv"
-	"sync"
 	"sync/atomic"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
@@ -34,9 +33,8 @@ type Comm struct {
 
 	// users counts the calls and requests under way, and one more until Free.
 	// MPI gets the handle back when the last has gone.
-	users   atomic.Int32
-	freed   atomic.Bool
-	destroy sync.Once
+	users            atomic.Int32
+	freed, givenBack atomic.Bool
 
 	turn turn
 }
@@ -152,7 +150,9 @@ func (c *Comm) Free() error {
 	if c.tally != nil {
 		c.session.tallies.retire(c.tally)
 	}
-	c.release()
+	if c.leave() {
+		c.giveBack()
+	}
 	return nil
 }
 
@@ -176,12 +176,21 @@ func (c *Comm) count(call string) error {
 	return nil
 }
 
+// release may be called by the poller, or under a request's mutex. Neither
+// may wait for other ranks, as MPI_Comm_free is allowed to.
 func (c *Comm) release() {
-	if !c.predefined && c.users.Add(-1) == 0 && !c.borrowed {
-		// The handle is valid, so this fails only after shutdown, when it is moot.
-		c.destroy.Do(func() { _ = libmpi.Free(c.handle) })
+	if c.leave() {
+		go c.giveBack()
 	}
 }
+
+// leave counts a user out, and reports whether the handle is now to go back to MPI.
+func (c *Comm) leave() bool {
+	return !c.predefined && c.users.Add(-1) == 0 && !c.borrowed && !c.givenBack.Swap(true)
+}
+
+// giveBack fails only after shutdown, when that is moot.
+func (c *Comm) giveBack() { _ = libmpi.Free(c.handle) }
 
 func (c *Comm) checkRank(call string, class ErrorClass, role string, rank int) error {
 	if rank < 0 || rank >= c.size {
