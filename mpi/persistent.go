@@ -10,6 +10,7 @@ import (
 // SendInit returns a persistent request: a [Send] of buf that [Request.Start] can
 // start again and again, each time more quickly than [Isend]. Between one end and
 // the next start buf is the caller's. The request lasts until [Request.Free].
+// One that is dropped is freed once it is done, and the garbage collector has found it.
 func SendInit[T any](c *Comm, buf []T, dest, tag int) (*Request, error) {
 	return persist(viewTransfer("SendInit", libmpi.Send, c, bufferOf(buf), View{}, dest, tag))
 }
@@ -37,8 +38,8 @@ func persist(t transfer) (*Request, error) {
 	r := &Request{call: t.call, comm: t.comm, unit: t.receivedUnit(), persistent: true}
 	if t.peer == ProcNull {
 		(*requestOwner)(r).Finish(fromProcNull)
-		r.pending.InitEmpty()
-	} else if err := prepared.Init(&r.pending, (*requestOwner)(r)); err != nil {
+		r.pending.InitEmpty(t.comm.release)
+	} else if err := prepared.Init(&r.pending, t.comm.release); err != nil {
 		t.comm.release()
 		return nil, during(t.call, err)
 	}
@@ -51,21 +52,24 @@ func (r *Request) Start() error {
 	if r.isNull() {
 		return errNullRequest("Start")
 	}
-	return errOfState("Start", progress.StartAll([]*progress.Request{&r.pending}))
+	return startAll("Start", r)
 }
 
 // StartAll starts the persistent requests that are not nil, which is quicker than
 // starting each. If one cannot start, those before it are under way.
-func StartAll(requests ...*Request) error {
-	var batch [libmpi.Batch]*progress.Request
-	for len(requests) > 0 {
-		var n int
-		n, requests = nextBatch(&batch, requests)
-		if err := progress.StartAll(batch[:n]); err != nil {
-			return errOfState("StartAll", err)
+func StartAll(requests ...*Request) error { return startAll("StartAll", requests...) }
+
+func startAll(call string, requests ...*Request) error {
+	var starter progress.Starter
+	for _, r := range requests {
+		if r.isNull() {
+			continue
+		}
+		if err := starter.Add(&r.pending, (*requestOwner)(r)); err != nil {
+			return errOfState(call, err)
 		}
 	}
-	return nil
+	return errOfState(call, starter.Flush())
 }
 
 // Free releases a persistent request that is not under way, and with it the

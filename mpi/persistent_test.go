@@ -2,6 +2,8 @@ package mpi_test
 
 import (
 	"context"
+	"errors"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -12,6 +14,42 @@ import (
 )
 
 var persistentCases = []rankTest{persistentRounds, persistentAfterTrouble, waitForSome}
+
+func TestDroppedPersistentRequestsAreFreed(t *testing.T) {
+	onRanks(t, 1, func(ctx context.Context, t *testing.T, c *mpi.Comm) {
+		before, buf := mpi.Pending(), must(mpi.Alloc[int](1))(t)
+		kept := must(mpi.SendInit(c, []int{7}, 0, 1))(t)
+		require.NoError(t, must(mpi.RecvInit(c, buf, 0, 1))(t).Start())
+		dropPersistent(ctx, t, c, 3000)
+		eventually(t, func() bool {
+			runtime.GC()
+			return mpi.Pending() == before+2
+		})
+
+		require.ErrorIs(t, mpi.Free(buf), mpi.ErrBuffer, "a dropped request that is under way goes on")
+		require.NoError(t, errors.Join(kept.Start(), mpi.WaitAll(ctx, kept), kept.Free()))
+		var crowd []*mpi.Request // as it grows, the requests under way are tested
+		for ; buf[0] != 7 || mpi.Free(buf) != nil; runtime.GC() {
+			for range len(crowd) + 1 {
+				crowd = append(crowd, must(mpi.SendInit(c, []int{0}, 0, 0))(t))
+			}
+			require.Less(t, len(crowd), 100_000)
+		}
+	})
+}
+
+// dropPersistent makes n requests, of which some are never started, some have ended, and some move nothing.
+func dropPersistent(ctx context.Context, t *testing.T, c *mpi.Comm, n int) {
+	for range n / 4 {
+		_, idleErr := mpi.SendInit(c, []int{1}, c.Rank(), 0)
+		send, sendErr := mpi.SendInit(c, []int{1}, c.Rank(), 0)
+		recv, recvErr := mpi.RecvInit(c, []int{0}, c.Rank(), 0)
+		empty, emptyErr := mpi.RecvInit(c, []int{0}, mpi.ProcNull, 0)
+		if err := errors.Join(idleErr, sendErr, recvErr, emptyErr, mpi.StartAll(recv, send, empty), mpi.WaitAll(ctx, recv, send)); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
 
 func persistentRounds(ctx context.Context, t *testing.T, c *mpi.Comm) {
 	const n = 100

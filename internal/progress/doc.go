@@ -8,7 +8,7 @@
 // For that long the engine keeps the buffer alive and pinned, whether or not the
 // caller keeps the [Request]. Where a registration cache is on, MPI sees only a
 // staged copy of it. The same holds for the [Origins] of one-sided calls, and for
-// a persistent request from its making until it is freed.
+// a persistent request from its making until it is freed, or is dropped while not under way.
 //
 // # Who polls
 //

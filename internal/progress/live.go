@@ -59,11 +59,21 @@ func (s *liveSet) requests(awaited bool) (requests []*Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, slot := range s.slots[:s.used] {
-		if awaited || !slot.awaited {
-			requests = append(requests, slot.request)
+		r := slot.request
+		if slot.persistent != nil {
+			r = slot.persistent.request.Value()
+		}
+		if r != nil && (awaited || !slot.awaited) {
+			requests = append(requests, r)
 		}
 	}
 	return requests
+}
+
+func (s *liveSet) hasPersistent() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(s.slots[:s.used], func(s *slot) bool { return s.persistent != nil })
 }
 
 // Pending returns how many requests are not done.

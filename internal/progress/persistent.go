@@ -1,7 +1,10 @@
 package progress
 
 import (
+	"cmp"
 	"errors"
+	"runtime"
+	"weak"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 )
@@ -14,18 +17,23 @@ var (
 
 // persistentState is the part of a Request that only a persistent one needs. Such
 // a request is live, and its buffer pinned, from Init until Free.
+//
+// Nothing here refers to the Request while that is not under way, except weakly, and
+// so each start brings the owner. A request that is dropped is then freed as garbage.
 type persistentState struct {
 	Transfer
-	owner Owner
+	empty   bool // it moves nothing
+	request weak.Pointer[Request]
+	cleanup runtime.Cleanup
 	// handle is MPI's persistent request. Without one, each start is an ordinary
 	// transfer: so it is where MPI must see a copy, would miss a truncation, or has freed the request after an error.
 	handle libmpi.Handle
 	guard  libmpi.RecvGuard // of handle, and paused between receives
 }
 
-// Init makes the zero Request r a persistent one for a Send or a Recv. It is
-// done until it is started, and the owner is told each time that it ends.
-func (t *Transfer) Init(r *Request, owner Owner) error {
+// Init makes the zero Request r a persistent one for a Send or a Recv. It is done until it
+// is started. If the program drops it, it is freed, and dropped is called, which must not refer to r.
+func (t *Transfer) Init(r *Request, dropped func()) error {
 	if err := live.makeRoom(); err != nil {
 		return err
 	}
@@ -33,7 +41,7 @@ func (t *Transfer) Init(r *Request, owner Owner) error {
 		return libmpi.ErrFinalized
 	}
 	defer live.endStart()
-	p := &persistentState{Transfer: *t, owner: owner}
+	p := &persistentState{Transfer: *t}
 	if plain := libmpi.MustStage(t.Buffer) || t.Receives() && libmpi.NeedsPlainReceives(); !plain {
 		init := *t
 		if init.Verb = libmpi.SendInit; t.Receives() {
@@ -47,19 +55,32 @@ func (t *Transfer) Init(r *Request, owner Owner) error {
 		p.handle, p.guard = out.Pending, l.guard
 		p.guard.Pause()
 	}
-	r.adoptPersistent(p)
+	r.adoptPersistent(p, dropped)
 	return nil
 }
 
-func (r *Request) adoptPersistent(p *persistentState) {
+// InitEmpty is Init for a request that moves nothing, and so is done even once it has been started.
+func (r *Request) InitEmpty(dropped func()) {
+	r.adoptPersistent(&persistentState{empty: true}, dropped)
+}
+
+func (r *Request) adoptPersistent(p *persistentState, dropped func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.adoptTransfer(&p.Transfer, 0, loan{}, nil, false)
-	r.persistent = p
+	p.request = weak.Make(r)
+	p.cleanup = runtime.AddCleanup(r, func(s *slot) {
+		if Draining() { // MPI may have been left with the buffer
+			return
+		}
+		heir := Request{slot: s}
+		_ = heir.Free() // nobody is left to tell
+		dropped()
+	}, r.slot)
+	live.mu.Lock()
+	r.request, r.persistent = nil, p
+	live.mu.Unlock()
 }
-
-// InitEmpty is Init for a request that moves nothing, and so is done even once it has been started.
-func (r *Request) InitEmpty() { r.adoptPersistent(new(persistentState)) }
 
 // ended follows each transfer, given the handle as MPI has left it.
 func (p *persistentState) ended(handle libmpi.Handle) {
@@ -68,61 +89,53 @@ func (p *persistentState) ended(handle libmpi.Handle) {
 	}
 }
 
-// StartAll starts up to [libmpi.Batch] persistent requests in order, with one
-// call to MPI. It stops at the first that cannot start.
-func StartAll(requests []*Request) (err error) {
-	var b batch
-	for _, r := range requests {
-		if !r.mu.TryLock() { // it is being polled, or is in the batch already
-			if err = b.start(); err != nil {
-				break
-			}
-			r.mu.Lock()
+// A Starter starts persistent requests in order, many with one call to MPI. The zero Starter is ready.
+type Starter struct{ waiting batch }
+
+// Add starts a request by the next Flush, and tells the owner when it ends.
+// After an error, those that were added before have been flushed.
+func (s *Starter) Add(r *Request, owner Owner) error {
+	if s.waiting.n == libmpi.Batch || !r.mu.TryLock() { // it is being polled, or is waiting already
+		if err := s.Flush(); err != nil {
+			return err
 		}
-		if err = r.rearmLocked(); err == nil && r.persistent.handle != 0 {
-			b.add(r)
-			continue
-		}
-		if err == nil {
-			if err = b.start(); err == nil {
-				r.startPlainLocked()
-			}
-		}
-		if r.mu.Unlock(); err != nil {
-			break
-		}
+		r.mu.Lock()
 	}
-	if startErr := b.start(); startErr != nil {
-		return startErr
+	err := r.checkIdleLocked()
+	if err == nil && Draining() { // otherwise Drain has yet to take the lock, and will find it under way
+		err = libmpi.ErrFinalized
+	}
+	if err == nil && r.persistent.handle != 0 {
+		r.rearmLocked(owner)
+		s.waiting.add(r)
+		return nil
+	}
+	defer r.mu.Unlock()
+	if err = cmp.Or(s.Flush(), err); err == nil && !r.persistent.empty {
+		r.rearmLocked(owner)
+		r.startPlainLocked()
 	}
 	return err
 }
+
+// Flush must follow the last Add.
+func (s *Starter) Flush() error { return s.waiting.start() }
 
 func (r *Request) checkIdleLocked() error {
 	switch {
+	case r.slot != nil && r.persistent != nil && r.handle == 0:
+		return nil
+	case Draining(): // which frees them all
+		return libmpi.ErrFinalized
 	case r.slot == nil || r.persistent == nil:
 		return ErrNotPersistent
-	case r.handle != 0:
-		return ErrActive
 	}
-	return nil
+	return ErrActive
 }
 
-func (r *Request) rearmLocked() error {
-	if Draining() { // otherwise Drain has yet to take the lock, and will find the request under way
-		return libmpi.ErrFinalized
-	}
-	err := r.checkIdleLocked()
-	if err == nil {
-		r.owner, r.cancelled, r.queue = r.persistent.owner, false, nil
-	}
-	return err
-}
+func (r *Request) rearmLocked(owner Owner) { r.owner, r.cancelled, r.queue = owner, false, nil }
 
 func (r *Request) startPlainLocked() {
-	if r.owner == nil {
-		return // it is empty
-	}
 	var out libmpi.Outcome
 	if err := r.persistent.post(&r.loan, &out, libmpi.NoTest); out.Done {
 		r.finishLocked(Result{Err: err})
@@ -162,7 +175,7 @@ func (r *Request) Free() (err error) {
 		err = libmpi.FreeRequest(r.persistent.handle)
 	}
 	r.persistent.guard.Release()
-	r.persistent = nil
+	r.persistent.cleanup.Stop()
 	r.retireLocked()
 	return err
 }

@@ -2,6 +2,7 @@ package progress
 
 import (
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -50,6 +51,9 @@ func (s *liveSet) reclaim() error {
 	// A caller that goes on after the error gets it again at once.
 	if Pending() < most || time.Since(s.fullAt) > fullPatience {
 		s.sweep()
+		if Pending() >= most && s.hasPersistent() {
+			runtime.GC() // which finds those that were dropped, however little garbage they make
+		}
 		for start := time.Now(); Pending() >= most && time.Since(start) < fullPatience; s.sweep() {
 			time.Sleep(time.Millisecond)
 		}
@@ -63,7 +67,7 @@ func (s *liveSet) reclaim() error {
 		s.fullAt = time.Now()
 	}
 	return &libmpi.Error{Class: "MPI_ERR_NO_MEM",
-		Text: fmt.Sprintf("%d requests are pending, which is the limit with this MPI; wait for some, or cancel them", most)}
+		Text: fmt.Sprintf("%d requests are pending, which is the limit with this MPI; wait for some, cancel them, or free those that are persistent", most)}
 }
 
 // sweep tests every request that nobody else may be testing.

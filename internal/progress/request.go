@@ -46,7 +46,6 @@ type slot struct {
 
 	handle      libmpi.Handle // zero unless the request is under way
 	owner       Owner
-	persistent  *persistentState // nil for a request that is used once
 	loan        loan
 	pinner      runtime.Pinner
 	cancellable bool              // it is a receive of a message that has not been matched
@@ -60,7 +59,8 @@ type slot struct {
 
 // A use is the part of a slot that is fixed while it is live, so either lock is enough to read it.
 type use struct {
-	request    *Request
+	request    *Request         // nil if it is persistent
+	persistent *persistentState // nil for a request that is used once
 	buffer     []byte           // of a transfer
 	element    libmpi.Element   // of a transfer
 	collective *collectiveState // nil for a transfer
