@@ -3,7 +3,6 @@ package mpi
 import (
 	"errors"
 	"sync"
-	"sync/atomic"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/internal/progress"
@@ -11,101 +10,136 @@ import (
 
 // epochs is a RemoteWindow without its type. It follows MPI's rules of when a
 // one-sided call may be made, since a library that finds them broken may crash or hang.
+//
+// MPI may wait for another rank in any of these calls, and that rank may be waiting for
+// another goroutine here. So a call waits only for those that it would have to outlast
+// anyway: the end of an epoch for the calls within it, and a call for one of its own
+// kind to the same target. One that meets the opening or closing of its epoch is refused.
 type epochs struct {
-	comm       *Comm // a companion
-	lengths    []int // of each rank's part, in elements
-	targets    []target
-	mappings   mappings
-	cannotSwap bool // see libmpi.CrashesInSwaps
+	comm     *Comm // a companion
+	handle   libmpi.Handle
+	lengths  []int // of each rank's part, in elements
+	targets  []target
+	origins  *progress.Origins
+	mappings mappings
+	faults   libmpi.WindowFaults
 
-	// mu is held by a call on the whole window, and for reading by a call on one
-	// target. It guards the fields below, but for those that are atomic.
-	mu        sync.RWMutex
-	handle    libmpi.Handle // zero once freed
-	lockedAll bool
-	locks     atomic.Int32 // on single targets
-	fence     atomic.Int32 // the state of the epoch between fences
+	flushingAll sync.Mutex // see target
+
+	mu      sync.Mutex // guards the fields below and every epoch, and is never held in MPI
+	changed sync.Cond  // an epoch has opened or closed, or the last call within it has returned
+	mode    windowMode
+	whole   epoch          // of a fence or of LockAll
+	locks   map[int]*epoch // on single targets, from the start of Lock to the end of Unlock
 }
 
-// The states of the epoch between fences.
+// A windowMode is the state of the epoch on the whole window.
+type windowMode int
+
 const (
-	unfenced int32 = iota // there has been no fence, or a lock since
-	fenced                // a one-sided call may follow, or a lock
-	accessed              // a one-sided call awaits the next fence
+	unfenced  windowMode = iota // there has been no fence, or a lock since
+	fenced                      // a one-sided call may follow, or a lock
+	accessed                    // a one-sided call awaits the next fence
+	lockedAll                   // LockAll has returned, and UnlockAll has not
+	freed
 )
 
-// A target is one rank's part, as this rank reaches it.
-type target struct {
-	mu      sync.Mutex // guards the fields below, and is held in MPI
-	locked  bool
-	origins *progress.Origins // nil until the first call
+// An epoch is a time in which one-sided calls may be made.
+type epoch struct {
+	changing string // the call that is opening or closing it, if any
+	calls    int    // within it, and not yet returned
 }
 
-// complete gives back the buffers of the calls to the target.
-func (t *target) complete() {
-	if t.origins != nil {
-		t.origins.End()
+// A target is one rank's part, as this rank reaches it. Its mutexes guard no data. They
+// queue calls that would wait for the same thing in MPI, where each would hold a thread.
+type target struct{ starting, flushing sync.Mutex }
+
+// A finder returns the epoch that a call concerns, or why the call is refused. It runs under the mutex.
+type finder func() (*epoch, error)
+
+func (w *epochs) findLocked(call string, find finder) (*epoch, error) {
+	switch {
+	case w.comm == nil:
+		return nil, errNullWindow(call)
+	case w.mode == freed:
+		return nil, errFreed(call)
+	case w.whole.changing != "":
+		return nil, errChanging(call, &w.whole)
 	}
+	e, err := find()
+	if e != nil && e.changing != "" {
+		return nil, errChanging(call, e)
+	}
+	return e, err
 }
 
-func (w *epochs) completeAllLocked() {
-	for i := range w.targets {
-		w.targets[i].complete()
-	}
+func errChanging(call string, e *epoch) error {
+	return refuse(call, ErrRMASync, "another goroutine is still in %s", e.changing)
 }
 
-// onWindow runs f while no other call on the window does.
-func (w *epochs) onWindow(call string, f func() error) error {
-	if w.comm == nil {
-		return errNullWindow(call)
+// within runs f while the epoch stays open. If there is no epoch, it does nothing.
+func (w *epochs) within(call string, find finder, f func() error) error {
+	w.mu.Lock()
+	e, err := w.findLocked(call, find)
+	if e == nil {
+		w.mu.Unlock()
+		return err
 	}
+	e.calls++
+	w.mu.Unlock()
+
+	err = f()
+
+	w.mu.Lock()
+	if e.calls--; e.calls == 0 && e.changing != "" {
+		w.changed.Broadcast()
+	}
+	w.mu.Unlock()
+	return during(call, err)
+}
+
+// change runs f, which opens or closes the epoch, once the calls within that have
+// returned. It then runs record under the mutex, and tells it whether f has succeeded.
+func (w *epochs) change(call string, find finder, f func() error, record func(succeeded bool)) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.handle == 0 {
-		return errFreed(call)
-	}
-	return during(call, f())
-}
-
-// onTarget runs f while no other call on a rank's part does.
-func (w *epochs) onTarget(call string, rank int, f func(*target) error) error {
-	if w.comm == nil {
-		return errNullWindow(call)
-	}
-	w.mu.RLock()
-	defer w.mu.RUnlock()
-	if w.handle == 0 {
-		return errFreed(call)
-	}
-	if err := w.comm.checkRank(call, ErrRank, "rank", rank); err != nil {
+	e, err := w.findLocked(call, find)
+	if err != nil {
 		return err
 	}
-	t := &w.targets[rank]
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return during(call, f(t))
+	e.changing = call
+	for e.calls > 0 {
+		w.changed.Wait()
+	}
+
+	w.mu.Unlock()
+	err = f()
+	w.mu.Lock()
+
+	e.changing = ""
+	record(err == nil)
+	w.changed.Broadcast()
+	return during(call, err)
 }
 
-// collectively is onWindow for a collective, if check passes. That comes first as
-// well, so that a rank which is refused does not wait for the others.
-func (w *epochs) collectively(call string, check func(call string) error, f func() error) error {
-	if err := w.onWindow(call, func() error { return check(call) }); err != nil {
-		return err
-	}
-	return w.comm.together(call, func() error {
-		return w.onWindow(call, func() error {
-			if err := check(call); err != nil {
-				return err
-			}
-			return f()
-		})
+// changeWhole is change for the epoch on the whole window, which then has some mode.
+func (w *epochs) changeWhole(call string, check func(call string) error, then windowMode, f func() error) error {
+	return w.change(call, func() (*epoch, error) { return &w.whole, check(call) }, f, func(succeeded bool) {
+		if succeeded {
+			w.mode = then
+		}
 	})
 }
 
-func (w *epochs) holdsLock() bool { return w.lockedAll || w.locks.Load() > 0 }
+func (w *epochs) checkRank(call string, rank int) error {
+	if w.comm == nil {
+		return errNullWindow(call)
+	}
+	return w.comm.checkRank(call, ErrRank, "rank", rank)
+}
 
 func (w *epochs) checkUnlocked(call string) error {
-	if w.holdsLock() {
+	if w.mode == lockedAll || len(w.locks) > 0 {
 		return refuse(call, ErrRMASync, "this rank still holds a lock on the window")
 	}
 	return nil
@@ -116,143 +150,194 @@ func errAwaitsFence(call string) error {
 }
 
 func (w *epochs) checkIdle(call string) error {
-	if w.fence.Load() == accessed {
+	if w.mode == accessed {
 		return errAwaitsFence(call)
 	}
 	return w.checkUnlocked(call)
 }
 
-func (w *epochs) nextFence() error {
-	return w.collectively("Fence", w.checkUnlocked, func() error {
-		err := libmpi.Fence(w.handle)
-		if err == nil {
-			w.completeAllLocked()
-			w.fence.Store(fenced)
+func (w *epochs) checkLockedAll(call string) error {
+	if w.mode != lockedAll {
+		return refuse(call, ErrRMASync, "the window was not locked by LockAll")
+	}
+	return nil
+}
+
+// lockOn returns the epoch of the lock that covers a rank, or nil.
+func (w *epochs) lockOn(rank int) *epoch {
+	if w.mode == lockedAll {
+		return &w.whole
+	}
+	return w.locks[rank]
+}
+
+// anyLock returns the epoch of some lock that is neither being taken nor released.
+func (w *epochs) anyLock(call string) (*epoch, error) {
+	if w.mode == lockedAll {
+		return &w.whole, nil
+	}
+	for _, e := range w.locks {
+		if e.changing == "" {
+			return e, nil
 		}
-		return err
+	}
+	return nil, refuse(call, ErrRMASync, "this rank holds no lock on the window")
+}
+
+// access makes a one-sided call, if an epoch is open on its target.
+func (w *epochs) access(call string, remote *libmpi.Remote) error {
+	return w.within(call, func() (*epoch, error) {
+		if e := w.lockOn(remote.Rank); e != nil {
+			return e, nil
+		}
+		if w.mode == unfenced {
+			return nil, refuse(call, ErrRMASync, "no epoch is open on rank %d; call Fence, Lock, LockShared or LockAll first", remote.Rank)
+		}
+		w.mode = accessed
+		return &w.whole, nil
+	}, func() error {
+		if len(remote.Origin.Bytes) == 0 {
+			return nil
+		}
+		t := &w.targets[remote.Rank]
+		t.starting.Lock()
+		defer t.starting.Unlock()
+		return w.origins.Start(*remote)
+	})
+}
+
+func (w *epochs) nextFence() error {
+	const call = "Fence"
+	return w.changeWhole(call, w.checkUnlocked, fenced, func() error {
+		return w.comm.together(call, func() error { return w.origins.CompleteAll(w.handle, libmpi.Fence) })
 	})
 }
 
 func (w *epochs) lock(call string, rank int, exclusive bool) error {
-	return w.onTarget(call, rank, func(t *target) error {
-		if t.locked || w.lockedAll {
-			return refuse(call, ErrRMASync, "this rank holds a lock on rank %d already", rank)
-		}
-		if w.fence.CompareAndSwap(fenced, unfenced); w.fence.Load() == accessed {
-			return errAwaitsFence(call)
-		}
-		err := libmpi.Lock(w.handle, rank, exclusive)
-		if t.locked = err == nil; t.locked {
-			w.locks.Add(1)
-		}
+	if err := w.checkRank(call, rank); err != nil {
 		return err
+	}
+	return w.change(call, func() (*epoch, error) {
+		if w.lockOn(rank) != nil {
+			return nil, refuse(call, ErrRMASync, "this rank holds a lock on rank %d already", rank)
+		}
+		if w.mode == accessed {
+			return nil, errAwaitsFence(call)
+		}
+		w.mode, w.locks[rank] = unfenced, new(epoch)
+		return w.locks[rank], nil
+	}, func() error { return libmpi.Lock(w.handle, rank, exclusive) }, func(succeeded bool) {
+		if !succeeded {
+			delete(w.locks, rank)
+		}
 	})
 }
 
-func (w *epochs) flush(rank int) error {
-	return w.onTarget("Flush", rank, func(t *target) error {
-		if !t.locked && !w.lockedAll {
-			return refuse("Flush", ErrRMASync, "this rank holds no lock on rank %d", rank)
-		}
-		err := libmpi.Flush(w.handle, rank)
-		if err == nil {
-			t.complete()
-		}
-		return err
-	})
-}
+const unlocking = "Unlock"
 
 func (w *epochs) unlock(rank int) error {
-	return w.onTarget("Unlock", rank, func(t *target) error {
-		if !t.locked {
-			return refuse("Unlock", ErrRMASync, "rank %d was not locked by Lock or LockShared", rank)
-		}
-		err := libmpi.Unlock(w.handle, rank)
-		if t.locked = err != nil; !t.locked {
-			t.complete()
-			w.locks.Add(-1)
-		}
+	if err := w.checkRank(unlocking, rank); err != nil {
 		return err
+	}
+	return w.change(unlocking, func() (*epoch, error) {
+		if e := w.locks[rank]; e != nil {
+			return e, nil
+		}
+		return nil, refuse(unlocking, ErrRMASync, "rank %d was not locked by Lock or LockShared", rank)
+	}, func() error { return w.origins.Complete(w.handle, rank, libmpi.Unlock) }, func(succeeded bool) {
+		if succeeded {
+			delete(w.locks, rank)
+		}
 	})
 }
 
 func (w *epochs) lockAll() error {
-	return w.onWindow("LockAll", func() error {
-		if err := w.checkIdle("LockAll"); err != nil {
-			return err
-		}
-		w.fence.Store(unfenced)
-		err := libmpi.LockAll(w.handle)
-		w.lockedAll = err == nil
-		return err
-	})
-}
-
-// underLock makes a call on the whole window that needs some lock.
-func (w *epochs) underLock(call string, f func() error) error {
-	return w.onWindow(call, func() error {
-		if !w.holdsLock() {
-			return refuse(call, ErrRMASync, "this rank holds no lock on the window")
-		}
-		return f()
-	})
-}
-
-func (w *epochs) sync() error {
-	return w.underLock("Sync", func() error { return libmpi.SyncWindow(w.handle) })
-}
-
-func (w *epochs) flushAll() error {
-	return w.underLock("FlushAll", func() error {
-		err := libmpi.FlushAll(w.handle)
-		if err == nil {
-			w.completeAllLocked()
-		}
-		return err
-	})
+	return w.changeWhole("LockAll", w.checkIdle, lockedAll, func() error { return libmpi.LockAll(w.handle) })
 }
 
 func (w *epochs) unlockAll() error {
-	return w.onWindow("UnlockAll", func() error {
-		if !w.lockedAll {
-			return refuse("UnlockAll", ErrRMASync, "the window was not locked by LockAll")
-		}
-		err := libmpi.UnlockAll(w.handle)
-		if w.lockedAll = err != nil; !w.lockedAll {
-			w.completeAllLocked()
-		}
+	return w.changeWhole("UnlockAll", w.checkLockedAll, unfenced, func() error { return w.origins.CompleteAll(w.handle, libmpi.UnlockAll) })
+}
+
+func (w *epochs) sync() error {
+	const call = "Sync"
+	return w.within(call, func() (*epoch, error) { return w.anyLock(call) }, func() error { return libmpi.SyncWindow(w.handle) })
+}
+
+func (w *epochs) flush(rank int) error {
+	const call = "Flush"
+	if err := w.checkRank(call, rank); err != nil {
 		return err
+	}
+	return w.flushWithin(call, rank, func() (*epoch, error) {
+		if e := w.lockOn(rank); e != nil {
+			return e, nil
+		}
+		return nil, refuse(call, ErrRMASync, "this rank holds no lock on rank %d", rank)
 	})
 }
 
+func (w *epochs) flushWithin(call string, rank int, find finder) error {
+	return w.within(call, find, func() error {
+		t := &w.targets[rank]
+		t.flushing.Lock()
+		defer t.flushing.Unlock()
+		return w.origins.Complete(w.handle, rank, libmpi.Flush)
+	})
+}
+
+// flushAll flushes single locks one by one. MPI_Win_flush_all would walk the library's
+// list of them, which other goroutines may be changing, and keep each from being released meanwhile.
+func (w *epochs) flushAll() error {
+	const call = "FlushAll"
+	var ranks []int
+	err := w.within(call, func() (*epoch, error) {
+		e, err := w.anyLock(call)
+		if e == nil || e == &w.whole {
+			return e, err
+		}
+		for rank := range w.locks {
+			ranks = append(ranks, rank)
+		}
+		return nil, nil
+	}, func() error {
+		w.flushingAll.Lock()
+		defer w.flushingAll.Unlock()
+		return w.origins.CompleteAll(w.handle, libmpi.FlushAll)
+	})
+	for _, rank := range ranks {
+		err = errors.Join(err, w.flushWithin(call, rank, func() (*epoch, error) { return w.settledLock(rank), nil }))
+	}
+	return err
+}
+
+// settledLock returns the epoch of a single lock, if that may have calls to complete.
+// It waits for an Unlock, which completes them, but not for a Lock, before which there are none.
+func (w *epochs) settledLock(rank int) *epoch {
+	e := w.locks[rank]
+	for e != nil && e.changing == unlocking {
+		w.changed.Wait()
+	}
+	if e == nil || e != w.locks[rank] || e.changing != "" {
+		return nil
+	}
+	return e
+}
+
 func (w *epochs) free() error {
+	const call = "Free"
 	if w.comm == nil {
 		return nil
 	}
-	if err := w.collectively("Free", w.checkIdle, func() error {
-		for i := range w.targets {
-			if origins := w.targets[i].origins; origins != nil {
-				origins.Close()
-			}
-		}
-		handle := w.handle
-		w.handle = 0
-		return errors.Join(w.mappings.revoke(), libmpi.FreeWindow(handle))
+	var failure error // once MPI has been asked, the window is gone even so
+	if err := w.changeWhole(call, w.checkIdle, freed, func() error {
+		return w.comm.together(call, func() error {
+			w.origins.Close()
+			failure = errors.Join(w.mappings.revoke(), during(call, libmpi.FreeWindow(w.handle)))
+			return nil
+		})
 	}); err != nil {
 		return err
 	}
-	return w.comm.Free()
-}
-
-// enter readies a target for a one-sided call, if an epoch is open on it.
-func (w *epochs) enter(call string, t *target, rank int) error {
-	if !t.locked && !w.lockedAll {
-		if w.fence.CompareAndSwap(fenced, accessed); w.fence.Load() != accessed {
-			return refuse(call, ErrRMASync, "no epoch is open on rank %d; call Fence, Lock, LockShared or LockAll first", rank)
-		}
-	}
-	if t.origins == nil {
-		t.origins = progress.NewOrigins()
-	}
-	return nil
+	return errors.Join(failure, w.comm.Free())
 }

@@ -45,7 +45,7 @@ func TestFeaturesUnderInit(t *testing.T) {
 		return
 	}
 	world := must(mpi.Init())(t)
-	if runCases(t.Context(), t, world, features); t.Failed() {
+	if runCases(t.Context(), t, world, slices.Concat(features, windowCases)); t.Failed() {
 		world.Abort(1)
 	}
 	require.NoError(t, mpi.Finalize())

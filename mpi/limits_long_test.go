@@ -4,6 +4,7 @@ package mpi_test
 
 import (
 	"context"
+	"runtime/debug"
 	"testing"
 	"time"
 
@@ -16,6 +17,18 @@ import (
 func TestLongManyRequests(t *testing.T) {
 	onRanks(t, 2, func(ctx context.Context, t *testing.T, c *mpi.Comm) { dropSends(ctx, t, c, 300_000) }, tooManyReceives)
 }
+
+// With the collector off, only the limit on requests can bring one about.
+func TestLongDroppedPersistentRequests(t *testing.T) {
+	onRanks(t, 1, func(ctx context.Context, t *testing.T, c *mpi.Comm) {
+		defer debug.SetGCPercent(debug.SetGCPercent(-1))
+		dropPersistent(ctx, t, c, 2_500_000)
+	})
+}
+
+func TestLongFreedWindows(t *testing.T) { cycleWindows(t, 1000) }
+
+func TestLongShutdownWithCallsInFlight(t *testing.T) { shutDownWithCallsInFlight(t, 75) }
 
 func tooManyReceives(ctx context.Context, t *testing.T, c *mpi.Comm) {
 	var requests []*mpi.Request

@@ -20,7 +20,7 @@ func Get[T any](w *RemoteWindow[T], buf []T, rank, at int) error {
 
 // Accumulate is like [Put], but combines each element with the one that is there,
 // atomically. MPI takes only its own operations here, so whether [Min] or [Max] keeps
-// a NaN is up to the library, and those on integers that libraries get wrong are an [ErrOp].
+// a NaN is up to the library, and those on integers that it gets wrong are an [ErrOp].
 func Accumulate[T Reducible](w *RemoteWindow[T], buf []T, rank, at int, op Op) error {
 	return w.state().start(&access{call: "Accumulate", verb: libmpi.Accumulate, buffer: *bufferOf(buf), rank: rank, target: Span(at, len(buf)), op: op})
 }
@@ -74,19 +74,30 @@ func (w *epochs) start(a *access) error {
 	if w.comm != nil && a.rank == ProcNull {
 		return nil
 	}
-	return w.onTarget(a.call, a.rank, func(t *target) error {
-		if a.verb == libmpi.CompareAndSwap && w.cannotSwap {
-			return refuse(a.call, ErrWin, "Open MPI 4 can crash in this call; run with OMPI_MCA_osc=sm,ucx")
-		}
-		call := libmpi.Remote{Verb: a.verb, Window: w.handle, Result: a.result, Rank: a.rank}
-		if err := a.translate(&call, w.lengths[a.rank]); err != nil {
-			return err
-		}
-		if err := w.enter(a.call, t, a.rank); err != nil || len(call.Origin.Bytes) == 0 {
-			return err
-		}
-		return t.origins.Start(call)
-	})
+	if err := w.checkRank(a.call, a.rank); err != nil {
+		return err
+	}
+	call := libmpi.Remote{Verb: a.verb, Window: w.handle, Result: a.result, Rank: a.rank}
+	if err := a.translate(&call, w.lengths[a.rank]); err != nil {
+		return err
+	}
+	if err := a.avoid(w.faults, call.Origin.Len()); err != nil {
+		return err
+	}
+	return w.access(a.call, &call)
+}
+
+// avoid refuses a call of some bytes that the library would get wrong.
+func (a *access) avoid(faults libmpi.WindowFaults, bytes int) error {
+	switch swaps := a.verb == libmpi.CompareAndSwap; {
+	case swaps && faults.Swaps:
+		return refuse(a.call, ErrWin, "Open MPI 4 can crash in this call; run with OMPI_MCA_osc=sm,ucx")
+	case swaps && faults.NarrowSwaps && a.unit < 4:
+		return refuse(a.call, ErrType, "over UCX, Open MPI 4 cannot swap elements of type %v; use int32 or int64", a.element)
+	case faults.PaddedPairs && (a.op == MinLoc || a.op == MaxLoc) && a.unit > 8 && bytes > a.unit:
+		return refuse(a.call, ErrType, "over UCX, Open MPI crashes in %v of several %v; pass one at a time", a.op, a.element)
+	}
+	return nil
 }
 
 // translate checks the call against the length of the target's part, and puts it in MPI's terms.
@@ -96,6 +107,9 @@ func (a *access) translate(to *libmpi.Remote, length int) (err error) {
 		if of, to.Op, err = a.atomic(); err != nil {
 			return err
 		}
+	}
+	if a.verb == libmpi.FetchAndOp && !a.isWord() {
+		to.Verb = libmpi.GetAccumulate
 	}
 	if to.Origin, err = a.pick(a.call, a.view, of); err != nil {
 		return err
@@ -110,6 +124,13 @@ func (a *access) translate(to *libmpi.Remote, length int) (err error) {
 	to.At = target.start
 	to.Target, err = target.layout(a.call, of, a.unit)
 	return err
+}
+
+// isWord reports whether the element is an integer of 32 or 64 bits. Over UCX, Open MPI hands
+// MPI_Fetch_and_op to the network, which adds any element as such an integer, or does nothing.
+func (a *access) isWord() bool {
+	_, family := reducedAs(a.element)
+	return family == integers && a.unit >= 4
 }
 
 // atomic returns the datatype and the operation of a call that combines or compares.
@@ -129,8 +150,8 @@ func (a *access) atomic() (of libmpi.Element, op libmpi.Handle, err error) {
 	case !a.op.combines(family):
 		err = errOp(a.call, a.op, a.element)
 	default:
-		if op = *ops[a.op].handle; family == integers && libmpi.SafeOp(op, datatype) != op {
-			err = refuse(a.call, ErrOp, "some MPIs get %v of %v wrong; use int32 or int64", a.op, a.element)
+		if op = *ops[a.op].handle; libmpi.AccumulatesWrongly(op, datatype) {
+			err = refuse(a.call, ErrOp, "this MPI may get %v of %v wrong; use int32 or int64", a.op, a.element)
 		}
 	}
 	return libmpi.Element{Type: datatype, Bytes: a.unit}, op, err

@@ -5,9 +5,11 @@ import (
 	"math"
 	"os"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
+	"github.com/millrace-hpc/millrace/internal/progress"
 )
 
 // A RemoteWindow is memory of which each rank has a part, and which the others reach
@@ -19,8 +21,9 @@ import (
 // complete after the next fence, flush or unlock. Until then the window owns the
 // call's buffers, as a [Request] would.
 //
-// Any number of goroutines may make one-sided calls and flush at once. Locks
-// belong to the process, so goroutines that share a target share one lock.
+// Any number of goroutines may make one-sided calls and flush at once, and may lock
+// different targets. Locks belong to the process, so goroutines that share a target share one
+// lock. A call is an [ErrRMASync] while another goroutine is opening or closing its epoch.
 type RemoteWindow[T any] struct {
 	epochs
 	local []T
@@ -52,10 +55,12 @@ func AllocRemote[T any](c *Comm, lengths ...int) (_ *RemoteWindow[T], err error)
 	if w.comm, err = c.companion(call); err != nil {
 		return nil, err
 	}
-	w.lengths, w.targets = slices.Clone(lengths), make([]target, c.size)
+	w.lengths, w.targets, w.locks = slices.Clone(lengths), make([]target, c.size), map[int]*epoch{}
+	w.changed.L = &w.mu
 	if err := w.allocate(c, element.unit); err != nil {
 		return nil, errors.Join(err, w.comm.Free())
 	}
+	w.origins = progress.NewOrigins(c.size)
 	return w, nil
 }
 
@@ -71,8 +76,6 @@ func (w *RemoteWindow[T]) allocate(c *Comm, unit int) error {
 			return err
 		}
 		shared = oneNode && libmpi.CrashesInSwaps()
-	} else {
-		w.cannotSwap = libmpi.CrashesInSwaps()
 	}
 	var memory []byte
 	if err := c.together(call, func() (err error) {
@@ -81,13 +84,24 @@ func (w *RemoteWindow[T]) allocate(c *Comm, unit int) error {
 	}); err != nil {
 		return explainNoWindow(err)
 	}
-	if n > 0 {
-		w.local = unsafe.Slice((*T)(w.mappings.add(memory[:n*unit])), n)
+	var err error
+	if w.faults, err = libmpi.FaultsOf(w.handle); err != nil {
+		return during(call, err)
 	}
-	if c.session.matchesC {
-		return nil
+	if c.session.supervised() {
+		w.faults.Swaps = false // the crash is within a node, where Main has made the window shared
 	}
-	clear(w.local)
+	err = libmpi.WhileRunning(func() {
+		if n > 0 {
+			w.local = unsafe.Slice((*T)(w.mappings.add(memory[:n*unit], sharedRanges())), n)
+		}
+		if c.session.supervised() {
+			clear(w.local)
+		}
+	})
+	if err != nil || c.session.matchesC {
+		return during(call, err)
+	}
 	return w.comm.Barrier()
 }
 
@@ -116,13 +130,13 @@ func (w *epochs) checkWithPeers(bytes int) (oneNode bool, err error) {
 }
 
 func explainNoWindow(err error) error {
-	if failure, ok := errors.AsType[*Error](err); ok && failure.Class == ErrWin && libmpi.Loaded().Family == libmpi.OpenMPIFamily {
+	if failure, ok := errors.AsType[*Error](err); ok && failure.Class == ErrWin && strings.HasPrefix(libmpi.Loaded().Version, "Open MPI v4") {
 		failure.Text += "; between hosts with no RDMA, Open MPI 4 offers windows to threads only with OMPI_MCA_osc=ucx"
 	}
 	return err
 }
 
-// Local returns this rank's part, which is valid until Free. Read or write it only
+// Local returns this rank's part, which is valid until Free or shutdown. Read or write it only
 // while no other rank's call may touch the same elements: between fences, or under a lock on this rank.
 func (w *RemoteWindow[T]) Local() []T {
 	if w == nil {
@@ -170,5 +184,5 @@ func (w *RemoteWindow[T]) UnlockAll() error { return w.state().unlockAll() }
 func (w *RemoteWindow[T]) Sync() error { return w.state().sync() }
 
 // Free releases the window. It is collective, and this rank's calls must be
-// complete and its locks released. Using Local afterwards is a fault.
+// complete and its locks released. Local must not be used afterwards; see [Window.Free].
 func (w *RemoteWindow[T]) Free() error { return w.state().free() }

@@ -18,9 +18,10 @@ type Window[T any] struct {
 	parts    [][]T
 	mappings mappings
 
-	mu     sync.RWMutex // guards handle and freed
-	handle libmpi.Handle
-	freed  bool
+	handle libmpi.Handle // zero if the parts are Go's memory
+
+	mu    sync.RWMutex // guards freed, and keeps Free from overtaking a Sync
+	freed bool
 }
 
 // AllocShared makes a window to which this rank gives n zeroed elements; n may
@@ -80,16 +81,23 @@ func (w *Window[T]) allocate(n, unit int) error {
 	if w.handle, err = libmpi.AllocateShared(w.comm.handle, mine.bytes); err != nil {
 		return during(call, err)
 	}
-	for rank, s := range shares {
-		segment, err := libmpi.Segment(w.handle, rank)
-		if err != nil {
+	segments := make([][]byte, len(shares))
+	for rank := range shares {
+		if segments[rank], err = libmpi.Segment(w.handle, rank); err != nil {
 			return during(call, err)
 		}
-		if s.n > 0 {
-			w.parts[rank] = unsafe.Slice((*T)(w.mappings.add(segment[:s.n*unit])), s.n)
-		}
 	}
-	clear(w.parts[w.comm.rank])
+	if err := libmpi.WhileRunning(func() {
+		shared := sharedRanges()
+		for rank, s := range shares {
+			if s.n > 0 {
+				w.parts[rank] = unsafe.Slice((*T)(w.mappings.add(segments[rank][:s.n*unit], shared)), s.n)
+			}
+		}
+		clear(w.parts[w.comm.rank])
+	}); err != nil {
+		return during(call, err)
+	}
 	return w.Fence()
 }
 
@@ -143,17 +151,19 @@ func (w *Window[T]) Fence() error {
 	return w.Sync()
 }
 
-// Free releases the window. It is collective. Using one of its slices afterwards is a fault.
+// Free releases the window. It is collective. Its slices must not be used afterwards. Doing
+// so is a memory fault at first, but once more windows have been freed, their addresses are reused.
 func (w *Window[T]) Free() error {
 	if w.isNull() {
 		return nil
 	}
 	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.freed {
+	again := w.freed
+	w.freed = true
+	w.mu.Unlock()
+	if again {
 		return errFreed("Free")
 	}
-	w.freed = true
 	var err error
 	if w.handle != 0 {
 		err = errors.Join(w.mappings.revoke(), during("Free", libmpi.UnlockAll(w.handle)), during("Free", libmpi.FreeWindow(w.handle)))

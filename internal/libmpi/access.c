@@ -19,6 +19,9 @@ int mr_remote(enum remote_verb verb, handle window, char *origin, struct run loc
         case ACCUMULATE:
             code = mr_mpi.Accumulate(origin, n, type, rank, at, m, their_type, op, window);
             break;
+        case GET_ACCUMULATE:
+            code = mr_mpi.Get_accumulate(origin, n, type, result, n, type, rank, at, m, their_type, op, window);
+            break;
         case FETCH_AND_OP:
             code = mr_mpi.Fetch_and_op(origin, result, type, rank, at, op, window);
             break;

@@ -96,6 +96,7 @@ typedef union {
     X(Win_shared_query, (handle win, int rank, int64_t *bytes, int *unit, char **base),            \
       (win, rank, bytes, unit, base))                                                              \
     X(Win_set_errhandler, (handle win, handle handler), (win, handler))                            \
+    X(Win_get_name, (handle win, char *name, int *length), (win, name, length))                    \
     X(Win_lock_all, (int assertion, handle win), (assertion, win))                                 \
     X(Win_unlock_all, (handle win), (win))                                                         \
     X(Win_sync, (handle win), (win))                                                               \
@@ -113,6 +114,8 @@ typedef union {
     X(Put, char *, int, handle, int, int64_t, int, handle, handle)                                 \
     X(Get, char *, int, handle, int, int64_t, int, handle, handle)                                 \
     X(Accumulate, char *, int, handle, int, int64_t, int, handle, handle, handle)                  \
+    X(Get_accumulate, char *, int, handle, char *, int, handle, int, int64_t, int, handle, handle, \
+      handle)                                                                                      \
     X(Fetch_and_op, char *, char *, handle, int, int64_t, handle, handle)                          \
     X(Compare_and_swap, char *, char *, char *, handle, int, int64_t, handle)                      \
     X(File_read_at, handle, int64_t, char *, int, handle, status *)                                \

@@ -136,7 +136,7 @@ struct run {
     handle type;
 };
 
-enum remote_verb { PUT, GET, ACCUMULATE, FETCH_AND_OP, COMPARE_AND_SWAP };
+enum remote_verb { PUT, GET, ACCUMULATE, GET_ACCUMULATE, FETCH_AND_OP, COMPARE_AND_SWAP };
 
 int mr_remote(enum remote_verb verb, handle window, char *origin, struct run local, char *result, int rank,
               int64_t at, struct run target, handle op);

@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"os"
+	"slices"
 	"strings"
 	"unsafe"
 )
@@ -68,6 +69,44 @@ func CrashesInSwaps() bool {
 	return strings.HasPrefix(loaded.Version, "Open MPI v4") && (chosen == "" || strings.Contains(chosen, "rdma") != excluded)
 }
 
+// WindowFaults are the calls that the library gets wrong on one window.
+type WindowFaults struct {
+	// Swaps says that MPI_Compare_and_swap may crash; see [CrashesInSwaps].
+	Swaps bool
+	// NarrowSwaps says that it does nothing to an element of under 32 bits, and reports success.
+	NarrowSwaps bool
+	// PaddedPairs says that combining several pairs such as MPI_DOUBLE_INT overruns a
+	// buffer of the library's, which has no room for their padding.
+	PaddedPairs bool
+}
+
+// FaultsOf returns the faults of a window. Most are those of Open MPI's component osc/ucx.
+func FaultsOf(window Handle) (WindowFaults, error) {
+	if loaded.Family != OpenMPIFamily {
+		return WindowFaults{}, nil
+	}
+	var length C.int
+	name := make([]C.char, maxText)
+	err := nonblockingCall(func() C.int { return C.mr_Win_get_name(C.handle(window), &name[0], &length) })
+	component, _, _ := strings.Cut(C.GoString(&name[0]), " ") // each names its windows, as in "ucx window 3"
+	isFour := strings.HasPrefix(loaded.Version, "Open MPI v4")
+	return WindowFaults{
+		Swaps:       isFour && component == "rdma",
+		NarrowSwaps: isFour && component == "ucx",
+		PaddedPairs: component == "ucx",
+	}, err
+}
+
+// AccumulatesWrongly reports whether the library has one of the faults that ops.c mends for
+// reductions of integers. A one-sided call takes no operation of ours, and can only be refused.
+func AccumulatesWrongly(op, datatype Handle) bool {
+	if loaded.Family == OpenMPIFamily {
+		return op == Sum && slices.Contains([]Handle{Int8, Uint8, Int16, Uint16}, datatype)
+	}
+	return (op == Min || op == Max) && slices.Contains([]Handle{Uint8, Uint16, Uint32, Uint64}, datatype) &&
+		!strings.HasPrefix(loaded.Version, "MPICH 5")
+}
+
 // Fence is MPI_Win_fence.
 func Fence(window Handle) error {
 	return blockingCall(func() C.int { return C.mr_Win_fence(0, C.handle(window)) })
@@ -115,6 +154,7 @@ const (
 	Put            RemoteVerb = C.PUT
 	Get            RemoteVerb = C.GET
 	Accumulate     RemoteVerb = C.ACCUMULATE
+	GetAccumulate  RemoteVerb = C.GET_ACCUMULATE
 	FetchAndOp     RemoteVerb = C.FETCH_AND_OP
 	CompareAndSwap RemoteVerb = C.COMPARE_AND_SWAP
 )

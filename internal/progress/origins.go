@@ -9,32 +9,43 @@ import (
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 )
 
-// Origins holds the local buffers of one-sided calls, which have no request:
-// they are MPI's until a flush, an unlock or a fence. It is for one goroutine at a time.
+// Origins holds the local buffers of a window's one-sided calls, which have no request:
+// they are MPI's until a flush, an unlock or a fence. Its methods are safe for concurrent use.
 type Origins struct {
-	mu      sync.Mutex // guards buffers, which Lends reads from any goroutine
-	buffers [][]byte
-	loans   []loan
-	pin     runtime.Pinner
+	mu       sync.Mutex // guards the fields below, and is never held in MPI
+	started  uint64     // calls so far
+	byTarget []*backlog // nil until the first call to that rank
+}
+
+// A backlog is the calls to one target that are not known to be complete, oldest first.
+type backlog struct {
+	calls  []remoteCall
+	pinner runtime.Pinner
+}
+
+type remoteCall struct {
+	number         uint64 // how many calls had started before it
+	origin, result []byte
+	loan           loan
 }
 
 // allOrigins keeps the buffers of a window alive, even if the program drops it.
 var allOrigins sync.Map // *Origins to nothing
 
-// NewOrigins returns an empty set, which lasts until Close.
-func NewOrigins() *Origins {
-	o := new(Origins)
+// NewOrigins returns an empty set for a window of some ranks, which lasts until Close.
+func NewOrigins(ranks int) *Origins {
+	o := &Origins{byTarget: make([]*backlog, ranks)}
 	allOrigins.Store(o, nil)
 	return o
 }
 
-// Close follows the last End.
+// Close follows the completion of the last call.
 func (o *Origins) Close() { allOrigins.Delete(o) }
 
-// Start makes a one-sided call, and keeps its buffers until End.
+// Start makes a one-sided call, and keeps its buffers until it is complete.
 func (o *Origins) Start(call libmpi.Remote) (err error) {
-	var l loan
-	origin, result := call.Origin.Bytes, libmpi.Buffer{Bytes: call.Result}
+	kept := remoteCall{origin: call.Origin.Bytes, result: call.Result}
+	l, result := &kept.loan, libmpi.Buffer{Bytes: call.Result}
 	if call.Verb == libmpi.Get {
 		err = l.lendToWrite(&call.Origin, false)
 	} else if err = l.lendToRead(&call.Origin); err == nil {
@@ -42,51 +53,95 @@ func (o *Origins) Start(call libmpi.Remote) (err error) {
 	}
 	l.guard.Release() // both sides are ours to describe, so nothing can be too long
 	l.guard = 0
-	o.keep(origin)
-	o.keep(call.Result)
 	if call.Result = result.Bytes; err == nil {
 		err = call.Start()
 	}
 	if err != nil {
 		l.end(0)
-	} else if l.staged != nil {
-		o.loans = append(o.loans, l)
+		return err
 	}
-	return err
-}
 
-func (o *Origins) keep(buffer []byte) {
-	if len(buffer) > 0 {
-		pin(&o.pin, buffer)
-		o.mu.Lock()
-		o.buffers = append(o.buffers, buffer)
-		o.mu.Unlock()
-	}
-}
-
-// End says that MPI has completed every call so far.
-func (o *Origins) End() {
-	for i := range o.loans {
-		o.loans[i].end(math.MaxInt)
-	}
-	o.loans = o.loans[:0]
-	o.pin.Unpin()
 	o.mu.Lock()
-	clear(o.buffers)
-	o.buffers = o.buffers[:0]
+	defer o.mu.Unlock()
+	b := o.byTarget[call.Rank]
+	if b == nil {
+		b = new(backlog)
+		o.byTarget[call.Rank] = b
+	}
+	kept.number = o.started
+	o.started++
+	kept.pin(&b.pinner)
+	b.calls = append(b.calls, kept)
+	return nil
+}
+
+func (c *remoteCall) pin(p *runtime.Pinner) {
+	pin(p, c.origin)
+	pin(p, c.result)
+}
+
+// Complete makes an MPI call that completes the one-sided calls to a rank, and gives back their buffers.
+func (o *Origins) Complete(window libmpi.Handle, rank int, call func(window libmpi.Handle, rank int) error) error {
+	return o.complete(o.byTarget[rank:rank+1], func() error { return call(window, rank) })
+}
+
+// CompleteAll is Complete for the calls to every rank.
+func (o *Origins) CompleteAll(window libmpi.Handle, call func(window libmpi.Handle) error) error {
+	return o.complete(o.byTarget, func() error { return call(window) })
+}
+
+// complete leaves alone the calls that other goroutines start meanwhile, which MPI may have missed.
+func (o *Origins) complete(targets []*backlog, call func() error) error {
+	o.mu.Lock()
+	before := o.started
 	o.mu.Unlock()
+	if err := call(); err != nil {
+		return err
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, b := range targets {
+		if b != nil {
+			b.endBefore(before)
+		}
+	}
+	return nil
+}
+
+func (b *backlog) endBefore(number uint64) {
+	n := 0
+	for ; n < len(b.calls) && b.calls[n].number < number; n++ {
+		b.calls[n].loan.end(math.MaxInt)
+	}
+	b.calls = slices.Delete(b.calls, 0, n)
+	if len(b.calls) == 0 {
+		b.pinner.Unpin()
+	} else if n > 0 { // a Pinner lets go of all or nothing
+		var rest runtime.Pinner
+		for i := range b.calls {
+			b.calls[i].pin(&rest)
+		}
+		b.pinner.Unpin()
+		b.pinner = rest
+	}
 }
 
 // originsLend is [Lends] for one-sided calls.
 func originsLend(memory []byte) bool {
-	for key := range allOrigins.Range {
-		o := key.(*Origins)
-		o.mu.Lock()
-		found := slices.ContainsFunc(o.buffers, func(buffer []byte) bool { return libmpi.Overlap(memory, buffer) })
-		o.mu.Unlock()
-		if found {
+	for o := range allOrigins.Range {
+		if o.(*Origins).lends(memory) {
 			return true
 		}
 	}
 	return false
+}
+
+func (o *Origins) lends(memory []byte) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.ContainsFunc(o.byTarget, func(b *backlog) bool {
+		return b != nil && slices.ContainsFunc(b.calls, func(c remoteCall) bool {
+			return libmpi.Overlap(memory, c.origin) || libmpi.Overlap(memory, c.result)
+		})
+	})
 }
