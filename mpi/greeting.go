@@ -18,6 +18,7 @@ import (
 type greeting struct {
 	topology.Record
 	cleanupTime time.Duration
+	agreedOff   libmpi.AgreedOff
 	warns       bool
 }
 
@@ -33,7 +34,7 @@ func (s *session) greet() (cleanupTime time.Duration, err error) {
 		return 0, err
 	}
 	all := make([]greeting, s.world.size)
-	r, err := Iallgather(s.world, []greeting{{topology.OwnRecord(), cleanupTime, libmpi.CacheWarning() != ""}}, all)
+	r, err := Iallgather(s.world, []greeting{{topology.OwnRecord(), cleanupTime, libmpi.OwnAgreedOff(), libmpi.CacheWarning() != ""}}, all)
 	if err == nil {
 		err = s.awaitGreetings(r)
 	}
@@ -45,6 +46,9 @@ func (s *session) greet() (cleanupTime time.Duration, err error) {
 	}
 	records := make([]topology.Record, len(all))
 	for rank, g := range all {
+		if err := all[0].agreedOff.Compare(rank, g.agreedOff); err != nil {
+			return 0, err
+		}
 		records[rank], cleanupTime = g.Record, max(cleanupTime, g.cleanupTime)
 	}
 	job := topology.NewJob(records)

@@ -21,41 +21,86 @@ func build(t *testing.T, command ...string) {
 	require.NoError(t, err, "%s", output)
 }
 
+// A mixedJob holds the programs of a job in several languages.
+type mixedJob struct{ guest, peer, host string }
+
+func buildMixedJob(t *testing.T, l launch.Launcher) mixedJob {
+	dir := t.TempDir()
+	m := mixedJob{filepath.Join(dir, "guest"), filepath.Join(dir, "peer"), filepath.Join(dir, "host.so")}
+	build(t, "go", "build", "-o", m.guest, "./testdata/guest")
+	l.Compile(t, "-o", m.peer, "testdata/peer.c")
+	l.Compile(t, "-shared", "-fPIC", "-o", m.host, "testdata/host.c")
+	return m
+}
+
+// run runs the jobs one at a time, since C's ranks spin.
+func (m mixedJob) run(t *testing.T, l launch.Launcher, jobs []job) {
+	for _, j := range jobs {
+		t.Run(j.name, func(t *testing.T) {
+			l := l
+			l.Env = append(slices.Clip(l.Env), "HOST_LIBRARY="+m.host, "SHARED_FILE="+filepath.Join(t.TempDir(), "field"))
+			j.run(t, l)
+		})
+	}
+}
+
+const peerIsDone = "the peer is done"
+
+// besidePython returns a job of some Go ranks and an mpi4py rank, if that is built for this MPI.
+func (m mixedJob) besidePython(t *testing.T, l launch.Launcher, ranks int) []job {
+	if l.Argv[0] != "/usr/bin/mpirun.openmpi" {
+		return nil
+	}
+	if exec.CommandContext(t.Context(), "/usr/bin/python3", "-c", "import mpi4py, numpy").Run() != nil {
+		t.Run("mpi4py", func(t *testing.T) { testenv.Missing(t, "Debian's python3-mpi4py") })
+		return nil
+	}
+	return []job{{name: "mpi4py", ranks: ranks, command: []string{m.guest, "mixed"},
+		others: []string{"-n", "1", "/usr/bin/python3", "testdata/peer.py"}, once: []string{peerIsDone}}}
+}
+
 func TestBesideOtherLanguages(t *testing.T) {
 	launch.Each(t, func(t *testing.T, l launch.Launcher) {
-		dir := t.TempDir()
-		guest, peer, host := filepath.Join(dir, "guest"), filepath.Join(dir, "peer"), filepath.Join(dir, "host.so")
-		build(t, "go", "build", "-o", guest, "./testdata/guest")
-		l.Compile(t, "-o", peer, "testdata/peer.c")
-		l.Compile(t, "-shared", "-fPIC", "-o", host, "testdata/host.c")
-		const deferred, done = "a deferred call ran\nGo returned to main", "the peer is done"
-		mixed := []string{guest, "mixed"}
-		jobs := []job{
-			{name: "a C rank", ranks: 1, command: mixed, others: []string{"-n", "1", peer}, once: []string{done, "a deferred call ran"}},
-			{name: "C's rank 0, and more ranks than cores", ranks: 1, command: []string{peer},
-				others: slices.Concat([]string{"-n", "3"}, mixed, []string{":", "-n", "1", peer}), never: []string{"leaked"}},
+		m := buildMixedJob(t, l)
+		const deferred = "a deferred call ran\nGo returned to main"
+		mixed := []string{m.guest, "mixed"}
+		m.run(t, l, append([]job{
+			{name: "a C rank", ranks: 1, command: mixed, others: []string{"-n", "1", m.peer}, once: []string{peerIsDone, "a deferred call ran"}},
+			{name: "C's rank 0, and more ranks than cores", ranks: 1, command: []string{m.peer},
+				others: slices.Concat([]string{"-n", "3"}, mixed, []string{":", "-n", "1", m.peer}), never: []string{"leaked"}},
 			{name: "no launcher", command: mixed, once: []string{deferred}},
-			{name: "MPI that C started", ranks: 2, command: []string{guest, "adopt"}, everyRank: "this rank outlived MPI"},
-			{name: "Main after C", ranks: 2, command: []string{guest, "adopt-in-main"}, everyRank: "Main has 2 ranks"},
-			{name: "too few threads", ranks: 1, command: []string{guest, "funneled"}, status: 1, once: []string{"started without MPI_THREAD_MULTIPLE"}},
-			{name: "C's errors are fatal", ranks: 1, command: []string{guest, "bad-call"}, status: anyFailure,
+			{name: "MPI that C started", ranks: 2, command: []string{m.guest, "adopt"}, everyRank: "this rank outlived MPI"},
+			{name: "Main after C", ranks: 2, command: []string{m.guest, "adopt-in-main"}, everyRank: "Main has 2 ranks"},
+			{name: "too few threads", ranks: 1, command: []string{m.guest, "funneled"}, status: 1, once: []string{"started without MPI_THREAD_MULTIPLE"}},
+			{name: "C's errors are fatal", ranks: 1, command: []string{m.guest, "bad-call"}, status: anyFailure,
 				once: []string{"fatal error in an MPI call from C"}, never: []string{"carried on"}},
-			{name: "Main in a mixed job", ranks: 1, command: []string{peer}, others: []string{"-n", "1", must(os.Executable())(t), "program", "hello"},
+			{name: "Main in a mixed job", ranks: 1, command: []string{m.peer}, others: []string{"-n", "1", must(os.Executable())(t), "program", "hello"},
 				until: "start MPI with mpi.Init"},
-		}
-		if l.Name == "openmpi" && l.Argv[0] == "/usr/bin/mpirun.openmpi" { // which Debian's mpi4py is built for
-			if exec.CommandContext(t.Context(), "/usr/bin/python3", "-c", "import mpi4py, numpy").Run() != nil {
-				t.Run("mpi4py", func(t *testing.T) { testenv.Missing(t, "Debian's python3-mpi4py") })
-			} else {
-				jobs = append(jobs, job{name: "mpi4py, and more ranks than cores", ranks: 3, command: mixed,
-					others: []string{"-n", "1", "/usr/bin/python3", "testdata/peer.py"}, once: []string{done}})
+		}, m.besidePython(t, l, 3)...))
+	})
+}
+
+func TestBesideOtherLanguagesOnTwoHosts(t *testing.T) {
+	launch.OnHosts(t, 2, 1, func() {
+		launch.Each(t, func(t *testing.T, l launch.Launcher) {
+			m := buildMixedJob(t, l)
+			l.Env = append(slices.Clip(l.Env), "OMPI_MCA_osc=ucx") // Open MPI 4 has no other windows between hosts
+			mixed, inC := []string{m.guest, "mixed"}, []string{"-n", "1", m.peer}
+			jobs := append([]job{
+				{name: "each program has a host", ranks: 1, command: []string{"hostname"}, others: []string{"-n", "1", "hostname"},
+					once: []string{"host1\n", "host2\n"}},
+				{name: "a C rank", ranks: 1, command: mixed, others: inC, once: []string{peerIsDone}},
+				{name: "MPI that C started", ranks: 1, command: []string{m.guest, "adopt-mixed"}, others: inC, once: []string{peerIsDone}},
+				{name: "both on each host", ranks: 2, command: []string{m.peer}, others: append([]string{"-n", "2"}, mixed...), everyRank: peerIsDone},
+			}, m.besidePython(t, l, 1)...)
+			// C's ranks can hang in this MPICH's MPI_Finalize. The peer is done only once every rank has passed its checks.
+			if l.Argv[0] == "/usr/bin/mpirun.mpich" {
+				for i := range jobs[1:] {
+					jobs[1+i].until = peerIsDone
+				}
 			}
-		}
-		for _, j := range jobs {
-			j.env = []string{"HOST_LIBRARY=" + host}
-			// One at a time, since C's ranks spin.
-			t.Run(j.name, func(t *testing.T) { j.run(t, l) })
-		}
+			m.run(t, l, jobs)
+		})
 	})
 }
 

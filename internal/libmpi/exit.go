@@ -14,39 +14,12 @@ import (
 )
 
 // The workarounds that act on the way out.
-var runsExitHandlers, pausesToFinalize, exchangesToFinalize, abortsThroughPMI, abortsAfterSignal bool
-
-const finalizePause, finalizeLimit = 150 * time.Millisecond, 10 * time.Second
-
-// exchangeLimit bounds the connections that a rank opens only to finalize.
-const exchangeLimit = 256
-
-// NeedsLastExchange reports whether every rank of a job should send to every other before Finalize.
-//
-// Over UCX's TCP, a rank in MPI_Finalize waits for an answer from each rank that it has sent
-// to, and then answers nobody. If every pair has sent both ways, neither stops before the other has asked.
-func NeedsLastExchange(ranks int) bool { return exchangesToFinalize && ranks <= exchangeLimit }
+var runsExitHandlers, abortsThroughPMI, abortsAfterSignal bool
 
 // LosesStatus reports whether the launcher may take this rank's failure for success, unless it aborts.
 //
 // Once MPICH's mpirun has passed on a signal, it records 0 for the last ranks of each host to exit.
 func LosesStatus() bool { return abortsAfterSignal && Facts.Signalled != nil && Facts.Signalled() }
-
-// Finalize shuts MPI down, after Close. Unless Facts.MatchesC, nothing is then left
-// to do but Exit, so it calls giveUp, which must exit, if MPI seems to hang.
-func Finalize(giveUp func()) error {
-	if pausesToFinalize {
-		time.Sleep(finalizePause)
-	}
-	if pausesToFinalize && !Facts.MatchesC { // C's ranks may have hours of work left
-		defer time.AfterFunc(finalizeLimit, giveUp).Stop()
-	}
-	if code := C.mr_Finalize(); code != 0 {
-		return fmt.Errorf("MPI_Finalize failed with code %d", code)
-	}
-	RunExitHandlers()
-	return nil
-}
 
 // RunExitHandlers follows MPI_Finalize, whoever has called that. No handler runs twice.
 func RunExitHandlers() {

@@ -7,10 +7,11 @@ package libmpi
 // and writes the old physical pages, and nothing reports an error.
 //
 // Caches that the kernel keeps right need no switch: those of XPMEM and PSM2,
-// and PSM3's default.
+// and PSM3's default. libfabric's has none that is certain; see libfabric.go.
 
 import (
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -38,35 +39,24 @@ var cacheSwitches = []cacheSwitch{
 	{setting: mca("mpi_leave_pinned", "0", "opal_leave_pinned"), present: isOpenMPI, safe: isNo},
 	{setting: mca("mpi_leave_pinned_pipeline", "0", "opal_leave_pinned_pipeline"), present: isOpenMPI, safe: isNo, checkOnly: true},
 
-	// prov/util/src/util_mr_cache.c makes no cache for a count of zero. The EFA provider overwrites that count.
-	{setting: variable("FI_MR_CACHE_MAX_COUNT", "0"), present: hasNoChosenMonitor, safe: isNo},
-	{setting: variable("FI_EFA_MR_CACHE_ENABLE", "0"), present: hasNoChosenMonitor, safe: isNo},
-	{setting: variable(monitorVariable, ""), checkOnly: true, safe: func(monitor string) bool {
-		return slices.Contains([]string{"userfaultfd", "kdreg2", "disabled"}, monitor) ||
-			os.Getenv("FI_MR_CACHE_MAX_COUNT") == "0" && isNo(os.Getenv("FI_EFA_MR_CACHE_ENABLE"))
-	}},
-
 	// The ch3 device of MVAPICH 2, and of 3 and later (mrail/src/gen2/ibv_param.c). Its ch4 device uses UCX or libfabric.
 	{setting: variable("MV2_USE_LAZY_MEM_UNREGISTER", "0"), present: isMVAPICH2, safe: isNo},
 	{setting: variable("MVP_USE_LAZY_MEM_UNREGISTER", "0"), present: isLaterMVAPICH, safe: isNo},
 }
 
-// monitorVariable chooses how libfabric learns of freed pages: from hooks in libc, or from the kernel.
-const monitorVariable = "FI_MR_CACHE_MONITOR"
+// root is where /sys and /dev are. Tests put a folder of their own in its place.
+var root = "/"
 
-func hasNoChosenMonitor() bool { return os.Getenv(monitorVariable) == "" }
-func isMVAPICH2() bool         { return strings.HasPrefix(loaded.Version, "MVAPICH2") }
-func isLaterMVAPICH() bool     { return strings.HasPrefix(loaded.Version, "MVAPICH") && !isMVAPICH2() }
-
-// Tests put files of their own in place of these.
-var infiniBandDevices, knemDevice = "/sys/class/infiniband", "/dev/knem"
-
-func hasKNEM() bool { return exists(knemDevice) }
-
-func hasInfiniBand() bool {
-	devices, _ := os.ReadDir(infiniBandDevices) // it is missing without the driver
-	return len(devices) > 0
+func hasDevice(pattern string) bool {
+	found, _ := filepath.Glob(filepath.Join(root, pattern)) // the pattern is valid
+	return len(found) > 0
 }
+
+func hasKNEM() bool       { return hasDevice("dev/knem") }
+func hasInfiniBand() bool { return hasDevice("sys/class/infiniband/*") }
+
+// hasRDMA counts RoCE, EFA and Omni-Path, which Linux lists with InfiniBand, and Slingshot and Aries.
+func hasRDMA() bool { return hasInfiniBand() || hasDevice("sys/class/cxi/*") || hasDevice("dev/kgni*") }
 
 func isNo(value string) bool {
 	return slices.Contains([]string{"0", "n", "no", "off", "f", "false", "disabled"}, value)

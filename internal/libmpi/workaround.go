@@ -3,6 +3,7 @@ package libmpi
 import (
 	"errors"
 	"fmt"
+	"math/bits"
 	"os"
 	"slices"
 	"strings"
@@ -15,15 +16,22 @@ const workaroundsVariable = "MILLRACE_WORKAROUNDS"
 // A Workaround is a change to the whole process that a library's fault calls
 // for, or a clash between that library and Go's runtime.
 type Workaround struct {
-	Name              string
-	Library, Versions string
-	Reason, Remedy    string
+	Name string
+	// For names the libraries and versions that get it, as docs/launching.md does.
+	For            string
+	Reason, Remedy string
 
-	at moment
+	// agreed says that all ranks must apply it or none, and so it is left out under Init.
+	agreed bool
+	at     moment
 	// needed reports whether this process needs the remedy. If nil, every process does.
 	needed func() bool
 	// apply returns errLeftAlone if it finds that the user or the site has settled the matter.
 	apply func() error
+}
+
+func (w Workaround) isNeeded() bool {
+	return !(w.agreed && Facts.MatchesC) && (w.needed == nil || w.needed())
 }
 
 // A moment is a point in the start of MPI.
@@ -86,7 +94,7 @@ func applyWorkarounds(now moment) error {
 	inForce.Lock()
 	defer inForce.Unlock()
 	for _, w := range workarounds {
-		if w.at != now || slices.Contains(off, w.Name) || w.needed != nil && !w.needed() {
+		if w.at != now || slices.Contains(off, w.Name) || !w.isNeeded() {
 			continue
 		}
 		if err := w.apply(); err == nil {
@@ -111,4 +119,27 @@ func turnedOff(setting string) (off []string, err error) {
 		off = append(off, word[1:])
 	}
 	return off, nil
+}
+
+// AgreedOff has a bit for each workaround that the user has turned off, of those on which ranks must agree.
+type AgreedOff uint64
+
+// OwnAgreedOff describes this process, once it has loaded a library.
+func OwnAgreedOff() (set AgreedOff) {
+	off, _ := turnedOff(os.Getenv(workaroundsVariable)) // Prepare has refused a bad value
+	for i, w := range workarounds {
+		if w.agreed && slices.Contains(off, w.Name) {
+			set |= 1 << i
+		}
+	}
+	return set
+}
+
+// Compare returns an error unless some rank has turned off the same workarounds as rank 0, which this describes.
+func (a AgreedOff) Compare(rank int, theirs AgreedOff) error {
+	if a == theirs {
+		return nil
+	}
+	return fmt.Errorf("%s turns off %s on only one of ranks 0 and %d, but ranks must agree on that workaround: give them all the same value",
+		workaroundsVariable, workarounds[bits.TrailingZeros64(uint64(a^theirs))].Name, rank)
 }

@@ -1,8 +1,10 @@
 package libmpi
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -12,12 +14,14 @@ import (
 // pretend makes this a process that has loaded a library on a node with RDMA, and returns the library's prefix.
 func pretend(t *testing.T, family Family, version string, env ...string) string {
 	prefix := t.TempDir()
-	write(t, prefix, "devices/mlx5_0", "")
+	write(t, prefix, "sys/class/infiniband/mlx5_0", "")
+	write(t, prefix, "dev/knem", "")
 	write(t, prefix, "lib/libucs.so.0", "")
-	lib, devices, knem := loaded, infiniBandDevices, knemDevice
-	t.Cleanup(func() { loaded, infiniBandDevices, knemDevice = lib, devices, knem })
-	loaded = Library{Path: filepath.Join(prefix, "lib/libmpi.so"), Version: version, Family: family}
-	infiniBandDevices, knemDevice = filepath.Join(prefix, "devices"), prefix
+	lib, whole, facts := loaded, wholeVersion, Facts
+	t.Cleanup(func() { loaded, wholeVersion, Facts, root = lib, whole, facts, "/" })
+	firstLine, _, _ := strings.Cut(version, "\n")
+	loaded = Library{Path: filepath.Join(prefix, "lib/libmpi.so"), Version: firstLine, Family: family}
+	wholeVersion, root = func() string { return version }, prefix
 	t.Setenv("HOME", filepath.Join(prefix, "home"))
 	for _, s := range cacheSwitches {
 		t.Setenv(s.variables[0], "")
@@ -45,21 +49,18 @@ func switches() (set string) {
 }
 
 func TestCacheSwitches(t *testing.T) {
-	const ucx, fabric = "UCX_RCACHE_ENABLE=n UCX_IB_REG_METHODS=direct UCX_KNEM_RCACHE=n ", "FI_MR_CACHE_MAX_COUNT=0 FI_EFA_MR_CACHE_ENABLE=0"
+	const ucx = "UCX_RCACHE_ENABLE=n UCX_IB_REG_METHODS=direct UCX_KNEM_RCACHE=n"
 	for _, c := range []struct {
 		family                      Family
 		version, user, want, unsafe string
 	}{
-		{OpenMPIFamily, "Open MPI v4.1.4", "", ucx + "OMPI_MCA_mpi_leave_pinned=0 " + fabric, ""},
-		{OpenMPIFamily, "Open MPI v4.1.4", "OMPI_MCA_opal_leave_pinned=auto", ucx + fabric, "OMPI_MCA_opal_leave_pinned=auto"},
-		{MPICHFamily, "MPICH 4.0.2", "", ucx + fabric, ""},
-		{MPICHFamily, "MVAPICH2 2.3.7", "", ucx + fabric + " MV2_USE_LAZY_MEM_UNREGISTER=0", ""},
-		{MPICHFamily, "MVAPICH 4.1", "", ucx + fabric + " MVP_USE_LAZY_MEM_UNREGISTER=0", ""},
-		{MPICHFamily, "MPICH 4.0.2", "FI_MR_CACHE_MONITOR=kdreg2", ucx + "FI_MR_CACHE_MONITOR=kdreg2", ""},
-		{MPICHFamily, "MPICH 4.0.2", "FI_MR_CACHE_MONITOR=memhooks", ucx + "FI_MR_CACHE_MONITOR=memhooks", "FI_MR_CACHE_MONITOR=memhooks"},
-		{MPICHFamily, "MPICH 4.0.2", "FI_MR_CACHE_MAX_COUNT=9", ucx + "FI_MR_CACHE_MAX_COUNT=9 FI_EFA_MR_CACHE_ENABLE=0", "FI_MR_CACHE_MAX_COUNT=9"},
+		{OpenMPIFamily, "Open MPI v4.1.4", "", ucx + " OMPI_MCA_mpi_leave_pinned=0", ""},
+		{OpenMPIFamily, "Open MPI v4.1.4", "OMPI_MCA_opal_leave_pinned=auto", ucx, "OMPI_MCA_opal_leave_pinned=auto"},
+		{MPICHFamily, "MPICH 4.0.2", "", ucx, ""},
+		{MPICHFamily, "MVAPICH2 2.3.7", "", ucx + " MV2_USE_LAZY_MEM_UNREGISTER=0", ""},
+		{MPICHFamily, "MVAPICH 4.1", "", ucx + " MVP_USE_LAZY_MEM_UNREGISTER=0", ""},
 		{MPICHFamily, "MPICH 4.0.2", "UCX_RCACHE_ENABLE=NO UCX_IB_REG_METHODS=odp",
-			"UCX_RCACHE_ENABLE=NO UCX_IB_REG_METHODS=odp UCX_KNEM_RCACHE=n " + fabric, ""},
+			"UCX_RCACHE_ENABLE=NO UCX_IB_REG_METHODS=odp UCX_KNEM_RCACHE=n", ""},
 	} {
 		t.Run(c.version+" "+c.user, func(t *testing.T) {
 			pretend(t, c.family, c.version, strings.Fields(c.user)...)
@@ -108,10 +109,77 @@ func TestTurningWorkaroundsOff(t *testing.T) {
 	require.ErrorContains(t, err, "-tcp-flags")
 }
 
-func TestTheManualListsEveryWorkaround(t *testing.T) {
+func TestWhenLibfabricIsTrusted(t *testing.T) {
+	for _, c := range []struct {
+		family Family
+		fabric
+		device string
+		safe   bool
+	}{
+		{MPICHFamily, fabric{}, "", false},
+		{MPICHFamily, fabric{"verbs", "memhooks"}, "", false},
+		{MPICHFamily, fabric{"opx", "disabled"}, "", false},
+		{MPICHFamily, fabric{"^tcp", ""}, "", false},
+		{MPICHFamily, fabric{"efa", "USERFAULTFD"}, "", false},
+		{MPICHFamily, fabric{"efa", "userfaultfd"}, "", true},
+		{MPICHFamily, fabric{"cxi", "kdreg2"}, "", false},
+		{MPICHFamily, fabric{"cxi", "kdreg2"}, "dev/kdreg2", true},
+		{MPICHFamily, fabric{"mlx", ""}, "", true},
+		{OpenMPIFamily, fabric{"efa", "userfaultfd"}, "", false},
+		{OpenMPIFamily, fabric{"cxi", "kdreg2"}, "dev/kdreg2", false},
+		{OpenMPIFamily, fabric{"tcp", ""}, "", true},
+	} {
+		if prefix := pretend(t, c.family, ""); c.device != "" {
+			write(t, prefix, c.device, "")
+		}
+		require.Equal(t, c.safe, !c.mayKeepStalePages(), "%+v", c)
+		root = t.TempDir()
+		require.False(t, c.mayKeepStalePages(), "%+v with no RDMA", c)
+	}
+}
+
+// needed returns the workarounds that this process would get, of those whose names match.
+func needed(pattern string) (names []string) {
+	for _, w := range workarounds {
+		if regexp.MustCompile(pattern).MatchString(w.Name) && w.isNeeded() {
+			names = append(names, w.Name)
+		}
+	}
+	return names
+}
+
+func TestEachVersionGetsItsOwnWorkarounds(t *testing.T) {
+	const pattern = "finalize|integer|tcp|daemon|session|iallgatherv|spare-room"
+	for _, c := range []struct {
+		family              Family
+		version, main, init string
+	}{
+		{OpenMPIFamily, "Open MPI v4.1.4", "tcp-flags no-daemon session-folder integer-ops", "no-daemon session-folder"},
+		{OpenMPIFamily, "Open MPI v5.0.11", "tcp-flags integer-ops", ""},
+		{MPICHFamily, "MPICH 4.0.2\nMPICH Device: ch4:ucx", "integer-ops finalize-pause finalize-exchange finalize-limit", "finalize-pause"},
+		{MPICHFamily, "MPICH 3.4a2\nMPICH Device: ch4:ofi\nMPICH configure: --without-ucx", "integer-ops", ""},
+		{MPICHFamily, "MPICH 4.2.3\nMPICH Device: ch4:ofi ucx", "", ""},
+		{MPICHFamily, "MPICH 5.0.2\nMPICH Device: ch4:ucx ofi", "", ""},
+		{MPICHFamily, "MVAPICH 4.1\nMVAPICH Device: ch4:ucx ofi", "", ""},
+		{MPICHFamily, "MPI VERSION : CRAY MPICH version 8.1.28.29 (ANL base 3.4a2)", "integer-ops", ""},
+		{MPICHFamily, "Intel(R) MPI Library 2021.17 for Linux* OS", "spare-room iallgatherv integer-ops", "spare-room"},
+	} {
+		pretend(t, c.family, c.version)
+		Facts.SeveralHosts, Facts.MatchesC = true, false
+		require.Equal(t, c.main, strings.Join(needed(pattern), " "), c.version)
+		Facts.MatchesC = true
+		require.Equal(t, c.init, strings.Join(needed(pattern), " "), "%s under Init", c.version)
+	}
+}
+
+func TestTheManualHasTheSameTable(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/launching.md")
 	require.NoError(t, err)
+	_, table, _ := strings.Cut(strings.ReplaceAll(string(manual), "`", ""), "## Workarounds")
+	got := regexp.MustCompile(`(?m)^\| [a-z-]+ \|[^|]*\|[^|]*\|`).FindAllString(table, -1)
+	var want []string
 	for _, w := range workarounds {
-		require.Contains(t, string(manual), "| `"+w.Name+"` |")
+		want = append(want, fmt.Sprintf("| %s | %s | %s |", w.Name, w.For, map[bool]string{true: "Main", false: "Both"}[w.agreed]))
 	}
+	require.ElementsMatch(t, want, got)
 }
