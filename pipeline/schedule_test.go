@@ -7,15 +7,18 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-// paced makes a device report a fixed time for each row of each layer.
+// paced makes a device report a fixed time for each row of each layer. On a virtual
+// clock it would report none, and calibration would go on to its largest trial.
 func paced(d stage.Device[float32], each time.Duration) stage.Device[float32] {
 	return hooked[float32]{d, func(job stage.Job[float32], do func() (time.Duration, error)) (time.Duration, error) {
 		_, err := do()
@@ -66,76 +69,81 @@ func (c counted) Slice(first, end int) (*sparse.Batch[float32], error) {
 }
 
 func TestSampleAndBatchesInFlightAreBounded(t *testing.T) {
-	const rows = 5000
-	inputs := counted{randomInputs[float32](t, rows, 8), new(atomic.Int64)}
-	r := rig[float32]{ranks: 2, network: sparse.Stack{diagonal(8, 1, 0), diagonal(8, 1, 0)}, options: Options[float32]{Batch: 1, Sample: inputs}}
-	r.run(t, func(ctx context.Context, p *Pipeline[float32]) {
-		require.EqualValues(t, rows/50, inputs.taken.Swap(0))
-		for _, err := range p.Run(ctx, inputs) {
-			require.NoError(t, err)
-			time.Sleep(50 * time.Millisecond)
-			break
+	synctest.Test(t, func(t *testing.T) {
+		const rows = 5000
+		inputs := counted{randomInputs[float32](t, rows, 8), new(atomic.Int64)}
+		r := rig[float32]{ranks: 2, network: sparse.Stack{diagonal(8, 1, 0), diagonal(8, 1, 0)}, options: Options[float32]{Batch: 1, Sample: inputs}}
+		r.tamper = func(_ int, _ *rig[float32], d stage.Device[float32]) stage.Device[float32] {
+			return paced(d, time.Millisecond)
 		}
-		require.LessOrEqual(t, inputs.taken.Load(), int64(reorderWindows*p.worker.plan.Window+2))
+		r.run(t, func(ctx context.Context, p *Pipeline[float32]) {
+			require.EqualValues(t, rows/50, inputs.taken.Swap(0))
+			for _, err := range p.Run(ctx, inputs) {
+				require.NoError(t, err)
+				synctest.Wait() // until the pipeline has taken all that it will
+				break
+			}
+			require.LessOrEqual(t, inputs.taken.Load(), int64(reorderWindows*p.worker.plan.Window+2))
 
-		out, err := p.Infer(ctx, column(8, 7))
-		require.NoError(t, err)
-		require.Equal(t, float32(7), out.Values[0], "a run that was left must not leak into the next")
+			out, err := p.Infer(ctx, column(8, 7))
+			require.NoError(t, err)
+			require.Equal(t, float32(7), out.Values[0], "a run that was left must not leak into the next")
+		})
 	})
 }
 
 // TestStagesOverlapAndMerge holds the second stage in its first job. The first
 // stage must go on, and what it sends meanwhile must be merged.
 func TestStagesOverlapAndMerge(t *testing.T) {
-	const batch = 100
-	var open atomic.Bool
-	var jobs [2]atomic.Int64
-	var mostParts atomic.Int64
-	r := rig[float32]{ranks: 2, network: sparse.Stack{diagonal(1, 1, 0), diagonal(1, 1, 0)}, options: Options[float32]{Batch: batch}}
-	r.tamper = func(rank int, _ *rig[float32], d stage.Device[float32]) stage.Device[float32] {
-		return hooked[float32]{d, func(job stage.Job[float32], do func() (time.Duration, error)) (time.Duration, error) {
-			if open.Load() && jobs[rank].Add(1) == 1 && rank == 1 {
-				for deadline := time.Now().Add(20 * time.Second); jobs[0].Load() < 5; time.Sleep(time.Millisecond) {
-					if time.Now().After(deadline) {
-						return 0, context.DeadlineExceeded
-					}
+	synctest.Test(t, func(t *testing.T) {
+		const batch = 100
+		var open atomic.Bool
+		var jobs [2]atomic.Int64
+		var mostParts atomic.Int64
+		r := rig[float32]{ranks: 2, network: sparse.Stack{diagonal(1, 1, 0), diagonal(1, 1, 0)}, options: Options[float32]{Batch: batch}}
+		r.tamper = func(rank int, _ *rig[float32], d stage.Device[float32]) stage.Device[float32] {
+			return hooked[float32]{paced(d, time.Millisecond), func(job stage.Job[float32], do func() (time.Duration, error)) (time.Duration, error) {
+				if open.Load() && jobs[rank].Add(1) == 1 && rank == 1 {
+					synctest.Wait() // until the first stage has sent all that it may
+					assert.GreaterOrEqual(t, jobs[0].Load(), int64(5))
 				}
-				time.Sleep(100 * time.Millisecond)
-			}
-			if rank == 1 {
-				mostParts.Store(max(mostParts.Load(), int64(len(job.In))))
-			}
-			return do()
-		}}
-	}
-	inputs := column(1, slices.Repeat(append(make([]float32, batch-1), 1), 12)...)
-	r.run(t, func(ctx context.Context, p *Pipeline[float32]) {
-		open.Store(true)
-		out, err := p.Infer(ctx, inputs)
-		require.NoError(t, err)
-		requireReference(t, r.network, inputs, out)
+				if rank == 1 {
+					mostParts.Store(max(mostParts.Load(), int64(len(job.In))))
+				}
+				return do()
+			}}
+		}
+		inputs := column(1, slices.Repeat(append(make([]float32, batch-1), 1), 12)...)
+		r.run(t, func(ctx context.Context, p *Pipeline[float32]) {
+			open.Store(true)
+			out, err := p.Infer(ctx, inputs)
+			require.NoError(t, err)
+			requireReference(t, r.network, inputs, out)
+		})
+		require.Greater(t, mostParts.Load(), int64(1))
 	})
-	require.Greater(t, mostParts.Load(), int64(1))
 }
 
 func TestCopiesPullBatchesAsTheyAreFree(t *testing.T) {
-	var open atomic.Bool
-	r := rig[float32]{ranks: 2, network: sparse.Stack{diagonal(1, 1, 0)}, options: Options[float32]{Batch: 1}}
-	r.tamper = func(rank int, _ *rig[float32], d stage.Device[float32]) stage.Device[float32] {
-		return hooked[float32]{d, func(_ stage.Job[float32], do func() (time.Duration, error)) (time.Duration, error) {
-			if open.Load() && rank == 0 {
-				time.Sleep(30 * time.Millisecond)
-			}
-			return do()
-		}}
-	}
-	r.run(t, func(ctx context.Context, p *Pipeline[float32]) {
-		open.Store(true)
-		_, err := p.Infer(ctx, column(1, make([]float32, 60)...))
-		require.NoError(t, err)
-		stages := p.Report().Stages
-		require.Equal(t, []int{0, 1, 60}, []int{stages[0].Copy, stages[1].Copy, stages[0].Rows + stages[1].Rows})
-		require.Greater(t, stages[1].Rows, 2*stages[0].Rows)
+	synctest.Test(t, func(t *testing.T) {
+		var open atomic.Bool
+		r := rig[float32]{ranks: 2, network: sparse.Stack{diagonal(1, 1, 0)}, options: Options[float32]{Batch: 1}}
+		r.tamper = func(rank int, _ *rig[float32], d stage.Device[float32]) stage.Device[float32] {
+			return hooked[float32]{paced(d, time.Millisecond), func(_ stage.Job[float32], do func() (time.Duration, error)) (time.Duration, error) {
+				if open.Load() && rank == 0 {
+					time.Sleep(30 * time.Millisecond)
+				}
+				return do()
+			}}
+		}
+		r.run(t, func(ctx context.Context, p *Pipeline[float32]) {
+			open.Store(true)
+			_, err := p.Infer(ctx, column(1, make([]float32, 60)...))
+			require.NoError(t, err)
+			stages := p.Report().Stages
+			require.Equal(t, []int{0, 1, 60}, []int{stages[0].Copy, stages[1].Copy, stages[0].Rows + stages[1].Rows})
+			require.Greater(t, stages[1].Rows, 2*stages[0].Rows)
+		})
 	})
 }
 
