@@ -42,7 +42,7 @@ you add it.`,
 				}
 				return fileUsage(files.ConvertShards(cmd.Context(), out, flags.inputs, flags.inputOptions(warnOn(cmd))))
 			}
-			if err := refuseFlags(cmd, "--network", "rows", "input-scale", "label-column"); err != nil {
+			if err := refuseFlags(cmd, "--network", "rows", "input-scale", "label-column", "skip-columns", "header"); err != nil {
 				return err
 			}
 			network, err := flags.openNetwork(cmd, warnOn(cmd))
@@ -50,7 +50,7 @@ you add it.`,
 				return err
 			}
 			defer network.Close()
-			if assumed := network.Assumed(); assumed != "" {
+			if assumed := withFlags(network.Assumed()); assumed != "" {
 				cmd.PrintErrln("millrace:", assumed)
 			}
 			return writeNetwork(cmd.Context(), out, network)

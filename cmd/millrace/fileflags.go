@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-hpc/millrace/internal/overwrite"
+	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
 )
@@ -34,13 +35,22 @@ func (f *fileFlags) register(cmd *cobra.Command) {
 	})
 	flags.Func("input-scale", "multiply the inputs by `S`, which may be written 1/255", setScale(&o.InputScale))
 	flags.StringVar(&o.LabelColumn, "label-column", "", "the name, or number from 1, of a table's column `C` of true classes, unless it is named label")
+	flags.Var((*namesFlag)(&o.SkipColumns), "skip-columns", "the names, or numbers from 1, of a table's columns `a,b,c` that are no features, or none to say that all are")
+	flags.Func("header", "`yes|no`: whether a table of inputs opens with a header, where that line could be a row", func(text string) error {
+		if o.Header = new(text == "yes"); !*o.Header && text != "no" {
+			return errors.New("want yes or no")
+		}
+		return nil
+	})
+	flags.BoolVar(&o.SkipEmptyRows, "skip-empty-rows", false, "leave out a table's rows of empty cells, so that later rows move up")
+	flags.BoolVar(&o.Pad, "pad", false, "take zeros for the last columns of narrow inputs, and for a bias file that a layer lacks")
 	flags.Func("layers", "take the first `N` layers (default all)", setCount(&o.Layers, math.MaxInt32))
 	flags.Func("bias", "add `B` to every neuron, in place of the network's own bias", setBias(&o.Bias))
 	flags.Func("cap", "limit every activation to `C|none`, in place of the network's own cap", setCap(&o.Cap))
 	flags.Func("rows", "there are `N` inputs, which triplets cannot show if the last are all zero", setCount(&o.Rows, math.MaxInt32))
 	flags.Func("neurons", "triplet layers are `N` × N, and inputs are N wide", setCount(&o.Neurons, sparse.MaxWidth))
-	flags.Func("index-base", "triplet and svmlight text counts from `0|1` (default 1)", func(text string) error {
-		if o.ZeroBased = text == "0"; !o.ZeroBased && text != "1" {
+	flags.Func("index-base", "triplets count from `0|1`, and so does svmlight, which needs this unless it shows which (default 1)", func(text string) error {
+		if o.ZeroBased, o.OneBased = text == "0", text == "1"; !o.ZeroBased && !o.OneBased {
 			return errors.New("want 0 or 1")
 		}
 		return nil
@@ -49,7 +59,7 @@ func (f *fileFlags) register(cmd *cobra.Command) {
 	flags.Func("activation", activationNames+" after every layer but the last, or a list of one a layer", setActivation(&o.Activation, true))
 	flags.Func("last-activation", activationNames+" after the last layer", setActivation(&o.LastActivation, false))
 	flags.BoolVar(&o.Softmax, "softmax", false, "make the last layer give probabilities")
-	flags.Var((*orderFlag)(&o.Order), "order", "the PyTorch modules or layer files `a,b,c`, first to last, with any activations among a model's")
+	flags.Var((*namesFlag)(&o.Order), "order", "the PyTorch modules or layer files `a,b,c`, first to last, with any activations among a model's")
 }
 
 // A pathsFlag gathers a path each time that it is given.
@@ -65,13 +75,13 @@ func (p *pathsFlag) Set(path string) error {
 	return nil
 }
 
-// An orderFlag gathers names with commas between them.
-type orderFlag []string
+// A namesFlag gathers names with commas between them.
+type namesFlag []string
 
-func (o *orderFlag) String() string { return strings.Join(*o, ",") }
-func (*orderFlag) Type() string     { return "func" }
+func (o *namesFlag) String() string { return strings.Join(*o, ",") }
+func (*namesFlag) Type() string     { return "func" }
 
-func (o *orderFlag) Set(text string) error {
+func (o *namesFlag) Set(text string) error {
 	for name := range strings.SplitSeq(text, ",") {
 		if name = strings.TrimSpace(name); name == "" {
 			return errors.New("want names with commas between them")
@@ -171,15 +181,19 @@ func (f *fileFlags) inputOptions(warn func(string)) files.Options {
 	return options
 }
 
-// fileUsage marks the errors of package files that a command line causes.
+// fileUsage words an error of package files for the command, and marks those that a command line causes.
 func fileUsage(err error) error {
-	if errors.Is(err, files.ErrNoBias) || errors.Is(err, files.ErrAmbiguous) || errors.Is(err, files.ErrExtension) {
-		return usageErrorf("%w", err)
+	if err == nil {
+		return nil
 	}
-	return err
+	err = quote.Path(err)
+	if errors.Is(err, files.ErrNoBias) || errors.Is(err, files.ErrAmbiguous) || errors.Is(err, files.ErrExtension) {
+		return usageErrorf("%w", flagError{err})
+	}
+	return flagError{err}
 }
 
 // warnOn returns a function that prints a command's warnings.
 func warnOn(cmd *cobra.Command) func(string) {
-	return func(message string) { cmd.PrintErrln("millrace: warning:", message) }
+	return func(message string) { cmd.PrintErrln("millrace: warning:", withFlags(message)) }
 }

@@ -117,3 +117,26 @@ func TestWrongFileFlagsAreWrongUsage(t *testing.T) {
 		assert.True(t, exitStatus(err) == exitUsage || strings.HasPrefix(err.Error(), `invalid argument "`), line)
 	}
 }
+
+func TestNoPathSteersTheTerminal(t *testing.T) {
+	t.Chdir(t.TempDir())
+	succeeds(t, "generate network --neurons 64 --layers 2 --out net")
+	succeeds(t, "generate inputs --neurons 64 --rows 3 --out in.tsv")
+	const file, infer = "a\x1b[2J\nb", "infer --network net --input in.tsv "
+	require.NoError(t, os.WriteFile(file, nil, 0o600))
+	succeeds(t, infer+"--checkpoint %s", file+"-saved")
+	for line, path := range map[string]string{
+		infer + "--output %s":                               file + ".xlsx",
+		infer + "--output %s --top 1 --predictions p.tsv":   file + ".tsv.bz2",
+		infer + "--predictions %s":                          file + "/p.tsv",
+		infer + "--trace %s":                                file + "/t.json",
+		infer + "--checkpoint %s":                           file + "/saved",
+		"convert --input in.tsv --out %s":                   file + ".xlsx",
+		"generate network --neurons 64 --layers 1 --out %s": file + "/net",
+	} {
+		_, err := inProcess(t, line, path)
+		if assert.ErrorContains(t, err, `a\x1b[2J\nb`, line) {
+			assert.NotContains(t, err.Error(), "\x1b", line)
+		}
+	}
+}

@@ -112,7 +112,7 @@ func infer[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *inferFlag
 	}
 	defer network.Close()
 	opened.Store(true)
-	if assumed := network.Assumed(); assumed != "" && printsReport(group) {
+	if assumed := withFlags(network.Assumed()); assumed != "" && printsReport(group) {
 		fmt.Fprintln(cmd.ErrOrStderr(), assumed)
 	}
 

@@ -76,7 +76,7 @@ func inspectNetwork(cmd *cobra.Command, flags fileFlags, warn func(string)) erro
 	defer network.Close()
 	n, err := inspect.OfNetwork(cmd.Context(), network)
 	if err != nil {
-		return err
+		return fileUsage(err)
 	}
 
 	w := cmd.OutOrStdout()
@@ -84,7 +84,7 @@ func inspectNetwork(cmd *cobra.Command, flags fileFlags, warn func(string)) erro
 	printLayerRuns(w, n.Runs, noBias)
 	fmt.Fprintf(w, "\nA stage needs the memory of its own layers, and at least %s a thread, in float32.\n", memorySize(n.TileBytes))
 	fmt.Fprintf(w, "All of the layers take %s, which the stages divide among them.\n", memorySize(n.Bytes))
-	if assumed := network.Assumed(); assumed != "" {
+	if assumed := withFlags(network.Assumed()); assumed != "" {
 		fmt.Fprintf(w, "\n%s\n", assumed)
 	}
 	return nil
@@ -123,7 +123,7 @@ func printLayerRuns(w io.Writer, runs []inspect.Run, noBias bool) {
 func inspectInputs(cmd *cobra.Command, flags fileFlags) error {
 	inputs, err := files.OpenShards[float64](flags.inputs, 0, flags.inputOptions(warnOn(cmd)))
 	if err != nil {
-		return err
+		return fileUsage(err)
 	}
 	defer inputs.Close()
 	in, err := inspect.OfInputs(inputs)

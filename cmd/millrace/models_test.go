@@ -25,7 +25,7 @@ func TestModelsGiveTheirAnswers(t *testing.T) {
 	}
 	run("residual.onnx", "x.npy", "residual")
 	run("sklearn.onnx", "x.npy", "sklearn")
-	require.Contains(t, run("three.safetensors", "three.csv", "three"), "--format")
+	run("three.safetensors", "three.csv --format table", "three")
 	for _, network := range []string{"sharded", "sharded/model-00001-of-00002.safetensors", "sharded/model.safetensors.index.json"} {
 		run(network, "x.npy", "relu")
 	}

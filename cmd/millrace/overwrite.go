@@ -35,7 +35,7 @@ func refuseOverwrites(cmd *cobra.Command, args []string) error {
 	}
 	if order := cmd.Flag("order"); order != nil {
 		for i := range read {
-			read[i].Order = *order.Value.(*orderFlag)
+			read[i].Order = *order.Value.(*namesFlag)
 		}
 	}
 	if piped := slices.DeleteFunc(slices.Clone(read), func(u overwrite.Use) bool { return u.Path != standardInput }); len(piped) > 1 {

@@ -18,11 +18,14 @@ var (
 	roleWords = regexp.MustCompile(`(?i)bias(es)?|intercepts?|weights?|coefs?|kernel|sparse|dense|^[bw]_?(\d)|[-_. ]`)
 )
 
+// IsBias reports whether a name has a word for a bias in it.
+func (n Name) IsBias() bool { return n.Matrix && biasWord.MatchString(n.Stem) }
+
 // splitBiases sets apart the files that hold biases.
 func splitBiases(all []Name) (others, biases []Name) {
 	short := slices.ContainsFunc(all, func(n Name) bool { return n.Matrix && shortWeight.MatchString(n.Stem) })
 	for _, n := range all {
-		if n.Matrix && (biasWord.MatchString(n.Stem) || short && shortBias.MatchString(n.Stem)) {
+		if n.IsBias() || short && n.Matrix && shortBias.MatchString(n.Stem) {
 			biases = append(biases, n)
 		} else {
 			others = append(others, n)

@@ -73,6 +73,7 @@ func Choose(names, order []string, most int) (layers, ignored []Name, _ error) {
 		return nil, nil, err
 	}
 	left, err := pairBiases(layers, biases)
+	_, _ = pairBiases(ignored, left) // one bias is enough to show that a file is a layer
 	for _, b := range left {
 		if b.numbered && !isOfficial(others) && (most == 0 || b.Number <= layers[len(layers)-1].Number) {
 			return nil, nil, fmt.Errorf("%q is the bias of no layer; name it as its layer is, with bias added", b.Path)
@@ -93,12 +94,12 @@ func numberedLayers(all []Name, most int) (layers, ignored []Name, _ error) {
 		}
 	}
 	if len(layers) == 0 {
-		return nil, nil, errors.New("found no layer files with numbered names, such as n1024-l1.tsv or layer1.mtx; list other names with --order a,b,c")
+		return nil, nil, errors.New("found no layer files with numbered names, such as n1024-l1.tsv or layer1.mtx; list other names in Options.Order")
 	}
 	slices.SortStableFunc(layers, func(a, b Name) int { return cmp.Compare(a.Number, b.Number) })
 	for _, n := range layers {
 		if n.family != layers[0].family {
-			return nil, nil, fmt.Errorf("%q and %q are numbered in different series; list the layers with --order a,b,c", layers[0].Path, n.Path)
+			return nil, nil, fmt.Errorf("%q and %q are numbered in different series; list the layers in Options.Order", layers[0].Path, n.Path)
 		}
 	}
 
@@ -110,7 +111,7 @@ func numberedLayers(all []Name, most int) (layers, ignored []Name, _ error) {
 		case most > 0 && i == most:
 			return layers[:i], ignored, nil
 		case n.Number > first+i:
-			return nil, nil, fmt.Errorf("layer %d is missing: there is a gap in the numbers before %q; if that is meant, list the layers with --order a,b,c", first+i, n.Path)
+			return nil, nil, fmt.Errorf("layer %d is missing: there is a gap in the numbers before %q; if that is meant, list the layers in Options.Order", first+i, n.Path)
 		}
 	}
 	return layers, ignored, nil
@@ -123,7 +124,7 @@ func Matcher(names, order []string) func(name string) bool {
 	tensors := !HasLayers(names, order) && slices.ContainsFunc(names, IsTensors)
 	return func(name string) bool {
 		switch n := Parse(name); {
-		case name == Manifest, n.Matrix && biasWord.MatchString(n.Stem), n.Matrix && len(order) > 0 && shortBias.MatchString(n.Stem),
+		case name == Manifest, n.IsBias(), n.Matrix && len(order) > 0 && shortBias.MatchString(n.Stem),
 			tensors && IsTensors(name):
 			return true
 		case len(order) > 0:
@@ -164,7 +165,7 @@ func namedLayers(all []Name, order []string) ([]Name, error) {
 	var layers []Name
 	for _, name := range order {
 		if found := matches[name]; len(found) != 1 {
-			return nil, fmt.Errorf("--order names %q, which matches %d files and must match one", name, len(found))
+			return nil, fmt.Errorf("Options.Order names %q, which matches %d files and must match one", name, len(found))
 		}
 		layers = append(layers, matches[name][0])
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/millrace-hpc/millrace/internal/compressed"
 )
@@ -56,49 +57,88 @@ func isData(name string) bool {
 	return !strings.HasPrefix(name, ".") && !strings.HasPrefix(name, "_") && !slices.Contains(documents, compressed.Ext(name))
 }
 
-// Shards picks the numbered files of a folder of inputs, and puts them in order.
+// Shards picks the numbered files of a folder of inputs, and puts them in order. It refuses
+// them if one may be missing, since the rows of those that follow would then move up.
 func Shards(names []string, warn func(error)) ([]string, error) {
-	var shards []string
+	var shards, others []string
 	for _, name := range names {
 		if IsShard(name) {
 			shards = append(shards, name)
-		} else if isData(name) && compressed.Ext(name) != "" {
-			warn(fmt.Errorf("%q is not taken as a shard, since its name has no number", name))
+		} else if isData(name) {
+			others = append(others, name)
 		}
 	}
-	const remedy = "name each file with --input"
+	const remedy = "name each file as an input of its own"
 	if len(shards) == 0 {
 		return nil, errors.New("found no shards with numbered names, such as part-0.csv; " + remedy)
 	}
 	slices.SortFunc(shards, Compare)
 	for i, name := range shards[1:] {
-		previous := stem(shards[i])
-		if Series(stem(name)) != Series(previous) {
+		switch previous := stem(shards[i]); {
+		case Series(stem(name)) != Series(previous):
 			return nil, fmt.Errorf("%q and %q are numbered in different series; %s", shards[i], name, remedy)
-		}
-		switch step := stepBetween(previous, stem(name)); {
-		case step == 0:
+		case slices.Equal(numbersIn(previous), numbersIn(stem(name))):
 			return nil, fmt.Errorf("%q and %q have the same number; %s", shards[i], name, remedy)
-		case step > 1:
-			warn(fmt.Errorf("there is a gap in the numbers before %q, so a shard may be missing", name))
 		}
 	}
 	if _, total := Siblings(shards[0], names); total > 0 && total != len(shards) {
 		return nil, fmt.Errorf("%q is one of %d shards, but there are %d", shards[0], total, len(shards))
 	}
+	if at := firstGap(shards); at >= 0 {
+		return nil, fmt.Errorf("a shard may be missing before %q, as shards count from 0 or 1 with no gaps; if none is, %s", shards[at], remedy)
+	}
+	for _, name := range others {
+		if wordsIn(stem(name)) == wordsIn(stem(shards[0])) && compressed.Ext(name) == compressed.Ext(shards[0]) {
+			return nil, fmt.Errorf("%q is named like the shards, but has no number; %s", name, remedy)
+		} else if compressed.Ext(name) != "" {
+			warn(fmt.Errorf("%q is not taken as a shard, since its name has no number", name))
+		}
+	}
 	return shards, nil
 }
 
-// stepBetween returns the difference in the first number in which two names of one series differ.
-func stepBetween(a, b string) int {
-	next := digits.FindAllString(b, -1)
-	for i, number := range digits.FindAllString(a, -1) {
-		from, _ := strconv.Atoi(number)
-		if to, _ := strconv.Atoi(next[i]); to != from {
-			return to - from
+// firstGap returns the first of some sorted names of one series whose number is not
+// the next, or -1. They may have several numbers that count, as in day2-part1.
+func firstGap(shards []string) int {
+	numbers := make([][]int, len(shards))
+	for i, name := range shards {
+		numbers[i] = numbersIn(stem(name))
+	}
+	first := numbers[0]
+	if len(shards) == 1 && min(first[0], first[len(first)-1]) > 1 {
+		return 0
+	}
+	counts := make([]bool, len(first))
+	for k := range counts {
+		counts[k] = slices.ContainsFunc(numbers, func(other []int) bool { return other[k] != first[k] })
+	}
+	for i, these := range numbers {
+		// After the first number that goes up, the others that count start again.
+		restarted := i == 0
+		for k, number := range these {
+			switch {
+			case !counts[k]:
+			case restarted && number > min(first[k], 1), !restarted && number > numbers[i-1][k]+1:
+				return i
+			case !restarted:
+				restarted = number != numbers[i-1][k]
+			}
 		}
 	}
-	return 0
+	return -1
+}
+
+func numbersIn(name string) (numbers []int) {
+	for _, text := range digits.FindAllString(name, -1) {
+		number, _ := strconv.Atoi(text) // which gives the greatest for one that is too long
+		numbers = append(numbers, number)
+	}
+	return numbers
+}
+
+// wordsIn returns only the letters of a name.
+func wordsIn(name string) string {
+	return strings.Join(strings.FieldsFunc(name, func(r rune) bool { return !unicode.IsLetter(r) }), "")
 }
 
 // Siblings takes a name such as model-00001-of-00002.safetensors. It returns the

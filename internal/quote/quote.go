@@ -2,6 +2,8 @@
 package quote
 
 import (
+	"errors"
+	"io/fs"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -16,3 +18,20 @@ func Name(name string) string {
 	}
 	return strconv.QuoteToGraphic(name)
 }
+
+// Path quotes the name in an error from package os, however it has been wrapped.
+func Path(err error) error {
+	failed, ok := errors.AsType[*fs.PathError](err)
+	if !ok || Name(failed.Path) == failed.Path {
+		return err
+	}
+	return &quoted{strings.ReplaceAll(err.Error(), failed.Path, Name(failed.Path)), err}
+}
+
+type quoted struct {
+	message string
+	cause   error
+}
+
+func (e *quoted) Error() string { return e.message }
+func (e *quoted) Unwrap() error { return e.cause }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"io/fs"
 	"os"
 	"path"
 	"sync"
@@ -110,7 +111,10 @@ func (a *archive) fetch(ctx context.Context, names []string) (err error) {
 			return nil
 		}
 		begin, _ := a.scratch.Seek(0, io.SeekCurrent)
-		if err := pack(packer, a.scratch, r); err != nil {
+		err := pack(packer, a.scratch, r)
+		if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == a.scratch.Name() {
+			return atomicfile.ScratchError("", err)
+		} else if err != nil {
 			return err
 		}
 		end, _ := a.scratch.Seek(0, io.SeekCurrent)

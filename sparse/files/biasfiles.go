@@ -31,12 +31,12 @@ func (f *layerFiles) readVector(ctx context.Context, name string, out int, forma
 	}
 	entries := matrix.Collector[float64]{Base: f.options.base()}
 	rows, cols := 0, 0
-	req := &matrix.Request[float64]{Hints: matrix.Hints{Format: format}, Rows: bound, Cols: bound, Add: entries.Add}
+	req := &matrix.Request[float64]{Hints: matrix.Hints{Format: format, Checked: true}, Rows: bound, Cols: bound, Add: entries.Add}
 	req.Shape = func(r, c int) error {
 		if rows, cols = r, c; min(r, c) == 1 && (r*c == out || r*c == 1) || req.Format == matrix.Table && c == 2 && r <= out {
 			return nil
 		}
-		return fmt.Errorf("%w of biases for the layer's %d neurons, but %d × %d; layers are [in, out], or [out, in] with --transpose", errNoVector, out, r, c)
+		return fmt.Errorf("%w of biases for the layer's %d neurons, but %d × %d; layers are [in, out], or [out, in] with Options.Transpose", errNoVector, out, r, c)
 	}
 	if err := f.read(ctx, name, req); err != nil {
 		return nil, err
@@ -73,7 +73,7 @@ func indexedBias(rows *sparse.Batch[float64], out, base int) ([]float64, error) 
 		}
 		j := int(pair[0]) - base
 		if pair[0] != float64(j+base) || j <= last || j >= out {
-			return nil, fmt.Errorf("two columns are a neuron and its bias, but %v is no neuron within %d..%d that follows the last; see --index-base", pair[0], base, out-1+base)
+			return nil, fmt.Errorf("two columns are a neuron and its bias, but %v is no neuron within %d..%d that follows the last; if they count from 0, set Options.ZeroBased", pair[0], base, out-1+base)
 		}
 		values[j], last = pair[1], j
 	}

@@ -15,7 +15,7 @@ func TestNothingIsWrittenOverAnOpenFile(t *testing.T) {
 	made, err := generate.Random(64, 2, 1)
 	require.NoError(t, err)
 	require.NoError(t, files.WriteNetwork(t.Context(), "net", made))
-	require.NoError(t, os.WriteFile("in.tsv", []byte("1 1 1\n"), 0o600))
+	require.NoError(t, os.WriteFile("in.tsv", []byte("1 9 1\n"), 0o600))
 	require.NoError(t, os.Symlink("in.tsv", "link.tsv"))
 	network, err := files.OpenNetwork("net", files.Options{})
 	require.NoError(t, err)

@@ -26,7 +26,7 @@ func validOrRefused(t *testing.T, read func(*matrix.Request[float32]) error) {
 	const side = 1000
 	var entries matrix.Collector[float32]
 	rows, cols := side, side
-	err := read(&matrix.Request[float32]{
+	req := &matrix.Request[float32]{
 		Rows: matrix.Bound{Size: side}, Cols: matrix.Bound{Size: side}, Hints: matrix.Hints{Base: 1, Labelled: true}, Add: entries.Add, Warn: func(error) {},
 		Shape: func(r, c int) error {
 			if rows, cols = r, c; rows > side || cols > side {
@@ -34,11 +34,12 @@ func validOrRefused(t *testing.T, read func(*matrix.Request[float32]) error) {
 			}
 			return nil
 		},
-	})
-	if err != nil {
+	}
+	if read(req) != nil {
 		return
 	}
-	require.True(t, entries.Lists <= rows && entries.Width <= cols)
+	entries.Shift = req.Shift
+	require.True(t, entries.Lists <= rows && entries.Width-req.Shift <= cols)
 	if b, err := entries.Compress(0, rows); err == nil {
 		b.Width = max(cols, 1)
 		require.NoError(t, b.Validate())

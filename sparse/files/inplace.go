@@ -99,6 +99,7 @@ func (r *shardReader[T]) packedInPlace(s *source, file *stamp.File) (inPlaceRows
 	err = m.read(func() error {
 		header, err := safetensors.Parse(m.bytes)
 		if err == nil {
+			r.exact = packed.HasExactWidth(header)
 			rows, err = packed.OpenInPlace[T](header, file, file.Size())
 		}
 		return err
@@ -106,5 +107,5 @@ func (r *shardReader[T]) packedInPlace(s *source, file *stamp.File) (inPlaceRows
 	if err = errors.Join(err, m.unmap()); err != nil {
 		return nil, err
 	}
-	return rows, r.state(rows.Dims())
+	return rows, r.statePacked(rows.Dims())
 }

@@ -27,12 +27,12 @@ type Inputs[T sparse.Float] struct {
 // OpenInputs opens a matrix with one input a row, packed inputs, or a folder of
 // such files with numbered names. The path "-" is the standard input.
 //
-// width is that of the network, or 0 to take the file's own. Wider inputs are
-// refused. Narrower ones are padded with zeros, unless they are a table, or their
-// shape shows a mistake.
+// width is that of the network, or 0 to take the file's own. Inputs that state
+// another width are refused, but see [Options.Pad]. So is whatever could be read
+// in more than one way, with [ErrAmbiguous].
 //
 // Large packed inputs are mapped into memory. Others are parsed once. Past about seven
-// million entries, they are kept in a scratch file under TMPDIR.
+// million entries, they are kept in a scratch file.
 func OpenInputs[T sparse.Float](path string, width int, options Options) (*Inputs[T], error) {
 	return OpenShards[T]([]string{path}, width, options)
 }
@@ -92,8 +92,8 @@ func OpenOutput(path string, rows, width int) (*Inputs[float64], error) {
 	if rows < 0 || rows > maxRows || width < 1 || width > sparse.MaxWidth {
 		return nil, inFile(path, fmt.Errorf("%d × %d is no shape", rows, width))
 	}
-	r := newShardReader[float64](path, width, &Options{})
-	r.asStated, r.hints.Labelled, r.hints.Counted = true, false, true
+	r := newShardReader[float64](path, width, &Options{SkipEmptyRows: true})
+	r.asStated, r.hints.Labelled, r.hints.Checked = true, false, true
 	r.widest = matrix.Bound{Size: sparse.MaxWidth, Reason: fmt.Sprint("the limit is ", sparse.MaxWidth)}
 	r.leastRows = rows
 	in := &Inputs[float64]{shards: []*shard[float64]{r.shard}, scratch: new(matrix.Scratch), use: useOf("the expected output", path)}

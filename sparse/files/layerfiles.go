@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -29,6 +30,8 @@ type layerFiles struct {
 	// shapedBy says where the shapes come from, for messages.
 	shapedBy string
 	guessed  bool // some shapes are only the greatest indices in triplet text
+	// guessedReLU says that the last layer has one only because [Options.Guess] allows it.
+	guessedReLU bool
 }
 
 // openLayerFiles takes ownership of a container.
@@ -52,9 +55,6 @@ func (f *layerFiles) describe() error {
 	} else if layers, ignored, err = layername.Choose(all, f.options.Order, f.options.Layers); err != nil {
 		return err
 	}
-	for _, n := range ignored {
-		f.options.warn(inFile(f.container.path(n.Path), errors.New("not taken as a layer, since its name has no number; see --order")))
-	}
 	f.infos = make([]layerInfo, len(layers))
 	for i, n := range layers {
 		f.names, f.biases = append(f.names, n.Path), append(f.biases, n.Bias)
@@ -64,15 +64,58 @@ func (f *layerFiles) describe() error {
 		}
 	}
 	f.container.watch(f.names...)
-	if name := path.Join(path.Dir(f.names[0]), manifestName); slices.Contains(all, name) {
-		if err := f.applyManifest(name); err != nil {
-			return err
-		}
+	if alone, ok := f.container.(singleFile); ok {
+		err = f.applyManifestBeside(alone)
+	} else if name := path.Join(path.Dir(f.names[0]), manifestName); slices.Contains(all, name) {
+		err = f.applyManifest(name)
+	}
+	if err != nil {
+		return err
 	}
 	if err := f.settleShapes(); err != nil {
 		return err
 	}
-	return f.settleBiases()
+	if err := f.settleBiases(); err != nil || f.manifest != "" {
+		return err
+	}
+	// If the layers are cut short, nothing that follows the last of them matters.
+	if more, _, _ := layername.Choose(all, f.options.Order, f.options.Layers+1); f.options.Layers > 0 && len(more) > f.options.Layers {
+		return nil
+	}
+	for _, n := range ignored {
+		if err := f.passOver(n); err != nil {
+			return inFile(f.container.path(n.Path), err)
+		}
+	}
+	return f.requireLastActivation(layers[len(layers)-1])
+}
+
+// passOver leaves out a matrix whose name has no number, unless it has a bias file or could follow the last layer.
+func (f *layerFiles) passOver(n layername.Name) error {
+	out := f.infos[len(f.infos)-1].Out
+	f.container.watch(n.Path)
+	e, err := f.measure(context.Background(), n.Path, out)
+	// Results may lie beside the layers. They are as wide as the last, or are triplets, whose shape says little.
+	if n.Bias != "" || err == nil && e.stated && e.in == out && e.out != out && !n.IsBias() {
+		return matrix.Ambiguousf("it seems to be a layer, but its name has no number; list the layers in Options.Order, with it or without")
+	}
+	f.options.warn(inFile(f.container.path(n.Path), errors.New("not taken as a layer, since its name has no number; see Options.Order")))
+	return nil
+}
+
+// requireLastActivation makes no guess for layers with bias files. Those come from
+// training, where the last layer seldom has the ReLU that the others have.
+func (f *layerFiles) requireLastActivation(last layername.Name) error {
+	o := f.options
+	trained := slices.ContainsFunc(f.biases, func(name string) bool { return name != "" }) && last.Neurons == 0
+	if !trained || o.LastActivation != "" || len(o.Activation.each()) >= max(len(f.names), 2) {
+		return nil
+	}
+	if f.guessedReLU = true; o.Guess {
+		return nil
+	}
+	return matrix.Ambiguousf(`the layer files do not say whether the last has a ReLU; if it gives scores, set Options.LastActivation to "none", ` +
+		`and otherwise set Options.LastActivation to "relu"`)
 }
 
 // settleBiases keeps the bias files that nothing overrides, and makes sure that every layer has a bias.
@@ -81,16 +124,16 @@ func (f *layerFiles) settleBiases() error {
 	for i, info := range f.infos {
 		switch {
 		case f.options.Bias != nil && f.biases[i] != "":
-			f.options.warn(errors.New("--bias takes the place of the network's bias files"))
+			f.options.warn(errors.New("Options.Bias takes the place of the network's bias files"))
 			f.biases[i] = ""
 		case f.options.Bias != nil, info.Bias != nil && f.manifest != "":
 			f.biases[i] = ""
 		case f.biases[i] != "":
 			f.container.watch(f.biases[i])
-		case info.Bias == nil && some:
-			f.options.warn(inFile(f.name(i), errors.New("it has no bias file, so it gets no bias")))
-		case info.Bias == nil:
+		case info.Bias == nil && !some:
 			return ErrNoBias
+		case info.Bias == nil && !f.options.Pad:
+			return inFile(f.name(i), matrix.Ambiguousf("it has no bias file, and other layers have one; add its file, or if it has no bias, set Options.Pad"))
 		}
 	}
 	return nil
@@ -101,16 +144,43 @@ func (f *layerFiles) withBiases(first, end int) []string {
 	return slices.DeleteFunc(slices.Concat(f.names[first:end], f.biases[first:end]), func(name string) bool { return name == "" })
 }
 
-func (f *layerFiles) applyManifest(name string) error {
+func (f *layerFiles) readInfos(name string) ([]layerInfo, error) {
 	f.container.watch(name)
 	r, err := f.container.open(name)
 	if err != nil {
-		return inFile(f.container.path(name), err)
+		return nil, inFile(f.container.path(name), err)
 	}
 	defer r.Close()
 	infos, err := readManifest(r)
-	if err = r.Verdict(err); err != nil {
-		return inFile(f.container.path(name), err)
+	return infos, inFile(f.container.path(name), r.Verdict(err))
+}
+
+// applyManifestBeside describes a single layer as its folder's manifest does, if it is one of that network's.
+func (f *layerFiles) applyManifestBeside(alone singleFile) error {
+	if _, err := os.Stat(alone.path(manifestName)); err != nil {
+		return nil //nolint:nilerr // there is no manifest
+	}
+	names, err := newFolder(cmp.Or(alone.root, ".")).list()
+	if err != nil || !layername.Matcher(names, nil)(alone.name) {
+		return err
+	}
+	infos, err := f.readInfos(manifestName)
+	if err != nil {
+		return err
+	}
+	layers, _, _ := layername.Choose(names, nil, len(infos))
+	at := slices.IndexFunc(layers, func(n layername.Name) bool { return n.Path == alone.name })
+	if at < 0 {
+		return fmt.Errorf("nothing shows which layer it is of the %s beside it; to run it without that, move it to another folder", manifestName)
+	}
+	f.infos, f.manifest, f.shapedBy = infos[at:at+1], manifestName, "by "+manifestName
+	return nil
+}
+
+func (f *layerFiles) applyManifest(name string) error {
+	infos, err := f.readInfos(name)
+	if err != nil {
+		return err
 	}
 	switch found := len(f.names); {
 	case found > len(infos):
@@ -127,9 +197,9 @@ func (f *layerFiles) settleShapes() error {
 	if n := f.options.Neurons; n > 0 {
 		for i := range f.infos {
 			if info := &f.infos[i]; len(info.Bias) > 1 && len(info.Bias) != n {
-				return fmt.Errorf("--neurons is %d, but %s gives layer %d %d biases", n, manifestName, i+1, len(info.Bias))
+				return fmt.Errorf("Options.Neurons is %d, but %s gives layer %d %d biases", n, manifestName, i+1, len(info.Bias))
 			}
-			f.infos[i].In, f.infos[i].Out, f.shapedBy = n, n, "by --neurons"
+			f.infos[i].In, f.infos[i].Out, f.shapedBy = n, n, "by Options.Neurons"
 		}
 	}
 	if !slices.ContainsFunc(f.infos, func(l layerInfo) bool { return l.In == 0 }) {
@@ -141,7 +211,8 @@ func (f *layerFiles) settleShapes() error {
 		return err
 	}
 	var extents []extent
-	for e, err := range ordered.Range(ctx, 0, len(f.names), f.measure) {
+	measure := func(ctx context.Context, i int) (extent, error) { return f.measure(ctx, f.names[i], sparse.MaxWidth) }
+	for e, err := range ordered.Range(ctx, 0, len(f.names), measure) {
 		if err != nil {
 			return err
 		}
@@ -169,15 +240,14 @@ type extent struct {
 
 var errStated = errors.New("the shape is known")
 
-// measure reads as much of a file as it takes to find its extent.
-func (f *layerFiles) measure(ctx context.Context, i int) (e extent, err error) {
-	limit := matrix.Bound{Size: sparse.MaxWidth, Reason: "the limit for a layer"}
+// measure reads as much of a file as it takes to find its extent. It stops at an edge from beyond widest.
+func (f *layerFiles) measure(ctx context.Context, name string, widest int) (e extent, err error) {
+	const reason = "the limit for a layer"
 	entries := matrix.Collector[float64]{Base: f.options.base()}
 	var rows, cols int
-	err = f.read(ctx, f.names[i], &matrix.Request[float64]{
-		Rows: limit, Cols: limit, Add: entries.Measure,
-		Shape: func(r, c int) error { rows, cols, e.stated = r, c, true; return errStated },
-	})
+	req := &matrix.Request[float64]{Add: entries.Measure, Shape: func(r, c int) error { rows, cols, e.stated = r, c, true; return errStated }}
+	req.Rows, req.Cols = oriented(f.options, matrix.Bound{Size: widest, Reason: reason}, matrix.Bound{Size: sparse.MaxWidth, Reason: reason})
+	err = f.read(ctx, name, req)
 	e.in, e.out = oriented(f.options, max(rows, entries.Lists), max(cols, entries.Width))
 	switch {
 	case err == nil && entries.Entries == 0:
@@ -185,7 +255,7 @@ func (f *layerFiles) measure(ctx context.Context, i int) (e extent, err error) {
 	case err == nil, errors.Is(err, errStated):
 		err = checkLayerShape(e.in, e.out)
 	}
-	return e, inFile(f.name(i), err)
+	return e, inFile(f.container.path(name), err)
 }
 
 var errNoEdges = errors.New("the file holds no edges")
@@ -200,7 +270,9 @@ func (f *layerFiles) read(ctx context.Context, name string, req *matrix.Request[
 		return err
 	}
 	defer s.close()
-	req.Base, req.Format = f.options.base(), cmp.Or(req.Format, matrix.Format(f.options.Format))
+	hints := f.options.hints()
+	hints.Format, hints.Checked = cmp.Or(req.Format, hints.Format), req.Checked
+	req.Hints = hints
 	req.Warn = func(warning error) { f.options.warn(inFile(f.container.path(name), warning)) }
 	return stored.Verdict(readMatrix(ctx, s, req))
 }
@@ -282,14 +354,13 @@ func (f *layerFiles) digest(layers int) (uint32, error) {
 	return f.container.digest(names)
 }
 
-func (f *layerFiles) assumed(layers int, o *Options) string {
+func (f *layerFiles) assumed(layers int, _ *Options) string {
 	var notes []string
 	if f.guessed {
 		notes = append(notes, f.guessedWidths(layers))
 	}
-	// Bias files come from training, where the last layer seldom has a ReLU.
-	if f.manifest == "" && f.biases[layers-1] != "" && o.LastActivation == "" && len(o.Activation.each()) < max(layers, 2) {
-		notes = append(notes, "the last layer is taken to have a ReLU too; if it gives scores, give --last-activation none")
+	if f.guessedReLU {
+		notes = append(notes, `the last layer is taken to have a ReLU too; if it gives scores, set Options.LastActivation to "none"`)
 	}
 	return strings.Join(notes, "\n")
 }
@@ -304,6 +375,6 @@ func (f *layerFiles) guessedWidths(layers int) string {
 			widths = append(widths, "…")
 		}
 	}
-	return fmt.Sprintf("the layers are taken to be %s wide, from their greatest indices; --neurons or a %s can say otherwise",
+	return fmt.Sprintf("the layers are taken to be %s wide, from their greatest indices; Options.Neurons or a %s can say otherwise",
 		strings.Join(widths, " → "), manifestName)
 }

@@ -194,13 +194,13 @@ func TestBiasFiles(t *testing.T) {
 		{"layer1.txt": dense, "bias1.txt": "1,0,0,-4\n", "layer2.txt": triplets, "bias2.mtx": banner + "2 1 1\n2 1 0.5\n"},
 	} {
 		for _, path := range everyContainer(t, contents) {
-			stack, err := readNetwork(t, path, files.Options{})
+			stack, err := readNetwork(t, path, files.Options{LastActivation: files.Linear})
 			require.NoError(t, err)
 			require.Equal(t, []any{[]float64{0.5, 2}, []float64{1, 0, 0, -4}, []float64{0, 0.5}}, []any{stack[0].Weight, stack[0].Bias, stack[1].Bias})
 		}
 	}
 	for want, name := range map[string]string{"no vector of biases for the layer's 4 neurons": "bias1.txt", "the bias of no layer": "bias2.txt"} {
-		_, err := readNetwork(t, putFolder(t, map[string]string{"w1.txt": dense, name: "1\n2\n3\n"}), files.Options{})
+		_, err := readNetwork(t, putFolder(t, map[string]string{"w1.txt": dense, name: "1\n2\n3\n"}), files.Options{LastActivation: files.Linear})
 		assert.ErrorContains(t, err, want)
 	}
 }

@@ -123,11 +123,7 @@ func openStack(path string, o *Options) (stack, error) {
 		}
 		return openLayerFiles(newArchive(file, o.Layers), o)
 	}
-	alone := newSingleFile(path)
-	if _, err := os.Stat(alone.path(manifestName)); err == nil {
-		o.warn(inFile(path, fmt.Errorf("the %s beside it is not read for a single layer; give the folder to use it", manifestName)))
-	}
-	return openLayerFiles(alone, o)
+	return openLayerFiles(newSingleFile(path), o)
 }
 
 func openFolder(path string, o *Options) (stack, error) {

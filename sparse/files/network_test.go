@@ -148,7 +148,7 @@ func TestBadNetworksAreRefusedByName(t *testing.T) {
 	require.EqualError(t, err, "nowhere: no such file or directory")
 }
 
-func TestAManifestDescribesOnlyAFolder(t *testing.T) {
+func TestAManifestDescribesAFolderOrOneOfItsLayers(t *testing.T) {
 	path := putFolder(t, with(numbered("n1024-l%d.tsv", 1, 1),
 		"network.json", `{"format":1,"layers":[{"in":4,"out":4,"bias":2,"activation":"None"}]}`))
 	var warned []string
@@ -158,8 +158,7 @@ func TestAManifestDescribesOnlyAFolder(t *testing.T) {
 
 	stack, err = readNetwork(t, filepath.Join(path, "n1024-l1.tsv"), warnings(&warned))
 	require.NoError(t, err)
-	require.Equal(t, []any{[]float64{-0.3}, 1}, []any{stack[0].Bias, len(warned)})
-	require.Contains(t, warned[0], "network.json beside it is not read")
+	require.Equal(t, []any{[]float64{2}, true, 0}, []any{stack[0].Bias, stack[0].Linear, len(warned)})
 }
 
 func TestABrokenArchiveIsRefused(t *testing.T) {

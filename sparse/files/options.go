@@ -49,7 +49,7 @@ const (
 )
 
 // ErrNoBias reports layer files whose bias is not known. Set [Options.Bias].
-var ErrNoBias = errors.New("the layer files do not state their bias; put files such as bias1.txt beside them, or give --bias, which may be 0")
+var ErrNoBias = errors.New("the layer files do not state their bias; put files such as bias1.txt beside them, or set Options.Bias, which may be 0")
 
 // ErrAmbiguous reports files that could be read in more than one way. The
 // message of the error that wraps it says what settles which.
@@ -76,12 +76,13 @@ type Options struct {
 	Guess bool
 
 	// Rows is the number of inputs, which triplet text cannot show if the last
-	// ones are all zero.
+	// ones are all zero. Shards of triplets need it.
 	Rows int
 	// Neurons is the width of inputs, and both sides of layers in triplet text.
 	Neurons int
-	// ZeroBased says that triplet text counts from 0, as --index-base 0 does.
-	ZeroBased bool
+	// ZeroBased says that triplets and svmlight count from 0, and OneBased that they count
+	// from 1. With neither, triplets count from 1, and svmlight must show how it counts.
+	ZeroBased, OneBased bool
 	// Transpose says that a file has its rows and columns the other way round:
 	// layer files [out, in], PyTorch weights [in, out], inputs one a column.
 	Transpose bool
@@ -92,6 +93,17 @@ type Options struct {
 	// LabelColumn is the name, or else the number from 1, of a table's column of
 	// true classes. A column that is named "label" is one without it.
 	LabelColumn string
+	// SkipColumns has the names, or else the numbers from 1, of a table's columns that
+	// are no features, such as an id. With it, or with just "none" in it, a feature
+	// may have a name such as "id" or "target", which is otherwise refused.
+	SkipColumns []string
+	// Header says whether a table of inputs opens with a header, where that line could be a row.
+	Header *bool
+	// SkipEmptyRows leaves out a table's rows of empty cells, so that later rows move up.
+	SkipEmptyRows bool
+	// Pad gives zeros for the last columns of inputs that state too small a width, and
+	// for the bias of a layer that has no bias file among others that have one.
+	Pad bool
 
 	// Warn is told of what was read but looks suspect. A network or a set of
 	// inputs never calls it twice at once, or twice with the same message.
@@ -103,22 +115,24 @@ func (o *Options) Validate() error {
 	switch {
 	case o == nil:
 		return errors.New("the options are nil")
+	case o.ZeroBased && o.OneBased:
+		return errors.New("Options.ZeroBased and Options.OneBased are both set")
 	case o.Layers < 0:
-		return fmt.Errorf("--layers %d is negative", o.Layers)
+		return fmt.Errorf("Options.Layers %d is negative", o.Layers)
 	case o.Bias != nil && !matrix.Finite(*o.Bias):
-		return fmt.Errorf("--bias %v is not finite", *o.Bias)
+		return fmt.Errorf("Options.Bias %v is not finite", *o.Bias)
 	case o.Cap != nil && !(*o.Cap >= 0):
-		return fmt.Errorf("--cap %v is not positive", *o.Cap)
+		return fmt.Errorf("Options.Cap %v is not positive", *o.Cap)
 	case !slices.Contains([]Format{"", Triplets, Table, SVMLight}, o.Format):
-		return fmt.Errorf("--format %q is not triplets, table or svmlight", o.Format)
+		return fmt.Errorf("Options.Format %q is not triplets, table or svmlight", o.Format)
 	case !matrix.Finite(o.InputScale):
-		return fmt.Errorf("--input-scale %v is not finite", o.InputScale)
+		return fmt.Errorf("Options.InputScale %v is not finite", o.InputScale)
 	case o.Rows < 0 || o.Rows > matrix.MaxSide:
-		return fmt.Errorf("--rows %d is outside 1..%d", o.Rows, matrix.MaxSide)
+		return fmt.Errorf("Options.Rows %d is outside 1..%d", o.Rows, matrix.MaxSide)
 	case o.Neurons < 0 || o.Neurons > sparse.MaxWidth:
-		return fmt.Errorf("--neurons %d is outside 1..%d", o.Neurons, sparse.MaxWidth)
+		return fmt.Errorf("Options.Neurons %d is outside 1..%d", o.Neurons, sparse.MaxWidth)
 	}
-	return cmp.Or(checkActivations("--activation", o.Activation.each()...), checkActivations("--last-activation", string(o.LastActivation)))
+	return cmp.Or(checkActivations("Options.Activation", o.Activation.each()...), checkActivations("Options.LastActivation", string(o.LastActivation)))
 }
 
 func (o *Options) base() int {
@@ -128,9 +142,15 @@ func (o *Options) base() int {
 	return 1
 }
 
+// hints describes any text, whether of a layer or of inputs.
+func (o *Options) hints() matrix.Hints {
+	return matrix.Hints{Format: matrix.Format(o.Format), Base: o.base(), BaseGiven: o.ZeroBased || o.OneBased, SkipEmptyRows: o.SkipEmptyRows}
+}
+
 // inputHints describes inputs for a network that takes width, or for none if that is 0.
 func (o *Options) inputHints(width int) matrix.Hints {
-	h := matrix.Hints{Format: matrix.Format(o.Format), Base: o.base(), Counted: o.Rows > 0}
+	h := o.hints()
+	h.SkipColumns, h.Header = o.SkipColumns, o.Header
 	if !o.Transpose {
 		h.Width, h.Labelled, h.LabelColumn = cmp.Or(width, o.Neurons), true, o.LabelColumn
 	}

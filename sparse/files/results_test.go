@@ -55,7 +55,7 @@ func TestResultsAreTheSameInAnyBatches(t *testing.T) {
 		}
 		require.Equal(t, cmp.Or(c.want, write(whole)), write(parts), name)
 		if strings.HasPrefix(name, "out") {
-			got, err := readDense[float32](t, path, 3, files.Options{Rows: 4})
+			got, err := readDense[float32](t, path, 3, files.Options{Rows: 4, Format: files.Triplets})
 			require.NoError(t, err)
 			require.Equal(t, [][]float32{{0.1, 0, 7}, {0, 0, 0}, {-1, 2, 2}, {0, 0, 0}}, got, name)
 		}

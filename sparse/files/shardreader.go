@@ -37,7 +37,7 @@ func newShardReader[T sparse.Float](path string, width int, o *Options) *shardRe
 	if r.width = cmp.Or(width, o.Neurons); width > 0 {
 		r.widest = matrix.Bound{Size: width, Reason: fmt.Sprint("the network takes ", width)}
 	} else if o.Neurons > 0 {
-		r.widest = matrix.Bound{Size: o.Neurons, Reason: fmt.Sprint("--neurons is ", o.Neurons)}
+		r.widest = matrix.Bound{Size: o.Neurons, Reason: fmt.Sprint("Options.Neurons is ", o.Neurons)}
 	}
 	return r
 }
@@ -55,7 +55,7 @@ func (r *shardReader[T]) open(ctx context.Context, scratch *matrix.Scratch) erro
 		err = s.stored.Verdict(r.readMatrix(ctx, s, scratch))
 	}
 	if err == nil && r.options.LabelColumn != "" && r.labels.None() {
-		err = errors.New("--label-column names a column of a table, and this file is no table; see --labels")
+		err = errors.New("Options.LabelColumn names a column of a table, and this file is no table")
 	}
 	return err
 }
@@ -72,9 +72,7 @@ func (r *shardReader[T]) state(rows, width int) error {
 	case width > r.widest.Size:
 		return fmt.Errorf("the inputs are %d wide, but %s%s", width, r.widest.Reason, r.remedy(rows, width))
 	case r.options.Rows > 0 && rows != r.options.Rows:
-		return fmt.Errorf("the file says that it has %d rows, but --rows is %d", rows, r.options.Rows)
-	case width < r.width:
-		r.warn(fmt.Errorf("the inputs are %d wide and %s, so the rest are taken to be zero", width, r.widest.Reason))
+		return fmt.Errorf("the file says that it has %d rows, but Options.Rows is %d", rows, r.options.Rows)
 	}
 	r.rows, r.width, r.stated = rows, cmp.Or(r.width, width), true
 	return nil
@@ -91,18 +89,31 @@ func (r *shardReader[T]) remedy(rows, width int) string {
 	return ""
 }
 
-// refusePadding refuses a narrow matrix that padding would only make wrong.
+// refusePadding refuses a narrow matrix, since nothing shows that the columns it lacks are the last.
 func (r *shardReader[T]) refusePadding(rows, width int, flattened bool) error {
-	if r.asStated || width == 0 || width >= r.width {
+	switch {
+	case r.asStated || width == 0 || width >= r.width:
+		return nil
+	case flattened:
+		return fmt.Errorf("each input has %d values, but %s", width, r.widest.Reason)
+	case r.options.Pad:
 		return nil
 	}
-	if remedy := r.remedy(rows, width); remedy != "" && r.options.Rows == 0 {
-		return fmt.Errorf("the inputs are %d × %d, but %s%s; to pad each row with zeros instead, give --rows %[1]d", rows, width, r.widest.Reason, remedy)
+	return matrix.Ambiguousf("the inputs are %d × %d, but %s%s; if they lack only the last columns, and those are zero, set Options.Pad",
+		rows, width, r.widest.Reason, r.remedy(rows, width))
+}
+
+// statePacked takes the shape of packed inputs. Those that were made from triplets are
+// only as wide as their greatest index, and are padded as the triplets would be.
+func (r *shardReader[T]) statePacked(rows, width int) error {
+	if r.exact {
+		if err := r.refusePadding(rows, width, false); err != nil {
+			return err
+		}
+	} else if width < r.width && !r.asStated && !r.options.Pad {
+		r.warn(fmt.Errorf("the inputs are %d wide and %s, so the rest are zero, as in the triplets that such a file is made from", width, r.widest.Reason))
 	}
-	if flattened {
-		return fmt.Errorf("each input has %d values, but %s", width, r.widest.Reason)
-	}
-	return nil
+	return r.state(rows, width)
 }
 
 func (r *shardReader[T]) mapPacked(s *source) error {
@@ -117,6 +128,7 @@ func (r *shardReader[T]) mapPacked(s *source) error {
 	case r.options.Transpose:
 		return errTransposePacked
 	}
+	r.exact = packed.HasExactWidth(m.File)
 	var rows sparse.Inputs[T]
 	if err := m.read(func() error { rows, err = packed.OpenInputs[T](m.File); return err }); err != nil {
 		return err
@@ -133,13 +145,13 @@ func (r *shardReader[T]) mapPacked(s *source) error {
 		}
 		return b, scale(b.Value, r.options.InputScale)
 	}
-	return r.state(rows.Dims())
+	return r.statePacked(rows.Dims())
 }
 
 func scale[T sparse.Float](values []T, by float64) error {
 	for k, x := range values {
 		if values[k] = T(float64(x) * by); !matrix.Finite(values[k]) {
-			return fmt.Errorf("%v times --input-scale %s", x, matrix.NotFinite(float64(x)*by))
+			return fmt.Errorf("%v times Options.InputScale %s", x, matrix.NotFinite(float64(x)*by))
 		}
 	}
 	return nil
@@ -168,13 +180,15 @@ func (r *shardReader[T]) readMatrix(ctx context.Context, s *source, scratch *mat
 	}
 	longest := matrix.Bound{Size: maxRows, Reason: "the limit"}
 	if o.Rows > 0 {
-		longest = matrix.Bound{Size: o.Rows, Reason: fmt.Sprint("--rows is ", o.Rows)}
+		longest = matrix.Bound{Size: o.Rows, Reason: fmt.Sprint("Options.Rows is ", o.Rows)}
 	}
 	req.Rows, req.Cols = oriented(o, longest, r.widest)
 	if err := readMatrix(ctx, s, req); err != nil {
 		return err
 	}
 	r.dense = s.format == npyFormat || s.format == idxFormat || req.Format == matrix.Table
+	r.exact = r.stated && req.Format != matrix.SVMLight
+	entries.Shift, r.emptyRow, r.mayBeTable = req.Shift, req.EmptyRow, req.MayBeTable
 	if !o.Transpose {
 		r.labels, r.features = req.Labels, req.Features
 	}
@@ -184,12 +198,12 @@ func (r *shardReader[T]) readMatrix(ctx context.Context, s *source, scratch *mat
 		if entries.Entries == 0 {
 			r.warn(errors.New("the file holds no entries"))
 		} else if r.width == 0 {
-			r.warn(fmt.Errorf("the inputs are taken to be %d wide, from their greatest index as triplets; --neurons and --format can say otherwise", entries.Width))
+			r.warn(fmt.Errorf("triplets state no width, and the greatest column is %d; for a network that takes more, set Options.Neurons", entries.Width))
 		}
 		r.width = max(r.width, entries.Width, 1)
 	}
 	if !r.dense && o.Rows == 0 && r.rows > entries.Entries+maxEmptyRows {
-		return fmt.Errorf("%d rows with only %d entries is over the limit of %d empty rows; if that is right, give --rows %[1]d",
+		return fmt.Errorf("%d rows with only %d entries is over the limit of %d empty rows; if that is right, set Options.Rows to %[1]d",
 			r.rows, entries.Entries, maxEmptyRows)
 	}
 	if !r.stated {

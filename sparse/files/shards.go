@@ -47,7 +47,11 @@ type shard[T sparse.Float] struct {
 	labels   matrix.Labels
 	features []string
 	stated   bool // the file states its shape
-	dense    bool // and has a place for every value, so that its width is no guess
+	dense    bool // and has a place for every value
+	exact    bool // its width is stated too, and is not merely its greatest index
+	// These are as in [matrix.Request].
+	emptyRow   int
+	mayBeTable bool
 }
 
 // read opens the shards at some paths, one after another.
@@ -61,40 +65,76 @@ func (in *Inputs[T]) openEach(paths []string, width int, o *Options, open func(*
 	if len(paths) > 1 {
 		each.Rows = 0
 	}
-	for _, path := range paths {
+	for i, path := range paths {
 		r := newShardReader[T](path, width, &each)
+		if i > 0 && i == len(paths)-1 && !slices.ContainsFunc(in.shards, func(s *shard[T]) bool { return !s.stated }) {
+			r.leastRows = o.Rows - in.rows
+		}
 		err := open(r)
 		in.shards = append(in.shards, r.shard)
 		if err == nil {
-			err = in.join(r.shard, o)
+			err = in.join(r.shard)
 		}
 		if err != nil {
 			return inFile(path, err)
 		}
 	}
-	if o.Rows > 0 && in.rows != o.Rows {
-		return fmt.Errorf("the %d shards have %d rows, but --rows is %d", len(paths), in.rows, o.Rows)
+	return in.checkRows(o.Rows)
+}
+
+// uncounted returns the first shard of triplets, which can't show that their last rows are all zero, or nil.
+func (in *Inputs[T]) uncounted() *shard[T] {
+	if at := slices.IndexFunc(in.shards, func(s *shard[T]) bool { return !s.stated && s.rows > 0 }); at >= 0 {
+		return in.shards[at]
 	}
 	return nil
 }
 
-// join puts a shard's rows after those of the others, if it is like them.
-func (in *Inputs[T]) join(s *shard[T], o *Options) error {
-	first := in.shards[0]
-	switch other := quote.Name(first.path); {
-	case s.dense && first.dense && s.width != first.width:
-		return fmt.Errorf("the inputs are %d wide, but those of %s are %d", s.width, other, first.width)
-	case s.features != nil && first.features != nil && !slices.Equal(s.features, first.features):
-		return fmt.Errorf("the header names other columns than that of %s, or has them in another order", other)
-	case s.rows > 0 && first.rows > 0 && s.labels.None() != first.labels.None():
-		return fmt.Errorf("either it or %s has labels, and the other has none", other)
-	case in.rows+s.rows > maxRows:
-		return fmt.Errorf("the shards have more than the limit of %d rows", maxRows)
+// checkRows makes sure that no shard has lost rows, which would move those of the next up.
+// total is the number of rows in all, or 0 if that is not known.
+func (in *Inputs[T]) checkRows(total int) error {
+	s := in.uncounted()
+	if total == in.rows || total == 0 && (s == nil || len(in.shards) == 1) {
+		return nil
 	}
-	if !s.stated && in.rows > 1 && s.rows > in.rows {
-		if b, err := s.slice(0, in.rows-1); err == nil && b.Start[0] == b.Start[in.rows-1] {
-			o.warn(inFile(s.path, errors.New("its first rows are all zero; each shard counts its rows from its own start, so join the parts of one triplet file with cat")))
+	const otherwise = "convert each to a format that counts its rows, such as .mtx, or if all number their rows as one file would, join them with cat"
+	switch {
+	case s == nil:
+		return fmt.Errorf("the %d shards have %d rows, but Options.Rows is %d", len(in.shards), in.rows, total)
+	case total > 0:
+		return fmt.Errorf("the %d shards show %d rows, but Options.Rows is %d, and triplets can't show that their last rows are all zero; %s",
+			len(in.shards), in.rows, total, otherwise)
+	}
+	return inFile(s.path, matrix.Ambiguousf("a shard of triplets can't show that its last rows are all zero, which would move those of the next up; "+
+		"if the shards have %d rows in all, set Options.Rows to %[1]d; otherwise %s", in.rows, otherwise))
+}
+
+// join puts a shard's rows after those of the others, if it is like them.
+func (in *Inputs[T]) join(s *shard[T]) error {
+	// first returns the first shard of some kind, which is s if there is none before it.
+	first := func(is func(*shard[T]) bool) *shard[T] { return in.shards[slices.IndexFunc(in.shards, is)] }
+	if s.dense {
+		if other := first(func(s *shard[T]) bool { return s.dense }); s.width != other.width {
+			return fmt.Errorf("the inputs are %d wide, but those of %s are %d", s.width, quote.Name(other.path), other.width)
 		}
+	}
+	if s.features != nil {
+		other := first(func(s *shard[T]) bool { return s.features != nil })
+		if !slices.Equal(s.features, other.features) {
+			return fmt.Errorf("the header names other columns than that of %s, or has them in another order", quote.Name(other.path))
+		}
+		s.features = other.features // one copy is enough
+	}
+	if s.rows > 0 {
+		if other := first(func(s *shard[T]) bool { return s.rows > 0 }); s.labels.None() != other.labels.None() {
+			return fmt.Errorf("either it or %s has labels, and the other has none", quote.Name(other.path))
+		}
+		if other := first(func(other *shard[T]) bool { return other.emptyRow > 0 || other == s }); other != s {
+			return inFile(other.path, matrix.EmptyRowError(other.emptyRow))
+		}
+	}
+	if in.rows+s.rows > maxRows {
+		return fmt.Errorf("the shards have more than the limit of %d rows", maxRows)
 	}
 	s.first, in.rows, in.width = in.rows, in.rows+s.rows, max(in.width, s.width)
 	return nil

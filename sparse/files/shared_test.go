@@ -115,8 +115,8 @@ func TestSharedRowsAreThoseOfOpenInputs(t *testing.T) {
 		"vector":     put(t, "in.npy", rawArray("<i4", "False", "100,", 400)),
 	} {
 		t.Run(name, func(t *testing.T) {
-			requireSharedRowsAreTheSame[float32](t, path, files.Options{})
-			requireSharedRowsAreTheSame[float64](t, path, files.Options{InputScale: 3})
+			requireSharedRowsAreTheSame[float32](t, path, files.Options{Pad: true})
+			requireSharedRowsAreTheSame[float64](t, path, files.Options{Pad: true, InputScale: 3})
 		})
 	}
 }
@@ -148,7 +148,7 @@ func TestWhatIsNotShared(t *testing.T) {
 		refused(want, files.Options{}, path, path, path)
 	}
 	refused("not an uncompressed", files.Options{Transpose: true}, packed, packed)
-	refused("--rows is 7", files.Options{Rows: 7}, packed, packed)
+	refused("Options.Rows is 7", files.Options{Rows: 7}, packed, packed)
 	refused("rank 1: absent", files.Options{}, packed, "absent")
 
 	info, err := os.Stat(packed)

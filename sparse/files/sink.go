@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/atomicfile"
 	"github.com/millrace-hpc/millrace/internal/compressed"
 	"github.com/millrace-hpc/millrace/internal/npy"
+	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/text"
@@ -31,7 +32,7 @@ type sink struct {
 
 func createSink(path string) (*sink, error) {
 	if strings.EqualFold(filepath.Ext(path), ".bz2") {
-		return nil, fmt.Errorf("cannot write %s: %w; use .gz or .zst", path, ErrExtension)
+		return nil, fmt.Errorf("cannot write %s: %w; use .gz or .zst", quote.Name(path), ErrExtension)
 	}
 	file, err := atomicfile.Create(streamPath(path))
 	if err != nil {
@@ -97,7 +98,7 @@ func createMatrix[T sparse.Float](path string) (*matrixSink[T], error) {
 	separator, isText := separatorFor(path)
 	market := compressed.Ext(path) == ".mtx"
 	if !isText && !market && !m.dense {
-		return nil, fmt.Errorf("cannot write %s: %w; use .tsv, .csv, .mtx or .npy", path, ErrExtension)
+		return nil, fmt.Errorf("cannot write %s: %w; use .tsv, .csv, .mtx or .npy", quote.Name(path), ErrExtension)
 	}
 	var err error
 	if m.sink, err = createSink(path); err != nil {

@@ -140,6 +140,9 @@ func (s *source) seekable() (file *stamp.File, err error) {
 		return nil, err
 	}
 	_, err = io.Copy(s.scratch, s)
+	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == s.scratch.Name() {
+		err = atomicfile.ScratchError("", err)
+	}
 	info, failed := s.scratch.Stat()
 	return &stamp.File{File: s.scratch, Stamp: stamp.Of(info, failed)}, s.stored.Verdict(cmp.Or(err, failed))
 }
@@ -165,7 +168,7 @@ func readMatrix[T sparse.Float](ctx context.Context, s *source, req *matrix.Requ
 	case idxFormat:
 		return idx.Read(ctx, s, req)
 	case onnxFormat:
-		return errors.New("this is an ONNX model, where one matrix should be; give its own path to --network")
+		return errors.New("this is an ONNX model, where one matrix should be; name that file itself as the network")
 	}
 	return errors.New("this is a tar archive or a safetensors file, where one matrix should be")
 }

@@ -27,21 +27,29 @@ import (
 const table = "0.5,0,1,2\n-3,4.25,0,1\n"
 
 func TestTablesAsPeopleSaveThem(t *testing.T) {
-	for name, c := range map[string]struct{ text, column, labels, warning string }{
+	for name, c := range map[string]struct{ text, column, labels string }{
 		"clean":           {text: table},
 		"header":          {text: "a,b,c,d\n" + table},
 		"title":           {text: "Test set\n\na,b,c,d\n" + table},
 		"pandas":          {text: ",a,b,c,d\n0,0.5,0,1,2\n1,-3,4.25,0,1\n"},
 		"pandas twice":    {text: ",Unnamed: 0,a,b,c,d\n0,0,0.5,0,1,2\n1,1,-3,4.25,0,1\n"},
 		"pandas array":    {text: ",0,1,2,3\n0,0.5,0,1,2\n1,-3,4.25,0,1\n"},
-		"pandas no index": {text: "0,1,2,3\n0.5,0.0,1.0,2.0\n-3.0,4.25,0.0,1.0\n", warning: "header that pandas gives"},
+		"pandas no index": {text: "0,1,2,3\n0.5,0.0,1.0,2.0\n-3.0,4.25,0.0,1.0\n"},
 		"named index":     {text: "id,a,b,c,d\n17,0.5,0,1,2\n4,-3,4.25,0,1\n"},
-		"bare index":      {text: "0,0.5,0,1,2\n1,-3,4.25,0,1\n", warning: "took column 1 for an index"},
+		"text index":      {text: "a,0.5,0,1,2\nb,-3,4.25,0,1\n"},
+		"marked ids":      {text: "id,a,b,c,d\n# a note\n#7,0.5,0,1,2\n%8,-3,4.25,0,1\n"},
+		"ids under a #":   {text: "#,a,b,c,d\nx,0.5,0,1,2\n# 8,-3,4.25,0,1\n"},
+		"marked labels":   {text: "label,a,b,c,d\n//,0.5,0,1,2\nx,-3,4.25,0,1\n", labels: "// x"},
+		"a row left out":  {text: "0.5,0,1,2\n#9,9,9,9\n-3,4.25,0,1\n"},
+		"no final end":    {text: strings.TrimSpace(table)},
+		"blank lines":     {text: "\n0.5,0,1,2\n \n\n-3,4.25,0,1\n\n"},
+		"numbered title":  {text: "Test set,2024\n,,,\na,b,c,d\n" + table},
+		"a point":         {text: "x,y,z,t\n" + table},
+		"R's row names":   {text: "\"a\",\"b\",\"c\",\"d\"\n\"17\",0.5,0,1,2\n\"4\",-3,4.25,0,1\n"},
 		"R":               {text: "\"a\" \"b\" \"c\" \"d\"\n\"1\" 0.5 0 1 2\n\"2\" -3 4.25 0 1\n"},
 		"booleans":        {text: "a,b,c,d\n0.5,0,True,2\n-3,4.25,False,1\n"},
 		"savetxt":         {text: "# a b label c d\n5e-01 0e+00 7e+00 1e+00 2e+00\n-3e+00 4.25e+00 0e+00 0e+00 1e+00\n", labels: "7 0"},
 		"Excel":           {text: "\ufeffsep=;\r\na;b;c;d;;\r\n0,5;0;1;2;;\r\n-3;4,25;0;1;;\r\n;;;;;\r\n"},
-		"empty row":       {text: "0.5,0,1,2\n,,,\n-3,4.25,0,1\n", warning: ":2: left out a row"},
 		"empty column":    {text: "\t0.5\t0\t1\t2\n\t-3\t4.25\t0\t1\n"},
 		"label":           {text: "Label,a,b,c,d\n3.0,0.5,0,1,2\n1,-3,4.25,0,1\n", labels: "3 1"},
 		"named label":     {text: "a,b,c,d,kind\n0.5,0,1,2,\"x,y\"\n-3,4.25,0,1,z\n", column: "kind", labels: "x,y z"},
@@ -58,8 +66,7 @@ func TestTablesAsPeopleSaveThem(t *testing.T) {
 			assert.Equal(t, [][]float64{{0.5, 0, 1, 2}, {-3, 4.25, 0, 1}}, dense(t, inputs), name)
 			assert.Equal(t, c.labels, strings.Join(inputs.Labels(), " "), name)
 			assert.Equal(t, c.labels != "", files.MayHaveLabels([]string{path}, 4, options), name)
-			assert.Len(t, warned, min(len(c.warning), 1), name)
-			assert.Contains(t, strings.Join(warned, ""), c.warning, name)
+			assert.Empty(t, warned, name)
 			require.NoError(t, inputs.Close())
 		}
 	}
@@ -67,59 +74,62 @@ func TestTablesAsPeopleSaveThem(t *testing.T) {
 
 func TestBadTablesAreRefusedByLine(t *testing.T) {
 	for text, want := range map[string]string{
-		table + "1,2,3\n":                      `in.csv:3: "1,2,3" has 3 cells, and the table has 4 columns`,
-		table + "1,,3,4\n":                     "in.csv:3: column 2: the cell is empty",
-		"a,b,c,d\n" + table + "1,NaN,3,4\n":    `in.csv:4: column 2, "b": the value is NaN`,
-		table + "1,2,1e39,4\n":                 "too large for float32",
-		table + "1,2,5%,4\n":                   `"5%" is not a number`,
-		table + "#N/A,2,3,4\n":                 "in.csv:3: column 1",
-		table + "1,\"2,3,4\n":                  "in.csv:3: a quote is out of place",
-		"x,0,1,2\n" + table:                    "in.csv:1: column 1",
-		"NA,NA,NA,NA\n" + table:                "in.csv:1: column 1",
-		"1;1,234;3;4\n":                        "has a decimal comma or a thousands separator",
-		"7,1,2,3,4\n9,1,2,3,4\n":               "5 columns of values, but the network takes 4; if one holds the true classes, name it with --label-column",
-		"1,2\n3,4\n":                           "2 columns of values, but the network takes 4",
-		",a,b,c,d\n0,1,2,3,4\nTotal,1,2,3,4\n": "remove any line of totals",
-		"a,b,c,d\n":                            "no line of numbers",
-		"1 1:1\n1 5:1\n":                       "in.csv:2: index 5 is outside 1..4",
-		"1 1:1\n1 2:1 2:1\n":                   "in.csv:2: index 2 follows index 2",
-		"1 1:1\n1 2:1 3\n":                     `in.csv:2: "3" is not index:value`,
-		"1 1:1\n1 2000000000:1\n":              "index 2000000000 is outside",
+		table + "1,2,3\n":                          `in.csv:3: "1,2,3" has 3 cells, and the table has 4 columns`,
+		table + "1,,3,4\n":                         "in.csv:3: column 2: the cell is empty",
+		"a,b,c,d\n" + table + "1,NaN,3,4\n":        `in.csv:4: column 2, "b": the value is NaN`,
+		table + "1,2,1e39,4\n":                     "too large for float32",
+		table + "1,2,5%,4\n":                       `"5%" is not a number`,
+		table + "#N/A,2,3,4\n":                     "in.csv:3: column 1",
+		table + "1,\"2,3,4\n":                      "in.csv:3: a quote is out of place",
+		"x,0,1,3\n" + table:                        "in.csv:1: column 1",
+		"NA,NA,NA,NA\n" + table:                    "in.csv:1: column 1",
+		"1;1,234;3;4\n":                            "has a decimal comma or a thousands separator",
+		"7,1,2,3,4\n9,1,2,3,4\n":                   "5 columns of values, but the network takes 4; name any column of true classes in Options.LabelColumn",
+		"1,2\n3,4\n":                               "2 columns of values, but the network takes 4",
+		",a,b,c,d\n0,1,2,3,4\nTotal,1,2,3,4\n":     "remove any line of totals",
+		"1 0:1\n1 4:1\n":                           "run from 0 to 4, which makes 5 features",
+		"id,a,b,c,d\nx,1,2,3,4\n#7,1,,3,4\n":       `in.csv:3: column 3, "b": the cell is empty`,
+		"id,a,b,c,d\n6,n/b,n/b,n/b,4\n7,1,2,3,4\n": `in.csv:2: column 2`,
+		"a,b,c,d\n":                                "no line of numbers",
+		"1 1:1\n1 5:1\n":                           "in.csv:2: index 5 is outside 0..4",
+		"1 1:1\n1 2:1 2:1\n":                       "in.csv:2: index 2 follows index 2",
+		"1 1:1\n1 2:1 3\n":                         `in.csv:2: "3" is not index:value`,
+		"1 1:1\n1 2000000000:1\n":                  "index 2000000000 is outside",
 	} {
 		_, err := readDense[float32](t, put(t, "in.csv", text), 4, files.Options{})
 		assert.ErrorContains(t, err, want, "%q", text)
 	}
 }
 
-func TestThreeColumnsSayWhatTheyWereTakenFor(t *testing.T) {
-	const people = "34,2,41.5\n51,1,72\n"
+func TestThreeColumnsAreWhatOnlyTheyCanBe(t *testing.T) {
+	const people, refused = "34,2,41.5\n51,1,72\n", 0
 	for _, c := range []struct {
 		text        string
-		format      files.Format
 		width, rows int
-		warning     string
 	}{
-		{"age,children,income\n" + people, "", 3, 2, "read as a table, with one row a line; if it is triplets, give --format triplets"},
-		{"age,children,income\n" + people, files.Triplets, 3, 51, ""},
-		{"age,children,income\n" + people, "", 4, 51, ""},
-		{"sample,feature,value\n" + people, "", 3, 51, "read as triplets"},
-		{"row,col,value\n" + people, "", 3, 51, ""},
-		{"a,b,c\n2,1,5\n1,1,5\n1,2,5\n", "", 3, 2, "read as triplets"},
-		{"age,children,income\n" + people, "", 2, 51, "read as triplets"},
-		{"Some people\n" + people, "", 3, 51, "read as triplets"},
-		{people, "", 3, 51, "give --format table"},
-		{people, files.Table, 3, 2, ""},
-		{"0.5,2,1\n-1,3,1\n", "", 3, 2, ""},
-		{",a,b\n0,1,2\n1,1,2\n", "", 2, 2, "read as a table"},
+		{"age,children,income\n" + people, 3, refused},
+		{"sample,feature,value\n" + people, 3, refused},
+		{"Some people\n" + people, 3, refused},
+		{people, 3, refused},
+		{"from,to,value,fee\n1,2,3,4\n", 4, refused},
+		{"age,children,income\n" + people, 4, 51},
+		{"age,children,income\n" + people, 2, 51},
+		{"row,col,value\n" + people, 3, 51},
+		{",row,col,value\n0,34,2,41.5\n1,51,1,72\n", 3, 51},
+		{"age,children,income\n34,4,41\n51,1,72\n", 3, 2},
+		{"0.5,2,1\n-1,3,1\n", 3, 2},
+		{",a,b\n0,1,2\n1,1,2\n", 2, 2},
+		{"a,b,label\n5,1,2\n9,1,2\n", 2, 2},
 	} {
 		var warned []string
-		options := warnings(&warned)
-		options.Format = c.format
-		got, err := readDense[float32](t, put(t, "in.csv", c.text), c.width, options)
-		require.NoError(t, err, c)
+		got, err := readDense[float32](t, put(t, "in.csv", c.text), c.width, warnings(&warned))
+		if c.rows == refused {
+			assert.ErrorIs(t, err, files.ErrAmbiguous, c)
+		} else {
+			assert.NoError(t, err, c)
+		}
 		assert.Len(t, got, c.rows, c)
-		assert.Len(t, warned, min(len(c.warning), 1), c)
-		assert.Contains(t, strings.Join(warned, ""), c.warning, c)
+		assert.Empty(t, warned, c)
 	}
 }
 
@@ -146,7 +156,7 @@ func TestRandomRowsReadBack(t *testing.T) {
 			csv.WriteString(labels[i])
 			svm.WriteString(labels[i])
 			for j := range want[i] {
-				if j == 0 || random.IntN(4) > 0 {
+				if j == 0 || j == width-1 && i == rows-1 || random.IntN(4) > 0 {
 					want[i][j] = float32(random.NormFloat64())
 					fmt.Fprintf(&svm, " %d:%v", j+1, want[i][j])
 				}
@@ -189,7 +199,7 @@ func TestPaddingHidesNoMistake(t *testing.T) {
 		path := put(t, "in.npy", append(npy.Header[float32](shape[0], shape[1]), make([]byte, 4*shape[0]*shape[1])...))
 		_, err := files.OpenInputs[float32](path, 784, files.Options{})
 		require.ErrorContains(t, err, want)
-		_, err = readDense[float32](t, path, 784, files.Options{Rows: shape[0]})
+		_, err = readDense[float32](t, path, 784, files.Options{Pad: true})
 		require.Equal(t, shape[1] > 784, err != nil)
 	}
 }
@@ -208,7 +218,11 @@ func TestMNISTImagesAreInputs(t *testing.T) {
 }
 
 func TestShards(t *testing.T) {
-	folder := putFolder(t, map[string]string{"part-9.csv": "a,b\n1,2\n", "part-10.csv": "a,b\n3,4\n5,6\n", "_SUCCESS": ""})
+	parts := map[string]string{"part-9.csv": "a,b\n1,2\n", "part-10.csv": "a,b\n3,4\n5,6\n", "_SUCCESS": ""}
+	for k := range 9 {
+		parts[fmt.Sprintf("part-%d.csv", k)] = ""
+	}
+	folder := putFolder(t, parts)
 	packed := filepath.Join(t.TempDir(), "all.safetensors")
 	require.NoError(t, files.ConvertInputs(t.Context(), packed, folder, files.Options{}))
 	inputs, err := files.OpenShards[float32]([]string{folder, put(t, "none.tsv", ""), packed}, 2, files.Options{InputScale: 2})
@@ -230,13 +244,20 @@ func TestShards(t *testing.T) {
 	}
 
 	for want, shards := range map[string]map[string]string{
-		"in another order":       {"0.csv": "a,b\n1,2\n", "1.csv": "b,a\n1,2\n"},
-		"the other has none":     {"0.csv": "a,b,label\n1.5,2,1\n", "1.csv": "a,b\n1,2\n"},
-		"different series":       {"x0.csv": "", "y0.csv": ""},
-		"have the same number":   {"x0.csv": "", "x0.tsv": ""},
-		"is one of 3 shards":     {"x-1-of-3.csv": "", "x-2-of-3.csv": ""},
-		"found no shards":        {"x.csv": ""},
-		"1.csv:1: the table has": {"0.csv": "1,2\n", "1.csv": "1,2,3,4\n"},
+		"in another order":               {"0.csv": "a,b\n1,2\n", "1.csv": "b,a\n1,2\n"},
+		"the other has none":             {"0.csv": "a,b,label\n1.5,2,1\n", "1.csv": "a,b\n1,2\n"},
+		"different series":               {"x0.csv": "", "y0.csv": ""},
+		"have the same number":           {"x0.csv": "", "x0.tsv": ""},
+		"is one of 3 shards":             {"x-1-of-3.csv": "", "x-2-of-3.csv": ""},
+		`missing before "p3.csv"`:        {"p0.csv": "", "p1.csv": "", "p3.csv": ""},
+		`missing before "p2.csv"`:        {"p2.csv": "", "p3.csv": ""},
+		`missing before "p5.csv"`:        {"p5.csv": ""},
+		`missing before "d2-p1.csv"`:     {"d1-p0.csv": "", "d1-p1.csv": "", "d2-p1.csv": ""},
+		"named like the shards":          {"data.csv": "", "data (1).csv": ""},
+		"2.csv: the header names":        {"0.csv": "1,2\n", "1.csv": "a,b\n1,2\n", "2.csv": "b,a\n1,2\n"},
+		"0.csv:2: the cells of this row": {"0.csv": "1,2\n,\n", "1.csv": "1,2\n"},
+		"found no shards":                {"x.csv": ""},
+		"1.csv:1: the table has":         {"0.csv": "1,2\n", "1.csv": "1,2,3,4\n"},
 	} {
 		_, err := files.OpenInputs[float32](putFolder(t, shards), 2, files.Options{})
 		assert.ErrorContains(t, err, want)

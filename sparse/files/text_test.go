@@ -35,9 +35,9 @@ func TestTripletsAsPeopleSaveThem(t *testing.T) {
 		"header":          {text: "from\tto\tstrength\n" + clean},
 		"header's order":  {text: "value,col,row\n0.5,2,1\n-3,1,2\n4,3,2\n"},
 		"pandas":          {text: ",row,col,value\n0,1,2,0.5\n1,2,1,-3\n2,2,3,4\n"},
-		"more columns":    {text: ",row,note,col,value\n,1,a,2,0.5\n,2,b,1,-3\n,2,c,3,4\n", warning: "read as triplets"},
+		"more columns":    {text: ",row,note,col,value\n,1,a,2,0.5\n,2,b,1,-3\n,2,c,3,4\n"},
 		"title":           {text: "Pruned weights\n\nrow col value\n" + clean},
-		"numbered title":  {text: "Layer 1 of 120\n" + clean, warning: `:1: took "Layer 1 of 120" for a title`},
+		"numbered title":  {text: "Layer 1 of 120\n" + clean},
 		"comments":        {text: "# 1 1 1\n% 1 1 1\n1 2 0.5 # one\n\n// 1 1 1\n2 1 -3\n2 3 4\n# end"},
 		"any order":       {text: "2 3 4\n1 2 0.5\n2 1 -3\n"},
 		"real indices":    {text: "1.0 2.0 .5\n2e0 +1 -3.\n0000000002 3.000e+00 4E0\n"},
@@ -62,7 +62,7 @@ func TestBadTextIsRefusedByLine(t *testing.T) {
 		clean + "3\t4\t1\n":                "in.tsv:4: column 4 is outside 1..3 (the network takes 3)",
 		clean + "-1\t1\t1\n":               "in.tsv:4: row -1 is outside",
 		clean + "1e30\t1\t1\n":             "in.tsv:4: row 1e+30 is outside",
-		clean + "0\t1\t1\n":                "in.tsv:4: found row 0, but indices start at 1; if this file counts from 0, give --index-base 0",
+		clean + "0\t1\t1\n":                "in.tsv:4: found row 0, but indices start at 1; if this file counts from 0, set Options.ZeroBased",
 		clean + "1.5\t1\t1\n":              `in.tsv:4: row "1.5" is not a whole number`,
 		clean + "3\t1\tNaN\n":              "in.tsv:4: the value is NaN",
 		clean + "3\t1\t1e999\n":            "in.tsv:4: the value is +Inf",
@@ -76,11 +76,10 @@ func TestBadTextIsRefusedByLine(t *testing.T) {
 		clean + "3,,1,5\n":                 `in.tsv:4: "3,,1,5" has 4 fields`,
 		clean + "Total\n":                  "in.tsv:4: incomplete line",
 		clean + "\n# c\n2\t1\t0\n":         "in.tsv:6: row 2, column 1 is repeated from line 2",
-		"1,2,3,4,5,6\n":                    "the table has 6 columns of values",
 		"2024 export\n" + clean:            "if this line is a title, begin it with #",
 		"i,j,v,note\n1,2,3\n":              "has 3 fields, and the header has 4",
 		"row col value\n":                  "no line of numbers",
-		"2000000000 1 1\n":                 "over the limit of 16777216 empty rows; if that is right, give --rows 2000000000",
+		"2000000000 1 1\n":                 "over the limit of 16777216 empty rows; if that is right, set Options.Rows to 2000000000",
 		clean + strings.Repeat("1", 1<<20): "in.tsv:4: the line is longer than the limit",
 
 		banner:                                  "ends before the line of sizes",
@@ -97,7 +96,7 @@ func TestBadTextIsRefusedByLine(t *testing.T) {
 
 		strings.Replace(banner, "general", "symmetric", 1) + "2 2 2\n2 1 5\n1 2 5\n": "in.tsv:4: row 1, column 2 is repeated from line 3",
 	} {
-		_, err := readDense[float32](t, put(t, "in.tsv", text), 3, files.Options{})
+		_, err := readDense[float32](t, put(t, "in.tsv", text), 3, files.Options{Format: files.Triplets, Pad: true})
 		assert.ErrorContains(t, err, want, "%.80q", text)
 	}
 }
@@ -118,7 +117,7 @@ func TestADamagedFirstLineIsNoTitle(t *testing.T) {
 		"x\t1\t0.5", "1\tx\t0.5", "1\t1\tx", "l\tl\t0.5", "abc\tdef\t0.5", "abc\t1\tdef", "1\t1", "1", "O1\t1\t0.5", "x1x1x0.5",
 		"NaN\tNaN\tNaN", "nan\t1\t1", "NA,NA,NA", "\x00\x00\x00", "?\t?\t?", "\t1\t0.5", "junk1\t1\t0.5", "junk 1 1 0.5", "junk\t0.5", "#REF!,1,0.5",
 	} {
-		_, err := readDense[float32](t, put(t, "in.tsv", line+"\n"+clean), 3, files.Options{})
+		_, err := readDense[float32](t, put(t, "in.tsv", line+"\n"+clean), 4, files.Options{})
 		assert.ErrorContains(t, err, "in.tsv:1: ", "%q", line)
 	}
 }
@@ -132,9 +131,9 @@ func TestLinesAreCountedAcrossBlocks(t *testing.T) {
 			text.WriteString("# a thousand\r\n")
 		}
 	}
-	_, err := files.OpenInputs[float32](put(t, "in.tsv", text.String()+"50001 1 2\n"), 3, files.Options{})
+	_, err := files.OpenInputs[float32](put(t, "in.tsv", text.String()+"50001 1 2\n"), 4, files.Options{})
 	require.ErrorContains(t, err, "in.tsv:100101: row 50001, column 1 is repeated from line 50051")
-	_, err = files.OpenInputs[float32](put(t, "in.tsv", text.String()+"oops\n"), 3, files.Options{})
+	_, err = files.OpenInputs[float32](put(t, "in.tsv", text.String()+"oops\n"), 4, files.Options{})
 	require.ErrorContains(t, err, "in.tsv:100101: incomplete line")
 }
 
@@ -144,19 +143,12 @@ func TestOptionsDescribeInputs(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, [][]float32{{0, 0}, {5, 0}, {0, 0}}, got)
 
-	var warned []string
-	got, err = readDense[float32](t, put(t, "in.mtx", banner+"1 2 1\n1 2 7\n"), 3, warnings(&warned))
-	require.NoError(t, err)
-	require.Equal(t, [][]float32{{0, 7, 0}}, got)
-	require.Len(t, warned, 1)
-	require.Contains(t, warned[0], "2 wide and the network takes 3")
-
 	got, err = readDense[float32](t, put(t, "empty.tsv", ""), 3, files.Options{})
 	require.NoError(t, err)
 	require.Empty(t, got)
 
-	_, err = readDense[float32](t, put(t, "in.tsv", clean), 3, files.Options{Rows: 1})
-	require.ErrorContains(t, err, "in.tsv:2: row 2 is outside 1..1 (--rows is 1)")
+	_, err = readDense[float32](t, put(t, "in.tsv", clean), 4, files.Options{Rows: 1})
+	require.ErrorContains(t, err, "in.tsv:2: row 2 is outside 1..1 (Options.Rows is 1)")
 }
 
 func TestCategories(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/text"
 )
 
 // batchEntries is about how many entries are taken from inputs at a time.
@@ -21,15 +22,15 @@ const batchEntries = 1 << 19
 // WriteInputs writes inputs in bounded memory, in the format of the path's
 // extension: packed for .safetensors, and otherwise as [CreateOutput] does.
 // Triplets are sorted by column and then row, as the challenge's are, by way
-// of a scratch file beside the output. They cannot show that the last rows are
-// all zero. [*Inputs] are written over their own file only if path is the one
-// by which they were opened.
+// of a scratch file beside the output. If the last row is all zero, they end
+// with a zero in it. [*Inputs] are written over their own file only if path is
+// the one by which they were opened.
 func WriteInputs[T sparse.Float](ctx context.Context, path string, inputs sparse.Inputs[T]) error {
 	if inputs == nil {
-		return fmt.Errorf("cannot write %s: the inputs are nil", path)
+		return fmt.Errorf("cannot write %s: the inputs are nil", quote.Name(path))
 	}
 	if _, width := inputs.Dims(); width < 1 {
-		return fmt.Errorf("cannot write %s: the inputs have no columns", path)
+		return fmt.Errorf("cannot write %s: the inputs have no columns", quote.Name(path))
 	}
 	if source, ok := inputs.(fromFiles); ok {
 		if err := refuseOverwrite(source.origin(), path); err != nil {
@@ -59,13 +60,12 @@ func ConvertShards(ctx context.Context, dst string, src []string, options Option
 			return nil, err
 		}
 		opened = inputs
-		if slices.ContainsFunc(inputs.shards, func(s *shard[float64]) bool { return !s.labels.None() }) {
-			options.warn(fmt.Errorf("%s has no place for the inputs' labels; keep them in a file for --labels", quote.Name(dst)))
+		// No network is at hand to tell these from a table, as a wider one would.
+		if at := slices.IndexFunc(inputs.shards, func(s *shard[float64]) bool { return s.mayBeTable }); at >= 0 && inputs.width <= 3 {
+			return nil, inFile(inputs.shards[at].path, text.ErrTableOrTriplets)
 		}
-		if _, isText := separatorFor(dst); isText && inputs.rows > 0 {
-			if last, err := inputs.Slice(inputs.rows-1, inputs.rows); err == nil && last.Start[0] == last.Start[1] {
-				options.warn(inFile(dst, fmt.Errorf("the last row is all zeros, which triplets cannot show; read it with --rows %d", inputs.rows)))
-			}
+		if slices.ContainsFunc(inputs.shards, func(s *shard[float64]) bool { return !s.labels.None() }) {
+			options.warn(fmt.Errorf("%s has no place for the inputs' labels; keep them in a file of their own", quote.Name(dst)))
 		}
 		return inputs, nil
 	})
@@ -84,7 +84,9 @@ func writeInputs[T sparse.Float](ctx context.Context, path string, open func(fol
 				return err
 			}
 			_, width := inputs.Dims()
-			return packed.WriteInputs(file, width, batches(ctx, inputs))
+			read, ok := inputs.(*Inputs[T])
+			exact := ok && slices.ContainsFunc(read.shards, func(s *shard[T]) bool { return s.exact })
+			return packed.WriteInputs(file, width, exact, batches(ctx, inputs))
 		})
 	}
 
@@ -102,6 +104,8 @@ func writeInputs[T sparse.Float](ctx context.Context, path string, open func(fol
 	m.begin(inputs.Dims())
 	if m.dense {
 		err = writeRows(ctx, m, inputs)
+	} else if _, triplets := separatorFor(path); triplets {
+		err = writeTriplets(ctx, m, inputs)
 	} else {
 		err = writeColumns(ctx, m, inputs)
 	}
@@ -130,6 +134,24 @@ func writeRows[T sparse.Float](ctx context.Context, m *matrixSink[T], inputs spa
 		}
 	}
 	return nil
+}
+
+// writeTriplets adds to the entries what it takes to read them back with no option.
+func writeTriplets[T sparse.Float](ctx context.Context, m *matrixSink[T], inputs sparse.Inputs[T]) error {
+	if m.cols <= 3 && m.rows > 0 { // which could be a table
+		fmt.Fprintf(m.body, "row%[1]ccolumn%[1]cvalue\n", m.encoder.Separator)
+	}
+	if err := writeColumns(ctx, m, inputs); err != nil || m.rows == 0 {
+		return err
+	}
+	last, err := inputs.Slice(m.rows-1, m.rows)
+	if err != nil {
+		return err
+	}
+	if _, values := last.Row(0); !slices.ContainsFunc(values, func(x T) bool { return x != 0 }) {
+		_, err = m.body.Write(m.encoder.Append(nil, m.rows, m.cols, 0))
+	}
+	return err
 }
 
 func writeColumns[T sparse.Float](ctx context.Context, m *matrixSink[T], inputs sparse.Inputs[T]) error {

@@ -23,6 +23,8 @@ type Collector[T sparse.Float] struct {
 	ByColumn bool
 	// Base is the first index as the file counts, for messages.
 	Base int
+	// Shift is taken from every index when the lists are made.
+	Shift int
 
 	// Lists and Width are the least sizes that hold the entries so far.
 	Lists, Width int
@@ -96,7 +98,12 @@ func (c *Collector[T]) Compress(first, end int) (*sparse.Batch[T], error) {
 		return nil, err
 	}
 	if slices.Contains(untidy, true) {
-		return b, c.tidy(b, first)
+		if err := c.tidy(b, first); err != nil {
+			return nil, err
+		}
+	}
+	for k := 0; c.Shift != 0 && k < len(b.Index); k++ {
+		b.Index[k] -= int32(c.Shift)
 	}
 	return b, nil
 }

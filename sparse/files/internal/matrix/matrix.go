@@ -39,6 +39,12 @@ type Request[T sparse.Float] struct {
 	Features []string
 	// Flattened says, before Shape is called, that the rows were arrays of several dimensions.
 	Flattened bool
+	// Shift is how much too high the columns were that Add was given, as only the end of the file showed.
+	Shift int
+	// EmptyRow is the first line of the rows of empty cells with which a table ends, or 0.
+	EmptyRow int
+	// MayBeTable says that triplets were taken for such only because they are valid.
+	MayBeTable bool
 }
 
 // A Format is a way to write a matrix as text with no banner.
@@ -54,16 +60,21 @@ const (
 // Hints are what is known of a file that could be read in more than one way.
 type Hints struct {
 	Format Format // or empty, to tell from the text
-	// Base is the first index of triplets and svmlight.
-	Base int
+	// Base is the first index of triplets, and of svmlight if BaseGiven says that it is no mere default.
+	Base      int
+	BaseGiven bool
 	// Width is how many columns are expected, or 0.
 	Width int
-	// Counted says that the number of rows is known, so that many may be empty.
-	Counted bool
+	// Checked says that the caller knows both sides of the matrix, so a wrong guess can't pass.
+	Checked bool
 	// Labelled says that the rows are inputs: a table has Width columns of values, and may
 	// have labels, in LabelColumn or in one that is named "label".
 	Labelled    bool
 	LabelColumn string
+	// These are as in files.Options.
+	SkipColumns   []string
+	SkipEmptyRows bool
+	Header        *bool
 }
 
 // Label returns a class that is a number in the one form in which it is compared.
@@ -139,7 +150,7 @@ func Finite[T sparse.Float](x T) bool { return x*0 == 0 }
 // NotFinite says why x, which is not [Finite] in the precision in use, is refused.
 func NotFinite(x float64) string {
 	if Finite(x) {
-		return fmt.Sprintf("is %v, which is too large for float32; use --precision 64", x)
+		return fmt.Sprintf("is %v, which is too large for float32; use float64", x)
 	}
 	return fmt.Sprintf("is %v, and must be finite", x)
 }
@@ -153,6 +164,12 @@ func (ambiguity) Is(target error) bool { return target == ErrAmbiguous }
 
 // Ambiguousf refuses to guess. Its message should name the option that settles the matter.
 func Ambiguousf(format string, args ...any) error { return ambiguity{fmt.Errorf(format, args...)} }
+
+// EmptyRowError refuses a row of empty cells that other rows follow.
+func EmptyRowError(line int) error {
+	return &LineError{line, Ambiguousf("the cells of this row are all empty, and leaving it out would move later rows up; " +
+		"fill in its values, or to leave out such rows, set Options.SkipEmptyRows")}
+}
 
 // A LineError is a fault on a line of a text file.
 type LineError struct {

@@ -163,7 +163,7 @@ func (s *Spill[T]) compress(band *Chunk[T], entries []entry[T], withLines bool) 
 			band.marks = append(band.marks, mark{k, int(e.line)})
 		}
 	}
-	c := Collector[T]{ByColumn: s.ByColumn, Base: s.Base, chunks: []*Chunk[T]{band}}
+	c := Collector[T]{ByColumn: s.ByColumn, Base: s.Base, Shift: s.Shift, chunks: []*Chunk[T]{band}}
 	return c.Compress(int(entries[0].list), int(entries[n-1].list)+1)
 }
 

@@ -40,6 +40,12 @@ func OpenInputs[T sparse.Float](f *safetensors.File) (sparse.Inputs[T], error) {
 	return openInputs[T, float64](r, start, index, value)
 }
 
+// HasExactWidth reports whether packed inputs were made from a file that stated its width.
+func HasExactWidth(f *safetensors.File) bool {
+	r, err := open(f, inputsKind)
+	return err == nil && r.Exact
+}
+
 func (r *reader) inputVectors() (start, index, value *safetensors.Tensor, _ error) {
 	start, err1 := r.vector("start", "I64")
 	index, err2 := r.vector("index", "I32")
@@ -117,7 +123,7 @@ func (in *inputs[T, Stored]) Slice(first, end int) (*sparse.Batch[T], error) {
 
 // WriteInputs streams valid batches into a file. It goes through them twice,
 // first to learn the sizes of the tensors. Each batch's arrays hold only its rows.
-func WriteInputs[T sparse.Float](out io.WriterAt, width int, batches iter.Seq2[*sparse.Batch[T], error]) error {
+func WriteInputs[T sparse.Float](out io.WriterAt, width int, exact bool, batches iter.Seq2[*sparse.Batch[T], error]) error {
 	rows, entries, dtype := 0, 0, single
 	for b, err := range batches {
 		if err != nil {
@@ -130,7 +136,7 @@ func WriteInputs[T sparse.Float](out io.WriterAt, width int, batches iter.Seq2[*
 	}
 
 	w := newWriter(out, 3, 0)
-	w.Rows, w.Width = rows, width
+	w.Rows, w.Width, w.Exact = rows, width, exact
 	start, value, index := w.vector("start", "I64", rows+1), w.vector("value", dtype, entries), w.vector("index", "I32", entries)
 	start(raw.Bytes([]int64{0}))
 	written := int64(0)

@@ -52,6 +52,7 @@ type contents struct {
 	Classes []string          `json:"classes,omitempty"`
 	Rows    int               `json:"rows,omitempty"`
 	Width   int               `json:"width,omitempty"`
+	Exact   bool              `json:"exact,omitempty"` // the width was stated, and is not merely the greatest index
 	CRC32   map[string]uint32 `json:"crc32"`
 }
 

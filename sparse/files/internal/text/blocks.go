@@ -3,12 +3,17 @@ package text
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"sync"
+	"unsafe"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 )
 
@@ -19,6 +24,8 @@ const (
 	maxRowLine = 64 << 20
 	// slack follows a block's text, so that a word can be loaded at any byte of it.
 	slack = 40
+	// costOfText is about how many bytes it takes to parse and sort one byte of a long line.
+	costOfText = 8
 )
 
 type buffer = [blockSize + slack]byte
@@ -30,6 +37,14 @@ type block struct {
 	text        []byte
 	line, lines int     // the number of the first, and their count
 	buffer      *buffer // nil if a long line made the text outgrow it
+}
+
+// String returns the text, which is not to be changed afterwards.
+func (b block) String() string {
+	if b.buffer == nil { // it is never used again, and may be too long to copy
+		return unsafe.String(unsafe.SliceData(b.text), len(b.text))
+	}
+	return string(b.text)
 }
 
 // A line is one line of text, without its end.
@@ -48,6 +63,7 @@ type scanner struct {
 	// unended is the number of the last line, if it has data and no line end.
 	unended int
 	longest int // the limit on a line
+	size    int // of the last block, which the next most likely needs too
 }
 
 func newScanner(r io.Reader) *scanner {
@@ -62,22 +78,18 @@ func (s *scanner) fill() error {
 	if s.err != nil {
 		return s.err
 	}
-	if s.pending.buffer == nil {
-		s.pending.buffer = buffers.Get().(*buffer)
-	}
-	pooled := s.pending.buffer
-	buf, n := pooled[:], 0
-	grow := func() { buf, pooled = append(buf[:n:n], make([]byte, 2*(len(buf)-slack)+slack-n)...), nil }
-	for len(s.partial) >= len(buf)-slack {
-		grow()
-	}
-	n = copy(buf, s.partial)
-	for s.err == nil {
+	buf, pooled, err := s.allocate(max(s.size, len(s.partial)+1))
+	n := copy(buf, s.partial)
+	for s.err = err; s.err == nil; {
 		if n == len(buf)-slack {
 			if n >= s.longest || bytes.ContainsAny(buf[:n-1], "\r\n") {
 				break
 			}
-			grow()
+			shorter := buf
+			if buf, pooled, s.err = s.allocate(2 * n); s.err != nil {
+				break
+			}
+			copy(buf, shorter)
 		}
 		var read int
 		read, s.err = s.r.Read(buf[n : len(buf)-slack])
@@ -91,11 +103,13 @@ func (s *scanner) fill() error {
 	text := buf[:n]
 	replaceLoneReturns(text)
 	end := bytes.LastIndexByte(text, '\n') + 1
-	s.partial = append(s.partial[:0], text[end:]...)
+	if !ended {
+		s.partial = append(s.partial[:0], text[end:]...)
+	}
 	lines := bytes.Count(text[:end], []byte{'\n'})
 	switch {
 	case ended && end < n:
-		if text[n-1] != '\r' && split(string(s.partial)).count > 0 {
+		if text[n-1] != '\r' && split(string(text[end:min(n, end+1024)])).count > 0 {
 			s.unended = s.line + lines
 		}
 		buf[n], end, lines = '\n', n+1, lines+1
@@ -107,7 +121,38 @@ func (s *scanner) fill() error {
 	}
 	s.pending = block{text: buf[:end], line: s.line, lines: lines, buffer: pooled}
 	s.line += lines
+	s.size = end / lines * 5 / 4
 	return nil
+}
+
+// allocate returns memory for at least so many bytes of text, and its slack.
+func (s *scanner) allocate(size int) (_ []byte, pooled *buffer, _ error) {
+	if size <= blockSize {
+		if pooled = s.pending.buffer; pooled == nil {
+			pooled = buffers.Get().(*buffer)
+		}
+		return pooled[:], pooled, nil
+	}
+	if err := topology.Afford(int64(size) * costOfText); err != nil {
+		return nil, nil, &matrix.LineError{Line: s.line, Err: fmt.Errorf("the line is too long: %w", err)}
+	}
+	return make([]byte, size+slack), nil, nil
+}
+
+// blocksAtOnce returns how many blocks may be parsed at a time, which is few if their lines are long.
+func (s *scanner) blocksAtOnce() int {
+	blocks := 16
+	for blocks > 2 && topology.Dear(int64(blocks*max(s.size, blockSize))) {
+		blocks /= 2
+	}
+	return blocks
+}
+
+// warnIfUnended is for formats that programs write, and in which nothing else shows that a number is cut short.
+func (s *scanner) warnIfUnended(warn func(error)) {
+	if s.unended > 0 {
+		warn(matrix.Errorf(s.unended, "the last line has no line end, so the file may be cut short"))
+	}
 }
 
 func (s *scanner) tooLong(line int) error {
@@ -129,35 +174,35 @@ func replaceLoneReturns(text []byte) {
 	}
 }
 
-// head returns the first lines, and leaves them to be read. They are all that
-// there are, if whole is true. From now on a line may be as long as a row's.
-func (s *scanner) head() (lines []line, whole bool, _ error) {
+// head returns the first lines, and leaves them to be read. From now on a line may be as long as a row's.
+func (s *scanner) head() (lines []line, _ error) {
 	s.longest = maxRowLine
-	for data := 0; data < sampleLines; {
+	for {
 		if err := s.fill(); errors.Is(err, io.EOF) {
-			return nil, true, nil
+			return nil, nil
 		} else if err != nil {
-			return nil, false, err
+			return nil, err
 		}
-		lines, data = lines[:0], 0
-		for text := range bytes.Lines(s.pending.text) {
-			if data == sampleLines {
-				return lines, false, nil
-			}
-			lines = append(lines, line{string(bytes.TrimRight(text, "\r\n")), s.pending.line + len(lines)})
-			if !isComment(lines[len(lines)-1].text) {
-				data++
+		lines = lines[:0]
+		unmarked := 0
+		for text := range strings.Lines(s.pending.String()) {
+			lines = append(lines, line{strings.TrimRight(text, "\r\n"), s.pending.line + len(lines)})
+			if !isBlank(text) && !isMarked(text) {
+				if unmarked++; unmarked == sampleLines {
+					return lines, nil
+				}
 			}
 		}
-		const enough = maxTitles + 3
-		if s.err != nil || data >= enough || len(s.pending.text) >= maxRowLine/2 {
-			break
+		// So much text before the last line is a header or a row, unless it is all comments.
+		const plenty = 1 << 20
+		last := lines[len(lines)-1].text
+		if size := len(s.pending.text); s.err != nil || unmarked >= maxTitles+3 || size-len(last) >= plenty && !isProse(last) || size >= maxRowLine/2 {
+			return lines, nil
 		}
 		// Put the block back, so that the next is twice as long.
-		s.partial, s.line = append(bytes.Clone(s.pending.text), s.partial...), s.pending.line
-		s.pending = block{buffer: s.pending.buffer}
+		s.partial, s.line = slices.Concat(s.pending.text, s.partial), s.pending.line
+		s.pending, s.size = block{}, 2*len(s.partial)
 	}
-	return lines, s.err != nil, nil
 }
 
 // peek returns the next line and its number, and leaves it to be read.

@@ -14,11 +14,15 @@ import (
 
 // readBody parses the rest of the text, and passes its entries to add in order.
 func readBody[T sparse.Float](ctx context.Context, in *scanner, s *syntax, add func(*matrix.Chunk[T]) error, warn func(error)) error {
-	return eachBlock(ctx, in, func(b block) (*matrix.Chunk[T], error) { return parseBlock[T](s, b) }, add, warn)
+	err := eachBlock(ctx, in, func(b block) (*matrix.Chunk[T], error) { return parseBlock[T](s, b) }, add)
+	if err == nil {
+		in.warnIfUnended(warn)
+	}
+	return err
 }
 
 // eachBlock parses the remaining blocks in parallel, and passes what they hold to add in order.
-func eachBlock[Part any](ctx context.Context, in *scanner, parse func(block) (Part, error), add func(Part) error, warn func(error)) error {
+func eachBlock[Part any](ctx context.Context, in *scanner, parse func(block) (Part, error), add func(Part) error) error {
 	jobs := func(yield func(ordered.Job[Part]) bool) {
 		for {
 			b, err := in.next()
@@ -38,16 +42,13 @@ func eachBlock[Part any](ctx context.Context, in *scanner, parse func(block) (Pa
 			}
 		}
 	}
-	for part, err := range ordered.Run(ctx, jobs) {
+	for part, err := range ordered.RunLarge(ordered.WithLimit(ctx, in.blocksAtOnce), jobs) {
 		if err == nil {
 			err = add(part)
 		}
 		if err != nil {
 			return err
 		}
-	}
-	if in.unended > 0 {
-		warn(matrix.Errorf(in.unended, "the last line has no line end, so the file may be cut short"))
 	}
 	return nil
 }

@@ -1,17 +1,18 @@
 package text
 
 import (
-	"encoding/csv"
 	"errors"
 	"fmt"
+	"iter"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // A dialect is how a table writes its cells.
 type dialect struct {
-	separator    rune // a space stands for any run of white space
+	separator    byte // a space stands for any run of white space, and a line feed for none
 	decimalComma bool
 }
 
@@ -19,98 +20,188 @@ var (
 	quoted       = regexp.MustCompile(`"[^"]*"`)
 	decimalComma = regexp.MustCompile(`^[-+]?\d*,\d+([eE][-+]?\d+)?$`)
 	grouped      = regexp.MustCompile(`^[-+]?[1-9]\d{0,2},\d{3}$`)
-	missingCell  = regexp.MustCompile(`^(?i:|NA|N/A|null|none|\?|-|#.*)$`)
+	missingCell  = regexp.MustCompile(`^(?i:|NA|N/A|null|none|\?|-|#+)$`)
 )
 
-// dialectOf takes the separator that most lines have. A comma is a decimal one
-// only if some number shows that it is no thousands separator, and none has a point.
+// dialectOf takes the separator that most lines have. Ids and labels may hold others,
+// so of several it takes the one that gives the most numbers.
 func dialectOf(lines []line) dialect {
-	d := dialect{separator: ' '}
-	for _, separator := range "\t;|," {
-		with := 0
+	d, most := dialect{separator: ' '}, -1
+	for _, separator := range []byte("\t;|,") {
+		with, values := 0, 0
 		for _, l := range lines {
-			if strings.ContainsRune(quoted.ReplaceAllString(strings.TrimSpace(l.text[:min(len(l.text), 1024)]), ""), separator) {
+			if strings.IndexByte(quoted.ReplaceAllString(strings.TrimSpace(opening(l.text)), ""), separator) >= 0 {
 				with++
+				values += dialect{separator: separator}.sample(line{text: opening(l.text)}).values
 			}
 		}
-		if 2*with > len(lines) || with > 0 && len(lines) <= maxTitles && strings.ContainsRune(lines[len(lines)-1].text, separator) {
-			d.separator = separator
-			break
+		common := 2*with > len(lines) || with > 0 && len(lines) <= maxTitles && strings.IndexByte(lines[len(lines)-1].text, separator) >= 0
+		// Cutting decimal commas apart gives more numbers too, but not twice as many.
+		if common && (most < 0 || values > 2*most) {
+			d.separator, most = separator, values
 		}
 	}
-	for _, l := range lines {
-		cells, _ := d.cells(nil, l.text)
-		for _, cell := range cells {
-			if strings.Contains(cell, ".") && isNumber(cell) {
-				return dialect{separator: d.separator}
-			}
-			d.decimalComma = d.decimalComma || strings.Contains(cell, ",") && decimalComma.MatchString(cell) && !grouped.MatchString(cell)
-		}
+	if most < 0 && isOneColumn(lines) {
+		d.separator = '\n'
 	}
+	d.decimalComma = d.showsDecimalComma(lines)
 	return d
 }
 
-// cells splits a line into the memory of dst. The empty cells with which
-// spreadsheets pad a row are dropped.
-func (d dialect) cells(dst []string, text string) ([]string, error) {
-	cells := dst[:0]
-	switch {
-	case strings.Contains(text, `"`):
-		r := csv.NewReader(strings.NewReader(strings.Trim(text, " \r")))
-		r.Comma, r.TrimLeadingSpace = d.separator, d.separator != '\t'
-		var err error
-		if cells, err = r.Read(); err != nil {
-			return nil, errors.New("a quote is out of place, or a cell holds a line break")
+// showsDecimalComma reports whether some number has a comma that is no thousands separator, and none has a point.
+func (d dialect) showsDecimalComma(lines []line) (shown bool) {
+	for _, l := range lines {
+		for cell := range d.cells(l.text) {
+			if strings.Contains(cell, ".") && isNumber(cell) {
+				return false
+			}
+			shown = shown || strings.Contains(cell, ",") && decimalComma.MatchString(cell) && !grouped.MatchString(cell)
 		}
-	case d.separator == ' ':
-		cells = slices.AppendSeq(cells, strings.FieldsSeq(text))
-	default:
-		cells = slices.AppendSeq(cells, strings.SplitSeq(text, string(d.separator)))
 	}
-	for i, cell := range cells {
-		cells[i] = strings.TrimSpace(cell)
-	}
-	for len(cells) > 0 && cells[len(cells)-1] == "" {
-		cells = cells[:len(cells)-1]
-	}
-	return cells, nil
+	return shown
 }
 
-// value reads a cell. True and false are 1 and 0, as in pandas's dummy columns.
-func (d dialect) value(cell string) (float64, error) {
-	number := cell
-	if d.decimalComma {
-		if strings.Contains(cell, ".") {
-			return 0, fmt.Errorf("%s has a point, where other numbers have a decimal comma; save the file with decimal points and no grouping", quote(cell))
+// isOneColumn reports whether any spaces in some lines are those of a title or a name.
+func isOneColumn(lines []line) bool {
+	spaced := func(l line) bool { return strings.ContainsFunc(strings.TrimSpace(opening(l.text)), unicode.IsSpace) }
+	return !slices.ContainsFunc(lines[len(lines)/2:], spaced)
+}
+
+// opening returns as much of a line as it takes to tell what kind of line it is.
+func opening(text string) string { return text[:min(len(text), 1024)] }
+
+var errQuote = errors.New("a quote is out of place, or a cell holds a line break")
+
+// cells yields the cells of a line, without their quotes and the space around them. It
+// keeps no list of them, as package csv would, since a line may have millions.
+func (d dialect) cells(text string) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		if d.separator == ' ' {
+			text = strings.TrimSpace(text)
 		}
-		number = strings.Replace(cell, ",", ".", 1)
+		for more := true; more; {
+			var cell string
+			var err error
+			if cell, text, more, err = d.cutCell(text); !yield(cell, err) {
+				return
+			}
+		}
 	}
-	switch x, err := parseNumber(number); {
-	case err == nil:
-		return x, nil
-	case strings.EqualFold(cell, "true"):
-		return 1, nil
-	case strings.EqualFold(cell, "false"):
-		return 0, nil
+}
+
+// cutCell returns the first cell of some text, and what follows its separator if it has one.
+func (d dialect) cutCell(text string) (cell, rest string, more bool, _ error) {
+	cell, rest, more = d.cutAtSeparator(text)
+	if !strings.HasPrefix(cell, `"`) {
+		return cell, rest, more, nil
+	}
+	// The cell ends at the first quote that is not doubled.
+	text = text[strings.IndexByte(text, '"')+1:]
+	for end := 0; ; end += len(`""`) {
+		next := strings.IndexByte(text[end:], '"')
+		if next < 0 {
+			return "", "", false, errQuote
+		}
+		if end += next; strings.HasPrefix(text[end:], `""`) {
+			continue
+		}
+		stray, rest, more := d.cutAtSeparator(text[end+1:])
+		if stray != "" {
+			return "", "", false, errQuote
+		}
+		return strings.TrimSpace(strings.ReplaceAll(text[:end], `""`, `"`)), rest, more, nil
+	}
+}
+
+func (d dialect) cutAtSeparator(text string) (cell, rest string, more bool) {
+	if d.separator == ' ' {
+		if at := strings.IndexFunc(text, unicode.IsSpace); at >= 0 {
+			return text[:at], strings.TrimLeftFunc(text[at:], unicode.IsSpace), true
+		}
+	} else if at := strings.IndexByte(text, d.separator); at >= 0 {
+		return strings.TrimSpace(text[:at]), text[at+1:], true
+	}
+	return strings.TrimSpace(text), "", false
+}
+
+// number reads a cell. True and false are 1 and 0, as in pandas's dummy columns.
+func (d dialect) number(cell string) (_ float64, ok bool) {
+	switch {
+	case len(cell) == 1 && cell[0]-'0' < 10:
+		return float64(cell[0] - '0'), true
+	case d.decimalComma && strings.Contains(cell, "."):
+		return 0, false
+	case d.decimalComma:
+		cell = strings.Replace(cell, ",", ".", 1)
+	}
+	if x, err := parseNumber(cell); err == nil {
+		return x, true
+	}
+	if strings.EqualFold(cell, "true") {
+		return 1, true
+	}
+	return 0, strings.EqualFold(cell, "false")
+}
+
+// noNumber says why a cell is not a number.
+func (d dialect) noNumber(cell string) error {
+	switch {
 	case cell == "":
-		return 0, errors.New("the cell is empty; fill in missing values as you did in training")
+		return errors.New("the cell is empty; fill in missing values as you did in training")
+	case d.decimalComma && strings.Contains(cell, "."):
+		return fmt.Errorf("%s has a point, where other numbers have a decimal comma; save the file with decimal points and no grouping", quote(cell))
 	}
-	return 0, notANumber("the value", cell)
+	return notANumber("the value", cell)
+}
+
+// isValue reports whether a cell is meant as a number, even if it can't be read.
+func (d dialect) isValue(cell string) bool {
+	_, ok := d.number(cell)
+	return ok || isNumber(cell) || strings.Contains(cell, ",") && commaInNumber.MatchString(cell)
 }
 
 // isWord reports whether a cell is text, and neither a number nor a missing one.
 func (d dialect) isWord(cell string) bool {
-	_, err := d.value(cell)
-	return err != nil && !missingCell.MatchString(cell) && !commaInNumber.MatchString(cell) && !isNumber(cell)
+	return !d.isValue(cell) && !missingCell.MatchString(cell) && !cellError.MatchString(cell)
 }
 
-// isComment reports whether a line is blank or a comment.
-func isComment(text string) bool {
-	text = strings.TrimSpace(text)
-	return text == "" || text[0] == '%' || strings.HasPrefix(text, "//") || text[0] == '#' && !cellError.MatchString(text)
+// sampleCells is how many cells of a line are enough to tell a row from a header.
+const sampleCells = 1024
+
+// A sample is a line of a table, with its first cells.
+type sample struct {
+	line
+	// count leaves out the empty cells with which spreadsheets pad a row, and padded includes them.
+	count, padded int
+	cells         []string
+	values        int // among cells
 }
 
-// withoutComments returns the lines that have data, titles or names.
-func withoutComments(lines []line) []line {
-	return slices.DeleteFunc(slices.Clone(lines), func(l line) bool { return isComment(l.text) || strings.Trim(l.text, ",;\t\r ") == "" })
+// sample gives no cells for a line that has a misplaced quote, which gets its error when it is read.
+func (d dialect) sample(l line) sample {
+	s := sample{line: l}
+	for cell, err := range d.cells(l.text) {
+		if err != nil {
+			return sample{line: l}
+		}
+		if s.padded++; cell != "" {
+			s.count = s.padded
+		}
+		if len(s.cells) < sampleCells {
+			s.cells = append(s.cells, cell)
+			if d.isValue(cell) {
+				s.values++
+			}
+		}
+	}
+	s.cells = s.cells[:min(len(s.cells), s.count)]
+	return s
+}
+
+// cell returns "" for a column that the sample lacks.
+func (s sample) cell(j int) string {
+	if j >= len(s.cells) {
+		return ""
+	}
+	return s.cells[j]
 }

@@ -157,7 +157,7 @@ func (s *syntax) wrongCount(line string, f fields) error {
 	case f.commas && s.value && f.count == len(want)+1:
 		problem += "; if the last comma is a decimal comma, save the file with decimal points"
 	case f.count > len(want)+1 && s.value:
-		problem += "; if the file is a dense table, give --format table"
+		problem += "; if the file is a dense table, set Options.Format to Table"
 	}
 	return errors.New(problem)
 }
@@ -173,11 +173,11 @@ func (s *syntax) parseIndex(noun, field string, bound matrix.Bound) (int32, erro
 	case x >= float64(s.base) && x <= float64(last):
 		return int32(x - float64(s.base)), nil
 	case x == 0 && s.base == 1 && !s.fixedBase:
-		return 0, fmt.Errorf("found %s 0, but indices start at 1; if this file counts from 0, give --index-base 0", noun)
+		return 0, fmt.Errorf("found %s 0, but indices start at 1; if this file counts from 0, set Options.ZeroBased", noun)
 	}
 	reason := bound.Reason
-	if x == float64(last+1) && s.base == 0 {
-		reason += "; --index-base 0 applies to every triplet file"
+	if x == float64(last+1) && s.base == 0 && !s.fixedBase {
+		reason += "; Options.ZeroBased applies to every triplet file"
 	}
 	return 0, fmt.Errorf("%s %.15g is outside %d..%d (%s)", noun, x, s.base, last, reason)
 }
@@ -194,7 +194,7 @@ func notANumber(noun, field string) error {
 // quote makes some text from a file safe and short enough for a message.
 func quote(s string) string {
 	const most = 60
-	if s = strings.TrimSpace(s); utf8.RuneCountInString(s) > most {
+	if s = opening(strings.TrimSpace(s)); utf8.RuneCountInString(s) > most {
 		return fmt.Sprintf("%.*q…", most, s)
 	}
 	return strconv.Quote(s)

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
+	"strings"
 	"unique"
 
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
@@ -14,76 +14,131 @@ import (
 
 // labelOf returns the label in a cell, which keeps no block in memory.
 func (d dialect) labelOf(cell string) string {
-	if x, err := d.value(cell); err == nil {
+	if x, ok := d.number(cell); ok {
 		return matrix.Label(x)
 	}
 	return unique.Make(cell).Value()
 }
 
-var labelHeader = regexp.MustCompile(`^(?i:labels?|class(es)?|targets?|y)$`)
-
 // ReadLabels reads labels that are one a line, all on one line, or in a table's
 // column: the one that is named for them, or the one beside an index.
 func ReadLabels(ctx context.Context, r io.Reader) ([]string, error) {
 	in := newScanner(r)
-	head, _, err := in.head()
-	lines := withoutComments(head)
+	head, err := in.head()
+	isComment := commentsAmongLabels(head)
+	lines := without(isComment, head)
 	if err != nil || len(lines) == 0 {
 		return nil, err
 	}
 	d := dialectOf(lines)
-	last, _ := d.cells(nil, lines[len(lines)-1].text)
-	if d.separator == ' ' && slices.ContainsFunc(last, d.isWord) {
-		d.separator = '\t' // the name of a class may hold spaces
-		last, _ = d.cells(nil, lines[len(lines)-1].text)
+	last := d.sample(lines[len(lines)-1])
+	if d.separator == ' ' && slices.ContainsFunc(last.cells, d.isWord) && !strings.HasPrefix(lines[0].text, `"`) {
+		d.separator = '\n' // the name of a class may hold spaces
+		last = d.sample(last.line)
 	}
 	if len(lines) == 1 {
-		for i, cell := range last {
-			last[i] = d.labelOf(cell)
+		var labels []string
+		for cell, err := range d.cells(last.text) {
+			if err != nil {
+				return nil, &matrix.LineError{Line: last.number, Err: err}
+			}
+			labels = append(labels, d.labelOf(cell))
 		}
-		return last, nil
+		return labels[:last.count], nil
 	}
 
-	// A header is known by its name, or by the numbers below it.
-	column, firstLine := -1, lines[0].number
-	for i, l := range lines[:min(len(lines)-1, maxTitles)] {
-		names, _ := d.cells(nil, l.text)
-		at := slices.IndexFunc(names, labelHeader.MatchString)
-		if at < 0 && len(names) == 2 && len(last) == 2 && (names[0] == "" || indexName.MatchString(names[0])) {
-			at = 1
-		}
-		if at >= 0 {
-			column, firstLine = at, lines[i+1].number
-			break
-		}
-		if slices.ContainsFunc(names, d.isValue) || !slices.ContainsFunc(last, d.isValue) || !slices.ContainsFunc(names, d.isWord) {
-			break
-		}
-		firstLine = lines[i+1].number
-	}
-	if column < 0 && len(last) > 1 {
+	column, firstLine := d.findLabelColumn(lines, last)
+	if column < 0 && last.count > 1 {
 		return nil, errors.New(`labels are one a line, or the column of a table that is named "label"`)
 	}
-
 	req := &matrix.Request[float64]{
 		Rows: matrix.Bound{Size: matrix.MaxSide, Reason: "the limit"},
 		Add:  func(*matrix.Chunk[float64]) error { return nil },
-		Warn: func(error) {}, // a label that was lost shows in their number
 	}
-	_, err = readRows(ctx, in, req, func() rowParser[float64] {
-		return func(part *rowBlock[float64], l line) error {
-			cells, err := d.cells(nil, l.text)
-			switch {
-			case l.number < firstLine || err == nil && len(cells) == 0:
-				return nil
-			case err != nil:
-				return err
-			case len(cells) <= column, column < 0 && len(cells) > 1:
-				return fmt.Errorf("%s has %d cells, where other lines have %d", quote(l.text), len(cells), len(last))
-			}
-			part.rows, part.labels = part.rows+1, append(part.labels, d.labelOf(cells[max(column, 0)]))
+	_, err = readRows(ctx, in, req, func(part *rowBlock[float64], l line) error {
+		// A label that was lost shows in their number. pandas writes one that is missing as "".
+		if l.number < firstLine || isBlank(l.text) && l.text != `""` {
 			return nil
 		}
+		label, count, err := d.cellAt(l.text, max(column, 0))
+		switch {
+		case isComment(l.text) && (last.count == 1 || count != last.count), isMarked(l.text) && count < last.count:
+			return nil
+		case err != nil:
+			return err
+		case count <= column, column < 0 && count > 1:
+			return fmt.Errorf("%s has %d cells, where other lines have %d", quote(l.text), count, last.count)
+		}
+		part.rows, part.labels = part.rows+1, append(part.labels, d.labelOf(label))
+		return nil
 	})
 	return slices.Collect(req.Labels.All()), err
+}
+
+// commentsAmongLabels returns what tells a comment. Where labels are words, one may begin with a mark.
+func commentsAmongLabels(head []line) func(text string) bool {
+	plain := without(isMarked, head)
+	if len(plain) > 0 {
+		last := dialectOf(plain).sample(plain[len(plain)-1])
+		if last.values == len(last.cells) && (last.count == 1 || len(plain) == 1) {
+			return isMarked
+		}
+	}
+	return isProse
+}
+
+// findLabelColumn returns the column that a header names, or -1, and the line after any header.
+// A header is known by its name, or by the numbers below it.
+func (d dialect) findLabelColumn(lines []line, last sample) (column, firstLine int) {
+	for _, l := range lines[:min(len(lines)-1, maxTitles)] {
+		header := d.sample(l)
+		if column = d.labelColumnIn(header); column >= 0 {
+			if header.padded == last.count-1 {
+				column++ // R gives the names of its rows no cell
+			}
+			return column, l.number + 1
+		}
+		if header.count == 2 && last.count == 2 && (header.cell(0) == "" || indexName.MatchString(header.cell(0))) {
+			return 1, l.number + 1
+		}
+		if isMarked(l.text) && header.count != last.count {
+			continue
+		}
+		if header.values > 0 || last.values == 0 || !slices.ContainsFunc(header.cells, d.isWord) {
+			break
+		}
+		firstLine = l.number + 1
+	}
+	return -1, firstLine
+}
+
+// labelColumnIn returns the column that is named "label", or else the first with a name like it, or -1.
+func (d dialect) labelColumnIn(header sample) int {
+	column, j := -1, 0
+	for name := range d.cells(header.text) {
+		if name = strings.TrimPrefix(name, "#"); isLabelName(name) {
+			return j
+		} else if column < 0 && targetName.MatchString(name) {
+			column = j
+		}
+		j++
+	}
+	return column
+}
+
+// cellAt returns one cell of a line, and the number of its cells up to the last that is not empty.
+func (d dialect) cellAt(text string, column int) (found string, count int, _ error) {
+	j := 0
+	for cell, err := range d.cells(text) {
+		if err != nil {
+			return "", 0, err
+		}
+		if j == column {
+			found = cell
+		}
+		if j++; cell != "" {
+			count = j
+		}
+	}
+	return found, count, nil
 }

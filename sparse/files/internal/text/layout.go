@@ -3,226 +3,225 @@ package text
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/millrace-hpc/millrace/internal/topology"
+	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 )
 
 // A layout says where a table's rows begin, and what each of its columns is.
 type layout struct {
 	dialect
-	firstLine int
-	columns   int
-	names     []string // one a column, or nil with no header
-	skipped   int      // leading columns that are empty or an index
-	numbered  bool     // the last of those is an index of numbers
-	label     int      // the column of labels, or -1
-}
+	hints matrix.Hints
+	// firstLine follows the titles and the header, and firstRow is the first line after that with cells.
+	firstLine, firstRow int
+	columns             int
+	names               []string // one a column, or nil with no header
+	indexed             bool     // the header shows an index that has no name, as pandas and R write it
 
-// width returns the number of columns of values.
-func (t *layout) width() int {
-	if t.label >= t.skipped {
-		return t.columns - t.skipped - 1
-	}
-	return t.columns - t.skipped
-}
-
-// features returns the names of the columns of values, or nil.
-func (t *layout) features() (names []string) {
-	for j, name := range t.names {
-		if j >= t.skipped && j != t.label {
-			names = append(names, name)
-		}
-	}
-	return names
+	spare []int // the columns that are no features, in order
+	label int   // the one of those that holds labels, or -1
+	// numeric has the spare columns in which the first rows have numbers, and that no option names.
+	numeric []int
+	// doubt is why the table can't be read without another option, or nil.
+	doubt error
 }
 
 // layOut finds the layout of a table from its first lines.
-func layOut(head []line, hints matrix.Hints, warn func(error)) (*layout, error) {
-	lines := withoutComments(head)
+func layOut(head []line, hints matrix.Hints) (*layout, error) {
+	lines := tableLines(head)
 	if len(lines) == 0 {
 		return nil, errors.New("the table has no rows")
 	}
-	t := &layout{dialect: dialectOf(lines), label: -1}
-	rows := make([][]string, len(lines))
+	t := &layout{dialect: dialectOf(lines), hints: hints, label: -1}
+	t.decimalComma = t.decimalComma || t.showsDecimalComma(head) // in the marked rows
+	rows := make([]sample, len(lines))
 	var counts []int
 	for i, l := range lines {
-		rows[i], _ = t.cells(nil, l.text) // a bad row gets its error when it is read
-		if slices.ContainsFunc(rows[i], t.isValue) {
-			counts = append(counts, len(rows[i]))
+		if rows[i] = t.sample(l); rows[i].values > 0 {
+			counts = append(counts, rows[i].count)
 		}
 	}
 	if t.columns = commonest(counts); t.columns == 0 {
 		return nil, errors.New("the file has text but no line of numbers")
 	}
+	if t.columns > sparse.MaxWidth {
+		return nil, matrix.Errorf(rows[0].number, "the table has %d columns, but the limit is %d", t.columns, sparse.MaxWidth)
+	}
 
-	first, words := 0, t.columnsOfWords(rows)
-	for ; first < min(len(rows)-1, maxTitles) && t.isHeading(rows[first], words); first++ {
-		if t.isHeader(rows[first]) {
-			t.names = rows[first]
-		} else if slices.ContainsFunc(rows[first], t.isValue) {
-			warn(matrix.Errorf(lines[first].number, "took %s for a title; begin it with # to say so", quote(lines[first].text)))
-		}
+	header, rows := t.findHeader(head, rows)
+	t.firstRow = rows[0].number
+	if err := t.takeNames(header, rows); err != nil {
+		return nil, &matrix.LineError{Line: t.firstRow, Err: err}
 	}
-	if t.names == nil && t.isNumberedHeader(rows[first:]) {
-		if t.names = rows[first]; !slices.ContainsFunc(t.names, func(name string) bool { return !isNumber(name) }) {
-			warn(matrix.Errorf(lines[first].number, "took %s for the header that pandas gives unnamed columns; if it is data, write its 0 as 0.0", quote(lines[first].text)))
-		}
-		first++
-	}
-	if t.firstLine = lines[first].number; t.names == nil {
-		t.names = t.commentedHeader(head)
-	}
-	if t.names != nil && len(t.names) == t.columns-1 && t.isIndex(rows[first:], 0) { // R gives its index no cell
-		t.names = append([]string{""}, t.names...)
-	}
-	if t.names != nil && len(t.names) != t.columns {
-		if len(t.names) < t.columns {
-			return nil, matrix.Errorf(t.firstLine, "the rows have %d cells, and the header has %d", t.columns, len(t.names))
-		}
-		t.columns = len(t.names) // so the rows end in empty cells
-	}
-	if err := t.findLabels(hints); err != nil {
-		return nil, err
-	}
-	t.findIndex(rows[first:], hints.Width, warn)
-	return t, nil
+	return t, t.findSpare(rows)
 }
 
-func (d dialect) isValue(cell string) bool {
-	_, err := d.value(cell)
-	return err == nil || commaInNumber.MatchString(cell)
-}
-
-// columnsOfWords says of each column whether its last few cells are all text.
-func (t *layout) columnsOfWords(rows [][]string) []bool {
-	words := make([]bool, t.columns)
-	last := rows[len(rows)-min(3, (len(rows)+1)/2):]
-	for j := range words {
-		words[j] = !slices.ContainsFunc(last, func(row []string) bool { return j >= len(row) || !t.isWord(row[j]) })
+// findHeader sets the first line, and returns any header and the rows that follow it.
+func (t *layout) findHeader(head []line, rows []sample) (header sample, _ []sample) {
+	take := func() { t.firstLine, rows = rows[0].number+1, rows[1:] }
+	for titles := 0; len(rows) > 1 && titles < maxTitles && t.isHeading(rows[0], rows[1:]); titles++ {
+		if header.count > 0 && rows[0].values > 0 {
+			break // a damaged row
+		}
+		if t.fitsAsHeader(rows[0]) {
+			header = rows[0]
+		}
+		take()
 	}
-	return words
+	if header.count == 0 {
+		header = t.markedHeader(head, rows)
+	}
+	if header.count > 0 {
+		t.firstLine = max(t.firstLine, header.number+1)
+	} else if len(rows) > 1 && t.isHeaderOfNumbers(rows[0], rows[1:]) {
+		header = rows[0]
+		take()
+	}
+	return header, rows
 }
 
-// isHeading reports whether a row is a title or a header, and could not be data
-// with a damaged cell or two. Columns that hold words anyway say nothing.
-func (t *layout) isHeading(row []string, columnsOfWords []bool) bool {
+// isHeading reports whether a line is a title or a header, and could not be data with a
+// damaged cell or two. Columns that may hold words anyway say nothing.
+func (t *layout) isHeading(s sample, later []sample) bool {
 	words, values := 0, 0
-	for j, cell := range row {
-		if t.isValue(cell) {
+	for j, cell := range s.cells {
+		holdsWords := func(row sample) bool { return row.values > 0 && row.count == t.columns && t.isWord(row.cell(j)) }
+		switch {
+		case s.count == t.columns && t.isNamedByNumber(j):
+		case t.isValue(cell):
 			values++
-		} else if t.isWord(cell) && (len(row) != t.columns || !columnsOfWords[j]) {
+		case t.isWord(cell) && (s.count != t.columns || s.values == 0 || !slices.ContainsFunc(later, holdsWords)):
 			words++
 		}
 	}
-	return words > values || words > 0 && words == values && len(row) < t.columns-1
+	return words > values || words > 0 && words == values && s.count < t.columns-1
 }
 
-func (t *layout) isHeader(row []string) bool {
+func (t *layout) fitsAsHeader(s sample) bool {
 	// Prose is split at its spaces too, so there the count must be right.
-	return len(row) == t.columns || len(row) > 1 && (len(row) == t.columns-1 || len(row) > t.columns && t.separator != ' ')
+	return s.count == t.columns || (s.count > 1 || strings.HasPrefix(s.text, `"`)) && (s.count == t.columns-1 || s.count > t.columns && t.separator != ' ')
 }
 
-// isNumberedHeader reports whether the first row is 0, 1, 2 and so on, as pandas
-// names the columns of an array, where the other rows show that it is no data.
-func (t *layout) isNumberedHeader(rows [][]string) bool {
-	next, others := 0, 0
-	for _, cell := range rows[0] {
-		if cell == strconv.Itoa(next) {
-			next++
-		} else if others++; t.isValue(cell) {
-			return false
+// markedHeader returns a header behind a mark, as numpy.savetxt writes it, or one whose first name is "#".
+func (t *layout) markedHeader(head []line, rows []sample) sample {
+	var top, names sample // the first of the marked lines before the rows, with its mark and without
+	for _, l := range slices.Backward(head[:rows[0].number-head[0].number]) {
+		if isBlank(l.text) {
+			continue
 		}
-	}
-	const unmistakable = 8
-	switch {
-	case len(rows) < 2 || next == 0 || len(rows[0]) != t.columns:
-		return false
-	case others > 0:
-		return rows[0][0] == "" && len(rows[1]) > 0 && rows[1][0] != "" || slices.ContainsFunc(rows[0], isLabelName)
-	}
-	return next >= unmistakable || next > 1 && !slices.ContainsFunc(rows[1], func(cell string) bool { return !strings.ContainsAny(cell, ".,eE") })
-}
-
-// commentedHeader returns the header that numpy.savetxt writes behind a #, or nil.
-func (t *layout) commentedHeader(head []line) []string {
-	at := slices.IndexFunc(head, func(l line) bool { return l.number == t.firstLine })
-	if at < 1 || !strings.HasPrefix(head[at-1].text, "#") {
-		return nil
-	}
-	names, _ := t.cells(nil, head[at-1].text[1:])
-	if len(names) != t.columns {
-		return nil
-	}
-	return names
-}
-
-func isLabelName(name string) bool { return strings.EqualFold(name, "label") }
-
-func (t *layout) findLabels(hints matrix.Hints) error {
-	if hints.LabelColumn == "" {
-		if hints.Labelled {
-			t.label = slices.IndexFunc(t.names, isLabelName)
-		}
-		return nil
-	}
-	if t.label = slices.Index(t.names, hints.LabelColumn); t.label >= 0 {
-		return nil
-	}
-	number, err := strconv.Atoi(hints.LabelColumn)
-	switch {
-	case err == nil && number >= 1 && number <= t.columns:
-		t.label = number - 1
-		return nil
-	case err == nil:
-		return fmt.Errorf("--label-column %d is outside 1..%d", number, t.columns)
-	case t.names == nil:
-		return fmt.Errorf("--label-column is %s, but the table has no header; give the column's number, from 1", quote(hints.LabelColumn))
-	}
-	return fmt.Errorf("--label-column is %s, which is not in the header %s", quote(hints.LabelColumn), quote(strings.Join(t.names, ",")))
-}
-
-var (
-	unnamed   = regexp.MustCompile(`^(Unnamed: \d+(\.\d+)?)?$`)
-	indexName = regexp.MustCompile(`^(?i:id|idx|index)$`)
-)
-
-// findIndex skips the leading columns that are empty or have no name. It skips
-// one more if the table is one too wide, and that column looks like an index.
-func (t *layout) findIndex(rows [][]string, width int, warn func(error)) {
-	filled := func(row []string) bool { return len(row) > t.skipped && row[t.skipped] != "" }
-	for t.width() > 1 && t.skipped != t.label {
-		if t.names != nil && !unnamed.MatchString(t.names[t.skipped]) || t.names == nil && (len(rows) == 1 || slices.ContainsFunc(rows, filled)) {
+		if !isMarked(l.text) {
 			break
 		}
-		t.skipped++
+		s := t.sample(line{strings.TrimLeft(l.text, "#%/ "), l.number})
+		if s.values == 0 && s.count == t.columns {
+			return s
+		} else if s.values == 0 {
+			break
+		}
+		top, names = t.sample(l), s
 	}
-	named := t.names != nil && indexName.MatchString(t.names[t.skipped])
-	switch {
-	case t.skipped == t.label || t.width() < 2:
-	case named && t.width() != width:
-		t.skipped++
-	case t.width() == width+1 && t.isIndex(rows, t.skipped):
-		t.skipped++
-		warn(matrix.Errorf(t.firstLine, "took column %d for an index, and left it out; if it holds the true classes, give --label-column %[1]d", t.skipped))
+	if top.cell(0) == "#" && top.count == t.columns && t.isHeaderOfNumbers(top, rows) {
+		return names
 	}
-	t.numbered = t.skipped > 0 && len(rows[0]) >= t.skipped && isNumber(rows[0][t.skipped-1])
+	return sample{}
 }
 
-// isIndex reports whether a column holds text, or counts up in ones.
-func (t *layout) isIndex(rows [][]string, j int) bool {
-	words, counts, previous := true, true, 0.0
-	for i, row := range rows {
-		if j >= len(row) {
-			return false
+// countsFromZero returns how many numbers a line has, if they are 0, 1, 2 and so on, or else 0.
+func countsFromZero(d dialect, s sample) (count int) {
+	for _, cell := range s.cells {
+		if cell == strconv.Itoa(count) {
+			count++
+		} else if d.isValue(cell) {
+			return 0
 		}
-		x, err := t.value(row[j])
-		words = words && t.isWord(row[j])
-		counts = counts && err == nil && (i == 0 && (x == 0 || x == 1) || i > 0 && x == previous+1)
-		previous = x
 	}
-	return words || counts
+	return count
+}
+
+// isHeaderOfNumbers reports whether a first line that has numbers is the header. pandas
+// calls the columns of an array 0, 1, 2 and so on, which may as well be a row.
+func (t *layout) isHeaderOfNumbers(s sample, later []sample) bool {
+	if t.hints.Header != nil {
+		return *t.hints.Header
+	}
+	if s.count != t.columns {
+		return false
+	}
+	j, named := 0, false
+	for cell := range t.cells(s.text) {
+		named = named || !t.isNamedByNumber(j) && t.namesSpareColumn(cell)
+		j++
+	}
+	numbers := countsFromZero(t.dialect, s)
+	if named && numbers == 0 && t.hints.Labelled {
+		t.doubtf(s.number, "%s could be a row or a header; %s", quote(s.text), settleHeader)
+	}
+	if named || numbers == 0 {
+		return named
+	}
+	if s.cell(0) == "" && later[0].cell(0) != "" { // above the index
+		return true
+	}
+
+	// A program that writes 1.0 in one row would not write 1 in another. Nor does a table
+	// that has only fractions in many rows hold just these whole numbers in its first.
+	fractions, pointZero := 0, false
+	for j, name := range s.cells {
+		if isNumber(name) && !slices.ContainsFunc(later, func(row sample) bool { return !strings.ContainsAny(row.cell(j), ".,eE") }) {
+			fractions++
+			pointZero = pointZero || slices.ContainsFunc(later, func(row sample) bool { return strings.HasSuffix(row.cell(j), ".0") })
+		}
+	}
+	const unmistakable = 32 // cells
+	switch {
+	case t.hints.Checked:
+		return numbers > 1 && fractions == numbers
+	case pointZero || fractions == numbers && numbers > 1 && numbers*len(later) >= unmistakable:
+		return true
+	case t.hints.Labelled:
+		t.doubtf(s.number, "%s could be a row, or the header that pandas gives unnamed columns; %s", quote(s.text), settleHeader)
+	case numbers > 1 && t.separator != ' ':
+		t.doubtf(s.number, "%s could be a row, or the header that pandas gives unnamed columns; delete a header, or write a row's 0 as 0.0", quote(s.text))
+	}
+	return false
+}
+
+const settleHeader = "for a header set Options.Header to true, and for a row set Options.Header to false"
+
+// doubtf records the first reason to refuse the table.
+func (t *layout) doubtf(line int, format string, args ...any) {
+	if t.doubt == nil {
+		t.doubt = &matrix.LineError{Line: line, Err: matrix.Ambiguousf(format, args...)}
+	}
+}
+
+// takeNames gives each column its name from a header, if there is one.
+func (t *layout) takeNames(header sample, rows []sample) error {
+	if header.count == 0 {
+		return nil
+	}
+	const nameBytes = 16
+	if err := topology.Afford(4 * nameBytes * int64(header.count)); err != nil {
+		return err
+	}
+	t.names = make([]string, 0, header.count+1)
+	if header.padded == t.columns-1 && (strings.HasPrefix(rows[0].text, `"`) || t.holdsText(rows, 0) || t.countsUp(rows, 0)) {
+		t.names = append(t.names, "") // R gives the names of its rows no cell
+	}
+	// A header that is longer than the rows says that they end in empty cells.
+	t.columns = max(t.columns, header.count)
+	for name := range t.cells(header.text) {
+		if len(t.names) < t.columns {
+			t.names = append(t.names, name)
+		}
+	}
+	if len(t.names) < t.columns {
+		return fmt.Errorf("the rows have %d cells, and the header has %d", t.columns, len(t.names))
+	}
+	t.indexed = t.names[0] == "" && (header.cell(0) == "" || strings.HasPrefix(header.text, `"`))
+	return nil
 }

@@ -1,10 +1,11 @@
 package text
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
@@ -16,7 +17,7 @@ type rowBlock[T sparse.Float] struct {
 	matrix.Chunk[T]
 	rows   int
 	labels []string
-	// empty is the first line that has only separators, and emptyAt the rows before it.
+	// empty is the first line whose cells are all empty, and emptyAt the rows before it.
 	empty, emptyAt int
 }
 
@@ -26,24 +27,27 @@ func (b *rowBlock[T]) noteEmpty(line int) {
 	}
 }
 
-// A rowParser adds the row on a line, if there is one.
-type rowParser[T sparse.Float] func(*rowBlock[T], line) error
-
-// readRows parses the rest of the text with a parser for each block, and returns the number of rows.
-func readRows[T sparse.Float](ctx context.Context, in *scanner, req *matrix.Request[T], newParser func() rowParser[T]) (rows int, _ error) {
+// readRows parses the rest of the text, and returns the number of rows. parseLine adds
+// the row on a line, if there is one, and is called for several blocks at once.
+func readRows[T sparse.Float](ctx context.Context, in *scanner, req *matrix.Request[T], parseLine func(*rowBlock[T], line) error) (rows int, _ error) {
+	// The entries of a block can't be counted beforehand. They are gathered in
+	// memory that is used again, so that growing it leaves no garbage.
+	gatherings := sync.Pool{New: func() any { return new(matrix.Chunk[T]) }}
 	parse := func(b block) (*rowBlock[T], error) {
-		part, parser, number := new(rowBlock[T]), newParser(), b.line
-		for text := range strings.Lines(string(b.text)) {
-			if !isComment(text) {
-				if err := parser(part, line{strings.TrimRight(text, "\r\n"), number}); err != nil {
-					return nil, &matrix.LineError{Line: number, Err: err}
-				}
+		gathered, _ := gatherings.Get().(*matrix.Chunk[T])
+		defer gatherings.Put(gathered)
+		part, number := &rowBlock[T]{Chunk: *gathered}, b.line
+		for text := range strings.Lines(b.String()) {
+			if err := parseLine(part, line{strings.TrimRight(text, "\r\n"), number}); err != nil {
+				return nil, &matrix.LineError{Line: number, Err: err}
 			}
 			number++
 		}
+		gathered.Row, gathered.Col, gathered.Value = part.Row[:0], part.Col[:0], part.Value[:0]
+		part.Row, part.Col, part.Value = slices.Clone(part.Row), slices.Clone(part.Col), slices.Clone(part.Value)
 		return part, nil
 	}
-	empty, emptyAt := 0, 0
+	emptyAt := 0
 	err := eachBlock(ctx, in, parse, func(part *rowBlock[T]) error {
 		if rows+part.rows > req.Rows.Size {
 			return fmt.Errorf("the file has more than %d rows (%s)", req.Rows.Size, req.Rows.Reason)
@@ -51,15 +55,14 @@ func readRows[T sparse.Float](ctx context.Context, in *scanner, req *matrix.Requ
 		for k := range part.Row {
 			part.Row[k] += int32(rows)
 		}
-		if empty == 0 {
-			emptyAt = rows + part.emptyAt
+		if req.EmptyRow == 0 && !req.SkipEmptyRows {
+			req.EmptyRow, emptyAt = part.empty, rows+part.emptyAt
 		}
-		rows, empty = rows+part.rows, cmp.Or(empty, part.empty)
+		if rows += part.rows; req.EmptyRow > 0 && emptyAt < rows {
+			return matrix.EmptyRowError(req.EmptyRow)
+		}
 		req.Labels.Append(part.labels...)
 		return req.Add(&part.Chunk)
-	}, req.Warn)
-	if err == nil && empty > 0 && emptyAt < rows {
-		req.Warn(matrix.Errorf(empty, "left out a row whose cells are all empty, so later rows have moved up"))
-	}
+	})
 	return rows, err
 }

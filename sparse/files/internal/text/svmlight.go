@@ -2,7 +2,6 @@ package text
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,9 +16,9 @@ import (
 func isSVMLight(head []line) bool {
 	lead := 0
 	for _, l := range head {
-		text, _, _ := strings.Cut(l.text[:min(len(l.text), 256)], "#")
+		text, _, _ := strings.Cut(opening(l.text), "#")
 		words := strings.Fields(text)
-		if isComment(text) || len(words) < 2 {
+		if isMarked(text) || len(words) < 2 {
 			continue
 		}
 		index, value, paired := strings.Cut(words[1], ":")
@@ -35,33 +34,56 @@ func isSVMLight(head []line) bool {
 // isTitleLetter tells a title such as "Saved 12:30" from a label such as 1e0.
 func isTitleLetter(r rune) bool { return unicode.IsLetter(r) && r != 'e' }
 
-// readSVMLight reads lines of a label and index:value pairs, as in LIBSVM. Indices
-// count from 1, but scikit-learn writes them from 0, which the first lines may show.
+// readSVMLight reads lines of a label and index:value pairs. LIBSVM counts the indices from 1,
+// and scikit-learn from 0. Unless an option or a comment says which, they are passed on as they
+// are written, until the end shows whether the file holds an index that only one of those allows.
 func readSVMLight[T sparse.Float](ctx context.Context, in *scanner, head []line, req *matrix.Request[T]) error {
-	s := &syntax{base: req.Base}
-	if slices.ContainsFunc(head, func(l line) bool {
-		pairs, comment, _ := strings.Cut(l.text, "#")
-		return strings.Contains(pairs, " 0:") || strings.Contains(pairs, "\t0:") || strings.Contains(comment, "indices are zero-based")
-	}) {
-		s.base = 0
+	base, known := statedBase(head, req.Hints)
+	s, cols := &syntax{base: base, fixedBase: !known}, req.Cols
+	if !known && req.Width > 0 {
+		cols.Size, cols.Reason = req.Width+1, req.Cols.Reason+", counted from 0 or from 1"
 	}
-	add, widest := req.Add, 0
+	add, widest, hasZero := req.Add, 0, false
 	req.Add = func(c *matrix.Chunk[T]) error {
-		_, cols := c.Extent()
-		widest = max(widest, cols)
+		_, width := c.Extent()
+		widest, hasZero = max(widest, width), hasZero || !known && slices.Contains(c.Col, 0)
 		return add(c)
 	}
-	rows, err := readRows(ctx, in, req, func() rowParser[T] {
-		return func(part *rowBlock[T], l line) error { return appendPairs(s, req.Cols, part, l.text) }
+	rows, err := readRows(ctx, in, req, func(part *rowBlock[T], l line) error {
+		if strings.TrimSpace(l.text) == "" || isMarked(l.text) {
+			return nil
+		}
+		return appendPairs(s, cols, part, l.text)
 	})
-	if err != nil {
+	switch hasLast := req.Width > 0 && widest > req.Width; {
+	case err != nil:
 		return err
+	case known, widest == 0, hasZero && !hasLast:
+	case hasZero:
+		return fmt.Errorf("the indices run from 0 to %d, which makes %d features, but %s", widest-1, widest, req.Cols.Reason)
+	case hasLast:
+		req.Shift, widest = 1, widest-1
+	default:
+		return matrix.Ambiguousf("its indices could count from 0 or from 1; if scikit-learn wrote it, set Options.ZeroBased, and for LIBSVM's files set Options.OneBased " +
+			"(which also applies to any layers in triplets, so if those differ, convert this file first)")
 	}
-	stated := slices.ContainsFunc(head, func(l line) bool { return strings.Contains(l.text, "indices are one-based") })
-	if s.base == 1 && widest != req.Width && !stated {
-		req.Warn(errors.New("its indices are taken to count from 1; if they count from 0, as scikit-learn writes them, give --index-base 0"))
-	}
+	in.warnIfUnended(req.Warn)
 	return req.State(rows, max(widest, req.Width, 1))
+}
+
+// statedBase returns the first index, as a comment of scikit-learn's or an option gives it, or else 0.
+func statedBase(head []line, hints matrix.Hints) (base int, known bool) {
+	for base, name := range []string{"zero", "one"} {
+		if slices.ContainsFunc(head, func(l line) bool {
+			return isMarked(l.text) && strings.Contains(l.text, "indices are "+name+"-based")
+		}) {
+			return base, true
+		}
+	}
+	if hints.BaseGiven {
+		return hints.Base, true
+	}
+	return 0, false
 }
 
 func appendPairs[T sparse.Float](s *syntax, cols matrix.Bound, part *rowBlock[T], text string) error {

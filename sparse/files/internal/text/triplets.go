@@ -50,8 +50,6 @@ func read[T sparse.Float](ctx context.Context, in *scanner, req *matrix.Request[
 			}
 			if _, named := namedOrder(f); named && s.value {
 				header = line
-			} else if strings.ContainsFunc(line, unicode.IsDigit) {
-				req.Warn(matrix.Errorf(number, "took %s for a title; begin it with # to say so", quote(line)))
 			}
 		}
 		in.skip(line)
