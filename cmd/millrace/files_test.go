@@ -126,13 +126,17 @@ func TestNoPathSteersTheTerminal(t *testing.T) {
 	require.NoError(t, os.WriteFile(file, nil, 0o600))
 	succeeds(t, infer+"--checkpoint %s", file+"-saved")
 	for line, path := range map[string]string{
-		infer + "--output %s":                               file + ".xlsx",
-		infer + "--output %s --top 1 --predictions p.tsv":   file + ".tsv.bz2",
-		infer + "--predictions %s":                          file + "/p.tsv",
-		infer + "--trace %s":                                file + "/t.json",
-		infer + "--checkpoint %s":                           file + "/saved",
-		"convert --input in.tsv --out %s":                   file + ".xlsx",
-		"generate network --neurons 64 --layers 1 --out %s": file + "/net",
+		infer + "--output %s":                                   file + ".xlsx",
+		infer + "--output %s --top 1 --predictions p.tsv":       file + ".tsv.bz2",
+		infer + "--predictions %s":                              file + "/p.tsv",
+		infer + "--trace %s":                                    file + "/t.json",
+		infer + "--categories %s":                               file + ".npy",
+		infer + "--input-scale 2 --checkpoint %s":               file + "-saved",
+		"convert --network net --out %s":                        file + ".npy",
+		"generate inputs --neurons 1024 --out x.tsv --mnist %s": file + "/images",
+		infer + "--checkpoint %s":                               file + "/saved",
+		"convert --input in.tsv --out %s":                       file + ".xlsx",
+		"generate network --neurons 64 --layers 1 --out %s":     file + "/net",
 	} {
 		_, err := inProcess(t, line, path)
 		if assert.ErrorContains(t, err, `a\x1b[2J\nb`, line) {

@@ -114,7 +114,7 @@ func newGenerateInputs() *cobra.Command {
 				if inputs, err = generate.MNIST[float32](cmd.Context(), mnist, neurons); errors.Is(err, os.ErrInvalid) {
 					return usageErrorf("%w", err)
 				} else if err != nil {
-					return err
+					return fileUsage(err)
 				}
 			}
 			return fileUsage(files.WriteInputs(cmd.Context(), out, inputs))

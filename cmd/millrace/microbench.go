@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-hpc/millrace/bench"
 	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/internal/atomicfile"
+	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/mpi"
 )
 
@@ -89,7 +90,7 @@ func (m *microbenchmark) checkFlags(ranksGiven bool) error {
 	case m.Shared && m.api != "channel":
 		return usageErrorf("--shared needs --api channel")
 	case m.plot != "" && m.plotFormat() != "svg" && m.plotFormat() != "png":
-		return usageErrorf("--plot %s: the name must end in .svg or .png", m.plot)
+		return usageErrorf("--plot %s: the name must end in .svg or .png", quote.Name(m.plot))
 	case ranksGiven && mpi.Launched():
 		return usageErrorf("--ranks cannot be used under a launcher, which sets the number of ranks")
 	case m.ranks > mostBenchRanks:

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/quote"
 )
 
 // stopLimit bounds a process's life after SIGTERM or SIGINT, even if it is stuck
@@ -26,7 +27,7 @@ func interruptible(ctx context.Context, checkpoint string) context.Context {
 	go exitOnPanic(func() {
 		err := fmt.Errorf("stopped by %s", unix.SignalName((<-signals).(syscall.Signal)))
 		if checkpoint != "" {
-			err = resumable(fmt.Errorf("%w, with the finished rows in %s", err, checkpoint))
+			err = resumable(fmt.Errorf("%w, with the finished rows in %s", err, quote.Name(checkpoint)))
 		}
 		cancel(err)
 		time.Sleep(stopLimit)

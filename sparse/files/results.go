@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/millrace-hpc/millrace/internal/compressed"
+	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/internal/topk"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/text"
@@ -62,7 +63,7 @@ func CreateCategories[T sparse.Float](path string) (*Writer[T], error) {
 // createTable starts a text file, unless its extension promises something else.
 func createTable(path string) (*sink, error) {
 	if slices.Contains([]string{".mtx", ".npy", ".npz", ".safetensors"}, compressed.Ext(path)) {
-		return nil, fmt.Errorf("cannot write %s: %w; use .tsv or .csv", path, ErrExtension)
+		return nil, fmt.Errorf("cannot write %s: %w; use .tsv or .csv", quote.Name(path), ErrExtension)
 	}
 	return createSink(path)
 }
@@ -72,7 +73,7 @@ func createTable(path string) (*sink, error) {
 // Text has digits enough to read back exactly.
 func CreateOutput[T sparse.Float](path string, rows, width int) (*Writer[T], error) {
 	if rows < 0 || width < 1 || width > sparse.MaxWidth {
-		return nil, fmt.Errorf("cannot write %s: %d × %d is no shape", path, rows, width)
+		return nil, fmt.Errorf("cannot write %s: %d × %d is no shape", quote.Name(path), rows, width)
 	}
 	m, err := createMatrix[T](path)
 	if err != nil {
@@ -82,7 +83,7 @@ func CreateOutput[T sparse.Float](path string, rows, width int) (*Writer[T], err
 	zeros := make([]T, width)
 	w := &Writer[T]{path: path, file: m, rows: rows, needsValues: true, write: func(out *sparse.Output[T]) error {
 		if out.Rows > 0 && out.Width != width {
-			return fmt.Errorf("cannot write %s: rows are %d wide, not %d", path, out.Width, width)
+			return fmt.Errorf("cannot write %s: rows are %d wide, not %d", quote.Name(path), out.Width, width)
 		}
 		for i := range out.Rows {
 			values := out.Row(i)
@@ -103,7 +104,7 @@ func CreateOutput[T sparse.Float](path string, rows, width int) (*Writer[T], err
 // comes first, and of equal scores the lower class, as argmax has it.
 func CreatePredictions[T sparse.Float](path string, top int) (*Writer[T], error) {
 	if top < 1 {
-		return nil, fmt.Errorf("cannot write %s: --top %d is not positive", path, top)
+		return nil, fmt.Errorf("cannot write %s: --top %d is not positive", quote.Name(path), top)
 	}
 	s, err := createTable(path)
 	if err != nil {
@@ -155,9 +156,9 @@ func (w *Writer[T]) WriteBest(scores *sparse.Output[T], classes []int) error {
 	return w.add(scores, func(scores *sparse.Output[T]) error {
 		switch {
 		case w.predict == nil:
-			return fmt.Errorf("cannot write %s: it is not a file of predictions", w.path)
+			return fmt.Errorf("cannot write %s: it is not a file of predictions", quote.Name(w.path))
 		case scores.Width < 1 || len(classes) != len(scores.Values):
-			return fmt.Errorf("cannot write %s: there are %d classes for %d scores, %d a row", w.path, len(classes), len(scores.Values), scores.Width)
+			return fmt.Errorf("cannot write %s: there are %d classes for %d scores, %d a row", quote.Name(w.path), len(classes), len(scores.Values), scores.Width)
 		}
 		return w.predict(scores, classes)
 	})
@@ -167,11 +168,11 @@ func (w *Writer[T]) add(out *sparse.Output[T], write func(*sparse.Output[T]) err
 	switch {
 	case w.err != nil:
 	case out == nil:
-		w.err = fmt.Errorf("cannot write %s: the output is nil", w.path)
+		w.err = fmt.Errorf("cannot write %s: the output is nil", quote.Name(w.path))
 	case out.First != w.next:
-		w.err = fmt.Errorf("cannot write %s: got row %d, where row %d comes next", w.path, out.First, w.next)
+		w.err = fmt.Errorf("cannot write %s: got row %d, where row %d comes next", quote.Name(w.path), out.First, w.next)
 	case w.needsValues && len(out.Values) != len(out.Live)*out.Width:
-		w.err = fmt.Errorf("cannot write %s: the output does not hold the activations of its live rows", w.path)
+		w.err = fmt.Errorf("cannot write %s: the output does not hold the activations of its live rows", quote.Name(w.path))
 	default:
 		w.err, w.next = write(out), w.next+out.Rows
 	}
@@ -188,7 +189,7 @@ func (w *Writer[T]) Commit() error {
 		return w.err
 	}
 	if w.rows >= 0 && w.next != w.rows {
-		return fmt.Errorf("cannot write %s: got %d of its %d rows", w.path, w.next, w.rows)
+		return fmt.Errorf("cannot write %s: got %d of its %d rows", quote.Name(w.path), w.next, w.rows)
 	}
 	return w.file.commit()
 }
@@ -200,5 +201,5 @@ func (w *Writer[T]) Discard() {
 	}
 	w.file.discard()
 	w.unclaim()
-	w.err = fmt.Errorf("cannot write %s: %w", w.path, os.ErrClosed)
+	w.err = fmt.Errorf("cannot write %s: %w", quote.Name(w.path), os.ErrClosed)
 }

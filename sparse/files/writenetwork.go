@@ -17,6 +17,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/layername"
 	"github.com/millrace-hpc/millrace/internal/layout"
 	"github.com/millrace-hpc/millrace/internal/ordered"
+	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/internal/residual"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
@@ -37,7 +38,7 @@ func WriteNetwork(ctx context.Context, path string, network sparse.Network) erro
 		return errNilContext
 	}
 	if network == nil || network.Len() == 0 {
-		return fmt.Errorf("cannot write %s: the network has no layers", path)
+		return fmt.Errorf("cannot write %s: the network has no layers", quote.Name(path))
 	}
 	if source, ok := network.(fromFiles); ok {
 		if err := refuseOverwrite(source.origin(), path); err != nil {
@@ -54,7 +55,7 @@ func WriteNetwork(ctx context.Context, path string, network sparse.Network) erro
 	case ext == ".tar" || ext == ".tgz":
 		return writeArchive(ctx, path, stored)
 	case ext == packedExtension || slices.Contains(layername.Extensions, ext) || compressed.Trim(path) != path:
-		return fmt.Errorf("cannot write %s: %w; name a folder, a .tar.gz or a .safetensors", path, ErrExtension)
+		return fmt.Errorf("cannot write %s: %w; name a folder, a .tar.gz or a .safetensors", quote.Name(path), ErrExtension)
 	}
 
 	// Layers with no manifest beside them are someone's own, or a download.

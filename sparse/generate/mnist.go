@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/millrace-hpc/millrace/internal/compressed"
+	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -48,7 +49,7 @@ func MNIST[T sparse.Float](ctx context.Context, path string, neurons int) (spars
 	defer file.Close()
 	pixels, err := readIDX(file)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("%s: %w", quote.Name(path), err)
 	}
 
 	b := &bitmap[T]{shape: shape{len(pixels) / (side * side), neurons}, stride: (neurons + 63) / 64}

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
+	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -37,9 +38,9 @@ func Open[T sparse.Float](folder string) (*Log[T], error) {
 	if err := lock(file); err != nil {
 		file.Close()
 		if errors.Is(err, errLocked) {
-			return nil, fmt.Errorf("checkpoint %s is in use by another job; wait for it, or name another folder", folder)
+			return nil, fmt.Errorf("checkpoint %s is in use by another job; wait for it, or name another folder", quote.Name(folder))
 		}
-		return nil, fmt.Errorf("checkpoint %s can't be locked: %w; name a folder on a file system that has locks", folder, err)
+		return nil, fmt.Errorf("checkpoint %s can't be locked: %w; name a folder on a file system that has locks", quote.Name(folder), err)
 	}
 	return &Log[T]{recordWriter: newRecordWriter[T](file)}, nil
 }
@@ -114,7 +115,7 @@ func syncFolder(path string) error {
 }
 
 func (l *Log[T]) refuse(why error) error {
-	return fmt.Errorf("can't resume from %s: %w; remove it, or name another folder", l.file.Name(), why)
+	return fmt.Errorf("can't resume from %s: %w; remove it, or name another folder", quote.Name(l.file.Name()), why)
 }
 
 // Rows returns how many input rows are recorded.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/millrace-hpc/millrace"
+	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/pipeline"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
@@ -131,7 +132,7 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 	}
 	if errors.Is(err, ErrDrained) {
 		if err = cmp.Or(sink.flush(), finish()); err == nil {
-			return nil, fmt.Errorf("%w, with %d of %d rows in %s", ErrDrained, sink.log.Rows(), rows, sink.Checkpoint)
+			return nil, fmt.Errorf("%w, with %d of %d rows in %s", ErrDrained, sink.log.Rows(), rows, quote.Name(sink.Checkpoint))
 		}
 	}
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/checkpoint"
+	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/pipeline"
 	"github.com/millrace-hpc/millrace/sparse"
@@ -40,7 +41,7 @@ func resume[T sparse.Float](ctx context.Context, own *copyFiles[T], opened pipel
 			return cmp.Or(context.Cause(ctx), sink.replay(out))
 		})
 		if dropped > 0 && options.Warn != nil {
-			options.Warn(fmt.Sprintf("the last %d bytes in %s are incomplete or damaged, so their rows are computed again", dropped, sink.Checkpoint))
+			options.Warn(fmt.Sprintf("the last %d bytes in %s are incomplete or damaged, so their rows are computed again", dropped, quote.Name(sink.Checkpoint)))
 		}
 		if errors.Is(err, checkpoint.ErrOtherNetwork) {
 			err = explainOtherNetwork(ctx, own.spec.Network, err)
