@@ -1,4 +1,4 @@
-// Reads and writes of a window or a file, of any length.
+// Reads and writes of a window, of any length.
 #include "shim.h"
 
 int mr_remote(enum remote_verb verb, handle window, char *origin, struct run local, char *result, int rank,
@@ -33,23 +33,5 @@ int mr_remote(enum remote_verb verb, handle window, char *origin, struct run loc
         if (their_type != target.type) mr_mpi.Type_free(&their_type);
     }
     if (type != local.type) mr_mpi.Type_free(&type);
-    return code;
-}
-
-int mr_file_access(handle file, bool writes, bool collective, int64_t offset, char *buffer, struct run run,
-                   int64_t *bytes) {
-    CALLING;
-    int n;
-    handle type;
-    int code = mr_span(run.count, run.type, &n, &type);
-    if (code) return code;
-    status state = {0};
-    if (writes) {
-        code = (collective ? mr_mpi.File_write_at_all : mr_mpi.File_write_at)(file, offset, buffer, n, type, &state);
-    } else {
-        code = (collective ? mr_mpi.File_read_at_all : mr_mpi.File_read_at)(file, offset, buffer, n, type, &state);
-    }
-    if (!code) code = mr_mpi.Get_elements_x(&state, mr_abi.byte, bytes);
-    if (type != run.type) mr_mpi.Type_free(&type);
     return code;
 }

@@ -10,10 +10,10 @@ import (
 	"syscall"
 )
 
-var guardsFiles = true
+var guardsFiles, misreadsOverlaps bool
 
 // MisreadsOverlaps reports whether a collective read can give wrong data where the ranks' parts overlap.
-func MisreadsOverlaps() bool { return hasBadSieve() }
+func MisreadsOverlaps() bool { return misreadsOverlaps }
 
 var openMPIWithBadSieve = regexp.MustCompile(`^Open MPI v4\.1\.[0-4]\b`)
 

@@ -79,6 +79,18 @@ var workarounds = []Workaround{
 		at:     afterInit, needed: isOpenMPI, apply: enableGuards,
 	},
 	{
+		Name: "file-guard", For: "All",
+		Reason: "when the system fails a file's read, write or close, MPI may report success or leave other ranks waiting",
+		Remedy: "a pwrite, pread and so on of our own hide the failure from MPI, and the call returns it",
+		at:     afterInit, apply: enable(&guardsFiles),
+	},
+	{
+		Name: "read-alone", For: "Open MPI 4.1.0 to 4.1.4",
+		Reason: "a collective read gives wrong data where the ranks' parts overlap",
+		Remedy: "each rank reads its own part, unless Main knows that the views lie apart",
+		at:     afterInit, needed: hasBadSieve, apply: enable(&misreadsOverlaps),
+	},
+	{
 		Name: "spare-room", For: "Intel MPI",
 		Reason: "it cuts some messages that are too long to the buffer's length, and reports success",
 		Remedy: "a receive that may meet one gets a longer buffer",
