@@ -20,9 +20,11 @@
 // # Values
 //
 // The calls whose names end in Value take one Go value, and both sides name the
-// same type. A type that can be an element travels as itself. Any other is encoded
-// by [encoding/gob]: only exported fields travel, the types in an interface must be
-// registered, and a value must not contain itself. The value itself may be nil.
+// same type. The value arrives whole, or the call gives [ErrType]. A type that can be
+// an element is copied as it is; under [Init] it then matches C, and is not checked.
+// Any other is encoded by [encoding/gob]: the types in an interface must be registered,
+// and a value is refused if gob would drop a part of it, such as an unexported field
+// that is not zero. The value itself may be nil.
 //
 // # Files and windows
 //
