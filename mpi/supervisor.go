@@ -115,12 +115,13 @@ func (s *supervisor) listen() {
 	}
 }
 
-// receive acts on the messages that have arrived.
+// receive acts on the messages that have arrived. It makes no matched probe: over
+// libfabric, Open MPI 4.1.4 never completes a synchronous send that one has taken.
 func (s *supervisor) receive() error {
 	s.receiving.Lock()
 	defer s.receiving.Unlock()
 	for {
-		message, err := s.control.probe("Main", AnySource, AnyTag, true, time.Nanosecond)
+		message, err := s.control.probe("Main", AnySource, AnyTag, false, time.Nanosecond)
 		if time.Since(s.looked) >= answerTime {
 			s.woke = time.Now()
 		}
@@ -130,14 +131,14 @@ func (s *supervisor) receive() error {
 		}
 		if message.Tag == countsTag {
 			counts := make([]finalCount, message.Bytes/int(unsafe.Sizeof(finalCount{})))
-			if _, err := Mrecv(message, counts); err != nil {
+			if _, err := Recv(context.Background(), s.control, counts, message.Source, message.Tag); err != nil {
 				return err
 			}
 			s.tallies.hear(message.Source, counts)
 			continue
 		}
 		f := make(failure, message.Bytes)
-		if _, err := Mrecv(message, f); err != nil {
+		if _, err := Recv(context.Background(), s.control, f, message.Source, message.Tag); err != nil {
 			return err
 		}
 		if wait := answerTime/2 - time.Since(s.woke); message.Tag == reportTag && wait > 0 {

@@ -140,7 +140,5 @@ enum remote_verb { PUT, GET, ACCUMULATE, GET_ACCUMULATE, FETCH_AND_OP, COMPARE_A
 
 int mr_remote(enum remote_verb verb, handle window, char *origin, struct run local, char *result, int rank,
               int64_t at, struct run target, handle op);
-int mr_file_access(handle file, bool writes, bool collective, int64_t offset, char *buffer, struct run run,
-                   int64_t *bytes);
 
 #endif

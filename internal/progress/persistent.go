@@ -42,7 +42,8 @@ func (t *Transfer) Init(r *Request, dropped func()) error {
 	}
 	defer live.endStart()
 	p := &persistentState{Transfer: *t}
-	if plain := libmpi.MustStage(t.Buffer) || t.Receives() && libmpi.NeedsPlainReceives(); !plain {
+	if plain := libmpi.MustStage(t.Buffer) || t.Receives() && libmpi.NeedsPlainReceives() ||
+		!t.Receives() && libmpi.NeedsPlainSends(t.Comm, t.Peer); !plain {
 		init := *t
 		if init.Verb = libmpi.SendInit; t.Receives() {
 			init.Verb = libmpi.RecvInit
