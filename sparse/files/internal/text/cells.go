@@ -51,7 +51,11 @@ func dialectOf(lines []line) dialect {
 // showsDecimalComma reports whether some number has a comma that is no thousands separator, and none has a point.
 func (d dialect) showsDecimalComma(lines []line) (shown bool) {
 	for _, l := range lines {
+		seen := 0
 		for cell := range d.cells(l.text) {
+			if seen++; seen > sampleCells {
+				break
+			}
 			if strings.Contains(cell, ".") && isNumber(cell) {
 				return false
 			}
