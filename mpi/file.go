@@ -38,6 +38,8 @@ type File struct {
 	handle libmpi.Handle // zero once closed
 	view   fileView
 	direct *os.File // under Init, the same file without MPI, to reserve space in; it may be nil
+
+	lastWrite lastWrite // only under Init; any call that holds lock may change it
 }
 
 // A fileView is the part of a file that a rank sees.
@@ -211,7 +213,10 @@ func (f *File) Truncate(size int64) error {
 		}
 		return f.allows(call, true)
 	}
-	return f.do(call, "truncate", collective, check, func() error { return libmpi.SetFileSize(f.handle, size) })
+	return f.do(call, "truncate", collective, check, func() error {
+		f.lastWrite = lastWrite{}
+		return libmpi.SetFileSize(f.handle, size)
+	})
 }
 
 // Sync stores what this rank has written. It is collective. For one rank to read
@@ -221,6 +226,7 @@ func (f *File) Sync() error {
 		if f.allows("Sync", true) != nil {
 			return nil //nolint:nilerr // nothing was written, and MPI would refuse
 		}
+		f.lastWrite = lastWrite{}
 		return libmpi.SyncFile(f.handle)
 	})
 }
@@ -287,7 +293,7 @@ func SetFileView[T any](f *File, offset int64, v View) error {
 			}
 		}
 		if err = libmpi.SetFileView(f.handle, view.byteOf(0), of, layout); err == nil {
-			f.view = view
+			f.view, f.lastWrite = view, lastWrite{}
 		}
 		return err
 	})

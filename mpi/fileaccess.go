@@ -2,9 +2,7 @@ package mpi
 
 import (
 	"cmp"
-	"errors"
 	"io"
-	"syscall"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/internal/progress"
@@ -62,28 +60,37 @@ func (f *File) read(call string, together bool, b *buffer, v View, offset int64)
 		picked, err = f.checkAccess(call, false, b, v, offset)
 		return err
 	}
-	var stored int
-	err := f.do(call, "read", together, check, func() error {
-		// At the end of the file, a read that is collective or has gaps may claim all that it was asked for.
-		size, sizeErr := libmpi.FileSize(f.handle)
-		view := &f.view
-		stored = max(view.before(int(size-view.offset)/view.unit)-int(offset), 0)
-		stored = min(stored, picked.Len()/view.unit) * view.unit
-		access, run := f.accessAt(offset, false, together), progress.AccessFile
-		if together && libmpi.MisreadsOverlaps() && !view.apart {
-			run = accessAlone
+	var moved int
+	err := f.do(call, "read", together, check, func() (err error) {
+		if moved, err = f.readLocked(call, offset, together, picked); err != nil || moved == 0 {
+			return err
 		}
-		moved, err := run(access, picked)
-		stored = min(stored, moved)
-		return cmp.Or(err, sizeErr)
+		// At the end of the file, a read that is collective or has gaps may claim all that it was asked for.
+		size, err := libmpi.FileSize(f.handle)
+		view := &f.view
+		stored := view.before(int(size-view.offset)/view.unit) - int(offset)
+		moved = min(moved, max(stored, 0)*view.unit)
+		return err
 	})
 	if err != nil {
 		return 0, err
 	}
-	if stored < picked.Len() {
+	if moved < picked.Len() {
 		err = io.EOF
 	}
-	return stored / b.unit, err
+	return moved / b.unit, err
+}
+
+func (f *File) readLocked(call string, offset int64, together bool, b libmpi.Buffer) (moved int, err error) {
+	access := f.accessAt(offset, false, together)
+	err = f.awaitOwnWriteLocked(call, offset, b.Len())
+	if together && (err != nil || libmpi.MisreadsOverlaps() && !f.view.apart) {
+		err, access.Collective = cmp.Or(joinEmpty(access, b), err), false
+	}
+	if err != nil {
+		return 0, err
+	}
+	return progress.AccessFile(access, b)
 }
 
 func (f *File) write(call string, together bool, b *buffer, v View, offset int64) error {
@@ -93,24 +100,26 @@ func (f *File) write(call string, together bool, b *buffer, v View, offset int64
 		return err
 	}
 	return f.do(call, "write", together, check, func() error {
-		access, run := f.accessAt(offset, true, together), progress.AccessFile
-		// Once views are set, this rank's bytes may lie in the gaps of another's.
-		access.Locks = !together && f.view.set && len(f.view.axes) == 0 && f.comm.size > 1 && libmpi.UsesROMIO()
-		if together && f.peers == nil && f.comm.size > 1 {
-			// The rank that writes for this one may be C's, and nothing guards its writes.
-			switch err := f.reserveLocked(int(offset), picked.Len()); {
-			case err != nil && !libmpi.UsesROMIO(): // Open MPI would hide a failure there
-				run = accessAlone
-			case isOutOfSpace(err): // ROMIO would report it, but might hang
-				return cmp.Or(joinEmpty(access, picked), err)
-			}
-		}
-		moved, err := run(access, picked)
+		moved, err := f.writeLocked(call, offset, together, picked)
 		if err == nil && moved < picked.Len() {
 			return refuse(call, ErrIO, "only %d of %d bytes were written; the disk may be full", moved, picked.Len())
 		}
 		return err
 	})
+}
+
+func (f *File) writeLocked(call string, offset int64, together bool, b libmpi.Buffer) (moved int, err error) {
+	shared := f.comm.size > 1
+	if together && shared && f.peers == nil {
+		return f.writeAllUnderInitLocked(call, offset, b)
+	}
+	if err := f.awaitOwnWriteLocked(call, offset, b.Len()); err != nil {
+		return 0, err
+	}
+	access := f.accessAt(offset, true, together)
+	// Once views are set, this rank's bytes may lie in the gaps of another's.
+	access.Locks = !together && shared && f.view.set && len(f.view.axes) == 0 && libmpi.UsesROMIO()
+	return progress.AccessFile(access, b)
 }
 
 // checkAccess returns the part of a buffer that a read or a write moves.
@@ -133,41 +142,8 @@ func (f *File) accessAt(offset int64, writes, together bool) libmpi.FileAccess {
 	return libmpi.FileAccess{File: f.handle, Writes: writes, Collective: together, Offset: offset * int64(f.view.unit/f.view.part)}
 }
 
-// accessAlone moves this rank's data without the others, and then joins their collective access with none.
-func accessAlone(access libmpi.FileAccess, b libmpi.Buffer) (int, error) {
-	own := access
-	own.Collective = false
-	moved, err := progress.AccessFile(own, b)
-	return moved, cmp.Or(err, joinEmpty(access, b))
-}
-
+// joinEmpty takes part in a collective access with no data.
 func joinEmpty(access libmpi.FileAccess, b libmpi.Buffer) error {
 	_, err := progress.AccessFile(access, libmpi.Buffer{Element: b.Element})
 	return err
-}
-
-// reserveLocked has the disk set space aside for some bytes, from an offset in the view on.
-func (f *File) reserveLocked(offset, bytes int) error {
-	if bytes == 0 {
-		return nil
-	}
-	start, end := f.view.byteOf(offset), f.view.byteOf(offset+bytes/f.view.unit-1)+int64(f.view.unit)
-	var limit syscall.Rlimit // which fallocate overlooks unless the file grows
-	if syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit) == nil && uint64(end) > limit.Cur {
-		return syscall.EFBIG
-	}
-	// The gaps are reserved too, so they must be few enough for the ranks to fill in a few calls.
-	const fewCalls = 8
-	if f.direct == nil || (end-start)/int64(bytes) > fewCalls*int64(f.comm.size) {
-		return errors.ErrUnsupported
-	}
-	for {
-		if err := syscall.Fallocate(int(f.direct.Fd()), 0, start, end-start); !errors.Is(err, syscall.EINTR) {
-			return err
-		}
-	}
-}
-
-func isOutOfSpace(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG)
 }

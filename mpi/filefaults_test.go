@@ -21,7 +21,7 @@ import (
 
 func TestFileFullDisk(t *testing.T) {
 	testenv.Disk(t, "tmpfs", "size=4k") // or skip
-	underMainAndInit(t, 3, fileFillsDisk, filePassesSizeLimit)
+	underMainAndInit(t, 3, fileFillsDisk, fileOnFullDisk, filePassesSizeLimit)
 }
 
 // A writing is one way for the ranks to fill a file with the numbers from zero on.
@@ -101,6 +101,21 @@ func fileFillsDisk(_ context.Context, t *testing.T, c *mpi.Comm) {
 	for _, w := range writings {
 		w.fillsDisk(t, c)
 	}
+}
+
+// The disk has no room from the start. ROMIO's driver for NFS writes with other calls than the rest.
+func fileOnFullDisk(_ context.Context, t *testing.T, c *mpi.Comm) {
+	disk := onRankZero(t, c, func() string {
+		disk := testenv.Disk(t, "tmpfs", "size=64k,nr_inodes=3")
+		require.ErrorIs(t, os.WriteFile(disk+"/ballast", make([]byte, 1<<20), 0o600), syscall.ENOSPC)
+		return disk
+	})
+	for _, together := range []bool{true, false} {
+		f, write := writing{1 << 10, 16, together, nil}.open(t, c, "nfs:"+disk+"/last")
+		requireFailure(t, c, write(), syscall.ENOSPC)
+		require.NoError(t, f.Close())
+	}
+	require.Error(t, errOf(mpi.OpenFile(c, disk+"/one-too-many", os.O_CREATE|os.O_WRONLY, nil)))
 }
 
 // limitFileSize does what "ulimit -f" does, until lift is called.

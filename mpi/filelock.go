@@ -44,7 +44,7 @@ func (l *fileLock) tryLock() bool {
 	}
 }
 
-// filePatience is how long a call waits, under Init, behind one collective call of another goroutine.
+// filePatience is how long a call waits, under Init, for what other ranks may never do.
 var filePatience = 10 * time.Second
 
 func (l *fileLock) lock(call string) error {

@@ -10,12 +10,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/mpi"
 )
 
 func TestFileContents(t *testing.T) {
-	underMainAndInit(t, 3, fileColumnBesideWhole, fileRandomReads, fileRandomWrites, fileWritesInGaps)
+	underMainAndInit(t, 3, fileColumnBesideWhole, fileRandomReads, fileRandomWrites, fileWritesInGaps, fileOverwrites)
 }
 
 func TestFileOnTwoHosts(t *testing.T) {
@@ -144,6 +145,10 @@ func fileRandomWrites(_ context.Context, t *testing.T, c *mpi.Comm) {
 			p := portions[c.Rank()]
 			require.NoError(t, mpi.SetFileView[int](f, 0, p.view))
 			require.NoError(t, mpi.WriteAtAll(f, mine, p.offset))
+			got := make([]int, len(mine))
+			read := []func(*mpi.File, []int, int64) (int, error){mpi.ReadAtAll[int], mpi.ReadAt[int]}[round%2]
+			must(read(f, got, p.offset))(t)
+			require.True(t, slices.Equal(mine, got), "a rank reads what it has written")
 			require.NoError(t, c.Barrier())
 			require.True(t, slices.Equal(want, raw.Slice[int](must(os.ReadFile(name))(t))), "%+v from %d", p.view, p.offset)
 			require.NoError(t, c.Barrier())
@@ -175,4 +180,25 @@ func fileWritesInGaps(_ context.Context, t *testing.T, c *mpi.Comm) {
 	require.NoError(t, f.Close())
 	require.NoError(t, c.Barrier())
 	require.Zero(t, slices.Max(raw.Slice[int](must(os.ReadFile(name))(t))))
+}
+
+// A rank's later write wins, although another rank may have stored the earlier one for it.
+func fileOverwrites(_ context.Context, t *testing.T, c *mpi.Comm) {
+	const rows = 1 << 12
+	for _, flag := range []int{os.O_RDWR, os.O_WRONLY} {
+		name := sharedName(t, c)
+		f := must(mpi.OpenFile(c, name, os.O_CREATE|flag, nil))(t)
+		require.NoError(t, mpi.SetFileView[int](f, 0, mpi.Strided(c.Rank(), rows, 1, c.Size())))
+		require.NoError(t, mpi.WriteAtAllView(f, series(0, 2*rows), mpi.Strided(0, rows, 1, 2), 0))
+		err := mpi.WriteAt(f, []int{-1}, rows-1)
+		if underInit && flag == os.O_WRONLY && !libmpi.UsesROMIO() {
+			require.ErrorContains(t, err, "call Sync first")
+			require.NoError(t, f.Sync())
+			err = mpi.WriteAt(f, []int{-1}, rows-1)
+		}
+		require.NoError(t, err)
+		require.NoError(t, f.Close())
+		require.NoError(t, c.Barrier())
+		require.Equal(t, slices.Repeat([]int{-1}, c.Size()), raw.Slice[int](must(os.ReadFile(name))(t))[(rows-1)*c.Size():])
+	}
 }

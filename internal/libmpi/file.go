@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"cmp"
+	"hash/crc32"
 	"os"
 	"regexp"
 	"syscall"
@@ -150,4 +151,13 @@ func (a FileAccess) Run(b Buffer) (int, error) {
 	return guardedCall(func() C.struct_file_outcome {
 		return C.mr_access_file(C.handle(a.File), guarding(a.Locks), C.bool(a.Writes), C.bool(a.Collective), C.int64_t(a.Offset), address(b.Bytes, 0), run)
 	})
+}
+
+// Checksum returns the IEEE CRC-32 of the bytes that a call takes.
+func (b *Buffer) Checksum() (sum uint32) {
+	if b.Layout == nil {
+		return crc32.ChecksumIEEE(b.Bytes)
+	}
+	b.Layout.eachRun(b.Layout.Axes, b.Bytes, func(run []byte) { sum = crc32.Update(sum, crc32.IEEETable, run) })
+	return sum
 }
