@@ -3,11 +3,28 @@ package checkpoint
 import (
 	"errors"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/millrace-hpc/millrace/internal/topology"
 )
 
 var errLocked = errors.New("another process has locked the file")
+
+// keepOthersOut locks the log, and also claims its folder where a lock would not reach other nodes.
+func (l *Log[T]) keepOthersOut() (err error) {
+	l.release = func() {}
+	if err := lock(l.file); err != nil || !hasLocalLocks(l.file) {
+		return err
+	}
+	host := topology.ThisHost()
+	l.release, err = claim(filepath.Dir(l.file.Name()), host.Name+"."+host.Machine, func(why error) {
+		l.syncErr.Store(&why)
+		l.file.Close() // so that what is still buffered can't reach the other job's log
+	})
+	return err
+}
 
 // lock takes both of Linux's kinds of lock, which last until the file is closed.
 // An fcntl lock holds across nodes where flock doesn't, as on GPFS. flock keeps out

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -67,11 +68,11 @@ func claim(folder, node string, lost func(error)) (release func(), err error) {
 			}
 		}
 	}()
-	release = func() {
+	release = sync.OnceFunc(func() {
 		close(stop)
 		<-stopped
 		_ = os.Remove(own) // if it stays, it costs the next job a wait
-	}
+	})
 	if err := outlastOthers(folder, own); err != nil {
 		release()
 		return nil, err

@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -53,5 +54,27 @@ func TestAClaimKeepsOtherNodesOut(t *testing.T) {
 		defer release()
 		require.NoError(t, os.Remove(filepath.Join(folder, claimPrefix+"a")))
 		require.ErrorIs(t, <-losses, errClaimLost)
+	})
+}
+
+func TestALogIsClaimedWhereLocksAreLocal(t *testing.T) {
+	defer func(before *regexp.Regexp) { localLocks = before }(localLocks)
+	localLocks = regexp.MustCompile(" - ") // any mount
+	synctest.Test(t, func(t *testing.T) {
+		folder := t.TempDir()
+		release, err := claim(folder, "elsewhere", nil)
+		require.NoError(t, err)
+		_, err = Open[float32](folder)
+		require.ErrorContains(t, err, "in use by another job")
+		release()
+
+		log, err := Open[float32](folder)
+		require.NoError(t, err)
+		claims, err := filepath.Glob(filepath.Join(folder, claimPrefix+"*"))
+		require.NoError(t, err)
+		require.Len(t, claims, 1)
+		require.NoError(t, os.Remove(claims[0]))
+		time.Sleep(2 * renewEvery)
+		require.ErrorIs(t, log.Close(), errClaimLost)
 	})
 }

@@ -22,7 +22,8 @@ const FileName = "millrace.checkpoint"
 // Only [Log.Flush] and [Log.Rows] may overlap other calls.
 type Log[T sparse.Float] struct {
 	*recordWriter[T]
-	rows atomic.Int64
+	rows    atomic.Int64
+	release func() // ends the claim on the folder, if there is one
 }
 
 // Open creates the folder and its checkpoint if need be, and locks it until
@@ -35,14 +36,21 @@ func Open[T sparse.Float](folder string) (*Log[T], error) {
 	if err != nil {
 		return nil, describe(err)
 	}
-	if err := lock(file); err != nil {
+	l := &Log[T]{recordWriter: newRecordWriter[T](file)}
+	if err := l.keepOthersOut(); err != nil {
 		file.Close()
 		if errors.Is(err, errLocked) {
 			return nil, fmt.Errorf("checkpoint %s is in use by another job; wait for it, or name another folder", quote.Name(folder))
 		}
 		return nil, fmt.Errorf("checkpoint %s can't be locked: %w; name a folder on a file system that has locks", quote.Name(folder), err)
 	}
-	return &Log[T]{recordWriter: newRecordWriter[T](file)}, nil
+	return l, nil
+}
+
+// Close flushes the log, and lets other jobs have the folder.
+func (l *Log[T]) Close() error {
+	defer l.release()
+	return l.recordWriter.Close()
 }
 
 // Resume passes each stored output to replay, in order, and makes the log ready
