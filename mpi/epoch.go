@@ -2,6 +2,7 @@ package mpi
 
 import (
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
@@ -29,8 +30,8 @@ type epochs struct {
 	mu      sync.Mutex // guards the fields below and every epoch, and is never held in MPI
 	changed sync.Cond  // an epoch has opened or closed, or the last call within it has returned
 	mode    windowMode
-	whole   epoch          // of a fence or of LockAll
-	locks   map[int]*epoch // on single targets, from the start of Lock to the end of Unlock
+	whole   epoch // of a fence or of LockAll
+	locked  []int // the targets that have a lock of their own, from the start of Lock to the end of Unlock
 }
 
 // A windowMode is the state of the epoch on the whole window.
@@ -50,9 +51,14 @@ type epoch struct {
 	calls    int    // within it, and not yet returned
 }
 
-// A target is one rank's part, as this rank reaches it. Its mutexes guard no data. They
-// queue calls that would wait for the same thing in MPI, where each would hold a thread.
-type target struct{ starting, flushing sync.Mutex }
+// A target is one rank's part, as this rank reaches it.
+type target struct {
+	// These guard no data. They queue calls that would wait for the same thing in MPI, where each would hold a thread.
+	starting, flushing sync.Mutex
+
+	locked bool // it is in the window's list of those, whose mutex guards this and lock
+	lock   epoch
+}
 
 // A finder returns the epoch that a call concerns, or why the call is refused. It runs under the mutex.
 type finder func() (*epoch, error)
@@ -139,7 +145,7 @@ func (w *epochs) checkRank(call string, rank int) error {
 }
 
 func (w *epochs) checkUnlocked(call string) error {
-	if w.mode == lockedAll || len(w.locks) > 0 {
+	if w.mode == lockedAll || len(w.locked) > 0 {
 		return refuse(call, ErrRMASync, "this rank still holds a lock on the window")
 	}
 	return nil
@@ -168,7 +174,21 @@ func (w *epochs) lockOn(rank int) *epoch {
 	if w.mode == lockedAll {
 		return &w.whole
 	}
-	return w.locks[rank]
+	return w.ownLock(rank)
+}
+
+// ownLock is lockOn for a lock on that rank alone.
+func (w *epochs) ownLock(rank int) *epoch {
+	if t := &w.targets[rank]; t.locked {
+		return &t.lock
+	}
+	return nil
+}
+
+func (w *epochs) forgetLock(rank int) {
+	w.targets[rank].locked = false
+	i := slices.Index(w.locked, rank)
+	w.locked = slices.Delete(w.locked, i, i+1)
 }
 
 // anyLock returns the epoch of some lock that is neither being taken nor released.
@@ -176,8 +196,8 @@ func (w *epochs) anyLock(call string) (*epoch, error) {
 	if w.mode == lockedAll {
 		return &w.whole, nil
 	}
-	for _, e := range w.locks {
-		if e.changing == "" {
+	for _, rank := range w.locked {
+		if e := w.ownLock(rank); e.changing == "" {
 			return e, nil
 		}
 	}
@@ -202,7 +222,7 @@ func (w *epochs) access(call string, remote *libmpi.Remote) error {
 		t := &w.targets[remote.Rank]
 		t.starting.Lock()
 		defer t.starting.Unlock()
-		return w.origins.Start(*remote)
+		return w.origins.Start(remote)
 	})
 }
 
@@ -224,11 +244,12 @@ func (w *epochs) lock(call string, rank int, exclusive bool) error {
 		if w.mode == accessed {
 			return nil, errAwaitsFence(call)
 		}
-		w.mode, w.locks[rank] = unfenced, new(epoch)
-		return w.locks[rank], nil
+		w.mode, w.targets[rank].locked = unfenced, true
+		w.locked = append(w.locked, rank)
+		return w.ownLock(rank), nil
 	}, func() error { return libmpi.Lock(w.handle, rank, exclusive) }, func(succeeded bool) {
 		if !succeeded {
-			delete(w.locks, rank)
+			w.forgetLock(rank)
 		}
 	})
 }
@@ -240,13 +261,13 @@ func (w *epochs) unlock(rank int) error {
 		return err
 	}
 	return w.change(unlocking, func() (*epoch, error) {
-		if e := w.locks[rank]; e != nil {
+		if e := w.ownLock(rank); e != nil {
 			return e, nil
 		}
 		return nil, refuse(unlocking, ErrRMASync, "rank %d was not locked by Lock or LockShared", rank)
 	}, func() error { return w.origins.Complete(w.handle, rank, libmpi.Unlock) }, func(succeeded bool) {
 		if succeeded {
-			delete(w.locks, rank)
+			w.forgetLock(rank)
 		}
 	})
 }
@@ -296,9 +317,7 @@ func (w *epochs) flushAll() error {
 		if e == nil || e == &w.whole {
 			return e, err
 		}
-		for rank := range w.locks {
-			ranks = append(ranks, rank)
-		}
+		ranks = slices.Clone(w.locked)
 		return nil, nil
 	}, func() error {
 		w.flushingAll.Lock()
@@ -314,14 +333,14 @@ func (w *epochs) flushAll() error {
 // settledLock returns the epoch of a single lock, if that may have calls to complete.
 // It waits for an Unlock, which completes them, but not for a Lock, before which there are none.
 func (w *epochs) settledLock(rank int) *epoch {
-	e := w.locks[rank]
-	for e != nil && e.changing == unlocking {
+	e := &w.targets[rank].lock
+	for e.changing == unlocking {
 		w.changed.Wait()
 	}
-	if e == nil || e != w.locks[rank] || e.changing != "" {
+	if e.changing != "" {
 		return nil
 	}
-	return e
+	return w.ownLock(rank)
 }
 
 func (w *epochs) free() error {

@@ -55,7 +55,7 @@ func AllocRemote[T any](c *Comm, lengths ...int) (_ *RemoteWindow[T], err error)
 	if w.comm, err = c.companion(call); err != nil {
 		return nil, err
 	}
-	w.lengths, w.targets, w.locks = slices.Clone(lengths), make([]target, c.size), map[int]*epoch{}
+	w.lengths, w.targets = slices.Clone(lengths), make([]target, c.size)
 	w.changed.L = &w.mu
 	if err := w.allocate(c, element.unit); err != nil {
 		return nil, errors.Join(err, w.comm.Free())

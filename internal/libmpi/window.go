@@ -82,14 +82,14 @@ type WindowFaults struct {
 
 // FaultsOf returns the faults of a window. Most are those of Open MPI's component osc/ucx.
 func FaultsOf(window Handle) (WindowFaults, error) {
-	if loaded.Family != OpenMPIFamily {
+	if !isOpenMPI() {
 		return WindowFaults{}, nil
 	}
 	var length C.int
 	name := make([]C.char, maxText)
 	err := nonblockingCall(func() C.int { return C.mr_Win_get_name(C.handle(window), &name[0], &length) })
 	component, _, _ := strings.Cut(C.GoString(&name[0]), " ") // each names its windows, as in "ucx window 3"
-	isFour := strings.HasPrefix(loaded.Version, "Open MPI v4")
+	isFour := isBefore(namedOpenMPI, 5)
 	return WindowFaults{
 		Swaps:       isFour && component == "rdma",
 		NarrowSwaps: isFour && component == "ucx",
@@ -100,11 +100,11 @@ func FaultsOf(window Handle) (WindowFaults, error) {
 // AccumulatesWrongly reports whether the library has one of the faults that ops.c mends for
 // reductions of integers. A one-sided call takes no operation of ours, and can only be refused.
 func AccumulatesWrongly(op, datatype Handle) bool {
-	if loaded.Family == OpenMPIFamily {
+	if isOpenMPI() {
 		return op == Sum && slices.Contains([]Handle{Int8, Uint8, Int16, Uint16}, datatype)
 	}
 	return (op == Min || op == Max) && slices.Contains([]Handle{Uint8, Uint16, Uint32, Uint64}, datatype) &&
-		!strings.HasPrefix(loaded.Version, "MPICH 5")
+		!isFrom(namedMPICH, 4, 1) && !isFrom(namedMVAPICH, 4, 1)
 }
 
 // Fence is MPI_Win_fence.

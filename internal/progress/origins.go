@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 )
@@ -12,9 +13,9 @@ import (
 // Origins holds the local buffers of a window's one-sided calls, which have no request:
 // they are MPI's until a flush, an unlock or a fence. Its methods are safe for concurrent use.
 type Origins struct {
-	mu       sync.Mutex // guards the fields below, and is never held in MPI
-	started  uint64     // calls so far
-	byTarget []*backlog // nil until the first call to that rank
+	mu       sync.Mutex    // guards byTarget and changes to started, and is never held in MPI
+	started  atomic.Uint64 // calls so far
+	byTarget []*backlog    // nil until the first call to that rank
 }
 
 // A backlog is the calls to one target that are not known to be complete, oldest first.
@@ -42,8 +43,8 @@ func NewOrigins(ranks int) *Origins {
 // Close follows the completion of the last call.
 func (o *Origins) Close() { allOrigins.Delete(o) }
 
-// Start makes a one-sided call, and keeps its buffers until it is complete.
-func (o *Origins) Start(call libmpi.Remote) (err error) {
+// Start makes a one-sided call, and keeps its buffers until it is complete. It uses call up.
+func (o *Origins) Start(call *libmpi.Remote) (err error) {
 	kept := remoteCall{origin: call.Origin.Bytes, result: call.Result}
 	l, result := &kept.loan, libmpi.Buffer{Bytes: call.Result}
 	if call.Verb == libmpi.Get {
@@ -68,8 +69,7 @@ func (o *Origins) Start(call libmpi.Remote) (err error) {
 		b = new(backlog)
 		o.byTarget[call.Rank] = b
 	}
-	kept.number = o.started
-	o.started++
+	kept.number = o.started.Add(1) - 1
 	kept.pin(&b.pinner)
 	b.calls = append(b.calls, kept)
 	return nil
@@ -92,9 +92,7 @@ func (o *Origins) CompleteAll(window libmpi.Handle, call func(window libmpi.Hand
 
 // complete leaves alone the calls that other goroutines start meanwhile, which MPI may have missed.
 func (o *Origins) complete(targets []*backlog, call func() error) error {
-	o.mu.Lock()
-	before := o.started
-	o.mu.Unlock()
+	before := o.started.Load()
 	if err := call(); err != nil {
 		return err
 	}
