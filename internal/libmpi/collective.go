@@ -83,15 +83,13 @@ func (c *Collective) Run(comm Handle) error {
 	})
 }
 
-// Start makes the nonblocking call, and returns its request.
+// Start makes the nonblocking call, and returns its request. It follows [BeginStart].
 func (c *Collective) Start(comm Handle) (Handle, error) {
 	var request C.handle
 	call := c.inC(comm)
 	call.nonblocking = true
-	err := nonblockingCall(func() C.int {
-		return C.mr_collective(&call, address(c.Send, 0), address(c.Recv, 1), c.SendShares.inC(), c.RecvShares.inC(), &request)
-	})
-	return Handle(request), err
+	code := C.mr_collective(&call, address(c.Send, 0), address(c.Recv, 1), c.SendShares.inC(), c.RecvShares.inC(), &request)
+	return Handle(request), check(code)
 }
 
 func (c *Collective) inC(comm Handle) C.struct_collective {

@@ -8,57 +8,82 @@ import (
 	"time"
 )
 
-// gateWidth bounds the threads in calls that wait for no peer. Such a call may
+// A gate admits calls that wait for no peer, a few at a time. Such a call may
 // still queue for a lock inside MPI; Go then starts another thread, which would
 // queue too, and so on for as many goroutines as there are.
-const gateWidth = 6
+type gate struct {
+	wanted atomic.Int32 // goroutines inside, or queued on turn
+	turn   chan struct{}
+	closed atomic.Bool
+}
 
-var gate = struct {
-	wanted   atomic.Int32 // goroutines inside, or queued on turn
-	turn     chan struct{}
-	blocking atomic.Int32 // calls that wait for peers, which bounding could deadlock
-	sending  atomic.Bool  // a goroutine is in SendSmall
-	closed   atomic.Bool
-}{turn: make(chan struct{})}
+const gateWidth = 4
+
+var (
+	// Calls that make a request pass through starts, which shutdown closes first.
+	// From there they may go on through calls, as all others do, but never the reverse.
+	starts, calls = gate{turn: make(chan struct{})}, gate{turn: make(chan struct{})}
+
+	// These calls may wait for peers, so bounding them could deadlock. They end when calls is closed.
+	blocking atomic.Int32
+	sending  atomic.Bool // a goroutine is in SendSmall
+)
 
 // enter reports whether MPI may be called. If so, leave must follow.
-func enter() bool {
-	if gate.closed.Load() { // uncounted, or a crowd that keeps trying would hold up Close
+func (g *gate) enter() bool {
+	if g.closed.Load() { // uncounted, or a crowd that keeps trying would hold up shutdown
 		return false
 	}
-	if gate.wanted.Add(1) > gateWidth {
-		<-gate.turn
+	if g.wanted.Add(1) > gateWidth {
+		<-g.turn
 	}
-	if gate.closed.Load() {
-		leave()
+	if g.closed.Load() {
+		g.leave()
 		return false
 	}
 	return true
 }
 
-func leave() {
-	if gate.wanted.Add(-1) >= gateWidth {
-		gate.turn <- struct{}{}
+func (g *gate) leave() {
+	if g.wanted.Add(-1) >= gateWidth {
+		g.turn <- struct{}{}
 	}
 }
 
+// BeginStart reports whether [Outcome.Transfer] and [Collective.Start] may be called. If so,
+// EndStart must follow, once the request is done or lies where shutdown can find it.
+func BeginStart() bool { return starts.enter() }
+
+// EndStart follows BeginStart.
+func EndStart() { starts.leave() }
+
+// StopStarts refuses new requests, and returns when every BeginStart has had its EndStart.
+func StopStarts() {
+	for starts.closed.Store(true); starts.wanted.Load() > 0; {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// StartsStopped reports whether StopStarts has been called.
+func StartsStopped() bool { return starts.closed.Load() }
+
 // nonblockingCall makes a call that waits for no peer.
 func nonblockingCall(call func() C.int) error {
-	if !enter() {
+	if !calls.enter() {
 		return ErrFinalized
 	}
-	defer leave()
+	defer calls.leave()
 	return check(call())
 }
 
 // blockingCall makes a call that may wait for peers.
 func blockingCall(call func() C.int) error {
-	if gate.closed.Load() { // as in enter
+	if calls.closed.Load() { // as in enter
 		return ErrFinalized
 	}
-	gate.blocking.Add(1)
-	defer gate.blocking.Add(-1)
-	if gate.closed.Load() {
+	blocking.Add(1)
+	defer blocking.Add(-1)
+	if calls.closed.Load() {
 		return ErrFinalized
 	}
 	return check(call())
@@ -75,8 +100,9 @@ func WhileRunning(f func()) error {
 // Close refuses all further calls but Finalize and Abort, and reports whether
 // those under way returned within patience.
 func Close(patience time.Duration) bool {
-	gate.closed.Store(true)
-	for start := time.Now(); gate.wanted.Load() > 0 || gate.blocking.Load() > 0 || gate.sending.Load(); time.Sleep(time.Millisecond) {
+	StopStarts()
+	calls.closed.Store(true)
+	for start := time.Now(); calls.wanted.Load() > 0 || blocking.Load() > 0 || sending.Load(); time.Sleep(time.Millisecond) {
 		if time.Since(start) > patience {
 			return false
 		}

@@ -98,17 +98,12 @@ func (e Element) run(bytes int) C.struct_run {
 
 // Transfer starts to send or receive a buffer of any length, polls for the end,
 // and fills a zero Outcome. Unless that is Done, the caller pins the buffer and goes on with Test.
+// It follows [BeginStart].
 func (out *Outcome) Transfer(verb Verb, comm Handle, buffer []byte, of Element, peer, tag int, patience time.Duration) error {
-	if !enter() {
-		out.Done = true
-		return ErrFinalized
-	}
 	n, element := of.count(buffer)
 	C.mr_transfer(out.inC(), uint32(verb), address(buffer, 1), n, element,
 		C.int(peer), C.int(tag), C.handle(comm), C.int64_t(patience))
-	err := check(out.code)
-	leave()
-	return err
+	return check(out.code)
 }
 
 // SmallBytes is a size up to which MPIs send without waiting for the receive.
@@ -118,23 +113,23 @@ const SmallBytes = 256
 // receiver's queue is full, so it declines a large message, a crowded host, and
 // all but one goroutine at a time.
 func SendSmall(comm Handle, buffer []byte, dest, tag int) (sent bool, err error) {
-	if len(buffer) > SmallBytes || C.mr_eager_tests == 0 || gate.closed.Load() || gate.sending.Swap(true) {
+	if len(buffer) > SmallBytes || C.mr_eager_tests == 0 || calls.closed.Load() || sending.Swap(true) {
 		return false, nil
 	}
 	err = ErrFinalized
-	if !gate.closed.Load() {
+	if !calls.closed.Load() {
 		err = check(C.mr_Send(chars(buffer), C.int(len(buffer)), C.handle(byteType), C.int(dest), C.int(tag), C.handle(comm)))
 	}
-	gate.sending.Store(false)
+	sending.Store(false)
 	return true, err
 }
 
 // Test polls one request. Once it is Done, the handle is gone.
 func Test(request Handle, patience time.Duration) (Outcome, error) {
-	if !enter() {
+	if !calls.enter() {
 		return Outcome{Done: true}, ErrFinalized
 	}
-	defer leave()
+	defer calls.leave()
 	var out Outcome
 	C.mr_test(out.inC(), C.handle(request), C.int64_t(patience))
 	return out, check(out.code)
@@ -146,12 +141,12 @@ const Batch = C.BATCH
 // TestAll polls the Pending request of each Outcome until all are Done, and
 // calls done for each that is.
 func TestAll(outs []Outcome, patience time.Duration, done func(i int, err error)) {
-	if !enter() {
+	if !calls.enter() {
 		return
 	}
 	// A failure of the whole call leaves requests pending, and Test then reports it for each.
 	C.mr_test_all(C.int(len(outs)), outs[0].inC(), C.int64_t(patience))
-	leave()
+	calls.leave()
 	for i := range outs {
 		if code := outs[i].code; code != 0 {
 			done(i, nonblockingCall(func() C.int { return code }))
@@ -180,10 +175,10 @@ func Cancel(request Handle) error {
 // Probe polls for a message. With match it also takes the message, which then
 // only Mrecv can receive.
 func Probe(comm Handle, source, tag int, match bool, patience time.Duration) (Outcome, error) {
-	if !enter() {
+	if !calls.enter() {
 		return Outcome{Done: true}, ErrFinalized
 	}
-	defer leave()
+	defer calls.leave()
 	var out Outcome
 	C.mr_probe(out.inC(), C.int(source), C.int(tag), C.handle(comm), C.bool(match), C.int64_t(patience))
 	return out, check(out.code)
@@ -218,10 +213,10 @@ func (t *Tester) Some(requests []Handle, patience time.Duration) ([]Completion, 
 	if n == 0 {
 		return nil, nil
 	}
-	if !enter() {
+	if !calls.enter() {
 		return nil, ErrFinalized
 	}
-	defer leave()
+	defer calls.leave()
 	t.indices = slices.Grow(t.indices[:0], n)[:n]
 	t.outcomes = slices.Grow(t.outcomes[:0], n)[:n]
 	var busy *C.int64_t

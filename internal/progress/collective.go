@@ -81,11 +81,11 @@ func (c *Collective) Start(r *Request, comm libmpi.Handle, owner Owner) error {
 		owner.Finish(Result{Err: err})
 		return err
 	}
-	if !live.beginStart() {
+	if !libmpi.BeginStart() {
 		owner.Finish(Result{Err: libmpi.ErrFinalized})
 		return libmpi.ErrFinalized
 	}
-	defer live.endStart()
+	defer libmpi.EndStart()
 	piece := c.Collective
 	err := c.eachPiece(&l, &piece, func() error {
 		handle, err := piece.Start(comm)

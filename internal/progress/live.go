@@ -14,12 +14,10 @@ import (
 var live liveSet
 
 type liveSet struct {
-	mu       sync.Mutex // guards the next two, and each slot's index
-	slots    []*slot    // those in use, and then up to mostSpare others
-	used     int
-	crowd    atomic.Int32 // used, kept up only from firstSweep on
-	starting atomic.Int32 // calls between beginStart and endStart
-	draining atomic.Bool
+	mu    sync.Mutex // guards the next two, and each slot's index
+	slots []*slot    // those in use, and then up to mostSpare others
+	used  int
+	crowd atomic.Int32 // used, kept up only from firstSweep on
 	reclaimer
 }
 
@@ -102,30 +100,11 @@ func Lends(memory []byte) bool {
 const drainFor = 250 * time.Millisecond
 
 // Draining reports whether [Drain] has begun, after which no request can be started.
-func Draining() bool { return live.draining.Load() }
-
-// beginStart reports whether a request may be given to MPI, which none may once Drain has
-// begun. If so, endStart must follow when the request is done or has a slot, where Drain can find it.
-func (s *liveSet) beginStart() bool {
-	if s.draining.Load() { // uncounted, or a crowd that keeps trying would hold up Drain
-		return false
-	}
-	s.starting.Add(1)
-	if s.draining.Load() {
-		s.endStart()
-		return false
-	}
-	return true
-}
-
-func (s *liveSet) endStart() { s.starting.Add(-1) }
+func Draining() bool { return libmpi.StartsStopped() }
 
 // Drain refuses new requests, and ends those that the program has left behind, on which MPI_Finalize can crash.
 func Drain() {
-	live.draining.Store(true)
-	for live.starting.Load() > 0 { // none waits for a peer
-		time.Sleep(time.Millisecond)
-	}
+	libmpi.StopStarts()
 	left := live.requests(true)
 
 	ctx, cancel := context.WithTimeout(context.Background(), drainFor)

@@ -37,10 +37,10 @@ func (t *Transfer) Init(r *Request, dropped func()) error {
 	if err := live.makeRoom(); err != nil {
 		return err
 	}
-	if !live.beginStart() {
+	if !libmpi.BeginStart() {
 		return libmpi.ErrFinalized
 	}
-	defer live.endStart()
+	defer libmpi.EndStart()
 	p := &persistentState{Transfer: *t}
 	if plain := libmpi.MustStage(t.Buffer) || t.Receives() && libmpi.NeedsPlainReceives() ||
 		!t.Receives() && libmpi.NeedsPlainSends(t.Comm, t.Peer); !plain {
@@ -137,6 +137,11 @@ func (r *Request) checkIdleLocked() error {
 func (r *Request) rearmLocked(owner Owner) { r.owner, r.cancelled, r.queue = owner, false, nil }
 
 func (r *Request) startPlainLocked() {
+	if !libmpi.BeginStart() {
+		r.finishLocked(Result{Err: libmpi.ErrFinalized})
+		return
+	}
+	defer libmpi.EndStart()
 	var out libmpi.Outcome
 	if err := r.persistent.post(&r.loan, &out, libmpi.NoTest); out.Done {
 		r.finishLocked(Result{Err: err})

@@ -36,7 +36,7 @@ func (t *Transfer) needsSpareRoom() bool {
 	return libmpi.MissesTruncation() && libmpi.NeedsSpareRoom(t.Comm, len(t.Buffer), t.Peer, t.Tag)
 }
 
-// post starts the transfer and polls it. Unless out is then Done, the loan is still open.
+// post starts the transfer and polls it, after a BeginStart. Unless out is then Done, the loan is still open.
 func (t *Transfer) post(l *loan, out *libmpi.Outcome, patience time.Duration) (err error) {
 	// Most transfers need no more than a guard, and a small one would feel the rest.
 	if t.hasGaps() || libmpi.MustStage(t.Buffer) || libmpi.MissesTruncation() {
@@ -108,14 +108,14 @@ func (t *Transfer) Start(r *Request, owner Owner) (done bool) {
 func (t *Transfer) start(r *Request, owner Owner, patience time.Duration) (done bool) {
 	var out libmpi.Outcome
 	err := libmpi.ErrFinalized
-	if live.beginStart() {
+	if libmpi.BeginStart() {
 		var l loan
 		if err = t.post(&l, &out, patience); !out.Done {
 			r.adoptTransfer(t, out.Pending, l, owner, false)
-			live.endStart()
+			libmpi.EndStart()
 			return false
 		}
-		live.endStart()
+		libmpi.EndStart()
 	}
 	if owner != nil {
 		owner.Finish(resultOf(&out, err))
@@ -134,7 +134,7 @@ func SendSmall(comm libmpi.Handle, buffer []byte, dest, tag int) (sent bool, err
 // Run is the blocking form. If ctx ends first, a receive is withdrawn if MPI can,
 // with [ErrCancelled]. Most calls end within the first poll, with nothing allocated or pinned.
 func (t *Transfer) Run(ctx context.Context) Result {
-	if !live.beginStart() {
+	if !libmpi.BeginStart() {
 		return Result{Err: libmpi.ErrFinalized}
 	}
 	var out libmpi.Outcome
@@ -148,7 +148,7 @@ func (t *Transfer) Run(ctx context.Context) Result {
 		err = t.post(&l, &out, 0)
 	}
 	if out.Done {
-		live.endStart()
+		libmpi.EndStart()
 		return resultOf(&out, err)
 	}
 	return t.await(ctx, l, out.Pending)
@@ -165,18 +165,18 @@ func (b *blockingCall) Finish(result Result) { b.result = result }
 // spareCalls holds those that neither the poller nor Drain has seen.
 var spareCalls = sync.Pool{New: func() any { return new(blockingCall) }}
 
-// await is the rest of a Run, from before its endStart.
+// await is the rest of a Run, from before its EndStart.
 func (t *Transfer) await(ctx context.Context, l loan, handle libmpi.Handle) Result {
 	b := spareCalls.Get().(*blockingCall)
 	b.adoptTransfer(t, handle, l, b, true)
-	live.endStart()
+	libmpi.EndStart()
 	alone := b.spin(ctx)
 	if !alone && !b.park(ctx) {
 		b.Cancel()
 		b.Wait(context.Background())
 	}
 	result := b.result
-	if alone && !live.draining.Load() {
+	if alone && !Draining() {
 		spareCalls.Put(b)
 	}
 	return result
