@@ -1,6 +1,7 @@
 package mpi
 
 import (
+	"errors"
 	"hash/fnv"
 	"slices"
 
@@ -44,15 +45,58 @@ func (c *Comm) DistGraphCreate(sources, dests []int) (*Comm, error) {
 		return nil, err
 	}
 	graph.neighbors = &neighborhood{sources: both[:len(sources)], dests: both[len(sources):]}
-	// MPICH 4 reverses the edges from one rank, but not in its "v" form. It makes both
-	// forms of the same messages, so under Init the other ranks need not change theirs.
-	if repeats && libmpi.Loaded().Family == libmpi.MPICHFamily {
-		graph.neighbors.arrivals = make([]int, len(sources))
-		for i := range sources {
-			graph.neighbors.arrivals[i] = i
-		}
+	// MPICH makes each form of the all-to-all of the same messages, so under Init the other ranks need not change theirs.
+	if err == nil && repeats && libmpi.Loaded().Family == libmpi.MPICHFamily {
+		err = named(call, graph.orderRepeatedEdges())
 	}
 	return graph, err
+}
+
+// orderRepeatedEdges is learnArrivals for a graph. MPICH 4 reverses the edges from
+// one rank in the plain all-to-all, and from 4.1 to 4.3 in the "v" form too.
+func (c *Comm) orderRepeatedEdges() error {
+	reverses, err := c.reversesEdges()
+	if err != nil {
+		return err
+	}
+	edgesFrom := map[int][]int{}
+	for i, source := range c.neighbors.sources {
+		edgesFrom[source] = append(edgesFrom[source], i)
+	}
+	c.neighbors.arrivals = make([]int, len(c.neighbors.sources))
+	for _, edges := range edgesFrom {
+		for k, i := range edges {
+			if c.neighbors.arrivals[i] = i; reverses {
+				c.neighbors.arrivals[i] = edges[len(edges)-1-k]
+			}
+		}
+	}
+	return nil
+}
+
+// reversesEdges tries the "v" form over two edges from this rank to itself. It involves no other rank.
+func (c *Comm) reversesEdges() (bool, error) {
+	const call = "DistGraphCreate"
+	me, err := libmpi.InWorld(c.handle, []int32{int32(c.rank)})
+	if err != nil {
+		return false, during(call, err)
+	}
+	alone, err := libmpi.CreateGroup(c.handle, me, 0)
+	if err != nil {
+		return false, during(call, err)
+	}
+	made, err := libmpi.DistGraph(alone, []int32{0, 0}, []int32{0, 0})
+	if err = errors.Join(err, libmpi.Free(alone)); err != nil {
+		return false, during(call, err)
+	}
+	loops, err := c.session.newComm(call, made)
+	if err != nil {
+		return false, err
+	}
+	loops.neighbors = &neighborhood{sources: []int{0, 0}, dests: []int{0, 0}}
+	got, ones := []int{0, 0}, []int{1, 1}
+	err = await(IneighborAlltoallv(loops, []int{0, 1}, ones, got, ones))
+	return got[0] == 1, errors.Join(err, loops.Free())
 }
 
 // checkEdges adds a hash of each edge at one end and takes it away at the other, which must leave nothing.
