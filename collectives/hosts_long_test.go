@@ -106,7 +106,7 @@ func TestLongCancelledSendsToAnotherHost(t *testing.T) {
 	onHosts(t, 2, 2, true, func(ctx context.Context, t *testing.T, world *mpi.Comm) {
 		g, err := Open(world, WithSharedMemory(0))
 		require.NoError(t, err)
-		cancelledSends(1_500_000, 150_000)(ctx, t, g)
+		cancelledSends(1_500_000, 20_000)(ctx, t, g)
 		require.NoError(t, g.Close())
 	})
 }

@@ -31,6 +31,9 @@ func (b *buffer) datatypeInC(call string) (libmpi.Element, error) {
 	if b.bad || b.element == nil {
 		return libmpi.Element{}, nil
 	}
+	if kind := b.element.Kind(); isScalar(kind) { // the usual case, made short
+		return libmpi.Element{Type: *datatypes[kind].plain, Bytes: b.unit}, nil
+	}
 	d, err := datatypeOf(b.element, false)
 	return d.Element, during(call, err)
 }

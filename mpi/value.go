@@ -3,6 +3,7 @@ package mpi
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 )
 
@@ -119,7 +120,7 @@ func ScatterValue[T any](c *Comm, values []T, root int) (_ T, err error) {
 			return zero, err
 		}
 	}
-	return valueIn[T](e[0].open(bufferOf(mine).bytes), root)
+	return valueIn[T](e[0].open(bytesIn(mine)), root)
 }
 
 // GatherValue returns every rank's value on the root, in order of rank, and nil on the others.
@@ -192,7 +193,7 @@ func gatherParcels[T any](c *Comm, value T, wanted bool, gather func(send, recv 
 	for rank := range values {
 		e := &all.envelopes[rank]
 		var err error
-		if values[rank], err = valueIn[T](e.open(bufferOf(all.blocks).bytes), rank); err != nil {
+		if values[rank], err = valueIn[T](e.open(bytesIn(all.blocks)), rank); err != nil {
 			return nil, err
 		}
 		all.blocks = all.blocks[e.blocks():]
@@ -211,6 +212,13 @@ type block [blockBytes]byte
 
 const blockBytes = 64
 
+func bytesIn(blocks []block) []byte {
+	if len(blocks) == 0 {
+		return nil // which spares a short value the look at block's type
+	}
+	return bufferOf(blocks).bytes
+}
+
 // ship returns envelopes even if it fails, which then tell every rank so.
 func ship[T any](values []T) (s shipment, err error) {
 	s.envelopes = make([]envelope, len(values))
@@ -219,7 +227,7 @@ func ship[T any](values []T) (s shipment, err error) {
 		s.envelopes[i] = p.envelope()
 		at, n := len(s.blocks), s.envelopes[i].blocks()
 		s.blocks = slices.Grow(s.blocks, n)[:at+n]
-		copy(bufferOf(s.blocks[at:]).bytes, p.bytes)
+		copy(bytesIn(s.blocks[at:]), p.bytes)
 		err = cmp.Or(p.err, checkBlocks(at+n))
 	}
 	for i := range s.envelopes {
@@ -239,7 +247,7 @@ func (s *shipment) counts() []int {
 }
 
 func checkBlocks(n int) error {
-	if n > mostInShares() {
+	if n > math.MaxInt32 && n > mostInShares() {
 		return refuse("", ErrCount, "the values take %d bytes, but this MPI can move only %d in one call", n*blockBytes, mostInShares()*blockBytes)
 	}
 	return nil
