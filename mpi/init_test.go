@@ -38,7 +38,8 @@ func (m mixedJob) run(t *testing.T, l launch.Launcher, jobs []job) {
 	for _, j := range jobs {
 		t.Run(j.name, func(t *testing.T) {
 			l := l
-			l.Env = append(slices.Clip(l.Env), "HOST_LIBRARY="+m.host, "SHARED_FILE="+filepath.Join(t.TempDir(), "field"))
+			l.Env = append(slices.Clip(l.Env), "HOST_LIBRARY="+m.host, "SHARED_FILE="+filepath.Join(t.TempDir(), "field"),
+				"MPIR_CVAR_DEVICE_COLLECTIVES=none") // which the manual asks for, since peer.c has no threads
 			j.run(t, l)
 		})
 	}
@@ -84,7 +85,9 @@ func TestBesideOtherLanguagesOnTwoHosts(t *testing.T) {
 	launch.OnHosts(t, 2, 1, func() {
 		launch.Each(t, func(t *testing.T, l launch.Launcher) {
 			m := buildMixedJob(t, l)
-			l.Env = append(slices.Clip(l.Env), "OMPI_MCA_osc=ucx") // Open MPI 4 has no other windows between hosts
+			if l.Argv[0] == "/usr/bin/mpirun.openmpi" { // version 4 has no other windows between hosts
+				l.Env = append(slices.Clip(l.Env), "OMPI_MCA_osc=ucx")
+			}
 			mixed, inC := []string{m.guest, "mixed"}, []string{"-n", "1", m.peer}
 			jobs := append([]job{
 				{name: "each program has a host", ranks: 1, command: []string{"hostname"}, others: []string{"-n", "1", "hostname"},

@@ -43,9 +43,16 @@ func inferFrom(input string, more ...string) []string {
 	return append([]string{"infer", "--network", shared("network.safetensors"), "--input", input}, more...)
 }
 
+const bootID = "/proc/sys/kernel/random/boot_id"
+
+// shareKernel takes away the second host's own boot id. Hosts may write one file
+// only if they have one kernel or a parallel file system, which tests lack.
+func shareKernel(t *testing.T) { must(t, "/run/remote", "host2", "umount", bootID) }
+
 func TestRowsStayOffTheLink(t *testing.T) {
 	t.Parallel()
 	eachMPI(t, twoHosts, func(t *testing.T, l launch.Launcher) {
+		shareKernel(t)
 		dense := filepath.Join(t.TempDir(), "inputs.npy")
 		must(t, shared("bin/millrace"), "convert", "--input", shared("inputs.safetensors"), "--out", dense)
 		for input, more := range map[string][]string{
@@ -69,6 +76,7 @@ func TestRowsStayOffTheLink(t *testing.T) {
 func TestEveryRouteGivesTheSameBytes(t *testing.T) {
 	t.Parallel()
 	eachMPI(t, twoHosts, func(t *testing.T, l launch.Launcher) {
+		shareKernel(t)
 		const rows = 900
 		shards, others, results, saved := t.TempDir(), t.TempDir(), t.TempDir(), t.TempDir()
 		for i, folder := range []string{shards, shards, others, others} {
@@ -107,7 +115,7 @@ func TestEveryRouteGivesTheSameBytes(t *testing.T) {
 			{"--bind " + others, shards, "--fold=false", "rank 1 sees other files", ownOutput},
 			{"-t tmpfs tmpfs", results, "--fold=false", ownRows, "rank 0 wrote all of the output: rank 1 can't write"},
 			{"-t tmpfs tmpfs", saved, checkpoint + "2", ownRows, "rank 1 does not see the same folder"},
-			{"--bind " + kernel, "/proc/sys/kernel/random/boot_id", checkpoint, ownRows, "not known to be safe for writers on several nodes"},
+			{"--bind " + kernel, bootID, checkpoint, ownRows, "not known to be safe for writers on several nodes"},
 		} {
 			if c.mount != "" {
 				must(t, "/run/remote", "host2", "mount", c.mount, c.over)
