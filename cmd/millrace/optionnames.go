@@ -18,6 +18,7 @@ var (
 		"set Options.OneBased", "give --index-base 1",
 		"set Options.Header to true", "give --header yes", "set Options.Header to false", "give --header no",
 		"set Options.Format to Table", "give --format table", "set Options.Format to Triplets", "give --format triplets",
+		"Options.Guess", "--expect",
 		"use float64", "use --precision 64",
 		"as an input of its own", "with --input",
 	)

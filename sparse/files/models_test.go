@@ -48,7 +48,7 @@ func TestWhereActivationsAndNormsAreTakenToBe(t *testing.T) {
 		network, err := files.OpenNetwork(stateDict(t, c.tensors), files.Options{Order: strings.Fields(c.order), Guess: true})
 		require.NoError(t, err, c.want)
 		lines := strings.Split(network.Assumed(), "\n")
-		require.Regexp(t, "guess.*--expect.*ONNX", lines[len(lines)-1])
+		require.Regexp(t, "guess.*Options.Guess.*ONNX", lines[len(lines)-1])
 		var layers []string
 		for _, line := range lines[1 : len(lines)-1] {
 			words := strings.Fields(line) // layer 1 "0" 2 → 2 no bias ...
@@ -62,7 +62,7 @@ func TestWhereActivationsAndNormsAreTakenToBe(t *testing.T) {
 }
 
 func TestAStateDictIsNotGuessedAt(t *testing.T) {
-	const unnamed, unplaced = "name them, as in --activation", "which side of one the batch norm"
+	const unnamed, unplaced = "name them, as in Options.Activation", "which side of one the batch norm"
 	for _, c := range []struct {
 		tensors     shapes
 		activation  files.Activation
@@ -81,7 +81,7 @@ func TestAStateDictIsNotGuessedAt(t *testing.T) {
 		{tensors: withNorm(linears("a.0.0", "a.1.0"), "a.0.1", 2), activation: "tanh", want: "tanh none"},
 		{tensors: withNorm(linears("0", "4"), "2", 2), activation: "tanh", want: unplaced},
 		{tensors: withNorm(linears("0", "2"), "4", 2), activation: "tanh", want: unplaced},
-		{tensors: withNorm(linears("fc1", "fc2"), "bn1", 2), activation: "tanh", want: "--order fc1,bn1,tanh,fc2, or export"},
+		{tensors: withNorm(linears("fc1", "fc2"), "bn1", 2), activation: "tanh", want: "Options.Order fc1,bn1,tanh,fc2, or export"},
 		{tensors: withNorm(linears("fc1", "fc2"), "bn1", 2), order: "fc1 tanh fc2", want: unplaced},
 		{tensors: withNorm(linears("fc1", "fc2"), "norm", 2), order: "fc1 fc2", activation: "tanh", want: unplaced},
 		{tensors: withNorm(linears("fc1", "fc2"), "bn1", 2), order: "fc1 bn1 tanh fc2", want: "tanh none"},

@@ -74,14 +74,14 @@ func OpenNetwork(path string, options Options) (*Network, error) {
 	n.layers, n.width = n.stack.dims()
 	switch {
 	case options.Layers > n.layers:
-		err = fmt.Errorf("--layers is %d, but the network has only %d", options.Layers, n.layers)
+		err = fmt.Errorf("Options.Layers is %d, but the network has only %d", options.Layers, n.layers)
 	case options.Neurons > 0 && options.Neurons != n.width:
-		err = fmt.Errorf("--neurons is %d, but the network says that it takes %d", options.Neurons, n.width)
+		err = fmt.Errorf("Options.Neurons is %d, but the network says that it takes %d", options.Neurons, n.width)
 	case options.Layers > 0:
 		n.layers = options.Layers
 	}
 	if count := len(options.Activation.each()); err == nil && count > 1 && count != n.layers && count != n.layers-1 {
-		err = fmt.Errorf("--activation names %d activations, but there are %d layers; name one for all, one for each, or one for each but the last", count, n.layers)
+		err = fmt.Errorf("Options.Activation names %d activations, but there are %d layers; name one for all, one for each, or one for each but the last", count, n.layers)
 	}
 	if err != nil {
 		return nil, inFile(path, errors.Join(err, n.Close()))
@@ -224,7 +224,7 @@ func (n *Network) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.
 		for l, err := range ordered.Range(ctx, first, end, n.layer) {
 			if err == nil && i > first && l.In != given {
 				l, err = nil, inFile(n.stack.name(i), fmt.Errorf(
-					"layer %d takes %d neurons, but layer %d gives %d; layers are [in, out], or [out, in] with --transpose", i+1, l.In, i, given))
+					"layer %d takes %d neurons, but layer %d gives %d; layers are [in, out], or [out, in] with Options.Transpose", i+1, l.In, i, given))
 			}
 			if !yield(l, err) || err != nil {
 				return
@@ -243,7 +243,7 @@ func (n *Network) layer(ctx context.Context, i int) (l *sparse.Layer, err error)
 		hidden = t.model.Parts[i].Unnamed
 	}
 	if n.options.override(l, i, n.layers, hidden); n.options.Softmax && l.Softmax != 0 && l.Out == 1 {
-		return nil, inFile(n.stack.name(i), errors.New("the softmax of one output is always 1; for a probability, give --last-activation sigmoid"))
+		return nil, inFile(n.stack.name(i), errors.New("the softmax of one output is always 1; for a probability, set Options.LastActivation to \"sigmoid\""))
 	}
 	return l, nil
 }

@@ -143,7 +143,7 @@ func TestBadNetworksAreRefusedByName(t *testing.T) {
 	}
 
 	_, err := readNetwork(t, putFolder(t, three), files.Options{Bias: new(0.0), Layers: 4})
-	require.ErrorContains(t, err, "--layers is 4, but the network has only 3")
+	require.ErrorContains(t, err, "Options.Layers is 4, but the network has only 3")
 	_, err = readNetwork(t, "nowhere", files.Options{})
 	require.EqualError(t, err, "nowhere: no such file or directory")
 }

@@ -30,7 +30,7 @@ func (s *onnxStack) classes(layers int) []string {
 
 func openONNX(path string, s *source, o *Options) (stack, error) {
 	if o.Transpose || len(o.Order) > 0 {
-		return nil, errors.New("an ONNX model states its own layout, so --transpose and --order do not apply")
+		return nil, errors.New("an ONNX model states its own layout, so Options.Transpose and Options.Order do not apply")
 	}
 	m, err := s.mapBytes()
 	if err != nil {

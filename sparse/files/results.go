@@ -104,7 +104,7 @@ func CreateOutput[T sparse.Float](path string, rows, width int) (*Writer[T], err
 // comes first, and of equal scores the lower class, as argmax has it.
 func CreatePredictions[T sparse.Float](path string, top int) (*Writer[T], error) {
 	if top < 1 {
-		return nil, fmt.Errorf("cannot write %s: --top %d is not positive", quote.Name(path), top)
+		return nil, fmt.Errorf("cannot write %s: a top of %d is not positive", quote.Name(path), top)
 	}
 	s, err := createTable(path)
 	if err != nil {

@@ -16,7 +16,7 @@ import (
 	"github.com/millrace-hpc/millrace/sparse/files/internal/torch"
 )
 
-var errTransposePacked = errors.New("a packed file states its own layout, so --transpose and --order do not apply")
+var errTransposePacked = errors.New("a packed file states its own layout, so Options.Transpose and Options.Order do not apply")
 
 // openTensors opens a network in a safetensors file: packed, from PyTorch, or a shard of one from PyTorch.
 func openTensors(path string, s *source, o *Options) (stack, error) {
@@ -90,18 +90,18 @@ func newTorchStack(files mappedFiles, tensors map[string]*safetensors.Tensor, o 
 
 // doubt returns an error if the options leave something of the first layers to be guessed.
 func (t *torchStack) doubt(layers int, o *Options) error {
-	const otherwise = "or export the model as ONNX, which records it all, or check a guess with --expect"
+	const otherwise = "or export the model as ONNX, which records it all, or check a guess against known outputs with Options.Guess"
 	// The norm that follows the last of the layers may belong before its activation.
 	for _, part := range t.model.Parts[:min(layers+1, len(t.model.Parts))] {
 		if part.Unplaced != "" {
 			return matrix.Ambiguousf("a state_dict does not record where its activations are, and the names don't show which side of one "+
-				"the batch norm %.100q is on; list the modules and activations as forward calls them, in a form such as --order %s, %s",
+				"the batch norm %.100q is on; list the modules and activations as forward calls them, in a form such as Options.Order %s, %s",
 				part.Unplaced, t.exampleOrder(o), otherwise)
 		}
 	}
 	for i, part := range t.model.Parts[:layers] {
 		if part.Unnamed && o.activationOf(i, layers, true) == "" {
-			return matrix.Ambiguousf("a state_dict does not record its activations, such as that of layer %d; name them, as in --activation relu, %s", i+1, otherwise)
+			return matrix.Ambiguousf("a state_dict does not record its activations, such as that of layer %d; name them, as in Options.Activation relu, %s", i+1, otherwise)
 		}
 	}
 	return nil
@@ -138,7 +138,7 @@ func (t *torchStack) assumed(layers int, o *Options) string {
 	}
 	table.Flush()
 	if t.doubt(layers, o) != nil {
-		text.WriteString("A state_dict does not record its activations, so these are a guess. Without --expect, a run needs --activation, --order or the model as ONNX.")
+		text.WriteString("A state_dict does not record its activations, so these are a guess. Without Options.Guess, a run needs Options.Activation, Options.Order or the model as ONNX.")
 	}
 	return strings.TrimSuffix(text.String(), "\n")
 }

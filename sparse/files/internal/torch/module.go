@@ -67,7 +67,7 @@ func modulesOf(tensors map[string]*safetensors.Tensor, transposed bool) []*modul
 	return modules
 }
 
-const onlyLinear = "; a state_dict can be run only as linear layers and batch norms, so export the model as ONNX, or pick a part of it with --order"
+const onlyLinear = "; a state_dict can be run only as linear layers and batch norms, so export the model as ONNX, or pick a part of it with Options.Order"
 
 func (m *module) take(t *safetensors.Tensor, role string) error {
 	slot := map[string]**safetensors.Tensor{
@@ -141,7 +141,7 @@ func (m *module) check(transposed bool) error {
 		m.in, m.out = m.out, m.in
 	}
 	if bias != nil && !slices.Equal(bias.Shape, []int{m.out}) {
-		return refuse(bias, fmt.Sprintf("does not fit the %d outputs of %.100q, of shape %v; weights are [out, in], or [in, out] with --transpose",
+		return refuse(bias, fmt.Sprintf("does not fit the %d outputs of %.100q, of shape %v; weights are [out, in], or [in, out] with Options.Transpose",
 			m.out, weight.Name, weight.Shape))
 	}
 	return nil

@@ -17,14 +17,14 @@ var digits = regexp.MustCompile(`\d+`)
 func withNorms(layers, norms []*module, all bool) ([]*module, error) {
 	const most = 1 << 22
 	if len(layers)*len(norms) > most {
-		return nil, fmt.Errorf("%d layers and %d batch norms are too many to match; list their names with --order a,b,c", len(layers), len(norms))
+		return nil, fmt.Errorf("%d layers and %d batch norms are too many to match; list their names in Options.Order", len(layers), len(norms))
 	}
 	after := map[*module][]*module{} // under nil, those that come first
 	for _, norm := range norms {
 		if layer, placed := placeNorm(layers, norm, all); placed {
 			after[layer] = append(after[layer], norm)
 		} else if all {
-			return nil, fmt.Errorf("neither its name nor its shape settles where the batch norm %.100q belongs; list it among the layers with --order a,b,c", norm.name)
+			return nil, fmt.Errorf("neither its name nor its shape settles where the batch norm %.100q belongs; list it among the layers in Options.Order", norm.name)
 		} else if at := slices.IndexFunc(layers, func(l *module) bool { return couldFollow(norm, l) }); at >= 0 {
 			layers[at].unplaced = norm.name
 		}

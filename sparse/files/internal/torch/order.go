@@ -26,13 +26,13 @@ func givenOrder(all []*module, names []string) ([]*module, error) {
 			picked = slices.DeleteFunc(slices.Clone(all), func(m *module) bool { return left[m.name] == nil || !strings.HasPrefix(m.name, name+".") })
 			if len(picked) == 0 && new(sparse.Layer).SetActivation(name) == nil {
 				if len(stack) == 0 || stack[len(stack)-1].activation != "" {
-					return nil, fmt.Errorf("--order names the activation %.100q, which must come straight after a module", name)
+					return nil, fmt.Errorf("Options.Order names the activation %.100q, which must come straight after a module", name)
 				}
 				stack[len(stack)-1].activation = name
 				continue
 			}
 			if len(picked) == 0 {
-				return nil, fmt.Errorf("--order names %.100q, which is no layer, or names it twice; the layers are %s", name, list(all))
+				return nil, fmt.Errorf("Options.Order names %.100q, which is no layer, or names it twice; the layers are %s", name, list(all))
 			}
 			var err error
 			if picked, err = forcedOrder(picked); err != nil {
@@ -87,7 +87,7 @@ func forcedOrder(all []*module) ([]*module, error) {
 func checkChain(stack []*module) error {
 	for i := 1; i < len(stack); i++ {
 		if a, b := stack[i-1], stack[i]; a.out != b.in {
-			return fmt.Errorf("layer %.100q gives %d neurons, but the next, %.100q, takes %d; see --order and --transpose", a.name, a.out, b.name, b.in)
+			return fmt.Errorf("layer %.100q gives %d neurons, but the next, %.100q, takes %d; see Options.Order and Options.Transpose", a.name, a.out, b.name, b.in)
 		}
 	}
 	return nil
@@ -112,9 +112,9 @@ func chained(layers []*module) ([]*module, error) {
 	s.extend(nil)
 	switch {
 	case len(s.found) > 1 || s.budget < 0:
-		return nil, fmt.Errorf("neither names nor shapes settle the order of the layers %s; list their names with --order a,b,c", list(layers))
+		return nil, fmt.Errorf("neither names nor shapes settle the order of the layers %s; list their names in Options.Order", list(layers))
 	case len(s.found) == 0:
-		return nil, fmt.Errorf("the sizes of the layers %s do not chain into one stack; see --order and --transpose", list(layers))
+		return nil, fmt.Errorf("the sizes of the layers %s do not chain into one stack; see Options.Order and Options.Transpose", list(layers))
 	}
 	return s.found[0], nil
 }
