@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	_ "github.com/millrace-hpc/millrace/cmd/millrace/internal/arenas" // for runs under ulimit -v
 	"github.com/millrace-hpc/millrace/mpi"
 )
 

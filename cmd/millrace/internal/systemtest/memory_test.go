@@ -86,6 +86,12 @@ func TestBudgetsComeFromRealLimits(t *testing.T) {
 		under(t, alone, 1, "ulimit -v 4000000", "infer", "--network", layer, "--bias=0", "--input", input).lacksMemory(`needs [\d.]+ GiB.*ulimit -v`)
 	})
 
+	t.Run("ulimit -v, with threads whose arenas would use it up", func(t *testing.T) {
+		inputs := filepath.Join(t.TempDir(), "inputs.tsv")
+		must(t, shared("bin/millrace"), "generate", "inputs", "--neurons=256", "--rows=100000", "--out", inputs)
+		under(t, alone, 1, "export GOMAXPROCS=8; ulimit -v 1900000", inferFrom(inputs, "--layers=2", "--json")...).succeeds()
+	})
+
 	t.Run("Slurm's variables", func(t *testing.T) {
 		under(t, alone, 2, "export SLURM_MEM_PER_NODE=300", inferLarge()...).lacksMemory("its share of what is left under Slurm's limit")
 	})
@@ -152,6 +158,26 @@ func peaksAt(t *testing.T, rows int, name string, flags ...string) (peaks [2]int
 func TestTenTimesTheRowsOfTextTakeNoMoreMemory(t *testing.T) {
 	peaks := peaksAt(t, 40_000, "inputs.tsv", "--memory=128MiB")
 	assert.Less(t, float64(peaks[1]), 1.2*float64(peaks[0]))
+}
+
+func TestLongLinesStayInBudget(t *testing.T) {
+	require.NoError(t, prepare())
+	const width, budget = 200_000, 128 << 20
+	folder := t.TempDir()
+	layer, table, line := filepath.Join(folder, "layer.tsv"), filepath.Join(folder, "table.csv"), filepath.Join(folder, "line.csv")
+	require.NoError(t, os.WriteFile(layer, fmt.Appendln(nil, width, 1, 1), 0o644))
+	must(t, "sh", "-c", `yes 0.25 | head -n $0 | paste -s -d, > "$2"; for _ in $(seq 30); do cat "$2"; done > "$1"; tr -d '\n' < "$1" > "$2"`,
+		fmt.Sprint(width), table, line)
+	run := func(input string) *launched {
+		return start(t, alone, 1, "infer", "--network", layer, "--bias=0", "--input", input, "--json", fmt.Sprint("--memory=", budget))
+	}
+
+	j := run(table)
+	assert.Equal(t, 30, j.succeeds().Inputs)
+	assert.Less(t, j.peak(), int64(budget+code))
+	j = run(line)
+	j.lacksMemory("reading it takes over")
+	assert.Less(t, j.peak(), int64(budget+code))
 }
 
 func TestAHugeBatchIsLowered(t *testing.T) {
