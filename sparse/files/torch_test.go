@@ -115,7 +115,7 @@ func TestTensorsThatAreNoStackAreRefusedByName(t *testing.T) {
 		`"fc.bias" of shape [3] does not fit the 2 outputs`:        {"fc.weight": {2, 3}, "fc.bias": {3}},
 		`layer "0" gives 3 neurons, but the next, "1", takes 4`:    {"0.weight": {3, 2}, "1.weight": {1, 4}},
 		`"a" (2 → 3), "b" (4 → 1) do not chain`:                    {"a.weight": {3, 2}, "b.weight": {1, 4}},
-		`"decoder" (2 → 3), "encoder" (3 → 2); list their names w`: {"encoder.weight": {2, 3}, "decoder.weight": {3, 2}},
+		`"decoder" (2 → 3), "encoder" (3 → 2); list their names in Options.Order`: {"encoder.weight": {2, 3}, "decoder.weight": {3, 2}},
 		"holds no tensors": {},
 	} {
 		_, err := files.OpenNetwork(stateDict(t, tensors), files.Options{})
