@@ -65,8 +65,9 @@ func OpenFile(c *Comm, name string, flag int, hints map[string]string) (*File, e
 	if c.isNull() {
 		return nil, errNullComm(call)
 	}
-	f := &File{name: name, flag: flag, lock: romioLock, view: fileView{View: Span(0, math.MaxInt), unit: 1, part: 1}}
-	if !libmpi.UsesROMIO() {
+	f := &File{name: name, flag: flag, lock: processFileLock, view: fileView{View: Span(0, math.MaxInt), unit: 1, part: 1}}
+	// Open MPI's collective writes on three ranks or more all change one list, which has no lock.
+	if sharesList := c.session.supervised() && c.size > 2; !libmpi.UsesROMIO() && !sharesList {
 		f.lock = newFileLock()
 	}
 	var err error

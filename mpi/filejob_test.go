@@ -42,7 +42,13 @@ func runUnderInit(t *testing.T, l launch.Launcher, ranks int, others []string, t
 	if others != nil {
 		l.Argv = slices.Concat(l.Argv, others, []string{":"})
 	}
-	cmd := l.Command(within(t.Context(), t, 2*time.Minute), ranks, must(os.Executable())(t), "-test.run="+launch.Pattern(t), "-test.v")
+	args := []string{"-test.run=" + launch.Pattern(t), "-test.v"}
+	ctx := t.Context()
+	if deadline, ok := t.Deadline(); ok { // the ranks time out first, and print their stacks
+		args = append(args, fmt.Sprint("-test.timeout=", time.Until(deadline)*7/10))
+		ctx = within(ctx, t, time.Until(deadline)*8/10)
+	}
+	cmd := l.Command(ctx, ranks, must(os.Executable())(t), args...)
 	cmd.Env = append(cmd.Env, "MILLRACE_TEST_UNDER_INIT=1")
 	output, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", output)
@@ -50,9 +56,9 @@ func runUnderInit(t *testing.T, l launch.Launcher, ranks int, others []string, t
 }
 
 // onRankZero returns on every rank the text that rank 0 makes.
-func onRankZero(t *testing.T, c *mpi.Comm, make func() string) (text string) {
+func onRankZero(t *testing.T, c *mpi.Comm, produce func() string) (text string) {
 	if c.Rank() == 0 {
-		text = make()
+		text = produce()
 	}
 	return must(mpi.BcastValue(c, text, 0))(t)
 }

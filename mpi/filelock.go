@@ -32,8 +32,8 @@ type fileLock struct {
 
 func newFileLock() *fileLock { return &fileLock{held: make(chan struct{}, 1)} }
 
-// romioLock is the lock of every file that ROMIO has open.
-var romioLock = newFileLock()
+// processFileLock is the lock of all files whose calls the library can't overlap.
+var processFileLock = newFileLock()
 
 func (l *fileLock) tryLock() bool {
 	select {
