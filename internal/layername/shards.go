@@ -14,9 +14,11 @@ import (
 )
 
 var (
-	digits    = regexp.MustCompile(`\d+`)
-	partOf    = regexp.MustCompile(`^(.*?)(\d{1,9})-of-(\d{1,9})(.*)$`)
-	documents = []string{".json", ".md", ".log", ".crc", ".md5", ".sha256"}
+	digits = regexp.MustCompile(`\d+`)
+	partOf = regexp.MustCompile(`^(.*?)(\d{1,9})-of-(\d{1,9})(.*)$`)
+	// secondPart is how Spark and Hadoop, which count from 0, name their second file.
+	secondPart = regexp.MustCompile(`^part-([mr]-)?00001\b`)
+	documents  = []string{".json", ".md", ".log", ".crc", ".md5", ".sha256"}
 )
 
 // Compare orders names by their text and numbers, with 2 before 10.
@@ -86,6 +88,9 @@ func Shards(names []string, warn func(error)) ([]string, error) {
 	}
 	if at := firstGap(shards); at >= 0 {
 		return nil, fmt.Errorf("a shard may be missing before %q, as shards count from 0 or 1 with no gaps; if none is, %s", shards[at], remedy)
+	}
+	if secondPart.MatchString(shards[0]) && !partOf.MatchString(shards[0]) {
+		return nil, fmt.Errorf("a shard may be missing before %q, as such names begin at 00000; if none is, %s", shards[0], remedy)
 	}
 	for _, name := range others {
 		if wordsIn(stem(name)) == wordsIn(stem(shards[0])) && compressed.Ext(name) == compressed.Ext(shards[0]) {
