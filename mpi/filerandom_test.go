@@ -6,9 +6,11 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/internal/raw"
@@ -16,7 +18,7 @@ import (
 )
 
 func TestFileContents(t *testing.T) {
-	underMainAndInit(t, 3, fileColumnBesideWhole, fileRandomReads, fileRandomWrites, fileWritesInGaps, fileOverwrites)
+	underMainAndInit(t, 3, fileColumnBesideWhole, fileRandomReads, fileRandomWrites, fileWritesInGaps, fileOverwrites, fileWritesWhilePolled)
 }
 
 func TestFileOnTwoHosts(t *testing.T) {
@@ -201,4 +203,24 @@ func fileOverwrites(_ context.Context, t *testing.T, c *mpi.Comm) {
 		require.NoError(t, c.Barrier())
 		require.Equal(t, slices.Repeat([]int{-1}, c.Size()), raw.Slice[int](must(os.ReadFile(name))(t))[(rows-1)*c.Size():])
 	}
+}
+
+// Any thread that polls Open MPI also polls the asynchronous writes of a large collective call.
+func fileWritesWhilePolled(_ context.Context, t *testing.T, c *mpi.Comm) {
+	var done atomic.Bool
+	var poller errgroup.Group
+	poller.Go(func() (err error) {
+		for err == nil && !done.Load() {
+			_, _, err = c.Iprobe(mpi.AnySource, 0)
+		}
+		return err
+	})
+	name := sharedName(t, c)
+	f, write := writing{1 << 13, 1 << 13, true, map[string]string{"cb_buffer_size": "8192"}}.open(t, c, name)
+	require.NoError(t, write())
+	done.Store(true)
+	require.NoError(t, poller.Wait())
+	require.NoError(t, f.Close())
+	require.NoError(t, c.Barrier())
+	require.True(t, slices.Equal(series(0, c.Size()<<13), raw.Slice[int](must(os.ReadFile(name))(t))))
 }

@@ -91,6 +91,12 @@ var workarounds = []Workaround{
 		at:     afterInit, needed: hasBadSieve, apply: enable(&misreadsOverlaps),
 	},
 	{
+		Name: "synchronous-io", For: "Open MPI",
+		Reason: "a large collective write can crash if another thread polls its asynchronous requests",
+		Remedy: "fcoll_vulcan_async_io=2",
+		at:     beforeInit, needed: isOpenMPI, apply: mca("fcoll_vulcan_async_io", "2").setDefault,
+	},
+	{
 		Name: "spare-room", For: "Intel MPI",
 		Reason: "it cuts some messages that are too long to the buffer's length, and reports success",
 		Remedy: "a receive that may meet one gets a longer buffer",
