@@ -126,7 +126,7 @@ func structsEchoed(ctx context.Context, t *testing.T, c *mpi.Comm) {
 		"Irecv": func(buf []atom) (mpi.Status, error) { return must(mpi.Irecv(c, buf, peer, echo))(t).Wait(ctx) },
 		"RecvInit": func(buf []atom) (mpi.Status, error) {
 			r := must(mpi.RecvInit(c, buf, peer, echo))(t)
-			defer r.Free()
+			defer func() { require.NoError(t, r.Free()) }()
 			require.NoError(t, r.Start())
 			return r.Wait(ctx)
 		},

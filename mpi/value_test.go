@@ -66,7 +66,7 @@ func travel[T any](ctx context.Context, t *testing.T, c *mpi.Comm, of func(rank 
 	}
 }
 
-func valuesThatCannotTravel(ctx context.Context, t *testing.T, c *mpi.Comm) {
+func valuesThatCannotTravel(_ context.Context, t *testing.T, c *mpi.Comm) {
 	var value any = 1
 	if c.Rank() == 1 {
 		value = func() {}

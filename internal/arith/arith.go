@@ -33,7 +33,7 @@ func Func[T sparse.Float](f Formula) func(x, y, p, q T) T {
 func InverseDeviation[T sparse.Float](squares T, n int, epsilon T) T {
 	// A square root in float64 rounds to the right one in float32.
 	// The last term makes a NaN of squares that overflowed, which would otherwise give a row of zeros.
-	return 1/T(math.Sqrt(float64(squares/T(n)+epsilon))) + T(squares*0)
+	return 1/T(math.Sqrt(float64(squares/T(n)+epsilon))) + squares*0
 }
 
 // FMA returns a×b + c, rounded once.

@@ -166,7 +166,7 @@ func compareFields(sent, decoded reflect.Value) error {
 			if err := compareFields(before, after); err != nil {
 				return err
 			}
-		} else if !holdsNoData(field) && !(field.Anonymous && encodesItself(field.Type)) && !before.IsZero() && after.IsZero() {
+		} else if !holdsNoData(field) && (!field.Anonymous || !encodesItself(field.Type)) && !before.IsZero() && after.IsZero() {
 			return fmt.Errorf("field %s of %v would be dropped by the encoder of a type that is embedded beside it; "+
 				"give the embedded field a name", field.Name, sent.Type())
 		}

@@ -44,7 +44,7 @@ func startedFabric() (f fabric, used bool) {
 	get := func(name string) (string, C.int) {
 		var value *C.char
 		text := []byte(name + "\x00")
-		code := C.parameter((*C.char)(unsafe.Pointer(&text[0])), &value)
+		code := C.parameter((*C.char)(unsafe.Pointer(&text[0])), &value) //nolint:gocritic // it misreads the code that cgo generates
 		return C.GoString(value), code
 	}
 	var code C.int

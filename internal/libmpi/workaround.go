@@ -31,7 +31,7 @@ type Workaround struct {
 }
 
 func (w Workaround) isNeeded() bool {
-	return !(w.agreed && Facts.MatchesC) && (w.needed == nil || w.needed())
+	return (!w.agreed || !Facts.MatchesC) && (w.needed == nil || w.needed())
 }
 
 // A moment is a point in the start of MPI.

@@ -61,7 +61,7 @@ func forward[T sparse.Float](l *sparse.Layer, in []T) []T {
 	in = slices.Clone(in)
 	for i := range in {
 		if len(l.Scale) > 0 {
-			in[i] = T(in[i] * T(l.Scale[i%len(l.Scale)])) // The conversion forbids a fused multiply-add.
+			in[i] = arith.FMA(in[i], T(l.Scale[i%len(l.Scale)]), 0)
 		}
 		if len(l.Shift) > 0 {
 			in[i] += T(l.Shift[i%len(l.Shift)])

@@ -160,7 +160,7 @@ func TestTenTimesTheRowsOfTextTakeNoMoreMemory(t *testing.T) {
 	assert.Less(t, float64(peaks[1]), 1.2*float64(peaks[0]))
 }
 
-func TestLongLinesStayInBudget(t *testing.T) {
+func TestWideRowsStayInBudget(t *testing.T) {
 	require.NoError(t, prepare())
 	const width, budget = 200_000, 128 << 20
 	folder := t.TempDir()

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// NoColumns, in place of the columns to skip, or beside them, says that no column should be doubted.
+// NoColumns says that no column should be doubted. It stands in place of the columns to skip, or beside them.
 const NoColumns = "none"
 
 // The names that show a column to be no feature.
@@ -162,7 +162,7 @@ func (t *layout) doubtNames() {
 			continue
 		}
 		isID := indexName.MatchString(name) || first && idSuffix.MatchString(name) || name != "" && unnamed.MatchString(name)
-		isTarget := t.label < 0 && targetName.MatchString(name) && !(isPoint && strings.EqualFold(name, "y"))
+		isTarget := t.label < 0 && targetName.MatchString(name) && (!isPoint || !strings.EqualFold(name, "y"))
 		if first = false; !isID && !isTarget {
 			continue
 		}

@@ -73,11 +73,11 @@ func (t *layout) isRow(l line) bool {
 	}
 	s, words, others := t.sample(l), 0, 0
 	for j, cell := range s.cells {
-		if t.isSpare(j) {
-			continue
-		} else if t.isWord(cell) {
+		switch {
+		case t.isSpare(j):
+		case t.isWord(cell):
 			words++
-		} else {
+		default:
 			others++
 		}
 	}
