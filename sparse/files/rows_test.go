@@ -210,7 +210,7 @@ func randomDataSet(t *testing.T, random *rand.Rand, folder string) dataSet {
 	require.NoError(t, os.Mkdir(folder, 0o700))
 	for k, each := 0, len(d.rows)/shards; k < shards; k++ {
 		part := frame{d.rows[k*each:][:each], d.ids[k*each:][:each], d.labels[k*each:][:each]}
-		path, text := filepath.Join(folder, fmt.Sprintf("part-%05d", k+base)), ""
+		path, text := filepath.Join(folder, fmt.Sprintf("part-%04d", k+base)), ""
 		switch kind {
 		case "written":
 			path += pick(random, ".tsv", ".csv.gz", ".mtx", ".npy", ".safetensors")
