@@ -17,6 +17,12 @@ var workarounds = []Workaround{
 		at:     beforeLoad, apply: enable(&restoresSignals),
 	},
 	{
+		Name: "spare-threads", For: "All",
+		Reason: "UCX rewrites libc's mmap as it loads, which can crash a thread that Go is starting just then",
+		Remedy: "a few threads are started beforehand",
+		at:     beforeLoad, apply: startSpareThreads,
+	},
+	{
 		Name: "ucx-unused-variables", For: "UCX",
 		Reason: "each version warns of the cache switches that only other versions have",
 		Remedy: "UCX_WARN_UNUSED_ENV_VARS=n",
