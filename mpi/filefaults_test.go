@@ -108,6 +108,8 @@ func fileOnFullDisk(_ context.Context, t *testing.T, c *mpi.Comm) {
 	disk := onRankZero(t, c, func() string {
 		disk := testenv.Disk(t, "tmpfs", "size=64k,nr_inodes=3")
 		require.ErrorIs(t, os.WriteFile(disk+"/ballast", make([]byte, 1<<20), 0o600), syscall.ENOSPC)
+		// Open MPI tries locks on a file of each rank's own, which would race with this one for the last inode.
+		require.NoError(t, os.WriteFile(disk+"/last", nil, 0o600))
 		return disk
 	})
 	for _, together := range []bool{true, false} {

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"hash/crc32"
 	"os"
-	"regexp"
 	"syscall"
 )
 
@@ -16,9 +15,9 @@ var guardsFiles, misreadsOverlaps bool
 // MisreadsOverlaps reports whether a collective read can give wrong data where the ranks' parts overlap.
 func MisreadsOverlaps() bool { return misreadsOverlaps }
 
-var openMPIWithBadSieve = regexp.MustCompile(`^Open MPI v4\.1\.[0-4]\b`)
-
-func hasBadSieve() bool { return openMPIWithBadSieve.MatchString(loaded.Version) && !UsesROMIO() }
+func hasBadSieve() bool {
+	return isFrom(namedOpenMPI, 4, 1) && isBefore(namedOpenMPI, 4, 1, 5) && !UsesROMIO()
+}
 
 // terminated returns a C string in Go's memory.
 func terminated(s string) *C.char { return chars(append([]byte(s), 0)) }

@@ -17,10 +17,10 @@ func isMPICH40() bool      { return strings.HasPrefix(loaded.Version, "MPICH 4.0
 func isMVAPICH2() bool     { return strings.HasPrefix(loaded.Version, "MVAPICH2") }
 func isLaterMVAPICH() bool { return strings.HasPrefix(loaded.Version, "MVAPICH") && !isMVAPICH2() }
 
-// versionOf returns the major and minor version of the library, or nil if its name is another.
+// versionOf returns the major, minor and patch version of the library, or nil if its name is another.
 func versionOf(name string) []int {
-	v := make([]int, 2)
-	if _, err := fmt.Sscanf(loaded.Version, name+"%d.%d", &v[0], &v[1]); err != nil {
+	v := make([]int, 3)
+	if n, _ := fmt.Sscanf(loaded.Version, name+"%d.%d.%d", &v[0], &v[1], &v[2]); n < 2 {
 		return nil
 	}
 	return v
@@ -37,6 +37,9 @@ func isBefore(name string, version ...int) bool {
 
 // isFrom reports whether the library has some name, and is of a version or newer.
 func isFrom(name string, version ...int) bool { return slices.Compare(versionOf(name), version) >= 0 }
+
+// hasBadIntegerOps reports whether the library gets some reductions of integers wrong.
+func hasBadIntegerOps() bool { return !isFrom(namedMPICH, 4, 1) && !isFrom(namedMVAPICH, 4, 1) }
 
 // wholeVersion returns all that the library says of itself. Tests replace it.
 var wholeVersion = func() string {

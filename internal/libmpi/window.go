@@ -103,8 +103,7 @@ func AccumulatesWrongly(op, datatype Handle) bool {
 	if isOpenMPI() {
 		return op == Sum && slices.Contains([]Handle{Int8, Uint8, Int16, Uint16}, datatype)
 	}
-	return (op == Min || op == Max) && slices.Contains([]Handle{Uint8, Uint16, Uint32, Uint64}, datatype) &&
-		!isFrom(namedMPICH, 4, 1) && !isFrom(namedMVAPICH, 4, 1)
+	return (op == Min || op == Max) && slices.Contains([]Handle{Uint8, Uint16, Uint32, Uint64}, datatype) && hasBadIntegerOps()
 }
 
 // Fence is MPI_Win_fence.

@@ -162,7 +162,7 @@ var workarounds = []Workaround{
 		Name: "integer-ops", For: "All but MPICH from 4.1 and MVAPICH from 4.1", agreed: true,
 		Reason: "Open MPI saturates sums of 8 and 16 bits, and MPICH 4.0 compares unsigned integers as signed",
 		Remedy: "those reductions are our own",
-		at:     afterInit, needed: func() bool { return !isFrom(namedMPICH, 4, 1) && !isFrom(namedMVAPICH, 4, 1) }, apply: replaceIntegerOps,
+		at:     afterInit, needed: hasBadIntegerOps, apply: replaceIntegerOps,
 	},
 	{
 		Name: "float-ops", For: "All", agreed: true,

@@ -50,9 +50,6 @@ func (id Identity) header() []byte {
 // seed returns the CRC from which that of each record starts.
 func (id Identity) seed() uint32 { return crc32.Checksum(id.header(), castagnoli) }
 
-// ErrOtherNetwork is one reason to refuse a checkpoint.
-var ErrOtherNetwork = errors.New("another network (other layers, bias, cap or activation)")
-
 // explain says why a file that opens with stored is not a checkpoint of id.
 func (id Identity) explain(stored []byte) error {
 	text := bufio.NewReader(bytes.NewReader(stored))
@@ -84,7 +81,9 @@ func (id Identity) explain(stored []byte) error {
 		reasons = append(reasons, fmt.Sprintf("%s kernels, which round differently from these %s ones", quote.Name(was.Kernels), id.Kernels))
 	}
 	if was.Network != id.Network {
-		return fmt.Errorf("it was made with %w%s", ErrOtherNetwork, strings.Join(slices.Insert(reasons, 0, ""), " and "))
+		reasons = slices.Insert(reasons, 0, "another network (other layers, bias, cap or activation)")
+		return fmt.Errorf("it was made with %s. If neither the model nor its flags have changed, the rows in it are wrong: "+
+			"up to release 95cb1b4, Millrace lost accuracy on a large shift or a Clip", strings.Join(reasons, " and "))
 	}
 	return fmt.Errorf("it was made with %s", strings.Join(reasons, " and "))
 }

@@ -43,29 +43,12 @@ func resume[T sparse.Float](ctx context.Context, own *copyFiles[T], opened pipel
 		if dropped > 0 && options.Warn != nil {
 			options.Warn(fmt.Sprintf("the last %d bytes in %s are incomplete or damaged, so their rows are computed again", dropped, quote.Name(sink.Checkpoint)))
 		}
-		if errors.Is(err, checkpoint.ErrOtherNetwork) {
-			err = explainOtherNetwork(ctx, own.spec.Network, err)
-		}
 		if err != nil {
 			return 0, err
 		}
 		s.First = sink.log.Rows()
 	}
 	return s.First, own.begin(s)
-}
-
-// explainOtherNetwork adds to a refusal, if earlier releases read the same files as a less accurate network.
-func explainOtherNetwork(ctx context.Context, network sparse.Network, refusal error) error {
-	for l, err := range network.Layers(ctx, 0, network.Len()) {
-		if err != nil {
-			break
-		}
-		if len(l.Shift) > 0 || l.Linear && l.Cap > 0 {
-			return fmt.Errorf("%w. If the model has not changed, the rows in it are wrong: up to release 95cb1b4, "+
-				"Millrace lost accuracy on a large shift or a Clip, and this model has one", refusal)
-		}
-	}
-	return refusal
 }
 
 // untilDrained returns a context that ends with [ErrDrained] once drain is closed,
