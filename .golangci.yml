@@ -50,7 +50,7 @@ linters:
             - {pkg: os, desc: planning is pure functions of what has been measured}
             - {pkg: time, desc: planning is pure functions of what has been measured}
           allow:
-            - github.com/millrace-hpc/millrace/internal/bytesize$
+            - github.com/millrace-hpc/millrace/internal/memory/bytesize$
             - github.com/millrace-hpc/millrace/internal/stage$
             - github.com/millrace-hpc/millrace/internal/topology$
         bench:
@@ -134,7 +134,7 @@ linters:
           list-mode: lax
           deny: [{pkg: *module, desc: "libmpi and topology are the lowest of all"}]
           allow:
-            - github.com/millrace-hpc/millrace/internal/bytesize$
+            - github.com/millrace-hpc/millrace/internal/memory/bytesize$
             - github.com/millrace-hpc/millrace/internal/topology$
         only-mpi-and-transports-call-c:
           files: [$all, "!$test", "!${base-path}/mpi/**", "!${base-path}/collectives/internal/transport/**", "!${base-path}/internal/progress/**", "!${base-path}/cmd/**"]

@@ -61,7 +61,7 @@ test: lint lint-gpu check-generated check-arm64 test-gpu test-go ## install what
 # Without -count=1, Go's cache spares the packages that a change didn't touch.
 check: $(APIDIFF) ## vet, the released Go names and the quick tests: run it before each commit
 	go vet -tags long,release ./...
-	go test -tags release -run '^TestAPI$$' ./internal/release -apidiff $(APIDIFF)
+	go test -tags release -run '^TestAPI$$' ./internal/testing/release -apidiff $(APIDIFF)
 	env -u MILLRACE_DATA -u MILLRACE_TEST_STRICT go test $$(go list ./... | grep -v /systemtest)
 
 # The race detector sees only Go, so one MPI shows it nearly everything, and the

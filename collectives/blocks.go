@@ -1,6 +1,6 @@
 package collectives
 
-import "github.com/millrace-hpc/millrace/internal/vec"
+import "github.com/millrace-hpc/millrace/internal/kernel/vec"
 
 // blocks is a buffer that is cut into one block for each of n ranks.
 type blocks struct {

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/millrace-hpc/millrace/internal/kernel/vec"
 	"github.com/millrace-hpc/millrace/internal/raw"
-	"github.com/millrace-hpc/millrace/internal/vec"
 )
 
 // An Op is how a reduction combines the ranks' values, element by element.

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/millrace-hpc/millrace/collectives/internal/keyed"
-	"github.com/millrace-hpc/millrace/internal/vec"
+	"github.com/millrace-hpc/millrace/internal/kernel/vec"
 )
 
 // A placement says which ranks of a group share a host.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/millrace-hpc/millrace/internal/kernel/vec"
 	"github.com/millrace-hpc/millrace/internal/raw"
-	"github.com/millrace-hpc/millrace/internal/vec"
 )
 
 // Scan replaces buf on rank r with op over the buf of ranks 0 to r, inclusive.

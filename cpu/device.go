@@ -6,8 +6,8 @@ import (
 	"runtime"
 	"sync/atomic"
 
-	"github.com/millrace-hpc/millrace/internal/layout"
-	"github.com/millrace-hpc/millrace/internal/spare"
+	"github.com/millrace-hpc/millrace/internal/memory/spare"
+	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )

@@ -3,7 +3,7 @@ package cpu
 import (
 	"testing"
 
-	"github.com/millrace-hpc/millrace/internal/layout"
+	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/internal/stage/stagetest"
 )
 

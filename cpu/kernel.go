@@ -10,7 +10,7 @@ import (
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-//go:generate go -C asm run . -pkg cpu -out ../kernel_amd64.s -stubs ../kernel_amd64.go -go ../../internal/arith/formulas.go -cuda ../../gpu/kernels/formulas.cuh
+//go:generate go -C asm run . -pkg cpu -out ../kernel_amd64.s -stubs ../kernel_amd64.go -go ../../internal/kernel/arith/formulas.go -cuda ../../gpu/kernels/formulas.cuh
 
 // A kernelSet is the kernels for one instruction set.
 type kernelSet[T sparse.Float] struct {

@@ -3,7 +3,7 @@ package cpu
 import (
 	"sync"
 
-	"github.com/millrace-hpc/millrace/internal/hugepage"
+	"github.com/millrace-hpc/millrace/internal/memory/hugepage"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
 )

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/millrace-hpc/millrace/internal/scan"
-	"github.com/millrace-hpc/millrace/internal/spare"
+	"github.com/millrace-hpc/millrace/internal/kernel/scan"
+	"github.com/millrace-hpc/millrace/internal/memory/spare"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )

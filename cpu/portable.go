@@ -4,7 +4,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/millrace-hpc/millrace/internal/arith"
+	"github.com/millrace-hpc/millrace/internal/kernel/arith"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 

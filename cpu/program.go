@@ -5,8 +5,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/millrace-hpc/millrace/internal/layout"
 	"github.com/millrace-hpc/millrace/internal/ordered"
+	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 

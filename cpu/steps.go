@@ -3,7 +3,7 @@ package cpu
 import (
 	"math"
 
-	"github.com/millrace-hpc/millrace/internal/arith"
+	"github.com/millrace-hpc/millrace/internal/kernel/arith"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 

@@ -3,7 +3,7 @@ package cpu
 import (
 	"context"
 
-	"github.com/millrace-hpc/millrace/internal/arith"
+	"github.com/millrace-hpc/millrace/internal/kernel/arith"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-hpc/millrace"
-	"github.com/millrace-hpc/millrace/internal/testenv"
+	"github.com/millrace-hpc/millrace/internal/testing/testenv"
 	"github.com/millrace-hpc/millrace/sparse/files"
 	"github.com/millrace-hpc/millrace/sparse/generate"
 )

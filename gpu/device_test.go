@@ -17,7 +17,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/internal/stage/stagetest"
-	"github.com/millrace-hpc/millrace/internal/testenv"
+	"github.com/millrace-hpc/millrace/internal/testing/testenv"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 

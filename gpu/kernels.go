@@ -6,7 +6,7 @@ import (
 	_ "embed" // for the PTX
 
 	"github.com/millrace-hpc/millrace/gpu/internal/driver"
-	"github.com/millrace-hpc/millrace/internal/arith"
+	"github.com/millrace-hpc/millrace/internal/kernel/arith"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
 )

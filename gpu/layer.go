@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/millrace-hpc/millrace/gpu/internal/driver"
-	"github.com/millrace-hpc/millrace/internal/layout"
+	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )

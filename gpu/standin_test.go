@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gorgonia.org/cu"
 
-	"github.com/millrace-hpc/millrace/internal/layout"
+	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/internal/stage/stagetest"
 )

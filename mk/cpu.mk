@@ -7,7 +7,7 @@ check-assembly: $(GOLANGCI_LINT) ## check that the CPU kernels and the formulas 
 	cd cpu/asm && go vet . && $(GOLANGCI_LINT) run .
 	@mkdir -p build
 	go -C cpu/asm run . -pkg cpu -out ../../build/kernel_amd64.s -go ../../build/formulas.go.txt -cuda ../../build/formulas.cuh
-	diff internal/arith/formulas.go build/formulas.go.txt
+	diff internal/kernel/arith/formulas.go build/formulas.go.txt
 	diff gpu/kernels/formulas.cuh build/formulas.cuh
 	@# Short of registers, avo would take those that only AVX-512 has.
 	! grep -E '\bY(1[6-9]|[23][0-9])\b' cpu/kernel_amd64.s

@@ -1,20 +1,20 @@
-# The guard of what is released. internal/release says how it works.
+# The guard of what is released. internal/testing/release says how it works.
 
 APIDIFF_VERSION := 0.0.0-20261211212107-2c960c75c82f
 APIDIFF := $(TOOLS)/apidiff-$(APIDIFF_VERSION)/apidiff
 RELEASE_SOURCE := $(CURDIR)/build/release
-RELEASE_RECORD = internal/release/testdata/$(RELEASE)
+RELEASE_RECORD = internal/testing/release/testdata/$(RELEASE)
 
 .PHONY: check-release cuda-check-release record-release
 test: check-release
 
 check-release: $(APIDIFF) $(GOTESTSUM) ## check that no released name, flag, status or stored file is broken
-	$(GO_TEST) -tags release ./internal/release -apidiff $(APIDIFF) $(RELEASE_FLAGS)
+	$(GO_TEST) -tags release ./internal/testing/release -apidiff $(APIDIFF) $(RELEASE_FLAGS)
 	@$(call with_cuda,cuda-check-release,checking the releases with the tag cuda)
 
 cuda-check-release: cuda-standin $(APIDIFF) $(GOTESTSUM)
 	$(GO_TEST) -tags release,cuda -exec 'env LD_LIBRARY_PATH=$(STANDIN)/plain' -run '^TestCUDA' \
-		./internal/release -apidiff $(APIDIFF) $(RELEASE_FLAGS)
+		./internal/testing/release -apidiff $(APIDIFF) $(RELEASE_FLAGS)
 
 record-release: ## guard the tag or commit RELEASE from now on
 	@[[ '$(RELEASE)' && ! -e '$(RELEASE_RECORD)' ]] || { echo '$@: set RELEASE to a tag or commit that has no record yet' >&2; exit 2; }

@@ -1,5 +1,5 @@
 # Runs the tests that lean on cgo where a mistake in sharing memory with C is all
-# but sure to crash. internal/stress explains the conditions, and proves that they
+# but sure to crash. internal/testing/stress explains the conditions, and proves that they
 # hold. They are in the environment, so MPI ranks inherit them.
 
 STRESS_ROUNDS ?= 1
@@ -20,7 +20,7 @@ test-long: long-stress
 test-stress: stress-mpi stress-gpu ## run the cgo-heavy tests under stress, STRESS_ROUNDS times
 
 stress-mpi: $(STALE_MALLOC) $(GOTESTSUM)
-	$(call stress,stress) -run '^TestStressReachesEveryRank$$|$(STRESS_TESTS)' ./internal/stress ./mpi ./collectives
+	$(call stress,stress) -run '^TestStressReachesEveryRank$$|$(STRESS_TESTS)' ./internal/testing/stress ./mpi ./collectives
 
 stress-gpu:
 	@$(call with_cuda,cuda-stress,the stress run of the CUDA path)
@@ -33,6 +33,6 @@ cuda-stress: $(STALE_MALLOC) $(GOTESTSUM)
 	$(MAKE) --silent --jobs 2 -C gpu/standin OUT=$(STANDIN) CUDA_INCLUDE=$(CUDA_INCLUDE) plain
 	$(call stress,cuda,LD_LIBRARY_PATH=$(STANDIN)/plain) -run '^Test(ManyLaunches|ManyHandovers|PinnedInputs)$$' ./gpu
 
-$(STALE_MALLOC): internal/stress/malloc/malloc.c
+$(STALE_MALLOC): internal/testing/stress/malloc/malloc.c
 	@mkdir -p $(@D)
 	$(CC) -O2 -Wall -Werror -shared -fPIC -o $@ $<

@@ -13,9 +13,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-hpc/millrace/internal/launch"
 	"github.com/millrace-hpc/millrace/internal/raw"
-	"github.com/millrace-hpc/millrace/internal/testenv"
+	"github.com/millrace-hpc/millrace/internal/testing/launch"
+	"github.com/millrace-hpc/millrace/internal/testing/testenv"
 	"github.com/millrace-hpc/millrace/mpi"
 )
 

@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/millrace-hpc/millrace/internal/launch"
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/internal/testing/launch"
 	"github.com/millrace-hpc/millrace/mpi"
 )
 

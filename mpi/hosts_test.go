@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/millrace-hpc/millrace/internal/launch"
+	"github.com/millrace-hpc/millrace/internal/testing/launch"
 	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/mpi"
 )

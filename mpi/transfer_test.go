@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/millrace-hpc/millrace/internal/launch"
+	"github.com/millrace-hpc/millrace/internal/testing/launch"
 	"github.com/millrace-hpc/millrace/mpi"
 )
 

@@ -8,8 +8,8 @@ import (
 	"runtime/debug"
 	"sync/atomic"
 
-	"github.com/millrace-hpc/millrace/internal/layout"
 	"github.com/millrace-hpc/millrace/internal/ordered"
+	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
 )
 

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace-hpc/millrace/internal/layout"
 	"github.com/millrace-hpc/millrace/internal/ordered"
 	"github.com/millrace-hpc/millrace/internal/panics"
+	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/residual"
 	"github.com/millrace-hpc/millrace/internal/stage"

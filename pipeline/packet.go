@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/memory/spare"
 	"github.com/millrace-hpc/millrace/internal/raw"
-	"github.com/millrace-hpc/millrace/internal/spare"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )

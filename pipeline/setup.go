@@ -9,8 +9,8 @@ import (
 
 	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/internal/argument"
+	"github.com/millrace-hpc/millrace/internal/memory/spare"
 	"github.com/millrace-hpc/millrace/internal/panics"
-	"github.com/millrace-hpc/millrace/internal/spare"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
 	"github.com/millrace-hpc/millrace/sparse"

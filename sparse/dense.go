@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/millrace-hpc/millrace/internal/nonzero"
-	"github.com/millrace-hpc/millrace/internal/scan"
+	"github.com/millrace-hpc/millrace/internal/kernel/nonzero"
+	"github.com/millrace-hpc/millrace/internal/kernel/scan"
 )
 
 // A DenseBatch is input rows with every value stored, one row after another. A pipeline

@@ -7,8 +7,8 @@ import (
 	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/millrace-hpc/millrace/internal/hugepage"
-	"github.com/millrace-hpc/millrace/internal/nonzero"
+	"github.com/millrace-hpc/millrace/internal/kernel/nonzero"
+	"github.com/millrace-hpc/millrace/internal/memory/hugepage"
 	"github.com/millrace-hpc/millrace/internal/ordered"
 )
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/millrace-hpc/millrace/internal/scan"
+	"github.com/millrace-hpc/millrace/internal/kernel/scan"
 )
 
 // validateLists checks compressed lists, of which list i is start[i] up to

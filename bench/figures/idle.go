@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/millrace-hpc/millrace/internal/launch"
+	"github.com/millrace-hpc/millrace/internal/testing/launch"
 )
 
 func init() { register(section{name: "idle", place: 160, rounds: 3, measure: idle}) }

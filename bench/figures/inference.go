@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/millrace-hpc/millrace/internal/launch"
+	"github.com/millrace-hpc/millrace/internal/testing/launch"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/millrace-hpc/millrace/bench"
-	"github.com/millrace-hpc/millrace/internal/launch"
+	"github.com/millrace-hpc/millrace/internal/testing/launch"
 )
 
 const mib = 1 << 20

@@ -13,8 +13,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-hpc/millrace/internal/launch"
-	"github.com/millrace-hpc/millrace/internal/testenv"
+	"github.com/millrace-hpc/millrace/internal/testing/launch"
+	"github.com/millrace-hpc/millrace/internal/testing/testenv"
 )
 
 // underLauncher runs the command on some ranks, and returns all that was printed.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/bench"
 	"github.com/millrace-hpc/millrace/collectives"
-	"github.com/millrace-hpc/millrace/internal/atomicfile"
+	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/mpi"
 )

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-hpc/millrace/internal/testenv"
+	"github.com/millrace-hpc/millrace/internal/testing/testenv"
 )
 
 func TestModelsGiveTheirAnswers(t *testing.T) {

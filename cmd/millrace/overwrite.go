@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/checkpoint"
-	"github.com/millrace-hpc/millrace/internal/overwrite"
+	"github.com/millrace-hpc/millrace/internal/fileio/overwrite"
 )
 
 // The flags, of any command, that name a file to read or to write.

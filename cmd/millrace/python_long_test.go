@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/millrace-hpc/millrace/internal/testenv"
+	"github.com/millrace-hpc/millrace/internal/testing/testenv"
 )
 
 // pyTorchBin returns the folder of a Python that has PyTorch, scikit-learn and ONNX Runtime.

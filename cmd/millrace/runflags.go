@@ -13,7 +13,7 @@ import (
 	"github.com/millrace-hpc/millrace"
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/job"
 	"github.com/millrace-hpc/millrace/collectives"
-	"github.com/millrace-hpc/millrace/internal/bytesize"
+	"github.com/millrace-hpc/millrace/internal/memory/bytesize"
 	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/sparse"
 )

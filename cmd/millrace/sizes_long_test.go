@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/job"
-	"github.com/millrace-hpc/millrace/internal/launch"
-	"github.com/millrace-hpc/millrace/internal/testenv"
+	"github.com/millrace-hpc/millrace/internal/testing/launch"
+	"github.com/millrace-hpc/millrace/internal/testing/testenv"
 )
 
 // TestLongChallengeSizes runs all twelve sizes folded, and 4096 neurons with every edge.

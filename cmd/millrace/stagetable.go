@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/job"
-	"github.com/millrace-hpc/millrace/internal/bytesize"
+	"github.com/millrace-hpc/millrace/internal/memory/bytesize"
 )
 
 // mostStageLines is how long the table of stages may be.

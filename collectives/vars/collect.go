@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/kernel/vec"
 	"github.com/millrace-hpc/millrace/internal/raw"
-	"github.com/millrace-hpc/millrace/internal/vec"
 )
 
 // Collect waits until fanIn distinct ranks have pushed to a name, and returns

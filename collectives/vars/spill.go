@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/millrace-hpc/millrace/internal/atomicfile"
+	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
 	"github.com/millrace-hpc/millrace/internal/raw"
 )
 

@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/millrace-hpc/millrace/internal/argument"
-	"github.com/millrace-hpc/millrace/internal/layout"
+	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 

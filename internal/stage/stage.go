@@ -22,8 +22,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/millrace-hpc/millrace/internal/layout"
-	"github.com/millrace-hpc/millrace/internal/scan"
+	"github.com/millrace-hpc/millrace/internal/kernel/scan"
+	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 

@@ -6,7 +6,7 @@ import (
 	"runtime/debug"
 	"sync/atomic"
 
-	"github.com/millrace-hpc/millrace/internal/bytesize"
+	"github.com/millrace-hpc/millrace/internal/memory/bytesize"
 )
 
 // outsideHeap is about what the code, its libraries and MPI keep resident.

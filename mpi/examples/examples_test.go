@@ -9,8 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-hpc/millrace/internal/launch"
-	"github.com/millrace-hpc/millrace/internal/testenv"
+	"github.com/millrace-hpc/millrace/internal/testing/launch"
+	"github.com/millrace-hpc/millrace/internal/testing/testenv"
 )
 
 func TestExamples(t *testing.T) {

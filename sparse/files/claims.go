@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/millrace-hpc/millrace/internal/overwrite"
+	"github.com/millrace-hpc/millrace/internal/fileio/overwrite"
 )
 
 // claims holds the paths of this process's open networks, inputs and writers,

@@ -3,7 +3,7 @@ package files
 import (
 	"os"
 
-	"github.com/millrace-hpc/millrace/internal/layername"
+	"github.com/millrace-hpc/millrace/internal/fileio/layername"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
 )
 

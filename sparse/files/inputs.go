@@ -7,7 +7,7 @@ import (
 	"os"
 	"sync/atomic"
 
-	"github.com/millrace-hpc/millrace/internal/overwrite"
+	"github.com/millrace-hpc/millrace/internal/fileio/overwrite"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/sparse"

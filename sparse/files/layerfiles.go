@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace-hpc/millrace/internal/layername"
-	"github.com/millrace-hpc/millrace/internal/layout"
+	"github.com/millrace-hpc/millrace/internal/fileio/layername"
 	"github.com/millrace-hpc/millrace/internal/ordered"
+	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 	"github.com/millrace-hpc/millrace/sparse/internal/challenge"

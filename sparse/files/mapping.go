@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/millrace-hpc/millrace/internal/bytesize"
+	"github.com/millrace-hpc/millrace/internal/memory/bytesize"
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/millrace-hpc/millrace/internal/layername"
+	"github.com/millrace-hpc/millrace/internal/fileio/layername"
+	"github.com/millrace-hpc/millrace/internal/fileio/overwrite"
 	"github.com/millrace-hpc/millrace/internal/ordered"
-	"github.com/millrace-hpc/millrace/internal/overwrite"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 )

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/millrace-hpc/millrace/internal/compressed"
+	"github.com/millrace-hpc/millrace/internal/fileio/compressed"
+	"github.com/millrace-hpc/millrace/internal/kernel/topk"
 	"github.com/millrace-hpc/millrace/internal/quote"
-	"github.com/millrace-hpc/millrace/internal/topk"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/text"
 )

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/millrace-hpc/millrace/internal/layername"
+	"github.com/millrace-hpc/millrace/internal/fileio/layername"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace-hpc/millrace/internal/layername"
+	"github.com/millrace-hpc/millrace/internal/fileio/layername"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
 )

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/millrace-hpc/millrace/internal/testenv"
+	"github.com/millrace-hpc/millrace/internal/testing/testenv"
 	"github.com/millrace-hpc/millrace/sparse/files"
 )
 

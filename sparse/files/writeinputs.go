@@ -8,7 +8,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/millrace-hpc/millrace/internal/atomicfile"
+	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"

@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/millrace-hpc/millrace/collectives/internal/transport"
-	"github.com/millrace-hpc/millrace/internal/vec"
+	"github.com/millrace-hpc/millrace/internal/kernel/vec"
 )
 
 // The verbs of a collective after its handshake. Between two ranks, each Recv gets

@@ -6,7 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/millrace-hpc/millrace/collectives/internal/transport"
-	"github.com/millrace-hpc/millrace/internal/vec"
+	"github.com/millrace-hpc/millrace/internal/kernel/vec"
 )
 
 // Handshake is the first step of every collective. It returns once every rank of

@@ -3,7 +3,7 @@ package shm
 import (
 	"sync"
 
-	"github.com/millrace-hpc/millrace/internal/vec"
+	"github.com/millrace-hpc/millrace/internal/kernel/vec"
 )
 
 // A stagingArea holds short-lived copies of private buffers, where peers can see them.

@@ -1,6 +1,6 @@
 package transport
 
-import "github.com/millrace-hpc/millrace/internal/vec"
+import "github.com/millrace-hpc/millrace/internal/kernel/vec"
 
 // A Link carries frames to one rank, in order. Any goroutine may use it, and its
 // methods never wait for that rank.

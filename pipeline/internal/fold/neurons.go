@@ -8,7 +8,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/millrace-hpc/millrace/internal/classify"
+	"github.com/millrace-hpc/millrace/internal/kernel/classify"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
 )

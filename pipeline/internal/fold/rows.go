@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace-hpc/millrace/internal/classify"
+	"github.com/millrace-hpc/millrace/internal/kernel/classify"
+	"github.com/millrace-hpc/millrace/internal/memory/spare"
 	"github.com/millrace-hpc/millrace/internal/raw"
-	"github.com/millrace-hpc/millrace/internal/spare"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-hpc/millrace/internal/bytesize"
+	"github.com/millrace-hpc/millrace/internal/memory/bytesize"
 )
 
 // largestChallenge plans the Graph Challenge's 65536 × 1920 on ranks of one core and 8 GiB.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/millrace-hpc/millrace/internal/bytesize"
+	"github.com/millrace-hpc/millrace/internal/memory/bytesize"
 )
 
 // Check returns an error, which says what would help, if no plan can fit in the

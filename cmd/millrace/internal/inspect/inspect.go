@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace-hpc/millrace/internal/layout"
 	"github.com/millrace-hpc/millrace/internal/ordered"
+	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/internal/residual"
 	"github.com/millrace-hpc/millrace/sparse"
 )

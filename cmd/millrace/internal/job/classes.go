@@ -3,7 +3,7 @@ package job
 import (
 	"context"
 
-	"github.com/millrace-hpc/millrace/internal/topk"
+	"github.com/millrace-hpc/millrace/internal/kernel/topk"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 

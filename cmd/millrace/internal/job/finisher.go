@@ -4,8 +4,8 @@ import (
 	"cmp"
 
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/checkpoint"
-	"github.com/millrace-hpc/millrace/internal/atomicfile"
-	"github.com/millrace-hpc/millrace/internal/npy"
+	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
+	"github.com/millrace-hpc/millrace/internal/fileio/npy"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 

@@ -6,10 +6,10 @@ import (
 	"os"
 
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/checkpoint"
-	"github.com/millrace-hpc/millrace/internal/atomicfile"
-	"github.com/millrace-hpc/millrace/internal/npy"
+	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
+	"github.com/millrace-hpc/millrace/internal/fileio/npy"
+	"github.com/millrace-hpc/millrace/internal/kernel/scan"
 	"github.com/millrace-hpc/millrace/internal/quote"
-	"github.com/millrace-hpc/millrace/internal/scan"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
 )

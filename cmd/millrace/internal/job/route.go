@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/millrace-hpc/millrace/collectives"
-	"github.com/millrace-hpc/millrace/internal/atomicfile"
-	"github.com/millrace-hpc/millrace/internal/compressed"
+	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
+	"github.com/millrace-hpc/millrace/internal/fileio/compressed"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
 )

@@ -17,8 +17,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-hpc/millrace/internal/launch"
-	"github.com/millrace-hpc/millrace/internal/testenv"
+	"github.com/millrace-hpc/millrace/internal/testing/launch"
+	"github.com/millrace-hpc/millrace/internal/testing/testenv"
 )
 
 // The scripts within which a test can run, from the root of the checkout.

@@ -20,8 +20,8 @@ import (
 	"github.com/millrace-hpc/millrace/bench"
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/checkpoint"
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/job"
-	"github.com/millrace-hpc/millrace/internal/launch"
-	"github.com/millrace-hpc/millrace/internal/testenv"
+	"github.com/millrace-hpc/millrace/internal/testing/launch"
+	"github.com/millrace-hpc/millrace/internal/testing/testenv"
 )
 
 // A batchJob is a shipped job file that has been submitted.

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/millrace-hpc/millrace/internal/nonzero"
+	"github.com/millrace-hpc/millrace/internal/kernel/nonzero"
+	"github.com/millrace-hpc/millrace/internal/kernel/scan"
 	"github.com/millrace-hpc/millrace/internal/raw"
-	"github.com/millrace-hpc/millrace/internal/scan"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 

@@ -4,7 +4,7 @@ import (
 	"os"
 	"unsafe"
 
-	"github.com/millrace-hpc/millrace/internal/atomicfile"
+	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
 )
 
 // A Scratch is where one [Spill] after another keeps its lists. It makes no file

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/millrace-hpc/millrace/internal/hugepage"
+	"github.com/millrace-hpc/millrace/internal/memory/hugepage"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 

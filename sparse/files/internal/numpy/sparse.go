@@ -13,7 +13,7 @@ import (
 
 	"github.com/klauspost/compress/flate"
 
-	"github.com/millrace-hpc/millrace/internal/compressed"
+	"github.com/millrace-hpc/millrace/internal/fileio/compressed"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/number"

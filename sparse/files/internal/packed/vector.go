@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/millrace-hpc/millrace/internal/hugepage"
+	"github.com/millrace-hpc/millrace/internal/memory/hugepage"
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/topology"

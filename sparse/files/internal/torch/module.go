@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace-hpc/millrace/internal/layername"
+	"github.com/millrace-hpc/millrace/internal/fileio/layername"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/number"

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace-hpc/millrace/internal/layername"
+	"github.com/millrace-hpc/millrace/internal/fileio/layername"
 )
 
 var digits = regexp.MustCompile(`\d+`)

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/millrace-hpc/millrace/internal/compressed"
+	"github.com/millrace-hpc/millrace/internal/fileio/compressed"
 )
 
 var (

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace-hpc/millrace/internal/testenv"
+	"github.com/millrace-hpc/millrace/internal/testing/testenv"
 )
 
 // hostsVariable is set for a test that OnHosts has started again, and for its ranks.

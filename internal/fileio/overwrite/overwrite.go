@@ -9,7 +9,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/millrace-hpc/millrace/internal/layername"
+	"github.com/millrace-hpc/millrace/internal/fileio/layername"
 	"github.com/millrace-hpc/millrace/internal/quote"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-hpc/millrace/internal/atomicfile"
-	"github.com/millrace-hpc/millrace/internal/testenv"
+	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
+	"github.com/millrace-hpc/millrace/internal/testing/testenv"
 )
 
 func TestScratchAvoidsATmpfs(t *testing.T) {

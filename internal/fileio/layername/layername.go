@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/millrace-hpc/millrace/internal/compressed"
+	"github.com/millrace-hpc/millrace/internal/fileio/compressed"
 )
 
 // Manifest is the file beside the layers that says what they cannot.

@@ -27,9 +27,9 @@ func TestPlantedInAPI(t *testing.T) {
 				const Limit = 1; type Options struct{ Ranks int }; func Open(Options) stage.Device { return nil }`,
 			"gpu/doc.go":  "package gpu",
 			"gpu/cuda.go": "//go:build cuda\n\npackage gpu; func Devices() {}",
-			"internal/stage/stage.go": `package stage; import "` + module + `/internal/layout"
+			"internal/stage/stage.go": `package stage; import "` + module + `/internal/program/layout"
 				type Info struct{ Depth int }; type Device interface{ Info() Info; Load(*layout.Layer) }`,
-			"internal/layout/layer.go": "package layout; type Layer struct{}; func Analyze() {}",
+			"internal/program/layout/layer.go": "package layout; type Layer struct{}; func Analyze() {}",
 		} {
 			files[edit(name)] = &fstest.MapFile{Data: []byte(edit(text))}
 		}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace-hpc/millrace/internal/atomicfile"
+	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
 )
 
 // A place is where a path leads: to a file, or to where one would be created.

@@ -21,7 +21,7 @@ const models = "testdata/models"
 
 var (
 	apidiff = flag.String("apidiff", "apidiff", "the `path` of apidiff")
-	source  = flag.String("source", "../..", "the `folder` of the code to examine")
+	source  = flag.String("source", "../../..", "the `folder` of the code to examine")
 	record  = flag.String("record", "", "record the code as the release of this `name`, instead of checking it")
 )
 

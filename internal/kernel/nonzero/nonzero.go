@@ -5,7 +5,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/millrace-hpc/millrace/internal/hugepage"
+	"github.com/millrace-hpc/millrace/internal/memory/hugepage"
 	"github.com/millrace-hpc/millrace/internal/ordered"
 )
 
