@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/internal/stage/stagetest"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/generate"
 )
@@ -39,7 +39,7 @@ func benchmark(b *testing.B, kernel string, network sparse.Network, width int) {
 	layers, edges := 0, 0
 	for l, err := range network.Layers(b.Context(), 0, network.Len()) {
 		require.NoError(b, err)
-		require.NoError(b, d.Load(layers, layout.Analyze(l)))
+		require.NoError(b, d.Load(layers, stagetest.Analyzed(b, l)))
 		layers, edges = layers+1, edges+l.Edges()
 	}
 	zeros := &sparse.Batch[float32]{Width: width, Start: make([]int64, rows+1)}

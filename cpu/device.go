@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/millrace-hpc/millrace/internal/memory/spare"
+	"github.com/millrace-hpc/millrace/internal/program"
 	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
@@ -24,10 +25,10 @@ type Options struct {
 }
 
 type device[T sparse.Float] struct {
-	kernels  kernelSet[T]
-	caches   layout.Caches
-	programs map[int]*program[T]
-	weights  arena
+	kernels kernelSet[T]
+	caches  layout.Caches
+	layers  map[int]*program.Layer[*product[T]]
+	weights arena
 	// threads holds a pool for each thread that is not computing.
 	threads chan *pool[T]
 	// queued counts the goroutines that have rows to compute, and wait for a thread.
@@ -49,7 +50,7 @@ func Open[T sparse.Float](options Options) (stage.Device[T], error) {
 		threads <- new(pool[T])
 	}
 	return &device[T]{
-		kernels: kernels, caches: layout.HostCaches(), programs: map[int]*program[T]{},
+		kernels: kernels, caches: layout.HostCaches(), layers: map[int]*program.Layer[*product[T]]{},
 		threads: threads, spareOutputs: make(spare.List[T], 2*cap(threads)),
 	}, nil
 }
@@ -72,15 +73,21 @@ func (d *device[T]) Load(index int, layer *layout.Layer) error {
 	if err := stage.CheckLayer(layer); err != nil {
 		return err
 	}
-	p, err := d.compile(layer)
+	var err error
+	compiled := program.Convert(layer, func(m *layout.Matrix) (p *product[T]) {
+		if err == nil {
+			p, err = d.compile(m)
+		}
+		return p
+	})
 	if err == nil {
-		d.programs[index] = p
+		d.layers[index] = compiled
 	}
 	return err
 }
 
 func (d *device[T]) Unload(index int) error {
-	delete(d.programs, index)
+	delete(d.layers, index)
 	return nil
 }
 
@@ -89,7 +96,7 @@ func (d *device[T]) Unload(index int) error {
 func (d *device[T]) BatchRows(_, _ int) int { return cap(d.threads) << 15 }
 
 func (d *device[T]) Close() error {
-	clear(d.programs)
+	clear(d.layers)
 	d.weights, d.spareOutputs = arena{}, nil
 	for range cap(d.threads) {
 		<-d.threads

@@ -6,14 +6,13 @@
 // in those bytes is its lane. A vector therefore spans rows, every weight is a
 // broadcast, and sparsity costs no shuffles.
 //
-// A layer is cut into panels, each a few output neurons whose sums stay in
+// A product is cut into panels, each a few output neurons whose sums stay in
 // registers. In a block panel the neurons share their sources, so one load
 // feeds eight multiply-adds. In a gather panel each has sources of its own.
 // Where those are many, they are taken a strip at a time, which fits in L1.
 //
-// An activation other than ReLU, a LayerNorm, a residual sum and a softmax are
-// further passes over the tile, with the formulas of package arith. A scale and
-// shift that are not in the weights are a further product.
+// Every other operation of package program is one or more further passes over the
+// tile, with the formulas of package arith.
 //
 // A thread takes one tile through all of its layers while the tile is in cache.
 // When rows die, the tile waits at that layer for the next one, and their live

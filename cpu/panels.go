@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"github.com/millrace-hpc/millrace/internal/program"
 	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -36,8 +37,8 @@ func (p *panels[T]) gather(o *operands[T], live []T) {
 
 // pack lays out one panel for each group of neurons, of which the first has
 // the most edges. Only the first perStep neurons of a panel list their sources.
-func pack[T sparse.Float](memory *arena, l *sparse.Layer, groups [][]int32, size, perStep int) *panels[T] {
-	stepsOf := func(group []int32) int { return max(degree(l, group[0]), 1) }
+func pack[T sparse.Float](memory *arena, m *program.Matrix, groups [][]int32, size, perStep int) *panels[T] {
+	stepsOf := func(group []int32) int { return max(m.Degree(group[0]), 1) }
 	total := 0
 	for _, group := range groups {
 		total += stepsOf(group)
@@ -55,11 +56,11 @@ func pack[T sparse.Float](memory *arena, l *sparse.Layer, groups [][]int32, size
 		for j := range size {
 			neuron := int(group[min(j, len(group)-1)])
 			p.heads = append(p.heads, slotOffset(neuron))
-			from, weights := l.Column(neuron)
+			from, weights := m.Column(neuron)
 			for step, w := range weights {
 				values[step*size+j] = T(w)
 			}
-			values[steps*size+j] = biasOf[T](l, neuron)
+			values[steps*size+j] = biasOf[T](m, neuron)
 			if j < perStep {
 				for step, source := range from {
 					sources[step*perStep+j] = slotOffset(int(source))
@@ -71,11 +72,9 @@ func pack[T sparse.Float](memory *arena, l *sparse.Layer, groups [][]int32, size
 	return p
 }
 
-func degree(l *sparse.Layer, j int32) int { return int(l.Start[j+1] - l.Start[j]) }
-
 // biasOf never rounds a bias to negative zero, which would look alive.
-func biasOf[T sparse.Float](l *sparse.Layer, neuron int) T {
-	if bias := T(l.BiasAt(neuron)); bias != 0 {
+func biasOf[T sparse.Float](m *program.Matrix, neuron int) T {
+	if bias := T(m.BiasAt(neuron)); bias != 0 {
 		return bias
 	}
 	return 0

@@ -10,22 +10,21 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/stage"
-	"github.com/millrace-hpc/millrace/sparse"
 )
 
 func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (time.Duration, error) {
 	if err := stage.CheckJob(ctx, job); err != nil {
 		return 0, err
 	}
-	stops, widest, err := route(d.programs, job)
+	s, err := d.schedule(job)
 	if err != nil {
 		return 0, err
 	}
-	if err := stage.CheckRows(job.In, stops[0].in); err != nil {
+	takes, width := s.stops[0].Ops[0].In, s.stops[len(s.stops)-1].Last().Out
+	if err := stage.CheckRows(job.In, takes); err != nil {
 		return 0, err
 	}
-	in := newJobInput(job.In, stops[0].in)
-	width := stops[len(stops)-1].out
+	in := newJobInput(job.In, takes)
 	keep := width
 	if job.IDsOnly {
 		keep = 0
@@ -33,7 +32,7 @@ func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (time.Duration, e
 
 	var busy atomic.Int64
 	threads, running := errgroup.WithContext(ctx)
-	team := newTeam[T](min(cap(d.threads), in.tiles()*mostParts(stops)))
+	team := newTeam[T](min(cap(d.threads), in.tiles()*s.mostParts))
 	finished := make([]*threadOutput[T], len(team.members))
 	for i := range finished {
 		finished[i] = &threadOutput[T]{stage.Rows[T]{Width: keep, Values: d.spareOutputs.Get()}}
@@ -45,14 +44,14 @@ func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (time.Duration, e
 			}
 			defer func() { d.threads <- pool }()
 			start := time.Now()
-			pool.fit(widest)
+			pool.fit(s.widest)
 			th := thread[T]{
-				kernels: &d.kernels, pool: pool, member: &team.members[i], stops: stops, finished: finished[i],
-				waiting: make([]*tile[T], len(stops)), steps: stepper[T]{kernel: d.kernels.step},
+				kernels: &d.kernels, pool: pool, member: &team.members[i], stops: s.stops, finished: finished[i],
+				waiting: make([]*tile[T], len(s.stops)), steps: stepper[T]{kernel: d.kernels.step},
 			}
 			th.runAll(running, in)
 			busy.Add(int64(time.Since(start)))
-			if mostParts(stops) > 1 {
+			if s.mostParts > 1 {
 				busy.Add(int64(th.member.help(func() bool { return d.queued.Load() > 0 })))
 			}
 			return nil
@@ -80,13 +79,4 @@ func (d *device[T]) takeThread(wait bool) *pool[T] {
 	d.queued.Add(1)
 	defer d.queued.Add(-1)
 	return <-d.threads
-}
-
-// mostParts returns how many threads could work on one tile at once.
-func mostParts[T sparse.Float](stops []stop[T]) int {
-	most := 1
-	for _, s := range stops {
-		most = max(most, len(s.parts))
-	}
-	return most
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-// A stepper takes the first span lanes of tiles through the steps of a layer other than
-// its product. Each is a pass over a tile that the product has left in cache.
+// A stepper takes the first span lanes of tiles through the operations other than
+// products. Each is a pass over a tile that the product has left in cache.
 type stepper[T sparse.Float] struct {
 	kernel stepKernel[T]
 	span   int
@@ -42,7 +42,7 @@ func (s *stepper[T]) reduce(f arith.Formula, src []T, width int) []T {
 	return s.partials[:s.span]
 }
 
-func (s *stepper[T]) layerNorm(dst, src []T, width int, epsilon T) {
+func (s *stepper[T]) normalize(dst, src []T, width int, epsilon T) {
 	for lane, sum := range s.reduce(arith.Sum, src, width) {
 		s.p[lane] = sum / T(width)
 	}
@@ -52,24 +52,23 @@ func (s *stepper[T]) layerNorm(dst, src []T, width int, epsilon T) {
 	s.apply(arith.Standardize, dst, src, width)
 }
 
-func (s *stepper[T]) activate(data []T, p *program[T]) {
-	fill(s.p[:], p.slope)
-	fill(s.q[:], p.limit)
-	s.apply(arith.Formula(p.activation), data, data, p.out)
+// mapWith is apply with the same p and q in every lane.
+func (s *stepper[T]) mapWith(f arith.Formula, dst, src []T, width int, p, q T) {
+	fill(s.p[:], p)
+	fill(s.q[:], q)
+	s.apply(f, dst, src, width)
 }
 
-func (s *stepper[T]) softmax(data []T, width int, kind sparse.Softmax) {
+func (s *stepper[T]) softmax(f arith.Formula, data []T, width int) {
 	copy(s.p[:], s.reduce(arith.Greatest, data, width))
 	copy(s.q[:], s.reduce(arith.SumExp, data, width))
-	if kind == sparse.Probabilities {
-		s.apply(arith.Softmax, data, data, width)
-		return
+	if f == arith.LogSoftmax {
+		log := arith.Func[T](arith.Log)
+		for lane, sum := range s.q[:s.span] {
+			s.q[lane] = log(sum, 0, 0, 0)
+		}
 	}
-	log := arith.Func[T](arith.Log)
-	for lane, sum := range s.q[:s.span] {
-		s.q[lane] = log(sum, 0, 0, 0)
-	}
-	s.apply(arith.LogSoftmax, data, data, width)
+	s.apply(f, data, data, width)
 }
 
 func fill[T sparse.Float](s []T, x T) {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/millrace-hpc/millrace/internal/program"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -47,9 +48,9 @@ type run struct {
 }
 
 // packStrips lays out some neurons of a layer in strips of width sources.
-func packStrips[T sparse.Float](memory *arena, l *sparse.Layer, neurons []int32, width int) strips[T] {
-	packed := make(strips[T], (l.In+width-1)/width)
-	last, runs := len(packed)-1, cutRuns(l, neurons, width, len(packed))
+func packStrips[T sparse.Float](memory *arena, m *program.Matrix, neurons []int32, width int) strips[T] {
+	packed := make(strips[T], (m.In+width-1)/width)
+	last, runs := len(packed)-1, cutRuns(m, neurons, width, len(packed))
 
 	// First each run is given its place.
 	var heads []uint32
@@ -76,14 +77,14 @@ func packStrips[T sparse.Float](memory *arena, l *sparse.Layer, neurons []int32,
 	// Then the edges are copied in the layer's own order, which is the quickest to read.
 	all := stripSteps[T](bytes)
 	for n, neuron := range neurons {
-		sources, weights := l.Column(int(neuron))
+		sources, weights := m.Column(int(neuron))
 		for i := range packed {
 			r := runs[i][n]
 			packRun(all[r.first:], r.column, sources[:r.edges], weights, uint32(slotOf(i*width)-1))
 			sources, weights = sources[r.edges:], weights[r.edges:]
 		}
 		r := runs[last][n]
-		all[r.end].weights[r.column] = biasOf[T](l, int(neuron))
+		all[r.end].weights[r.column] = biasOf[T](m, int(neuron))
 	}
 	return packed
 }
@@ -99,10 +100,10 @@ func packRun[T sparse.Float](steps []stripStep[T], j int, sources []int32, weigh
 }
 
 // cutRuns counts the edges of each run, by strip and then by neuron.
-func cutRuns(l *sparse.Layer, neurons []int32, width, strips int) [][]run {
+func cutRuns(m *program.Matrix, neurons []int32, width, strips int) [][]run {
 	runs := slices.Collect(slices.Chunk(make([]run, strips*len(neurons)), len(neurons)))
 	for n, neuron := range neurons {
-		sources, _ := l.Column(int(neuron))
+		sources, _ := m.Column(int(neuron))
 		for i := range runs {
 			runs[i][n].edges = countBelow(sources, int32((i+1)*width))
 			sources = sources[runs[i][n].edges:]

@@ -45,8 +45,8 @@ func checkStrips[T sparse.Float](t *testing.T, kernel string, caches layout.Cach
 		stagetest.Group{Count: 9, Neurons: 1, Sources: 2}, stagetest.Group{Count: 2, Neurons: 1}, stagetest.Group{Count: 1, Neurons: 8, Sources: 40})
 	l.Linear = true
 	r.Load(0, l)
-	require.Greater(t, len(d.programs[0].parts), 2)
-	require.Equal(t, []string{"block", "strip"}, layout.Analyze(l).CPUKernels(caches))
+	require.Greater(t, len(d.layers[0].Weights().parts), 2)
+	require.Equal(t, []string{"block", "strip"}, stagetest.Analyzed(t, l).Weights().CPUKernels(caches))
 
 	for _, count := range []int{1, 5, 9, 13, 17, 25, 33} {
 		rows := r.Dense(count, in)
@@ -67,8 +67,8 @@ func TestThreadsShareFewRows(t *testing.T) {
 	layers[0].Residual, layers[0].LayerNorm, layers[0].Epsilon, layers[1].Activation = 3, true, 1e-5, sparse.GELU
 	r.Load(0, layers...)
 	for i, want := range []string{"block", "gather", "strip"} {
-		require.Greater(t, len(d.programs[i].parts), 1)
-		require.Equal(t, []string{want}, layout.Analyze(layers[i]).CPUKernels(d.caches))
+		require.Greater(t, len(d.layers[i].Weights().parts), 1)
+		require.Equal(t, []string{want}, stagetest.Analyzed(t, layers[i]).Weights().CPUKernels(d.caches))
 	}
 	for _, count := range []int{1, 2, 1, 33} {
 		require.Equal(t, count, r.Check(r.Job(0, 3, r.Dense(count, 400))))

@@ -25,7 +25,7 @@ type team[T sparse.Float] struct {
 type member[T sparse.Float] struct {
 	team *team[T]
 	// offered is the latest product with which the member would take help.
-	offered atomic.Pointer[product[T]]
+	offered atomic.Pointer[task[T]]
 
 	// The rest is the member's own.
 	alone operands[T]
@@ -33,8 +33,8 @@ type member[T sparse.Float] struct {
 	_     [64]byte // keeps the next member out of the cache line
 }
 
-// A product is one tile on its way through one layer's parts.
-type product[T sparse.Float] struct {
+// A task is one tile on its way through one layer's parts.
+type task[T sparse.Float] struct {
 	operands[T]
 	parts         []part[T]
 	claimed, done atomic.Int32  // parts
@@ -55,7 +55,7 @@ func (m *member[T]) multiply(parts []part[T], o operands[T]) laneSet {
 		m.alone = o
 		return m.compute(parts, &m.alone)
 	}
-	p := &product[T]{operands: o, parts: parts}
+	p := &task[T]{operands: o, parts: parts}
 	m.offered.Store(p)
 	for p.open() {
 		m.claim(p)
@@ -83,7 +83,7 @@ func (m *member[T]) help(wanted func() bool) (spent time.Duration) {
 }
 
 // openProduct looks for a moment for a product with parts to claim, and returns nil if there is none.
-func (t *team[T]) openProduct() *product[T] {
+func (t *team[T]) openProduct() *task[T] {
 	// Yielding takes a lock that all threads share, so there are many looks between yields.
 	const looks = 1024
 	for range 1 + looks/len(t.members) {
@@ -106,10 +106,10 @@ func yield(since time.Time) {
 	}
 }
 
-func (p *product[T]) open() bool { return int(p.claimed.Load()) < len(p.parts) }
+func (p *task[T]) open() bool { return int(p.claimed.Load()) < len(p.parts) }
 
 // claim computes the next part of a product, unless another member has taken the last.
-func (m *member[T]) claim(p *product[T]) {
+func (m *member[T]) claim(p *task[T]) {
 	if i := int(p.claimed.Add(1)) - 1; i < len(p.parts) {
 		defer p.done.Add(1) // even after a panic, which fails the job
 		p.live.Or(uint32(m.compute(p.parts[i:i+1], &p.operands)))

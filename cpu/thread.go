@@ -3,7 +3,7 @@ package cpu
 import (
 	"context"
 
-	"github.com/millrace-hpc/millrace/internal/kernel/arith"
+	"github.com/millrace-hpc/millrace/internal/program"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -18,8 +18,7 @@ type thread[T sparse.Float] struct {
 	live     laneSet    // where the last product was not all zero
 	finished *threadOutput[T]
 
-	steps   stepper[T]
-	entered *tile[T] // what entered the residual block that is under way
+	steps stepper[T]
 }
 
 // runAll takes tiles through the layers until the job has none left.
@@ -41,7 +40,8 @@ func (th *thread[T]) runAll(ctx context.Context, in *jobInput[T]) {
 func (th *thread[T]) run(ctx context.Context, t *tile[T], from int) {
 	for i := from; i < len(th.stops) && ctx.Err() == nil; i++ {
 		s := &th.stops[i]
-		if th.compute(s, t); !s.drop {
+		th.compute(s, t)
+		if !s.drop {
 			continue
 		}
 
@@ -59,54 +59,48 @@ func (th *thread[T]) run(ctx context.Context, t *tile[T], from int) {
 			}
 		}
 	}
-	th.finished.add(t, th.stops[len(th.stops)-1].out, th.kernels.transpose)
+	th.finished.add(t, th.stops[len(th.stops)-1].Last().Out, th.kernels.transpose)
 	th.pool.put(t)
 }
 
-// compute takes a tile through one layer.
+// compute takes a tile through one block. The tile's data is buffer 0, and the other buffers are spare tiles.
 func (th *thread[T]) compute(s *stop[T], t *tile[T]) {
-	th.steps.span = t.span()
-	// advance has a step write new data for the tile, and keeps the old if a block needs it.
-	keep := s.residual > 0
-	advance := func(step func(dst, src []T)) {
-		old := th.pool.get()
-		t.data, old.data = old.data, t.data
-		if step(t.data, old.data); keep {
-			th.entered, keep = old, false
-		} else {
-			th.pool.put(old)
+	buffers := [program.MostBuffers]*tile[T]{t}
+	span := t.span()
+	th.steps.span = span
+	for i := range s.Ops {
+		op := &s.Ops[i]
+		if buffers[op.Dst] == nil {
+			buffers[op.Dst] = th.pool.get()
+		}
+		dst, src := buffers[op.Dst].data, buffers[op.Src].data
+		switch op.Kind {
+		case program.Product:
+			th.live = th.member.multiply(op.Weights.parts, operands[T]{th.kernels.forSpan(span), dst, src, T(op.Lo), T(op.Hi), span})
+		case program.Map:
+			th.steps.mapWith(op.Formula, dst, src, op.Out, T(op.P), T(op.Q))
+		case program.Normalize:
+			th.steps.normalize(dst, src, op.Out, T(op.P))
+		case program.Softmax:
+			th.steps.softmax(op.Formula, dst, op.Out)
 		}
 	}
-
-	if s.layerNorm {
-		advance(func(dst, src []T) { th.steps.layerNorm(dst, src, s.in, s.epsilon) })
-	}
-	for _, p := range [...]*program[T]{s.scaling, s.program} {
-		if p != nil {
-			advance(func(dst, src []T) {
-				th.live = th.member.multiply(p.parts, operands[T]{th.kernels.forSpan(t.span()), dst, src, p.lo, p.hi, t.span()})
-			})
+	result := buffers[s.Last().Dst]
+	t.data, result.data = result.data, t.data
+	for _, borrowed := range buffers[1:] {
+		if borrowed != nil {
+			th.pool.put(borrowed)
 		}
-	}
-	if s.activation != sparse.ReLU {
-		th.steps.activate(t.data, s.program)
-	}
-	if s.sums {
-		th.steps.apply(arith.Add, t.data, th.entered.data, s.out)
-		th.pool.put(th.entered)
-	}
-	if s.softmax != 0 {
-		th.steps.softmax(t.data, s.out, s.softmax)
 	}
 }
 
 // lives reports whether a lane of a tile that has just been computed is not all zero.
 func (th *thread[T]) lives(s *stop[T], t *tile[T], lane int) bool {
-	if s.activation == sparse.ReLU && !s.sums && s.softmax == 0 {
+	if s.Last().Kind == program.Product {
 		return th.live&(1<<lane) != 0
 	}
-	// Other steps came after the product. They leave few zeros, so this search is short.
-	for j := range s.out {
+	// Other operations came after the product. They leave few zeros, so this search is short.
+	for j := range s.Last().Out {
 		if t.data[slotAt[T](j)+lane] != 0 {
 			return true
 		}
@@ -125,7 +119,7 @@ func (th *thread[T]) merge(t *tile[T], at int) *tile[T] {
 	if t.used.count() < other.used.count() {
 		t, other = other, t
 	}
-	t.take(other, th.stops[at].out, th.kernels.move)
+	t.take(other, th.stops[at].Last().Out, th.kernels.move)
 	if other.used == 0 {
 		th.pool.put(other)
 		other = nil
@@ -144,7 +138,7 @@ func (th *thread[T]) flush(ctx context.Context) {
 	for i := range th.waiting {
 		if t := th.waiting[i]; t != nil {
 			th.waiting[i] = nil
-			th.run(ctx, th.narrow(t, th.stops[i].out), i+1)
+			th.run(ctx, th.narrow(t, th.stops[i].Last().Out), i+1)
 		}
 	}
 }

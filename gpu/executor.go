@@ -102,9 +102,9 @@ func (e *executor[T]) compute(ctx context.Context, c *driver.Calls, r *route, ti
 	}
 
 	if last := r.last(); dense != noBuffer {
-		e.add(e.kernels.fromTiles, tiles*ceilDiv(last.out, warpThreads), e.arg(last.to), e.arg(dense), uint64(last.out), e.arg(roster))
+		e.add(e.kernels.fromTiles, tiles*ceilDiv(last.Out, warpThreads), e.arg(last.result()), e.arg(dense), uint64(last.Out), e.arg(roster))
 	} else if idsOnly {
-		e.add(e.kernels.markOverflow, tiles*ceilDiv(last.out, finishNeurons), e.arg(last.to), uint64(last.out), e.arg(roster))
+		e.add(e.kernels.markOverflow, tiles*ceilDiv(last.Out, finishNeurons), e.arg(last.result()), uint64(last.Out), e.arg(roster))
 	}
 	e.flush(c)
 	c.Record(e.stream, e.ended)

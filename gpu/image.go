@@ -49,8 +49,8 @@ func (m *image) add(array []byte) int {
 	return offset
 }
 
-// addPanels appends the layer's blocks.
-func addPanels[T sparse.Float](m *image, l *layout.Layer) section {
+// addPanels appends a matrix's blocks.
+func addPanels[T sparse.Float](m *image, l *layout.Matrix) section {
 	var panels []panel[T]
 	var total int64
 	for _, block := range l.Blocks {
@@ -86,10 +86,10 @@ func addPanels[T sparse.Float](m *image, l *layout.Layer) section {
 
 // addNeurons appends the neurons that are in no block. The longest come first,
 // so that those in one slice, and in one warp, are about as long as each other.
-func addNeurons[T sparse.Float](m *image, l *layout.Layer) section {
+func addNeurons[T sparse.Float](m *image, l *layout.Matrix) section {
 	neurons := make([]neuron[T], len(l.Rest))
 	for n, j := range l.Rest {
-		neurons[n] = neuron[T]{index: j, edges: int32(l.Start[j+1] - l.Start[j]), bias: T(l.BiasAt(int(j)))}
+		neurons[n] = neuron[T]{index: j, edges: int32(l.Degree(j)), bias: T(l.BiasAt(int(j)))}
 	}
 	slices.SortFunc(neurons, func(a, b neuron[T]) int {
 		return cmp.Or(cmp.Compare(b.edges, a.edges), cmp.Compare(a.index, b.index))

@@ -35,6 +35,8 @@ const (
 	finishNeurons = 128
 	rosterStray   = 2 // the place of that field, in int32s
 	rosterHead    = 3 // int32s before the origins
+
+	softmaxProbabilities, softmaxLogProbabilities = 1, 2
 )
 
 func tileRows[T sparse.Float]() int { return lineBytes / raw.Size[T]() }

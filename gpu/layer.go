@@ -10,30 +10,24 @@ import (
 	"slices"
 
 	"github.com/millrace-hpc/millrace/gpu/internal/driver"
+	"github.com/millrace-hpc/millrace/internal/program"
 	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/internal/stage"
-	"github.com/millrace-hpc/millrace/sparse"
 )
 
 // maxEdges keeps the number of a layer's quads, padding included, within 32 bits.
 const maxEdges = math.MaxInt32
 
-// A layer is a loaded layer.
-type layer struct {
-	in, out int
-	lo, hi  uint64 // what the product's kernels clamp to, as arguments
-
-	// These are as in sparse.Layer, with numbers as arguments. The limit is its cap.
-	layerNorm             bool
-	activation            sparse.Activation
-	epsilon, slope, limit uint64
-	residual              int
-	softmax               sparse.Softmax
-
+// A product says where a matrix of weights lies in its layer's image, and how to launch its kernels.
+type product struct {
 	panels, neurons section
-	scaling         section // is empty unless the layer has a scale or shift
 	gather          driver.Kernel
 	gatherNeurons   int // how many a block of gather computes at once
+}
+
+// A layer is a loaded layer.
+type layer struct {
+	*program.Layer[*product]
 
 	// The image is in one of two places: resident on the device, or on the host,
 	// from where it is streamed for each job.
@@ -47,29 +41,20 @@ func (d *device[T]) Load(index int, from *layout.Layer) error {
 	if err := cmp.Or(d.checkOpen(), stage.CheckLayer(from)); err != nil {
 		return err
 	}
-	if from.Edges() > maxEdges {
-		return fmt.Errorf("layer %d has %d edges, and a GPU takes at most %d a layer", index+1, from.Edges(), maxEdges)
+	weights := from.Weights()
+	if weights.Edges() > maxEdges {
+		return fmt.Errorf("layer %d has %d edges, and a GPU takes at most %d a layer", index+1, weights.Edges(), maxEdges)
 	}
 	var m image
-	lo, hi := from.SumBounds()
-	_, limit := from.Bounds()
-	l := &layer{
-		in: from.In, out: from.Out, lo: bits(T(lo)), hi: bits(T(hi)),
-		layerNorm: from.LayerNorm, activation: from.Activation, residual: from.Residual, softmax: from.Softmax,
-		epsilon: bits(T(from.Epsilon)), slope: bits(T(from.Slope)), limit: bits(T(limit)),
-		panels: addPanels[T](&m, from), neurons: addNeurons[T](&m, from),
-		gather: d.kernels.gather, gatherNeurons: gatherThreads / gatherLanes,
-	}
-	if from.Scaling != nil {
-		l.scaling = addNeurons[T](&m, from.Scaling)
-	}
+	l := &layer{Layer: program.Convert(from, func(matrix *layout.Matrix) *product {
+		return &product{addPanels[T](&m, matrix), addNeurons[T](&m, matrix), d.kernels.gather, gatherThreads / gatherLanes}
+	})}
 	l.bytes = totalBytes(m)
-
 	return d.context.Do(func(c *driver.Calls) {
-		if d.worthStaging(from) {
-			threads := min(ceilDiv(max(l.neurons.count*stagedLanes, l.in), warpThreads)*warpThreads, stagedThreads)
-			l.gather = c.Kernel(d.kernels.module, "gather_staged", threads, l.in*lineBytes)
-			l.gatherNeurons = threads / stagedLanes
+		if p := l.Weights(); d.worthStaging(weights) {
+			threads := min(ceilDiv(max(p.neurons.count*stagedLanes, l.In), warpThreads)*warpThreads, stagedThreads)
+			p.gather = c.Kernel(d.kernels.module, "gather_staged", threads, l.In*lineBytes)
+			p.gatherNeurons = threads / stagedLanes
 		}
 		d.remove(c, index)
 		d.layers[index] = l
@@ -88,12 +73,8 @@ func (d *device[T]) Load(index int, from *layout.Layer) error {
 
 // worthStaging reports whether a tile of the layer's sources fits in shared
 // memory, and would be read from there twice over or more.
-func (d *device[T]) worthStaging(l *layout.Layer) bool {
-	edges := 0
-	for _, j := range l.Rest {
-		edges += int(l.Start[j+1] - l.Start[j])
-	}
-	return l.In*lineBytes <= d.context.SharedBytes && edges >= 2*l.In
+func (d *device[T]) worthStaging(m *layout.Matrix) bool {
+	return m.In*lineBytes <= d.context.SharedBytes && m.RestEdges() >= 2*m.In
 }
 
 // Unload implements [stage.Device].
@@ -118,16 +99,16 @@ func (d *device[T]) remove(c *driver.Calls, index int) {
 
 // A demand sums up the memory that layers ask for.
 type demand struct {
-	total   int  // the footprint of all their images
-	largest int  // at least the bytes of any one image
-	widest  int  // at least the neurons on any side
-	blocks  bool // whether any may begin a residual block
+	total   int // the footprint of all their images
+	largest int // at least the bytes of any one image
+	widest  int // at least the neurons on any side
+	buffers int // at least how many any block needs
 }
 
 func (m *demand) add(l *layer) {
 	m.total += driver.Footprint(l.bytes)
-	m.largest, m.widest = max(m.largest, l.bytes), max(m.widest, l.in, l.out)
-	m.blocks = m.blocks || l.residual > 0
+	m.largest, m.widest = max(m.largest, l.bytes), max(m.widest, l.In, l.Out)
+	m.buffers = max(m.buffers, l.Buffers())
 }
 
 // allowance returns how much of the budget may go to resident layers. All of
@@ -143,7 +124,7 @@ func (d *device[T]) allowance() int {
 // leastWorkspaces returns the memory in which the executors can run one tile each, if
 // streamed layers have at most slot bytes.
 func (d *device[T]) leastWorkspaces(slot int) int {
-	return depth * tileNeeds[T](1, d.demand.widest, slot, d.demand.blocks).footprint()
+	return depth * tileNeeds[T](1, d.demand.widest, slot, d.demand.buffers).footprint()
 }
 
 // settle moves layers between the host and the device until as many are

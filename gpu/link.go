@@ -103,7 +103,7 @@ func (d *device[T]) checkSlots(job *stage.Job[T], r *route, slots stage.Slots) e
 		return errors.New("rows in slots need an inlet, a slot for each part, and a function to give them back")
 	}
 	for i, slot := range slots.In {
-		if err := d.inlet.check(slot, len(job.In[i].IDs), r.layers[0].in); err != nil {
+		if err := d.inlet.check(slot, len(job.In[i].IDs), r.layers[0].In); err != nil {
 			return err
 		}
 	}
@@ -113,5 +113,5 @@ func (d *device[T]) checkSlots(job *stage.Job[T], r *route, slots stage.Slots) e
 	case d.outlet == nil:
 		return errors.New("rows can't go to a slot, since the device has no outlet")
 	}
-	return d.outlet.check(slots.Out, 0, r.last().out)
+	return d.outlet.check(slots.Out, 0, r.last().Out)
 }

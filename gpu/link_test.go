@@ -24,7 +24,11 @@ import (
 type localSender[T sparse.Float] struct{ *device[T] }
 
 func (s localSender[T]) Load(index int, l *sparse.Layer) error {
-	return s.device.Load(index, layout.Analyze(l))
+	analyzed, err := layout.Of(l)
+	if err != nil {
+		return err
+	}
+	return s.device.Load(index, analyzed)
 }
 
 func (s localSender[T]) Send(job stage.Job[T], slot stage.Slot) ([]int, error) {

@@ -4,37 +4,39 @@ package gpu
 
 import (
 	"fmt"
+	"slices"
 	"sort"
 
-	"github.com/millrace-hpc/millrace/internal/residual"
+	"github.com/millrace-hpc/millrace/internal/program"
 )
 
 // A route is the layers of a job, and what they ask of a workspace.
 type route struct {
-	first  int // the index of the first layer in the network
-	layers []stop
-	blocks bool // whether there is a residual block
-	widest int  // neurons
-	slot   int  // bytes of the largest streamed layer
-	limit  int  // bytes that a workspace may have
-	tiles  int  // the most that a piece may have, which is zero if memory is short
+	first   int // the index of the first layer in the network
+	layers  []stop
+	buffers int // how many its blocks need
+	spare   int // a buffer of activations that does not hold the result
+	widest  int // neurons
+	slot    int // bytes of the largest streamed layer
+	limit   int // bytes that a workspace may have
+	tiles   int // the most that a piece may have, which is zero if memory is short
 }
 
 // A stop is a layer's place in a route.
 type stop struct {
 	*layer
-	sums   bool // it ends a residual block
-	inside bool // it leaves a residual block unfinished
-	packs  bool // dead rows are dropped after it
-
-	// These are buffers. The rows arrive in from, go to normed if there is a LayerNorm and to
-	// scaled if there is a scale or shift, and leave in to. A step that is absent leaves them
-	// where they are. entered has what entered the residual block.
-	from, normed, scaled, to, entered int
+	// ops are the layer's share of its block's operations.
+	ops []program.Op[*product]
+	// buffers has the workspace's buffer for each of the block's.
+	buffers [program.MostBuffers]int
+	packs   bool // dead rows are dropped after it
 }
 
+// result returns the workspace's buffer in which the rows leave the layer.
+func (s *stop) result() int { return s.buffers[s.ops[len(s.ops)-1].Dst] }
+
 // packsAfter reports whether to pack, which moves live rows into the places of dead
-// ones, after the nth layer or residual block that may drop rows.
+// ones, after the nth block that may drop rows.
 // Rows die early or hardly at all, and a pack costs two launches.
 func packsAfter(n int) bool { return n <= 16 && n%2 == 0 || n%32 == 0 }
 
@@ -44,60 +46,44 @@ func (d *device[T]) route(first, end, dropFrom int) (route, error) {
 		return r, err
 	}
 	r.layers = make([]stop, 0, len(d.layers))
-	var blocks residual.Tracker
-	for i := first; i < end; i++ {
-		l := d.layers[i]
-		if l == nil {
-			return r, fmt.Errorf("layer %d is not loaded", i+1)
+	held := func(index int) *program.Layer[*product] {
+		if l := d.layers[index]; l != nil {
+			return l.Layer
 		}
-		if i > first && d.layers[i-1].out != l.in {
-			return r, fmt.Errorf("layer %d gives %d neurons, but the next takes %d", i, d.layers[i-1].out, l.in)
-		}
-		sums, err := blocks.Next(i+1, l.in, l.out, l.residual)
+		return nil
+	}
+	buffers, drops := [...]int{front, back, third}, 0
+	for block, err := range program.Loaded(first, end, held) {
 		if err != nil {
 			return r, err
 		}
-		r.layers, r.blocks = append(r.layers, stop{layer: l, sums: sums, inside: blocks.Inside()}), r.blocks || l.residual > 0
-		r.widest, r.slot = max(r.widest, l.in, l.out), max(r.slot, len(l.streamed))
+		for ops, index := block.Ops, block.First; index < block.End; index++ {
+			l, own := d.layers[index], 1
+			for own < len(ops) && ops[own].Layer == ops[0].Layer {
+				own++
+			}
+			r.layers, ops = append(r.layers, stop{layer: l, ops: ops[:own], buffers: buffers}), ops[own:]
+			r.widest, r.slot, r.buffers = max(r.widest, l.In, l.Out), max(r.slot, len(l.streamed)), max(r.buffers, l.Buffers())
+		}
+		if block.End > dropFrom {
+			drops++
+			r.last().packs = packsAfter(drops) || block.End == end
+		}
+		// The result becomes the next block's buffer 0.
+		result := block.Last().Dst
+		buffers[0], buffers[result] = buffers[result], buffers[0]
 	}
-	r.schedule(dropFrom)
+	r.spare = min(buffers[1], buffers[2])
 	r.tiles = sort.Search(maxBatchRows/tileRows[T](), func(tiles int) bool {
-		more := tileNeeds[T](tiles+1, r.widest, r.slot, r.blocks)
+		more := tileNeeds[T](tiles+1, r.widest, r.slot, r.buffers)
 		return more.footprint() > r.limit || more[front] > maxBatchBytes
 	})
 	if r.tiles == 0 {
 		return r, fmt.Errorf("%v: out of memory: layers %d to %d need %d bytes to run, and this rank's part of what cuMemGetInfo "+
 			"found free is %d bytes; free some, or put fewer ranks on the device",
-			d.context.Device, first+1, end, d.resident+depth*tileNeeds[T](1, r.widest, r.slot, r.blocks).footprint(), d.budget)
+			d.context.Device, first+1, end, d.resident+depth*tileNeeds[T](1, r.widest, r.slot, r.buffers).footprint(), d.budget)
 	}
-	return r, blocks.End()
-}
-
-// schedule gives each stop its buffers, and says which are followed by a pack.
-func (r *route) schedule(dropFrom int) {
-	rows, entered, drops := front, noBuffer, 0
-	for i := range r.layers {
-		s := &r.layers[i]
-		if r.first+i >= dropFrom && !s.inside {
-			drops++
-			s.packs = packsAfter(drops) || i == len(r.layers)-1
-		}
-		if s.residual > 0 {
-			entered = rows
-		}
-		s.from, s.normed, s.entered = rows, rows, entered
-		if s.layerNorm {
-			s.normed = vacant(rows, entered)
-		}
-		s.scaled = s.normed
-		if s.scaling.count > 0 {
-			s.scaled = vacant(s.normed, entered)
-		}
-		s.to = vacant(s.scaled, entered)
-		if rows = s.to; s.sums {
-			entered = noBuffer
-		}
-	}
+	return r, nil
 }
 
 func (r *route) last() *stop { return &r.layers[len(r.layers)-1] }
@@ -109,7 +95,7 @@ func (r *route) last() *stop { return &r.layers[len(r.layers)-1] }
 func (r *route) leadIn() []stop {
 	const most = 2 // as far as the first pack of a network that drops rows
 	var widths [third + 1]int
-	widths[front] = r.layers[0].in
+	widths[front] = r.layers[0].In
 	keeps := func(buffer, width int) bool {
 		if widths[buffer] == 0 {
 			widths[buffer] = width
@@ -118,7 +104,8 @@ func (r *route) leadIn() []stop {
 	}
 	n := 0
 	for _, s := range r.layers[:min(most, len(r.layers))] {
-		if s.resident == 0 || !keeps(s.normed, s.in) || !keeps(s.scaled, s.in) || !keeps(s.to, s.out) {
+		changesWidth := func(op program.Op[*product]) bool { return !keeps(s.buffers[op.Dst], op.Out) }
+		if s.resident == 0 || slices.ContainsFunc(s.ops, changesWidth) {
 			break
 		}
 		if n++; s.packs {

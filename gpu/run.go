@@ -27,7 +27,7 @@ func (d *device[T]) RunLinked(ctx context.Context, job stage.Job[T], slots stage
 		return 0, err
 	}
 	if slots.In == nil {
-		err = stage.CheckRows(job.In, r.layers[0].in)
+		err = stage.CheckRows(job.In, r.layers[0].In)
 	}
 	if err := cmp.Or(err, d.checkSlots(&job, &r, slots)); err != nil {
 		return 0, err
@@ -42,7 +42,7 @@ func (d *device[T]) RunLinked(ctx context.Context, job stage.Job[T], slots stage
 	e := <-d.idle
 	defer func() { d.idle <- e }()
 
-	*job.Out = stage.Rows[T]{Width: r.last().out, IDs: job.Out.IDs[:0], Values: job.Out.Values[:0]}
+	*job.Out = stage.Rows[T]{Width: r.last().Out, IDs: job.Out.IDs[:0], Values: job.Out.Values[:0]}
 	err = d.context.Do(func(c *driver.Calls) {
 		// However the job ends, the host's memory must no longer be read.
 		defer c.Drain(e.copier.stream)
@@ -73,7 +73,7 @@ func (d *device[T]) RunLinked(ctx context.Context, job stage.Job[T], slots stage
 func (d *device[T]) runPiece(ctx context.Context, c *driver.Calls, e *executor[T], job *stage.Job[T], r *route, p *piece, slots stage.Slots) time.Duration {
 	c.Drain(e.stream) // the last piece may still be on its way to a slot
 	tiles, done := ceilDiv(len(p.ids), tileRows[T]()), 0
-	if need := tileNeeds[T](tiles, r.widest, r.slot, r.blocks); slots.In == nil {
+	if need := tileNeeds[T](tiles, r.widest, r.slot, r.buffers); slots.In == nil {
 		done = e.upload(c, r, p, need)
 	} else {
 		e.reserve(c, need, r.limit)
@@ -82,7 +82,7 @@ func (d *device[T]) runPiece(ctx context.Context, c *driver.Calls, e *executor[T
 
 	dense := noBuffer
 	if slots.Out == 0 && !job.IDsOnly {
-		dense = vacant(r.last().to, noBuffer)
+		dense = r.spare
 	}
 	if e.compute(ctx, c, r, tiles, done, dense, slots.Out == 0 && job.IDsOnly); !c.OK() || ctx.Err() != nil {
 		return 0
@@ -91,7 +91,7 @@ func (d *device[T]) runPiece(ctx context.Context, c *driver.Calls, e *executor[T
 	if origins := e.survivors(c, p); slots.Out == 0 {
 		e.fetch(c, job, p, origins, max(dense, front))
 	} else {
-		e.send(c, d.outlet, slots.Out, job.Out, p, origins, r.last().to)
+		e.send(c, d.outlet, slots.Out, job.Out, p, origins, r.last().result())
 	}
 	return spent
 }

@@ -72,7 +72,7 @@ func TestEveryCallCanFail(t *testing.T) {
 	var rows stage.Rows[float32]
 	t.Run("data", func(t *testing.T) {
 		r, _ := newRig(t, Options{}, 0)
-		layer, rows = layout.Analyze(smallLayer(r)), r.Dense(3, 64)
+		layer, rows = stagetest.Analyzed(t, smallLayer(r)), r.Dense(3, 64)
 	})
 
 	// Layers arrive, are spilled, are streamed, and come back.

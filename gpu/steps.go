@@ -3,10 +3,9 @@
 package gpu
 
 import (
-	"math"
-
 	"github.com/millrace-hpc/millrace/gpu/internal/driver"
-	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/internal/kernel/arith"
+	"github.com/millrace-hpc/millrace/internal/program"
 )
 
 // A window is the tiles that kernels are to work on: all of a piece, or a slice of it.
@@ -21,57 +20,63 @@ func (e *executor[T]) at(w window, buffer, width int) uint64 {
 	return e.arg(buffer) + uint64(w.first*width*lineBytes)
 }
 
-// finishes reports whether a layer needs the kernel of that name.
-func (s *stop) finishes() bool { return s.activation != sparse.ReLU || s.sums }
-
 // addLayer adds the launches of a layer, whose image is at m.
 func (e *executor[T]) addLayer(w window, s *stop, m driver.Pointer) {
-	// If a pack follows, the layer's last kernel marks the live rows.
-	marks := func(last bool) uint64 {
-		if !s.packs || !last {
-			return 0
-		}
-		return e.arg(masks) + uint64(4*w.first)
-	}
-	normed, in, out := e.at(w, s.normed, s.in), e.at(w, s.scaled, s.in), e.at(w, s.to, s.out)
-	at := func(offset int) uint64 { return uint64(m) + uint64(offset) }
-	if s.layerNorm {
-		e.add(e.kernels.layerNorm, w.tiles, e.at(w, s.from, s.in), normed, uint64(s.in), w.roster, s.epsilon)
-	}
-	if part := s.scaling; part.count > 0 {
-		e.add(e.kernels.gather, w.tiles*ceilDiv(part.count, gatherThreads/gatherLanes), normed, in, uint64(s.in), uint64(s.in), w.roster, 0,
-			bits(T(math.Inf(-1))), bits(T(math.Inf(1))), uint64(part.count), at(part.heads), at(part.source), at(part.weights))
-	}
+	for ops := s.ops; len(ops) > 0; {
+		op := &ops[0]
+		ops = ops[1:]
+		src, dst := e.at(w, s.buffers[op.Src], op.In), e.at(w, s.buffers[op.Dst], op.Out)
 
-	multiply := func(k driver.Kernel, blocks int, part section) {
-		if part.count > 0 {
-			e.add(k, blocks, in, out, uint64(s.in), uint64(s.out), w.roster, marks(!s.finishes() && s.softmax == 0), s.lo, s.hi,
-				uint64(part.count), at(part.heads), at(part.source), at(part.weights))
+		// One launch of the kernel finish does an activation and then a sum, either of which may be absent.
+		var activation, addend uint64
+		if isSum(op) {
+			addend = src
+		} else if op.Kind == program.Map {
+			activation = uint64(op.Formula)
+			if len(ops) > 0 && isSum(&ops[0]) {
+				addend, ops = e.at(w, s.buffers[ops[0].Src], op.Out), ops[1:]
+			}
 		}
-	}
-	multiply(e.kernels.block, ceilDiv(ceilDiv(w.tiles, stripeTiles)*s.panels.count, blockThreads/warpThreads), s.panels)
-	multiply(s.gather, w.tiles*ceilDiv(s.neurons.count, s.gatherNeurons), s.neurons)
+		// If a pack follows, the layer's last kernel marks the live rows.
+		var live uint64
+		if s.packs && len(ops) == 0 {
+			live = e.arg(masks) + uint64(4*w.first)
+		}
 
-	// The steps that follow the product work in place.
-	if s.finishes() {
-		var addend uint64
-		if s.sums {
-			addend = e.at(w, s.entered, s.out)
+		switch op.Kind {
+		case program.Product:
+			p := op.Weights
+			multiply := func(k driver.Kernel, blocks int, part section) {
+				if part.count > 0 {
+					e.add(k, blocks, src, dst, uint64(op.In), uint64(op.Out), w.roster, live, bits(T(op.Lo)), bits(T(op.Hi)),
+						uint64(part.count), uint64(m)+uint64(part.heads), uint64(m)+uint64(part.source), uint64(m)+uint64(part.weights))
+				}
+			}
+			multiply(e.kernels.block, ceilDiv(ceilDiv(w.tiles, stripeTiles)*p.panels.count, blockThreads/warpThreads), p.panels)
+			multiply(p.gather, w.tiles*ceilDiv(p.neurons.count, p.gatherNeurons), p.neurons)
+		case program.Map:
+			e.add(e.kernels.finish, w.tiles*ceilDiv(op.Out, finishNeurons),
+				dst, addend, uint64(op.Out), w.roster, live, activation, bits(T(op.P)), bits(T(op.Q)))
+		case program.Normalize:
+			e.add(e.kernels.layerNorm, w.tiles, src, dst, uint64(op.In), w.roster, bits(T(op.P)))
+		case program.Softmax:
+			kind := uint64(softmaxProbabilities)
+			if op.Formula == arith.LogSoftmax {
+				kind = softmaxLogProbabilities
+			}
+			e.add(e.kernels.softmax, w.tiles, dst, uint64(op.Out), w.roster, live, kind)
 		}
-		e.add(e.kernels.finish, w.tiles*ceilDiv(s.out, finishNeurons),
-			out, addend, uint64(s.out), w.roster, marks(s.softmax == 0), uint64(s.activation), s.slope, s.limit)
-	}
-	if s.softmax != 0 {
-		e.add(e.kernels.softmax, w.tiles, out, uint64(s.out), w.roster, marks(true), uint64(s.softmax))
 	}
 }
+
+func isSum(op *program.Op[*product]) bool { return op.Kind == program.Map && op.Formula == arith.Add }
 
 // addPack adds the dropping of dead rows from a whole piece, if that follows the layer.
 func (e *executor[T]) addPack(w window, s *stop) {
 	if s.packs {
 		e.add(e.kernels.planPack, 1, e.arg(roster), e.arg(masks), e.arg(moves))
-		warps := ceilDiv(w.tiles*tileRows[T](), 2*warpThreads) * ceilDiv(s.out, packSpan)
-		e.add(e.kernels.pack, ceilDiv(warps, packThreads/warpThreads), e.arg(s.to), uint64(s.out), e.arg(roster), e.arg(moves))
+		warps := ceilDiv(w.tiles*tileRows[T](), 2*warpThreads) * ceilDiv(s.Out, packSpan)
+		e.add(e.kernels.pack, ceilDiv(warps, packThreads/warpThreads), e.arg(s.result()), uint64(s.Out), e.arg(roster), e.arg(moves))
 	}
 }
 

@@ -26,7 +26,7 @@ func (e *executor[T]) upload(c *driver.Calls, r *route, p *piece, need needs) (d
 
 	// The piece lies as its start, its values and its indices. Each array is aligned,
 	// since none has wider numbers than the one before.
-	width, size := r.layers[0].in, raw.Size[T]()
+	width, size := r.layers[0].In, raw.Size[T]()
 	start := e.buffers[arrival]
 	values := start + driver.Pointer(8*len(p.start))
 	indices := values + driver.Pointer(totalBytes(p.values))

@@ -9,7 +9,7 @@ import (
 
 // The buffers of a workspace.
 const (
-	// Layers read one of these and write another. Rows in the host's form leave
+	// These hold the numbered buffers of a program's blocks. Rows in the host's form leave
 	// from one that the last layer did not write. The third is needed only while one
 	// holds what entered a residual block.
 	front = iota
@@ -36,9 +36,9 @@ const (
 type needs [bufferCount]int
 
 // tileNeeds returns the needs of running tiles through layers that are at most
-// widest neurons wide, and whose streamed images are at most slot bytes. blocks says
-// that there are residual blocks among them.
-func tileNeeds[T sparse.Float](tiles, widest, slot int, blocks bool) needs {
+// widest neurons wide, and whose streamed images are at most slot bytes. buffers is
+// how many their blocks need.
+func tileNeeds[T sparse.Float](tiles, widest, slot, buffers int) needs {
 	rows, activations := tiles*tileRows[T](), tiles*widest*lineBytes
 	n := needs{
 		front: activations, back: activations,
@@ -48,19 +48,10 @@ func tileNeeds[T sparse.Float](tiles, widest, slot int, blocks bool) needs {
 		masks:       4 * tiles,
 		moves:       8 * (rows / 2), // each pairs a dead row with a live one
 	}
-	if blocks {
+	if buffers > third {
 		n[third] = activations
 	}
 	return n
-}
-
-// vacant returns the first buffer of activations that is neither a nor b.
-func vacant(a, b int) int {
-	buffer := front
-	for buffer == a || buffer == b {
-		buffer++
-	}
-	return buffer
 }
 
 func (n needs) footprint() (total int) {

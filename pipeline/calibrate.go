@@ -30,7 +30,7 @@ func calibrate[T sparse.Float](ctx context.Context, device stage.Device[T]) (r p
 }
 
 // trialLayer returns a layer in which each run of sharing neurons has the same sources.
-func trialLayer(sharing int) *layout.Layer {
+func trialLayer(sharing int) *sparse.Layer {
 	const stride = trialWidth / trialDegree
 	l := &sparse.Layer{In: trialWidth, Out: trialWidth, Start: []int64{0}}
 	for j := range trialWidth {
@@ -41,15 +41,19 @@ func trialLayer(sharing int) *layout.Layer {
 		l.Start = append(l.Start, int64(len(l.Source)))
 	}
 	l.Weight = slices.Repeat([]float64{1}, len(l.Source))
-	return layout.Analyze(l)
+	return l
 }
 
-func timeKernel[T sparse.Float](ctx context.Context, device stage.Device[T], l *layout.Layer) (float64, error) {
+func timeKernel[T sparse.Float](ctx context.Context, device stage.Device[T], trial *sparse.Layer) (float64, error) {
 	const (
 		longEnough = 300 * time.Microsecond
 		mostRows   = 1 << 14
 		runs       = 4
 	)
+	l, err := layout.Of(trial)
+	if err != nil {
+		return 0, err
+	}
 	for i := range trialLayers {
 		if err := device.Load(i, l); err != nil {
 			return 0, err
@@ -79,5 +83,5 @@ func timeKernel[T sparse.Float](ctx context.Context, device stage.Device[T], l *
 	for i := 0; i < trialLayers && err == nil; i++ {
 		err = device.Unload(i)
 	}
-	return spent.Seconds() / float64(rows) / float64(trialLayers*l.Edges()), err
+	return spent.Seconds() / float64(rows) / float64(trialLayers*trial.Edges()), err
 }

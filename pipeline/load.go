@@ -4,16 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/crc32"
-	"math"
-	"slices"
 	"time"
 
 	"github.com/millrace-hpc/millrace/internal/ordered"
 	"github.com/millrace-hpc/millrace/internal/panics"
+	"github.com/millrace-hpc/millrace/internal/program"
 	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/internal/raw"
-	"github.com/millrace-hpc/millrace/internal/residual"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/pipeline/internal/fold"
 	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
@@ -23,7 +20,7 @@ import (
 // A summary is what every rank knows of a layer.
 type summary struct {
 	plan.Layer
-	Residual  int
+	Shape     program.Shape
 	KeepsZero bool
 	Bias, Cap float64 // the bias is NaN if it varies by neuron
 	Digest    uint64
@@ -91,7 +88,7 @@ func (ld *loader[T]) load(ctx context.Context, layers plan.Span, r *ration) ([]s
 	var held *checked // a layer waits here until the next is known
 	placeHeld := func(next *checked) error {
 		if index := layers.First + len(summaries); held != nil && index < layers.End {
-			l, err := ld.complete(index, held, next != nil && fold.NeedsWhole(next.layer.Layer))
+			l, err := ld.complete(index, held, next != nil && fold.NeedsWhole(next.lowered))
 			if err == nil && r.keeps(&held.Layer) {
 				err = ld.device.Load(index, l)
 			}
@@ -132,7 +129,8 @@ func (ld *loader[T]) load(ctx context.Context, layers plan.Span, r *ration) ([]s
 
 // A checked layer is valid, and analyzed unless it has yet to be folded.
 type checked struct {
-	layer *layout.Layer
+	lowered  *program.Layer[*program.Matrix]
+	analyzed *layout.Layer
 	summary
 }
 
@@ -150,26 +148,24 @@ func (ld *loader[T]) check(l *sparse.Layer) (checked, error) {
 	if l == nil {
 		return checked{}, errors.New("it is nil")
 	}
-	l, err := layout.Fused(l)
+	lowered, err := l.Lower()
 	if err == nil {
-		err = fitsPrecision[T](l)
+		err = program.CheckPrecision[T](lowered)
 	}
 	if err != nil {
 		return checked{}, err
 	}
-	size := plan.Layer{In: l.In, Out: l.Out, Edges: l.Edges()}
+	m := lowered.Weights()
+	size := plan.Layer{In: m.In, Out: m.Out, Edges: m.Edges()}
 	if err := plan.CheckLayer(&size, &ld.self, ld.planOptions); err != nil {
 		return checked{}, err
 	}
-	c := checked{&layout.Layer{Layer: l}, summary{
-		Layer: size, Residual: l.Residual, KeepsZero: l.KeepsZero(),
-		Bias: l.BiasAt(0), Cap: l.Cap, Digest: digest(l),
+	c := checked{lowered: lowered, summary: summary{
+		Layer: size, Shape: lowered.Shape, KeepsZero: program.KeepsZero(lowered),
+		Bias: m.SharedBias(), Cap: lowered.Cap(), Digest: program.Digest(lowered),
 	}}
-	if slices.ContainsFunc(l.Bias, func(b float64) bool { return b != c.Bias }) {
-		c.Bias = math.NaN()
-	}
 	if !ld.fold {
-		c.layer = layout.Analyze(l)
+		c.analyzed = program.Convert(lowered, layout.Analyze)
 	}
 	return c, nil
 }
@@ -177,41 +173,19 @@ func (ld *loader[T]) check(l *sparse.Layer) (checked, error) {
 // complete returns a layer as the device takes it, and completes its summary. nextNeedsWhole
 // says that the next layer must be given all of its neurons.
 func (ld *loader[T]) complete(index int, c *checked, nextNeedsWhole bool) (*layout.Layer, error) {
-	l := c.layer
+	l := c.analyzed
 	if ld.fold {
-		in, blockLeft := ld.entries[index].classes, max(ld.entries[index].blockLeft, l.Residual)
-		if len(in) > 0 && len(in) != l.In {
-			return nil, chainError(l.In, len(in))
+		in, blockLeft := ld.entries[index].classes, max(ld.entries[index].blockLeft, c.Shape.Residual)
+		if len(in) > 0 && len(in) != c.In {
+			return nil, program.WidthError(c.In, len(in))
 		}
-		folded, out := fold.Layer(l.Layer, in, nextNeedsWhole || blockLeft == 1)
-		l, ld.entries[index+1] = layout.Analyze(folded), entry{out, max(blockLeft-1, 0)}
+		folded, out := fold.Layer(c.lowered, in, nextNeedsWhole || blockLeft == 1)
+		l, ld.entries[index+1] = program.Convert(folded, layout.Analyze), entry{out, max(blockLeft-1, 0)}
 	}
-	for _, j := range l.Rest {
-		c.GatherEdges += int(l.Start[j+1] - l.Start[j])
-	}
-	c.Neurons, c.BlockEdges, c.Kernels = l.Out, l.Edges()-c.GatherEdges, l.Kernels()
-	c.Passes, c.CPUBytes = passes(l.Layer), l.CPUBytes(layout.HostCaches(), raw.Size[T]())
+	m := l.Weights()
+	c.Neurons, c.GatherEdges, c.BlockEdges, c.Kernels = m.Out, m.RestEdges(), m.Edges()-m.RestEdges(), m.Kernels()
+	c.Passes, c.CPUBytes = l.Passes(), layout.CPUBytes(l, layout.HostCaches(), raw.Size[T]())
 	return l, nil
-}
-
-// passes counts the activations that a layer's steps go over, besides its product.
-func passes(l *sparse.Layer) (n int) {
-	if l.LayerNorm {
-		n += 3 * l.In
-	}
-	if len(l.Scale) > 0 {
-		n += 2 * l.In
-	}
-	if l.Activation != sparse.ReLU {
-		n += 2 * l.Out // it takes about twice as long as a plain pass
-	}
-	if l.Residual > 0 {
-		n += l.In
-	}
-	if l.Softmax != 0 {
-		n += 5 * l.Out
-	}
-	return n
 }
 
 func sizes(layers []summary) []plan.Layer {
@@ -222,20 +196,16 @@ func sizes(layers []summary) []plan.Layer {
 	return sizes
 }
 
-// link checks that layers fit together, and marks those that a residual block joins.
-func link(layers []summary) error {
-	var blocks residual.Tracker
+// markBlocks checks that layers fit together, and marks those that are in one block with the layer before.
+func markBlocks(layers []summary) error {
+	var chain program.Chain
 	for i := range layers {
-		l := &layers[i]
-		if i > 0 && l.In != layers[i-1].Out {
-			return fmt.Errorf("layer %d: %w", i+1, chainError(l.In, layers[i-1].Out))
-		}
-		l.Joined = blocks.Inside()
-		if _, err := blocks.Next(i+1, l.In, l.Out, l.Residual); err != nil {
+		layers[i].Joined = chain.Inside()
+		if _, err := chain.Add(layers[i].Shape); err != nil {
 			return err
 		}
 	}
-	return blocks.End()
+	return chain.End()
 }
 
 // nextCut returns the first place, at or after a layer, where the layers may be cut.
@@ -244,47 +214,4 @@ func nextCut(layers []summary, at int) int {
 		at++
 	}
 	return at
-}
-
-func chainError(takes, given int) error {
-	return fmt.Errorf("it takes %d neurons, but the layer before it gives %d", takes, given)
-}
-
-func fitsPrecision[T sparse.Float](l *sparse.Layer) error {
-	for _, numbers := range [][]float64{l.Weight, l.Bias, l.Scale, l.Shift, {l.Slope, l.Epsilon}} {
-		for _, x := range numbers {
-			if T(x)*0 != 0 {
-				return fmt.Errorf("%v is too large for float32: use 64-bit precision", x)
-			}
-		}
-	}
-	if l.Epsilon != 0 && T(l.Epsilon) == 0 {
-		return fmt.Errorf("epsilon %v is too small for float32: use 64-bit precision", l.Epsilon)
-	}
-	return nil
-}
-
-// digest returns two CRCs of all that decides a fused layer's results. Checkpoints
-// store what comes of it, so it must never change.
-func digest(l *sparse.Layer) uint64 {
-	lo, hi := l.Bounds()
-	function := append(make([]float64, 0, l.Out+16), float64(l.In), float64(l.Out), lo, hi)
-	for j := range l.Out {
-		function = append(function, l.BiasAt(j))
-	}
-	// A layer with none of these steps has nothing more.
-	steps := []float64{float64(l.Activation), l.Slope, 0, l.Epsilon, float64(l.Residual), float64(l.Softmax)}
-	if l.LayerNorm {
-		steps[2] = 1
-	}
-	if slices.ContainsFunc(steps, func(x float64) bool { return x != 0 }) {
-		function = append(function, steps...)
-	}
-	function = slices.Concat(function, l.Scale, l.Shift)
-	var a, b uint32
-	for _, part := range [][]byte{raw.Bytes(function), raw.Bytes(l.Start), raw.Bytes(l.Source), raw.Bytes(l.Weight)} {
-		a = crc32.Update(a, crc32.IEEETable, part)
-		b = crc32.Update(b, crc32.MakeTable(crc32.Castagnoli), part)
-	}
-	return uint64(a)<<32 | uint64(b)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/internal/stage/stagetest"
 )
 
 // A weighed device takes each layer to have a fixed weight, and records the most that it holds.
@@ -44,7 +45,7 @@ func (d *weighed) Unload(index int) error {
 func TestNoRankHoldsMoreThanItsBudgetEvenWhilePlanning(t *testing.T) {
 	network, inputs := randomNetwork(t, 256, 36, -0.05), randomInputs[float32](t, 500, 256)
 	network[10].Residual, network[22].Residual = 3, 4
-	layerBytes := float64(layout.Analyze(network[0]).CPUBytes(layout.HostCaches(), 4))
+	layerBytes := float64(layout.CPUBytes(stagetest.Analyzed(t, network[0]), layout.HostCaches(), 4))
 	for _, fold := range []bool{false, true} {
 		var most [3]atomic.Int64
 		r := rig[float32]{ranks: 3, network: network, options: Options[float32]{Sample: inputs, Fold: fold}}

@@ -91,7 +91,7 @@ func (w *worker[T]) loadShare(ctx context.Context) error {
 
 	w.layers, err = decide(ctx, w.key("layers"), mine, func(all [][]summary) ([]summary, error) {
 		layers := slices.Concat(all...)
-		if err := link(layers); err != nil {
+		if err := markBlocks(layers); err != nil {
 			return nil, err
 		}
 		return layers, plan.Check(sizes(layers), w.ranks, w.planOptions)

@@ -3,10 +3,11 @@ package sparse
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/millrace-hpc/millrace/internal/kernel/arith"
 )
 
 // An Activation is the function that a layer applies to each neuron's sum.
@@ -24,8 +25,14 @@ const (
 	Sigmoid                     // 1/(1 + exp(-x))
 )
 
-var activationNames = [...]string{
-	ReLU: "relu", LeakyReLU: "leaky-relu", GELU: "gelu", GELUTanh: "gelu-tanh", SiLU: "silu", Tanh: "tanh", Sigmoid: "sigmoid",
+type activation struct {
+	name    string
+	formula arith.Formula // ReLU has none, since a product clamps its own sums
+}
+
+var activations = [...]activation{
+	ReLU: {name: "relu"}, LeakyReLU: {"leaky-relu", arith.LeakyReLU}, GELU: {"gelu", arith.GELU}, GELUTanh: {"gelu-tanh", arith.GELUTanh},
+	SiLU: {"silu", arith.SiLU}, Tanh: {"tanh", arith.Tanh}, Sigmoid: {"sigmoid", arith.Sigmoid},
 }
 
 const (
@@ -48,25 +55,22 @@ const (
 // slope is 0.01. Only relu6 touches Cap, which it lowers to 6. After an error the
 // layer is unchanged.
 func (l *Layer) SetActivation(name string) error {
-	if l == nil {
-		return errNilLayer
-	}
 	kind, slopeText, hasSlope := strings.Cut(name, ":")
-	activation, slope := slices.Index(activationNames[:], kind), 0.0
+	at, slope := slices.IndexFunc(activations[:], func(a activation) bool { return a.name == kind }), 0.0
 	switch {
 	case name == linearName || name == relu6Name:
-		activation = int(ReLU)
-	case activation == int(LeakyReLU) && hasSlope:
+		at = int(ReLU)
+	case at == int(LeakyReLU) && hasSlope:
 		var err error
 		if slope, err = strconv.ParseFloat(slopeText, 64); err != nil || notFinite(slope) {
 			return fmt.Errorf("the slope in %.40q is not a finite number", name)
 		}
-	case activation == int(LeakyReLU):
+	case at == int(LeakyReLU):
 		slope = defaultSlope
-	case activation < 0 || hasSlope:
+	case at < 0 || hasSlope:
 		return fmt.Errorf("%.40q is not relu, none, relu6, leaky-relu[:SLOPE], gelu, gelu-tanh, silu, tanh or sigmoid", name)
 	}
-	l.Activation, l.Slope, l.Linear = Activation(activation), slope, name == linearName
+	l.Activation, l.Slope, l.Linear = Activation(at), slope, name == linearName
 	if name == relu6Name && (l.Cap == 0 || l.Cap > 6) {
 		l.Cap = 6
 	}
@@ -77,24 +81,22 @@ func (l *Layer) SetActivation(name string) error {
 // Activation, Slope and Linear. It says nothing of Cap, and so is never relu6.
 func (l *Layer) ActivationName() string {
 	switch {
-	case l == nil:
-		return activationNames[ReLU]
 	case l.Linear:
 		return linearName
 	case l.Activation == LeakyReLU:
-		return fmt.Sprint(activationNames[LeakyReLU], ":", l.Slope)
-	case l.Activation > Sigmoid:
+		return fmt.Sprint(activations[LeakyReLU].name, ":", l.Slope)
+	case int(l.Activation) >= len(activations):
 		return fmt.Sprint("activation ", int(l.Activation))
 	}
-	return activationNames[l.Activation]
+	return activations[l.Activation].name
 }
 
 func (l *Layer) validateActivation() error {
 	switch {
-	case l.Activation > Sigmoid:
+	case int(l.Activation) >= len(activations):
 		return fmt.Errorf("there is no activation %d", l.Activation)
 	case l.Linear && l.Activation != ReLU:
-		return fmt.Errorf("a linear layer cannot have the activation %s", activationNames[l.Activation])
+		return fmt.Errorf("a linear layer cannot have the activation %s", activations[l.Activation].name)
 	case notFinite(l.Slope):
 		return fmt.Errorf("the slope is %v", l.Slope)
 	case l.Slope != 0 && l.Activation != LeakyReLU:
@@ -103,24 +105,4 @@ func (l *Layer) validateActivation() error {
 		return fmt.Errorf("there is no softmax %d", l.Softmax)
 	}
 	return nil
-}
-
-// activate is the reference's activation. It leaves ReLU to the layer's bounds.
-func (l *Layer) activate(x float64) float64 {
-	switch l.Activation {
-	case LeakyReLU:
-		return max(x, 0) + l.Slope*min(x, 0)
-	case GELU:
-		return x * math.Erfc(-x/math.Sqrt2) / 2
-	case GELUTanh: // (1 + tanh(u))/2 is the sigmoid of 2u, which keeps its digits where tanh nears -1.
-		return x / (1 + math.Exp(-2*math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x)))
-	case SiLU:
-		return x / (1 + math.Exp(-x))
-	case Tanh:
-		return math.Tanh(x)
-	case Sigmoid:
-		return 1 / (1 + math.Exp(-x))
-	default:
-		return x
-	}
 }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/millrace-hpc/millrace/internal/residual"
+	"github.com/millrace-hpc/millrace/internal/program"
 )
 
 // Identity returns a linear layer that gives what it takes. With its other fields
@@ -43,7 +43,7 @@ var errOverflow = errors.New("a weight or bias overflows once it is scaled")
 func Fuse(layers Stack) (Stack, error) {
 	var (
 		fused  []*fusion
-		blocks residual.Tracker
+		chain  program.Chain
 		opener int  // in fused, the first layer of the latest block
 		summed bool // whether the last of fused ends a block
 	)
@@ -51,16 +51,13 @@ func Fuse(layers Stack) (Stack, error) {
 		if err := given.Validate(); err != nil {
 			return nil, fmt.Errorf("layer %d: %w", i+1, err)
 		}
-		if i > 0 && given.In != layers[i-1].Out {
-			return nil, fmt.Errorf("layer %d takes %d neurons, but is given %d", i+1, given.In, layers[i-1].Out)
-		}
-		inside := blocks.Inside()
-		ends, err := blocks.Next(i+1, given.In, given.Out, given.Residual)
+		inside := chain.Inside()
+		ends, err := chain.Add(given.shape())
 		if err != nil {
 			return nil, err
 		}
 
-		f, changed := fusionOf(given), len(given.Scale) > 0 || len(given.Shift) > 0
+		f, changed := fusionOf(given), given.scalesInputs()
 		if both := joined(fused, f, summed); both != nil {
 			f, fused[len(fused)-1], ends, changed = both, both, ends || summed, true
 			if inside {
@@ -72,7 +69,7 @@ func Fuse(layers Stack) (Stack, error) {
 		if summed = ends; given.Residual > 0 {
 			opener = len(fused) - 1
 		}
-		if changed && (slices.ContainsFunc(f.Weight, notFinite) || slices.ContainsFunc(f.Bias, notFinite)) {
+		if changed && f.overflows() {
 			return nil, fmt.Errorf("layer %d: %w", i+1, errOverflow)
 		}
 	}
@@ -97,7 +94,7 @@ type fusion struct {
 func fusionOf(given *Layer) *fusion {
 	f := &fusion{Layer: *given, centredBias: given.Bias}
 	f.Scale, f.Shift = nil, nil
-	if len(given.Scale) == 0 && len(given.Shift) == 0 {
+	if !given.scalesInputs() {
 		return f
 	}
 	scaled := f.after(&fusion{Layer: Layer{Weight: given.Scale, Bias: given.Shift}, centredBias: given.Shift})
@@ -105,6 +102,10 @@ func fusionOf(given *Layer) *fusion {
 		scaled.offset, scaled.centredBias = nil, scaled.Bias
 	}
 	return scaled
+}
+
+func (f *fusion) overflows() bool {
+	return slices.ContainsFunc(f.Weight, notFinite) || slices.ContainsFunc(f.Bias, notFinite)
 }
 
 // joined returns one layer that does the work of the last of before and then of b, or

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 )
 
 // MaxWidth is the most neurons that a layer may have on either side.
@@ -67,31 +66,19 @@ type Layer struct {
 	Softmax Softmax
 }
 
-var errNilLayer = errors.New("the layer is nil")
-
 // Edges returns the number of stored weights.
 func (l *Layer) Edges() int {
-	if l == nil {
-		return 0
-	}
 	return len(l.Source)
 }
 
 // Column returns the sources and weights of output neuron j, without copying.
 func (l *Layer) Column(j int) ([]int32, []float64) {
-	if l == nil || len(l.Start) == 0 {
-		return nil, nil
-	}
 	lo, hi := l.Start[j], l.Start[j+1]
 	return l.Source[lo:hi], l.Weight[lo:hi]
 }
 
-// BiasAt returns the bias of output neuron j. It is never negative zero, so
-// neither is any activation, and kernels may test for zero by its bits.
+// BiasAt returns the bias of output neuron j, which is never negative zero.
 func (l *Layer) BiasAt(j int) float64 {
-	if l == nil {
-		return 0
-	}
 	if b := perNeuron(l.Bias, j, 0); b != 0 {
 		return b
 	}
@@ -108,9 +95,6 @@ func perNeuron(values []float64, j int, none float64) float64 {
 
 // Bounds returns the range to which activations are clamped. An open end is infinite.
 func (l *Layer) Bounds() (lo, hi float64) {
-	if l == nil {
-		return 0, math.Inf(1)
-	}
 	lo, hi = 0, l.Cap
 	if l.Linear || l.Activation != ReLU {
 		lo = math.Inf(-1)
@@ -121,25 +105,12 @@ func (l *Layer) Bounds() (lo, hi float64) {
 	return lo, hi
 }
 
-// KeepsZero reports whether the layer is sure to map a row of zeros to a row of zeros.
-// A residual block does if all of its layers do.
-func (l *Layer) KeepsZero() bool {
-	if l == nil {
-		return true
-	}
-	if l.Activation == Sigmoid || l.Softmax != 0 || l.LayerNorm && l.Epsilon == 0 || slices.ContainsFunc(l.Shift, notZero) {
-		return false
-	}
-	lo, _ := l.Bounds()
-	return !slices.ContainsFunc(l.Bias, func(b float64) bool { return max(b, lo) != 0 })
-}
-
 // Validate returns an error if the layer breaks a rule of its type, or holds
 // a number that is not finite.
 func (l *Layer) Validate() error {
 	switch {
 	case l == nil:
-		return errNilLayer
+		return errors.New("the layer is nil")
 	case l.In < 1 || l.In > MaxWidth || l.Out < 1 || l.Out > MaxWidth:
 		return fmt.Errorf("shape %d × %d is outside 1..%d", l.In, l.Out, MaxWidth)
 	case len(l.Start) != l.Out+1:

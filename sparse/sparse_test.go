@@ -65,20 +65,6 @@ func TestValidateNamesTheFault(t *testing.T) {
 	}
 }
 
-func TestKeepsZero(t *testing.T) {
-	require.True(t, (&sparse.Layer{Bias: []float64{-1, 0}}).KeepsZero())
-	require.False(t, (&sparse.Layer{Bias: []float64{-1, 1}}).KeepsZero())
-	require.False(t, (&sparse.Layer{Bias: []float64{-1}, Linear: true}).KeepsZero())
-	require.True(t, (&sparse.Layer{Linear: true}).KeepsZero())
-	require.True(t, (&sparse.Layer{Activation: sparse.GELU, LayerNorm: true, Epsilon: 1, Scale: []float64{2}}).KeepsZero())
-	for _, l := range []sparse.Layer{
-		{Activation: sparse.GELU, Bias: []float64{-1}}, {Activation: sparse.Sigmoid}, {LayerNorm: true},
-		{Shift: []float64{1}}, {Softmax: sparse.Probabilities},
-	} {
-		require.False(t, l.KeepsZero(), "%+v", l)
-	}
-}
-
 func TestSliceSharesRows(t *testing.T) {
 	all := sparse.BatchOf[float64](mat.NewDense(3, 2, []float64{1, 0, 0, 2, 3, 4}))
 	tail, err := all.Slice(1, 3)

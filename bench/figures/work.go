@@ -23,8 +23,12 @@ func liveWork(ctx context.Context, network sparse.Network, inputs sparse.Inputs[
 	defer device.Close()
 	var edges []int
 	for l, err := range network.Layers(ctx, 0, network.Len()) {
+		var analyzed *layout.Layer
 		if err == nil {
-			err = device.Load(len(edges), layout.Analyze(l))
+			analyzed, err = layout.Of(l)
+		}
+		if err == nil {
+			err = device.Load(len(edges), analyzed)
 		}
 		if err != nil {
 			return 0, err

@@ -18,9 +18,10 @@ var (
 type form int
 
 const (
-	mapped  form = iota // each neuron
-	reduced             // each neuron in turn, with neuron j feeding partial result j mod partials
-	scalar              // one number a row, so it needs no assembly
+	activation form = iota // each neuron, with constants for p and q
+	mapped                 // each neuron
+	reduced                // each neuron in turn, with neuron j feeding partial result j mod partials
+	scalar                 // one number a row, so it needs no assembly
 )
 
 type formula struct {
@@ -29,20 +30,20 @@ type formula struct {
 	result    *expr
 }
 
-// formulas lists them in the order of their numbers. An activation's number is
-// its value as a sparse.Activation.
+// formulas lists them in the order of their numbers. A digest holds an
+// activation's number, so a new formula goes at the end.
 func formulas(p precision) []formula {
 	// Adding zero turns -0 into 0.
 	capped := func(a *expr) *expr { return add(atMost(a, inQ), constant(0)) }
 	centred := sub(inX, inP)
 	return []formula{
 		{"Add", "y + x", mapped, add(inY, inX)},
-		{"LeakyReLU", "the activation of x with slope p, capped at q", mapped, capped(ifLess(inX, constant(0), mul(inX, inP), inX))},
-		{"GELU", "the activation of x, capped at q", mapped, capped(p.gelu(inX))},
-		{"GELUTanh", "the activation of x, capped at q", mapped, capped(p.geluTanh(inX))},
-		{"SiLU", "the activation of x, capped at q", mapped, capped(mul(inX, p.sigmoid(inX)))},
-		{"Tanh", "the activation of x, capped at q", mapped, capped(p.tanh(inX))},
-		{"Sigmoid", "the activation of x, capped at q", mapped, capped(p.sigmoid(inX))},
+		{"LeakyReLU", "the activation of x with slope p, capped at q", activation, capped(ifLess(inX, constant(0), mul(inX, inP), inX))},
+		{"GELU", "the activation of x, capped at q", activation, capped(p.gelu(inX))},
+		{"GELUTanh", "the activation of x, capped at q", activation, capped(p.geluTanh(inX))},
+		{"SiLU", "the activation of x, capped at q", activation, capped(mul(inX, p.sigmoid(inX)))},
+		{"Tanh", "the activation of x, capped at q", activation, capped(p.tanh(inX))},
+		{"Sigmoid", "the activation of x, capped at q", activation, capped(p.sigmoid(inX))},
 		{"Standardize", "(x - p)·q", mapped, mul(centred, inQ)},
 		{"Softmax", "exp(x - p)/q, for x ≤ p", mapped, div(p.exp(centred), inQ)},
 		{"LogSoftmax", "(x - p) - q", mapped, sub(centred, inQ)},

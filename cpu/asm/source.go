@@ -80,15 +80,22 @@ func cudaSource() []byte {
 			opFMA: "fma(%s, %s, %s)", opAtLeast: "%s < %s ? %[2]s : %[1]s", opAtMost: "%s > %s ? %[2]s : %[1]s",
 			opNegAbs: "-fabs(%s)", opIfLess: "%s < %s ? %s : %s", opPow2: "pow2(%s)",
 		}}
-		for _, f := range formulas(p) {
-			var parameters []string
+		var cases strings.Builder
+		for number, f := range formulas(p) {
+			var parameters, arguments []string
 			for _, input := range []*expr{inX, inY, inP, inQ} {
 				if reads(f.result.operations(), input) {
 					parameters = append(parameters, typeName+" "+input.name)
+					arguments = append(arguments, input.name)
 				}
 			}
 			fmt.Fprintf(text, "\n// %s\n__device__ inline %s %s(%s) {\n%s;\n}\n", f.doc, typeName, f.name, strings.Join(parameters, ", "), cuda.body(f, p))
+			if f.form == activation {
+				fmt.Fprintf(&cases, "    case %d: return %s(%s);\n", number, f.name, strings.Join(arguments, ", "))
+			}
 		}
+		fmt.Fprintf(text, "\n// the activation with a number, or x if there is none\n__device__ inline %s Activate(int number, %[1]s x, %[1]s p, %[1]s q) {\n"+
+			"  switch (number) {\n%s    default: return x;\n  }\n}\n", typeName, cases.String())
 	}
 	text.WriteString("\n}  // namespace formula\n")
 	return text.Bytes()

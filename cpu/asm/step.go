@@ -103,7 +103,7 @@ func (k *stepKernel) loop(f formula, group int) {
 
 	build.ADDQ(operand.U32(group*slotBytes), k.src)
 	// Each whole group of a reduction feeds the same partial results.
-	if f.form == mapped || group < partials {
+	if f.form != reduced || group < partials {
 		build.ADDQ(operand.U32(group*slotBytes), k.dst)
 	}
 	build.SUBQ(operand.U8(group), k.left)

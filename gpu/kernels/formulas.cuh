@@ -263,6 +263,19 @@ __device__ inline float Log(float x) {
   return v30;
 }
 
+// the activation with a number, or x if there is none
+__device__ inline float Activate(int number, float x, float p, float q) {
+  switch (number) {
+    case 1: return LeakyReLU(x, p, q);
+    case 2: return GELU(x, q);
+    case 3: return GELUTanh(x, q);
+    case 4: return SiLU(x, q);
+    case 5: return Tanh(x, q);
+    case 6: return Sigmoid(x, q);
+    default: return x;
+  }
+}
+
 // y + x
 __device__ inline double Add(double x, double y) {
   const double v0 = y + x;
@@ -587,6 +600,19 @@ __device__ inline double Log(double x) {
   const double v34 = v33 * v22;
   const double v35 = fma(v17, 6.931471805599453e-01, v34);
   return v35;
+}
+
+// the activation with a number, or x if there is none
+__device__ inline double Activate(int number, double x, double p, double q) {
+  switch (number) {
+    case 1: return LeakyReLU(x, p, q);
+    case 2: return GELU(x, q);
+    case 3: return GELUTanh(x, q);
+    case 4: return SiLU(x, q);
+    case 5: return Tanh(x, q);
+    case 6: return Sigmoid(x, q);
+    default: return x;
+  }
 }
 
 }  // namespace formula

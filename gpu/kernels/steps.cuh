@@ -1,4 +1,4 @@
-// The steps of a layer besides its product. Each is a pass over the activations,
+// The operations other than products. Each is a pass over the activations,
 // so the product's kernels are the same for every network.
 //
 // The formulas round after each operation, so the compiler must not fuse a
@@ -13,24 +13,10 @@ __device__ inline double pow2(double x) { return __longlong_as_double((__double_
 constexpr int kFinishThreads = 256;
 constexpr int kFinishNeurons = 128;  // that a block takes at a time
 
-// As in package sparse.
-enum Activation { kReLU, kLeakyReLU, kGELU, kGELUTanh, kSiLU, kTanh, kSigmoid };
 enum Softmax { kProbabilities = 1, kLogProbabilities };
 
-__device__ inline Real apply_activation(int activation, Real x, Real slope, Real cap) {
-  switch (activation) {
-    case kLeakyReLU: return formula::LeakyReLU(x, slope, cap);
-    case kGELU: return formula::GELU(x, cap);
-    case kGELUTanh: return formula::GELUTanh(x, cap);
-    case kSiLU: return formula::SiLU(x, cap);
-    case kTanh: return formula::Tanh(x, cap);
-    case kSigmoid: return formula::Sigmoid(x, cap);
-    default: return x;  // the product's kernels have clamped it
-  }
-}
-
-// Applies an activation in place, and then adds what entered a residual block, if
-// that is not null. live is as for the product's kernels.
+// Applies an activation in place, unless that is 0, and then adds what entered a
+// residual block, unless that is null. live is as for the product's kernels.
 KERNEL void __launch_bounds__(kFinishThreads)
     finish(Vector* __restrict__ values, const Vector* __restrict__ entered, int width,
            const Roster* __restrict__ roster, unsigned* live, int activation, Real slope, Real cap) {
@@ -47,7 +33,7 @@ KERNEL void __launch_bounds__(kFinishThreads)
       const size_t at = (size_t(tile) * width + n) * kLineVectors + vector;
       Vector y = values[at];
 #pragma unroll
-      for (int r = 0; r < kVectorRows; r++) y.at[r] = apply_activation(activation, y.at[r], slope, cap);
+      for (int r = 0; r < kVectorRows; r++) y.at[r] = formula::Activate(activation, y.at[r], slope, cap);
       if (entered) {
         const Vector x = entered[at];
 #pragma unroll

@@ -13,7 +13,7 @@ import (
 
 // CheckLayer refuses a nil or zero layer, for [Device.Load].
 func CheckLayer(l *layout.Layer) error {
-	if l == nil || l.Layer == nil || l.In < 1 || l.Out < 1 {
+	if l == nil || len(l.Ops) == 0 {
 		return errors.New("the layer cannot be nil or empty")
 	}
 	return nil

@@ -3,16 +3,14 @@
 //
 // # Arithmetic
 //
-// Weights, biases and bounds are first rounded to the device's precision. Each
-// activation is one chain of fused multiply-adds from zero, in ascending source
-// order, to which the bias is added. The sum x is then clamped as
+// A device runs the operations of package program. Their weights and constants are first
+// rounded to the device's precision. Each sum of a product is one chain of fused multiply-adds
+// from zero, in ascending source order, to which the bias is added. The sum x is then clamped as
 //
 //	if x < lo { x = lo }; if x > hi { x = hi }
 //
-// so that a NaN survives. Every other step of a layer is a formula of package
-// arith, which fixes its operations and their order. An activation other than
-// ReLU takes the place of the clamp. A scale and shift are a product of their
-// own, with one edge a neuron and no clamp.
+// so that a NaN survives. Every other operation is made of the formulas of package
+// arith, which fix its arithmetic and the order of it.
 //
 // A row is live if any of its activations is not zero.
 // Devices that keep to this agree bit for bit, whatever their batches.

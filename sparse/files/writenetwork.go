@@ -16,9 +16,8 @@ import (
 	"github.com/millrace-hpc/millrace/internal/fileio/compressed"
 	"github.com/millrace-hpc/millrace/internal/fileio/layername"
 	"github.com/millrace-hpc/millrace/internal/ordered"
-	"github.com/millrace-hpc/millrace/internal/program/layout"
+	"github.com/millrace-hpc/millrace/internal/program"
 	"github.com/millrace-hpc/millrace/internal/quote"
-	"github.com/millrace-hpc/millrace/internal/residual"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/steps"
@@ -173,11 +172,10 @@ type checked struct {
 
 func (c checked) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.Layer, error] {
 	return func(yield func(*sparse.Layer, error) bool) {
-		var blocks residual.Tracker
-		number, given := first, 0
+		chain, number := program.Chain{Next: first}, first
 		for l, err := range c.Network.Layers(ctx, first, end) {
 			if number++; err == nil {
-				l, err = checkLayer(l, number, given, &blocks)
+				l, err = checkLayer(l, &chain)
 				err = errors.Join(context.Cause(ctx), err)
 			}
 			if err == nil && number == c.Len() {
@@ -186,22 +184,21 @@ func (c checked) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.L
 			if !yield(l, err) || err != nil {
 				return
 			}
-			given = l.Out
 		}
-		if err := blocks.End(); err != nil {
+		if err := chain.End(); err != nil {
 			yield(nil, err)
 		}
 	}
 }
 
-func checkLayer(l *sparse.Layer, number, given int, blocks *residual.Tracker) (*sparse.Layer, error) {
-	l, err := layout.Fused(l)
+func checkLayer(l *sparse.Layer, chain *program.Chain) (*sparse.Layer, error) {
+	fused, err := sparse.Fuse(sparse.Stack{l})
+	if cause := errors.Unwrap(err); cause != nil { // Fuse has called it layer 1
+		return nil, fmt.Errorf("layer %d: %w", chain.Next+1, cause)
+	}
+	_, err = chain.Add(program.Shape{In: l.In, Out: l.Out, Residual: l.Residual})
 	if err != nil {
-		return nil, fmt.Errorf("layer %d: %w", number, err)
+		return nil, err
 	}
-	if given > 0 && l.In != given {
-		return nil, fmt.Errorf("layer %d takes %d neurons, but layer %d gives %d", number, l.In, number-1, given)
-	}
-	_, err = blocks.Next(number, l.In, l.Out, l.Residual)
-	return l, err
+	return fused[0], nil
 }

@@ -3,15 +3,14 @@
 // All three are generated from cpu/asm/formula.go.
 package arith
 
-import (
-	"math"
+import "math"
 
-	"github.com/millrace-hpc/millrace/sparse"
-)
+// Float is a precision in which a formula is computed.
+type Float interface{ float32 | float64 }
 
 // A Formula gives a neuron's new value from its value x in the source, its value y in
-// the destination, and two numbers p and q that a row's neurons share. That of a
-// [sparse.Activation] other than ReLU has the same number.
+// the destination, and two numbers p and q that a row's neurons share.
+// Checkpoints depend on the numbers of the activations.
 type Formula int
 
 // Partials is how many partial results a reduction over a row keeps. Neuron j feeds
@@ -22,7 +21,7 @@ const Partials = 4
 func (f Formula) Reduces() bool { return Sum <= f && f <= Greatest }
 
 // Func returns a formula in precision T.
-func Func[T sparse.Float](f Formula) func(x, y, p, q T) T {
+func Func[T Float](f Formula) func(x, y, p, q T) T {
 	if single, ok := any(formulas32[f]).(func(x, y, p, q T) T); ok {
 		return single
 	}
@@ -30,14 +29,14 @@ func Func[T sparse.Float](f Formula) func(x, y, p, q T) T {
 }
 
 // InverseDeviation returns what a LayerNorm multiplies by, from the [SumSquares] of n neurons.
-func InverseDeviation[T sparse.Float](squares T, n int, epsilon T) T {
+func InverseDeviation[T Float](squares T, n int, epsilon T) T {
 	// A square root in float64 rounds to the right one in float32.
 	// The last term makes a NaN of squares that overflowed, which would otherwise give a row of zeros.
 	return 1/T(math.Sqrt(float64(squares/T(n)+epsilon))) + squares*0
 }
 
 // FMA returns a×b + c, rounded once.
-func FMA[T sparse.Float](a, b, c T) T {
+func FMA[T Float](a, b, c T) T {
 	if _, double := any(a).(float64); double {
 		return T(fma64(float64(a), float64(b), float64(c)))
 	}
@@ -61,7 +60,7 @@ func fma32(a, b, c float32) float32 {
 	return float32(sum)
 }
 
-func ifLess[T sparse.Float](a, b, yes, no T) T {
+func ifLess[T Float](a, b, yes, no T) T {
 	if a < b {
 		return yes
 	}

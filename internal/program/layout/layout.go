@@ -4,13 +4,11 @@
 package layout
 
 import (
-	"cmp"
-	"errors"
 	"hash/maphash"
-	"math"
 	"slices"
 
 	"github.com/millrace-hpc/millrace/internal/kernel/classify"
+	"github.com/millrace-hpc/millrace/internal/program"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -22,40 +20,34 @@ const Panel = 8
 // the gather kernel.
 const minPanel = 5
 
-// A Layer is a layer with each of its output neurons assigned to a kernel.
-type Layer struct {
-	*sparse.Layer
+// A Layer is a layer as a device loads it.
+type Layer = program.Layer[*Matrix]
 
+// A Matrix is the weights of a product, with each output neuron assigned to a kernel.
+type Matrix struct {
+	*program.Matrix
 	// Blocks are sets of output neurons with identical, non-empty sources.
 	// Each is ascending, and is best cut into panels from its start.
 	Blocks [][]int32
 	// Rest are the other output neurons, ascending, for the gather kernel.
 	Rest []int32
-	// Scaling, if not nil, is the layer's Scale and Shift as a product of their own,
-	// in which each neuron reads only itself.
-	Scaling *Layer
 }
 
-// Fused validates a layer, and returns it with any scale and shift in its weights and bias,
-// unless that would cost accuracy.
-func Fused(l *sparse.Layer) (*sparse.Layer, error) {
-	if l == nil || len(l.Scale) == 0 && len(l.Shift) == 0 {
-		return l, l.Validate()
-	}
-	fused, err := sparse.Fuse(sparse.Stack{l})
+// Of lowers a layer, and analyzes each of its products.
+func Of(l *sparse.Layer) (*Layer, error) {
+	lowered, err := l.Lower()
 	if err != nil {
-		return nil, cmp.Or(errors.Unwrap(err), err) // without the number that Fuse gave the layer
+		return nil, err
 	}
-	return fused[0], nil
+	return program.Convert(lowered, Analyze), nil
 }
 
-// Analyze sorts the output neurons of a valid layer into blocks and the rest,
-// in time linear in its edges.
-func Analyze(l *sparse.Layer) *Layer {
-	a := &Layer{Layer: l}
-	for _, set := range sharingSources(l) {
+// Analyze sorts the output neurons of a matrix into blocks and the rest, in time linear in its edges.
+func Analyze(m *program.Matrix) *Matrix {
+	a := &Matrix{Matrix: m}
+	for _, set := range sharingSources(m) {
 		keep := len(set)
-		if sources, _ := l.Column(int(set[0])); len(sources) == 0 {
+		if sources, _ := m.Column(int(set[0])); len(sources) == 0 {
 			keep = 0
 		} else if tail := keep % Panel; tail < minPanel {
 			keep -= tail
@@ -66,53 +58,34 @@ func Analyze(l *sparse.Layer) *Layer {
 		a.Rest = append(a.Rest, set[keep:]...)
 	}
 	slices.Sort(a.Rest)
-	if len(l.Scale) > 0 || len(l.Shift) > 0 {
-		scaling := sparse.Identity(l.In)
-		for i := range scaling.Weight {
-			if len(l.Scale) > 0 {
-				scaling.Weight[i] = l.Scale[i%len(l.Scale)]
-			}
-		}
-		scaling.Bias = l.Shift
-		a.Scaling = Analyze(scaling)
-	}
 	return a
 }
 
-// Kernels names the kernels that the layer needs.
-func (l *Layer) Kernels() []string {
+// Kernels names the kernels that the product needs.
+func (m *Matrix) Kernels() []string {
 	var names []string
-	if len(l.Blocks) > 0 {
+	if len(m.Blocks) > 0 {
 		names = append(names, "block")
 	}
-	if len(l.Rest) > 0 {
+	if len(m.Rest) > 0 {
 		names = append(names, "gather")
 	}
 	return names
 }
 
 // RestEdges counts the edges of the neurons that are in no block.
-func (l *Layer) RestEdges() (edges int) {
-	for _, j := range l.Rest {
-		edges += int(l.Start[j+1] - l.Start[j])
+func (m *Matrix) RestEdges() (edges int) {
+	for _, j := range m.Rest {
+		edges += m.Degree(j)
 	}
 	return edges
 }
 
-// SumBounds returns the range to which the kernels clamp each sum. It is open if an
-// activation other than ReLU follows, since the cap must come after that.
-func (l *Layer) SumBounds() (lo, hi float64) {
-	if l.Activation != sparse.ReLU {
-		return math.Inf(-1), math.Inf(1)
-	}
-	return l.Bounds()
-}
-
 // sharingSources partitions the output neurons by their lists of sources.
-func sharingSources(l *sparse.Layer) [][]int32 {
-	sources := func(j int) []int32 { return l.Source[l.Start[j]:l.Start[j+1]] }
+func sharingSources(m *program.Matrix) [][]int32 {
+	sources := func(j int) []int32 { return m.Source[m.Start[j]:m.Start[j+1]] }
 	seed := maphash.MakeSeed()
-	class, firsts := classify.Equal(l.Out,
+	class, firsts := classify.Equal(m.Out,
 		func(j int) uint64 { return maphash.Bytes(seed, raw.Bytes(sources(j))) },
 		func(i, j int) bool { return slices.Equal(sources(i), sources(j)) })
 
@@ -120,7 +93,7 @@ func sharingSources(l *sparse.Layer) [][]int32 {
 	for _, c := range class {
 		sizes[c]++
 	}
-	sets, members := make([][]int32, len(firsts)), make([]int32, l.Out)
+	sets, members := make([][]int32, len(firsts)), make([]int32, m.Out)
 	for c, size := range sizes {
 		sets[c], members = members[:0:size], members[size:]
 	}

@@ -5,13 +5,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/internal/program"
 )
 
 func TestAnalyzeFindsScatteredBlocks(t *testing.T) {
 	// Each letter is an output neuron, and names its sources. No two weights are equal.
 	sources := map[rune][]int32{'a': {0, 2}, 'b': {0, 1, 2}, 'c': {2}, '.': nil}
-	l := &sparse.Layer{In: 3, Start: []int64{0}}
+	l := &program.Matrix{In: 3, Start: []int64{0}}
 	for _, neuron := range "abababababaaaaacccc........" {
 		for _, s := range sources[neuron] {
 			l.Source, l.Weight = append(l.Source, s), append(l.Weight, float64(len(l.Weight)))

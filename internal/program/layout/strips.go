@@ -1,6 +1,10 @@
 package layout
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/millrace-hpc/millrace/internal/program"
+)
 
 const (
 	// SlotBytes is what a CPU's tile of rows holds for each neuron.
@@ -20,40 +24,46 @@ const (
 // A strip is consecutive sources that fit in L1. All neurons add their edges from one
 // strip before any starts on the next, so each load is cheap, but each sum is stored and
 // loaded again once a strip. That pays if a neuron has enough edges in a strip.
-func (l *Layer) Strip(caches Caches) int {
-	if len(l.Rest) == 0 {
+func (m *Matrix) Strip(caches Caches) int {
+	if len(m.Rest) == 0 {
 		return 0
 	}
 	// The last eighth of L1 is for the weights and the sums, which pass through.
 	strip := min(max(caches.L1*7/8/SlotBytes/StripUnit, 1)*StripUnit, maxStrip)
-	if l.In > strip && l.RestEdges()*strip < leastStripEdges*len(l.Rest)*l.In {
+	if m.In > strip && m.RestEdges()*strip < leastStripEdges*len(m.Rest)*m.In {
 		return 0
 	}
 	return strip
 }
 
 // CPUKernels is like Kernels, but tells "strip" from "gather".
-func (l *Layer) CPUKernels(caches Caches) []string {
-	names := l.Kernels()
-	if l.Strip(caches) > 0 {
+func (m *Matrix) CPUKernels(caches Caches) []string {
+	names := m.Kernels()
+	if m.Strip(caches) > 0 {
 		names[slices.Index(names, "gather")] = "strip"
 	}
 	return names
 }
 
-// CPUBytes returns about how much memory the layer takes on a CPU whose numbers have valueBytes.
-func (l *Layer) CPUBytes(caches Caches, valueBytes int) int {
-	const wide, narrow = 4, 2 // the bytes of an offset in a tile, and in a strip
-	rest := l.RestEdges()
-	// The neurons of a block's panel share one list of sources.
-	bytes := (l.Edges()+l.Out)*valueBytes + ((l.Edges()-rest)/Panel+l.Out)*wide
-	if l.Scaling != nil {
-		bytes += l.Scaling.CPUBytes(caches, valueBytes)
+// CPUBytes returns about how much memory a layer takes on a CPU whose numbers have valueBytes.
+func CPUBytes(l *Layer, caches Caches, valueBytes int) (bytes int) {
+	for _, op := range l.Ops {
+		if op.Kind == program.Product {
+			bytes += op.Weights.cpuBytes(caches, valueBytes)
+		}
 	}
-	strip := l.Strip(caches)
+	return bytes
+}
+
+func (m *Matrix) cpuBytes(caches Caches, valueBytes int) int {
+	const wide, narrow = 4, 2 // the bytes of an offset in a tile, and in a strip
+	rest := m.RestEdges()
+	// The neurons of a block's panel share one list of sources.
+	bytes := (m.Edges()+m.Out)*valueBytes + ((m.Edges()-rest)/Panel+m.Out)*wide
+	strip := m.Strip(caches)
 	if strip == 0 {
 		return bytes + rest*wide
 	}
 	// Each further strip lists the neurons again, and a quarter as many numbers of steps.
-	return bytes + rest*narrow + (l.In-1)/strip*len(l.Rest)*(wide+1)
+	return bytes + rest*narrow + (m.In-1)/strip*len(m.Rest)*(wide+1)
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/internal/program"
 )
 
 func TestReadCaches(t *testing.T) {
@@ -38,7 +38,7 @@ func TestStripsAreChosenByDensity(t *testing.T) {
 		{4096, 100, 48 << 10, 320, "strip"},
 		{200, 1, 32 << 10, 224, "strip"},
 	} {
-		l := &sparse.Layer{In: c.in, Out: 1, Start: []int64{0, int64(c.edges)}, Weight: make([]float64, c.edges)}
+		l := &program.Matrix{In: c.in, Out: 1, Start: []int64{0, int64(c.edges)}, Weight: make([]float64, c.edges)}
 		for source := range int32(c.edges) {
 			l.Source = append(l.Source, source)
 		}

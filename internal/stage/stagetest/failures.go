@@ -13,19 +13,19 @@ import (
 
 // refusals checks that what is nil, zero or misshapen gives an error, and does no harm.
 func refusals[T sparse.Float](r *Rig[T]) {
-	for _, l := range []*layout.Layer{nil, {}, {Layer: new(sparse.Layer)}} {
+	for _, l := range []*layout.Layer{nil, {}} {
 		require.ErrorContains(r, r.Device.Load(0, l), "nil or empty")
 	}
 	r.Load(0, r.mixed(1)[0], r.Layer(3, Group{1, 1, 1}))
 	good := func() stage.Job[T] { return r.Job(0, 1, r.Dense(5, mixedWidth)) }
 	for want, spoil := range map[string]func(*stage.Job[T]){
-		"are no layers":          func(j *stage.Job[T]) { *j = stage.Job[T]{} },
-		"output cannot be nil":   func(j *stage.Job[T]) { j.Out = nil },
-		"layer 3 is not loaded":  func(j *stage.Job[T]) { j.First, j.End = 2, 3 },
-		"but the next takes 3":   func(j *stage.Job[T]) { j.End = 2 },
-		"rows of 0 neurons":      func(j *stage.Job[T]) { j.In[0].Width = 0 },
-		"5 IDs have only 4 rows": func(j *stage.Job[T]) { j.In[0].Values = j.In[0].Values[1:] },
-		"5 IDs have only 0 rows": func(j *stage.Job[T]) { j.In[0].Sparse = new(sparse.Batch[T]) },
+		"are no layers":               func(j *stage.Job[T]) { *j = stage.Job[T]{} },
+		"output cannot be nil":        func(j *stage.Job[T]) { j.Out = nil },
+		"layer 3 is not loaded":       func(j *stage.Job[T]) { j.First, j.End = 2, 3 },
+		"layer 2: it takes 3 neurons": func(j *stage.Job[T]) { j.End = 2 },
+		"rows of 0 neurons":           func(j *stage.Job[T]) { j.In[0].Width = 0 },
+		"5 IDs have only 4 rows":      func(j *stage.Job[T]) { j.In[0].Values = j.In[0].Values[1:] },
+		"5 IDs have only 0 rows":      func(j *stage.Job[T]) { j.In[0].Sparse = new(sparse.Batch[T]) },
 	} {
 		job := good()
 		spoil(&job)

@@ -59,7 +59,7 @@ func (l *Link[T]) Connect(cut int, layers ...*sparse.Layer) error {
 	l.cut, l.end = cut, len(layers)
 	for i, layer := range layers[:cut] {
 		require.NoError(l, l.Sender.Load(i, layer))
-		l.layers[i] = layer
+		l.remember(i, layer)
 	}
 	l.Load(cut, layers[cut:]...)
 	offer, err := l.Sender.Offer(l.linker().Address(), linkRows, layers[cut].In)

@@ -5,40 +5,35 @@ import (
 	"slices"
 
 	"github.com/millrace-hpc/millrace/internal/kernel/arith"
+	"github.com/millrace-hpc/millrace/internal/program"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
 // oracle returns what a job's Out must hold, values included.
-func oracle[T sparse.Float](layers map[int]*sparse.Layer, job stage.Job[T]) stage.Rows[T] {
+func oracle[T sparse.Float](layers map[int]*program.Layer[*program.Matrix], job stage.Job[T]) (stage.Rows[T], error) {
+	var blocks []program.Block[*program.Matrix]
+	for block, err := range program.Loaded(job.First, job.End, func(index int) *program.Layer[*program.Matrix] { return layers[index] }) {
+		if err != nil {
+			return stage.Rows[T]{}, err
+		}
+		blocks = append(blocks, block)
+	}
 	out := stage.Rows[T]{Width: layers[job.End-1].Out}
 	for _, part := range job.In {
 	rows:
 		for i, id := range part.IDs {
 			row := denseRow(&part, i)
-			var entered []T
-			blockEnd := 0
-			for index := job.First; index < job.End; index++ {
-				l := layers[index]
-				if l.Residual > 0 {
-					entered, blockEnd = row, index+l.Residual
-				}
-				if row = forward(l, row); index+1 == blockEnd {
-					for j, x := range entered {
-						row[j] += x
-					}
-				}
-				if l.Softmax != 0 {
-					row = softmax(row, l.Softmax)
-				}
-				if index >= job.DropFrom && index+1 >= blockEnd && !slices.ContainsFunc(row, func(x T) bool { return x != 0 }) {
+			for _, block := range blocks {
+				row = forward(block, row)
+				if block.End > job.DropFrom && !slices.ContainsFunc(row, func(x T) bool { return x != 0 }) {
 					continue rows
 				}
 			}
 			out.IDs, out.Values = append(out.IDs, id), append(out.Values, row...)
 		}
 	}
-	return out
+	return out, nil
 }
 
 func denseRow[T sparse.Float](rows *stage.Rows[T], i int) []T {
@@ -53,37 +48,42 @@ func denseRow[T sparse.Float](rows *stage.Rows[T], i int) []T {
 	return row
 }
 
-// forward takes the steps of a layer up to its cap.
-func forward[T sparse.Float](l *sparse.Layer, in []T) []T {
-	if l.LayerNorm {
-		in = layerNorm(in, T(l.Epsilon))
-	}
-	in = slices.Clone(in)
-	for i := range in {
-		if len(l.Scale) > 0 {
-			in[i] = arith.FMA(in[i], T(l.Scale[i%len(l.Scale)]), 0)
+// forward takes one row through a block.
+func forward[T sparse.Float](block program.Block[*program.Matrix], row []T) []T {
+	buffers := [program.MostBuffers][]T{row}
+	for _, op := range block.Ops {
+		x := buffers[op.Src]
+		switch op.Kind {
+		case program.Product:
+			buffers[op.Dst] = multiply(x, op.Weights, T(op.Lo), T(op.Hi))
+		case program.Map:
+			f, y := arith.Func[T](op.Formula), buffers[op.Dst]
+			for j := range y {
+				y[j] = f(x[j], y[j], T(op.P), T(op.Q))
+			}
+		case program.Normalize:
+			buffers[op.Dst] = layerNorm(x, T(op.P))
+		case program.Softmax:
+			buffers[op.Dst] = softmax(x, op.Formula)
 		}
-		if len(l.Shift) > 0 {
-			in[i] += T(l.Shift[i%len(l.Shift)])
-		}
 	}
-	lo, hi := l.Bounds()
-	out := make([]T, l.Out)
+	return buffers[block.Last().Dst]
+}
+
+func multiply[T sparse.Float](in []T, m *program.Matrix, lo, hi T) []T {
+	out := make([]T, m.Out)
 	for j := range out {
 		var x T
-		sources, weights := l.Column(j)
+		sources, weights := m.Column(j)
 		for k, source := range sources {
 			x = arith.FMA(T(weights[k]), in[source], x)
 		}
-		x += T(l.BiasAt(j))
-		if l.Activation != sparse.ReLU {
-			x = arith.Func[T](arith.Formula(l.Activation))(x, 0, T(l.Slope), T(hi))
+		x += T(m.BiasAt(j))
+		if x < lo {
+			x = lo
 		}
-		if x < T(lo) {
-			x = T(lo)
-		}
-		if x > T(hi) {
-			x = T(hi)
+		if x > hi {
+			x = hi
 		}
 		out[j] = x
 	}
@@ -114,11 +114,11 @@ func layerNorm[T sparse.Float](row []T, epsilon T) []T {
 	return mapped(arith.Standardize, row, mean, arith.InverseDeviation(squares, len(row), epsilon))
 }
 
-func softmax[T sparse.Float](row []T, kind sparse.Softmax) []T {
+func softmax[T sparse.Float](row []T, f arith.Formula) []T {
 	greatest := reduce(arith.Greatest, arith.Greatest, row, T(math.Inf(-1)), 0)
 	sum := reduce(arith.SumExp, arith.Sum, row, 0, greatest)
-	if kind == sparse.Probabilities {
-		return mapped(arith.Softmax, row, greatest, sum)
+	if f == arith.LogSoftmax {
+		sum = arith.Func[T](arith.Log)(sum, 0, 0, 0)
 	}
-	return mapped(arith.LogSoftmax, row, greatest, arith.Func[T](arith.Log)(sum, 0, 0, 0))
+	return mapped(f, row, greatest, sum)
 }

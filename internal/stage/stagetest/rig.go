@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-hpc/millrace/internal/program"
 	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/stage"
@@ -22,7 +23,7 @@ type Rig[T sparse.Float] struct {
 
 	options Options
 	random  *rand.Rand
-	layers  map[int]*sparse.Layer // those loaded
+	layers  map[int]*program.Layer[*program.Matrix] // those loaded
 	nextID  int
 }
 
@@ -31,7 +32,7 @@ func NewRig[T sparse.Float](t *testing.T, device stage.Device[T], options Option
 	t.Cleanup(func() { require.NoError(t, device.Close()) })
 	return &Rig[T]{
 		T: t, Device: device, options: options,
-		random: rand.New(rand.NewPCG(1, 2)), layers: map[int]*sparse.Layer{},
+		random: rand.New(rand.NewPCG(1, 2)), layers: map[int]*program.Layer[*program.Matrix]{},
 	}
 }
 
@@ -70,21 +71,36 @@ func (r *Rig[T]) Layer(in int, groups ...Group) *sparse.Layer {
 func (r *Rig[T]) Load(first int, layers ...*sparse.Layer) {
 	r.Helper()
 	for i, l := range layers {
-		require.NoError(r, l.Validate())
+		r.remember(first+i, l)
 		lent := *l
 		lent.Start, lent.Source = slices.Clone(l.Start), slices.Clone(l.Source)
 		lent.Weight, lent.Bias = slices.Clone(l.Weight), slices.Clone(l.Bias)
-		analyzed := layout.Analyze(&lent)
+		analyzed := Analyzed(r, &lent)
 		require.NoError(r, r.Device.Load(first+i, analyzed))
-		r.layers[first+i] = l
 
-		for _, list := range append(analyzed.Blocks, analyzed.Rest, lent.Source) {
+		m := analyzed.Weights()
+		for _, list := range append(m.Blocks, m.Rest, m.Source) {
 			clear(list)
 		}
-		clear(lent.Start)
-		clear(lent.Weight)
-		clear(lent.Bias)
+		clear(m.Start)
+		clear(m.Weight)
+		clear(m.Bias)
 	}
+}
+
+// Analyzed returns a valid layer as a device loads it.
+func Analyzed(t testing.TB, l *sparse.Layer) *layout.Layer {
+	t.Helper()
+	analyzed, err := layout.Of(l)
+	require.NoError(t, err)
+	return analyzed
+}
+
+// remember keeps a layer for the oracle.
+func (r *Rig[T]) remember(index int, l *sparse.Layer) {
+	lowered, err := l.Lower()
+	require.NoError(r, err)
+	r.layers[index] = lowered
 }
 
 // Dense returns rows of varied size, about half of whose values are zero. IDs
@@ -157,7 +173,11 @@ func snapshot[T sparse.Float](parts []stage.Rows[T]) []byte {
 }
 
 func (r *Rig[T]) compare(job stage.Job[T]) error {
-	got, want := job.Out, oracle(r.layers, job)
+	got := job.Out
+	want, err := oracle(r.layers, job)
+	if err != nil {
+		return err
+	}
 	if job.IDsOnly {
 		want.FindOverflowed()
 		want.Values = nil

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/millrace-hpc/millrace/internal/program"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -59,7 +60,7 @@ func rowSteps[T sparse.Float](r *Rig[T]) {
 	}
 }
 
-// model returns layers with every kind of step. Its links begin at layers 0, 1, 3, 4 and 7.
+// model returns layers with every kind of step. Its blocks begin at layers 0, 1, 3, 4 and 7.
 func (r *Rig[T]) model() []*sparse.Layer {
 	const wide = 70
 	layers := r.mixed(8)
@@ -78,10 +79,18 @@ func (r *Rig[T]) model() []*sparse.Layer {
 // ramp returns a different number for each neuron, around one.
 func ramp(width int) []float64 { return floats.Span(make([]float64, width), 0.5, 1.5) }
 
-// residualBlocks runs every range of whole links, and some that are not.
+// residualBlocks runs every range of whole blocks, and some that are not.
 func residualBlocks[T sparse.Float](r *Rig[T]) {
 	layers := r.model()
+	scaled := []int{0, 1, 4}
+	for _, i := range scaled {
+		layers[i].Shift = []float64{-300} // too large to go into the bias
+	}
 	r.Load(0, layers...)
+	for _, i := range scaled {
+		before, _, _ := r.layers[i].Split()
+		require.Equal(r, program.Product, before[len(before)-1].Kind, "the case must keep the shift of layer %d", i)
+	}
 	cuts := []int{0, 1, 3, 4, 7, 8}
 	for i, first := range cuts {
 		for _, end := range cuts[i+1:] {

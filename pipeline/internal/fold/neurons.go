@@ -9,87 +9,98 @@ import (
 	"slices"
 
 	"github.com/millrace-hpc/millrace/internal/kernel/classify"
+	"github.com/millrace-hpc/millrace/internal/program"
 	"github.com/millrace-hpc/millrace/internal/raw"
-	"github.com/millrace-hpc/millrace/sparse"
 )
 
 // Classes gives, for each neuron of a layer, the neuron of the folded layer
 // that stands for it. It is empty where each neuron stands for itself.
 type Classes []int32
 
-// Layer folds a valid layer whose predecessor was folded into classes in.
+// Layer folds a layer whose predecessor was folded into classes in.
 //
 // Edges from neurons of one class become one edge, with the sum of their
 // weights. Output neurons that then have the same edges and bias become one,
-// unless whole says that a later step needs every one of them.
-func Layer(l *sparse.Layer, in Classes, whole bool) (*sparse.Layer, Classes) {
-	if whole || l.Softmax != 0 {
+// unless whole says that a later operation needs every one of them.
+func Layer(l *program.Layer[*program.Matrix], in Classes, whole bool) (*program.Layer[*program.Matrix], Classes) {
+	before, product, after := l.Split()
+	// Only a map treats equal neurons alike, whatever their number.
+	whole = whole || slices.ContainsFunc(after, func(op program.Op[*program.Matrix]) bool { return op.Kind != program.Map })
+	m, out := matrix(product.Weights, in, whole)
+	ops := slices.Clone(l.Ops)
+	ops[len(before)].Weights = m
+	return program.NewLayer(program.Shape{In: m.In, Out: m.Out, Residual: l.Residual}, l.Activation, ops...), out
+}
+
+// NeedsWhole reports whether a layer reads its inputs other than by its edges, so that
+// they can't be merged.
+func NeedsWhole(l *program.Layer[*program.Matrix]) bool {
+	before, _, _ := l.Split()
+	return len(before) > 0 || l.Residual > 0
+}
+
+func matrix(m *program.Matrix, in Classes, whole bool) (*program.Matrix, Classes) {
+	if whole {
 		if len(in) > 0 {
-			l = mergeSources(l, in)
+			m = mergeSources(m, in)
 		}
-		return l, nil
+		return m, nil
 	}
 	// Merging first spares the slower step most of its columns.
-	l, out := mergeOutputs(l)
+	m, out := mergeOutputs(m)
 	if len(in) == 0 {
-		return l, out
+		return m, out
 	}
-	l, again := mergeOutputs(mergeSources(l, in))
+	m, again := mergeOutputs(mergeSources(m, in))
 	if len(out) == 0 {
-		return l, again
+		return m, again
 	}
 	if len(again) > 0 {
 		for j, class := range out {
 			out[j] = again[class]
 		}
 	}
-	return l, out
+	return m, out
 }
 
-// NeedsWhole reports whether a layer reads its inputs other than by its edges, so that
-// they can't be merged.
-func NeedsWhole(l *sparse.Layer) bool {
-	return l.LayerNorm || l.Residual > 0 || len(l.Scale) > 0 || len(l.Shift) > 0
-}
-
-func mergeOutputs(l *sparse.Layer) (*sparse.Layer, Classes) {
+func mergeOutputs(m *program.Matrix) (*program.Matrix, Classes) {
 	seed := maphash.MakeSeed()
-	class, firsts := classify.Equal(l.Out,
+	class, firsts := classify.Equal(m.Out,
 		func(j int) uint64 {
-			sources, weights := l.Column(j)
+			sources, weights := m.Column(j)
 			return maphash.Bytes(seed, raw.Bytes(sources)) ^ maphash.Bytes(seed, raw.Bytes(weights)) ^
-				maphash.Comparable(seed, math.Float64bits(l.BiasAt(j)))
+				maphash.Comparable(seed, math.Float64bits(m.BiasAt(j)))
 		},
 		func(i, j int) bool {
-			si, wi := l.Column(i)
-			sj, wj := l.Column(j)
-			return l.BiasAt(i) == l.BiasAt(j) && sameBits(si, sj) && sameBits(wi, wj)
+			si, wi := m.Column(i)
+			sj, wj := m.Column(j)
+			return m.BiasAt(i) == m.BiasAt(j) && sameBits(si, sj) && sameBits(wi, wj)
 		})
-	if len(firsts) == l.Out {
-		return l, nil
+	if len(firsts) == m.Out {
+		return m, nil
 	}
 
 	edges := 0
 	for _, j := range firsts {
-		edges += int(l.Start[j+1] - l.Start[j])
+		edges += m.Degree(j)
 	}
-	merged := emptyLike(l, l.In, len(firsts), edges)
+	merged := emptyLike(m, m.In, len(firsts), edges)
 	merged.Bias = make([]float64, len(firsts))
 	for c, j := range firsts {
-		sources, weights := l.Column(int(j))
+		sources, weights := m.Column(int(j))
 		merged.Source, merged.Weight = append(merged.Source, sources...), append(merged.Weight, weights...)
-		merged.Start[c+1], merged.Bias[c] = int64(len(merged.Source)), l.BiasAt(int(j))
+		merged.Start[c+1], merged.Bias[c] = int64(len(merged.Source)), m.BiasAt(int(j))
 	}
 	return merged, class
 }
 
-func mergeSources(l *sparse.Layer, in Classes) *sparse.Layer {
-	merged := emptyLike(l, int(slices.Max(in))+1, l.Out, l.Edges())
+func mergeSources(m *program.Matrix, in Classes) *program.Matrix {
+	merged := emptyLike(m, int(slices.Max(in))+1, m.Out, m.Edges())
 	sums := make([]float64, merged.In)
 	// seenBy[c] is one more than the last output neuron with an edge from class c.
 	seenBy := make([]int, merged.In)
-	for j := range l.Out {
-		sources, weights := l.Column(j)
+	for j := range m.Out {
+		sources, weights := m.Column(j)
 		for k, source := range sources {
 			c := in[source]
 			if seenBy[c] != j+1 {
@@ -108,9 +119,9 @@ func mergeSources(l *sparse.Layer, in Classes) *sparse.Layer {
 	return merged
 }
 
-// emptyLike returns a layer with l's function, and room for some edges.
-func emptyLike(l *sparse.Layer, in, out, edges int) *sparse.Layer {
-	empty := *l
+// emptyLike returns a matrix with m's bias, and room for some edges.
+func emptyLike(m *program.Matrix, in, out, edges int) *program.Matrix {
+	empty := *m
 	empty.In, empty.Out = in, out
 	empty.Start, empty.Source, empty.Weight = make([]int64, out+1), make([]int32, 0, edges), make([]float64, 0, edges)
 	return &empty

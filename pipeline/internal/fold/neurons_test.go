@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/millrace-hpc/millrace/internal/program"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/generate"
 )
@@ -18,14 +19,16 @@ func TestLayerMergesThroughItsSources(t *testing.T) {
 		2, 0, 2, 2, 0,
 	}))
 	l.Bias = []float64{1, 1, 1, 2, 1}
-	folded, classes := Layer(l, Classes{1, 0, 1}, false)
+	lowered, err := l.Lower()
+	require.NoError(t, err)
+	folded, classes := Layer(lowered, Classes{1, 0, 1}, false)
 	require.Equal(t, Classes{0, 0, 0, 1, 2}, classes)
-	require.Equal(t, &sparse.Layer{
+	require.Equal(t, &program.Matrix{
 		In: 2, Out: 3, Start: []int64{0, 2, 4, 5}, Source: []int32{0, 1, 0, 1, 0}, Weight: []float64{5, 3, 5, 3, 7}, Bias: []float64{1, 2, 1},
-	}, folded)
+	}, folded.Weights())
 
 	same, classes := Layer(folded, nil, false)
-	require.Same(t, folded, same)
+	require.Same(t, folded.Weights(), same.Weights())
 	require.Empty(t, classes)
 }
 
@@ -37,8 +40,10 @@ func TestTheChallengeFoldsTwentyThreeTimes(t *testing.T) {
 	for l, err := range network.Layers(t.Context(), 0, network.Len()) {
 		require.NoError(t, err)
 		before += l.Edges()
-		l, classes = Layer(l, classes, false)
-		after += l.Edges()
+		folded, err := l.Lower()
+		require.NoError(t, err)
+		folded, classes = Layer(folded, classes, false)
+		after += folded.Weights().Edges()
 	}
 	require.InDelta(t, 23, float64(before)/float64(after), 0.99)
 }

@@ -3,12 +3,13 @@ package inspect
 
 import (
 	"context"
-	"slices"
+	"math"
 	"strings"
 
+	"github.com/millrace-hpc/millrace/internal/kernel/arith"
 	"github.com/millrace-hpc/millrace/internal/ordered"
+	"github.com/millrace-hpc/millrace/internal/program"
 	"github.com/millrace-hpc/millrace/internal/program/layout"
-	"github.com/millrace-hpc/millrace/internal/residual"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -50,71 +51,66 @@ type Network struct {
 
 // OfNetwork reads every layer, and holds only a few at a time.
 func OfNetwork(ctx context.Context, network sparse.Network) (*Network, error) {
-	var blocks residual.Tracker
-	tiles := 2
-	jobs := func(yield func(ordered.Job[Layer]) bool) {
-		number := 0
+	jobs := func(yield func(ordered.Job[*layout.Layer]) bool) {
 		for l, err := range network.Layers(ctx, 0, network.Len()) {
-			ends := false
-			if number++; err == nil {
-				ends, err = blocks.Next(number, l.In, l.Out, l.Residual)
-			}
 			if err != nil {
-				yield(ordered.Fail[Layer](err))
+				yield(ordered.Fail[*layout.Layer](err))
 				return
 			}
-			if ends {
-				tiles = 3
-			}
-			if !yield(func() (Layer, error) { return ofLayer(l, ends), nil }) {
+			if !yield(func() (*layout.Layer, error) { return layout.Of(l) }) {
 				return
 			}
 		}
 	}
-	n, i := new(Network), 0
-	for l, err := range ordered.Run(ctx, jobs) {
+	var chain program.Chain
+	n, widest, buffers := new(Network), 0, 0
+	for analyzed, err := range ordered.Run(ctx, jobs) {
 		if err != nil {
 			return nil, err
 		}
-		if i == 0 || n.Runs[len(n.Runs)-1].Layer != l {
-			n.Runs = append(n.Runs, Run{Layer: l, First: i})
+		ends, err := chain.Add(analyzed.Shape)
+		if err != nil {
+			return nil, err
 		}
-		i++
-		n.Runs[len(n.Runs)-1].End = i
+		l := ofLayer(analyzed, ends)
+		if len(n.Runs) == 0 || n.Runs[len(n.Runs)-1].Layer != l {
+			n.Runs = append(n.Runs, Run{Layer: l, First: chain.Next - 1})
+		}
+		n.Runs[len(n.Runs)-1].End = chain.Next
 		n.Edges, n.Bytes = n.Edges+l.Edges, n.Bytes+l.Bytes
-		n.TileBytes = max(n.TileBytes, tileBytesPerNeuron*max(l.In, l.Out))
+		widest, buffers = max(widest, l.In, l.Out), max(buffers, analyzed.Buffers())
 	}
-	n.TileBytes *= tiles
-	return n, blocks.End()
+	n.TileBytes = tileBytesPerNeuron * widest * buffers
+	return n, chain.End()
 }
 
-// steps names a layer's steps besides its product and activation, in their order.
-func steps(l *sparse.Layer, endsBlock bool) string {
+// steps names a layer's operations besides its own product and activation, in their order.
+func steps(l *layout.Layer, endsBlock bool) string {
 	var names []string
-	for _, step := range []struct {
-		name    string
-		present bool
-	}{
-		{"residual block begins", l.Residual > 0},
-		{"LayerNorm", l.LayerNorm},
-		{"scale and shift", len(l.Scale) > 0 || len(l.Shift) > 0},
-		{"residual block ends", endsBlock},
-		{"softmax", l.Softmax == sparse.Probabilities},
-		{"log-softmax", l.Softmax == sparse.LogProbabilities},
-	} {
-		if step.present {
-			names = append(names, step.name)
+	if l.Residual > 0 {
+		names = append(names, "residual block begins")
+	}
+	before, _, after := l.Split()
+	for _, op := range before {
+		names = append(names, map[program.Kind]string{program.Normalize: "LayerNorm", program.Product: "scale and shift"}[op.Kind])
+	}
+	if endsBlock {
+		names = append(names, "residual block ends")
+	}
+	for _, op := range after {
+		if op.Kind == program.Softmax {
+			names = append(names, map[arith.Formula]string{arith.Softmax: "softmax", arith.LogSoftmax: "log-softmax"}[op.Formula])
 		}
 	}
 	return strings.Join(names, ", ")
 }
 
-func ofLayer(l *sparse.Layer, endsBlock bool) Layer {
-	analysed, caches := layout.Analyze(l), layout.HostCaches()
+func ofLayer(l *layout.Layer, endsBlock bool) Layer {
+	m, caches := l.Weights(), layout.HostCaches()
 	return Layer{
-		In: l.In, Out: l.Out, Edges: l.Edges(), Cap: l.Cap, Activation: l.ActivationName(), Steps: steps(l, endsBlock),
-		Bias: l.BiasAt(0), BiasVaries: slices.ContainsFunc(l.Bias, func(b float64) bool { return b != l.Bias[0] }),
-		Kernels: strings.Join(analysed.CPUKernels(caches), "+"), Bytes: analysed.CPUBytes(caches, valueBytes),
+		In: l.In, Out: l.Out, Edges: m.Edges(), Cap: l.Cap(), Activation: l.Activation, Steps: steps(l, endsBlock),
+		Bias: m.BiasAt(0), BiasVaries: math.IsNaN(m.SharedBias()),
+		Kernels: strings.Join(m.CPUKernels(caches), "+"), Bytes: layout.CPUBytes(l, caches, valueBytes),
 	}
 }
 

@@ -34,7 +34,11 @@ type meter struct {
 // newMeter loads its layers on a device that holds none.
 func newMeter(group *collectives.Group, device stage.Device[float32]) (*meter, error) {
 	for index, l := range []*sparse.Layer{sink: fan(width, 1), source: fan(1, width)} {
-		if err := device.Load(index, layout.Analyze(l)); err != nil {
+		analyzed, err := layout.Of(l)
+		if err == nil {
+			err = device.Load(index, analyzed)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

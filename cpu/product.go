@@ -18,24 +18,14 @@ const (
 	goodUses, leastUses = 128, 24
 )
 
-// A program is a layer in the form that the kernels read.
-type program[T sparse.Float] struct {
-	in, out, edges int
-	lo, hi         T // what the product's kernels clamp to
-	parts          []part[T]
-	// scaling, if not nil, computes the layer's scale and shift.
-	scaling *program[T]
-
-	// These are as in sparse.Layer. The limit is its cap.
-	layerNorm             bool
-	activation            sparse.Activation
-	epsilon, slope, limit T
-	residual              int
-	softmax               sparse.Softmax
+// A product is a matrix of weights in the form that the kernels read.
+type product[T sparse.Float] struct {
+	edges int
+	parts []part[T]
 }
 
-// A part computes some output neurons of a layer, and makes live non-zero in each lane
-// where any of them is. A layer's parts may run in any order, or at once.
+// A part computes some output neurons of a product, and makes live non-zero in each lane
+// where any of them is. A product's parts may run in any order, or at once.
 type part[T sparse.Float] func(o *operands[T], live []T)
 
 // operands are what a kernel needs, besides a part, to take the first span lanes of tile src into tile dst.
@@ -46,36 +36,26 @@ type operands[T sparse.Float] struct {
 	span     int
 }
 
-func (d *device[T]) compile(l *layout.Layer) (*program[T], error) {
-	lo, hi := l.SumBounds()
-	_, limit := l.Bounds()
-	p := &program[T]{
-		in: l.In, out: l.Out, edges: l.Edges(), lo: T(lo), hi: T(hi),
-		layerNorm: l.LayerNorm, activation: l.Activation, residual: l.Residual, softmax: l.Softmax,
-		epsilon: T(l.Epsilon), slope: T(l.Slope), limit: T(limit),
-	}
-	for part, err := range ordered.Run(context.Background(), slices.Values(d.packers(l))) {
+func (d *device[T]) compile(m *layout.Matrix) (*product[T], error) {
+	p := &product[T]{edges: m.Edges()}
+	for part, err := range ordered.Run(context.Background(), slices.Values(d.packers(m))) {
 		if err != nil {
 			return nil, err
 		}
 		p.parts = append(p.parts, part)
 	}
-	if len(p.parts) > 1 && !worthSharing(l) {
+	if len(p.parts) > 1 && !worthSharing(m) {
 		p.parts = []part[T]{inTurn(p.parts)}
 	}
-	var err error
-	if l.Scaling != nil {
-		p.scaling, err = d.compile(l.Scaling)
-	}
-	return p, err
+	return p, nil
 }
 
-// worthSharing reports whether a layer's neurons take longer to compute than to pass
+// worthSharing reports whether a product's neurons take longer to compute than to pass
 // between the caches of cores. An edge in a block takes much less time than another.
-func worthSharing(l *layout.Layer) bool {
+func worthSharing(m *layout.Matrix) bool {
 	const leastEdges, blockEdgesPerEdge = 24, 4
-	rest := l.RestEdges()
-	return rest+(l.Edges()-rest)/blockEdgesPerEdge >= leastEdges*l.Out
+	rest := m.RestEdges()
+	return rest+(m.Edges()-rest)/blockEdgesPerEdge >= leastEdges*m.Out
 }
 
 // inTurn makes one part of several.
@@ -87,31 +67,31 @@ func inTurn[T sparse.Float](parts []part[T]) part[T] {
 	}
 }
 
-// packers cuts a layer into parts, and returns a job that lays out each.
-func (d *device[T]) packers(l *layout.Layer) (jobs []ordered.Job[part[T]]) {
+// packers cuts a matrix into parts, and returns a job that lays out each.
+func (d *device[T]) packers(m *layout.Matrix) (jobs []ordered.Job[part[T]]) {
 	var blocks [][]int32
-	for _, block := range l.Blocks {
+	for _, block := range m.Blocks {
 		blocks = slices.AppendSeq(blocks, slices.Chunk(block, blockPanel))
 	}
-	for _, groups := range cut(blocks, d.panelParts(l.Edges()-l.RestEdges())) {
+	for _, groups := range cut(blocks, d.panelParts(m.Edges()-m.RestEdges())) {
 		jobs = append(jobs, func() (part[T], error) {
-			return pack[T](&d.weights, l.Layer, groups, blockPanel, 1).block, nil
+			return pack[T](&d.weights, m.Matrix, groups, blockPanel, 1).block, nil
 		})
 	}
 
-	if width := l.Strip(d.caches); width > 0 {
-		for _, neurons := range cut(l.Rest, d.stripParts(l)) {
-			jobs = append(jobs, func() (part[T], error) { return packStrips[T](&d.weights, l.Layer, neurons, width).multiply, nil })
+	if width := m.Strip(d.caches); width > 0 {
+		for _, neurons := range cut(m.Rest, d.stripParts(m)) {
+			jobs = append(jobs, func() (part[T], error) { return packStrips[T](&d.weights, m.Matrix, neurons, width).multiply, nil })
 		}
 		return jobs
 	}
-	for _, neurons := range cut(l.Rest, d.panelParts(l.RestEdges())) {
+	for _, neurons := range cut(m.Rest, d.panelParts(m.RestEdges())) {
 		jobs = append(jobs, func() (part[T], error) {
 			// Neurons with as many edges as each other need the least padding.
 			sorted := slices.Clone(neurons)
-			slices.SortStableFunc(sorted, func(i, j int32) int { return cmp.Compare(degree(l.Layer, j), degree(l.Layer, i)) })
+			slices.SortStableFunc(sorted, func(i, j int32) int { return cmp.Compare(m.Degree(j), m.Degree(i)) })
 			groups := slices.Collect(slices.Chunk(sorted, gatherPanel))
-			return pack[T](&d.weights, l.Layer, groups, gatherPanel, gatherPanel).gather, nil
+			return pack[T](&d.weights, m.Matrix, groups, gatherPanel, gatherPanel).gather, nil
 		})
 	}
 	return jobs
@@ -122,11 +102,11 @@ func (d *device[T]) packers(l *layout.Layer) (jobs []ordered.Job[part[T]]) {
 func (d *device[T]) panelParts(edges int) int { return max(min(edges/partEdges, 4*cap(d.threads)), 1) }
 
 // stripParts returns how many parts to make of the neurons that are computed in strips.
-func (d *device[T]) stripParts(l *layout.Layer) int {
-	edges, threads := l.RestEdges(), cap(d.threads)
-	uses := edges / l.In
+func (d *device[T]) stripParts(m *layout.Matrix) int {
+	edges, threads := m.RestEdges(), cap(d.threads)
+	uses := edges / m.In
 	// A part's sums must stay in L2 from strip to strip, beside the sources and the weights.
-	fitting := 1 + len(l.Rest)*slotBytes/(d.caches.L2/3)
+	fitting := 1 + len(m.Rest)*slotBytes/(d.caches.L2/3)
 	parts := max(fitting, min(uses/goodUses, edges/partEdges))
 	even := (parts + threads - 1) / threads * threads
 	return max(parts, min(even, uses/leastUses, edges/partEdges))
