@@ -32,7 +32,7 @@ func largestChallenge(ranks int, o Options) (Plan, error) {
 	return Make(slices.Repeat([]Layer{layer}, layers), all, Sample{Inputs: 60_000, Rows: 1024, Entries: 7_100_289}, counts, o)
 }
 
-// The manual's table is the model's, to the digit.
+// The manual's table must match the model's predictions, to the digit.
 func TestTheManualShowsWhatBoundsTheLargestChallenge(t *testing.T) {
 	if runtime.GOARCH != "amd64" {
 		t.Skip("fused multiply-adds may break ties between cuts another way")

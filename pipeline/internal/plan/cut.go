@@ -5,31 +5,32 @@ import (
 	"slices"
 )
 
-// An effort is how much slower than the best cuts those that are found may be. Rough
-// ones are enough to compare plans, and take much less time where there are many ranks.
-type effort float64
+// A cutTolerance is the fraction by which the cuts found may be slower than the best ones.
+// Rough cuts are good enough to compare plans, and much quicker to find on many ranks.
+type cutTolerance float64
 
 const (
-	exact effort = 0
-	rough effort = 0.02
+	exact cutTolerance = 0
+	rough cutTolerance = 0.02
 )
 
-// cut returns the layers of each rank of each copy of the pipeline, or nil if some copy can't hold them.
-func (pl *planner) cut(ranks []Rank, stages int, sh shape, e effort, cost func(r *Rank, layer int) float64) (spans []Span) {
+// cut returns each rank's layers, for all copies of the pipeline, or nil if some copy can't
+// hold the network. A copy reuses the cuts of the one before it if their ranks are alike.
+func (pl *planner) cut(ranks []Rank, stages int, size sizing, tolerance cutTolerance, cost func(r *Rank, layer int) float64) (spans []Span) {
 	var last []Rank
 	var cuts []Span
 	for these := range slices.Chunk(ranks[:len(ranks)/stages*stages], stages) {
-		holds := func(stage int, s Span) bool { return pl.holds(&these[stage], s, stages, sh) }
-		suits := last != nil
-		for i := 0; suits && i < stages; i++ {
-			suits = (these[i] == last[i] || e == rough && these[i].Name == last[i].Name) && holds(i, cuts[i])
+		canHold := func(stage int, s Span) bool { return pl.canHold(&these[stage], s, stages, size) }
+		reusable := last != nil
+		for i := 0; reusable && i < stages; i++ {
+			reusable = (these[i] == last[i] || tolerance == rough && these[i].Name == last[i].Name) && canHold(i, cuts[i])
 		}
-		if !suits {
-			if !mayHold(len(pl.layers), stages, holds) {
+		if !reusable {
+			if !mayHold(len(pl.layers), stages, canHold) {
 				return nil
 			}
 			last = these
-			cuts = partition(len(pl.layers), stages, float64(e), func(stage, layer int) float64 { return cost(&these[stage], layer) }, pl.handOver, holds)
+			cuts = partition(len(pl.layers), stages, float64(tolerance), func(stage, layer int) float64 { return cost(&these[stage], layer) }, pl.handover, canHold)
 		}
 		if cuts == nil {
 			return nil
@@ -39,24 +40,26 @@ func (pl *planner) cut(ranks []Rank, stages int, sh shape, e effort, cost func(r
 	return spans
 }
 
-// mayHold is a quick test that [partition] could succeed: stages that each take all they can reach the end.
-func mayHold(layers, stages int, holds func(stage int, s Span) bool) bool {
+// mayHold is a quick test of whether [partition] could succeed. It gives each stage in
+// turn as many layers as fit, and reports whether that uses up the layers.
+func mayHold(layers, stages int, canHold func(stage int, s Span) bool) bool {
 	end := layers
-	for end > 0 && !holds(0, Span{0, end}) {
+	for end > 0 && !canHold(0, Span{0, end}) {
 		end--
 	}
 	for stage := 1; stage < stages && end > 0; stage++ {
-		for first := end; end < layers && holds(stage, Span{first, end + 1}); {
+		for first := end; end < layers && canHold(stage, Span{first, end + 1}); {
 			end++
 		}
 	}
 	return end == layers
 }
 
-func (pl *planner) handOver(layer int) float64 {
+// handover is [timeModel.handover]. With no time model, any cut outside a residual block is free.
+func (pl *planner) handover(layer int) float64 {
 	switch {
 	case pl.time != nil:
-		return pl.time.handOver(layer)
+		return pl.time.handover(layer)
 	case layer < len(pl.layers) && pl.layers[layer].Joined:
 		return math.Inf(1)
 	}

@@ -5,7 +5,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/topology"
 )
 
-// A Span is layers First up to End.
+// A Span is the layers from First up to, but not including, End.
 type Span struct{ First, End int }
 
 // Empty reports whether the span has no layer.
@@ -14,36 +14,40 @@ func (s Span) Empty() bool { return s.First >= s.End }
 // Contains reports whether a layer is in the span.
 func (s Span) Contains(layer int) bool { return s.First <= layer && layer < s.End }
 
-// A Layer is the size of a layer.
+// A Layer is what the planner knows of one layer of the network.
 type Layer struct {
 	In, Out, Edges int
-	// These count what a device computes, which is less if the layer is folded.
+	// These count what a device computes: output neurons, and the edges that each kernel
+	// takes. Folding may make them smaller than Out and Edges.
 	Neurons, BlockEdges, GatherEdges int
-	// CPUBytes is its size in the form that a CPU computes.
+	// CPUBytes is the layer's size once it is loaded on a CPU.
 	CPUBytes int
-	// Passes is how many activations of a row the steps besides the product go over, in all.
+	// Passes counts the activations of one row that steps other than the product
+	// visit, such as a LayerNorm. An activation counts once for each visit.
 	Passes int
-	// Joined says that the layer is in the same residual block as the one before,
-	// so that nothing may come between them.
+	// Joined says that the layer is in the same residual block as the one before it,
+	// so that no cut and no merging of rows may come between them.
 	Joined bool
-	// Scratch is the bytes that its reader needs besides the layer's own, and frees before it is analysed.
+	// Scratch is the temporary bytes needed to read the layer from its file. They are
+	// freed before the layer is analysed.
 	Scratch int
-	// LoadSeconds is how long it took to read and analyse.
+	// LoadSeconds is how long the layer took to read and analyse.
 	LoadSeconds float64
 }
 
-// A Rank is where a rank runs, and on what device.
+// A Rank describes one rank: its host, its memory budget and its device.
 type Rank struct {
 	topology.Site
 	Budget topology.Budget
 	stage.Info
 	Footprint stage.Footprint
 	Rates     Rates
-	// BatchRows is the most rows that are worth giving to one of the device's jobs.
+	// BatchRows is the most rows that are worth giving to the device in one job.
 	BatchRows int
 }
 
-// withThreads returns a rank as it would be with at most so many threads.
+// withThreads returns the rank as it would be with at most n threads. Its speed
+// is taken to be proportional to its threads.
 func (r Rank) withThreads(n int) Rank {
 	if had := r.Footprint.Threads; n < had {
 		slower := float64(had) / float64(n)
@@ -56,30 +60,33 @@ func (r Rank) withThreads(n int) Rank {
 // Rates are the seconds that each kernel of a device takes for one edge of one row.
 type Rates struct{ Block, Gather float64 }
 
-// A Sample describes the input rows that were run to plan from. It is zero if there were none.
+// A Sample describes the input rows that were run before planning. It is zero if the
+// caller gave no inputs to draw from.
 type Sample struct {
-	Inputs  int // rows that it was drawn from
-	Rows    int
-	Entries int // non-zeros in those rows
+	Inputs  int // rows in all the inputs
+	Rows    int // rows drawn from those
+	Entries int // non-zeros in the rows drawn
 }
 
-// Stretch is how many consecutive rows of the sample stand for the rows that are in flight together.
+// Stretch is the number of consecutive sample rows over which [LiveCount.Densest] is
+// counted. Such a run stands for the rows that are in flight at one time.
 const Stretch = 64
 
 // A LiveCount says how many rows of the sample are not all zero after a layer.
 type LiveCount struct {
 	Live int
-	// Distinct is how many of them differ. Without folding, all are taken to.
+	// Distinct is how many of the live rows differ. Without folding, it equals Live.
 	Distinct int
-	// Densest is the most that lie in one [Stretch].
+	// Densest is the most live rows among any [Stretch] consecutive rows of the sample.
 	Densest int
 }
 
-// mostLive returns the greatest share of the rows in flight that may be live. Sorted
-// inputs have their live rows together, which a sample shows only if its rows lie close.
-func (c LiveCount) mostLive(s Sample) float64 {
-	const widestGap, margin = 128, 4
-	if s.Rows < Stretch || s.Inputs > widestGap*s.Rows {
+// maxLive returns an upper estimate of the fraction of the rows in flight that are live.
+// In sorted inputs, the live rows may all be adjacent. A sample that is short, or that
+// skips many inputs between its rows, can miss such a run, so the estimate is then 1.
+func (c LiveCount) maxLive(s Sample) float64 {
+	const maxGap, margin = 128, 4
+	if s.Rows < Stretch || s.Inputs > maxGap*s.Rows {
 		return 1
 	}
 	return min(float64(c.Densest+margin)/Stretch, 1)
@@ -87,12 +94,13 @@ func (c LiveCount) mostLive(s Sample) float64 {
 
 // Options are what the user asked for.
 type Options struct {
-	// Stages is zero for one a rank, and Batch is zero to have it chosen.
+	// Stages is zero for one stage on each rank. Batch is zero to let the plan choose.
 	Stages, Batch int
-	// AutoStages chooses the number of stages too.
+	// AutoStages lets the plan choose the number of stages.
 	AutoStages bool
 	Fold       bool
-	// Values says that the last layer's activations are wanted.
+	// Values says that the caller wants the last layer's activations, and not only
+	// the numbers of the live rows.
 	Values bool
 	// ElementBytes is the size of an activation.
 	ElementBytes int

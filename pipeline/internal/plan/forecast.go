@@ -2,17 +2,17 @@ package plan
 
 import "github.com/millrace-hpc/millrace/internal/topology"
 
-// A Forecast says where the model expects a run's seconds to go. Without a sample, it
-// is for one row of an endless stream.
+// A Forecast divides a run's predicted time, in seconds, by cause. If the number of
+// inputs is unknown, it is the time for one row of an endless stream.
 type Forecast struct {
 	// Load is the longest that a rank takes to load its layers.
 	Load float64
-	// Kernels, Padding and HandOver are what an average rank spends on live rows, on
-	// the empty part of tiles, and on sending and receiving batches.
+	// Kernels, Padding and HandOver are an average rank's time on live rows, on the
+	// empty rows of part-filled tiles, and on sending and receiving batches.
 	Kernels, Padding, HandOver float64
-	// Waiting is how long it waits for a slower stage, or for a core.
+	// Waiting is how long an average rank waits for a slower stage, or for a free core.
 	Waiting float64
-	// Fill is the time for which it idles while the pipeline fills and drains.
+	// Fill is how long a rank is idle while the pipeline fills and drains.
 	Fill float64
 }
 
@@ -21,10 +21,10 @@ func (f Forecast) Seconds() float64 {
 	return f.Load + f.Kernels + f.Padding + f.HandOver + f.Waiting + f.Fill
 }
 
-// forecast predicts the time of a plan, on ranks that have the plan's threads.
-func (m *model) forecast(p *Plan, ranks []Rank) (f Forecast) {
+// forecast predicts a plan's time. The ranks must already be limited to the plan's threads.
+func (m *timeModel) forecast(p *Plan, ranks []Rank) (f Forecast) {
 	batch := float64(p.Batch)
-	var rate float64 // inputs a second, of all copies
+	var rate float64 // inputs a second, summed over the copies
 	coreSeconds := map[topology.Site]float64{}
 	for head := 0; head < len(p.Spans); head += p.Stages {
 		// These are seconds for each input that this copy takes.
@@ -38,7 +38,7 @@ func (m *model) forecast(p *Plan, ranks []Rank) (f Forecast) {
 				sum.Kernels, sum.Padding = sum.Kernels+kernels, sum.Padding+m.seconds(layer, r.Rates, padding(r, p.Batch))-kernels
 				load += m.layers[layer].LoadSeconds
 			}
-			sum.HandOver += m.handOver(s.First) + m.handOver(s.End) + packetSeconds/batch
+			sum.HandOver += m.handover(s.First) + m.handover(s.End) + perBatchSeconds/batch
 			times[i] = sum.Seconds() - before
 			slowest, f.Load = max(slowest, times[i]), max(f.Load, load)
 		}
@@ -51,18 +51,18 @@ func (m *model) forecast(p *Plan, ranks []Rank) (f Forecast) {
 		}
 		fill := sum.Seconds() - slowest
 		if p.Copies() > 1 {
-			fill += slowest / 2 // copies end half a batch apart
+			fill += slowest / 2 // on average, the copies finish half a batch apart
 		}
 		f.Fill = max(f.Fill, fill*min(batch, float64(m.sample.Inputs)))
 	}
 
-	steady, crowding := float64(max(m.sample.Inputs, 1))/rate, 1.0
+	steady, oversubscription := float64(max(m.sample.Inputs, 1))/rate, 1.0
 	for site, busy := range coreSeconds {
-		crowding = max(crowding, busy/max(site.Cores, 1))
+		oversubscription = max(oversubscription, busy/max(site.Cores, 1))
 	}
 	each := steady / float64(len(ranks))
 	f.Kernels, f.Padding, f.HandOver = f.Kernels*each, f.Padding*each, f.HandOver*each
-	f.Waiting = max(steady*crowding-f.Kernels-f.Padding-f.HandOver, 0)
+	f.Waiting = max(steady*oversubscription-f.Kernels-f.Padding-f.HandOver, 0)
 	if m.sample.Inputs == 0 {
 		f.Load = 0
 	}

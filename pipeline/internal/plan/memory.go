@@ -8,7 +8,8 @@ import (
 	"github.com/millrace-hpc/millrace/internal/stage"
 )
 
-// What one layer takes while it is read, checked and analysed, besides its copy on the device.
+// These are the bytes that a layer takes while it is read, checked and analysed, in
+// addition to its loaded form.
 const (
 	readEdgeBytes     = 12
 	analysisEdgeBytes = 8
@@ -16,56 +17,56 @@ const (
 )
 
 const (
-	// queueBatches bounds the batches that wait at either end of a stage.
-	queueBatches = 8
-	// rowBytes is what a row takes besides its values: its number, and its offset or its place in a sort.
+	// maxQueued bounds the batches that wait at either end of a stage.
+	maxQueued = 8
+	// rowBytes is a row's overhead besides its values: its number, and its offset or its index in a sort.
 	rowBytes = 40
-	// bufferSlack allows for buffers that have grown in steps.
+	// bufferSlack allows for the unused capacity of buffers that have grown by appending.
 	bufferSlack = 1.25
-	// mostGuessedEntries bounds the non-zeros that an input is taken to have if none was
-	// sampled. To suppose wide ones dense could refuse a job that fits.
-	mostGuessedEntries = 1 << 14
+	// maxGuessedEntries bounds the non-zeros that an input is assumed to have when no row was
+	// sampled. Assuming that very wide inputs are dense could refuse a run that fits.
+	maxGuessedEntries = 1 << 14
 )
 
-// Bytes returns what a layer takes once it is loaded.
+// Bytes returns the memory that a layer takes once it is loaded on a device.
 func (l *Layer) Bytes(f stage.Footprint) float64 { return float64(l.CPUBytes) * f.Layer }
 
-// ReadingBytes returns what a layer takes on its way to the device.
+// ReadingBytes returns the temporary memory that it takes to read and analyse a layer.
 func (l *Layer) ReadingBytes(o Options) float64 {
 	bytes := float64(readEdgeBytes*l.Edges + max(analysisEdgeBytes*l.Edges, l.Scratch) + readNeuronBytes*l.Out)
 	if o.Fold {
-		return 2 * bytes // it waits for the next, and is copied
+		return 2 * bytes // folding keeps a layer until the next is read, and copies it
 	}
 	return bytes
 }
 
-// A shape is all that a plan can give up to save memory.
-type shape struct {
-	batch, window int
+// A sizing holds the settings that a plan can lower to save memory.
+type sizing struct {
+	batch, window int // as in Plan
 	threads       int // the most that any rank has
 }
 
-// leanest is the shape that needs least.
-var leanest = shape{batch: 1, window: 1, threads: 1}
+// minimal is the sizing that needs the least memory.
+var minimal = sizing{batch: 1, window: 1, threads: 1}
 
 // A memoryModel predicts the most host memory that a rank needs.
 type memoryModel struct {
 	Options
 	sums []float64 // sums[i] is the CPUBytes of the layers before i
-	// By layer: the neurons on its wider side, and its ReadingBytes.
-	widths, reading maxima
-	// By layer, and then for the output: the bytes that enter it for each live row, and
-	// the most that do for each input.
-	perLiveRow, perInput maxima
+	// For each layer: the neurons on its wider side, and its ReadingBytes.
+	widths, reading rangeMax
+	// For each layer, and last for the network's output: the bytes of one live row that
+	// enters it, and that size times the upper estimate of the fraction of rows that are live.
+	perLiveRow, perInput rangeMax
 }
 
-// newMemoryModel takes what the sample showed from the model of time, which may be nil.
-func newMemoryModel(layers []Layer, time *model, o Options) *memoryModel {
+// newMemoryModel reads the sample's results from time, which is nil if the sample has not run yet.
+func newMemoryModel(layers []Layer, time *timeModel, o Options) *memoryModel {
 	m := &memoryModel{Options: o, sums: []float64{0}}
 	element, entries := float64(o.ElementBytes), 0.0
 	if time != nil {
 		if entries = time.entries(); time.sample.Rows == 0 {
-			entries = min(entries, mostGuessedEntries)
+			entries = min(entries, maxGuessedEntries)
 		}
 	}
 	var widths, reading []float64
@@ -80,80 +81,86 @@ func newMemoryModel(layers []Layer, time *model, o Options) *memoryModel {
 	}
 	perInput := slices.Clone(perLiveRow)
 	if time != nil {
-		for i, share := range time.mostLive {
+		for i, share := range time.maxLive {
 			perInput[i] *= share
 		}
 	}
-	m.widths, m.reading, m.perLiveRow, m.perInput = newMaxima(widths), newMaxima(reading), newMaxima(perLiveRow), newMaxima(perInput)
+	m.widths, m.reading, m.perLiveRow, m.perInput = newRangeMax(widths), newRangeMax(reading), newRangeMax(perLiveRow), newRangeMax(perInput)
 	return m
 }
 
-// batch returns the most that a batch takes where it enters any of some layers. All
-// the rows of a very small one may be live, whatever the sample showed.
-func (m *memoryModel) batch(entering Span, rows int) float64 {
+// batchBytes returns the most memory that a batch takes on entering any layer of a span.
+// In a very small batch every row may be live, whatever the sample showed.
+func (m *memoryModel) batchBytes(entering Span, rows int) float64 {
 	const verySmall = 8
 	return max(float64(rows)*m.perInput.over(entering), float64(min(rows, verySmall))*m.perLiveRow.over(entering))
 }
 
-// ends returns the most that a batch takes as inputs, and as results.
-func (m *memoryModel) ends(rows int) (input, output float64) {
+// inputOutputBytes returns the most memory that a batch takes as inputs, and as results.
+func (m *memoryModel) inputOutputBytes(rows int) (input, output float64) {
 	last := m.all().End
-	return m.batch(Span{0, 1}, rows), m.batch(Span{last, last + 1}, rows)
+	return m.batchBytes(Span{0, 1}, rows), m.batchBytes(Span{last, last + 1}, rows)
 }
 
 func (m *memoryModel) all() Span { return Span{0, len(m.sums) - 1} }
 
-// layers returns the host memory that a device takes to hold a span.
-func (m *memoryModel) layers(f stage.Footprint, s Span) float64 {
+// layerBytes returns the host memory that a span's layers take. Those that fit in a GPU's memory take none.
+func (m *memoryModel) layerBytes(f stage.Footprint, s Span) float64 {
 	return max((m.sums[s.End]-m.sums[s.First])*f.Layer-f.Own, 0)
 }
 
-// tiles returns what one thread holds for jobs of so many rows. A tile of rows goes back and
-// forth between two buffers, or three in a residual block. At some layers, ever further
-// apart, another waits for live rows to fill it.
-func (m *memoryModel) tiles(f stage.Footprint, s Span, rows int) float64 {
+// tileBytes returns the memory of one thread's tiles, for jobs of the given number of rows.
+// A tile alternates between two buffers, or three in a residual block. In addition, a
+// part-filled tile may wait for more live rows at certain layers, which lie further apart
+// the deeper they are.
+func (m *memoryModel) tileBytes(f stage.Footprint, s Span, rows int) float64 {
 	layers := s.End - s.First
 	inJob := int(math.Ceil(float64(rows*m.ElementBytes) / max(f.Tile, 1)))
 	return float64(min(1+layers, 4*bits.Len(uint(layers)), 2+inJob)) * f.Tile * m.widths.over(s)
 }
 
-// batches returns what a stage's rows take, as they wait, are computed and leave.
-func (m *memoryModel) batches(r *Rank, s Span, sh shape) float64 {
-	// Charging for every place within the span, and not only its ends, keeps a part of a span
-	// from needing more than the whole. A first stage is spared that, unless it merges rows there.
-	each := m.batch(Span{s.First, s.End + 1}, sh.batch)
+// bufferBytes returns the memory of a stage's batches: waiting, being computed and being sent.
+func (m *memoryModel) bufferBytes(r *Rank, s Span, size sizing) float64 {
+	// Charge for the largest batch at any layer of the span, and not only at its ends. Then no
+	// part of a span needs more than the whole, which partition relies on. It doesn't rely on
+	// that for a first stage, which is charged only for its ends unless folding merges rows within it.
+	each := m.batchBytes(Span{s.First, s.End + 1}, size.batch)
 	if s.First == 0 && !m.Fold {
-		each = max(m.batch(Span{0, 1}, sh.batch), m.batch(Span{s.End, s.End + 1}, sh.batch))
+		each = max(m.batchBytes(Span{0, 1}, size.batch), m.batchBytes(Span{s.End, s.End + 1}, size.batch))
 	}
-	// A job's results are gathered by each thread, and then copied together.
-	held := min(sh.window, 2*queueBatches+2) + 2*min(r.Depth, sh.window)
+	// A job's results exist twice: in each thread's buffer, and joined into one.
+	held := min(size.window, 2*maxQueued+2) + 2*min(r.Depth, size.window)
 	return bufferSlack * float64(held) * each
 }
 
-// collecting returns a rank's part of what rank 0 holds: the inputs that are in flight,
-// and the results that wait for earlier ones. Ranks in its process help to pay.
-func (m *memoryModel) collecting(r *Rank, sh shape, copies int) float64 {
+// rootBytes returns a rank's part of what rank 0 holds for the whole pipeline: the inputs
+// in flight, and the results that wait for earlier ones. The ranks of rank 0's process
+// divide that equally, and other ranks pay nothing.
+func (m *memoryModel) rootBytes(r *Rank, size sizing, copies int) float64 {
 	if !r.Budget.WithRoot {
 		return 0
 	}
 	const waitingWindows = 2
-	input, output := m.ends(sh.batch)
-	return float64(copies*sh.window) * (input + waitingWindows*output) / float64(r.Budget.Sharing)
+	input, output := m.inputOutputBytes(size.batch)
+	return float64(copies*size.window) * (input + waitingWindows*output) / float64(r.Budget.Sharing)
 }
 
-// need returns the most that a rank holds, besides its program, in one of so many copies.
-func (m *memoryModel) need(r *Rank, s Span, sh shape, copies int) float64 {
-	// A stage may merge thin batches into a job of one and a half.
-	tiles := m.tiles(r.Footprint, s, sh.batch+sh.batch/2)
-	running := float64(min(r.Footprint.Threads, sh.threads))*tiles + m.batches(r, s, sh) + m.collecting(r, sh, copies)
-	return m.layers(r.Footprint, s) + max(m.reading.over(s), running)
+// need returns the most host memory that a rank needs for the layers s, when the pipeline
+// has the given number of copies. It leaves out the process's own overhead, Budget.Program.
+func (m *memoryModel) need(r *Rank, s Span, size sizing, copies int) float64 {
+	// Tiles are counted for a job of one and a half batches. That leaves a margin, since
+	// a stage merges waiting batches only up to the size of one.
+	tiles := m.tileBytes(r.Footprint, s, size.batch+size.batch/2)
+	running := float64(min(r.Footprint.Threads, size.threads))*tiles + m.bufferBytes(r, s, size) + m.rootBytes(r, size, copies)
+	return m.layerBytes(r.Footprint, s) + max(m.reading.over(s), running)
 }
 
-// maxima is a sparse table: maxima[k][i] is the greatest of the 2ᵏ values from i on.
-type maxima [][]float64
+// A rangeMax finds the maximum of any range of values in constant time. It is a sparse
+// table: entry [k][i] is the greatest of the 2ᵏ values from i on.
+type rangeMax [][]float64
 
-func newMaxima(values []float64) maxima {
-	m := maxima{values}
+func newRangeMax(values []float64) rangeMax {
+	m := rangeMax{values}
 	for half := 1; 2*half <= len(values); half *= 2 {
 		halves := m[len(m)-1]
 		wholes := make([]float64, len(halves)-half)
@@ -166,7 +173,7 @@ func newMaxima(values []float64) maxima {
 }
 
 // over returns the greatest value in a span that is not empty.
-func (m maxima) over(s Span) float64 {
+func (m rangeMax) over(s Span) float64 {
 	k := bits.Len(uint(s.End-s.First)) - 1
 	return max(m[k][s.First], m[k][s.End-1<<k])
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/topology"
 )
 
-// cpuRanks returns ranks that are each a process, with so many threads and bytes.
+// cpuRanks returns n ranks, each a process of its own with the given threads and budget.
 func cpuRanks(n, threads int, budget int64) []Rank {
 	r := rank("a", 0.1/float64(threads))
 	r.Budget = topology.Budget{Bytes: budget, Source: "--memory", Sharing: 1}
@@ -30,7 +30,7 @@ func square(n, width int) []Layer {
 	return slices.Repeat([]Layer{{In: width, Out: width, Neurons: width, Edges: 32 * width, GatherEdges: 32 * width, CPUBytes: 256 * width}}, n)
 }
 
-// planFor plans for a million inputs, of which no row dies.
+// planFor plans for a million inputs whose rows all stay live.
 func planFor(layers []Layer, ranks []Rank, o Options) (Plan, error) {
 	o.ElementBytes = 4
 	return Make(layers, ranks, Sample{Inputs: 1e6, Rows: 100, Entries: 1000}, slices.Repeat([]LiveCount{{100, 100, Stretch}}, len(layers)), o)
@@ -144,7 +144,7 @@ func TestCopiesAreAdvisedAndTakenWhereTheyFit(t *testing.T) {
 		assert.Zero(t, auto.FasterStages)
 	}
 
-	// Every copy loads every layer, which few inputs don't repay.
+	// Every copy loads every layer, so copies don't pay when loading is slow.
 	for i := range layers {
 		layers[i].LoadSeconds = 100
 	}

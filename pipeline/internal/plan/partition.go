@@ -2,37 +2,38 @@ package plan
 
 import "math"
 
-// partition cuts layers into stages of at least one layer each, so that the
-// costliest stage costs as little as it can, to within a relative tolerance. A stage costs
-// the sum of cost(stage, layer) over its layers, plus cut(layer) at each of its two ends.
+// partition cuts layers into stages of at least one layer each, and minimizes the cost of
+// the costliest stage, to within a relative tolerance. A stage's cost is the sum of
+// cost(stage, layer) over its layers, plus cut(layer) at each of its two ends.
 //
-// Each stage must hold its span, and the result is nil if no cuts allow that. If any
-// stage but the first holds a span, it must hold every part of it.
-func partition(layers, stages int, tolerance float64, cost func(stage, layer int) float64, cut func(layer int) float64, holds func(stage int, s Span) bool) []Span {
-	c := cutter{cuts: make([]float64, layers+1), queue: make([]int32, layers)}
+// canHold says whether a span fits in a stage's memory, and the result is nil if no cuts
+// make every stage fit. For every stage but the first, canHold must be true of each part
+// of a span if it is true of the whole.
+func partition(layers, stages int, tolerance float64, cost func(stage, layer int) float64, cut func(layer int) float64, canHold func(stage int, s Span) bool) []Span {
+	c := partitioner{cuts: make([]float64, layers+1), queue: make([]int32, layers)}
 	for layer := range c.cuts {
 		c.cuts[layer] = cut(layer)
 	}
-	// Every other stage needs a layer, so stage s lies within s up to s+reach.
+	// Each of the other stages needs a layer, so stage s lies between layers s and s+reach.
 	reach := layers - stages + 1
 	for s := range stages {
-		table, first := make([]ending, reach+1), s
+		table, first := make([]stageEnd, reach+1), s
 		for i := 1; i <= reach; i++ {
 			if s == 0 {
-				if first = 0; !holds(0, Span{0, i}) {
+				if first = 0; !canHold(0, Span{0, i}) {
 					first = i
 				}
 			}
-			for s > 0 && first < s+i && !holds(s, Span{first, s + i}) {
+			for s > 0 && first < s+i && !canHold(s, Span{first, s + i}) {
 				first++
 			}
-			table[i] = ending{sum: table[i-1].sum + cost(s, s+i-1), earliest: int32(first - s)}
+			table[i] = stageEnd{sum: table[i-1].sum + cost(s, s+i-1), earliest: int32(first - s)}
 		}
 		c.tables = append(c.tables, table)
 	}
 
-	// This is bisection, but each bound moves on to the cost of a real stage, so
-	// that the two soon meet (Pınar and Aykanat, 2004).
+	// Bisect on the cost of the costliest stage. Each bound jumps to the cost of an actual
+	// stage, so the two bounds meet in few steps (Pınar and Aykanat, 2004).
 	var best []Span
 	for low, high, limit := 0.0, math.Inf(1), math.MaxFloat64; low*(1+tolerance) < high; {
 		if spans, bound := c.within(limit); spans != nil {
@@ -47,29 +48,31 @@ func partition(layers, stages int, tolerance float64, cost func(stage, layer int
 	return best
 }
 
-// An ending describes stage s if it ends at layer s+i, where i is its place in a table.
-type ending struct {
-	sum      float64 // of the costs of layers s up to s+i
-	earliest int32   // the least i at which it can begin and still hold its layers
-	begin    int32   // the i at which it begins under the latest limit, or -1
-	cost     float64 // from there
+// A stageEnd is entry i of stage s's table. It describes the stage if that ends just
+// before layer s+i. Its indexes count from layer s too.
+type stageEnd struct {
+	sum      float64 // the total cost of layers s up to s+i
+	earliest int32   // the first index at which the stage can begin and still fit in memory
+	begin    int32   // where it begins under the last limit tried, or -1 if it can't meet that limit
+	cost     float64 // the stage's cost if it begins there
 }
 
-type cutter struct {
+// A partitioner holds the tables that each step of the bisection reuses.
+type partitioner struct {
 	cuts   []float64
-	tables [][]ending // by stage
+	tables [][]stageEnd // by stage
 	queue  []int32
 }
 
-// within returns cuts that keep every stage within a limit, and the cost of the costliest.
-// If there are none, it returns the least limit at which there might be.
-func (c *cutter) within(limit float64) (spans []Span, bound float64) {
+// within returns spans that keep every stage's cost within a limit, and the cost of the
+// costliest. If there are none, it returns nil and the next higher limit that might succeed.
+func (c *partitioner) within(limit float64) (spans []Span, bound float64) {
 	bound = math.Inf(1)
 	for s, table := range c.tables {
 		cuts := c.cuts[s:]
 		opening := func(i int32) float64 { return cuts[i] - table[i].sum }
-		// The queue holds the places where this stage can begin, cheapest first. One is
-		// dropped once a later one is as cheap, or the stage would grow too large.
+		// The queue holds the indexes at which this stage can begin, cheapest first. An index is
+		// dropped once a later one is as cheap, or once the stage would not fit in memory from there.
 		queue := c.queue[:0]
 		for i := int32(1); int(i) < len(table); i++ {
 			if at := i - 1; s == 0 && at == 0 || s > 0 && c.tables[s-1][i].begin >= 0 {

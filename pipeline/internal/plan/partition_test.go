@@ -18,7 +18,7 @@ func TestPartitionIsOptimal(t *testing.T) {
 		cut := func(layer int) float64 { return float64(cuts[layer]) }
 		// In most trials, each stage has room for only so many bytes.
 		bytes, room, limited := random.Perm(layers), random.Perm(stages), random.IntN(4) > 0
-		holds := func(stage int, s Span) bool {
+		canHold := func(stage int, s Span) bool {
 			sum := 0
 			for _, b := range bytes[s.First:s.End] {
 				sum += b
@@ -26,7 +26,7 @@ func TestPartitionIsOptimal(t *testing.T) {
 			return !limited || sum <= layers+3*room[stage]
 		}
 		total := func(stage int, s Span) float64 {
-			if !holds(stage, s) {
+			if !canHold(stage, s) {
 				return math.Inf(1)
 			}
 			sum := cut(s.First) + cut(s.End)
@@ -48,12 +48,12 @@ func TestPartitionIsOptimal(t *testing.T) {
 		}
 
 		worst, next := 0.0, 0
-		spans := partition(layers, stages, 0, cost, cut, holds)
+		spans := partition(layers, stages, 0, cost, cut, canHold)
 		if math.IsInf(best(0, 0), 1) {
 			require.Nil(t, spans)
 			continue
 		}
-		require.True(t, mayHold(layers, stages, holds))
+		require.True(t, mayHold(layers, stages, canHold))
 		for stage, s := range spans {
 			require.Equal(t, next, s.First)
 			require.False(t, s.Empty())

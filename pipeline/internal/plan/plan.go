@@ -8,21 +8,24 @@ import (
 // A Plan says what each rank does. Rank r runs stage r%Stages of copy r/Stages.
 type Plan struct {
 	Stages int
-	// Spans has the layers of each rank that belongs to a whole copy.
+	// Spans has each rank's layers. It leaves out the last ranks if they are too few
+	// to form another copy of the pipeline.
 	Spans []Span
 	// MergeBefore lists the layers before which folding looks for identical rows.
 	MergeBefore []int
-	// Batch is the input rows in a batch, and Window the batches in flight in a copy.
+	// Batch is the number of input rows in a batch. Window is the most batches that
+	// one copy of the pipeline has in flight.
 	Batch, Window int
 	// Queue is how many batches may wait at either end of a stage.
 	Queue int
-	// Threads and Memory have, for each span, the threads that compute it and the most
-	// host memory that its rank is expected to hold, in bytes.
+	// Threads and Memory are indexed like Spans. They give each rank's number of compute
+	// threads, and the most host memory that it is expected to hold, in bytes.
 	Threads []int
 	Memory  []int64
 
 	Forecast Forecast
-	// FasterStages, unless it is zero, is expected to be Speedup times as fast as Stages.
+	// FasterStages is a number of stages that is expected to be Speedup times as fast
+	// as this plan, or zero if none is clearly faster.
 	FasterStages int
 	Speedup      float64
 }
@@ -47,17 +50,17 @@ func (p *Plan) Next(rank int) int {
 }
 
 // Make plans a pipeline of at least one layer and one rank. counts has an entry for each
-// layer. It fails if nothing fits in the ranks' budgets.
+// layer. Make fails if no plan fits in the ranks' memory budgets.
 func Make(layers []Layer, ranks []Rank, s Sample, counts []LiveCount, o Options) (Plan, error) {
-	pl := newPlanner(layers, ranks, newModel(s, layers, counts), o)
+	pl := newPlanner(layers, ranks, newTimeModel(s, layers, counts), o)
 	var p *Plan
 	if o.AutoStages {
 		if p = pl.fastest(nil); p != nil {
 			p = pl.plan(p.Stages, exact)
 		}
-	} else if p = pl.plan(pl.askedStages(), exact); p != nil {
+	} else if p = pl.plan(pl.requestedStages(), exact); p != nil {
 		other := pl.fastest(p)
-		if speedup := p.Forecast.Seconds() / other.Forecast.Seconds(); speedup >= worthSaying {
+		if speedup := p.Forecast.Seconds() / other.Forecast.Seconds(); speedup >= minSpeedup {
 			p.FasterStages, p.Speedup = other.Stages, speedup
 		}
 	}
@@ -67,42 +70,42 @@ func Make(layers []Layer, ranks []Rank, s Sample, counts []LiveCount, o Options)
 	return *p, nil
 }
 
-// A planner holds what all the plans for one job have in common.
+// A planner holds what all the candidate plans for one pipeline have in common.
 type planner struct {
 	Options
 	layers []Layer
-	links  int // residual blocks, and layers outside them
+	units  int // how many parts no cut may divide; see unitAt
 	ranks  []Rank
 	memory *memoryModel
-	time   *model // nil until there is a sample
+	time   *timeModel // nil in Check and CheckLayer, which run before the sample
 }
 
-func newPlanner(layers []Layer, ranks []Rank, time *model, o Options) *planner {
+func newPlanner(layers []Layer, ranks []Rank, time *timeModel, o Options) *planner {
 	pl := &planner{Options: o, layers: layers, ranks: ranks, time: time, memory: newMemoryModel(layers, time, o)}
 	for _, l := range layers {
 		if !l.Joined {
-			pl.links++
+			pl.units++
 		}
 	}
 	return pl
 }
 
-func (pl *planner) askedStages() int { return min(cmp.Or(pl.Stages, len(pl.ranks)), pl.links) }
+func (pl *planner) requestedStages() int { return min(cmp.Or(pl.Stages, len(pl.ranks)), pl.units) }
 
-// plan returns the best plan with so many stages, or nil if none fits.
-func (pl *planner) plan(stages int, e effort) (best *Plan) {
-	// The batch size depends on the cuts, and the cuts a little on the batch size.
-	// So cut as if batches were huge, choose the size, and cut again.
+// plan returns the best plan with the given number of stages, or nil if none fits.
+func (pl *planner) plan(stages int, tolerance cutTolerance) (best *Plan) {
+	// The batch size depends on the cuts, and the cuts depend a little on the batch size.
+	// So cut first as if no tile were part-filled, then choose the size, and cut again.
 	first := &Plan{Stages: stages, MergeBefore: pl.time.mergeBefore}
-	first.Spans = pl.cut(pl.ranks, stages, leanest, rough, func(r *Rank, layer int) float64 { return pl.time.seconds(layer, r.Rates, 0) })
+	first.Spans = pl.cut(pl.ranks, stages, minimal, rough, func(r *Rank, layer int) float64 { return pl.time.seconds(layer, r.Rates, 0) })
 	if first.Spans == nil {
 		return nil
 	}
-	wanted := shape{batch: first.chooseBatch(pl.time, pl.ranks, pl.Options), threads: 1}
+	wanted := sizing{batch: first.chooseBatch(pl.time, pl.ranks, pl.Options), threads: 1}
 	tileRows := 1 // of one thread
 	for copyRanks := range slices.Chunk(pl.ranks[:len(first.Spans)], stages) {
-		// A stage needs a batch for each job that it runs at once, and one that waits.
-		// One more between each two stages absorbs small differences in their pace.
+		// A stage needs a batch for each job that it runs at once, and one more waiting.
+		// A further batch at each cut absorbs small differences in the stages' speeds.
 		window := stages - 1
 		for _, r := range copyRanks {
 			window += r.Depth + 1
@@ -111,82 +114,87 @@ func (pl *planner) plan(stages int, e effort) (best *Plan) {
 		wanted.window = max(wanted.window, window)
 	}
 
-	// A shape that only just fits may force uneven cuts, so a few are compared.
+	// The first sizing that fits may force uneven cuts, so the next few are tried too.
 	const compared = 4
 	found := 0
-	for _, sh := range wanted.leaner(stages, tileRows) {
-		p := pl.planShape(stages, sh, e)
+	for _, size := range wanted.fallbacks(stages, tileRows) {
+		p := pl.planSizing(stages, size, tolerance)
 		if p == nil {
 			continue
 		}
 		if best == nil || p.Forecast.Seconds() < best.Forecast.Seconds() {
 			best = p
 		}
-		if found++; found == compared || e == rough || pl.Batch > 0 || pl.ample(stages, sh) {
+		if found++; found == compared || tolerance == rough || pl.Batch > 0 || pl.memoryIsAmple(stages, size) {
 			break
 		}
 	}
 	return best
 }
 
-// leaner lists a shape and ever leaner ones, giving up first what costs least time.
-func (sh shape) leaner(stages, tileRows int) []shape {
-	shapes := []shape{sh}
+// fallbacks returns the sizing itself, and then ones that need less and less memory.
+// It lowers first what costs the least time: the batch, down to a tile for each thread;
+// the threads; the window, down to stages+1; the batch, down to one row; and last the
+// rest of the window.
+func (size sizing) fallbacks(stages, tileRows int) []sizing {
+	sizes := []sizing{size}
 	lower := func(n *int, least, step int) {
 		for *n > least {
 			*n = max(*n/2/step*step, least)
-			shapes = append(shapes, sh)
+			sizes = append(sizes, size)
 		}
 	}
 	for {
-		if lower(&sh.batch, sh.threads*tileRows, sh.threads*tileRows); sh.threads == 1 {
+		if lower(&size.batch, size.threads*tileRows, size.threads*tileRows); size.threads == 1 {
 			break
 		}
-		lower(&sh.threads, sh.threads/2, 1)
+		lower(&size.threads, size.threads/2, 1)
 	}
-	lower(&sh.window, stages+1, 1)
-	lower(&sh.batch, 1, 1)
-	lower(&sh.window, 1, 1)
-	return shapes
+	lower(&size.window, stages+1, 1)
+	lower(&size.batch, 1, 1)
+	lower(&size.window, 1, 1)
+	return sizes
 }
 
-// ample reports whether every rank could hold any stage, so that memory decides nothing.
-func (pl *planner) ample(stages int, sh shape) bool {
+// memoryIsAmple reports whether every rank could hold any stage, so that memory does
+// not constrain the cuts.
+func (pl *planner) memoryIsAmple(stages int, size sizing) bool {
 	all := pl.memory.all()
 	later := Span{min(stages-1, 1), all.End}
-	return !slices.ContainsFunc(pl.ranks, func(r Rank) bool { return !pl.holds(&r, all, stages, sh) || !pl.holds(&r, later, stages, sh) })
+	return !slices.ContainsFunc(pl.ranks, func(r Rank) bool { return !pl.canHold(&r, all, stages, size) || !pl.canHold(&r, later, stages, size) })
 }
 
-func (pl *planner) holds(r *Rank, s Span, stages int, sh shape) bool {
-	return pl.memory.need(r, s, sh, len(pl.ranks)/stages) <= float64(r.Budget.Room())
+// canHold reports whether a rank's budget has room for the layers s as its stage.
+func (pl *planner) canHold(r *Rank, s Span, stages int, size sizing) bool {
+	return pl.memory.need(r, s, size, len(pl.ranks)/stages) <= float64(r.Budget.Room())
 }
 
-// planShape returns the plan of one shape, or nil if that doesn't fit.
-func (pl *planner) planShape(stages int, sh shape, e effort) *Plan {
+// planSizing returns the plan with the given sizing, or nil if that doesn't fit.
+func (pl *planner) planSizing(stages int, size sizing, tolerance cutTolerance) *Plan {
 	ranks := slices.Clone(pl.ranks)
 	for i, r := range ranks {
-		ranks[i] = r.withThreads(sh.threads)
+		ranks[i] = r.withThreads(size.threads)
 	}
-	p := &Plan{Stages: stages, MergeBefore: pl.time.mergeBefore, Batch: sh.batch, Window: sh.window, Queue: min(sh.window, queueBatches)}
-	p.Spans = pl.cut(ranks, stages, sh, e, func(r *Rank, layer int) float64 { return pl.time.seconds(layer, r.Rates, padding(r, sh.batch)) })
+	p := &Plan{Stages: stages, MergeBefore: pl.time.mergeBefore, Batch: size.batch, Window: size.window, Queue: min(size.window, maxQueued)}
+	p.Spans = pl.cut(ranks, stages, size, tolerance, func(r *Rank, layer int) float64 { return pl.time.seconds(layer, r.Rates, padding(r, size.batch)) })
 	if p.Spans == nil {
 		return nil
 	}
 	for i, s := range p.Spans {
-		// One rank's want of memory takes no threads from the others.
-		r, own := &pl.ranks[i], sh
-		for own.threads = r.Footprint.Threads; !pl.holds(r, s, stages, own); {
+		// The sizing's threads fit on every rank. A rank with room for more keeps them.
+		r, own := &pl.ranks[i], size
+		for own.threads = r.Footprint.Threads; !pl.canHold(r, s, stages, own); {
 			own.threads--
 		}
 		ranks[i], p.Threads = r.withThreads(own.threads), append(p.Threads, own.threads)
-		// Few inputs need less than the plan has room for.
+		// A run with few inputs never fills its batches or its window, so it reports less memory.
 		inputs := pl.time.sample.Inputs
 		if inputs > 0 {
 			own.batch = min(own.batch, inputs)
 			own.threads = min(own.threads, inputs)
 			own.window = min(own.window, (inputs+own.batch-1)/own.batch)
 		}
-		inputBytes, _ := pl.memory.ends(inputs)
+		inputBytes, _ := pl.memory.inputOutputBytes(inputs)
 		p.Memory = append(p.Memory, r.Budget.Expected(int64(inputBytes))+int64(pl.memory.need(r, s, own, p.Copies())))
 	}
 	p.Forecast = pl.time.forecast(p, ranks)

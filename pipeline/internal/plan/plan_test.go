@@ -12,7 +12,7 @@ import (
 
 const depth, tileRows = 40, 16
 
-// rank returns a rank on the named host that takes so many nanoseconds an edge.
+// rank returns a rank on the named host, with the given time for each edge.
 func rank(host string, nanoseconds float64) Rank {
 	return Rank{
 		Site: topology.Site{Host: topology.Host{Name: host}, Cores: 1024}, Budget: topology.Budget{Bytes: 1 << 40},
@@ -21,7 +21,7 @@ func rank(host string, nanoseconds float64) Rank {
 	}
 }
 
-// even plans for equal layers, and for inputs of which no row dies or repeats.
+// even plans for equal layers, and for inputs whose rows all stay live and distinct.
 func even(inputs int, o Options, ranks ...Rank) Plan {
 	layers := slices.Repeat([]Layer{{In: 1024, Out: 1024, Neurons: 1024, BlockEdges: 32 << 10}}, depth)
 	o.ElementBytes = 4

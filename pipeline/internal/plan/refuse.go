@@ -9,11 +9,11 @@ import (
 	"github.com/millrace-hpc/millrace/internal/memory/bytesize"
 )
 
-// Check returns an error, which says what would help, if no plan can fit in the
-// ranks' budgets. It needs no sample, which may yet show that inputs are too long.
+// Check returns an error that says what would help, if no plan can fit in the ranks'
+// budgets. It runs before the sample, so [Make] may still fail if the input rows prove large.
 func Check(layers []Layer, ranks []Rank, o Options) error {
 	pl := newPlanner(layers, ranks, nil, o)
-	if pl.fitsAsAsked() {
+	if pl.fitsAsRequested() {
 		return nil
 	}
 	return pl.refusal()
@@ -24,30 +24,30 @@ func CheckLayer(l *Layer, r *Rank, o Options) error {
 	if l.ReadingBytes(o) <= float64(r.Budget.Room()) {
 		return nil
 	}
-	// How it would be laid out is not known, so assume the worst.
+	// The layer has not been analysed yet, so assume its largest loaded form.
 	worst := *l
 	worst.Neurons, worst.CPUBytes = l.Out, (l.Edges+l.Out)*(o.ElementBytes+4)
 	o.Stages = 0
 	return newPlanner([]Layer{worst}, []Rank{*r}, nil, o).tooLarge("it", Span{0, 1}, r)
 }
 
-func (pl *planner) fitsAsAsked() bool {
+func (pl *planner) fitsAsRequested() bool {
 	if pl.AutoStages {
 		return slices.ContainsFunc(pl.stageCounts(), pl.fits)
 	}
-	return pl.fits(pl.askedStages())
+	return pl.fits(pl.requestedStages())
 }
 
 func (pl *planner) fits(stages int) bool {
-	return pl.cut(pl.ranks, stages, leanest, rough, func(*Rank, int) float64 { return 0 }) != nil
+	return pl.cut(pl.ranks, stages, minimal, rough, func(*Rank, int) float64 { return 0 }) != nil
 }
 
-// refusal explains why nothing fits.
+// refusal returns the error that explains why no plan fits, and what would.
 func (pl *planner) refusal() error {
 	byRoom := func(a, b Rank) int { return cmp.Compare(a.Budget.Room(), b.Budget.Room()) }
 	least, most := slices.MinFunc(pl.ranks, byRoom), slices.MaxFunc(pl.ranks, byRoom)
 	for s := (Span{}); s.End < len(pl.layers); {
-		if s = pl.linkAt(s.End); pl.memory.need(&most, s, leanest, 1) > float64(most.Budget.Room()) {
+		if s = pl.unitAt(s.End); pl.memory.need(&most, s, minimal, 1) > float64(most.Budget.Room()) {
 			if s.End == s.First+1 {
 				return pl.tooLarge(fmt.Sprint("layer ", s.End), s, &most)
 			}
@@ -55,7 +55,7 @@ func (pl *planner) refusal() error {
 		}
 	}
 
-	remedy, stages := pl.moreMemory(), pl.askedStages()
+	remedy, stages := pl.memoryAdvice(), pl.requestedStages()
 	if at := slices.IndexFunc(pl.stageCounts(), pl.fits); at >= 0 {
 		remedy = fmt.Sprintf("give --stages %d, or %s", pl.stageCounts()[at], remedy)
 	} else if ranks := pl.ranksNeeded(); ranks > 0 {
@@ -66,23 +66,23 @@ func (pl *planner) refusal() error {
 		on = "one stage"
 	}
 	return fmt.Errorf("not enough memory: the layers take %s, which is too much for %s when %s; %s",
-		bytesize.Format(pl.memory.sums[len(pl.layers)]), on, allowance(&least), remedy)
+		bytesize.Format(pl.memory.sums[len(pl.layers)]), on, describeBudget(&least), remedy)
 }
 
-// tooLarge refuses layers that no cut can divide.
+// tooLarge returns the error for a layer or residual block that doesn't fit on a rank by itself.
 func (pl *planner) tooLarge(what string, s Span, r *Rank) error {
 	edges, width := 0, 0
 	for _, l := range pl.layers[s.First:s.End] {
 		edges, width = edges+l.Edges, max(width, l.In, l.Out)
 	}
-	need := leastBudget(func(bytes int64) bool {
-		return pl.memory.need(r, s, leanest, 1) <= float64(r.Budget.Resized(bytes).Room())
+	need := sufficientBudget(func(bytes int64) bool {
+		return pl.memory.need(r, s, minimal, 1) <= float64(r.Budget.Resized(bytes).Room())
 	})
 	return fmt.Errorf("not enough memory: %s (neurons: %d, edges: %d) needs %s on one rank, and %s; %s",
-		what, width, edges, bytesize.Format(need), allowance(r), pl.moreMemory())
+		what, width, edges, bytesize.Format(need), describeBudget(r), pl.memoryAdvice())
 }
 
-func allowance(r *Rank) string {
+func describeBudget(r *Rank) string {
 	text := fmt.Sprintf("a rank may use %s (%s)", bytesize.Format(r.Budget.Bytes), r.Budget.Source)
 	if r.Budget.Program > r.Budget.Bytes/10 {
 		text += fmt.Sprintf(", of which the program needs %s", bytesize.Format(r.Budget.Program))
@@ -90,15 +90,15 @@ func allowance(r *Rank) string {
 	return text
 }
 
-// moreMemory says what budget would do for these ranks.
-func (pl *planner) moreMemory() string {
-	richer := *pl
-	richer.ranks = slices.Clone(pl.ranks)
-	bytes := leastBudget(func(bytes int64) bool {
+// memoryAdvice says how large a budget each rank would need for the run to fit.
+func (pl *planner) memoryAdvice() string {
+	trial := *pl
+	trial.ranks = slices.Clone(pl.ranks)
+	bytes := sufficientBudget(func(bytes int64) bool {
 		for i, r := range pl.ranks {
-			richer.ranks[i].Budget = r.Budget.Resized(bytes)
+			trial.ranks[i].Budget = r.Budget.Resized(bytes)
 		}
-		return richer.fitsAsAsked()
+		return trial.fitsAsRequested()
 	})
 	text := fmt.Sprintf("give each rank %d MiB", bytes>>20)
 	if pl.ranks[0].Budget.Source == "--memory" {
@@ -110,9 +110,9 @@ func (pl *planner) moreMemory() string {
 	return text
 }
 
-// leastBudget returns a little more than the least that is enough, since what the
-// program holds differs from run to run.
-func leastBudget(enough func(bytes int64) bool) int64 {
+// sufficientBudget returns a little more than the smallest budget that is enough. The
+// margin is there because the process's own memory differs from run to run.
+func sufficientBudget(enough func(bytes int64) bool) int64 {
 	mebibytes := 1
 	for mebibytes < 1<<30 && !enough(int64(mebibytes)<<20) {
 		mebibytes *= 2
@@ -121,13 +121,13 @@ func leastBudget(enough func(bytes int64) bool) int64 {
 	return int64(mebibytes+mebibytes/32+8) << 20
 }
 
-// ranksNeeded returns how many stages could hold the network, if further ranks were like
-// the last. It is zero if no number could.
+// ranksNeeded returns how many stages it would take to hold the network, if any added ranks
+// were like the last one. It returns zero if no number of stages would do.
 func (pl *planner) ranksNeeded() (ranks int) {
 	for first := 0; first < len(pl.layers); ranks++ {
 		r, end := &pl.ranks[min(ranks, len(pl.ranks)-1)], first
-		for end < len(pl.layers) && pl.memory.need(r, Span{first, pl.linkAt(end).End}, leanest, 1) <= float64(r.Budget.Room()) {
-			end = pl.linkAt(end).End
+		for end < len(pl.layers) && pl.memory.need(r, Span{first, pl.unitAt(end).End}, minimal, 1) <= float64(r.Budget.Room()) {
+			end = pl.unitAt(end).End
 		}
 		if end == first {
 			return 0
@@ -137,8 +137,9 @@ func (pl *planner) ranksNeeded() (ranks int) {
 	return ranks
 }
 
-// linkAt returns the residual block that begins at a layer, or else that layer.
-func (pl *planner) linkAt(first int) Span {
+// unitAt returns the unit that begins at a layer. A unit is what no cut may divide: a
+// residual block, or one layer outside any block.
+func (pl *planner) unitAt(first int) Span {
 	end := first + 1
 	for end < len(pl.layers) && pl.layers[end].Joined {
 		end++

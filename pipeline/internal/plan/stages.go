@@ -2,13 +2,14 @@ package plan
 
 import "slices"
 
-// worthSaying is how many times faster another number of stages must be to be
-// advised. The model is no more exact than that.
-const worthSaying = 1.05
+// minSpeedup is how many times as fast another number of stages must be before the plan
+// advises it. The time model can't tell smaller differences.
+const minSpeedup = 1.05
 
-// fastest plans other numbers of stages, and returns the fastest of those and a given
-// plan, which may be nil. It tries the fewest that fit, then about twice as many and so
-// on, and the most. Between those, the time changes too little to repay the planning.
+// fastest makes rough plans with other numbers of stages, and returns the fastest among them
+// and best, which may be nil. It tries every number up to tryAll, then roughly doubles the last
+// that fitted, and ends with the largest. The numbers in between change the time too little to
+// be worth planning.
 func (pl *planner) fastest(best *Plan) *Plan {
 	const tryAll = 4
 	given, last := 0, 0
@@ -32,7 +33,7 @@ func (pl *planner) fastest(best *Plan) *Plan {
 // stageCounts lists, in ascending order, the most stages that each number of copies allows.
 func (pl *planner) stageCounts() (counts []int) {
 	for copies := len(pl.ranks); copies > 0; copies-- {
-		counts = append(counts, min(len(pl.ranks)/copies, pl.links))
+		counts = append(counts, min(len(pl.ranks)/copies, pl.units))
 	}
 	return slices.Compact(counts)
 }
