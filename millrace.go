@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"sync"
 
 	"github.com/millrace-hpc/millrace/collectives"
@@ -18,42 +17,12 @@ import (
 // maxRanks is the most ranks in one process.
 const maxRanks = 1024
 
-// A Pipeline is an open pipeline and the devices that it runs on.
+// A Pipeline is an open pipeline and the devices that it runs on. It has the methods of
+// [pipeline.Pipeline]: Infer, Run, Stream, Deal and Report.
 type Pipeline[T sparse.Float] struct {
 	*pipeline.Pipeline[T]
 	close func() error
 }
-
-// inner lets a nil *Pipeline give errors, where a promoted method would crash.
-func (p *Pipeline[T]) inner() *pipeline.Pipeline[T] {
-	if p == nil {
-		return nil
-	}
-	return p.Pipeline
-}
-
-// Infer is [pipeline.Pipeline.Infer].
-func (p *Pipeline[T]) Infer(ctx context.Context, inputs sparse.Inputs[T]) (*sparse.Output[T], error) {
-	return p.inner().Infer(ctx, inputs)
-}
-
-// Run is [pipeline.Pipeline.Run].
-func (p *Pipeline[T]) Run(ctx context.Context, inputs sparse.Inputs[T]) iter.Seq2[*sparse.Output[T], error] {
-	return p.inner().Run(ctx, inputs)
-}
-
-// Deal is [pipeline.Pipeline.Deal].
-func (p *Pipeline[T]) Deal(ctx context.Context, first int) iter.Seq2[*sparse.Output[T], error] {
-	return p.inner().Deal(ctx, first)
-}
-
-// Stream is [pipeline.Pipeline.Stream].
-func (p *Pipeline[T]) Stream(ctx context.Context, batches <-chan *sparse.Batch[T]) iter.Seq2[*sparse.Output[T], error] {
-	return p.inner().Stream(ctx, batches)
-}
-
-// Report is [pipeline.Pipeline.Report].
-func (p *Pipeline[T]) Report() pipeline.Report { return p.inner().Report() }
 
 // Close lets the batches in flight finish, ends the other ranks' work, and frees
 // the devices. It returns the pipeline's failure, if it had one.
@@ -118,7 +87,7 @@ func Serve[T sparse.Float](ctx context.Context, network sparse.Network, options 
 }
 
 func open[T sparse.Float](ctx context.Context, group *collectives.Group, network sparse.Network, options Options[T]) (*Pipeline[T], error) {
-	ctx, device, leave, err := join(ctx, group, network, options)
+	device, leave, err := join(ctx, group, network, options)
 	if err != nil {
 		return nil, err
 	}
@@ -126,25 +95,23 @@ func open[T sparse.Float](ctx context.Context, group *collectives.Group, network
 	if err != nil {
 		return nil, leave(err)
 	}
-	if r := p.Report(); len(r.Stages) < r.Ranks && options.Warn != nil && !options.AutoStages {
+	if r := p.Report(); len(r.Stages) < r.Ranks && !options.AutoStages {
 		stages := len(r.Stages) / (r.Stages[len(r.Stages)-1].Copy + 1)
 		warning := fmt.Sprintf("only %d of %d ranks have work: a copy of the pipeline takes %d, and the network has %d layers",
 			len(r.Stages), r.Ranks, stages, r.Layers)
 		if stages < min(cmp.Or(options.Stages, r.Ranks), r.Layers) {
 			warning += ", some of them in residual blocks, which are never cut"
 		}
-		options.Warn(warning)
+		options.warn(warning)
 	}
 	for _, warning := range p.Report().Warnings {
-		if options.Warn != nil {
-			options.Warn(warning)
-		}
+		options.warn(warning)
 	}
 	return &Pipeline[T]{p, sync.OnceValue(func() error { return leave(p.Close()) })}, nil
 }
 
 func serve[T sparse.Float](ctx context.Context, group *collectives.Group, network sparse.Network, options Options[T]) error {
-	ctx, device, leave, err := join(ctx, group, network, options)
+	device, leave, err := join(ctx, group, network, options)
 	if err != nil {
 		return err
 	}

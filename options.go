@@ -79,3 +79,9 @@ func (o Options[T]) forPipeline() pipeline.Options[T] {
 		AutoStages: o.AutoStages, Memory: o.Memory, Local: &o.Local,
 	}
 }
+
+func (o Options[T]) warn(message string) {
+	if o.Warn != nil {
+		o.Warn(message)
+	}
+}

@@ -154,7 +154,7 @@ func (d *dispatcher[T]) dispatchLocked() {
 		if d.inFlight[copyIndex] = append(d.inFlight[copyIndex], sentBatch[T]{tickets, thin}); thin {
 			d.thin[copyIndex]++
 		}
-		d.feeds[copyIndex] <- d.packLocked(tickets)
+		d.feeds[copyIndex] <- d.packLocked(copyIndex, tickets)
 	}
 }
 
@@ -170,8 +170,8 @@ func (d *dispatcher[T]) nextBatchLocked() (count, rows int) {
 }
 
 // packLocked gives the rows of some tickets their IDs, and makes one packet of them.
-func (d *dispatcher[T]) packLocked(tickets []*ticket[T]) *packet[T] {
-	p := &packet[T]{batch: d.batches, batches: 1, ranges: make([]rowRange, len(tickets))}
+func (d *dispatcher[T]) packLocked(copyIndex int, tickets []*ticket[T]) *packet[T] {
+	p := &packet[T]{batch: d.batches, batches: 1, copyIndex: copyIndex, ranges: make([]rowRange, len(tickets))}
 	d.batches++
 	for i, t := range tickets {
 		t.firstID, d.nextID = d.nextID, d.nextID+t.out.Rows

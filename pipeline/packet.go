@@ -18,9 +18,10 @@ import (
 // A packet is what passes between stages: the rows of a batch that are still live.
 // A stage may merge the packets of consecutive batches into one.
 type packet[T sparse.Float] struct {
-	batch   int // the number of the first batch
-	batches int // how many it holds
-	rows    stage.Rows[T]
+	batch     int // the number of the first batch
+	batches   int // how many it holds
+	copyIndex int // of the copy of the pipeline that it passes through
+	rows      stage.Rows[T]
 	// borrowed says that the rows are inputs in the caller's memory, which must not be reused.
 	borrowed bool
 	slot     stage.Slot // of the link between the two devices, if the rows' values are there
@@ -47,7 +48,7 @@ type event struct {
 // dense inputs or activations, if there are any and they are not in a link's slot, in one.
 type header struct {
 	Batch, Batches, Width int64
-	Slot                  int64
+	Copy, Slot            int64
 	// These say how many there are of each.
 	Ranges, Events, Overflowed, Values int64
 	Sparse                             bool
@@ -63,7 +64,6 @@ type endpoint[T sparse.Float] struct {
 	group *collectives.Group
 	epoch time.Time
 	spare spare.List[T]
-	links[T]
 }
 
 func (e *endpoint[T]) key(name string) collectives.Key { return e.group.Key("pipeline " + name) }
@@ -80,7 +80,8 @@ func (e *endpoint[T]) now() time.Duration { return time.Since(e.epoch) }
 // send must not be called twice at once for one destination.
 func (e *endpoint[T]) send(ctx context.Context, to int, p *packet[T]) error {
 	h := header{
-		Batch: int64(p.batch), Batches: int64(p.batches), Width: int64(p.rows.Width), Ranges: int64(len(p.ranges)), Slot: int64(p.slot),
+		Batch: int64(p.batch), Batches: int64(p.batches), Width: int64(p.rows.Width), Ranges: int64(len(p.ranges)),
+		Copy: int64(p.copyIndex), Slot: int64(p.slot),
 		Events: int64(len(p.events)), Overflowed: int64(len(p.rows.Overflowed)), Values: int64(len(p.rows.Values)),
 		Sparse: p.rows.Sparse != nil, Sent: e.now(),
 	}
@@ -131,7 +132,7 @@ func (e *endpoint[T]) receive(ctx context.Context) (*packet[T], error) {
 	}
 	first = first[used:]
 	p := &packet[T]{batch: int(h.Batch), batches: int(h.Batches), ranges: make([]rowRange, h.Ranges), events: make([]event, h.Events)}
-	p.slot = stage.Slot(h.Slot)
+	p.copyIndex, p.slot = int(h.Copy), stage.Slot(h.Slot)
 	if used, err = binary.Decode(first, binary.LittleEndian, p.ranges); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"context"
 	"unsafe"
 
 	"github.com/millrace-hpc/millrace/internal/argument"
@@ -11,7 +12,7 @@ import (
 // pinInputs lets a first stage's device read the inputs where they lie, if it can and they
 // are held in memory. Only our own inputs are known to be in Go's heap. A user's may be in
 // memory that is unmapped while the device still takes it for pinned.
-func (w *worker[T]) pinInputs() {
+func (w *worker[T]) pinInputs(context.Context) error {
 	inputs := w.options.Local.Inputs
 	if argument.IsNil(inputs) && w.group.Rank() == 0 {
 		inputs = w.options.Sample
@@ -20,6 +21,7 @@ func (w *worker[T]) pinInputs() {
 	if ok && w.plan.SpanOf(w.group.Rank()).Contains(0) && !argument.IsNil(inputs) && alreadyValidated(inputs) {
 		pinner.Pin(heldRows(inputs))
 	}
+	return nil
 }
 
 // heldRows returns as many of the first rows as the inputs give without copying, or nil.

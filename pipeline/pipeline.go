@@ -49,16 +49,8 @@ func Open[T sparse.Float](ctx context.Context, group *collectives.Group, device 
 	if err != nil {
 		return nil, err
 	}
-	if err := w.connect(ctx); err != nil {
-		return nil, err
-	}
-	reading, offsets, err := w.ready(ctx)
-	if err != nil {
-		return nil, err
-	}
-
 	p := &Pipeline[T]{
-		worker: w, recorder: newRecorder(w.report(reading), w.options.Trace, offsets, w.now()),
+		worker: w, recorder: newRecorder(w.report(), w.options.Trace, w.clocks, w.now()),
 		dispatcher: newDispatcher[T](&w.plan, w.layers[0].In, device.Info().TileRows), stopped: make(chan struct{}),
 	}
 	p.start(ctx)
@@ -115,9 +107,7 @@ func (p *Pipeline[T]) submit(t *ticket[T]) error {
 // finish takes a packet that has left a last stage, and gives each ticket in it its rows.
 func (p *Pipeline[T]) finish(done *packet[T]) error {
 	p.recorder.record(done.events)
-	copyIndex := int(done.events[len(done.events)-1].From) / p.worker.plan.Stages
-
-	tickets := p.dispatcher.oldest(copyIndex, done.batches)
+	tickets := p.dispatcher.oldest(done.copyIndex, done.batches)
 	for _, t := range tickets {
 		t.err = t.overflow(done.rows.Overflowed)
 		takeOutput(&done.rows, t.firstID, &t.out)
@@ -127,7 +117,7 @@ func (p *Pipeline[T]) finish(done *packet[T]) error {
 		// Callers that call again at once are then in time for the next batch.
 		runtime.Gosched()
 	}
-	p.dispatcher.release(copyIndex, done.batches)
+	p.dispatcher.release(done.copyIndex, done.batches)
 	return nil
 }
 
@@ -157,18 +147,10 @@ func (p *Pipeline[T]) await(ctx context.Context, t *ticket[T]) (*sparse.Output[T
 // Close lets the batches in flight finish, and ends [Serve] on the other ranks.
 // It returns the pipeline's failure, if it had one.
 func (p *Pipeline[T]) Close() error {
-	if p.checkOpened() != nil {
+	if p == nil {
 		return nil
 	}
 	return p.close()
-}
-
-// checkOpened refuses a nil or zero pipeline.
-func (p *Pipeline[T]) checkOpened() error {
-	if p == nil || p.worker == nil {
-		return errors.New("the pipeline was never opened")
-	}
-	return nil
 }
 
 // drainAndEnd waits until nothing is in flight, and tells the other ranks so.
@@ -184,7 +166,7 @@ func (p *Pipeline[T]) drainAndEnd(ctx context.Context) error {
 			return err
 		}
 	}
-	return p.worker.closeTogether(ctx)
+	return p.worker.links.Close(ctx)
 }
 
 func (p *Pipeline[T]) width() int { return p.worker.layers[len(p.worker.layers)-1].Out }

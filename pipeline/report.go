@@ -61,18 +61,15 @@ type Stage struct {
 
 // Report covers every batch whose output has been yielded.
 func (p *Pipeline[T]) Report() Report {
-	if p.checkOpened() != nil {
-		return Report{}
-	}
 	return p.recorder.snapshot()
 }
 
 // report returns the report of a pipeline that has just been opened.
-func (w *worker[T]) report(reading time.Duration) Report {
+func (w *worker[T]) report() Report {
 	first, last := w.layers[0], w.layers[len(w.layers)-1]
 	r := Report{
 		Ranks: len(w.ranks), Layers: len(w.layers), In: first.In, Out: last.Out, Bias: first.Bias, Cap: first.Cap,
-		Batch: w.plan.Batch, Load: reading, Prepare: max(w.now()-reading, 0),
+		Batch: w.plan.Batch, Load: w.reading, Prepare: max(w.now()-w.reading, 0),
 		FasterStages: w.plan.FasterStages, Speedup: w.plan.Speedup, Warnings: slices.Clip(w.warnings),
 	}
 	var digests []byte

@@ -61,7 +61,7 @@ func (p *Pipeline[T]) results(ctx context.Context, feed func(context.Context, ch
 // Infer returns the results of inputs as one output. Calls of a few rows each, from
 // many goroutines, share batches. A call that finds the pipeline idle starts at once.
 func (p *Pipeline[T]) Infer(ctx context.Context, inputs sparse.Inputs[T]) (*sparse.Output[T], error) {
-	if err := p.checkCall(ctx); err != nil {
+	if err := argument.Require("context", ctx); err != nil {
 		return nil, err
 	}
 	switch inputs.(type) {
@@ -154,7 +154,7 @@ type submission[T sparse.Float] struct {
 // flow runs feed in a goroutine, and hands the outputs of its submissions to consume
 // for as long as that returns true.
 func (p *Pipeline[T]) flow(ctx context.Context, feed func(context.Context, chan<- submission[T]) error, consume func(out *sparse.Output[T], last bool) bool) error {
-	if err := p.checkCall(ctx); err != nil {
+	if err := argument.Require("context", ctx); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -182,10 +182,6 @@ func (p *Pipeline[T]) flow(ctx context.Context, feed func(context.Context, chan<
 		}
 	}
 	return feedErr
-}
-
-func (p *Pipeline[T]) checkCall(ctx context.Context) error {
-	return cmp.Or(p.checkOpened(), argument.Require("context", ctx))
 }
 
 func (p *Pipeline[T]) check(inputs sparse.Inputs[T]) (checkedInputs[T], error) {

@@ -31,13 +31,6 @@ func Serve[T sparse.Float](ctx context.Context, group *collectives.Group, device
 	if err != nil {
 		return err
 	}
-	if err := w.connect(ctx); err != nil {
-		return err
-	}
-	if _, _, err := w.ready(ctx); err != nil {
-		return err
-	}
-
 	tasks, running := errgroup.WithContext(ctx)
 	in := make(chan *packet[T], w.plan.Queue)
 	w.startLocalStage(running, tasks, in, w.forward(running, w.plan.Next(group.Rank())))
@@ -52,7 +45,7 @@ func Serve[T sparse.Float](ctx context.Context, group *collectives.Group, device
 	if err := tasks.Wait(); !errors.Is(err, errClosed) {
 		return err
 	}
-	return w.closeTogether(ctx)
+	return w.links.Close(ctx)
 }
 
 // receiveAll hands on the packets that come to this rank.

@@ -11,6 +11,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/argument"
 	"github.com/millrace-hpc/millrace/internal/memory/spare"
 	"github.com/millrace-hpc/millrace/internal/panics"
+	"github.com/millrace-hpc/millrace/internal/ranks"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
 	"github.com/millrace-hpc/millrace/sparse"
@@ -22,13 +23,18 @@ type worker[T sparse.Float] struct {
 	endpoint[T]
 	options Options[T]
 
-	ranks  []plan.Rank // on rank 0 only
 	layers []summary
 	// dropFrom is the first layer after which a row of zeros stays zero.
 	dropFrom int
 	plan     plan.Plan
+	links    *ranks.Links[T]
 	tracing  bool
-	warnings []string // on rank 0 only
+
+	// Only rank 0 has these. All but the last have an entry for each rank.
+	ranks     []plan.Rank
+	handovers []handover
+	clocks    []time.Duration // what to add to the rank's time to get rank 0's, if tracing
+	warnings  []string
 }
 
 // setUp does, with all the other ranks, everything that comes before the first batch.
@@ -45,7 +51,16 @@ func setUp[T sparse.Float](ctx context.Context, group *collectives.Group, device
 		endpoint: endpoint[T]{group: group, epoch: time.Now(), spare: make(spare.List[T], spareBuffers)},
 		options:  options,
 	}
-	for _, step := range []func(context.Context) error{w.agree, w.survey, w.loadShare, w.makePlan, w.loadStage} {
+	for _, step := range []func(context.Context) error{
+		w.agree,     // on the options
+		w.survey,    // the devices, their speeds, and the budgets of memory
+		w.loadShare, // an equal share of the layers for each rank, to learn their sizes
+		w.makePlan,  // from a sample of the inputs
+		w.loadStage, // the layers that the plan gives this rank
+		w.pinInputs,
+		w.openLinks,
+		w.ready,
+	} {
 		// A panic in the user's network or sample must reach the other ranks too.
 		if err := panics.Catch(func() error { return step(ctx) }); err != nil {
 			return nil, err
@@ -57,8 +72,8 @@ func setUp[T sparse.Float](ctx context.Context, group *collectives.Group, device
 // share returns the layers that a rank loads before there is a plan: an equal number each.
 func (w *worker[T]) share(rank int) plan.Span {
 	layers := w.network.Len()
-	ranks := min(w.group.Size(), layers)
-	return plan.Span{First: min(rank, ranks) * layers / ranks, End: min(rank+1, ranks) * layers / ranks}
+	shares := min(w.group.Size(), layers)
+	return plan.Span{First: min(rank, shares) * layers / shares, End: min(rank+1, shares) * layers / shares}
 }
 
 // neighbours reports whether this rank's share has layers before it, which rank-1
@@ -89,7 +104,7 @@ func (w *worker[T]) loadShare(ctx context.Context) error {
 		}
 	}
 
-	w.layers, err = decide(ctx, w.key("layers"), mine, func(all [][]summary) ([]summary, error) {
+	w.layers, err = ranks.Decide(ctx, w.key("layers"), mine, func(all [][]summary) ([]summary, error) {
 		layers := slices.Concat(all...)
 		if err := markBlocks(layers); err != nil {
 			return nil, err
@@ -135,7 +150,7 @@ func (w *worker[T]) makePlan(ctx context.Context) error {
 		Plan                  plan.Plan
 		Tracing, FewerThreads bool
 	}
-	a, err := decide(ctx, w.key("plan"), mine, func(all []facts) (a answer, err error) {
+	a, err := ranks.Decide(ctx, w.key("plan"), mine, func(all []facts) (a answer, err error) {
 		var counts []plan.LiveCount
 		for rank, theirs := range all {
 			// With more ranks than layers, some had no layers to ask their device about.
@@ -248,15 +263,15 @@ func (w *worker[T]) receiveClasses(ctx context.Context, layer, from int) error {
 	return err
 }
 
-// ready waits until every rank is set up. On rank 0 it returns the longest time
-// that any spent reading layers and, if tracing, the offsets of their clocks.
-func (w *worker[T]) ready(ctx context.Context) (reading time.Duration, offsets []time.Duration, err error) {
+// ready waits until every rank is set up. It leaves in reading the longest time that any spent reading layers.
+func (w *worker[T]) ready(ctx context.Context) (err error) {
 	longest := []int64{int64(w.reading)}
 	if err := collectives.AllReduce(ctx, w.key("ready"), longest, collectives.Max); err != nil {
-		return 0, nil, err
+		return err
 	}
+	w.reading = time.Duration(longest[0])
 	if w.tracing {
-		offsets, err = w.clockOffsets(ctx)
+		w.clocks, err = w.clockOffsets(ctx)
 	}
-	return time.Duration(longest[0]), offsets, err
+	return err
 }

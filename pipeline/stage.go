@@ -35,7 +35,7 @@ func (w *worker[T]) startStage(ctx context.Context, tasks *errgroup.Group, in <-
 					return err
 				}
 			}
-			slot, err := w.takeSlot(ctx)
+			slot, err := w.links.TakeSlot(ctx)
 			if err != nil {
 				return err
 			}
@@ -89,7 +89,7 @@ func (w *worker[T]) compute(ctx context.Context, packets []*packet[T], slot stag
 	rank := int64(w.group.Rank())
 	layers := w.plan.SpanOf(w.group.Rank())
 
-	out := &packet[T]{batch: packets[0].batch, slot: slot}
+	out := &packet[T]{batch: packets[0].batch, copyIndex: packets[0].copyIndex, slot: slot}
 	job := stage.Job[T]{
 		First: layers.First, End: layers.End, DropFrom: w.dropFrom, Out: &out.rows,
 		IDsOnly: w.options.CategoriesOnly && layers.End == len(w.layers),
@@ -98,12 +98,16 @@ func (w *worker[T]) compute(ctx context.Context, packets []*packet[T], slot stag
 		out.rows.Values = w.spare.Get()
 	}
 	s := event{Rank: rank, From: rank, Batch: int64(out.batch), Start: w.now()}
+	var slots []stage.Slot
 	for _, p := range packets {
+		if p.slot != 0 {
+			slots = append(slots, p.slot)
+		}
 		job.In, out.events = append(job.In, p.rows), append(out.events, p.events...)
 		out.batches, out.ranges = out.batches+p.batches, append(out.ranges, p.ranges...)
 		s.Rows += int64(len(p.rows.IDs))
 	}
-	if s.Kernel, err = w.runJob(ctx, job, w.slotsOf(ctx, packets, slot)); err != nil {
+	if s.Kernel, err = w.runJob(ctx, job, slots, slot); err != nil {
 		return nil, err
 	}
 	if layers.End == len(w.layers) && !job.IDsOnly {
@@ -117,12 +121,9 @@ func (w *worker[T]) compute(ctx context.Context, packets []*packet[T], slot stag
 	return out, nil
 }
 
-func (w *worker[T]) runJob(ctx context.Context, job stage.Job[T], slots stage.Slots) (time.Duration, error) {
-	if slots.In != nil || slots.Out != 0 {
-		return w.linker.RunLinked(ctx, job, slots)
-	}
+func (w *worker[T]) runJob(ctx context.Context, job stage.Job[T], in []stage.Slot, out stage.Slot) (time.Duration, error) {
 	if !w.fold {
-		return w.device.Run(ctx, job)
+		return w.links.Run(ctx, job, in, out)
 	}
 	merges := slices.DeleteFunc(slices.Clone(w.plan.MergeBefore), func(layer int) bool { return layer <= job.First || layer >= job.End })
 	return fold.Run(ctx, w.device, job, merges, w.entries[job.End].classes, w.spare)

@@ -7,24 +7,19 @@ import (
 	"slices"
 
 	"github.com/millrace-hpc/millrace/collectives"
-	"github.com/millrace-hpc/millrace/internal/exchange"
+	"github.com/millrace-hpc/millrace/internal/ranks"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
 )
 
-// decide is [exchange.Decide] on a key of the pipeline's.
-func decide[Fact, Answer any](ctx context.Context, key collectives.Key, mine Fact, f func(all []Fact) (Answer, error)) (Answer, error) {
-	return exchange.Decide(ctx, collectives.GatherValues, collectives.BroadcastValue, key, mine, f)
-}
-
 func (w *worker[T]) agree(ctx context.Context) error {
 	stages := fmt.Sprint(w.options.Stages)
 	if w.options.AutoStages {
 		stages = "auto"
 	}
-	err := exchange.Agree(ctx, collectives.GatherValues, collectives.BroadcastValue, w.key("settings"), []exchange.Setting{
+	err := ranks.Agree(ctx, w.key("settings"), []ranks.Setting{
 		{Name: "precision", Value: fmt.Sprint(8 * raw.Size[T]())},
 		{Name: "the number of layers", Value: fmt.Sprint(w.network.Len())},
 		{Name: "the number of stages", Value: stages},
@@ -41,25 +36,12 @@ func (w *worker[T]) agree(ctx context.Context) error {
 	return w.options.validate(w.group.Size())
 }
 
-// sites returns, on rank 0, where each rank runs. Package millrace has already
-// found that out, to deal the devices.
-func (w *worker[T]) sites(ctx context.Context) ([]topology.Site, error) {
-	if sites, gathered := topology.SitesFrom(ctx); gathered {
-		return sites, nil
-	}
-	all, err := collectives.GatherValues(ctx, w.key("sites"), 0, topology.OwnInventory[string]())
-	return topology.SitesOf(all), err
-}
-
 // survey tells rank 0 of every rank's device and its speed, and gives each rank its budget of memory.
 func (w *worker[T]) survey(ctx context.Context) error {
-	sites, err := w.sites(ctx)
-	if err != nil {
-		return err
-	}
 	type facts struct {
 		Info      stage.Info
 		Footprint stage.Footprint
+		Placement topology.Placement
 		Memory    topology.Memory
 	}
 	type role struct {
@@ -67,17 +49,18 @@ func (w *worker[T]) survey(ctx context.Context) error {
 		// TimedBy is the first rank of the host that has the same kind of device.
 		TimedBy int
 	}
-	mine := facts{Info: w.device.Info(), Memory: topology.OwnMemory()}
+	mine := facts{Info: w.device.Info(), Placement: topology.OwnPlacement(), Memory: topology.OwnMemory()}
 	if sized, ok := w.device.(stage.Sized); ok {
 		mine.Footprint = sized.Footprint()
 	}
 	mine.Memory.Asked = w.options.Memory
-	roles, err := decide(ctx, w.key("devices"), mine, func(all []facts) (roles []role, _ error) {
-		var hosts topology.Hosts
+	roles, err := ranks.Decide(ctx, w.key("devices"), mine, func(all []facts) (roles []role, _ error) {
+		var placements topology.Placements
 		var memories []topology.Memory
-		for rank, f := range all {
-			hosts, memories = append(hosts, sites[rank].Host), append(memories, f.Memory)
+		for _, f := range all {
+			placements, memories = append(placements, f.Placement), append(memories, f.Memory)
 		}
+		hosts, sites := placements.Hosts(), placements.Sites()
 		type kind struct {
 			host topology.Host
 			name string

@@ -12,10 +12,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/millrace-hpc/millrace/collectives"
-	"github.com/millrace-hpc/millrace/internal/exchange"
 	"github.com/millrace-hpc/millrace/internal/libmpi"
+	"github.com/millrace-hpc/millrace/internal/ranks"
 	"github.com/millrace-hpc/millrace/internal/topology"
-	"github.com/millrace-hpc/millrace/internal/watchdog"
 	"github.com/millrace-hpc/millrace/mpi"
 )
 
@@ -53,16 +52,15 @@ func onRanks(cmd *cobra.Command, f *runFlags, run rankFunc) error {
 		})
 		// This is the watchdog of Options.RankTimeout, started here because the command
 		// also reads files before its pipeline opens, and writes them after it closes.
-		stopWatching := watchdog.Start(ctx, watchdog.Config[collectives.Key]{
-			Group: group, Send: collectives.Send[byte], Recv: collectives.Recv[byte], AnyRank: collectives.AnyRank,
-			Timeout: f.timeout, SetBy: "--timeout",
+		stopWatching := ranks.Watchdog{
+			Group: group, Timeout: f.timeout, SetBy: "--timeout",
 			OnSilence: func(err error) {
 				// An orderly end would only wait for the silent rank again.
 				fmt.Fprintln(os.Stderr, "millrace:", err)
 				world.Abort(exitFailure)
 			},
-		})
-		if err = exchange.Agree(ctx, collectives.GatherValues, collectives.BroadcastValue, group.Key("command"), commandSettings(cmd)); err == nil {
+		}.Start(ctx)
+		if err = ranks.Agree(ctx, group.Key("command"), commandSettings(cmd)); err == nil {
 			err = run(ctx, group)
 		}
 		if status := exitStatus(err); err == nil || status == exitDiffers || status == exitResume {
@@ -92,7 +90,7 @@ func awaitRanks(to string, timeout time.Duration) (arrived func()) {
 	if timeout == 0 {
 		return func() {}
 	}
-	return watchdog.After(timeout+mpiAllowance, func() {
+	return ranks.After(timeout+mpiAllowance, func() {
 		exit(fmt.Errorf("a rank on %s has waited %v for the others to %s: one is stopped, or can't be reached (--timeout sets the limit)",
 			topology.ThisHost().Name, timeout+mpiAllowance, to))
 	})
@@ -100,8 +98,8 @@ func awaitRanks(to string, timeout time.Duration) (arrived func()) {
 
 // commandSettings lists what the ranks of a job must have in common. Devices may
 // differ, and so may the paths of copies of one network.
-func commandSettings(cmd *cobra.Command) []exchange.Setting {
-	settings := []exchange.Setting{{Name: "the version", Value: buildVersion()}, {Name: "the command", Value: cmd.CommandPath()}}
+func commandSettings(cmd *cobra.Command) []ranks.Setting {
+	settings := []ranks.Setting{{Name: "the version", Value: buildVersion()}, {Name: "the command", Value: cmd.CommandPath()}}
 	given := map[string]string{}
 	_, args, _ := cmd.Root().Find(os.Args[1:])
 	// These have been parsed once without error. Parsing again gives each one's text.
@@ -111,7 +109,7 @@ func commandSettings(cmd *cobra.Command) []exchange.Setting {
 	})
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		if flag.Name != "device" && flag.Name != "threads" && flag.Name != "memory" && flag.Name != "network" {
-			settings = append(settings, exchange.Setting{Name: "--" + flag.Name, Value: cmp.Or(given[flag.Name], "none")})
+			settings = append(settings, ranks.Setting{Name: "--" + flag.Name, Value: cmp.Or(given[flag.Name], "none")})
 		}
 	})
 	return settings

@@ -1,8 +1,8 @@
-// Package topology says which ranks share a host, and shares out its cores, GPUs and memory.
+// Package topology says which ranks share a host, and shares out its cores.
 //
 // Nothing else asks the kernel where a process runs. The package does not
 // communicate: package mpi gathers a [Record] from each rank as a job starts, and
-// an [Inventory] is gathered from each rank of a group that opens devices.
+// a [Placement] is gathered from each rank of a group that opens devices.
 package topology
 
 import (

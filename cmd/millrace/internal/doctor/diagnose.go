@@ -92,18 +92,22 @@ type share struct {
 	gpu     gpu.Share
 }
 
-func (r Report) inventories() []topology.Inventory[gpu.ID] {
-	all := make([]topology.Inventory[gpu.ID], len(r.Ranks))
-	for rank := range all {
-		all[rank] = r.Ranks[rank].Inventory
+func (r Report) placements() (all topology.Placements) {
+	for _, rank := range r.Ranks {
+		all = append(all, rank.Placement)
 	}
 	return all
 }
 
-func (r Report) shares() []share {
-	all, shares := r.inventories(), make([]share, len(r.Ranks))
-	for rank := range shares {
-		shares[rank].threads, shares[rank].gpu = topology.ShareOf(all, rank, gpu.Deal)
+// shares supposes that every rank insists on a GPU, and that none is refused.
+func (r Report) shares() (shares []share) {
+	var seen [][]gpu.ID
+	for _, rank := range r.Ranks {
+		seen = append(seen, rank.GPUs)
+	}
+	placements := r.placements()
+	for rank, dealt := range gpu.Deal(seen) {
+		shares = append(shares, share{placements.Threads(rank), dealt})
 	}
 	return shares
 }
@@ -116,7 +120,7 @@ type class struct {
 
 // hosts returns the name and the ranks of each host.
 func (r Report) hosts() (classes []class) {
-	hosts, listed := topology.HostsOf(r.inventories()), map[topology.Host]bool{}
+	hosts, listed := r.placements().Hosts(), map[topology.Host]bool{}
 	for rank, host := range hosts {
 		if !listed[host] {
 			listed[host], classes = true, append(classes, class{host.Name, hosts.With(rank)})

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/millrace-hpc/millrace/gpu"
+	"github.com/millrace-hpc/millrace/internal/ranks/devices"
 	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/mpi"
 )
@@ -15,7 +16,7 @@ func healthy() []Rank {
 	var ranks []Rank
 	for _, host := range []string{"a", "a", "b", "b"} {
 		ranks = append(ranks, Rank{
-			Inventory: topology.Inventory[gpu.ID]{Host: topology.Host{Name: host}, Cores: topology.Cores{CPUs: []int{0, 1, 2, 8}}},
+			Inventory: devices.Inventory{Placement: topology.Placement{Host: topology.Host{Name: host}, Cores: topology.Cores{CPUs: []int{0, 1, 2, 8}}}},
 			Build:     "v1", Launcher: "srun", Kernel: "avx2", Tasks: "4",
 			MPI:       mpi.Library{Path: "/lib/libmpich.so.12", Version: "MPICH 4", ThreadLevel: "MPI_THREAD_MULTIPLE"},
 			Available: 4,

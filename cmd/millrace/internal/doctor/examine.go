@@ -14,13 +14,14 @@ import (
 	"github.com/millrace-hpc/millrace/cpu"
 	"github.com/millrace-hpc/millrace/gpu"
 	"github.com/millrace-hpc/millrace/internal/libmpi"
+	"github.com/millrace-hpc/millrace/internal/ranks/devices"
 	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/mpi"
 )
 
 // A Rank is what one rank sees.
 type Rank struct {
-	topology.Inventory[gpu.ID]
+	devices.Inventory
 	// Build is the version and a digest of the program's file.
 	Build    string
 	Launcher string // empty if there is none
@@ -45,7 +46,7 @@ func Look(version string) (Rank, error) {
 	}
 	r := Rank{
 		Build:    fmt.Sprintf("%s (%.4x)", version, sha256.Sum256(program)),
-		Launcher: libmpi.Facts.Launcher, Inventory: topology.OwnInventory[gpu.ID](), Available: topology.AvailableCPUs(),
+		Launcher: libmpi.Facts.Launcher, Inventory: devices.Inventory{Placement: topology.OwnPlacement()}, Available: topology.AvailableCPUs(),
 		Kernel: cpu.Kernels()[0], Tasks: os.Getenv("SLURM_NTASKS"),
 	}
 	if r.MPI, err = mpi.Load(); err != nil {

@@ -1,7 +1,9 @@
 package transfer
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/program/layout"
+	"github.com/millrace-hpc/millrace/internal/ranks"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -103,16 +106,49 @@ func (m *meter) measure(ctx context.Context, rows, iterations int) (r Rates, err
 		return r, err
 	}
 
-	links := &chain{group: m.group, linker: m.device.(stage.Linker[float32])}
-	if r.WhyHost, err = links.open(ctx, rows); r.WhyHost == "" {
-		r.DeviceToDevice = rate(hops(
-			func(ctx context.Context) error { return links.receive(ctx, in) },
-			func(ctx context.Context) error { return links.send(ctx, out) })...)
+	traffic := ranks.Traffic{Receives: rank > 0, Sends: rank+1 < m.group.Size(), Rows: rows, Width: width}
+	links, err := ranks.OpenLinks(ctx, m.group, m.device, traffic)
+	if err != nil {
+		return r, err
+	}
+	if traffic.Sends && !links.Sending {
+		r.WhyHost = cmp.Or(links.WhyNot, fmt.Sprintf("ranks %d and %d are on different machines", rank, rank+1))
+	}
+	if r.WhyHost, err = ranks.FirstReason(ctx, m.group.Key("transfer links"), r.WhyHost); r.WhyHost == "" {
+		r.DeviceToDevice = rate(hops(m.receiveLinked(links, in), m.sendLinked(links, out))...)
 	}
 	if err != nil {
 		return r, err
 	}
-	return r, links.close(ctx)
+	return r, links.Close(ctx)
+}
+
+// sendLinked runs a job into a slot, and sends the rows' IDs and the slot's number.
+func (m *meter) sendLinked(links *ranks.Links[float32], job stage.Job[float32]) step {
+	return func(ctx context.Context) error {
+		slot, err := links.TakeSlot(ctx)
+		if err != nil {
+			return err
+		}
+		if _, err := links.Run(ctx, job, nil, slot); err != nil {
+			return err
+		}
+		return collectives.Send(ctx, m.group.Key("transfer notice"), m.group.Rank()+1, append(job.Out.IDs, int(slot)))
+	}
+}
+
+// receiveLinked runs a job on the rows that the rank before has sent.
+func (m *meter) receiveLinked(links *ranks.Links[float32], job stage.Job[float32]) step {
+	return func(ctx context.Context) error {
+		notice, _, err := collectives.Recv[int](ctx, m.group.Key("transfer notice"), m.group.Rank()-1)
+		if err != nil {
+			return err
+		}
+		rows := len(notice) - 1
+		job.In = []stage.Rows[float32]{{Width: width, IDs: notice[:rows]}}
+		_, err = links.Run(ctx, job, []stage.Slot{stage.Slot(notice[rows])}, 0)
+		return err
+	}
 }
 
 func newJob(layer, rows, width int) stage.Job[float32] {

@@ -7,12 +7,9 @@ package transfer
 import (
 	"cmp"
 	"context"
-	"fmt"
 
 	"github.com/millrace-hpc/millrace/collectives"
-	"github.com/millrace-hpc/millrace/gpu"
-	"github.com/millrace-hpc/millrace/internal/stage"
-	"github.com/millrace-hpc/millrace/internal/topology"
+	"github.com/millrace-hpc/millrace/internal/ranks/devices"
 )
 
 // A Config says what to measure. Sizes double from MinBytes.
@@ -39,7 +36,11 @@ type Rates struct {
 
 // Run measures a GPU on each rank. Every rank calls it, and gets the report.
 func Run(ctx context.Context, group *collectives.Group, config Config) (report *Report, err error) {
-	device, err := openGPU(ctx, group)
+	all, err := devices.Gather(ctx, group, devices.Required)
+	if err != nil {
+		return nil, err
+	}
+	device, err := devices.OpenGPU[float32](ctx, group, all)
 	if err != nil {
 		return nil, err
 	}
@@ -61,25 +62,4 @@ func Run(ctx context.Context, group *collectives.Group, config Config) (report *
 		report.Rows = append(report.Rows, rates)
 	}
 	return report, nil
-}
-
-// openGPU opens the GPU that a pipeline would give this rank.
-func openGPU(ctx context.Context, group *collectives.Group) (_ stage.Device[float32], err error) {
-	mine := topology.OwnInventory[gpu.ID]()
-	if mine.GPUs, err = gpu.Devices(); err != nil {
-		return nil, fmt.Errorf("cannot use CUDA: %w", err)
-	}
-	all, err := collectives.AllGatherValues(ctx, group.Key("transfer hardware"), mine)
-	if err != nil {
-		return nil, err
-	}
-	return topology.Dealer[gpu.ID, gpu.Share, stage.Device[float32]]{
-		Deal: gpu.Deal, Unavailable: gpu.ErrUnavailable,
-		Open: func(s gpu.Share) (stage.Device[float32], error) {
-			return gpu.Open[float32](s.Device, gpu.Options{Ranks: s.Ranks})
-		},
-		Gather: func(refusal string) ([]string, error) {
-			return collectives.AllGatherValues(ctx, group.Key("transfer refusals"), refusal)
-		},
-	}.Acquire(all, group.Rank())
 }

@@ -1,10 +1,4 @@
-// Package watchdog ends a job in which a rank has stopped without dying, which
-// no launcher notices.
-//
-// The ranks form a ring. Each sends heartbeats to the next and listens to the
-// one before, so the cost does not grow with the job. Heartbeats come from a
-// goroutine of their own, and go on however slow a stage is.
-package watchdog
+package ranks
 
 import (
 	"cmp"
@@ -14,25 +8,17 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/internal/topology"
 )
 
-// A Group is a collectives.Group, and Key its type of key.
-type Group[Key any] interface {
-	Rank() int
-	Size() int
-	Key(name string) Key
-	Abort(cause error)
-}
-
-// A Config says what to watch, and how.
-type Config[Key any] struct {
-	Group Group[Key]
-	// These are package collectives' own, which this package may not import.
-	Send    func(ctx context.Context, key Key, to int, data []byte) error
-	Recv    func(ctx context.Context, key Key, from int) (data []byte, sender int, err error)
-	AnyRank int
-
+// A Watchdog ends a job in which a rank has stopped without dying, which no launcher notices.
+//
+// The ranks form a ring. Each sends heartbeats to the next and listens to the
+// one before, so the cost does not grow with the job. Heartbeats come from a
+// goroutine of their own, and go on however slow a stage is.
+type Watchdog struct {
+	Group *collectives.Group
 	// Timeout is how long a rank may be silent. Zero watches nothing.
 	Timeout time.Duration
 	// SetBy names the flag or option that sets the timeout, for the error.
@@ -47,11 +33,11 @@ type Config[Key any] struct {
 // Every rank must call Start, at about the same time. They may call stop at any time.
 // It goes on watching the rank before until that has called stop too, so no
 // heartbeat is left unreceived, and the group can be watched again.
-func Start[Key any](ctx context.Context, config Config[Key]) (stop func()) {
+func (config Watchdog) Start(ctx context.Context) (stop func()) {
 	if config.Group.Size() == 1 || config.Timeout <= 0 {
 		return func() {}
 	}
-	w := &watchdog[Key]{Config: config, key: config.Group.Key("millrace watchdog"), silence: timer{timeout: config.Timeout}}
+	w := &watch{Watchdog: config, key: config.Group.Key("millrace watchdog"), silence: timer{timeout: config.Timeout}}
 	beating, stopBeating := context.WithCancel(ctx)
 	watching, stopWatching := context.WithCancel(ctx)
 	var running sync.WaitGroup
@@ -72,35 +58,35 @@ func Start[Key any](ctx context.Context, config Config[Key]) (stop func()) {
 	}
 }
 
-// A watchdog drops the errors of its calls. They mean that the channel is aborted
+// A watch is a running watchdog. It drops the errors of its calls. They mean that the channel is aborted
 // or closed, which the rank's own calls report.
-type watchdog[Key any] struct {
-	Config[Key]
-	key Key
+type watch struct {
+	Watchdog
+	key collectives.Key
 	// These are about the rank before. Its host is known once it has been heard.
 	silence timer
 	host    atomic.Pointer[string]
 }
 
 // beat sends the host's name until ctx ends, and then an empty message to say so.
-func (w *watchdog[Key]) beat(ctx context.Context) {
+func (w *watch) beat(ctx context.Context) {
 	next := (w.Group.Rank() + 1) % w.Group.Size()
 	beat := []byte(cmp.Or(topology.ThisHost().Name, "an unnamed host"))
 	for ticks := time.Tick(w.silence.period()); ; {
-		if w.Send(ctx, w.key, next, beat) != nil || !tick(ctx, ticks) {
+		if collectives.Send(ctx, w.key, next, beat) != nil || !tick(ctx, ticks) {
 			break
 		}
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), maxPeriod)
 	defer cancel()
-	_ = w.Send(ctx, w.key, next, []byte{})
+	_ = collectives.Send(ctx, w.key, next, []byte{})
 }
 
 // listen returns at the last message of the rank before.
-func (w *watchdog[Key]) listen(ctx context.Context) {
+func (w *watch) listen(ctx context.Context) {
 	for {
 		// A receive from any rank is never reported as a stall.
-		beat, _, err := w.Recv(ctx, w.key, w.AnyRank)
+		beat, _, err := collectives.Recv[byte](ctx, w.key, collectives.AnyRank)
 		if err != nil || len(beat) == 0 {
 			return
 		}
@@ -109,7 +95,7 @@ func (w *watchdog[Key]) listen(ctx context.Context) {
 	}
 }
 
-func (w *watchdog[Key]) blame() error {
+func (w *watch) blame() error {
 	who := fmt.Sprint("rank ", (w.Group.Rank()+w.Group.Size()-1)%w.Group.Size())
 	if host := w.host.Load(); host != nil {
 		who += " on " + *host

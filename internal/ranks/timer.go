@@ -1,4 +1,4 @@
-package watchdog
+package ranks
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package watchdog
+package ranks
 
 import (
 	"context"
@@ -18,20 +18,17 @@ const (
 	timeout = 5 * time.Second
 )
 
-func watch(ctx context.Context, group *collectives.Group, onSilence func(error)) (stop func()) {
-	return Start(ctx, Config[collectives.Key]{
-		Group: group, Send: collectives.Send[byte], Recv: collectives.Recv[byte], AnyRank: collectives.AnyRank,
-		Timeout: timeout, SetBy: "the test", OnSilence: onSilence,
-	})
+func startWatching(ctx context.Context, group *collectives.Group, onSilence func(error)) (stop func()) {
+	return Watchdog{Group: group, Timeout: timeout, SetBy: "the test", OnSilence: onSilence}.Start(ctx)
 }
 
 func TestAGroupCanBeWatchedAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		err := collectives.Run(t.Context(), ranks, func(ctx context.Context, all *collectives.Group) error {
-			stop := watch(ctx, all, nil)
+			stop := startWatching(ctx, all, nil)
 			time.Sleep(time.Duration(ranks-all.Rank()) * time.Second)
 			if stop(); all.Rank() != 0 {
-				defer watch(ctx, all, nil)()
+				defer startWatching(ctx, all, nil)()
 			}
 			select {
 			case <-ctx.Done():
@@ -50,7 +47,7 @@ func TestSilentRankIsNamed(t *testing.T) {
 			var blamed error
 			err := collectives.Run(t.Context(), ranks, func(ctx context.Context, all *collectives.Group) error {
 				if all.Rank() != silent {
-					defer watch(ctx, all, func(err error) { blamed = err })()
+					defer startWatching(ctx, all, func(err error) { blamed = err })()
 					return collectives.Barrier(ctx, all.Key("end"))
 				}
 				err := collectives.Send(ctx, all.Key("millrace watchdog"), (silent+1)%ranks, []byte("node7"))
@@ -67,7 +64,7 @@ func TestSilentRankIsNamed(t *testing.T) {
 func TestSlowRanksAndEarlyLeaversAreNotDead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		require.NoError(t, collectives.Run(t.Context(), ranks, func(ctx context.Context, all *collectives.Group) error {
-			stop := watch(ctx, all, func(err error) { t.Error(err) })
+			stop := startWatching(ctx, all, func(err error) { t.Error(err) })
 			time.Sleep(time.Duration(all.Rank()) * 3 * timeout)
 			stop()
 			return collectives.Barrier(ctx, all.Key("end"))

@@ -1,4 +1,4 @@
-package topology_test
+package devices
 
 import (
 	"context"
@@ -51,12 +51,12 @@ func (c *opened) Close() error {
 	return nil
 }
 
-// acquire takes a word for each rank: the GPUs that it sees, and "?" if the CPU will do.
-func acquire(t *testing.T, seen string) (got []string, err error) {
-	var all []topology.Inventory[gpu.ID]
+// shareOut takes a word for each rank: the GPUs that it sees, and "?" if the CPU will do.
+func shareOut(t *testing.T, seen string) (got []string, err error) {
+	var all Inventories
 	for rank, word := range strings.Fields(seen) {
 		letters, optional := strings.CutSuffix(word, "?")
-		inv := topology.Inventory[gpu.ID]{Host: topology.Host{Name: fmt.Sprint(rank)}, Optional: optional}
+		inv := Inventory{Placement: topology.Placement{Host: topology.Host{Name: fmt.Sprint(rank)}}, Optional: optional}
 		for _, letter := range letters {
 			inv.GPUs = append(inv.GPUs, gpu.ID{UUID: string(letter)})
 		}
@@ -66,11 +66,7 @@ func acquire(t *testing.T, seen string) (got []string, err error) {
 	got = make([]string, len(all))
 	err = collectives.Run(t.Context(), len(all), func(ctx context.Context, group *collectives.Group) error {
 		rank, all := group.Rank(), slices.Clone(all)
-		c, err := topology.Dealer[gpu.ID, gpu.Share, *opened]{
-			Deal: gpu.Deal, Unavailable: gpu.ErrUnavailable,
-			Open:   func(share gpu.Share) (*opened, error) { return s.openFor(rank, share) },
-			Gather: func(text string) ([]string, error) { return collectives.AllGatherValues(ctx, group.Key("text"), text) },
-		}.Acquire(all, rank)
+		c, err := acquire(ctx, group, all, func(share gpu.Share) (*opened, error) { return s.openFor(rank, share) })
 		if got[rank] = "cpu"; c != nil {
 			got[rank] = fmt.Sprint(c.Device.UUID, c.Ranks)
 			assert.Empty(t, all[rank].NoGPU)
@@ -99,17 +95,17 @@ func TestAcquire(t *testing.T) {
 		"X? X? X":                     "cpu cpu X1",
 		"TXY TXY":                     "Y1 X1",
 	} {
-		got, err := acquire(t, seen)
+		got, err := shareOut(t, seen)
 		require.NoError(t, err, seen)
 		assert.Equal(t, want, strings.Join(got, " "), seen)
 	}
 
-	got, err := acquire(t, strings.Repeat("XY? ", 12))
+	got, err := shareOut(t, strings.Repeat("XY? ", 12))
 	require.NoError(t, err)
 	assert.ElementsMatch(t, append(slices.Repeat([]string{"cpu"}, 10), "X1", "Y1"), got)
 
 	for _, seen := range []string{"T", "X X", "A T"} {
-		_, err := acquire(t, seen)
+		_, err := shareOut(t, seen)
 		assert.ErrorIs(t, err, gpu.ErrUnavailable, seen)
 	}
 }
