@@ -339,6 +339,7 @@ func (f *layerFiles) layer(ctx context.Context, i int) (*sparse.Layer, error) {
 
 func (f *layerFiles) dims() (layers, width int) { return len(f.names), f.infos[0].In }
 func (f *layerFiles) name(i int) string         { return f.container.path(f.names[i]) }
+func (*layerFiles) hidden(i, layers int) bool   { return i < layers-1 }
 func (*layerFiles) paths() []string             { return nil }
 func (f *layerFiles) close() error              { return f.container.close() }
 

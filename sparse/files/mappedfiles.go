@@ -15,10 +15,14 @@ type mappedFiles struct {
 	path     string // by which the model was opened
 	mappings []*mapping
 	index    string // that lists the shards, if one does
+	// classNames has the names of the whole model's outputs, if it has any, under its number of layers.
+	classNames map[int][]string
 }
 
 func (mappedFiles) fetch(context.Context, int, int) error { return nil }
-func (mappedFiles) classes(int) []string                  { return nil }
+func (mappedFiles) assumed(int, *Options) string          { return "" }
+func (mappedFiles) hidden(i, layers int) bool             { return i < layers-1 }
+func (f mappedFiles) classes(layers int) []string         { return f.classNames[layers] }
 func (f mappedFiles) name(int) string                     { return f.path }
 
 // read calls use, which may touch the bytes of any of the files.

@@ -29,6 +29,8 @@ type stack interface {
 	name(i int) string
 	// assumed describes what had to be assumed of the first layers, if anything.
 	assumed(layers int, o *Options) string
+	// hidden reports whether a single name in [Options.Activation] applies to layer i of so many.
+	hidden(i, layers int) bool
 	// classes returns the names of the outputs of the first layers, or nil.
 	classes(layers int) []string
 	// digest returns a checksum of the files that hold the first layers.
@@ -238,11 +240,7 @@ func (n *Network) layer(ctx context.Context, i int) (l *sparse.Layer, err error)
 	if err := n.whileOpen(func() error { l, err = n.stack.layer(ctx, i); return err }); err != nil {
 		return nil, inFile(n.stack.name(i), err)
 	}
-	hidden := i < n.layers-1
-	if t, ok := n.stack.(*torchStack); ok {
-		hidden = t.model.Parts[i].Unnamed
-	}
-	if n.options.override(l, i, n.layers, hidden); n.options.Softmax && l.Softmax != 0 && l.Out == 1 {
+	if n.options.override(l, i, n.layers, n.stack.hidden(i, n.layers)); n.options.Softmax && l.Softmax != 0 && l.Out == 1 {
 		return nil, inFile(n.stack.name(i), errors.New("the softmax of one output is always 1; for a probability, set Options.LastActivation to \"sigmoid\""))
 	}
 	return l, nil

@@ -13,21 +13,6 @@ import (
 	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
 )
 
-// An onnxStack is a model that says all that it computes.
-type onnxStack struct {
-	chainStack
-	names []string // of its classes, or nil
-}
-
-func (*onnxStack) assumed(int, *Options) string { return "" }
-
-func (s *onnxStack) classes(layers int) []string {
-	if layers < s.chain.Len() {
-		return nil
-	}
-	return s.names
-}
-
 func openONNX(path string, s *source, o *Options) (stack, error) {
 	if o.Transpose || len(o.Order) > 0 {
 		return nil, errors.New("an ONNX model states its own layout, so Options.Transpose and Options.Order do not apply")
@@ -36,19 +21,19 @@ func openONNX(path string, s *source, o *Options) (stack, error) {
 	if err != nil {
 		return nil, err
 	}
-	opened := new(onnxStack)
-	opened.mappedFiles = mappedFiles{path: path, mappings: []*mapping{m}}
+	opened := &chainStack{mappedFiles: mappedFiles{path: path, mappings: []*mapping{m}}}
 	if s.scratch == nil {
 		m.file.Settle()
 	}
-	if err := opened.find(); err != nil {
+	if err := findONNXChain(opened); err != nil {
 		_ = opened.close() // it could only repeat that a file changed
 		return nil, err
 	}
 	return opened, nil
 }
 
-func (s *onnxStack) find() error {
+// findONNXChain maps any external data of the model in a stack's one file, and gives the stack its layers.
+func findONNXChain(s *chainStack) error {
 	var model *onnx.Model
 	if err := s.read(func() (err error) { model, err = onnx.Decode(s.mappings[0].bytes); return err }); err != nil {
 		return err
@@ -65,7 +50,12 @@ func (s *onnxStack) find() error {
 		}
 		s.mappings, external[location] = append(s.mappings, m), m.bytes
 	}
-	return s.read(func() (err error) { s.chain, s.names, err = model.Chain(external); return err })
+	var classes []string
+	if err := s.read(func() (err error) { s.chain, classes, err = model.Chain(external); return err }); err != nil {
+		return err
+	}
+	s.classNames = map[int][]string{s.chain.Len(): classes}
+	return nil
 }
 
 // mapExternal maps a file of a model's weights. Neither its name nor a link may lead out of the model's folder.

@@ -38,9 +38,11 @@ func openTensors(path string, s *source, o *Options) (stack, error) {
 	case o.Transpose || len(o.Order) > 0:
 		err = errTransposePacked
 	default:
-		p := &packedStack{mappedFiles: files}
-		p.network, err = packed.OpenNetwork(m.File)
-		opened = p
+		var network *packed.Network
+		if network, err = packed.OpenNetwork(m.File); err == nil {
+			files.classNames = map[int][]string{network.Len(): network.Classes()}
+			opened = &packedStack{files, network}
+		}
 	}
 	if err != nil {
 		return nil, errors.Join(err, m.unmap())
@@ -54,15 +56,7 @@ type packedStack struct {
 }
 
 func (p *packedStack) dims() (layers, width int)  { return p.network.Len(), p.network.Width() }
-func (*packedStack) assumed(int, *Options) string { return "" }
 func (p *packedStack) digest(int) (uint32, error) { return p.network.Checksum(), nil }
-
-func (p *packedStack) classes(layers int) []string {
-	if layers < p.network.Len() {
-		return nil
-	}
-	return p.network.Classes()
-}
 
 func (p *packedStack) layer(ctx context.Context, i int) (l *sparse.Layer, err error) {
 	err = p.read(func() error { l, err = p.network.Layer(ctx, i); return err })
@@ -87,6 +81,8 @@ func newTorchStack(files mappedFiles, tensors map[string]*safetensors.Tensor, o 
 	}
 	return t, err
 }
+
+func (t *torchStack) hidden(i, _ int) bool { return t.model.Parts[i].Unnamed }
 
 // doubt returns an error if the options leave something of the first layers to be guessed.
 func (t *torchStack) doubt(layers int, o *Options) error {

@@ -44,7 +44,7 @@ func sequentials(all []*module) map[string]bool {
 //
 // There is one between each two linear layers. An nn.Sequential numbers its activations too, so
 // there one can lie only in a gap between the numbers. If batch norms leave it several places,
-// it goes in the first gap or else after them all, and the first norm is marked as unplaced.
+// it goes in the first gap or else after them all, and each of those norms is marked as unplaced.
 func placeActivations(stack, all []*module) {
 	sequential := sequentials(all)
 	const unknown = 0
@@ -72,7 +72,7 @@ func placeActivations(stack, all []*module) {
 		for _, m := range stack[first : last+1] {
 			// An activation that the order gives says nothing of a norm that it leaves out.
 			if m.isNorm() && (!given || !m.listed) && len(places) > 0 && (!between || len(places) > 1) {
-				m.unplaced = m.name
+				m.unplaced = true
 			}
 		}
 		if given || !between || len(places) == 0 {

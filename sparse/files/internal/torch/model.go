@@ -89,7 +89,10 @@ func (model *Model) add(m *module, transposed bool) (err error) {
 	default:
 		part.After = append(part.After, m.name)
 	}
-	part.Unplaced, part.Unnamed = cmp.Or(part.Unplaced, m.unplaced), m.unnamed
+	part.Unplaced, part.Unnamed = cmp.Or(part.Unplaced, m.leftOut), m.unnamed
+	if m.unplaced {
+		part.Unplaced = cmp.Or(part.Unplaced, m.name)
+	}
 	if model.Order = append(model.Order, m.name); m.activation == "" {
 		return nil
 	}

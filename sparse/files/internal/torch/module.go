@@ -29,9 +29,9 @@ type module struct {
 
 	listed     bool   // in the given order
 	activation string // that follows it, or empty
-	// These are as in Part.
-	unnamed  bool
-	unplaced string
+	unnamed    bool   // that activation is a guess
+	unplaced   bool   // it is a norm that could as well lie on the other side of an activation
+	leftOut    string // a norm that the order omits, and that could follow this layer
 }
 
 // A parameter is one tensor, or the two that pruning leaves.

@@ -26,7 +26,7 @@ func withNorms(layers, norms []*module, all bool) ([]*module, error) {
 		} else if all {
 			return nil, fmt.Errorf("neither its name nor its shape settles where the batch norm %.100q belongs; list it among the layers in Options.Order", norm.name)
 		} else if at := slices.IndexFunc(layers, func(l *module) bool { return couldFollow(norm, l) }); at >= 0 {
-			layers[at].unplaced = norm.name
+			layers[at].leftOut = norm.name
 		}
 	}
 	stack := after[nil]
