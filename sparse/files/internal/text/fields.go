@@ -21,13 +21,6 @@ type fields struct {
 	commas bool // they were separated by commas
 }
 
-func (f *fields) add(field string) {
-	if f.count < len(f.at) {
-		f.at[f.count] = strings.TrimFunc(field, isQuoteOrSpace)
-	}
-	f.count++
-}
-
 func (f *fields) kept() []string { return f.at[:min(f.count, len(f.at))] }
 
 func isQuoteOrSpace(r rune) bool { return r == '"' || r == '\'' || unicode.IsSpace(r) }
@@ -37,8 +30,8 @@ var cellError = regexp.MustCompile(`^#(N/A|NAME\?|(REF|VALUE|NUM|NULL|DIV/0)!)`)
 
 // split returns the fields of a line. A blank line or a comment has none.
 //
-// A line has one kind of separator, so that "1 2,5" is not taken for three
-// fields. The empty cells with which spreadsheets pad a row are dropped.
+// Unlike a table's, each line has a separator of its own, but only one, so that "1 2,5" is not
+// taken for three fields. The empty cells with which spreadsheets pad a row are dropped.
 func split(line string) (f fields) {
 	// A # within a field, as in Windows's 1.#INF, starts no comment.
 	if at := strings.IndexByte(line, '#'); at > 0 && unicode.IsSpace(rune(line[at-1])) && !cellError.MatchString(line[at:]) {
@@ -48,20 +41,17 @@ func split(line string) (f fields) {
 	if line == "" || line[0] == '%' || strings.HasPrefix(line, "//") || line[0] == '#' && !cellError.MatchString(line) {
 		return f
 	}
-	separator := ";"
-	if !strings.Contains(line, separator) {
-		separator = ","
-		before, _, found := strings.Cut(line, separator)
-		f.commas = found && !strings.Contains(strings.TrimSpace(before), "\t") && !spacedNumbers(before)
-		if !f.commas {
-			for field := range strings.FieldsSeq(line) {
-				f.add(field)
-			}
-			return f
-		}
+	d := dialect{separator: ' '}
+	if strings.Contains(line, ";") {
+		d.separator = ';'
+	} else if before, _, found := strings.Cut(line, ","); found && !strings.Contains(strings.TrimSpace(before), "\t") && !spacedNumbers(before) {
+		d.separator, f.commas = ',', true
 	}
-	for field := range strings.SplitSeq(line, separator) {
-		f.add(field)
+	for more := true; more; f.count++ {
+		var field string
+		if field, line, more = d.cutAtSeparator(line); f.count < len(f.at) {
+			f.at[f.count] = strings.TrimFunc(field, isQuoteOrSpace)
+		}
 	}
 	return f
 }
