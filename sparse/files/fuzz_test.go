@@ -121,7 +121,7 @@ func FuzzSafetensors(f *testing.F) {
 				requireValid(network.Layer(t.Context(), i))
 			}
 		}
-		if inputs, err := packed.OpenInputs[float64](file); err == nil {
+		if inputs, err := packed.OpenInputs[float64](file, bytes.NewReader(data), int64(len(data)), true); err == nil {
 			dense(t, inputs)
 		}
 	})

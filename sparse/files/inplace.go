@@ -2,15 +2,14 @@ package files
 
 import (
 	"errors"
-	"os"
+	"fmt"
+	"slices"
 
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/blocks"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/numpy"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
 )
 
 // inPlaceRows are in a format from which any range of rows can be read without the rest.
@@ -21,91 +20,79 @@ type inPlaceRows[T sparse.Float] interface {
 	Slice(first, end int) (*sparse.Batch[T], error)
 }
 
-// An inPlaceShard is a shard of which only the header has been read.
-type inPlaceShard[T sparse.Float] struct {
-	*shard[T]
-	format inPlaceRows[T]
-	file   *stamp.File
-}
-
 var errNotInPlace = errors.New("it is not an uncompressed .npy or packed file")
 
-// openInPlace fills in the shard from the file's header. It leaves a pipe unopened.
-func (r *shardReader[T]) openInPlace() (*inPlaceShard[T], error) {
-	if r.options.Transpose || r.options.LabelColumn != "" {
-		return nil, errNotInPlace
-	}
-	if info, err := os.Stat(r.path); r.path == standardStream || err == nil && !info.Mode().IsRegular() {
-		return nil, errNotInPlace
+// openHeader fills in a shard that can be read in place, and checks none of its rows. It leaves a pipe unopened.
+func (r *shardReader[T]) openHeader() error {
+	if r.options.Transpose || r.options.LabelColumn != "" || isStream(r.path) {
+		return errNotInPlace
 	}
 	s, err := openSource(r.path)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer s.close()
-	if s.Compressed || s.regular() == nil || s.format != npyFormat && s.format != safetensorsFormat {
-		return nil, errNotInPlace
+	switch {
+	case s.Compressed || s.regular() == nil:
+	case s.format == safetensorsFormat:
+		return r.openPacked(s, false)
+	case s.format == npyFormat:
+		return r.openArray(s)
 	}
-	in := &inPlaceShard[T]{shard: r.shard}
-	if in.file, err = s.regular().Dup(); err != nil {
-		return nil, err
+	return errNotInPlace
+}
+
+func (r *shardReader[T]) openArray(s *source) (err error) {
+	if r.file, err = s.regular().Dup(); err != nil {
+		return err
 	}
-	r.release = in.releaser()
-	if r.dense = s.format == npyFormat; r.dense {
-		in.format, err = r.npyInPlace(in.file)
-	} else {
-		in.format, err = r.packedInPlace(s, in.file)
+	req := &matrix.Request[T]{Hints: r.hints}
+	req.Shape = func(rows, cols int) error { return r.stateExactly(rows, cols, req.Flattened) }
+	r.dense, r.slice = true, r.sliceInPlace
+	r.inPlace, err = numpy.OpenInPlace(r.file, r.file.Size(), req)
+	return err
+}
+
+// openPacked maps the file only to parse its header, and to check the rows if asked to. They are
+// then read with system calls, which suit a parallel file system better than page faults do.
+func (r *shardReader[T]) openPacked(s *source, check bool) error {
+	m, err := s.mapTensors()
+	if err != nil {
+		return err
 	}
-	r.slice = func(first, end int) (*sparse.Batch[T], error) {
-		b, err := in.format.Slice(first, end)
-		if err = in.file.Verdict(err); err == nil && r.options.InputScale != 0 {
-			err = scale(b.Value, r.options.InputScale)
-		}
+	defer func() { _ = m.unmap() }() // r.file shows any change
+	switch {
+	case !packed.Is(m.File):
+		return errors.New("the only inputs in safetensors are those that millrace convert packs; save a tensor with numpy.save")
+	case r.options.Transpose:
+		return errTransposePacked
+	}
+	if r.file, err = m.file.Dup(); err != nil {
+		return err
+	}
+	var in *packed.Inputs[T]
+	if err := m.read(func() error { in, err = packed.OpenInputs[T](m.File, r.file, r.file.Size(), check); return err }); err != nil {
+		return err
+	}
+	rows, width := in.Dims()
+	r.inPlace, r.slice, r.exact = in, r.sliceInPlace, in.Exact()
+	if r.exact {
+		return r.stateExactly(rows, width, false)
+	}
+	// Inputs that were made from triplets are only as wide as their greatest index.
+	if width < r.width && !r.asStated && !r.options.Pad {
+		r.warn(fmt.Errorf("the inputs are %d wide and %s, so the rest are zero, as in the triplets that such a file is made from", width, r.widest.Reason))
+	}
+	return r.state(rows, width)
+}
+
+func (r *shardReader[T]) sliceInPlace(first, end int) (*sparse.Batch[T], error) {
+	b, err := r.inPlace.Slice(first, end)
+	if err = r.file.Verdict(err); err != nil || r.options.InputScale == 0 {
 		return b, err
 	}
-	return in, err
-}
-
-// releaser returns a function that closes the file, and says the first time if that has changed.
-func (s *inPlaceShard[T]) releaser() func() error {
-	return func() error {
-		changed := s.file.Verdict(nil)
-		if errors.Is(s.file.Close(), os.ErrClosed) {
-			return nil
-		}
-		return changed
+	if !r.dense {
+		b.Value = slices.Clone(b.Value) // packed values may be shared with other calls
 	}
-}
-
-func (r *shardReader[T]) npyInPlace(file *stamp.File) (inPlaceRows[T], error) {
-	req := &matrix.Request[T]{Hints: r.hints}
-	req.Shape = func(rows, cols int) error {
-		if err := r.refusePadding(rows, cols, req.Flattened); err != nil {
-			return err
-		}
-		return r.state(rows, cols)
-	}
-	return numpy.OpenInPlace(file, file.Size(), req)
-}
-
-// packedInPlace maps the file only to parse its header. Rows are then read with system
-// calls, which suit a parallel file system better than page faults do.
-func (r *shardReader[T]) packedInPlace(s *source, file *stamp.File) (inPlaceRows[T], error) {
-	m, err := s.mapBytes()
-	if err != nil {
-		return nil, err
-	}
-	var rows *packed.InPlace[T]
-	err = m.read(func() error {
-		header, err := safetensors.Parse(m.bytes)
-		if err == nil {
-			r.exact = packed.HasExactWidth(header)
-			rows, err = packed.OpenInPlace[T](header, file, file.Size())
-		}
-		return err
-	})
-	if err = errors.Join(err, m.unmap()); err != nil {
-		return nil, err
-	}
-	return rows, r.statePacked(rows.Dims())
+	return b, scale(b.Value, r.options.InputScale)
 }

@@ -31,7 +31,7 @@ type Inputs[T sparse.Float] struct {
 // another width are refused, but see [Options.Pad]. So is whatever could be read
 // in more than one way, with [ErrAmbiguous].
 //
-// Large packed inputs are mapped into memory. Others are parsed once. Past about seven
+// Large packed inputs are read a slice at a time. Others are parsed once. Past about seven
 // million entries, they are kept in a scratch file.
 func OpenInputs[T sparse.Float](path string, width int, options Options) (*Inputs[T], error) {
 	return OpenShards[T]([]string{path}, width, options)

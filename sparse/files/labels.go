@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"os"
 	"slices"
 
 	"github.com/millrace-hpc/millrace/sparse"
@@ -94,7 +93,7 @@ func MayHaveLabels(paths []string, width int, options Options) bool {
 	if len(paths) == 0 || width < 0 || width > sparse.MaxWidth {
 		return false
 	}
-	if info, err := os.Stat(paths[0]); paths[0] == standardStream || err == nil && !info.Mode().IsRegular() {
+	if isStream(paths[0]) {
 		return options.Format != Triplets
 	}
 	s, err := openSource(paths[0])

@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
 )
 
 const (
@@ -32,7 +30,7 @@ type shardReader[T sparse.Float] struct {
 }
 
 func newShardReader[T sparse.Float](path string, width int, o *Options) *shardReader[T] {
-	r := &shardReader[T]{shard: &shard[T]{path: path, release: func() error { return nil }}, options: o, hints: o.inputHints(width)}
+	r := &shardReader[T]{shard: &shard[T]{path: path}, options: o, hints: o.inputHints(width)}
 	r.widest = matrix.Bound{Size: sparse.MaxWidth, Reason: fmt.Sprint("the limit is ", sparse.MaxWidth)}
 	if r.width = cmp.Or(width, o.Neurons); width > 0 {
 		r.widest = matrix.Bound{Size: width, Reason: fmt.Sprint("the network takes ", width)}
@@ -50,7 +48,7 @@ func (r *shardReader[T]) open(ctx context.Context, scratch *matrix.Scratch) erro
 	}
 	defer s.close()
 	if s.format == safetensorsFormat {
-		err = r.mapPacked(s)
+		err = r.openPacked(s, true)
 	} else {
 		err = s.stored.Verdict(r.readMatrix(ctx, s, scratch))
 	}
@@ -89,63 +87,17 @@ func (r *shardReader[T]) remedy(rows, width int) string {
 	return ""
 }
 
-// refusePadding refuses a narrow matrix, since nothing shows that the columns it lacks are the last.
-func (r *shardReader[T]) refusePadding(rows, width int, flattened bool) error {
+// stateExactly is state for a file that has no further columns. It refuses a narrow
+// matrix, since nothing shows that the columns it lacks are the last.
+func (r *shardReader[T]) stateExactly(rows, width int, flattened bool) error {
 	switch {
-	case r.asStated || width == 0 || width >= r.width:
-		return nil
+	case r.asStated || width == 0 || width >= r.width || r.options.Pad && !flattened:
+		return r.state(rows, width)
 	case flattened:
 		return fmt.Errorf("each input has %d values, but %s", width, r.widest.Reason)
-	case r.options.Pad:
-		return nil
 	}
 	return matrix.Ambiguousf("the inputs are %d × %d, but %s%s; if they lack only the last columns, and those are zero, set Options.Pad",
 		rows, width, r.widest.Reason, r.remedy(rows, width))
-}
-
-// statePacked takes the shape of packed inputs. Those that were made from triplets are
-// only as wide as their greatest index, and are padded as the triplets would be.
-func (r *shardReader[T]) statePacked(rows, width int) error {
-	if r.exact {
-		if err := r.refusePadding(rows, width, false); err != nil {
-			return err
-		}
-	} else if width < r.width && !r.asStated && !r.options.Pad {
-		r.warn(fmt.Errorf("the inputs are %d wide and %s, so the rest are zero, as in the triplets that such a file is made from", width, r.widest.Reason))
-	}
-	return r.state(rows, width)
-}
-
-func (r *shardReader[T]) mapPacked(s *source) error {
-	m, err := s.mapTensors()
-	if err != nil {
-		return err
-	}
-	r.release = m.unmap
-	switch {
-	case !packed.Is(m.File):
-		return errors.New("the only inputs in safetensors are those that millrace convert packs; save a tensor with numpy.save")
-	case r.options.Transpose:
-		return errTransposePacked
-	}
-	r.exact = packed.HasExactWidth(m.File)
-	var rows sparse.Inputs[T]
-	if err := m.read(func() error { rows, err = packed.OpenInputs[T](m.File); return err }); err != nil {
-		return err
-	}
-	r.slice = func(first, end int) (b *sparse.Batch[T], err error) {
-		if err = m.read(func() error { b, err = rows.Slice(first, end); return err }); err != nil || r.options.InputScale == 0 || first == end {
-			return b, err
-		}
-		// The batch may share its arrays with other calls.
-		lo, hi := b.Start[0], b.Start[end-first]
-		b = &sparse.Batch[T]{Start: slices.Clone(b.Start), Index: b.Index[lo:hi], Value: slices.Clone(b.Value[lo:hi])}
-		for i := range b.Start {
-			b.Start[i] -= lo
-		}
-		return b, scale(b.Value, r.options.InputScale)
-	}
-	return r.statePacked(rows.Dims())
 }
 
 func scale[T sparse.Float](values []T, by float64) error {
@@ -173,10 +125,7 @@ func (r *shardReader[T]) readMatrix(ctx context.Context, s *source, scratch *mat
 	req.Shape = func(rows, cols int) error {
 		entries.Base = 1
 		rows, cols = oriented(o, rows, cols)
-		if err := r.refusePadding(rows, cols, req.Flattened || req.Format == matrix.Table); err != nil {
-			return err
-		}
-		return r.state(rows, cols)
+		return r.stateExactly(rows, cols, req.Flattened || req.Format == matrix.Table)
 	}
 	longest := matrix.Bound{Size: maxRows, Reason: "the limit"}
 	if o.Rows > 0 {

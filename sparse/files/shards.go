@@ -12,6 +12,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
 )
 
 // listShards replaces each folder among some paths with its shards, in order.
@@ -42,7 +43,9 @@ type shard[T sparse.Float] struct {
 	first       int // its first row among those of all shards
 	rows, width int
 	slice       func(first, end int) (*sparse.Batch[T], error)
-	release     func() error
+	// These are nil for rows that have been parsed.
+	file    *stamp.File
+	inPlace inPlaceRows[T]
 
 	labels   matrix.Labels
 	features []string
@@ -168,7 +171,13 @@ func (in *Inputs[T]) slice(first, end int) (*sparse.Batch[T], error) {
 func (in *Inputs[T]) release() (err error) {
 	in.scratch.Close()
 	for _, s := range in.shards {
-		err = errors.Join(err, inFile(s.path, s.release()))
+		if s.file == nil {
+			continue
+		}
+		changed := s.file.Verdict(nil)
+		if !errors.Is(s.file.Close(), os.ErrClosed) { // only the first call reports a change
+			err = errors.Join(err, inFile(s.path, changed))
+		}
 	}
 	return err
 }

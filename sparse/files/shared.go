@@ -79,7 +79,6 @@ func OpenShared[T sparse.Float](ctx context.Context, paths []string, width int, 
 type sharedOpening[T sparse.Float] struct {
 	peers  Peers
 	inputs *Inputs[T]
-	shards []*inPlaceShard[T]
 }
 
 // open takes three rounds: the peers compare the files that they see, pool the sums of
@@ -140,15 +139,13 @@ func (o *sharedOpening[T]) readHeaders(paths []string, width int, options *Optio
 	identity := sha256.New()
 	fmt.Fprintln(identity, width, options.InputScale, raw.Size[T]())
 	err = o.inputs.openEach(paths, width, options, func(r *shardReader[T]) error {
-		s, err := r.openInPlace()
-		if err != nil {
+		if err := r.openHeader(); err != nil {
 			return err
 		}
-		o.shards = append(o.shards, s)
 		var info unix.Stat_t
-		err = unix.Fstat(int(s.file.Fd()), &info)
-		fmt.Fprintln(identity, info.Ino, info.Size, info.Mtim, info.Ctim, s.rows)
-		for _, region := range s.format.Regions() {
+		err := unix.Fstat(int(r.file.Fd()), &info)
+		fmt.Fprintln(identity, info.Ino, info.Size, info.Mtim, info.Ctim, r.rows)
+		for _, region := range r.inPlace.Regions() {
 			fmt.Fprintln(identity, region.Offset, region.Length)
 		}
 		return err
@@ -164,8 +161,8 @@ func (o *sharedOpening[T]) sumShare(ctx context.Context) ([]byte, error) {
 	first, end := o.peers.share(o.blocks())
 	sums := make([]uint32, end-first)
 	workers, at := newWorkers(ctx), 0
-	for _, s := range o.shards {
-		for _, region := range s.format.Regions() {
+	for _, s := range o.inputs.shards {
+		for _, region := range s.inPlace.Regions() {
 			before := at
 			at += region.Blocks()
 			workers.split(max(first, before), min(end, at), checkBytes/blocks.Size, func(lo, hi int) error {
@@ -177,8 +174,8 @@ func (o *sharedOpening[T]) sumShare(ctx context.Context) ([]byte, error) {
 }
 
 func (o *sharedOpening[T]) blocks() (n int) {
-	for _, s := range o.shards {
-		for _, region := range s.format.Regions() {
+	for _, s := range o.inputs.shards {
+		for _, region := range s.inPlace.Regions() {
 			n += region.Blocks()
 		}
 	}
@@ -191,8 +188,8 @@ func (o *sharedOpening[T]) checkShare(ctx context.Context, gathered []byte) erro
 	copy(raw.Bytes(sums), gathered)
 	first, end := o.peers.share(o.inputs.rows)
 	workers := newWorkers(ctx)
-	for i, s := range o.shards {
-		for _, region := range s.format.Regions() {
+	for i, s := range o.inputs.shards {
+		for _, region := range s.inPlace.Regions() {
 			region.Sums, sums = sums[:region.Blocks()], sums[region.Blocks():]
 		}
 		check := func(lo, hi int) error {
@@ -204,7 +201,7 @@ func (o *sharedOpening[T]) checkShare(ctx context.Context, gathered []byte) erro
 		}
 		if i%o.peers.Size == o.peers.Rank {
 			// The empty range checks a shard that has no rows.
-			workers.start(func() error { return cmp.Or(inFile(s.path, s.format.Verify()), check(s.first, s.first)) })
+			workers.start(func() error { return cmp.Or(inFile(s.path, s.inPlace.Verify()), check(s.first, s.first)) })
 		}
 		workers.split(max(first, s.first), min(end, s.first+s.rows), int(checkBytes*int64(s.rows)/s.file.Size())+1, check)
 	}

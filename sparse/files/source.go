@@ -42,6 +42,12 @@ const (
 // standardStream is the path of the standard input, or of the standard output.
 const standardStream = "-"
 
+// isStream reports whether a path can be read only once, as a pipe can.
+func isStream(path string) bool {
+	info, err := os.Stat(path)
+	return path == standardStream || err == nil && !info.Mode().IsRegular()
+}
+
 // A storedFile is a file or an archive member, as it is stored.
 type storedFile interface {
 	io.ReadCloser

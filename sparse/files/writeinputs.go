@@ -223,11 +223,8 @@ func batches[T sparse.Float](ctx context.Context, inputs sparse.Inputs[T]) iter.
 				yield(nil, err)
 				return
 			}
-			lo, hi, start := b.Start[0], b.Start[end-first], slices.Clone(b.Start)
-			for i := range start {
-				start[i] -= lo
-			}
-			if !yield(&sparse.Batch[T]{Width: width, Start: start, Index: b.Index[lo:hi], Value: b.Value[lo:hi]}, nil) {
+			lo, hi := b.Start[0], b.Start[end-first]
+			if !yield(&sparse.Batch[T]{Width: width, Start: matrix.FromZero(b.Start), Index: b.Index[lo:hi], Value: b.Value[lo:hi]}, nil) {
 				return
 			}
 			first, size = end, max(least, min(2*size, batchEntries, size*batchEntries/int(hi-lo+1)))

@@ -4,6 +4,7 @@
 package blocks
 
 import (
+	"cmp"
 	"hash/crc32"
 	"io"
 	"slices"
@@ -34,7 +35,7 @@ func (r *Region) Blocks() int { return int((r.Length + Size - 1) / Size) }
 
 // Sum fills sums with the CRCs of the blocks from first on.
 func (r *Region) Sum(sums []uint32, first int) error {
-	return r.eachBlock(first, first+len(sums), func(i int, block []byte) error {
+	return r.eachBlock(nil, first, first+len(sums), func(i int, block []byte) error {
 		sums[i-first] = crc32.ChecksumIEEE(block)
 		return nil
 	})
@@ -45,9 +46,9 @@ func (r *Region) Read(first, end int64, use func([]byte)) error {
 	if first == end {
 		return nil
 	}
-	return r.eachBlock(int(first/Size), int((end+Size-1)/Size), func(i int, block []byte) error {
-		if crc32.ChecksumIEEE(block) != r.Sums[i] {
-			return stamp.ErrChanged
+	return r.eachBlock(nil, int(first/Size), int((end+Size-1)/Size), func(i int, block []byte) error {
+		if err := r.check(i, block); err != nil {
+			return err
 		}
 		at := int64(i) * Size
 		use(block[max(first-at, 0):min(end-at, Size)])
@@ -55,12 +56,34 @@ func (r *Region) Read(first, end int64, use func([]byte)) error {
 	})
 }
 
-func (r *Region) eachBlock(first, end int, use func(i int, block []byte) error) error {
+// Fill fills dst with the bytes from first on. Whole blocks are read straight into it.
+func (r *Region) Fill(dst []byte, first int64) error {
+	end := first + int64(len(dst))
+	lo := min((first+Size-1)/Size*Size, end)
+	hi := max(end/Size*Size, lo)
+	return cmp.Or(
+		r.Read(first, lo, func(part []byte) { copy(dst, part) }),
+		r.eachBlock(dst[lo-first:], int(lo/Size), int(hi/Size), r.check),
+		r.Read(hi, end, func(part []byte) { copy(dst[hi-first:], part) }))
+}
+
+func (r *Region) check(i int, block []byte) error {
+	if crc32.ChecksumIEEE(block) != r.Sums[i] {
+		return stamp.ErrChanged
+	}
+	return nil
+}
+
+// eachBlock reads blocks first up to end into dst, or if that is nil, through a buffer.
+func (r *Region) eachBlock(dst []byte, first, end int, use func(i int, block []byte) error) error {
 	buffer, _ := buffers.Get().(*[readSize]byte)
 	defer buffers.Put(buffer)
 	for i := first; i < end; {
 		at := int64(i) * Size
 		part := buffer[:min(readSize, int64(end)*Size-at, r.Length-at)]
+		if dst != nil {
+			part = dst[(i-first)*Size:][:len(part)]
+		}
 		if _, err := r.File.ReadAt(part, r.Offset+at); err != nil {
 			return err
 		}

@@ -32,10 +32,14 @@ func TestRegion(t *testing.T) {
 			var got []byte
 			require.NoError(t, r.Read(first, end, func(part []byte) { got = append(got, part...) }))
 			require.True(t, bytes.Equal(data[first:end], got))
+			clear(got)
+			require.NoError(t, r.Fill(got, first))
+			require.True(t, bytes.Equal(data[first:end], got))
 			if first < end {
 				at := first + random.Int64N(end-first)
 				data[at]++
 				require.ErrorIs(t, r.Read(first, end, func([]byte) {}), stamp.ErrChanged)
+				require.ErrorIs(t, r.Fill(got, first), stamp.ErrChanged)
 				data[at]--
 			}
 		}

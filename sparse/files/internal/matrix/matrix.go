@@ -144,6 +144,15 @@ func (c *Chunk[T]) Line(k int) int {
 	return m.line + k - m.entry
 }
 
+// FromZero returns a copy of some rows' offsets, less the first of them.
+func FromZero(start []int64) []int64 {
+	moved := make([]int64, len(start))
+	for i, at := range start {
+		moved[i] = at - start[0]
+	}
+	return moved
+}
+
 // Finite reports whether x is a finite number.
 func Finite[T sparse.Float](x T) bool { return x*0 == 0 }
 

@@ -205,9 +205,6 @@ func (l *storedLists[T]) slice(first, end int) (*sparse.Batch[T], error) {
 		return nil, err
 	}
 	lo, n := start[0], int(start[end-first]-start[0])
-	for i := range start {
-		start[i] -= lo
-	}
-	b := &sparse.Batch[T]{Start: start, Index: hugepage.Make[int32](n), Value: hugepage.Make[T](n)}
+	b := &sparse.Batch[T]{Start: FromZero(start), Index: hugepage.Make[int32](n), Value: hugepage.Make[T](n)}
 	return b, cmp.Or(l.index.read(lo, b.Index), l.value.read(lo, b.Value))
 }

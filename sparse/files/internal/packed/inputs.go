@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/blocks"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
 )
@@ -23,102 +24,128 @@ import (
 // is big enough to reuse pages, which costs a sixth of a short run and little of a long one.
 const keptBytes = 128 << 20
 
-// OpenInputs verifies packed inputs. Their slices never share the file's memory,
-// and are as the file was when it was verified, or else an error.
-func OpenInputs[T sparse.Float](f *safetensors.File) (sparse.Inputs[T], error) {
+// Inputs are packed inputs. Their slices are as the file was when its blocks were
+// summed, or else an error.
+type Inputs[T sparse.Float] struct {
+	header              *reader
+	start, index, value *vector
+}
+
+// OpenInputs takes a file of some size, and f, which was parsed from its mapping. It drops
+// the tensors' Data, so the mapping can then go.
+//
+// If check is set, it checks the whole file. Otherwise it touches only the header, and the
+// caller must give the regions their sums, call Verify, and validate a Slice of every row.
+func OpenInputs[T sparse.Float](f *safetensors.File, file io.ReaderAt, size int64, check bool) (*Inputs[T], error) {
 	r, err := open(f, inputsKind)
 	if err != nil {
 		return nil, err
 	}
-	start, index, value, err := r.inputVectors()
-	if err != nil {
-		return nil, err
-	}
-	if value.Dtype == single {
-		return openInputs[T, float32](r, start, index, value)
-	}
-	return openInputs[T, float64](r, start, index, value)
-}
-
-// HasExactWidth reports whether packed inputs were made from a file that stated its width.
-func HasExactWidth(f *safetensors.File) bool {
-	r, err := open(f, inputsKind)
-	return err == nil && r.Exact
-}
-
-func (r *reader) inputVectors() (start, index, value *safetensors.Tensor, _ error) {
 	start, err1 := r.vector("start", "I64")
 	index, err2 := r.vector("index", "I32")
 	value, err3 := r.vector("value", single, double)
-	return start, index, value, cmp.Or(err1, err2, err3)
-}
-
-func openInputs[T, Stored sparse.Float](r *reader, start, index, value *safetensors.Tensor) (sparse.Inputs[T], error) {
-	keep := len(index.Data)+len(value.Data) <= keptBytes
-	in := &inputs[T, Stored]{
-		start: checkedVectorOf[int64](start, false), index: checkedVectorOf[int32](index, keep), value: checkedVectorOf[Stored](value, keep),
-	}
-	b := &sparse.Batch[Stored]{Width: r.Width, Start: in.start.elements, Index: in.index.elements, Value: in.value.elements}
-	in.whole = b
-
-	var checksums, rules errgroup.Group
-	for _, verify := range []func(*reader) error{in.start.verify, in.index.verify, in.value.verify} {
-		checksums.Go(panics.Guard(func() error { return verify(r) }))
-	}
-	if err := checksums.Wait(); err != nil {
+	if err := cmp.Or(err1, err2, err3); err != nil {
 		return nil, err
 	}
-	if r.Rows < 0 || len(b.Start) != r.Rows+1 || b.Start[0] != 0 || b.Start[r.Rows] != int64(len(b.Index)) {
-		return nil, damaged("its %d offsets do not span %d rows of %d entries", len(b.Start), r.Rows, len(b.Index))
+	if r.Rows < 0 || start.Shape[0] != r.Rows+1 || index.Shape[0] != value.Shape[0] {
+		return nil, damaged("its tensors are not the size of %d rows", r.Rows)
 	}
-	workers := runtime.GOMAXPROCS(0)
+	dataAt := size // the tensors end the file, with no gaps
+	for _, t := range f.Tensors {
+		dataAt -= int64(len(t.Data))
+	}
+	in := &Inputs[T]{r, newVector(start, file, dataAt), newVector(index, file, dataAt), newVector(value, file, dataAt)}
+	if check && value.Dtype == single {
+		err = checkWhole[T, float32](in)
+	} else if check {
+		err = checkWhole[T, float64](in)
+	}
+	for _, t := range f.Tensors {
+		t.Data = nil
+	}
+	return in, err
+}
+
+// checkWhole works in the mapping, which spares it a copy of large inputs.
+func checkWhole[T, Stored sparse.Float](in *Inputs[T]) error {
+	keep := in.index.Length+in.value.Length <= keptBytes
+	b := &sparse.Batch[Stored]{Width: in.header.Width}
+	var sums, rules errgroup.Group
+	sums.Go(panics.Guard(func() error { b.Start = sumWhole[int64](in.start, false); return nil }))
+	sums.Go(panics.Guard(func() error { b.Index = sumWhole[int32](in.index, keep); return nil }))
+	sums.Go(panics.Guard(func() error { b.Value = sumWhole[Stored](in.value, keep); return nil }))
+	if err := sums.Wait(); err != nil {
+		return err
+	}
+	rows, workers := in.header.Rows, runtime.GOMAXPROCS(0)
+	if err := cmp.Or(in.Verify(), in.checkSpan(0, rows, b.Start)); err != nil {
+		return err
+	}
 	for w := range workers {
 		rules.Go(panics.Guard(func() error {
-			part, _ := b.Slice(w*r.Rows/workers, (w+1)*r.Rows/workers)
+			part, _ := b.Slice(w*rows/workers, (w+1)*rows/workers)
 			return part.Validate()
 		}))
 	}
 	if invalid := rules.Wait(); invalid != nil {
-		return nil, damaged("%w", cmp.Or(b.Validate(), invalid)) // which counts rows from the first
+		return damaged("%w", cmp.Or(b.Validate(), invalid)) // which counts rows from the first
 	}
-
 	if raw.Size[T]() == raw.Size[Stored]() {
-		return in, nil
+		return nil
 	}
 	if k := slices.IndexFunc(b.Value, func(x Stored) bool { return !matrix.Finite(T(x)) }); k >= 0 {
-		return nil, fmt.Errorf("a value %s", matrix.NotFinite(float64(b.Value[k])))
+		return fmt.Errorf("a value %s", matrix.NotFinite(float64(b.Value[k])))
 	}
-	return in, nil
+	return nil
 }
 
-// inputs are the rows of a file that has been verified.
-type inputs[T, Stored sparse.Float] struct {
-	whole *sparse.Batch[Stored] // which may be in the file's memory
-	start *checkedVector[int64]
-	index *checkedVector[int32]
-	value *checkedVector[Stored]
+// checkSpan checks the first and last of the offsets of rows first up to end.
+func (in *Inputs[T]) checkSpan(first, end int, start []int64) error {
+	lo, hi, entries := start[0], start[end-first], int64(in.index.tensor.Shape[0])
+	if lo < 0 || lo > hi || hi > entries || first == 0 && lo != 0 || end == in.header.Rows && hi != entries {
+		return damaged("its offsets do not span %d rows of %d entries", in.header.Rows, entries)
+	}
+	return nil
 }
 
-func (in *inputs[T, Stored]) Dims() (rows, width int) { return in.whole.Dims() }
+// Dims returns the shape that the file states.
+func (in *Inputs[T]) Dims() (rows, width int) { return in.header.Rows, in.header.Width }
 
-func (in *inputs[T, Stored]) Slice(first, end int) (*sparse.Batch[T], error) {
-	if _, err := in.whole.Slice(first, end); err != nil {
+// Exact reports whether the inputs were made from a file that stated its width.
+func (in *Inputs[T]) Exact() bool { return in.header.Exact }
+
+// Regions returns the parts of the file that hold the rows.
+func (in *Inputs[T]) Regions() []*blocks.Region {
+	return []*blocks.Region{&in.start.Region, &in.index.Region, &in.value.Region}
+}
+
+// Verify compares the regions' sums with the checksums in the header.
+func (in *Inputs[T]) Verify() (err error) {
+	for _, v := range []*vector{in.start, in.index, in.value} {
+		err = cmp.Or(err, in.header.compare(v.tensor, v.Checksum()))
+	}
+	return err
+}
+
+// Slice returns a range of the rows. Their indices and values may be shared with other calls.
+func (in *Inputs[T]) Slice(first, end int) (*sparse.Batch[T], error) {
+	start, err := take[int64](in.start, int64(first), int64(end+1))
+	if err = cmp.Or(err, in.checkSpan(first, end, start)); err != nil {
 		return nil, err
 	}
-	start, err := in.start.take(first, end+1)
-	if err != nil {
+	lo, hi := start[0], start[end-first]
+	b := &sparse.Batch[T]{Width: in.header.Width, Start: matrix.FromZero(start)}
+	if b.Index, err = take[int32](in.index, lo, hi); err != nil {
 		return nil, err
 	}
-	lo, hi, start := start[0], start[end-first], slices.Clone(start)
-	for i := range start {
-		start[i] -= lo
+	if in.value.tensor.Dtype == single {
+		values, err := take[float32](in.value, lo, hi)
+		b.Value = convert[T](values)
+		return b, err
 	}
-	index, errIndex := in.index.take(int(lo), int(hi))
-	value, errValue := in.value.take(int(lo), int(hi))
-	if err := cmp.Or(errIndex, errValue); err != nil {
-		return nil, err
-	}
-	return &sparse.Batch[T]{Width: in.whole.Width, Start: start, Index: index, Value: convert[T](value)}, nil
+	values, err := take[float64](in.value, lo, hi)
+	b.Value = convert[T](values)
+	return b, err
 }
 
 // WriteInputs streams valid batches into a file. It goes through them twice,

@@ -2,6 +2,7 @@ package packed
 
 import (
 	"hash/crc32"
+	"io"
 	"runtime"
 	"slices"
 	"unsafe"
@@ -12,87 +13,57 @@ import (
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/topology"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/blocks"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
 )
-
-// blockBytes is the spacing of a checkedVector's checksums, which so take a
-// thousandth of its size.
-const blockBytes = 4096
-
-// pieceBytes is how much is copied at a time, so that the checksum finds it in cache.
-const pieceBytes = 64 << 10
 
 // shareBytes is how much of a long range one goroutine copies. Two seldom wait for the same huge page.
 const shareBytes = 4 * hugepage.Bytes
 
-// A checkedVector is a tensor in a file that may change. It hands out ranges as
-// they were when the whole was verified: from a copy of the whole if it keeps
-// one, and otherwise by copying the range and proving it unchanged.
-type checkedVector[E raw.Number] struct {
-	tensor   *safetensors.Tensor
-	kept     bool
-	elements []E      // in the file's memory, unless kept
-	sums     []uint32 // sums[k] is the CRC of the first k blocks
+// A vector is a tensor in a file that may change.
+type vector struct {
+	blocks.Region
+	tensor *safetensors.Tensor
+	kept   []byte // a copy of the whole, or nil
 }
 
-// checkedVectorOf keeps a copy if asked to and there is room for two such tensors, or if
-// another writer left the tensor unaligned.
-func checkedVectorOf[E raw.Number](t *safetensors.Tensor, keep bool) *checkedVector[E] {
-	if keep && !topology.Dear(2*int64(len(t.Data))) || uintptr(unsafe.Pointer(unsafe.SliceData(t.Data)))%uintptr(raw.Size[E]()) != 0 {
-		return &checkedVector[E]{tensor: t, kept: true, elements: hugepage.Make[E](t.Shape[0])}
+// newVector takes a tensor of a file in which the tensors begin at dataAt.
+func newVector(t *safetensors.Tensor, file io.ReaderAt, dataAt int64) *vector {
+	return &vector{Region: blocks.Region{File: file, Offset: dataAt + t.Offsets[0], Length: int64(len(t.Data))}, tensor: t}
+}
+
+// sumWhole gives a vector its sums from the tensor's Data, and returns its elements. It keeps a copy
+// if asked to and there is room for two such tensors, or if another writer left the tensor unaligned.
+func sumWhole[E raw.Number](v *vector, keep bool) []E {
+	data := v.tensor.Data
+	if keep && !topology.Dear(2*v.Length) || uintptr(unsafe.Pointer(unsafe.SliceData(data)))%uintptr(raw.Size[E]()) != 0 {
+		v.kept = raw.Bytes(hugepage.Make[E](v.tensor.Shape[0]))
+		data = v.kept
 	}
-	return &checkedVector[E]{tensor: t, elements: raw.Slice[E](t.Data)}
-}
-
-// verify fills the copy, if there is one, and compares the whole with its
-// checksum. It comes before any other use.
-func (v *checkedVector[E]) verify(r *reader) error {
-	data, sum := raw.Bytes(v.elements), uint32(0)
-	v.sums = make([]uint32, 1, len(data)/blockBytes+2)
-	for at := 0; at < len(data); at += blockBytes {
-		block := data[at:min(at+blockBytes, len(data))]
-		if v.kept {
-			copy(block, v.tensor.Data[at:])
+	for block := range slices.Chunk(data, blocks.Size) {
+		if v.kept != nil {
+			copy(block, v.tensor.Data[len(v.Sums)*blocks.Size:])
 		}
-		sum = crc32.Update(sum, crc32.IEEETable, block)
-		v.sums = append(v.sums, sum)
+		v.Sums = append(v.Sums, crc32.ChecksumIEEE(block))
 	}
-	return r.compare(v.tensor, sum)
+	return raw.Slice[E](data)
 }
 
-// take returns elements first up to end, which the caller must not change.
-func (v *checkedVector[E]) take(first, end int) ([]E, error) {
-	if v.kept {
-		return v.elements[first:end:end], nil
+// take returns elements first up to end as they were summed, which the caller must not change.
+func take[E raw.Number](v *vector, first, end int64) ([]E, error) {
+	if v.kept != nil {
+		return raw.Slice[E](v.kept)[first:end:end], nil
 	}
-	copied := hugepage.Make[E](end - first)
-	to, from := raw.Bytes(copied), first*raw.Size[E]()
+	copied := hugepage.Make[E](int(end - first))
+	to, from := raw.Bytes(copied), first*int64(raw.Size[E]())
 	if len(to) <= shareBytes {
-		return copied, v.copyChecked(to, from)
+		return copied, v.Fill(to, from)
 	}
 	// The device waits for a run's first batch, so its cores are free to help.
 	var shares errgroup.Group
 	shares.SetLimit(runtime.GOMAXPROCS(0))
 	for at := 0; at < len(to); at += shareBytes {
-		shares.Go(panics.Guard(func() error { return v.copyChecked(to[at:min(at+shareBytes, len(to))], from+at) }))
+		shares.Go(panics.Guard(func() error { return v.Fill(to[at:min(at+shareBytes, len(to))], from+int64(at)) }))
 	}
 	return copied, shares.Wait()
-}
-
-// copyChecked fills to with the tensor's bytes from lo on, and fails if they have
-// changed. The CRC runs over whole blocks, through the copy and not the original.
-func (v *checkedVector[E]) copyChecked(to []byte, lo int) error {
-	data, hi := raw.Bytes(v.elements), lo+len(to)
-	firstBlock, endBlock := lo/blockBytes, (hi+blockBytes-1)/blockBytes
-	sum := crc32.Update(v.sums[firstBlock], crc32.IEEETable, data[firstBlock*blockBytes:lo])
-	for piece := range slices.Chunk(to, pieceBytes) {
-		lo += copy(piece, data[lo:])
-		sum = crc32.Update(sum, crc32.IEEETable, piece)
-	}
-	sum = crc32.Update(sum, crc32.IEEETable, data[hi:min(endBlock*blockBytes, len(data))])
-	if sum != v.sums[endBlock] {
-		return stamp.ErrChanged
-	}
-	return nil
 }
