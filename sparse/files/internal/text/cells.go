@@ -119,8 +119,12 @@ func (d dialect) cutCell(text string) (cell, rest string, more bool, _ error) {
 
 func (d dialect) cutAtSeparator(text string) (cell, rest string, more bool) {
 	if d.separator == ' ' {
-		if at := strings.IndexFunc(text, unicode.IsSpace); at >= 0 {
-			return text[:at], strings.TrimLeftFunc(text[at:], unicode.IsSpace), true
+		plain := 0 // visible ASCII needs no decoding
+		for plain < len(text) && '!' <= text[plain] && text[plain] <= '~' {
+			plain++
+		}
+		if at := strings.IndexFunc(text[plain:], unicode.IsSpace); at >= 0 {
+			return text[:plain+at], strings.TrimLeftFunc(text[plain+at:], unicode.IsSpace), true
 		}
 	} else if at := strings.IndexByte(text, d.separator); at >= 0 {
 		return strings.TrimSpace(text[:at]), text[at+1:], true
