@@ -139,8 +139,8 @@ func (r *Report) line(mark string, cell func(column) string) string {
 
 // Plot draws the figures against the size, in the format "svg" or "png".
 func (r *Report) Plot(w io.Writer, format string) error {
-	if r == nil || w == nil {
-		return errors.New("a plot needs a report and a writer, and one is nil")
+	if w == nil {
+		return errors.New("a plot needs a writer")
 	}
 	c := chart.Chart{Title: r.title(), YLabel: "Latency (µs)"}
 	if r.Unit != "us" {

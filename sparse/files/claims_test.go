@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
 	"github.com/millrace-hpc/millrace/sparse/generate"
 )
@@ -53,4 +54,20 @@ func TestNothingIsWrittenOverAnOpenFile(t *testing.T) {
 		require.NoError(t, err, "once the others are closed")
 		w.Discard()
 	}
+}
+
+func TestARefusedWriteLeavesNoFile(t *testing.T) {
+	folder := t.TempDir()
+	t.Chdir(folder)
+	one := &sparse.Batch[float32]{Width: 1, Start: []int64{0, 1}, Index: []int32{0}, Value: []float32{1}}
+	layer := &sparse.Layer{In: 1, Out: 1, Start: []int64{0, 0}}
+
+	require.Error(t, files.WriteInputs(t.Context(), "", one))
+	require.Error(t, files.WriteInputs(t.Context(), "nil.npy", (*sparse.Batch[float32])(nil)))
+	require.Error(t, files.WriteNetwork(t.Context(), "", sparse.Stack{layer}))
+	require.Error(t, files.WriteNetwork(t.Context(), "nil", sparse.Stack{layer, nil}))
+	require.Error(t, files.WriteNetwork(t.Context(), "nil", (*files.Network)(nil)))
+	left, err := os.ReadDir(folder)
+	require.NoError(t, err)
+	require.Empty(t, left)
 }

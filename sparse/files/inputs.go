@@ -109,20 +109,12 @@ func OpenOutput(path string, rows, width int) (*Inputs[float64], error) {
 func (in *Inputs[T]) origin() *overwrite.Use { return in.use }
 
 // Dims returns the number of rows and their width.
-func (in *Inputs[T]) Dims() (rows, width int) {
-	if in == nil {
-		return 0, 0
-	}
-	return in.rows, in.width
-}
+func (in *Inputs[T]) Dims() (rows, width int) { return in.rows, in.width }
 
 // Slice returns rows first up to end, as they were when the file was opened.
 // If packed inputs have changed or shrunk since, that is an error. The rows of
 // large inputs are copied, so take a part at a time.
 func (in *Inputs[T]) Slice(first, end int) (*sparse.Batch[T], error) {
-	if !in.opened() {
-		return nil, errNoInputs
-	}
 	if in.closed.Load() {
 		return nil, inFile(in.shards[0].path, os.ErrClosed)
 	}
@@ -137,9 +129,6 @@ func (in *Inputs[T]) Slice(first, end int) (*sparse.Batch[T], error) {
 // Close releases the files. It returns an error if packed inputs have changed
 // since they were opened, even in rows that had already been read.
 func (in *Inputs[T]) Close() error {
-	if !in.opened() {
-		return nil
-	}
 	in.closed.Store(true)
 	in.unclaim()
 	return in.release()

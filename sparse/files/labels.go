@@ -73,9 +73,6 @@ func (in *Inputs[T]) Labels() []string { return slices.Collect(in.AllLabels()) }
 // AllLabels yields what [Inputs.Labels] returns, without the memory that the list takes.
 func (in *Inputs[T]) AllLabels() iter.Seq[string] {
 	return func(yield func(string) bool) {
-		if in == nil {
-			return
-		}
 		for _, s := range in.shards {
 			for label := range s.labels.All() {
 				if !yield(label) {

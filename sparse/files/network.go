@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/millrace-hpc/millrace/internal/argument"
 	"github.com/millrace-hpc/millrace/internal/fileio/layername"
 	"github.com/millrace-hpc/millrace/internal/fileio/overwrite"
 	"github.com/millrace-hpc/millrace/internal/ordered"
@@ -164,54 +165,29 @@ func onceEach(warn func(string)) func(string) {
 func (n *Network) origin() *overwrite.Use { return n.use }
 
 // Len returns the number of layers.
-func (n *Network) Len() int {
-	if n == nil {
-		return 0
-	}
-	return n.layers
-}
+func (n *Network) Len() int { return n.layers }
 
 // Width returns the number of neurons that the first layer takes.
-func (n *Network) Width() int {
-	if n == nil {
-		return 0
-	}
-	return n.width
-}
+func (n *Network) Width() int { return n.width }
 
 // Classes returns the name of each output, in the form of [ReadLabels], if the model
 // has them, as a classifier from scikit-learn does. A lone output has two.
 // Otherwise it returns nil.
-func (n *Network) Classes() []string {
-	if !n.opened() {
-		return nil
-	}
-	return slices.Clone(n.stack.classes(n.layers))
-}
+func (n *Network) Classes() []string { return slices.Clone(n.stack.classes(n.layers)) }
 
 // Files returns the paths of the files that make up a model, with its shards or its
 // external data. For layer files it returns nil.
-func (n *Network) Files() []string {
-	if !n.opened() {
-		return nil
-	}
-	return n.stack.paths()
-}
+func (n *Network) Files() []string { return n.stack.paths() }
 
 // Assumed describes, for people, the stack of layers that the files were taken
 // to be. It is empty if the files and the options left nothing to assume.
-func (n *Network) Assumed() string {
-	if !n.opened() {
-		return ""
-	}
-	return n.stack.assumed(n.layers, &n.options)
-}
+func (n *Network) Assumed() string { return n.stack.assumed(n.layers, &n.options) }
 
 // Layers yields layers first up to end, which it reads a few ahead in parallel.
 func (n *Network) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.Layer, error] {
 	return func(yield func(*sparse.Layer, error) bool) {
-		if ctx == nil {
-			yield(nil, errNilContext)
+		if err := argument.Require("context", ctx); err != nil {
+			yield(nil, err)
 			return
 		}
 		if first < 0 || first > end || end > n.Len() {
@@ -279,9 +255,6 @@ func (o *Options) override(l *sparse.Layer, i, layers int, hidden bool) {
 }
 
 func (n *Network) whileOpen(read func() error) error {
-	if !n.opened() {
-		return errNoNetwork
-	}
 	// A layer may hold the lock while it waits for an earlier one, which must not wait behind Close.
 	if !n.reading.TryRLock() {
 		return os.ErrClosed
@@ -296,9 +269,6 @@ func (n *Network) whileOpen(read func() error) error {
 // Close waits for the layers that are being read, and releases the files. It
 // returns an error if a file that was mapped into memory has changed.
 func (n *Network) Close() error {
-	if !n.opened() {
-		return nil
-	}
 	n.reading.Lock()
 	defer n.reading.Unlock()
 	if n.closed {

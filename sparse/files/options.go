@@ -113,8 +113,6 @@ type Options struct {
 // Validate returns an error if a field has a value that no file could suit.
 func (o *Options) Validate() error {
 	switch {
-	case o == nil:
-		return errors.New("the options are nil")
 	case o.ZeroBased && o.OneBased:
 		return errors.New("Options.ZeroBased and Options.OneBased are both set")
 	case o.Layers < 0:

@@ -141,18 +141,12 @@ func CreatePredictions[T sparse.Float](path string, top int) (*Writer[T], error)
 
 // Write adds the rows that follow those written so far.
 func (w *Writer[T]) Write(out *sparse.Output[T]) error {
-	if !w.created() {
-		return errNoWriter
-	}
 	return w.add(out, w.write)
 }
 
 // WriteBest is Write for a file of predictions, where each row's best classes have already
 // been picked. A live row of scores has only theirs, best first, and classes has the class of each.
 func (w *Writer[T]) WriteBest(scores *sparse.Output[T], classes []int) error {
-	if !w.created() {
-		return errNoWriter
-	}
 	return w.add(scores, func(scores *sparse.Output[T]) error {
 		switch {
 		case w.predict == nil:
@@ -181,9 +175,6 @@ func (w *Writer[T]) add(out *sparse.Output[T], write func(*sparse.Output[T]) err
 
 // Commit puts the file in place, unless a Write has failed.
 func (w *Writer[T]) Commit() error {
-	if !w.created() {
-		return errNoWriter
-	}
 	defer w.Discard()
 	if w.err != nil {
 		return w.err
@@ -196,9 +187,6 @@ func (w *Writer[T]) Commit() error {
 
 // Discard drops what has been written. After Commit it does nothing.
 func (w *Writer[T]) Discard() {
-	if !w.created() {
-		return
-	}
 	w.file.discard()
 	w.unclaim()
 	w.err = fmt.Errorf("cannot write %s: %w", quote.Name(w.path), os.ErrClosed)

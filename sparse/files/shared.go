@@ -35,12 +35,7 @@ type Peers struct {
 // One of them can still call [OpenShards], which also explains any fault in the files.
 type NotSharedError struct{ Reason string }
 
-func (e *NotSharedError) Error() string {
-	if e == nil {
-		return "the inputs are not shared"
-	}
-	return "the inputs are not shared: " + e.Reason
-}
+func (e *NotSharedError) Error() string { return "the inputs are not shared: " + e.Reason }
 
 // OpenShared is [OpenShards] for several processes, all of which call it, so that none has to
 // read everything. Each checks an equal share of the rows. It can then read any of them,

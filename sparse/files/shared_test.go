@@ -40,7 +40,9 @@ func openShared[T sparse.Float](t *testing.T, options files.Options, paths ...st
 	}))
 	for rank, err := range errs {
 		require.Equal(t, errs[0], err)
-		t.Cleanup(func() { inputs[rank].Close() })
+		if err == nil {
+			t.Cleanup(func() { inputs[rank].Close() })
+		}
 	}
 	return inputs, errs[0]
 }

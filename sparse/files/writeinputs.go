@@ -8,6 +8,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/millrace-hpc/millrace/internal/argument"
 	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
@@ -26,7 +27,7 @@ const batchEntries = 1 << 19
 // with a zero in it. [*Inputs] are written over their own file only if path is
 // the one by which they were opened.
 func WriteInputs[T sparse.Float](ctx context.Context, path string, inputs sparse.Inputs[T]) error {
-	if inputs == nil {
+	if argument.IsNil(inputs) {
 		return fmt.Errorf("cannot write %s: the inputs are nil", quote.Name(path))
 	}
 	if _, width := inputs.Dims(); width < 1 {
@@ -53,7 +54,11 @@ func ConvertShards(ctx context.Context, dst string, src []string, options Option
 		return err
 	}
 	var opened *Inputs[float64]
-	defer func() { opened.Close() }()
+	defer func() {
+		if opened != nil {
+			opened.Close()
+		}
+	}()
 	return writeInputs(ctx, dst, func(folder string) (sparse.Inputs[float64], error) {
 		inputs, err := openInputs[float64](ctx, src, 0, &options, folder)
 		if err != nil {
@@ -74,8 +79,8 @@ func ConvertShards(ctx context.Context, dst string, src []string, options Option
 // writeInputs opens the inputs only once it knows that it can write them. It
 // tells open where scratch files belong.
 func writeInputs[T sparse.Float](ctx context.Context, path string, open func(folder string) (sparse.Inputs[T], error)) error {
-	if ctx == nil {
-		return errNilContext
+	if err := argument.Require("context", ctx); err != nil {
+		return err
 	}
 	if isPacked(path) {
 		return writePacked(path, func(file *atomicfile.File) error {

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace-hpc/millrace/internal/argument"
 	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
 	"github.com/millrace-hpc/millrace/internal/fileio/compressed"
 	"github.com/millrace-hpc/millrace/internal/fileio/layername"
@@ -33,10 +34,10 @@ import (
 // Each layer is stored as [sparse.Fuse] leaves it. If the network has a method Classes,
 // as a [*Network] does, the names that it returns are stored too.
 func WriteNetwork(ctx context.Context, path string, network sparse.Network) error {
-	if ctx == nil {
-		return errNilContext
+	if err := argument.Require("context", ctx); err != nil {
+		return err
 	}
-	if network == nil || network.Len() == 0 {
+	if argument.IsNil(network) || network.Len() == 0 {
 		return fmt.Errorf("cannot write %s: the network has no layers", quote.Name(path))
 	}
 	if source, ok := network.(fromFiles); ok {

@@ -26,12 +26,7 @@ type Network struct {
 }
 
 // Len returns the number of layers.
-func (n *Network) Len() int {
-	if n == nil {
-		return 0
-	}
-	return n.layers
-}
+func (n *Network) Len() int { return n.layers }
 
 // Layers yields layers first up to end, which it makes a few ahead in parallel.
 func (n *Network) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.Layer, error] {
@@ -61,7 +56,7 @@ func (n *Network) checkRead(ctx context.Context, first, end int) error {
 	switch {
 	case ctx == nil:
 		return errNilContext
-	case n == nil || n.jobs == nil:
+	case n.jobs == nil:
 		return errors.New("the network did not come from RadixNet or Random")
 	case first < 0 || first > end || end > n.layers:
 		return fmt.Errorf("layers %d up to %d are no range within %d layers", first, end, n.layers)

@@ -20,11 +20,7 @@ type Scratch struct {
 }
 
 // Close deletes the file. Reading lists from it then fails.
-func (s *Scratch) Close() {
-	if s != nil {
-		s.lists.close()
-	}
-}
+func (s *Scratch) Close() { s.lists.close() }
 
 // A scratchFile has no name, and so vanishes however the process ends.
 type scratchFile struct {
