@@ -18,8 +18,8 @@ import (
 	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
 	"github.com/millrace-hpc/millrace/internal/fileio/compressed"
 	"github.com/millrace-hpc/millrace/internal/fileio/layername"
+	"github.com/millrace-hpc/millrace/internal/fileio/stamp"
 	"github.com/millrace-hpc/millrace/internal/quote"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
+	"github.com/millrace-hpc/millrace/internal/fileio/stamp"
 	"github.com/millrace-hpc/millrace/sparse/generate"
 )
 

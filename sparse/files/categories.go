@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/text"
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
+	"github.com/millrace-hpc/millrace/internal/fileio/text"
 )
 
 // ReadCategories returns the 0-based rows that a truth file lists, ascending.

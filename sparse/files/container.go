@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
+	"github.com/millrace-hpc/millrace/internal/fileio/stamp"
 )
 
 // A container holds layer files: it is a folder, a tar archive or a single file.

@@ -5,7 +5,7 @@ import (
 	"hash/crc32"
 	"io"
 
-	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
+	"github.com/millrace-hpc/millrace/internal/fileio/stamp"
 )
 
 // digestBytes is about how much of a network is read for its fingerprint.

@@ -10,14 +10,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/fileio/npy"
+	"github.com/millrace-hpc/millrace/internal/fileio/numpy"
+	"github.com/millrace-hpc/millrace/internal/fileio/packed"
+	"github.com/millrace-hpc/millrace/internal/fileio/safetensors"
+	"github.com/millrace-hpc/millrace/internal/fileio/text"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/numpy"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/text"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/torch"
 )
 

@@ -4,7 +4,7 @@ import (
 	"os"
 
 	"github.com/millrace-hpc/millrace/internal/fileio/layername"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
+	"github.com/millrace-hpc/millrace/internal/fileio/packed"
 )
 
 // A Kind is what a path holds, as far as its format and name can tell.

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/blocks"
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
+	"github.com/millrace-hpc/millrace/internal/fileio/numpy"
+	"github.com/millrace-hpc/millrace/internal/fileio/packed"
 	"github.com/millrace-hpc/millrace/sparse"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/blocks"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/numpy"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
 )
 
 // inPlaceRows are in a format from which any range of rows can be read without the rest.

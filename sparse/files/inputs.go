@@ -7,11 +7,11 @@ import (
 	"os"
 	"sync/atomic"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/fileio/overwrite"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/sparse"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 )
 
 // Inputs are [sparse.Inputs] from files, all of which have been checked.

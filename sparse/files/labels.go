@@ -7,9 +7,9 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
+	"github.com/millrace-hpc/millrace/internal/fileio/text"
 	"github.com/millrace-hpc/millrace/sparse"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/text"
 )
 
 // ReadLabels returns the true class of each input, as text. A number has its

@@ -11,10 +11,10 @@ import (
 	"strings"
 
 	"github.com/millrace-hpc/millrace/internal/fileio/layername"
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/ordered"
 	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/sparse"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 	"github.com/millrace-hpc/millrace/sparse/internal/challenge"
 )
 

@@ -14,9 +14,9 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/millrace-hpc/millrace/internal/fileio/layername"
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
+	"github.com/millrace-hpc/millrace/internal/fileio/steps"
 	"github.com/millrace-hpc/millrace/sparse"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/steps"
 )
 
 const (

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"hash/crc32"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/stamp"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/chain"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
 )
 
 // mappedFiles is the part of a stack that any model in mapped files has.

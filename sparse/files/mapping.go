@@ -9,11 +9,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/packed"
+	"github.com/millrace-hpc/millrace/internal/fileio/safetensors"
+	"github.com/millrace-hpc/millrace/internal/fileio/stamp"
 	"github.com/millrace-hpc/millrace/internal/memory/bytesize"
 	"github.com/millrace-hpc/millrace/internal/panics"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
 )
 
 var errUnreadable = errors.New("part of the file can no longer be read: it has shrunk, or its storage has failed")

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/stamp"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/onnx"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
 )
 
 func openONNX(path string, s *source, o *Options) (stack, error) {

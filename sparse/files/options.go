@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/sparse"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 )
 
 // An Activation is the function that follows a layer, by any name that

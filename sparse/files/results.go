@@ -7,10 +7,10 @@ import (
 	"strconv"
 
 	"github.com/millrace-hpc/millrace/internal/fileio/compressed"
+	"github.com/millrace-hpc/millrace/internal/fileio/text"
 	"github.com/millrace-hpc/millrace/internal/kernel/topk"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/text"
 )
 
 // A Writer streams results into a file, which is untouched until Commit. Its

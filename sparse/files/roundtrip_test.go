@@ -14,10 +14,10 @@ import (
 	"gonum.org/v1/gonum/mat"
 	"pgregory.net/rapid"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/numpy"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/numpy"
 )
 
 // check runs a property on the same cases each time, unless -rapid.seed says otherwise.

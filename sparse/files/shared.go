@@ -13,11 +13,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/millrace-hpc/millrace/internal/argument"
+	"github.com/millrace-hpc/millrace/internal/fileio/blocks"
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/blocks"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 )
 
 // checkBytes is about how much of a file one goroutine checks at a time.

@@ -13,15 +13,15 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
 	"github.com/millrace-hpc/millrace/internal/fileio/compressed"
+	"github.com/millrace-hpc/millrace/internal/fileio/idx"
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
+	"github.com/millrace-hpc/millrace/internal/fileio/numpy"
+	"github.com/millrace-hpc/millrace/internal/fileio/safetensors"
+	"github.com/millrace-hpc/millrace/internal/fileio/stamp"
+	"github.com/millrace-hpc/millrace/internal/fileio/text"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/idx"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/numpy"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/onnx"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/stamp"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/text"
 )
 
 type format int

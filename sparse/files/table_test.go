@@ -14,14 +14,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/idx"
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/fileio/npy"
+	"github.com/millrace-hpc/millrace/internal/fileio/numpy"
+	"github.com/millrace-hpc/millrace/internal/fileio/text"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/testing/testenv"
 	"github.com/millrace-hpc/millrace/sparse/files"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/idx"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/numpy"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/text"
 )
 
 const table = "0.5,0,1,2\n-3,4.25,0,1\n"

@@ -13,8 +13,8 @@ import (
 	"strings"
 
 	"github.com/millrace-hpc/millrace/internal/fileio/layername"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
+	"github.com/millrace-hpc/millrace/internal/fileio/packed"
+	"github.com/millrace-hpc/millrace/internal/fileio/safetensors"
 )
 
 // maxModelFiles limits the files of one model, which are all open at once.

@@ -10,11 +10,11 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/argument"
 	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
+	"github.com/millrace-hpc/millrace/internal/fileio/packed"
+	"github.com/millrace-hpc/millrace/internal/fileio/text"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/text"
 )
 
 // batchEntries is about how many entries are taken from inputs at a time.

@@ -16,13 +16,13 @@ import (
 	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
 	"github.com/millrace-hpc/millrace/internal/fileio/compressed"
 	"github.com/millrace-hpc/millrace/internal/fileio/layername"
+	"github.com/millrace-hpc/millrace/internal/fileio/packed"
+	"github.com/millrace-hpc/millrace/internal/fileio/steps"
+	"github.com/millrace-hpc/millrace/internal/fileio/text"
 	"github.com/millrace-hpc/millrace/internal/ordered"
 	"github.com/millrace-hpc/millrace/internal/program"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/packed"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/steps"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/text"
 )
 
 // WriteNetwork writes a network, holding only a few layers at a time. A path

@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/chain"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 )
 
 // A constant is a tensor that does not depend on the inputs' values.

@@ -4,9 +4,9 @@ import (
 	"math"
 	"slices"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/chain"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
 )
 
 // A step is one thing that is done to the rows. Steps form a tree whose root is

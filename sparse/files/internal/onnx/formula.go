@@ -3,7 +3,7 @@ package onnx
 import (
 	"math"
 
-	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 )
 
 // A cubic is the coefficients of 1, x, x² and x³. The conversions in its

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/millrace-hpc/millrace/sparse/files/internal/number"
+	"github.com/millrace-hpc/millrace/internal/fileio/number"
 )
 
 func constantNode(g *graph) value {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/millrace-hpc/millrace/sparse/files/internal/number"
+	"github.com/millrace-hpc/millrace/internal/fileio/number"
 )
 
 const stringElement = 8

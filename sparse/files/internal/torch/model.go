@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/number"
+	"github.com/millrace-hpc/millrace/internal/fileio/safetensors"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/chain"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/number"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
 )
 
 // Epsilon is that of every batch norm: PyTorch's default, since a state_dict has none.

@@ -12,10 +12,10 @@ import (
 	"strings"
 
 	"github.com/millrace-hpc/millrace/internal/fileio/layername"
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
+	"github.com/millrace-hpc/millrace/internal/fileio/number"
+	"github.com/millrace-hpc/millrace/internal/fileio/safetensors"
 	"github.com/millrace-hpc/millrace/sparse"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/matrix"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/number"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/safetensors"
 )
 
 // A module is an nn.Linear or an nn.BatchNorm1d, unless it has a fault.

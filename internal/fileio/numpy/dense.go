@@ -1,0 +1,131 @@
+package numpy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
+	"github.com/millrace-hpc/millrace/internal/fileio/number"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+// ReadDense reads the non-zero elements of an .npy. Its first dimension counts the
+// rows, and the others are flattened as in C. A vector is one row, or one column
+// where that is expected.
+func ReadDense[T sparse.Float](ctx context.Context, r io.Reader, req *matrix.Request[T]) error {
+	a, err := openArray(r)
+	if err != nil {
+		return err
+	}
+	if err := a.checkNumeric(); err != nil {
+		return err
+	}
+	return readDense(ctx, a, req)
+}
+
+// ReadElements is [ReadDense] for elements in C order that follow another format's header.
+func ReadElements[T sparse.Float](ctx context.Context, r io.Reader, element number.Type, shape []int, req *matrix.Request[T]) error {
+	length := 1
+	for _, side := range shape {
+		if side > 0 && length > maxLength/side {
+			return fmt.Errorf("the shape %v is damaged or far beyond the limits", shape)
+		}
+		length *= side
+	}
+	return readDense(ctx, &array{r: r, element: element, shape: shape, length: length, left: length}, req)
+}
+
+// stateShape tells req which matrix an array is.
+func stateShape[T sparse.Float](a *array, req *matrix.Request[T]) (rows, cols int, _ error) {
+	if len(a.shape) == 0 {
+		return 0, 0, errors.New("the array is a single number, and must be a matrix")
+	}
+	rows, cols = a.shape[0], 1
+	for _, side := range a.shape[1:] {
+		cols = min(cols*min(side, matrix.MaxSide+1), matrix.MaxSide+1)
+	}
+	if len(a.shape) == 1 && req.Width != 1 {
+		rows, cols = 1, rows
+	}
+	if req.Flattened = len(a.shape) > 2; req.Flattened && !req.Labelled {
+		return 0, 0, fmt.Errorf("the array has shape %v, and must be a matrix", a.shape)
+	}
+	return rows, cols, req.State(rows, cols)
+}
+
+func readDense[T sparse.Float](ctx context.Context, a *array, req *matrix.Request[T]) error {
+	rows, cols, err := stateShape(a, req)
+	if err != nil {
+		return err
+	}
+
+	// The inner index is the one that runs fastest in the file.
+	outer, inner, innerSize := int32(0), int32(0), int32(cols)
+	if a.fortran {
+		innerSize = int32(rows)
+	}
+	for ctx.Err() == nil {
+		values, err := a.next()
+		if len(values) == 0 {
+			return err
+		}
+		c := newChunk[T](values)
+		for _, x := range values {
+			if x != 0 {
+				row, col := outer, inner
+				if a.fortran {
+					row, col = inner, a.columnInC(outer)
+				}
+				if !matrix.Finite(T(x)) {
+					return notFinite(row, col, x)
+				}
+				c.Append(row, col, T(x))
+			}
+			if inner++; inner == innerSize {
+				outer, inner = outer+1, 0
+			}
+		}
+		if err := req.Add(c); err != nil {
+			return err
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// columnInC renumbers a column of an array in Fortran order, as flattening in C would number it.
+func (a *array) columnInC(column int32) (inC int32) {
+	if len(a.shape) <= 2 {
+		return column
+	}
+	for _, side := range a.shape[1:] {
+		inC, column = inC*int32(side)+column%int32(side), column/int32(side)
+	}
+	return inC
+}
+
+func matrixShape(shape []int) (rows, cols int, _ error) {
+	switch len(shape) {
+	case 1:
+		return 1, shape[0], nil
+	case 2:
+		return shape[0], shape[1], nil
+	}
+	return 0, 0, fmt.Errorf("the array has shape %v, and must be a matrix; in Python, save a.reshape(len(a), -1)", shape)
+}
+
+// newChunk returns a chunk with room for the values that are not zero.
+func newChunk[T sparse.Float](values []float64) *matrix.Chunk[T] {
+	n := 0
+	for _, x := range values {
+		if x != 0 {
+			n++
+		}
+	}
+	return &matrix.Chunk[T]{Row: make([]int32, 0, n), Col: make([]int32, 0, n), Value: make([]T, 0, n)}
+}
+
+func notFinite(row, col int32, x float64) error {
+	return fmt.Errorf("element [%d, %d] %s", row, col, matrix.NotFinite(x))
+}

@@ -1,0 +1,169 @@
+package packed
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"io"
+
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
+	"github.com/millrace-hpc/millrace/internal/fileio/safetensors"
+	"github.com/millrace-hpc/millrace/internal/fileio/steps"
+	"github.com/millrace-hpc/millrace/internal/program/layout"
+	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/sparse"
+)
+
+type layerInfo struct {
+	In  int      `json:"in"`
+	Out int      `json:"out"`
+	Cap *float64 `json:"cap"`
+	steps.Steps
+	// Scaled says that the layer has tensors for a scale and a shift.
+	Scaled bool `json:"scaled,omitempty"`
+}
+
+// layerParts are the tensors of a layer, and the types that each may have.
+var layerParts = [...]struct {
+	name   string
+	dtypes []string
+}{
+	{"start", []string{"I64"}},
+	{"bias", []string{double}},
+	{"weight", []string{single, double}},
+	{"source", []string{"I32"}},
+	{"scale", []string{double}},
+	{"shift", []string{double}},
+}
+
+// plainParts is how many of layerParts a layer has if it is not scaled.
+const plainParts = 4
+
+func tensorName(layer int, part string) string { return fmt.Sprintf("layers.%d.%s", layer, part) }
+
+// A Network is a packed network. A layer's bytes are touched only when it is read.
+type Network struct{ r *reader }
+
+// OpenNetwork checks the header of a packed network.
+func OpenNetwork(f *safetensors.File) (*Network, error) {
+	r, err := open(f, networkKind)
+	if err != nil {
+		return nil, err
+	}
+	if len(r.Layers) == 0 {
+		return nil, damaged("it lists no layers")
+	}
+	for i, info := range r.Layers {
+		if min(info.In, info.Out) < 1 || max(info.In, info.Out) > sparse.MaxWidth {
+			return nil, fmt.Errorf("layer %d has shape %d × %d, outside 1..%d", i+1, info.In, info.Out, sparse.MaxWidth)
+		}
+		if info.Activation == "" {
+			return nil, damaged("layer %d has no activation", i+1)
+		}
+		if err := info.Check(r.version); err != nil {
+			return nil, damaged("layer %d: %w", i+1, err)
+		}
+	}
+	if err := steps.CheckClasses(r.Classes, r.Layers[len(r.Layers)-1].Out); err != nil {
+		return nil, damaged("%w", err)
+	}
+	return &Network{r}, nil
+}
+
+// Classes returns the names of the last layer's classes, or nil.
+func (n *Network) Classes() []string { return n.r.Classes }
+
+// Len returns the number of layers.
+func (n *Network) Len() int { return len(n.r.Layers) }
+
+// Width returns the number of inputs to the first layer.
+func (n *Network) Width() int { return n.r.Layers[0].In }
+
+// Checksum covers every layer, by way of their checksums.
+func (n *Network) Checksum() uint32 {
+	return crc32.ChecksumIEEE([]byte(n.r.file.Metadata[contentsKey]))
+}
+
+// Layer verifies a layer and returns a copy of it, which outlives the file.
+func (n *Network) Layer(ctx context.Context, i int) (*sparse.Layer, error) {
+	info, parts := n.r.Layers[i], layerParts[:]
+	if !info.Scaled {
+		parts = parts[:plainParts]
+	}
+	var tensors []*safetensors.Tensor
+	for _, part := range parts {
+		t, err := n.r.vector(tensorName(i, part.name), part.dtypes...)
+		if err != nil {
+			return nil, err
+		}
+		tensors = append(tensors, t)
+	}
+	start, bias, weight, source := tensors[0], tensors[1], tensors[2], tensors[3]
+
+	size := layout.Size{In: info.In, Out: info.Out, Edges: max(weight.Shape[0], source.Shape[0])}
+	if info.Scaled {
+		size.Scratch = 2 * raw.Size[float64]() * size.Edges // for the copies of the weights that sparse.Fuse makes
+	}
+	if err := layout.Admit(ctx, size); err != nil {
+		return nil, fmt.Errorf("layer %d: %w", i+1, err)
+	}
+	l := &sparse.Layer{
+		In: info.In, Out: info.Out,
+		Start: clone[int64](start), Source: clone[int32](source), Bias: clone[float64](bias),
+		Weight: make([]float64, weight.Shape[0]),
+	}
+	weight.Type().Decode(l.Weight, weight.Data)
+	if info.Scaled {
+		l.Scale, l.Shift = clone[float64](tensors[4]), clone[float64](tensors[5])
+	}
+	// Verifying comes after copying, lest the file change between the two.
+	for _, t := range tensors {
+		if err := n.r.compare(t, crc32.ChecksumIEEE(t.Data)); err != nil {
+			return nil, err
+		}
+	}
+	if info.Cap != nil {
+		l.Cap = *info.Cap
+	}
+	if err := cmp.Or(info.Apply(l), l.Validate()); err != nil {
+		return nil, damaged("layer %d: %w", i+1, err)
+	}
+	return l, nil
+}
+
+// WriteNetwork streams a network of valid, fused layers into a file, with the names of its classes if there are any.
+func WriteNetwork(ctx context.Context, out io.WriterAt, network sparse.Network, classes []string) error {
+	names, _ := json.Marshal(classes) // which can't fail for strings
+	// The names are JSON within JSON, so each of their bytes may be escaped.
+	w := newWriter(out, network.Len()*len(layerParts), 2*len(names))
+	if w.Classes = classes; len(classes) > 0 {
+		w.version = steps.WithScalesAndClasses
+	}
+	for l, err := range network.Layers(ctx, 0, network.Len()) {
+		if err != nil {
+			return err
+		}
+		i, dtype := len(w.Layers), narrowest(l.Weight)
+		w.vector(tensorName(i, "start"), "I64", len(l.Start))(raw.Bytes(l.Start))
+		w.vector(tensorName(i, "bias"), double, len(l.Bias))(raw.Bytes(l.Bias))
+		w.vector(tensorName(i, "weight"), dtype, len(l.Weight))(encode(l.Weight, dtype))
+		w.vector(tensorName(i, "source"), "I32", len(l.Source))(raw.Bytes(l.Source))
+		info := layerInfo{In: l.In, Out: l.Out, Steps: steps.Of(l), Scaled: len(l.Scale) > 0}
+		if info.Scaled {
+			w.vector(tensorName(i, "scale"), double, len(l.Scale))(raw.Bytes(l.Scale))
+			w.vector(tensorName(i, "shift"), double, len(l.Shift))(raw.Bytes(l.Shift))
+			w.version = steps.WithScalesAndClasses
+		}
+		if w.err != nil {
+			return w.err
+		}
+		w.version = max(w.version, info.Format())
+		if _, hi := l.Bounds(); matrix.Finite(hi) {
+			info.Cap = &hi
+		}
+		w.Layers = append(w.Layers, info)
+	}
+	return w.finish(networkKind)
+}
