@@ -17,6 +17,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
 	"github.com/millrace-hpc/millrace/internal/fileio/compressed"
+	"github.com/millrace-hpc/millrace/internal/fileio/infile"
 	"github.com/millrace-hpc/millrace/internal/fileio/layername"
 	"github.com/millrace-hpc/millrace/internal/fileio/stamp"
 	"github.com/millrace-hpc/millrace/internal/quote"
@@ -101,7 +102,7 @@ func (a *archive) fetch(ctx context.Context, names []string) (err error) {
 	}
 	if a.scratch == nil {
 		if a.scratch, err = atomicfile.Scratch(""); err != nil {
-			return inFile(a.file.Name(), err)
+			return infile.Wrap(a.file.Name(), err)
 		}
 	}
 
@@ -130,7 +131,7 @@ func (a *archive) fetch(ctx context.Context, names []string) (err error) {
 	case err == nil: // some members are gone
 		err = stamp.ErrChanged
 	}
-	return inFile(a.file.Name(), a.file.Verdict(err))
+	return infile.Wrap(a.file.Name(), a.file.Verdict(err))
 }
 
 // walk visits each regular file. The offset of its data is 0 if it cannot be
@@ -191,7 +192,7 @@ type member struct {
 
 func (m member) Verdict(err error) error { return m.archive.Verdict(err) }
 
-func (a *archive) open(name string) (storedFile, error) {
+func (a *archive) open(name string) (infile.Stored, error) {
 	if err := a.fetch(context.Background(), []string{name}); err != nil {
 		return nil, err
 	}
@@ -208,7 +209,7 @@ func (a *archive) path(name string) string {
 func (a *archive) digest([]string) (uint32, error) {
 	sum := crc32.NewIEEE()
 	err := digestFile(sum, a.file, digestBytes)
-	return sum.Sum32(), inFile(a.file.Name(), err)
+	return sum.Sum32(), infile.Wrap(a.file.Name(), err)
 }
 
 func (a *archive) close() error {

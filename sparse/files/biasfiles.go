@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/infile"
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -21,7 +22,7 @@ func (f *layerFiles) readBias(ctx context.Context, name string, out int) ([]floa
 			return triplets, nil
 		}
 	}
-	return values, inFile(f.container.path(name), err)
+	return values, infile.Wrap(f.container.path(name), err)
 }
 
 func (f *layerFiles) readVector(ctx context.Context, name string, out int, format matrix.Format) ([]float64, error) {
@@ -29,7 +30,7 @@ func (f *layerFiles) readVector(ctx context.Context, name string, out int, forma
 	if format == matrix.Triplets {
 		bound.Size = out
 	}
-	entries := matrix.Collector[float64]{Base: f.options.base()}
+	entries := matrix.Collector[float64]{Base: f.format.Base()}
 	rows, cols := 0, 0
 	req := &matrix.Request[float64]{Hints: matrix.Hints{Format: format, Checked: true}, Rows: bound, Cols: bound, Add: entries.Add}
 	req.Shape = func(r, c int) error {
@@ -46,7 +47,7 @@ func (f *layerFiles) readVector(ctx context.Context, name string, out int, forma
 	case err != nil:
 		return nil, err
 	case cols == 2 && rows*cols != out || cols == 2 && rows > 1:
-		return indexedBias(all, out, f.options.base())
+		return indexedBias(all, out, f.format.Base())
 	case min(entries.Lists, entries.Width) > 1:
 		return nil, errNoVector
 	case rows*cols == 1:

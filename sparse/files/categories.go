@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/infile"
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/fileio/text"
 )
@@ -15,19 +16,19 @@ import (
 // non-zero entries are the rows.
 func ReadCategories(path string) ([]int, error) {
 	rows, err := readCategories(path)
-	return rows, inFile(path, err)
+	return rows, infile.Wrap(path, err)
 }
 
 func readCategories(path string) ([]int, error) {
-	s, err := openSource(path)
+	s, err := infile.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	defer s.close()
+	defer s.Close()
 	read := text.ReadRows[float64]
-	if s.format == marketFormat {
+	if s.Format == infile.Market {
 		read = text.ReadMarket
-	} else if s.format != textFormat {
+	} else if s.Format != infile.Text {
 		return nil, errors.New("categories must be text, with one row a line, or Matrix Market")
 	}
 
@@ -55,7 +56,7 @@ func readCategories(path string) ([]int, error) {
 			return nil
 		},
 	})
-	if err = s.stored.Verdict(err); err != nil {
+	if err = s.Stored.Verdict(err); err != nil {
 		return nil, err
 	}
 	slices.Sort(rows)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/infile"
 	"github.com/millrace-hpc/millrace/internal/fileio/stamp"
 )
 
@@ -17,7 +18,7 @@ type container interface {
 	watch(names ...string)
 	// fetch readies some files for opening.
 	fetch(ctx context.Context, names []string) error
-	open(name string) (storedFile, error)
+	open(name string) (infile.Stored, error)
 	// path says where a file is, for messages.
 	path(name string) string
 	digest(names []string) (uint32, error)
@@ -33,16 +34,7 @@ type folder struct {
 
 func newFolder(path string) folder { return folder{path, map[string]stamp.Stamp{}} }
 
-func (f folder) list() ([]string, error) {
-	entries, err := os.ReadDir(f.root)
-	var names []string
-	for _, entry := range entries {
-		if !entry.IsDir() {
-			names = append(names, entry.Name())
-		}
-	}
-	return names, err
-}
+func (f folder) list() ([]string, error) { return infile.List(f.root) }
 
 func (f folder) watch(names ...string) {
 	for _, name := range names {
@@ -52,10 +44,10 @@ func (f folder) watch(names ...string) {
 }
 
 func (folder) fetch(context.Context, []string) error { return nil }
-func (f folder) path(name string) string             { return within(f.root, name) }
+func (f folder) path(name string) string             { return infile.Within(f.root, name) }
 func (folder) close() error                          { return nil }
 
-func (f folder) open(name string) (storedFile, error) { return f.openFile(name) }
+func (f folder) open(name string) (infile.Stored, error) { return f.openFile(name) }
 
 func (f folder) openFile(name string) (*stamp.File, error) {
 	file, err := os.Open(f.path(name))
@@ -69,14 +61,6 @@ func (f folder) openFile(name string) (*stamp.File, error) {
 	return &stamp.File{File: file, Stamp: f.stamps[name]}, nil
 }
 
-// within avoids filepath.Join, which would resolve a ".." that follows a link.
-func within(folder, name string) string {
-	if _, last := filepath.Split(folder); last == "" {
-		return folder + name
-	}
-	return folder + "/" + name
-}
-
 func (f folder) digest(names []string) (uint32, error) {
 	sum := crc32.NewIEEE()
 	for _, name := range names {
@@ -86,7 +70,7 @@ func (f folder) digest(names []string) (uint32, error) {
 			file.Close()
 		}
 		if err != nil {
-			return 0, inFile(f.path(name), err)
+			return 0, infile.Wrap(f.path(name), err)
 		}
 	}
 	return sum.Sum32(), nil

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/infile"
 	"github.com/millrace-hpc/millrace/internal/fileio/layername"
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/ordered"
@@ -22,6 +23,7 @@ import (
 type layerFiles struct {
 	container container
 	options   *Options
+	format    *matrix.Options // those of the options that describe each file
 	names     []string
 	biases    []string // the name of each layer's bias file, or empty
 	infos     []layerInfo
@@ -36,7 +38,7 @@ type layerFiles struct {
 
 // openLayerFiles takes ownership of a container.
 func openLayerFiles(s container, o *Options) (stack, error) {
-	f := &layerFiles{container: s, options: o}
+	f := &layerFiles{container: s, options: o, format: o.forMatrix()}
 	if err := f.describe(); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
@@ -84,7 +86,7 @@ func (f *layerFiles) describe() error {
 	}
 	for _, n := range ignored {
 		if err := f.passOver(n); err != nil {
-			return inFile(f.container.path(n.Path), err)
+			return infile.Wrap(f.container.path(n.Path), err)
 		}
 	}
 	return f.requireLastActivation(layers[len(layers)-1])
@@ -99,7 +101,7 @@ func (f *layerFiles) passOver(n layername.Name) error {
 	if n.Bias != "" || err == nil && e.stated && e.in == out && e.out != out && !n.IsBias() {
 		return matrix.Ambiguousf("it seems to be a layer, but its name has no number; list the layers in Options.Order, with it or without")
 	}
-	f.options.warn(inFile(f.container.path(n.Path), errors.New("not taken as a layer, since its name has no number; see Options.Order")))
+	f.format.Warning(infile.Wrap(f.container.path(n.Path), errors.New("not taken as a layer, since its name has no number; see Options.Order")))
 	return nil
 }
 
@@ -124,7 +126,7 @@ func (f *layerFiles) settleBiases() error {
 	for i, info := range f.infos {
 		switch {
 		case f.options.Bias != nil && f.biases[i] != "":
-			f.options.warn(errors.New("Options.Bias takes the place of the network's bias files"))
+			f.format.Warning(errors.New("Options.Bias takes the place of the network's bias files"))
 			f.biases[i] = ""
 		case f.options.Bias != nil, info.Bias != nil && f.manifest != "":
 			f.biases[i] = ""
@@ -133,7 +135,7 @@ func (f *layerFiles) settleBiases() error {
 		case info.Bias == nil && !some:
 			return ErrNoBias
 		case info.Bias == nil && !f.options.Pad:
-			return inFile(f.name(i), matrix.Ambiguousf("it has no bias file, and other layers have one; add its file, or if it has no bias, set Options.Pad"))
+			return infile.Wrap(f.name(i), matrix.Ambiguousf("it has no bias file, and other layers have one; add its file, or if it has no bias, set Options.Pad"))
 		}
 	}
 	return nil
@@ -148,11 +150,11 @@ func (f *layerFiles) readInfos(name string) ([]layerInfo, error) {
 	f.container.watch(name)
 	r, err := f.container.open(name)
 	if err != nil {
-		return nil, inFile(f.container.path(name), err)
+		return nil, infile.Wrap(f.container.path(name), err)
 	}
 	defer r.Close()
 	infos, err := readManifest(r)
-	return infos, inFile(f.container.path(name), r.Verdict(err))
+	return infos, infile.Wrap(f.container.path(name), r.Verdict(err))
 }
 
 // applyManifestBeside describes a single layer as its folder's manifest does, if it is one of that network's.
@@ -203,7 +205,7 @@ func (f *layerFiles) settleShapes() error {
 		}
 	}
 	if !slices.ContainsFunc(f.infos, func(l layerInfo) bool { return l.In == 0 }) {
-		return inFile(f.name(0), checkLayerShape(f.infos[0].In, f.infos[0].Out))
+		return infile.Wrap(f.name(0), checkLayerShape(f.infos[0].In, f.infos[0].Out))
 	}
 
 	ctx := context.Background()
@@ -243,19 +245,19 @@ var errStated = errors.New("the shape is known")
 // measure reads as much of a file as it takes to find its extent. It stops at an edge from beyond widest.
 func (f *layerFiles) measure(ctx context.Context, name string, widest int) (e extent, err error) {
 	const reason = "the limit for a layer"
-	entries := matrix.Collector[float64]{Base: f.options.base()}
+	entries := matrix.Collector[float64]{Base: f.format.Base()}
 	var rows, cols int
 	req := &matrix.Request[float64]{Add: entries.Measure, Shape: func(r, c int) error { rows, cols, e.stated = r, c, true; return errStated }}
-	req.Rows, req.Cols = oriented(f.options, matrix.Bound{Size: widest, Reason: reason}, matrix.Bound{Size: sparse.MaxWidth, Reason: reason})
+	req.Rows, req.Cols = matrix.Oriented(f.format, matrix.Bound{Size: widest, Reason: reason}, matrix.Bound{Size: sparse.MaxWidth, Reason: reason})
 	err = f.read(ctx, name, req)
-	e.in, e.out = oriented(f.options, max(rows, entries.Lists), max(cols, entries.Width))
+	e.in, e.out = matrix.Oriented(f.format, max(rows, entries.Lists), max(cols, entries.Width))
 	switch {
 	case err == nil && entries.Entries == 0:
 		err = errNoEdges
 	case err == nil, errors.Is(err, errStated):
 		err = checkLayerShape(e.in, e.out)
 	}
-	return e, inFile(f.container.path(name), err)
+	return e, infile.Wrap(f.container.path(name), err)
 }
 
 var errNoEdges = errors.New("the file holds no edges")
@@ -265,25 +267,25 @@ func (f *layerFiles) read(ctx context.Context, name string, req *matrix.Request[
 	if err != nil {
 		return err
 	}
-	s, err := newSource(name, stored)
+	s, err := infile.NewSource(name, stored)
 	if err != nil {
 		return err
 	}
-	defer s.close()
-	hints := f.options.hints()
+	defer s.Close()
+	hints := f.format.Hints()
 	hints.Format, hints.Checked = cmp.Or(req.Format, hints.Format), req.Checked
 	req.Hints = hints
-	req.Warn = func(warning error) { f.options.warn(inFile(f.container.path(name), warning)) }
-	return stored.Verdict(readMatrix(ctx, s, req))
+	req.Warn = func(warning error) { f.format.Warning(infile.Wrap(f.container.path(name), warning)) }
+	return stored.Verdict(infile.ReadMatrix(ctx, s, req))
 }
 
 // chunkEntryBytes is what an entry takes until it has been sorted into its neuron's list.
 const chunkEntryBytes = 16
 
 func (f *layerFiles) layer(ctx context.Context, i int) (*sparse.Layer, error) {
-	info, o := &f.infos[i], f.options
+	info, o := &f.infos[i], f.format
 	reason := fmt.Sprintf("the layer is %d × %d %s", info.In, info.Out, f.shapedBy)
-	edges := matrix.Collector[float64]{ByColumn: !o.Transpose, Base: o.base()}
+	edges := matrix.Collector[float64]{ByColumn: !o.Transpose, Base: o.Base()}
 	stated := false
 	admit := func(entries int) error {
 		return layout.Admit(ctx, layout.Size{In: info.In, Out: info.Out, Edges: entries, Scratch: entries * chunkEntryBytes})
@@ -300,12 +302,12 @@ func (f *layerFiles) layer(ctx context.Context, i int) (*sparse.Layer, error) {
 	}
 	req := &matrix.Request[float64]{Add: add, Shape: func(rows, cols int) error {
 		stated, edges.Base = true, 1
-		if in, out := oriented(o, rows, cols); in != info.In || out != info.Out {
+		if in, out := matrix.Oriented(o, rows, cols); in != info.In || out != info.Out {
 			return fmt.Errorf("the file holds a layer of %d × %d, but %s", in, out, reason)
 		}
 		return nil
 	}}
-	req.Rows, req.Cols = oriented(o, matrix.Bound{Size: info.In, Reason: reason}, matrix.Bound{Size: info.Out, Reason: reason})
+	req.Rows, req.Cols = matrix.Oriented(o, matrix.Bound{Size: info.In, Reason: reason}, matrix.Bound{Size: info.Out, Reason: reason})
 	if err := f.read(ctx, f.names[i], req); err != nil {
 		return nil, err
 	}

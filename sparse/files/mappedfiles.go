@@ -5,6 +5,7 @@ import (
 	"errors"
 	"hash/crc32"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/infile"
 	"github.com/millrace-hpc/millrace/internal/fileio/stamp"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/chain"
@@ -13,7 +14,7 @@ import (
 // mappedFiles is the part of a stack that any model in mapped files has.
 type mappedFiles struct {
 	path     string // by which the model was opened
-	mappings []*mapping
+	mappings []*infile.Mapping
 	index    string // that lists the shards, if one does
 	// classNames has the names of the whole model's outputs, if it has any, under its number of layers.
 	classNames map[int][]string
@@ -31,9 +32,9 @@ func (f mappedFiles) read(use func() error) error {
 		return use()
 	}
 	m := f.mappings[0]
-	err := m.read(func() error { return mappedFiles{mappings: f.mappings[1:]}.read(use) })
-	if errors.Is(err, stamp.ErrChanged) || errors.Is(err, errUnreadable) {
-		return inFile(m.path, err)
+	err := m.Read(func() error { return mappedFiles{mappings: f.mappings[1:]}.read(use) })
+	if errors.Is(err, stamp.ErrChanged) || errors.Is(err, infile.ErrUnreadable) {
+		return infile.Wrap(m.Path, err)
 	}
 	return err
 }
@@ -41,8 +42,8 @@ func (f mappedFiles) read(use func() error) error {
 func (f mappedFiles) digest(int) (uint32, error) {
 	sum := crc32.NewIEEE()
 	for _, m := range f.mappings {
-		if err := digestFile(sum, m.file, digestBytes/int64(len(f.mappings))); err != nil {
-			return 0, inFile(m.path, err)
+		if err := digestFile(sum, m.Stored, digestBytes/int64(len(f.mappings))); err != nil {
+			return 0, infile.Wrap(m.Path, err)
 		}
 	}
 	return sum.Sum32(), nil
@@ -50,7 +51,7 @@ func (f mappedFiles) digest(int) (uint32, error) {
 
 func (f mappedFiles) paths() (paths []string) {
 	for _, m := range f.mappings {
-		paths = append(paths, m.path)
+		paths = append(paths, m.Path)
 	}
 	if f.index != "" {
 		paths = append(paths, f.index)
@@ -60,7 +61,7 @@ func (f mappedFiles) paths() (paths []string) {
 
 func (f mappedFiles) close() (err error) {
 	for _, m := range f.mappings {
-		err = errors.Join(err, inFile(m.path, m.unmap()))
+		err = errors.Join(err, infile.Wrap(m.Path, m.Unmap()))
 	}
 	return err
 }

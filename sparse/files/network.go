@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/millrace-hpc/millrace/internal/argument"
+	"github.com/millrace-hpc/millrace/internal/fileio/infile"
 	"github.com/millrace-hpc/millrace/internal/fileio/layername"
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/fileio/overwrite"
@@ -63,16 +64,14 @@ func OpenNetwork(path string, options Options) (*Network, error) {
 		return nil, err
 	}
 	options.Warn = onceEach(options.Warn)
-	n := &Network{options: options, use: useOf("the network", path)}
-	n.use.Order = options.Order
+	n := &Network{options: options}
 	var err error
 	if n.stack, err = openStack(path, &n.options); err != nil {
-		return nil, inFile(path, err)
+		return nil, infile.Wrap(path, err)
 	}
-	for _, path := range n.stack.paths() {
-		n.use.More = append(n.use.More, useOf("", path).Path)
-	}
-	n.unclaim = claimRead(n, n.use)
+	n.use = overwrite.Reading("the network", append([]string{path}, n.stack.paths()...)...)
+	n.use.Order = options.Order
+	n.unclaim = overwrite.ClaimRead(n, n.use)
 
 	n.layers, n.width = n.stack.dims()
 	switch {
@@ -87,7 +86,7 @@ func OpenNetwork(path string, options Options) (*Network, error) {
 		err = fmt.Errorf("Options.Activation names %d activations, but there are %d layers; name one for all, one for each, or one for each but the last", count, n.layers)
 	}
 	if err != nil {
-		return nil, inFile(path, errors.Join(err, n.Close()))
+		return nil, infile.Wrap(path, errors.Join(err, n.Close()))
 	}
 	return n, nil
 }
@@ -105,22 +104,22 @@ func openStack(path string, o *Options) (stack, error) {
 		}
 		return shards.open(path, o)
 	}
-	s, err := openSource(path)
+	s, err := infile.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	defer s.close()
-	if s.format == safetensorsFormat {
+	defer s.Close()
+	if s.Format == infile.Safetensors {
 		return openTensors(path, s, o)
 	}
-	if s.format == onnxFormat {
+	if s.Format == infile.ONNX {
 		return openONNX(path, s, o)
 	}
-	file := s.regular()
+	file := s.Regular()
 	if file == nil {
 		return nil, errors.New("layers may be read more than once, so they cannot come from a pipe")
 	}
-	if s.format == tarFormat {
+	if s.Format == infile.Tar {
 		if file, err = file.Dup(); err != nil {
 			return nil, err
 		}
@@ -201,7 +200,7 @@ func (n *Network) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.
 		i, given := first, 0
 		for l, err := range ordered.Range(ctx, first, end, n.layer) {
 			if err == nil && i > first && l.In != given {
-				l, err = nil, inFile(n.stack.name(i), fmt.Errorf(
+				l, err = nil, infile.Wrap(n.stack.name(i), fmt.Errorf(
 					"layer %d takes %d neurons, but layer %d gives %d; layers are [in, out], or [out, in] with Options.Transpose", i+1, l.In, i, given))
 			}
 			if !yield(l, err) || err != nil {
@@ -214,10 +213,10 @@ func (n *Network) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.
 
 func (n *Network) layer(ctx context.Context, i int) (l *sparse.Layer, err error) {
 	if err := n.whileOpen(func() error { l, err = n.stack.layer(ctx, i); return err }); err != nil {
-		return nil, inFile(n.stack.name(i), err)
+		return nil, infile.Wrap(n.stack.name(i), err)
 	}
 	if n.options.override(l, i, n.layers, n.stack.hidden(i, n.layers)); n.options.Softmax && l.Softmax != 0 && l.Out == 1 {
-		return nil, inFile(n.stack.name(i), errors.New("the softmax of one output is always 1; for a probability, set Options.LastActivation to \"sigmoid\""))
+		return nil, infile.Wrap(n.stack.name(i), errors.New("the softmax of one output is always 1; for a probability, set Options.LastActivation to \"sigmoid\""))
 	}
 	return l, nil
 }

@@ -9,22 +9,21 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/infile"
 	"github.com/millrace-hpc/millrace/internal/fileio/stamp"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/onnx"
 )
 
-func openONNX(path string, s *source, o *Options) (stack, error) {
+func openONNX(path string, s *infile.Source, o *Options) (stack, error) {
 	if o.Transpose || len(o.Order) > 0 {
 		return nil, errors.New("an ONNX model states its own layout, so Options.Transpose and Options.Order do not apply")
 	}
-	m, err := s.mapBytes()
+	m, err := s.Map()
 	if err != nil {
 		return nil, err
 	}
-	opened := &chainStack{mappedFiles: mappedFiles{path: path, mappings: []*mapping{m}}}
-	if s.scratch == nil {
-		m.file.Settle()
-	}
+	opened := &chainStack{mappedFiles: mappedFiles{path: path, mappings: []*infile.Mapping{m}}}
+	s.Settle(m)
 	if err := findONNXChain(opened); err != nil {
 		_ = opened.close() // it could only repeat that a file changed
 		return nil, err
@@ -35,7 +34,7 @@ func openONNX(path string, s *source, o *Options) (stack, error) {
 // findONNXChain maps any external data of the model in a stack's one file, and gives the stack its layers.
 func findONNXChain(s *chainStack) error {
 	var model *onnx.Model
-	if err := s.read(func() (err error) { model, err = onnx.Decode(s.mappings[0].bytes); return err }); err != nil {
+	if err := s.read(func() (err error) { model, err = onnx.Decode(s.mappings[0].Bytes); return err }); err != nil {
 		return err
 	}
 	locations, external := model.Locations(), map[string][]byte{}
@@ -48,7 +47,7 @@ func findONNXChain(s *chainStack) error {
 		if err != nil {
 			return fmt.Errorf("external data %.200q: %w", location, err)
 		}
-		s.mappings, external[location] = append(s.mappings, m), m.bytes
+		s.mappings, external[location] = append(s.mappings, m), m.Bytes
 	}
 	var classes []string
 	if err := s.read(func() (err error) { s.chain, classes, err = model.Chain(external); return err }); err != nil {
@@ -59,7 +58,7 @@ func findONNXChain(s *chainStack) error {
 }
 
 // mapExternal maps a file of a model's weights. Neither its name nor a link may lead out of the model's folder.
-func mapExternal(folder, location string) (*mapping, error) {
+func mapExternal(folder, location string) (*infile.Mapping, error) {
 	if !filepath.IsLocal(location) {
 		return nil, errors.New("it is outside the model's folder")
 	}
@@ -80,5 +79,5 @@ func mapExternal(folder, location string) (*mapping, error) {
 		return nil, errors.New("it is not a regular file")
 	}
 	stamped.Settle()
-	return newMapping(folder+location, stamped)
+	return infile.NewMapping(folder+location, stamped)
 }

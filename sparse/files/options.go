@@ -133,38 +133,11 @@ func (o *Options) Validate() error {
 	return cmp.Or(checkActivations("Options.Activation", o.Activation.each()...), checkActivations("Options.LastActivation", string(o.LastActivation)))
 }
 
-func (o *Options) base() int {
-	if o.ZeroBased {
-		return 0
+// forMatrix returns the options that describe a file of one matrix.
+func (o *Options) forMatrix() *matrix.Options {
+	return &matrix.Options{
+		Rows: o.Rows, Neurons: o.Neurons, ZeroBased: o.ZeroBased, OneBased: o.OneBased, Transpose: o.Transpose,
+		Format: matrix.Format(o.Format), InputScale: o.InputScale, LabelColumn: o.LabelColumn, SkipColumns: o.SkipColumns,
+		Header: o.Header, SkipEmptyRows: o.SkipEmptyRows, Pad: o.Pad, Warn: o.Warn,
 	}
-	return 1
-}
-
-// hints describes any text, whether of a layer or of inputs.
-func (o *Options) hints() matrix.Hints {
-	return matrix.Hints{Format: matrix.Format(o.Format), Base: o.base(), BaseGiven: o.ZeroBased || o.OneBased, SkipEmptyRows: o.SkipEmptyRows}
-}
-
-// inputHints describes inputs for a network that takes width, or for none if that is 0.
-func (o *Options) inputHints(width int) matrix.Hints {
-	h := o.hints()
-	h.SkipColumns, h.Header = o.SkipColumns, o.Header
-	if !o.Transpose {
-		h.Width, h.Labelled, h.LabelColumn = cmp.Or(width, o.Neurons), true, o.LabelColumn
-	}
-	return h
-}
-
-func (o *Options) warn(warning error) {
-	if o.Warn != nil {
-		o.Warn(warning.Error())
-	}
-}
-
-// oriented turns what is said of a matrix into what is said of its file, or back.
-func oriented[E any](o *Options, rows, cols E) (E, E) {
-	if o.Transpose {
-		return cols, rows
-	}
-	return rows, cols
 }

@@ -1,17 +1,12 @@
 package files
 
 import (
-	"fmt"
-	"os"
-	"slices"
-	"strconv"
-
-	"github.com/millrace-hpc/millrace/internal/fileio/compressed"
-	"github.com/millrace-hpc/millrace/internal/fileio/text"
-	"github.com/millrace-hpc/millrace/internal/kernel/topk"
-	"github.com/millrace-hpc/millrace/internal/quote"
+	"github.com/millrace-hpc/millrace/internal/fileio/outfile"
 	"github.com/millrace-hpc/millrace/sparse"
 )
+
+// ErrExtension reports a path to write whose extension names no suitable format.
+var ErrExtension = outfile.ErrExtension
 
 // A Writer streams results into a file, which is untouched until Commit. Its
 // bytes do not depend on how the rows are divided among calls of Write. A path
@@ -21,173 +16,39 @@ import (
 // Create it before the work starts, to learn early whether it can be written,
 // and defer Discard. Creating it fails if it would land on a file of an open
 // [Network], [Inputs] or Writer, or become a layer of an open network's folder.
-type Writer[T sparse.Float] struct {
-	path string
-	file interface {
-		commit() error
-		discard()
-	}
-	write       func(*sparse.Output[T]) error
-	predict     func(out *sparse.Output[T], classes []int) error // nil but for predictions
-	needsValues bool
-	rows        int // that the file must cover, or -1 for any number
-	next        int // the row that comes next
-	err         error
-	unclaim     func()
-}
+type Writer[T sparse.Float] struct{ file *outfile.Writer[T] }
 
-// claim returns w if its path is free, and otherwise discards it.
-func (w *Writer[T]) claim(role string) (_ *Writer[T], err error) {
-	if w.unclaim, err = claimWritten(w, useOf(role, streamPath(w.path))); err != nil {
-		w.file.discard()
+func newWriter[T sparse.Float](file *outfile.Writer[T], err error) (*Writer[T], error) {
+	if err != nil {
 		return nil, err
 	}
-	return w, nil
+	return &Writer[T]{file}, nil
 }
 
 // CreateCategories starts a file of the 1-based rows that end non-zero, one a line.
 func CreateCategories[T sparse.Float](path string) (*Writer[T], error) {
-	s, err := createTable(path)
-	if err != nil {
-		return nil, err
-	}
-	w := &Writer[T]{path: path, file: s, rows: -1, write: func(out *sparse.Output[T]) (err error) {
-		for _, row := range out.Live {
-			_, err = s.Write(append(strconv.AppendInt(s.AvailableBuffer(), int64(row+1), 10), '\n'))
-		}
-		return err
-	}}
-	return w.claim("the categories")
-}
-
-// createTable starts a text file, unless its extension promises something else.
-func createTable(path string) (*sink, error) {
-	if slices.Contains([]string{".mtx", ".npy", ".npz", ".safetensors"}, compressed.Ext(path)) {
-		return nil, fmt.Errorf("cannot write %s: %w; use .tsv or .csv", quote.Name(path), ErrExtension)
-	}
-	return createSink(path)
+	return newWriter(outfile.CreateCategories[T](path))
 }
 
 // CreateOutput starts a file of the last layer's activations, in the format of
 // its extension: .npy, .mtx, or 1-based triplets for .tsv, .csv, .txt or none.
 // Text has digits enough to read back exactly.
 func CreateOutput[T sparse.Float](path string, rows, width int) (*Writer[T], error) {
-	if rows < 0 || width < 1 || width > sparse.MaxWidth {
-		return nil, fmt.Errorf("cannot write %s: %d × %d is no shape", quote.Name(path), rows, width)
-	}
-	m, err := createMatrix[T](path)
-	if err != nil {
-		return nil, err
-	}
-	m.begin(rows, width)
-	zeros := make([]T, width)
-	w := &Writer[T]{path: path, file: m, rows: rows, needsValues: true, write: func(out *sparse.Output[T]) error {
-		if out.Rows > 0 && out.Width != width {
-			return fmt.Errorf("cannot write %s: rows are %d wide, not %d", quote.Name(path), out.Width, width)
-		}
-		for i := range out.Rows {
-			values := out.Row(i)
-			if values == nil && m.dense {
-				values = zeros
-			}
-			if err := m.row(out.First+i, values); err != nil {
-				return err
-			}
-		}
-		return nil
-	}}
-	return w.claim("the output")
+	return newWriter(outfile.CreateOutput[T](path, rows, width))
 }
 
 // CreatePredictions starts a file with a line for each of the top classes of
 // each row: the row (1-based), the class (0-based) and its score. The best
 // comes first, and of equal scores the lower class, as argmax has it.
 func CreatePredictions[T sparse.Float](path string, top int) (*Writer[T], error) {
-	if top < 1 {
-		return nil, fmt.Errorf("cannot write %s: a top of %d is not positive", quote.Name(path), top)
-	}
-	s, err := createTable(path)
-	if err != nil {
-		return nil, err
-	}
-	var encoder text.Encoder[T]
-	encoder.Separator, _ = separatorFor(path)
-	w := &Writer[T]{path: path, file: s, rows: -1, needsValues: true}
-	var classes []int
-	w.predict = func(out *sparse.Output[T], given []int) (err error) {
-		top := min(top, out.Width)
-		zeros := make([]T, top)
-		for i := range out.Rows {
-			scores := out.Row(i)
-			if scores != nil && len(given) > 0 {
-				for k, class := range given[:top] {
-					_, err = s.Write(encoder.Append(s.AvailableBuffer(), out.First+i+1, class, scores[k]))
-				}
-				given = given[out.Width:]
-				continue
-			} else if scores == nil {
-				scores = zeros
-			}
-			classes = topk.Best(classes[:0], scores, top)
-			for _, class := range classes {
-				_, err = s.Write(encoder.Append(s.AvailableBuffer(), out.First+i+1, class, scores[class]))
-			}
-		}
-		return err
-	}
-	w.write = func(out *sparse.Output[T]) error { return w.predict(out, nil) }
-	return w.claim("the predictions")
+	return newWriter(outfile.CreatePredictions[T](path, top))
 }
 
 // Write adds the rows that follow those written so far.
-func (w *Writer[T]) Write(out *sparse.Output[T]) error {
-	return w.add(out, w.write)
-}
-
-// WriteBest is Write for a file of predictions, where each row's best classes have already
-// been picked. A live row of scores has only theirs, best first, and classes has the class of each.
-func (w *Writer[T]) WriteBest(scores *sparse.Output[T], classes []int) error {
-	return w.add(scores, func(scores *sparse.Output[T]) error {
-		switch {
-		case w.predict == nil:
-			return fmt.Errorf("cannot write %s: it is not a file of predictions", quote.Name(w.path))
-		case scores.Width < 1 || len(classes) != len(scores.Values):
-			return fmt.Errorf("cannot write %s: there are %d classes for %d scores, %d a row", quote.Name(w.path), len(classes), len(scores.Values), scores.Width)
-		}
-		return w.predict(scores, classes)
-	})
-}
-
-func (w *Writer[T]) add(out *sparse.Output[T], write func(*sparse.Output[T]) error) error {
-	switch {
-	case w.err != nil:
-	case out == nil:
-		w.err = fmt.Errorf("cannot write %s: the output is nil", quote.Name(w.path))
-	case out.First != w.next:
-		w.err = fmt.Errorf("cannot write %s: got row %d, where row %d comes next", quote.Name(w.path), out.First, w.next)
-	case w.needsValues && len(out.Values) != len(out.Live)*out.Width:
-		w.err = fmt.Errorf("cannot write %s: the output does not hold the activations of its live rows", quote.Name(w.path))
-	default:
-		w.err, w.next = write(out), w.next+out.Rows
-	}
-	return w.err
-}
+func (w *Writer[T]) Write(out *sparse.Output[T]) error { return w.file.Write(out) }
 
 // Commit puts the file in place, unless a Write has failed.
-func (w *Writer[T]) Commit() error {
-	defer w.Discard()
-	if w.err != nil {
-		return w.err
-	}
-	if w.rows >= 0 && w.next != w.rows {
-		return fmt.Errorf("cannot write %s: got %d of its %d rows", quote.Name(w.path), w.next, w.rows)
-	}
-	return w.file.commit()
-}
+func (w *Writer[T]) Commit() error { return w.file.Commit() }
 
 // Discard drops what has been written. After Commit it does nothing.
-func (w *Writer[T]) Discard() {
-	w.file.discard()
-	w.unclaim()
-	w.err = fmt.Errorf("cannot write %s: %w", quote.Name(w.path), os.ErrClosed)
-}
+func (w *Writer[T]) Discard() { w.file.Discard() }

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/dataset"
 	"github.com/millrace-hpc/millrace/internal/fileio/idx"
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/fileio/npy"
@@ -65,7 +66,7 @@ func TestTablesAsPeopleSaveThem(t *testing.T) {
 		if assert.NoError(t, err, name) {
 			assert.Equal(t, [][]float64{{0.5, 0, 1, 2}, {-3, 4.25, 0, 1}}, dense(t, inputs), name)
 			assert.Equal(t, c.labels, strings.Join(inputs.Labels(), " "), name)
-			assert.Equal(t, c.labels != "", files.MayHaveLabels([]string{path}, 4, options), name)
+			assert.Equal(t, c.labels != "", dataset.MayHaveLabels([]string{path}, 4, &matrix.Options{LabelColumn: c.column}), name)
 			assert.Empty(t, warned, name)
 			require.NoError(t, inputs.Close())
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/infile"
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/fileio/packed"
 	"github.com/millrace-hpc/millrace/internal/fileio/safetensors"
@@ -16,27 +17,25 @@ import (
 	"github.com/millrace-hpc/millrace/sparse/files/internal/torch"
 )
 
-var errTransposePacked = errors.New("a packed file states its own layout, so Options.Transpose and Options.Order do not apply")
-
 // openTensors opens a network in a safetensors file: packed, from PyTorch, or a shard of one from PyTorch.
-func openTensors(path string, s *source, o *Options) (stack, error) {
-	m, err := s.mapTensors()
+func openTensors(path string, s *infile.Source, o *Options) (stack, error) {
+	m, err := s.MapTensors()
 	if err != nil {
 		return nil, err
 	}
-	files := mappedFiles{path: path, mappings: []*mapping{m}}
+	files := mappedFiles{path: path, mappings: []*infile.Mapping{m}}
 	var opened stack
 	switch {
 	case !packed.Is(m.File):
 		var shards *tensorShards
 		if shards, err = shardsBeside(path); shards != nil {
-			_ = m.unmap() // nothing was taken from it
+			_ = m.Unmap() // nothing was taken from it
 			return shards.open(path, o)
 		} else if err == nil {
 			opened, err = newTorchStack(files, m.Tensors, o)
 		}
 	case o.Transpose || len(o.Order) > 0:
-		err = errTransposePacked
+		err = packed.ErrLayout
 	default:
 		var network *packed.Network
 		if network, err = packed.OpenNetwork(m.File); err == nil {
@@ -45,7 +44,7 @@ func openTensors(path string, s *source, o *Options) (stack, error) {
 		}
 	}
 	if err != nil {
-		return nil, errors.Join(err, m.unmap())
+		return nil, errors.Join(err, m.Unmap())
 	}
 	return opened, nil
 }

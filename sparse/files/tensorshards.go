@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/infile"
 	"github.com/millrace-hpc/millrace/internal/fileio/layername"
 	"github.com/millrace-hpc/millrace/internal/fileio/packed"
 	"github.com/millrace-hpc/millrace/internal/fileio/safetensors"
@@ -92,12 +93,12 @@ func readTensorIndex(f folder, name string) (*tensorShards, error) {
 		Holder map[string]string `json:"weight_map"`
 	}
 	if err := json.NewDecoder(io.LimitReader(file, safetensors.MaxHeader)).Decode(&index); err != nil {
-		return nil, inFile(f.path(name), fmt.Errorf("the index is damaged, or over the limit of %d bytes: %w", safetensors.MaxHeader, err))
+		return nil, infile.Wrap(f.path(name), fmt.Errorf("the index is damaged, or over the limit of %d bytes: %w", safetensors.MaxHeader, err))
 	}
 	s := &tensorShards{folder: f, index: f.path(name), holder: index.Holder}
 	s.names = slices.Compact(slices.SortedFunc(maps.Values(s.holder), layername.Compare))
 	if at := slices.IndexFunc(s.names, func(name string) bool { return strings.Contains(name, "/") }); at >= 0 {
-		return nil, inFile(s.index, fmt.Errorf("the shard %.100q is outside the index's folder", s.names[at]))
+		return nil, infile.Wrap(s.index, fmt.Errorf("the shard %.100q is outside the index's folder", s.names[at]))
 	}
 	return s, nil
 }
@@ -111,12 +112,12 @@ func (s *tensorShards) open(path string, o *Options) (stack, error) {
 	opened, err := func() (stack, error) {
 		for _, name := range s.names {
 			if err := addShard(&files, tensors, s.folder.path(name)); err != nil {
-				return nil, inFile(s.folder.path(name), err)
+				return nil, infile.Wrap(s.folder.path(name), err)
 			}
 		}
 		for _, name := range slices.Sorted(maps.Keys(s.holder)) {
 			if tensors[name] == nil {
-				return nil, inFile(s.index, fmt.Errorf("tensor %.100q is not in %.100q", name, s.holder[name]))
+				return nil, infile.Wrap(s.index, fmt.Errorf("tensor %.100q is not in %.100q", name, s.holder[name]))
 			}
 		}
 		files.index = s.index
@@ -129,14 +130,14 @@ func (s *tensorShards) open(path string, o *Options) (stack, error) {
 }
 
 func addShard(files *mappedFiles, tensors map[string]*safetensors.Tensor, path string) error {
-	source, err := openSource(path)
+	source, err := infile.Open(path)
 	if errors.Is(err, os.ErrNotExist) {
 		return errors.New("this shard of the model is missing; put them all in one folder")
 	} else if err != nil {
 		return err
 	}
-	defer source.close()
-	m, err := source.mapTensors()
+	defer source.Close()
+	m, err := source.MapTensors()
 	if err != nil {
 		return err
 	}

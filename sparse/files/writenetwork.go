@@ -10,12 +10,13 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/millrace-hpc/millrace/internal/argument"
 	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
 	"github.com/millrace-hpc/millrace/internal/fileio/compressed"
+	"github.com/millrace-hpc/millrace/internal/fileio/infile"
 	"github.com/millrace-hpc/millrace/internal/fileio/layername"
+	"github.com/millrace-hpc/millrace/internal/fileio/outfile"
 	"github.com/millrace-hpc/millrace/internal/fileio/packed"
 	"github.com/millrace-hpc/millrace/internal/fileio/steps"
 	"github.com/millrace-hpc/millrace/internal/fileio/text"
@@ -41,7 +42,7 @@ func WriteNetwork(ctx context.Context, path string, network sparse.Network) erro
 		return fmt.Errorf("cannot write %s: the network has no layers", quote.Name(path))
 	}
 	if source, ok := network.(fromFiles); ok {
-		if err := refuseOverwrite(source.origin(), path); err != nil {
+		if err := source.origin().CheckCopy(path); err != nil {
 			return err
 		}
 	}
@@ -50,16 +51,16 @@ func WriteNetwork(ctx context.Context, path string, network sparse.Network) erro
 		stored.classes = named.Classes()
 	}
 	switch ext := compressed.Ext(path); {
-	case isPacked(path):
-		return writePacked(path, func(file *atomicfile.File) error { return packed.WriteNetwork(ctx, file, stored, stored.classes) })
+	case outfile.IsPacked(path):
+		return outfile.WritePacked(path, func(file *atomicfile.File) error { return packed.WriteNetwork(ctx, file, stored, stored.classes) })
 	case ext == ".tar" || ext == ".tgz":
 		return writeArchive(ctx, path, stored)
-	case ext == packedExtension || slices.Contains(layername.Extensions, ext) || compressed.Trim(path) != path:
+	case ext == packed.Extension || slices.Contains(layername.Extensions, ext) || compressed.Trim(path) != path:
 		return fmt.Errorf("cannot write %s: %w; name a folder, a .tar.gz or a .safetensors", quote.Name(path), ErrExtension)
 	}
 
 	// Layers with no manifest beside them are someone's own, or a download.
-	_, noManifest := os.Stat(within(path, manifestName))
+	_, noManifest := os.Stat(infile.Within(path, manifestName))
 	f, err := atomicfile.CreateFolder(path, func(name string) bool { return noManifest == nil && writtenName.MatchString(name) })
 	if err != nil {
 		return err
@@ -71,28 +72,12 @@ func WriteNetwork(ctx context.Context, path string, network sparse.Network) erro
 	return f.Commit()
 }
 
-const packedExtension = ".safetensors"
-
-func isPacked(path string) bool { return strings.EqualFold(filepath.Ext(path), packedExtension) }
-
-func writePacked(path string, write func(*atomicfile.File) error) error {
-	file, err := atomicfile.Create(path)
-	if err != nil {
-		return err
-	}
-	defer file.Discard()
-	if err := write(file); err != nil {
-		return err
-	}
-	return file.Commit()
-}
-
 func writeArchive(ctx context.Context, path string, network checked) error {
-	s, err := createSink(path)
+	s, err := outfile.Create(path)
 	if err != nil {
 		return err
 	}
-	defer s.discard()
+	defer s.Discard()
 	members, parent := tar.NewWriter(s), layername.Parse(path).Stem
 	err = writeLayers(ctx, network, func(name string, data []byte) error {
 		err := members.WriteHeader(&tar.Header{Name: filepath.Join(parent, name), Mode: 0o644, Size: int64(len(data))})
@@ -107,7 +92,7 @@ func writeArchive(ctx context.Context, path string, network checked) error {
 	if err := members.Close(); err != nil {
 		return err
 	}
-	return s.commit()
+	return s.Commit()
 }
 
 var writtenName = regexp.MustCompile(`^(network\.json|(n\d+-l|layer)\d+\.tsv)$`)

@@ -18,6 +18,12 @@ import (
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
+// Extension is that of a packed file.
+const Extension = ".safetensors"
+
+// ErrLayout refuses the options that describe a layout.
+var ErrLayout = errors.New("a packed file states its own layout, so Options.Transpose and Options.Order do not apply")
+
 // The keys of the metadata, and their values.
 const (
 	keyPrefix   = "millrace."

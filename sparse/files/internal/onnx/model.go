@@ -49,12 +49,6 @@ type port struct {
 	shape   []int
 }
 
-// Sniff reports whether a file opens as exporters write a model: with a small
-// ir_version, and then another of its fields.
-func Sniff(start []byte) bool {
-	return len(start) > 2 && start[0] == 0x08 && start[1] > 2 && start[1] < 0x20 && slices.Contains([]byte{0x12, 0x1a, 0x22, 0x28, 0x32, 0x3a, 0x42}, start[2])
-}
-
 // A field is one field of a message: a number, or else bytes.
 type field struct {
 	number protowire.Number

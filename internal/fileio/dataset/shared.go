@@ -1,4 +1,4 @@
-package files
+package dataset
 
 import (
 	"cmp"
@@ -12,9 +12,10 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
-	"github.com/millrace-hpc/millrace/internal/argument"
 	"github.com/millrace-hpc/millrace/internal/fileio/blocks"
+	"github.com/millrace-hpc/millrace/internal/fileio/infile"
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
+	"github.com/millrace-hpc/millrace/internal/fileio/overwrite"
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
@@ -32,41 +33,41 @@ type Peers struct {
 }
 
 // A NotSharedError says why peers can't each read the inputs. They all get the same.
-// One of them can still call [OpenShards], which also explains any fault in the files.
+// One of them can still call [Open], which also explains any fault in the files.
 type NotSharedError struct{ Reason string }
 
 func (e *NotSharedError) Error() string { return "the inputs are not shared: " + e.Reason }
 
-// OpenShared is [OpenShards] for several processes, all of which call it, so that none has to
+// OpenShared is [Open] for several processes, all of which call it, so that none has to
 // read everything. Each checks an equal share of the rows. It can then read any of them,
 // and gets them as they were checked, or an error.
 //
 // The files must be uncompressed packed or .npy files in C order, and be the very same
 // files for all peers, as on a shared file system. Otherwise, or if they fail their
 // checks, the error is a [NotSharedError]. Only rank 0 gives warnings.
-func OpenShared[T sparse.Float](ctx context.Context, paths []string, width int, options Options, peers Peers) (*Inputs[T], error) {
-	if err := cmp.Or(argument.Require("context", ctx), checkInputArguments(paths, width, &options)); err != nil {
+func OpenShared[T sparse.Float](ctx context.Context, paths []string, width int, options *matrix.Options, peers Peers) (*Inputs[T], error) {
+	if err := checkInputArguments(paths, width); err != nil {
 		return nil, err
 	}
 	if peers.Rank < 0 || peers.Rank >= peers.Size || peers.AllGather == nil {
 		return nil, errors.New("the peers need a Rank below their Size, and an AllGather")
 	}
-	// If this fails, OpenShards will give the same warnings.
+	// If this fails, Open will give the same warnings.
 	var warnings []string
-	warn := options.Warn
-	options.Warn = func(message string) { warnings = append(warnings, message) }
+	quiet := *options
+	quiet.Warn = func(message string) { warnings = append(warnings, message) }
 
-	o := &sharedOpening[T]{peers: peers, inputs: &Inputs[T]{use: useOfInputs(paths), scratch: new(matrix.Scratch)}}
-	if err := o.open(ctx, paths, width, &options); err != nil {
+	o := &sharedOpening[T]{peers: peers, inputs: &Inputs[T]{Use: UseOf(paths), scratch: new(matrix.Scratch)}}
+	if err := o.open(ctx, paths, width, &quiet); err != nil {
 		_ = o.inputs.release() // it could only repeat that a file changed
 		return nil, err
 	}
 	for _, message := range warnings {
-		if warn != nil && peers.Rank == 0 {
-			warn(message)
+		if options.Warn != nil && peers.Rank == 0 {
+			options.Warn(message)
 		}
 	}
-	o.inputs.unclaim = claimRead(o.inputs, o.inputs.use)
+	o.inputs.unclaim = overwrite.ClaimRead(o.inputs, o.inputs.Use)
 	return o.inputs, nil
 }
 
@@ -78,7 +79,7 @@ type sharedOpening[T sparse.Float] struct {
 
 // open takes three rounds: the peers compare the files that they see, pool the sums of
 // their shares of the bytes, and tell each other whether their shares of the rows are valid.
-func (o *sharedOpening[T]) open(ctx context.Context, paths []string, width int, options *Options) error {
+func (o *sharedOpening[T]) open(ctx context.Context, paths []string, width int, options *matrix.Options) error {
 	identities, err := o.round(ctx, func() ([]byte, error) { return o.readHeaders(paths, width, options) })
 	if err != nil {
 		return err
@@ -126,8 +127,8 @@ func (o *sharedOpening[T]) round(ctx context.Context, step func() ([]byte, error
 // readHeaders opens the shards, and returns a digest of which files they are. A shared
 // file system shows every node the same inode and times. A copy has a change time of its
 // own, whatever made it, and so is never taken on trust.
-func (o *sharedOpening[T]) readHeaders(paths []string, width int, options *Options) ([]byte, error) {
-	paths, err := listShards(paths, options.warn)
+func (o *sharedOpening[T]) readHeaders(paths []string, width int, options *matrix.Options) ([]byte, error) {
+	paths, err := listShards(paths, options.Warning)
 	if err != nil {
 		return nil, err
 	}
@@ -161,7 +162,7 @@ func (o *sharedOpening[T]) sumShare(ctx context.Context) ([]byte, error) {
 			before := at
 			at += region.Blocks()
 			workers.split(max(first, before), min(end, at), checkBytes/blocks.Size, func(lo, hi int) error {
-				return inFile(s.path, s.file.Verdict(region.Sum(sums[lo-first:hi-first], lo-before)))
+				return infile.Wrap(s.path, s.file.Verdict(region.Sum(sums[lo-first:hi-first], lo-before)))
 			})
 		}
 	}
@@ -192,11 +193,11 @@ func (o *sharedOpening[T]) checkShare(ctx context.Context, gathered []byte) erro
 			if err == nil {
 				err = b.Validate()
 			}
-			return inFile(s.path, err)
+			return infile.Wrap(s.path, err)
 		}
 		if i%o.peers.Size == o.peers.Rank {
 			// The empty range checks a shard that has no rows.
-			workers.start(func() error { return cmp.Or(inFile(s.path, s.inPlace.Verify()), check(s.first, s.first)) })
+			workers.start(func() error { return cmp.Or(infile.Wrap(s.path, s.inPlace.Verify()), check(s.first, s.first)) })
 		}
 		workers.split(max(first, s.first), min(end, s.first+s.rows), int(checkBytes*int64(s.rows)/s.file.Size())+1, check)
 	}

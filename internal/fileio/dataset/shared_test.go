@@ -1,7 +1,6 @@
-package files_test
+package dataset_test
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -17,6 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/fileio/dataset"
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/fileio/npy"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
@@ -26,11 +27,11 @@ import (
 const sharedWidth = 100
 
 // openShared has a peer open each of some paths, and returns what they get, or their one error.
-func openShared[T sparse.Float](t *testing.T, options files.Options, paths ...string) ([]*files.Inputs[T], error) {
+func openShared[T sparse.Float](t *testing.T, options matrix.Options, paths ...string) ([]*dataset.Inputs[T], error) {
 	t.Helper()
-	inputs, errs := make([]*files.Inputs[T], len(paths)), make([]error, len(paths))
+	inputs, errs := make([]*dataset.Inputs[T], len(paths)), make([]error, len(paths))
 	require.NoError(t, collectives.Run(t.Context(), len(paths), func(ctx context.Context, g *collectives.Group) error {
-		inputs[g.Rank()], errs[g.Rank()] = files.OpenShared[T](ctx, paths[g.Rank():][:1], sharedWidth, options, files.Peers{
+		inputs[g.Rank()], errs[g.Rank()] = dataset.OpenShared[T](ctx, paths[g.Rank():][:1], sharedWidth, &options, dataset.Peers{
 			Rank: g.Rank(), Size: g.Size(),
 			AllGather: func(ctx context.Context, mine []byte) ([][]byte, error) {
 				return collectives.AllGatherV(ctx, g.Key("inputs"), mine)
@@ -68,11 +69,11 @@ func rawArray(descr, order, shape string, size int) []byte {
 	return file
 }
 
-func requireSharedRowsAreTheSame[T sparse.Float](t *testing.T, path string, options files.Options) {
+func requireSharedRowsAreTheSame[T sparse.Float](t *testing.T, path string, options matrix.Options) {
 	t.Helper()
 	var wantWarnings, warnings []string
 	options.Warn = func(message string) { wantWarnings = append(wantWarnings, message) }
-	want, err := files.OpenInputs[T](path, sharedWidth, options)
+	want, err := dataset.Open[T](t.Context(), []string{path}, sharedWidth, &options, "")
 	require.NoError(t, err)
 	defer want.Close()
 	rows, _ := want.Dims()
@@ -117,17 +118,17 @@ func TestSharedRowsAreThoseOfOpenInputs(t *testing.T) {
 		"vector":     put(t, "in.npy", rawArray("<i4", "False", "100,", 400)),
 	} {
 		t.Run(name, func(t *testing.T) {
-			requireSharedRowsAreTheSame[float32](t, path, files.Options{Pad: true})
-			requireSharedRowsAreTheSame[float64](t, path, files.Options{Pad: true, InputScale: 3})
+			requireSharedRowsAreTheSame[float32](t, path, matrix.Options{Pad: true})
+			requireSharedRowsAreTheSame[float64](t, path, matrix.Options{Pad: true, InputScale: 3})
 		})
 	}
 }
 
 func TestWhatIsNotShared(t *testing.T) {
-	refused := func(want string, options files.Options, paths ...string) {
+	refused := func(want string, options matrix.Options, paths ...string) {
 		t.Helper()
 		_, err := openShared[float32](t, options, paths...)
-		require.ErrorAs(t, err, new(*files.NotSharedError))
+		require.ErrorAs(t, err, new(*dataset.NotSharedError))
 		require.ErrorContains(t, err, want)
 	}
 	packed := writeRandomInputs(t, filepath.Join(t.TempDir(), "in.safetensors"), 3000)
@@ -147,23 +148,23 @@ func TestWhatIsNotShared(t *testing.T) {
 		put(t, "in.safetensors", damaged):                                "fails its checksum",
 		put(t, "in.npy", binary.LittleEndian.AppendUint32(slices.Clone(dense[:len(dense)-4]), math.Float32bits(float32(math.NaN())))): "NaN",
 	} {
-		refused(want, files.Options{}, path, path, path)
+		refused(want, matrix.Options{}, path, path, path)
 	}
-	refused("not an uncompressed", files.Options{Transpose: true}, packed, packed)
-	refused("Options.Rows is 7", files.Options{Rows: 7}, packed, packed)
-	refused("rank 1: absent", files.Options{}, packed, "absent")
+	refused("not an uncompressed", matrix.Options{Transpose: true}, packed, packed)
+	refused("Options.Rows is 7", matrix.Options{Rows: 7}, packed, packed)
+	refused("rank 1: absent", matrix.Options{}, packed, "absent")
 
 	info, err := os.Stat(packed)
 	require.NoError(t, err)
 	twin := put(t, "in.safetensors", damaged)
 	require.NoError(t, os.Chtimes(twin, info.ModTime(), info.ModTime()))
-	refused("rank 2 sees other files", files.Options{}, packed, packed, twin)
+	refused("rank 2 sees other files", matrix.Options{}, packed, packed, twin)
 }
 
 func TestSharedInputsNoticeAChange(t *testing.T) {
 	for _, name := range []string{"in.npy", "in.safetensors"} {
 		path := writeRandomInputs(t, filepath.Join(t.TempDir(), name), 3000)
-		all, err := openShared[float32](t, files.Options{}, path, path)
+		all, err := openShared[float32](t, matrix.Options{}, path, path)
 		require.NoError(t, err)
 		info, err := os.Stat(path)
 		require.NoError(t, err)
@@ -181,22 +182,16 @@ func TestSharedInputsNoticeAChange(t *testing.T) {
 	}
 }
 
-func TestWriteBestGivesTheSameBytes(t *testing.T) {
-	write := func(add func(*files.Writer[float32]) error) []byte {
-		path := filepath.Join(t.TempDir(), "best.tsv")
-		w, err := files.CreatePredictions[float32](path, 2)
-		require.NoError(t, err)
-		require.NoError(t, errors.Join(add(w), w.Commit()))
-		return contentsOf(t, path)
-	}
-	whole := &sparse.Output[float32]{Rows: 3, Width: 3, Live: []int{0, 2}, Values: []float32{1, 0, 2, -1, 5, 5}}
-	best := &sparse.Output[float32]{Rows: 3, Width: 2, Live: []int{0, 2}, Values: []float32{2, 1, 5, 5}}
-	want := write(func(w *files.Writer[float32]) error { return w.Write(whole) })
-	require.Equal(t, 6, bytes.Count(want, []byte("\n")))
-	require.Equal(t, want, write(func(w *files.Writer[float32]) error { return w.WriteBest(best, []int{2, 0, 1, 2}) }))
+func put[Data string | []byte](t *testing.T, name string, data Data) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	require.NoError(t, os.WriteFile(path, []byte(data), 0o600))
+	return path
+}
 
-	w, err := files.CreateCategories[float32](filepath.Join(t.TempDir(), "found.tsv"))
+func contentsOf(t *testing.T, path string) []byte {
+	t.Helper()
+	data, err := os.ReadFile(path)
 	require.NoError(t, err)
-	defer w.Discard()
-	require.ErrorContains(t, w.WriteBest(best, []int{2, 0, 1, 2}), "not a file of predictions")
+	return data
 }

@@ -1,4 +1,4 @@
-package files
+package infile
 
 import (
 	"os"
@@ -24,12 +24,12 @@ const (
 // Identify says whether to open a path as a network or as inputs.
 func Identify(path string) (Kind, error) {
 	kind, err := identify(path)
-	return kind, inFile(path, err)
+	return kind, Wrap(path, err)
 }
 
 func identify(path string) (Kind, error) {
 	switch info, err := os.Stat(path); {
-	case path == standardStream:
+	case path == Standard:
 		return InputsFile, nil
 	case err != nil:
 		return 0, err
@@ -38,23 +38,23 @@ func identify(path string) (Kind, error) {
 	case !info.Mode().IsRegular():
 		return InputsFile, nil
 	}
-	s, err := openSource(path)
+	s, err := Open(path)
 	if err != nil {
 		return 0, err
 	}
-	defer s.close()
-	if s.format == tarFormat || s.format == onnxFormat {
+	defer s.Close()
+	if s.Format == Tar || s.Format == ONNX {
 		return NetworkFile, nil
 	}
-	if s.format != safetensorsFormat {
+	if s.Format != Safetensors {
 		return MatrixFile, nil
 	}
-	m, err := s.mapTensors()
+	m, err := s.MapTensors()
 	if err != nil {
 		return 0, err
 	}
 	if packed.IsInputs(m.File) {
-		return InputsFile, m.unmap()
+		return InputsFile, m.Unmap()
 	}
-	return NetworkFile, m.unmap()
+	return NetworkFile, m.Unmap()
 }

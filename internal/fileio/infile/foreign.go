@@ -1,4 +1,4 @@
-package files
+package infile
 
 import (
 	"bytes"

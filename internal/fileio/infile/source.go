@@ -1,4 +1,6 @@
-package files
+// Package infile opens a file for reading: it decompresses it, tells its format from its
+// contents, and then parses it as a matrix or maps it into memory.
+package infile
 
 import (
 	"bytes"
@@ -16,57 +18,50 @@ import (
 	"github.com/millrace-hpc/millrace/internal/fileio/idx"
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/fileio/numpy"
+	"github.com/millrace-hpc/millrace/internal/fileio/packed"
 	"github.com/millrace-hpc/millrace/internal/fileio/safetensors"
 	"github.com/millrace-hpc/millrace/internal/fileio/stamp"
 	"github.com/millrace-hpc/millrace/internal/fileio/text"
-	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/onnx"
 )
 
-type format int
+// A Format is what a file holds, by its contents.
+type Format int
 
+// The formats.
 const (
-	textFormat format = iota
-	// marketFormat is text that must be Matrix Market, lest its line of sizes
+	Text Format = iota
+	// Market is text that must be Matrix Market, lest its line of sizes
 	// pass for an entry.
-	marketFormat
-	npyFormat
-	zipFormat
-	tarFormat
-	idxFormat
-	onnxFormat
-	safetensorsFormat
+	Market
+	NPY
+	Zip
+	Tar
+	IDX
+	ONNX
+	Safetensors
 )
 
-// standardStream is the path of the standard input, or of the standard output.
-const standardStream = "-"
-
-// isStream reports whether a path can be read only once, as a pipe can.
-func isStream(path string) bool {
-	info, err := os.Stat(path)
-	return path == standardStream || err == nil && !info.Mode().IsRegular()
-}
-
-// A storedFile is a file or an archive member, as it is stored.
-type storedFile interface {
+// A Stored is a file or an archive member, as it is stored.
+type Stored interface {
 	io.ReadCloser
 	// Verdict is as [stamp.File.Verdict]. Every read of the whole ends with it.
 	Verdict(err error) error
 }
 
-// A source is an open file or archive member, decompressed.
-type source struct {
+// A Source is an open file or archive member, decompressed.
+type Source struct {
 	*compressed.Reader
 	name    string
-	format  format
-	stored  storedFile
+	Format  Format
+	Stored  Stored
 	scratch *os.File // a copy, if one was needed for random access
 }
 
-func openSource(path string) (*source, error) {
+// Open opens the file at a path, or the standard input.
+func Open(path string) (*Source, error) {
 	open := stamp.Open
-	if path == standardStream {
+	if path == Standard {
 		// Opening /dev/stdin would fail for a socket.
 		open = func(string) (*stamp.File, error) { return (&stamp.File{File: os.Stdin}).Dup() }
 	}
@@ -74,18 +69,18 @@ func openSource(path string) (*source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newSource(path, file)
+	return NewSource(path, file)
 }
 
-// newSource takes ownership of a stream, and tells its format from its first bytes.
-func newSource(name string, stored storedFile) (*source, error) {
+// NewSource takes ownership of a stream, and tells its format from its first bytes.
+func NewSource(name string, stored Stored) (*Source, error) {
 	r, err := compressed.NewReader(stored)
 	if err != nil {
 		defer stored.Close()
 		return nil, stored.Verdict(err)
 	}
-	const tarMagicAt = 257
-	s := &source{Reader: r, name: name, stored: stored}
+	const tarMagicAt, tarBlock = 257, 512
+	s := &Source{Reader: r, name: name, Stored: stored}
 	start, err := r.Peek(tarBlock)
 	ext := compressed.Ext(name)
 	if errors.Is(err, io.EOF) {
@@ -96,41 +91,48 @@ func newSource(name string, stored storedFile) (*source, error) {
 	}
 	switch {
 	case err != nil:
-		s.close()
+		s.Close()
 		return nil, err
 	case bytes.HasPrefix(start, []byte(numpy.Magic)):
-		s.format = npyFormat
+		s.Format = NPY
 	case safetensors.Sniff(start):
-		s.format = safetensorsFormat
+		s.Format = Safetensors
 	case bytes.HasPrefix(start, []byte("PK\x03\x04")), bytes.HasPrefix(start, []byte("PK\x05\x06")):
-		s.format = zipFormat
+		s.Format = Zip
 	case len(start) == tarBlock && (bytes.HasPrefix(start[tarMagicAt:], []byte("ustar\x00")) || bytes.HasPrefix(start[tarMagicAt:], []byte("ustar  \x00"))):
-		s.format = tarFormat
+		s.Format = Tar
 	case idx.Sniff(start):
-		s.format = idxFormat
-	case onnx.Sniff(start), ext == ".onnx" && len(start) > 0:
-		s.format = onnxFormat
+		s.Format = IDX
+	case isONNX(start), ext == ".onnx" && len(start) > 0:
+		s.Format = ONNX
 	case ext == ".mtx":
-		s.format = marketFormat
-	case slices.Contains([]string{".npy", ".npz", ".tar", ".tgz", ".onnx", packedExtension}, ext),
+		s.Format = Market
+	case slices.Contains([]string{".npy", ".npz", ".tar", ".tgz", ".onnx", packed.Extension}, ext),
 		len(start) == 0 && !r.Compressed && compressed.Trim(name) != name:
-		s.close()
+		s.Close()
 		return nil, fmt.Errorf("the file is damaged or cut short, or is not what its name says: it begins with %.24q", start)
 	}
 	return s, nil
 }
 
-func (s *source) close() {
+// isONNX reports whether a file opens as exporters write an ONNX model: with a small
+// ir_version, and then another of its fields.
+func isONNX(start []byte) bool {
+	return len(start) > 2 && start[0] == 0x08 && start[1] > 2 && start[1] < 0x20 && slices.Contains([]byte{0x12, 0x1a, 0x22, 0x28, 0x32, 0x3a, 0x42}, start[2])
+}
+
+// Close closes the file.
+func (s *Source) Close() {
 	s.Release()
-	s.stored.Close()
+	s.Stored.Close()
 	if s.scratch != nil {
 		s.scratch.Close()
 	}
 }
 
-// regular returns the stored file if it can be read again, and otherwise nil.
-func (s *source) regular() *stamp.File {
-	if file, ok := s.stored.(*stamp.File); ok && file.Regular() {
+// Regular returns the stored file if it can be read again, and otherwise nil.
+func (s *Source) Regular() *stamp.File {
+	if file, ok := s.Stored.(*stamp.File); ok && file.Regular() {
 		return file
 	}
 	return nil
@@ -138,8 +140,8 @@ func (s *source) regular() *stamp.File {
 
 // seekable returns the plain bytes as a file, copying them into one if they
 // are compressed or come from a pipe or an archive.
-func (s *source) seekable() (file *stamp.File, err error) {
-	if file = s.regular(); file != nil && !s.Compressed {
+func (s *Source) seekable() (file *stamp.File, err error) {
+	if file = s.Regular(); file != nil && !s.Compressed {
 		return file, nil
 	}
 	if s.scratch, err = atomicfile.Scratch(""); err != nil {
@@ -150,19 +152,19 @@ func (s *source) seekable() (file *stamp.File, err error) {
 		err = atomicfile.ScratchError("", err)
 	}
 	info, failed := s.scratch.Stat()
-	return &stamp.File{File: s.scratch, Stamp: stamp.Of(info, failed)}, s.stored.Verdict(cmp.Or(err, failed))
+	return &stamp.File{File: s.scratch, Stamp: stamp.Of(info, failed)}, s.Stored.Verdict(cmp.Or(err, failed))
 }
 
-// readMatrix reads a source that holds one matrix, in any format.
-func readMatrix[T sparse.Float](ctx context.Context, s *source, req *matrix.Request[T]) error {
-	switch s.format {
-	case textFormat:
+// ReadMatrix reads a source that holds one matrix, in any format.
+func ReadMatrix[T sparse.Float](ctx context.Context, s *Source, req *matrix.Request[T]) error {
+	switch s.Format {
+	case Text:
 		return text.Read(ctx, s, req)
-	case marketFormat:
+	case Market:
 		return text.ReadMarket(ctx, s, req)
-	case npyFormat:
+	case NPY:
 		return numpy.ReadDense(ctx, s, req)
-	case zipFormat:
+	case Zip:
 		file, err := s.seekable()
 		if err == nil {
 			err = numpy.ReadArchive(ctx, file, file.Size(), req)
@@ -171,36 +173,10 @@ func readMatrix[T sparse.Float](ctx context.Context, s *source, req *matrix.Requ
 			return errTorchPickle
 		}
 		return err
-	case idxFormat:
+	case IDX:
 		return idx.Read(ctx, s, req)
-	case onnxFormat:
+	case ONNX:
 		return errors.New("this is an ONNX model, where one matrix should be; name that file itself as the network")
 	}
 	return errors.New("this is a tar archive or a safetensors file, where one matrix should be")
-}
-
-// A fileError is an error that already says where it is.
-type fileError struct {
-	name string
-	err  error
-}
-
-func (e *fileError) Error() string { return e.name + ": " + e.err.Error() }
-func (e *fileError) Unwrap() error { return e.err }
-
-// inFile says in which file an error is, and on which line if it knows.
-func inFile(name string, err error) error {
-	if _, located := errors.AsType[*fileError](err); located || err == nil {
-		return err
-	}
-	if name == standardStream {
-		name = "standard input"
-	}
-	if onLine, ok := errors.AsType[*matrix.LineError](err); ok {
-		return &fileError{fmt.Sprintf("%s:%d", quote.Name(name), onLine.Line), onLine.Err}
-	}
-	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == name {
-		err = failed.Err
-	}
-	return &fileError{quote.Name(name), err}
 }

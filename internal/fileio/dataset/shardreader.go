@@ -1,4 +1,4 @@
-package files
+package dataset
 
 import (
 	"cmp"
@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/infile"
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -20,7 +21,7 @@ const (
 // A shardReader fills in a shard.
 type shardReader[T sparse.Float] struct {
 	*shard[T]
-	options *Options
+	options *matrix.Options
 	hints   matrix.Hints
 	widest  matrix.Bound
 	// asStated takes whatever shape the file states, for the caller to judge.
@@ -29,8 +30,8 @@ type shardReader[T sparse.Float] struct {
 	leastRows int
 }
 
-func newShardReader[T sparse.Float](path string, width int, o *Options) *shardReader[T] {
-	r := &shardReader[T]{shard: &shard[T]{path: path}, options: o, hints: o.inputHints(width)}
+func newShardReader[T sparse.Float](path string, width int, o *matrix.Options) *shardReader[T] {
+	r := &shardReader[T]{shard: &shard[T]{path: path}, options: o, hints: o.InputHints(width)}
 	r.widest = matrix.Bound{Size: sparse.MaxWidth, Reason: fmt.Sprint("the limit is ", sparse.MaxWidth)}
 	if r.width = cmp.Or(width, o.Neurons); width > 0 {
 		r.widest = matrix.Bound{Size: width, Reason: fmt.Sprint("the network takes ", width)}
@@ -42,15 +43,15 @@ func newShardReader[T sparse.Float](path string, width int, o *Options) *shardRe
 
 // open keeps what it parses in the scratch.
 func (r *shardReader[T]) open(ctx context.Context, scratch *matrix.Scratch) error {
-	s, err := openSource(r.path)
+	s, err := infile.Open(r.path)
 	if err != nil {
 		return err
 	}
-	defer s.close()
-	if s.format == safetensorsFormat {
+	defer s.Close()
+	if s.Format == infile.Safetensors {
 		err = r.openPacked(s, true)
 	} else {
-		err = s.stored.Verdict(r.readMatrix(ctx, s, scratch))
+		err = s.Stored.Verdict(r.readMatrix(ctx, s, scratch))
 	}
 	if err == nil && r.options.LabelColumn != "" && r.labels.None() {
 		err = errors.New("Options.LabelColumn names a column of a table, and this file is no table")
@@ -58,7 +59,7 @@ func (r *shardReader[T]) open(ctx context.Context, scratch *matrix.Scratch) erro
 	return err
 }
 
-func (r *shardReader[T]) warn(warning error) { r.options.warn(inFile(r.path, warning)) }
+func (r *shardReader[T]) warn(warning error) { r.options.Warning(infile.Wrap(r.path, warning)) }
 
 // state takes the shape that the file states.
 func (r *shardReader[T]) state(rows, width int) error {
@@ -109,9 +110,9 @@ func scale[T sparse.Float](values []T, by float64) error {
 	return nil
 }
 
-func (r *shardReader[T]) readMatrix(ctx context.Context, s *source, scratch *matrix.Scratch) (err error) {
+func (r *shardReader[T]) readMatrix(ctx context.Context, s *infile.Source, scratch *matrix.Scratch) (err error) {
 	o := r.options
-	entries := &matrix.Spill[T]{Collector: matrix.Collector[T]{ByColumn: o.Transpose, Base: o.base()}, Scratch: scratch, Warn: r.warn}
+	entries := &matrix.Spill[T]{Collector: matrix.Collector[T]{ByColumn: o.Transpose, Base: o.Base()}, Scratch: scratch, Warn: r.warn}
 	defer entries.Discard()
 	req := &matrix.Request[T]{Hints: r.hints, Warn: r.warn}
 	req.Add = func(c *matrix.Chunk[T]) error {
@@ -124,18 +125,18 @@ func (r *shardReader[T]) readMatrix(ctx context.Context, s *source, scratch *mat
 	}
 	req.Shape = func(rows, cols int) error {
 		entries.Base = 1
-		rows, cols = oriented(o, rows, cols)
+		rows, cols = matrix.Oriented(o, rows, cols)
 		return r.stateExactly(rows, cols, req.Flattened || req.Format == matrix.Table)
 	}
 	longest := matrix.Bound{Size: maxRows, Reason: "the limit"}
 	if o.Rows > 0 {
 		longest = matrix.Bound{Size: o.Rows, Reason: fmt.Sprint("Options.Rows is ", o.Rows)}
 	}
-	req.Rows, req.Cols = oriented(o, longest, r.widest)
-	if err := readMatrix(ctx, s, req); err != nil {
+	req.Rows, req.Cols = matrix.Oriented(o, longest, r.widest)
+	if err := infile.ReadMatrix(ctx, s, req); err != nil {
 		return err
 	}
-	r.dense = s.format == npyFormat || s.format == idxFormat || req.Format == matrix.Table
+	r.dense = s.Format == infile.NPY || s.Format == infile.IDX || req.Format == matrix.Table
 	r.exact = r.stated && req.Format != matrix.SVMLight
 	entries.Shift, r.emptyRow, r.mayBeTable = req.Shift, req.EmptyRow, req.MayBeTable
 	if !o.Transpose {

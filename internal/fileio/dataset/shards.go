@@ -1,13 +1,12 @@
-package files
+package dataset
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
-	"sort"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/infile"
 	"github.com/millrace-hpc/millrace/internal/fileio/layername"
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/fileio/stamp"
@@ -19,19 +18,19 @@ import (
 func listShards(paths []string, warn func(error)) ([]string, error) {
 	var all []string
 	for _, path := range paths {
-		if info, err := os.Stat(path); err != nil || !info.IsDir() || path == standardStream {
+		if info, err := os.Stat(path); err != nil || !info.IsDir() || path == infile.Standard {
 			all = append(all, path)
 			continue
 		}
-		names, err := newFolder(path).list()
+		names, err := infile.List(path)
 		if err == nil {
-			names, err = layername.Shards(names, func(warning error) { warn(inFile(path, warning)) })
+			names, err = layername.Shards(names, func(warning error) { warn(infile.Wrap(path, warning)) })
 		}
 		if err != nil {
-			return nil, inFile(path, err)
+			return nil, infile.Wrap(path, err)
 		}
 		for _, name := range names {
-			all = append(all, within(path, name))
+			all = append(all, infile.Within(path, name))
 		}
 	}
 	return all, nil
@@ -57,13 +56,8 @@ type shard[T sparse.Float] struct {
 	mayBeTable bool
 }
 
-// read opens the shards at some paths, one after another.
-func (in *Inputs[T]) read(ctx context.Context, paths []string, width int, o *Options) error {
-	return in.openEach(paths, width, o, func(r *shardReader[T]) error { return r.open(ctx, in.scratch) })
-}
-
 // openEach has open fill in the shard of each path, and joins it to those before.
-func (in *Inputs[T]) openEach(paths []string, width int, o *Options, open func(*shardReader[T]) error) error {
+func (in *Inputs[T]) openEach(paths []string, width int, o *matrix.Options, open func(*shardReader[T]) error) error {
 	each := *o
 	if len(paths) > 1 {
 		each.Rows = 0
@@ -79,7 +73,7 @@ func (in *Inputs[T]) openEach(paths []string, width int, o *Options, open func(*
 			err = in.join(r.shard)
 		}
 		if err != nil {
-			return inFile(path, err)
+			return infile.Wrap(path, err)
 		}
 	}
 	return in.checkRows(o.Rows)
@@ -108,7 +102,7 @@ func (in *Inputs[T]) checkRows(total int) error {
 		return fmt.Errorf("the %d shards show %d rows, but Options.Rows is %d, and triplets can't show that their last rows are all zero; %s",
 			len(in.shards), in.rows, total, otherwise)
 	}
-	return inFile(s.path, matrix.Ambiguousf("a shard of triplets can't show that its last rows are all zero, which would move those of the next up; "+
+	return infile.Wrap(s.path, matrix.Ambiguousf("a shard of triplets can't show that its last rows are all zero, which would move those of the next up; "+
 		"if the shards have %d rows in all, set Options.Rows to %[1]d; otherwise %s", in.rows, otherwise))
 }
 
@@ -133,7 +127,7 @@ func (in *Inputs[T]) join(s *shard[T]) error {
 			return fmt.Errorf("either it or %s has labels, and the other has none", quote.Name(other.path))
 		}
 		if other := first(func(other *shard[T]) bool { return other.emptyRow > 0 || other == s }); other != s {
-			return inFile(other.path, matrix.EmptyRowError(other.emptyRow))
+			return infile.Wrap(other.path, matrix.EmptyRowError(other.emptyRow))
 		}
 	}
 	if in.rows+s.rows > maxRows {
@@ -141,31 +135,6 @@ func (in *Inputs[T]) join(s *shard[T]) error {
 	}
 	s.first, in.rows, in.width = in.rows, in.rows+s.rows, max(in.width, s.width)
 	return nil
-}
-
-// slice copies rows only if they lie in several shards.
-func (in *Inputs[T]) slice(first, end int) (*sparse.Batch[T], error) {
-	if first < 0 || first > end || end > in.rows {
-		return nil, inFile(in.shards[0].path, fmt.Errorf("rows %d up to %d are no range within %d rows", first, end, in.rows))
-	}
-	all := &sparse.Batch[T]{Start: []int64{0}}
-	at := sort.Search(len(in.shards)-1, func(i int) bool { return in.shards[i+1].first > first })
-	for i, s := range in.shards[at:] {
-		lo, hi := max(first-s.first, 0), min(end-s.first, s.rows)
-		if i > 0 && s.first >= end {
-			break
-		}
-		b, err := s.slice(lo, hi)
-		if err != nil || hi-lo == end-first {
-			return b, inFile(s.path, err)
-		}
-		for row := range hi - lo {
-			index, value := b.Row(row)
-			all.Index, all.Value = append(all.Index, index...), append(all.Value, value...)
-			all.Start = append(all.Start, int64(len(all.Index)))
-		}
-	}
-	return all, nil
 }
 
 func (in *Inputs[T]) release() (err error) {
@@ -176,7 +145,7 @@ func (in *Inputs[T]) release() (err error) {
 		}
 		changed := s.file.Verdict(nil)
 		if !errors.Is(s.file.Close(), os.ErrClosed) { // only the first call reports a change
-			err = errors.Join(err, inFile(s.path, changed))
+			err = errors.Join(err, infile.Wrap(s.path, changed))
 		}
 	}
 	return err

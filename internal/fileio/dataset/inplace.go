@@ -1,4 +1,4 @@
-package files
+package dataset
 
 import (
 	"errors"
@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/millrace-hpc/millrace/internal/fileio/blocks"
+	"github.com/millrace-hpc/millrace/internal/fileio/infile"
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/fileio/numpy"
 	"github.com/millrace-hpc/millrace/internal/fileio/packed"
@@ -24,26 +25,26 @@ var errNotInPlace = errors.New("it is not an uncompressed .npy or packed file")
 
 // openHeader fills in a shard that can be read in place, and checks none of its rows. It leaves a pipe unopened.
 func (r *shardReader[T]) openHeader() error {
-	if r.options.Transpose || r.options.LabelColumn != "" || isStream(r.path) {
+	if r.options.Transpose || r.options.LabelColumn != "" || infile.IsStream(r.path) {
 		return errNotInPlace
 	}
-	s, err := openSource(r.path)
+	s, err := infile.Open(r.path)
 	if err != nil {
 		return err
 	}
-	defer s.close()
+	defer s.Close()
 	switch {
-	case s.Compressed || s.regular() == nil:
-	case s.format == safetensorsFormat:
+	case s.Compressed || s.Regular() == nil:
+	case s.Format == infile.Safetensors:
 		return r.openPacked(s, false)
-	case s.format == npyFormat:
+	case s.Format == infile.NPY:
 		return r.openArray(s)
 	}
 	return errNotInPlace
 }
 
-func (r *shardReader[T]) openArray(s *source) (err error) {
-	if r.file, err = s.regular().Dup(); err != nil {
+func (r *shardReader[T]) openArray(s *infile.Source) (err error) {
+	if r.file, err = s.Regular().Dup(); err != nil {
 		return err
 	}
 	req := &matrix.Request[T]{Hints: r.hints}
@@ -55,23 +56,23 @@ func (r *shardReader[T]) openArray(s *source) (err error) {
 
 // openPacked maps the file only to parse its header, and to check the rows if asked to. They are
 // then read with system calls, which suit a parallel file system better than page faults do.
-func (r *shardReader[T]) openPacked(s *source, check bool) error {
-	m, err := s.mapTensors()
+func (r *shardReader[T]) openPacked(s *infile.Source, check bool) error {
+	m, err := s.MapTensors()
 	if err != nil {
 		return err
 	}
-	defer func() { _ = m.unmap() }() // r.file shows any change
+	defer func() { _ = m.Unmap() }() // r.file shows any change
 	switch {
 	case !packed.Is(m.File):
 		return errors.New("the only inputs in safetensors are those that millrace convert packs; save a tensor with numpy.save")
 	case r.options.Transpose:
-		return errTransposePacked
+		return packed.ErrLayout
 	}
-	if r.file, err = m.file.Dup(); err != nil {
+	if r.file, err = m.Stored.Dup(); err != nil {
 		return err
 	}
 	var in *packed.Inputs[T]
-	if err := m.read(func() error { in, err = packed.OpenInputs[T](m.File, r.file, r.file.Size(), check); return err }); err != nil {
+	if err := m.Read(func() error { in, err = packed.OpenInputs[T](m.File, r.file, r.file.Size(), check); return err }); err != nil {
 		return err
 	}
 	rows, width := in.Dims()
