@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/fileio/overwrite"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
@@ -179,6 +180,16 @@ func (f *fileFlags) inputOptions(warn func(string)) files.Options {
 	options := f.options
 	options.Warn, options.Transpose = warn, options.Transpose && f.network == ""
 	return options
+}
+
+// datasetOptions is inputOptions for package dataset.
+func (f *fileFlags) datasetOptions(warn func(string)) *matrix.Options {
+	o := f.inputOptions(warn)
+	return &matrix.Options{
+		Rows: o.Rows, Neurons: o.Neurons, ZeroBased: o.ZeroBased, OneBased: o.OneBased, Transpose: o.Transpose,
+		Format: matrix.Format(o.Format), InputScale: o.InputScale, LabelColumn: o.LabelColumn, SkipColumns: o.SkipColumns,
+		Header: o.Header, SkipEmptyRows: o.SkipEmptyRows, Pad: o.Pad, Warn: o.Warn,
+	}
 }
 
 // fileUsage words an error of package files for the command, and marks those that a command line causes.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/job"
 	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/fileio/dataset"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
@@ -118,10 +119,10 @@ func infer[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *inferFlag
 
 	spec.Network, spec.Truth = network, f.truth
 	spec.Inputs = func() (sparse.Inputs[T], error) {
-		return files.OpenShards[T](f.inputs, network.Width(), f.inputOptions(warnOn(cmd)))
+		return dataset.Open[T](context.Background(), f.inputs, network.Width(), f.datasetOptions(warnOn(cmd)), "")
 	}
-	spec.SharedInputs = func(ctx context.Context, peers files.Peers) (sparse.Inputs[T], error) {
-		return files.OpenShared[T](ctx, f.inputs, network.Width(), f.inputOptions(warnOn(cmd)), peers)
+	spec.SharedInputs = func(ctx context.Context, peers dataset.Peers) (sparse.Inputs[T], error) {
+		return dataset.OpenShared[T](ctx, f.inputs, network.Width(), f.datasetOptions(warnOn(cmd)), peers)
 	}
 	spec.Answers = f.answers
 	spec.Answers.Classes = network.Classes()
@@ -167,7 +168,7 @@ func (f *inferFlags) judged(ctx context.Context, group *collectives.Group, netwo
 		return false, nil
 	}
 	labelled := []byte{0}
-	if printsReport(group) && files.MayHaveLabels(f.inputs, network.Width(), f.inputOptions(nil)) {
+	if printsReport(group) && dataset.MayHaveLabels(f.inputs, network.Width(), f.datasetOptions(nil)) {
 		labelled[0] = 1
 	}
 	if group == nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/inspect"
+	"github.com/millrace-hpc/millrace/internal/fileio/infile"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/sparse/files"
@@ -38,16 +39,16 @@ it with --input or --network instead of PATH to choose.`,
 			case len(flags.inputs) > 0:
 				return inspectInputs(cmd, flags)
 			}
-			kind, err := files.Identify(args[0])
+			kind, err := infile.Identify(args[0])
 			if err != nil {
 				return err
 			}
-			if kind == files.NetworkFile {
+			if kind == infile.NetworkFile {
 				flags.network = args[0]
 				return inspectNetwork(cmd, flags, warnOn(cmd))
 			}
 			flags.inputs = args
-			if err := inspectInputs(cmd, flags); err != nil || kind == files.InputsFile {
+			if err := inspectInputs(cmd, flags); err != nil || kind == infile.InputsFile {
 				return err
 			}
 			fmt.Fprintln(cmd.OutOrStdout())

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/dataset"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
@@ -47,8 +48,8 @@ func newJudges[T sparse.Float](spec Spec[T], inputs sparse.Inputs[T], width int)
 		if source = quote.Name(a.Labels); count != rows {
 			return j, fmt.Errorf("%s: there are %d labels for %d inputs", source, count, rows)
 		}
-	} else if labelled, ok := inputs.(*files.Inputs[T]); ok {
-		labels = labelled.AllLabels()
+	} else if labelled, ok := inputs.(*dataset.Inputs[T]); ok {
+		labels = labelled.Labels()
 		for range labels {
 			count++
 		}
@@ -63,7 +64,7 @@ func newJudges[T sparse.Float](spec Spec[T], inputs sparse.Inputs[T], width int)
 		}
 	}
 	if a.Expect != "" {
-		want, err := files.OpenOutput(a.Expect, rows, width)
+		want, err := dataset.OpenOutput(a.Expect, rows, width)
 		if err != nil {
 			return j, err
 		}

@@ -10,10 +10,10 @@ import (
 
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/checkpoint"
 	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/fileio/dataset"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/pipeline"
 	"github.com/millrace-hpc/millrace/sparse"
-	"github.com/millrace-hpc/millrace/sparse/files"
 )
 
 // copyFiles is one rank's own access to a job's files, by which the copies of the
@@ -75,7 +75,7 @@ func (c *copyFiles[T]) openInputs() (sparse.Inputs[T], error) {
 func (c *copyFiles[T]) tryInputs() (sparse.Inputs[T], error) {
 	group := c.spec.Options.Group
 	if c.mayShareInputs() {
-		inputs, err := c.spec.SharedInputs(c.ctx, files.Peers{
+		inputs, err := c.spec.SharedInputs(c.ctx, dataset.Peers{
 			Rank: group.Rank(), Size: group.Size(),
 			AllGather: func(ctx context.Context, mine []byte) ([][]byte, error) {
 				return collectives.AllGatherV(ctx, group.Key("inputs"), mine)
@@ -85,7 +85,7 @@ func (c *copyFiles[T]) tryInputs() (sparse.Inputs[T], error) {
 			c.shared, c.route.ReadBy = true, byEachCopy
 			return inputs, nil
 		}
-		refusal, refused := errors.AsType[*files.NotSharedError](err)
+		refusal, refused := errors.AsType[*dataset.NotSharedError](err)
 		if !refused {
 			return nil, err
 		}

@@ -4,14 +4,14 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/dataset"
 	"github.com/millrace-hpc/millrace/sparse"
-	"github.com/millrace-hpc/millrace/sparse/files"
 )
 
 // A comparer compares the outputs with a matrix. Each may be off by the tolerance,
 // times the expected value if that is above 1, since rounding grows with it.
 type comparer[T sparse.Float] struct {
-	*files.Inputs[float64]
+	*dataset.Inputs[float64]
 	tolerance  float64
 	wrongShape string
 
@@ -22,7 +22,7 @@ type comparer[T sparse.Float] struct {
 	excess   float64
 }
 
-func newComparer[T sparse.Float](want *files.Inputs[float64], rows, width int, tolerance float64) *comparer[T] {
+func newComparer[T sparse.Float](want *dataset.Inputs[float64], rows, width int, tolerance float64) *comparer[T] {
 	c := &comparer[T]{Inputs: want, tolerance: tolerance}
 	if r, w := want.Dims(); r != rows || w != width {
 		c.wrongShape = fmt.Sprintf("they are %d × %d, and it is %d × %d", rows, width, r, w)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/millrace-hpc/millrace"
+	"github.com/millrace-hpc/millrace/internal/fileio/dataset"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/pipeline"
 	"github.com/millrace-hpc/millrace/sparse"
@@ -29,7 +30,7 @@ type Spec[T sparse.Float] struct {
 	Inputs func() (sparse.Inputs[T], error)
 	// SharedInputs, if not nil, opens the same inputs on all ranks together. It is
 	// tried first wherever there may be several copies of the pipeline.
-	SharedInputs func(context.Context, files.Peers) (sparse.Inputs[T], error)
+	SharedInputs func(context.Context, dataset.Peers) (sparse.Inputs[T], error)
 	Options      millrace.Options[T]
 	// Repeat is how many times to run, if more than once. The report is that of
 	// the median run, and the results are those of the last.

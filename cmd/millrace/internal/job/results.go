@@ -8,10 +8,10 @@ import (
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/checkpoint"
 	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
 	"github.com/millrace-hpc/millrace/internal/fileio/npy"
+	"github.com/millrace-hpc/millrace/internal/fileio/outfile"
 	"github.com/millrace-hpc/millrace/internal/kernel/scan"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
-	"github.com/millrace-hpc/millrace/sparse/files"
 )
 
 // Results says where a job's results go. Any field may be left empty.
@@ -34,9 +34,9 @@ func (r Results[T]) needValues() bool {
 // A sink is the files of a job's results, untouched until it is committed.
 type sink[T sparse.Float] struct {
 	Results[T]
-	writers []*files.Writer[T]
+	writers []*outfile.Writer[T]
 	// predictions is one of the writers, or nil.
-	predictions *files.Writer[T]
+	predictions *outfile.Writer[T]
 	// finisher is set if last stages write their own results, and send rank 0 summaries.
 	// The output is then sharedOutput, and not one of the writers.
 	finisher     *finisher[T]
@@ -58,10 +58,10 @@ func (r Results[T]) create() (*sink[T], error) {
 	s := &sink[T]{Results: r}
 	var err error
 	if r.Categories != "" {
-		err = s.add(files.CreateCategories[T](r.Categories))
+		err = s.add(outfile.CreateCategories[T](r.Categories))
 	}
 	if err == nil && r.Predictions != "" {
-		s.predictions, err = files.CreatePredictions[T](r.Predictions, r.Top)
+		s.predictions, err = outfile.CreatePredictions[T](r.Predictions, r.Top)
 		err = s.add(s.predictions, err)
 	}
 	if err == nil && r.Trace != "" {
@@ -89,7 +89,7 @@ func tryOutput[T sparse.Float](path string) error {
 	if isPipe(path) {
 		return nil // its reader would take the trial's end for the output's
 	}
-	w, err := files.CreateOutput[T](path, 1, 1)
+	w, err := outfile.CreateOutput[T](path, 1, 1)
 	if err == nil {
 		w.Discard()
 	}
@@ -101,7 +101,7 @@ func isPipe(path string) bool {
 	return err == nil && info.Mode()&os.ModeNamedPipe != 0
 }
 
-func (s *sink[T]) add(w *files.Writer[T], err error) error {
+func (s *sink[T]) add(w *outfile.Writer[T], err error) error {
 	if err == nil {
 		s.writers = append(s.writers, w)
 	}
@@ -124,7 +124,7 @@ func (s *sink[T]) begin(rows, width int) error {
 		_, err := s.sharedOutput.WriteAt(npy.Header[T](rows, width), 0)
 		return err
 	}
-	return s.add(files.CreateOutput[T](s.Output, rows, width))
+	return s.add(outfile.CreateOutput[T](s.Output, rows, width))
 }
 
 // unshareOutput drops the output that last stages were to write.
