@@ -28,14 +28,14 @@ func TestEveryBenchmarkValidatesOnEveryLayer(t *testing.T) {
 	mpitest.Run(t, 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) {
 		all, err := collectives.Open(world)
 		require.NoError(t, err)
-		for _, name := range MPINames() {
+		for name := range All() {
 			c := brief(name)
 			report, err := MPI(ctx, world, c, io.Discard)
 			require.NoError(t, err)
 			require.Equal(t, world.Rank() == 0, report != nil)
 			c.Shared = true
 			_, err = Channel(ctx, all, c, io.Discard)
-			require.Equal(t, slices.Contains(Names(), name), err == nil, err)
+			require.Equal(t, !slices.Contains([]string{"bw_persistent", "put_latency", "get_bw", "iallreduce"}, name), err == nil, err)
 		}
 		for _, sync := range []string{"lock", "lock_all", "fence"} {
 			for _, name := range []string{"put_latency", "get_bw"} {

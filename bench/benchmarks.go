@@ -1,6 +1,9 @@
 package bench
 
-import "slices"
+import (
+	"iter"
+	"slices"
+)
 
 // A style is how a benchmark is timed and reported.
 type style int
@@ -45,25 +48,16 @@ var benchmarks = []benchmark{
 	{"iallreduce", "Latency of a nonblocking float32 sum, and how much of it computing hides", collective, iallreduce, false, nil},
 }
 
-// Names returns the names of the benchmarks that both [MPI] and [Channel] run.
-func Names() []string {
-	return slices.DeleteFunc(MPINames(), func(name string) bool { return find(name).needsMPI() })
-}
-
-// MPINames adds to [Names] those that measure calls which only package mpi has.
-func MPINames() (names []string) {
-	for _, b := range benchmarks {
-		names = append(names, b.name)
+// All yields the name of each benchmark, and a line that says what it measures.
+// [MPI] runs them all, and [Channel] refuses those of calls that only package mpi has.
+func All() iter.Seq2[string, string] {
+	return func(yield func(name, summary string) bool) {
+		for _, b := range benchmarks {
+			if !yield(b.name, b.summary) {
+				return
+			}
+		}
 	}
-	return names
-}
-
-// Summary says in a line what a benchmark measures.
-func Summary(name string) string {
-	if b := find(name); b != nil {
-		return b.summary
-	}
-	return ""
 }
 
 func find(name string) *benchmark {

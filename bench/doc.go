@@ -2,5 +2,5 @@
 //
 // They follow the loops, defaults and output of the OSU Micro-Benchmarks, and
 // run on either layer: package mpi, or the data channel. peers/mpi.c has the same
-// loops in C, and the program in compare/ measures one against the other.
+// loops in C, and the program in figures/ measures one against the other.
 package bench

@@ -118,7 +118,7 @@ func (r *Report) title() string {
 }
 
 func (r *Report) writeHeader(w io.Writer) error {
-	_, err := fmt.Fprintf(w, "# %s\n# %s\n%s", r.title(), Summary(r.Benchmark),
+	_, err := fmt.Fprintf(w, "# %s\n# %s\n%s", r.title(), find(r.Benchmark).summary,
 		r.line("# ", func(c column) string { return c.title }))
 	return err
 }
