@@ -28,17 +28,17 @@ type microbenchmark struct {
 }
 
 func newMicrobenchmarks() (commands []*cobra.Command) {
-	for _, name := range bench.MPINames() {
-		commands = append(commands, newMicrobenchmark(name))
+	for name, summary := range bench.All() {
+		commands = append(commands, newMicrobenchmark(name, summary))
 	}
 	return commands
 }
 
-func newMicrobenchmark(name string) *cobra.Command {
+func newMicrobenchmark(name, summary string) *cobra.Command {
 	m := &microbenchmark{Config: bench.Defaults(name)}
 	cmd := &cobra.Command{
 		Use:   name,
-		Short: bench.Summary(name),
+		Short: summary,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				return usageErrorf("unexpected argument %q", args[0])

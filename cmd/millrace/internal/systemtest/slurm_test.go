@@ -4,6 +4,7 @@ package systemtest
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -112,9 +113,10 @@ func TestSlurmBenchmarks(t *testing.T) {
 			}
 			return names
 		}
-		assert.ElementsMatch(t, bench.MPINames(), run())
+		all := slices.Collect(maps.Keys(maps.Collect(bench.All())))
+		assert.ElementsMatch(t, all, run())
 		if l.Name == "mpich" { // one MPI is enough to show that the file leaves out what the channel lacks
-			assert.ElementsMatch(t, bench.Names(), run("--api", "channel"))
+			assert.ElementsMatch(t, all, append(run("--api", "channel"), "bw_persistent", "put_latency", "get_bw", "iallreduce"))
 		}
 	})
 }
