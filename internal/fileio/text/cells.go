@@ -119,9 +119,12 @@ func (d dialect) cutCell(text string) (cell, rest string, more bool, _ error) {
 
 func (d dialect) cutAtSeparator(text string) (cell, rest string, more bool) {
 	if d.separator == ' ' {
-		plain := 0 // visible ASCII needs no decoding
-		for plain < len(text) && '!' <= text[plain] && text[plain] <= '~' {
+		plain := 0
+		for plain < len(text) && isVisibleASCII(text[plain]) {
 			plain++
+		}
+		if plain+1 < len(text) && (text[plain] == ' ' || text[plain] == '\t') && isVisibleASCII(text[plain+1]) {
+			return text[:plain], text[plain+1:], true // the usual case, which needs no runes decoded
 		}
 		if at := strings.IndexFunc(text[plain:], unicode.IsSpace); at >= 0 {
 			return text[:plain+at], strings.TrimLeftFunc(text[plain+at:], unicode.IsSpace), true
@@ -131,6 +134,8 @@ func (d dialect) cutAtSeparator(text string) (cell, rest string, more bool) {
 	}
 	return strings.TrimSpace(text), "", false
 }
+
+func isVisibleASCII(b byte) bool { return '!' <= b && b <= '~' }
 
 // number reads a cell. True and false are 1 and 0, as in pandas's dummy columns.
 func (d dialect) number(cell string) (_ float64, ok bool) {
