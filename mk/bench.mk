@@ -17,11 +17,30 @@ PEERS = peak $(if $(call has_header,GraphBLAS.h),graphblas) $(if $(call has_head
 	$(if $(shell git rev-parse --quiet --verify '$(BEFORE)^{commit}' 2>/dev/null),millrace-$(BEFORE)) \
 	$(foreach mpi,openmpi mpich,$(if $(shell command -v mpicc.$(mpi)),mpi-$(mpi)))
 
-.PHONY: bench
+.PHONY: bench check-figures lint-figures test-figures figures-arm64
+
+# bench/figures is a module of its own, which ./... leaves out.
+check: check-figures
+lint: lint-figures
+test-go test-race: test-figures
+check-arm64: figures-arm64
+
+check-figures:
+	cd bench/figures && go vet ./... && go test ./...
+
+lint-figures: $(GOLANGCI_LINT)
+	cd bench/figures && go vet ./... && $(GOLANGCI_LINT) run ./...
+
+test-figures: $(GOTESTSUM)
+	cd bench/figures && $(GO_TEST) -race ./...
+
+figures-arm64:
+	@$(call with,aarch64-linux-gnu-gcc,$(ARM64) go -C bench/figures build -gcflags='all=-N -l' ./...)
 
 bench: setup-bench build ## measure Millrace beside its peers, and write docs/performance.md
 	@$(MAKE) --silent $(addprefix build/bench/,$(PEERS))
-	go build -o build/bench/ ./bench/figures/... ./bench/peers/millrace
+	go build -o build/bench/ ./bench/peers/millrace
+	go -C bench/figures build -o ../../build/bench/ ./...
 	build/bench/figures -only '$(ONLY)' -rounds '$(or $(ROUNDS),0)' $(if $(QUICK),-quick)
 
 build/bench/graphblas: PEER_FLAGS = -lgraphblas -lz

@@ -1,6 +1,7 @@
 // Command figures measures Millrace beside its peers, and writes
 // docs/performance.md, its plots and README's headline rows. "make bench" runs
-// it from the root of the repository.
+// it from the root of the repository. It is a module of its own, so run "go mod tidy"
+// here too after a change to the root's go.mod.
 //
 // The page is made of sections. To add one, write NAME.go, which registers a
 // [section], and its prose in templates/NAME.md. No other file changes.
