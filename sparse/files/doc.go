@@ -5,13 +5,12 @@
 // NumPy's .npy or SciPy's .npz, plain or compressed with gzip, bzip2 or zstd. A
 // network is an ONNX model, a state_dict from PyTorch in safetensors, one
 // matrix, or a folder or tar archive of them. Networks and inputs
-// also have a packed format, which is mapped into memory instead of parsed.
+// also have a packed format, which needs no parsing.
 // A file is read by its contents, and written by its extension.
 //
 // What is read is valid, and what is damaged or ambiguous is refused with an
-// error that names the file, the line and the cause. Such errors suggest the
-// flags of the millrace command, which are the fields of [Options]. What is
-// written is either complete or untouched.
+// error that names the file, the line and the cause. Where a field of [Options] would
+// settle the matter, the error names it. What is written is either complete or untouched.
 //
 // A file that is overwritten or shrinks while it is open gives an error that
 // names it, and never wrong numbers or a crash.

@@ -31,7 +31,7 @@ import (
 // challenge's text layers and a network.json: as an archive if it ends in .tar,
 // .tar.gz, .tgz or .tar.zst, and otherwise as a folder, which may replace only
 // an empty folder or one that WriteNetwork wrote. A [*Network] is written
-// over its own files only if path is the one by which it was opened.
+// over its own files only if they are a folder or an archive, and path is the one by which it was opened.
 // Each layer is stored as [sparse.Fuse] leaves it. If the network has a method Classes,
 // as a [*Network] does, the names that it returns are stored too.
 func WriteNetwork(ctx context.Context, path string, network sparse.Network) error {
