@@ -8,8 +8,7 @@ import (
 	"runtime/debug"
 	"sync/atomic"
 
-	"github.com/millrace-hpc/millrace/internal/ordered"
-	"github.com/millrace-hpc/millrace/internal/program/layout"
+	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
 )
 
@@ -17,8 +16,8 @@ import (
 // many more ranks than cores, all would otherwise hold half-read layers at once.
 var loading = make(chan struct{}, max(2*runtime.GOMAXPROCS(0), 16))
 
-// A ration keeps one reading of layers within a rank's budget.
-type ration struct {
+// A layerGate is the [memory.Gate] that keeps one reading of layers within a rank's budget.
+type layerGate struct {
 	rank    *plan.Rank
 	options plan.Options
 	// forLayers is the bytes left for layers to stay on the device. Those that it
@@ -34,63 +33,63 @@ type ration struct {
 }
 
 // keeps is told of each layer in turn, and reports whether it may stay on the device.
-func (r *ration) keeps(l *plan.Layer) bool {
-	r.note(l)
-	r.spent.Store(true)
-	if r.forLayers -= l.Bytes(r.rank.Footprint); r.forLayers < 0 {
+func (g *layerGate) keeps(l *plan.Layer) bool {
+	g.note(l)
+	g.spent.Store(true)
+	if g.forLayers -= l.Bytes(g.rank.Footprint); g.forLayers < 0 {
 		return false
 	}
-	r.loaded.Add(int64(l.Bytes(r.rank.Footprint)))
-	r.kept++
+	g.loaded.Add(int64(l.Bytes(g.rank.Footprint)))
+	g.kept++
 	return true
 }
 
 // collect frees what is left of the layers so far if room is short. The collector
 // otherwise runs beside the reading, and may fall a few layers behind.
-func (r *ration) collect() {
+func (g *layerGate) collect() {
 	const behind = 8
-	if r.rank.Budget.Room()+int64(r.rank.Footprint.Own)-r.loaded.Load() < behind*r.largest.Load() {
+	if g.rank.Budget.Room()+int64(g.rank.Footprint.Own)-g.loaded.Load() < behind*g.largest.Load() {
 		runtime.GC()
 	}
 }
 
-// admit is told of a layer before it is read, or as it grows, and waits until there is room for it.
-func (r *ration) admit(ctx context.Context, s layout.Size) error {
+// Admit is told of a layer before it is read, or as it grows, and waits until there is room for it.
+func (g *layerGate) Admit(s memory.LayerSize, awaitTurn func() error) error {
 	l := &plan.Layer{In: s.In, Out: s.Out, Edges: s.Edges, Scratch: s.Scratch}
-	if err := plan.CheckLayer(l, r.rank, r.options); err != nil {
+	if err := plan.CheckLayer(l, g.rank, g.options); err != nil {
 		return err
 	}
-	r.note(l)
-	if err := ordered.AwaitRoom(ctx); err != nil {
+	g.note(l)
+	if err := awaitTurn(); err != nil {
 		return err
 	}
-	if r.spent.Swap(false) {
-		r.collect()
+	if g.spent.Swap(false) {
+		g.collect()
 	}
 	return nil
 }
 
-func (r *ration) note(l *plan.Layer) {
-	bytes := int64(l.ReadingBytes(r.options))
-	for was := r.largest.Load(); was < bytes && !r.largest.CompareAndSwap(was, bytes); {
-		was = r.largest.Load()
+func (g *layerGate) note(l *plan.Layer) {
+	bytes := int64(l.ReadingBytes(g.options))
+	for was := g.largest.Load(); was < bytes && !g.largest.CompareAndSwap(was, bytes); {
+		was = g.largest.Load()
 	}
 }
 
-// ahead returns how many layers may be read at once, and as many may be checked. It is
+// Ahead returns how many layers may be read at once, and as many may be checked. It is
 // zero until one has been seen. Half of the room is left, since the next may be larger.
-func (r *ration) ahead() int {
-	if largest := r.largest.Load(); largest > 0 {
-		return int(r.forReading / 4 / float64(largest))
+func (g *layerGate) Ahead() int {
+	if largest := g.largest.Load(); largest > 0 {
+		return int(g.forReading / 4 / float64(largest))
 	}
 	return 0
 }
 
 // explore reads layers whose sizes are not yet known, onto a device that holds none.
 func (ld *loader[T]) explore(ctx context.Context, layers plan.Span) ([]summary, error) {
-	r := &ration{rank: &ld.self, options: ld.planOptions, forLayers: ld.self.SampleLayerBytes(), forReading: float64(ld.self.Budget.Room()) / 2}
-	summaries, err := ld.load(ctx, layers, r)
-	ld.held = plan.Span{First: layers.First, End: layers.First + r.kept}
+	g := &layerGate{rank: &ld.self, options: ld.planOptions, forLayers: ld.self.SampleLayerBytes(), forReading: float64(ld.self.Budget.Room()) / 2}
+	summaries, err := ld.load(ctx, layers, g)
+	ld.held = plan.Span{First: layers.First, End: layers.First + g.kept}
 	return summaries, err
 }
 
@@ -109,19 +108,19 @@ func (ld *loader[T]) hold(ctx context.Context, wants plan.Span, known []summary)
 			loaded += known[layer].Bytes(ld.self.Footprint)
 		}
 	}
-	r := &ration{rank: &ld.self, options: ld.planOptions, forLayers: math.Inf(1)}
-	r.loaded.Store(int64(loaded))
+	g := &layerGate{rank: &ld.self, options: ld.planOptions, forLayers: math.Inf(1)}
+	g.loaded.Store(int64(loaded))
 	for layer := wants.First; layer < wants.End; layer++ {
 		needed += known[layer].Bytes(ld.self.Footprint)
-		r.note(&known[layer].Layer)
+		g.note(&known[layer].Layer)
 	}
-	r.forReading = room - max(needed-ld.self.Footprint.Own, 0)
-	if freed > r.forReading/4 {
+	g.forReading = room - max(needed-ld.self.Footprint.Own, 0)
+	if freed > g.forReading/4 {
 		debug.FreeOSMemory() // or the old layers would still be resident beside the new
 	}
 
 	for _, lacks := range []plan.Span{{First: wants.First, End: min(wants.End, had.First)}, {First: max(wants.First, had.End), End: wants.End}} {
-		summaries, err := ld.load(ctx, lacks, r)
+		summaries, err := ld.load(ctx, lacks, g)
 		for i, s := range summaries {
 			if index := lacks.First + i; s.Digest != known[index].Digest {
 				return fmt.Errorf("layer %d differs from another rank's: all ranks must be given the same network", index+1)

@@ -1,37 +1,42 @@
 package pipeline
 
 import (
+	"context"
 	"fmt"
-	"reflect"
-	"slices"
 
+	"github.com/millrace-hpc/millrace/internal/argument"
+	"github.com/millrace-hpc/millrace/internal/source"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-// validatedPackages declare Inputs that are checked as they are read, or valid as
-// they are made. None of them may pass on the batches of a user's Inputs.
-var validatedPackages = []string{
-	"github.com/millrace-hpc/millrace/sparse/files",
-	"github.com/millrace-hpc/millrace/sparse/generate",
-	"github.com/millrace-hpc/millrace/cmd/millrace/internal/job", // the command's views of those two
-}
-
-// alreadyValidated goes by where the type of inputs is declared. A marker method
-// would not do, since a user's type that embeds one of ours would inherit it.
-func alreadyValidated[T sparse.Float](inputs sparse.Inputs[T]) bool {
-	t := reflect.TypeOf(inputs)
-	if t.Kind() == reflect.Pointer {
-		t = t.Elem()
+// pinInputs lets a first stage's device read the inputs where they lie, if it can and they
+// are held in memory. Only our own inputs are known to be in Go's heap. A user's may be in
+// memory that is unmapped while the device still takes it for pinned.
+func (w *worker[T]) pinInputs(context.Context) error {
+	pinner, pins := w.device.(stage.Pinner[T])
+	if !pins || !w.plan.SpanOf(w.group.Rank()).Contains(0) {
+		return nil
 	}
-	return slices.Contains(validatedPackages, t.PkgPath())
+	inputs := w.options.Local.Inputs
+	if argument.IsNil(inputs) && w.group.Rank() == 0 {
+		inputs = w.options.Sample
+	}
+	if argument.IsNil(inputs) {
+		return nil
+	}
+	if described, _ := source.Of(inputs); described.Held != nil {
+		pinner.Pin(described.Held())
+	}
+	return nil
 }
 
 // checkedInputs are the only way for rows to enter a pipeline. Devices trust what
 // they are given: an index out of range would have a GPU write out of bounds.
 type checkedInputs[T sparse.Float] struct {
-	source      sparse.Inputs[T]
+	inputs      sparse.Inputs[T]
 	rows, width int
+	valid       bool // its batches need no check
 }
 
 // checkInputs checks the shape of inputs against the width that the network takes.
@@ -46,15 +51,16 @@ func checkInputs[T sparse.Float](inputs sparse.Inputs[T], want int) (checkedInpu
 	case rows < 0:
 		return checkedInputs[T]{}, fmt.Errorf("the inputs claim to have %d rows", rows)
 	}
-	return checkedInputs[T]{inputs, rows, width}, nil
+	_, valid := source.Of(inputs)
+	return checkedInputs[T]{inputs, rows, width, valid}, nil
 }
 
 // slice returns rows first up to end, of which there is at least one. They are valid, and have no IDs yet.
 func (in checkedInputs[T]) slice(first, end int) (rows *stage.Rows[T], err error) {
 	rows = &stage.Rows[T]{Width: in.width}
-	if dense, ok := in.source.(*sparse.DenseBatch[T]); ok {
+	if dense, ok := in.inputs.(*sparse.DenseBatch[T]); ok {
 		rows.Values = dense.Values[first*in.width : end*in.width]
-	} else if rows.Sparse, err = in.batch(first, end); err != nil || alreadyValidated(in.source) {
+	} else if rows.Sparse, err = in.batch(first, end); err != nil || in.valid {
 		return rows, err
 	}
 	if err = validate(rows, end-first); err != nil && first > 0 {
@@ -65,7 +71,7 @@ func (in checkedInputs[T]) slice(first, end int) (rows *stage.Rows[T], err error
 
 // batch checks only the shape of what the inputs give.
 func (in checkedInputs[T]) batch(first, end int) (*sparse.Batch[T], error) {
-	batch, err := in.source.Slice(first, end)
+	batch, err := in.inputs.Slice(first, end)
 	if err != nil {
 		return nil, err
 	}

@@ -43,6 +43,10 @@ func TestOnlyOurOwnInputsSkipValidation(t *testing.T) {
 	packed := packedInputs(t, 3, 4)
 	generated, err := generate.Inputs[float32](3, 4, 1)
 	require.NoError(t, err)
+	alreadyValidated := func(inputs sparse.Inputs[float32]) bool {
+		in, _ := checkInputs(inputs, 4)
+		return in.valid
+	}
 	require.True(t, alreadyValidated(packed))
 	require.True(t, alreadyValidated(generated))
 	for _, inputs := range []sparse.Inputs[float32]{

@@ -11,6 +11,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/program"
 	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/internal/source"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/pipeline/internal/fold"
 	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
@@ -49,9 +50,9 @@ type entry struct {
 	blockLeft int          // how many layers, from this one on, belong to a residual block that has begun
 }
 
-// load reads some layers, and puts on the device those that a ration keeps. When folding, it needs
+// load reads some layers, and puts on the device those that a layerGate keeps. When folding, it needs
 // the entry of the first, and reads one layer more, on which the folding of the last depends.
-func (ld *loader[T]) load(ctx context.Context, layers plan.Span, r *ration) ([]summary, error) {
+func (ld *loader[T]) load(ctx context.Context, layers plan.Span, g *layerGate) ([]summary, error) {
 	if layers.Empty() {
 		return nil, nil
 	}
@@ -59,7 +60,7 @@ func (ld *loader[T]) load(ctx context.Context, layers plan.Span, r *ration) ([]s
 		return nil, err
 	}
 	defer func() { <-loading }()
-	ctx, began := layout.WithAdmission(ordered.WithLimit(ctx, r.ahead), r.admit), time.Now()
+	began := time.Now()
 	read := layers
 	if ld.fold {
 		read.End = min(read.End+1, ld.network.Len())
@@ -67,7 +68,7 @@ func (ld *loader[T]) load(ctx context.Context, layers plan.Span, r *ration) ([]s
 	// Layers are checked a few ahead, in parallel. Folding must go in order.
 	checks := func(yield func(ordered.Job[checked]) bool) {
 		number, asked := layers.First, time.Now()
-		for l, err := range ld.network.Layers(ctx, read.First, read.End) {
+		for l, err := range source.Layers(ctx, ld.network, g, read.First, read.End) {
 			ld.reading += time.Since(asked)
 			if err == nil && number == read.End {
 				err = fmt.Errorf("the network gave too many layers when asked for layers %d to %d", read.First+1, read.End)
@@ -77,7 +78,7 @@ func (ld *loader[T]) load(ctx context.Context, layers plan.Span, r *ration) ([]s
 				return
 			}
 			number++
-			r.collect() // the reader's scratch
+			g.collect() // the reader's scratch
 			if !yield(ld.checker(number, l)) {
 				return
 			}
@@ -89,7 +90,7 @@ func (ld *loader[T]) load(ctx context.Context, layers plan.Span, r *ration) ([]s
 	placeHeld := func(next *checked) error {
 		if index := layers.First + len(summaries); held != nil && index < layers.End {
 			l, err := ld.complete(index, held, next != nil && fold.NeedsWhole(next.lowered))
-			if err == nil && r.keeps(&held.Layer) {
+			if err == nil && g.keeps(&held.Layer) {
 				err = ld.device.Load(index, l)
 			}
 			if err != nil {
@@ -101,7 +102,7 @@ func (ld *loader[T]) load(ctx context.Context, layers plan.Span, r *ration) ([]s
 		return nil
 	}
 	given := 0
-	for c, err := range ordered.RunLarge(ctx, checks) {
+	for c, err := range ordered.RunWithin(ctx, g.Ahead, checks) {
 		if given++; err == nil {
 			err = placeHeld(&c)
 		}

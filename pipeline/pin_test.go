@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -11,26 +10,25 @@ import (
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-// copiedBeyond gives views of its first rows, and copies of any range that goes further.
-type copiedBeyond struct {
-	*sparse.Batch[float32]
-	held int
+type notesPins struct {
+	stage.Device[float32]
+	pinned **sparse.Batch[float32]
 }
 
-func (in copiedBeyond) Slice(first, end int) (*sparse.Batch[float32], error) {
-	b, err := in.Batch.Slice(first, end)
-	if end > in.held {
-		b.Index, b.Value = slices.Clone(b.Index), slices.Clone(b.Value)
-	}
-	return b, err
-}
+func (d notesPins) Pin(rows *sparse.Batch[float32]) { *d.pinned = rows }
 
-func TestHeldRows(t *testing.T) {
-	all := randomInputs[float32](t, 1000, 64)
-	for held, want := range map[int]int{0: 0, 300: 256, 1000: 1000} {
-		rows, _ := heldRows[float32](copiedBeyond{all, held}).Dims()
-		require.Equal(t, want, rows)
-	}
+func TestTheArraysThatBatchesShareArePinned(t *testing.T) {
+	var pinned *sparse.Batch[float32]
+	inputs := packedInputs(t, 100, 64)
+	rig[float32]{
+		ranks: 1, network: randomNetwork(t, 64, 1, 0), options: Options[float32]{Sample: inputs},
+		tamper: func(_ int, _ *rig[float32], d stage.Device[float32]) stage.Device[float32] {
+			return notesPins{d, &pinned}
+		},
+	}.run(t, func(context.Context, *Pipeline[float32]) {})
+	last, err := inputs.Slice(90, 100)
+	require.NoError(t, err)
+	require.Same(t, &pinned.Value[len(pinned.Value)-1], &last.Value[len(last.Value)-1])
 }
 
 type neverPins struct {

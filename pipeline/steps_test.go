@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-hpc/millrace/cpu"
-	"github.com/millrace-hpc/millrace/internal/topology"
+	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -140,4 +140,4 @@ func TestBadStepsAreRefused(t *testing.T) {
 }
 
 // roomy is a rank with memory to spare.
-var roomy = plan.Rank{Budget: topology.Budget{Bytes: 1 << 30}}
+var roomy = plan.Rank{Budget: memory.Budget{Bytes: 1 << 30}}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/internal/ranks"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/stage"
@@ -42,21 +43,21 @@ func (w *worker[T]) survey(ctx context.Context) error {
 		Info      stage.Info
 		Footprint stage.Footprint
 		Placement topology.Placement
-		Memory    topology.Memory
+		Memory    memory.Limits
 	}
 	type role struct {
-		Budget topology.Budget
+		Budget memory.Budget
 		// TimedBy is the first rank of the host that has the same kind of device.
 		TimedBy int
 	}
-	mine := facts{Info: w.device.Info(), Placement: topology.OwnPlacement(), Memory: topology.OwnMemory()}
+	mine := facts{Info: w.device.Info(), Placement: topology.OwnPlacement(), Memory: memory.OwnLimits()}
 	if sized, ok := w.device.(stage.Sized); ok {
 		mine.Footprint = sized.Footprint()
 	}
 	mine.Memory.Asked = w.options.Memory
 	roles, err := ranks.Decide(ctx, w.key("devices"), mine, func(all []facts) (roles []role, _ error) {
 		var placements topology.Placements
-		var memories []topology.Memory
+		var memories []memory.Limits
 		for _, f := range all {
 			placements, memories = append(placements, f.Placement), append(memories, f.Memory)
 		}
@@ -69,7 +70,7 @@ func (w *worker[T]) survey(ctx context.Context) error {
 		for rank, f := range slices.Backward(all) {
 			firstOf[kind{hosts[rank], f.Info.Name}] = rank
 		}
-		for rank, budget := range topology.Budgets(hosts, memories) {
+		for rank, budget := range memory.Budgets(hosts, memories) {
 			f := all[rank]
 			w.ranks = append(w.ranks, plan.Rank{Site: sites[rank], Budget: budget, Info: f.Info, Footprint: f.Footprint})
 			roles = append(roles, role{budget, firstOf[kind{hosts[rank], f.Info.Name}]})

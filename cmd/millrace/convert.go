@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/millrace-hpc/millrace/internal/topology"
+	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
 )
@@ -30,7 +30,7 @@ you add it.`,
 		Args:    cobra.NoArgs,
 		PreRunE: refuseOverwrites,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			topology.Dedicate(1, 0)
+			memory.Dedicate(1, 0)
 			switch {
 			case (flags.network == "") == (len(flags.inputs) == 0):
 				return usageErrorf("convert takes either --network or --input")

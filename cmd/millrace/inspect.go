@@ -12,8 +12,8 @@ import (
 
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/inspect"
 	"github.com/millrace-hpc/millrace/internal/fileio/infile"
+	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/internal/quote"
-	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/sparse/files"
 )
 
@@ -30,7 +30,7 @@ it with --input or --network instead of PATH to choose.`,
 		Args:    cobra.MaximumNArgs(1),
 		PreRunE: refuseOverwrites,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			topology.Dedicate(1, 0)
+			memory.Dedicate(1, 0)
 			switch named := len(args) + min(len(flags.network), 1) + min(len(flags.inputs), 1); {
 			case named != 1:
 				return usageErrorf("inspect takes one PATH")

@@ -13,8 +13,8 @@ import (
 	"github.com/millrace-hpc/millrace"
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/job"
 	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/internal/memory/bytesize"
-	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -93,7 +93,7 @@ func newSpec[T sparse.Float](cmd *cobra.Command, f *runFlags, group *collectives
 	if f.stages > ranks {
 		return job.Spec[T]{}, usageErrorf("--stages %d needs as many ranks, and there are %d", f.stages, ranks)
 	}
-	topology.Dedicate(max(f.ranks, 1), f.memory)
+	memory.Dedicate(max(f.ranks, 1), f.memory)
 	return job.Spec[T]{
 		Start: time.Now(), Repeat: f.repeat, Results: job.Results[T]{Trace: f.trace, Checkpoint: f.checkpoint},
 		Options: millrace.Options[T]{

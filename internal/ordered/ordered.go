@@ -20,10 +20,13 @@ type Job[T any] func() (T, error)
 // job outlives the loop. The jobs are drawn on the consumer's goroutine.
 // A job that panics gives a [*panics.Error].
 func Run[T any](ctx context.Context, jobs iter.Seq[Job[T]]) iter.Seq2[T, error] {
-	return run(ctx, jobs, func() int { return maxAhead })
+	return RunWithin(ctx, unlimited, jobs)
 }
 
-func run[T any](ctx context.Context, jobs iter.Seq[Job[T]], most func() int) iter.Seq2[T, error] {
+func unlimited() int { return maxAhead }
+
+// RunWithin is [Run] for large results. It holds no more at once than most returns, but at least one.
+func RunWithin[T any](ctx context.Context, most func() int, jobs iter.Seq[Job[T]]) iter.Seq2[T, error] {
 	type result struct {
 		value T
 		err   error

@@ -56,14 +56,14 @@ func TestAJobThatLowersTheLimitWaitsForThoseBeforeIt(t *testing.T) {
 		var limit, consumed atomic.Int64
 		limit.Store(maxAhead)
 		lowered := make(chan struct{})
-		ctx := WithLimit(t.Context(), func() int { return int(limit.Load()) })
-		for before, err := range Range(ctx, 0, 50, func(ctx context.Context, i int) (int64, error) {
+		most := func() int { return int(limit.Load()) }
+		for before, err := range RangeWithin(t.Context(), most, 0, 50, func(_ context.Context, i int, awaitTurn func() error) (int64, error) {
 			if i == 0 {
 				<-lowered
 			} else if limit.Swap(1) > 1 {
 				close(lowered)
 			}
-			err := AwaitRoom(ctx)
+			err := awaitTurn()
 			return consumed.Load(), err
 		}) {
 			require.NoError(t, err)

@@ -10,12 +10,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// cgroups yields the folder and the inode of this process's cgroups for a controller,
+// Cgroups yields the folder and the inode of this process's cgroups for a controller,
 // and of all above them. They may be of either version, and lie under root. An inode
 // identifies one, since each container calls its own cgroup "/".
-func cgroups(root, controller string) iter.Seq2[string, uint64] {
+func Cgroups(root, controller string) iter.Seq2[string, uint64] {
 	return func(yield func(string, uint64) bool) {
-		for line := range strings.Lines(readText(root, "proc/self/cgroup")) {
+		for line := range strings.Lines(ReadText(root, "proc/self/cgroup")) {
 			// A line is ID:CONTROLLERS:PATH, and version 2 lists no controllers.
 			fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
 			if len(fields) < 3 || fields[1] != "" && !slices.Contains(strings.Split(fields[1], ","), controller) {
@@ -35,8 +35,8 @@ func cgroups(root, controller string) iter.Seq2[string, uint64] {
 	}
 }
 
-// readText is empty for a file that can't be read, which so sets no limit.
-func readText(folder, name string) string {
+// ReadText is empty for a file that can't be read, which so sets no limit.
+func ReadText(folder, name string) string {
 	data, _ := os.ReadFile(filepath.Join(folder, name))
 	return string(data)
 }

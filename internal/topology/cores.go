@@ -73,9 +73,9 @@ func affinity(thread int) []int {
 
 // quotas reads this process's cgroups from the file system under root.
 func quotas(root string) (found []Quota) {
-	for folder, inode := range cgroups(root, "cpu") {
+	for folder, inode := range Cgroups(root, "cpu") {
 		// Only one version's files exist. No limit reads as "max" or -1.
-		both := readText(folder, "cpu.max") + readText(folder, "cpu.cfs_quota_us") + " " + readText(folder, "cpu.cfs_period_us")
+		both := ReadText(folder, "cpu.max") + ReadText(folder, "cpu.cfs_quota_us") + " " + ReadText(folder, "cpu.cfs_period_us")
 		var quota, period float64
 		if _, err := fmt.Sscan(both, &quota, &period); err == nil && quota > 0 {
 			found = append(found, Quota{Cgroup: inode, CPUs: quota / period})

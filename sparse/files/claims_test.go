@@ -71,3 +71,19 @@ func TestARefusedWriteLeavesNoFile(t *testing.T) {
 	require.NoError(t, err)
 	require.Empty(t, left)
 }
+
+func TestAPackedNetworkIsRewrittenInPlace(t *testing.T) {
+	t.Chdir(t.TempDir())
+	made, err := generate.Random(64, 3, 1)
+	require.NoError(t, err)
+	require.NoError(t, files.WriteNetwork(t.Context(), "net.safetensors", made))
+	shorter, err := files.OpenNetwork("net.safetensors", files.Options{Layers: 2})
+	require.NoError(t, err)
+	require.NoError(t, files.WriteNetwork(t.Context(), "net.safetensors", shorter))
+	require.NoError(t, shorter.Close())
+
+	rewritten, err := files.OpenNetwork("net.safetensors", files.Options{})
+	require.NoError(t, err)
+	require.Equal(t, 2, rewritten.Len())
+	require.NoError(t, rewritten.Close())
+}

@@ -16,6 +16,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/fileio/packed"
 	"github.com/millrace-hpc/millrace/internal/fileio/safetensors"
 	"github.com/millrace-hpc/millrace/internal/fileio/text"
+	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/torch"
@@ -113,12 +114,12 @@ func FuzzSafetensors(f *testing.F) {
 		}
 		if model, err := torch.Find(file.Tensors, nil, len(data)%8 == 0); err == nil {
 			for i := range model.Len() {
-				requireValid(model.Layer(t.Context(), i))
+				requireValid(model.Layer(i, func(memory.LayerSize) error { return nil }))
 			}
 		}
 		if network, err := packed.OpenNetwork(file); err == nil {
 			for i := range network.Len() {
-				requireValid(network.Layer(t.Context(), i))
+				requireValid(network.Layer(i, func(memory.LayerSize) error { return nil }))
 			}
 		}
 		if inputs, err := packed.OpenInputs[float64](file, bytes.NewReader(data), int64(len(data)), true); err == nil {

@@ -13,8 +13,8 @@ import (
 	"github.com/millrace-hpc/millrace/internal/fileio/infile"
 	"github.com/millrace-hpc/millrace/internal/fileio/layername"
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
+	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/internal/ordered"
-	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/internal/challenge"
 )
@@ -282,18 +282,18 @@ func (f *layerFiles) read(ctx context.Context, name string, req *matrix.Request[
 // chunkEntryBytes is what an entry takes until it has been sorted into its neuron's list.
 const chunkEntryBytes = 16
 
-func (f *layerFiles) layer(ctx context.Context, i int) (*sparse.Layer, error) {
+func (f *layerFiles) layer(ctx context.Context, i int, admit memory.Admit) (*sparse.Layer, error) {
 	info, o := &f.infos[i], f.format
 	reason := fmt.Sprintf("the layer is %d × %d %s", info.In, info.Out, f.shapedBy)
 	edges := matrix.Collector[float64]{ByColumn: !o.Transpose, Base: o.Base()}
 	stated := false
-	admit := func(entries int) error {
-		return layout.Admit(ctx, layout.Size{In: info.In, Out: info.Out, Edges: entries, Scratch: entries * chunkEntryBytes})
+	admitEntries := func(entries int) error {
+		return admit(memory.LayerSize{In: info.In, Out: info.Out, Edges: entries, Scratch: entries * chunkEntryBytes})
 	}
 	var refusal error
 	add := func(chunk *matrix.Chunk[float64]) error {
 		if refusal == nil {
-			refusal = admit(edges.Entries + len(chunk.Value))
+			refusal = admitEntries(edges.Entries + len(chunk.Value))
 		}
 		if refusal != nil {
 			return edges.Measure(chunk) // so that the refusal can give the layer's whole size
@@ -311,7 +311,7 @@ func (f *layerFiles) layer(ctx context.Context, i int) (*sparse.Layer, error) {
 	if err := f.read(ctx, f.names[i], req); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(admit(edges.Entries), refusal); err != nil {
+	if err := cmp.Or(admitEntries(edges.Entries), refusal); err != nil {
 		return nil, err
 	}
 	lists, err := edges.Compress(0, info.Out)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/fileio/infile"
 	"github.com/millrace-hpc/millrace/internal/fileio/stamp"
+	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/chain"
 )
@@ -74,7 +75,7 @@ type chainStack struct {
 
 func (c *chainStack) dims() (layers, width int) { return c.chain.Len(), c.chain.Outline(0).In }
 
-func (c *chainStack) layer(ctx context.Context, i int) (l *sparse.Layer, err error) {
-	err = c.read(func() error { l, err = c.chain.Layer(ctx, i); return err })
+func (c *chainStack) layer(_ context.Context, i int, admit memory.Admit) (l *sparse.Layer, err error) {
+	err = c.read(func() error { l, err = c.chain.Layer(i, admit); return err })
 	return l, err
 }

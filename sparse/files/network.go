@@ -15,7 +15,9 @@ import (
 	"github.com/millrace-hpc/millrace/internal/fileio/layername"
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/fileio/overwrite"
+	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/internal/ordered"
+	"github.com/millrace-hpc/millrace/internal/source"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -26,7 +28,7 @@ type stack interface {
 	// fetch readies layers first up to end for reading.
 	fetch(ctx context.Context, first, end int) error
 	// layer returns a valid layer that the caller may change.
-	layer(ctx context.Context, i int) (*sparse.Layer, error)
+	layer(ctx context.Context, i int, admit memory.Admit) (*sparse.Layer, error)
 	// name returns the file that holds a layer.
 	name(i int) string
 	// assumed describes what had to be assumed of the first layers, if anything.
@@ -175,7 +177,7 @@ func (n *Network) Width() int { return n.width }
 func (n *Network) Classes() []string { return slices.Clone(n.stack.classes(n.layers)) }
 
 // Files returns the paths of the files that make up a model, with its shards or its
-// external data. For layer files it returns nil.
+// external data. For layer files or a packed network it returns nil.
 func (n *Network) Files() []string { return n.stack.paths() }
 
 // Assumed describes, for people, the stack of layers that the files were taken
@@ -184,6 +186,16 @@ func (n *Network) Assumed() string { return n.stack.assumed(n.layers, &n.options
 
 // Layers yields layers first up to end, which it reads a few ahead in parallel.
 func (n *Network) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.Layer, error] {
+	return n.layersBehind(ctx, memory.ProcessGate{}, first, end)
+}
+
+// Source lets a pipeline read the network within its budget of memory. A program has no need to call it.
+func (n *Network) Source() source.Network { return source.Network{Self: n, Layers: n.layersBehind} }
+
+func (n *Network) layersBehind(ctx context.Context, gate memory.Gate, first, end int) iter.Seq2[*sparse.Layer, error] {
+	read := func(ctx context.Context, i int, awaitTurn func() error) (*sparse.Layer, error) {
+		return n.layer(ctx, i, func(s memory.LayerSize) error { return gate.Admit(s, awaitTurn) })
+	}
 	return func(yield func(*sparse.Layer, error) bool) {
 		if err := argument.Require("context", ctx); err != nil {
 			yield(nil, err)
@@ -198,7 +210,7 @@ func (n *Network) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.
 			return
 		}
 		i, given := first, 0
-		for l, err := range ordered.Range(ctx, first, end, n.layer) {
+		for l, err := range ordered.RangeWithin(ctx, gate.Ahead, first, end, read) {
 			if err == nil && i > first && l.In != given {
 				l, err = nil, infile.Wrap(n.stack.name(i), fmt.Errorf(
 					"layer %d takes %d neurons, but layer %d gives %d; layers are [in, out], or [out, in] with Options.Transpose", i+1, l.In, i, given))
@@ -211,8 +223,8 @@ func (n *Network) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.
 	}
 }
 
-func (n *Network) layer(ctx context.Context, i int) (l *sparse.Layer, err error) {
-	if err := n.whileOpen(func() error { l, err = n.stack.layer(ctx, i); return err }); err != nil {
+func (n *Network) layer(ctx context.Context, i int, admit memory.Admit) (l *sparse.Layer, err error) {
+	if err := n.whileOpen(func() error { l, err = n.stack.layer(ctx, i, admit); return err }); err != nil {
 		return nil, infile.Wrap(n.stack.name(i), err)
 	}
 	if n.options.override(l, i, n.layers, n.stack.hidden(i, n.layers)); n.options.Softmax && l.Softmax != 0 && l.Out == 1 {

@@ -12,6 +12,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/fileio/packed"
 	"github.com/millrace-hpc/millrace/internal/fileio/safetensors"
+	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/torch"
@@ -57,8 +58,11 @@ type packedStack struct {
 func (p *packedStack) dims() (layers, width int)  { return p.network.Len(), p.network.Width() }
 func (p *packedStack) digest(int) (uint32, error) { return p.network.Checksum(), nil }
 
-func (p *packedStack) layer(ctx context.Context, i int) (l *sparse.Layer, err error) {
-	err = p.read(func() error { l, err = p.network.Layer(ctx, i); return err })
+// paths has nothing to add: the network is one file, which a copy may replace.
+func (*packedStack) paths() []string { return nil }
+
+func (p *packedStack) layer(_ context.Context, i int, admit memory.Admit) (l *sparse.Layer, err error) {
+	err = p.read(func() error { l, err = p.network.Layer(i, admit); return err })
 	return l, err
 }
 

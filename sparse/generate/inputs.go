@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/millrace-hpc/millrace/internal/source"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -38,6 +39,8 @@ type randomRows[T sparse.Float] struct {
 	shape
 	seed uint64
 }
+
+func (r *randomRows[T]) Source() source.Inputs[T] { return source.Inputs[T]{Self: r} }
 
 func (r *randomRows[T]) Slice(first, end int) (*sparse.Batch[T], error) {
 	if err := r.checkRange(first, end); err != nil {

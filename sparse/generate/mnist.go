@@ -15,6 +15,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/fileio/compressed"
 	"github.com/millrace-hpc/millrace/internal/quote"
+	"github.com/millrace-hpc/millrace/internal/source"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -99,6 +100,8 @@ type bitmap[T sparse.Float] struct {
 	stride int
 	words  func() ([]uint64, error)
 }
+
+func (m *bitmap[T]) Source() source.Inputs[T] { return source.Inputs[T]{Self: m} }
 
 func (m *bitmap[T]) Slice(first, end int) (*sparse.Batch[T], error) {
 	if err := m.checkRange(first, end); err != nil {

@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/internal/ordered"
-	"github.com/millrace-hpc/millrace/internal/program/layout"
+	"github.com/millrace-hpc/millrace/internal/source"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -30,16 +31,25 @@ func (n *Network) Len() int { return n.layers }
 
 // Layers yields layers first up to end, which it makes a few ahead in parallel.
 func (n *Network) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.Layer, error] {
+	return n.layersBehind(ctx, memory.ProcessGate{}, first, end)
+}
+
+// Source lets a pipeline make the network within its budget of memory. A program has no need to call it.
+func (n *Network) Source() source.Network { return source.Network{Self: n, Layers: n.layersBehind} }
+
+func (n *Network) layersBehind(ctx context.Context, gate memory.Gate, first, end int) iter.Seq2[*sparse.Layer, error] {
 	return func(yield func(*sparse.Layer, error) bool) {
 		if err := n.checkRead(ctx, first, end); err != nil {
 			yield(nil, err)
 			return
 		}
-		if err := layout.Admit(ctx, layout.Size{In: n.neurons, Out: n.neurons, Edges: n.neurons * min(fanIn, n.neurons)}); err != nil {
+		// All layers have one size, so only the first is admitted, and none is ahead of it.
+		size := memory.LayerSize{In: n.neurons, Out: n.neurons, Edges: n.neurons * min(fanIn, n.neurons)}
+		if err := gate.Admit(size, func() error { return nil }); err != nil {
 			yield(nil, fmt.Errorf("layer %d: %w", first+1, err))
 			return
 		}
-		for l, err := range ordered.RunLarge(ctx, n.jobs(first, end)) {
+		for l, err := range ordered.RunWithin(ctx, gate.Ahead, n.jobs(first, end)) {
 			if err == nil {
 				l.Bias, l.Cap = []float64{n.Bias}, n.Cap
 			}

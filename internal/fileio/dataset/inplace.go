@@ -77,6 +77,7 @@ func (r *shardReader[T]) openPacked(s *infile.Source, check bool) error {
 	}
 	rows, width := in.Dims()
 	r.inPlace, r.slice, r.exact = in, r.sliceInPlace, in.Exact()
+	r.held = in.Held() && r.options.InputScale == 0
 	if r.exact {
 		return r.stateExactly(rows, width, false)
 	}

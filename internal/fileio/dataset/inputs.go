@@ -16,8 +16,9 @@ import (
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/fileio/overwrite"
 	"github.com/millrace-hpc/millrace/internal/fileio/text"
+	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/internal/raw"
-	"github.com/millrace-hpc/millrace/internal/topology"
+	"github.com/millrace-hpc/millrace/internal/source"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -64,7 +65,7 @@ func Open[T sparse.Float](ctx context.Context, paths []string, width int, o *mat
 func keptEntries[T sparse.Float]() int {
 	entries := 7 << 20
 	// Each is held as it was read, and again in its row.
-	for entries > 0 && topology.Dear(int64(entries*(12+2*raw.Size[T]()))) {
+	for entries > 0 && memory.TooMuchToCache(int64(entries*(12+2*raw.Size[T]()))) {
 		entries /= 2
 	}
 	return entries
@@ -133,6 +134,17 @@ func (in *Inputs[T]) Slice(first, end int) (*sparse.Batch[T], error) {
 		}
 	}
 	return all, nil
+}
+
+// Source describes the inputs to a pipeline.
+func (in *Inputs[T]) Source() source.Inputs[T] {
+	return source.Inputs[T]{Self: in, Held: func() *sparse.Batch[T] {
+		if !in.shards[0].held {
+			return nil
+		}
+		rows, _ := in.Slice(0, in.shards[0].rows) // the run would meet the same error
+		return rows
+	}}
 }
 
 // ExactWidth reports whether some file stated the width, which is otherwise only the greatest index.

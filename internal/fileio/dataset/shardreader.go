@@ -160,5 +160,6 @@ func (r *shardReader[T]) readMatrix(ctx context.Context, s *infile.Source, scrat
 		r.rows = max(r.rows, r.leastRows)
 	}
 	r.slice, err = entries.Finish(ctx, r.rows)
+	r.held = entries.InMemory()
 	return err
 }

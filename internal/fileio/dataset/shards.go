@@ -42,6 +42,7 @@ type shard[T sparse.Float] struct {
 	first       int // its first row among those of all shards
 	rows, width int
 	slice       func(first, end int) (*sparse.Batch[T], error)
+	held        bool // its slices share arrays in memory
 	// These are nil for rows that have been parsed.
 	file    *stamp.File
 	inPlace inPlaceRows[T]

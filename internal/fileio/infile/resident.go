@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/millrace-hpc/millrace/internal/topology"
+	"github.com/millrace-hpc/millrace/internal/memory"
 )
 
 // shedEvery is about as long as it takes to read ten megabytes of a mapping.
@@ -15,7 +15,7 @@ const shedEvery = 2 * time.Millisecond
 // Its pages stay in the page cache. The kernel would take them back if it had to, but
 // Slurm's accounting and a user's eye count them against the budget.
 func shed(mapped []byte) (stop func()) {
-	if !topology.Dear(int64(len(mapped))) {
+	if !memory.TooMuchToCache(int64(len(mapped))) {
 		return func() {}
 	}
 	stopping, stopped := make(chan struct{}), make(chan struct{})

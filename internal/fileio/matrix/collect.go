@@ -8,10 +8,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/internal/memory/hugepage"
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/raw"
-	"github.com/millrace-hpc/millrace/internal/topology"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -39,7 +39,7 @@ func (c *Collector[T]) Add(chunk *Chunk[T]) (err error) {
 		_, err = c.Compress(0, c.Lists)
 	}
 	// Each entry is held in its chunk, and again in its list.
-	return cmp.Or(err, topology.Afford(int64(c.Entries)*int64(12+2*raw.Size[T]())+8*int64(c.Lists)))
+	return cmp.Or(err, memory.CheckFits(int64(c.Entries)*int64(12+2*raw.Size[T]())+8*int64(c.Lists)))
 }
 
 // Measure is Add for a collector that is wanted only for its sizes. It keeps just enough

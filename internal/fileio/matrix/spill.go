@@ -89,6 +89,9 @@ func (s *Spill[T]) writeRun(entries []entry[T]) error {
 	return s.file.write(at, entries)
 }
 
+// InMemory reports whether Finish has kept the lists in memory.
+func (s *Spill[T]) InMemory() bool { return s.inMemory }
+
 // Discard deletes the runs. The lists that Finish gave outlast it.
 func (s *Spill[T]) Discard() { s.file.close() }
 

@@ -114,6 +114,11 @@ func (in *Inputs[T]) Dims() (rows, width int) { return in.header.Rows, in.header
 // Exact reports whether the inputs were made from a file that stated its width.
 func (in *Inputs[T]) Exact() bool { return in.header.Exact }
 
+// Held reports whether the slices share indices and values that are kept in memory.
+func (in *Inputs[T]) Held() bool {
+	return in.index.kept != nil && in.value.kept != nil && len(in.value.kept) == raw.Size[T]()*in.value.tensor.Shape[0]
+}
+
 // Regions returns the parts of the file that hold the rows.
 func (in *Inputs[T]) Regions() []*blocks.Region {
 	return []*blocks.Region{&in.start.Region, &in.index.Region, &in.value.Region}

@@ -11,7 +11,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/fileio/safetensors"
 	"github.com/millrace-hpc/millrace/internal/fileio/steps"
-	"github.com/millrace-hpc/millrace/internal/program/layout"
+	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -87,7 +87,7 @@ func (n *Network) Checksum() uint32 {
 }
 
 // Layer verifies a layer and returns a copy of it, which outlives the file.
-func (n *Network) Layer(ctx context.Context, i int) (*sparse.Layer, error) {
+func (n *Network) Layer(i int, admit memory.Admit) (*sparse.Layer, error) {
 	info, parts := n.r.Layers[i], layerParts[:]
 	if !info.Scaled {
 		parts = parts[:plainParts]
@@ -102,11 +102,11 @@ func (n *Network) Layer(ctx context.Context, i int) (*sparse.Layer, error) {
 	}
 	start, bias, weight, source := tensors[0], tensors[1], tensors[2], tensors[3]
 
-	size := layout.Size{In: info.In, Out: info.Out, Edges: max(weight.Shape[0], source.Shape[0])}
+	size := memory.LayerSize{In: info.In, Out: info.Out, Edges: max(weight.Shape[0], source.Shape[0])}
 	if info.Scaled {
 		size.Scratch = 2 * raw.Size[float64]() * size.Edges // for the copies of the weights that sparse.Fuse makes
 	}
-	if err := layout.Admit(ctx, size); err != nil {
+	if err := admit(size); err != nil {
 		return nil, fmt.Errorf("layer %d: %w", i+1, err)
 	}
 	l := &sparse.Layer{

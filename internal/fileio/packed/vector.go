@@ -11,10 +11,10 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/fileio/blocks"
 	"github.com/millrace-hpc/millrace/internal/fileio/safetensors"
+	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/internal/memory/hugepage"
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/raw"
-	"github.com/millrace-hpc/millrace/internal/topology"
 )
 
 // shareBytes is how much of a long range one goroutine copies. Two seldom wait for the same huge page.
@@ -36,7 +36,7 @@ func newVector(t *safetensors.Tensor, file io.ReaderAt, dataAt int64) *vector {
 // if asked to and there is room for two such tensors, or if another writer left the tensor unaligned.
 func sumWhole[E raw.Number](v *vector, keep bool) []E {
 	data := v.tensor.Data
-	if keep && !topology.Dear(2*v.Length) || uintptr(unsafe.Pointer(unsafe.SliceData(data)))%uintptr(raw.Size[E]()) != 0 {
+	if keep && !memory.TooMuchToCache(2*v.Length) || uintptr(unsafe.Pointer(unsafe.SliceData(data)))%uintptr(raw.Size[E]()) != 0 {
 		v.kept = raw.Bytes(hugepage.Make[E](v.tensor.Shape[0]))
 		data = v.kept
 	}

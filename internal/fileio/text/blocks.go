@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
-	"github.com/millrace-hpc/millrace/internal/topology"
+	"github.com/millrace-hpc/millrace/internal/memory"
 )
 
 const (
@@ -133,7 +133,7 @@ func (s *scanner) allocate(size int) (_ []byte, pooled *buffer, _ error) {
 		}
 		return pooled[:], pooled, nil
 	}
-	if err := topology.Afford(int64(size) * costOfText); err != nil {
+	if err := memory.CheckFits(int64(size) * costOfText); err != nil {
 		return nil, nil, &matrix.LineError{Line: s.line, Err: fmt.Errorf("the line is too long: %w", err)}
 	}
 	return make([]byte, size+slack), nil, nil
@@ -142,7 +142,7 @@ func (s *scanner) allocate(size int) (_ []byte, pooled *buffer, _ error) {
 // blocksAtOnce returns how many blocks may be parsed at a time, which is few if their lines are long.
 func (s *scanner) blocksAtOnce() int {
 	blocks := 16
-	for blocks > 2 && topology.Dear(int64(blocks*max(s.size, blockSize))) {
+	for blocks > 2 && memory.TooMuchToCache(int64(blocks*max(s.size, blockSize))) {
 		blocks /= 2
 	}
 	return blocks

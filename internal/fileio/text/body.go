@@ -42,7 +42,7 @@ func eachBlock[Part any](ctx context.Context, in *scanner, parse func(block) (Pa
 			}
 		}
 	}
-	for part, err := range ordered.RunLarge(ordered.WithLimit(ctx, in.blocksAtOnce), jobs) {
+	for part, err := range ordered.RunWithin(ctx, in.blocksAtOnce, jobs) {
 		if err == nil {
 			err = add(part)
 		}

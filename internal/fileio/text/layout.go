@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
-	"github.com/millrace-hpc/millrace/internal/topology"
+	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -205,7 +205,7 @@ func (t *layout) takeNames(header sample, rows []sample) error {
 		return nil
 	}
 	const nameBytes = 16
-	if err := topology.Afford(4 * nameBytes * int64(header.count)); err != nil {
+	if err := memory.CheckFits(4 * nameBytes * int64(header.count)); err != nil {
 		return err
 	}
 	t.names = make([]string, 0, header.count+1)

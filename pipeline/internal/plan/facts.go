@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/internal/topology"
 )
@@ -38,7 +39,7 @@ type Layer struct {
 // A Rank describes one rank: its host, its memory budget and its device.
 type Rank struct {
 	topology.Site
-	Budget topology.Budget
+	Budget memory.Budget
 	stage.Info
 	Footprint stage.Footprint
 	Rates     Rates

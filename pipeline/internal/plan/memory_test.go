@@ -11,14 +11,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/internal/stage"
-	"github.com/millrace-hpc/millrace/internal/topology"
 )
 
 // cpuRanks returns n ranks, each a process of its own with the given threads and budget.
 func cpuRanks(n, threads int, budget int64) []Rank {
 	r := rank("a", 0.1/float64(threads))
-	r.Budget = topology.Budget{Bytes: budget, Source: "--memory", Sharing: 1}
+	r.Budget = memory.Budget{Bytes: budget, Source: "--memory", Sharing: 1}
 	r.Footprint, r.TileRows = stage.Footprint{Layer: 1, Threads: threads, Tile: 128}, threads*tileRows
 	ranks := slices.Repeat([]Rank{r}, n)
 	ranks[0].Budget.WithRoot = true

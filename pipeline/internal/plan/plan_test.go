@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/internal/topology"
 )
@@ -15,7 +16,7 @@ const depth, tileRows = 40, 16
 // rank returns a rank on the named host, with the given time for each edge.
 func rank(host string, nanoseconds float64) Rank {
 	return Rank{
-		Site: topology.Site{Host: topology.Host{Name: host}, Cores: 1024}, Budget: topology.Budget{Bytes: 1 << 40},
+		Site: topology.Site{Host: topology.Host{Name: host}, Cores: 1024}, Budget: memory.Budget{Bytes: 1 << 40},
 		Info:  stage.Info{Name: "cpu", Depth: 1, TileRows: tileRows},
 		Rates: Rates{nanoseconds * 1e-9, nanoseconds * 1e-9}, BatchRows: 1 << 15,
 	}

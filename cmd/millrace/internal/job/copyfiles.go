@@ -12,6 +12,7 @@ import (
 	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/internal/fileio/dataset"
 	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/internal/source"
 	"github.com/millrace-hpc/millrace/pipeline"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -160,6 +161,13 @@ func (c *copyFiles[T]) Dims() (rows, width int) {
 // Slice is called only within the rows that Dims has given.
 func (c *copyFiles[T]) Slice(first, end int) (*sparse.Batch[T], error) {
 	return c.inputs.Slice(first, end)
+}
+
+func (c *copyFiles[T]) Source() source.Inputs[T] {
+	if c.await(c.opened) != nil {
+		return source.Inputs[T]{}
+	}
+	return source.View[T](c, c.inputs)
 }
 
 // run runs the rows that are not in the checkpoint, from rank 0.

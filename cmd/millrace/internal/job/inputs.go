@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/millrace-hpc/millrace/internal/panics"
+	"github.com/millrace-hpc/millrace/internal/source"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -47,6 +48,13 @@ func (p *pendingInputs[T]) Dims() (rows, width int) {
 		return 0, 0
 	}
 	return p.Inputs.Dims()
+}
+
+func (p *pendingInputs[T]) Source() source.Inputs[T] {
+	if p.wait() != nil {
+		return source.Inputs[T]{}
+	}
+	return source.View[T](p, p.Inputs)
 }
 
 // close releases the inputs once they are read, without waiting for that.

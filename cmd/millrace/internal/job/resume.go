@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-hpc/millrace/cmd/millrace/internal/checkpoint"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/internal/raw"
+	"github.com/millrace-hpc/millrace/internal/source"
 	"github.com/millrace-hpc/millrace/pipeline"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -102,3 +103,5 @@ func (r remaining[T]) Dims() (rows, width int) {
 func (r remaining[T]) Slice(first, end int) (*sparse.Batch[T], error) {
 	return r.Inputs.Slice(r.first+first, r.first+end)
 }
+
+func (r remaining[T]) Source() source.Inputs[T] { return source.View[T](r, r.Inputs) }

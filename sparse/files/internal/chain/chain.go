@@ -4,14 +4,13 @@
 package chain
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math"
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/millrace-hpc/millrace/internal/program/layout"
+	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -42,7 +41,7 @@ type link struct {
 	// outline has the shape, and all that follows the bias.
 	outline sparse.Layer
 	// parts are the linear layers that fuse into the product.
-	parts []func(context.Context) (*sparse.Layer, error)
+	parts []func(memory.Admit) (*sparse.Layer, error)
 	// productAt is the number, from 1, of the part that has the weights, or 0 if all are diagonal.
 	productAt int
 }
@@ -71,7 +70,7 @@ func (c *Chain) Affine(scale, shift []float64) {
 
 func (c *Chain) diagonal(to *link, set func(*sparse.Layer)) {
 	width := c.width
-	to.parts = append(to.parts, func(context.Context) (*sparse.Layer, error) {
+	to.parts = append(to.parts, func(memory.Admit) (*sparse.Layer, error) {
 		l := sparse.Identity(width)
 		set(l)
 		return l, nil
@@ -90,11 +89,11 @@ func (c *Chain) BatchNorm(mean, scale, bias []float64) {
 // Multiply adds a product with weights that give out neurons.
 func (c *Chain) Multiply(out int, w Weights) {
 	l, in := c.reach(prepared, multiplied), c.width
-	l.parts = append(l.parts, func(ctx context.Context) (*sparse.Layer, error) {
+	l.parts = append(l.parts, func(admit memory.Admit) (*sparse.Layer, error) {
 		return w.layer(in, out, func(edges int) error {
 			// A scale before the product, and each step after it, is fused into a new copy of the weights.
 			const weightBytes, mostCopies = 8, 3
-			return layout.Admit(ctx, layout.Size{In: in, Out: out, Edges: edges, Scratch: min(len(l.parts)-1, mostCopies) * weightBytes * edges})
+			return admit(memory.LayerSize{In: in, Out: out, Edges: edges, Scratch: min(len(l.parts)-1, mostCopies) * weightBytes * edges})
 		})
 	})
 	c.width, l.outline.Out, l.productAt = out, out, len(l.parts)
@@ -132,9 +131,9 @@ func (c *Chain) Outline(i int) sparse.Layer { return c.links[i].outline }
 const mostPasses = 16
 
 // Layer reads layer i.
-func (c *Chain) Layer(ctx context.Context, i int) (*sparse.Layer, error) {
+func (c *Chain) Layer(i int, admit memory.Admit) (*sparse.Layer, error) {
 	l := c.links[i].outline
-	p, err := c.links[i].fuse(ctx)
+	p, err := c.links[i].fuse(admit)
 	if err != nil {
 		return nil, fmt.Errorf("layer %d: %w", i+1, err)
 	}
@@ -144,11 +143,11 @@ func (c *Chain) Layer(ctx context.Context, i int) (*sparse.Layer, error) {
 }
 
 // fuse gives Fuse the parts together, since it weighs a shift against the final weights.
-func (l *link) fuse(ctx context.Context) (*sparse.Layer, error) {
+func (l *link) fuse(admit memory.Admit) (*sparse.Layer, error) {
 	var parts sparse.Stack
 	run := 0 // where the latest run of diagonal parts begins
 	for k, part := range l.parts {
-		next, err := part(ctx)
+		next, err := part(admit)
 		if err != nil {
 			return nil, err
 		}

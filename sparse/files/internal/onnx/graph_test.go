@@ -1,7 +1,6 @@
 package onnx
 
 import (
-	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -15,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/millrace-hpc/millrace/internal/program/layout"
+	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/internal/raw"
 )
 
@@ -69,7 +68,7 @@ func decoded(t testing.TB, file []byte) *Model {
 func TestALayerIsAdmittedBeforeItIsRead(t *testing.T) {
 	c, _, err := decoded(t, encode(2, "h MatMul x w; y Mul h 2", initializer("w", []float32{1, 0, 2, 0, 3, 4}, 2, 3))).Chain(nil)
 	require.NoError(t, err)
-	_, err = c.Layer(layout.WithAdmission(t.Context(), func(_ context.Context, s layout.Size) error { return fmt.Errorf("%+v", s) }), 0)
+	_, err = c.Layer(0, func(s memory.LayerSize) error { return fmt.Errorf("%+v", s) })
 	require.EqualError(t, err, "layer 1: {In:2 Out:3 Edges:4 Scratch:32}")
 }
 

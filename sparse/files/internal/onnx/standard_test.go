@@ -1,7 +1,6 @@
 package onnx
 
 import (
-	"context"
 	"math"
 	"os"
 	"path/filepath"
@@ -14,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/internal/testing/testenv"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -23,7 +23,7 @@ func layersOf(m *Model) (layers sparse.Stack, _ error) {
 	c, _, err := m.Chain(nil)
 	for i := 0; err == nil && i < c.Len(); i++ {
 		var l *sparse.Layer
-		l, err = c.Layer(context.Background(), i)
+		l, err = c.Layer(i, func(memory.LayerSize) error { return nil })
 		layers = append(layers, l)
 	}
 	return layers, err

@@ -1,4 +1,4 @@
-package topology
+package memory
 
 import (
 	"os"
@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-hpc/millrace/internal/topology"
 )
 
 func TestMemoryLimitsAreRead(t *testing.T) {
@@ -43,7 +45,7 @@ func TestMemoryLimitsAreRead(t *testing.T) {
 			t.Setenv(variable, c.variables[variable])
 		}
 		var got []int64
-		for _, l := range memoryUnder(root).Limits {
+		for _, l := range limitsUnder(root).Each {
 			got = append(got, l.Free)
 		}
 		assert.Equal(t, c.want, got, name)
@@ -51,16 +53,16 @@ func TestMemoryLimitsAreRead(t *testing.T) {
 }
 
 func TestEachRankGetsItsShareOfItsTightestLimit(t *testing.T) {
-	a, container, b := Host{"a", "1"}, Host{"c", "1"}, Host{"b", "2"}
-	node, cgroup := MemoryLimit{Source: "node", Free: 1200}, MemoryLimit{Source: "cgroup", Scope: 7, Free: 400}
-	slurm := MemoryLimit{Source: "Slurm", Free: 1000, Gross: true}
-	budgets := Budgets(Hosts{a, a, container, a, b, b}, []Memory{
-		{Process: 1, Limits: []MemoryLimit{node, cgroup}},
-		{Process: 2, Limits: []MemoryLimit{node, cgroup}},
-		{Process: 3, Limits: []MemoryLimit{node}},
-		{Process: 4, Limits: []MemoryLimit{node}, Asked: 5000},
-		{Process: 5, Limits: []MemoryLimit{node, slurm}, Held: 100},
-		{Process: 5, Limits: []MemoryLimit{node, slurm}, Held: 100},
+	a, container, b := topology.Host{Name: "a", Machine: "1"}, topology.Host{Name: "c", Machine: "1"}, topology.Host{Name: "b", Machine: "2"}
+	node, cgroup := Limit{Source: "node", Free: 1200}, Limit{Source: "cgroup", Scope: 7, Free: 400}
+	slurm := Limit{Source: "Slurm", Free: 1000, Gross: true}
+	budgets := Budgets(topology.Hosts{a, a, container, a, b, b}, []Limits{
+		{Process: 1, Each: []Limit{node, cgroup}},
+		{Process: 2, Each: []Limit{node, cgroup}},
+		{Process: 3, Each: []Limit{node}},
+		{Process: 4, Each: []Limit{node}, Asked: 5000},
+		{Process: 5, Each: []Limit{node, slurm}, Held: 100},
+		{Process: 5, Each: []Limit{node, slurm}, Held: 100},
 	})
 	var bytes []int64
 	for _, budget := range budgets {
@@ -71,10 +73,10 @@ func TestEachRankGetsItsShareOfItsTightestLimit(t *testing.T) {
 }
 
 func TestADedicatedProcessPaysForWhatItHolds(t *testing.T) {
-	m := Memory{Dedicated: true, Held: 10 << 20, Asked: 320 << 20}
+	m := Limits{Dedicated: true, Held: 10 << 20, Asked: 320 << 20}
 	other := m
 	other.Process++
-	budgets := Budgets(make(Hosts, 2), []Memory{m, other})
+	budgets := Budgets(make(topology.Hosts, 2), []Limits{m, other})
 	assert.Equal(t, int64(310<<20-programBytes), budgets[1].Room())
-	assert.Equal(t, budgets[1].Room()-320<<20/dearShare, budgets[0].Room(), "rank 0 holds the inputs")
+	assert.Equal(t, budgets[1].Room()-320<<20/cacheShare, budgets[0].Room(), "rank 0 holds the inputs")
 }

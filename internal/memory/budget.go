@@ -1,17 +1,19 @@
-package topology
+package memory
 
 import (
 	"cmp"
 	"math"
+
+	"github.com/millrace-hpc/millrace/internal/topology"
 )
 
 // What a dedicated process needs besides what it holds when its ranks start.
 const (
 	// programBytes is for the runtime and MPI to grow, for part-used huge pages, and for garbage.
 	programBytes = 20 << 20
-	// Rank 0's process keeps inputs in memory unless they are [Dear], which is more than
-	// one part in dearShare of its budget. That much is set aside, within these bounds.
-	dearShare                       = 32
+	// Rank 0's process keeps inputs in memory unless they are [TooMuchToCache]: more than
+	// one part in cacheShare of its budget. That much is set aside, within these bounds.
+	cacheShare                      = 32
 	leastInputBytes, mostInputBytes = 4 << 20, 132 << 20
 )
 
@@ -51,18 +53,18 @@ func (b Budget) inputBytes() int64 {
 		return 0
 	}
 	ranks := int64(b.Sharing)
-	return min(max(b.Bytes/dearShare, leastInputBytes/ranks), mostInputBytes/ranks)
+	return min(max(b.Bytes/cacheShare, leastInputBytes/ranks), mostInputBytes/ranks)
 }
 
 // Budgets gives each rank what it asked for, or else an equal share of what is free
 // under the tightest of its limits.
-func Budgets(hosts Hosts, all []Memory) []Budget {
+func Budgets(hosts topology.Hosts, all []Limits) []Budget {
 	type scope struct {
 		machine, source string
 		scope           uint64
 	}
 	type pool struct{ free, held, ranks int64 }
-	scopeOf := func(rank int, l MemoryLimit) scope {
+	scopeOf := func(rank int, l Limit) scope {
 		machine := cmp.Or(hosts[rank].Machine, hosts[rank].Name)
 		if l.Gross { // Slurm's nodes are its own idea, and may be containers
 			machine += " " + hosts[rank].Name
@@ -75,7 +77,7 @@ func Budgets(hosts Hosts, all []Memory) []Budget {
 		sharing[m.Process]++
 	}
 	for rank, m := range all {
-		for _, l := range m.Limits {
+		for _, l := range m.Each {
 			s := scopeOf(rank, l)
 			p := cmp.Or(pools[s], &pool{free: math.MaxInt64})
 			p.free, p.ranks, pools[s] = min(p.free, l.Free), p.ranks+1, p
@@ -89,7 +91,7 @@ func Budgets(hosts Hosts, all []Memory) []Budget {
 	for rank, m := range all {
 		ranks := sharing[m.Process]
 		b := Budget{Bytes: noLimit, Source: "no limit", Sharing: int(ranks), WithRoot: m.Process == all[0].Process}
-		for _, l := range m.Limits {
+		for _, l := range m.Each {
 			p := pools[scopeOf(rank, l)]
 			if share := max(p.free-p.held, 0) / p.ranks; share < b.Bytes {
 				if b.Bytes, b.Source = share, "what is left under "+l.Source; l.Scope == 0 && !l.Gross {

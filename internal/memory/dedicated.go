@@ -1,4 +1,4 @@
-package topology
+package memory
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/millrace-hpc/millrace/internal/memory/bytesize"
+	"github.com/millrace-hpc/millrace/internal/topology"
 )
 
 // outsideHeap is about what the code, its libraries and MPI keep resident.
@@ -21,9 +22,9 @@ var dedicated atomic.Pointer[Budget]
 func Dedicate(ranks int, asked int64) {
 	dedicated.CompareAndSwap(nil, &Budget{Bytes: noLimit})
 	// Until the ranks have met, the process can only take each limit to be its own.
-	m := OwnMemory()
+	m := OwnLimits()
 	m.Asked = min(asked, noLimit/int64(ranks)) * int64(ranks)
-	Budgets(Hosts{ThisHost()}, []Memory{m})[0].Enforce()
+	Budgets(topology.Hosts{topology.ThisHost()}, []Limits{m})[0].Enforce()
 }
 
 // Enforce holds a dedicated process to the budgets of its ranks, which are like this one.
@@ -39,16 +40,16 @@ func (b Budget) Enforce() {
 	}
 }
 
-// Dear reports whether so many bytes are too much of a dedicated process's budget to
+// TooMuchToCache reports whether so many bytes are too much of a dedicated process's budget to
 // hold only for the sake of speed.
-func Dear(bytes int64) bool {
+func TooMuchToCache(bytes int64) bool {
 	b := dedicated.Load()
-	return b != nil && bytes > b.Bytes/dearShare
+	return b != nil && bytes > b.Bytes/cacheShare
 }
 
-// Afford refuses to read one thing that needs more than a dedicated process's whole budget.
+// CheckFits refuses to read one thing that needs more than a dedicated process's whole budget.
 // Go can't recover from a failed allocation, so this must come first.
-func Afford(bytes int64) error {
+func CheckFits(bytes int64) error {
 	if b := dedicated.Load(); b != nil && bytes > b.Bytes {
 		return fmt.Errorf("not enough memory: reading it takes over %s, and this process may use %s (%s); give each rank more",
 			bytesize.Format(bytes), bytesize.Format(b.Bytes), b.Source)

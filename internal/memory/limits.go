@@ -1,4 +1,4 @@
-package topology
+package memory
 
 import (
 	"math/rand/v2"
@@ -8,10 +8,12 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/millrace-hpc/millrace/internal/topology"
 )
 
-// Memory is what one rank's process holds, and the limits on its taking more.
-type Memory struct {
+// Limits are those on one rank's process, and what it holds already.
+type Limits struct {
 	// Process is the same for the ranks of one process, and for no others.
 	Process uint64
 	// Held is the process's resident memory, but for the page cache, which has its code and its mapped files.
@@ -19,12 +21,12 @@ type Memory struct {
 	// Dedicated says that the process does nothing but run its ranks. See [Dedicate].
 	Dedicated bool
 	// Asked is the budget that the user gave the rank, in place of the limits, or zero.
-	Asked  int64
-	Limits []MemoryLimit
+	Asked int64
+	Each  []Limit
 }
 
-// A MemoryLimit is shared by the ranks of a machine that see the same Source and Scope.
-type MemoryLimit struct {
+// A Limit is shared by the ranks of a machine that see the same Source and Scope.
+type Limit struct {
 	Source string
 	// Scope is a cgroup's inode, a Process, or zero for the whole machine.
 	Scope uint64
@@ -35,11 +37,11 @@ type MemoryLimit struct {
 
 var thisProcess = rand.Uint64()
 
-// OwnMemory describes this process.
-func OwnMemory() Memory {
-	m := memoryUnder("/")
+// OwnLimits describes this process.
+func OwnLimits() Limits {
+	m := limitsUnder("/")
 	m.Process, m.Dedicated = thisProcess, dedicated.Load() != nil
-	status := readText("/", "proc/self/status")
+	status := topology.ReadText("/", "proc/self/status")
 	// A new thread takes address space for its stack, and for an arena of C's malloc.
 	const stack, arena = 8 << 20, 64 << 20
 	m.addRlimit("ulimit -v", unix.RLIMIT_AS, field(status, "VmSize:")<<10, stack+arena)
@@ -47,20 +49,20 @@ func OwnMemory() Memory {
 	return m
 }
 
-// memoryUnder reads the limits of the node, the cgroups and Slurm, from the file system under root.
-func memoryUnder(root string) (m Memory) {
-	status := readText(root, "proc/self/status")
+// limitsUnder reads the limits of the node, the cgroups and Slurm, from the file system under root.
+func limitsUnder(root string) (m Limits) {
+	status := topology.ReadText(root, "proc/self/status")
 	m.Held = (field(status, "RssAnon:") + field(status, "RssShmem:")) << 10
-	if free := field(readText(root, "proc/meminfo"), "MemAvailable:") << 10; free > 0 {
-		m.Limits = append(m.Limits, MemoryLimit{Source: "the node's free memory", Free: free})
+	if free := field(topology.ReadText(root, "proc/meminfo"), "MemAvailable:") << 10; free > 0 {
+		m.Each = append(m.Each, Limit{Source: "the node's free memory", Free: free})
 	}
-	for folder, inode := range cgroups(root, "memory") {
+	for folder, inode := range topology.Cgroups(root, "memory") {
 		if free, limited := freeInCgroup(folder); limited {
-			m.Limits = append(m.Limits, MemoryLimit{Source: "the cgroup's limit", Scope: inode, Free: free})
+			m.Each = append(m.Each, Limit{Source: "the cgroup's limit", Scope: inode, Free: free})
 		}
 	}
 	if mebibytes := slurmMemory(); mebibytes > 0 {
-		m.Limits = append(m.Limits, MemoryLimit{Source: "Slurm's limit", Free: mebibytes << 20, Gross: true})
+		m.Each = append(m.Each, Limit{Source: "Slurm's limit", Free: mebibytes << 20, Gross: true})
 	}
 	return m
 }
@@ -71,14 +73,14 @@ func freeInCgroup(folder string) (free int64, limited bool) {
 	const unlimited = 1 << 62
 	limit := int64(unlimited)
 	for _, name := range []string{"memory.max", "memory.high", "memory.limit_in_bytes"} {
-		if n := number(readText(folder, name)); n > 0 {
+		if n := number(topology.ReadText(folder, name)); n > 0 {
 			limit = min(limit, n)
 		}
 	}
 	if limit == unlimited {
 		return 0, false
 	}
-	stat := readText(folder, "memory.stat")
+	stat := topology.ReadText(folder, "memory.stat")
 	used := field(stat, "anon") + field(stat, "shmem") + field(stat, "total_rss") + field(stat, "total_shmem")
 	if strings.Contains(stat, "total_shmem") {
 		used -= field(stat, "shmem") // version 1 lists the cgroup's own beside the total
@@ -102,7 +104,7 @@ func slurmMemory() int64 {
 }
 
 // addRlimit adds a limit on address space, of which some is used and each thread takes more.
-func (m *Memory) addRlimit(source string, resource int, used, perThread int64) {
+func (m *Limits) addRlimit(source string, resource int, used, perThread int64) {
 	var limit unix.Rlimit
 	if unix.Getrlimit(resource, &limit) != nil || limit.Cur >= 1<<62 {
 		return
@@ -110,7 +112,7 @@ func (m *Memory) addRlimit(source string, resource int, used, perThread int64) {
 	free := max(int64(limit.Cur)-used, 0)
 	free -= min(int64(runtime.GOMAXPROCS(0)+2)*perThread, free/2)
 	// Go never unmaps its heap, so the gaps in it count too.
-	m.Limits = append(m.Limits, MemoryLimit{Source: source, Scope: m.Process, Free: free / 8 * 7})
+	m.Each = append(m.Each, Limit{Source: source, Scope: m.Process, Free: free / 8 * 7})
 }
 
 // field returns the number after a name at the start of a line, or zero.
