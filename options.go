@@ -25,7 +25,7 @@ type Options[T sparse.Float] struct {
 	// Ranks is how many ranks to run in this process.
 	Ranks int
 	// Group is the ranks of a job, for use in place of Ranks. All must give the
-	// same network, RankTimeout, Stages, AutoStages, Batch, Fold and CategoriesOnly.
+	// same network, RankTimeout, Stages, AutoStages, Batch, Fold, CategoriesOnly and Top.
 	Group *collectives.Group
 	// RankTimeout fails the pipeline, with an error that names the rank, if a rank
 	// of Group gives no sign of life for this long: it is stopped, or its node is
@@ -57,6 +57,9 @@ type Options[T sparse.Float] struct {
 	Fold bool
 	// CategoriesOnly leaves the Values of each output empty.
 	CategoriesOnly bool
+	// Top is how many of each live row's best classes an output has in Best. The last
+	// stage finds them, so with CategoriesOnly a row's other activations go nowhere.
+	Top int
 	// Sample is inputs like those to come, of which at most 2% are run to plan
 	// the stages. If it is nil, the plan assumes that no row dies.
 	Sample sparse.Inputs[T]
@@ -76,7 +79,7 @@ type Options[T sparse.Float] struct {
 func (o Options[T]) forPipeline() pipeline.Options[T] {
 	return pipeline.Options[T]{
 		Stages: o.Stages, Batch: o.Batch, Fold: o.Fold, CategoriesOnly: o.CategoriesOnly, Sample: o.Sample, Trace: o.Trace,
-		AutoStages: o.AutoStages, Memory: o.Memory, Local: &o.Local,
+		Top: o.Top, AutoStages: o.AutoStages, Memory: o.Memory, Local: &o.Local,
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/argument"
 	"github.com/millrace-hpc/millrace/internal/panics"
-	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -89,12 +88,12 @@ func (w *worker[T]) readDealt(p *packet[T]) error {
 
 // finishLocally hands each range in a packet to Finish, and keeps the values that are left.
 func (w *worker[T]) finishLocally(p *packet[T]) error {
-	rest := p.rows
-	rest.IDs = slices.Clone(rest.IDs)
+	rest := *p
+	rest.rows.IDs = slices.Clone(rest.rows.IDs)
 	kept, width := w.spare.Get(), 0
 	for i, r := range p.ranges {
 		out := &sparse.Output[T]{First: int(r.First), Rows: int(r.Rows)}
-		takeOutput(&rest, int(r.ID), out)
+		rest.takeOutput(int(r.ID), out)
 		live := len(out.Live)
 		if err := w.options.Local.Finish(out); err != nil {
 			return err
@@ -118,9 +117,10 @@ func (w *worker[T]) finishLocally(p *packet[T]) error {
 	return nil
 }
 
-// takeOutput moves the first of some finished rows to out, whose First and Rows are set and
+// takeOutput moves the first of a packet's finished rows to out, whose First and Rows are set and
 // whose first row has the ID firstID. Their IDs become the caller's row numbers, in place.
-func takeOutput[T sparse.Float](rows *stage.Rows[T], firstID int, out *sparse.Output[T]) {
+func (p *packet[T]) takeOutput(firstID int, out *sparse.Output[T]) {
+	rows, best := &p.rows, &p.best
 	live, _ := slices.BinarySearch(rows.IDs, firstID+out.Rows)
 	out.Width, out.Live, rows.IDs = rows.Width, rows.IDs[:live:live], rows.IDs[live:]
 	for i := range out.Live {
@@ -129,4 +129,7 @@ func takeOutput[T sparse.Float](rows *stage.Rows[T], firstID int, out *sparse.Ou
 	if n := live * rows.Width; len(rows.Values) > 0 {
 		out.Values, rows.Values = rows.Values[:n:n], rows.Values[n:]
 	}
+	n := live * best.Top
+	out.Best = sparse.Best[T]{Top: best.Top, Classes: best.Classes[:n:n], Scores: best.Scores[:n:n]}
+	best.Classes, best.Scores = best.Classes[n:], best.Scores[n:]
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // Options configure a pipeline. The zero value suits most. All ranks must give
-// the same Stages, AutoStages, Batch, Fold and CategoriesOnly. Each has its own
+// the same Stages, AutoStages, Batch, Fold, CategoriesOnly and Top. Each has its own
 // Memory and Local, and the rest is read on rank 0.
 type Options[T sparse.Float] struct {
 	// Stages is how many ranks share the layers. If there are ranks enough for
@@ -33,6 +33,9 @@ type Options[T sparse.Float] struct {
 	Fold bool
 	// CategoriesOnly leaves the Values of each output empty.
 	CategoriesOnly bool
+	// Top is how many of each live row's best classes an output has in Best. The last
+	// stage finds them, so with CategoriesOnly a row's other activations go nowhere.
+	Top int
 	// Sample is inputs like those to come, of which at most 2% are run to plan
 	// the stages. If it is nil, the plan assumes that no row dies.
 	Sample sparse.Inputs[T]
@@ -54,6 +57,9 @@ func (o Options[T]) validate(ranks int) error {
 	if o.Memory < 0 {
 		return fmt.Errorf("a Memory of %d is negative: use zero for the rank's share", o.Memory)
 	}
+	if o.Top < 0 {
+		return fmt.Errorf("a Top of %d is negative: use zero for no classes", o.Top)
+	}
 	if o.Batch < 0 {
 		return fmt.Errorf("a batch cannot have %d rows", o.Batch)
 	}
@@ -62,6 +68,9 @@ func (o Options[T]) validate(ranks int) error {
 
 func (o Options[T]) forPlan() plan.Options {
 	return plan.Options{
-		Stages: o.Stages, AutoStages: o.AutoStages, Batch: o.Batch, Fold: o.Fold, Values: !o.CategoriesOnly, ElementBytes: raw.Size[T](),
+		Stages: o.Stages, AutoStages: o.AutoStages, Batch: o.Batch, Fold: o.Fold, Values: o.computesValues(), ElementBytes: raw.Size[T](),
 	}
 }
+
+// computesValues reports whether the last stage must take the activations from its device.
+func (o Options[T]) computesValues() bool { return !o.CategoriesOnly || o.Top > 0 }

@@ -22,6 +22,7 @@ type packet[T sparse.Float] struct {
 	batches   int // how many it holds
 	copyIndex int // of the copy of the pipeline that it passes through
 	rows      stage.Rows[T]
+	best      sparse.Best[T] // of the rows, once they have left the last stage
 	// borrowed says that the rows are inputs in the caller's memory, which must not be reused.
 	borrowed bool
 	slot     stage.Slot // of the link between the two devices, if the rows' values are there
@@ -45,14 +46,15 @@ type event struct {
 
 // A header opens the first message of a packet, before its ranges, events, row IDs and overflowed IDs.
 // The rows follow: sparse inputs in three messages (Start, Index and Value), and
-// dense inputs or activations, if there are any and they are not in a link's slot, in one.
+// dense inputs or activations, if there are any and they are not in a link's slot, in one. Any best classes
+// come before them, in two messages.
 type header struct {
 	Batch, Batches, Width int64
 	Copy, Slot            int64
 	// These say how many there are of each.
-	Ranges, Events, Overflowed, Values int64
-	Sparse                             bool
-	Sent                               time.Duration
+	Ranges, Events, Overflowed, Values, Top int64
+	Sparse                                  bool
+	Sent                                    time.Duration
 }
 
 // spareBuffers is how many buffers of activations to keep for reuse: about as many as
@@ -83,7 +85,7 @@ func (e *endpoint[T]) send(ctx context.Context, to int, p *packet[T]) error {
 		Batch: int64(p.batch), Batches: int64(p.batches), Width: int64(p.rows.Width), Ranges: int64(len(p.ranges)),
 		Copy: int64(p.copyIndex), Slot: int64(p.slot),
 		Events: int64(len(p.events)), Overflowed: int64(len(p.rows.Overflowed)), Values: int64(len(p.rows.Values)),
-		Sparse: p.rows.Sparse != nil, Sent: e.now(),
+		Top: int64(p.best.Top), Sparse: p.rows.Sparse != nil, Sent: e.now(),
 	}
 	first, errHeader := binary.Append(nil, binary.LittleEndian, h)
 	first, errRanges := binary.Append(first, binary.LittleEndian, p.ranges)
@@ -94,6 +96,14 @@ func (e *endpoint[T]) send(ctx context.Context, to int, p *packet[T]) error {
 	key := e.key("rows")
 	if err := collectives.Send(ctx, key, to, slices.Concat(first, raw.Bytes(p.rows.IDs), raw.Bytes(p.rows.Overflowed))); err != nil {
 		return err
+	}
+	if h.Top > 0 {
+		if err := collectives.Send(ctx, key, to, p.best.Classes); err != nil {
+			return err
+		}
+		if err := collectives.Send(ctx, key, to, p.best.Scores); err != nil {
+			return err
+		}
 	}
 	if b := p.rows.Sparse; b != nil {
 		lo, hi := b.Start[0], b.Start[len(b.Start)-1]
@@ -146,6 +156,14 @@ func (e *endpoint[T]) receive(ctx context.Context) (*packet[T], error) {
 	live := len(ids) - int(h.Overflowed)
 	p.rows = stage.Rows[T]{Width: int(h.Width), IDs: ids[:live:live], Overflowed: ids[live:]}
 
+	if p.best.Top = int(h.Top); h.Top > 0 {
+		if p.best.Classes, _, err = collectives.Recv[int32](ctx, key, from); err != nil {
+			return nil, err
+		}
+		if p.best.Scores, _, err = collectives.Recv[T](ctx, key, from); err != nil {
+			return nil, err
+		}
+	}
 	if h.Sparse {
 		p.rows.Sparse, err = e.receiveBatch(ctx, from, p.rows.Width)
 	} else if h.Values > 0 {

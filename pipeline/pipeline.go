@@ -110,7 +110,7 @@ func (p *Pipeline[T]) finish(done *packet[T]) error {
 	tickets := p.dispatcher.oldest(done.copyIndex, done.batches)
 	for _, t := range tickets {
 		t.err = t.overflow(done.rows.Overflowed)
-		takeOutput(&done.rows, t.firstID, &t.out)
+		done.takeOutput(t.firstID, &t.out)
 		close(t.done)
 	}
 	if len(tickets) > done.batches {

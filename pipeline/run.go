@@ -236,5 +236,6 @@ func join[T sparse.Float](whole, next *sparse.Output[T]) *sparse.Output[T] {
 	}
 	whole.Rows += next.Rows
 	whole.Live, whole.Values = append(whole.Live, next.Live...), append(whole.Values, next.Values...)
+	whole.Best.Classes, whole.Best.Scores = append(whole.Best.Classes, next.Best.Classes...), append(whole.Best.Scores, next.Best.Scores...)
 	return whole
 }

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/millrace-hpc/millrace/internal/kernel/topk"
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/pipeline/internal/fold"
@@ -92,7 +93,7 @@ func (w *worker[T]) compute(ctx context.Context, packets []*packet[T], slot stag
 	out := &packet[T]{batch: packets[0].batch, copyIndex: packets[0].copyIndex, slot: slot}
 	job := stage.Job[T]{
 		First: layers.First, End: layers.End, DropFrom: w.dropFrom, Out: &out.rows,
-		IDsOnly: w.options.CategoriesOnly && layers.End == len(w.layers),
+		IDsOnly: !w.options.computesValues() && layers.End == len(w.layers),
 	}
 	if !job.IDsOnly && slot == 0 {
 		out.rows.Values = w.spare.Get()
@@ -112,6 +113,11 @@ func (w *worker[T]) compute(ctx context.Context, packets []*packet[T], slot stag
 	}
 	if layers.End == len(w.layers) && !job.IDsOnly {
 		out.rows.FindOverflowed()
+		out.best = topk.Find(out.rows.Values, out.rows.Width, w.options.Top)
+		if w.options.CategoriesOnly {
+			w.spare.Put(out.rows.Values)
+			out.rows.Values = nil
+		}
 	}
 	s.Batches, s.End = int64(out.batches), w.now()
 	out.events = append(out.events, s)

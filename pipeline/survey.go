@@ -27,6 +27,7 @@ func (w *worker[T]) agree(ctx context.Context) error {
 		{Name: "the batch size", Value: fmt.Sprint(w.options.Batch)},
 		{Name: "folding", Value: fmt.Sprint(w.options.Fold)},
 		{Name: "whether activations are wanted", Value: fmt.Sprint(!w.options.CategoriesOnly)},
+		{Name: "the number of best classes", Value: fmt.Sprint(w.options.Top)},
 	})
 	if err == nil && w.network.Len() < 1 {
 		return errors.New("the network has no layers")

@@ -14,14 +14,23 @@ type Output[T Float] struct {
 	// Values holds Width activations for each row in Live. It is empty if
 	// only the categories were asked for.
 	Values []T
+	// Best is set if the best classes were asked for.
+	Best Best[T]
+}
+
+// Best is the greatest few activations of some rows.
+type Best[T Float] struct {
+	// Top is how many each row has.
+	Top int
+	// Classes has the neurons of each row in turn, best first, and of equal ones the lowest first.
+	// Scores has their activations.
+	Classes []int32
+	Scores  []T
 }
 
 // Row returns the activations of input row First+i without copying, or nil
 // if they are all zero or were not asked for.
 func (o *Output[T]) Row(i int) []T {
-	if o == nil {
-		return nil
-	}
 	k, live := slices.BinarySearch(o.Live, o.First+i)
 	if !live || len(o.Values) == 0 {
 		return nil

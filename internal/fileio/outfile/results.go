@@ -21,13 +21,11 @@ type Writer[T sparse.Float] struct {
 		Commit() error
 		Discard()
 	}
-	write       func(*sparse.Output[T]) error
-	predict     func(out *sparse.Output[T], classes []int) error // nil but for predictions
-	needsValues bool
-	rows        int // that the file must cover, or -1 for any number
-	next        int // the row that comes next
-	err         error
-	unclaim     func()
+	write   func(*sparse.Output[T]) error
+	rows    int // that the file must cover, or -1 for any number
+	next    int // the row that comes next
+	err     error
+	unclaim func()
 }
 
 // claim returns w if its path is free, and otherwise discards it.
@@ -73,7 +71,10 @@ func CreateOutput[T sparse.Float](path string, rows, width int) (*Writer[T], err
 	}
 	m.begin(rows, width)
 	zeros := make([]T, width)
-	w := &Writer[T]{path: path, file: m, rows: rows, needsValues: true, write: func(out *sparse.Output[T]) error {
+	w := &Writer[T]{path: path, file: m, rows: rows, write: func(out *sparse.Output[T]) error {
+		if err := requireValues(path, out); err != nil {
+			return err
+		}
 		if out.Rows > 0 && out.Width != width {
 			return fmt.Errorf("cannot write %s: rows are %d wide, not %d", quote.Name(path), out.Width, width)
 		}
@@ -102,63 +103,53 @@ func CreatePredictions[T sparse.Float](path string, top int) (*Writer[T], error)
 	}
 	var encoder text.Encoder[T]
 	encoder.Separator, _ = separatorFor(path)
-	w := &Writer[T]{path: path, file: s, rows: -1, needsValues: true}
-	var classes []int
-	w.predict = func(out *sparse.Output[T], given []int) (err error) {
-		top := min(top, out.Width)
-		zeros := make([]T, top)
-		for i := range out.Rows {
-			scores := out.Row(i)
-			if scores != nil && len(given) > 0 {
-				for k, class := range given[:top] {
-					_, err = s.Write(encoder.Append(s.AvailableBuffer(), out.First+i+1, class, scores[k]))
-				}
-				given = given[out.Width:]
-				continue
-			} else if scores == nil {
-				scores = zeros
+	w := &Writer[T]{path: path, file: s, rows: -1}
+	w.write = func(out *sparse.Output[T]) (err error) {
+		best := out.Best
+		if best.Top < min(top, out.Width) {
+			if err := requireValues(path, out); err != nil {
+				return err
 			}
-			classes = topk.Best(classes[:0], scores, top)
-			for _, class := range classes {
-				_, err = s.Write(encoder.Append(s.AvailableBuffer(), out.First+i+1, class, scores[class]))
+			best = topk.Find(out.Values, out.Width, top)
+		}
+		live := out.Live
+		for row := out.First; row < out.First+out.Rows; row++ {
+			isLive := len(live) > 0 && live[0] == row
+			for k := range min(top, out.Width) {
+				class, score := k, T(0) // the classes of a row of zeros tie
+				if isLive {
+					class, score = int(best.Classes[k]), best.Scores[k]
+				}
+				_, err = s.Write(encoder.Append(s.AvailableBuffer(), row+1, class, score))
+			}
+			if isLive {
+				live, best.Classes, best.Scores = live[1:], best.Classes[best.Top:], best.Scores[best.Top:]
 			}
 		}
 		return err
 	}
-	w.write = func(out *sparse.Output[T]) error { return w.predict(out, nil) }
 	return w.claim("the predictions")
 }
 
 // Write adds the rows that follow those written so far.
-func (w *Writer[T]) Write(out *sparse.Output[T]) error { return w.add(out, w.write) }
-
-// WriteBest is Write for a file of predictions, where each row's best classes have already
-// been picked. A live row of scores has only theirs, best first, and classes has the class of each.
-func (w *Writer[T]) WriteBest(scores *sparse.Output[T], classes []int) error {
-	return w.add(scores, func(scores *sparse.Output[T]) error {
-		switch {
-		case w.predict == nil:
-			return fmt.Errorf("cannot write %s: it is not a file of predictions", quote.Name(w.path))
-		case scores.Width < 1 || len(classes) != len(scores.Values):
-			return fmt.Errorf("cannot write %s: there are %d classes for %d scores, %d a row", quote.Name(w.path), len(classes), len(scores.Values), scores.Width)
-		}
-		return w.predict(scores, classes)
-	})
-}
-
-func (w *Writer[T]) add(out *sparse.Output[T], write func(*sparse.Output[T]) error) error {
+func (w *Writer[T]) Write(out *sparse.Output[T]) error {
 	switch {
 	case w.err != nil:
 	case out == nil:
 		w.err = fmt.Errorf("cannot write %s: the output is nil", quote.Name(w.path))
 	case out.First != w.next:
 		w.err = fmt.Errorf("cannot write %s: got row %d, where row %d comes next", quote.Name(w.path), out.First, w.next)
-	case w.needsValues && len(out.Values) != len(out.Live)*out.Width:
-		w.err = fmt.Errorf("cannot write %s: the output does not hold the activations of its live rows", quote.Name(w.path))
 	default:
-		w.err, w.next = write(out), w.next+out.Rows
+		w.err, w.next = w.write(out), w.next+out.Rows
 	}
 	return w.err
+}
+
+func requireValues[T sparse.Float](path string, out *sparse.Output[T]) error {
+	if len(out.Values) != len(out.Live)*out.Width {
+		return fmt.Errorf("cannot write %s: the output does not hold the activations of its live rows", quote.Name(path))
+	}
+	return nil
 }
 
 // Commit puts the file in place, unless a Write has failed.

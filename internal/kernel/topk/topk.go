@@ -8,20 +8,44 @@ import (
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-// Best returns the top classes, best first, in the memory of classes. It keeps
-// those that beat the worst of the best so far, and thins them out now and then.
-func Best[T sparse.Float](classes []int, scores []T, top int) []int {
-	thin := func() {
-		slices.SortFunc(classes, func(a, b int) int { return cmp.Or(cmp.Compare(scores[b], scores[a]), a-b) })
-		classes = classes[:top]
+// Find returns the top classes of each of some rows that lie end to end, or all if they have no more.
+func Find[T sparse.Float](rows []T, width, top int) sparse.Best[T] {
+	all := sparse.Best[T]{Top: min(top, width)}
+	if len(rows) == 0 || top == 0 {
+		return all
 	}
-	for class, score := range scores {
-		if class < 2*top || cmp.Less(scores[classes[top-1]], score) {
-			if classes = append(classes, class); len(classes) == 2*top {
-				thin()
-			}
+	n := len(rows) / width * all.Top
+	all.Classes, all.Scores = make([]int32, 0, n), make([]T, 0, n)
+	var best []int32
+	for row := range slices.Chunk(rows, width) {
+		best = ofRow(best[:0], row, all.Top)
+		for _, class := range best {
+			all.Classes, all.Scores = append(all.Classes, class), append(all.Scores, row[class])
+		}
+	}
+	return all
+}
+
+// ofRow keeps the classes that beat the worst of the best so far, and thins them out now and then.
+func ofRow[T sparse.Float](kept []int32, scores []T, top int) []int32 {
+	thin := func() (worst T) {
+		slices.SortFunc(kept, func(a, b int32) int { return cmp.Or(cmp.Compare(scores[b], scores[a]), cmp.Compare(a, b)) })
+		kept = kept[:top]
+		return scores[kept[top-1]]
+	}
+	for class := range top {
+		kept = append(kept, int32(class))
+	}
+	worst := thin()
+	for class := top; class < len(scores); class++ {
+		if !cmp.Less(worst, scores[class]) {
+			continue
+		}
+		kept = append(kept, int32(class))
+		if len(kept) == 2*top {
+			worst = thin()
 		}
 	}
 	thin()
-	return classes
+	return kept
 }

@@ -43,14 +43,16 @@ func newScorer[T sparse.Float](labels iter.Seq[string], rows int, names []string
 	return s, nil
 }
 
-// see takes what [classRule.classify] returns.
-func (s *scorer[T]) see(scores *sparse.Output[T], classes []int) {
-	for i := range scores.Rows {
-		class := 0
-		if best := scores.Row(i); best != nil {
-			class, classes = classes[0], classes[len(best):]
+// see takes an output to which the [classRule] has been applied.
+func (s *scorer[T]) see(out *sparse.Output[T]) {
+	live := 0
+	for row := out.First; row < out.First+out.Rows; row++ {
+		var class int32
+		if live < len(out.Live) && out.Live[live] == row {
+			class = out.Best.Classes[live*out.Best.Top]
+			live++
 		}
-		if class == int(s.classes[scores.First+i]) {
+		if class == s.classes[row] {
 			s.right++
 		}
 	}

@@ -3,31 +3,8 @@ package job
 import (
 	"context"
 
-	"github.com/millrace-hpc/millrace/internal/kernel/topk"
 	"github.com/millrace-hpc/millrace/sparse"
 )
-
-// A summary is an output in which each live row has only its best classes, if any are
-// wanted: a class and its score in turn, best first. A float32 holds any class
-// exactly, since a layer has at most 2²⁴ neurons.
-type summary[T sparse.Float] struct{ *sparse.Output[T] }
-
-func summarise[T sparse.Float](out *sparse.Output[T], top int) summary[T] {
-	s := &sparse.Output[T]{First: out.First, Rows: out.Rows, Width: 2 * top, Live: out.Live}
-	if top == 0 {
-		return summary[T]{s}
-	}
-	s.Values = make([]T, 0, len(out.Live)*s.Width)
-	var classes []int
-	for k := range out.Live {
-		scores := out.Values[k*out.Width:][:out.Width]
-		classes = topk.Best(classes[:0], scores, top)
-		for _, class := range classes {
-			s.Values = append(s.Values, T(class), scores[class])
-		}
-	}
-	return summary[T]{s}
-}
 
 // A classRule says which class a row has, for the accuracy and the predictions alike.
 // It is that of the best score, and of equal scores the lowest. A lone output decides
@@ -54,15 +31,14 @@ func newClassRule[T sparse.Float](ctx context.Context, network sparse.Network, w
 	return rule, nil
 }
 
-// classify returns a summary's scores as an output, and the class of each.
-func (r classRule[T]) classify(s summary[T]) (scores *sparse.Output[T], classes []int) {
-	scores = &sparse.Output[T]{First: s.First, Rows: s.Rows, Width: s.Width / 2, Live: s.Live, Values: make([]T, len(s.Values)/2)}
-	classes = make([]int, len(scores.Values))
-	for k := range classes {
-		classes[k], scores.Values[k] = int(s.Values[2*k]), s.Values[2*k+1]
-		if r.lone && scores.Values[k] > r.threshold {
-			classes[k] = 1
+// apply changes the classes of a lone output to those that its scores decide.
+func (r classRule[T]) apply(best sparse.Best[T]) {
+	if !r.lone {
+		return
+	}
+	for k, score := range best.Scores {
+		if score > r.threshold {
+			best.Classes[k] = 1
 		}
 	}
-	return scores, classes
 }

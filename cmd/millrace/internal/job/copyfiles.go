@@ -24,15 +24,15 @@ type copyFiles[T sparse.Float] struct {
 	ctx   context.Context
 	spec  Spec[T]
 	route Route
-	// finisher is nil if activations go to rank 0.
-	finisher *finisher[T]
+	// store is nil if activations go to rank 0.
+	store *localStore[T]
 
 	opened chan struct{} // closed once the next two are set
 	// inputs is nil but on rank 0, unless they are shared.
 	inputs sparse.Inputs[T]
 	shared bool
 
-	begun chan struct{} // closed once first is set, and the finisher has begun
+	begun chan struct{} // closed once first is set, and the store has begun
 	first int           // the first row that is not in the checkpoint
 }
 
@@ -40,9 +40,7 @@ type copyFiles[T sparse.Float] struct {
 type start struct {
 	// The output is Rows × Width, and the rows before First came from the checkpoint.
 	Rows, Width, First int
-	// Top is how many of a row's best classes rank 0 needs.
-	Top      int
-	Identity checkpoint.Identity
+	Identity           checkpoint.Identity
 }
 
 func newCopyFiles[T sparse.Float](ctx context.Context, spec Spec[T]) *copyFiles[T] {
@@ -117,12 +115,12 @@ func (c *copyFiles[T]) digest() (string, error) {
 
 // begin takes rank 0's start to every rank.
 func (c *copyFiles[T]) begin(s start) (err error) {
-	if group := c.spec.Options.Group; c.shared || c.finisher != nil {
+	if group := c.spec.Options.Group; c.shared || c.store != nil {
 		if s, err = collectives.BroadcastValue(c.ctx, group.Key("start"), 0, s); err != nil {
 			return err
 		}
-		if c.finisher != nil && group.Rank() != 0 { // rank 0 began earlier, to replay the checkpoint
-			c.finisher.begin(s)
+		if c.store != nil && group.Rank() != 0 { // rank 0 began earlier, to replay the checkpoint
+			c.store.begin(s)
 		}
 	}
 	c.first = s.First
@@ -135,7 +133,7 @@ func (c *copyFiles[T]) local() (local pipeline.Local[T]) {
 	if c.mayShareInputs() {
 		local.Inputs = c
 	}
-	if c.finisher != nil {
+	if c.store != nil {
 		local.Finish = c.finish
 	}
 	return local
@@ -210,24 +208,22 @@ func (c *copyFiles[T]) finish(out *sparse.Output[T]) error {
 		return err
 	}
 	c.renumber(out)
-	s, err := c.finisher.computed(out)
-	if err == nil {
-		out.Width, out.Values = s.Width, s.Values
-	}
+	err := c.store.computed(out)
+	out.Values = nil
 	return err
 }
 
 // Close finishes what this rank has written.
 func (c *copyFiles[T]) Close() error {
-	if c.finisher == nil {
+	if c.store == nil {
 		return nil
 	}
-	return c.finisher.Close()
+	return c.store.Close()
 }
 
 func (c *copyFiles[T]) discard() {
-	if c.finisher != nil {
-		c.finisher.discard()
+	if c.store != nil {
+		c.store.discard()
 	}
 }
 
@@ -235,7 +231,7 @@ func (c *copyFiles[T]) discard() {
 func (c *copyFiles[T]) report() Route {
 	route := c.route
 	if c.spec.Results.Output != "" {
-		if route.WrittenBy = new(byRankZero); c.finisher != nil {
+		if route.WrittenBy = new(byRankZero); c.store != nil {
 			route.WrittenBy = new(byEachCopy)
 		}
 	}

@@ -19,7 +19,7 @@ import (
 )
 
 // A Spec describes a job. Ranks other than 0 use only Network, SharedInputs,
-// Options, the checkpoint's folder and whether Results needs activations.
+// Options, the checkpoint's folder and what Results and Answers need of each row.
 type Spec[T sparse.Float] struct {
 	// Start is when reading began.
 	Start time.Time
@@ -47,9 +47,15 @@ type Spec[T sparse.Float] struct {
 	Progress func(done, total int)
 }
 
+// needsValues reports whether the job has a use for all of a row's activations.
+func (s Spec[T]) needsValues() bool {
+	r := s.Results
+	return r.Output != "" || r.Inspect != nil || s.Answers.Expect != "" || r.Checkpoint != "" && r.recordsValues()
+}
+
 // Run does a job. Only rank 0 gets a report.
 func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
-	spec.Options.CategoriesOnly = !spec.Results.needValues()
+	spec.Options.CategoriesOnly, spec.Options.Top = !spec.needsValues(), spec.Results.top()
 	if group := spec.Options.Group; group != nil && group.Rank() != 0 {
 		return nil, serve(ctx, spec)
 	}
@@ -80,7 +86,7 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 		return nil, err
 	}
 	defer own.discard()
-	sink.finisher = own.finisher
+	sink.store = own.store
 	inputs := readInputs(ctx, own.openInputs, func(err error) {
 		if spec.Options.Group != nil {
 			spec.Options.Group.Abort(err)
@@ -114,7 +120,7 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 		return nil, err
 	}
 	defer sink.judges.close()
-	if sink.classesNeeded() > 0 {
+	if sink.Predictions != "" || sink.judges.scorer != nil {
 		if sink.rule, err = newClassRule[T](ctx, spec.Network, opened.Out); err != nil {
 			return nil, err
 		}

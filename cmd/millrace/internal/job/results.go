@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/fileio/npy"
 	"github.com/millrace-hpc/millrace/internal/fileio/outfile"
 	"github.com/millrace-hpc/millrace/internal/kernel/scan"
+	"github.com/millrace-hpc/millrace/internal/kernel/topk"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -27,21 +28,28 @@ type Results[T sparse.Float] struct {
 	Judged bool
 }
 
-func (r Results[T]) needValues() bool {
-	return r.Output != "" || r.Predictions != "" || r.Inspect != nil || r.Judged
+// top returns how many of each row's best classes are needed.
+func (r Results[T]) top() int {
+	switch {
+	case r.Predictions != "":
+		return r.Top
+	case r.Judged:
+		return 1
+	}
+	return 0
 }
+
+// recordsValues reports whether a checkpoint must hold activations, and not only categories.
+func (r Results[T]) recordsValues() bool { return r.Output != "" || r.Inspect != nil || r.top() > 0 }
 
 // A sink is the files of a job's results, untouched until it is committed.
 type sink[T sparse.Float] struct {
 	Results[T]
 	writers []*outfile.Writer[T]
-	// predictions is one of the writers, or nil.
-	predictions *outfile.Writer[T]
-	// finisher is set if last stages write their own results, and send rank 0 summaries.
-	// The output is then sharedOutput, and not one of the writers.
-	finisher     *finisher[T]
+	// store is set if last stages keep the activations themselves. The output is
+	// then sharedOutput, and not one of the writers.
+	store        *localStore[T]
 	sharedOutput *atomicfile.File
-	width        int // of the last layer
 	timeline     *atomicfile.File
 	// log outlasts a failure, unlike the files.
 	log *checkpoint.Log[T]
@@ -61,8 +69,7 @@ func (r Results[T]) create() (*sink[T], error) {
 		err = s.add(outfile.CreateCategories[T](r.Categories))
 	}
 	if err == nil && r.Predictions != "" {
-		s.predictions, err = outfile.CreatePredictions[T](r.Predictions, r.Top)
-		err = s.add(s.predictions, err)
+		err = s.add(outfile.CreatePredictions[T](r.Predictions, r.Top))
 	}
 	if err == nil && r.Trace != "" {
 		path := r.Trace
@@ -117,7 +124,7 @@ func (s *sink[T]) trace() io.Writer {
 
 // begin gives the shape of the outputs to come.
 func (s *sink[T]) begin(rows, width int) error {
-	if s.width = width; s.Output == "" {
+	if s.Output == "" {
 		return nil
 	}
 	if s.sharedOutput != nil {
@@ -135,50 +142,36 @@ func (s *sink[T]) unshareOutput() {
 	}
 }
 
-// classesNeeded returns how many of each row's best classes a summary must have.
-func (s *sink[T]) classesNeeded() int {
-	switch {
-	case s.predictions != nil:
-		return min(s.Top, s.width)
-	case s.judges.scorer != nil:
-		return 1
-	}
-	return 0
-}
-
-// write takes an output that has just been computed, which is a summary if there is a finisher.
+// write takes an output that has just been computed.
 func (s *sink[T]) write(out *sparse.Output[T]) error {
-	record := out
-	if s.finisher != nil {
-		record = &sparse.Output[T]{First: out.First, Rows: out.Rows, Width: s.width, Live: out.Live}
-	}
 	if s.log != nil {
-		if err := s.log.Append(record); err != nil {
+		if err := s.log.Append(out); err != nil {
 			return err
 		}
-	}
-	if s.finisher != nil {
-		return s.deliverSummary(summary[T]{out}, out)
 	}
 	return s.deliver(out)
 }
 
-// replay takes an output from the checkpoint.
+// replay takes an output from the checkpoint, and does for it what a last stage would.
 func (s *sink[T]) replay(out *sparse.Output[T]) error {
 	if !scan.Finite(out.Values) {
 		return fmt.Errorf("can't resume from %s: it holds results that overflowed; remove it, and give --precision 64", quote.Name(s.Checkpoint))
 	}
-	if s.finisher == nil {
-		return s.deliver(out)
+	out.Best = topk.Find(out.Values, out.Width, s.top())
+	if s.store != nil {
+		if err := s.store.recorded(out); err != nil {
+			return err
+		}
 	}
-	summary, err := s.finisher.recorded(out)
-	if err != nil {
-		return err
-	}
-	return s.deliverSummary(summary, out)
+	return s.deliver(out)
 }
 
 func (s *sink[T]) deliver(out *sparse.Output[T]) error {
+	s.live += len(out.Live)
+	if s.categories != nil {
+		s.categories = append(s.categories, out.Live...)
+	}
+	s.rule.apply(out.Best)
 	if s.Inspect != nil {
 		s.Inspect(out)
 	}
@@ -187,26 +180,11 @@ func (s *sink[T]) deliver(out *sparse.Output[T]) error {
 			return err
 		}
 	}
-	return s.deliverSummary(summarise(out, s.classesNeeded()), out)
-}
-
-// deliverSummary passes on the best classes of an output. The output itself need
-// have its activations only if one of the writers stores them.
-func (s *sink[T]) deliverSummary(summary summary[T], out *sparse.Output[T]) (err error) {
-	if s.live += len(out.Live); s.categories != nil {
-		s.categories = append(s.categories, out.Live...)
-	}
-	scores, classes := s.rule.classify(summary)
 	if s.judges.scorer != nil {
-		s.judges.scorer.see(scores, classes)
+		s.judges.scorer.see(out)
 	}
 	for _, w := range s.writers {
-		if w == s.predictions {
-			err = w.WriteBest(scores, classes)
-		} else {
-			err = w.Write(out)
-		}
-		if err != nil {
+		if err := w.Write(out); err != nil {
 			return err
 		}
 	}

@@ -23,7 +23,7 @@ var ErrDrained = errors.New("stopped early")
 func resume[T sparse.Float](ctx context.Context, own *copyFiles[T], opened pipeline.Report, sink *sink[T]) (int, error) {
 	rows, _ := own.Dims()
 	options := own.spec.Options
-	s := start{Rows: rows, Width: opened.Out, Top: sink.classesNeeded()}
+	s := start{Rows: rows, Width: opened.Out}
 	if sink.log != nil {
 		digest, err := own.digest()
 		if err != nil {
@@ -34,11 +34,11 @@ func resume[T sparse.Float](ctx context.Context, own *copyFiles[T], opened pipel
 			Precision: 8 * raw.Size[T](), Fold: options.Fold, Kernels: rounding(opened.Stages),
 		}
 	}
-	if own.finisher != nil {
-		own.finisher.begin(s)
+	if own.store != nil {
+		own.store.begin(s)
 	}
 	if sink.log != nil {
-		dropped, err := sink.log.Resume(s.Identity, sink.needValues(), func(out *sparse.Output[T]) error {
+		dropped, err := sink.log.Resume(s.Identity, sink.recordsValues(), func(out *sparse.Output[T]) error {
 			return cmp.Or(context.Cause(ctx), sink.replay(out))
 		})
 		if dropped > 0 && options.Warn != nil {

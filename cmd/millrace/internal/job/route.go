@@ -1,7 +1,6 @@
 package job
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -12,6 +11,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
 	"github.com/millrace-hpc/millrace/internal/fileio/compressed"
 	"github.com/millrace-hpc/millrace/internal/quote"
+	"github.com/millrace-hpc/millrace/internal/ranks"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -57,11 +57,11 @@ type offer struct {
 }
 
 // routeResults decides, with the other ranks, whether last stages write their own
-// results. If so it gives this rank a finisher, and otherwise it notes why not.
+// results. If so it gives this rank a store, and otherwise it notes why not.
 // Only rank 0 has a sink.
 func (c *copyFiles[T]) routeResults(ctx context.Context, sink *sink[T]) error {
 	group := c.spec.Options.Group
-	if group == nil || group.Size() == 1 || !c.spec.Results.needValues() {
+	if group == nil || group.Size() == 1 || !c.spec.needsValues() {
 		return nil
 	}
 	kernels, err := collectives.GatherValues(ctx, group.Key("kernels"), 0, atomicfile.Kernel())
@@ -80,14 +80,11 @@ func (c *copyFiles[T]) routeResults(ctx context.Context, sink *sink[T]) error {
 	if o, err = collectives.BroadcastValue(ctx, group.Key("offer"), 0, o); err != nil {
 		return err
 	}
-	f, refusal := &finisher[T]{checkpoint: c.spec.Results.Checkpoint}, o.Refusal
+	f, refusal := &localStore[T]{checkpoint: c.spec.Results.Checkpoint}, o.Refusal
 	if refusal == "" {
 		refusal = f.accept(o, group.Rank())
 	}
-	refusals, err := collectives.GatherValues(ctx, group.Key("refusals"), 0, refusal)
-	if err == nil {
-		c.route.whyWritten, err = collectives.BroadcastValue(ctx, group.Key("verdict"), 0, cmp.Or(refusals...))
-	}
+	c.route.whyWritten, err = ranks.FirstReason(ctx, group.Key("refusals"), refusal)
 	if err != nil || c.route.whyWritten != "" {
 		f.discard()
 		if sink != nil {
@@ -95,7 +92,7 @@ func (c *copyFiles[T]) routeResults(ctx context.Context, sink *sink[T]) error {
 		}
 		return err
 	}
-	c.finisher = f
+	c.store = f
 	return nil
 }
 
@@ -129,7 +126,7 @@ func makeOffer[T sparse.Float](spec Spec[T], sink *sink[T], kernels []string) (o
 }
 
 // accept opens what is offered, or returns why this rank can't.
-func (f *finisher[T]) accept(o offer, rank int) (refusal string) {
+func (f *localStore[T]) accept(o offer, rank int) (refusal string) {
 	if o.Probe != "" {
 		if _, err := os.Stat(filepath.Join(f.checkpoint, o.Probe)); err != nil {
 			return fmt.Sprintf("rank %d does not see the same folder %s", rank, quote.Name(f.checkpoint))

@@ -9,20 +9,19 @@ import (
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-// A finisher stores activations on the rank that computed them, and makes a
-// [summary] of each output for rank 0.
-type finisher[T sparse.Float] struct {
+// A localStore keeps activations in the output and the checkpoint on the rank that
+// computed them, so that they need not travel to rank 0.
+type localStore[T sparse.Float] struct {
 	output     *atomicfile.Part // or nil
 	checkpoint string           // the folder, or empty
 
 	// These are set by begin.
 	rows *npy.RowWriter[T]
 	part *checkpoint.Part[T]
-	top  int
 }
 
-func (f *finisher[T]) begin(s start) {
-	if f.top = s.Top; f.output != nil {
+func (f *localStore[T]) begin(s start) {
+	if f.output != nil {
 		f.rows = npy.NewRowWriter[T](f.output, s.Rows, s.Width)
 	}
 	if f.checkpoint != "" {
@@ -31,27 +30,25 @@ func (f *finisher[T]) begin(s start) {
 }
 
 // computed takes an output that this rank has just computed.
-func (f *finisher[T]) computed(out *sparse.Output[T]) (summary[T], error) {
+func (f *localStore[T]) computed(out *sparse.Output[T]) error {
 	if f.part != nil {
 		if err := f.part.Append(out); err != nil {
-			return summary[T]{}, err
+			return err
 		}
 	}
 	return f.recorded(out)
 }
 
 // recorded takes an output that is in the checkpoint, if there is one.
-func (f *finisher[T]) recorded(out *sparse.Output[T]) (summary[T], error) {
-	if f.rows != nil {
-		if err := f.rows.Write(out); err != nil {
-			return summary[T]{}, err
-		}
+func (f *localStore[T]) recorded(out *sparse.Output[T]) error {
+	if f.rows == nil {
+		return nil
 	}
-	return summarise(out, f.top), nil
+	return f.rows.Write(out)
 }
 
 // Close makes durable what this rank has written. Rank 0 commits only afterwards.
-func (f *finisher[T]) Close() (err error) {
+func (f *localStore[T]) Close() (err error) {
 	if f.output != nil {
 		err = f.output.Finish()
 	}
@@ -62,7 +59,7 @@ func (f *finisher[T]) Close() (err error) {
 }
 
 // discard does not wait for the disk.
-func (f *finisher[T]) discard() {
+func (f *localStore[T]) discard() {
 	if f.output != nil {
 		f.output.Close()
 	}
