@@ -50,6 +50,7 @@ linters:
             - {pkg: os, desc: planning is pure functions of what has been measured}
             - {pkg: time, desc: planning is pure functions of what has been measured}
           allow:
+            - github.com/millrace-hpc/millrace/internal/memory$
             - github.com/millrace-hpc/millrace/internal/memory/bytesize$
             - github.com/millrace-hpc/millrace/internal/stage$
             - github.com/millrace-hpc/millrace/internal/topology$
@@ -116,12 +117,48 @@ linters:
             - github.com/millrace-hpc/millrace/internal/
             - github.com/millrace-hpc/millrace/sparse
         ground:
-          files: ["${base-path}/internal/**", "!$test"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/ranks/**", "!$test"]
           list-mode: lax
           deny: [{pkg: *module, desc: "the ground imports no public package but sparse"}]
           allow:
             - github.com/millrace-hpc/millrace/internal/
             - github.com/millrace-hpc/millrace/sparse$
+        ranks:
+          files: ["${base-path}/internal/ranks/*.go", "!$test"]
+          list-mode: lax
+          deny: [{pkg: *module, desc: "ranks stands on the channel, and knows no particular device"}]
+          allow:
+            - github.com/millrace-hpc/millrace/collectives$
+            - github.com/millrace-hpc/millrace/internal/
+            - github.com/millrace-hpc/millrace/sparse$
+        devices:
+          files: ["${base-path}/internal/ranks/devices/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: *module, desc: "devices opens GPUs for a group, and knows no pipeline"}]
+          allow:
+            - github.com/millrace-hpc/millrace/collectives$
+            - github.com/millrace-hpc/millrace/gpu$
+            - github.com/millrace-hpc/millrace/internal/
+            - github.com/millrace-hpc/millrace/sparse$
+        program:
+          files: ["${base-path}/internal/program/*.go", "!$test"]
+          list-mode: lax
+          deny: [{pkg: *module, desc: "a program knows formulas, and neither layers nor devices"}]
+          allow:
+            - github.com/millrace-hpc/millrace/internal/kernel/arith$
+            - github.com/millrace-hpc/millrace/internal/raw$
+        memory:
+          files: ["${base-path}/internal/memory/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: *module, desc: "memory knows hosts, and nothing of what fills it"}]
+          allow:
+            - github.com/millrace-hpc/millrace/internal/memory/bytesize$
+            - github.com/millrace-hpc/millrace/internal/raw$
+            - github.com/millrace-hpc/millrace/internal/topology$
+        only-what-drives-ranks:
+          files: [$all, "!$test", "!${base-path}/*.go", "!${base-path}/pipeline/*.go", "!${base-path}/internal/ranks/**", "!${base-path}/cmd/**"]
+          deny:
+            - {pkg: github.com/millrace-hpc/millrace/internal/ranks, desc: "devices, files and the channel lie below ranks"}
         progress:
           files: ["${base-path}/internal/progress/**", "!$test"]
           list-mode: lax
@@ -134,7 +171,6 @@ linters:
           list-mode: lax
           deny: [{pkg: *module, desc: "libmpi and topology are the lowest of all"}]
           allow:
-            - github.com/millrace-hpc/millrace/internal/memory/bytesize$
             - github.com/millrace-hpc/millrace/internal/topology$
         only-mpi-and-transports-call-c:
           files: [$all, "!$test", "!${base-path}/mpi/**", "!${base-path}/collectives/internal/transport/**", "!${base-path}/internal/progress/**", "!${base-path}/cmd/**"]

@@ -120,7 +120,7 @@ func (d *device[T]) SetThreads(int) {}
 
 // BatchRows implements [stage.Device].
 func (d *device[T]) BatchRows(first, end int) int {
-	r, _ := d.route(first, end, end) // Run reports it
+	r, _ := d.schedule(first, end, end) // Run reports it
 	return max(r.tiles, 1) * tileRows[T]()
 }
 

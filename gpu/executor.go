@@ -74,7 +74,7 @@ func (e *executor[T]) enrol(c *driver.Calls, p *piece) {
 // compute takes a piece that has been through done layers through the rest. Unless dense
 // is noBuffer, it also turns the result into dense rows there. With idsOnly, it marks those that overflowed.
 // If a call fails or ctx ends, work may be in flight.
-func (e *executor[T]) compute(ctx context.Context, c *driver.Calls, r *route, tiles, done, dense int, idsOnly bool) {
+func (e *executor[T]) compute(ctx context.Context, c *driver.Calls, r *schedule, tiles, done, dense int, idsOnly bool) {
 	// Grids are sized for a power of two, so that pieces of about one size share graphs.
 	whole := window{tiles: 1 << mathbits.Len(uint(tiles-1)), roster: e.arg(roster)}
 	if done > 0 {

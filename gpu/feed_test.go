@@ -50,9 +50,9 @@ func TestSlicesOfEveryLeadIn(t *testing.T) {
 			}
 			r.Load(i, l)
 		}
-		route, err := d.route(0, layers, 0)
+		s, err := d.schedule(0, layers, 0)
 		require.NoError(t, err)
-		require.Len(t, route.leadIn(), c.leadIn, c.widths)
+		require.Len(t, s.leadIn(), c.leadIn, c.widths)
 
 		a, b := r.Dense(333, 40), r.Dense(300, 40)
 		r.Check(r.Job(0, layers, a, b))

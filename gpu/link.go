@@ -98,7 +98,7 @@ func (l *linkEnd) check(s stage.Slot, rows, width int) error {
 func (d *device[T]) Address() []byte { return []byte(process) }
 
 // checkSlots refuses slots that the device's links don't have, or that don't fit the job.
-func (d *device[T]) checkSlots(job *stage.Job[T], r *route, slots stage.Slots) error {
+func (d *device[T]) checkSlots(job *stage.Job[T], r *schedule, slots stage.Slots) error {
 	if slots.In != nil && (d.inlet == nil || slots.Read == nil || len(slots.In) != len(job.In)) {
 		return errors.New("rows in slots need an inlet, a slot for each part, and a function to give them back")
 	}

@@ -22,7 +22,7 @@ func (d *device[T]) RunLinked(ctx context.Context, job stage.Job[T], slots stage
 	if err := stage.CheckJob(ctx, job); err != nil {
 		return 0, err
 	}
-	r, err := d.route(job.First, job.End, job.DropFrom)
+	r, err := d.schedule(job.First, job.End, job.DropFrom)
 	if err != nil {
 		return 0, err
 	}
@@ -70,7 +70,7 @@ func (d *device[T]) RunLinked(ctx context.Context, job stage.Job[T], slots stage
 }
 
 // runPiece appends the results of a piece to the job's, and returns the time in kernels.
-func (d *device[T]) runPiece(ctx context.Context, c *driver.Calls, e *executor[T], job *stage.Job[T], r *route, p *piece, slots stage.Slots) time.Duration {
+func (d *device[T]) runPiece(ctx context.Context, c *driver.Calls, e *executor[T], job *stage.Job[T], r *schedule, p *piece, slots stage.Slots) time.Duration {
 	c.Drain(e.stream) // the last piece may still be on its way to a slot
 	tiles, done := ceilDiv(len(p.ids), tileRows[T]()), 0
 	if need := tileNeeds[T](tiles, r.widest, r.slot, r.buffers); slots.In == nil {

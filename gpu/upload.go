@@ -14,7 +14,7 @@ import (
 //
 // It sends the piece in slices. The first is small, so that kernels start at once, and
 // each is turned into tiles and taken through the lead-in while the next is on its way.
-func (e *executor[T]) upload(c *driver.Calls, r *route, p *piece, need needs) (done int) {
+func (e *executor[T]) upload(c *driver.Calls, r *schedule, p *piece, need needs) (done int) {
 	// The lead-in writes the back buffer, so it needs the rows to arrive elsewhere.
 	arrival, leadIn := inbox, r.leadIn()
 	if need[inbox] = p.bytes; need.footprint() > r.limit {

@@ -9,11 +9,11 @@ import (
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-// thinTiles is how many tiles a batch must fill not to be thin. A thin batch
+// A batch is small if it fills fewer than smallTiles tiles. A small batch
 // costs much more for each row, since every batch reads all the weights.
-const thinTiles = 4
+const smallTiles = 4
 
-// A ticket is up to a batch of rows from one call.
+// A ticket is some rows from one call, at most a batch, and the place where their results will be put.
 type ticket[T sparse.Float] struct {
 	// inputs is nil if the copy that gets the ticket reads the rows itself.
 	inputs  *stage.Rows[T]
@@ -28,15 +28,15 @@ type ticket[T sparse.Float] struct {
 // A dispatcher sends tickets to the copies of the pipeline, first come first
 // served, and gathers those that have had to wait into one batch.
 //
-// A thin batch is held back while each stage of a copy already has one, so that
+// A small batch is held back while each stage of a copy already has one, so that
 // later calls can join it. No timer is involved, and a lone caller never waits.
 // This is Minshall's variant of Nagle's algorithm, as TCP has it.
 type dispatcher[T sparse.Float] struct {
 	// feeds holds the batches on their way to each copy's first stage. None ever fills.
 	feeds []chan *packet[T]
-	// A batch has at most batchRows rows, and is thin with fewer than thinRows.
-	batchRows, thinRows int
-	stages, width       int
+	// A batch has at most batchRows rows, and is small with fewer than smallRows.
+	batchRows, smallRows int
+	stages, width        int
 	// drained is closed once the dispatcher is closed and has no tickets left.
 	drained chan struct{}
 
@@ -45,9 +45,9 @@ type dispatcher[T sparse.Float] struct {
 	waiting []*ticket[T]
 	// free has a copy's number once for each batch that the copy has room for.
 	free []int
-	// By copy: the batches in flight, oldest first, and how many of them are thin.
+	// By copy: the batches in flight, oldest first, and how many of them are small.
 	inFlight        [][]sentBatch[T]
-	thin            []int
+	small           []int
 	tickets         int // waiting or in flight
 	nextID, batches int
 	closed          bool
@@ -55,20 +55,20 @@ type dispatcher[T sparse.Float] struct {
 
 type sentBatch[T sparse.Float] struct {
 	tickets []*ticket[T]
-	thin    bool
+	small   bool
 }
 
 // newDispatcher serves a plan whose first layer takes width neurons.
 func newDispatcher[T sparse.Float](p *plan.Plan, width, tileRows int) *dispatcher[T] {
 	copies := p.Copies()
 	d := &dispatcher[T]{
-		batchRows: p.Batch, thinRows: min(p.Batch, thinTiles*tileRows), stages: p.Stages, width: width,
-		drained: make(chan struct{}), inFlight: make([][]sentBatch[T], copies), thin: make([]int, copies),
+		batchRows: p.Batch, smallRows: min(p.Batch, smallTiles*tileRows), stages: p.Stages, width: width,
+		drained: make(chan struct{}), inFlight: make([][]sentBatch[T], copies), small: make([]int, copies),
 	}
 	for range copies {
-		d.feeds = append(d.feeds, make(chan *packet[T], p.Window))
+		d.feeds = append(d.feeds, make(chan *packet[T], p.InFlight))
 	}
-	for i := range copies * p.Window {
+	for i := range copies * p.InFlight {
 		d.free = append(d.free, i%copies)
 	}
 	return d
@@ -116,8 +116,8 @@ func (d *dispatcher[T]) release(copyIndex, n int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, b := range d.inFlight[copyIndex][:n] {
-		if d.free = append(d.free, copyIndex); b.thin {
-			d.thin[copyIndex]--
+		if d.free = append(d.free, copyIndex); b.small {
+			d.small[copyIndex]--
 		}
 		d.forgetLocked(len(b.tickets))
 	}
@@ -144,15 +144,15 @@ func (d *dispatcher[T]) dispatchLocked() {
 	for len(d.waiting) > 0 && len(d.free) > 0 {
 		count, rows := d.nextBatchLocked()
 		// A batch that the next ticket can't join would gain nothing by waiting.
-		thin := rows < d.thinRows && count == len(d.waiting)
-		at := slices.IndexFunc(d.free, func(copyIndex int) bool { return !thin || d.thin[copyIndex] < d.stages })
+		small := rows < d.smallRows && count == len(d.waiting)
+		at := slices.IndexFunc(d.free, func(copyIndex int) bool { return !small || d.small[copyIndex] < d.stages })
 		if at < 0 {
 			return
 		}
 		copyIndex, tickets := d.free[at], slices.Clone(d.waiting[:count])
 		d.free, d.waiting = slices.Delete(d.free, at, at+1), slices.Delete(d.waiting, 0, count)
-		if d.inFlight[copyIndex] = append(d.inFlight[copyIndex], sentBatch[T]{tickets, thin}); thin {
-			d.thin[copyIndex]++
+		if d.inFlight[copyIndex] = append(d.inFlight[copyIndex], sentBatch[T]{tickets, small}); small {
+			d.small[copyIndex]++
 		}
 		d.feeds[copyIndex] <- d.packLocked(copyIndex, tickets)
 	}

@@ -15,9 +15,17 @@
 //   - Layers and inputs are checked before a device sees them. Bad inputs fail
 //     only the call that gave them.
 //
-// Setting up takes four steps. One device of each kind on each host is timed, and
-// each rank reads an even share of the layers. A sample of the inputs passes through
-// them, to show how many rows reach each layer. The layers are cut so that every stage
-// fits in its rank's memory and the slowest is as fast as it can be, which package
-// internal/plan works out. Each rank then frees what it doesn't need, and loads the rest.
+// A stage is the layers of one rank. A copy is a set of stages that together hold the whole
+// network, and ranks beyond one copy form further ones. A row is live until it becomes all
+// zero and is dropped. A job is the rows that a stage gives to its device at once.
+//
+// All ranks set up in the same steps:
+//
+//  1. They check that their options agree.
+//  2. Each gets a budget of memory, and one device of each kind on each host is timed.
+//  3. Each reads an equal share of the layers.
+//  4. A sample of the inputs passes through those, to show how many rows reach each layer.
+//     Rank 0 then cuts the layers into stages, so that each fits in its rank's memory and
+//     the slowest is as fast as it can be.
+//  5. Each rank frees the layers that it doesn't need, and loads the rest of its stage.
 package pipeline

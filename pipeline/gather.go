@@ -36,6 +36,9 @@ func gather[T sparse.Float](width int, parts []*stage.Rows[T]) *stage.Rows[T] {
 			}
 			all.Start, all.Value = append(all.Start, int64(len(all.Index))), append(all.Value, row...)
 		}
+		if part.Sparse == nil {
+			continue
+		}
 		rows, _ := part.Sparse.Dims()
 		for i := range rows {
 			index, value := part.Sparse.Row(i)
@@ -46,8 +49,8 @@ func gather[T sparse.Float](width int, parts []*stage.Rows[T]) *stage.Rows[T] {
 	return &stage.Rows[T]{Width: width, Sparse: all}
 }
 
-// numbered gives so many inputs the IDs from first on. If no row has a gap, it leaves their
-// index behind, which then crosses neither the network nor a GPU's bus.
+// numbered gives count inputs the IDs from first on. If every value of sparse rows is stored, it
+// makes them dense, so that their indices cross neither the network nor a GPU's bus.
 func numbered[T sparse.Float](inputs *stage.Rows[T], first, count int) stage.Rows[T] {
 	rows := *inputs
 	if b := rows.Sparse; b != nil && entries(inputs) == count*rows.Width {

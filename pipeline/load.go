@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +14,6 @@ import (
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/source"
 	"github.com/millrace-hpc/millrace/internal/stage"
-	"github.com/millrace-hpc/millrace/pipeline/internal/fold"
 	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -39,19 +39,14 @@ type loader[T sparse.Float] struct {
 
 	// held is the layers that are on the device.
 	held plan.Span
-	// entries[i] is what folding has made of the layers before layer i.
-	entries map[int]entry
+	// folded[i] is the state with which layer i is folded.
+	folded map[int]foldState
+	// reading is the time spent waiting for layers.
 	reading time.Duration
 }
 
-// An entry is all that folding a layer needs to know of those before it.
-type entry struct {
-	classes   fold.Classes // of the neurons that enter it
-	blockLeft int          // how many layers, from this one on, belong to a residual block that has begun
-}
-
-// load reads some layers, and puts on the device those that a layerGate keeps. When folding, it needs
-// the entry of the first, and reads one layer more, on which the folding of the last depends.
+// load reads some layers, and puts on the device those for which the gate has room. When folding, it needs
+// the state for the first layer. It then reads one layer too many, since that decides how the last is folded.
 func (ld *loader[T]) load(ctx context.Context, layers plan.Span, g *layerGate) ([]summary, error) {
 	if layers.Empty() {
 		return nil, nil
@@ -89,7 +84,7 @@ func (ld *loader[T]) load(ctx context.Context, layers plan.Span, g *layerGate) (
 	var held *checked // a layer waits here until the next is known
 	placeHeld := func(next *checked) error {
 		if index := layers.First + len(summaries); held != nil && index < layers.End {
-			l, err := ld.complete(index, held, next != nil && fold.NeedsWhole(next.lowered))
+			l, err := ld.complete(index, held, next)
 			if err == nil && g.keeps(&held.Layer) {
 				err = ld.device.Load(index, l)
 			}
@@ -117,7 +112,7 @@ func (ld *loader[T]) load(ctx context.Context, layers plan.Span, g *layerGate) (
 		return nil, fmt.Errorf("the network gave %d layers when asked for layers %d to %d", given, read.First+1, read.End)
 	}
 	err := placeHeld(nil)
-	// Layers are read several at a time, so each is charged by its size.
+	// Several layers are read at once, so the time is divided among them by their sizes.
 	seconds, size := time.Since(began).Seconds(), 0
 	for _, s := range summaries {
 		size += s.Edges + s.Out
@@ -171,17 +166,15 @@ func (ld *loader[T]) check(l *sparse.Layer) (checked, error) {
 	return c, nil
 }
 
-// complete returns a layer as the device takes it, and completes its summary. nextNeedsWhole
-// says that the next layer must be given all of its neurons.
-func (ld *loader[T]) complete(index int, c *checked, nextNeedsWhole bool) (*layout.Layer, error) {
+// complete returns a layer as the device takes it, and fills in the rest of its summary. Only folding needs the next layer.
+func (ld *loader[T]) complete(index int, c, next *checked) (*layout.Layer, error) {
 	l := c.analyzed
 	if ld.fold {
-		in, blockLeft := ld.entries[index].classes, max(ld.entries[index].blockLeft, c.Shape.Residual)
-		if len(in) > 0 && len(in) != c.In {
-			return nil, program.WidthError(c.In, len(in))
+		folded, err := ld.foldLayer(index, c.lowered, cmp.Or(next, &checked{}).lowered)
+		if err != nil {
+			return nil, err
 		}
-		folded, out := fold.Layer(c.lowered, in, nextNeedsWhole || blockLeft == 1)
-		l, ld.entries[index+1] = program.Convert(folded, layout.Analyze), entry{out, max(blockLeft-1, 0)}
+		l = program.Convert(folded, layout.Analyze)
 	}
 	m := l.Weights()
 	c.Neurons, c.GatherEdges, c.BlockEdges, c.Kernels = m.Out, m.RestEdges(), m.Edges()-m.RestEdges(), m.Kernels()
@@ -201,7 +194,7 @@ func sizes(layers []summary) []plan.Layer {
 func markBlocks(layers []summary) error {
 	var chain program.Chain
 	for i := range layers {
-		layers[i].Joined = chain.Inside()
+		layers[i].ContinuesBlock = chain.Inside()
 		if _, err := chain.Add(layers[i].Shape); err != nil {
 			return err
 		}
@@ -211,7 +204,7 @@ func markBlocks(layers []summary) error {
 
 // nextCut returns the first place, at or after a layer, where the layers may be cut.
 func nextCut(layers []summary, at int) int {
-	for at < len(layers) && layers[at].Joined {
+	for at < len(layers) && layers[at].ContinuesBlock {
 		at++
 	}
 	return at

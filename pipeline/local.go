@@ -29,8 +29,8 @@ type Local[T sparse.Float] struct {
 
 var errNoLocalInputs = errors.New("a pipeline deals out the rows of Options.Local.Inputs, which every rank must give")
 
-// startLocalStage is startStage for any rank. If it has a first stage it also reads
-// its own rows, while it computes earlier ones, and if a last, it finishes its own results.
+// startLocalStage is startStage with the steps of [Local] around it. A first stage reads its
+// own rows while it computes earlier ones. A last stage passes its results through Finish.
 func (w *worker[T]) startLocalStage(ctx context.Context, tasks *errgroup.Group, in <-chan *packet[T], deliver func(*packet[T]) error) {
 	layers, local := w.plan.SpanOf(w.group.Rank()), w.options.Local
 	if layers.First == 0 && !argument.IsNil(local.Inputs) {

@@ -61,7 +61,7 @@ func TestNoRankHoldsMoreThanItsBudgetEvenWhilePlanning(t *testing.T) {
 		assert.LessOrEqual(t, report.Stages[1].Memory, int64(95<<20))
 
 		r.options.Stages = 1
-		require.ErrorContains(t, r.try(t, nil), "too much for one stage when a rank may use 95 MiB (--memory); give --stages 3")
+		require.ErrorContains(t, r.try(t, nil), "too much for one stage when a rank may use 95 MiB (Options.Memory); set Options.Stages to 3")
 	}
 }
 

@@ -25,13 +25,13 @@ type packet[T sparse.Float] struct {
 	best      sparse.Best[T] // of the rows, once they have left the last stage
 	// borrowed says that the rows are inputs in the caller's memory, which must not be reused.
 	borrowed bool
-	slot     stage.Slot // of the link between the two devices, if the rows' values are there
+	slot     stage.Slot // where the rows' values are, if they go straight from GPU to GPU
 	ranges   []rowRange
 	events   []event
 }
 
-// A rowRange is consecutive rows of one call, live or not. They have the IDs from
-// ID on, and the caller numbers them from First.
+// A rowRange is consecutive rows of one call, live or not. A row has an ID, which is unique in the
+// pipeline, and a number among the call's own rows. The first row here has ID and the number First.
 type rowRange struct{ ID, First, Rows int64 }
 
 // An event records something that was done to a packet. Events travel with it,

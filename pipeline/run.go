@@ -13,9 +13,9 @@ import (
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-// reorderWindows is how many windows of results may wait for an earlier one
-// from a slower copy, or for the caller.
-const reorderWindows = 2
+// reorderFactor limits the results that wait for an earlier one from a slower copy, or
+// for the caller. They may be this many times the batches that can be in flight.
+const reorderFactor = 2
 
 // Run yields the results of inputs, in order, a batch at a time. If ctx ends or
 // the loop is left, it first lets the batches in flight finish, and the pipeline
@@ -61,7 +61,7 @@ func (p *Pipeline[T]) results(ctx context.Context, feed func(context.Context, ch
 // Infer returns the results of inputs as one output. Calls of a few rows each, from
 // many goroutines, share batches. A call that finds the pipeline idle starts at once.
 func (p *Pipeline[T]) Infer(ctx context.Context, inputs sparse.Inputs[T]) (*sparse.Output[T], error) {
-	if err := argument.Require("context", ctx); err != nil {
+	if err := cmp.Or(argument.Require("context", ctx), argument.Require("inputs", inputs)); err != nil {
 		return nil, err
 	}
 	switch inputs.(type) {
@@ -158,7 +158,7 @@ func (p *Pipeline[T]) flow(ctx context.Context, feed func(context.Context, chan<
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	submissions := make(chan submission[T], reorderWindows*p.worker.plan.Copies()*p.worker.plan.Window)
+	submissions := make(chan submission[T], reorderFactor*p.worker.plan.Copies()*p.worker.plan.InFlight)
 	feedErr := errors.New("the inputs ended the goroutine that read them, as t.Fatal does")
 	go func() {
 		defer close(submissions)
@@ -215,7 +215,7 @@ func (p *Pipeline[T]) feed(ctx context.Context, first, rows int, slice func(from
 		}
 		submissions <- submission[T]{t, end == rows}
 		// Reading further ahead would only take memory, unless the next rows can join these.
-		if end-from >= p.dispatcher.thinRows {
+		if end-from >= p.dispatcher.smallRows {
 			select {
 			case <-t.sent:
 			case <-p.stopped:

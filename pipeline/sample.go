@@ -37,26 +37,26 @@ func (w *worker[T]) draw() (stage.Rows[T], plan.Sample, error) {
 }
 
 // countLive runs rows through the layers that fall to this rank. It returns those that survive, and
-// how many did after each layer. Counts change ever more slowly with depth, so deep
-// layers are run in groups. Within a group, all but the last get the count from before it.
+// how many did after each layer. Few rows die in deep layers, so those
+// are run several at a time. All but the last of such a run get the count from before the run.
 func (w *worker[T]) countLive(ctx context.Context, rows stage.Rows[T]) (stage.Rows[T], []plan.LiveCount, error) {
 	layers := w.sampled(w.group.Rank())
 	if layers.Empty() {
 		return rows, nil, nil
 	}
 	w.setThreads(w.self.SampleThreads(sizes(w.layers[layers.First:layers.End]), w.planOptions))
-	window := plan.Span{First: layers.First, End: layers.First}
+	loaded := plan.Span{First: layers.First, End: layers.First}
 	var counts []plan.LiveCount
 	var out stage.Rows[T]
 	count := countOf(rows.IDs)
 	for first := layers.First; first < layers.End; {
-		if first == window.End {
-			window = w.window(plan.Span{First: first, End: layers.End})
-			if err := w.hold(ctx, window, w.layers); err != nil {
+		if first == loaded.End {
+			loaded = w.mostAtOnce(plan.Span{First: first, End: layers.End})
+			if err := w.hold(ctx, loaded, w.layers); err != nil {
 				return rows, nil, err
 			}
 		}
-		end := min(first+max(first/8, 1), window.End)
+		end := min(first+max(first/8, 1), loaded.End)
 		if first == layers.First {
 			end = first + 1
 		}
@@ -90,17 +90,17 @@ func countOf(ids []int) plan.LiveCount {
 	return count
 }
 
-// window returns as many of the first of some layers as there is room to run the
-// sample through at once. It is at least one layer or residual block.
-func (w *worker[T]) window(of plan.Span) plan.Span {
-	window, bytes := plan.Span{First: of.First, End: nextCut(w.layers, of.First+1)}, 0.0
+// mostAtOnce returns the longest run, from the first of some layers, that the device has room
+// to hold while it runs the sample. It is at least one block.
+func (w *worker[T]) mostAtOnce(of plan.Span) plan.Span {
+	loaded, bytes := plan.Span{First: of.First, End: nextCut(w.layers, of.First+1)}, 0.0
 	for layer := of.First; layer < of.End; layer++ {
 		if bytes += w.layers[layer].Bytes(w.self.Footprint); bytes > w.self.SampleLayerBytes() {
 			break
 		}
 		if nextCut(w.layers, layer+1) == layer+1 {
-			window.End = layer + 1
+			loaded.End = layer + 1
 		}
 	}
-	return window
+	return loaded
 }

@@ -83,7 +83,7 @@ func TestSampleAndBatchesInFlightAreBounded(t *testing.T) {
 				synctest.Wait() // until the pipeline has taken all that it will
 				break
 			}
-			require.LessOrEqual(t, inputs.taken.Load(), int64(reorderWindows*p.worker.plan.Window+2))
+			require.LessOrEqual(t, inputs.taken.Load(), int64(reorderFactor*p.worker.plan.InFlight+2))
 
 			out, err := p.Infer(ctx, column(8, 7))
 			require.NoError(t, err)

@@ -3,7 +3,6 @@ package pipeline
 import (
 	"cmp"
 	"context"
-	"math"
 	"slices"
 	"time"
 
@@ -47,7 +46,7 @@ func setUp[T sparse.Float](ctx context.Context, group *collectives.Group, device
 	}
 	options.Local = cmp.Or(options.Local, new(Local[T]))
 	w := &worker[T]{
-		loader:   loader[T]{network: network, device: device, fold: options.Fold, planOptions: options.forPlan(), entries: map[int]entry{}},
+		loader:   loader[T]{network: network, device: device, fold: options.Fold, planOptions: options.forPlan(), folded: map[int]foldState{}},
 		endpoint: endpoint[T]{group: group, epoch: time.Now(), spare: make(spare.List[T], spareBuffers)},
 		options:  options,
 	}
@@ -84,13 +83,13 @@ func (w *worker[T]) neighbours() (before, after bool) {
 }
 
 // loadShare reads this rank's share, and keeps as much of it as there is room for. Every
-// rank learns of every layer, unless rank 0 finds that they can't fit.
+// rank then gets the summaries of all layers, or an error if the layers can't fit in memory.
 func (w *worker[T]) loadShare(ctx context.Context) error {
 	rank := w.group.Rank()
 	share := w.share(rank)
 	before, after := w.neighbours()
 	if before {
-		if err := w.receiveClasses(ctx, share.First, rank-1); err != nil {
+		if err := w.receiveFoldState(ctx, share.First, rank-1); err != nil {
 			return err
 		}
 	}
@@ -99,7 +98,7 @@ func (w *worker[T]) loadShare(ctx context.Context) error {
 		return err
 	}
 	if after {
-		if err := w.sendClasses(ctx, share.End, rank+1); err != nil {
+		if err := w.sendFoldState(ctx, share.End, rank+1); err != nil {
 			return err
 		}
 	}
@@ -119,11 +118,11 @@ func (w *worker[T]) loadShare(ctx context.Context) error {
 	return err
 }
 
-// sampled returns the layers through which a rank runs the sample: its share, but that a
-// residual block goes to the rank that has its first layer. That may leave it none.
+// sampled returns the layers through which a rank runs the sample. They are its share, except
+// that a whole residual block goes to the rank that has its first layer. So a rank may have none.
 //
-// With one stage, every rank will hold all the layers. The sample then stays on rank 0,
-// and the others run no rows, which loads their layers meanwhile.
+// With one stage, every rank will hold all the layers, and the sample stays on rank 0.
+// The other ranks run an empty sample meanwhile, which makes them load their layers.
 func (w *worker[T]) sampled(rank int) plan.Span {
 	if w.options.Stages == 1 {
 		return plan.Span{End: len(w.layers)}
@@ -211,7 +210,7 @@ func (w *worker[T]) runSample(ctx context.Context) (drawn plan.Sample, counts []
 
 // loadStage swaps this rank's share for the layers that the plan gives it.
 func (w *worker[T]) loadStage(ctx context.Context) error {
-	if err := w.passClasses(ctx); err != nil {
+	if err := w.passFoldStates(ctx); err != nil {
 		return err
 	}
 	if err := w.hold(ctx, w.plan.SpanOf(w.group.Rank()), w.layers); err != nil {
@@ -219,48 +218,8 @@ func (w *worker[T]) loadStage(ctx context.Context) error {
 	}
 	// Rows pass between stages folded, so only the last layer's classes are still needed.
 	last := len(w.layers)
-	w.entries = map[int]entry{last: w.entries[last]}
+	w.folded = map[int]foldState{last: w.folded[last]}
 	return nil
-}
-
-// passClasses tells each stage how the layer before its first was folded, which it
-// must know to fold its own. The rank that ran the sample through that layer sends it.
-// All ranks go through the stages in the same order, so they can't deadlock.
-func (w *worker[T]) passClasses(ctx context.Context) error {
-	me := w.group.Rank()
-	folded := w.sampled(me)
-	for rank, s := range w.plan.Spans {
-		var err error
-		switch mine := folded.Contains(s.First - 1); {
-		case mine && rank != me:
-			err = w.sendClasses(ctx, s.First, rank)
-		case !mine && rank == me && s.First > 0:
-			err = w.receiveClasses(ctx, s.First, collectives.AnyRank)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (w *worker[T]) sendClasses(ctx context.Context, layer, to int) error {
-	if !w.fold {
-		return nil
-	}
-	e := w.entries[layer]
-	return collectives.Send(ctx, w.key("classes"), to, append([]int32{int32(min(e.blockLeft, math.MaxInt32))}, e.classes...))
-}
-
-func (w *worker[T]) receiveClasses(ctx context.Context, layer, from int) error {
-	if !w.fold {
-		return nil
-	}
-	message, _, err := collectives.Recv[int32](ctx, w.key("classes"), from)
-	if err == nil {
-		w.entries[layer] = entry{blockLeft: int(message[0]), classes: message[1:]}
-	}
-	return err
 }
 
 // ready waits until every rank is set up. It leaves in reading the longest time that any spent reading layers.

@@ -2,15 +2,12 @@ package pipeline
 
 import (
 	"context"
-	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-hpc/millrace/internal/kernel/topk"
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/stage"
-	"github.com/millrace-hpc/millrace/pipeline/internal/fold"
 	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
 )
 
@@ -74,7 +71,7 @@ func (w *worker[T]) startStage(ctx context.Context, tasks *errgroup.Group, in <-
 // make it so is returned as next.
 func (w *worker[T]) withQueued(first *packet[T], in <-chan *packet[T], tileRows int) (packets []*packet[T], next *packet[T]) {
 	packets, rows, batches := []*packet[T]{first}, len(first.rows.IDs), first.batches
-	for len(in) > 0 && rows < min(w.plan.Batch, plan.FullTiles*tileRows)/2 && batches < w.plan.Window/2 {
+	for len(in) > 0 && rows < min(w.plan.Batch, plan.FullTiles*tileRows)/2 && batches < w.plan.InFlight/2 {
 		p := <-in
 		if rows+len(p.rows.IDs) > w.plan.Batch || (p.rows.Sparse == nil) != (first.rows.Sparse == nil) {
 			return packets, p
@@ -85,7 +82,7 @@ func (w *worker[T]) withQueued(first *packet[T], in <-chan *packet[T], tileRows 
 }
 
 // compute runs packets through this rank's layers, and makes one packet of them.
-// Its values are left in a slot of the outlet, unless that is zero.
+// If slot is not zero, the results' values are left there for the next GPU, and the packet has only their IDs.
 func (w *worker[T]) compute(ctx context.Context, packets []*packet[T], slot stage.Slot) (_ *packet[T], err error) {
 	rank := int64(w.group.Rank())
 	layers := w.plan.SpanOf(w.group.Rank())
@@ -108,7 +105,12 @@ func (w *worker[T]) compute(ctx context.Context, packets []*packet[T], slot stag
 		out.batches, out.ranges = out.batches+p.batches, append(out.ranges, p.ranges...)
 		s.Rows += int64(len(p.rows.IDs))
 	}
-	if s.Kernel, err = w.runJob(ctx, job, slots, slot); err != nil {
+	if w.fold {
+		s.Kernel, err = w.runFolded(ctx, job)
+	} else {
+		s.Kernel, err = w.links.Run(ctx, job, slots, slot)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if layers.End == len(w.layers) && !job.IDsOnly {
@@ -125,14 +127,6 @@ func (w *worker[T]) compute(ctx context.Context, packets []*packet[T], slot stag
 		w.recycle(p)
 	}
 	return out, nil
-}
-
-func (w *worker[T]) runJob(ctx context.Context, job stage.Job[T], in []stage.Slot, out stage.Slot) (time.Duration, error) {
-	if !w.fold {
-		return w.links.Run(ctx, job, in, out)
-	}
-	merges := slices.DeleteFunc(slices.Clone(w.plan.MergeBefore), func(layer int) bool { return layer <= job.First || layer >= job.End })
-	return fold.Run(ctx, w.device, job, merges, w.entries[job.End].classes, w.spare)
 }
 
 // forward returns a function that sends a packet to a rank, and reuses its memory.

@@ -73,7 +73,7 @@ func TestFoldMergesInsideABlock(t *testing.T) {
 	device, err := cpu.Open[float32](cpu.Options{})
 	require.NoError(t, err)
 	defer device.Close()
-	ld := loader[float32]{self: roomy, network: network, fold: true, entries: map[int]entry{}, device: device}
+	ld := loader[float32]{self: roomy, network: network, fold: true, folded: map[int]foldState{}, device: device}
 	summaries, err := ld.explore(t.Context(), plan.Span{End: 4})
 	require.NoError(t, err)
 	for i, s := range summaries {

@@ -24,30 +24,19 @@ type Batch[T Float] struct {
 	Value []T
 }
 
-var errNilBatch = errors.New("the batch is nil")
-
 // Dims returns the number of rows and their width.
 func (b *Batch[T]) Dims() (rows, width int) {
-	if b == nil {
-		return 0, 0
-	}
 	return max(len(b.Start)-1, 0), b.Width
 }
 
 // Row returns the indices and values of row i, without copying.
 func (b *Batch[T]) Row(i int) ([]int32, []T) {
-	if b == nil || len(b.Start) == 0 {
-		return nil, nil
-	}
 	lo, hi := b.Start[i], b.Start[i+1]
 	return b.Index[lo:hi], b.Value[lo:hi]
 }
 
 // Slice returns rows first up to end, without copying.
 func (b *Batch[T]) Slice(first, end int) (*Batch[T], error) {
-	if b == nil {
-		return nil, errNilBatch
-	}
 	if rows, _ := b.Dims(); first < 0 || first > end || end > rows {
 		return nil, fmt.Errorf("rows %d up to %d are no range within %d rows", first, end, rows)
 	}
@@ -62,7 +51,7 @@ func (b *Batch[T]) Slice(first, end int) (*Batch[T], error) {
 func (b *Batch[T]) Validate() error {
 	switch {
 	case b == nil:
-		return errNilBatch
+		return errors.New("the batch is nil")
 	case b.Width < 1 || b.Width > MaxWidth:
 		return fmt.Errorf("width %d is outside 1..%d", b.Width, MaxWidth)
 	case len(b.Index) != len(b.Value):

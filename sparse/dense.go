@@ -17,7 +17,7 @@ type DenseBatch[T Float] struct {
 
 // Dims returns the number of rows and their width.
 func (b *DenseBatch[T]) Dims() (rows, width int) {
-	if b == nil || b.Width < 1 {
+	if b.Width < 1 {
 		return 0, 0
 	}
 	return len(b.Values) / b.Width, b.Width
@@ -49,8 +49,6 @@ func (b *DenseBatch[T]) Validate() error {
 
 func (b *DenseBatch[T]) checkShape() error {
 	switch {
-	case b == nil:
-		return errNilBatch
 	case b.Width < 1 || b.Width > MaxWidth:
 		return fmt.Errorf("width %d is outside 1..%d", b.Width, MaxWidth)
 	case len(b.Values)%b.Width != 0:

@@ -2,11 +2,11 @@ package sparse
 
 import (
 	"context"
-	"reflect"
 
 	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/millrace-hpc/millrace/internal/argument"
 	"github.com/millrace-hpc/millrace/internal/kernel/nonzero"
 	"github.com/millrace-hpc/millrace/internal/memory/hugepage"
 	"github.com/millrace-hpc/millrace/internal/ordered"
@@ -16,7 +16,7 @@ import (
 // [in, out], as its edges. It has a ReLU, and no bias or cap. A nil matrix
 // gives the zero layer, which is not valid.
 func LayerOf(w mat.Matrix) *Layer {
-	if isNil(w) {
+	if argument.IsNil(w) {
 		return &Layer{}
 	}
 	columns := BatchOf[float64](w.T())
@@ -28,7 +28,7 @@ func LayerOf(w mat.Matrix) *Layer {
 // A nil matrix gives the zero batch, which is not valid. For a matrix with few
 // zeros, [DenseBatchOf] is quicker and smaller.
 func BatchOf[T Float](m mat.Matrix) *Batch[T] {
-	if isNil(m) {
+	if argument.IsNil(m) {
 		return &Batch[T]{}
 	}
 	rows, width := m.Dims()
@@ -63,7 +63,7 @@ func batchOfStored[T Float](m blas64.General) *Batch[T] {
 // DenseBatchOf returns a copy of m, one input a row. A nil matrix gives the
 // zero batch, which is not valid.
 func DenseBatchOf[T Float](m mat.Matrix) *DenseBatch[T] {
-	if isNil(m) {
+	if argument.IsNil(m) {
 		return &DenseBatch[T]{}
 	}
 	rows, width := m.Dims()
@@ -100,26 +100,14 @@ func convert[T Float](dst []T, src []float64) {
 	}
 }
 
-// isNil is also true of a nil pointer, such as a *mat.Dense, whose methods panic.
-func isNil(m mat.Matrix) bool {
-	v := reflect.ValueOf(m)
-	return m == nil || v.Kind() == reflect.Pointer && v.IsNil()
-}
-
 // Dims returns Rows and Width.
 func (o *Output[T]) Dims() (rows, width int) {
-	if o == nil {
-		return 0, 0
-	}
 	return o.Rows, o.Width
 }
 
 // At returns activation j of input row First+i. Like any gonum matrix, it
-// panics if an index is out of range, but a nil or zero output gives 0.
+// panics if an index is out of range.
 func (o *Output[T]) At(i, j int) float64 {
-	if o == nil || o.Rows == 0 && o.Width == 0 {
-		return 0
-	}
 	if uint(i) >= uint(o.Rows) || uint(j) >= uint(o.Width) {
 		panic(mat.ErrIndexOutOfRange)
 	}

@@ -189,10 +189,13 @@ func runJob[T sparse.Float](ctx context.Context, cmd *cobra.Command, spec job.Sp
 	spec.Progress = shown.update
 	report, err := job.Run(ctx, spec)
 	shown.finish()
+	if err != nil {
+		return nil, flagError{err}
+	}
 	if report != nil {
 		report.Version = buildVersion()
 	}
-	return report, err
+	return report, nil
 }
 
 func truthError(report *job.Report, path string) error {

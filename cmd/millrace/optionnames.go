@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// A flagError names flags where the error in it names fields of files.Options.
+// A flagError names flags where the error in it names the library's Options.
 type flagError struct{ error }
 
 func (e flagError) Error() string { return withFlags(e.error.Error()) }
@@ -20,14 +20,15 @@ var (
 		"set Options.Format to Table", "give --format table", "set Options.Format to Triplets", "give --format triplets",
 		"Options.Guess", "--expect",
 		"use float64", "use --precision 64",
+		"; float32 needs less", "; --precision 32 needs less",
 		"as an input of its own", "with --input",
 	)
 	setOption = regexp.MustCompile(`\bset (Options\.\w+)(?: to( )(?:"([\w.]+)")?)?`)
-	option    = regexp.MustCompile(`\bOptions\.(?:Layers|Bias|Cap|(?:Last)?Activation|Softmax|Order|Rows|Neurons|Transpose|Format|InputScale|LabelColumn|Skip(?:Columns|EmptyRows)|Pad)\b`)
+	option    = regexp.MustCompile(`\bOptions\.(?:Layers|Bias|Cap|(?:Last)?Activation|Softmax|Order|Rows|Neurons|Transpose|Format|InputScale|LabelColumn|Skip(?:Columns|EmptyRows)|Pad|Memory|Stages)\b`)
 	capital   = regexp.MustCompile(`[A-Z]`)
 )
 
-// withFlags rewords a message of package files, as in "give --last-activation none"
+// withFlags rewords a message of the library, as in "give --last-activation none"
 // for `set Options.LastActivation to "none"`.
 func withFlags(message string) string {
 	message = setOption.ReplaceAllString(irregular.Replace(message), "give $1$2$3")

@@ -27,6 +27,8 @@ type Budget struct {
 	Program int64
 	// Source says where it comes from, such as "its share of Slurm's limit".
 	Source string
+	// Asked says that the user set it.
+	Asked bool
 	// Sharing is how many ranks are in its process, and WithRoot says that rank 0 is one.
 	Sharing  int
 	WithRoot bool
@@ -106,7 +108,7 @@ func Budgets(hosts topology.Hosts, all []Limits) []Budget {
 			b.Bytes, b.Program = b.Bytes+m.Held/ranks, (m.Held+programBytes)/ranks
 		}
 		if m.Asked > 0 {
-			b.Bytes, b.Source = min(m.Asked, noLimit), "--memory"
+			b.Bytes, b.Source, b.Asked = min(m.Asked, noLimit), "Options.Memory", true
 		}
 		b.Program += b.inputBytes()
 		budgets[rank] = b

@@ -47,7 +47,7 @@ func TestTheManualShowsWhatBoundsTheLargestChallenge(t *testing.T) {
 				stages = "`auto`: " + stages
 			}
 			fmt.Fprintf(&table, "| %d | %s | %d | %s |", ranks, stages, p.Batch, bytesize.Format(slices.Max(p.Memory)))
-			parts := []float64{f.Load, f.Kernels, f.Padding, f.HandOver, f.Waiting, f.Fill}
+			parts := []float64{f.Load, f.Kernels, f.Padding, f.Handover, f.Waiting, f.Fill}
 			for _, seconds := range parts {
 				if seconds == slices.Max(parts) {
 					fmt.Fprintf(&table, " **%.2f** |", seconds)

@@ -43,7 +43,7 @@ func newTimeModel(s Sample, layers []Layer, counts []LiveCount) *timeModel {
 		distinct := float64(c.Distinct+1) / float64(c.Live+1)
 		edgesLeft -= layers[i].BlockEdges + layers[i].GatherEdges
 		// Merge here if that removes over a quarter of the rows, and saves more than the search costs.
-		joined := i+1 < len(layers) && layers[i+1].Joined
+		joined := i+1 < len(layers) && layers[i+1].ContinuesBlock
 		if !joined && distinct < 0.75*kept && (kept-distinct)*float64(edgesLeft) > kept*mergeEdges*float64(layers[i].Neurons) {
 			m.mergeBefore, kept = append(m.mergeBefore, i+1), distinct
 		}
@@ -81,7 +81,7 @@ func (m *timeModel) handover(layer int) float64 {
 	if layer == 0 || layer == len(m.layers) {
 		return 0
 	}
-	if m.layers[layer].Joined {
+	if m.layers[layer].ContinuesBlock {
 		return math.Inf(1)
 	}
 	return m.live[layer] * float64(m.layers[layer-1].Neurons) * handoverSeconds

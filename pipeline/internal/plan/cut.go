@@ -60,7 +60,7 @@ func (pl *planner) handover(layer int) float64 {
 	switch {
 	case pl.time != nil:
 		return pl.time.handover(layer)
-	case layer < len(pl.layers) && pl.layers[layer].Joined:
+	case layer < len(pl.layers) && pl.layers[layer].ContinuesBlock:
 		return math.Inf(1)
 	}
 	return 0

@@ -26,9 +26,9 @@ type Layer struct {
 	// Passes counts the activations of one row that steps other than the product
 	// visit, such as a LayerNorm. An activation counts once for each visit.
 	Passes int
-	// Joined says that the layer is in the same residual block as the one before it,
+	// ContinuesBlock says that the layer is in the same residual block as the one before it,
 	// so that no cut and no merging of rows may come between them.
-	Joined bool
+	ContinuesBlock bool
 	// Scratch is the temporary bytes needed to read the layer from its file. They are
 	// freed before the layer is analysed.
 	Scratch int

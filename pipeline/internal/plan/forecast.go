@@ -7,9 +7,9 @@ import "github.com/millrace-hpc/millrace/internal/topology"
 type Forecast struct {
 	// Load is the longest that a rank takes to load its layers.
 	Load float64
-	// Kernels, Padding and HandOver are an average rank's time on live rows, on the
+	// Kernels, Padding and Handover are an average rank's time on live rows, on the
 	// empty rows of part-filled tiles, and on sending and receiving batches.
-	Kernels, Padding, HandOver float64
+	Kernels, Padding, Handover float64
 	// Waiting is how long an average rank waits for a slower stage, or for a free core.
 	Waiting float64
 	// Fill is how long a rank is idle while the pipeline fills and drains.
@@ -18,7 +18,7 @@ type Forecast struct {
 
 // Seconds returns the whole time.
 func (f Forecast) Seconds() float64 {
-	return f.Load + f.Kernels + f.Padding + f.HandOver + f.Waiting + f.Fill
+	return f.Load + f.Kernels + f.Padding + f.Handover + f.Waiting + f.Fill
 }
 
 // forecast predicts a plan's time. The ranks must already be limited to the plan's threads.
@@ -38,13 +38,13 @@ func (m *timeModel) forecast(p *Plan, ranks []Rank) (f Forecast) {
 				sum.Kernels, sum.Padding = sum.Kernels+kernels, sum.Padding+m.seconds(layer, r.Rates, padding(r, p.Batch))-kernels
 				load += m.layers[layer].LoadSeconds
 			}
-			sum.HandOver += m.handover(s.First) + m.handover(s.End) + perBatchSeconds/batch
+			sum.Handover += m.handover(s.First) + m.handover(s.End) + perBatchSeconds/batch
 			times[i] = sum.Seconds() - before
 			slowest, f.Load = max(slowest, times[i]), max(f.Load, load)
 		}
 		// Each copy takes inputs as fast as its slowest stage does.
 		rate += 1 / slowest
-		f.Kernels, f.Padding, f.HandOver = f.Kernels+sum.Kernels/slowest, f.Padding+sum.Padding/slowest, f.HandOver+sum.HandOver/slowest
+		f.Kernels, f.Padding, f.Handover = f.Kernels+sum.Kernels/slowest, f.Padding+sum.Padding/slowest, f.Handover+sum.Handover/slowest
 		for i, seconds := range times {
 			r := &ranks[head+i]
 			coreSeconds[r.Site] += seconds / slowest * float64(r.Footprint.Threads)
@@ -61,8 +61,8 @@ func (m *timeModel) forecast(p *Plan, ranks []Rank) (f Forecast) {
 		oversubscription = max(oversubscription, busy/max(site.Cores, 1))
 	}
 	each := steady / float64(len(ranks))
-	f.Kernels, f.Padding, f.HandOver = f.Kernels*each, f.Padding*each, f.HandOver*each
-	f.Waiting = max(steady*oversubscription-f.Kernels-f.Padding-f.HandOver, 0)
+	f.Kernels, f.Padding, f.Handover = f.Kernels*each, f.Padding*each, f.Handover*each
+	f.Waiting = max(steady*oversubscription-f.Kernels-f.Padding-f.Handover, 0)
 	if m.sample.Inputs == 0 {
 		f.Load = 0
 	}

@@ -18,7 +18,7 @@ import (
 // cpuRanks returns n ranks, each a process of its own with the given threads and budget.
 func cpuRanks(n, threads int, budget int64) []Rank {
 	r := rank("a", 0.1/float64(threads))
-	r.Budget = memory.Budget{Bytes: budget, Source: "--memory", Sharing: 1}
+	r.Budget = memory.Budget{Bytes: budget, Source: "Options.Memory", Asked: true, Sharing: 1}
 	r.Footprint, r.TileRows = stage.Footprint{Layer: 1, Threads: threads, Tile: 128}, threads*tileRows
 	ranks := slices.Repeat([]Rank{r}, n)
 	ranks[0].Budget.WithRoot = true
@@ -85,7 +85,7 @@ func TestALayerThatFitsNowhereIsNamed(t *testing.T) {
 	layers[1].Out, layers[1].Neurons, layers[2].In = 1<<24, 1<<24, 1<<24
 	err := Check(layers, cpuRanks(2, 1, 1<<30), Options{ElementBytes: 4})
 	assert.ErrorContains(t, err, "layer 2 (neurons: 16777216, edges: 512) needs 4.")
-	assert.ErrorContains(t, err, "a rank may use 1 GiB (--memory); give --memory ")
+	assert.ErrorContains(t, err, "a rank may use 1 GiB (Options.Memory); set Options.Memory to ")
 }
 
 // Every plan keeps within the budgets, and every remedy that a refusal names works.
@@ -96,7 +96,7 @@ func TestPlansFitAndRemediesWork(t *testing.T) {
 		var layers []Layer
 		for in := 1 << (4 + random.IntN(11)); len(layers) == 0 || random.IntN(25) > 0; in = layers[len(layers)-1].Out {
 			l := square(1, 1<<(4+random.IntN(11)))[0]
-			l.In, l.Joined = in, len(layers) > 0 && random.IntN(5) == 0
+			l.In, l.ContinuesBlock = in, len(layers) > 0 && random.IntN(5) == 0
 			layers = append(layers, l)
 		}
 		n, threads, budget := 1+random.IntN(6), 1+random.IntN(8), int64(8+random.IntN(60))<<20
@@ -105,9 +105,9 @@ func TestPlansFitAndRemediesWork(t *testing.T) {
 		if err == nil {
 			seen["fits"]++
 			require.LessOrEqual(t, slices.Max(p.Memory), budget)
-			require.Positive(t, min(p.Batch, p.Window, slices.Min(p.Threads)))
+			require.Positive(t, min(p.Batch, p.InFlight, slices.Min(p.Threads)))
 			for _, s := range p.Spans {
-				require.False(t, layers[s.First].Joined)
+				require.False(t, layers[s.First].ContinuesBlock)
 			}
 			continue
 		}

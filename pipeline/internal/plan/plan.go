@@ -13,9 +13,9 @@ type Plan struct {
 	Spans []Span
 	// MergeBefore lists the layers before which folding looks for identical rows.
 	MergeBefore []int
-	// Batch is the number of input rows in a batch. Window is the most batches that
+	// Batch is the number of input rows in a batch. InFlight is the most batches that
 	// one copy of the pipeline has in flight.
-	Batch, Window int
+	Batch, InFlight int
 	// Queue is how many batches may wait at either end of a stage.
 	Queue int
 	// Threads and Memory are indexed like Spans. They give each rank's number of compute
@@ -83,7 +83,7 @@ type planner struct {
 func newPlanner(layers []Layer, ranks []Rank, time *timeModel, o Options) *planner {
 	pl := &planner{Options: o, layers: layers, ranks: ranks, time: time, memory: newMemoryModel(layers, time, o)}
 	for _, l := range layers {
-		if !l.Joined {
+		if !l.ContinuesBlock {
 			pl.units++
 		}
 	}
@@ -175,7 +175,7 @@ func (pl *planner) planSizing(stages int, size sizing, tolerance cutTolerance) *
 	for i, r := range ranks {
 		ranks[i] = r.withThreads(size.threads)
 	}
-	p := &Plan{Stages: stages, MergeBefore: pl.time.mergeBefore, Batch: size.batch, Window: size.window, Queue: min(size.window, maxQueued)}
+	p := &Plan{Stages: stages, MergeBefore: pl.time.mergeBefore, Batch: size.batch, InFlight: size.window, Queue: min(size.window, maxQueued)}
 	p.Spans = pl.cut(ranks, stages, size, tolerance, func(r *Rank, layer int) float64 { return pl.time.seconds(layer, r.Rates, padding(r, size.batch)) })
 	if p.Spans == nil {
 		return nil

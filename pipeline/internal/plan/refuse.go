@@ -57,7 +57,7 @@ func (pl *planner) refusal() error {
 
 	remedy, stages := pl.memoryAdvice(), pl.requestedStages()
 	if at := slices.IndexFunc(pl.stageCounts(), pl.fits); at >= 0 {
-		remedy = fmt.Sprintf("give --stages %d, or %s", pl.stageCounts()[at], remedy)
+		remedy = fmt.Sprintf("set Options.Stages to %d, or %s", pl.stageCounts()[at], remedy)
 	} else if ranks := pl.ranksNeeded(); ranks > 0 {
 		remedy = fmt.Sprintf("run it as %d stages, on ranks that each have as much, or %s", ranks, remedy)
 	}
@@ -101,11 +101,11 @@ func (pl *planner) memoryAdvice() string {
 		return trial.fitsAsRequested()
 	})
 	text := fmt.Sprintf("give each rank %d MiB", bytes>>20)
-	if pl.ranks[0].Budget.Source == "--memory" {
-		text = fmt.Sprintf("give --memory %dMiB", bytes>>20)
+	if pl.ranks[0].Budget.Asked {
+		text = fmt.Sprintf("set Options.Memory to %dMiB", bytes>>20)
 	}
 	if pl.ElementBytes > 4 {
-		text += "; --precision 32 needs less"
+		text += "; float32 needs less"
 	}
 	return text
 }
@@ -141,7 +141,7 @@ func (pl *planner) ranksNeeded() (ranks int) {
 // residual block, or one layer outside any block.
 func (pl *planner) unitAt(first int) Span {
 	end := first + 1
-	for end < len(pl.layers) && pl.layers[end].Joined {
+	for end < len(pl.layers) && pl.layers[end].ContinuesBlock {
 		end++
 	}
 	return Span{first, end}

@@ -20,15 +20,15 @@ var loading = make(chan struct{}, max(2*runtime.GOMAXPROCS(0), 16))
 type layerGate struct {
 	rank    *plan.Rank
 	options plan.Options
-	// forLayers is the bytes left for layers to stay on the device. Those that it
-	// keeps are the first of the reading, and kept counts them.
+	// forLayers is the bytes that are left for layers to stay on the device. Once one
+	// layer finds no room, no later one stays. kept counts those that have.
 	forLayers float64
 	kept      int
 	loaded    atomic.Int64 // bytes of all the layers on the device
-	// forReading is the bytes for layers on their way, of which the largest so far took largest.
+	// forReading is the bytes for layers that are being read or checked. largest is the most that one of them has taken.
 	forReading float64
 	largest    atomic.Int64
-	// spent says that a layer has been through since the last was admitted, and is now garbage.
+	// spent says that a layer has been loaded or dropped since the last was admitted, so its arrays are garbage.
 	spent atomic.Bool
 }
 
@@ -44,8 +44,8 @@ func (g *layerGate) keeps(l *plan.Layer) bool {
 	return true
 }
 
-// collect frees what is left of the layers so far if room is short. The collector
-// otherwise runs beside the reading, and may fall a few layers behind.
+// collect runs the garbage collector if memory is short. Left to itself, the collector
+// runs beside the reading, and may fall a few layers behind.
 func (g *layerGate) collect() {
 	const behind = 8
 	if g.rank.Budget.Room()+int64(g.rank.Footprint.Own)-g.loaded.Load() < behind*g.largest.Load() {
@@ -76,8 +76,8 @@ func (g *layerGate) note(l *plan.Layer) {
 	}
 }
 
-// Ahead returns how many layers may be read at once, and as many may be checked. It is
-// zero until one has been seen. Half of the room is left, since the next may be larger.
+// Ahead returns how many layers may be read at once, while as many are checked. It is zero until
+// the size of one is known. Together they take only half of the room, since later layers may be larger.
 func (g *layerGate) Ahead() int {
 	if largest := g.largest.Load(); largest > 0 {
 		return int(g.forReading / 4 / float64(largest))
@@ -93,8 +93,8 @@ func (ld *loader[T]) explore(ctx context.Context, layers plan.Span) ([]summary, 
 	return summaries, err
 }
 
-// hold swaps the layers on the device for others, and checks that they are the same
-// here as where they were summarized.
+// hold makes the device hold the wanted layers and no others. It checks the digest of each
+// layer that it reads against that from the rank which first read it.
 func (ld *loader[T]) hold(ctx context.Context, wants plan.Span, known []summary) error {
 	had, room := ld.held, float64(ld.self.Budget.Room())
 	var freed, loaded, needed float64

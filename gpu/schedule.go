@@ -10,8 +10,8 @@ import (
 	"github.com/millrace-hpc/millrace/internal/program"
 )
 
-// A route is the layers of a job, and what they ask of a workspace.
-type route struct {
+// A schedule is the layers of a job, and what they ask of a workspace.
+type schedule struct {
 	first   int // the index of the first layer in the network
 	layers  []stop
 	buffers int // how many its blocks need
@@ -22,7 +22,7 @@ type route struct {
 	tiles   int // the most that a piece may have, which is zero if memory is short
 }
 
-// A stop is a layer's place in a route.
+// A stop is a layer's place in a schedule.
 type stop struct {
 	*layer
 	// ops are the layer's share of its block's operations.
@@ -40,8 +40,8 @@ func (s *stop) result() int { return s.buffers[s.ops[len(s.ops)-1].Dst] }
 // Rows die early or hardly at all, and a pack costs two launches.
 func packsAfter(n int) bool { return n <= 16 && n%2 == 0 || n%32 == 0 }
 
-func (d *device[T]) route(first, end, dropFrom int) (route, error) {
-	r := route{first: first, limit: (d.budget - d.resident) / depth}
+func (d *device[T]) schedule(first, end, dropFrom int) (schedule, error) {
+	r := schedule{first: first, limit: (d.budget - d.resident) / depth}
 	if err := d.checkOpen(); err != nil {
 		return r, err
 	}
@@ -86,13 +86,13 @@ func (d *device[T]) route(first, end, dropFrom int) (route, error) {
 	return r, nil
 }
 
-func (r *route) last() *stop { return &r.layers[len(r.layers)-1] }
+func (r *schedule) last() *stop { return &r.layers[len(r.layers)-1] }
 
 // leadIn returns the first layers, which can be run on some tiles while others are still
 // on their way to the device. It ends at the first pack, which needs all rows. It also
 // ends before a buffer would hold a second width, since then a tile would lie in two
 // places, and one of them would be another tile's.
-func (r *route) leadIn() []stop {
+func (r *schedule) leadIn() []stop {
 	const most = 2 // as far as the first pack of a network that drops rows
 	var widths [third + 1]int
 	widths[front] = r.layers[0].In
