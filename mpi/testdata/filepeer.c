@@ -43,7 +43,7 @@ static void write_and_read(const char *disk) {
 }
 
 int main(void) {
-#ifdef MPICH // 5 chooses its collectives by the thread level, so all ranks must have the same
+#ifndef OPEN_MPI // MPICH 5, in either ABI, chooses its collectives by the thread level, so all ranks must have the same
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &(int){0});
 #else
     MPI_Init(NULL, NULL);
