@@ -23,6 +23,10 @@ var combiners = struct {
 // goOps are MPI's operations that call Go, by whether they are commutative.
 var goOps = map[bool]func() (Handle, error){false: goOp(false), true: goOp(true)}
 
+// emptyReductionsCommute has a reduction of no elements use the commutative operation, which is never called.
+// For such a reduction MVAPICH's tuning table chooses an algorithm that asserts that the operation commutes.
+var emptyReductionsCommute bool
+
 func goOp(commutative bool) func() (Handle, error) {
 	return sync.OnceValues(func() (Handle, error) {
 		startRelay()
@@ -45,7 +49,7 @@ var startRelay = sync.OnceFunc(func() {
 
 // Combining calls reduce, which must make the reduction c and wait for its end, with combine as the operation.
 func (c *Collective) Combining(combine Combine, commutative bool, reduce func() error) error {
-	op, err := goOps[commutative]()
+	op, err := goOps[commutative || c.Count == 0 && emptyReductionsCommute]()
 	if err != nil {
 		return err
 	}

@@ -149,7 +149,7 @@ func needed(pattern string) (names []string) {
 }
 
 func TestEachVersionGetsItsOwnWorkarounds(t *testing.T) {
-	const pattern = "finalize|integer|tcp|daemon|session|iallgatherv|spare-room"
+	const pattern = "finalize|integer|tcp|daemon|session|iallgatherv|spare-room|empty"
 	for _, c := range []struct {
 		family              Family
 		version, main, init string
@@ -160,7 +160,7 @@ func TestEachVersionGetsItsOwnWorkarounds(t *testing.T) {
 		{MPICHFamily, "MPICH 3.4a2\nMPICH Device: ch4:ofi\nMPICH configure: --without-ucx", "integer-ops", ""},
 		{MPICHFamily, "MPICH 4.2.3\nMPICH Device: ch4:ofi ucx", "", ""},
 		{MPICHFamily, "MPICH 5.0.2\nMPICH Device: ch4:ucx ofi", "", ""},
-		{MPICHFamily, "MVAPICH 4.1\nMVAPICH Device: ch4:ucx ofi", "", ""},
+		{MPICHFamily, "MVAPICH 4.1\nMVAPICH Device: ch4:ucx ofi", "empty-reductions", "empty-reductions"},
 		{MPICHFamily, "MPI VERSION : CRAY MPICH version 8.1.28.29 (ANL base 3.4a2)", "integer-ops", ""},
 		{MPICHFamily, "Intel(R) MPI Library 2021.17 for Linux* OS", "spare-room iallgatherv integer-ops", "spare-room"},
 	} {

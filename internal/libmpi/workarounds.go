@@ -171,6 +171,13 @@ var workarounds = []Workaround{
 		at:     afterInit, apply: replaceFloatOps,
 	},
 	{
+		Name: "empty-reductions", For: "MVAPICH 4",
+		Reason: "it aborts in a reduction of no elements if the operation is not commutative",
+		Remedy: "such a reduction is declared commutative",
+		at:     afterInit, needed: func() bool { return isFrom(namedMVAPICH, 4) && isBefore(namedMVAPICH, 5) },
+		apply: enable(&emptyReductionsCommute),
+	},
+	{
 		Name: "exit-handlers", For: "All",
 		Reason: "MPICH from 4.3 takes leave of the launcher, and profilers write their results, in C's exit handlers, which Go skips",
 		Remedy: "those handlers are run after MPI_Finalize",
