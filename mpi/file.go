@@ -56,6 +56,7 @@ type fileView struct {
 //
 // A name that begins with the prefix of one of ROMIO's drivers, such as "nfs:" or
 // "lustre:", chooses that driver for the rest. Any other colon is a part of the path.
+// Intel MPI uses its driver for NFS whatever the name, unless I_MPI_FILESYSTEM=on.
 //
 // flag is as for [os.OpenFile], with any of O_RDONLY, O_WRONLY, O_RDWR, O_CREATE,
 // O_EXCL and O_TRUNC. hints, such as "striping_factor", go to MPI, which

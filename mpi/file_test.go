@@ -145,12 +145,14 @@ func fileErrors(_ context.Context, t *testing.T, c *mpi.Comm) {
 
 func fileNamesWithColons(_ context.Context, t *testing.T, c *mpi.Comm) {
 	name := sharedName(t, c)
+	// Intel MPI uses its driver for NFS on every file, unless it is told to choose.
+	alwaysNFS := strings.Contains(must(mpi.Load())(t).Version, "Intel") && os.Getenv("I_MPI_FILESYSTEM") == ""
 	for i, prefix := range []string{"", "nfs:", "UFS:"} {
 		path := fmt.Sprint(name, ":12:0", i)
 		f := must(mpi.OpenFile(c, prefix+path, os.O_CREATE|os.O_RDWR, nil))(t)
 		require.NoError(t, mpi.WriteAtAll(f, []int{c.Rank()}, int64(8*c.Rank())))
 		if driver, told := must(f.Hints())(t)["romio_filesystem_type"]; told {
-			require.Equal(t, prefix == "nfs:", strings.HasPrefix(driver, "NFS"), driver)
+			require.Equal(t, prefix == "nfs:" || alwaysNFS, strings.HasPrefix(driver, "NFS"), driver)
 		}
 		require.NoError(t, f.Close())
 		require.NoError(t, c.Barrier())

@@ -21,9 +21,9 @@
 
 // NEXT is the definition that ours hides: libc's, or that of a profiler.
 #define NEXT(name) ((__typeof__(name) *)find_next(&next_##name, #name))
-static void *_Atomic next_write, *_Atomic next_pwrite, *_Atomic next_pwritev, *_Atomic next_pread,
-    *_Atomic next_preadv, *_Atomic next_close, *_Atomic next_aio_write, *_Atomic next_aio_read,
-    *_Atomic next_aio_error, *_Atomic next_aio_return;
+static void *_Atomic next_write, *_Atomic next_pwrite, *_Atomic next_pwritev, *_Atomic next_read,
+    *_Atomic next_pread, *_Atomic next_preadv, *_Atomic next_close, *_Atomic next_aio_write,
+    *_Atomic next_aio_read, *_Atomic next_aio_error, *_Atomic next_aio_return;
 
 static void *find_next(void *_Atomic *known, const char *name) {
     if (!*known) *known = dlsym(RTLD_NEXT, name);
@@ -32,7 +32,7 @@ static void *find_next(void *_Atomic *known, const char *name) {
 }
 
 // A signal handler may call these, and dlsym is not safe there.
-__attribute__((constructor)) static void find_early(void) { (void)NEXT(write), (void)NEXT(close); }
+__attribute__((constructor)) static void find_early(void) { (void)NEXT(write), (void)NEXT(read), (void)NEXT(close); }
 
 struct file_guard {
     enum guarding how;
@@ -83,17 +83,15 @@ static ssize_t move_from(struct transfer t, size_t done) {
     for (; skipped >= part->iov_len; part++) skipped -= part->iov_len;
     char *rest = (char *)part->iov_base + skipped;
     size_t bytes = part->iov_len - skipped;
+    if (t.offset == AT_POSITION) return t.direction == READS ? NEXT(read)(t.fd, rest, bytes) : NEXT(write)(t.fd, rest, bytes);
     if (t.direction == READS) return NEXT(pread)(t.fd, rest, bytes, t.offset + done);
-    if (t.offset == AT_POSITION) return NEXT(write)(t.fd, rest, bytes);
     return NEXT(pwrite)(t.fd, rest, bytes, t.offset + done);
 }
 
-// finish takes the result of a transfer's first try, and returns what to tell the library.
+// move_rest moves what follows the first done bytes, and returns what to tell the library.
 // That is short only for a read that meets the end of the file.
-static ssize_t finish(struct file_guard *g, struct transfer t, ssize_t first) {
-    ssize_t length = length_of(t), done = first > 0 ? first : 0;
-    if (first == length || !is_file(t.fd)) return first;
-    if (first < 0 && errno != EINTR && !g->failure) g->failure = errno;
+static ssize_t move_rest(struct file_guard *g, struct transfer t, ssize_t done) {
+    ssize_t length = length_of(t);
     while (done < length && !g->failure) {
         ssize_t moved = move_from(t, done);
         if (moved > 0) {
@@ -105,6 +103,22 @@ static ssize_t finish(struct file_guard *g, struct transfer t, ssize_t first) {
         }
     }
     return length;
+}
+
+// finish takes the result of a transfer's first try, and returns what to tell the library.
+//
+// Intel MPI uses O_DIRECT, which answers EINVAL to anything that is not aligned: the rest of a
+// short transfer, or a write that a size limit has cut. So the rest is moved without that flag.
+static ssize_t finish(struct file_guard *g, struct transfer t, ssize_t first) {
+    if (first == length_of(t) || !is_file(t.fd)) return first;
+    int failure = first < 0 ? errno : 0, flags = fcntl(t.fd, F_GETFL);
+    bool direct = flags >= 0 && (flags & O_DIRECT);
+    bool may_go_on = !failure || failure == EINTR || (direct && failure == EINVAL);
+    if (!may_go_on && !g->failure) g->failure = failure;
+    if (direct) fcntl(t.fd, F_SETFL, flags & ~O_DIRECT);
+    ssize_t result = move_rest(g, t, first > 0 ? first : 0);
+    if (direct) fcntl(t.fd, F_SETFL, flags);
+    return result;
 }
 
 // After a failure nothing more is moved: ROMIO would write back a block that it has not read.
@@ -138,6 +152,11 @@ WEAK ssize_t pwrite(int fd, const void *buffer, size_t bytes, off_t offset) {
     range.l_type = F_UNLCK;
     fcntl(fd, F_SETLK, &range);
     return written;
+}
+
+// ROMIO's driver for NFS seeks and reads, where a view has gaps.
+WEAK ssize_t read(int fd, void *buffer, size_t bytes) {
+    RETURN_GUARDED(NEXT(read)(fd, buffer, bytes), READS, fd, ONE_PART(buffer, bytes), AT_POSITION);
 }
 
 WEAK ssize_t pread(int fd, void *buffer, size_t bytes, off_t offset) {

@@ -36,6 +36,13 @@ ssize_t preadv(int fd, const struct iovec *parts, int count, off_t offset) { ret
 ssize_t pwrite(int fd, const void *buffer, size_t n, off_t offset) { return move(true, fd, &(struct iovec){(void *)buffer, n}, 1, offset); }
 ssize_t pread(int fd, void *buffer, size_t n, off_t offset) { return move(false, fd, &(struct iovec){buffer, n}, 1, offset); }
 
+ssize_t read(int fd, void *buffer, size_t n) {
+    if (!ends_in(fd, ".bad")) return syscall(SYS_read, fd, buffer, n);
+    ssize_t moved = pread(fd, buffer, n, lseek(fd, 0, SEEK_CUR));
+    if (moved > 0) lseek(fd, moved, SEEK_CUR);
+    return moved;
+}
+
 int close(int fd) {
     bool fails = ends_in(fd, ".late") && lseek(fd, 0, SEEK_END) > 0;
     int result = syscall(SYS_close, fd);
