@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"runtime"
 	"slices"
 	"testing"
 
@@ -21,7 +20,7 @@ import (
 func TestCollectives(t *testing.T) {
 	for _, ranks := range []int{1, 2, 5} {
 		t.Run(fmt.Sprint(ranks, "ranks"), func(t *testing.T) {
-			onRanks(t, ranks, everyForm, everyReduction, locations, nanWins, roomToSpare, everyOverlap, inPlaceOnSomeRanks, wrongShapes, yieldsWhenOversubscribed, overlappingGoroutines, racingGoroutines, workersTakeTurns)
+			onRanks(t, ranks, everyForm, everyReduction, locations, nanWins, roomToSpare, everyOverlap, inPlaceOnSomeRanks, wrongShapes, yieldsWhenOversubscribed, overlappingGoroutines, workersTakeTurns)
 		})
 	}
 }
@@ -355,22 +354,6 @@ func overlappingGoroutines(ctx context.Context, t *testing.T, parent *mpi.Comm) 
 	require.ErrorIs(t, errOf(c.Dup()), mpi.ErrConcurrent)
 }
 
-// racingGoroutines starts two loops of collectives together, on one processor,
-// where each could run to its end without ever meeting the other in a call.
-func racingGoroutines(_ context.Context, t *testing.T, parent *mpi.Comm) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	c := must(parent.Dup())(t)
-	var loops errgroup.Group
-	for i := range 2 {
-		loops.Go(func() error {
-			sum := []int{(i + c.Rank()) % 2}
-			assert.ErrorIs(t, mpi.Allreduce(c, sum, sum, mpi.Sum), mpi.ErrConcurrent)
-			return nil
-		})
-	}
-	require.NoError(t, loops.Wait())
-}
-
 func workersTakeTurns(_ context.Context, t *testing.T, c *mpi.Comm) {
 	var workers errgroup.Group
 	turns := []chan int{make(chan int, 1), make(chan int, 1)}
@@ -386,7 +369,6 @@ func workersTakeTurns(_ context.Context, t *testing.T, c *mpi.Comm) {
 	}
 	turns[0] <- 0
 	require.NoError(t, workers.Wait())
-	require.Equal(t, 8, mpi.HandOverWaits(c), "of 30 hand-overs")
 }
 
 func roomToSpare(_ context.Context, t *testing.T, c *mpi.Comm) {

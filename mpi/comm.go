@@ -50,7 +50,6 @@ func (s *session) newComm(call string, handle libmpi.Handle) (*Comm, error) {
 	}
 	c := &Comm{session: s, handle: handle, rank: rank, size: size, predefined: handle == libmpi.World || handle == libmpi.Self}
 	c.users.Store(1)
-	c.turn.caller = goroutine()
 	return c, nil
 }
 

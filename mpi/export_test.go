@@ -25,6 +25,3 @@ var Pending = progress.Pending
 
 // InCollective reports whether a goroutine has the communicator's turn.
 func InCollective(c *Comm) bool { return c.turn.taken.Load() }
-
-// HandOverWaits returns how often a goroutine has waited for a rival on the communicator.
-func HandOverWaits(c *Comm) int { return c.turn.handOvers }
