@@ -2,6 +2,7 @@ package mpi
 
 import (
 	"math"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
@@ -14,11 +15,10 @@ import (
 //
 // It is for a program whose large buffers come from [Alloc]. Any other buffer
 // is still safe, but is copied on its way to or from MPI.
-func KeepRegistrationCaches() {
-	if !entered.Load() {
-		libmpi.Facts.KeepCaches = true
-	}
-}
+func KeepRegistrationCaches() { keepsCaches.Store(true) }
+
+// keepsCaches is read once, as MPI starts.
+var keepsCaches atomic.Bool
 
 // Alloc returns n zeroed elements of memory that the C library manages, which
 // MPI can use with no copy while registration caches are on; see

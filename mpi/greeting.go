@@ -56,7 +56,7 @@ func (s *session) greet() (cleanupTime time.Duration, err error) {
 	if s.oversubscribed = job.Oversubscribed; !s.oversubscribed {
 		libmpi.EnableBusyPoll()
 	}
-	return cleanupTime, libmpi.Gathered(job.Hosts.Several())
+	return cleanupTime, libmpi.Gathered(s.process, job.Hosts.Several())
 }
 
 func (s *session) awaitGreetings(r *Request) error {

@@ -42,10 +42,10 @@ func Finalize() error {
 	if !again {
 		defer close(s.mainThread)
 	}
-	if libmpi.Facts.Adopted {
+	if s.process.Adopted {
 		if _, finalized := libmpi.Started(); finalized {
 			libmpi.Close(answerTime)
-			libmpi.RunExitHandlers()
+			libmpi.RunExitHandlers(s.process)
 			return nil
 		}
 	}

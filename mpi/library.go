@@ -46,10 +46,11 @@ func Load() (Library, error) {
 }
 
 var load = sync.OnceValue(func() error {
-	if err := libmpi.Prepare(); err != nil {
+	l := launcher.Find()
+	if err := libmpi.Prepare(processUnder(l)); err != nil {
 		return err
 	}
-	if err := open(launcher.Find()); err != nil {
+	if err := open(l); err != nil {
 		return err
 	}
 	if err := libmpi.Load(); err != nil {
@@ -57,6 +58,14 @@ var load = sync.OnceValue(func() error {
 	}
 	return nil
 })
+
+// processUnder returns what the workarounds need to know of a launcher.
+func processUnder(l launcher.Launcher) libmpi.Process {
+	return libmpi.Process{
+		Launcher: l.Name, LauncherForgetsStatus: l.ForgetsStatus,
+		Inherited: l.Inherited, Mark: [2]string{launcher.MarkVariable, l.Mark()},
+	}
+}
 
 func open(l launcher.Launcher) error {
 	if name := os.Getenv(libraryVariable); name != "" {

@@ -32,6 +32,7 @@ type session struct {
 	// pieceBytes is the most that one call to MPI reduces.
 	pieceBytes int
 	tallies    tallies
+	process    libmpi.Process
 
 	mainThread         chan func() // under Init, runs functions on one thread
 	ending, finalizing atomic.Bool
@@ -82,7 +83,6 @@ func startSession(call string) (*session, error) {
 }
 
 func (s *session) startLibrary(l launcher.Launcher) error {
-	libmpi.Facts.Launcher, libmpi.Facts.LauncherForgetsStatus = l.Name, l.ForgetsStatus
 	if err := load(); err != nil {
 		return err
 	}
@@ -96,9 +96,8 @@ func (s *session) startLibrary(l launcher.Launcher) error {
 	if lib := libmpi.Loaded(); !started && !l.CanStart(lib) {
 		return errWrongLauncher(l, lib, "cannot join it")
 	}
-	facts := &libmpi.Facts
-	facts.Adopted, facts.MatchesC, facts.Inherited = started, s.matchesC, l.Inherited
-	facts.Mark = [2]string{launcher.MarkVariable, l.Mark()}
+	s.process = processUnder(l)
+	s.process.Adopted, s.process.MatchesC, s.process.KeepCaches = started, s.matchesC, keepsCaches.Load()
 	if s.matchesC {
 		s.mainThread = make(chan func())
 		go func() {
@@ -109,7 +108,7 @@ func (s *session) startLibrary(l launcher.Launcher) error {
 			}
 		}()
 	}
-	return s.onMainThread(libmpi.Init)
+	return s.onMainThread(func() error { return libmpi.Init(s.process) })
 }
 
 // onMainThread calls f on the thread that both starts and finalizes MPI, as the standard requires.
@@ -131,7 +130,7 @@ func (s *session) guessTopology(l launcher.Launcher) error {
 	if cmp.Or(l.LocalSize, s.world.size) <= topology.AvailableCPUs() {
 		libmpi.EnableBusyPoll()
 	}
-	return libmpi.Gathered(l.LocalSize < s.world.size && s.world.size > 1)
+	return libmpi.Gathered(s.process, l.LocalSize < s.world.size && s.world.size > 1)
 }
 
 // end shuts MPI down, in a job that has the given exit status.
@@ -141,11 +140,11 @@ func (s *session) end(status int) error {
 		return errors.New("a goroutine is still in a call that waits for other ranks, so MPI cannot be shut down")
 	}
 	libmpi.FreeTypes()
-	if s.matchesC && libmpi.Facts.Adopted {
+	if s.matchesC && s.process.Adopted {
 		return nil
 	}
 	s.finalizing.Store(true)
-	return s.onMainThread(func() error { return libmpi.Finalize(func() { s.leaveUnfinalized(status) }) })
+	return s.onMainThread(func() error { return libmpi.Finalize(s.process, func() { s.leaveUnfinalized(status) }) })
 }
 
 // leaveUnfinalized ends a rank whose MPI_Finalize hangs.

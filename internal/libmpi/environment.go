@@ -17,10 +17,10 @@ var (
 )
 
 // hideVariables takes those of another process's launcher out of the environment.
-func hideVariables() (err error) {
+func (p Process) hideVariables() (err error) {
 	// All are chosen first, since Inherited reads the environment.
 	for _, setting := range os.Environ() {
-		if name, _, _ := strings.Cut(setting, "="); Facts.Inherited(name) {
+		if name, _, _ := strings.Cut(setting, "="); p.Inherited(name) {
 			hidden = append(hidden, setting)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"os/signal"
 	"strconv"
 	"time"
 
@@ -16,15 +17,21 @@ import (
 // The workarounds that act on the way out.
 var runsExitHandlers, abortsThroughPMI, abortsAfterSignal bool
 
+// caught keeps the first signal that the process outlives. Nothing receives from it.
+var caught = make(chan os.Signal, 1)
+
+// OutliveSignals catches some signals, for [LosesStatus] to know whether one has come.
+func OutliveSignals(signals ...os.Signal) { signal.Notify(caught, signals...) }
+
 // LosesStatus reports whether the launcher may take this rank's failure for success, unless it aborts.
 //
 // Once MPICH's mpirun has passed on a signal, it records 0 for the last ranks of each host to exit.
-func LosesStatus() bool { return abortsAfterSignal && Facts.Signalled != nil && Facts.Signalled() }
+func LosesStatus() bool { return abortsAfterSignal && len(caught) > 0 }
 
 // RunExitHandlers follows MPI_Finalize, whoever has called that. No handler runs twice.
-func RunExitHandlers() {
+func RunExitHandlers(p Process) {
 	if runsExitHandlers {
-		C.mr_run_exit_handlers(C.bool(Facts.MatchesC))
+		C.mr_run_exit_handlers(C.bool(p.MatchesC))
 	}
 }
 
@@ -45,7 +52,7 @@ func Abort(status, ranks int) {
 
 // AbortWithoutMPI is Abort for a rank that may have no working MPI to ask with.
 func AbortWithoutMPI(status int) {
-	if !abortsThroughPMI || Facts.Launcher == "" { // a rank's child must not end the rank's job
+	if !abortsThroughPMI {
 		return
 	}
 	abort := fmt.Sprintf("cmd=abort exitcode=%d\n", status)

@@ -21,8 +21,8 @@ const finalizePause, finalizeLimit = 150 * time.Millisecond, 10 * time.Second
 // exchangeLimit bounds the connections that a rank opens only to finalize.
 const exchangeLimit = 256
 
-func mayHangInFinalize() bool {
-	return isBefore(namedMPICH, 4, 2) && hasNetmod("ucx") && Facts.SeveralHosts
+func (p Process) mayHangInFinalize() bool {
+	return isBefore(namedMPICH, 4, 2) && hasNetmod("ucx") && p.severalHosts
 }
 
 // NeedsLastExchange reports whether every rank of a job should send to every other before Finalize.
@@ -58,13 +58,13 @@ func mrFinalizing() {
 	}
 }
 
-// Finalize shuts MPI down, after Close. Unless Facts.MatchesC, nothing is then left
+// Finalize shuts MPI down, after Close. Unless p.MatchesC, nothing is then left
 // to do but Exit, so it calls giveUp, which must exit, if the library itself hangs.
-func Finalize(giveUp func()) error {
+func Finalize(p Process, giveUp func()) error {
 	leaveUnfinalized = giveUp
 	if code := C.mr_Finalize(); code != 0 {
 		return fmt.Errorf("MPI_Finalize failed with code %d", code)
 	}
-	RunExitHandlers()
+	RunExitHandlers(p)
 	return nil
 }

@@ -17,15 +17,15 @@ func Started() (started, finalized bool) {
 	return yes != 0, ended != 0
 }
 
-// Init starts MPI for use by any thread, or with Facts.Adopted takes over one
+// Init starts MPI for use by any thread, or with p.Adopted takes over one
 // that is running. From then on, errors in this package's calls are returned.
 // Finalize must be called on the same OS thread.
-func Init() error {
+func Init(p Process) error {
 	var level C.int
-	if Facts.Adopted {
+	if p.Adopted {
 		C.mr_Query_thread(&level)
 	} else {
-		if err := cmp.Or(checkGTL(), applyWorkarounds(beforeInit)); err != nil {
+		if err := cmp.Or(checkGTL(), applyWorkarounds(p, beforeInit)); err != nil {
 			return err
 		}
 		restoreSignals := saveSignals()
@@ -36,7 +36,7 @@ func Init() error {
 		}
 	}
 	if int(level) < threadMultiple {
-		return threadLevelError()
+		return threadLevelError(p)
 	}
 	if err := check(C.mr_create_errhandler(&errorsByCaller)); err != nil {
 		return err
@@ -44,11 +44,11 @@ func Init() error {
 	if loaded.Family == MPICHFamily && !isMPICH40() { // which is known to return them
 		C.mr_return_caught_errors()
 	}
-	return errors.Join(ReturnErrors(World), ReturnErrors(Self), applyWorkarounds(afterInit))
+	return errors.Join(ReturnErrors(World), ReturnErrors(Self), applyWorkarounds(p, afterInit))
 }
 
-func threadLevelError() error {
-	if Facts.Adopted {
+func threadLevelError(p Process) error {
+	if p.Adopted {
 		return errors.New("MPI was started without MPI_THREAD_MULTIPLE, which goroutines need: " +
 			"have the code that starts it ask MPI_Init_thread for that level")
 	}

@@ -14,7 +14,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"sync"
 	"unsafe"
 )
 
@@ -44,8 +43,16 @@ func Loaded() Library { return loaded }
 // brought by a preloaded profiler.
 func Resident() bool { return C.mr_path() != nil }
 
-// Prepare applies the workarounds that must precede the loading of any library.
-var Prepare = sync.OnceValue(func() error { return applyWorkarounds(beforeLoad) })
+// Prepare applies the workarounds that must precede the loading of any library. Call it once.
+func Prepare(p Process) error {
+	launcherName = p.Launcher
+	return applyWorkarounds(p, beforeLoad)
+}
+
+var launcherName string
+
+// Launcher returns the launcher for which the workarounds were chosen, or "" if there was none.
+func Launcher() string { return launcherName }
 
 var restoresSignals bool
 

@@ -39,8 +39,8 @@ func usesComponent(names ...string) bool {
 	return false
 }
 
-func mayUseTCP() bool {
-	return usesComponent("btl_tcp") && (Facts.SeveralHosts || !usesComponent("btl_vader", "btl_sm"))
+func (p Process) mayUseTCP() bool {
+	return usesComponent("btl_tcp") && (p.severalHosts || !usesComponent("btl_vader", "btl_sm"))
 }
 
 // startNoRDMA keeps this process from asking a sender to put, and from inviting a

@@ -30,8 +30,8 @@ type Workaround struct {
 	apply func() error
 }
 
-func (w Workaround) isNeeded() bool {
-	return (!w.agreed || !Facts.MatchesC) && (w.needed == nil || w.needed())
+func (w Workaround) isNeeded(p Process) bool {
+	return (!w.agreed || !p.MatchesC) && (w.needed == nil || w.needed())
 }
 
 // A moment is a point in the start of MPI.
@@ -41,11 +41,12 @@ const (
 	beforeLoad moment = iota
 	beforeInit        // only if it is Millrace that starts MPI
 	afterInit
-	afterGather // the ranks know each other's hosts
+	afterGather     // the ranks know each other's hosts
+	beforeComputing // only in a program that keeps all its cores busy while it communicates
 )
 
-// Facts are what the choice of workarounds needs to know about the program and its job.
-var Facts struct {
+// A Process is what the choice of workarounds needs to know about the program and its job.
+type Process struct {
 	// Launcher names what started the process as a rank, if anything did.
 	Launcher string
 	// LauncherForgetsStatus says that after a signal only an abort gives the job a status.
@@ -54,25 +55,27 @@ var Facts struct {
 	Inherited func(name string) bool
 	// Mark is the name and value of a variable that tells a rank's children that they are not ranks.
 	Mark [2]string
+
+	// Prepare needs none of the fields below.
+
 	// Adopted says that other code has started MPI, so that it is too late for its settings.
 	Adopted bool
 	// MatchesC says that mpi.Init is in use: other ranks may be C's, and the program goes on after Finalize.
 	MatchesC bool
 	// KeepCaches says that the program wants registration caches left on.
 	KeepCaches bool
-	// Computes says that the program will keep all its cores busy while it communicates.
-	Computes bool
-	// Signalled, if the program sets it, reports whether the process has caught a signal.
-	Signalled func() bool
-	// SeveralHosts is set by [Gathered].
-	SeveralHosts bool
+
+	severalHosts bool
 }
 
 // Gathered applies the workarounds that depend on where the job's ranks are.
-func Gathered(severalHosts bool) error {
-	Facts.SeveralHosts = severalHosts
-	return applyWorkarounds(afterGather)
+func Gathered(p Process, severalHosts bool) error {
+	p.severalHosts = severalHosts
+	return applyWorkarounds(p, afterGather)
 }
+
+// BeginComputing applies the workarounds for a rank that will keep all its cores busy while it communicates.
+func BeginComputing() error { return applyWorkarounds(Process{}, beforeComputing) }
 
 var inForce struct {
 	sync.Mutex
@@ -86,15 +89,15 @@ func InForce() []Workaround {
 	return slices.Clone(inForce.rows)
 }
 
-func applyWorkarounds(now moment) error {
+func applyWorkarounds(p Process, now moment) error {
 	off, err := turnedOff(os.Getenv(workaroundsVariable))
 	if err != nil {
 		return err
 	}
 	inForce.Lock()
 	defer inForce.Unlock()
-	for _, w := range workarounds {
-		if w.at != now || slices.Contains(off, w.Name) || !w.isNeeded() {
+	for _, w := range workarounds(p) {
+		if w.at != now || slices.Contains(off, w.Name) || !w.isNeeded(p) {
 			continue
 		}
 		if err := w.apply(); err == nil {
@@ -109,7 +112,7 @@ func applyWorkarounds(now moment) error {
 // turnedOff returns the names in a value of MILLRACE_WORKAROUNDS.
 func turnedOff(setting string) (off []string, err error) {
 	var known []string
-	for _, w := range workarounds {
+	for _, w := range workarounds(Process{}) {
 		known = append(known, "-"+w.Name)
 	}
 	for _, word := range strings.Fields(strings.ReplaceAll(setting, ",", " ")) {
@@ -127,7 +130,7 @@ type AgreedOff uint64
 // OwnAgreedOff describes this process, once it has loaded a library.
 func OwnAgreedOff() (set AgreedOff) {
 	off, _ := turnedOff(os.Getenv(workaroundsVariable)) // Prepare has refused a bad value
-	for i, w := range workarounds {
+	for i, w := range workarounds(Process{}) {
 		if w.agreed && slices.Contains(off, w.Name) {
 			set |= 1 << i
 		}
@@ -141,5 +144,5 @@ func (a AgreedOff) Compare(rank int, theirs AgreedOff) error {
 		return nil
 	}
 	return fmt.Errorf("%s turns off %s on only one of ranks 0 and %d, but ranks must agree on that workaround: give them all the same value",
-		workaroundsVariable, workarounds[bits.TrailingZeros64(uint64(a^theirs))].Name, rank)
+		workaroundsVariable, workarounds(Process{})[bits.TrailingZeros64(uint64(a^theirs))].Name, rank)
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -17,8 +18,8 @@ func pretend(t *testing.T, family Family, version string, env ...string) string 
 	write(t, prefix, "sys/class/infiniband/mlx5_0", "")
 	write(t, prefix, "dev/knem", "")
 	write(t, prefix, "lib/libucs.so.0", "")
-	lib, whole, facts := loaded, wholeVersion, Facts
-	t.Cleanup(func() { loaded, wholeVersion, Facts, root = lib, whole, facts, "/" })
+	lib, whole := loaded, wholeVersion
+	t.Cleanup(func() { loaded, wholeVersion, root = lib, whole, "/" })
 	firstLine, _, _ := strings.Cut(version, "\n")
 	loaded = Library{Path: filepath.Join(prefix, "lib/libmpi.so"), Version: firstLine, Family: family}
 	wholeVersion, root = func() string { return version }, prefix
@@ -138,10 +139,10 @@ func TestWhenLibfabricIsTrusted(t *testing.T) {
 	}
 }
 
-// needed returns the workarounds that this process would get, of those whose names match.
-func needed(pattern string) (names []string) {
-	for _, w := range workarounds {
-		if regexp.MustCompile(pattern).MatchString(w.Name) && w.isNeeded() {
+// needed returns the workarounds that a process would get, of those whose names match.
+func needed(p Process, pattern string) (names []string) {
+	for _, w := range workarounds(p) {
+		if regexp.MustCompile(pattern).MatchString(w.Name) && w.isNeeded(p) {
 			names = append(names, w.Name)
 		}
 	}
@@ -165,11 +166,20 @@ func TestEachVersionGetsItsOwnWorkarounds(t *testing.T) {
 		{MPICHFamily, "Intel(R) MPI Library 2021.17 for Linux* OS", "spare-room iallgatherv integer-ops", "spare-room"},
 	} {
 		pretend(t, c.family, c.version)
-		Facts.SeveralHosts, Facts.MatchesC = true, false
-		require.Equal(t, c.main, strings.Join(needed(pattern), " "), c.version)
-		Facts.MatchesC = true
-		require.Equal(t, c.init, strings.Join(needed(pattern), " "), "%s under Init", c.version)
+		p := Process{severalHosts: true}
+		require.Equal(t, c.main, strings.Join(needed(p, pattern), " "), c.version)
+		p.MatchesC = true
+		require.Equal(t, c.init, strings.Join(needed(p, pattern), " "), "%s under Init", c.version)
 	}
+}
+
+func TestAddedProcessorsDoNotPileUp(t *testing.T) {
+	t.Setenv("GOMAXPROCS", "")
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	defer func() { addedProcessors = 0 }()
+	require.NoError(t, addProcessors(1)())
+	require.NoError(t, addProcessors(2)())
+	require.Equal(t, 3, runtime.GOMAXPROCS(0))
 }
 
 func TestTheManualHasTheSameTable(t *testing.T) {
@@ -178,7 +188,7 @@ func TestTheManualHasTheSameTable(t *testing.T) {
 	_, table, _ := strings.Cut(strings.ReplaceAll(string(manual), "`", ""), "## Workarounds")
 	got := regexp.MustCompile(`(?m)^\| [a-z-]+ \|[^|]*\|[^|]*\|`).FindAllString(table, -1)
 	var want []string
-	for _, w := range workarounds {
+	for _, w := range workarounds(Process{}) {
 		want = append(want, fmt.Sprintf("| %s | %s | %s |", w.Name, w.For, map[bool]string{true: "Main", false: "Both"}[w.agreed]))
 	}
 	require.ElementsMatch(t, want, got)
