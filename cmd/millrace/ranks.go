@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -35,9 +36,12 @@ func onRanks(cmd *cobra.Command, f *runFlags, run rankFunc) error {
 	if cmd.Flags().Changed("ranks") {
 		return usageErrorf("--ranks is for runs with no launcher: here the launcher sets the number of ranks")
 	}
-	libmpi.Facts.Computes, libmpi.Facts.Signalled = true, noteSignals()
+	libmpi.OutliveSignals(syscall.SIGTERM, syscall.SIGINT, syscall.SIGUSR1)
 	started := awaitRanks("start", f.timeout)
 	mpi.Main(func(ctx context.Context, world *mpi.Comm) error {
+		if err := libmpi.BeginComputing(); err != nil {
+			return err
+		}
 		// The watchdog tells a dead rank from a slow one, which a stall warning cannot.
 		group, err := collectives.Open(world, collectives.WithStallWarning(0))
 		if started(); err != nil {

@@ -36,13 +36,6 @@ func interruptible(ctx context.Context, checkpoint string) context.Context {
 	return ctx
 }
 
-// noteSignals returns a function that reports whether a signal that a rank outlives has come since.
-func noteSignals() (signalled func() bool) {
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGUSR1)
-	return func() bool { return len(signals) > 0 }
-}
-
 func resumable(err error) error {
 	return &exitError{fmt.Errorf("%w; run the same command again to resume", err), exitResume}
 }

@@ -46,7 +46,7 @@ func Look(version string) (Rank, error) {
 	}
 	r := Rank{
 		Build:    fmt.Sprintf("%s (%.4x)", version, sha256.Sum256(program)),
-		Launcher: libmpi.Facts.Launcher, Inventory: devices.Inventory{Placement: topology.OwnPlacement()}, Available: topology.AvailableCPUs(),
+		Launcher: libmpi.Launcher(), Inventory: devices.Inventory{Placement: topology.OwnPlacement()}, Available: topology.AvailableCPUs(),
 		Kernel: cpu.Kernels()[0], Tasks: os.Getenv("SLURM_NTASKS"),
 	}
 	if r.MPI, err = mpi.Load(); err != nil {
