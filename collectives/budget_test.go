@@ -14,6 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
+
+	"github.com/millrace-hpc/millrace/collectives/internal/keyed"
 )
 
 // Each of these offers a rank at least ten times its budget.
@@ -30,9 +32,9 @@ func TestBudgetHoldsForEverything(t *testing.T) {
 
 // requireHeld checks what a rank's channel counts, and what its heap has really grown by.
 func requireHeld(t *testing.T, g *Group, heapBefore int) {
-	require.LessOrEqual(t, g.ch.protocol.Usage().Bytes, g.Budget())
+	require.LessOrEqual(t, g.ch.protocol.Usage().Bytes, keyed.Share(g))
 	if g.ch.endpoint.Remote { // ranks of one process share a heap
-		require.Less(t, liveHeap()-heapBefore, 2*g.Budget())
+		require.Less(t, liveHeap()-heapBefore, 2*keyed.Share(g))
 	}
 }
 
@@ -68,7 +70,7 @@ func unjoinedCollectives(ctx context.Context, t *testing.T, g *Group) {
 
 func manyRequests(ctx context.Context, t *testing.T, g *Group) {
 	const calls = 200
-	data := make([]byte, g.Budget())
+	data := make([]byte, keyed.Share(g))
 	flood(ctx, t, g, calls,
 		func(i int) error { return Send(ctx, g.Key(strconv.Itoa(i%50)), 1, data[:len(data)-i]) },
 		func(i int) error { _, _, err := Recv[byte](ctx, g.Key(strconv.Itoa(i%50)), -(i % 2)); return err })
@@ -97,7 +99,7 @@ func cancelledReceives(ctx context.Context, t *testing.T, g *Group) {
 			cancel()
 		}
 		// What was on its way has to arrive before it can be dropped.
-		require.Eventually(t, func() bool { return !g.ch.endpoint.Remote || liveHeap()-before < 2*g.Budget() }, patience, time.Millisecond)
+		require.Eventually(t, func() bool { return !g.ch.endpoint.Remote || liveHeap()-before < 2*keyed.Share(g) }, patience, time.Millisecond)
 		for _, key := range left {
 			clear(buf)
 			_, _, err := RecvInto(ctx, key, 0, buf)

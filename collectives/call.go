@@ -32,7 +32,7 @@ func perform(ctx context.Context, key Key, s signature, invalid error, algorithm
 	if refusal == nil {
 		refusal = ctx.Err()
 	}
-	c, err := key.group.members.Begin(ctx, key.name, keyed.Signature(s))
+	c, err := key.group.members.Begin(ctx, key.name, keyed.Signature(s), key.roleRef)
 	if err == nil {
 		if err = refusal; err == nil {
 			err = algorithm(call{Call: c, tuning: &key.group.ch.tuning, placement: key.group.placement})

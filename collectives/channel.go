@@ -40,7 +40,7 @@ func (ch *channel) group(members *keyed.Group) *Group {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
 	if ch.groups[members] == nil {
-		ch.groups[members] = &Group{ch: ch, members: members, placement: placementOf(members, ch.endpoint.Hosts)}
+		ch.groups[members] = &Group{channelRef: ch.protocol.Ref(), ch: ch, members: members, placement: placementOf(members, ch.endpoint.Hosts)}
 	}
 	return ch.groups[members]
 }
@@ -85,15 +85,6 @@ func usable(cause error) error {
 		return fmt.Errorf("aborted with a nil %T", cause)
 	}
 	return cause
-}
-
-// Budget returns the most bytes of unreceived messages that a rank holds from one
-// peer; see [WithBudget].
-func (g *Group) Budget() int {
-	if !g.valid() {
-		return 0
-	}
-	return g.ch.protocol.Share()
 }
 
 // Transport says, for people to read, what joins this rank to the others of its

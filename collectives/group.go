@@ -12,10 +12,17 @@ import (
 //
 // A nil or zero Group has no ranks, and every call on it fails.
 type Group struct {
+	channelRef
 	ch        *channel
 	members   *keyed.Group
 	placement *placement // nil unless it has several hosts, and several ranks on one
 }
+
+// These let package vars reach the protocol. The aliases keep the embedded fields unexported.
+type (
+	channelRef = keyed.ChannelRef
+	roleRef    = keyed.RoleRef
+)
 
 // valid reports whether g came from Open, Run or Sub.
 func (g *Group) valid() bool { return g != nil && g.ch != nil }
@@ -86,6 +93,7 @@ func (g *Group) checkMembers(ranks []int) error {
 type Key struct {
 	group *Group // nil, or valid
 	name  string
+	roleRef
 }
 
 // Key returns the key of that name, which may be up to 1,024 bytes long. Making
@@ -94,7 +102,7 @@ func (g *Group) Key(name string) Key {
 	if !g.valid() {
 		return Key{}
 	}
-	return Key{g, name}
+	return Key{group: g, name: name}
 }
 
 // size returns the size of the key's group. The zero Key passes for a group of

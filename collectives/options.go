@@ -63,8 +63,7 @@ func WithLogger(logger *slog.Logger) Option {
 
 // WithBudget sets how many bytes a rank may have sent to one peer that the peer
 // has not yet received. Past it, [Send] waits for the matching receive. The
-// default is 4 MiB. Where a rank has more than 64 peers, they share 64 budgets
-// equally; [Group.Budget] returns the share.
+// default is 4 MiB. Where a rank has more than 64 peers, they share 64 budgets equally.
 func WithBudget(bytes int) Option {
 	return func(s *settings) { s.budget = bytes }
 }

@@ -99,7 +99,7 @@ func gather[V any](owners []int, fetch func(owner int) (V, error)) ([]V, error) 
 
 // Push hands data to an owner, for [Collect], and returns once its server has it.
 // A rank's second push to a name belongs to the next round, and waits until the
-// first has been collected. Past a budget for each rank ([collectives.Group.Budget]),
+// first has been collected. Past a budget for each rank (see [collectives.WithBudget]),
 // the server keeps pushes in a scratch file, and if that is full the push fails and
 // does not count. One that is cancelled may or may not. Its errors are [OwnerError]s.
 func Push[T collectives.Number](ctx context.Context, c *Client, owner int, name string, data []T) error {
@@ -119,16 +119,18 @@ func (c *Client) push(ctx context.Context, owner int, name string, v value) erro
 	if err := c.check(); err != nil {
 		return err
 	}
-	ctx, words := as(ctx, "Push"), message{value: v}.encode()
+	words := message{value: v}.encode()
 	m := message{verb: verbPush, id: newID(), size: len(raw.Bytes(words)), name: name}
-	if err := collectives.Send(ctx, c.requestKey(), owner, m.encode()); err != nil {
+	if err := collectives.Send(ctx, as("Push", c.requestKey()), owner, m.encode()); err != nil {
 		return err
 	}
-	sending, stopSending := context.WithCancel(unwatched(ctx))
+	sending, stopSending := context.WithCancel(ctx)
 	var sender sync.WaitGroup
 	var sent bool
-	sender.Go(func() { c.guard(func() { sent = collectives.Send(sending, c.valuesKey(m), owner, words) == nil }) })
-	reply, _, err := receive(ctx, c.replyKey(m), owner)
+	sender.Go(func() {
+		c.guard(func() { sent = collectives.Send(sending, unwatched(c.valuesKey(m)), owner, words) == nil })
+	})
+	reply, _, err := receive(ctx, as("Push", c.replyKey(m)), owner)
 	stopSending()
 	sender.Wait()
 	if err == nil && reply.verb == replyDone {
@@ -152,12 +154,11 @@ func (c *Client) fetch(ctx context.Context, owner int, name string, want form) (
 	if err := c.check(); err != nil {
 		return value{}, err
 	}
-	ctx = as(ctx, "Fetch")
 	m := message{verb: verbFetch, id: newID(), name: name}
-	if err := collectives.Send(ctx, c.requestKey(), owner, m.encode()); err != nil {
+	if err := collectives.Send(ctx, as("Fetch", c.requestKey()), owner, m.encode()); err != nil {
 		return value{}, err
 	}
-	reply, _, err := receive(ctx, c.replyKey(m), owner)
+	reply, _, err := receive(ctx, as("Fetch", c.replyKey(m)), owner)
 	switch {
 	case err != nil:
 		if ctx.Err() != nil {
@@ -170,7 +171,7 @@ func (c *Client) fetch(ctx context.Context, owner int, name string, want form) (
 		return value{}, fmt.Errorf("it holds %v, and not %v", reply.form, want)
 	}
 	confirmation := message{verb: verbConfirm, id: reply.id, name: name}
-	if err := collectives.Send(ctx, c.requestKey(), owner, confirmation.encode()); err != nil {
+	if err := collectives.Send(ctx, as("Fetch", c.requestKey()), owner, confirmation.encode()); err != nil {
 		return value{}, err
 	}
 	return reply.value, nil

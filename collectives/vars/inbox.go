@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/collectives/internal/keyed"
 )
 
 // An inbox holds the pushes to one name. A round is the pushes that one Collect
@@ -83,17 +84,17 @@ func (s *Server) admitLocked(in *inbox, peer int) {
 // a rank's budget, its pushes are taken one at a time, and go to the spill. The
 // owner's own are in its memory anyway.
 func (s *Server) hasRoomLocked(r request) bool {
-	return r.peer == s.group.Rank() || s.held[r.peer]+r.size <= s.group.Budget() ||
+	return r.peer == s.group.Rank() || s.held[r.peer]+r.size <= keyed.Share(s.group) ||
 		s.receiving[r.peer] == 0 && (s.heldInAll <= s.totalBudget() || len(s.receiving) == 0)
 }
 
 // mustSpillLocked reports whether a push that has arrived is too much to keep in memory.
 func (s *Server) mustSpillLocked(in *inbox, r request) bool {
 	return len(in.collectors) == 0 && r.peer != s.group.Rank() &&
-		(s.held[r.peer] > max(s.group.Budget(), r.size) || s.heldInAll > s.totalBudget())
+		(s.held[r.peer] > max(keyed.Share(s.group), r.size) || s.heldInAll > s.totalBudget())
 }
 
-func (s *Server) totalBudget() int { return max(s.group.Size(), maxBudgets) * s.group.Budget() }
+func (s *Server) totalBudget() int { return max(s.group.Size(), maxBudgets) * keyed.Share(s.group) }
 
 // subtract keeps no entry for a rank whose count is zero.
 func subtract(counts map[int]int, peer, n int) {
@@ -131,7 +132,7 @@ func (s *Server) admitCrowdedLocked(peer int) {
 
 // receivePush reports whether it has answered the push, which has then joined the round or found no room.
 func (s *Server) receivePush(ctx context.Context, in *inbox, r request) bool {
-	words, _, err := collectives.Recv[int](as(ctx, "Server"), s.valuesKey(r.message), r.peer)
+	words, _, err := collectives.Recv[int](ctx, as("Server", s.valuesKey(r.message)), r.peer)
 	reply, keep := doneReply, err == nil
 	s.mu.Lock()
 	if keep && s.mustSpillLocked(in, r) {

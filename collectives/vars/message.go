@@ -105,19 +105,21 @@ func receive(ctx context.Context, key collectives.Key, from int) (message, int, 
 	return decode(words), sender, nil
 }
 
-// as names the calls of a context after a function of this package, for stall
-// warnings and [collectives.Group.Pending].
-func as(ctx context.Context, name string) context.Context {
-	if ctx == nil {
-		return nil // the call will refuse it
-	}
-	return keyed.WithRole(ctx, keyed.Role{Name: name})
+func withRole(key collectives.Key, role keyed.Role) collectives.Key {
+	keyed.SetRole(&key, role)
+	return key
 }
 
-// unwatched marks the calls of a context as ones that may wait for ever. Either that
+// as names the calls with a key after a function of this package, for stall
+// warnings and [collectives.Group.Pending].
+func as(function string, key collectives.Key) collectives.Key {
+	return withRole(key, keyed.Role{Name: function})
+}
+
+// unwatched marks the calls with a key as ones that may wait for ever. Either that
 // is their job, or another call is reported on their behalf.
-func unwatched(ctx context.Context) context.Context {
-	return keyed.WithRole(ctx, keyed.Role{Background: true})
+func unwatched(key collectives.Key) collectives.Key {
+	return withRole(key, keyed.Role{Background: true})
 }
 
 // A service is a group and a server name. Clients and servers with the same one

@@ -123,8 +123,9 @@ func (s *Server) serve() {
 }
 
 func (s *Server) listen() error {
-	for ctx := unwatched(s.ctx); ; {
-		words, peer, err := collectives.Recv[int](ctx, s.requestKey(), collectives.AnyRank)
+	key := unwatched(s.requestKey())
+	for {
+		words, peer, err := collectives.Recv[int](s.ctx, key, collectives.AnyRank)
 		if err != nil {
 			return err
 		}
@@ -262,5 +263,5 @@ func (s service) receiveUnserved(key collectives.Key) (message, int, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
 	defer cancel()
-	return receive(unwatched(ctx), key, collectives.AnyRank)
+	return receive(ctx, unwatched(key), collectives.AnyRank)
 }

@@ -16,14 +16,15 @@ func (s *Server) await(ctx, done context.Context, variable, function string, awa
 	if done.Err() != nil {
 		return nil
 	}
-	waiting, cancel := context.WithCancel(keyed.WithRole(ctx, keyed.Role{Name: function, Awaits: func() ([]int, int) {
+	key := withRole(s.key(variable, "#"), keyed.Role{Name: function, Awaits: func() ([]int, int) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		return awaits()
-	}}))
+	}})
+	waiting, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(done, cancel)()
-	_, _, err := collectives.Recv[byte](waiting, s.key(variable, "#"), collectives.AnyRank)
+	_, _, err := collectives.Recv[byte](waiting, key, collectives.AnyRank)
 	if done.Err() != nil {
 		return nil
 	}

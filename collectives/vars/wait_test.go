@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/collectives/internal/keyed"
 )
 
 func TestWaitsAreSeenAndEndWhenRanksClose(t *testing.T) {
@@ -77,7 +78,7 @@ func stalledPush(r rank) {
 // manyPushes offers ten times the budget, to one name and then to many.
 func manyPushes(r rank) {
 	const pushes = 100
-	data := slices.Repeat([]byte{1}, r.group.Budget()/10)
+	data := slices.Repeat([]byte{1}, keyed.Share(r.group)/10)
 	for _, names := range []int{1, pushes} {
 		switch r.me {
 		case 0:
@@ -88,7 +89,7 @@ func manyPushes(r rank) {
 				}
 				return known == pushes
 			})
-			r.awaitServer(func(s *Server) bool { return 0 < s.heldInAll && s.heldInAll <= r.group.Budget() })
+			r.awaitServer(func(s *Server) bool { return 0 < s.heldInAll && s.heldInAll <= keyed.Share(r.group) })
 			for i := pushes - 1; i >= 0; i-- {
 				got, err := Collect[byte](r.ctx, r.server, fmt.Sprint(i%names), 1, collectives.Sum)
 				require.NoError(r, err)
@@ -109,14 +110,16 @@ func manyPushes(r rank) {
 // pushThenCollect pushes ten times the budget before the owner collects any of it.
 func pushThenCollect(r rank) {
 	const names = 20
-	dataOf := func(name, rank int) []int32 { return slices.Repeat([]int32{int32(name << rank)}, r.group.Budget()/8) }
+	dataOf := func(name, rank int) []int32 {
+		return slices.Repeat([]int32{int32(name << rank)}, keyed.Share(r.group)/8)
+	}
 	for name := 0; name < names && (r.me == 1 || r.me == 2); name++ {
 		require.NoError(r, Push(r.ctx, r.client, 0, fmt.Sprint(name), dataOf(name, r.me)))
 	}
 	if r.barrier(); r.me != 0 {
 		return
 	}
-	r.awaitServer(func(s *Server) bool { return s.heldInAll <= 2*r.group.Budget() })
+	r.awaitServer(func(s *Server) bool { return s.heldInAll <= 2*keyed.Share(r.group) })
 	for name := names - 1; name >= 0; name-- {
 		got, err := Collect[int32](r.ctx, r.server, fmt.Sprint(name), 2, collectives.Sum)
 		require.NoError(r, err)
@@ -127,7 +130,7 @@ func pushThenCollect(r rank) {
 
 // cancelledFetch has rank 1 ask for a large value and cancel. The value must not be sent.
 func cancelledFetch(r rank) {
-	r.publish("large", 0, make([]float32, 10*r.group.Budget()/4)...)
+	r.publish("large", 0, make([]float32, 10*keyed.Share(r.group)/4)...)
 	if r.barrier(); r.me == 1 {
 		m := message{verb: verbFetch, id: newID(), name: "large"}
 		require.NoError(r, collectives.Send(r.ctx, r.client.requestKey(), 0, m.encode()))
@@ -149,7 +152,7 @@ func TestFullScratchFolder(t *testing.T) {
 			owner <- s
 			return errors.Join(collectives.Barrier(ctx, g.Key("end")), s.Shutdown(ctx))
 		}
-		s, client, data := <-owner, NewClient(g, "s"), slices.Repeat([]byte{1}, g.Budget()*3/4)
+		s, client, data := <-owner, NewClient(g, "s"), slices.Repeat([]byte{1}, keyed.Share(g)*3/4)
 		require.NoError(t, Push(ctx, client, 0, "first", data))
 		require.ErrorContains(t, Push(ctx, client, 0, "second", data), "no such file or directory; TMPDIR can name another folder")
 
@@ -161,7 +164,7 @@ func TestFullScratchFolder(t *testing.T) {
 		s.mu.Lock()
 		held, inboxes := s.heldInAll, len(s.inboxes)
 		s.mu.Unlock()
-		require.LessOrEqual(t, held, g.Budget())
+		require.LessOrEqual(t, held, keyed.Share(g))
 		require.Equal(t, 1, inboxes)
 
 		require.NoError(t, os.Mkdir(folder, 0o700))

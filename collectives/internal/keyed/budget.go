@@ -16,9 +16,6 @@ const (
 	requestPart = 16 // one part in this many of a share is for requests
 )
 
-// Share returns the most bytes of unreceived messages that a rank holds from one peer.
-func (ch *Channel) Share() int { return ch.share }
-
 func shareOf(budget, size int) int {
 	if peers := size - 1; peers > maxShares {
 		return budget / peers * maxShares

@@ -29,6 +29,7 @@ type callState struct {
 	group     *Group
 	key       string
 	signature Signature
+	role      *Role         // never nil
 	began     time.Duration // since ch.epoch
 	box       *mailbox      // nil for a send
 	scratch   *transport.Buffer
@@ -47,8 +48,11 @@ type callState struct {
 
 // Begin begins a call on a key of at most MaxKey bytes. It sends nothing. Unless
 // it fails, [Call.End] must follow.
-func (g *Group) Begin(ctx context.Context, key string, s Signature) (*Call, error) {
+func (g *Group) Begin(ctx context.Context, key string, s Signature, role RoleRef) (*Call, error) {
 	c := g.newCall(ctx, key, s)
+	if role.role != nil {
+		c.role = role.role
+	}
 	c.began = time.Since(g.ch.epoch)
 	if err := c.register(); err != nil {
 		c.release()
@@ -89,6 +93,7 @@ func (g *Group) newCall(ctx context.Context, key string, s Signature) *Call {
 		c = &Call{wake: make(chan struct{}, 1)}
 	}
 	c.ch, c.ctx, c.group, c.key, c.signature, c.peer = g.ch, ctx, g, key, s, AnyRank
+	c.role = &noRole
 	return c
 }
 
@@ -107,7 +112,7 @@ func (c *Call) address() address { return address{c.group.id, c.key, c.collectiv
 
 func (c *Call) describe() CallInfo {
 	info := c.group.describe(c.key, c.group.rank, c.signature)
-	info.Role = c.role().Name
+	info.Role = c.role.Name
 	return info
 }
 

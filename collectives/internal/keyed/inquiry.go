@@ -36,7 +36,7 @@ func (c *Call) diagnoseDeadline() *Diagnosis {
 	case c.collective():
 		return c.group.takeCensus(c.key, c.signature, c.began, true)
 	case c.signature.Root == AnyRank:
-		return c.role().diagnosis()
+		return c.role.diagnosis()
 	}
 	return &Diagnosis{Missing: []int{int(c.signature.Root)}}
 }

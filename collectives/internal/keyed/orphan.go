@@ -45,7 +45,7 @@ func (c *Call) checkOrphanLocked(now time.Time, out *outbox) {
 // It looks no further than for as many open ranks as it needs, and one more for each
 // that has closed. So it usually watches one rank, and finds n closed in log n turns.
 func (c *Call) desertedLocked(out *outbox) bool {
-	g, role := c.group, c.role()
+	g, role := c.group, c.role
 	if role.Background {
 		return false
 	}

@@ -62,7 +62,7 @@ func (c *Call) checkStallLocked(now time.Time) {
 	if c.collective() {
 		diagnose = func() *Diagnosis { return g.takeCensus(call.Key, call.Signature, began, false) }
 	} else if c.listening() {
-		diagnose = c.role().diagnosis
+		diagnose = c.role.diagnosis
 	}
 	ch.watchers.Go(func() { ch.guard(func() { ch.config.OnStall(call, waited, diagnose()) }) })
 }
