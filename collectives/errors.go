@@ -27,9 +27,6 @@ var (
 	errNoGroup    = errors.New("the group is nil or zero; get one from Open or Run")
 )
 
-// nilText is the text of a nil pointer to an error, as package fmt prints it.
-const nilText = "<nil>"
-
 // A MismatchError reports calls on one key that disagree. The key stays usable.
 type MismatchError struct {
 	Group, Key string
@@ -39,9 +36,6 @@ type MismatchError struct {
 }
 
 func (e *MismatchError) Error() string {
-	if e == nil {
-		return nilText
-	}
 	var order []string
 	callers := map[string][]int{}
 	for _, call := range e.Calls {
@@ -83,9 +77,6 @@ func newDeadlineError(group, key string, d *keyed.Diagnosis) *DeadlineError {
 }
 
 func (e *DeadlineError) Error() string {
-	if e == nil {
-		return nilText
-	}
 	return fmt.Sprintf("deadline exceeded on %s: %s", keyText(e.Group, e.Key), e.explain())
 }
 
@@ -123,18 +114,10 @@ type AbortError struct {
 }
 
 func (e *AbortError) Error() string {
-	if e == nil {
-		return nilText
-	}
 	return fmt.Sprintf("rank %d: %v", e.Rank, e.Cause)
 }
 
-func (e *AbortError) Unwrap() error {
-	if e == nil {
-		return nil
-	}
-	return e.Cause
-}
+func (e *AbortError) Unwrap() error { return e.Cause }
 
 // A GroupError reports one group name that was given different members.
 type GroupError struct {
@@ -144,9 +127,6 @@ type GroupError struct {
 }
 
 func (e *GroupError) Error() string {
-	if e == nil {
-		return nilText
-	}
 	return fmt.Sprintf("group %q has members %v on rank %d, but %v on rank %d; give each set of members its own name",
 		e.Name, e.Members[0], e.Ranks[0], e.Members[1], e.Ranks[1])
 }

@@ -46,19 +46,11 @@ type Error struct {
 }
 
 func (e *Error) Error() string {
-	if e == nil {
-		return "<nil>"
-	}
 	return "mpi." + e.Call + ": " + e.Text
 }
 
 // Unwrap returns the class.
-func (e *Error) Unwrap() error {
-	if e == nil {
-		return nil
-	}
-	return e.Class
-}
+func (e *Error) Unwrap() error { return e.Class }
 
 var (
 	// ErrCancelled is the result of a receive that [Request.Cancel] withdrew.

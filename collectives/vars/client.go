@@ -36,18 +36,10 @@ type OwnerError struct {
 }
 
 func (e *OwnerError) Error() string {
-	if e == nil {
-		return "<nil>"
-	}
 	return fmt.Sprintf("variable %q of rank %d: %v", e.Name, e.Owner, e.Err)
 }
 
-func (e *OwnerError) Unwrap() error {
-	if e == nil {
-		return nil
-	}
-	return e.Err
-}
+func (e *OwnerError) Unwrap() error { return e.Err }
 
 func blame(owner int, name string, err error) error {
 	if err == nil {

@@ -29,9 +29,6 @@ const passedMark, skippedMark = "mpitest: this rank passed", "mpitest: this rank
 // Each rank runs the calling test function from its start, so code around Run
 // runs once in the parent and once more on every rank.
 func Run(t *testing.T, ranks int, test func(ctx context.Context, t *testing.T, world *mpi.Comm)) {
-	if t == nil {
-		return
-	}
 	t.Helper()
 	if test == nil {
 		t.Fatal("mpitest.Run needs a function to run")

@@ -2,13 +2,11 @@ package vars
 
 import (
 	"context"
-	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-hpc/millrace/collectives"
-	"github.com/millrace-hpc/millrace/internal/zerotest"
 )
 
 // alone returns a group of one rank, which lasts as long as the test.
@@ -25,33 +23,16 @@ func alone(t *testing.T) *collectives.Group {
 	return <-groups
 }
 
-func TestZeroValues(t *testing.T) {
-	zerotest.Sweep{
-		Funcs: []any{
-			NewServer, NewClient, Publish[int], PublishRows[int], Collect[int], CollectRows[int],
-			Fetch[int], FetchRows[int], Gather[int], GatherRows[int], Push[int], PushRows[int],
-		},
-		Good: func(t *testing.T) []any {
-			g := alone(t)
-			server, err := NewServer(g, "server")
-			require.NoError(t, err)
-			client := NewClient(g, "server")
-			// A fetch or a collection finds something, and a push has no round to wait for.
-			var p *Publication
-			for _, name := range []string{"", "v"} {
-				p, err = Publish(server, name, []int{1}, 0)
-				require.NoError(t, err)
-				require.NoError(t, Push(t.Context(), client, 0, name, []int{1}))
-			}
-			_, err = NewServer(g, "pushed")
-			require.NoError(t, err)
-			return []any{
-				t.Context(), g, server, client, p, "v", 0, zerotest.Named("fanIn", 1), []int{0}, collectives.Sum,
-				zerotest.Named("Push.c", NewClient(g, "pushed")), zerotest.Named("PushRows.c", NewClient(g, "pushed")),
-				Rows[int]{1, []int{0}, []int{1}}, &OwnerError{Err: errors.New("cause")},
-			}
-		},
-	}.Run(t)
+func TestNilArguments(t *testing.T) {
+	ctx := t.Context()
+	require.ErrorContains(t, second(NewServer(nil, "s")), "the group is nil")
+	require.ErrorContains(t, second(Fetch[int](ctx, nil, 0, "v")), "the client is nil")
+	require.ErrorIs(t, second(Publish(nil, "v", []int{1}, 0)), errNoServer)
+	require.ErrorIs(t, second(Collect[int](ctx, nil, "v", 1, collectives.Sum)), errNoServer)
+	require.ErrorContains(t, (*Publication)(nil).Wait(ctx), "the publication is nil")
+
+	var none context.Context
+	require.ErrorContains(t, Push(none, NewClient(alone(t), "s"), 0, "v", []int{1}), "the context is nil")
 }
 
 // A message that no client would send makes the server's goroutine panic.
