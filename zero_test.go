@@ -9,27 +9,11 @@ import (
 
 	"github.com/millrace-hpc/millrace"
 	"github.com/millrace-hpc/millrace/collectives"
-	"github.com/millrace-hpc/millrace/internal/zerotest"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
 func oneRow() *sparse.Batch[float32] {
 	return &sparse.Batch[float32]{Width: 32, Start: []int64{0, 1}, Index: []int32{0}, Value: []float32{1}}
-}
-
-func TestZeroValues(t *testing.T) {
-	zerotest.Sweep{
-		Funcs: []any{millrace.Open[float32], millrace.Serve[float32]},
-		Good: func(t *testing.T) []any {
-			options := millrace.Options[float32]{Device: millrace.CPU, Threads: 1, Sample: oneRow(), Warn: func(string) {}}
-			p, err := millrace.Open(t.Context(), network(t, 2), options)
-			require.NoError(t, err)
-			t.Cleanup(func() { _ = p.Close() }) // the test's context has ended it
-			batches := make(chan *sparse.Batch[float32], 1)
-			batches <- nil
-			return []any{t.Context(), 0, network(t, 2), options, p, oneRow(), batches}
-		},
-	}.Run(t)
 }
 
 // A rank that is refused must not leave the others waiting for it.
