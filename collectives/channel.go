@@ -25,7 +25,7 @@ type channel struct {
 func newChannel(rank, size int, s settings) *channel {
 	ch := &channel{settings: s, size: size, groups: map[*keyed.Group]*Group{}}
 	ch.protocol = keyed.New(rank, size, keyed.Config{
-		Budget: s.budget, InquiryTime: s.inquiryTime, StallTime: s.stall, OnStall: ch.warnOfStall,
+		Budget: s.budget, CensusTime: s.censusTime, StallTime: s.stall, OnStall: ch.warnOfStall,
 	})
 	return ch
 }

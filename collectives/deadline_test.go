@@ -51,7 +51,7 @@ func (j *journal) has(pattern string) bool {
 }
 
 func TestDeadlines(t *testing.T) {
-	patient := func(s *settings) { s.inquiryTime = patience }
+	patient := func(s *settings) { s.censusTime = patience }
 	everywhere(t, 8,
 		scenario{name: "absent rank", run: absentRank, options: []Option{patient}},
 		scenario{name: "crossed keys", run: crossedKeys, options: []Option{patient, func(s *settings) {
@@ -127,6 +127,30 @@ type deadLink struct{ transport.Link }
 
 func (deadLink) Send(transport.Frame) {}
 
+func TestStalledReceivesSayWhereTheirSendersAre(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log := new(journal)
+		s := simulate(t.Context(), 5, nil, WithStallWarning(5*time.Second), WithLogger(slog.New(log)))
+		defer s.close()
+		s.nodes[1].stopped.Store(true) // which is rank 3 of the group
+		s.each(func(world *Group) {
+			g, err := world.Sub("g", 4, 3, 2, 1, 0)
+			require.NoError(t, err)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			_, _, err = Recv[int](ctx, g.Key("k"), map[int]int{0: 1, 2: 1, 1: 3, 4: 4}[g.Rank()])
+			require.ErrorIs(t, err, context.DeadlineExceeded)
+		})
+		from := func(rank int) string { return fmt.Sprintf(`Recv(int, from %d) on key "k" of group "world/g"`, rank) }
+		require.ElementsMatch(t, []string{
+			"rank 0 has waited 5s in " + from(1) + ": rank 1 did not arrive; rank 1 is waiting in " + from(3),
+			"rank 2 has waited 5s in " + from(1) + ": rank 1 did not arrive; rank 1 is waiting in " + from(3),
+			"rank 1 has waited 5s in " + from(3) + ": rank 3 did not arrive; rank 3 did not answer, and may be stopped or dead",
+			"rank 4 has waited 5s in " + from(4) + ": rank 4 did not arrive; rank 4 is waiting in " + from(4),
+		}, log.messages)
+	})
+}
+
 func TestDeadlineWithSilentRank(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ch := newChannel(0, 2, newSettings(nil))
@@ -137,7 +161,7 @@ func TestDeadlineWithSilentRank(t *testing.T) {
 		err := as[*DeadlineError](t, Barrier(ctx, g.Key("k")))
 		require.Equal(t, []int{1}, err.Silent)
 		require.ErrorContains(t, err, "rank 1 did not answer")
-		require.Equal(t, time.Second+ch.inquiryTime, time.Since(start))
+		require.Equal(t, time.Second+ch.censusTime, time.Since(start))
 
 		_, _, recvErr := Recv[int](ctx, g.Key("k"), 1)
 		require.Equal(t, []int{1}, as[*DeadlineError](t, recvErr).Missing)

@@ -11,11 +11,11 @@ import (
 type Option func(*settings)
 
 type settings struct {
-	stall       time.Duration
-	logger      *slog.Logger
-	budget      int
-	memory      transport.Config
-	inquiryTime time.Duration // the longest wait for a rank to say where it is; a live one takes milliseconds
+	stall      time.Duration
+	logger     *slog.Logger
+	budget     int
+	memory     transport.Config
+	censusTime time.Duration // the longest wait for a rank to say where it is; a live one takes milliseconds
 	tuning
 }
 
@@ -30,12 +30,12 @@ type tuning struct {
 
 func newSettings(options []Option) settings {
 	s := settings{
-		stall:       time.Minute,
-		logger:      slog.Default(),
-		budget:      4 << 20,
-		memory:      transport.Config{Arena: 16 << 30, Staging: 64 << 20, Access: transport.PrivateAccess},
-		inquiryTime: time.Second,
-		tuning:      tuning{maxInline: 16 << 10, segment: 1 << 20},
+		stall:      time.Minute,
+		logger:     slog.Default(),
+		budget:     4 << 20,
+		memory:     transport.Config{Arena: 16 << 30, Staging: 64 << 20, Access: transport.PrivateAccess},
+		censusTime: time.Second,
+		tuning:     tuning{maxInline: 16 << 10, segment: 1 << 20},
 	}
 	for _, option := range options {
 		if option != nil {

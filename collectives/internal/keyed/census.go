@@ -1,6 +1,7 @@
 package keyed
 
 import (
+	"context"
 	"maps"
 	"math/bits"
 	"slices"
@@ -19,7 +20,7 @@ import (
 // delivered, and needn't be in any call. Whoever is never heard of is silent.
 type census struct {
 	roster
-	at     address
+	id     censusID
 	epoch  uint64        // a later census on the key has a higher one, and replaces this
 	opened time.Duration // since ch.epoch
 	known  tally
@@ -28,6 +29,20 @@ type census struct {
 	over   bool
 	timer  *time.Timer
 	askers []*Call
+}
+
+// A censusID names a census at one of its members. Many pairs of ranks may send and
+// receive on one key, so the address alone is enough only for a collective.
+type censusID struct {
+	address
+	peer int // the other world rank of a send or a receive; AnyRank for a collective
+}
+
+func censusOf(at address, peer int) censusID {
+	if at.collective {
+		peer = AnyRank
+	}
+	return censusID{at, peer}
 }
 
 // A tally is what a rank knows in a census. Its sets have a bit for each member.
@@ -75,14 +90,20 @@ func (s *census) complete() bool {
 // joins a census that another member has opened, if that is recent enough.
 func (g *Group) takeCensus(key string, signature Signature, began time.Duration, final bool) *Diagnosis {
 	ch := g.ch
-	c, done := g.newInquirer(key, signature)
-	defer done()
-	at := c.address()
+	ctx, cancel := context.WithTimeout(context.Background(), ch.config.CensusTime)
+	defer cancel()
+	c := g.newCall(ctx, key, signature) // only to wait with, and never registered
+	defer c.release()
+	id, members := censusOf(c.address(), AnyRank), g.roster
+	if !c.collective() {
+		id.peer = g.worldRank(int(signature.Root))
+		members = ch.rosterOf(slices.Compact([]int{min(ch.rank, id.peer), max(ch.rank, id.peer)}))
+	}
 	ch.mu.Lock()
 	var out outbox
-	s := ch.censuses[at]
-	if s == nil || s.opened < max(began, time.Since(ch.epoch)-ch.config.InquiryTime) || final && !s.known.Final {
-		s = ch.openCensusLocked(at, g.roster, ch.lastCensus+1, final, &out)
+	s := ch.censuses[id]
+	if s == nil || s.opened < max(began, time.Since(ch.epoch)-ch.config.CensusTime) || final && !s.known.Final {
+		s = ch.openCensusLocked(id, members, ch.lastCensus+1, final, &out)
 		ch.advanceLocked(s, &out)
 	}
 	s.askers = append(s.askers, c)
@@ -94,9 +115,9 @@ func (g *Group) takeCensus(key string, signature Signature, began time.Duration,
 	_ = c.awaitLocked(AnyRank, func() bool { return s.over }) // a timeout leaves some silent
 	s.askers = slices.DeleteFunc(s.askers, func(asker *Call) bool { return asker == c })
 	d := &Diagnosis{Waiting: map[int][]CallInfo{}}
-	for rank := range g.size {
-		if rank != g.rank {
-			d.note(rank, has(s.known.Answered, rank), answer{has(s.known.Arrived, rank), s.known.Waiting[rank]})
+	for i := range members.size {
+		if rank := members.worldRank(i); rank != ch.rank || rank == id.peer { // a rank may wait for itself
+			d.note(g.rankOf(rank), has(s.known.Answered, i), answer{has(s.known.Arrived, i), s.known.Waiting[i]})
 		}
 	}
 	return d
@@ -113,34 +134,34 @@ func (out outbox) send() {
 
 // openCensusLocked starts a census with this rank's own answer. One that is under
 // way starts again, and keeps its askers and what it knows.
-func (ch *Channel) openCensusLocked(at address, r roster, epoch uint64, final bool, out *outbox) *census {
-	s := ch.censuses[at]
+func (ch *Channel) openCensusLocked(id censusID, r roster, epoch uint64, final bool, out *outbox) *census {
+	s := ch.censuses[id]
 	if s != nil {
 		s.timer.Stop()
 	}
 	if s == nil || s.over {
-		at.key = strings.Clone(at.key)
+		id.key = strings.Clone(id.key)
 		words := (r.size + bits.UintSize - 1) / bits.UintSize
-		s = &census{roster: r, at: at}
+		s = &census{roster: r, id: id}
 		s.known = tally{Answered: make([]uint, words), Arrived: make([]uint, words), Waiting: map[int][]CallInfo{}}
-		ch.censuses[at] = s
+		ch.censuses[id] = s
 	}
 	s.epoch, s.opened, s.told, s.rounds, s.known.Final = epoch, time.Since(ch.epoch), 0, 0, final || s.known.Final
 	ch.lastCensus = max(ch.lastCensus, epoch)
 	add(s.known.Answered, r.rank)
-	if own := ch.answerLocked(s.at); own.Arrived {
+	if own := ch.answerLocked(s.id.address); own.Arrived {
 		add(s.known.Arrived, r.rank)
 	} else if len(own.Waiting) > 0 {
 		s.known.Waiting[r.rank] = own.Waiting
 	}
-	s.timer = time.AfterFunc(ch.config.InquiryTime, func() { ch.guard(func() { ch.onCensusTimer(s) }) })
+	s.timer = time.AfterFunc(ch.config.CensusTime, func() { ch.guard(func() { ch.onCensusTimer(s) }) })
 	opening := s.frame(roundOpening)
 	*out = append(*out, func() { ch.flood(r, opening) })
 	return s
 }
 
 func (s *census) frame(round int) *frame {
-	f, known := s.at.frame(frameCensus), s.known
+	f, known := s.id.frame(frameCensus), s.known
 	if round == roundOpening {
 		known.Members = s.worldRanks
 	}
@@ -154,7 +175,7 @@ func (ch *Channel) advanceLocked(s *census, out *outbox) {
 		to := s.ahead(1 << (round % s.doublings()))
 		*out = append(*out, func() { ch.send(ch.peer(to), f) })
 	}
-	limit, rounds, age := ch.config.InquiryTime, 2*s.doublings(), time.Since(ch.epoch)-s.opened
+	limit, rounds, age := ch.config.CensusTime, 2*s.doublings(), time.Since(ch.epoch)-s.opened
 	due := func(round int) time.Duration { return limit / time.Duration(rounds+2) * time.Duration(round+1) }
 	if s.complete() {
 		last := s.frame(roundLast)
@@ -183,11 +204,11 @@ func (ch *Channel) onCensusTimer(s *census) {
 	var out outbox
 	ch.mu.Lock()
 	switch {
-	case ch.censuses[s.at] != s:
+	case ch.censuses[s.id] != s:
 	case !s.over:
 		ch.advanceLocked(s, &out)
-	case time.Since(ch.epoch)-s.opened >= 2*ch.config.InquiryTime:
-		delete(ch.censuses, s.at)
+	case time.Since(ch.epoch)-s.opened >= 2*ch.config.CensusTime:
+		delete(ch.censuses, s.id)
 	}
 	ch.mu.Unlock()
 	out.send()
@@ -198,14 +219,15 @@ func (ch *Channel) onCensus(f *frame) {
 	defer func() { out.send() }()
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	s := ch.censuses[f.address()]
+	id := censusOf(f.address(), f.from.rank)
+	s := ch.censuses[id]
 	opens := f.size == roundOpening && (s == nil || f.id > s.epoch)
 	if !opens && (s == nil || s.over) {
 		return
 	}
 	theirs := decodeNotice[tally](f)
 	if opens {
-		s = ch.openCensusLocked(f.address(), ch.rosterOf(theirs.Members), f.id, theirs.Final, &out)
+		s = ch.openCensusLocked(id, ch.rosterOf(theirs.Members), f.id, theirs.Final, &out)
 	}
 	if f.id < s.epoch && !theirs.Final {
 		return // it may be about an earlier call

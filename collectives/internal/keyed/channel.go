@@ -10,9 +10,9 @@ import (
 
 // Config holds a channel's settings, which are the same on every rank.
 type Config struct {
-	Budget      int           // the bytes of messages that may wait unreceived at each peer
-	InquiryTime time.Duration // the longest wait for the answers to an inquiry
-	StallTime   time.Duration // how long a call waits before OnStall is told; zero for never
+	Budget     int           // the bytes of messages that may wait unreceived at each peer
+	CensusTime time.Duration // the longest wait for the answers to an inquiry
+	StallTime  time.Duration // how long a call waits before OnStall is told; zero for never
 	// OnStall is called at most once for each call, on a goroutine of its own.
 	OnStall func(call CallInfo, waited time.Duration, why *Diagnosis)
 }
@@ -32,7 +32,7 @@ type Channel struct {
 	remote bool // other ranks are in other processes
 	poller *transport.Poller
 	epoch  time.Time     // when it was made
-	lastID atomic.Uint64 // of a rendezvous or an inquiry
+	lastID atomic.Uint64 // of a rendezvous
 	// The pool is not global, because a Go channel can't leave its synctest bubble.
 	callPool sync.Pool
 
@@ -63,9 +63,8 @@ type Channel struct {
 	receiving      map[rendezvousID]*message   // other ranks' open requests to send
 	refused        map[destination][]*outbound // this rank's requests that wait to be wanted
 	refusals       map[*peer]int               // how many of its requests do
-	censuses       map[address]*census
+	censuses       map[censusID]*census
 	lastCensus     uint64                   // the highest epoch that it has seen
-	inquiries      map[uint64]*inquiry      // by id
 	groups         map[uint64]*Group        // by nameID
 	registry       map[uint64]*registration // by nameID
 }
@@ -89,8 +88,7 @@ func New(rank, size int, config Config) *Channel {
 		receiving: map[rendezvousID]*message{},
 		refused:   map[destination][]*outbound{},
 		refusals:  map[*peer]int{},
-		censuses:  map[address]*census{},
-		inquiries: map[uint64]*inquiry{},
+		censuses:  map[censusID]*census{},
 		groups:    map[uint64]*Group{},
 		registry:  map[uint64]*registration{},
 	}
@@ -119,7 +117,7 @@ func (g *Group) failureLocked() error {
 
 // Usage is what a channel holds for the calls and messages that are under way.
 type Usage struct {
-	Entries int // calls, mailboxes, open rendezvous, streams and inquiries
+	Entries int // calls, mailboxes, open rendezvous and streams
 	Bytes   int // that messages in mailboxes are charged for
 }
 
@@ -128,7 +126,7 @@ type Usage struct {
 func (ch *Channel) Usage() Usage {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	u := Usage{Entries: len(ch.calls) + len(ch.boxes) + len(ch.sending) + len(ch.receiving) + len(ch.inquiries) + len(ch.refused) + ch.poller.Streams()}
+	u := Usage{Entries: len(ch.calls) + len(ch.boxes) + len(ch.sending) + len(ch.receiving) + len(ch.refused) + ch.poller.Streams()}
 	for _, box := range ch.boxes {
 		u.Bytes += box.bytes()
 	}

@@ -30,8 +30,6 @@ const (
 	frameRefusalSettled                  // one refused request has been repeated or cancelled
 
 	// Control frames. Their payload, if any, is a notice.
-	frameInquire       // inquiry id asks: what are you doing?
-	frameAnswer        // an answer to inquiry id
 	frameDeclare       // a declaration of a group, to its registrar
 	frameConflict      // a Conflict, from the registrar
 	frameWatch         // say when you close
@@ -130,10 +128,6 @@ func (ch *Channel) Deliver(arrived transport.Frame) {
 		ch.onWanted(f)
 	case frameRefusalSettled:
 		ch.onRefusalSettled(f)
-	case frameInquire:
-		ch.onInquire(f)
-	case frameAnswer:
-		ch.onAnswer(f)
 	case frameDeclare:
 		ch.onDeclare(f)
 	case frameConflict:
@@ -157,7 +151,7 @@ func (ch *Channel) Deliver(arrived transport.Frame) {
 // JSON. They are plain data, written and read by the same program, so an error in
 // either direction is a bug.
 type notice interface {
-	answer | tally | spentNotice | declaration | Conflict | abortNotice
+	tally | spentNotice | declaration | Conflict | abortNotice
 }
 
 func encodeNotice[N notice](n N) []byte {

@@ -58,10 +58,8 @@ func (c *Call) checkStallLocked(now time.Time) {
 	}
 	c.stalled = true
 	g, call, began := c.group, c.describe(), c.began // c may have ended by the time of the report
-	diagnose := func() *Diagnosis { return g.inquire(call.Key, call.Signature) }
-	if c.collective() {
-		diagnose = func() *Diagnosis { return g.takeCensus(call.Key, call.Signature, began, false) }
-	} else if c.listening() {
+	diagnose := func() *Diagnosis { return g.takeCensus(call.Key, call.Signature, began, false) }
+	if c.listening() {
 		diagnose = c.role.diagnosis
 	}
 	ch.watchers.Go(func() { ch.guard(func() { ch.config.OnStall(call, waited, diagnose()) }) })

@@ -1,19 +1,11 @@
 package keyed
 
 import (
-	"context"
 	"slices"
 	"time"
 )
 
-// An inquiry asks the peer of a send or a receive what it is doing. A rank answers
-// when the question is delivered, so it needn't be in any call. One that doesn't
-// answer is stopped, dead or cut off. A collective asks by a [census] instead.
-type inquiry struct {
-	asker  *Call
-	answer *answer // guarded by ch.mu
-}
-
+// An answer says where one rank is, for a [census].
 type answer struct {
 	Arrived bool
 	Waiting []CallInfo // if not, up to maxWaiting of the calls that it is in instead
@@ -66,38 +58,6 @@ func (d *Diagnosis) note(rank int, answered bool, a answer) {
 	}
 }
 
-// newInquirer returns a call to wait for answers with, for Config.InquiryTime. It is
-// never registered.
-func (g *Group) newInquirer(key string, s Signature) (c *Call, done func()) {
-	ctx, cancel := context.WithTimeout(context.Background(), g.ch.config.InquiryTime)
-	c = g.newCall(ctx, key, s)
-	return c, func() { cancel(); c.release() }
-}
-
-// inquire explains why a send, or a receive from one rank, is still waiting.
-func (g *Group) inquire(key string, s Signature) *Diagnosis {
-	ch, rank := g.ch, int(s.Root)
-	c, done := g.newInquirer(key, s)
-	defer done()
-	question, q := c.frame(frameInquire), &inquiry{asker: c}
-	question.id = ch.lastID.Add(1)
-	ch.mu.Lock()
-	ch.inquiries[question.id] = q
-	ch.mu.Unlock()
-	ch.send(ch.peer(g.worldRank(rank)), question)
-
-	ch.mu.Lock()
-	defer ch.mu.Unlock()
-	d := &Diagnosis{Waiting: map[int][]CallInfo{}}
-	if err := c.awaitLocked(AnyRank, func() bool { return q.answer != nil }); err != nil {
-		d.note(rank, false, answer{})
-	} else {
-		d.note(rank, true, *q.answer)
-	}
-	delete(ch.inquiries, question.id)
-	return d
-}
-
 // answerLocked says whether this rank has arrived at a key, and if not, where it is.
 func (ch *Channel) answerLocked(at address) (a answer) {
 	if spent := ch.spent[at]; spent != nil {
@@ -114,27 +74,10 @@ func (ch *Channel) answerLocked(at address) (a answer) {
 		}
 	}
 	for _, e := range ch.expired {
-		recent := time.Since(e.at) < ch.config.InquiryTime
+		recent := time.Since(e.at) < ch.config.CensusTime
 		if recent && !a.Arrived && len(a.Waiting) < maxWaiting && !slices.Contains(a.Waiting, e.CallInfo) {
 			a.Waiting = append(a.Waiting, e.CallInfo)
 		}
 	}
 	return a
-}
-
-func (ch *Channel) onInquire(f *frame) {
-	ch.mu.Lock()
-	a := ch.answerLocked(f.address())
-	ch.mu.Unlock()
-	ch.send(f.from, &frame{header: header{kind: frameAnswer, id: f.id}, payload: encodeNotice(a)})
-}
-
-func (ch *Channel) onAnswer(f *frame) {
-	a := decodeNotice[answer](f)
-	ch.mu.Lock()
-	defer ch.mu.Unlock()
-	if q := ch.inquiries[f.id]; q != nil {
-		q.answer = &a
-		q.asker.signalLocked()
-	}
 }
