@@ -36,37 +36,37 @@ type Channel struct {
 	// The pool is not global, because a Go channel can't leave its synctest bubble.
 	callPool sync.Pool
 
-	stopWatch chan struct{}
-	watchers  sync.WaitGroup
-	closeOnce sync.Once
-	closeErr  error
+	stopWatch    chan struct{}
+	watchers     sync.WaitGroup
+	closeOnce    sync.Once
+	closeErr     error
+	closeBarrier *transport.Barrier // which a rank enters once it has closed
 
 	// mu guards the fields below, the mailboxes, and the marked fields of calls,
 	// groups and messages. It is never held across a send or a wait.
-	mu             sync.Mutex
-	changed        sync.Cond // while closing: a call ended, other ranks closed, or news came or went
-	closing        bool
-	closed         bool // its last call has ended
-	closedSubtrees int  // of its children, in the tree by which ranks close
-	allClosed      bool
-	watchedBy      []*peer // those to tell when it has closed
-	announcing     int     // floods that it has yet to pass on
-	aborted        *Abort
-	failed         map[uint64]*Abort // by the id of a group that has failed alone
-	expired        []expiredCall     // oldest first
-	calls          []*Call
-	boxes          map[address]*mailbox
-	spareBox       *mailbox           // the last to be emptied, kept for reuse
-	hooks          map[address]func() // from AfterMessage
-	spent          map[address]*spentKey
-	sending        map[uint64]*outbound        // this rank's open requests to send, by id
-	receiving      map[rendezvousID]*message   // other ranks' open requests to send
-	refused        map[destination][]*outbound // this rank's requests that wait to be wanted
-	refusals       map[*peer]int               // how many of its requests do
-	censuses       map[censusID]*census
-	lastCensus     uint64                   // the highest epoch that it has seen
-	groups         map[uint64]*Group        // by nameID
-	registry       map[uint64]*registration // by nameID
+	mu         sync.Mutex
+	changed    sync.Cond // while closing: a call ended, other ranks closed, or news came or went
+	closing    bool
+	closed     bool // its last call has ended
+	allClosed  bool
+	watchedBy  []*peer // those to tell when it has closed
+	announcing int     // floods that it has yet to pass on
+	aborted    *Abort
+	failed     map[uint64]*Abort // by the id of a group that has failed alone
+	expired    []expiredCall     // oldest first
+	calls      []*Call
+	boxes      map[address]*mailbox
+	spareBox   *mailbox           // the last to be emptied, kept for reuse
+	hooks      map[address]func() // from AfterMessage
+	spent      map[address]*spentKey
+	sending    map[uint64]*outbound        // this rank's open requests to send, by id
+	receiving  map[rendezvousID]*message   // other ranks' open requests to send
+	refused    map[destination][]*outbound // this rank's requests that wait to be wanted
+	refusals   map[*peer]int               // how many of its requests do
+	censuses   map[censusID]*census
+	lastCensus uint64                   // the highest epoch that it has seen
+	groups     map[uint64]*Group        // by nameID
+	registry   map[uint64]*registration // by nameID
 }
 
 // New returns the channel of one of size ranks. It must be started before it is
@@ -93,6 +93,7 @@ func New(rank, size int, config Config) *Channel {
 		registry:  map[uint64]*registration{},
 	}
 	ch.changed.L = &ch.mu
+	ch.closeBarrier = ch.newCloseBarrier()
 	return ch
 }
 

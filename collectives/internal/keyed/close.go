@@ -42,23 +42,31 @@ func (ch *Channel) endCalls() (watchedBy []*peer) {
 	return ch.watchedBy
 }
 
-// awaitOthers waits until every rank has closed, or one has aborted. Word goes up a
-// tree and comes back down. Meanwhile this rank still answers and passes on frames.
+// awaitOthers waits until every rank has closed, or one has aborted. Meanwhile this rank
+// still answers and passes on frames. A rank that knows of an abort stays out of the
+// barrier, so that no other can leave it without learning of the abort too.
 func (ch *Channel) awaitOthers() {
 	defer ch.poller.Unpark(ch.poller.Park())
-	parent, children := transport.Tree(ch.rank, ch.size)
-	if ch.awaitChange(func() bool { return ch.aborted != nil || ch.closedSubtrees == len(children) }); ch.Aborted() != nil {
-		return
+	if ch.Aborted() == nil {
+		ch.closeBarrier.Arrive()
 	}
-	if parent >= 0 {
-		ch.send(ch.peer(parent), &frame{header: header{kind: frameSubtreeClosed}})
-		if ch.awaitChange(func() bool { return ch.aborted != nil || ch.allClosed }); ch.Aborted() != nil {
-			return
-		}
+	ch.awaitChange(func() bool { return ch.aborted != nil || ch.allClosed })
+}
+
+func (ch *Channel) newCloseBarrier() *transport.Barrier {
+	signal := func(kind frameKind) func(int) {
+		return func(to int) { ch.send(ch.peer(to), &frame{header: header{kind: kind}}) }
 	}
-	for _, child := range children {
-		ch.send(ch.peer(child), &frame{header: header{kind: frameAllClosed}})
-	}
+	return transport.NewBarrier(ch.rank, ch.size, transport.BarrierSignals{
+		Arrive:  signal(frameSubtreeClosed),
+		Release: signal(frameAllClosed),
+		Released: func() {
+			ch.mu.Lock()
+			defer ch.mu.Unlock()
+			ch.allClosed = true
+			ch.changed.Broadcast()
+		},
+	})
 }
 
 // awaitChange waits for a condition that ch.changed announces.
@@ -68,15 +76,4 @@ func (ch *Channel) awaitChange(ready func() bool) {
 	for !ready() {
 		ch.changed.Wait()
 	}
-}
-
-func (ch *Channel) onClosing(f *frame) {
-	ch.mu.Lock()
-	defer ch.mu.Unlock()
-	if f.kind == frameAllClosed {
-		ch.allClosed = true
-	} else {
-		ch.closedSubtrees++
-	}
-	ch.changed.Broadcast()
 }

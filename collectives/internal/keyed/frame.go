@@ -136,8 +136,10 @@ func (ch *Channel) Deliver(arrived transport.Frame) {
 		ch.onWatch(f)
 	case frameClosed:
 		ch.onClosed(f)
-	case frameSubtreeClosed, frameAllClosed:
-		ch.onClosing(f)
+	case frameSubtreeClosed:
+		ch.closeBarrier.Arrive()
+	case frameAllClosed:
+		ch.closeBarrier.Release()
 	case frameCensus:
 		ch.onCensus(f)
 	case frameSpent:

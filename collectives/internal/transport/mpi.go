@@ -72,7 +72,7 @@ func ranksInWorld(comm *mpi.Comm) ([]int32, error) {
 
 func newMPITransport(p *Poller, comm *mpi.Comm) *mpiTransport {
 	m := &mpiTransport{poller: p, comm: comm, links: map[int]*mpiLink{}}
-	m.senders = map[int]*sender{}
+	m.senders, m.ended = map[int]*sender{}, m.newTermination()
 	return m
 }
 

@@ -12,25 +12,25 @@ import (
 // communicator can be freed. A rank can't know who has sent to it, so:
 //
 //  1. It sends a last message to each rank that it has sent to, which acknowledges it.
-//  2. Once all have, it enters a barrier over a tree, and goes on receiving until that ends.
+//  2. Once all have, it enters a [Barrier], and goes on receiving until that ends.
 //
 // This is the nonblocking consensus of Hoefler, Siebert and Lumsdaine, "Scalable
 // Communication Protocols for Dynamic Sparse Data Exchange" (2010).
 type termination struct {
-	begun    bool
-	unseen   int // last messages that have not been acknowledged
-	subtrees int // children whose subtrees are in the barrier
-	entered  bool
-	over     bool
+	unseen  int // last messages that have not been acknowledged
+	barrier *Barrier
+	over    bool
 }
 
-// Tree returns a rank's place in a binary tree of size ranks. The root is rank 0,
-// whose parent is -1.
-func Tree(rank, size int) (parent int, children []int) {
-	for child := 2*rank + 1; child <= 2*rank+2 && child < size; child++ {
-		children = append(children, child)
-	}
-	return (rank+1)/2 - 1, children
+func (m *mpiTransport) newTermination() termination {
+	return termination{barrier: NewBarrier(m.comm.Rank(), m.comm.Size(), BarrierSignals{
+		Arrive:  func(parent int) { m.send(parent, tagSubtreeDrained, message{}) },
+		Release: func(child int) { m.send(child, tagAllDrained, message{}) },
+		Released: func() {
+			m.ended.over = true
+			m.stopReceiving()
+		},
+	})}
 }
 
 // endSending ends every link, and begins the termination.
@@ -44,49 +44,28 @@ func (m *mpiTransport) endSending() {
 	for _, l := range links {
 		l.end()
 	}
-	m.ended.begun, m.ended.unseen = true, len(links)
-	m.enterBarrier()
+	m.ended.unseen = len(links)
+	m.arriveIfAllSeen()
 }
 
-func (m *mpiTransport) signal(tag int, ranks ...int) {
-	for _, rank := range ranks {
-		m.send(rank, tag, message{})
+func (m *mpiTransport) arriveIfAllSeen() {
+	if m.ended.unseen == 0 {
+		m.ended.barrier.Arrive()
 	}
 }
 
 func (m *mpiTransport) onTermination(source, tag int) {
 	switch tag {
 	case tagLast:
-		m.signal(tagLastSeen, source)
+		m.send(source, tagLastSeen, message{})
 	case tagLastSeen:
 		m.ended.unseen--
+		m.arriveIfAllSeen()
 	case tagSubtreeDrained:
-		m.ended.subtrees++
+		m.ended.barrier.Arrive()
 	case tagAllDrained:
-		m.leaveBarrier()
+		m.ended.barrier.Release()
 	}
-	m.enterBarrier()
-}
-
-// enterBarrier does so if it is time to.
-func (m *mpiTransport) enterBarrier() {
-	t := &m.ended
-	parent, children := Tree(m.comm.Rank(), m.comm.Size())
-	if !t.begun || t.entered || t.unseen > 0 || t.subtrees < len(children) {
-		return
-	}
-	if t.entered = true; parent < 0 {
-		m.leaveBarrier()
-	} else {
-		m.signal(tagSubtreeDrained, parent)
-	}
-}
-
-func (m *mpiTransport) leaveBarrier() {
-	_, children := Tree(m.comm.Rank(), m.comm.Size())
-	m.signal(tagAllDrained, children...)
-	m.ended.over = true
-	m.stopReceiving()
 }
 
 // drained reports, after endSending, whether nothing more can happen.
