@@ -22,8 +22,12 @@ import (
 	"github.com/millrace-hpc/millrace/mpi"
 )
 
-// The test binary, given "program NAME", is one of the programs below.
+// The test binary, given "program NAME", is one of the programs below. Given "example NAME", it is one of the examples.
 func TestMain(m *testing.M) {
+	if len(os.Args) == 3 && os.Args[1] == "example" {
+		examples[os.Args[2]].run()
+		return
+	}
 	if len(os.Args) == 3 && os.Args[1] == "program" {
 		if os.Getenv(keepCachesVariable) != "" {
 			mpi.KeepRegistrationCaches()
