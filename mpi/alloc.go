@@ -50,7 +50,7 @@ func Free[T any](buf []T) error {
 	if cap(buf) == 0 {
 		return nil
 	}
-	if err := libmpi.FreeAlloc(unsafe.Pointer(unsafe.SliceData(buf)), progress.Lends); err != nil {
+	if err := libmpi.FreeAlloc(unsafe.Pointer(unsafe.SliceData(buf)), progress.Uses); err != nil {
 		return refuse("Free", ErrBuffer, "%v", err)
 	}
 	return nil

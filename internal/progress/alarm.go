@@ -21,7 +21,7 @@ const (
 // From futex(2).
 const futexWaitPrivate, futexWakePrivate = 128, 129
 
-// reset forgets the rings so far.
+// reset forgets any earlier ring.
 func (a *alarm) reset() { a.state.Store(alarmSilent) }
 
 func (a *alarm) ring() {

@@ -6,8 +6,8 @@ import (
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 )
 
-// A batch is requests that go to MPI in one call, since crossing into C takes as
-// long as a small message. It holds their locks, so it never waits for another.
+// A batch is requests that go to MPI in one call, since crossing into C takes as long as a small
+// message. It holds their locks. So while it has any, its user may only try for another lock.
 type batch struct {
 	requests [libmpi.Batch]*Request
 	n        int
@@ -42,7 +42,8 @@ func WaitAll(ctx context.Context, requests []*Request) int {
 	return -1
 }
 
-// pollAll is [Request.poll] for several. It also reports whether it has polled any.
+// pollAll is [Request.poll] for several requests. polled is false if it could test none,
+// because a queue or another goroutine has each that is not done.
 func pollAll(requests []*Request, patient bool) (done, polled bool) {
 	var b batch
 	var outs [libmpi.Batch]libmpi.Outcome

@@ -7,38 +7,39 @@ type Collective struct {
 	libmpi.Collective
 	// ReadsRecv says that MPI only reads Recv, as at the root of a broadcast.
 	ReadsRecv bool
-	// A reduction of more than Piece elements, of Unit bytes each, is made as
-	// several calls to MPI, whose counts have 32 bits. A Piece of zero means no limit.
+	// MPI's counts have 32 bits. So a reduction of more than Piece elements is made as several
+	// calls to MPI. Unit is the bytes in an element. A Piece of zero means no limit.
 	Piece, Unit int
 }
 
-// lend gives the call the memory that MPI should see. Where it is in
-// place, the buffer that MPI ignores lies within the other, and is left out.
-func (c *Collective) lend(l *loan, call *libmpi.Collective) (err error) {
+// prepare gives the call the memory that MPI should see. In a call that works in
+// place, MPI ignores one buffer, which lies within the other and so is left out.
+func (c *Collective) prepare(sh *shield, call *libmpi.Collective) (err error) {
 	if scatters := c.Kind == libmpi.Scatter || c.Kind == libmpi.Scatterv; c.InPlace && scatters {
 		call.Recv = nil
 	} else if c.InPlace {
 		call.Send = nil
 	}
-	if !libmpi.MustStage(call.Send) && !libmpi.MustStage(call.Recv) { // the usual case, made short
+	if !libmpi.MustStage(call.Send) && !libmpi.MustStage(call.Recv) { // the usual case, with no copies
 		if !c.ReadsRecv {
-			l.guard, err = libmpi.GuardRecv(call.Recv)
+			sh.guard, err = libmpi.GuardRecv(call.Recv)
 		}
 		return err
 	}
 	send, recv := libmpi.Buffer{Bytes: call.Send}, libmpi.Buffer{Bytes: call.Recv}
 	if c.ReadsRecv {
-		err = l.lendToRead(&recv)
-	} else if err = l.lendToRead(&send); err == nil {
-		err = l.lendToWrite(&recv, true)
+		err = sh.prepareRead(&recv)
+	} else if err = sh.prepareRead(&send); err == nil {
+		err = sh.prepareWrite(&recv, true)
 	}
 	call.Send, call.Recv = send.Bytes, recv.Bytes
 	return err
 }
 
-// eachPiece lends the buffers, and calls f with the collective or with each piece of a long reduction.
-func (c *Collective) eachPiece(l *loan, piece *libmpi.Collective, f func() error) error {
-	if err := c.lend(l, piece); err != nil {
+// eachPiece prepares the buffers, and calls f once, or for a long reduction once for
+// each piece. Before each call it sets piece to the arguments for MPI.
+func (c *Collective) eachPiece(sh *shield, piece *libmpi.Collective, f func() error) error {
+	if err := c.prepare(sh, piece); err != nil {
 		return err
 	}
 	for left := c.Count; c.Piece > 0 && left > c.Piece; piece.Count = left {
@@ -53,15 +54,15 @@ func (c *Collective) eachPiece(l *loan, piece *libmpi.Collective, f func() error
 	return f()
 }
 
-// Run makes MPI's blocking call, which holds an OS thread until it returns. It uses c up.
+// Run makes MPI's blocking call, which holds an OS thread until it returns. It changes c, which can't be used again.
 func (c *Collective) Run(comm libmpi.Handle) error {
-	var l loan
+	var sh shield
 	written := len(c.Recv)
-	err := c.eachPiece(&l, &c.Collective, func() error { return c.Collective.Run(comm) })
+	err := c.eachPiece(&sh, &c.Collective, func() error { return c.Collective.Run(comm) })
 	if err != nil {
 		written = 0
 	}
-	l.end(written)
+	sh.end(written)
 	return err
 }
 
@@ -72,10 +73,10 @@ func (c *Collective) written(err error) int {
 	return len(c.Recv)
 }
 
-// Start starts the collective as the zero Request r, and tells the owner when
-// it ends. With an error it may have started some pieces, and then ends when they do.
+// Start starts the collective in r, which must be zero, and tells the owner when it ends.
+// Even if it returns an error, some pieces may have started, and r then ends when they do.
 func (c *Collective) Start(r *Request, comm libmpi.Handle, owner Owner) error {
-	var l loan
+	var sh shield
 	var handles []libmpi.Handle
 	if err := live.makeRoom(); err != nil {
 		owner.Finish(Result{Err: err})
@@ -87,7 +88,7 @@ func (c *Collective) Start(r *Request, comm libmpi.Handle, owner Owner) error {
 	}
 	defer libmpi.EndStart()
 	piece := c.Collective
-	err := c.eachPiece(&l, &piece, func() error {
+	err := c.eachPiece(&sh, &piece, func() error {
 		handle, err := piece.Start(comm)
 		if err == nil {
 			handles = append(handles, handle)
@@ -95,10 +96,10 @@ func (c *Collective) Start(r *Request, comm libmpi.Handle, owner Owner) error {
 		return err
 	})
 	if len(handles) == 0 {
-		l.end(0)
+		sh.end(0)
 		owner.Finish(Result{Err: err})
 	} else {
-		r.adoptCollective(&collectiveState{Collective: *c, later: handles[1:], err: err}, handles[0], l, owner)
+		r.adoptCollective(&collectiveState{Collective: *c, later: handles[1:], err: err}, handles[0], sh, owner)
 	}
 	return err
 }
@@ -107,5 +108,5 @@ func (c *Collective) Start(r *Request, comm libmpi.Handle, owner Owner) error {
 type collectiveState struct {
 	Collective
 	later []libmpi.Handle // the pieces after the one that is being tested
-	err   error           // the first of any piece
+	err   error           // the first error of any piece
 }

@@ -4,15 +4,15 @@ import "github.com/millrace-hpc/millrace/internal/libmpi"
 
 // AccessFile reads or writes a file, and returns the bytes that MPI says it has moved.
 func AccessFile(access libmpi.FileAccess, b libmpi.Buffer) (moved int, err error) {
-	var l loan
+	var sh shield
 	if access.Writes {
-		err = l.lendToRead(&b)
+		err = sh.prepareRead(&b)
 	} else {
-		err = l.lendToWrite(&b, true) // at the end of a file, MPI may claim more than it read
+		err = sh.prepareWrite(&b, true) // at the end of a file, MPI may claim more than it read
 	}
 	if err == nil {
 		moved, err = access.Run(b)
 	}
-	l.end(moved)
+	sh.end(moved)
 	return moved, err
 }

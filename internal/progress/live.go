@@ -14,14 +14,14 @@ import (
 var live liveSet
 
 type liveSet struct {
-	mu    sync.Mutex // guards the next two, and each slot's index
-	slots []*slot    // those in use, and then up to mostSpare others
-	used  int
-	crowd atomic.Int32 // used, kept up only from firstSweep on
+	mu       sync.Mutex // guards slots, used and each slot's index
+	slots    []*slot    // those in use, and then up to maxFreeSlots that are kept for reuse
+	used     int
+	usedHint atomic.Int32 // a copy of used, for reading without the lock; exact only from firstSweep up
 	reclaimer
 }
 
-const mostSpare = 1024
+const maxFreeSlots = 1024
 
 // takeLocked gives r a slot, which the caller fills before it unlocks the set.
 func (s *liveSet) takeLocked(r *Request) *slot {
@@ -31,29 +31,29 @@ func (s *liveSet) takeLocked(r *Request) *slot {
 	r.slot = s.slots[s.used]
 	r.request = r
 	if s.used++; s.used >= firstSweep {
-		s.crowd.Store(int32(s.used))
+		s.usedHint.Store(int32(s.used))
 	}
 	return r.slot
 }
 
-func (s *liveSet) release(spare *slot) {
+func (s *liveSet) release(freed *slot) {
 	s.mu.Lock()
-	spare.use = use{}
+	freed.use = use{}
 	s.used--
 	last := s.slots[s.used]
-	s.slots[spare.index], s.slots[s.used] = last, spare
-	last.index, spare.index = spare.index, s.used
-	if len(s.slots) > s.used+mostSpare {
+	s.slots[freed.index], s.slots[s.used] = last, freed
+	last.index, freed.index = freed.index, s.used
+	if len(s.slots) > s.used+maxFreeSlots {
 		s.slots = slices.Delete(s.slots, len(s.slots)-1, len(s.slots))
 	}
 	if s.used >= firstSweep-1 {
-		s.crowd.Store(int32(s.used))
+		s.usedHint.Store(int32(s.used))
 	}
 	s.mu.Unlock()
 }
 
-// requests returns those that are live, with or without those of blocking calls.
-func (s *liveSet) requests(awaited bool) (requests []*Request) {
+// requests returns the live requests. Those of blocking calls are included only if blocking is set.
+func (s *liveSet) requests(blocking bool) (requests []*Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, slot := range s.slots[:s.used] {
@@ -61,7 +61,7 @@ func (s *liveSet) requests(awaited bool) (requests []*Request) {
 		if slot.persistent != nil {
 			r = slot.persistent.request.Value()
 		}
-		if r != nil && (awaited || !slot.awaited) {
+		if r != nil && (blocking || !slot.blocking) {
 			requests = append(requests, r)
 		}
 	}
@@ -74,16 +74,16 @@ func (s *liveSet) hasPersistent() bool {
 	return slices.ContainsFunc(s.slots[:s.used], func(s *slot) bool { return s.persistent != nil })
 }
 
-// Pending returns how many requests are not done.
+// Pending returns how many requests are live: not done, or persistent and not freed.
 func Pending() int {
 	live.mu.Lock()
 	defer live.mu.Unlock()
 	return live.used
 }
 
-// Lends reports whether a call that is not done, or a persistent request, uses any of some memory.
-func Lends(memory []byte) bool {
-	if originsLend(memory) {
+// Uses reports whether any part of memory is a buffer of a persistent request, or of a call that is not done.
+func Uses(memory []byte) bool {
+	if originsUse(memory) {
 		return true
 	}
 	live.mu.Lock()
@@ -102,7 +102,8 @@ const drainFor = 250 * time.Millisecond
 // Draining reports whether [Drain] has begun, after which no request can be started.
 func Draining() bool { return libmpi.StartsStopped() }
 
-// Drain refuses new requests, and ends those that the program has left behind, on which MPI_Finalize can crash.
+// Drain refuses new requests, and ends those that the program has left pending,
+// since MPI_Finalize can crash on them.
 func Drain() {
 	libmpi.StopStarts()
 	left := live.requests(true)
@@ -112,7 +113,7 @@ func Drain() {
 	polled := map[*Queue]bool{nil: true, &poller.queue: true}
 	for _, r := range left {
 		r.Cancel()
-		if q := r.currentQueue(); !polled[q] { // its owner may have stopped polling
+		if q := r.currentQueue(); !polled[q] { // the queue's own loop may have stopped
 			polled[q] = true
 			Repeat(func() bool {
 				q.Poll()
@@ -122,6 +123,6 @@ func Drain() {
 	}
 	for _, r := range left {
 		r.Wait(ctx)
-		_ = r.Free() // which refuses all but a persistent request that is done
+		_ = r.Free() // this frees a persistent request that is done, and refuses any other
 	}
 }

@@ -10,8 +10,9 @@ import (
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 )
 
-// Origins holds the local buffers of a window's one-sided calls, which have no request:
-// they are MPI's until a flush, an unlock or a fence. Its methods are safe for concurrent use.
+// Origins holds the origin buffers of a window's one-sided calls, which are the local ones. Such a
+// call has no request, so its buffers are MPI's until a flush, an unlock or a fence. The methods
+// are safe for concurrent use.
 type Origins struct {
 	mu       sync.Mutex    // guards byTarget and changes to started, and is never held in MPI
 	started  atomic.Uint64 // calls so far
@@ -27,38 +28,39 @@ type backlog struct {
 type remoteCall struct {
 	number         uint64 // how many calls had started before it
 	origin, result []byte
-	loan           loan
+	shield         shield
 }
 
 // allOrigins keeps the buffers of a window alive, even if the program drops it.
 var allOrigins sync.Map // *Origins to nothing
 
-// NewOrigins returns an empty set for a window of some ranks, which lasts until Close.
+// NewOrigins returns an empty set for a window of so many ranks. It lasts until Close.
 func NewOrigins(ranks int) *Origins {
 	o := &Origins{byTarget: make([]*backlog, ranks)}
 	allOrigins.Store(o, nil)
 	return o
 }
 
-// Close follows the completion of the last call.
+// Close forgets the set. Every call must be complete.
 func (o *Origins) Close() { allOrigins.Delete(o) }
 
-// Start makes a one-sided call, and keeps its buffers until it is complete. It uses call up.
+// Start makes a one-sided call, and keeps its buffers until it is complete. It changes call,
+// which can't be used again.
 func (o *Origins) Start(call *libmpi.Remote) (err error) {
 	kept := remoteCall{origin: call.Origin.Bytes, result: call.Result}
-	l, result := &kept.loan, libmpi.Buffer{Bytes: call.Result}
+	sh, result := &kept.shield, libmpi.Buffer{Bytes: call.Result}
 	if call.Verb == libmpi.Get {
-		err = l.lendToWrite(&call.Origin, false)
-	} else if err = l.lendToRead(&call.Origin); err == nil {
-		err = l.lendToWrite(&result, false)
+		err = sh.prepareWrite(&call.Origin, false)
+	} else if err = sh.prepareRead(&call.Origin); err == nil {
+		err = sh.prepareWrite(&result, false)
 	}
-	l.guard.Release() // both sides are ours to describe, so nothing can be too long
-	l.guard = 0
+	sh.guard.Release() // the caller gives the lengths of both sides, so nothing can be too long
+	sh.guard = 0
 	if call.Result = result.Bytes; err == nil {
 		err = call.Start()
 	}
 	if err != nil {
-		l.end(0)
+		sh.end(0)
 		return err
 	}
 
@@ -90,7 +92,8 @@ func (o *Origins) CompleteAll(window libmpi.Handle, call func(window libmpi.Hand
 	return o.complete(o.byTarget, func() error { return call(window) })
 }
 
-// complete leaves alone the calls that other goroutines start meanwhile, which MPI may have missed.
+// complete gives back only the buffers of calls that started before it did. MPI
+// may not have completed one that another goroutine started meanwhile.
 func (o *Origins) complete(targets []*backlog, call func() error) error {
 	before := o.started.Load()
 	if err := call(); err != nil {
@@ -109,12 +112,12 @@ func (o *Origins) complete(targets []*backlog, call func() error) error {
 func (b *backlog) endBefore(number uint64) {
 	n := 0
 	for ; n < len(b.calls) && b.calls[n].number < number; n++ {
-		b.calls[n].loan.end(math.MaxInt)
+		b.calls[n].shield.end(math.MaxInt)
 	}
 	b.calls = slices.Delete(b.calls, 0, n)
 	if len(b.calls) == 0 {
 		b.pinner.Unpin()
-	} else if n > 0 { // a Pinner lets go of all or nothing
+	} else if n > 0 { // a Pinner can only unpin everything, so the remaining calls move to a new one
 		var rest runtime.Pinner
 		for i := range b.calls {
 			b.calls[i].pin(&rest)
@@ -124,17 +127,17 @@ func (b *backlog) endBefore(number uint64) {
 	}
 }
 
-// originsLend is [Lends] for one-sided calls.
-func originsLend(memory []byte) bool {
+// originsUse is [Uses] for one-sided calls.
+func originsUse(memory []byte) bool {
 	for o := range allOrigins.Range {
-		if o.(*Origins).lends(memory) {
+		if o.(*Origins).uses(memory) {
 			return true
 		}
 	}
 	return false
 }
 
-func (o *Origins) lends(memory []byte) bool {
+func (o *Origins) uses(memory []byte) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return slices.ContainsFunc(o.byTarget, func(b *backlog) bool {

@@ -5,12 +5,12 @@ import (
 	"time"
 )
 
-// A Pacer lets Go's scheduler run now and then, in a loop of calls that would
-// never block. It is for one goroutine at a time.
+// A Pacer yields to Go's scheduler now and then, in a loop of calls to C that never
+// blocks. It is for one goroutine at a time.
 //
-// The runtime's monitor takes the processor from a goroutine that has run for
-// 10 ms and is in C, and having done so wakes every 20 µs for some while. Where
-// each rank has one core, those wake-ups add a fifth to the time of a large message.
+// The runtime's monitor thread takes the processor from a goroutine that has run for 10 ms and
+// is in C. After that the monitor wakes every 20 µs for a while. Where each rank has one core,
+// those wake-ups add a fifth to the time of a large message. Yielding sooner avoids them.
 type Pacer struct {
 	work int // in bytes, since the clock was read
 	last time.Time
@@ -18,8 +18,8 @@ type Pacer struct {
 
 const (
 	paceEvery = 8 * time.Millisecond
-	// Reading the clock would slow a small message. So a call counts as its bytes
-	// plus callWork, and the clock is read only after each readWork of those.
+	// Reading the clock for every call would slow a small message. So each call counts as its
+	// bytes plus callWork, and the clock is read only when the count reaches readWork.
 	callWork, readWork = 4 << 10, 1 << 20
 )
 

@@ -18,21 +18,23 @@ var (
 // persistentState is the part of a Request that only a persistent one needs. Such
 // a request is live, and its buffer pinned, from Init until Free.
 //
-// Nothing here refers to the Request while that is not under way, except weakly, and
-// so each start brings the owner. A request that is dropped is then freed as garbage.
+// A request that the program drops must become garbage, so that its cleanup can free it. So between
+// transfers the engine refers to the Request only weakly, and not at all to its owner, which
+// contains it. That is why each start is given the owner again.
 type persistentState struct {
 	Transfer
 	empty   bool // it moves nothing
 	request weak.Pointer[Request]
 	cleanup runtime.Cleanup
-	// handle is MPI's persistent request. Without one, each start is an ordinary
-	// transfer: so it is where MPI must see a copy, would miss a truncation, or has freed the request after an error.
+	// handle is MPI's persistent request. If it is zero, each start is an ordinary transfer instead.
+	// That is so if a workaround needs one, or if MPI has freed the request after an error.
 	handle libmpi.Handle
-	guard  libmpi.RecvGuard // of handle, and paused between receives
+	guard  libmpi.RecvGuard // protects handle's buffer, and is paused between receives
 }
 
-// Init makes the zero Request r a persistent one for a Send or a Recv. It is done until it
-// is started. If the program drops it, it is freed, and dropped is called, which must not refer to r.
+// Init makes r, which must be zero, a persistent request for a Send or a Recv. It counts as done
+// until it is started. If the program drops r, the garbage collector frees it and then calls
+// dropped. That function must not refer to r, or r would never be garbage.
 func (t *Transfer) Init(r *Request, dropped func()) error {
 	if err := live.makeRoom(); err != nil {
 		return err
@@ -48,12 +50,12 @@ func (t *Transfer) Init(r *Request, dropped func()) error {
 		if init.Verb = libmpi.SendInit; t.Receives() {
 			init.Verb = libmpi.RecvInit
 		}
-		var l loan
+		var sh shield
 		var out libmpi.Outcome
-		if err := init.post(&l, &out, libmpi.NoTest); err != nil {
+		if err := init.post(&sh, &out, libmpi.NoTest); err != nil {
 			return err
 		}
-		p.handle, p.guard = out.Pending, l.guard
+		p.handle, p.guard = out.Pending, sh.guard
 		p.guard.Pause()
 	}
 	r.adoptPersistent(p, dropped)
@@ -68,14 +70,14 @@ func (r *Request) InitEmpty(dropped func()) {
 func (r *Request) adoptPersistent(p *persistentState, dropped func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.adoptTransfer(&p.Transfer, 0, loan{}, nil, false)
+	r.adoptTransfer(&p.Transfer, 0, shield{}, nil, false)
 	p.request = weak.Make(r)
 	p.cleanup = runtime.AddCleanup(r, func(s *slot) {
-		if Draining() { // MPI may have been left with the buffer
+		if Draining() { // MPI may still be using the buffer, if shutdown abandoned the request
 			return
 		}
-		heir := Request{slot: s}
-		_ = heir.Free() // nobody is left to tell
+		standIn := Request{slot: s}
+		_ = standIn.Free() // nobody is left to tell
 		dropped()
 	}, r.slot)
 	live.mu.Lock()
@@ -83,7 +85,7 @@ func (r *Request) adoptPersistent(p *persistentState, dropped func()) {
 	live.mu.Unlock()
 }
 
-// ended follows each transfer, given the handle as MPI has left it.
+// ended is called after each transfer, with the handle as MPI has left it. If that has changed, MPI has freed the request.
 func (p *persistentState) ended(handle libmpi.Handle) {
 	if p.guard.Pause(); handle != p.handle {
 		p.handle = 0
@@ -93,17 +95,17 @@ func (p *persistentState) ended(handle libmpi.Handle) {
 // A Starter starts persistent requests in order, many with one call to MPI. The zero Starter is ready.
 type Starter struct{ waiting batch }
 
-// Add starts a request by the next Flush, and tells the owner when it ends.
-// After an error, those that were added before have been flushed.
+// Add has a request started, at the latest by the next Flush. The owner is told when it ends.
+// If Add returns an error, it has flushed the requests that were added before.
 func (s *Starter) Add(r *Request, owner Owner) error {
-	if s.waiting.n == libmpi.Batch || !r.mu.TryLock() { // it is being polled, or is waiting already
+	if s.waiting.n == libmpi.Batch || !r.mu.TryLock() { // r is being polled, or is in this batch already
 		if err := s.Flush(); err != nil {
 			return err
 		}
 		r.mu.Lock()
 	}
 	err := r.checkIdleLocked()
-	if err == nil && Draining() { // otherwise Drain has yet to take the lock, and will find it under way
+	if err == nil && Draining() { // a Drain that begins later needs r.mu, and so will find r under way
 		err = libmpi.ErrFinalized
 	}
 	if err == nil && r.persistent.handle != 0 {
@@ -119,7 +121,7 @@ func (s *Starter) Add(r *Request, owner Owner) error {
 	return err
 }
 
-// Flush must follow the last Add.
+// Flush starts the requests that are waiting. It must follow the last Add.
 func (s *Starter) Flush() error { return s.waiting.start() }
 
 func (r *Request) checkIdleLocked() error {
@@ -143,7 +145,7 @@ func (r *Request) startPlainLocked() {
 	}
 	defer libmpi.EndStart()
 	var out libmpi.Outcome
-	if err := r.persistent.post(&r.loan, &out, libmpi.NoTest); out.Done {
+	if err := r.persistent.post(&r.shield, &out, libmpi.NoTest); out.Done {
 		r.finishLocked(Result{Err: err})
 	} else {
 		r.handle = out.Pending

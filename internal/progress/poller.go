@@ -15,7 +15,7 @@ type pollLoop struct {
 	queue Queue
 	alarm alarm
 
-	mu       sync.Mutex // guards the next three
+	mu       sync.Mutex // guards newTasks, woken and running
 	newTasks []func() (ended bool)
 	woken    bool
 	running  bool
@@ -26,17 +26,17 @@ type pollLoop struct {
 }
 
 const (
-	// Once nothing has happened for sleepAfter, the poller sleeps for a small
-	// share of that time between polls, which adds the same share to a long wait.
+	// Once nothing has happened for sleepAfter, the poller sleeps between polls, for
+	// 1/sleepShare of the time that it has been quiet. So a long wait ends about 3% late at most.
 	sleepAfter, sleepShare, longestSleep = 2 * time.Millisecond, 32, 8 * time.Millisecond
 
-	// A message of more than largeBytes may move only while both sides poll. So
-	// while one is pending, the poller polls for a glance after each sleep, and stays
-	// awake if data moves. The side that posts last stays awake through several
-	// of the longest sleeps, so that the two meet.
+	// MPI may move a message of more than largeBytes only while both ranks poll. So while one
+	// is pending, the poller polls for shortPoll after each sleep. If that shows data moving,
+	// and confirmingPoll does too, it stays awake. It also waits for largeSleepAfter before it first
+	// sleeps. The rank that posts last is then awake through several of the other's sleeps, and the two meet.
 	largeBytes      = 256 << 10
-	glance          = 40 * time.Microsecond
-	secondGlance    = 200 * time.Microsecond
+	shortPoll       = 40 * time.Microsecond
+	confirmingPoll  = 200 * time.Microsecond
 	largeSleepAfter = 3 * longestSleep
 )
 
@@ -69,17 +69,17 @@ func (p *pollLoop) takeWork() (running, woken bool) {
 }
 
 func (p *pollLoop) run() {
-	for lastNews := time.Now(); ; {
+	for lastEvent := time.Now(); ; {
 		p.alarm.reset()
 		running, woken := p.takeWork()
 		if !running {
 			return
 		}
-		quiet := time.Since(lastNews)
-		news, sleep := p.round(quiet, woken)
+		quiet := time.Since(lastEvent)
+		happened, sleep := p.round(quiet, woken)
 		switch {
-		case news || woken:
-			lastNews = time.Now()
+		case happened || woken:
+			lastEvent = time.Now()
 			runtime.Gosched() // the goroutines just woken run soonest on this thread
 		case sleep > 0:
 			p.alarm.sleep(sleep)
@@ -93,28 +93,29 @@ func (p *pollLoop) run() {
 
 // round tests every request and calls every task. It reports whether anything
 // happened, and how long to sleep if not.
-func (p *pollLoop) round(quiet time.Duration, woken bool) (news bool, sleep time.Duration) {
+func (p *pollLoop) round(quiet time.Duration, woken bool) (happened bool, sleep time.Duration) {
 	q := &p.queue
 	q.polling.Lock()
 	q.admitLocked()
-	patience := slice
+	patience := pollTime
 	switch large := q.large > 0; {
 	case woken:
 	case large && quiet > largeSleepAfter:
-		patience, sleep = glance, min(quiet/sleepShare, longestSleep)
+		patience, sleep = shortPoll, min(quiet/sleepShare, longestSleep)
 	case !large && quiet > sleepAfter:
 		patience, sleep = 0, min(quiet/sleepShare, longestSleep)
 	}
 	if q.tester.Timed = q.large > 0 && quiet > sleepAfter; len(p.tasks) > 0 && !q.tester.Timed {
 		patience = 0
 	}
-	if news = q.testLocked(patience) > 0; !news && q.tester.Busy > patience/2 {
-		// An interrupt also makes a test slow, but moving data makes the next ones slow too.
-		news = q.testLocked(secondGlance) > 0 || q.tester.Busy > glance/2
+	if happened = q.testLocked(patience) > 0; !happened && q.tester.Busy > patience/2 {
+		// A slow test means that MPI moved data, or only that the thread was interrupted.
+		// If it was data, the next tests are slow too.
+		happened = q.testLocked(confirmingPoll) > 0 || q.tester.Busy > shortPoll/2
 	}
 	q.polling.Unlock()
 
 	before := len(p.tasks)
 	p.tasks = slices.DeleteFunc(p.tasks, func(task func() bool) bool { return task() })
-	return news || len(p.tasks) < before, sleep
+	return happened || len(p.tasks) < before, sleep
 }

@@ -28,9 +28,9 @@ type Queue struct {
 	tester   libmpi.Tester
 }
 
-// Start is like [Transfer.Start], for a request that the queue polls. It is tested
-// at once only if test is set. A test that finds it unfinished also lets MPI
-// act on whatever has arrived, which costs a system call on a network.
+// Start is like [Transfer.Start], for a request that the queue polls. If test is set, it also
+// tests the request once. That ends most small sends at once. But if the request is not done, MPI
+// goes on to look for arrivals, which on a network costs a system call.
 func (q *Queue) Start(t *Transfer, r *Request, owner Owner, test bool) (done bool) {
 	patience := libmpi.NoTest
 	if test {
@@ -41,7 +41,7 @@ func (q *Queue) Start(t *Transfer, r *Request, owner Owner, test bool) (done boo
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.underWayLocked() && r.queue == nil { // Drain may have been quicker
+	if r.underWayLocked() && r.queue == nil { // Drain may have ended it, or parked on it
 		q.addLocked(r)
 	}
 	return false
@@ -69,8 +69,8 @@ func (q *Queue) cancel(r *Request) {
 // Len returns how many of the queue's requests are not done.
 func (q *Queue) Len() int { return int(q.length.Load()) }
 
-// Poll tests every request once, and reports whether any has ended. Its
-// owner has then been told.
+// Poll tests every request once, and reports whether any has ended. The owners
+// of those that have are told before it returns.
 func (q *Queue) Poll() bool {
 	if q.Len() == 0 {
 		return false
@@ -81,7 +81,7 @@ func (q *Queue) Poll() bool {
 	return q.testLocked(0) > 0
 }
 
-// admitLocked empties the inbox.
+// admitLocked takes in the requests that have joined, and cancels those that were asked for.
 func (q *Queue) admitLocked() {
 	q.inbox.Lock()
 	for _, r := range q.inbox.joined {
@@ -105,7 +105,7 @@ func (q *Queue) admitLocked() {
 	}
 }
 
-// testLocked polls until some request has news or patience runs out, and returns how many had.
+// testLocked polls until MPI completes some handles or patience runs out, and returns how many it completed.
 func (q *Queue) testLocked(patience time.Duration) int {
 	completions, failure := q.tester.Some(q.handles, patience)
 	if failure != nil {
@@ -113,7 +113,7 @@ func (q *Queue) testLocked(patience time.Duration) int {
 			completions = append(completions, libmpi.Completion{Index: i})
 		}
 	}
-	// From the back, so that filling a gap with the last request moves none that is still to come.
+	// Removing a request moves the last one into its place. Going from the back keeps the remaining indices right.
 	slices.SortFunc(completions, func(a, b libmpi.Completion) int { return b.Index - a.Index })
 	for _, c := range completions {
 		r := q.requests[c.Index]

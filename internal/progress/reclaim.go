@@ -10,11 +10,11 @@ import (
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 )
 
-// MPI frees a request only when it is tested, which nobody does for one that the
-// program has dropped. So all are tested each time that their number has doubled,
-// which adds at most two tests to the cost of each.
+// A reclaimer frees the requests that the program has dropped. MPI frees a request only when it is
+// tested, and nobody would test those. So a sweep tests all live requests each time that their
+// number has doubled. On average that adds at most two tests to each request.
 type reclaimer struct {
-	// sweepAt is the number of live requests at which to sweep next, less firstSweep.
+	// The next sweep is when firstSweep + sweepAt requests are live, so that the zero reclaimer is ready.
 	sweepAt atomic.Int32
 
 	sweeping sync.Mutex // guards fullAt
@@ -36,9 +36,9 @@ func limit() int {
 	return 1_048_000
 }
 
-// makeRoom precedes each nonblocking call.
+// makeRoom is called before each nonblocking call. It sweeps if that is due, and fails if the limit is reached.
 func (s *liveSet) makeRoom() error {
-	if s.crowd.Load() < firstSweep+s.sweepAt.Load() {
+	if s.usedHint.Load() < firstSweep+s.sweepAt.Load() {
 		return nil
 	}
 	return s.reclaim()
@@ -48,11 +48,11 @@ func (s *liveSet) reclaim() error {
 	s.sweeping.Lock()
 	defer s.sweeping.Unlock()
 	most := limit()
-	// A caller that goes on after the error gets it again at once.
+	// Within fullPatience of a failure, it fails again without waiting, or a loop that ignores errors would crawl.
 	if Pending() < most || time.Since(s.fullAt) > fullPatience {
 		s.sweep()
 		if Pending() >= most && s.hasPersistent() {
-			runtime.GC() // which finds those that were dropped, however little garbage they make
+			runtime.GC() // dropped persistent requests are too small to cause a collection themselves
 		}
 		for start := time.Now(); Pending() >= most && time.Since(start) < fullPatience; s.sweep() {
 			time.Sleep(time.Millisecond)
@@ -70,7 +70,7 @@ func (s *liveSet) reclaim() error {
 		Text: fmt.Sprintf("%d requests are pending, which is the limit with this MPI; wait for some, cancel them, or free those that are persistent", most)}
 }
 
-// sweep tests every request that nobody else may be testing.
+// sweep tests the live requests, apart from those that a blocking call or a queue is testing.
 func (s *liveSet) sweep() {
 	for _, r := range s.requests(false) {
 		r.poll(false)

@@ -34,37 +34,38 @@ type Owner interface{ Finish(Result) }
 // A Request is a nonblocking call. Its methods are safe for concurrent use. It
 // is meant to be a field of its Owner, and the zero Request is done.
 type Request struct {
-	mu    sync.Mutex // guards the slot, and is held for at most one slice of polling
+	mu    sync.Mutex // guards the slot, and is held for at most one poll
 	*slot            // nil once MPI has finished with the buffers
 }
 
-// A slot is the state of a request whose buffers MPI may touch. Slots are reused,
-// and a Request is small, because the garbage of a stream of short messages would
-// otherwise cost more than sending them.
+// A slot is the state of a request whose buffers MPI may touch. It is apart from the Request so
+// that it can be reused. Otherwise a stream of short messages would make garbage that costs
+// more than sending them.
 type slot struct {
 	use
 
 	handle      libmpi.Handle // zero unless the request is under way
 	owner       Owner
-	loan        loan
+	shield      shield
 	pinner      runtime.Pinner
 	cancellable bool              // it is a receive of a message that has not been matched
-	sends       bool              // it is a send, which ends with no envelope
-	cancelled   bool              // MPI has been asked, or will be by the queue
-	queue       *Queue            // if not nil, it alone may use the handle
-	waiters     []chan<- struct{} // each gets a signal, if it has room, at the end
+	sends       bool              // it is a send, whose status has no source or tag
+	cancelled   bool              // MPI has been asked to cancel it, or its queue will ask
+	queue       *Queue            // if not nil, only that queue may use the handle
+	waiters     []chan<- struct{} // each is signalled at the end, unless it holds a signal already
 
 	index int // in live.slots, and guarded by live
 }
 
-// A use is the part of a slot that is fixed while it is live, so either lock is enough to read it.
+// A use is the part of a slot that does not change while it is live. So either
+// Request.mu or live.mu is enough to read it.
 type use struct {
 	request    *Request         // nil if it is persistent
 	persistent *persistentState // nil for a request that is used once
 	buffer     []byte           // of a transfer
 	element    libmpi.Element   // of a transfer
 	collective *collectiveState // nil for a transfer
-	awaited    bool             // it is a blocking call's, and so is never dropped
+	blocking   bool             // a blocking call waits for it, so it needs no sweep
 }
 
 // size returns the bytes of the larger buffer.
@@ -82,23 +83,23 @@ func pin[T byte | int64](p *runtime.Pinner, s []T) {
 }
 
 // adoptTransfer takes charge of a transfer that MPI has started.
-func (r *Request) adoptTransfer(t *Transfer, handle libmpi.Handle, l loan, owner Owner, awaited bool) {
+func (r *Request) adoptTransfer(t *Transfer, handle libmpi.Handle, sh shield, owner Owner, blocking bool) {
 	live.mu.Lock()
 	s := live.takeLocked(r)
-	s.buffer, s.element, s.awaited = t.Buffer, t.Element, awaited
+	s.buffer, s.element, s.blocking = t.Buffer, t.Element, blocking
 	s.cancellable, s.sends = t.Verb == libmpi.Recv, !t.Receives()
-	s.handle, s.owner, s.loan = handle, owner, l
+	s.handle, s.owner, s.shield = handle, owner, sh
 	pin(&s.pinner, t.Buffer)
 	live.mu.Unlock()
 }
 
 // adoptCollective takes charge of a collective that MPI has started.
-func (r *Request) adoptCollective(c *collectiveState, handle libmpi.Handle, l loan, owner Owner) {
+func (r *Request) adoptCollective(c *collectiveState, handle libmpi.Handle, sh shield, owner Owner) {
 	live.mu.Lock()
 	defer live.mu.Unlock()
 	s := live.takeLocked(r)
 	s.collective, s.cancellable, s.sends = c, false, false
-	s.handle, s.owner, s.loan = handle, owner, l
+	s.handle, s.owner, s.shield = handle, owner, sh
 	pin(&s.pinner, c.Send)
 	pin(&s.pinner, c.Recv)
 	pin(&s.pinner, c.SendShares)
@@ -110,7 +111,7 @@ func (r *Request) underWayLocked() bool { return r.slot != nil && r.handle != 0 
 // completeLocked records that MPI has finished with the current handle.
 func (r *Request) completeLocked(out *libmpi.Outcome, err error) {
 	out.Bytes = r.element.InMemory(out.Bytes)
-	err = r.loan.checkLength(out, err)
+	err = r.shield.checkLength(out, err)
 	written := received(out, err)
 	if c := r.collective; c != nil {
 		if c.err = cmp.Or(c.err, err); len(c.later) > 0 {
@@ -120,7 +121,7 @@ func (r *Request) completeLocked(out *libmpi.Outcome, err error) {
 		written, err = c.written(c.err), c.err
 	}
 	result := resultOf(out, err)
-	if r.loan.end(written); r.persistent != nil {
+	if r.shield.end(written); r.persistent != nil {
 		r.persistent.ended(out.Pending)
 		r.finishLocked(result)
 		return
@@ -161,7 +162,8 @@ func announce(result Result, owner Owner, waiters []chan<- struct{}) {
 	}
 }
 
-// poll tests the request, unless a queue does. If patient, it polls for one slice.
+// poll tests the request, unless a queue has it. If patient, it goes on
+// testing for as long as pollTimeFor allows a message of its size.
 func (r *Request) poll(patient bool) (done, queued bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -208,8 +210,8 @@ func (r *Request) currentQueue() *Queue {
 	return r.queue
 }
 
-// Cancel asks MPI to withdraw a receive, which then ends promptly, Cancelled or
-// with its message. MPI can withdraw nothing else.
+// Cancel asks MPI to withdraw a receive. That then ends promptly, either with [ErrCancelled]
+// or with its message. MPI can withdraw no other kind of request.
 func (r *Request) Cancel() {
 	r.mu.Lock()
 	defer r.mu.Unlock()

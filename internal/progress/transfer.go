@@ -8,7 +8,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 )
 
-// A Transfer is one send or receive, in MPI's own numbers.
+// A Transfer is one send or receive. Its peer and tag are as MPI takes them, wildcards included.
 type Transfer struct {
 	Verb libmpi.Verb
 	// Comm is the communicator or, for Mrecv, the matched message.
@@ -26,7 +26,7 @@ func (t *Transfer) Receives() bool {
 
 func (t *Transfer) hasGaps() bool { return t.Layout != nil || t.Element.Padding > 0 }
 
-func (t *Transfer) needsSpareRoom() bool {
+func (t *Transfer) needsLongerBuffer() bool {
 	switch {
 	case t.Verb != libmpi.Recv:
 		return false
@@ -36,14 +36,15 @@ func (t *Transfer) needsSpareRoom() bool {
 	return libmpi.MissesTruncation() && libmpi.NeedsSpareRoom(t.Comm, len(t.Buffer), t.Peer, t.Tag)
 }
 
-// post starts the transfer and polls it, after a BeginStart. Unless out is then Done, the loan is still open.
-func (t *Transfer) post(l *loan, out *libmpi.Outcome, patience time.Duration) (err error) {
-	// Most transfers need no more than a guard, and a small one would feel the rest.
+// post starts the transfer and polls it. The caller must be between [libmpi.BeginStart] and
+// EndStart. If out is then Done, post has ended the shield. Otherwise the caller must keep it.
+func (t *Transfer) post(sh *shield, out *libmpi.Outcome, patience time.Duration) (err error) {
+	// Most transfers need only a RecvGuard. They skip the general path, which would slow a small message.
 	if t.hasGaps() || libmpi.MustStage(t.Buffer) || libmpi.MissesTruncation() {
-		err = t.postLent(l, out, patience)
+		err = t.postShielded(sh, out, patience)
 	} else {
 		if t.Receives() {
-			l.guard, err = libmpi.GuardRecv(t.Buffer)
+			sh.guard, err = libmpi.GuardRecv(t.Buffer)
 		}
 		if out.Done = err != nil; !out.Done {
 			err = out.Transfer(t.Verb, t.Comm, t.Buffer, t.Element, t.Peer, t.Tag, patience)
@@ -51,22 +52,22 @@ func (t *Transfer) post(l *loan, out *libmpi.Outcome, patience time.Duration) (e
 	}
 	if out.Done {
 		out.Bytes = t.Element.InMemory(out.Bytes)
-		err = l.checkLength(out, err)
-		l.end(received(out, err))
+		err = sh.checkLength(out, err)
+		sh.end(received(out, err))
 	}
 	return err
 }
 
-// postLent is the part of post for a buffer that may need a copy or a datatype.
-func (t *Transfer) postLent(l *loan, out *libmpi.Outcome, patience time.Duration) (err error) {
+// postShielded is the part of post for a buffer that may need a copy or a datatype.
+func (t *Transfer) postShielded(sh *shield, out *libmpi.Outcome, patience time.Duration) (err error) {
 	b := libmpi.Buffer{Bytes: t.Buffer, Element: t.Element, Layout: t.Layout}
 	switch {
 	case !t.Receives():
-		err = l.lendToRead(&b)
-	case t.needsSpareRoom():
-		err = l.lendWithSpareRoom(&b, max(t.Element.Bytes, 1))
+		err = sh.prepareRead(&b)
+	case t.needsLongerBuffer():
+		err = sh.prepareLonger(&b, max(t.Element.Bytes, 1))
 	default:
-		err = l.lendToWrite(&b, false)
+		err = sh.prepareWrite(&b, false)
 	}
 	if b.Layout != nil && err == nil {
 		b.Element.Bytes = len(b.Bytes) // one element is the whole buffer
@@ -87,9 +88,8 @@ func received(out *libmpi.Outcome, err error) int {
 	return out.Bytes
 }
 
-// Start starts the transfer as the zero Request r, and tells the
-// owner when it ends. That may be before Start returns. A
-// transfer that MPI refuses ends at once, with the error.
+// Start starts the transfer in r, which must be zero, and tells the owner when it ends. That may
+// be before Start returns. A transfer that MPI refuses ends at once, with the error.
 func (t *Transfer) Start(r *Request, owner Owner) (done bool) {
 	// Most small sends are done at once, and then need no pinning. Larger calls are
 	// not tested, since MPI would use the test to copy large messages that have arrived.
@@ -109,9 +109,9 @@ func (t *Transfer) start(r *Request, owner Owner, patience time.Duration) (done 
 	var out libmpi.Outcome
 	err := libmpi.ErrFinalized
 	if libmpi.BeginStart() {
-		var l loan
-		if err = t.post(&l, &out, patience); !out.Done {
-			r.adoptTransfer(t, out.Pending, l, owner, false)
+		var sh shield
+		if err = t.post(&sh, &out, patience); !out.Done {
+			r.adoptTransfer(t, out.Pending, sh, owner, false)
 			libmpi.EndStart()
 			return false
 		}
@@ -138,20 +138,20 @@ func (t *Transfer) Run(ctx context.Context) Result {
 		return Result{Err: libmpi.ErrFinalized}
 	}
 	var out libmpi.Outcome
-	var l loan
+	var sh shield
 	var err error
 	if spinner.take() {
 		spinner.Step(len(t.Buffer))
-		err = t.post(&l, &out, sliceFor(len(t.Buffer)))
+		err = t.post(&sh, &out, pollTimeFor(len(t.Buffer)))
 		spinner.drop()
 	} else {
-		err = t.post(&l, &out, 0)
+		err = t.post(&sh, &out, 0)
 	}
 	if out.Done {
 		libmpi.EndStart()
 		return resultOf(&out, err)
 	}
-	return t.await(ctx, l, out.Pending)
+	return t.await(ctx, sh, out.Pending)
 }
 
 // A blockingCall is the request of a Run that has to wait, and its result.
@@ -162,13 +162,14 @@ type blockingCall struct {
 
 func (b *blockingCall) Finish(result Result) { b.result = result }
 
-// spareCalls holds those that neither the poller nor Drain has seen.
-var spareCalls = sync.Pool{New: func() any { return new(blockingCall) }}
+// blockingCalls holds finished calls for reuse. A call that the poller or Drain has
+// seen is not put back, since they may still refer to it.
+var blockingCalls = sync.Pool{New: func() any { return new(blockingCall) }}
 
-// await is the rest of a Run, from before its EndStart.
-func (t *Transfer) await(ctx context.Context, l loan, handle libmpi.Handle) Result {
-	b := spareCalls.Get().(*blockingCall)
-	b.adoptTransfer(t, handle, l, b, true)
+// await is the rest of a Run whose first poll did not end it. It calls [libmpi.EndStart] for Run.
+func (t *Transfer) await(ctx context.Context, sh shield, handle libmpi.Handle) Result {
+	b := blockingCalls.Get().(*blockingCall)
+	b.adoptTransfer(t, handle, sh, b, true)
 	libmpi.EndStart()
 	alone := b.spin(ctx)
 	if !alone && !b.park(ctx) {
@@ -177,7 +178,7 @@ func (t *Transfer) await(ctx context.Context, l loan, handle libmpi.Handle) Resu
 	}
 	result := b.result
 	if alone && !Draining() {
-		spareCalls.Put(b)
+		blockingCalls.Put(b)
 	}
 	return result
 }

@@ -10,25 +10,26 @@ import (
 )
 
 const (
-	// slice is how long one poll stays in C.
-	slice = 20 * time.Microsecond
-	// spinFor is long enough that being woken by the poller adds only a few percent.
+	// pollTime is how long one patient poll stays in C.
+	pollTime = 20 * time.Microsecond
+	// spinFor is how long a wait spins. After that long, the delay of being woken by the poller adds only a few percent.
 	spinFor = time.Millisecond
 )
 
-// sliceFor lengthens a slice by the time that a message takes at 2 GB/s.
-func sliceFor(bytes int) time.Duration { return min(slice+time.Duration(bytes/2), spinFor) }
+// pollTimeFor returns pollTime, plus the time that so many bytes take at 2 GB/s.
+func pollTimeFor(bytes int) time.Duration { return min(pollTime+time.Duration(bytes/2), spinFor) }
 
-// patienceFor returns how long to poll for some bytes. Only the spinner is patient.
+// patienceFor returns how long to poll for a message of so many bytes, and counts them
+// in the spinner's Pacer. Only the spinner may be patient.
 func patienceFor(bytes int, patient bool) time.Duration {
 	if !patient {
 		return 0
 	}
 	spinner.work += bytes
-	return sliceFor(bytes)
+	return pollTimeFor(bytes)
 }
 
-// spinner is the right to poll for oneself, which one goroutine has at a time.
+// spinner is held by the one goroutine that may spin.
 var spinner token
 
 type token struct {
@@ -99,7 +100,7 @@ func WaitAny(ctx context.Context, requests Requests) (index int) {
 			if index, unqueued = firstDone(requests); index >= 0 || unqueued == 0 {
 				return true
 			}
-			if time.Since(start) > slice {
+			if time.Since(start) > pollTime {
 				return false
 			}
 		}
@@ -110,7 +111,8 @@ func WaitAny(ctx context.Context, requests Requests) (index int) {
 	return index
 }
 
-// firstDone returns an index or -1, and how many requests it tested in vain that no queue has.
+// firstDone returns the index of a request that is done, or -1. unqueued counts the
+// requests before that which no queue has, and which the caller must therefore go on testing.
 func firstDone(requests Requests) (index, unqueued int) {
 	for i, r := range requests {
 		done, queued := r.poll(false)
@@ -124,13 +126,13 @@ func firstDone(requests Requests) (index, unqueued int) {
 	return -1, unqueued
 }
 
-// WaitFor calls try, with the patience that it may poll with, until that reports
-// an end. It waits as for a request. try must itself end when ctx does.
+// WaitFor calls try until that reports an end, first by spinning and then from the poller. try
+// may poll for the patience that it is given, and must itself report an end once ctx has ended.
 func WaitFor(ctx context.Context, try func(patience time.Duration) (end bool)) {
 	ended := false
 	spin(ctx, func(patient bool) bool {
 		if patient {
-			ended = try(slice)
+			ended = try(pollTime)
 		} else {
 			ended = try(0)
 		}
