@@ -8,13 +8,13 @@ import (
 	"github.com/millrace-hpc/millrace/collectives/internal/keyed"
 )
 
-// A call is what an algorithm is written over: the protocol's verbs (Handshake,
+// A call is what an algorithm is written over: the protocol's methods (Handshake,
 // Post, Recv and Flush), and the sizes at which to change method.
 type call struct {
 	*keyed.Call
 	*tuning
 	placement *placement // if not nil, large calls may go host by host
-	team      *team      // if not nil, the verbs count ranks within it
+	team      *team      // if not nil, those methods count ranks within it
 }
 
 // perform runs algorithm as a call on the key. If invalid is not nil, the call

@@ -17,8 +17,8 @@ type Combine func(in, inout unsafe.Pointer, n int)
 var combiners = struct {
 	sync.Mutex                     // guards the fields below
 	byAlias    map[Handle]Combine  // of the reductions under way
-	spare      map[Handle][]Handle // aliases that are not in use, by the element's datatype
-}{byAlias: map[Handle]Combine{}, spare: map[Handle][]Handle{}}
+	unused     map[Handle][]Handle // aliases that are not in use, by the element's datatype
+}{byAlias: map[Handle]Combine{}, unused: map[Handle][]Handle{}}
 
 // goOps are MPI's operations that call Go, by whether they are commutative.
 var goOps = map[bool]func() (Handle, error){false: goOp(false), true: goOp(true)}
@@ -65,8 +65,8 @@ func (c *Collective) Combining(combine Combine, commutative bool, reduce func() 
 
 func takeAlias(element Handle, combine Combine) (alias Handle, err error) {
 	combiners.Lock()
-	if spare := combiners.spare[element]; len(spare) > 0 {
-		alias, combiners.spare[element] = spare[len(spare)-1], spare[:len(spare)-1]
+	if unused := combiners.unused[element]; len(unused) > 0 {
+		alias, combiners.unused[element] = unused[len(unused)-1], unused[:len(unused)-1]
 	} else {
 		combiners.Unlock() // another thread may need it while holding a lock of MPI's
 		if alias, err = newType(func(made *C.handle) C.int { return C.mr_Type_contiguous(1, C.handle(element), made) }); err != nil {
@@ -83,7 +83,7 @@ func returnAlias(element, alias Handle) {
 	combiners.Lock()
 	defer combiners.Unlock()
 	delete(combiners.byAlias, alias)
-	combiners.spare[element] = append(combiners.spare[element], alias)
+	combiners.unused[element] = append(combiners.unused[element], alias)
 }
 
 //export mrCombine

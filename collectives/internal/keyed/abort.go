@@ -8,7 +8,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/panics"
 )
 
-// An abortNotice is as much of an abort's cause as reaches the other ranks.
+// An abortNotice tells other ranks of an abort. Of its cause, only the text and the exit code travel.
 type abortNotice struct {
 	Rank     int
 	Members  []int `json:",omitempty"` // the group's world ranks
@@ -67,23 +67,23 @@ func (ch *Channel) hasFailedLocked(group uint64) bool {
 	return ch.aborted != nil || ch.failed[group] != nil
 }
 
-// abort fails a group and passes the notice on, unless that has been done.
+// abort fails a group and floods the notice, unless the group has failed already.
 //
-// It also announces each descendant that fails with the group. A member that has not made
-// the descendant can't tell whose it is, and would otherwise keep its messages for ever.
+// The group's descendants fail with it, and each gets a notice of its own. A member that has not yet
+// called Sub for a descendant can't tell its parent, and would otherwise keep its messages for ever.
 func (ch *Channel) abort(group uint64, n abortNotice, cause error) {
 	ch.mu.Lock()
 	if ch.hasFailedLocked(group) {
 		ch.mu.Unlock()
 		return
 	}
-	abort, all := &Abort{Rank: n.Rank, Cause: cause}, []news{ch.newsOfAbort(group, n)}
+	abort, all := &Abort{Rank: n.Rank, Cause: cause}, []announcement{ch.announcementOfAbort(group, n)}
 	if group == worldID {
 		ch.aborted = abort
 	} else {
 		for _, g := range ch.failGroupLocked(group, abort) {
 			n.Members = g.worldRanks
-			all = append(all, ch.newsOfAbort(g.id, n))
+			all = append(all, ch.announcementOfAbort(g.id, n))
 		}
 	}
 	for _, c := range ch.calls {
@@ -94,8 +94,8 @@ func (ch *Channel) abort(group uint64, n abortNotice, cause error) {
 	ch.announceAndUnlock(all...)
 }
 
-func (ch *Channel) newsOfAbort(group uint64, n abortNotice) news {
-	return news{ch.rosterOf(n.Members), &frame{header: header{kind: frameAbort, group: group}, payload: encodeNotice(n)}}
+func (ch *Channel) announcementOfAbort(group uint64, n abortNotice) announcement {
+	return announcement{ch.rosterOf(n.Members), &frame{header: header{kind: frameAbort, group: group}, payload: encodeNotice(n)}}
 }
 
 // failGroupLocked marks a group and its descendants, and drops what the channel
@@ -108,7 +108,7 @@ func (ch *Channel) failGroupLocked(id uint64, abort *Abort) (descendants []*Grou
 		}
 	}
 	for _, o := range ch.sending {
-		if o.call == nil && o.group == id { // no call will acknowledge it now
+		if o.call == nil && o.group == id { // its send has returned, and no receive will acknowledge it now
 			ch.forgetLocked(o)
 		}
 	}

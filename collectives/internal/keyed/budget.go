@@ -2,14 +2,16 @@ package keyed
 
 import "github.com/millrace-hpc/millrace/collectives/internal/transport"
 
-// Each peer has a share of this rank's memory, for messages that no call has
-// received. It is Config.Budget, or less where that would bring all shares together
-// over maxShares budgets.
+// A rank sets aside a share of memory for each peer, to hold that peer's messages until a
+// call receives them. A share is Config.Budget bytes. With more than maxShares peers it
+// is less, so that all shares together are maxShares budgets.
 //
-// Most of the share is for payloads. The sender keeps that account: it is charged
-// for each message that it sends ahead of the receive, and credited once that has
-// been received. Without credit it sends by rendezvous. The rest is for requests to
-// send, and the receiver keeps that account; see refuse.go.
+// A share has two parts:
+//
+//   - Most is for eager and early messages. The sender keeps this account. It charges each
+//     message as it sends it, and the receiver returns that much credit once a call has received
+//     it. A message for which the share has no room goes by rendezvous.
+//   - The rest is for requests to send. The receiver keeps that account; see refuse.go.
 
 const (
 	maxShares   = 64
@@ -36,23 +38,23 @@ func (ch *Channel) charge(p *peer, bytes int) bool {
 	return false
 }
 
-// refund gives a peer its bytes back. Credit rides on whatever frame goes to the
-// peer next, and needs one of its own only when much is owed.
+// refund owes a peer credit for so many bytes. The credit travels in the next frame to that
+// peer, and gets a frame of its own only once a quarter of the share is owed.
 func (ch *Channel) refund(p *peer, bytes int) {
 	if bytes > 0 && p.owed.Add(int64(bytes)) >= int64(ch.share/4) {
 		ch.send(p, &frame{header: header{kind: frameCredit}})
 	}
 }
 
-// refundLocked is refund for a caller that can't send. Only the refund that makes
-// the debt large starts a goroutine, whose frame carries all that is owed by then.
+// refundLocked is refund for a caller that holds ch.mu, and so must leave the sending to a new
+// goroutine. Only the refund that passes the quarter starts one. Its frame carries all that is owed by then.
 func (ch *Channel) refundLocked(p *peer, bytes int) {
 	if over := p.owed.Add(int64(bytes)) - int64(ch.share/4); over >= 0 && over < int64(bytes) && !ch.closing {
 		go ch.guard(func() { ch.send(p, &frame{header: header{kind: frameCredit}}) })
 	}
 }
 
-// takeCredit returns the credit for a frame to carry.
+// takeCredit returns the credit for the next frame to a peer to carry, which is then no longer owed.
 func (ch *Channel) takeCredit(p *peer) uint32 {
 	const most = 1 << 31
 	owed := min(p.owed.Load(), most)

@@ -19,7 +19,7 @@ type Call struct {
 	signalled atomic.Bool   // something that the call may wait for has happened
 	wake      chan struct{} // holds a token if it was signalled while parked
 	posted    []*outbound   // its requests to send that may still be open
-	inline    []byte        // what a handshake has merged so far
+	inline    []byte        // the ranks' inline bytes that its handshake has merged so far
 }
 
 // callState is the part of a Call that is cleared before the Call is reused.
@@ -30,10 +30,10 @@ type callState struct {
 	key       string
 	signature Signature
 	role      *Role         // never nil
-	began     time.Duration // since ch.epoch
+	began     time.Duration // since ch.created
 	box       *mailbox      // nil for a send
 	scratch   *transport.Buffer
-	request   header // of its last request to send
+	request   header // of its last request to send, to repeat if that is refused
 
 	// Guarded by ch.mu.
 	index        int // in ch.calls
@@ -43,7 +43,7 @@ type callState struct {
 	got          *message  // the message that was handed to it
 	err          error     // why it must fail
 	stalled      bool      // OnStall has been told of it
-	orphaned     time.Time // when the watcher first saw that peer had closed
+	orphaned     time.Time // when Channel.watch first saw that the ranks it waits for had closed
 }
 
 // Begin begins a call on a key of at most MaxKey bytes. It sends nothing. Unless
@@ -53,7 +53,7 @@ func (g *Group) Begin(ctx context.Context, key string, s Signature, role RoleRef
 	if role.role != nil {
 		c.role = role.role
 	}
-	c.began = time.Since(g.ch.epoch)
+	c.began = time.Since(g.ch.created)
 	if err := c.register(); err != nil {
 		c.release()
 		return nil, err
@@ -81,7 +81,7 @@ func (c *Call) Rank() int { return c.group.rank }
 // Size returns the number of ranks in the call's group.
 func (c *Call) Size() int { return c.group.size }
 
-// Scratch returns memory that lasts until the call ends. A call may ask once.
+// Scratch returns memory that lasts until the call ends. It may be called only once in a call.
 func (c *Call) Scratch(n int) []byte {
 	c.scratch = transport.GetBuffer(n)
 	return c.scratch.Bytes
@@ -116,8 +116,8 @@ func (c *Call) describe() CallInfo {
 	return info
 }
 
-// frame returns a frame that has the call's address and signature. Once inlined it
-// allocates nothing, and copies less than returning a value would.
+// frame returns a frame that has the call's address and signature. The compiler inlines
+// it, so the pointer costs no allocation, and saves copying the frame.
 func (c *Call) frame(kind frameKind) *frame {
 	f := new(frame)
 	f.kind, f.collective, f.Signature, f.group, f.key = kind, c.collective(), c.signature, c.group.id, c.key
@@ -172,7 +172,7 @@ func (c *Call) unregister() {
 // returns the best explanation of err.
 func (c *Call) giveUp(err error) error {
 	c.withdrawAll()
-	switch e := err.(type) { //nolint:errorlint // verbs return these as they are
+	switch e := err.(type) { //nolint:errorlint // this package doesn't wrap these
 	case unanimous:
 		return e.error
 	case *Mismatch:

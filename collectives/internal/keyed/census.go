@@ -9,26 +9,29 @@ import (
 	"time"
 )
 
-// A census finds which members of a group have arrived at a collective's key. Often
-// all of them want to know at once, so it serves them all, for O(log n) frames each.
+// A census finds out why a call is still waiting: which of the ranks that it needs have arrived
+// at its key, and what the others are waiting in. Its members are the whole group for a collective,
+// and the two ranks of a send or a receive. All members of a collective often ask at once, so one
+// census serves them all, for O(log n) frames each.
 //
-// It is opened by a flood. Then the members pool what they know by dissemination:
-// in round k each tells the rank 2ᵏ places on, once it has been told in round k-1.
-// A round has a time limit, and the rounds are run twice over, so what a stopped
-// rank should have passed on gets there by another way (Han and Finkel, "An Optimal
-// Scheme for Disseminating Information", 1988). Members take part as frames are
-// delivered, and needn't be in any call. Whoever is never heard of is silent.
+// A flood opens it. Then the members pool what they know by dissemination: in round k each sends
+// its tally to the member 2ᵏ places on, once it has heard from the one behind in round k-1. A round
+// has a time limit, and all the rounds are run twice. So what a stopped rank should have passed on
+// gets there by another way (Han and Finkel, "An Optimal Scheme for Disseminating Information", 1988).
+//
+// Members take part as frames are delivered, and needn't be in any call. A member
+// that nobody hears from is silent: it is stopped, dead or cut off.
 type census struct {
 	roster
-	id     censusID
-	epoch  uint64        // a later census on the key has a higher one, and replaces this
-	opened time.Duration // since ch.epoch
-	known  tally
-	told   uint64 // bit k: it has been told in round k
-	rounds int    // how many it has told in
-	over   bool
-	timer  *time.Timer
-	askers []*Call
+	id         censusID
+	number     uint64        // a later census with the same id has a higher number, and replaces this one
+	opened     time.Duration // since ch.created
+	known      tally
+	heardIn    uint64 // bit k is set once this rank has got the tally of round k
+	roundsSent int    // how many rounds it has sent its own tally in
+	over       bool
+	timer      *time.Timer
+	askers     []*Call // those that wait for it to be over
 }
 
 // A censusID names a census at one of its members. Many pairs of ranks may send and
@@ -50,7 +53,7 @@ type tally struct {
 	Members           []int `json:",omitempty"` // the roster's world ranks, in the opening flood
 	Final             bool  // the census is for a deadline, and not for a stall
 	Answered, Arrived []uint
-	Waiting           map[int][]CallInfo // of up to maxExplained of those that have not arrived
+	Waiting           map[int][]CallInfo // the calls of up to maxExplained members that have not arrived
 }
 
 const maxExplained = 16
@@ -86,8 +89,8 @@ func (s *census) complete() bool {
 	return answered == s.size
 }
 
-// takeCensus explains why a collective that began at some time is still waiting. It
-// joins a census that another member has opened, if that is recent enough.
+// takeCensus explains why a call that began at some time is still waiting. It joins a census that
+// another member has opened, if that is recent enough. final says that the call has met its deadline.
 func (g *Group) takeCensus(key string, signature Signature, began time.Duration, final bool) *Diagnosis {
 	ch := g.ch
 	ctx, cancel := context.WithTimeout(context.Background(), ch.config.CensusTime)
@@ -102,7 +105,7 @@ func (g *Group) takeCensus(key string, signature Signature, began time.Duration,
 	ch.mu.Lock()
 	var out outbox
 	s := ch.censuses[id]
-	if s == nil || s.opened < max(began, time.Since(ch.epoch)-ch.config.CensusTime) || final && !s.known.Final {
+	if s == nil || s.opened < max(began, time.Since(ch.created)-ch.config.CensusTime) || final && !s.known.Final {
 		s = ch.openCensusLocked(id, members, ch.lastCensus+1, final, &out)
 		ch.advanceLocked(s, &out)
 	}
@@ -112,7 +115,7 @@ func (g *Group) takeCensus(key string, signature Signature, began time.Duration,
 
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	_ = c.awaitLocked(AnyRank, func() bool { return s.over }) // a timeout leaves some silent
+	_ = c.awaitLocked(AnyRank, func() bool { return s.over }) // after a timeout, those not heard from count as silent
 	s.askers = slices.DeleteFunc(s.askers, func(asker *Call) bool { return asker == c })
 	d := &Diagnosis{Waiting: map[int][]CallInfo{}}
 	for i := range members.size {
@@ -123,7 +126,7 @@ func (g *Group) takeCensus(key string, signature Signature, began time.Duration,
 	return d
 }
 
-// An outbox holds sends that were decided on under ch.mu, until it is released.
+// An outbox holds sends that were decided on under ch.mu, to be made once that is unlocked.
 type outbox []func()
 
 func (out outbox) send() {
@@ -132,9 +135,9 @@ func (out outbox) send() {
 	}
 }
 
-// openCensusLocked starts a census with this rank's own answer. One that is under
-// way starts again, and keeps its askers and what it knows.
-func (ch *Channel) openCensusLocked(id censusID, r roster, epoch uint64, final bool, out *outbox) *census {
+// openCensusLocked starts a census with this rank's own answer. If one is under way
+// with that id, its rounds start again, and it keeps its askers and its tally.
+func (ch *Channel) openCensusLocked(id censusID, r roster, number uint64, final bool, out *outbox) *census {
 	s := ch.censuses[id]
 	if s != nil {
 		s.timer.Stop()
@@ -146,8 +149,8 @@ func (ch *Channel) openCensusLocked(id censusID, r roster, epoch uint64, final b
 		s.known = tally{Answered: make([]uint, words), Arrived: make([]uint, words), Waiting: map[int][]CallInfo{}}
 		ch.censuses[id] = s
 	}
-	s.epoch, s.opened, s.told, s.rounds, s.known.Final = epoch, time.Since(ch.epoch), 0, 0, final || s.known.Final
-	ch.lastCensus = max(ch.lastCensus, epoch)
+	s.number, s.opened, s.heardIn, s.roundsSent, s.known.Final = number, time.Since(ch.created), 0, 0, final || s.known.Final
+	ch.lastCensus = max(ch.lastCensus, number)
 	add(s.known.Answered, r.rank)
 	if own := ch.answerLocked(s.id.address); own.Arrived {
 		add(s.known.Arrived, r.rank)
@@ -165,17 +168,18 @@ func (s *census) frame(round int) *frame {
 	if round == roundOpening {
 		known.Members = s.worldRanks
 	}
-	f.id, f.size, f.payload = s.epoch, round, encodeNotice(known)
+	f.id, f.size, f.payload = s.number, round, encodeNotice(known)
 	return f
 }
 
-// advanceLocked tells in every round that is due, and sets the timer for the next.
+// advanceLocked sends the tally in every round that is due, and sets the timer for the next.
+// It ends the census once all members have answered, or its time is up.
 func (ch *Channel) advanceLocked(s *census, out *outbox) {
 	tell := func(round int, f *frame) {
-		to := s.ahead(1 << (round % s.doublings()))
+		to := s.offset(1 << (round % s.doublings()))
 		*out = append(*out, func() { ch.send(ch.peer(to), f) })
 	}
-	limit, rounds, age := ch.config.CensusTime, 2*s.doublings(), time.Since(ch.epoch)-s.opened
+	limit, rounds, age := ch.config.CensusTime, 2*s.doublings(), time.Since(ch.created)-s.opened
 	due := func(round int) time.Duration { return limit / time.Duration(rounds+2) * time.Duration(round+1) }
 	if s.complete() {
 		last := s.frame(roundLast)
@@ -183,16 +187,16 @@ func (ch *Channel) advanceLocked(s *census, out *outbox) {
 			tell(round, last)
 		}
 	} else if age < limit {
-		for ; s.rounds < rounds && (s.rounds == 0 || s.told>>(s.rounds-1)&1 != 0 || age >= due(s.rounds)); s.rounds++ {
-			tell(s.rounds, s.frame(s.rounds))
+		for ; s.roundsSent < rounds && (s.roundsSent == 0 || s.heardIn>>(s.roundsSent-1)&1 != 0 || age >= due(s.roundsSent)); s.roundsSent++ {
+			tell(s.roundsSent, s.frame(s.roundsSent))
 		}
-		if s.rounds < rounds {
-			limit = due(s.rounds)
+		if s.roundsSent < rounds {
+			limit = due(s.roundsSent)
 		}
 		s.timer.Reset(limit - age)
 		return
 	}
-	// It is remembered for a while, so that the flood's last frames don't open it again.
+	// The census is kept for a while, or late frames of its opening flood would open it again.
 	s.over = true
 	s.timer.Reset(2 * limit)
 	for _, c := range s.askers {
@@ -207,7 +211,7 @@ func (ch *Channel) onCensusTimer(s *census) {
 	case ch.censuses[s.id] != s:
 	case !s.over:
 		ch.advanceLocked(s, &out)
-	case time.Since(ch.epoch)-s.opened >= 2*ch.config.CensusTime:
+	case time.Since(ch.created)-s.opened >= 2*ch.config.CensusTime:
 		delete(ch.censuses, s.id)
 	}
 	ch.mu.Unlock()
@@ -221,7 +225,7 @@ func (ch *Channel) onCensus(f *frame) {
 	defer ch.mu.Unlock()
 	id := censusOf(f.address(), f.from.rank)
 	s := ch.censuses[id]
-	opens := f.size == roundOpening && (s == nil || f.id > s.epoch)
+	opens := f.size == roundOpening && (s == nil || f.id > s.number)
 	if !opens && (s == nil || s.over) {
 		return
 	}
@@ -229,11 +233,11 @@ func (ch *Channel) onCensus(f *frame) {
 	if opens {
 		s = ch.openCensusLocked(id, ch.rosterOf(theirs.Members), f.id, theirs.Final, &out)
 	}
-	if f.id < s.epoch && !theirs.Final {
-		return // it may be about an earlier call
+	if f.id < s.number && !theirs.Final {
+		return // the tally is from an older census, which may have been about an earlier call
 	}
-	if s.known.merge(&theirs); f.size >= 0 && f.id == s.epoch {
-		s.told |= 1 << f.size
+	if s.known.merge(&theirs); f.size >= 0 && f.id == s.number {
+		s.heardIn |= 1 << f.size
 	}
 	ch.advanceLocked(s, &out)
 }

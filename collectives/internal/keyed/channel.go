@@ -11,7 +11,7 @@ import (
 // Config holds a channel's settings, which are the same on every rank.
 type Config struct {
 	Budget     int           // the bytes of messages that may wait unreceived at each peer
-	CensusTime time.Duration // the longest wait for the answers to an inquiry
+	CensusTime time.Duration // the longest wait for the answers to a census
 	StallTime  time.Duration // how long a call waits before OnStall is told; zero for never
 	// OnStall is called at most once for each call, on a goroutine of its own.
 	OnStall func(call CallInfo, waited time.Duration, why *Diagnosis)
@@ -23,16 +23,16 @@ type Config struct {
 // Its own fields and methods count ranks within the whole channel. Such a "world
 // rank" differs from a rank within a [Group].
 type Channel struct {
-	config Config
-	rank   int
-	size   int
-	share  int // of the budget, for each peer
-	link   func(rank int) transport.Link
-	peers  peerTable
-	remote bool // other ranks are in other processes
-	poller *transport.Poller
-	epoch  time.Time     // when it was made
-	lastID atomic.Uint64 // of a rendezvous
+	config  Config
+	rank    int
+	size    int
+	share   int // of the budget, for each peer
+	link    func(rank int) transport.Link
+	peers   peerTable
+	remote  bool // other ranks are in other processes
+	poller  *transport.Poller
+	created time.Time     // calls keep their times as durations since this
+	lastID  atomic.Uint64 // of a rendezvous
 	// The pool is not global, because a Go channel can't leave its synctest bubble.
 	callPool sync.Pool
 
@@ -45,26 +45,26 @@ type Channel struct {
 	// mu guards the fields below, the mailboxes, and the marked fields of calls,
 	// groups and messages. It is never held across a send or a wait.
 	mu         sync.Mutex
-	changed    sync.Cond // while closing: a call ended, other ranks closed, or news came or went
+	changed    sync.Cond // wakes Close: a call or a flood has ended, all ranks have closed, or one has aborted
 	closing    bool
-	closed     bool // its last call has ended
+	closed     bool // it is closing, and its last call has ended
 	allClosed  bool
-	watchedBy  []*peer // those to tell when it has closed
-	announcing int     // floods that it has yet to pass on
+	watchedBy  []*peer // those that have asked to be told when this rank has closed
+	announcing int     // announcements that are recorded, and not yet sent to every neighbour
 	aborted    *Abort
 	failed     map[uint64]*Abort // by the id of a group that has failed alone
 	expired    []expiredCall     // oldest first
 	calls      []*Call
 	boxes      map[address]*mailbox
-	spareBox   *mailbox           // the last to be emptied, kept for reuse
+	freeBox    *mailbox           // the last to be emptied, kept for reuse
 	hooks      map[address]func() // from AfterMessage
 	spent      map[address]*spentKey
 	sending    map[uint64]*outbound        // this rank's open requests to send, by id
 	receiving  map[rendezvousID]*message   // other ranks' open requests to send
-	refused    map[destination][]*outbound // this rank's requests that wait to be wanted
-	refusals   map[*peer]int               // how many of its requests do
+	refused    map[destination][]*outbound // this rank's refused requests, until their receiver asks for them
+	refusals   map[*peer]int               // how many of each peer's requests this rank has refused, and that are still waiting
 	censuses   map[censusID]*census
-	lastCensus uint64                   // the highest epoch that it has seen
+	lastCensus uint64                   // the highest number of any census so far
 	groups     map[uint64]*Group        // by nameID
 	registry   map[uint64]*registration // by nameID
 }
@@ -75,7 +75,7 @@ func New(rank, size int, config Config) *Channel {
 	ch := &Channel{
 		config:    config,
 		rank:      rank,
-		epoch:     time.Now(),
+		created:   time.Now(),
 		stopWatch: make(chan struct{}),
 		size:      size,
 		share:     shareOf(config.Budget, size),

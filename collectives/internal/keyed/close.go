@@ -69,7 +69,7 @@ func (ch *Channel) newCloseBarrier() *transport.Barrier {
 	})
 }
 
-// awaitChange waits for a condition that ch.changed announces.
+// awaitChange waits until ready holds, checking each time that ch.changed is signalled.
 func (ch *Channel) awaitChange(ready func() bool) {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()

@@ -7,8 +7,8 @@ import (
 	"github.com/millrace-hpc/millrace/internal/kernel/vec"
 )
 
-// The verbs of a collective after its handshake. Between two ranks, each Recv gets
-// the oldest Post that has not been received.
+// These methods move a collective's data, after its handshake. Between two ranks,
+// each Recv gets the oldest Post that has not been received.
 
 // Post starts to send data, whose length the receiver knows. data must not change
 // until Flush or End has returned. Nothing is sent if it is empty.
@@ -45,7 +45,7 @@ func (c *Call) recv(from int, place func(size int) []byte, combine vec.Func) err
 	return c.readOrFail(m, transport.Sink{Bytes: place(m.size), Combine: combine})
 }
 
-// readOrFail reads a collective's message, which no other call will if this one can't.
+// readOrFail reads a collective's message. If that fails it discards the message, which no other call can use.
 func (c *Call) readOrFail(m *message, to transport.Sink) error {
 	err := c.read(m, to)
 	if err == nil {

@@ -8,22 +8,22 @@ import (
 // An answer says where one rank is, for a [census].
 type answer struct {
 	Arrived bool
-	Waiting []CallInfo // if not, up to maxWaiting of the calls that it is in instead
+	Waiting []CallInfo // if it has not arrived, up to maxWaiting of the calls that it is in instead
 }
 
 const maxWaiting = 8
 
-// An expiredCall has lately ended at its deadline. Ranks that share a deadline all
-// ask about each other just as they give up, so such a call still counts as waiting.
+// An expiredCall has recently ended at its deadline. Ranks that share a deadline all ask
+// about each other just as they give up, so an answer still lists such a call as waiting.
 type expiredCall struct {
 	CallInfo
 	at time.Time
 }
 
-// diagnoseDeadline explains why the call is still waiting. A send or receive knows
-// whom it waits for without asking, which keeps a short deadline cheap.
+// diagnoseDeadline explains why the call is still waiting. Only a collective takes a census. A send
+// or a receive knows whom it waits for, and asking would make it overrun a short deadline.
 func (c *Call) diagnoseDeadline() *Diagnosis {
-	defer c.noteExpiry()
+	defer c.rememberExpired()
 	switch {
 	case c.collective():
 		return c.group.takeCensus(c.key, c.signature, c.began, true)
@@ -33,7 +33,7 @@ func (c *Call) diagnoseDeadline() *Diagnosis {
 	return &Diagnosis{Missing: []int{int(c.signature.Root)}}
 }
 
-func (c *Call) noteExpiry() {
+func (c *Call) rememberExpired() {
 	ch, info := c.ch, c.describe()
 	if c.idle() {
 		return
@@ -44,7 +44,7 @@ func (c *Call) noteExpiry() {
 	ch.expired = append(ch.expired[max(len(ch.expired)+1-maxWaiting, 0):], expiredCall{info, time.Now()})
 }
 
-// note adds what one rank has said, if anything.
+// note adds one rank's answer, or its silence.
 func (d *Diagnosis) note(rank int, answered bool, a answer) {
 	if a.Arrived {
 		return

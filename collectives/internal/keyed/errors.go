@@ -25,7 +25,7 @@ func (*Mismatch) Error() string { return "the calls disagree" }
 // call's deadline has passed. Ranks count within the call's group.
 type Diagnosis struct {
 	Missing []int              // the ranks that have not arrived, in ascending order
-	Silent  []int              // those of Missing that did not answer the inquiry
+	Silent  []int              // those of Missing that did not answer the census
 	Waiting map[int][]CallInfo // some of the calls that missing ranks are in instead
 }
 
@@ -58,9 +58,9 @@ type Abort struct {
 
 func (a *Abort) Error() string { return fmt.Sprintf("rank %d: %v", a.Rank, a.Cause) }
 
-// Unanimous marks, for [Call.End], an error that every rank of a collective finds
-// at the same step, or one finds after the last. No message is then left over, so
-// the key stays usable.
+// Unanimous marks an error, for [Call.End], as one that leaves no message of a collective
+// unreceived, so that the key stays usable. That is so if every rank finds the error at the
+// same step, or if one rank finds it after the last step.
 func Unanimous(err error) error {
 	if err == nil {
 		return nil

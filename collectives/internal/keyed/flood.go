@@ -5,11 +5,10 @@ import (
 	"slices"
 )
 
-// News that every member of a group must hear is flooded: each member passes it to
-// its neighbours when it first hears it. They are the ranks 1, 2, 4 … places to
-// either side, so news arrives within log₂ n steps and costs each rank at most
-// 2 log₂ n frames. It is a binomial tree from every rank at once, and so gets round
-// ranks that have stopped.
+// A frame that every member of a group must get is flooded: each member passes it to its
+// neighbours when it first gets it. They are the members 1, 2, 4 … places to either side.
+// So the frame reaches all within log₂ n steps, and costs each rank at most 2 log₂ n sends.
+// Every member is reached by several paths, so ranks that have stopped don't hold it up.
 
 // A roster is a group's members, and the caller's place among them.
 type roster struct {
@@ -17,8 +16,8 @@ type roster struct {
 	worldRanks []int // nil in the world
 }
 
-// rosterOf returns this rank's place among the members that a notice lists. It must
-// pass the notice on even if it has yet to make their group.
+// rosterOf returns the roster of some world ranks, or of the world for nil. A notice lists its
+// group's members, since a rank must pass it on even if it has not yet called Sub for that group.
 func (ch *Channel) rosterOf(worldRanks []int) roster {
 	if worldRanks == nil {
 		return roster{rank: ch.rank, size: ch.size}
@@ -33,8 +32,8 @@ func (r roster) worldRank(rank int) int {
 	return r.worldRanks[rank]
 }
 
-// ahead returns the world rank of the member so many places on, round the group.
-func (r roster) ahead(places int) int { return r.worldRank((r.rank + places + r.size) % r.size) }
+// offset returns the world rank of the member so many places after this one, wrapping round.
+func (r roster) offset(places int) int { return r.worldRank((r.rank + places + r.size) % r.size) }
 
 // doublings returns ⌈log₂ size⌉.
 func (r roster) doublings() int { return bits.Len(uint(r.size - 1)) }
@@ -43,7 +42,7 @@ func (r roster) doublings() int { return bits.Len(uint(r.size - 1)) }
 func (ch *Channel) flood(r roster, f *frame) {
 	var neighbours []int
 	for distance := 1; distance < r.size; distance *= 2 {
-		neighbours = append(neighbours, r.ahead(distance), r.ahead(-distance))
+		neighbours = append(neighbours, r.offset(distance), r.offset(-distance))
 	}
 	slices.Sort(neighbours)
 	for _, rank := range slices.Compact(neighbours) {
@@ -51,15 +50,15 @@ func (ch *Channel) flood(r roster, f *frame) {
 	}
 }
 
-// news is a frame, and the members who must all hear it.
-type news struct {
+// An announcement is a frame to flood, and the members who must all get it.
+type announcement struct {
 	members roster
 	frame   *frame
 }
 
-// announceAndUnlock floods news that this rank has just recorded under ch.mu. That
-// may have ended its calls, and Close must not overtake the news.
-func (ch *Channel) announceAndUnlock(all ...news) {
+// announceAndUnlock floods what this rank has just recorded under ch.mu. Recording it may have
+// ended the rank's calls, and so let Close begin. ch.announcing keeps the links open until the flood is sent.
+func (ch *Channel) announceAndUnlock(all ...announcement) {
 	ch.announcing++
 	ch.mu.Unlock()
 	defer func() {

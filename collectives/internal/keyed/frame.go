@@ -11,39 +11,39 @@ import (
 type frameKind uint8
 
 const (
-	// Frames that move messages.
+	// Frames that move messages. In these comments, id and size are fields of the header.
 	frameEager          frameKind = iota // a whole message
-	frameEarly                           // rendezvous id has size bytes, whose stream follows unasked
+	frameEarly                           // rendezvous id has size bytes, and its stream follows with no clear-to-send
 	frameRequestToSend                   // rendezvous id has size bytes, which wait at the sender
-	frameClearToSend                     // stream rendezvous id, up to byte size
-	frameRestart                         // the same, from the first byte again
-	frameRestarted                       // the next chunk of rendezvous id is its first
-	frameSpoiled                         // the same, unasked
+	frameClearToSend                     // send the stream of rendezvous id, up to byte size
+	frameRestart                         // the same, but from the first byte again
+	frameRestarted                       // the reply to frameRestart: the next chunk is the first
+	frameSpoiled                         // the sender has restarted the stream itself, since its chunks may be damaged
 	frameChunk                           // the next bytes of rendezvous id
 	frameStreamEnd                       // all chunks of rendezvous id have been sent, and were good
 	frameReceived                        // a call has the whole of rendezvous id
 	frameWithdraw                        // the sender has cancelled rendezvous id
-	frameWithdrawn                       // one withdrawal has arrived
-	frameCredit                          // nothing but its credit
+	frameWithdrawn                       // acknowledges one frameWithdraw
+	frameCredit                          // carries only the credit in its header
 	frameRefused                         // there is no room for the request to send rendezvous id
-	frameWanted                          // a call waits at this key, so repeat a refused request
+	frameWanted                          // a call now waits at this key, so repeat a request that was refused
 	frameRefusalSettled                  // one refused request has been repeated or cancelled
 
 	// Control frames. Their payload, if any, is a notice.
 	frameDeclare       // a declaration of a group, to its registrar
 	frameConflict      // a Conflict, from the registrar
-	frameWatch         // say when you close
-	frameClosed        // the sender will make no more calls
-	frameSubtreeClosed // nor will any rank below it
-	frameAllClosed     // nor will any rank at all
+	frameWatch         // send frameClosed when you close
+	frameClosed        // the sender has closed, and will make no more calls
+	frameSubtreeClosed // so has every rank below the sender, in the closing barrier
+	frameAllClosed     // so has every rank
 
 	// Control frames that their receiver passes on.
-	frameCensus // a tally, in round size of the census of epoch id
+	frameCensus // a tally; id is the census's number, and size the round
 	frameSpent  // a spentNotice for this key
 	frameAbort  // an abortNotice for this group
 )
 
-// A header is this protocol's reading of a [transport.Header].
+// A header is what this protocol keeps in a [transport.Header].
 type header struct {
 	kind       frameKind
 	collective bool   // the frame is for a collective on the key, and not for a receive
@@ -58,8 +58,8 @@ type header struct {
 // This compiles only if the two are the same size.
 var _ [unsafe.Sizeof(transport.Header{})]byte = [unsafe.Sizeof(header{})]byte{}
 
-// A frame is a [transport.Frame] with its header spelled out. One that has arrived
-// only borrows its key and payload, so whoever keeps either must copy it.
+// A frame is a [transport.Frame] with its header spelled out. In one that has arrived, the
+// key and payload are the link's memory, so whoever keeps either must copy it.
 type frame struct {
 	header
 	from    *peer

@@ -17,15 +17,15 @@ const worldID = 0
 type Group struct {
 	ch   *Channel
 	name string // its ancestors' names and its own, joined by slashes
-	// nameID identifies the name within its parent. id identifies the members
-	// too, and is what frames carry, so that ranks which disagree on the members
-	// can never exchange data. The world's are both zero.
+	// nameID is a hash of the parent and the name. id is a hash of those and the members.
+	// Frames carry id, so ranks that disagree on the members can never exchange data.
+	// In the world, both are zero.
 	nameID, id uint64
 	roster
 
 	// These are nil in the world.
 	parent      *Group
-	parentRanks []int       // of each member
+	parentRanks []int       // each member's rank in the parent
 	ranks       map[int]int // the inverse of worldRanks
 
 	conflict *Conflict // guarded by ch.mu

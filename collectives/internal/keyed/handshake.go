@@ -16,7 +16,7 @@ import (
 // Each rank may bring some inline bytes, which travel in the handshake's own
 // messages. The result is all ranks' inline bytes, merged by combine, or joined in
 // rank order if combine is nil. It has the same bits on every rank, and is valid
-// until the call ends. For a small collective that is the whole job.
+// until the call ends. A small collective needs nothing more.
 //
 // The method is recursive doubling, as in Thakur, Rabenseifner and Gropp,
 // "Optimization of Collective Communication Operations in MPICH" (2005). Who talks
@@ -59,11 +59,12 @@ type handshake struct {
 }
 
 // run exchanges with the rank whose number differs in bit 0, then in bit 1, and so
-// on, which doubles the ranks that each has heard from.
+// on. Each step doubles the ranks that each has heard from.
 //
-// That needs a power of two. If there are extra ranks beyond one, the first 2×extra
-// form pairs, and the odd rank of each pair takes part for both. Of six ranks, 1
-// speaks for 0, and 3 for 2, so that ranks 1, 3, 4 and 5 have places 0 to 3.
+// That needs the number of ranks to be a power of two. If it is more than one by extra, the first
+// 2×extra ranks form pairs, and the odd rank of each pair takes part for both. A rank's place is its
+// number among those that take part. Of six ranks, 1 acts for 0, and 3 for 2, so ranks 1, 3, 4
+// and 5 have places 0 to 3.
 func (h *handshake) run() error {
 	rank, size := h.call.Rank(), h.call.Size()
 	places := 1 << (bits.Len(uint(size)) - 1)
@@ -107,8 +108,8 @@ func (h *handshake) sendOnly(to int) error {
 	return h.call.Flush()
 }
 
-// receive returns a rank's message, once this rank's own is out of call.inline. Only
-// past the budget does either go by rendezvous.
+// receive returns a rank's message with its whole body. It also waits until this rank's own message has
+// been sent, so that call.inline may change. Both are eager unless the budget is used up.
 func (h *handshake) receive(from int) (*message, error) {
 	c := h.call
 	m, err := c.nextMessage(c.group.worldRank(from))

@@ -15,17 +15,17 @@ type inbound struct {
 	// Guarded by ch.mu.
 	box       *mailbox // valid while the message is in ch.receiving
 	reader    *Call    // the call that waits for the stream to end
-	reserved  int      // what it takes of from.requests
-	withdrawn bool
-	complete  bool
+	reserved  int      // the bytes that its request to send counts for in from.requests
+	withdrawn bool     // the sender has cancelled it
+	complete  bool     // its stream has ended
 
 	mu       sync.Mutex          // guards the stream's state, and is held while a chunk is written
 	to       transport.Sink      // where chunks go, while reading
 	reading  bool                // a call has given a sink
-	held     []*transport.Buffer // the chunks of an early stream that came before that
+	held     []*transport.Buffer // the chunks of an early stream that arrived while no call was reading
 	started  bool                // the sender has been cleared to send
-	stale    bool                // what arrives is the rest of a stream that was given up
-	ended    bool                // the sender has vouched for all the chunks
+	stale    bool                // a call gave up the stream, so chunks are dropped until it restarts
+	ended    bool                // the stream-end has arrived, which says that all the chunks were good
 	received int                 // bytes
 	cleared  int                 // the byte up to which the sender may stream
 }
@@ -38,7 +38,7 @@ type rendezvousID struct {
 
 func (m *message) rendezvousID() rendezvousID { return rendezvousID{m.from.rank, m.id} }
 
-// early reports whether the message is streamed unasked, and paid for from the budget.
+// early reports whether the message is streamed with no clear-to-send, and so is charged to the budget.
 func (m *message) early() bool { return m.kind == frameEarly }
 
 // errWithdrawn means that the sender cancelled a message before it was whole.
@@ -92,8 +92,8 @@ func (c *Call) readStream(m *message, to transport.Sink) error {
 	return nil
 }
 
-// attach sends what is held, and all that will arrive, to a sink. It reports whether
-// the stream had been started before.
+// attach writes the held chunks to a sink, and has later ones written there too. It reports
+// whether an earlier call had started the stream.
 func (m *message) attach(to transport.Sink) (started bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -108,10 +108,11 @@ func (m *message) attach(to transport.Sink) (started bool) {
 	return started
 }
 
-// detach gives the sink back to a call that has stopped waiting, and reports whether
-// it holds the whole message after all. again says that a later call may want the
-// message. An early one has been paid for, so what has arrived is kept. Any other is
-// still with its sender, and starts again.
+// detach stops writing to the sink of a call that has stopped waiting. It reports whether
+// the sink holds the whole message after all.
+//
+// again says that a later call may want the message. If the message is early, the budget has room for it,
+// so the bytes so far are copied out of the sink. Any other is still with its sender, and will restart.
 func (m *message) detach(again bool) (whole bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -127,7 +128,7 @@ func (m *message) detach(again bool) (whole bool) {
 	return false
 }
 
-// rendezvous returns nil if no call can want the message any more.
+// rendezvous returns the message of an open rendezvous, or nil if no call can want it any more.
 func (ch *Channel) rendezvous(from int, id uint64) *message {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
@@ -141,7 +142,8 @@ func (ch *Channel) DeliverChunk(from int, id uint64, chunk *transport.Buffer) {
 	}
 }
 
-// onChunk reports whether it kept the buffer that holds data, which may be nil.
+// onChunk takes the next bytes of a stream. buffer holds data, or is nil if data is the
+// link's memory. It reports whether it has kept the buffer.
 func (ch *Channel) onChunk(from int, id uint64, data []byte, buffer *transport.Buffer) (kept bool) {
 	m := ch.rendezvous(from, id)
 	if m == nil {
@@ -169,8 +171,8 @@ func (ch *Channel) onChunk(from int, id uint64, data []byte, buffer *transport.B
 	return true
 }
 
-// onRestarted goes back to the first byte, for whichever call is reading by now. If
-// the sender did that unasked, because its chunks are spoiled, it needs clearing anew.
+// onRestarted goes back to the first byte, for whichever call is reading by now. After
+// a frameSpoiled, the sender also waits for a new clear-to-send.
 func (ch *Channel) onRestarted(f *frame) {
 	m := ch.rendezvous(f.from.rank, f.id)
 	if m == nil {

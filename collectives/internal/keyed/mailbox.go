@@ -18,18 +18,18 @@ type queue struct {
 }
 
 func (ch *Channel) openBoxLocked(at address) *mailbox {
-	box := ch.spareBox
+	box := ch.freeBox
 	if box == nil {
 		box = new(mailbox)
 	}
-	box.address, ch.boxes[at], ch.spareBox = at, box, nil
+	box.address, ch.boxes[at], ch.freeBox = at, box, nil
 	return box
 }
 
 func (ch *Channel) dropBoxIfEmptyLocked(box *mailbox) {
 	if len(box.calls) == 0 && len(box.queues) == 0 {
 		delete(ch.boxes, box.address)
-		ch.spareBox = box
+		ch.freeBox = box
 	}
 }
 
@@ -70,7 +70,7 @@ func (ch *Channel) emptyLocked(box *mailbox) {
 	ch.dropBoxIfEmptyLocked(box)
 }
 
-// queueIndex returns -1 if the sender has no message here. Any queue will do for AnyRank.
+// queueIndex returns the index of a sender's queue, or -1 if it has no message here. For AnyRank it is the first queue's.
 func (box *mailbox) queueIndex(from int) int {
 	return slices.IndexFunc(box.queues, func(q queue) bool { return q.from == from || from == AnyRank })
 }

@@ -12,7 +12,7 @@ import (
 type message struct {
 	header
 	from    *peer
-	charged int      // what the sender has paid for it from the budget
+	charged int      // the bytes of the budget that the sender has charged for it
 	next    *message // in its sender's queue
 	body    *transport.Buffer
 	*inbound
@@ -22,7 +22,7 @@ var messagePool = sync.Pool{New: func() any { return new(message) }}
 
 func (m *message) eager() bool { return m.body != nil }
 
-// consume gives back what a message took, once it has been read.
+// consume frees the budget and the memory of a message that has been read.
 func (ch *Channel) consume(m *message) {
 	ch.refund(m.from, m.charged)
 	if m.eager() {
@@ -96,7 +96,7 @@ func (c *Call) nextMessage(from int) (*message, error) {
 		return m, nil
 	}
 	if c.peer, c.wantsMessage = from, true; len(ch.refusals) > 0 {
-		ch.askAgainLocked(c.address(), from)
+		ch.askForRefusedLocked(c.address(), from)
 	}
 	err := c.awaitLocked(from, func() bool { return c.got != nil })
 	m := c.got

@@ -5,9 +5,9 @@ import (
 	"time"
 )
 
-// A call is orphaned if the ranks that it waits for have closed. A rank that closes
-// doesn't tell everyone, which would take n² frames. It tells those that have asked,
-// as a rank does when one of its calls has waited for a while.
+// A call is orphaned if the ranks that it waits for have closed. A rank that closes doesn't
+// tell everyone, which would take n² frames in all. Instead, once a call has waited for
+// a while, its rank asks the ranks that it waits for to say when they close.
 
 // orphanTime is how long a call may wait for a rank that has closed. The delay
 // lets a program that is winding down cancel the call first.
@@ -15,14 +15,14 @@ const orphanTime = time.Second
 
 // checkOrphanLocked fails an orphaned call, unless a deadline will end it anyway.
 func (c *Call) checkOrphanLocked(now time.Time, out *outbox) {
-	if now.Sub(c.ch.epoch)-c.began < orphanTime/8 {
+	if now.Sub(c.ch.created)-c.began < orphanTime/8 {
 		return
 	}
 	var reason string
 	switch {
 	case c.peer != AnyRank && c.ch.hasClosedLocked(c.peer, out):
 		reason = fmt.Sprintf("rank %d, which this call waits for", c.group.rankOf(c.peer))
-	case c.peer == AnyRank && c.listening() && c.desertedLocked(out):
+	case c.peer == AnyRank && c.fromAnyRank() && c.tooFewOpenLocked(out):
 		reason = "the ranks that could answer this call"
 	default:
 		c.orphaned = time.Time{}
@@ -38,13 +38,12 @@ func (c *Call) checkOrphanLocked(now time.Time, out *outbox) {
 	}
 }
 
-// desertedLocked reports whether too few ranks are left to answer a receive from
-// AnyRank. The caller's own rank may make up the number, but is not waited for once
-// all the others that could have answered have closed.
+// tooFewOpenLocked reports whether too few ranks are still open to answer a receive from AnyRank.
+// The caller's own rank counts toward the number needed, but only while some other is open.
 //
-// It looks no further than for as many open ranks as it needs, and one more for each
-// that has closed. So it usually watches one rank, and finds n closed in log n turns.
-func (c *Call) desertedLocked(out *outbox) bool {
+// To keep the frames few, it asks about only as many open ranks as the call needs, plus one for each
+// that it finds closed. So it usually watches one rank, and finds that n have closed in log n checks.
+func (c *Call) tooFewOpenLocked(out *outbox) bool {
 	g, role := c.group, c.role
 	if role.Background {
 		return false
@@ -70,8 +69,8 @@ func (c *Call) desertedLocked(out *outbox) bool {
 	return needed > 0 && closed > 0 && (open == 0 || open+self < needed)
 }
 
-// hasClosedLocked reports whether a world rank is known to have closed, and makes
-// sure that it will be.
+// hasClosedLocked reports whether a world rank is known to have closed. The first time,
+// it asks that rank to say when it closes.
 func (ch *Channel) hasClosedLocked(rank int, out *outbox) bool {
 	p := ch.peer(rank)
 	if !p.watched {

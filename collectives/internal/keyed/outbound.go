@@ -15,24 +15,24 @@ type outbound struct {
 	to    *peer
 	size  int
 	loan  transport.Loan // nil if the bytes must be streamed
-	// kept says that the receiver keeps what it is streamed, whatever becomes of
-	// its call, or else fails. If not, it may ask to start again, until it has
-	// acknowledged the whole.
-	kept bool
+	// needsNoAck says that the receiver will never ask for the stream again. So it is with an
+	// early message, whose chunks the receiver holds, and with a collective's, whose call fails instead.
+	// Any other stream may be restarted until the receiver has acknowledged it.
+	needsNoAck bool
 
 	mu        sync.Mutex // guards the stream's state, and is held while its frames are sent
 	data      []byte
 	sent      int  // bytes
 	inFlight  int  // chunks that the link is still reading
 	ended     bool // the end of the stream has been sent, since it last started
-	committed bool // it has been at some time, so the receiver may have the message
+	committed bool // the end has been sent at least once, so the receiver may have the message
 	withdrawn bool
 
 	// Guarded by ch.mu.
-	call      *Call // nil once it is detached
+	call      *Call // nil once its call has ended; see reclaimStream
 	streaming bool  // the poller has been told of the stream
 	refused   bool  // the receiver has refused the request
-	wanted    bool  // and has since asked for it
+	wanted    bool  // the receiver has since asked for the request again
 	done      bool  // data is no longer needed
 }
 
@@ -40,15 +40,16 @@ type outbound struct {
 // allows. data stays in use until Flush or withdrawAll.
 func (c *Call) post(to int, h *frame, data []byte) {
 	p := c.ch.peer(to)
-	c.postTo(p, h, data, c.payAhead(p, data))
+	c.postTo(p, h, data, c.chargeIfAhead(p, data))
 }
 
-// payAhead reports whether data may go before its receive is posted, and if so charges the budget.
-func (c *Call) payAhead(p *peer, data []byte) bool {
+// chargeIfAhead reports whether data may be sent ahead of its receive, as an eager
+// or an early message. If so, it charges the budget.
+func (c *Call) chargeIfAhead(p *peer, data []byte) bool {
 	return len(data) <= max(p.limits.Eager, p.limits.Early) && c.ch.charge(p, cost(c.key, len(data)))
 }
 
-// postTo is the rest of post, given what payAhead has reported.
+// postTo is the rest of post. ahead is the result of chargeIfAhead.
 func (c *Call) postTo(p *peer, h *frame, data []byte, ahead bool) {
 	ch := c.ch
 	if ahead && len(data) <= p.limits.Eager {
@@ -56,7 +57,7 @@ func (c *Call) postTo(p *peer, h *frame, data []byte, ahead bool) {
 		ch.send(p, h)
 		return
 	}
-	o := &outbound{id: ch.lastID.Add(1), group: c.group.id, to: p, size: len(data), kept: ahead || c.collective(), data: data, call: c}
+	o := &outbound{id: ch.lastID.Add(1), group: c.group.id, to: p, size: len(data), needsNoAck: ahead || c.collective(), data: data, call: c}
 	if h.kind = frameEarly; !ahead {
 		// The receiver of a collective is probably in the call. That of a send may come much later.
 		h.kind, o.loan = frameRequestToSend, p.link.Lend(data, c.collective())
@@ -82,12 +83,13 @@ func (c *Call) Flush() error {
 			return err
 		}
 	}
-	c.withdrawAll() // nothing is left to cancel, but this also forgets what is done
+	c.withdrawAll() // all are done, so this cancels nothing, and only forgets them
 	return nil
 }
 
-// awaitSent repeats the request if it is refused and then wanted. That happens only
-// to a send or a handshake, which have one request open at a time.
+// awaitSent waits until a rendezvous is done. If the receiver refuses the request and later wants it,
+// it repeats c.request. That is the right one: only a send or a handshake is ever refused, and
+// those have one request open at a time.
 func (c *Call) awaitSent(o *outbound) error {
 	ch := c.ch
 	for {
@@ -106,8 +108,8 @@ func (c *Call) awaitSent(o *outbound) error {
 	}
 }
 
-// stream sends a rendezvous's chunks up to a byte. It runs on whichever goroutine
-// is polling, so a stream needn't wait for its call to be scheduled.
+// stream sends a rendezvous's chunks, up to the byte cleared. It runs on whichever
+// goroutine is polling, so a stream needn't wait for its call to be scheduled.
 func (ch *Channel) stream(id uint64, cleared int, restart bool) {
 	ch.mu.Lock()
 	o := ch.sending[id]
@@ -148,8 +150,8 @@ func (ch *Channel) ChunkSent(id uint64) {
 	}
 }
 
-// endStreamAndUnlock vouches for a stream once the link has read all of it. Until
-// then the caller could cancel and change the bytes, so the receiver trusts none.
+// endStreamAndUnlock sends the stream-end, if the link has finished reading every chunk. Until then the
+// caller could cancel and change the bytes, so the receiver trusts no chunk before the stream-end.
 func (ch *Channel) endStreamAndUnlock(o *outbound) {
 	ends := o.sent == o.size && o.inFlight == 0 && !o.ended && !o.withdrawn
 	if ends {
@@ -157,7 +159,7 @@ func (ch *Channel) endStreamAndUnlock(o *outbound) {
 		ch.send(o.to, &frame{header: header{kind: frameStreamEnd, id: o.id}})
 	}
 	o.mu.Unlock()
-	if ends && o.kept {
+	if ends && o.needsNoAck {
 		ch.finishSending(o.id)
 	}
 }
@@ -215,7 +217,8 @@ func (c *Call) withdraw(o *outbound) (cancelled bool) {
 	if cancelled && !refused {
 		o.to.withdrawals++
 	}
-	// A wish that this request was to meet passes to the next in line.
+	// The receiver asked for a refused request, and this one was chosen. It will not be repeated
+	// now, so the next refused request to the same address must be, or that receive would wait for ever.
 	passOn := o.wanted
 	ch.mu.Unlock()
 	switch {
@@ -225,15 +228,16 @@ func (c *Call) withdraw(o *outbound) (cancelled bool) {
 		ch.send(o.to, &frame{header: header{kind: frameWithdraw, id: o.id}})
 	}
 	if passOn {
-		wish := c.address().frame(frameWanted)
-		wish.from = o.to
-		ch.onWanted(wish)
+		wanted := c.address().frame(frameWanted)
+		wanted.from = o.to
+		ch.onWanted(wanted)
 	}
 	return cancelled
 }
 
-// A cancelled send leaves a request and a withdrawal on its link, which a rank that has stopped
-// never takes. So a send makes no request while maxWithdrawals to that rank are unacknowledged.
+// A cancelled send leaves two frames on its link: the request and its withdrawal. To a rank that has
+// stopped, they would pile up without limit. So a send waits to make its request while
+// maxWithdrawals to that rank are unacknowledged.
 const maxWithdrawals = 64
 
 func (c *Call) awaitWithdrawals(p *peer) error {
@@ -256,21 +260,21 @@ func (ch *Channel) onWithdrawn(f *frame) {
 
 // reclaimStream ends a stream's use of the caller's buffer.
 //
-// If its end has been sent and not acknowledged, the receiver may have the message
-// or may have been cancelled. The message is then in doubt, and must count as sent.
-// So it is detached from its call, with a copy of the bytes to start again from.
+// If the stream-end has been sent and not acknowledged, the message is in doubt: the receive may have
+// it all, or may have been cancelled. The send must then count as done. So the rendezvous outlives
+// its call, with a copy of the bytes in case a later receive restarts it.
 func (ch *Channel) reclaimStream(o *outbound) (cancelled, inDoubt bool) {
 	ch.mu.Lock()
 	done := o.done
 	ch.mu.Unlock()
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if !o.committed || o.kept || done {
+	if !o.committed || o.needsNoAck || done {
 		o.withdrawn = true
 		return !o.committed, false
 	}
 	if o.data = slices.Clone(o.data); o.inFlight > 0 {
-		// It has started again, and the link is reading what the caller may now change.
+		// The stream has restarted, and the link is still reading the caller's buffer, which may now change.
 		o.sent = 0
 		ch.send(o.to, &frame{header: header{kind: frameSpoiled, id: o.id}})
 	}

@@ -13,18 +13,18 @@ type peer struct {
 	streamer transport.Streamer // the link, if it is one
 	limits   transport.Limits
 
-	used atomic.Int64 // bytes of the budget sent to the peer that it has not credited back
-	owed atomic.Int64 // bytes received from the peer that are not yet credited
+	used atomic.Int64 // bytes of this rank's share at the peer that are charged, and not yet credited
+	owed atomic.Int64 // credit that this rank has yet to send to the peer
 
 	// Guarded by ch.mu.
-	requests    int  // bytes of the budget that its requests to send take here
-	withdrawals int  // of requests to it, that it has not acknowledged
-	watched     bool // it has been asked to say when it closes
-	closed      bool // it has said so
+	requests    int  // bytes of the peer's share that its requests to send take at this rank
+	withdrawals int  // this rank's withdrawals that the peer has not acknowledged
+	watched     bool // the peer has been asked to say when it closes
+	closed      bool // the peer has said that it has closed
 }
 
-// A peerTable holds peers by world rank. It is read without a lock, and is in
-// pages so that it grows with the ranks that are talked to.
+// A peerTable holds peers by world rank, and is read without a lock. Its pages are made on
+// demand, so its memory grows with the ranks that this one talks to, and not with the job.
 type peerTable []atomic.Pointer[peerPage]
 
 type peerPage [peersInPage]atomic.Pointer[peer]

@@ -10,7 +10,7 @@ import (
 // is the signature's Root. If it fails, the message is never received.
 func (c *Call) SendMessage(data []byte) error {
 	p := c.ch.peer(c.group.worldRank(int(c.signature.Root)))
-	ahead := c.payAhead(p, data)
+	ahead := c.chargeIfAhead(p, data)
 	if !ahead {
 		if err := c.awaitWithdrawals(p); err != nil {
 			return err
@@ -81,7 +81,7 @@ func (g *Group) AfterMessage(key string, f func()) {
 	if box := ch.boxes[at]; box != nil && len(box.queues) > 0 {
 		ch.runHookLocked(at)
 	} else if len(ch.refusals) > 0 {
-		ch.askAgainLocked(at, AnyRank)
+		ch.askForRefusedLocked(at, AnyRank)
 	}
 }
 

@@ -5,10 +5,10 @@ import (
 	"strings"
 )
 
-// Even requests to send take memory, and a peer may have any number of calls
-// waiting. So past the peer's share, a request that no call here wants is refused,
-// and nothing is kept of it but a count. While that count is not zero, each call
-// that finds no message asks the peer for one:
+// Even requests to send take memory, and a peer may have any number of sends waiting. So once a
+// peer's requests fill their part of its share, a request that no call here is waiting for is
+// refused. The receiver keeps only a count of such requests. While that count is not zero,
+// each call that finds no message sends the peer a frameWanted for its address:
 //
 //	sender                      receiver
 //	request-to-send   ------>
@@ -18,8 +18,8 @@ import (
 //	refusal-settled   ------>
 //	request-to-send   ------>   handed to the call
 //
-// The sender keeps nothing of a wish that it can't meet, since any later request
-// finds the call waiting, and is not refused.
+// A sender that has no refused request for that address ignores the frameWanted. Any request
+// that it makes later finds the call waiting, and so is not refused.
 
 // A destination is where a message is sent.
 type destination struct {
@@ -39,7 +39,8 @@ func (ch *Channel) wantsLocked(at address, from *peer, box *mailbox) bool {
 // refuse tells the sender of a request that has been counted as refused.
 func (ch *Channel) refuse(f *frame) {
 	ch.send(f.from, &frame{header: header{kind: frameRefused, id: f.id}})
-	// A call may have begun meanwhile, and its wish may have overtaken the refusal.
+	// A call may have begun to wait meanwhile. Its frameWanted may have arrived before
+	// the refusal, and been ignored, so it is sent again.
 	at := f.address()
 	ch.mu.Lock()
 	wanted := ch.wantsLocked(at, f.from, ch.boxes[at])
@@ -49,9 +50,9 @@ func (ch *Channel) refuse(f *frame) {
 	}
 }
 
-// askAgainLocked asks a world rank, or AnyRank, for a refused request to an address.
+// askForRefusedLocked asks a world rank, or AnyRank, for a refused request to an address.
 // ch.mu is released meanwhile.
-func (ch *Channel) askAgainLocked(at address, from int) {
+func (ch *Channel) askForRefusedLocked(at address, from int) {
 	var peers []*peer
 	for p := range ch.refusals {
 		if from == AnyRank || from == p.rank {
@@ -79,8 +80,8 @@ func (ch *Channel) onRefused(f *frame) {
 	}
 }
 
-// onWanted leaves the new request to the sending call, so that it can't overtake
-// that call's withdrawal.
+// onWanted wakes a call whose request was refused, for that call to repeat it. If the
+// request were sent from here, it could arrive after the call's own withdrawal.
 func (ch *Channel) onWanted(f *frame) {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()

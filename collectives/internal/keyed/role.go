@@ -16,13 +16,13 @@ type Role struct {
 // noRole is the role of a user's own calls.
 var noRole Role
 
-// idle reports whether the call may rightly wait for ever. A plain receive from
-// AnyRank may, since that is how a server waits for work.
+// idle reports whether waiting for ever is normal for the call. It is for a plain receive
+// from AnyRank, since that is how a server waits for work.
 func (c *Call) idle() bool {
-	return c.role.Background || c.listening() && c.role.Awaits == nil
+	return c.role.Background || c.fromAnyRank() && c.role.Awaits == nil
 }
 
-func (c *Call) listening() bool { return c.signature.Kind == KindRecv && c.signature.Root == AnyRank }
+func (c *Call) fromAnyRank() bool { return c.signature.Kind == KindRecv && c.signature.Root == AnyRank }
 
 // diagnosis explains why a receive from AnyRank is still waiting.
 func (r *Role) diagnosis() *Diagnosis {

@@ -32,11 +32,11 @@ type Signature struct {
 	Kind    Kind
 	Element uint8 // which type the elements have
 	Op      uint8 // which reduction it is
-	Root    int32 // of a send or receive, the other rank
+	Root    int32 // the root of a collective, or the other rank of a send or a receive
 	Length  int   // in elements; of a receive, the most that it takes
 }
 
-// Encoded is the Element of a call on one encoded value. Its Length then stands for the value's type.
+// Encoded is the Element of a call that moves one gob-encoded value. The call's Length then identifies the value's type.
 const Encoded = math.MaxUint8
 
 // takes reports whether a receive can take the message of a send.

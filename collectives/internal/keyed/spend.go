@@ -31,7 +31,7 @@ func (c *Call) spend(reason error) {
 	}
 	f := c.frame(frameSpent)
 	f.payload = encodeNotice(spentNotice{why, g.worldRanks})
-	ch.announceAndUnlock(news{g.roster, f})
+	ch.announceAndUnlock(announcement{g.roster, f})
 }
 
 func (ch *Channel) onSpent(f *frame) {
@@ -42,7 +42,7 @@ func (ch *Channel) onSpent(f *frame) {
 	}
 	n := decodeNotice[spentNotice](f)
 	ch.spendLocked(f.address(), n.Spent)
-	ch.announceAndUnlock(news{ch.rosterOf(n.Members), f})
+	ch.announceAndUnlock(announcement{ch.rosterOf(n.Members), f})
 }
 
 // spendLocked discards the key's messages and fails its call. It reports whether

@@ -5,7 +5,7 @@ package keyed
 // itself, and then parks, holding no thread.
 
 // awaitLocked waits until ready holds, the call is failed, or its context ends. If
-// several of these are so, success wins. peer is the world rank that ready depends
+// ready holds, it returns nil whatever else has happened. peer is the world rank that ready depends
 // on, or AnyRank. ch.mu is released meanwhile.
 func (c *Call) awaitLocked(peer int, ready func() bool) error {
 	ch := c.ch

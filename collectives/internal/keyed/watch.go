@@ -11,7 +11,7 @@ func (ch *Channel) Pending() []CallInfo {
 	calls := make([]CallInfo, len(ch.calls))
 	for i, c := range ch.calls {
 		calls[i] = c.describe()
-		calls[i].Since = ch.epoch.Add(c.began)
+		calls[i].Since = ch.created.Add(c.began)
 	}
 	ch.mu.Unlock()
 	slices.SortFunc(calls, func(a, b CallInfo) int { return a.Since.Compare(b.Since) })
@@ -52,14 +52,14 @@ func (ch *Channel) checkCalls() {
 // checkStallLocked reports a call that has waited for Config.StallTime.
 func (c *Call) checkStallLocked(now time.Time) {
 	ch, limit := c.ch, c.ch.config.StallTime
-	waited := now.Sub(ch.epoch) - c.began
+	waited := now.Sub(ch.created) - c.began
 	if limit <= 0 || waited < limit || c.stalled || c.idle() || c.err != nil {
 		return
 	}
 	c.stalled = true
 	g, call, began := c.group, c.describe(), c.began // c may have ended by the time of the report
 	diagnose := func() *Diagnosis { return g.takeCensus(call.Key, call.Signature, began, false) }
-	if c.listening() {
+	if c.fromAnyRank() {
 		diagnose = c.role.diagnosis
 	}
 	ch.watchers.Go(func() { ch.guard(func() { ch.config.OnStall(call, waited, diagnose()) }) })

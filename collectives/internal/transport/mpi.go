@@ -100,18 +100,18 @@ type send struct {
 	request   progress.Request
 }
 
-// spareSends holds those that ended as they started, as most short ones
+// sendPool holds those that ended as they started, as most short ones
 // do, so that the progress engine never kept hold of them.
-var spareSends = sync.Pool{New: func() any { return new(send) }}
+var sendPool = sync.Pool{New: func() any { return new(send) }}
 
 func (m *mpiTransport) send(to, tag int, what message) {
-	s := spareSends.Get().(*send)
+	s := sendPool.Get().(*send)
 	s.transport, s.message = m, what
 	m.sending.Add(1)
 	t := progress.Transfer{Verb: libmpi.Send, Comm: m.handle(), Buffer: what.data, Peer: to, Tag: tag}
 	if m.requests.Start(&t, &s.request, s, !what.untested) {
 		*s = send{}
-		spareSends.Put(s)
+		sendPool.Put(s)
 	}
 }
 

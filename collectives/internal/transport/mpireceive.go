@@ -28,7 +28,7 @@ const (
 type mpiReceiver struct {
 	receives []*receive // in the order in which they were posted, and so matched
 	open     int        // those that had not ended at the last scan
-	spare    []*receive // each with a buffer, and not posted
+	unposted []*receive // each with a buffer, and not posted
 	senders  map[int]*sender
 	scans    int
 	quietAt  time.Duration // when a receive last ended, or a probe led to nothing
@@ -71,11 +71,11 @@ func (m *mpiTransport) postReceive() {
 	if m.stopped = m.stopped || progress.Draining(); m.stopped {
 		return
 	}
-	if len(m.spare) == 0 {
-		m.spare = append(m.spare, &receive{transport: m, buffer: GetBuffer(maxMessage)})
+	if len(m.unposted) == 0 {
+		m.unposted = append(m.unposted, &receive{transport: m, buffer: GetBuffer(maxMessage)})
 	}
-	r := m.spare[len(m.spare)-1]
-	m.spare = slices.Delete(m.spare, len(m.spare)-1, len(m.spare))
+	r := m.unposted[len(m.unposted)-1]
+	m.unposted = slices.Delete(m.unposted, len(m.unposted)-1, len(m.unposted))
 	r.buffer.Bytes = r.buffer.Bytes[:maxMessage]
 	r.done.Store(false)
 	m.receives, m.open = append(m.receives, r), m.open+1
@@ -148,11 +148,11 @@ func (m *mpiTransport) scan() (moved bool) {
 		if taken := m.deliver(int(r.result.Source), from, content, r.buffer); taken || cap(r.buffer.Bytes) < maxMessage {
 			r.buffer = GetBuffer(maxMessage)
 		}
-		m.spare = append(m.spare, r)
+		m.unposted = append(m.unposted, r)
 		return true
 	})
-	if keep := max(usualReceives-m.open, 0); len(m.spare) > keep {
-		m.spare = slices.Delete(m.spare, keep, len(m.spare))
+	if keep := max(usualReceives-m.open, 0); len(m.unposted) > keep {
+		m.unposted = slices.Delete(m.unposted, keep, len(m.unposted))
 	}
 	return moved
 }
