@@ -66,12 +66,13 @@ check: $(APIDIFF) ## vet, the released Go names and the quick tests: run it befo
 
 # The race detector sees only Go, so one MPI shows it nearly everything, and the
 # planner starts no goroutine. test-race leaves out nothing.
+# On two busy cores, the system tests together outlast the ten minutes that Go gives a package.
 test-go: $(GOTESTSUM) ## the Go tests alone, plain and with the race detector
-	$(GO_TEST) ./...
-	$(GO_TEST) -race -skip '/^mpich$$|//^mpich$$' $$(go list ./... | grep -v /plan$$)
+	$(GO_TEST) -timeout 20m ./...
+	$(GO_TEST) -timeout 20m -race -skip '/^mpich$$|//^mpich$$' $$(go list ./... | grep -v /plan$$)
 
 test-race: $(GOTESTSUM) ## the Go tests with the race detector, under both MPIs
-	$(GO_TEST) -race ./...
+	$(GO_TEST) -timeout 20m -race ./...
 
 test-long: setup test-arm64 test-race $(GOTESTSUM) ## the slow and the large cases
 	$(GO_TEST) -tags long -run '^TestLong' -p 1 -timeout 60m ./...

@@ -112,8 +112,8 @@ func TestPlansFitAndRemediesWork(t *testing.T) {
 			continue
 		}
 		for remedy, retry := range map[string]func(int) (Plan, error){
-			`--memory (\d+)MiB`: func(x int) (Plan, error) { return planFor(layers, cpuRanks(n, threads, int64(x)<<20), o) },
-			`--stages (\d+)`: func(x int) (Plan, error) {
+			`Options.Memory to (\d+)MiB`: func(x int) (Plan, error) { return planFor(layers, cpuRanks(n, threads, int64(x)<<20), o) },
+			`Options.Stages to (\d+)`: func(x int) (Plan, error) {
 				return planFor(layers, cpuRanks(n, threads, budget), Options{Stages: x, Values: o.Values})
 			},
 			`as (\d+) stages`: func(x int) (Plan, error) {
