@@ -50,6 +50,9 @@ func killAtRandom(t *testing.T, l launch.Launcher, kills int, more ...string) {
 				pid, started := pids[random.IntN(len(pids))]
 				killed = started && syscall.Kill(pid, syscall.SIGKILL) == nil
 			}
+			if killed && l.Name == "openmpi" {
+				endLauncherLeftAlone(t, j)
+			}
 			if finished = j.wait(patience) == 0; !finished {
 				require.True(t, killed, "the job failed by itself")
 				kills, resumed = kills-1, resumed+1
@@ -67,6 +70,20 @@ func killAtRandom(t *testing.T, l launch.Launcher, kills int, more ...string) {
 }
 
 // There are 60 kills in all.
+// endLauncherLeftAlone kills a launcher that outlives all of its ranks. If a rank dies while it connects,
+// Open MPI 4's mpirun can deadlock in PMIx_server_finalize, even when the ranks are a C program.
+func endLauncherLeftAlone(t *testing.T, j *launched) {
+	t.Helper()
+	until(t, "every rank has gone", func() bool { return len(rankProcesses()) == 0 })
+	select {
+	case <-j.ended:
+	case <-time.After(promptly):
+		require.Empty(t, rankProcesses())
+		t.Log("the launcher has outlived its ranks")
+		_ = j.cmd.Process.Kill() // it may have just ended
+	}
+}
+
 func TestLongRandomKills(t *testing.T) {
 	eachMPI(t, oneHost, func(t *testing.T, l launch.Launcher) {
 		killAtRandom(t, l, 15)
