@@ -142,6 +142,8 @@ func TestStalledReceivesSayWhereTheirSendersAre(t *testing.T) {
 			require.ErrorIs(t, err, context.DeadlineExceeded)
 		})
 		from := func(rank int) string { return fmt.Sprintf(`Recv(int, from %d) on key "k" of group "world/g"`, rank) }
+		log.mu.Lock()
+		defer log.mu.Unlock()
 		require.ElementsMatch(t, []string{
 			"rank 0 has waited 5s in " + from(1) + ": rank 1 did not arrive; rank 1 is waiting in " + from(3),
 			"rank 2 has waited 5s in " + from(1) + ": rank 1 did not arrive; rank 1 is waiting in " + from(3),

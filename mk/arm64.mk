@@ -9,7 +9,8 @@ QEMU = env -u MILLRACE_TEST_STRICT -u MILLRACE_DATA PATH= $(shell command -v qem
 ARM64_PACKAGES = $(filter-out %/cmd/millrace %/systemtest %/mpi/examples,$(shell go list ./...))
 # Unlike Linux, QEMU 7.2 ignores MADV_REMOVE, and leaves the address of a SIGBUS
 # out of the signal's context, which is where Go reads it on arm64.
-QEMU_SKIP := TestArenaReusesAndZeroes|TestFaultGivesItsAddress
+# Under it, shared pages are not mapped a second time either, which windows treat as a device's memory.
+QEMU_SKIP := TestArenaReusesAndZeroes|TestFaultGivesItsAddress|TestOnlySharedMemoryIsMappedAgain
 
 .PHONY: check-arm64 test-arm64 qemu-test
 

@@ -146,6 +146,9 @@ func filePassesSizeLimit(_ context.Context, t *testing.T, c *mpi.Comm) {
 
 // A test can't have a quota or a bad sector, so testdata/faultydisk.c plays them.
 func TestFileFaultyDisk(t *testing.T) {
+	if _, err := exec.LookPath("cc"); err != nil {
+		testenv.Missing(t, "a C compiler")
+	}
 	if !strings.Contains(os.Getenv("LD_PRELOAD"), "faultydisk") {
 		library := filepath.Join(t.TempDir(), "faultydisk.so")
 		output, err := exec.CommandContext(t.Context(), "cc", "-shared", "-fPIC", "-o", library, "testdata/faultydisk.c").CombinedOutput()
