@@ -2,11 +2,9 @@ package libmpi
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -17,9 +15,9 @@ import (
 
 func TestDeclarationsMatchEachHeader(t *testing.T) {
 	launch.Each(t, func(t *testing.T, l launch.Launcher) {
-		d := map[string]*descriptor{"openmpi": &openMPI, "mpich": &mpich}[l.Name]
+		abi := map[string]ABI{"openmpi": OpenMPI, "mpich": MPICH}[l.Name]
 		if strings.Contains(os.Getenv("MILLRACE_MPI_LIB"), "libmpi_abi") {
-			d = &standard
+			abi = Standard
 		}
 		claims := []string{
 			fmt.Sprint("MPI_MAX_ERROR_STRING <= ", maxText),
@@ -32,19 +30,24 @@ func TestDeclarationsMatchEachHeader(t *testing.T) {
 		for _, kind := range strings.Fields("Comm Datatype Errhandler Group Info Message Op Win") {
 			claims = append(claims, fmt.Sprintf("sizeof(MPI_%s) == sizeof(MPI_Request)", kind))
 		}
-		for _, table := range []map[string]int{d.numbers, d.classes} {
-			for name, value := range table {
-				claims = append(claims, fmt.Sprintf("(intptr_t)(%s) == %d", name, value))
-			}
+		claim := func(name string, value int) {
+			claims = append(claims, fmt.Sprintf("(intptr_t)(%s) == %d", name, value))
 		}
-		if d.unweighted != 0 {
-			claims = append(claims, fmt.Sprint("(uintptr_t)MPI_UNWEIGHTED == ", d.unweighted))
+		for _, n := range numbers {
+			claim(n.name, n.in(abi))
 		}
-		for name, value := range d.handles {
-			claims = append(claims, fmt.Sprintf("(uint32_t)(uintptr_t)%s == %#x", name, value))
+		for name, class := range classes {
+			claim(name, class.in(abi))
 		}
-		for name, symbol := range d.symbols {
-			claims = append(claims, fmt.Sprintf("(void *)%s == (void *)&%s", name, symbol))
+		if value := unweighted.in(abi); value != 0 {
+			claim("MPI_UNWEIGHTED", value)
+		}
+		for _, h := range handles {
+			claims = append(claims, map[ABI]string{
+				OpenMPI:  fmt.Sprintf("(void *)%s == (void *)&%s", h.name, h.openMPI),
+				MPICH:    fmt.Sprintf("(uint32_t)%s == %#x", h.name, h.mpich),
+				Standard: fmt.Sprintf("(uintptr_t)%s == %#x", h.name, h.standard),
+			}[abi])
 		}
 
 		source := "#include <mpi.h>\n#include <stddef.h>\n#include <stdio.h>\n#include \"functions.h\"\nint main(void) {\n"
@@ -58,13 +61,4 @@ func TestDeclarationsMatchEachHeader(t *testing.T) {
 		require.NoError(t, err)
 		require.Empty(t, string(untrue))
 	})
-}
-
-func TestEachABIDescribesEverything(t *testing.T) {
-	for _, d := range []*descriptor{&openMPI, &mpich, &standard} {
-		described := slices.AppendSeq(slices.Collect(maps.Keys(d.handles)), maps.Keys(d.symbols))
-		require.ElementsMatch(t, slices.Collect(maps.Keys(handles)), described, d.abi)
-		require.ElementsMatch(t, slices.Collect(maps.Keys(numbers)), slices.Collect(maps.Keys(d.numbers)), d.abi)
-		require.ElementsMatch(t, slices.Collect(maps.Keys(mpich.classes)), slices.Collect(maps.Keys(d.classes)), d.abi)
-	}
 }

@@ -34,8 +34,8 @@ func describe(code C.int) error {
 	C.mr_Error_string(code, &text[0], &length)
 	// MPICH's text is a stack of several lines.
 	err := &Error{Class: "MPI_ERR_UNKNOWN", Text: strings.Join(strings.Fields(C.GoString(&text[0])), " ")}
-	for name, known := range adopted.classes {
-		if known == int(class) {
+	for name, known := range classes {
+		if known.in(loaded.ABI) == int(class) {
 			err.Class = name
 		}
 	}

@@ -110,25 +110,23 @@ func Load() error {
 	if lib.Family = MPICHFamily; strings.Contains(version, "Open MPI") || symbol("ompi_mpi_comm_world") != 0 {
 		lib.Family = OpenMPIFamily
 	}
-	var d *descriptor
 	// A library with the standard ABI has its maker's version string. Those from
 	// before MPI 5.0 follow drafts of it, with other constants.
 	switch standardVersion := C.mr_abi_version(); {
 	case standardVersion == 1:
-		d = &standard
+		lib.ABI = Standard
 	case standardVersion > 1 || strings.Contains(filepath.Base(lib.Path), "libmpi_abi"):
 		return fmt.Errorf("%s (%s) has another version of the standard ABI than that of MPI 5.0", lib.Path, lib.Version)
 	case lib.Family == OpenMPIFamily:
-		d = &openMPI
+		lib.ABI = OpenMPI
 	case mpichFamily.MatchString(version):
-		d = &mpich
+		lib.ABI = MPICH
 	default:
 		return fmt.Errorf("%s (%s) has neither Open MPI's ABI, nor MPICH's, nor the standard's", lib.Path, lib.Version)
 	}
-	if err := d.adopt(); err != nil {
+	if err := lib.ABI.adopt(); err != nil {
 		return fmt.Errorf("%s: %w", lib.Path, err)
 	}
-	lib.ABI = d.abi
 	loaded = lib
 	return nil
 }
