@@ -1,15 +1,13 @@
 package sparse
 
 import (
-	"context"
-
 	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/millrace-hpc/millrace/internal/argument"
 	"github.com/millrace-hpc/millrace/internal/kernel/nonzero"
+	"github.com/millrace-hpc/millrace/internal/kernel/parallel"
 	"github.com/millrace-hpc/millrace/internal/memory/hugepage"
-	"github.com/millrace-hpc/millrace/internal/ordered"
 )
 
 // LayerOf returns a layer with the non-zero elements of w, which is shaped
@@ -77,17 +75,15 @@ func DenseBatchOf[T Float](m mat.Matrix) *DenseBatch[T] {
 		return b
 	}
 	const bandElements = 1 << 19
-	data, height := stored.RawMatrix(), 1+bandElements/max(width, 1)
-	band := func(_ context.Context, n int) (none struct{}, _ error) {
-		for i := n * height; i < min((n+1)*height, rows); i++ {
+	data := stored.RawMatrix()
+	err := parallel.Ranges(rows, 1+bandElements/max(width, 1), func(first, end int) error {
+		for i := first; i < end; i++ {
 			convert(b.Values[i*width:], data.Data[i*data.Stride:][:width])
 		}
-		return none, nil
-	}
-	for _, err := range ordered.Range(context.Background(), 0, (rows+height-1)/height, band) {
-		if err != nil {
-			panic(err) // as in batchOfStored
-		}
+		return nil
+	})
+	if err != nil {
+		panic(err) // as in batchOfStored
 	}
 	return b
 }

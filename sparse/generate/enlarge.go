@@ -8,8 +8,9 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
 	"gonum.org/v1/gonum/dsp/fourier"
+
+	"github.com/millrace-hpc/millrace/internal/kernel/parallel"
 )
 
 // The challenge lays its n images side by side, and enlarges that strip from
@@ -186,16 +187,12 @@ func alternatingMean(c *column) float64 {
 // buffers of its own.
 func share(ctx context.Context, n int, newWorker func() func(task int)) error {
 	const maxWorkers = 8 // each holds over 100 MB, and memory bandwidth is the limit
-	var group errgroup.Group
 	var next atomic.Int64
-	for range min(n, runtime.GOMAXPROCS(0), maxWorkers) {
-		group.Go(func() error {
-			work := newWorker()
-			for task := int(next.Add(1)) - 1; task < n && ctx.Err() == nil; task = int(next.Add(1)) - 1 {
-				work(task)
-			}
-			return context.Cause(ctx)
-		})
-	}
-	return group.Wait()
+	return parallel.For(min(n, runtime.GOMAXPROCS(0), maxWorkers), func(int) error {
+		work := newWorker()
+		for task := int(next.Add(1)) - 1; task < n && ctx.Err() == nil; task = int(next.Add(1)) - 1 {
+			work(task)
+		}
+		return context.Cause(ctx)
+	})
 }

@@ -6,11 +6,9 @@ import (
 	"runtime"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/millrace-hpc/millrace/internal/kernel/parallel"
 	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/internal/memory/hugepage"
-	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -94,7 +92,11 @@ func (c *Collector[T]) Compress(first, end int) (*sparse.Batch[T], error) {
 		return nil, err
 	}
 	untidy := make([]bool, workers)
-	if err := inParallel(workers, func(w int) { untidy[w] = sortLists(b, w*lists/workers, (w+1)*lists/workers) }); err != nil {
+	err := parallel.For(workers, func(w int) error {
+		untidy[w] = sortLists(b, w*lists/workers, (w+1)*lists/workers)
+		return nil
+	})
+	if err != nil {
 		return nil, err
 	}
 	if slices.Contains(untidy, true) {
@@ -106,16 +108,6 @@ func (c *Collector[T]) Compress(first, end int) (*sparse.Batch[T], error) {
 		b.Index[k] -= int32(c.Shift)
 	}
 	return b, nil
-}
-
-// inParallel fails only if a worker panics.
-func inParallel(workers int, work func(w int)) error {
-	guarded := func(w int) func() error { return panics.Guard(func() error { work(w); return nil }) }
-	var group errgroup.Group
-	for w := 1; w < workers; w++ {
-		group.Go(guarded(w))
-	}
-	return cmp.Or(guarded(0)(), group.Wait())
 }
 
 // inOrder reports whether the entries came one list after another.
@@ -152,7 +144,7 @@ func (c *Collector[T]) scatter(b *sparse.Batch[T], first, workers int) error {
 	share := func(w int) []*Chunk[T] { return c.chunks[w*len(c.chunks)/workers : (w+1)*len(c.chunks)/workers] }
 	next, varied := make([][]int64, workers), make([]bool, workers)
 	common := c.chunks[0].Value[0]
-	err := inParallel(workers, func(w int) {
+	err := parallel.For(workers, func(w int) error {
 		counts := make([]int64, len(b.Start)-1)
 		for _, chunk := range share(w) {
 			for _, list := range chunk.Row {
@@ -161,6 +153,7 @@ func (c *Collector[T]) scatter(b *sparse.Batch[T], first, workers int) error {
 			varied[w] = varied[w] || slices.ContainsFunc(chunk.Value, func(x T) bool { return x != common })
 		}
 		next[w] = counts
+		return nil
 	})
 	if err != nil {
 		return err
@@ -175,7 +168,7 @@ func (c *Collector[T]) scatter(b *sparse.Batch[T], first, workers int) error {
 
 	// Each entry misses the cache in each array, so a pattern's values are filled in.
 	pattern := !slices.Contains(varied, true)
-	return inParallel(workers, func(w int) {
+	return parallel.For(workers, func(w int) error {
 		for _, chunk := range share(w) {
 			place(b, next[w], chunk, first, !pattern)
 		}
@@ -185,6 +178,7 @@ func (c *Collector[T]) scatter(b *sparse.Batch[T], first, workers int) error {
 				part[k] = common
 			}
 		}
+		return nil
 	})
 }
 

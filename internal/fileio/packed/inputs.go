@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/fileio/blocks"
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/fileio/safetensors"
+	"github.com/millrace-hpc/millrace/internal/kernel/parallel"
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
@@ -70,7 +71,7 @@ func OpenInputs[T sparse.Float](f *safetensors.File, file io.ReaderAt, size int6
 func checkWhole[T, Stored sparse.Float](in *Inputs[T]) error {
 	keep := in.index.Length+in.value.Length <= keptBytes
 	b := &sparse.Batch[Stored]{Width: in.header.Width}
-	var sums, rules errgroup.Group
+	var sums errgroup.Group
 	sums.Go(panics.Guard(func() error { b.Start = sumWhole[int64](in.start, false); return nil }))
 	sums.Go(panics.Guard(func() error { b.Index = sumWhole[int32](in.index, keep); return nil }))
 	sums.Go(panics.Guard(func() error { b.Value = sumWhole[Stored](in.value, keep); return nil }))
@@ -81,13 +82,11 @@ func checkWhole[T, Stored sparse.Float](in *Inputs[T]) error {
 	if err := cmp.Or(in.Verify(), in.checkSpan(0, rows, b.Start)); err != nil {
 		return err
 	}
-	for w := range workers {
-		rules.Go(panics.Guard(func() error {
-			part, _ := b.Slice(w*rows/workers, (w+1)*rows/workers)
-			return part.Validate()
-		}))
-	}
-	if invalid := rules.Wait(); invalid != nil {
+	invalid := parallel.For(workers, func(w int) error {
+		part, _ := b.Slice(w*rows/workers, (w+1)*rows/workers)
+		return part.Validate()
+	})
+	if invalid != nil {
 		return damaged("%w", cmp.Or(b.Validate(), invalid)) // which counts rows from the first
 	}
 	if raw.Size[T]() == raw.Size[Stored]() {

@@ -3,17 +3,14 @@ package packed
 import (
 	"hash/crc32"
 	"io"
-	"runtime"
 	"slices"
 	"unsafe"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/millrace-hpc/millrace/internal/fileio/blocks"
 	"github.com/millrace-hpc/millrace/internal/fileio/safetensors"
+	"github.com/millrace-hpc/millrace/internal/kernel/parallel"
 	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/internal/memory/hugepage"
-	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/raw"
 )
 
@@ -56,14 +53,6 @@ func take[E raw.Number](v *vector, first, end int64) ([]E, error) {
 	}
 	copied := hugepage.Make[E](int(end - first))
 	to, from := raw.Bytes(copied), first*int64(raw.Size[E]())
-	if len(to) <= shareBytes {
-		return copied, v.Fill(to, from)
-	}
 	// The device waits for a run's first batch, so its cores are free to help.
-	var shares errgroup.Group
-	shares.SetLimit(runtime.GOMAXPROCS(0))
-	for at := 0; at < len(to); at += shareBytes {
-		shares.Go(panics.Guard(func() error { return v.Fill(to[at:min(at+shareBytes, len(to))], from+int64(at)) }))
-	}
-	return copied, shares.Wait()
+	return copied, parallel.Ranges(len(to), shareBytes, func(lo, hi int) error { return v.Fill(to[lo:hi], from+int64(lo)) })
 }

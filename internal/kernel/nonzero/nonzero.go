@@ -2,11 +2,10 @@
 package nonzero
 
 import (
-	"context"
 	"sync"
 
+	"github.com/millrace-hpc/millrace/internal/kernel/parallel"
 	"github.com/millrace-hpc/millrace/internal/memory/hugepage"
-	"github.com/millrace-hpc/millrace/internal/ordered"
 )
 
 // bandElements is about how much of a matrix one goroutine takes at a time.
@@ -74,26 +73,16 @@ func (m Matrix[E]) bandHeight() int { return 1 + bandElements/max(m.Cols, 1) }
 
 // each visits every row with its masks, in bands of so many rows that run in parallel.
 func (m Matrix[E]) each(height int, visit func(i int, row []E, masks []mask)) error {
-	band := func(_ context.Context, b int) (none struct{}, _ error) {
+	return parallel.Ranges(m.Rows, height, func(first, end int) error {
 		scratch, masks := make([]E, m.Cols), make([]mask, (m.Cols+maskBits-1)/maskBits)
-		for i := b * height; i < min((b+1)*height, m.Rows); i++ {
+		for i := first; i < end; i++ {
 			row, err := m.Row(scratch, i)
 			if err != nil {
-				return none, err
+				return err
 			}
 			mark(masks, row)
 			visit(i, row, masks)
 		}
-		return none, nil
-	}
-	if m.Rows <= height {
-		_, err := band(context.Background(), 0)
-		return err
-	}
-	for _, err := range ordered.Range(context.Background(), 0, (m.Rows+height-1)/height, band) {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+		return nil
+	})
 }

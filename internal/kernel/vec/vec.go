@@ -42,8 +42,8 @@ func portable() opsByKind {
 		reflect.Uintptr:    ordered[uintptr, uint64](),
 		reflect.Float32:    ordered[float32, float32](),
 		reflect.Float64:    ordered[float64, float64](),
-		reflect.Complex64:  {Sum: sum[complex64], Product: product[complex64], Divide: divideParts[float32]},
-		reflect.Complex128: {Sum: sum[complex128], Product: product[complex128], Divide: divideParts[float64]},
+		reflect.Complex64:  {Sum: sum[complex64], Product: product[complex64], Divide: divide[float32, float32]},
+		reflect.Complex128: {Sum: sum[complex128], Product: product[complex128], Divide: divide[float64, float64]},
 	}
 }
 
@@ -85,12 +85,10 @@ func maximum[T realNumber](dst, src []byte) {
 	}
 }
 
+// divide serves complex numbers too, as pairs of T.
 func divide[T, Wide realNumber](dst []byte, n int) {
 	d := raw.Slice[T](dst)
 	for i, v := range d {
 		d[i] = T(Wide(v) / Wide(n))
 	}
 }
-
-// divideParts divides complex numbers whose two parts are of type T.
-func divideParts[T float32 | float64](dst []byte, n int) { divide[T, T](dst, n) }
