@@ -3,6 +3,8 @@ package sparse
 import (
 	"errors"
 	"fmt"
+
+	"github.com/millrace-hpc/millrace/internal/argument"
 )
 
 // Inputs are rows that can be read a range at a time.
@@ -37,8 +39,9 @@ func (b *Batch[T]) Row(i int) ([]int32, []T) {
 
 // Slice returns rows first up to end, without copying.
 func (b *Batch[T]) Slice(first, end int) (*Batch[T], error) {
-	if rows, _ := b.Dims(); first < 0 || first > end || end > rows {
-		return nil, fmt.Errorf("rows %d up to %d are no range within %d rows", first, end, rows)
+	rows, _ := b.Dims()
+	if err := argument.Range("rows", first, end, rows); err != nil {
+		return nil, err
 	}
 	if first == end {
 		return &Batch[T]{Width: b.Width}, nil

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/millrace-hpc/millrace/internal/argument"
 	"github.com/millrace-hpc/millrace/internal/kernel/nonzero"
 	"github.com/millrace-hpc/millrace/internal/kernel/scan"
 )
@@ -28,8 +29,9 @@ func (b *DenseBatch[T]) Slice(first, end int) (*Batch[T], error) {
 	if err := b.checkShape(); err != nil {
 		return nil, err
 	}
-	if rows, _ := b.Dims(); first < 0 || first > end || end > rows {
-		return nil, fmt.Errorf("rows %d up to %d are no range within %d rows", first, end, rows)
+	rows, _ := b.Dims()
+	if err := argument.Range("rows", first, end, rows); err != nil {
+		return nil, err
 	}
 	lists, err := nonzero.Find[T](nonzero.Matrix[T]{
 		Rows: end - first, Cols: b.Width,

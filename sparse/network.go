@@ -2,8 +2,9 @@ package sparse
 
 import (
 	"context"
-	"fmt"
 	"iter"
+
+	"github.com/millrace-hpc/millrace/internal/argument"
 )
 
 // A Network is a stack of layers that can be read a range at a time, so that
@@ -25,8 +26,8 @@ func (s Stack) Len() int { return len(s) }
 // Layers yields layers first up to end.
 func (s Stack) Layers(_ context.Context, first, end int) iter.Seq2[*Layer, error] {
 	return func(yield func(*Layer, error) bool) {
-		if first < 0 || first > end || end > len(s) {
-			yield(nil, fmt.Errorf("layers %d up to %d are no range within %d layers", first, end, len(s)))
+		if err := argument.Range("layers", first, end, len(s)); err != nil {
+			yield(nil, err)
 			return
 		}
 		for _, l := range s[first:end] {

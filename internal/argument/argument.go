@@ -1,4 +1,4 @@
-// Package argument finds the nil arguments that an exported function must refuse.
+// Package argument finds the nil arguments and bad ranges that an exported function must refuse.
 package argument
 
 import (
@@ -23,6 +23,14 @@ func IsNil(v any) bool {
 func Require(name string, v any) error {
 	if IsNil(v) {
 		return fmt.Errorf("the %s cannot be nil", name)
+	}
+	return nil
+}
+
+// Range returns an error unless first up to end lies within n things, such as "rows".
+func Range(things string, first, end, n int) error {
+	if first < 0 || first > end || end > n {
+		return fmt.Errorf("%s %d up to %d are no range within %d %[1]s", things, first, end, n)
 	}
 	return nil
 }

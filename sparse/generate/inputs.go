@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/millrace-hpc/millrace/internal/argument"
 	"github.com/millrace-hpc/millrace/internal/source"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -28,13 +29,6 @@ type shape struct{ rows, width int }
 
 func (s shape) Dims() (rows, width int) { return s.rows, s.width }
 
-func (s shape) checkRange(first, end int) error {
-	if first < 0 || first > end || end > s.rows {
-		return fmt.Errorf("rows %d up to %d are no range within %d rows", first, end, s.rows)
-	}
-	return nil
-}
-
 type randomRows[T sparse.Float] struct {
 	shape
 	seed uint64
@@ -43,7 +37,7 @@ type randomRows[T sparse.Float] struct {
 func (r *randomRows[T]) Source() source.Inputs[T] { return source.Inputs[T]{Self: r} }
 
 func (r *randomRows[T]) Slice(first, end int) (*sparse.Batch[T], error) {
-	if err := r.checkRange(first, end); err != nil {
+	if err := argument.Range("rows", first, end, r.rows); err != nil {
 		return nil, err
 	}
 	expected := (end - first) * r.width / 6

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/millrace-hpc/millrace/internal/argument"
 	"github.com/millrace-hpc/millrace/internal/fileio/compressed"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/internal/source"
@@ -67,7 +68,6 @@ func readIDX(file io.Reader) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer r.Release()
 
 	const unsignedBytesInThreeDimensions = 0x0803
 	var header struct{ Magic, Images, Height, Width uint32 }
@@ -104,7 +104,7 @@ type bitmap[T sparse.Float] struct {
 func (m *bitmap[T]) Source() source.Inputs[T] { return source.Inputs[T]{Self: m} }
 
 func (m *bitmap[T]) Slice(first, end int) (*sparse.Batch[T], error) {
-	if err := m.checkRange(first, end); err != nil {
+	if err := argument.Range("rows", first, end, m.rows); err != nil {
 		return nil, err
 	}
 	all, err := m.words()

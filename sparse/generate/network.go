@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/millrace-hpc/millrace/internal/argument"
 	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/internal/ordered"
 	"github.com/millrace-hpc/millrace/internal/source"
@@ -68,10 +69,8 @@ func (n *Network) checkRead(ctx context.Context, first, end int) error {
 		return errNilContext
 	case n.jobs == nil:
 		return errors.New("the network did not come from RadixNet or Random")
-	case first < 0 || first > end || end > n.layers:
-		return fmt.Errorf("layers %d up to %d are no range within %d layers", first, end, n.layers)
 	}
-	return nil
+	return argument.Range("layers", first, end, n.layers)
 }
 
 func checkSize(neurons, layers int) error {
