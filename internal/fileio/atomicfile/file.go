@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -86,10 +87,7 @@ func create(path string) (*File, error) {
 // Commit puts the file in place, durably, and closes it.
 func (f *File) Commit() error {
 	defer f.Discard()
-	if err := f.commit(); err != nil {
-		return failure(f.Name(), err)
-	}
-	return nil
+	return failure(f.Name(), f.commit())
 }
 
 func (f *File) commit() error {
@@ -170,6 +168,15 @@ func Follow(path string) string {
 	return path
 }
 
+// Absolute returns a path that still means the same file after a Chdir, or path itself if there
+// is no current folder. filepath.Abs would misplace a ".." that follows a link.
+func Absolute(path string) string {
+	if current, err := os.Getwd(); err == nil && path != "" && !filepath.IsAbs(path) {
+		return strings.TrimSuffix(current, "/") + "/" + path
+	}
+	return path
+}
+
 // folderOf ends in a slash. Unlike filepath.Dir it keeps each "..", which may
 // follow a symbolic link.
 func folderOf(path string) string {
@@ -191,8 +198,11 @@ func syncFolder(path string) {
 	}
 }
 
-// failure names the path that the user gave, and no temporary one.
+// failure names the path that the user gave, and no temporary one. A nil error stays nil.
 func failure(path string, err error) error {
+	if err == nil {
+		return nil
+	}
 	if errno, ok := errors.AsType[unix.Errno](err); ok {
 		err = errno
 	}

@@ -37,16 +37,9 @@ func CreateFolder(path string, replaceable func(name string) bool) (*Folder, err
 	return f, nil
 }
 
-// resolve returns the absolute path, free of links, of a folder that need not
-// exist. filepath.Abs alone would misplace a ".." that follows a link.
+// resolve returns the absolute path, free of links, of a folder that need not exist.
 func resolve(path string) (string, error) {
-	if !filepath.IsAbs(path) {
-		current, err := os.Getwd()
-		if err != nil {
-			return "", err
-		}
-		path = current + "/" + path
-	}
+	path = Absolute(path)
 	if found, err := filepath.EvalSymlinks(path); !errors.Is(err, fs.ErrNotExist) {
 		return found, err
 	}
@@ -88,10 +81,7 @@ func (f *Folder) WriteFile(name string, data []byte) error {
 		_, err = file.Write(data)
 		err = errors.Join(err, file.Sync(), file.Close())
 	}
-	if err != nil {
-		return failure(filepath.Join(f.path, name), err)
-	}
-	return nil
+	return failure(filepath.Join(f.path, name), err)
 }
 
 // Commit puts the folder in place.

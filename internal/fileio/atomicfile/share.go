@@ -48,15 +48,7 @@ func (f *File) Share(kernels []string) (Share, error) {
 	if f.target == "" {
 		return Share{}, errors.New("it is a stream")
 	}
-	folder, err := os.Getwd()
-	if filepath.IsAbs(f.target) {
-		folder, err = folderOf(f.target), nil
-	} else {
-		folder += "/" + folderOf(f.target)
-	}
-	if err != nil {
-		return Share{}, err
-	}
+	folder := Absolute(folderOf(f.target))
 	s := Share{Name: f.Name(), Folder: folder}
 	if mine := Kernel(); mine != "" && !slices.ContainsFunc(kernels, func(theirs string) bool { return theirs != mine }) {
 		s.OneKernel, s.Path = true, fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), f.Fd())
@@ -73,7 +65,7 @@ func (f *File) Share(kernels []string) (Share, error) {
 	if coherent[uint32(system.Type)] == "" {
 		return Share{}, errors.New("its file system is not known to be safe for writers on several nodes")
 	}
-	err = f.link()
+	err := f.link()
 	s.Path = folder + filepath.Base(f.hidden) // whose random name no other file has
 	return s, err
 }
@@ -116,8 +108,5 @@ func (p *Part) Finish() (err error) {
 	if !p.oneKernel {
 		err = p.Sync()
 	}
-	if err = cmp.Or(err, p.Close()); err != nil {
-		return failure(p.Name(), err)
-	}
-	return nil
+	return failure(p.Name(), cmp.Or(err, p.Close()))
 }

@@ -1,12 +1,11 @@
 package overwrite
 
 import (
-	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"sync"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
 	"github.com/millrace-hpc/millrace/internal/fileio/infile"
 )
 
@@ -25,9 +24,9 @@ func Reading(role string, paths ...string) *Use {
 			path = "/dev/stdin"
 		}
 		if i == 0 {
-			use.Path = absolute(path)
+			use.Path = atomicfile.Absolute(path)
 		} else {
-			use.More = append(use.More, absolute(path))
+			use.More = append(use.More, atomicfile.Absolute(path))
 		}
 	}
 	return use
@@ -37,14 +36,6 @@ func Reading(role string, paths ...string) *Use {
 func Target(path string) string {
 	if path == infile.Standard {
 		return "/dev/stdout"
-	}
-	return path
-}
-
-// absolute returns a path that still means the same file after a Chdir.
-func absolute(path string) string {
-	if current, err := os.Getwd(); err == nil && path != "" && !filepath.IsAbs(path) {
-		return infile.Within(current, path)
 	}
 	return path
 }
@@ -64,7 +55,7 @@ func ClaimWritten[Owner any](owner *Owner, role, path string) (release func(), _
 	for _, other := range claims.uses {
 		taken = append(taken, *other)
 	}
-	use := Use{Role: role, Path: absolute(Target(path))}
+	use := Use{Role: role, Path: atomicfile.Absolute(Target(path))}
 	if err := Check(taken, []Use{use}); err != nil {
 		return nil, err
 	}
@@ -85,7 +76,7 @@ func addClaimLocked[Owner any](owner *Owner, use *Use) (release func()) {
 // CheckCopy refuses to write a copy of what is read over its own files. Giving the very
 // same path of a lone file or folder is no accident, and rewrites it whole or not at all.
 func (u *Use) CheckCopy(path string) error {
-	if path = Target(path); absolute(path) == u.Path && len(u.More) == 0 {
+	if path = Target(path); atomicfile.Absolute(path) == u.Path && len(u.More) == 0 {
 		return nil
 	}
 	return Check([]Use{*u}, []Use{{Role: "the copy", Path: path}})

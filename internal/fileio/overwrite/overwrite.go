@@ -28,12 +28,7 @@ type Use struct {
 	Unnamed bool
 }
 
-// An Error says that one use of a file would destroy another.
-type Error struct{ message string }
-
-func (e *Error) Error() string { return e.message }
-
-// Check returns an [*Error] if any of written clashes with one of read, or with
+// Check returns an error if any of written clashes with one of read, or with
 // another of written. A folder that is read is a network or shards, and one that is written
 // is replaced with all that it holds. A path that can't be looked up clashes with
 // nothing, since opening it will give the better error.
@@ -73,7 +68,7 @@ type target struct {
 }
 
 func (t target) refuse(which string) error {
-	return &Error{fmt.Sprintf("%s would overwrite %s, which %s", t.Role, t.name(), which)}
+	return fmt.Errorf("%s would overwrite %s, which %s", t.Role, t.name(), which)
 }
 
 func (t target) name() string {
@@ -110,8 +105,8 @@ func (t target) spare(read Use) error {
 		isPart = layername.IsShard
 	}
 	if len(t.missing) == 1 && os.SameFile(t.info, source.info) && isPart(t.missing[0]) {
-		return &Error{fmt.Sprintf("%s would write %s, which the next run would take for part of %s; give it another name or folder",
-			t.Role, t.name(), what)}
+		return fmt.Errorf("%s would write %s, which the next run would take for part of %s; give it another name or folder",
+			t.Role, t.name(), what)
 	}
 	for _, entry := range entries {
 		// Only a link can lead to a file that is not there yet.

@@ -3,6 +3,7 @@
 package stamp
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -99,9 +100,4 @@ func (f *File) Dup() (*File, error) {
 
 // Verdict returns the error for a read that has just ended with err. If the file
 // has changed, what was read can't be trusted, and that explains any error.
-func (f *File) Verdict(err error) error {
-	if changed := f.Check(f.File); changed != nil {
-		return changed
-	}
-	return err
-}
+func (f *File) Verdict(err error) error { return cmp.Or(f.Check(f.File), err) }
