@@ -141,7 +141,6 @@ func (a *archive) walk(ctx context.Context, visit func(name string, size int64, 
 	if err != nil {
 		return err
 	}
-	defer s.Release()
 	var stream io.Reader = s
 	var plain *io.SectionReader
 	if !s.Compressed {

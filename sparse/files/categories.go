@@ -14,17 +14,9 @@ import (
 // ReadCategories returns the 0-based rows that a truth file lists, ascending.
 // The file has 1-based rows, one a line, or is a Matrix Market vector whose
 // non-zero entries are the rows.
-func ReadCategories(path string) ([]int, error) {
-	rows, err := readCategories(path)
-	return rows, infile.Wrap(path, err)
-}
+func ReadCategories(path string) ([]int, error) { return infile.Read(path, readCategories) }
 
-func readCategories(path string) ([]int, error) {
-	s, err := infile.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer s.Close()
+func readCategories(s *infile.Source) ([]int, error) {
 	read := text.ReadRows[float64]
 	if s.Format == infile.Market {
 		read = text.ReadMarket
@@ -34,7 +26,7 @@ func readCategories(path string) ([]int, error) {
 
 	lineOf := map[int]int{}
 	rows := []int{}
-	err = read(context.Background(), s, &matrix.Request[float64]{
+	err := read(context.Background(), s, &matrix.Request[float64]{
 		Rows: matrix.Bound{Size: matrix.MaxSide, Reason: "rows count from 1"},
 		Warn: func(error) {}, // a truth file that was misread shows as a difference
 		Shape: func(rows, cols int) error {
@@ -56,9 +48,6 @@ func readCategories(path string) ([]int, error) {
 			return nil
 		},
 	})
-	if err = s.Stored.Verdict(err); err != nil {
-		return nil, err
-	}
 	slices.Sort(rows)
-	return rows, nil
+	return rows, err
 }

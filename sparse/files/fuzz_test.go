@@ -76,7 +76,7 @@ func fuzzText(t *testing.T, file []byte) {
 func FuzzNPY(f *testing.F) {
 	f.Add(contentsOf(f, "testdata/inputs.npy"))
 	f.Add(npy.Header[float32](0, 3))
-	f.Add([]byte(numpy.Magic + "\x02\x00\x2f\x00\x00\x00'descr':'>f2','fortran_order':True,'shape':(1,)\x00\x01"))
+	f.Add([]byte(npy.Magic + "\x02\x00\x2f\x00\x00\x00'descr':'>f2','fortran_order':True,'shape':(1,)\x00\x01"))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		validOrRefused(t, func(req *matrix.Request[float32]) error {
 			return numpy.ReadDense(t.Context(), bytes.NewReader(file), req)
@@ -145,7 +145,7 @@ func TestHugeClaimsCostNothing(t *testing.T) {
 		"dense.npy":          npy.Header[float32](2*billion, 1000),
 		"hollow.npy":         npy.Header[float32](2*billion, 0),
 		"overflow.npy":       npy.Header[float32](1<<62, 1<<62),
-		"header.npy":         []byte(numpy.Magic + "\x02\x00\xff\xff\xff\xff"),
+		"header.npy":         []byte(npy.Magic + "\x02\x00\xff\xff\xff\xff"),
 		"rows.npz":           npz("csc", 2*billion, 2, sparse.BatchOf[float64](small)),
 		"rows.mtx":           []byte(banner + "2000000000 1000 0\n"),
 		"entries.mtx":        []byte(banner + "16000000 1000 16000000000\n1 1 1\n"),

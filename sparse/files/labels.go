@@ -14,25 +14,12 @@ import (
 // ReadLabels returns the true class of each input, as text. A number has its
 // shortest form, so 5.0 is "5". The file is text with one label a line, or an
 // .npy or idx array: a vector, or a one-hot row for each input.
-func ReadLabels(path string) ([]string, error) {
-	s, err := infile.Open(path)
-	if err != nil {
-		return nil, infile.Wrap(path, err)
-	}
-	defer s.Close()
-	var labels []string
-	if s.Format == infile.Text {
-		labels, err = text.ReadLabels(context.Background(), s)
-	} else {
-		labels, err = readLabelArray(s)
-	}
-	if err = s.Stored.Verdict(err); err != nil {
-		return nil, infile.Wrap(path, err)
-	}
-	return labels, nil
-}
+func ReadLabels(path string) ([]string, error) { return infile.Read(path, readLabels) }
 
-func readLabelArray(s *infile.Source) ([]string, error) {
+func readLabels(s *infile.Source) ([]string, error) {
+	if s.Format == infile.Text {
+		return text.ReadLabels(context.Background(), s)
+	}
 	if s.Format != infile.NPY && s.Format != infile.IDX {
 		return nil, errors.New("labels must be text, .npy or idx")
 	}

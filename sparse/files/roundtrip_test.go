@@ -14,7 +14,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 	"pgregory.net/rapid"
 
-	"github.com/millrace-hpc/millrace/internal/fileio/numpy"
+	"github.com/millrace-hpc/millrace/internal/fileio/npy"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
@@ -80,7 +80,7 @@ func npz(format string, rows, cols int, lists *sparse.Batch[float64]) []byte {
 	add := func(name, descr string, length int, data []byte) {
 		w, _ := z.CreateHeader(&zip.FileHeader{Name: name + ".npy"})
 		header := fmt.Sprintf("{'descr': '%s', 'fortran_order': False, 'shape': (%d,), }\n", descr, length)
-		_, _ = w.Write(slices.Concat([]byte(numpy.Magic), []byte{1, 0, byte(len(header)), 0}, []byte(header), data))
+		_, _ = w.Write(slices.Concat([]byte(npy.Magic), []byte{1, 0, byte(len(header)), 0}, []byte(header), data))
 	}
 	add("format", "|S3", 1, []byte(format))
 	add("shape", "<i8", 2, raw.Bytes([]int64{int64(rows), int64(cols)}))

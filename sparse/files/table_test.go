@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-hpc/millrace/internal/fileio/dataset"
-	"github.com/millrace-hpc/millrace/internal/fileio/idx"
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/fileio/npy"
 	"github.com/millrace-hpc/millrace/internal/fileio/numpy"
@@ -141,7 +140,7 @@ func idxOf(element byte, data []byte, shape ...uint32) []byte {
 
 func npyOf(order, shape string, values []float32) []byte {
 	dict := fmt.Sprintf("{'descr': '<f4', 'fortran_order': %s, 'shape': (%s), }\n", order, shape)
-	return slices.Concat([]byte(numpy.Magic+"\x01\x00"), []byte{byte(len(dict)), 0}, []byte(dict), raw.Bytes(values))
+	return slices.Concat([]byte(npy.Magic+"\x01\x00"), []byte{byte(len(dict)), 0}, []byte(dict), raw.Bytes(values))
 }
 
 // The shapes give many blocks, and lines that are longer than a block.
@@ -332,6 +331,8 @@ func FuzzLabels(f *testing.F) {
 func FuzzIDX(f *testing.F) {
 	f.Add(idxOf(0x0b, []byte{1, 2, 3, 4}, 1, 2, 1))
 	f.Fuzz(func(t *testing.T, file []byte) {
-		validOrRefused(t, func(req *matrix.Request[float32]) error { return idx.Read(t.Context(), bytes.NewReader(file), req) })
+		validOrRefused(t, func(req *matrix.Request[float32]) error {
+			return numpy.ReadIDX(t.Context(), bytes.NewReader(file), req)
+		})
 	})
 }

@@ -42,8 +42,6 @@ type Reader struct {
 	*bufio.Reader
 	// Compressed is false if the bytes are those of the underlying stream.
 	Compressed bool
-
-	zstd *zstd.Decoder
 }
 
 // NewReader decompresses r if it begins as gzip, bzip2 or zstd does.
@@ -56,15 +54,15 @@ func NewReader(r io.Reader) (*Reader, error) {
 	}
 
 	err = nil
-	out, plain := &Reader{Compressed: true}, &expansion{in: in}
+	plain := &expansion{in: in}
 	switch {
 	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
 		plain.format = "gzip"
 		plain.decoder, err = gzip.NewReader(buffered)
 	case bytes.HasPrefix(magic, []byte("\x28\xb5\x2f\xfd")), isZstdSkippable(magic):
 		plain.format = "zstd"
-		out.zstd, err = zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
-		plain.decoder = out.zstd
+		// A decoder with no concurrency starts no goroutine, and so need not be closed.
+		plain.decoder, err = zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
 	case isBzip2(magic):
 		plain.format = "bzip2"
 		plain.decoder = bzip2.NewReader(buffered)
@@ -74,8 +72,7 @@ func NewReader(r io.Reader) (*Reader, error) {
 	if err != nil {
 		return nil, plain.damaged(err)
 	}
-	out.Reader = bufio.NewReaderSize(plain, bufferSize)
-	return out, nil
+	return &Reader{Reader: bufio.NewReaderSize(plain, bufferSize), Compressed: true}, nil
 }
 
 // isZstdSkippable recognises the frame with which pzstd opens its files.
@@ -86,13 +83,6 @@ func isZstdSkippable(magic []byte) bool {
 // isBzip2 also looks at what opens the first block or ends the stream, since "BZh" could be text.
 func isBzip2(magic []byte) bool {
 	return len(magic) == 10 && string(magic[:3]) == "BZh" && (string(magic[4:]) == "1AY&SY" || string(magic[4:]) == "\x17\x72\x45\x38\x50\x90")
-}
-
-// Release frees the decoder. It does not close the underlying stream.
-func (r *Reader) Release() {
-	if r.zstd != nil {
-		r.zstd.Close()
-	}
 }
 
 type counter struct {

@@ -23,7 +23,6 @@ func decompress(dst io.Writer, file []byte) error {
 	if err != nil {
 		return err
 	}
-	defer r.Release()
 	_, _ = r.Peek(512) // as a caller does to tell the format
 	_, err = io.Copy(dst, r)
 	return err

@@ -12,6 +12,7 @@ import (
 	"sort"
 	"sync/atomic"
 
+	"github.com/millrace-hpc/millrace/internal/argument"
 	"github.com/millrace-hpc/millrace/internal/fileio/infile"
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/fileio/overwrite"
@@ -29,7 +30,7 @@ type Inputs[T sparse.Float] struct {
 
 	shards      []*shard[T]
 	rows, width int
-	scratch     *matrix.Scratch
+	scratch     matrix.Scratch
 	unclaim     func()
 	closed      atomic.Bool
 }
@@ -51,8 +52,13 @@ func Open[T sparse.Float](ctx context.Context, paths []string, width int, o *mat
 	if err != nil {
 		return nil, err
 	}
-	in := &Inputs[T]{Use: UseOf(paths), scratch: &matrix.Scratch{Folder: folder, Keep: keptEntries[T]()}}
-	if err := in.openEach(shards, width, o, func(r *shardReader[T]) error { return r.open(ctx, in.scratch) }); err != nil {
+	in := &Inputs[T]{Use: UseOf(paths), scratch: matrix.Scratch{Folder: folder, Keep: keptEntries[T]()}}
+	return in.finishOpening(in.openEach(shards, width, o, func(r *shardReader[T]) error { return r.open(ctx, &in.scratch) }))
+}
+
+// finishOpening claims the files, or releases them if opening ended in an error.
+func (in *Inputs[T]) finishOpening(err error) (*Inputs[T], error) {
+	if err != nil {
 		_ = in.release() // it could only repeat that a file changed
 		return nil, err
 	}
@@ -88,18 +94,12 @@ func OpenOutput(path string, rows, width int) (*Inputs[float64], error) {
 	if rows < 0 || rows > maxRows || width < 1 || width > sparse.MaxWidth {
 		return nil, infile.Wrap(path, fmt.Errorf("%d × %d is no shape", rows, width))
 	}
-	r := newShardReader[float64](path, width, &matrix.Options{SkipEmptyRows: true})
-	r.asStated, r.hints.Labelled, r.hints.Checked = true, false, true
-	r.widest = matrix.Bound{Size: sparse.MaxWidth, Reason: fmt.Sprint("the limit is ", sparse.MaxWidth)}
-	r.leastRows = rows
-	in := &Inputs[float64]{shards: []*shard[float64]{r.shard}, scratch: new(matrix.Scratch), Use: overwrite.Reading("the expected output", path)}
-	if err := r.open(context.Background(), in.scratch); err != nil {
-		_ = in.release() // it could only repeat that the file changed
-		return nil, infile.Wrap(path, err)
-	}
-	in.rows, in.width = r.rows, r.width
-	in.unclaim = overwrite.ClaimRead(in, in.Use)
-	return in, nil
+	in := &Inputs[float64]{Use: overwrite.Reading("the expected output", path)}
+	return in.finishOpening(in.openEach([]string{path}, width, &matrix.Options{SkipEmptyRows: true}, func(r *shardReader[float64]) error {
+		r.asStated, r.hints.Labelled, r.hints.Checked = true, false, true
+		r.widest, r.leastRows = widestOfAll, rows
+		return r.open(context.Background(), &in.scratch)
+	}))
 }
 
 // Dims returns the number of rows and their width.
@@ -110,8 +110,8 @@ func (in *Inputs[T]) Slice(first, end int) (*sparse.Batch[T], error) {
 	if in.closed.Load() {
 		return nil, infile.Wrap(in.shards[0].path, os.ErrClosed)
 	}
-	if first < 0 || first > end || end > in.rows {
-		return nil, infile.Wrap(in.shards[0].path, fmt.Errorf("rows %d up to %d are no range within %d rows", first, end, in.rows))
+	if err := argument.Range("rows", first, end, in.rows); err != nil {
+		return nil, infile.Wrap(in.shards[0].path, err)
 	}
 	all := &sparse.Batch[T]{Width: in.width, Start: []int64{0}}
 	at := sort.Search(len(in.shards)-1, func(i int) bool { return in.shards[i+1].first > first })

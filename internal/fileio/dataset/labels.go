@@ -32,10 +32,8 @@ func MayHaveLabels(paths []string, width int, options *matrix.Options) bool {
 	if infile.IsStream(paths[0]) {
 		return options.Format != matrix.Triplets
 	}
-	s, err := infile.Open(paths[0])
-	if err != nil {
-		return false
-	}
-	defer s.Close()
-	return s.Format == infile.Text && text.HasLabels(s, options.InputHints(width))
+	has, _ := infile.Read(paths[0], func(s *infile.Source) (bool, error) { // Open will report any error
+		return s.Format == infile.Text && text.HasLabels(s, options.InputHints(width)), nil
+	})
+	return has
 }

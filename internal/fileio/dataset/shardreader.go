@@ -18,6 +18,8 @@ const (
 	maxEmptyRows = 1 << 24
 )
 
+var widestOfAll = matrix.Bound{Size: sparse.MaxWidth, Reason: fmt.Sprint("the limit is ", sparse.MaxWidth)}
+
 // A shardReader fills in a shard.
 type shardReader[T sparse.Float] struct {
 	*shard[T]
@@ -31,8 +33,7 @@ type shardReader[T sparse.Float] struct {
 }
 
 func newShardReader[T sparse.Float](path string, width int, o *matrix.Options) *shardReader[T] {
-	r := &shardReader[T]{shard: &shard[T]{path: path}, options: o, hints: o.InputHints(width)}
-	r.widest = matrix.Bound{Size: sparse.MaxWidth, Reason: fmt.Sprint("the limit is ", sparse.MaxWidth)}
+	r := &shardReader[T]{shard: &shard[T]{path: path}, options: o, hints: o.InputHints(width), widest: widestOfAll}
 	if r.width = cmp.Or(width, o.Neurons); width > 0 {
 		r.widest = matrix.Bound{Size: width, Reason: fmt.Sprint("the network takes ", width)}
 	} else if o.Neurons > 0 {

@@ -80,30 +80,22 @@ func (in *Inputs[T]) openEach(paths []string, width int, o *matrix.Options, open
 	return in.checkRows(o.Rows)
 }
 
-// uncounted returns the first shard of triplets, which can't show that their last rows are all zero, or nil.
-func (in *Inputs[T]) uncounted() *shard[T] {
-	if at := slices.IndexFunc(in.shards, func(s *shard[T]) bool { return !s.stated && s.rows > 0 }); at >= 0 {
-		return in.shards[at]
-	}
-	return nil
-}
-
 // checkRows makes sure that no shard has lost rows, which would move those of the next up.
 // total is the number of rows in all, or 0 if that is not known.
 func (in *Inputs[T]) checkRows(total int) error {
-	s := in.uncounted()
-	if total == in.rows || total == 0 && (s == nil || len(in.shards) == 1) {
+	uncounted := slices.IndexFunc(in.shards, func(s *shard[T]) bool { return !s.stated && s.rows > 0 }) // the first shard of triplets
+	if total == in.rows || total == 0 && (uncounted < 0 || len(in.shards) == 1) {
 		return nil
 	}
 	const otherwise = "convert each to a format that counts its rows, such as .mtx, or if all number their rows as one file would, join them with cat"
 	switch {
-	case s == nil:
+	case uncounted < 0:
 		return fmt.Errorf("the %d shards have %d rows, but Options.Rows is %d", len(in.shards), in.rows, total)
 	case total > 0:
 		return fmt.Errorf("the %d shards show %d rows, but Options.Rows is %d, and triplets can't show that their last rows are all zero; %s",
 			len(in.shards), in.rows, total, otherwise)
 	}
-	return infile.Wrap(s.path, matrix.Ambiguousf("a shard of triplets can't show that its last rows are all zero, which would move those of the next up; "+
+	return infile.Wrap(in.shards[uncounted].path, matrix.Ambiguousf("a shard of triplets can't show that its last rows are all zero, which would move those of the next up; "+
 		"if the shards have %d rows in all, set Options.Rows to %[1]d; otherwise %s", in.rows, otherwise))
 }
 

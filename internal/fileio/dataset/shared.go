@@ -6,17 +6,14 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/millrace-hpc/millrace/internal/fileio/blocks"
 	"github.com/millrace-hpc/millrace/internal/fileio/infile"
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
-	"github.com/millrace-hpc/millrace/internal/fileio/overwrite"
-	"github.com/millrace-hpc/millrace/internal/panics"
+	"github.com/millrace-hpc/millrace/internal/kernel/parallel"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -57,30 +54,20 @@ func OpenShared[T sparse.Float](ctx context.Context, paths []string, width int, 
 	quiet := *options
 	quiet.Warn = func(message string) { warnings = append(warnings, message) }
 
-	o := &sharedOpening[T]{peers: peers, inputs: &Inputs[T]{Use: UseOf(paths), scratch: new(matrix.Scratch)}}
-	if err := o.open(ctx, paths, width, &quiet); err != nil {
-		_ = o.inputs.release() // it could only repeat that a file changed
-		return nil, err
-	}
-	for _, message := range warnings {
-		if options.Warn != nil && peers.Rank == 0 {
+	in := &Inputs[T]{Use: UseOf(paths)}
+	err := in.openTogether(ctx, paths, width, &quiet, peers)
+	if err == nil && options.Warn != nil && peers.Rank == 0 {
+		for _, message := range warnings {
 			options.Warn(message)
 		}
 	}
-	o.inputs.unclaim = overwrite.ClaimRead(o.inputs, o.inputs.Use)
-	return o.inputs, nil
+	return in.finishOpening(err)
 }
 
-// A sharedOpening is one peer's part in [OpenShared].
-type sharedOpening[T sparse.Float] struct {
-	peers  Peers
-	inputs *Inputs[T]
-}
-
-// open takes three rounds: the peers compare the files that they see, pool the sums of
+// openTogether takes three rounds: the peers compare the files that they see, pool the sums of
 // their shares of the bytes, and tell each other whether their shares of the rows are valid.
-func (o *sharedOpening[T]) open(ctx context.Context, paths []string, width int, options *matrix.Options) error {
-	identities, err := o.round(ctx, func() ([]byte, error) { return o.readHeaders(paths, width, options) })
+func (in *Inputs[T]) openTogether(ctx context.Context, paths []string, width int, options *matrix.Options, peers Peers) error {
+	identities, err := peers.round(ctx, func() ([]byte, error) { return in.readHeaders(paths, width, options) })
 	if err != nil {
 		return err
 	}
@@ -89,27 +76,27 @@ func (o *sharedOpening[T]) open(ctx context.Context, paths []string, width int, 
 			return &NotSharedError{fmt.Sprintf("rank %d sees other files than rank 0 does", rank)}
 		}
 	}
-	sums, err := o.round(ctx, func() ([]byte, error) { return o.sumShare(ctx) })
+	sums, err := peers.round(ctx, func() ([]byte, error) { return in.sumShare(ctx, peers) })
 	if err != nil {
 		return err
 	}
-	_, err = o.round(ctx, func() ([]byte, error) { return nil, o.checkShare(ctx, slices.Concat(sums...)) })
+	_, err = peers.round(ctx, func() ([]byte, error) { return nil, in.checkShare(ctx, peers, slices.Concat(sums...)) })
 	return err
 }
 
 // round does a step on every peer, and returns all their results, or the first one's failure.
-func (o *sharedOpening[T]) round(ctx context.Context, step func() ([]byte, error)) ([][]byte, error) {
+func (p Peers) round(ctx context.Context, step func() ([]byte, error)) ([][]byte, error) {
 	const succeeded, failed = 0, 1 // the last byte of a message
 	mine, err := step()
 	if mine = append(mine, succeeded); err != nil {
 		mine = append([]byte(err.Error()), failed)
 	}
-	all, err := o.peers.AllGather(ctx, mine)
+	all, err := p.AllGather(ctx, mine)
 	if err = cmp.Or(err, context.Cause(ctx)); err != nil {
 		return nil, err
 	}
-	if len(all) != o.peers.Size || slices.ContainsFunc(all, func(message []byte) bool { return len(message) == 0 }) {
-		return nil, fmt.Errorf("AllGather did not give a message from each of %d peers", o.peers.Size)
+	if len(all) != p.Size || slices.ContainsFunc(all, func(message []byte) bool { return len(message) == 0 }) {
+		return nil, fmt.Errorf("AllGather did not give a message from each of %d peers", p.Size)
 	}
 	results := make([][]byte, len(all))
 	for rank, message := range all {
@@ -127,14 +114,14 @@ func (o *sharedOpening[T]) round(ctx context.Context, step func() ([]byte, error
 // readHeaders opens the shards, and returns a digest of which files they are. A shared
 // file system shows every node the same inode and times. A copy has a change time of its
 // own, whatever made it, and so is never taken on trust.
-func (o *sharedOpening[T]) readHeaders(paths []string, width int, options *matrix.Options) ([]byte, error) {
+func (in *Inputs[T]) readHeaders(paths []string, width int, options *matrix.Options) ([]byte, error) {
 	paths, err := listShards(paths, options.Warning)
 	if err != nil {
 		return nil, err
 	}
 	identity := sha256.New()
 	fmt.Fprintln(identity, width, options.InputScale, raw.Size[T]())
-	err = o.inputs.openEach(paths, width, options, func(r *shardReader[T]) error {
+	err = in.openEach(paths, width, options, func(r *shardReader[T]) error {
 		if err := r.openHeader(); err != nil {
 			return err
 		}
@@ -153,24 +140,25 @@ func (o *sharedOpening[T]) readHeaders(paths []string, width int, options *matri
 func (p Peers) share(n int) (first, end int) { return p.Rank * n / p.Size, (p.Rank + 1) * n / p.Size }
 
 // sumShare returns the sums of this peer's share of the blocks of all regions.
-func (o *sharedOpening[T]) sumShare(ctx context.Context) ([]byte, error) {
-	first, end := o.peers.share(o.blocks())
+func (in *Inputs[T]) sumShare(ctx context.Context, peers Peers) ([]byte, error) {
+	first, end := peers.share(in.blocks())
 	sums := make([]uint32, end-first)
-	workers, at := newWorkers(ctx), 0
-	for _, s := range o.inputs.shards {
+	var work tasks
+	at := 0
+	for _, s := range in.shards {
 		for _, region := range s.inPlace.Regions() {
 			before := at
 			at += region.Blocks()
-			workers.split(max(first, before), min(end, at), checkBytes/blocks.Size, func(lo, hi int) error {
+			work.split(max(first, before), min(end, at), checkBytes/blocks.Size, func(lo, hi int) error {
 				return infile.Wrap(s.path, s.file.Verdict(region.Sum(sums[lo-first:hi-first], lo-before)))
 			})
 		}
 	}
-	return raw.Bytes(sums), workers.wait()
+	return raw.Bytes(sums), work.run(ctx)
 }
 
-func (o *sharedOpening[T]) blocks() (n int) {
-	for _, s := range o.inputs.shards {
+func (in *Inputs[T]) blocks() (n int) {
+	for _, s := range in.shards {
 		for _, region := range s.inPlace.Regions() {
 			n += region.Blocks()
 		}
@@ -179,12 +167,12 @@ func (o *sharedOpening[T]) blocks() (n int) {
 }
 
 // checkShare gives each region its sums, and checks this peer's share of the shards and of the rows.
-func (o *sharedOpening[T]) checkShare(ctx context.Context, gathered []byte) error {
-	sums := make([]uint32, o.blocks())
+func (in *Inputs[T]) checkShare(ctx context.Context, peers Peers, gathered []byte) error {
+	sums := make([]uint32, in.blocks())
 	copy(raw.Bytes(sums), gathered)
-	first, end := o.peers.share(o.inputs.rows)
-	workers := newWorkers(ctx)
-	for i, s := range o.inputs.shards {
+	first, end := peers.share(in.rows)
+	var work tasks
+	for i, s := range in.shards {
 		for _, region := range s.inPlace.Regions() {
 			region.Sums, sums = sums[:region.Blocks()], sums[region.Blocks():]
 		}
@@ -195,41 +183,31 @@ func (o *sharedOpening[T]) checkShare(ctx context.Context, gathered []byte) erro
 			}
 			return infile.Wrap(s.path, err)
 		}
-		if i%o.peers.Size == o.peers.Rank {
+		if i%peers.Size == peers.Rank {
 			// The empty range checks a shard that has no rows.
-			workers.start(func() error { return cmp.Or(infile.Wrap(s.path, s.inPlace.Verify()), check(s.first, s.first)) })
+			work = append(work, func() error { return cmp.Or(infile.Wrap(s.path, s.inPlace.Verify()), check(s.first, s.first)) })
 		}
-		workers.split(max(first, s.first), min(end, s.first+s.rows), int(checkBytes*int64(s.rows)/s.file.Size())+1, check)
+		work.split(max(first, s.first), min(end, s.first+s.rows), int(checkBytes*int64(s.rows)/s.file.Size())+1, check)
 	}
-	return workers.wait()
+	return work.run(ctx)
 }
 
-// workers run tasks, one for each core at a time, until one fails or their context ends.
-type workers struct {
-	group *errgroup.Group
-	ctx   context.Context
+// tasks are the parts of a peer's share, which can be done in any order.
+type tasks []func() error
+
+// split adds a task for each step of a range.
+func (t *tasks) split(first, end, step int, task func(lo, hi int) error) {
+	for lo := first; lo < end; lo += step {
+		*t = append(*t, func() error { return task(lo, min(lo+step, end)) })
+	}
 }
 
-func newWorkers(ctx context.Context) workers {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	return workers{group, ctx}
-}
-
-func (w workers) start(task func() error) {
-	w.group.Go(panics.Guard(func() error {
-		if err := context.Cause(w.ctx); err != nil {
+// run does the tasks on all cores, until one fails or the context ends.
+func (t tasks) run(ctx context.Context) error {
+	return parallel.For(len(t), func(i int) error {
+		if err := context.Cause(ctx); err != nil {
 			return err
 		}
-		return task()
-	}))
+		return t[i]()
+	})
 }
-
-// split starts a task for each step of a range.
-func (w workers) split(first, end, step int, task func(lo, hi int) error) {
-	for lo := first; lo < end; lo += step {
-		w.start(func() error { return task(lo, min(lo+step, end)) })
-	}
-}
-
-func (w workers) wait() error { return w.group.Wait() }

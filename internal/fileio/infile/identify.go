@@ -23,26 +23,20 @@ const (
 
 // Identify says whether to open a path as a network or as inputs.
 func Identify(path string) (Kind, error) {
-	kind, err := identify(path)
-	return kind, Wrap(path, err)
-}
-
-func identify(path string) (Kind, error) {
 	switch info, err := os.Stat(path); {
 	case path == Standard:
 		return InputsFile, nil
 	case err != nil:
-		return 0, err
+		return 0, Wrap(path, err)
 	case info.IsDir(), layername.IsTensorIndex(path), layername.Parse(path).Neurons > 0:
 		return NetworkFile, nil
 	case !info.Mode().IsRegular():
 		return InputsFile, nil
 	}
-	s, err := Open(path)
-	if err != nil {
-		return 0, err
-	}
-	defer s.Close()
+	return Read(path, (*Source).kind)
+}
+
+func (s *Source) kind() (Kind, error) {
 	if s.Format == Tar || s.Format == ONNX {
 		return NetworkFile, nil
 	}

@@ -3,8 +3,6 @@ package infile
 import (
 	"errors"
 	"fmt"
-	"os"
-	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -28,9 +26,7 @@ type Mapping struct {
 	*safetensors.File // or nil, for another format
 	Path              string
 	Stored            *stamp.File
-
-	mu    sync.RWMutex // held shared during a read; guards Bytes
-	Bytes []byte       // nil once unmapped
+	Bytes             []byte
 }
 
 // NewMapping takes ownership of a regular file.
@@ -92,14 +88,9 @@ func (s *Source) MapTensors() (*Mapping, error) {
 
 // Read calls f, which may touch the bytes, and fails if the file has changed.
 func (m *Mapping) Read(f func() error) error {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	if m.Bytes == nil {
-		return os.ErrClosed
-	}
 	defer shed(m.Bytes)()
 	err := panics.Catch(f)
-	if fault, ok := errors.AsType[memoryFault](err); ok && m.holdsLocked(fault.Addr()) {
+	if fault, ok := errors.AsType[memoryFault](err); ok && m.holds(fault.Addr()) {
 		err = ErrUnreadable
 	}
 	return m.Stored.Verdict(err)
@@ -111,19 +102,12 @@ type memoryFault interface {
 	Addr() uintptr
 }
 
-func (m *Mapping) holdsLocked(address uintptr) bool {
+func (m *Mapping) holds(address uintptr) bool {
 	return address-uintptr(unsafe.Pointer(unsafe.SliceData(m.Bytes))) < uintptr(len(m.Bytes))
 }
 
-// Unmap waits for reads, releases the file, and says if that has changed.
+// Unmap releases the file, and says if that has changed. It must be the last call, and follow every Read.
 func (m *Mapping) Unmap() error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.Bytes == nil {
-		return nil
-	}
 	defer m.Stored.Close()
-	err := unix.Munmap(m.Bytes)
-	m.Bytes = nil
-	return m.Stored.Verdict(err)
+	return m.Stored.Verdict(unix.Munmap(m.Bytes))
 }

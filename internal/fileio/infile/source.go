@@ -15,8 +15,8 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
 	"github.com/millrace-hpc/millrace/internal/fileio/compressed"
-	"github.com/millrace-hpc/millrace/internal/fileio/idx"
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
+	"github.com/millrace-hpc/millrace/internal/fileio/npy"
 	"github.com/millrace-hpc/millrace/internal/fileio/numpy"
 	"github.com/millrace-hpc/millrace/internal/fileio/packed"
 	"github.com/millrace-hpc/millrace/internal/fileio/safetensors"
@@ -72,6 +72,20 @@ func Open(path string) (*Source, error) {
 	return NewSource(path, file)
 }
 
+// Read returns what read makes of the file at a path, unless the file changes meanwhile. Its error names the file.
+func Read[Result any](path string, read func(*Source) (Result, error)) (none Result, _ error) {
+	s, err := Open(path)
+	if err != nil {
+		return none, Wrap(path, err)
+	}
+	defer s.Close()
+	result, err := read(s)
+	if err = s.Stored.Verdict(err); err != nil {
+		return none, Wrap(path, err)
+	}
+	return result, nil
+}
+
 // NewSource takes ownership of a stream, and tells its format from its first bytes.
 func NewSource(name string, stored Stored) (*Source, error) {
 	r, err := compressed.NewReader(stored)
@@ -93,7 +107,7 @@ func NewSource(name string, stored Stored) (*Source, error) {
 	case err != nil:
 		s.Close()
 		return nil, err
-	case bytes.HasPrefix(start, []byte(numpy.Magic)):
+	case bytes.HasPrefix(start, []byte(npy.Magic)):
 		s.Format = NPY
 	case safetensors.Sniff(start):
 		s.Format = Safetensors
@@ -101,7 +115,7 @@ func NewSource(name string, stored Stored) (*Source, error) {
 		s.Format = Zip
 	case len(start) == tarBlock && (bytes.HasPrefix(start[tarMagicAt:], []byte("ustar\x00")) || bytes.HasPrefix(start[tarMagicAt:], []byte("ustar  \x00"))):
 		s.Format = Tar
-	case idx.Sniff(start):
+	case numpy.IsIDX(start):
 		s.Format = IDX
 	case isONNX(start), ext == ".onnx" && len(start) > 0:
 		s.Format = ONNX
@@ -123,7 +137,6 @@ func isONNX(start []byte) bool {
 
 // Close closes the file.
 func (s *Source) Close() {
-	s.Release()
 	s.Stored.Close()
 	if s.scratch != nil {
 		s.scratch.Close()
@@ -174,7 +187,7 @@ func ReadMatrix[T sparse.Float](ctx context.Context, s *Source, req *matrix.Requ
 		}
 		return err
 	case IDX:
-		return idx.Read(ctx, s, req)
+		return numpy.ReadIDX(ctx, s, req)
 	case ONNX:
 		return errors.New("this is an ONNX model, where one matrix should be; name that file itself as the network")
 	}

@@ -1,5 +1,5 @@
-// Package numpy reads NumPy's .npy files and SciPy's sparse .npz files. The
-// format is that of numpy.lib.format.
+// Package numpy reads NumPy's .npy files, in the format of numpy.lib.format, SciPy's
+// sparse .npz files, and idx arrays.
 package numpy
 
 import (
@@ -15,9 +15,6 @@ import (
 	"github.com/millrace-hpc/millrace/internal/fileio/npy"
 	"github.com/millrace-hpc/millrace/internal/fileio/number"
 )
-
-// Magic opens every .npy file.
-const Magic = npy.Magic
 
 const (
 	maxHeader = 64 << 10
@@ -35,7 +32,7 @@ type array struct {
 	fortran bool
 	shape   []int
 
-	length, left int // elements in all, and not yet read
+	length, read int // elements in all, and so far
 	bytes        []byte
 	values       []float64
 }
@@ -63,24 +60,31 @@ func openArray(r io.Reader) (*array, error) {
 	}
 	for field := range strings.FieldsSeq(strings.ReplaceAll(shape[1], ",", " ")) {
 		side, err := strconv.ParseUint(strings.TrimSuffix(field, "L"), 10, 63) // Python 2 wrote 5L
-		if err != nil || side > 0 && a.length > maxLength/int(side) {
+		if err != nil || !a.addSide(int(side)) {
 			return nil, fmt.Errorf("the shape %.100q is damaged or far beyond the limits", shape[1])
 		}
-		a.shape, a.length = append(a.shape, int(side)), a.length*int(side)
 	}
-	a.left = a.length
 	return a, nil
 }
 
+// addSide adds a dimension to the shape, unless the array would then be too long.
+func (a *array) addSide(side int) (ok bool) {
+	if side > 0 && a.length > maxLength/side {
+		return false
+	}
+	a.shape, a.length = append(a.shape, side), a.length*side
+	return true
+}
+
 func readHeader(r io.Reader) (string, error) {
-	var start [len(Magic) + 2]byte
+	var start [len(npy.Magic) + 2]byte
 	if err := readFull(r, start[:], "its header"); err != nil {
 		return "", err
 	}
 	var size [4]byte
 	sizeBytes := size[:]
-	switch version := start[len(Magic)]; {
-	case string(start[:len(Magic)]) != Magic:
+	switch version := start[len(npy.Magic)]; {
+	case string(start[:len(npy.Magic)]) != npy.Magic:
 		return "", errors.New("not an .npy array")
 	case version == 1:
 		sizeBytes = size[:2]
@@ -107,17 +111,19 @@ func readFull(r io.Reader, dst []byte, within string) error {
 	return err
 }
 
-func (a *array) checkNumeric() error {
-	if !a.element.Known() {
-		return fmt.Errorf("cannot read elements of type %.40q, only booleans, integers and floats of up to 64 bits", a.descr)
+// openNumbers is openArray for an array that must hold numbers.
+func openNumbers(r io.Reader) (*array, error) {
+	a, err := openArray(r)
+	if err == nil && !a.element.Known() {
+		return nil, fmt.Errorf("cannot read elements of type %.40q, only booleans, integers and floats of up to 64 bits", a.descr)
 	}
-	return nil
+	return a, err
 }
 
 // next returns the next block of elements, which lasts until the next call. At
 // the end of the array it is empty, and the stream has been found to end too.
 func (a *array) next() ([]float64, error) {
-	n := min(a.left, blockLength)
+	n := min(a.length-a.read, blockLength)
 	if n == 0 {
 		// Reading to the end also makes a decompressor verify its checksum.
 		extra, err := io.Copy(io.Discard, io.LimitReader(a.r, 1))
@@ -133,6 +139,6 @@ func (a *array) next() ([]float64, error) {
 		return nil, err
 	}
 	a.element.Decode(a.values[:n], a.bytes)
-	a.left -= n
+	a.read += n
 	return a.values[:n], nil
 }

@@ -7,7 +7,6 @@ import (
 	"io"
 
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
-	"github.com/millrace-hpc/millrace/internal/fileio/number"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -15,26 +14,11 @@ import (
 // rows, and the others are flattened as in C. A vector is one row, or one column
 // where that is expected.
 func ReadDense[T sparse.Float](ctx context.Context, r io.Reader, req *matrix.Request[T]) error {
-	a, err := openArray(r)
+	a, err := openNumbers(r)
 	if err != nil {
 		return err
 	}
-	if err := a.checkNumeric(); err != nil {
-		return err
-	}
 	return readDense(ctx, a, req)
-}
-
-// ReadElements is [ReadDense] for elements in C order that follow another format's header.
-func ReadElements[T sparse.Float](ctx context.Context, r io.Reader, element number.Type, shape []int, req *matrix.Request[T]) error {
-	length := 1
-	for _, side := range shape {
-		if side > 0 && length > maxLength/side {
-			return fmt.Errorf("the shape %v is damaged or far beyond the limits", shape)
-		}
-		length *= side
-	}
-	return readDense(ctx, &array{r: r, element: element, shape: shape, length: length, left: length}, req)
 }
 
 // stateShape tells req which matrix an array is.
@@ -103,16 +87,6 @@ func (a *array) columnInC(column int32) (inC int32) {
 		inC, column = inC*int32(side)+column%int32(side), column/int32(side)
 	}
 	return inC
-}
-
-func matrixShape(shape []int) (rows, cols int, _ error) {
-	switch len(shape) {
-	case 1:
-		return 1, shape[0], nil
-	case 2:
-		return shape[0], shape[1], nil
-	}
-	return 0, 0, fmt.Errorf("the array has shape %v, and must be a matrix; in Python, save a.reshape(len(a), -1)", shape)
 }
 
 // newChunk returns a chunk with room for the values that are not zero.

@@ -21,10 +21,7 @@ type InPlace[T sparse.Float] struct {
 // OpenInPlace reads the header of a file of some size, and states its shape to req.
 func OpenInPlace[T sparse.Float](file io.ReaderAt, size int64, req *matrix.Request[T]) (*InPlace[T], error) {
 	header := io.NewSectionReader(file, 0, size)
-	a, err := openArray(header)
-	if err == nil {
-		err = a.checkNumeric()
-	}
+	a, err := openNumbers(header)
 	if err != nil {
 		return nil, err
 	}

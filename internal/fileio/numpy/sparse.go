@@ -31,7 +31,6 @@ func ReadArchive[T sparse.Float](ctx context.Context, r io.ReaderAt, size int64,
 	}
 	zipped.RegisterDecompressor(zip.Deflate, flate.NewReader)
 	z := &archive{members: map[string]*zip.File{}}
-	defer z.close()
 	for _, member := range zipped.File {
 		if path.Base(member.Name) == "data.pkl" {
 			return ErrPickle
@@ -59,9 +58,12 @@ func readSparse[T sparse.Float](ctx context.Context, z *archive, req *matrix.Req
 	if z.err != nil {
 		return z.err
 	}
-	rows, cols, err := matrixShape(shape)
-	if err != nil {
-		return err
+	if len(shape) < 1 || len(shape) > 2 {
+		return fmt.Errorf("the array has shape %v, and must be a matrix; in Python, save a.reshape(len(a), -1)", shape)
+	}
+	rows, cols := shape[0], shape[len(shape)-1]
+	if len(shape) == 1 {
+		rows = 1
 	}
 	if err := req.State(rows, cols); err != nil {
 		return err
@@ -115,7 +117,6 @@ func readSparse[T sparse.Float](ctx context.Context, z *archive, req *matrix.Req
 // which its streams give zeros.
 type archive struct {
 	members map[string]*zip.File
-	opened  []io.Closer
 	checks  []func() // run once every entry has been read
 	err     error
 }
@@ -132,13 +133,7 @@ func (z *archive) finish() {
 	}
 }
 
-func (z *archive) close() {
-	for _, member := range z.opened {
-		member.Close()
-	}
-}
-
-// open returns nil after an error.
+// open returns nil after an error. A member holds nothing but memory, and need not be closed.
 func (z *archive) open(name string) io.Reader {
 	if z.members[name] == nil {
 		z.fail(name, errors.New("it is missing"))
@@ -147,17 +142,14 @@ func (z *archive) open(name string) io.Reader {
 		return nil
 	}
 	r, err := z.members[name].Open()
-	if z.fail(name, err); err != nil {
-		return nil
-	}
-	z.opened = append(z.opened, r)
+	z.fail(name, err)
 	return r
 }
 
 // array returns an empty array after an error.
-func (z *archive) array(name string) *array {
+func (z *archive) array(name string, open func(io.Reader) (*array, error)) *array {
 	if r := z.open(name); r != nil {
-		a, err := openArray(r)
+		a, err := open(r)
 		if z.fail(name, err); err == nil {
 			return a
 		}
@@ -167,7 +159,7 @@ func (z *archive) array(name string) *array {
 
 // format returns the text of a 0-dimensional array of bytes or UTF-32.
 func (z *archive) format() string {
-	a := z.array("format")
+	a := z.array("format", openArray)
 	if z.err != nil {
 		return ""
 	}
@@ -194,8 +186,7 @@ type stream struct {
 }
 
 func (z *archive) numbers(name string) *stream {
-	s := &stream{array: z.array(name), z: z, name: name}
-	z.fail(name, s.checkNumeric())
+	s := &stream{array: z.array(name, openNumbers), z: z, name: name}
 	z.checks = append(z.checks, func() {
 		for len(s.block()) > 0 { //nolint:revive // reading to the end verifies the checksum
 		}

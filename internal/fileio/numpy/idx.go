@@ -1,7 +1,4 @@
-// Package idx reads the format of the MNIST files: two zero bytes, the type of
-// the elements, the number of dimensions, each one's size, and then the elements
-// in C order. All numbers are big-endian.
-package idx
+package numpy
 
 import (
 	"context"
@@ -12,13 +9,12 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/fileio/number"
-	"github.com/millrace-hpc/millrace/internal/fileio/numpy"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
 const maxDimensions = 8
 
-var types = map[byte]number.Type{
+var idxTypes = map[byte]number.Type{
 	0x08: {Kind: number.Uint, Size: 1},
 	0x09: {Kind: number.Int, Size: 1},
 	0x0b: {Kind: number.Int, Size: 2, BigEndian: true},
@@ -27,15 +23,17 @@ var types = map[byte]number.Type{
 	0x0e: {Kind: number.Float, Size: 8, BigEndian: true},
 }
 
-// Sniff reports whether a file that opens with these bytes is idx.
-func Sniff(start []byte) bool {
-	return len(start) >= 4 && start[0] == 0 && start[1] == 0 && types[start[2]].Known() && start[3] > 0
+// IsIDX reports whether a file that opens with these bytes is idx.
+func IsIDX(start []byte) bool {
+	return len(start) >= 4 && start[0] == 0 && start[1] == 0 && idxTypes[start[2]].Known() && start[3] > 0
 }
 
-// Read reads the non-zero elements of an array, as [numpy.ReadDense] does.
-func Read[T sparse.Float](ctx context.Context, r io.Reader, req *matrix.Request[T]) error {
+// ReadIDX is [ReadDense] for the format of the MNIST files: two zero bytes, the type of
+// the elements, the number of dimensions, each one's size, and then the elements
+// in C order. All numbers are big-endian.
+func ReadIDX[T sparse.Float](ctx context.Context, r io.Reader, req *matrix.Request[T]) error {
 	var magic [4]byte
-	if _, err := io.ReadFull(r, magic[:]); err != nil || !Sniff(magic[:]) {
+	if _, err := io.ReadFull(r, magic[:]); err != nil || !IsIDX(magic[:]) {
 		return errors.New("not an idx file")
 	}
 	if magic[3] > maxDimensions {
@@ -45,9 +43,11 @@ func Read[T sparse.Float](ctx context.Context, r io.Reader, req *matrix.Request[
 	if err := binary.Read(r, binary.BigEndian, sides); err != nil {
 		return fmt.Errorf("the idx header is cut short: %w", err)
 	}
-	shape := make([]int, len(sides))
-	for i, side := range sides {
-		shape[i] = int(side)
+	a := &array{r: r, element: idxTypes[magic[2]], length: 1}
+	for _, side := range sides {
+		if !a.addSide(int(side)) {
+			return fmt.Errorf("the shape %v is damaged or far beyond the limits", sides)
+		}
 	}
-	return numpy.ReadElements(ctx, r, types[magic[2]], shape, req)
+	return readDense(ctx, a, req)
 }
