@@ -333,9 +333,6 @@ func (f *layerFiles) layer(ctx context.Context, i int, admit memory.Admit) (*spa
 			return nil, err
 		}
 	}
-	if info.Cap != nil {
-		l.Cap = *info.Cap
-	}
 	return l, info.Apply(l)
 }
 

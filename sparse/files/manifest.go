@@ -33,11 +33,10 @@ type manifest struct {
 // A layerInfo is what is known of a layer besides its edges. In a manifest,
 // only the shape and the bias are required.
 type layerInfo struct {
-	In    int      `json:"in"`
-	Out   int      `json:"out"`
-	Edges *int     `json:"edges"`
-	Bias  bias     `json:"bias"`
-	Cap   *float64 `json:"cap"`
+	In    int  `json:"in"`
+	Out   int  `json:"out"`
+	Edges *int `json:"edges"`
+	Bias  bias `json:"bias"`
 	steps.Steps
 	Scale bias `json:"scale,omitempty"`
 	Shift bias `json:"shift,omitempty"`
@@ -53,7 +52,7 @@ func (l *layerInfo) Format() int {
 	return l.Steps.Format()
 }
 
-// Apply gives a layer its steps. Its shape and its cap must have been set.
+// Apply gives a layer its steps. Its shape must have been set.
 func (l *layerInfo) Apply(to *sparse.Layer) error {
 	if to.Scale, to.Shift = l.Scale, l.Shift; l.Scale == nil && l.Shift == nil {
 		return l.Steps.Apply(to)
@@ -166,9 +165,6 @@ func infoOf(l *sparse.Layer) layerInfo {
 	}
 	if len(l.Bias) == 0 {
 		info.Bias = bias{0}
-	}
-	if _, hi := l.Bounds(); matrix.Finite(hi) {
-		info.Cap = &hi
 	}
 	return info
 }

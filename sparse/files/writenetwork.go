@@ -24,6 +24,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/program"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/chain"
 )
 
 // WriteNetwork writes a network, holding only a few layers at a time. A path
@@ -31,7 +32,8 @@ import (
 // challenge's text layers and a network.json: as an archive if it ends in .tar,
 // .tar.gz, .tgz or .tar.zst, and otherwise as a folder, which may replace only
 // an empty folder or one that WriteNetwork wrote. A [*Network] is written
-// over its own files only if they are a folder or an archive, and path is the one by which it was opened.
+// over its own files only if they are a folder, an archive or a packed file, and path
+// is the one by which it was opened.
 // Each layer is stored as [sparse.Fuse] leaves it. If the network has a method Classes,
 // as a [*Network] does, the names that it returns are stored too.
 func WriteNetwork(ctx context.Context, path string, network sparse.Network) error {
@@ -46,15 +48,16 @@ func WriteNetwork(ctx context.Context, path string, network sparse.Network) erro
 			return err
 		}
 	}
-	stored := checked{Network: network}
+	var classes []string
 	if named, ok := network.(interface{ Classes() []string }); ok {
-		stored.classes = named.Classes()
+		classes = named.Classes()
 	}
+	layers := fusedLayers(ctx, network, classes)
 	switch ext := compressed.Ext(path); {
 	case outfile.IsPacked(path):
-		return outfile.WritePacked(path, func(file *atomicfile.File) error { return packed.WriteNetwork(ctx, file, stored, stored.classes) })
+		return outfile.WritePacked(path, func(file *atomicfile.File) error { return packed.WriteNetwork(file, network.Len(), layers, classes) })
 	case ext == ".tar" || ext == ".tgz":
-		return writeArchive(ctx, path, stored)
+		return writeArchive(ctx, path, layers, classes)
 	case ext == packed.Extension || slices.Contains(layername.Extensions, ext) || compressed.Trim(path) != path:
 		return fmt.Errorf("cannot write %s: %w; name a folder, a .tar.gz or a .safetensors", quote.Name(path), ErrExtension)
 	}
@@ -66,20 +69,20 @@ func WriteNetwork(ctx context.Context, path string, network sparse.Network) erro
 		return err
 	}
 	defer f.Discard()
-	if err := writeLayers(ctx, stored, f.WriteFile); err != nil {
+	if err := writeLayers(ctx, layers, classes, f.WriteFile); err != nil {
 		return err
 	}
 	return f.Commit()
 }
 
-func writeArchive(ctx context.Context, path string, network checked) error {
+func writeArchive(ctx context.Context, path string, layers iter.Seq2[*sparse.Layer, error], classes []string) error {
 	s, err := outfile.Create(path)
 	if err != nil {
 		return err
 	}
 	defer s.Discard()
 	members, parent := tar.NewWriter(s), layername.Parse(path).Stem
-	err = writeLayers(ctx, network, func(name string, data []byte) error {
+	err = writeLayers(ctx, layers, classes, func(name string, data []byte) error {
 		err := members.WriteHeader(&tar.Header{Name: filepath.Join(parent, name), Mode: 0o644, Size: int64(len(data))})
 		if err == nil {
 			_, err = members.Write(data)
@@ -99,10 +102,10 @@ var writtenName = regexp.MustCompile(`^(network\.json|(n\d+-l|layer)\d+\.tsv)$`)
 
 // writeLayers formats layers in parallel. The first decides how all are named,
 // so that they form one series.
-func writeLayers(ctx context.Context, network checked, writeFile func(name string, data []byte) error) error {
+func writeLayers(ctx context.Context, layers iter.Seq2[*sparse.Layer, error], classes []string, writeFile func(name string, data []byte) error) error {
 	var infos []layerInfo
 	jobs := func(yield func(ordered.Job[[]byte]) bool) {
-		for l, err := range network.Layers(ctx, 0, network.Len()) {
+		for l, err := range layers {
 			if err != nil {
 				yield(ordered.Fail[[]byte](err))
 				return
@@ -126,7 +129,7 @@ func writeLayers(ctx context.Context, network checked, writeFile func(name strin
 			return err
 		}
 	}
-	infos[len(infos)-1].Classes = network.classes
+	infos[len(infos)-1].Classes = classes
 	data, err := encodeManifest(infos)
 	if err != nil {
 		return err
@@ -149,42 +152,34 @@ func encodeLayer(l *sparse.Layer) []byte {
 	return data
 }
 
-// checked is a network that yields only valid layers that fit together, so that what
-// is written can be read. Each has been fused.
-type checked struct {
-	sparse.Network
-	classes []string // of the last layer, or nil
-}
-
-func (c checked) Layers(ctx context.Context, first, end int) iter.Seq2[*sparse.Layer, error] {
+// fusedLayers yields a network's layers as they are stored. It yields only valid ones that fit
+// together, and that fit the names of the classes, so that what is written can be read.
+func fusedLayers(ctx context.Context, network sparse.Network, classes []string) iter.Seq2[*sparse.Layer, error] {
 	return func(yield func(*sparse.Layer, error) bool) {
-		chain, number := program.Chain{Next: first}, first
-		for l, err := range c.Network.Layers(ctx, first, end) {
-			if number++; err == nil {
-				l, err = checkLayer(l, &chain)
+		var shapes program.Chain
+		for l, err := range network.Layers(ctx, 0, network.Len()) {
+			if err == nil {
+				l, err = fuseNext(l, &shapes)
 				err = errors.Join(context.Cause(ctx), err)
 			}
-			if err == nil && number == c.Len() {
-				err = steps.CheckClasses(c.classes, l.Out)
+			if err == nil && shapes.Next == network.Len() {
+				err = steps.CheckClasses(classes, l.Out)
 			}
 			if !yield(l, err) || err != nil {
 				return
 			}
 		}
-		if err := chain.End(); err != nil {
+		if err := shapes.End(); err != nil {
 			yield(nil, err)
 		}
 	}
 }
 
-func checkLayer(l *sparse.Layer, chain *program.Chain) (*sparse.Layer, error) {
-	fused, err := sparse.Fuse(sparse.Stack{l})
-	if cause := errors.Unwrap(err); cause != nil { // Fuse has called it layer 1
-		return nil, fmt.Errorf("layer %d: %w", chain.Next+1, cause)
-	}
-	_, err = chain.Add(program.Shape{In: l.In, Out: l.Out, Residual: l.Residual})
+func fuseNext(l *sparse.Layer, shapes *program.Chain) (*sparse.Layer, error) {
+	l, err := chain.Fuse(l)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("layer %d: %w", shapes.Next+1, err)
 	}
-	return fused[0], nil
+	_, err = shapes.Add(program.Shape{In: l.In, Out: l.Out, Residual: l.Residual})
+	return l, err
 }

@@ -2,13 +2,12 @@ package packed
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
 	"hash/crc32"
 	"io"
+	"iter"
 
-	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/fileio/safetensors"
 	"github.com/millrace-hpc/millrace/internal/fileio/steps"
 	"github.com/millrace-hpc/millrace/internal/memory"
@@ -17,9 +16,8 @@ import (
 )
 
 type layerInfo struct {
-	In  int      `json:"in"`
-	Out int      `json:"out"`
-	Cap *float64 `json:"cap"`
+	In  int `json:"in"`
+	Out int `json:"out"`
 	steps.Steps
 	// Scaled says that the layer has tensors for a scale and a shift.
 	Scaled bool `json:"scaled,omitempty"`
@@ -124,24 +122,21 @@ func (n *Network) Layer(i int, admit memory.Admit) (*sparse.Layer, error) {
 			return nil, err
 		}
 	}
-	if info.Cap != nil {
-		l.Cap = *info.Cap
-	}
 	if err := cmp.Or(info.Apply(l), l.Validate()); err != nil {
 		return nil, damaged("layer %d: %w", i+1, err)
 	}
 	return l, nil
 }
 
-// WriteNetwork streams a network of valid, fused layers into a file, with the names of its classes if there are any.
-func WriteNetwork(ctx context.Context, out io.WriterAt, network sparse.Network, classes []string) error {
+// WriteNetwork streams so many valid, fused layers into a file, with the names of their classes if there are any.
+func WriteNetwork(out io.WriterAt, count int, layers iter.Seq2[*sparse.Layer, error], classes []string) error {
 	names, _ := json.Marshal(classes) // which can't fail for strings
 	// The names are JSON within JSON, so each of their bytes may be escaped.
-	w := newWriter(out, network.Len()*len(layerParts), 2*len(names))
+	w := newWriter(out, count*len(layerParts), 2*len(names))
 	if w.Classes = classes; len(classes) > 0 {
 		w.version = steps.WithScalesAndClasses
 	}
-	for l, err := range network.Layers(ctx, 0, network.Len()) {
+	for l, err := range layers {
 		if err != nil {
 			return err
 		}
@@ -160,9 +155,6 @@ func WriteNetwork(ctx context.Context, out io.WriterAt, network sparse.Network, 
 			return w.err
 		}
 		w.version = max(w.version, info.Format())
-		if _, hi := l.Bounds(); matrix.Finite(hi) {
-			info.Cap = &hi
-		}
 		w.Layers = append(w.Layers, info)
 	}
 	return w.finish(networkKind)

@@ -1,11 +1,12 @@
 // Package steps is the JSON in which packed files and network.json both give a
-// layer's activation, LayerNorm, residual block and softmax.
+// layer's cap, activation, LayerNorm, residual block and softmax.
 package steps
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"unicode/utf8"
 
@@ -22,7 +23,9 @@ const (
 
 // Steps are those of one layer. The zero value is a ReLU.
 type Steps struct {
-	Activation string `json:"activation"`
+	// Cap is nil if there is none.
+	Cap        *float64 `json:"cap"`
+	Activation string   `json:"activation"`
 	// Epsilon is nil if there is no LayerNorm.
 	Epsilon  *float64 `json:"layer_norm_epsilon,omitempty"`
 	Residual int      `json:"residual,omitempty"`
@@ -34,6 +37,9 @@ var softmaxNames = []string{sparse.Probabilities: "probabilities", sparse.LogPro
 // Of returns the steps of a valid layer.
 func Of(l *sparse.Layer) Steps {
 	s := Steps{Activation: l.ActivationName(), Residual: l.Residual, Softmax: softmaxNames[l.Softmax]}
+	if _, hi := l.Bounds(); !math.IsInf(hi, 1) {
+		s.Cap = &hi
+	}
 	if l.LayerNorm {
 		s.Epsilon = new(l.Epsilon)
 	}
@@ -42,14 +48,16 @@ func Of(l *sparse.Layer) Steps {
 
 // Format returns the earliest format that can hold the steps.
 func (s Steps) Format() int {
+	s.Cap = nil // which every format can hold
 	if slices.Contains([]Steps{{}, {Activation: "relu"}, {Activation: "none"}}, s) {
 		return 1
 	}
 	return withSteps
 }
 
-// Check returns an error unless the steps are valid in a file of some format.
+// Check returns an error unless the steps, apart from the cap, are valid in a file of some format.
 func (s Steps) Check(format int) error {
+	s.Cap = nil
 	l := sparse.Identity(1)
 	if err := cmp.Or(s.Apply(l), l.Validate()); err != nil {
 		return err
@@ -60,8 +68,11 @@ func (s Steps) Check(format int) error {
 	return nil
 }
 
-// Apply gives a layer the steps. Its cap must have been set.
+// Apply gives a layer the steps.
 func (s Steps) Apply(l *sparse.Layer) error {
+	if s.Cap != nil {
+		l.Cap = *s.Cap
+	}
 	if err := l.SetActivation(cmp.Or(s.Activation, "relu")); err != nil {
 		return fmt.Errorf("activation %w", err)
 	}

@@ -4,6 +4,7 @@
 package chain
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -124,6 +125,9 @@ func (c *Chain) Softmax(kind sparse.Softmax) { c.reach(summed, finished).outline
 // Len returns the number of layers.
 func (c *Chain) Len() int { return len(c.links) }
 
+// Width returns the number of neurons that the first layer takes.
+func (c *Chain) Width() int { return c.links[0].outline.In }
+
 // Outline returns layer i without its edges, its bias and what comes before them.
 func (c *Chain) Outline(i int) sparse.Layer { return c.links[i].outline }
 
@@ -154,32 +158,29 @@ func (l *link) fuse(admit memory.Admit) (*sparse.Layer, error) {
 		if parts = append(parts, next); k+1 == l.productAt {
 			run = len(parts)
 		} else if len(parts)-run > mostPasses {
-			merged, err := sparse.Fuse(parts[run:])
+			merged, err := Fuse(parts[run:]...)
 			if err != nil {
-				return nil, cause(err)
+				return nil, err
 			}
-			parts = append(parts[:run], merged...)
+			parts = append(parts[:run], merged)
 		}
 	}
 	if len(parts) == 0 {
 		return sparse.Identity(l.outline.In), nil
 	}
+	return Fuse(parts...)
+}
+
+// Fuse is [sparse.Fuse] for the parts of one layer. Its error leaves out the number of the part, which is not that of the layer.
+func Fuse(parts ...*sparse.Layer) (*sparse.Layer, error) {
 	fused, err := sparse.Fuse(parts)
 	if err != nil {
-		return nil, cause(err)
+		return nil, cmp.Or(errors.Unwrap(err), err)
 	}
 	if len(fused) > 1 {
 		return nil, errors.New("its steps do not fuse")
 	}
 	return fused[0], nil
-}
-
-// cause drops the number by which Fuse knows a part, which is not that of the layer.
-func cause(err error) error {
-	if inner := errors.Unwrap(err); inner != nil {
-		return inner
-	}
-	return err
 }
 
 // NormScale returns a batch norm's weight/√(variance + epsilon).
