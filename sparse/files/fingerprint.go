@@ -38,18 +38,15 @@ func optional(x *float64) string {
 	return fmt.Sprint(*x)
 }
 
-// digestEnds adds to w the size of a file and up to share bytes from its ends.
-func digestEnds(w io.Writer, file io.ReaderAt, size, share int64) error {
+// digestFile adds to w the size of a file and up to share bytes from its ends.
+func digestFile(w io.Writer, file *stamp.File, share int64) error {
+	var size int64
+	if file.Regular() {
+		size = file.Size()
+	}
 	fmt.Fprintln(w, size)
 	head := min(size, share/2)
 	tail := min(size-head, share/2)
 	_, err := io.Copy(w, io.MultiReader(io.NewSectionReader(file, 0, head), io.NewSectionReader(file, size-tail, tail)))
-	return err
-}
-
-func digestFile(w io.Writer, file *stamp.File, share int64) error {
-	if !file.Regular() {
-		return digestEnds(w, file, 0, share)
-	}
-	return file.Verdict(digestEnds(w, file, file.Size(), share))
+	return file.Verdict(err)
 }

@@ -9,23 +9,40 @@ import (
 	"github.com/millrace-hpc/millrace/internal/fileio/stamp"
 	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/sparse"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/chain"
 )
 
-// mappedFiles is the part of a stack that any model in mapped files has.
+// mappedFiles is a stack in files that are mapped into memory: an ONNX model, or most of a
+// [packedStack] or a [torchStack]. [OpenNetwork] closes it if opening fails.
 type mappedFiles struct {
 	path     string // by which the model was opened
 	mappings []*infile.Mapping
 	index    string // that lists the shards, if one does
-	// classNames has the names of the whole model's outputs, if it has any, under its number of layers.
-	classNames map[int][]string
+	layers   interface {
+		Len() int
+		Width() int
+		// Layer touches the mapped bytes.
+		Layer(i int, admit memory.Admit) (*sparse.Layer, error)
+	}
+	classNames []string // of the whole model's outputs, or nil
 }
 
 func (mappedFiles) fetch(context.Context, int, int) error { return nil }
 func (mappedFiles) assumed(int, *Options) string          { return "" }
 func (mappedFiles) hidden(i, layers int) bool             { return i < layers-1 }
-func (f mappedFiles) classes(layers int) []string         { return f.classNames[layers] }
+func (f mappedFiles) dims() (layers, width int)           { return f.layers.Len(), f.layers.Width() }
 func (f mappedFiles) name(int) string                     { return f.path }
+
+func (f mappedFiles) classes(layers int) []string {
+	if layers < f.layers.Len() {
+		return nil
+	}
+	return f.classNames
+}
+
+func (f mappedFiles) layer(_ context.Context, i int, admit memory.Admit) (l *sparse.Layer, err error) {
+	err = f.read(func() error { l, err = f.layers.Layer(i, admit); return err })
+	return l, err
+}
 
 // read calls use, which may touch the bytes of any of the files.
 func (f mappedFiles) read(use func() error) error {
@@ -65,17 +82,4 @@ func (f mappedFiles) close() (err error) {
 		err = errors.Join(err, infile.Wrap(m.Path, m.Unmap()))
 	}
 	return err
-}
-
-// A chainStack is a model whose layers are made from dense weights when they are read.
-type chainStack struct {
-	mappedFiles
-	chain *chain.Chain
-}
-
-func (c *chainStack) dims() (layers, width int) { return c.chain.Len(), c.chain.Outline(0).In }
-
-func (c *chainStack) layer(_ context.Context, i int, admit memory.Admit) (l *sparse.Layer, err error) {
-	err = c.read(func() error { l, err = c.chain.Layer(i, admit); return err })
-	return l, err
 }

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,10 +67,10 @@ func OpenNetwork(path string, options Options) (*Network, error) {
 		return nil, err
 	}
 	options.Warn = onceEach(options.Warn)
-	n := &Network{options: options}
+	n, mapped := &Network{options: options}, &mappedFiles{path: path}
 	var err error
-	if n.stack, err = openStack(path, &n.options); err != nil {
-		return nil, infile.Wrap(path, err)
+	if n.stack, err = openStack(path, mapped, &n.options); err != nil {
+		return nil, infile.Wrap(path, cmp.Or(mapped.close(), err)) // a file that has changed explains any error
 	}
 	n.use = overwrite.Reading("the network", append([]string{path}, n.stack.paths()...)...)
 	n.use.Order = options.Order
@@ -93,18 +94,19 @@ func OpenNetwork(path string, options Options) (*Network, error) {
 	return n, nil
 }
 
-func openStack(path string, o *Options) (stack, error) {
+// openStack adds any files that it maps to mapped.
+func openStack(path string, mapped *mappedFiles, o *Options) (stack, error) {
 	if info, err := os.Stat(path); err != nil {
 		return nil, err
 	} else if info.IsDir() {
-		return openFolder(path, o)
+		return openFolder(path, mapped, o)
 	}
 	if parent, name := filepath.Split(path); layername.IsTensorIndex(name) {
 		shards, err := readTensorIndex(newFolder(parent), name)
 		if err != nil {
 			return nil, err
 		}
-		return shards.open(path, o)
+		return shards.open(mapped, o)
 	}
 	s, err := infile.Open(path)
 	if err != nil {
@@ -112,10 +114,10 @@ func openStack(path string, o *Options) (stack, error) {
 	}
 	defer s.Close()
 	if s.Format == infile.Safetensors {
-		return openTensors(path, s, o)
+		return openTensors(mapped, s, o)
 	}
 	if s.Format == infile.ONNX {
-		return openONNX(path, s, o)
+		return openONNX(mapped, s, o)
 	}
 	file := s.Regular()
 	if file == nil {
@@ -130,7 +132,7 @@ func openStack(path string, o *Options) (stack, error) {
 	return openLayerFiles(newSingleFile(path), o)
 }
 
-func openFolder(path string, o *Options) (stack, error) {
+func openFolder(path string, mapped *mappedFiles, o *Options) (stack, error) {
 	f := newFolder(path)
 	names, err := f.list()
 	if err != nil {
@@ -140,7 +142,7 @@ func openFolder(path string, o *Options) (stack, error) {
 		if shards, err := shardsIn(f, names); err != nil {
 			return nil, err
 		} else if shards != nil {
-			return shards.open(path, o)
+			return shards.open(mapped, o)
 		}
 		if at := slices.IndexFunc(names, func(name string) bool { return filepath.Ext(name) == ".onnx" }); at >= 0 {
 			return nil, fmt.Errorf("the folder holds an ONNX model, %q; give that file", names[at])
@@ -197,12 +199,8 @@ func (n *Network) layersBehind(ctx context.Context, gate memory.Gate, first, end
 		return n.layer(ctx, i, func(s memory.LayerSize) error { return gate.Admit(s, awaitTurn) })
 	}
 	return func(yield func(*sparse.Layer, error) bool) {
-		if err := argument.Require("context", ctx); err != nil {
+		if err := cmp.Or(argument.Require("context", ctx), argument.Range("layers", first, end, n.layers)); err != nil {
 			yield(nil, err)
-			return
-		}
-		if first < 0 || first > end || end > n.Len() {
-			yield(nil, fmt.Errorf("layers %d up to %d are no range within %d layers", first, end, n.Len()))
 			return
 		}
 		if err := n.whileOpen(func() error { return n.stack.fetch(ctx, first, end) }); err != nil {

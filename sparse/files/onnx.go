@@ -14,7 +14,7 @@ import (
 	"github.com/millrace-hpc/millrace/sparse/files/internal/onnx"
 )
 
-func openONNX(path string, s *infile.Source, o *Options) (stack, error) {
+func openONNX(f *mappedFiles, s *infile.Source, o *Options) (stack, error) {
 	if o.Transpose || len(o.Order) > 0 {
 		return nil, errors.New("an ONNX model states its own layout, so Options.Transpose and Options.Order do not apply")
 	}
@@ -22,39 +22,26 @@ func openONNX(path string, s *infile.Source, o *Options) (stack, error) {
 	if err != nil {
 		return nil, err
 	}
-	opened := &chainStack{mappedFiles: mappedFiles{path: path, mappings: []*infile.Mapping{m}}}
+	f.mappings = append(f.mappings, m)
 	s.Settle(m)
-	if err := findONNXChain(opened); err != nil {
-		_ = opened.close() // it could only repeat that a file changed
+	var model *onnx.Model
+	if err := f.read(func() (err error) { model, err = onnx.Decode(m.Bytes); return err }); err != nil {
 		return nil, err
 	}
-	return opened, nil
-}
 
-// findONNXChain maps any external data of the model in a stack's one file, and gives the stack its layers.
-func findONNXChain(s *chainStack) error {
-	var model *onnx.Model
-	if err := s.read(func() (err error) { model, err = onnx.Decode(s.mappings[0].Bytes); return err }); err != nil {
-		return err
-	}
 	locations, external := model.Locations(), map[string][]byte{}
 	if len(locations) > maxModelFiles {
-		return fmt.Errorf("external data in %d files is over the limit of %d", len(locations), maxModelFiles)
+		return nil, fmt.Errorf("external data in %d files is over the limit of %d", len(locations), maxModelFiles)
 	}
-	folder, _ := filepath.Split(s.path)
+	folder, _ := filepath.Split(f.path)
 	for _, location := range locations {
 		m, err := mapExternal(folder, location)
 		if err != nil {
-			return fmt.Errorf("external data %.200q: %w", location, err)
+			return nil, fmt.Errorf("external data %.200q: %w", location, err)
 		}
-		s.mappings, external[location] = append(s.mappings, m), m.Bytes
+		f.mappings, external[location] = append(f.mappings, m), m.Bytes
 	}
-	var classes []string
-	if err := s.read(func() (err error) { s.chain, classes, err = model.Chain(external); return err }); err != nil {
-		return err
-	}
-	s.classNames = map[int][]string{s.chain.Len(): classes}
-	return nil
+	return f, f.read(func() (err error) { f.layers, f.classNames, err = model.Chain(external); return err })
 }
 
 // mapExternal maps a file of a model's weights. Neither its name nor a link may lead out of the model's folder.

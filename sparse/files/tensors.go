@@ -2,8 +2,6 @@ package files
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"text/tabwriter"
@@ -12,75 +10,70 @@ import (
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/fileio/packed"
 	"github.com/millrace-hpc/millrace/internal/fileio/safetensors"
-	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/torch"
 )
 
 // openTensors opens a network in a safetensors file: packed, from PyTorch, or a shard of one from PyTorch.
-func openTensors(path string, s *infile.Source, o *Options) (stack, error) {
+func openTensors(f *mappedFiles, s *infile.Source, o *Options) (stack, error) {
 	m, err := s.MapTensors()
 	if err != nil {
 		return nil, err
 	}
-	files := mappedFiles{path: path, mappings: []*infile.Mapping{m}}
-	var opened stack
-	switch {
-	case !packed.Is(m.File):
-		var shards *tensorShards
-		if shards, err = shardsBeside(path); shards != nil {
-			_ = m.Unmap() // nothing was taken from it
-			return shards.open(path, o)
-		} else if err == nil {
-			opened, err = newTorchStack(files, m.Tensors, o)
-		}
-	case o.Transpose || len(o.Order) > 0:
-		err = packed.ErrLayout
-	default:
-		var network *packed.Network
-		if network, err = packed.OpenNetwork(m.File); err == nil {
-			files.classNames = map[int][]string{network.Len(): network.Classes()}
-			opened = &packedStack{files, network}
-		}
+	f.mappings = append(f.mappings, m)
+	if packed.Is(m.File) {
+		return newPackedStack(f, m.File, o)
 	}
+	shards, err := shardsBeside(f.path)
 	if err != nil {
-		return nil, errors.Join(err, m.Unmap())
+		return nil, err
 	}
-	return opened, nil
+	if shards == nil {
+		return newTorchStack(f, m.Tensors, o)
+	}
+	_ = m.Unmap() // nothing was taken from it
+	f.mappings = nil
+	return shards.open(f, o)
 }
 
 type packedStack struct {
-	mappedFiles
-	network *packed.Network
+	*mappedFiles
+	checksum uint32
 }
 
-func (p *packedStack) dims() (layers, width int)  { return p.network.Len(), p.network.Width() }
-func (p *packedStack) digest(int) (uint32, error) { return p.network.Checksum(), nil }
+func newPackedStack(f *mappedFiles, file *safetensors.File, o *Options) (stack, error) {
+	if o.Transpose || len(o.Order) > 0 {
+		return nil, packed.ErrLayout
+	}
+	network, err := packed.OpenNetwork(file)
+	if err != nil {
+		return nil, err
+	}
+	f.layers, f.classNames = network, network.Classes()
+	return &packedStack{f, network.Checksum()}, nil
+}
+
+func (p *packedStack) digest(int) (uint32, error) { return p.checksum, nil }
 
 // paths has nothing to add: the network is one file, which a copy may replace.
 func (*packedStack) paths() []string { return nil }
 
-func (p *packedStack) layer(_ context.Context, i int, admit memory.Admit) (l *sparse.Layer, err error) {
-	err = p.read(func() error { l, err = p.network.Layer(i, admit); return err })
-	return l, err
-}
-
 // A torchStack is a state_dict, which does not record its activations.
 type torchStack struct {
-	chainStack
+	*mappedFiles
 	model *torch.Model
 }
 
-func newTorchStack(files mappedFiles, tensors map[string]*safetensors.Tensor, o *Options) (stack, error) {
-	t := &torchStack{chainStack: chainStack{mappedFiles: files}}
-	err := files.read(func() (err error) { t.model, err = torch.Find(tensors, o.Order, o.Transpose); return err })
+func newTorchStack(f *mappedFiles, tensors map[string]*safetensors.Tensor, o *Options) (stack, error) {
+	t := &torchStack{mappedFiles: f}
+	err := f.read(func() (err error) { t.model, err = torch.Find(tensors, o.Order, o.Transpose); return err })
 	if err != nil {
 		return nil, err
 	}
-	t.chain = t.model.Chain
+	f.layers = t.model
 	if !o.Guess {
-		err = t.doubt(min(cmp.Or(o.Layers, t.chain.Len()), t.chain.Len()), o)
+		err = t.doubt(min(cmp.Or(o.Layers, t.model.Len()), t.model.Len()), o)
 	}
 	return t, err
 }
@@ -131,7 +124,7 @@ func (t *torchStack) assumed(layers int, o *Options) string {
 	text.WriteString(":\n")
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for i, part := range t.model.Parts[:layers] {
-		l := t.chain.Outline(i)
+		l := t.model.Outline(i)
 		o.override(&l, i, layers, part.Unnamed)
 		fmt.Fprintf(table, "  layer %d\t%q\t%d → %d\t%s\n", i+1, part.Linear, l.In, l.Out, describeSteps(&l, part))
 	}

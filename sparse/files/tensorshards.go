@@ -48,8 +48,7 @@ func shardsIn(f folder, names []string) (*tensorShards, error) {
 			return nil, fmt.Errorf("%q and %q are not shards of one model; give the file that you mean", names[0], name)
 		}
 	}
-	s := &tensorShards{folder: f, names: names}
-	return s, checkShardCount(names[0], names)
+	return &tensorShards{folder: f, names: names}, checkShardCount(names[0], names)
 }
 
 // shardsBeside returns the model of which a file is a shard, or nil if it is none.
@@ -69,11 +68,7 @@ func shardsBeside(path string) (*tensorShards, error) {
 	if total < 2 {
 		return nil, nil
 	}
-	s := &tensorShards{folder: f, names: found}
-	if err := checkShardCount(name, names); err != nil {
-		return nil, err
-	}
-	return s, nil
+	return &tensorShards{folder: f, names: found}, checkShardCount(name, names)
 }
 
 func checkShardCount(name string, names []string) error {
@@ -103,30 +98,24 @@ func readTensorIndex(f folder, name string) (*tensorShards, error) {
 	return s, nil
 }
 
-// open maps the shards. path is that by which the model is known.
-func (s *tensorShards) open(path string, o *Options) (stack, error) {
+// open maps the shards, and adds them to f.
+func (s *tensorShards) open(f *mappedFiles, o *Options) (stack, error) {
 	if len(s.names) > maxModelFiles {
 		return nil, fmt.Errorf("%d shards are over the limit of %d", len(s.names), maxModelFiles)
 	}
-	files, tensors := mappedFiles{path: path}, map[string]*safetensors.Tensor{}
-	opened, err := func() (stack, error) {
-		for _, name := range s.names {
-			if err := addShard(&files, tensors, s.folder.path(name)); err != nil {
-				return nil, infile.Wrap(s.folder.path(name), err)
-			}
+	tensors := map[string]*safetensors.Tensor{}
+	for _, name := range s.names {
+		if err := addShard(f, tensors, s.folder.path(name)); err != nil {
+			return nil, infile.Wrap(s.folder.path(name), err)
 		}
-		for _, name := range slices.Sorted(maps.Keys(s.holder)) {
-			if tensors[name] == nil {
-				return nil, infile.Wrap(s.index, fmt.Errorf("tensor %.100q is not in %.100q", name, s.holder[name]))
-			}
-		}
-		files.index = s.index
-		return newTorchStack(files, tensors, o)
-	}()
-	if err != nil {
-		return nil, errors.Join(err, files.close())
 	}
-	return opened, nil
+	for _, name := range slices.Sorted(maps.Keys(s.holder)) {
+		if tensors[name] == nil {
+			return nil, infile.Wrap(s.index, fmt.Errorf("tensor %.100q is not in %.100q", name, s.holder[name]))
+		}
+	}
+	f.index = s.index
+	return newTorchStack(f, tensors, o)
 }
 
 func addShard(files *mappedFiles, tensors map[string]*safetensors.Tensor, path string) error {

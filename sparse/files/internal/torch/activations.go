@@ -3,7 +3,6 @@ package torch
 import (
 	"slices"
 	"strconv"
-	"strings"
 )
 
 const (
@@ -13,12 +12,12 @@ const (
 
 // place returns a module's parent and its number there, which is -1 if it has a name instead.
 func (m *module) place() (parent string, number int) {
-	at := strings.LastIndexByte(m.name, '.') + 1
-	number, err := strconv.Atoi(m.name[at:])
+	parent = parentOf(m)
+	number, err := strconv.Atoi(m.name[len(parent):])
 	if err != nil {
 		return "", -1
 	}
-	return m.name[:at], number
+	return parent, number
 }
 
 // sequentials returns the parents that are surely an nn.Sequential: those whose numbers have a

@@ -84,6 +84,4 @@ func couldFollow(norm, layer *module) bool {
 	return !digits.MatchString(strings.TrimPrefix(norm.name, parentOf(norm))) && parentOf(norm) == parentOf(layer) && norm.in == layer.out
 }
 
-var lastName = regexp.MustCompile(`[^.]*$`)
-
-func parentOf(m *module) string { return lastName.ReplaceAllString(m.name, "") }
+func parentOf(m *module) string { return m.name[:strings.LastIndexByte(m.name, '.')+1] }
