@@ -1,6 +1,9 @@
 package sparse
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // A model often subtracts each input's mean before its first product: (x - mean)·W.
 // Folding that into the bias gives x·W - mean·W, which saves a pass. But if the mean
@@ -62,6 +65,22 @@ func (f *fusion) finish() *Layer {
 		l.Weight[k] = f.Weight[k] / scale[source]
 	}
 	return &l
+}
+
+// isFinished reports whether a layer has a Scale and Shift as finish leaves them, so that
+// fusing it again would only copy its weights. A diagonal layer is cheap to fuse, and never counts.
+func (l *Layer) isFinished() bool {
+	if len(l.Scale) != l.In || len(l.Shift) != l.In || len(l.Bias) != l.Out || l.isDiagonal() {
+		return false
+	}
+	for i, scale := range l.Scale {
+		if offset := l.Shift[i] / scale; scale != powerOfTwoNear(math.Abs(scale)) || offset != float64(float32(offset)) {
+			return false
+		}
+	}
+	// The weights are for inputs that have been scaled, whose offsets are the shifts.
+	scaled := fusion{Layer: *l, offset: l.Shift}
+	return scaled.cancels(slices.Repeat([]float64{1}, l.In))
 }
 
 // powerOfTwoNear stays well within the range of float32, and gives 1 for 0.

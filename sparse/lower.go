@@ -15,7 +15,7 @@ func (l *Layer) Lower() (*program.Layer[*program.Matrix], error) {
 	if err := l.Validate(); err != nil {
 		return nil, err
 	}
-	if !l.scalesInputs() {
+	if !l.scalesInputs() || l.isFinished() {
 		return l.operations(), nil
 	}
 	f := fusionOf(l)

@@ -167,7 +167,11 @@ func TestFuseKeepsOnlyShiftsThatWouldCancel(t *testing.T) {
 			again, err := sparse.Fuse(fused)
 			require.NoError(t, err)
 			require.Equal(t, fused, again)
-
+			if kept && fused[0].Edges() > fused[0].Out {
+				lowered, err := fused[0].Lower()
+				require.NoError(t, err)
+				require.Same(t, &fused[0].Weight[0], &lowered.Ops[1].Weights.Weight[0], "it is not fused again")
+			}
 			want, err := sparse.Reference(t.Context(), layers, x)
 			require.NoError(t, err)
 			got, err := sparse.Reference(t.Context(), fused, x)
