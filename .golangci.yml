@@ -21,10 +21,24 @@ linters:
     # what it allows: a prefix, or with a $ one package. Tests may import anything.
     depguard:
       rules:
+        job:
+          files: ["${base-path}/internal/job/*.go", "!$test"]
+          list-mode: lax
+          deny: [{pkg: &module github.com/millrace-hpc/millrace, desc: "a job stands on the short API, and knows neither MPI nor any device"}]
+          allow:
+            - github.com/millrace-hpc/millrace$
+            - github.com/millrace-hpc/millrace/collectives$
+            - github.com/millrace-hpc/millrace/internal/
+            - github.com/millrace-hpc/millrace/pipeline$
+            - github.com/millrace-hpc/millrace/sparse
+        only-the-command-runs-jobs:
+          files: [$all, "!$test", "!${base-path}/cmd/**", "!${base-path}/internal/job/**"]
+          deny:
+            - {pkg: github.com/millrace-hpc/millrace/internal/job, desc: "every library lies below a job"}
         root:
           files: ["${base-path}/*.go", "!$test"]
           list-mode: lax
-          deny: [{pkg: &module github.com/millrace-hpc/millrace, desc: "the root joins devices to the pipeline"}]
+          deny: [{pkg: *module, desc: "the root joins devices to the pipeline"}]
           allow:
             - github.com/millrace-hpc/millrace/collectives$
             - github.com/millrace-hpc/millrace/cpu$
@@ -117,7 +131,7 @@ linters:
             - github.com/millrace-hpc/millrace/internal/
             - github.com/millrace-hpc/millrace/sparse
         ground:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/ranks/**", "!$test"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/job/*.go", "!${base-path}/internal/ranks/**", "!$test"]
           list-mode: lax
           deny: [{pkg: *module, desc: "the ground imports no public package but sparse"}]
           allow:
@@ -156,7 +170,7 @@ linters:
             - github.com/millrace-hpc/millrace/internal/raw$
             - github.com/millrace-hpc/millrace/internal/topology$
         only-what-drives-ranks:
-          files: [$all, "!$test", "!${base-path}/*.go", "!${base-path}/pipeline/*.go", "!${base-path}/internal/ranks/**", "!${base-path}/cmd/**"]
+          files: [$all, "!$test", "!${base-path}/*.go", "!${base-path}/pipeline/*.go", "!${base-path}/internal/job/*.go", "!${base-path}/internal/ranks/**", "!${base-path}/cmd/**"]
           deny:
             - {pkg: github.com/millrace-hpc/millrace/internal/ranks, desc: "devices, files and the channel lie below ranks"}
         progress:

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/millrace-hpc/millrace/cmd/millrace/internal/checkpoint"
 	"github.com/millrace-hpc/millrace/internal/fileio/overwrite"
+	"github.com/millrace-hpc/millrace/internal/job/checkpoint"
 )
 
 // The flags, of any command, that name a file to read or to write.

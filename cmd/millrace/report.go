@@ -6,7 +6,7 @@ import (
 	"io"
 	"text/tabwriter"
 
-	"github.com/millrace-hpc/millrace/cmd/millrace/internal/job"
+	"github.com/millrace-hpc/millrace/internal/job"
 )
 
 func printReport(out io.Writer, r *job.Report, asJSON bool) error {

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-hpc/millrace"
-	"github.com/millrace-hpc/millrace/cmd/millrace/internal/job"
 	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/job"
 	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/internal/memory/bytesize"
 	"github.com/millrace-hpc/millrace/sparse"

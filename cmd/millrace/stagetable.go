@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace-hpc/millrace/cmd/millrace/internal/job"
+	"github.com/millrace-hpc/millrace/internal/job"
 	"github.com/millrace-hpc/millrace/internal/memory/bytesize"
 )
 

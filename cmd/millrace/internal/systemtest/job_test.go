@@ -21,7 +21,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-hpc/millrace/cmd/millrace/internal/job"
+	"github.com/millrace-hpc/millrace/internal/job"
 	"github.com/millrace-hpc/millrace/internal/testing/launch"
 )
 

@@ -19,8 +19,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-hpc/millrace/bench"
-	"github.com/millrace-hpc/millrace/cmd/millrace/internal/checkpoint"
-	"github.com/millrace-hpc/millrace/cmd/millrace/internal/job"
+	"github.com/millrace-hpc/millrace/internal/job"
+	"github.com/millrace-hpc/millrace/internal/job/checkpoint"
 	"github.com/millrace-hpc/millrace/internal/testing/launch"
 	"github.com/millrace-hpc/millrace/internal/testing/testenv"
 )

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/millrace-hpc/millrace/cmd/millrace/internal/checkpoint"
+	"github.com/millrace-hpc/millrace/internal/job/checkpoint"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/source"

@@ -8,9 +8,9 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/millrace-hpc/millrace/cmd/millrace/internal/checkpoint"
 	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/internal/fileio/dataset"
+	"github.com/millrace-hpc/millrace/internal/job/checkpoint"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/source"
 	"github.com/millrace-hpc/millrace/pipeline"

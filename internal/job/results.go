@@ -5,10 +5,10 @@ import (
 	"io"
 	"os"
 
-	"github.com/millrace-hpc/millrace/cmd/millrace/internal/checkpoint"
 	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
 	"github.com/millrace-hpc/millrace/internal/fileio/npy"
 	"github.com/millrace-hpc/millrace/internal/fileio/outfile"
+	"github.com/millrace-hpc/millrace/internal/job/checkpoint"
 	"github.com/millrace-hpc/millrace/internal/kernel/scan"
 	"github.com/millrace-hpc/millrace/internal/kernel/topk"
 	"github.com/millrace-hpc/millrace/internal/quote"
