@@ -141,7 +141,7 @@ func timeOne[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *sweepFl
 	if spec.Network, err = generateNetwork(f.pattern, neurons, layers, f.seed); err != nil {
 		return nil, err
 	}
-	spec.Inputs, spec.Truth = func() (sparse.Inputs[T], error) { return inputs, nil }, f.truth
+	spec.Inputs, spec.Answers.Truth = func() (sparse.Inputs[T], error) { return inputs, nil }, f.truth
 	r, err := runJob(ctx, cmd, spec)
 	switch {
 	case r == nil:

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-hpc/millrace/collectives"
+	"github.com/millrace-hpc/millrace/internal/source"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/generate"
 )
@@ -57,7 +58,7 @@ func demo[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *runFlags, 
 	}
 	var outputs []*sparse.Output[T]
 	spec.Inputs = func() (sparse.Inputs[T], error) { return inputs, nil }
-	spec.Results.Inspect = func(out *sparse.Output[T]) { outputs = append(outputs, out) }
+	spec.Inspect = func(out *sparse.Output[T]) { outputs = append(outputs, out) }
 	report, err := runJob(ctx, cmd, spec)
 	if report == nil {
 		return err
@@ -89,6 +90,8 @@ func demo[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *runFlags, 
 // generated are inputs that have all been made, so that none is made in a timed
 // run. Unlike a bare batch, the pipeline need not check them.
 type generated[T sparse.Float] struct{ *sparse.Batch[T] }
+
+func (g generated[T]) Source() source.Inputs[T] { return source.Inputs[T]{Self: g} }
 
 func inMemory[T sparse.Float](inputs sparse.Inputs[T], err error) (generated[T], error) {
 	if err != nil {

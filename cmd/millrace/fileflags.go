@@ -183,13 +183,13 @@ func (f *fileFlags) inputOptions(warn func(string)) files.Options {
 }
 
 // datasetOptions is inputOptions for package dataset.
-func (f *fileFlags) datasetOptions(warn func(string)) *matrix.Options {
+func (f *fileFlags) datasetOptions(warn func(string)) (matrix.Options, error) {
 	o := f.inputOptions(warn)
-	return &matrix.Options{
+	return matrix.Options{
 		Rows: o.Rows, Neurons: o.Neurons, ZeroBased: o.ZeroBased, OneBased: o.OneBased, Transpose: o.Transpose,
 		Format: matrix.Format(o.Format), InputScale: o.InputScale, LabelColumn: o.LabelColumn, SkipColumns: o.SkipColumns,
 		Header: o.Header, SkipEmptyRows: o.SkipEmptyRows, Pad: o.Pad, Warn: o.Warn,
-	}
+	}, fileUsage(o.Validate())
 }
 
 // fileUsage words an error of package files for the command, and marks those that a command line causes.

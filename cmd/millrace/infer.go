@@ -16,23 +16,21 @@ import (
 
 	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/internal/fileio/dataset"
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/job"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
-	"github.com/millrace-hpc/millrace/sparse/files"
 )
 
 type inferFlags struct {
 	fileFlags
 	runFlags
-	categories, output, predictions, truth string
-	answers                                job.Answers
-	top                                    int
-	warnings                               chan os.Signal
+	answers  job.Answers
+	warnings chan os.Signal
 }
 
 func newInfer() *cobra.Command {
-	f := &inferFlags{top: 1, answers: job.Answers{Tolerance: 1e-4}, warnings: make(chan os.Signal, 1)}
+	f := &inferFlags{runFlags: runFlags{results: job.Results{Top: 1}}, answers: job.Answers{Tolerance: 1e-4}, warnings: make(chan os.Signal, 1)}
 	cmd := &cobra.Command{
 		Use:   "infer --network PATH --input PATH",
 		Short: "Run a network",
@@ -61,11 +59,11 @@ Start it with mpirun or srun, or with no launcher and --ranks.`,
 	f.runFlags.register(cmd)
 	f.registerShape(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&f.categories, "categories", "", "write the 1-based rows that end non-zero to `FILE`")
-	flags.StringVar(&f.output, "output", "", "write the last layer's activations to `FILE`: .npy, .mtx, .tsv, or - for standard output")
-	flags.StringVar(&f.predictions, "predictions", "", "write each row's best classes and their scores to `FILE`")
-	flags.Func("top", "`K` classes a row in --predictions (default 1)", setCount(&f.top, math.MaxInt32))
-	flags.StringVar(&f.truth, "truth", "", "compare the categories with those in `FILE`")
+	flags.StringVar(&f.results.Categories, "categories", "", "write the 1-based rows that end non-zero to `FILE`")
+	flags.StringVar(&f.results.Output, "output", "", "write the last layer's activations to `FILE`: .npy, .mtx, .tsv, or - for standard output")
+	flags.StringVar(&f.results.Predictions, "predictions", "", "write each row's best classes and their scores to `FILE`")
+	flags.Func("top", "`K` classes a row in --predictions (default 1)", setCount(&f.results.Top, math.MaxInt32))
+	flags.StringVar(&f.answers.Truth, "truth", "", "compare the categories with those in `FILE`")
 	flags.StringVar(&f.answers.Labels, "labels", "", "report the accuracy against the true classes in `FILE`: text, .npy or idx")
 	flags.StringVar(&f.answers.Expect, "expect", "", "compare the outputs with the matrix in `FILE`")
 	flags.Func("tolerance", "outputs may differ from --expect by `T`, or by T times a value above 1 (default 1e-4)", func(text string) (err error) {
@@ -74,7 +72,7 @@ Start it with mpirun or srun, or with no launcher and --ranks.`,
 		}
 		return nil
 	})
-	flags.StringVar(&f.checkpoint, "checkpoint", "", "record finished rows in the folder `DIR`, and resume from them")
+	flags.StringVar(&f.results.Checkpoint, "checkpoint", "", "record finished rows in the folder `DIR`, and resume from them")
 	return cmd
 }
 
@@ -82,14 +80,14 @@ func (f *inferFlags) validate(cmd *cobra.Command) error {
 	if f.network == "" || len(f.inputs) == 0 {
 		return usageErrorf("infer needs --network and --input")
 	}
-	if cmd.Flags().Changed("top") && f.predictions == "" {
+	if cmd.Flags().Changed("top") && f.results.Predictions == "" {
 		return usageErrorf("--top needs --predictions")
 	}
 	if cmd.Flags().Changed("tolerance") && f.answers.Expect == "" {
 		return usageErrorf("--tolerance needs --expect")
 	}
 	f.options.Guess = f.answers.Expect != ""
-	if f.checkpoint != "" && f.repeat > 1 {
+	if f.results.Checkpoint != "" && f.repeat > 1 {
 		return usageErrorf("--repeat computes every row again, so it can't go with --checkpoint")
 	}
 	return nil
@@ -117,25 +115,26 @@ func infer[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *inferFlag
 		fmt.Fprintln(cmd.ErrOrStderr(), assumed)
 	}
 
-	spec.Network, spec.Truth = network, f.truth
-	spec.Inputs = func() (sparse.Inputs[T], error) {
-		return dataset.Open[T](context.Background(), f.inputs, network.Width(), f.datasetOptions(warnOn(cmd)), "")
-	}
-	spec.SharedInputs = func(ctx context.Context, peers dataset.Peers) (sparse.Inputs[T], error) {
-		return dataset.OpenShared[T](ctx, f.inputs, network.Width(), f.datasetOptions(warnOn(cmd)), peers)
-	}
-	spec.Answers = f.answers
-	spec.Answers.Classes = network.Classes()
-	spec.Answers.Required = f.answers.Labels != "" || f.options.LabelColumn != ""
-	if spec.Results.Judged, err = f.judged(ctx, group, network); err != nil {
+	options, err := f.datasetOptions(warnOn(cmd))
+	if err != nil {
 		return err
 	}
-	spec.Results.Categories, spec.Results.Output = f.categories, f.output
-	spec.Results.Predictions, spec.Results.Top = f.predictions, f.top
+	spec.Network, spec.Answers = network, f.answers
+	spec.Inputs = func() (sparse.Inputs[T], error) {
+		return dataset.Open[T](context.Background(), f.inputs, network.Width(), &options, "")
+	}
+	spec.SharedInputs = func(ctx context.Context, peers dataset.Peers) (sparse.Inputs[T], error) {
+		return dataset.OpenShared[T](ctx, f.inputs, network.Width(), &options, peers)
+	}
+	spec.Answers.Classes = network.Classes()
+	spec.Answers.Required = f.answers.Labels != "" || f.options.LabelColumn != ""
+	if spec.Answers.Labelled, err = f.labelled(ctx, group, network.Width(), options); err != nil {
+		return err
+	}
 	spec.Drain = drainOn(ctx, f.warnings, group)
-	if f.checkpoint == "" {
+	if f.results.Checkpoint == "" {
 		go exitOnPanic(func() {
-			<-spec.Drain
+			<-spec.Drain.Done()
 			warnOn(cmd)("SIGUSR1 asks the run to stop, but without --checkpoint that would lose its work, so it goes on")
 		})
 	}
@@ -147,28 +146,29 @@ func infer[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *inferFlag
 		return fileUsage(err)
 	}
 	// The Graph Challenge's networks are as wide at both ends, and have no use for classes.
-	report.Classifier = f.categories == "" && f.truth == "" && (report.Accuracy != nil || f.predictions != "" || f.options.Softmax || report.Outputs != report.Neurons)
+	report.Classifier = f.results.Categories == "" && f.answers.Truth == "" && (report.Accuracy != nil || f.results.Predictions != "" || f.options.Softmax || report.Outputs != report.Neurons)
 	if err := printReport(reportTo(cmd), report, f.json); err != nil {
 		return err
 	}
 	if report.Mismatch != "" {
-		return &exitError{errors.Join(fmt.Errorf("the outputs differ from %s: %s", quote.Name(f.answers.Expect), report.Mismatch), truthError(report, f.truth)), exitDiffers}
+		return &exitError{errors.Join(fmt.Errorf("the outputs differ from %s: %s", quote.Name(f.answers.Expect), report.Mismatch), truthError(report, f.answers.Truth)), exitDiffers}
 	}
-	return truthError(report, f.truth)
+	return truthError(report, f.answers.Truth)
 }
 
-// judged reports whether the outputs may be compared with anything, so that the
-// last stage must send them. Only rank 0 can tell if the inputs have labels.
-func (f *inferFlags) judged(ctx context.Context, group *collectives.Group, network *files.Network) (bool, error) {
-	if f.answers.Labels != "" || f.answers.Expect != "" || f.options.LabelColumn != "" || f.output != "" || f.predictions != "" {
+// labelled reports whether the run may have an accuracy to report, for which the last
+// stage must find classes. Only rank 0 can tell if the inputs have labels.
+func (f *inferFlags) labelled(ctx context.Context, group *collectives.Group, width int, options matrix.Options) (bool, error) {
+	if f.answers.Labels != "" || f.options.LabelColumn != "" || f.results.Predictions != "" {
 		return true, nil
 	}
 	// A checkpoint of categories alone holds no activations, and must still resume.
-	if f.checkpoint != "" && (f.categories != "" || f.truth != "") {
+	if f.results.Checkpoint != "" && (f.results.Categories != "" || f.answers.Truth != "") && f.results.Output == "" && f.answers.Expect == "" {
 		return false, nil
 	}
+	options.Warn = nil // opening the inputs gives the warnings
 	labelled := []byte{0}
-	if printsReport(group) && dataset.MayHaveLabels(f.inputs, network.Width(), f.datasetOptions(nil)) {
+	if printsReport(group) && dataset.MayHaveLabels(f.inputs, width, &options) {
 		labelled[0] = 1
 	}
 	if group == nil {

@@ -26,7 +26,7 @@ type rankFunc func(ctx context.Context, group *collectives.Group) error
 // onRanks calls run, on a watched data channel if a launcher started this
 // process. In that case it exits instead of returning.
 func onRanks(cmd *cobra.Command, f *runFlags, run rankFunc) error {
-	interrupted := interruptible(cmd.Context(), f.checkpoint)
+	interrupted := interruptible(cmd.Context(), f.results.Checkpoint)
 	if !mpi.Launched() {
 		if err := run(interrupted, nil); err != nil {
 			return cmp.Or(context.Cause(interrupted), err)

@@ -25,7 +25,7 @@ func printReport(out io.Writer, r *job.Report, asJSON bool) error {
 	if r.Resumed {
 		fmt.Fprintf(w, "resumed\t%d rows came from the checkpoint\n", r.ResumedRows)
 	}
-	for _, line := range r.Explain() {
+	for _, line := range r.Explained {
 		fmt.Fprintf(w, "files\t%s\n", line)
 	}
 	printAnswers(w, r)

@@ -32,7 +32,7 @@ type runFlags struct {
 	memory                                int64
 	autoStages, double, fold, json        bool
 	timeout                               time.Duration
-	trace, checkpoint                     string
+	results                               job.Results
 }
 
 // register adds all the flags but those of registerShape.
@@ -81,7 +81,7 @@ func (f *runFlags) registerShape(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.Func("ranks", "run `N` ranks in this process, where there is no launcher", setCount(&f.ranks, maxRanks))
 	flags.Func("batch", "send `N` rows at a time (default chosen from the devices and inputs)", setCount(&f.batch, math.MaxInt32))
-	flags.StringVar(&f.trace, "trace", "", "write a timeline of all ranks to `FILE`, for Perfetto")
+	flags.StringVar(&f.results.Trace, "trace", "", "write a timeline of all ranks to `FILE`, for Perfetto")
 }
 
 // newSpec returns a job that is run as the flags say, on a group or in this process.
@@ -95,7 +95,7 @@ func newSpec[T sparse.Float](cmd *cobra.Command, f *runFlags, group *collectives
 	}
 	memory.Dedicate(max(f.ranks, 1), f.memory)
 	return job.Spec[T]{
-		Start: time.Now(), Repeat: f.repeat, Results: job.Results[T]{Trace: f.trace, Checkpoint: f.checkpoint},
+		Start: time.Now(), Repeat: f.repeat, Results: f.results,
 		Options: millrace.Options[T]{
 			Ranks: f.ranks, Group: group, Device: f.device, Threads: f.threads, Kernel: os.Getenv("MILLRACE_CPU_KERNEL"),
 			Stages: f.stages, AutoStages: f.autoStages, Memory: f.memory, Batch: f.batch, Fold: f.fold, Warn: warnOn(cmd),

@@ -40,8 +40,8 @@ func resumable(err error) error {
 	return &exitError{fmt.Errorf("%w; run the same command again to resume", err), exitResume}
 }
 
-// drainOn returns a channel that is closed on rank 0 once any rank has had a signal.
-func drainOn(ctx context.Context, signals <-chan os.Signal, group *collectives.Group) <-chan struct{} {
+// drainOn returns a context that ends on rank 0 once any rank has had a signal.
+func drainOn(ctx context.Context, signals <-chan os.Signal, group *collectives.Group) context.Context {
 	drain, ask := context.WithCancel(context.WithoutCancel(ctx))
 	go exitOnPanic(func() {
 		if <-signals; group == nil {
@@ -58,5 +58,5 @@ func drainOn(ctx context.Context, signals <-chan os.Signal, group *collectives.G
 			}
 		})
 	}
-	return drain.Done()
+	return drain
 }

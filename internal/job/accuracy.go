@@ -14,10 +14,11 @@ type scorer[T sparse.Float] struct {
 	right   int
 }
 
-func newScorer[T sparse.Float](labels iter.Seq[string], rows int, names []string, width int) (*scorer[T], error) {
-	count := max(width, 2)
-	// Two classes are -1 and +1 in svmlight.
+func newScorer[T sparse.Float](labels iter.Seq[string], names []string, width int) (*scorer[T], error) {
+	count, rows := max(width, 2), 0
 	for label := range labels {
+		rows++
+		// Two classes are -1 and +1 in svmlight.
 		if names == nil && count == 2 && label == "-1" {
 			names = []string{"-1", "1"}
 		}
@@ -44,7 +45,7 @@ func newScorer[T sparse.Float](labels iter.Seq[string], rows int, names []string
 }
 
 // see takes an output to which the [classRule] has been applied.
-func (s *scorer[T]) see(out *sparse.Output[T]) {
+func (s *scorer[T]) see(out *sparse.Output[T]) error {
 	live := 0
 	for row := out.First; row < out.First+out.Rows; row++ {
 		var class int32
@@ -56,6 +57,7 @@ func (s *scorer[T]) see(out *sparse.Output[T]) {
 			s.right++
 		}
 	}
+	return nil
 }
 
 func (s *scorer[T]) report(r *Report) {

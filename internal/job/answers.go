@@ -1,6 +1,7 @@
 package job
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -12,6 +13,11 @@ import (
 
 // Answers say what a job's outputs should be. Any field may be left empty.
 type Answers struct {
+	// Truth is a file of the right categories.
+	Truth string
+
+	// Labelled says that there may be true classes, so that each row's best class must be found.
+	Labelled bool
 	// Labels is a file of true classes, in place of any that come with the inputs.
 	Labels string
 	// Required makes labels that are no classes of the network an error, and not a warning.
@@ -24,66 +30,58 @@ type Answers struct {
 	Tolerance float64
 }
 
-// judges compare the outputs, as they come, with the answers. Either may be nil.
-type judges[T sparse.Float] struct {
-	scorer   *scorer[T]
-	comparer *comparer[T]
+// A judge compares the outputs, as they come, with one kind of answer.
+type judge[T sparse.Float] interface {
+	see(*sparse.Output[T]) error
+	report(*Report)
 }
 
-// newJudges reads the answers for some inputs, and a network that gives width outputs.
-func newJudges[T sparse.Float](spec Spec[T], inputs sparse.Inputs[T], width int) (j judges[T], err error) {
-	if !spec.Results.Judged {
-		return j, nil
-	}
-	a := spec.Answers
+// addJudges reads the answers for some inputs, and a network that gives width outputs.
+func (s *sink[T]) addJudges(ctx context.Context, inputs sparse.Inputs[T], width int) (err error) {
+	a := s.spec.Answers
 	rows, _ := inputs.Dims()
-	labels, count := slices.Values([]string(nil)), 0
-	source := "the inputs' labels"
+	if a.Labelled {
+		if err := s.addScorer(inputs, rows, width); err != nil {
+			return err
+		}
+	}
+	if s.Predictions != "" || len(s.judges) > 0 {
+		if s.rule, err = newClassRule[T](ctx, s.spec.Network, width); err != nil {
+			return err
+		}
+	}
+	if a.Expect == "" {
+		return nil
+	}
+	want, err := dataset.OpenOutput(a.Expect, rows, width)
+	if err == nil {
+		s.judges = append(s.judges, newComparer[T](want, rows, width, a.Tolerance))
+	}
+	return err
+}
+
+// addScorer adds none if there are no labels.
+func (s *sink[T]) addScorer(inputs sparse.Inputs[T], rows, width int) error {
+	a := s.spec.Answers
+	labels, source := slices.Values([]string(nil)), "the inputs' labels"
 	if a.Labels != "" {
 		list, err := files.ReadLabels(a.Labels)
 		if err != nil {
-			return j, err
+			return err
 		}
-		labels, count = slices.Values(list), len(list)
-		if source = quote.Name(a.Labels); count != rows {
-			return j, fmt.Errorf("%s: there are %d labels for %d inputs", source, count, rows)
+		if labels, source = slices.Values(list), quote.Name(a.Labels); len(list) != rows {
+			return fmt.Errorf("%s: there are %d labels for %d inputs", source, len(list), rows)
 		}
 	} else if labelled, ok := inputs.(*dataset.Inputs[T]); ok {
 		labels = labelled.Labels()
-		for range labels {
-			count++
-		}
 	}
-	if count > 0 {
-		switch j.scorer, err = newScorer[T](labels, count, a.Classes, width); {
-		case err == nil:
-		case a.Required:
-			return j, fmt.Errorf("%s: %w", source, err)
-		case spec.Options.Warn != nil:
-			spec.Options.Warn(fmt.Sprintf("%s give no accuracy: %v", source, err))
-		}
+	switch scorer, err := newScorer[T](labels, a.Classes, width); {
+	case err != nil && a.Required:
+		return fmt.Errorf("%s: %w", source, err)
+	case err != nil:
+		s.spec.warnf("%s give no accuracy: %v", source, err)
+	case len(scorer.classes) > 0:
+		s.judges = append(s.judges, scorer)
 	}
-	if a.Expect != "" {
-		want, err := dataset.OpenOutput(a.Expect, rows, width)
-		if err != nil {
-			return j, err
-		}
-		j.comparer = newComparer[T](want, rows, width, a.Tolerance)
-	}
-	return j, nil
-}
-
-func (j judges[T]) report(r *Report) {
-	if j.scorer != nil {
-		j.scorer.report(r)
-	}
-	if j.comparer != nil {
-		j.comparer.report(r)
-	}
-}
-
-func (j judges[T]) close() {
-	if j.comparer != nil {
-		_ = j.comparer.Close() // each part of a file was checked as it was read
-	}
+	return nil
 }

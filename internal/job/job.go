@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-hpc/millrace"
 	"github.com/millrace-hpc/millrace/internal/fileio/dataset"
 	"github.com/millrace-hpc/millrace/internal/quote"
+	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/pipeline"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
@@ -34,67 +35,72 @@ type Spec[T sparse.Float] struct {
 	Options      millrace.Options[T]
 	// Repeat is how many times to run, if more than once. The report is that of
 	// the median run, and the results are those of the last.
-	Repeat int
-	// Truth is a file of the right categories, or empty.
-	Truth string
-	// Answers are compared with the outputs, if Results.Judged is set.
+	Repeat  int
 	Answers Answers
-	Results Results[T]
-	// Drain, once closed, makes a job with a checkpoint finish the rows in flight
-	// and return [ErrDrained].
-	Drain <-chan struct{}
+	Results Results
+	// Inspect, if not nil, sees each output, in order.
+	Inspect func(*sparse.Output[T])
+	// Drain is for a job with a checkpoint. Its end makes the job finish the rows
+	// in flight and return [ErrDrained].
+	Drain context.Context
 	// Progress is told how many rows are done, of those that all the runs compute.
 	Progress func(done, total int)
 }
 
-// needsValues reports whether the job has a use for all of a row's activations.
-func (s Spec[T]) needsValues() bool {
-	r := s.Results
-	return r.Output != "" || r.Inspect != nil || s.Answers.Expect != "" || r.Checkpoint != "" && r.recordsValues()
+func (s Spec[T]) warnf(format string, args ...any) {
+	if s.Options.Warn != nil {
+		s.Options.Warn(fmt.Sprintf(format, args...))
+	}
 }
 
 // Run does a job. Only rank 0 gets a report.
 func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
-	spec.Options.CategoriesOnly, spec.Options.Top = !spec.needsValues(), spec.Results.top()
+	if spec.Results.Predictions != "" {
+		spec.Options.Top = spec.Results.Top
+	} else if spec.Answers.Labelled {
+		spec.Options.Top = 1
+	}
+	// A checkpoint stores no classes, but the activations from which to find them again.
+	spec.Options.CategoriesOnly = spec.Results.Output == "" && spec.Inspect == nil && spec.Answers.Expect == "" &&
+		(spec.Results.Checkpoint == "" || spec.Options.Top == 0)
 	if group := spec.Options.Group; group != nil && group.Rank() != 0 {
 		return nil, serve(ctx, spec)
 	}
 
 	var truth []int
 	var err error
-	if spec.Truth != "" {
-		if truth, err = files.ReadCategories(spec.Truth); err != nil {
+	if spec.Answers.Truth != "" {
+		if truth, err = files.ReadCategories(spec.Answers.Truth); err != nil {
 			return nil, err
 		}
 	}
-	sink, err := spec.Results.create()
+	sink, err := createSink(spec)
 	if err != nil {
 		return nil, err
 	}
 	defer sink.discard()
-	if spec.Truth != "" {
+	if spec.Answers.Truth != "" {
 		sink.categories = make([]int, 0, len(truth))
 	}
 	// A launcher kills a job about a second after telling it to stop, so flush the
 	// checkpoint as soon as ctx ends, without waiting for any other rank.
 	defer context.AfterFunc(ctx, func() { _ = sink.flush() })()
 
-	ctx, fail := context.WithCancelCause(ctx)
+	ctx, fail := failable(ctx, spec.Options.Group)
 	defer fail(nil)
-	own := newCopyFiles(ctx, spec)
-	if err = own.routeResults(ctx, sink); err != nil {
+	if sink.store, err = openStore(ctx, spec, sink); err != nil {
 		return nil, err
 	}
-	defer own.discard()
-	sink.store = own.store
-	inputs := readInputs(ctx, own.openInputs, func(err error) {
-		if spec.Options.Group != nil {
-			spec.Options.Group.Abort(err)
-		}
-		fail(err)
-	})
-	defer inputs.close()
-	spec.Options.Sample, spec.Options.Trace, spec.Options.Local = inputs, sink.trace(), own.local()
+	defer sink.store.discard()
+	inputs := openInputs(ctx, spec, fail)
+	defer inputs.release()
+	spec.Options.Sample, spec.Options.Trace = inputs, sink.timeline // a nil pointer means no trace
+	if spec.mayShareInputs() {
+		spec.Options.Local.Inputs = inputs
+	}
+	if sink.store.used {
+		spec.Options.Local.Finish = sink.store.finish
+	}
 	opening := time.Now()
 	p, err := millrace.Open(ctx, spec.Network, spec.Options)
 	if err != nil {
@@ -102,9 +108,7 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 	}
 	// After a failure the pipeline must stop at once, and not be closed as if all were well.
 	defer func() {
-		if fail(err); err != nil && spec.Options.Group != nil {
-			spec.Options.Group.Abort(err)
-		}
+		fail(err)
 		_ = p.Close() // on success it was closed above, and otherwise it only repeats err
 	}()
 	if err = inputs.wait(); err != nil {
@@ -116,26 +120,20 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 	if err = sink.begin(rows, opened.Out); err != nil {
 		return nil, err
 	}
-	if sink.judges, err = newJudges(spec, inputs.Inputs, opened.Out); err != nil {
+	if err = sink.addJudges(ctx, inputs.Inputs, opened.Out); err != nil {
 		return nil, err
 	}
-	defer sink.judges.close()
-	if sink.Predictions != "" || sink.judges.scorer != nil {
-		if sink.rule, err = newClassRule[T](ctx, spec.Network, opened.Out); err != nil {
-			return nil, err
-		}
-	}
-	resumed, err := resume(ctx, own, opened, sink)
+	resumed, err := sink.resume(ctx, inputs, opened)
 	if err != nil {
 		return nil, err
 	}
 	ready := time.Since(spec.Start)
-	median, err := repeat(ctx, p.Pipeline, own, sink)
+	median, err := repeat(ctx, p.Pipeline, inputs, resumed, sink)
 	finish := func() error {
 		if err := p.Close(); err != nil {
 			return err
 		}
-		return confirmFiles(ctx, spec.Options.Group, spec.Network, inputs.Inputs, own)
+		return confirmFiles(ctx, spec.Options.Group, spec.Network, inputs.Inputs, sink.store)
 	}
 	if errors.Is(err, ErrDrained) {
 		if err = cmp.Or(sink.flush(), finish()); err == nil {
@@ -155,14 +153,16 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 	// The network and the inputs are read side by side.
 	load := min(max(opening.Sub(spec.Start)+opened.Load, inputs.readAt.Sub(spec.Start)), ready)
 	report := newReport[T](opened, median, rows, load, ready-load)
-	report.Fold, report.Categories, report.Route = spec.Options.Fold, sink.live, own.report()
+	report.Fold, report.Categories, report.Route = spec.Options.Fold, sink.live, newRoute(inputs, sink.store, sink.Output != "")
 	if resumed > 0 {
 		report.Resumed, report.ResumedRows, report.EdgesPerSecond = true, resumed, nil
 	}
-	if spec.Truth != "" {
+	if spec.Answers.Truth != "" {
 		report.judge(sink.categories, truth)
 	}
-	sink.judges.report(report)
+	for _, j := range sink.judges {
+		j.report(report)
+	}
 	return report, nil
 }
 
@@ -172,28 +172,32 @@ type timedRun struct {
 	stages  []pipeline.Stage
 }
 
-// repeat runs the inputs spec.Repeat times, and returns the median run.
-func repeat[T sparse.Float](ctx context.Context, p *pipeline.Pipeline[T], own *copyFiles[T], sink *sink[T]) (timedRun, error) {
-	spec := own.spec
+// repeat runs the inputs from row first on, Spec.Repeat times, and returns the median run.
+func repeat[T sparse.Float](ctx context.Context, p *pipeline.Pipeline[T], inputs *pendingInputs[T], first int, sink *sink[T]) (timedRun, error) {
+	spec, offset := sink.spec, sink.store.Offset
 	if sink.log != nil {
-		var stop func()
+		var stop func() bool
 		ctx, stop = untilDrained(ctx, spec.Drain)
 		defer stop()
 	}
+	rest := remaining[T]{inputs.Inputs, first}
+	outputs := p.Run(ctx, rest)
+	if inputs.shared {
+		outputs = p.Deal(ctx, first)
+	}
 	runs := make([]timedRun, max(spec.Repeat, 1))
-	rows, _ := own.Dims()
-	rows -= own.first
+	rows, _ := rest.Dims()
 	done := 0
 	spec.Progress(0, len(runs)*rows)
 	for i := range runs {
 		before, start := p.Report().Stages, time.Now()
-		for out, err := range own.run(ctx, p) {
+		for out, err := range outputs {
 			if err == nil && i == len(runs)-1 {
-				own.renumber(out)
+				renumber(out, offset)
 				err = sink.write(out)
 			}
 			if err != nil {
-				return timedRun{}, own.explainOverflow(err)
+				return timedRun{}, explainOverflow[T](err, offset)
 			}
 			done += out.Rows
 			spec.Progress(done, len(runs)*rows)
@@ -206,4 +210,17 @@ func repeat[T sparse.Float](ctx context.Context, p *pipeline.Pipeline[T], own *c
 	}
 	slices.SortFunc(runs, func(a, b timedRun) int { return cmp.Compare(a.elapsed, b.elapsed) })
 	return runs[len(runs)/2], nil
+}
+
+// explainOverflow gives an overflow's row as the results number it, and the command's remedy.
+func explainOverflow[T sparse.Float](err error, offset int) error {
+	overflow, ok := errors.AsType[pipeline.OverflowError](err)
+	if !ok {
+		return err
+	}
+	precision, remedy := "float32", "give --precision 64"
+	if raw.Size[T]() == 8 {
+		precision, remedy = "float64", "scale the inputs down, or limit the activations with --cap"
+	}
+	return fmt.Errorf("row %d overflows %s, so its results hold an infinity or a NaN; %s", offset+overflow.Row+1, precision, remedy)
 }

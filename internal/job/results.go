@@ -2,7 +2,6 @@ package job
 
 import (
 	"fmt"
-	"io"
 	"os"
 
 	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
@@ -16,38 +15,20 @@ import (
 )
 
 // Results says where a job's results go. Any field may be left empty.
-type Results[T sparse.Float] struct {
+type Results struct {
 	Categories, Output, Predictions, Trace string
 	// Checkpoint is a folder in which to record finished rows, and from which to resume.
 	Checkpoint string
 	// Top is how many classes a row has in Predictions.
 	Top int
-	// Inspect sees each output, in order.
-	Inspect func(*sparse.Output[T])
-	// Judged says that the outputs may be compared with labels or with expected ones.
-	Judged bool
 }
-
-// top returns how many of each row's best classes are needed.
-func (r Results[T]) top() int {
-	switch {
-	case r.Predictions != "":
-		return r.Top
-	case r.Judged:
-		return 1
-	}
-	return 0
-}
-
-// recordsValues reports whether a checkpoint must hold activations, and not only categories.
-func (r Results[T]) recordsValues() bool { return r.Output != "" || r.Inspect != nil || r.top() > 0 }
 
 // A sink is the files of a job's results, untouched until it is committed.
 type sink[T sparse.Float] struct {
-	Results[T]
+	Results
+	spec    Spec[T]
 	writers []*outfile.Writer[T]
-	// store is set if last stages keep the activations themselves. The output is
-	// then sharedOutput, and not one of the writers.
+	// If the store is used, the output is sharedOutput, and not one of the writers.
 	store        *localStore[T]
 	sharedOutput *atomicfile.File
 	timeline     *atomicfile.File
@@ -57,13 +38,14 @@ type sink[T sparse.Float] struct {
 	live       int
 	categories []int
 	// judges see each output, in order.
-	judges judges[T]
+	judges []judge[T]
 	rule   classRule[T]
 }
 
-// create finds out, before any work is done, whether the files can be written.
-func (r Results[T]) create() (*sink[T], error) {
-	s := &sink[T]{Results: r}
+// createSink finds out, before any work is done, whether the files can be written.
+func createSink[T sparse.Float](spec Spec[T]) (*sink[T], error) {
+	r := spec.Results
+	s := &sink[T]{Results: r, spec: spec}
 	var err error
 	if r.Categories != "" {
 		err = s.add(outfile.CreateCategories[T](r.Categories))
@@ -115,13 +97,6 @@ func (s *sink[T]) add(w *outfile.Writer[T], err error) error {
 	return err
 }
 
-func (s *sink[T]) trace() io.Writer {
-	if s.timeline == nil {
-		return nil
-	}
-	return s.timeline
-}
-
 // begin gives the shape of the outputs to come.
 func (s *sink[T]) begin(rows, width int) error {
 	if s.Output == "" {
@@ -157,11 +132,9 @@ func (s *sink[T]) replay(out *sparse.Output[T]) error {
 	if !scan.Finite(out.Values) {
 		return fmt.Errorf("can't resume from %s: it holds results that overflowed; remove it, and give --precision 64", quote.Name(s.Checkpoint))
 	}
-	out.Best = topk.Find(out.Values, out.Width, s.top())
-	if s.store != nil {
-		if err := s.store.recorded(out); err != nil {
-			return err
-		}
+	out.Best = topk.Find(out.Values, out.Width, s.spec.Options.Top)
+	if err := s.store.recorded(out); err != nil {
+		return err
 	}
 	return s.deliver(out)
 }
@@ -172,16 +145,13 @@ func (s *sink[T]) deliver(out *sparse.Output[T]) error {
 		s.categories = append(s.categories, out.Live...)
 	}
 	s.rule.apply(out.Best)
-	if s.Inspect != nil {
-		s.Inspect(out)
+	if s.spec.Inspect != nil {
+		s.spec.Inspect(out)
 	}
-	if s.judges.comparer != nil {
-		if err := s.judges.comparer.see(out); err != nil {
+	for _, j := range s.judges {
+		if err := j.see(out); err != nil {
 			return err
 		}
-	}
-	if s.judges.scorer != nil {
-		s.judges.scorer.see(out)
 	}
 	for _, w := range s.writers {
 		if err := w.Write(out); err != nil {
@@ -226,5 +196,8 @@ func (s *sink[T]) discard() {
 	}
 	if s.log != nil {
 		s.log.Close()
+	}
+	for _, j := range s.judges {
+		_ = closeFiles(j) // each part of a file was checked as it was read
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/internal/job/checkpoint"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/internal/raw"
@@ -20,55 +21,47 @@ var ErrDrained = errors.New("stopped early")
 
 // resume writes the checkpoint's rows to the results, has all ranks begin with
 // the rows that remain, and returns how many there were before those.
-func resume[T sparse.Float](ctx context.Context, own *copyFiles[T], opened pipeline.Report, sink *sink[T]) (int, error) {
-	rows, _ := own.Dims()
-	options := own.spec.Options
-	s := start{Rows: rows, Width: opened.Out}
-	if sink.log != nil {
-		digest, err := own.digest()
-		if err != nil {
+func (s *sink[T]) resume(ctx context.Context, inputs *pendingInputs[T], opened pipeline.Report) (first int, err error) {
+	options, store := s.spec.Options, s.store
+	rows, _ := inputs.Dims()
+	store.start = start{Rows: rows, Width: opened.Out, Identity: checkpoint.Identity{
+		Network: opened.Digest, Rows: rows, Precision: 8 * raw.Size[T](), Fold: options.Fold, Kernels: rounding(opened.Stages),
+	}}
+	if s.log != nil {
+		if store.Identity.Inputs, err = inputs.digest(ctx, options.Group); err != nil {
 			return 0, err
 		}
-		s.Identity = checkpoint.Identity{
-			Network: opened.Digest, Inputs: digest, Rows: rows,
-			Precision: 8 * raw.Size[T](), Fold: options.Fold, Kernels: rounding(opened.Stages),
-		}
 	}
-	if own.store != nil {
-		own.store.begin(s)
-	}
-	if sink.log != nil {
-		dropped, err := sink.log.Resume(s.Identity, sink.recordsValues(), func(out *sparse.Output[T]) error {
-			return cmp.Or(context.Cause(ctx), sink.replay(out))
+	store.begin()
+	if s.log != nil {
+		dropped, err := s.log.Resume(store.Identity, !options.CategoriesOnly, func(out *sparse.Output[T]) error {
+			return cmp.Or(context.Cause(ctx), s.replay(out))
 		})
-		if dropped > 0 && options.Warn != nil {
-			options.Warn(fmt.Sprintf("the last %d bytes in %s are incomplete or damaged, so their rows are computed again", dropped, quote.Name(sink.Checkpoint)))
+		if dropped > 0 {
+			s.spec.warnf("the last %d bytes in %s are incomplete or damaged, so their rows are computed again", dropped, quote.Name(s.Checkpoint))
 		}
 		if err != nil {
 			return 0, err
 		}
-		s.First = sink.log.Rows()
+		first = s.log.Rows()
 	}
-	return s.First, own.begin(s)
+	if !inputs.shared {
+		store.Offset = first // Run counts from the first row that remains, unlike Deal
+	}
+	if store.used {
+		_, err = collectives.BroadcastValue(ctx, options.Group.Key("start"), 0, store.start)
+	}
+	return first, err
 }
 
-// untilDrained returns a context that ends with [ErrDrained] once drain is closed,
+// untilDrained returns a context that ends with [ErrDrained] once drain has ended,
 // at which a pipeline finishes what is in flight and stops.
-func untilDrained(ctx context.Context, drain <-chan struct{}) (_ context.Context, stop func()) {
+func untilDrained(ctx, drain context.Context) (_ context.Context, stop func() bool) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	select {
-	case <-drain:
-		cancel(ErrDrained)
-	default:
-		go func() {
-			select {
-			case <-drain:
-				cancel(ErrDrained)
-			case <-ctx.Done():
-			}
-		}()
+	if drain.Err() != nil {
+		cancel(ErrDrained) // before any batch can start
 	}
-	return ctx, func() { cancel(nil) }
+	return ctx, context.AfterFunc(drain, func() { cancel(ErrDrained) })
 }
 
 // rounding names the kernels as far as they decide the bits of a result.
@@ -104,4 +97,14 @@ func (r remaining[T]) Slice(first, end int) (*sparse.Batch[T], error) {
 	return r.Inputs.Slice(r.first+first, r.first+end)
 }
 
-func (r remaining[T]) Source() source.Inputs[T] { return source.View[T](r, r.Inputs) }
+func (r remaining[T]) Source() source.Inputs[T] {
+	return source.View(r, func() sparse.Inputs[T] { return r.Inputs })
+}
+
+// renumber adds offset to the numbers of an output's rows.
+func renumber[T sparse.Float](out *sparse.Output[T], offset int) {
+	out.First += offset
+	for i := range out.Live {
+		out.Live[i] += offset
+	}
+}

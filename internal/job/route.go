@@ -15,36 +15,31 @@ import (
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-// The ways that rows and results can take, as the report names them.
-const (
-	byRankZero = "rank 0"
-	byEachCopy = "each copy"
-)
-
 // A Route says who read a job's inputs, and who wrote its output.
 type Route struct {
 	ReadBy string `json:"read_by"`
 	// WrittenBy is nil if there is no output.
 	WrittenBy *string `json:"written_by"`
-	// These say why it was rank 0, where it could have been each copy.
-	whyRead, whyWritten string
+	// Explained has a line about the inputs and one about the output, but none where there was no choice.
+	Explained []string `json:"-"`
 }
 
-// Explain returns a line about the inputs and one about the output, but none where there was no choice.
-func (r Route) Explain() (lines []string) {
-	if r.ReadBy == byEachCopy {
-		lines = append(lines, "each copy of the pipeline read its own rows")
-	} else if r.whyRead != "" {
-		lines = append(lines, "rank 0 read all the rows: "+r.whyRead)
+func newRoute[T sparse.Float](inputs *pendingInputs[T], store *localStore[T], hasOutput bool) (r Route) {
+	who := func(eachCopy bool, eachCopyDid, rankZeroDid, why string) string {
+		if eachCopy {
+			r.Explained = append(r.Explained, "each copy of the pipeline "+eachCopyDid)
+			return "each copy"
+		}
+		if why != "" {
+			r.Explained = append(r.Explained, "rank 0 "+rankZeroDid+": "+why)
+		}
+		return "rank 0"
 	}
-	switch {
-	case r.WrittenBy == nil:
-	case *r.WrittenBy == byEachCopy:
-		lines = append(lines, "each copy of the pipeline wrote its own rows of the output")
-	case r.whyWritten != "":
-		lines = append(lines, "rank 0 wrote all of the output: "+r.whyWritten)
+	r.ReadBy = who(inputs.shared, "read its own rows", "read all the rows", inputs.whyNotShared)
+	if hasOutput {
+		r.WrittenBy = new(who(store.used, "wrote its own rows of the output", "wrote all of the output", store.whyNot))
 	}
-	return lines
+	return r
 }
 
 // An offer is rank 0's proposal that last stages write their own results.
@@ -56,50 +51,46 @@ type offer struct {
 	Probe string
 }
 
-// routeResults decides, with the other ranks, whether last stages write their own
-// results. If so it gives this rank a store, and otherwise it notes why not.
-// Only rank 0 has a sink.
-func (c *copyFiles[T]) routeResults(ctx context.Context, sink *sink[T]) error {
-	group := c.spec.Options.Group
-	if group == nil || group.Size() == 1 || !c.spec.needsValues() {
-		return nil
+// openStore decides, with the other ranks, whether last stages write their own results. Only rank 0 has a sink.
+func openStore[T sparse.Float](ctx context.Context, spec Spec[T], sink *sink[T]) (*localStore[T], error) {
+	group := spec.Options.Group
+	if group == nil || group.Size() == 1 || spec.Options.CategoriesOnly {
+		return new(localStore[T]), nil
 	}
 	kernels, err := collectives.GatherValues(ctx, group.Key("kernels"), 0, atomicfile.Kernel())
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var o offer
 	if sink != nil {
-		if o, err = makeOffer(c.spec, sink, kernels); err != nil {
-			return err
+		if o, err = makeOffer(sink, kernels); err != nil {
+			return nil, err
 		}
 		if o.Probe != "" {
 			defer os.Remove(filepath.Join(sink.Checkpoint, o.Probe))
 		}
 	}
 	if o, err = collectives.BroadcastValue(ctx, group.Key("offer"), 0, o); err != nil {
-		return err
+		return nil, err
 	}
-	f, refusal := &localStore[T]{checkpoint: c.spec.Results.Checkpoint}, o.Refusal
+	store, refusal := &localStore[T]{used: true, checkpoint: spec.Results.Checkpoint}, o.Refusal
 	if refusal == "" {
-		refusal = f.accept(o, group.Rank())
+		refusal = store.accept(o, group.Rank())
 	}
-	c.route.whyWritten, err = ranks.FirstReason(ctx, group.Key("refusals"), refusal)
-	if err != nil || c.route.whyWritten != "" {
-		f.discard()
-		if sink != nil {
-			sink.unshareOutput()
-		}
-		return err
+	if refusal, err = ranks.FirstReason(ctx, group.Key("refusals"), refusal); err == nil && refusal == "" {
+		return store, nil
 	}
-	c.store = f
-	return nil
+	store.discard()
+	if sink != nil {
+		sink.unshareOutput()
+	}
+	return &localStore[T]{whyNot: refusal}, err
 }
 
 // makeOffer creates the output, if last stages could write to it.
-func makeOffer[T sparse.Float](spec Spec[T], sink *sink[T], kernels []string) (o offer, err error) {
+func makeOffer[T sparse.Float](sink *sink[T], kernels []string) (o offer, err error) {
 	switch path := sink.Output; {
-	case sink.Inspect != nil, spec.Answers.Expect != "":
+	case sink.spec.Inspect != nil, sink.spec.Answers.Expect != "":
 		return offer{Refusal: "it compares the outputs with the expected ones"}, nil
 	case path == "":
 	case compressed.Ext(path) != ".npy" || compressed.Trim(path) != path || isPipe(path):

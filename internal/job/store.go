@@ -12,31 +12,49 @@ import (
 // A localStore keeps activations in the output and the checkpoint on the rank that
 // computed them, so that they need not travel to rank 0.
 type localStore[T sparse.Float] struct {
+	// used is the same on all ranks. If it is false the store holds nothing, and
+	// whyNot gives the reason, unless there was no choice.
+	used   bool
+	whyNot string
+
 	output     *atomicfile.Part // or nil
 	checkpoint string           // the folder, or empty
+	start
 
 	// These are set by begin.
 	rows *npy.RowWriter[T]
 	part *checkpoint.Part[T]
 }
 
-func (f *localStore[T]) begin(s start) {
+// A start is what a store learns from rank 0 before the first batch.
+type start struct {
+	// The output is Rows × Width.
+	Rows, Width int
+	// Offset is the row of the output that the pipeline numbers 0.
+	Offset   int
+	Identity checkpoint.Identity
+}
+
+func (f *localStore[T]) begin() {
 	if f.output != nil {
-		f.rows = npy.NewRowWriter[T](f.output, s.Rows, s.Width)
+		f.rows = npy.NewRowWriter[T](f.output, f.Rows, f.Width)
 	}
 	if f.checkpoint != "" {
-		f.part = checkpoint.NewPart[T](f.checkpoint, s.Identity)
+		f.part = checkpoint.NewPart[T](f.checkpoint, f.Identity)
 	}
 }
 
-// computed takes an output that this rank has just computed.
-func (f *localStore[T]) computed(out *sparse.Output[T]) error {
+// finish takes the activations out of an output that this rank has just computed.
+func (f *localStore[T]) finish(out *sparse.Output[T]) error {
+	renumber(out, f.Offset)
 	if f.part != nil {
 		if err := f.part.Append(out); err != nil {
 			return err
 		}
 	}
-	return f.recorded(out)
+	err := f.recorded(out)
+	out.Values = nil
+	return err
 }
 
 // recorded takes an output that is in the checkpoint, if there is one.

@@ -35,23 +35,28 @@ type Inputs[T sparse.Float] struct {
 	// Held, unless it is nil, returns the first rows, or nil. They are in
 	// Go's heap, and any batch of those rows shares their indices and values.
 	Held func() *sparse.Batch[T]
+
+	behind func() sparse.Inputs[T] // of a [View]
 }
 
 // Of returns the description of inputs, and whether they are ours.
 func Of[T sparse.Float](inputs sparse.Inputs[T]) (_ Inputs[T], valid bool) {
-	if ours, ok := inputs.(interface{ Source() Inputs[T] }); ok {
-		if described := ours.Source(); described.Self == inputs {
-			return described, true
-		}
+	ours, ok := inputs.(interface{ Source() Inputs[T] })
+	if !ok {
+		return Inputs[T]{}, false
 	}
-	return Inputs[T]{}, false
+	switch described := ours.Source(); {
+	case described.Self != inputs:
+		return Inputs[T]{}, false
+	case described.behind != nil:
+		return Of(described.behind())
+	default:
+		return described, true
+	}
 }
 
 // View describes a view that passes on the batches of other inputs, which may be anyone's.
-func View[T sparse.Float](view, of sparse.Inputs[T]) Inputs[T] {
-	described, valid := Of(of)
-	if valid {
-		described.Self = view
-	}
-	return described
+// of is called only if the description counts, so the view may be a nil pointer in a user's type.
+func View[T sparse.Float](view sparse.Inputs[T], of func() sparse.Inputs[T]) Inputs[T] {
+	return Inputs[T]{Self: view, behind: of}
 }

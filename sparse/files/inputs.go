@@ -42,7 +42,9 @@ func OpenShards[T sparse.Float](paths []string, width int, options Options) (*In
 func (in *Inputs[T]) origin() *overwrite.Use { return in.read.Use }
 
 // Source tells a pipeline that the rows need no further check. A program has no need to call it.
-func (in *Inputs[T]) Source() source.Inputs[T] { return source.View[T](in, in.read) }
+func (in *Inputs[T]) Source() source.Inputs[T] {
+	return source.View(in, func() sparse.Inputs[T] { return in.read })
+}
 
 // Dims returns the number of rows and their width.
 func (in *Inputs[T]) Dims() (rows, width int) { return in.read.Dims() }
