@@ -55,7 +55,7 @@ func (g *layerGate) collect() {
 
 // Admit is told of a layer before it is read, or as it grows, and waits until there is room for it.
 func (g *layerGate) Admit(s memory.LayerSize, awaitTurn func() error) error {
-	l := &plan.Layer{In: s.In, Out: s.Out, Edges: s.Edges, Scratch: s.Scratch}
+	l := &plan.Layer{In: s.In, Out: s.Out, Edges: s.Edges, ReadScratchBytes: s.Scratch}
 	if err := plan.CheckLayer(l, g.rank, g.options); err != nil {
 		return err
 	}

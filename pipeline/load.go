@@ -178,7 +178,7 @@ func (ld *loader[T]) complete(index int, c, next *checked) (*layout.Layer, error
 	}
 	m := l.Weights()
 	c.Neurons, c.GatherEdges, c.BlockEdges, c.Kernels = m.Out, m.RestEdges(), m.Edges()-m.RestEdges(), m.Kernels()
-	c.Passes, c.CPUBytes = l.Passes(), layout.CPUBytes(l, layout.HostCaches(), raw.Size[T]())
+	c.ActivationVisits, c.CPUBytes = l.Passes(), layout.CPUBytes(l, layout.HostCaches(), raw.Size[T]())
 	return l, nil
 }
 

@@ -34,7 +34,7 @@ var errNoLocalInputs = errors.New("a pipeline deals out the rows of Options.Loca
 func (w *worker[T]) startLocalStage(ctx context.Context, tasks *errgroup.Group, in <-chan *packet[T], deliver func(*packet[T]) error) {
 	layers, local := w.plan.SpanOf(w.group.Rank()), w.options.Local
 	if layers.First == 0 && !argument.IsNil(local.Inputs) {
-		dealt, read := in, make(chan *packet[T], w.plan.Queue)
+		dealt, read := in, make(chan *packet[T], w.plan.QueuedBatches)
 		in = read
 		tasks.Go(panics.Guard(func() error {
 			return each(ctx, dealt, func(p *packet[T]) error {

@@ -82,7 +82,7 @@ func (w *worker[T]) countLive(ctx context.Context, rows stage.Rows[T]) (stage.Ro
 func countOf(ids []int) plan.LiveCount {
 	count, first := plan.LiveCount{Live: len(ids), Distinct: len(ids)}, 0
 	for i, id := range ids {
-		for ids[first] <= id-plan.Stretch {
+		for ids[first] <= id-plan.DensestRunRows {
 			first++
 		}
 		count.Densest = max(count.Densest, i-first+1)

@@ -32,7 +32,7 @@ func Serve[T sparse.Float](ctx context.Context, group *collectives.Group, device
 		return err
 	}
 	tasks, running := errgroup.WithContext(ctx)
-	in := make(chan *packet[T], w.plan.Queue)
+	in := make(chan *packet[T], w.plan.QueuedBatches)
 	w.startLocalStage(running, tasks, in, w.forward(running, w.plan.Next(group.Rank())))
 	tasks.Go(panics.Guard(func() error {
 		return w.receiveAll(running, func(p *packet[T]) error {

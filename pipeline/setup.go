@@ -134,8 +134,8 @@ func (w *worker[T]) sampled(rank int) plan.Span {
 // makePlan passes the sample along the shares, and has rank 0 plan from what it shows.
 func (w *worker[T]) makePlan(ctx context.Context) error {
 	type facts struct {
-		Counts    []plan.LiveCount
-		BatchRows int
+		Counts     []plan.LiveCount
+		MaxJobRows int
 	}
 	drawn, counts, err := w.runSample(ctx)
 	if err != nil {
@@ -143,7 +143,7 @@ func (w *worker[T]) makePlan(ctx context.Context) error {
 	}
 	mine := facts{Counts: counts}
 	if !w.held.Empty() {
-		mine.BatchRows = w.device.BatchRows(w.held.First, w.held.End)
+		mine.MaxJobRows = w.device.BatchRows(w.held.First, w.held.End)
 	}
 	type answer struct {
 		Plan                  plan.Plan
@@ -154,7 +154,7 @@ func (w *worker[T]) makePlan(ctx context.Context) error {
 		for rank, theirs := range all {
 			// With more ranks than layers, some had no layers to ask their device about.
 			// They may still get a stage in a further copy, so they take rank 0's answer.
-			w.ranks[rank].BatchRows, counts = cmp.Or(theirs.BatchRows, all[0].BatchRows), append(counts, theirs.Counts...)
+			w.ranks[rank].MaxJobRows, counts = cmp.Or(theirs.MaxJobRows, all[0].MaxJobRows), append(counts, theirs.Counts...)
 		}
 		a.Plan, err = plan.Make(sizes(w.layers), w.ranks, drawn, counts, w.planOptions)
 		for rank, threads := range a.Plan.Threads {

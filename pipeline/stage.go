@@ -17,7 +17,7 @@ import (
 func (w *worker[T]) startStage(ctx context.Context, tasks *errgroup.Group, in <-chan *packet[T], deliver func(*packet[T]) error) {
 	info := w.device.Info()
 	running := make(chan struct{}, info.Depth)
-	results := make(chan chan *packet[T], w.plan.Queue)
+	results := make(chan chan *packet[T], w.plan.QueuedBatches)
 
 	tasks.Go(panics.Guard(func() error {
 		var next *packet[T]
@@ -71,7 +71,7 @@ func (w *worker[T]) startStage(ctx context.Context, tasks *errgroup.Group, in <-
 // make it so is returned as next.
 func (w *worker[T]) withQueued(first *packet[T], in <-chan *packet[T], tileRows int) (packets []*packet[T], next *packet[T]) {
 	packets, rows, batches := []*packet[T]{first}, len(first.rows.IDs), first.batches
-	for len(in) > 0 && rows < min(w.plan.Batch, plan.FullTiles*tileRows)/2 && batches < w.plan.InFlight/2 {
+	for len(in) > 0 && rows < min(w.plan.Batch, plan.EfficientJobTiles*tileRows)/2 && batches < w.plan.InFlight/2 {
 		p := <-in
 		if rows+len(p.rows.IDs) > w.plan.Batch || (p.rows.Sparse == nil) != (first.rows.Sparse == nil) {
 			return packets, p

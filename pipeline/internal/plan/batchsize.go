@@ -19,8 +19,8 @@ const (
 	// size. A batch is copied several times on its way, and a larger one is no faster. So a
 	// size beyond this limit is lowered to fit maxBatchBytes.
 	userBatchFactor = 4
-	// FullTiles is the number of tiles in a job at which one part-filled tile hardly matters.
-	FullTiles = 64
+	// EfficientJobTiles is the number of tiles in a job at which one part-filled tile hardly matters.
+	EfficientJobTiles = 64
 )
 
 // chooseBatch returns the batch size, which balances two losses. Each batch costs a
@@ -42,15 +42,15 @@ func (p *Plan) chooseBatch(m *timeModel, ranks []Rank, o Options) int {
 		perTile := float64(device.TileRows) * perLiveRow / seconds
 		inputsPerTile, meanInputsPerTile = max(inputsPerTile, perTile), meanInputsPerTile+perTile/float64(len(p.Spans))
 		slowest, tileRows = max(slowest, seconds), max(tileRows, device.TileRows)
-		rows = min(rows, float64(device.BatchRows)/m.live[s.First])
+		rows = min(rows, float64(device.MaxJobRows)/m.live[s.First])
 		if device.Footprint.Threads == 0 {
-			gpuRows = max(gpuRows, device.BatchRows)
+			gpuRows = max(gpuRows, device.MaxJobRows)
 		}
 	}
 
 	budget := maxBatchBytes * math.Sqrt(max(float64(tileRows)/16, 1))
 	maxRows := budget / (p.heldValues(m, o) * float64(o.ElementBytes))
-	rows = min(rows, FullTiles*inputsPerTile, max(maxBatchSeconds/slowest, 4*inputsPerTile))
+	rows = min(rows, EfficientJobTiles*inputsPerTile, max(maxBatchSeconds/slowest, 4*inputsPerTile))
 	if busy := len(p.Spans); busy > 1 && m.sample.Inputs > 0 {
 		// Each batch wastes half a tile and its fixed cost. waste is that time, counted in inputs.
 		waste := meanInputsPerTile/2 + perBatchSeconds/slowest
@@ -66,9 +66,9 @@ func (p *Plan) chooseBatch(m *timeModel, ranks []Rank, o Options) int {
 	}
 
 	maxRows = min(maxRows, budget/(2*m.entries()*float64(o.ElementBytes)+rowBytes))
-	// The user's size is never lowered below FullTiles tiles, below what a GPU says that
+	// The user's size is never lowered below EfficientJobTiles tiles, below what a GPU says that
 	// it can use, or below the plan's own choice.
-	within := func(rows float64) int { return max(max(int(rows)/tileRows, FullTiles)*tileRows, gpuRows, best) }
+	within := func(rows float64) int { return max(max(int(rows)/tileRows, EfficientJobTiles)*tileRows, gpuRows, best) }
 	if o.Batch <= within(userBatchFactor*maxRows) {
 		return o.Batch
 	}
@@ -105,7 +105,7 @@ func (p *Plan) heldValues(m *timeModel, o Options) float64 {
 	for _, layer := range p.MergeBefore {
 		held = max(held, dense(layer, m.layers[layer-1].Neurons))
 	}
-	if last := len(m.layers); o.Values {
+	if last := len(m.layers); o.ReturnsActivations {
 		held = max(held, dense(last, m.layers[last-1].Out))
 	}
 	return held

@@ -6,7 +6,7 @@ import "math"
 // gather kernel takes for one edge.
 const (
 	neuronEdges = 2  // adding one neuron's bias, clamping and storing it
-	passEdges   = 5  // one pass of a step such as a LayerNorm over one activation
+	visitEdges  = 5  // one pass of a step such as a LayerNorm over one activation
 	entryEdges  = 16 // writing one non-zero of an input into a tile
 	packEdges   = 4  // moving one activation, when live rows are packed into fewer tiles
 	mergeEdges  = 64 // copying one activation to the host and back, to look for identical rows
@@ -65,7 +65,7 @@ func (m *timeModel) entries() float64 {
 // rows of part-filled tiles the device computes for each input row.
 func (m *timeModel) seconds(layer int, r Rates, padding float64) float64 {
 	l := &m.layers[layer]
-	gathered := float64(l.GatherEdges + neuronEdges*l.Neurons + passEdges*l.Passes)
+	gathered := float64(l.GatherEdges + neuronEdges*l.Neurons + visitEdges*l.ActivationVisits)
 	// A tile is packed if any of its rows die. Once a quarter of the rows die, nearly every tile is.
 	dying := max(1-m.live[layer+1]/m.live[layer], 0)
 	gathered += packEdges * float64(l.Neurons) * min(4*dying, 1)

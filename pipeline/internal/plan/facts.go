@@ -23,15 +23,15 @@ type Layer struct {
 	Neurons, BlockEdges, GatherEdges int
 	// CPUBytes is the layer's size once it is loaded on a CPU.
 	CPUBytes int
-	// Passes counts the activations of one row that steps other than the product
+	// ActivationVisits counts the activations of one row that steps other than the product
 	// visit, such as a LayerNorm. An activation counts once for each visit.
-	Passes int
+	ActivationVisits int
 	// ContinuesBlock says that the layer is in the same residual block as the one before it,
 	// so that no cut and no merging of rows may come between them.
 	ContinuesBlock bool
-	// Scratch is the temporary bytes needed to read the layer from its file. They are
+	// ReadScratchBytes is the temporary bytes needed to read the layer from its file. They are
 	// freed before the layer is analysed.
-	Scratch int
+	ReadScratchBytes int
 	// LoadSeconds is how long the layer took to read and analyse.
 	LoadSeconds float64
 }
@@ -43,8 +43,8 @@ type Rank struct {
 	stage.Info
 	Footprint stage.Footprint
 	Rates     Rates
-	// BatchRows is the most rows that are worth giving to the device in one job.
-	BatchRows int
+	// MaxJobRows is the most rows that are worth giving to the device in one job.
+	MaxJobRows int
 }
 
 // withThreads returns the rank as it would be with at most n threads. Its speed
@@ -69,16 +69,16 @@ type Sample struct {
 	Entries int // non-zeros in the rows drawn
 }
 
-// Stretch is the number of consecutive sample rows over which [LiveCount.Densest] is
+// DensestRunRows is the number of consecutive sample rows over which [LiveCount.Densest] is
 // counted. Such a run stands for the rows that are in flight at one time.
-const Stretch = 64
+const DensestRunRows = 64
 
 // A LiveCount says how many rows of the sample are not all zero after a layer.
 type LiveCount struct {
 	Live int
 	// Distinct is how many of the live rows differ. Without folding, it equals Live.
 	Distinct int
-	// Densest is the most live rows among any [Stretch] consecutive rows of the sample.
+	// Densest is the most live rows among any [DensestRunRows] consecutive rows of the sample.
 	Densest int
 }
 
@@ -87,10 +87,10 @@ type LiveCount struct {
 // skips many inputs between its rows, can miss such a run, so the estimate is then 1.
 func (c LiveCount) maxLive(s Sample) float64 {
 	const maxGap, margin = 128, 4
-	if s.Rows < Stretch || s.Inputs > maxGap*s.Rows {
+	if s.Rows < DensestRunRows || s.Inputs > maxGap*s.Rows {
 		return 1
 	}
-	return min(float64(c.Densest+margin)/Stretch, 1)
+	return min(float64(c.Densest+margin)/DensestRunRows, 1)
 }
 
 // Options are what the user asked for.
@@ -100,9 +100,9 @@ type Options struct {
 	// AutoStages lets the plan choose the number of stages.
 	AutoStages bool
 	Fold       bool
-	// Values says that the caller wants the last layer's activations, and not only
+	// ReturnsActivations says that the caller wants the last layer's activations, and not only
 	// the numbers of the live rows.
-	Values bool
+	ReturnsActivations bool
 	// ElementBytes is the size of an activation.
 	ElementBytes int
 }

@@ -33,7 +33,7 @@ func (l *Layer) Bytes(f stage.Footprint) float64 { return float64(l.CPUBytes) * 
 
 // ReadingBytes returns the temporary memory that it takes to read and analyse a layer.
 func (l *Layer) ReadingBytes(o Options) float64 {
-	bytes := float64(readEdgeBytes*l.Edges + max(analysisEdgeBytes*l.Edges, l.Scratch) + readNeuronBytes*l.Out)
+	bytes := float64(readEdgeBytes*l.Edges + max(analysisEdgeBytes*l.Edges, l.ReadScratchBytes) + readNeuronBytes*l.Out)
 	if o.Fold {
 		return 2 * bytes // folding keeps a layer until the next is read, and copies it
 	}
@@ -42,12 +42,12 @@ func (l *Layer) ReadingBytes(o Options) float64 {
 
 // A sizing holds the settings that a plan can lower to save memory.
 type sizing struct {
-	batch, window int // as in Plan
-	threads       int // the most that any rank has
+	batch, inFlight int // as in Plan
+	threads         int // the most that any rank has
 }
 
 // minimal is the sizing that needs the least memory.
-var minimal = sizing{batch: 1, window: 1, threads: 1}
+var minimal = sizing{batch: 1, inFlight: 1, threads: 1}
 
 // A memoryModel predicts the most host memory that a rank needs.
 type memoryModel struct {
@@ -76,7 +76,7 @@ func newMemoryModel(layers []Layer, time *timeModel, o Options) *memoryModel {
 		widths, reading = append(widths, float64(max(in, l.Neurons))), append(reading, l.ReadingBytes(o))
 		perLiveRow, in = append(perLiveRow, rowBytes+element*float64(l.Neurons)), l.Neurons
 	}
-	if perLiveRow[len(layers)] = rowBytes; o.Values {
+	if perLiveRow[len(layers)] = rowBytes; o.ReturnsActivations {
 		perLiveRow[len(layers)] += element * float64(layers[len(layers)-1].Out)
 	}
 	perInput := slices.Clone(perLiveRow)
@@ -129,7 +129,7 @@ func (m *memoryModel) bufferBytes(r *Rank, s Span, size sizing) float64 {
 		each = max(m.batchBytes(Span{0, 1}, size.batch), m.batchBytes(Span{s.End, s.End + 1}, size.batch))
 	}
 	// A job's results exist twice: in each thread's buffer, and joined into one.
-	held := min(size.window, 2*maxQueued+2) + 2*min(r.Depth, size.window)
+	held := min(size.inFlight, 2*maxQueued+2) + 2*min(r.Depth, size.inFlight)
 	return bufferSlack * float64(held) * each
 }
 
@@ -140,9 +140,9 @@ func (m *memoryModel) rootBytes(r *Rank, size sizing, copies int) float64 {
 	if !r.Budget.WithRoot {
 		return 0
 	}
-	const waitingWindows = 2
+	const resultsPerInput = 2
 	input, output := m.inputOutputBytes(size.batch)
-	return float64(copies*size.window) * (input + waitingWindows*output) / float64(r.Budget.Sharing)
+	return float64(copies*size.inFlight) * (input + resultsPerInput*output) / float64(r.Budget.Sharing)
 }
 
 // need returns the most host memory that a rank needs for the layers s, when the pipeline

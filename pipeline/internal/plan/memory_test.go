@@ -33,7 +33,7 @@ func square(n, width int) []Layer {
 // planFor plans for a million inputs whose rows all stay live.
 func planFor(layers []Layer, ranks []Rank, o Options) (Plan, error) {
 	o.ElementBytes = 4
-	return Make(layers, ranks, Sample{Inputs: 1e6, Rows: 100, Entries: 1000}, slices.Repeat([]LiveCount{{100, 100, Stretch}}, len(layers)), o)
+	return Make(layers, ranks, Sample{Inputs: 1e6, Rows: 100, Entries: 1000}, slices.Repeat([]LiveCount{{100, 100, DensestRunRows}}, len(layers)), o)
 }
 
 func TestStagesAreCutByMemoryAsWellAsByTime(t *testing.T) {
@@ -51,7 +51,7 @@ func TestStagesAreCutByMemoryAsWellAsByTime(t *testing.T) {
 
 func TestBatchesAndThenThreadsAreGivenUp(t *testing.T) {
 	on := func(budget int64) Plan {
-		p, err := planFor(square(2, 1<<16), cpuRanks(1, 16, budget), Options{Values: true})
+		p, err := planFor(square(2, 1<<16), cpuRanks(1, 16, budget), Options{ReturnsActivations: true})
 		require.NoError(t, err)
 		return p
 	}
@@ -68,13 +68,13 @@ func TestRowsThatDieLeaveRoomUnlessTheLiveOnesLieTogether(t *testing.T) {
 		require.NoError(t, err)
 		return p.Batch
 	}
-	spread, sorted, unknown := batch(50_000, 4), batch(50_000, Stretch), batch(1e9, 4)
+	spread, sorted, unknown := batch(50_000, 4), batch(50_000, DensestRunRows), batch(1e9, 4)
 	assert.Equal(t, []int{8 * sorted, sorted}, []int{spread, unknown})
 }
 
 func TestAHugeBatchIsLoweredEvenWithMemoryToSpare(t *testing.T) {
 	for asked, want := range map[int]int{7: 7, 10_000: 10_000, 2e9: 4096} {
-		p, err := planFor(square(2, 1024), cpuRanks(2, 1, 1<<40), Options{Batch: asked, Values: true})
+		p, err := planFor(square(2, 1024), cpuRanks(2, 1, 1<<40), Options{Batch: asked, ReturnsActivations: true})
 		require.NoError(t, err)
 		assert.Equal(t, want, p.Batch)
 	}
@@ -100,7 +100,7 @@ func TestPlansFitAndRemediesWork(t *testing.T) {
 			layers = append(layers, l)
 		}
 		n, threads, budget := 1+random.IntN(6), 1+random.IntN(8), int64(8+random.IntN(60))<<20
-		o := Options{Stages: random.IntN(n + 1), Values: random.IntN(2) == 0, Batch: random.IntN(2) << random.IntN(20)}
+		o := Options{Stages: random.IntN(n + 1), ReturnsActivations: random.IntN(2) == 0, Batch: random.IntN(2) << random.IntN(20)}
 		p, err := planFor(layers, cpuRanks(n, threads, budget), o)
 		if err == nil {
 			seen["fits"]++
@@ -114,10 +114,10 @@ func TestPlansFitAndRemediesWork(t *testing.T) {
 		for remedy, retry := range map[string]func(int) (Plan, error){
 			`Options.Memory to (\d+)MiB`: func(x int) (Plan, error) { return planFor(layers, cpuRanks(n, threads, int64(x)<<20), o) },
 			`Options.Stages to (\d+)`: func(x int) (Plan, error) {
-				return planFor(layers, cpuRanks(n, threads, budget), Options{Stages: x, Values: o.Values})
+				return planFor(layers, cpuRanks(n, threads, budget), Options{Stages: x, ReturnsActivations: o.ReturnsActivations})
 			},
 			`as (\d+) stages`: func(x int) (Plan, error) {
-				return planFor(layers, cpuRanks(x, threads, budget), Options{Values: o.Values})
+				return planFor(layers, cpuRanks(x, threads, budget), Options{ReturnsActivations: o.ReturnsActivations})
 			},
 		} {
 			if m := regexp.MustCompile(remedy).FindStringSubmatch(err.Error()); m != nil {

@@ -16,8 +16,8 @@ type Plan struct {
 	// Batch is the number of input rows in a batch. InFlight is the most batches that
 	// one copy of the pipeline has in flight.
 	Batch, InFlight int
-	// Queue is how many batches may wait at either end of a stage.
-	Queue int
+	// QueuedBatches is how many batches may wait at either end of a stage.
+	QueuedBatches int
 	// Threads and Memory are indexed like Spans. They give each rank's number of compute
 	// threads, and the most host memory that it is expected to hold, in bytes.
 	Threads []int
@@ -74,7 +74,7 @@ func Make(layers []Layer, ranks []Rank, s Sample, counts []LiveCount, o Options)
 type planner struct {
 	Options
 	layers []Layer
-	units  int // how many parts no cut may divide; see unitAt
+	blocks int // the most stages that the layers can be cut into
 	ranks  []Rank
 	memory *memoryModel
 	time   *timeModel // nil in Check and CheckLayer, which run before the sample
@@ -84,13 +84,13 @@ func newPlanner(layers []Layer, ranks []Rank, time *timeModel, o Options) *plann
 	pl := &planner{Options: o, layers: layers, ranks: ranks, time: time, memory: newMemoryModel(layers, time, o)}
 	for _, l := range layers {
 		if !l.ContinuesBlock {
-			pl.units++
+			pl.blocks++
 		}
 	}
 	return pl
 }
 
-func (pl *planner) requestedStages() int { return min(cmp.Or(pl.Stages, len(pl.ranks)), pl.units) }
+func (pl *planner) requestedStages() int { return min(cmp.Or(pl.Stages, len(pl.ranks)), pl.blocks) }
 
 // plan returns the best plan with the given number of stages, or nil if none fits.
 func (pl *planner) plan(stages int, tolerance cutTolerance) (best *Plan) {
@@ -106,12 +106,12 @@ func (pl *planner) plan(stages int, tolerance cutTolerance) (best *Plan) {
 	for copyRanks := range slices.Chunk(pl.ranks[:len(first.Spans)], stages) {
 		// A stage needs a batch for each job that it runs at once, and one more waiting.
 		// A further batch at each cut absorbs small differences in the stages' speeds.
-		window := stages - 1
+		inFlight := stages - 1
 		for _, r := range copyRanks {
-			window += r.Depth + 1
+			inFlight += r.Depth + 1
 			wanted.threads, tileRows = max(wanted.threads, r.Footprint.Threads), max(tileRows, r.withThreads(1).TileRows)
 		}
-		wanted.window = max(wanted.window, window)
+		wanted.inFlight = max(wanted.inFlight, inFlight)
 	}
 
 	// The first sizing that fits may force uneven cuts, so the next few are tried too.
@@ -134,8 +134,8 @@ func (pl *planner) plan(stages int, tolerance cutTolerance) (best *Plan) {
 
 // fallbacks returns the sizing itself, and then ones that need less and less memory.
 // It lowers first what costs the least time: the batch, down to a tile for each thread;
-// the threads; the window, down to stages+1; the batch, down to one row; and last the
-// rest of the window.
+// the threads; the batches in flight, down to stages+1; the batch, down to one row; and
+// last the batches in flight, down to one.
 func (size sizing) fallbacks(stages, tileRows int) []sizing {
 	sizes := []sizing{size}
 	lower := func(n *int, least, step int) {
@@ -150,9 +150,9 @@ func (size sizing) fallbacks(stages, tileRows int) []sizing {
 		}
 		lower(&size.threads, size.threads/2, 1)
 	}
-	lower(&size.window, stages+1, 1)
+	lower(&size.inFlight, stages+1, 1)
 	lower(&size.batch, 1, 1)
-	lower(&size.window, 1, 1)
+	lower(&size.inFlight, 1, 1)
 	return sizes
 }
 
@@ -175,7 +175,7 @@ func (pl *planner) planSizing(stages int, size sizing, tolerance cutTolerance) *
 	for i, r := range ranks {
 		ranks[i] = r.withThreads(size.threads)
 	}
-	p := &Plan{Stages: stages, MergeBefore: pl.time.mergeBefore, Batch: size.batch, InFlight: size.window, Queue: min(size.window, maxQueued)}
+	p := &Plan{Stages: stages, MergeBefore: pl.time.mergeBefore, Batch: size.batch, InFlight: size.inFlight, QueuedBatches: min(size.inFlight, maxQueued)}
 	p.Spans = pl.cut(ranks, stages, size, tolerance, func(r *Rank, layer int) float64 { return pl.time.seconds(layer, r.Rates, padding(r, size.batch)) })
 	if p.Spans == nil {
 		return nil
@@ -187,12 +187,12 @@ func (pl *planner) planSizing(stages int, size sizing, tolerance cutTolerance) *
 			own.threads--
 		}
 		ranks[i], p.Threads = r.withThreads(own.threads), append(p.Threads, own.threads)
-		// A run with few inputs never fills its batches or its window, so it reports less memory.
+		// A run with few inputs has fewer and smaller batches in flight, so it reports less memory.
 		inputs := pl.time.sample.Inputs
 		if inputs > 0 {
 			own.batch = min(own.batch, inputs)
 			own.threads = min(own.threads, inputs)
-			own.window = min(own.window, (inputs+own.batch-1)/own.batch)
+			own.inFlight = min(own.inFlight, (inputs+own.batch-1)/own.batch)
 		}
 		inputBytes, _ := pl.memory.inputOutputBytes(inputs)
 		p.Memory = append(p.Memory, r.Budget.Expected(int64(inputBytes))+int64(pl.memory.need(r, s, own, p.Copies())))

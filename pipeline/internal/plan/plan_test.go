@@ -18,7 +18,7 @@ func rank(host string, nanoseconds float64) Rank {
 	return Rank{
 		Site: topology.Site{Host: topology.Host{Name: host}, Cores: 1024}, Budget: memory.Budget{Bytes: 1 << 40},
 		Info:  stage.Info{Name: "cpu", Depth: 1, TileRows: tileRows},
-		Rates: Rates{nanoseconds * 1e-9, nanoseconds * 1e-9}, BatchRows: 1 << 15,
+		Rates: Rates{nanoseconds * 1e-9, nanoseconds * 1e-9}, MaxJobRows: 1 << 15,
 	}
 }
 

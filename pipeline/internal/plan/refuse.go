@@ -47,7 +47,7 @@ func (pl *planner) refusal() error {
 	byRoom := func(a, b Rank) int { return cmp.Compare(a.Budget.Room(), b.Budget.Room()) }
 	least, most := slices.MinFunc(pl.ranks, byRoom), slices.MaxFunc(pl.ranks, byRoom)
 	for s := (Span{}); s.End < len(pl.layers); {
-		if s = pl.unitAt(s.End); pl.memory.need(&most, s, minimal, 1) > float64(most.Budget.Room()) {
+		if s = pl.blockAt(s.End); pl.memory.need(&most, s, minimal, 1) > float64(most.Budget.Room()) {
 			if s.End == s.First+1 {
 				return pl.tooLarge(fmt.Sprint("layer ", s.End), s, &most)
 			}
@@ -126,8 +126,8 @@ func sufficientBudget(enough func(bytes int64) bool) int64 {
 func (pl *planner) ranksNeeded() (ranks int) {
 	for first := 0; first < len(pl.layers); ranks++ {
 		r, end := &pl.ranks[min(ranks, len(pl.ranks)-1)], first
-		for end < len(pl.layers) && pl.memory.need(r, Span{first, pl.unitAt(end).End}, minimal, 1) <= float64(r.Budget.Room()) {
-			end = pl.unitAt(end).End
+		for end < len(pl.layers) && pl.memory.need(r, Span{first, pl.blockAt(end).End}, minimal, 1) <= float64(r.Budget.Room()) {
+			end = pl.blockAt(end).End
 		}
 		if end == first {
 			return 0
@@ -137,9 +137,9 @@ func (pl *planner) ranksNeeded() (ranks int) {
 	return ranks
 }
 
-// unitAt returns the unit that begins at a layer. A unit is what no cut may divide: a
-// residual block, or one layer outside any block.
-func (pl *planner) unitAt(first int) Span {
+// blockAt returns the block that begins at a layer. A block is what no cut may divide: a
+// residual block, or one layer outside any.
+func (pl *planner) blockAt(first int) Span {
 	end := first + 1
 	for end < len(pl.layers) && pl.layers[end].ContinuesBlock {
 		end++

@@ -33,7 +33,7 @@ func (pl *planner) fastest(best *Plan) *Plan {
 // stageCounts lists, in ascending order, the most stages that each number of copies allows.
 func (pl *planner) stageCounts() (counts []int) {
 	for copies := len(pl.ranks); copies > 0; copies-- {
-		counts = append(counts, min(len(pl.ranks)/copies, pl.units))
+		counts = append(counts, min(len(pl.ranks)/copies, pl.blocks))
 	}
 	return slices.Compact(counts)
 }
