@@ -11,8 +11,8 @@ import (
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-// join does what every rank does before its stage starts: it checks that the ranks
-// agree, starts the watchdog, and opens the rank's device.
+// join does what every rank does before its stage starts: it starts
+// the watchdog, and opens the rank's device.
 //
 // leave undoes that. It takes the pipeline's failure, if any, and returns it in
 // preference to an error from closing the device, which would only be its consequence.
@@ -25,7 +25,7 @@ func join[T sparse.Float](ctx context.Context, group *collectives.Group, network
 	// Ranks that Open starts share their arguments, and can't stop one at a time.
 	if err == nil && options.Group != nil && group.Size() > 1 {
 		// Agreeing waits for all ranks, so one that comes late is not taken for dead.
-		if err = agree(ctx, network, options); err == nil {
+		if err = ranks.Agree(ctx, group, ranks.Same("RankTimeout", options.RankTimeout)); err == nil {
 			// The watchdog outlasts ctx, whose end fails the group if the pipeline is still open.
 			stopWatching = ranks.Watchdog{Group: group, Timeout: options.RankTimeout, SetBy: "Options.RankTimeout"}.Start(context.WithoutCancel(ctx))
 		}
@@ -42,17 +42,4 @@ func join[T sparse.Float](ctx context.Context, group *collectives.Group, network
 		defer stopWatching()
 		return cmp.Or(failure, device.Close())
 	}, nil
-}
-
-// agree checks what package pipeline can't. Each rank reads only some of the
-// layers, so only a fingerprint shows that they were given different files.
-func agree[T sparse.Float](ctx context.Context, network sparse.Network, options Options[T]) error {
-	source := "one in memory"
-	if files, ok := network.(interface{ Fingerprint() string }); ok {
-		source = "files with fingerprint " + files.Fingerprint()
-	}
-	return ranks.Agree(ctx, options.Group.Key("millrace network"), []ranks.Setting{
-		{Name: "the network", Value: source},
-		{Name: "RankTimeout", Value: options.RankTimeout.String()},
-	})
 }

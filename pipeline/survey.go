@@ -20,20 +20,26 @@ func (w *worker[T]) agree(ctx context.Context) error {
 	if w.options.AutoStages {
 		stages = "auto"
 	}
-	err := ranks.Agree(ctx, w.key("settings"), []ranks.Setting{
-		{Name: "precision", Value: fmt.Sprint(8 * raw.Size[T]())},
-		{Name: "the number of layers", Value: fmt.Sprint(w.network.Len())},
-		{Name: "the number of stages", Value: stages},
-		{Name: "the batch size", Value: fmt.Sprint(w.options.Batch)},
-		{Name: "folding", Value: fmt.Sprint(w.options.Fold)},
-		{Name: "whether activations are wanted", Value: fmt.Sprint(!w.options.CategoriesOnly)},
-		{Name: "the number of best classes", Value: fmt.Sprint(w.options.Top)},
-	})
-	if err == nil && w.network.Len() < 1 {
-		return errors.New("the network has no layers")
+	// Each rank reads only some of the layers, so only a fingerprint shows that they were given different files.
+	network := "one in memory"
+	if files, ok := w.network.(interface{ Fingerprint() string }); ok {
+		network = "files with fingerprint " + files.Fingerprint()
 	}
+	err := ranks.Agree(ctx, w.group,
+		ranks.Same("the network", network),
+		ranks.Same("precision", 8*raw.Size[T]()),
+		ranks.Same("the number of layers", w.network.Len()),
+		ranks.Same("the number of stages", stages),
+		ranks.Same("the batch size", w.options.Batch),
+		ranks.Same("folding", w.options.Fold),
+		ranks.Same("whether activations are wanted", !w.options.CategoriesOnly),
+		ranks.Same("the number of best classes", w.options.Top),
+	)
 	if err != nil {
 		return err
+	}
+	if w.network.Len() < 1 {
+		return errors.New("the network has no layers")
 	}
 	return w.options.validate(w.group.Size())
 }

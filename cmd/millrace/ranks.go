@@ -64,7 +64,7 @@ func onRanks(cmd *cobra.Command, f *runFlags, run rankFunc) error {
 				world.Abort(exitFailure)
 			},
 		}.Start(ctx)
-		if err = ranks.Agree(ctx, group.Key("command"), commandSettings(cmd)); err == nil {
+		if err = ranks.Agree(ctx, group, commandSettings(cmd)...); err == nil {
 			err = run(ctx, group)
 		}
 		if status := exitStatus(err); err == nil || status == exitDiffers || status == exitResume {
@@ -103,7 +103,7 @@ func awaitRanks(to string, timeout time.Duration) (arrived func()) {
 // commandSettings lists what the ranks of a job must have in common. Devices may
 // differ, and so may the paths of copies of one network.
 func commandSettings(cmd *cobra.Command) []ranks.Setting {
-	settings := []ranks.Setting{{Name: "the version", Value: buildVersion()}, {Name: "the command", Value: cmd.CommandPath()}}
+	settings := []ranks.Setting{ranks.Same("the version", buildVersion()), ranks.Same("the command", cmd.CommandPath())}
 	given := map[string]string{}
 	_, args, _ := cmd.Root().Find(os.Args[1:])
 	// These have been parsed once without error. Parsing again gives each one's text.
@@ -113,7 +113,7 @@ func commandSettings(cmd *cobra.Command) []ranks.Setting {
 	})
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		if flag.Name != "device" && flag.Name != "threads" && flag.Name != "memory" && flag.Name != "network" {
-			settings = append(settings, ranks.Setting{Name: "--" + flag.Name, Value: cmp.Or(given[flag.Name], "none")})
+			settings = append(settings, ranks.Same("--"+flag.Name, cmp.Or(given[flag.Name], "none")))
 		}
 	})
 	return settings

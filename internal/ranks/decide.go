@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/millrace-hpc/millrace/collectives"
 )
@@ -50,9 +51,15 @@ func FirstReason(ctx context.Context, key collectives.Key, mine string) (string,
 // A Setting is something that all ranks must have in common.
 type Setting struct{ Name, Value string }
 
-// Agree returns the same error on every rank if their settings differ.
-func Agree(ctx context.Context, key collectives.Key, settings []Setting) error {
-	_, err := Decide(ctx, key, settings, func(all [][]Setting) (bool, error) { return true, compare(all) })
+// Same returns the setting with a name and a value.
+func Same[V bool | int | string | time.Duration](name string, value V) Setting {
+	return Setting{name, fmt.Sprint(value)}
+}
+
+// Agree waits for all ranks, and returns the same error on each if their settings differ.
+// Each layer passes only what the layers below it can't see.
+func Agree(ctx context.Context, group *collectives.Group, settings ...Setting) error {
+	_, err := Decide(ctx, group.Key("millrace settings"), settings, func(all [][]Setting) (bool, error) { return true, compare(all) })
 	return err
 }
 
