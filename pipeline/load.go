@@ -21,7 +21,7 @@ import (
 // A summary is what every rank knows of a layer.
 type summary struct {
 	plan.Layer
-	Shape     program.Shape
+	Residual  int // as in [program.Shape]
 	KeepsZero bool
 	Bias, Cap float64 // the bias is NaN if it varies by neuron
 	Digest    uint64
@@ -157,7 +157,7 @@ func (ld *loader[T]) check(l *sparse.Layer) (checked, error) {
 		return checked{}, err
 	}
 	c := checked{lowered: lowered, summary: summary{
-		Layer: size, Shape: lowered.Shape, KeepsZero: program.KeepsZero(lowered),
+		Layer: size, Residual: lowered.Residual, KeepsZero: program.KeepsZero(lowered),
 		Bias: m.SharedBias(), Cap: lowered.Cap(), Digest: program.Digest(lowered),
 	}}
 	if !ld.fold {
@@ -193,9 +193,9 @@ func sizes(layers []summary) []plan.Layer {
 // markBlocks checks that layers fit together, and marks those that are in one block with the layer before.
 func markBlocks(layers []summary) error {
 	var chain program.Chain
-	for i := range layers {
+	for i, l := range layers {
 		layers[i].ContinuesBlock = chain.Inside()
-		if _, err := chain.Add(layers[i].Shape); err != nil {
+		if _, err := chain.Add(program.Shape{In: l.In, Out: l.Out, Residual: l.Residual}); err != nil {
 			return err
 		}
 	}

@@ -67,9 +67,13 @@ func (p *Pipeline[T]) Report() Report {
 // report returns the report of a pipeline that has just been opened.
 func (w *worker[T]) report() Report {
 	first, last := w.layers[0], w.layers[len(w.layers)-1]
+	var load time.Duration
+	for _, o := range w.outcomes {
+		load = max(load, o.Reading)
+	}
 	r := Report{
 		Ranks: len(w.ranks), Layers: len(w.layers), In: first.In, Out: last.Out, Bias: first.Bias, Cap: first.Cap,
-		Batch: w.plan.Batch, Load: w.reading, Prepare: max(w.now()-w.reading, 0),
+		Batch: w.plan.Batch, Load: load, Prepare: max(w.now()-load, 0),
 		FasterStages: w.plan.FasterStages, Speedup: w.plan.Speedup, Warnings: slices.Clip(w.warnings),
 	}
 	var digests []byte
@@ -93,9 +97,9 @@ func (w *worker[T]) report() Report {
 		}
 		slices.Sort(kernels)
 		r.Stages = append(r.Stages, Stage{
-			Rank: rank, Copy: rank / w.plan.Stages, Host: w.ranks[rank].Host.Name, Device: w.ranks[rank].Name, Rounding: w.ranks[rank].Rounding,
+			Rank: rank, Copy: rank / w.plan.Stages, Host: w.ranks[rank].Host.Name, Device: w.outcomes[rank].Device, Rounding: w.ranks[rank].Rounding,
 			Kernels: slices.Clip(slices.Compact(kernels)), First: s.First, End: s.End, Memory: w.plan.Memory[rank],
-			Handover: w.handovers[rank].String(),
+			Handover: w.outcomes[rank].Handover,
 		})
 	}
 	return r

@@ -27,11 +27,10 @@ type worker[T sparse.Float] struct {
 	dropFrom int
 	plan     plan.Plan
 	links    *ranks.Links[T]
-	tracing  bool
 
 	// Only rank 0 has these. All but the last have an entry for each rank.
-	ranks     []plan.Rank
-	handovers []handover
+	ranks []plan.Rank
+	outcomes []outcome
 	clocks    []time.Duration // what to add to the rank's time to get rank 0's, if tracing
 	warnings  []string
 }
@@ -145,40 +144,39 @@ func (w *worker[T]) makePlan(ctx context.Context) error {
 	if !w.held.Empty() {
 		mine.MaxJobRows = w.device.BatchRows(w.held.First, w.held.End)
 	}
-	type answer struct {
-		Plan                  plan.Plan
-		Tracing, FewerThreads bool
-	}
-	a, err := ranks.Decide(ctx, w.key("plan"), mine, func(all []facts) (a answer, err error) {
+	w.plan, err = ranks.Decide(ctx, w.key("plan"), mine, func(all []facts) (plan.Plan, error) {
 		var counts []plan.LiveCount
 		for rank, theirs := range all {
 			// With more ranks than layers, some had no layers to ask their device about.
 			// They may still get a stage in a further copy, so they take rank 0's answer.
 			w.ranks[rank].MaxJobRows, counts = cmp.Or(theirs.MaxJobRows, all[0].MaxJobRows), append(counts, theirs.Counts...)
 		}
-		a.Plan, err = plan.Make(sizes(w.layers), w.ranks, drawn, counts, w.planOptions)
-		for rank, threads := range a.Plan.Threads {
-			a.FewerThreads = a.FewerThreads || threads < w.ranks[rank].Footprint.Threads
-		}
-		a.Tracing = w.options.Trace != nil
-		return a, err
+		return plan.Make(sizes(w.layers), w.ranks, drawn, counts, w.planOptions)
 	})
 	if err != nil {
 		return err
 	}
-	w.plan, w.tracing = a.Plan, a.Tracing
-
 	rank := w.group.Rank()
-	if rank == 0 && w.plan.Batch < w.options.Batch && (drawn.Inputs == 0 || drawn.Inputs > w.plan.Batch) {
-		w.warn("batches of %d rows would take too much memory, so they are lowered to %d", w.options.Batch, w.plan.Batch)
-	}
 	if rank < len(w.plan.Threads) {
 		w.setThreads(w.plan.Threads[rank])
 	}
-	if a.FewerThreads {
-		return w.announceThreads(ctx)
+	if rank == 0 {
+		w.warnOfSavings(drawn.Inputs)
 	}
 	return nil
+}
+
+// warnOfSavings says what the plan has lowered to save memory. The first rank with fewer threads stands for all.
+func (w *worker[T]) warnOfSavings(inputs int) {
+	if w.plan.Batch < w.options.Batch && (inputs == 0 || inputs > w.plan.Batch) {
+		w.warn("batches of %d rows would take too much memory, so they are lowered to %d", w.options.Batch, w.plan.Batch)
+	}
+	for rank, threads := range w.plan.Threads {
+		if had := w.ranks[rank].Footprint.Threads; threads < had {
+			w.warn("rank %d has memory for only %d of its %d threads", rank, threads, had)
+			return
+		}
+	}
 }
 
 // runSample takes the sample from the rank before, or on rank 0 draws it, runs it
@@ -222,14 +220,45 @@ func (w *worker[T]) loadStage(ctx context.Context) error {
 	return nil
 }
 
-// ready waits until every rank is set up. It leaves in reading the longest time that any spent reading layers.
-func (w *worker[T]) ready(ctx context.Context) (err error) {
-	longest := []int64{int64(w.reading)}
-	if err := collectives.AllReduce(ctx, w.key("ready"), longest, collectives.Max); err != nil {
-		return err
+// openLinks lets each stage hand its results straight to the next stage's device, where that
+// can be done. A packet then carries no values, but a slot's number.
+func (w *worker[T]) openLinks(ctx context.Context) (err error) {
+	rank := w.group.Rank()
+	traffic := ranks.Traffic{Receives: w.plan.SpanOf(rank).First > 0, Sends: w.plan.SpanOf(rank+1).First > 0}
+	if traffic.Sends {
+		traffic.Rows, traffic.Width = w.plan.Batch, w.layers[w.plan.SpanOf(rank).End].In
 	}
-	w.reading = time.Duration(longest[0])
-	if w.tracing {
+	if w.fold {
+		traffic.NeedsHost = "folding compares rows on the host"
+	}
+	w.links, err = ranks.OpenLinks(ctx, w.group, w.device, traffic)
+	return err
+}
+
+// An outcome is what a rank tells rank 0 once it is set up, for the report.
+type outcome struct {
+	// Device is its name now, which gives the threads that the plan has left it.
+	Device  string
+	Reading time.Duration
+	// Handover is as in [Stage], and WhyHost is the WhyNot of [ranks.Links].
+	Handover, WhyHost string
+}
+
+// ready waits until every rank is set up.
+func (w *worker[T]) ready(ctx context.Context) error {
+	mine := outcome{Device: w.device.Info().Name, Reading: w.reading, Handover: "host", WhyHost: w.links.WhyNot}
+	if w.links.Sending {
+		mine.Handover = "device"
+	}
+	tracing, err := ranks.Decide(ctx, w.key("ready"), mine, func(all []outcome) (bool, error) {
+		w.outcomes = all
+		return w.options.Trace != nil, nil
+	})
+	// The first reason stands for all, since they mostly share a cause.
+	if rank := slices.IndexFunc(w.outcomes, func(o outcome) bool { return o.WhyHost != "" }); rank >= 0 {
+		w.warn("rank %d hands over to rank %d through the host: %s", rank, rank+1, w.outcomes[rank].WhyHost)
+	}
+	if tracing {
 		w.clocks, err = w.clockOffsets(ctx)
 	}
 	return err

@@ -118,18 +118,3 @@ func (w *worker[T]) setThreads(n int) {
 		sized.SetThreads(n)
 	}
 }
-
-// announceThreads tells rank 0 what the devices are called, now that some have fewer threads.
-func (w *worker[T]) announceThreads(ctx context.Context) error {
-	all, err := collectives.GatherValues(ctx, w.key("threads"), 0, w.device.Info())
-	warned := false
-	for rank, info := range all {
-		r := &w.ranks[rank]
-		if !warned && info != r.Info && rank < len(w.plan.Threads) {
-			warned = true
-			w.warn("rank %d has memory for only %d of its %d threads", rank, w.plan.Threads[rank], r.Footprint.Threads)
-		}
-		r.Info = info
-	}
-	return err
-}
