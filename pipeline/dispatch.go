@@ -18,6 +18,8 @@ type ticket[T sparse.Float] struct {
 	// inputs is nil if the copy that gets the ticket reads the rows itself.
 	inputs  *stage.Rows[T]
 	firstID int
+	// continued says that the caller gets these rows in one output with those of its next ticket.
+	continued bool
 	// These two are complete when done is closed.
 	out sparse.Output[T]
 	err error

@@ -25,6 +25,11 @@ func (s spoiled) Slice(first, end int) (*sparse.Batch[float32], error) {
 	return s.spoil(column(4, make([]float32, end-first)...)), nil
 }
 
+// standIn embeds a nil pointer to ours.
+type standIn struct{ spoiled }
+
+func (standIn) Dims() (rows, width int) { return 3, 4 }
+
 // negative claims fewer rows than none.
 type negative struct{ sparse.Inputs[float32] }
 
@@ -51,6 +56,7 @@ func TestOnlyOurOwnInputsSkipValidation(t *testing.T) {
 	require.True(t, alreadyValidated(generated))
 	for _, inputs := range []sparse.Inputs[float32]{
 		column(4, 1), spoiled{Inputs: packed}, &spoiled{Inputs: packed}, struct{ *files.Inputs[float32] }{packed},
+		standIn{},
 	} {
 		require.False(t, alreadyValidated(inputs), "%T", inputs)
 	}

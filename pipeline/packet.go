@@ -45,16 +45,23 @@ type event struct {
 }
 
 // A header opens the first message of a packet, before its ranges, events, row IDs and overflowed IDs.
-// The rows follow: sparse inputs in three messages (Start, Index and Value), and
-// dense inputs or activations, if there are any and they are not in a link's slot, in one. Any best classes
-// come before them, in two messages.
+// Each of its [packet.arrays] follows as a message of its own.
 type header struct {
 	Batch, Batches, Width int64
-	Copy, Slot            int64
-	// These say how many there are of each.
-	Ranges, Events, Overflowed, Values, Top int64
-	Sparse                                  bool
-	Sent                                    time.Duration
+	Copy, Slot, Top       int64
+	// These say how many there are of each. Starts is zero unless the rows are sparse.
+	Ranges, Events, Overflowed, Best, Starts, Values int64
+	Sent                                             time.Duration
+}
+
+// arrays returns the memory of the best classes and of the rows, but for any array that is empty.
+func (p *packet[T]) arrays() [][]byte {
+	arrays := [][]byte{raw.Bytes(p.best.Classes), raw.Bytes(p.best.Scores), raw.Bytes(p.rows.Values)}
+	if b := p.rows.Sparse; b != nil {
+		lo, hi := b.Start[0], b.Start[len(b.Start)-1]
+		arrays = append(arrays, raw.Bytes(b.Start), raw.Bytes(b.Index[lo:hi]), raw.Bytes(b.Value[lo:hi]))
+	}
+	return slices.DeleteFunc(arrays, func(a []byte) bool { return len(a) == 0 })
 }
 
 // spareBuffers is how many buffers of activations to keep for reuse: about as many as
@@ -84,8 +91,11 @@ func (e *endpoint[T]) send(ctx context.Context, to int, p *packet[T]) error {
 	h := header{
 		Batch: int64(p.batch), Batches: int64(p.batches), Width: int64(p.rows.Width), Ranges: int64(len(p.ranges)),
 		Copy: int64(p.copyIndex), Slot: int64(p.slot),
-		Events: int64(len(p.events)), Overflowed: int64(len(p.rows.Overflowed)), Values: int64(len(p.rows.Values)),
-		Top: int64(p.best.Top), Sparse: p.rows.Sparse != nil, Sent: e.now(),
+		Events: int64(len(p.events)), Overflowed: int64(len(p.rows.Overflowed)), Values: int64(entries(&p.rows)),
+		Top: int64(p.best.Top), Best: int64(len(p.best.Classes)), Sent: e.now(),
+	}
+	if b := p.rows.Sparse; b != nil {
+		h.Starts = int64(len(b.Start))
 	}
 	first, errHeader := binary.Append(nil, binary.LittleEndian, h)
 	first, errRanges := binary.Append(first, binary.LittleEndian, p.ranges)
@@ -97,28 +107,12 @@ func (e *endpoint[T]) send(ctx context.Context, to int, p *packet[T]) error {
 	if err := collectives.Send(ctx, key, to, slices.Concat(first, raw.Bytes(p.rows.IDs), raw.Bytes(p.rows.Overflowed))); err != nil {
 		return err
 	}
-	if h.Top > 0 {
-		if err := collectives.Send(ctx, key, to, p.best.Classes); err != nil {
-			return err
-		}
-		if err := collectives.Send(ctx, key, to, p.best.Scores); err != nil {
+	for _, array := range p.arrays() {
+		if err := collectives.Send(ctx, key, to, array); err != nil {
 			return err
 		}
 	}
-	if b := p.rows.Sparse; b != nil {
-		lo, hi := b.Start[0], b.Start[len(b.Start)-1]
-		if err := collectives.Send(ctx, key, to, b.Start); err != nil {
-			return err
-		}
-		if err := collectives.Send(ctx, key, to, b.Index[lo:hi]); err != nil {
-			return err
-		}
-		return collectives.Send(ctx, key, to, b.Value[lo:hi])
-	}
-	if h.Values == 0 {
-		return nil
-	}
-	return collectives.Send(ctx, key, to, p.rows.Values)
+	return nil
 }
 
 func (e *endpoint[T]) sendEnd(ctx context.Context, to int) error {
@@ -156,38 +150,27 @@ func (e *endpoint[T]) receive(ctx context.Context) (*packet[T], error) {
 	live := len(ids) - int(h.Overflowed)
 	p.rows = stage.Rows[T]{Width: int(h.Width), IDs: ids[:live:live], Overflowed: ids[live:]}
 
-	if p.best.Top = int(h.Top); h.Top > 0 {
-		if p.best.Classes, _, err = collectives.Recv[int32](ctx, key, from); err != nil {
-			return nil, err
-		}
-		if p.best.Scores, _, err = collectives.Recv[T](ctx, key, from); err != nil {
+	if h.Top > 0 {
+		p.best = sparse.Best[T]{Top: int(h.Top), Classes: make([]int32, h.Best), Scores: make([]T, h.Best)}
+	}
+	b := &sparse.Batch[T]{Width: p.rows.Width}
+	if h.Starts > 0 {
+		b.Start, b.Index, b.Value = make([]int64, h.Starts), make([]int32, h.Values), make([]T, h.Values)
+		p.rows.Sparse, b.Start[h.Starts-1] = b, h.Values // so that arrays covers all the entries
+	} else if h.Values > 0 {
+		p.rows.Values = spare.Resize(e.spare.Get(), int(h.Values))
+	}
+	for _, array := range p.arrays() {
+		if _, _, err := collectives.RecvInto(ctx, key, from, array); err != nil {
 			return nil, err
 		}
 	}
-	if h.Sparse {
-		p.rows.Sparse, err = e.receiveBatch(ctx, from, p.rows.Width)
-	} else if h.Values > 0 {
-		p.rows.Values = spare.Resize(e.spare.Get(), int(h.Values))
-		_, _, err = collectives.RecvInto(ctx, key, from, p.rows.Values)
+	for i := range slices.Backward(b.Start) {
+		b.Start[i] -= b.Start[0] // the sender's rows may be a range of a larger batch
 	}
 	p.events = append(p.events, event{
 		Rank: int64(e.group.Rank()), From: int64(from), Start: h.Sent, End: e.now(),
 		Batch: h.Batch, Batches: h.Batches, Rows: int64(len(p.rows.IDs)),
 	})
-	return p, err
-}
-
-func (e *endpoint[T]) receiveBatch(ctx context.Context, from, width int) (b *sparse.Batch[T], err error) {
-	b = &sparse.Batch[T]{Width: width}
-	if b.Start, _, err = collectives.Recv[int64](ctx, e.key("rows"), from); err != nil {
-		return nil, err
-	}
-	for i := range slices.Backward(b.Start) {
-		b.Start[i] -= b.Start[0]
-	}
-	if b.Index, _, err = collectives.Recv[int32](ctx, e.key("rows"), from); err != nil {
-		return nil, err
-	}
-	b.Value, _, err = collectives.Recv[T](ctx, e.key("rows"), from)
-	return b, err
+	return p, nil
 }

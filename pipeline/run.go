@@ -21,19 +21,19 @@ const reorderFactor = 2
 // the loop is left, it first lets the batches in flight finish, and the pipeline
 // can be used again. An error is the last thing yielded.
 func (p *Pipeline[T]) Run(ctx context.Context, inputs sparse.Inputs[T]) iter.Seq2[*sparse.Output[T], error] {
-	return p.results(ctx, func(ctx context.Context, submissions chan<- submission[T]) error {
+	return p.results(ctx, func(ctx context.Context, submitted chan<- *ticket[T]) error {
 		in, err := p.check(inputs)
 		if err != nil {
 			return err
 		}
-		return p.feed(ctx, 0, in.rows, in.slice, submissions)
+		return p.feed(ctx, 0, in.rows, in.slice, outputPerBatch, submitted)
 	})
 }
 
 // Deal is [Pipeline.Run] for the inputs in [Options.Local], from row first on. Each copy
 // of the pipeline reads its own: rank 0 only deals out ranges of rows, as copies have room.
 func (p *Pipeline[T]) Deal(ctx context.Context, first int) iter.Seq2[*sparse.Output[T], error] {
-	return p.results(ctx, func(ctx context.Context, submissions chan<- submission[T]) error {
+	return p.results(ctx, func(ctx context.Context, submitted chan<- *ticket[T]) error {
 		if argument.IsNil(p.worker.options.Local.Inputs) {
 			return errNoLocalInputs
 		}
@@ -45,17 +45,8 @@ func (p *Pipeline[T]) Deal(ctx context.Context, first int) iter.Seq2[*sparse.Out
 			return fmt.Errorf("there is no row %d to deal from, among %d", first, in.rows)
 		}
 		unread := func(int, int) (*stage.Rows[T], error) { return nil, nil }
-		return p.feed(ctx, first, in.rows-first, unread, submissions)
+		return p.feed(ctx, first, in.rows-first, unread, outputPerBatch, submitted)
 	})
-}
-
-// results yields the output of each batch that feed submits.
-func (p *Pipeline[T]) results(ctx context.Context, feed func(context.Context, chan<- submission[T]) error) iter.Seq2[*sparse.Output[T], error] {
-	return func(yield func(*sparse.Output[T], error) bool) {
-		if err := p.flow(ctx, feed, func(out *sparse.Output[T], _ bool) bool { return out.Rows == 0 || yield(out, nil) }); err != nil {
-			yield(nil, err)
-		}
-	}
 }
 
 // Infer returns the results of inputs as one output. Calls of a few rows each, from
@@ -105,7 +96,7 @@ func (p *Pipeline[T]) inferBatch(ctx context.Context, batch sparse.Inputs[T]) (*
 // are in flight at once, and none may be changed until its output is yielded.
 // It stops as [Pipeline.Run] does.
 func (p *Pipeline[T]) Stream(ctx context.Context, batches <-chan *sparse.Batch[T]) iter.Seq2[*sparse.Output[T], error] {
-	feed := func(ctx context.Context, submissions chan<- submission[T]) error {
+	return p.results(ctx, func(ctx context.Context, submitted chan<- *ticket[T]) error {
 		if err := argument.Require("channel of batches", batches); err != nil {
 			return err
 		}
@@ -117,7 +108,7 @@ func (p *Pipeline[T]) Stream(ctx context.Context, batches <-chan *sparse.Batch[T
 				}
 				in, err := p.check(batch)
 				if err == nil {
-					err = p.feed(ctx, first, in.rows, in.slice, submissions)
+					err = p.feed(ctx, first, in.rows, in.slice, oneOutput, submitted)
 				}
 				if err != nil {
 					return err
@@ -129,40 +120,32 @@ func (p *Pipeline[T]) Stream(ctx context.Context, batches <-chan *sparse.Batch[T
 				return context.Cause(ctx)
 			}
 		}
-	}
+	})
+}
+
+// A feeder submits tickets, and puts each on a channel.
+type feeder[T sparse.Float] func(ctx context.Context, submitted chan<- *ticket[T]) error
+
+// results yields the outputs of the tickets that feed submits, and then any error.
+func (p *Pipeline[T]) results(ctx context.Context, feed feeder[T]) iter.Seq2[*sparse.Output[T], error] {
 	return func(yield func(*sparse.Output[T], error) bool) {
-		var whole *sparse.Output[T]
-		err := p.flow(ctx, feed, func(out *sparse.Output[T], last bool) bool {
-			if whole = join(whole, out); !last {
-				return true
-			}
-			out, whole = whole, nil
-			return yield(out, nil)
-		})
-		if err != nil {
+		if err := p.flow(ctx, feed, yield); err != nil {
 			yield(nil, err)
 		}
 	}
 }
 
-// A submission is a ticket that has been queued, and whether it is the last of its inputs.
-type submission[T sparse.Float] struct {
-	*ticket[T]
-	last bool
-}
-
-// flow runs feed in a goroutine, and hands the outputs of its submissions to consume
-// for as long as that returns true.
-func (p *Pipeline[T]) flow(ctx context.Context, feed func(context.Context, chan<- submission[T]) error, consume func(out *sparse.Output[T], last bool) bool) error {
+// flow runs feed in a goroutine. It returns once none of its tickets is in flight.
+func (p *Pipeline[T]) flow(ctx context.Context, feed feeder[T], yield func(*sparse.Output[T], error) bool) error {
 	if err := argument.Require("context", ctx); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	submissions := make(chan submission[T], reorderFactor*p.worker.plan.Copies()*p.worker.plan.InFlight)
+	submitted := make(chan *ticket[T], reorderFactor*p.worker.plan.Copies()*p.worker.plan.InFlight)
 	feedErr := errors.New("the inputs ended the goroutine that read them, as t.Fatal does")
 	go func() {
-		defer close(submissions)
-		feedErr = panics.Catch(func() error { return feed(ctx, submissions) })
+		defer close(submitted)
+		feedErr = panics.Catch(func() error { return feed(ctx, submitted) })
 		if _, panicked := errors.AsType[*panics.Error](feedErr); panicked {
 			p.stop(feedErr)
 			<-p.stopped
@@ -170,16 +153,24 @@ func (p *Pipeline[T]) flow(ctx context.Context, feed func(context.Context, chan<
 	}()
 	defer func() {
 		cancel()
-		for unwanted := range submissions {
-			_, _ = p.await(ctx, unwanted.ticket) // a failure stays in p.err for the next call
+		for unwanted := range submitted {
+			_, _ = p.await(ctx, unwanted) // a failure stays in p.err for the next call
 		}
 	}()
 
-	for s := range submissions {
-		out, err := p.await(ctx, s.ticket)
-		if err != nil || !consume(out, s.last) {
+	var whole *sparse.Output[T]
+	for t := range submitted {
+		out, err := p.await(ctx, t)
+		if err != nil {
 			return err
 		}
+		if whole = join(whole, out); t.continued {
+			continue
+		}
+		if !yield(whole, nil) {
+			return nil
+		}
+		whole = nil
 	}
 	return feedErr
 }
@@ -191,13 +182,15 @@ func (p *Pipeline[T]) check(inputs sparse.Inputs[T]) (checkedInputs[T], error) {
 	return checkInputs(inputs, p.worker.layers[0].In)
 }
 
+// The rows of one feed make an output for each batch, or just one, even if there are no rows.
+const outputPerBatch, oneOutput = false, true
+
 // feed submits some rows a batch at a time. The caller numbers them from first.
-// No rows give one empty submission, since Stream owes an output for them too.
-func (p *Pipeline[T]) feed(ctx context.Context, first, rows int, slice func(from, end int) (*stage.Rows[T], error), submissions chan<- submission[T]) error {
-	if rows == 0 {
+func (p *Pipeline[T]) feed(ctx context.Context, first, rows int, slice func(from, end int) (*stage.Rows[T], error), joined bool, submitted chan<- *ticket[T]) error {
+	if rows == 0 && joined {
 		t := p.newTicket(nil, first, 0)
 		close(t.done)
-		submissions <- submission[T]{t, true}
+		submitted <- t
 	}
 	for from := 0; from < rows; {
 		if ctx.Err() != nil {
@@ -209,11 +202,11 @@ func (p *Pipeline[T]) feed(ctx context.Context, first, rows int, slice func(from
 			return err
 		}
 		t := p.newTicket(batch, first+from, end-from)
-		t.sent = make(chan struct{})
+		t.sent, t.continued = make(chan struct{}), joined && end < rows
 		if err := p.submit(t); err != nil {
 			return err
 		}
-		submissions <- submission[T]{t, end == rows}
+		submitted <- t
 		// Reading further ahead would only take memory, unless the next rows can join these.
 		if end-from >= p.dispatcher.smallRows {
 			select {

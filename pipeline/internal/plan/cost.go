@@ -1,7 +1,5 @@
 package plan
 
-import "math"
-
 // These are a layer's costs besides its edges. Each is a multiple of the time that the
 // gather kernel takes for one edge.
 const (
@@ -75,14 +73,10 @@ func (m *timeModel) seconds(layer int, r Rates, padding float64) float64 {
 	return (m.computed[layer] + padding) * (float64(l.BlockEdges)*r.Block + gathered*r.Gather)
 }
 
-// handover returns the seconds for each input row that a cut before a layer costs the
-// stage on either side. It is infinite inside a residual block, which forbids a cut there.
+// handover returns the seconds for each input row that a cut before a layer costs the stage on either side.
 func (m *timeModel) handover(layer int) float64 {
 	if layer == 0 || layer == len(m.layers) {
 		return 0
-	}
-	if m.layers[layer].ContinuesBlock {
-		return math.Inf(1)
 	}
 	return m.live[layer] * float64(m.layers[layer-1].Neurons) * handoverSeconds
 }

@@ -55,13 +55,14 @@ func mayHold(layers, stages int, canHold func(stage int, s Span) bool) bool {
 	return end == layers
 }
 
-// handover is [timeModel.handover]. With no time model, any cut outside a residual block is free.
+// handover is the cost of a cut before a layer. It is infinite inside a residual block, which
+// forbids a cut there. With no time model, any other cut is free.
 func (pl *planner) handover(layer int) float64 {
 	switch {
-	case pl.time != nil:
-		return pl.time.handover(layer)
 	case layer < len(pl.layers) && pl.layers[layer].ContinuesBlock:
 		return math.Inf(1)
+	case pl.time == nil:
+		return 0
 	}
-	return 0
+	return pl.time.handover(layer)
 }
