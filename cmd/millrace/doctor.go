@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,22 +24,11 @@ It fails on an error, and not on a warning.`,
 		Example: "  mpirun -n 4 millrace doctor\n  srun --mpi=pmix millrace doctor",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			run := func(ctx context.Context, group *collectives.Group) error { return examine(ctx, cmd, group) }
 			if _, err := mpi.Load(); err != nil && !mpi.Launched() {
-				// The report says why there is no MPI.
-				return collectives.Run(cmd.Context(), 1, func(ctx context.Context, group *collectives.Group) error {
-					return examine(ctx, cmd, group)
-				})
+				return collectives.Run(cmd.Context(), 1, run) // the report says why there is no MPI
 			}
-			mpi.Main(func(ctx context.Context, world *mpi.Comm) error {
-				group, err := collectives.Open(world)
-				if err != nil {
-					return err
-				}
-				if err = examine(ctx, cmd, group); err != nil {
-					group.Abort(err)
-				}
-				return cmp.Or(err, group.Close())
-			})
+			mpi.Main(func(ctx context.Context, world *mpi.Comm) error { return onChannel(ctx, world, run) })
 			return nil
 		},
 	}

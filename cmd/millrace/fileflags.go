@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -28,21 +29,13 @@ func (f *fileFlags) register(cmd *cobra.Command) {
 	flags, o := cmd.Flags(), &f.options
 	flags.StringVar(&f.network, "network", "", "`PATH` of the network: an ONNX model, safetensors, or a folder or tar archive of layers")
 	flags.Var(&f.inputs, "input", "`PATH` of the inputs, one a row: a file, a folder of shards, or - for standard input; may be repeated")
-	flags.Func("format", "text is `triplets|table|svmlight`: that of the inputs, or with none, of the layers", func(text string) error {
-		if o.Format = files.Format(text); text == "" || (&files.Options{Format: o.Format}).Validate() != nil {
-			return errors.New("want triplets, table or svmlight")
-		}
-		return nil
-	})
+	flags.Func("format", "text is `triplets|table|svmlight`: that of the inputs, or with none, of the layers",
+		oneOf(func(text string) { o.Format = files.Format(text) }, "triplets", "table", "svmlight"))
 	flags.Func("input-scale", "multiply the inputs by `S`, which may be written 1/255", setScale(&o.InputScale))
 	flags.StringVar(&o.LabelColumn, "label-column", "", "the name, or number from 1, of a table's column `C` of true classes, unless it is named label")
 	flags.Var((*namesFlag)(&o.SkipColumns), "skip-columns", "the names, or numbers from 1, of a table's columns `a,b,c` that are no features, or none to say that all are")
-	flags.Func("header", "`yes|no`: whether a table of inputs opens with a header, where that line could be a row", func(text string) error {
-		if o.Header = new(text == "yes"); !*o.Header && text != "no" {
-			return errors.New("want yes or no")
-		}
-		return nil
-	})
+	flags.Func("header", "`yes|no`: whether a table of inputs opens with a header, where that line could be a row",
+		oneOf(func(text string) { o.Header = new(text == "yes") }, "yes", "no"))
 	flags.BoolVar(&o.SkipEmptyRows, "skip-empty-rows", false, "leave out a table's rows of empty cells, so that later rows move up")
 	flags.BoolVar(&o.Pad, "pad", false, "take zeros for the last columns of narrow inputs, and for a bias file that a layer lacks")
 	flags.Func("layers", "take the first `N` layers (default all)", setCount(&o.Layers, math.MaxInt32))
@@ -50,12 +43,8 @@ func (f *fileFlags) register(cmd *cobra.Command) {
 	flags.Func("cap", "limit every activation to `C|none`, in place of the network's own cap", setCap(&o.Cap))
 	flags.Func("rows", "there are `N` inputs, which triplets cannot show if the last are all zero", setCount(&o.Rows, math.MaxInt32))
 	flags.Func("neurons", "triplet layers are `N` × N, and inputs are N wide", setCount(&o.Neurons, sparse.MaxWidth))
-	flags.Func("index-base", "triplets count from `0|1`, and so does svmlight, which needs this unless it shows which (default 1)", func(text string) error {
-		if o.ZeroBased, o.OneBased = text == "0", text == "1"; !o.ZeroBased && !o.OneBased {
-			return errors.New("want 0 or 1")
-		}
-		return nil
-	})
+	flags.Func("index-base", "triplets count from `0|1`, and so does svmlight, which needs this unless it shows which (default 1)",
+		oneOf(func(text string) { o.ZeroBased, o.OneBased = text == "0", text == "1" }, "0", "1"))
 	flags.BoolVar(&o.Transpose, "transpose", false, "swap the rows and columns of the network's files, or with no network, of the inputs")
 	flags.Func("activation", activationNames+" after every layer but the last, or a list of one a layer", setActivation(&o.Activation, true))
 	flags.Func("last-activation", activationNames+" after the last layer", setActivation(&o.LastActivation, false))
@@ -90,6 +79,17 @@ func (o *namesFlag) Set(text string) error {
 		*o = append(*o, name)
 	}
 	return nil
+}
+
+// oneOf refuses any text but one of the choices, which it passes to set.
+func oneOf(set func(string), choices ...string) func(string) error {
+	return func(text string) error {
+		if last := len(choices) - 1; !slices.Contains(choices, text) {
+			return fmt.Errorf("want %s or %s", strings.Join(choices[:last], ", "), choices[last])
+		}
+		set(text)
+		return nil
+	}
 }
 
 func setCount(dst *int, most int) func(string) error {

@@ -80,9 +80,6 @@ func newMicrobenchmark(name, summary string) *cobra.Command {
 	return cmd
 }
 
-// mostBenchRanks bounds --ranks, whose cost grows as its square.
-const mostBenchRanks = 1024
-
 func (m *microbenchmark) checkFlags(ranksGiven bool) error {
 	switch {
 	case m.api != "mpi" && m.api != "channel":
@@ -93,8 +90,8 @@ func (m *microbenchmark) checkFlags(ranksGiven bool) error {
 		return usageErrorf("--plot %s: the name must end in .svg or .png", quote.Name(m.plot))
 	case ranksGiven && mpi.Launched():
 		return usageErrorf("--ranks cannot be used under a launcher, which sets the number of ranks")
-	case m.ranks > mostBenchRanks:
-		return usageErrorf("--ranks must be at most %d, not %d", mostBenchRanks, m.ranks)
+	case m.ranks > maxRanks:
+		return usageErrorf("--ranks must be at most %d, not %d", maxRanks, m.ranks)
 	}
 	if err := m.checkConfig(m.ranks); err != nil || mpi.Launched() {
 		return err
@@ -117,11 +114,11 @@ func (m *microbenchmark) plotFormat() string {
 }
 
 func (m *microbenchmark) launch(ctx context.Context) error {
-	onChannel := func(ctx context.Context, all *collectives.Group) error {
+	measureChannel := func(ctx context.Context, all *collectives.Group) error {
 		return m.run(all.Rank(), func(table io.Writer) (*bench.Report, error) { return bench.Channel(ctx, all, m.Config, table) })
 	}
 	if !mpi.Launched() {
-		return collectives.Run(ctx, m.ranks, onChannel)
+		return collectives.Run(ctx, m.ranks, measureChannel)
 	}
 	if m.api == "mpi" {
 		mpi.KeepRegistrationCaches() // as in C; its buffers come from mpi.Alloc
@@ -133,14 +130,7 @@ func (m *microbenchmark) launch(ctx context.Context) error {
 		if m.api == "mpi" {
 			return m.run(world.Rank(), func(table io.Writer) (*bench.Report, error) { return bench.MPI(ctx, world, m.Config, table) })
 		}
-		all, err := collectives.Open(world)
-		if err != nil {
-			return err
-		}
-		if err := onChannel(ctx, all); err != nil {
-			all.Abort(err)
-		}
-		return all.Close()
+		return onChannel(ctx, world, measureChannel)
 	})
 	return nil
 }

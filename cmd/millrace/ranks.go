@@ -84,6 +84,18 @@ func onRanks(cmd *cobra.Command, f *runFlags, run rankFunc) error {
 	return nil
 }
 
+// onChannel calls run on a data channel over world, and aborts that if run fails.
+func onChannel(ctx context.Context, world *mpi.Comm, run rankFunc) error {
+	group, err := collectives.Open(world)
+	if err != nil {
+		return err
+	}
+	if err = run(ctx, group); err != nil {
+		group.Abort(err)
+	}
+	return cmp.Or(err, group.Close())
+}
+
 // mpiAllowance is added to the timeout while MPI starts or ends, which takes seconds on a large job.
 const mpiAllowance = 10 * time.Second
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -38,19 +37,9 @@ type runFlags struct {
 // register adds all the flags but those of registerShape.
 func (f *runFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.Func("device", "compute on `auto|cpu|cuda` (default auto)", func(text string) error {
-		if f.device = millrace.Device(text); !slices.Contains([]millrace.Device{millrace.Auto, millrace.CPU, millrace.CUDA}, f.device) {
-			return errors.New("want auto, cpu or cuda")
-		}
-		return nil
-	})
+	flags.Func("device", "compute on `auto|cpu|cuda` (default auto)", oneOf(func(text string) { f.device = millrace.Device(text) }, "auto", "cpu", "cuda"))
 	flags.Func("threads", "`N` threads a rank (default a rank's share of the cores)", setCount(&f.threads, maxThreads))
-	flags.Func("precision", "compute in `32|64` bits (default 32)", func(text string) error {
-		if f.double = text == "64"; !f.double && text != "32" {
-			return errors.New("want 32 or 64")
-		}
-		return nil
-	})
+	flags.Func("precision", "compute in `32|64` bits (default 32)", oneOf(func(text string) { f.double = text == "64" }, "32", "64"))
 	flags.Func("stages", "`N|auto` stages; with fewer than ranks, copies of the pipeline share the inputs (default one a rank)", func(text string) error {
 		if f.stages, f.autoStages = 0, text == "auto"; f.autoStages {
 			return nil
