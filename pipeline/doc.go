@@ -21,7 +21,7 @@
 //
 // All ranks set up in the same steps:
 //
-//  1. They check that their options agree.
+//  1. They check that their networks and options agree.
 //  2. Each gets a budget of memory, and one device of each kind on each host is timed.
 //  3. Each reads an equal share of the layers.
 //  4. A sample of the inputs passes through those, to show how many rows reach each layer.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"io"
 	"slices"
 	"time"
 
@@ -119,7 +118,7 @@ func (e *endpoint[T]) sendEnd(ctx context.Context, to int) error {
 	return collectives.Send(ctx, e.key("rows"), to, []byte{})
 }
 
-// receive returns the next packet from any rank, or io.EOF.
+// receive returns the next packet from any rank, or errClosed if no more will come.
 func (e *endpoint[T]) receive(ctx context.Context) (*packet[T], error) {
 	key := e.key("rows")
 	first, from, err := collectives.Recv[byte](ctx, key, collectives.AnyRank)
@@ -127,7 +126,7 @@ func (e *endpoint[T]) receive(ctx context.Context) (*packet[T], error) {
 		return nil, err
 	}
 	if len(first) == 0 {
-		return nil, io.EOF
+		return nil, errClosed
 	}
 	var h header
 	used, err := binary.Decode(first, binary.LittleEndian, &h)

@@ -3,7 +3,6 @@ package pipeline
 import (
 	"fmt"
 	"io"
-	"slices"
 	"sync"
 	"time"
 
@@ -63,14 +62,6 @@ func (rec *recorder) drawLocked(activity string, e event, start, end time.Durati
 			Batch: int(e.Batch), Batches: int(e.Batches), Rows: int(e.Rows),
 		})
 	}
-}
-
-func (rec *recorder) snapshot() Report {
-	rec.mu.Lock()
-	defer rec.mu.Unlock()
-	r := rec.report
-	r.Stages = slices.Clone(r.Stages)
-	return r
 }
 
 func (rec *recorder) close() error {

@@ -61,7 +61,11 @@ type Stage struct {
 
 // Report covers every batch whose output has been yielded.
 func (p *Pipeline[T]) Report() Report {
-	return p.recorder.snapshot()
+	p.recorder.mu.Lock()
+	defer p.recorder.mu.Unlock()
+	r := p.recorder.report
+	r.Stages = slices.Clone(r.Stages)
+	return r
 }
 
 // report returns the report of a pipeline that has just been opened.

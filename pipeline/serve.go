@@ -3,7 +3,6 @@ package pipeline
 import (
 	"context"
 	"errors"
-	"io"
 
 	"golang.org/x/sync/errgroup"
 
@@ -52,9 +51,6 @@ func Serve[T sparse.Float](ctx context.Context, group *collectives.Group, device
 func (e *endpoint[T]) receiveAll(ctx context.Context, deliver func(*packet[T]) error) error {
 	for {
 		p, err := e.receive(ctx)
-		if errors.Is(err, io.EOF) {
-			return errClosed
-		}
 		if err == nil {
 			err = deliver(p)
 		}

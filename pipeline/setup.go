@@ -29,10 +29,10 @@ type worker[T sparse.Float] struct {
 	links    *ranks.Links[T]
 
 	// Only rank 0 has these. All but the last have an entry for each rank.
-	ranks []plan.Rank
+	ranks    []plan.Rank
 	outcomes []outcome
-	clocks    []time.Duration // what to add to the rank's time to get rank 0's, if tracing
-	warnings  []string
+	clocks   []time.Duration // what to add to the rank's time to get rank 0's, if tracing
+	warnings []string
 }
 
 // setUp does, with all the other ranks, everything that comes before the first batch.

@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"os"
 	"runtime"
@@ -91,16 +92,11 @@ func freeInCgroup(folder string) (free int64, limited bool) {
 // slurmMemory returns the MiB that the job was given on this node, or zero for all.
 func slurmMemory() int64 {
 	variable := func(name string) int64 { return min(number(os.Getenv(name)), 1<<30) }
-	for _, mebibytes := range []int64{
+	return min(1<<40, cmp.Or(
 		variable("SLURM_MEM_PER_NODE"),
-		variable("SLURM_MEM_PER_CPU") * variable("SLURM_CPUS_ON_NODE"),
-		variable("SLURM_MEM_PER_GPU") * variable("SLURM_GPUS_ON_NODE"),
-	} {
-		if mebibytes > 0 {
-			return min(mebibytes, 1<<40)
-		}
-	}
-	return 0
+		variable("SLURM_MEM_PER_CPU")*variable("SLURM_CPUS_ON_NODE"),
+		variable("SLURM_MEM_PER_GPU")*variable("SLURM_GPUS_ON_NODE"),
+	))
 }
 
 // addRlimit adds a limit on address space, of which some is used and each thread takes more.

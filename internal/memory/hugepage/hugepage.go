@@ -17,7 +17,7 @@ const Bytes = 2 << 20
 // Make is the built-in make, for an array that is about to be filled.
 func Make[T raw.Number](n int) []T {
 	array := make([]T, n)
-	if pages := within(raw.Bytes(array)); len(pages) > 0 {
+	if pages := pagesIn(raw.Bytes(array), Bytes); len(pages) > 0 {
 		_ = unix.Madvise(pages, unix.MADV_HUGEPAGE) // only advice
 	}
 	return array
@@ -26,7 +26,7 @@ func Make[T raw.Number](n int) []T {
 // Whole returns at least n zero bytes, as whole huge pages.
 func Whole(n int) []byte {
 	n = (n + Bytes - 1) &^ (Bytes - 1)
-	return within(Untouched(n + Bytes))[:n]
+	return pagesIn(Untouched(n+Bytes), Bytes)[:n]
 }
 
 // Untouched returns n zero bytes, which must be a huge page or more. They are aligned to
@@ -38,9 +38,7 @@ func Untouched(n int) []byte {
 	return b
 }
 
-// within returns the huge pages that lie wholly in b.
-func within(b []byte) []byte { return pagesIn(b, Bytes) }
-
+// pagesIn returns the pages of a size that lie wholly in b.
 func pagesIn(b []byte, size int) []byte {
 	skip := int(-uintptr(unsafe.Pointer(unsafe.SliceData(b))) % uintptr(size))
 	if len(b) < skip+size {

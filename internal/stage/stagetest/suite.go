@@ -211,11 +211,7 @@ func lateDrop[T sparse.Float](r *Rig[T]) {
 // faintRows has rows that live by one activation: small, subnormal or negative.
 func faintRows[T sparse.Float](r *Rig[T]) {
 	const width = 70
-	identity := &sparse.Layer{In: width, Out: width, Start: []int64{0}, Linear: true}
-	for j := range int32(width) {
-		identity.Start = append(identity.Start, int64(j+1))
-		identity.Source, identity.Weight = append(identity.Source, j), append(identity.Weight, 1)
-	}
+	identity := sparse.Identity(width)
 	r.Load(0, identity, identity, identity)
 	rows := r.Dense(2*width, width)
 	clear(rows.Values)

@@ -23,7 +23,7 @@ type Span struct {
 // A Writer writes one timeline. It is not safe for concurrent use.
 type Writer struct {
 	out    *bufio.Writer
-	events int
+	comma  string // empty before the first event
 	tracks map[trackKey][]track
 	nextID int
 }
@@ -101,12 +101,9 @@ func (w *Writer) place(s Span) int {
 }
 
 func (w *Writer) emit(e event) {
-	separator := ","
-	if w.events++; w.events == 1 {
-		separator = ""
-	}
 	encoded, _ := json.Marshal(e) // strings and finite numbers always encode
-	fmt.Fprintf(w.out, "%s\n%s", separator, encoded)
+	fmt.Fprintf(w.out, "%s\n%s", w.comma, encoded)
+	w.comma = ","
 }
 
 // processID avoids process 0, which Perfetto keeps for the kernel's idle task.
