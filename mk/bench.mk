@@ -7,17 +7,13 @@ from_conda = $(if $(shell type -P micromamba mamba conda),$(shell scripts/conda-
 MKLROOT ?= $(if $(filter x86_64,$(shell uname -m)),$(call from_conda,mkl mkl-devel))
 ONNXRUNTIME ?= $(call from_conda,onnxruntime 'onnxruntime-cpp=*=*cpu*')
 
-# The release with which today's kernels are compared.
-BEFORE := 9ded376
-
 # Only the peers that can be built. The page says that the others were not measured.
 has_header = $(shell $(CC) -E -include $(1) -x c /dev/null >/dev/null 2>&1 && echo yes)
 PEERS = peak $(if $(call has_header,GraphBLAS.h),graphblas) $(if $(call has_header,openblas_config.h),openblas) \
 	$(if $(MKLROOT),mkl mkl-pruned) $(if $(ONNXRUNTIME),onnxruntime) \
-	$(if $(shell git rev-parse --quiet --verify '$(BEFORE)^{commit}' 2>/dev/null),millrace-$(BEFORE)) \
 	$(foreach mpi,openmpi mpich,$(if $(shell command -v mpicc.$(mpi)),mpi-$(mpi)))
 
-.PHONY: bench check-figures lint-figures test-figures figures-arm64
+.PHONY: bench bench-against check-figures lint-figures test-figures figures-arm64
 
 # bench/figures is a module of its own, which ./... leaves out.
 check: check-figures
@@ -43,6 +39,15 @@ bench: setup-bench build ## measure Millrace beside its peers, and write docs/pe
 	go -C bench/figures build -o ../../build/bench/ ./...
 	build/bench/figures -only '$(ONLY)' -rounds '$(or $(ROUNDS),0)' $(if $(QUICK),-quick)
 
+bench-against: build ## time RUN='millrace ... --json' with this tree and with the commit BASE
+	$(if $(and $(BASE),$(RUN)),,$(error set BASE to a commit, and RUN to a command line))
+	rm -rf build/bench/base && mkdir -p build/bench/base
+	git archive '$(BASE)' | tar -x -C build/bench/base
+	go -C build/bench/base build -buildvcs=false -o ../millrace-base ./cmd/millrace
+	rm -rf build/bench/base
+	go -C bench/figures build -o ../../build/bench/ .
+	build/bench/figures -against build/bench/millrace-base -rounds '$(or $(ROUNDS),0)' -- $(RUN)
+
 build/bench/graphblas: PEER_FLAGS = -lgraphblas -lz
 build/bench/openblas: PEER_FLAGS = -lopenblas
 build/bench/mkl build/bench/mkl-pruned: PEER_FLAGS = -ffinite-math-only -fno-signed-zeros -I'$(MKLROOT)/include' \
@@ -53,15 +58,6 @@ build/bench/onnxruntime: PEER_FLAGS = -I'$(ONNXRUNTIME)/include' -I'$(ONNXRUNTIM
 $(addprefix build/bench/,peak graphblas openblas mkl mkl-pruned onnxruntime): build/bench/%: bench/peers/%.c $(wildcard bench/peers/*.h)
 	@mkdir -p $(@D)
 	$(CC) -O3 -march=native -ffp-contract=fast -fopenmp -Wall -Wextra -o $@ $< $(PEER_FLAGS)
-
-# A release's library as a peer, and its command.
-build/bench/millrace-%: bench/peers/millrace/main.go
-	rm -rf $@-source && mkdir -p $@-source/peer
-	git archive $* | tar -x -C $@-source
-	cp $< $@-source/peer
-	go -C $@-source build -buildvcs=false -o ../command-$* ./cmd/millrace
-	go -C $@-source build -buildvcs=false -o ../$(@F) ./peer
-	rm -rf $@-source
 
 build/bench/mpi-%: bench/peers/mpi.c
 	@mkdir -p $(@D)

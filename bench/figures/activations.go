@@ -8,20 +8,13 @@ import (
 
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
-	"github.com/millrace-hpc/millrace/sparse/generate"
 )
-
-func init() { register(section{name: "activations", place: 35, rounds: 5, measure: activations}) }
 
 // activations runs the same pruned weights with each activation, and as residual blocks.
 func activations(ctx context.Context, s *session) error {
 	const neurons, depth, blocks = 1024, 24, "gelu, in residual blocks of a LayerNorm and two layers"
 	inputs := s.scratchFile("inputs.safetensors")
-	made, err := generate.Inputs[float32](s.scaled(6400), neurons, 1)
-	if err != nil {
-		return err
-	}
-	if err := files.WriteInputs(ctx, inputs, made); err != nil {
+	if err := writeRandomInputs(ctx, inputs, s.scaled(6400)); err != nil {
 		return err
 	}
 
@@ -29,7 +22,7 @@ func activations(ctx context.Context, s *session) error {
 	for i := range network {
 		network[i] = prunedLayer(neurons, 0.1, random)
 	}
-	var engines []*engine
+	var contenders []*contender
 	for _, name := range []string{"relu", "leaky-relu", "gelu", "gelu-tanh", "silu", "tanh", "sigmoid", blocks} {
 		for i, l := range network {
 			activation := name
@@ -42,21 +35,21 @@ func activations(ctx context.Context, s *session) error {
 				return err
 			}
 		}
-		path := s.scratchFile(fmt.Sprint(len(engines), ".safetensors"))
+		path := s.scratchFile(fmt.Sprint(len(contenders), ".safetensors"))
 		if err := files.WriteNetwork(ctx, path, network); err != nil {
 			return err
 		}
-		engines = append(engines, ours(name, "infer", "--network", path, "--input", inputs))
+		contenders = append(contenders, ours(name, "infer", "--network", path, "--input", inputs))
 	}
-	if err := race(ctx, s.rounds, engines...); err != nil {
+	if err := race(ctx, s.rounds, contenders...); err != nil {
 		return err
 	}
 
 	add := s.table("times", 1, "Activation", "Seconds", "Time ÷ relu's")
-	for _, e := range engines {
-		add(e.name, figure(seconds(e)), figure(seconds(e)/seconds(engines[0])))
+	for _, e := range contenders {
+		add(e.name, figure(seconds(e)), figure(seconds(e)/seconds(contenders[0])))
 	}
-	return agree(engines...)
+	return agree(contenders...)
 }
 
 // prunedLayer returns a square layer that keeps each edge by chance. Its activations neither die nor grow.

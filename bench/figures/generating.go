@@ -3,19 +3,16 @@ package main
 import (
 	"context"
 	"slices"
-	"time"
 )
-
-func init() { register(section{name: "generating", place: 220, rounds: 3, measure: generating}) }
 
 // generating times "millrace generate".
 func generating(ctx context.Context, s *session) error {
-	generate := func(name string, args ...string) *contender[time.Duration] {
+	generate := func(name string, args ...string) *contender {
 		return timed(name, func(ctx context.Context) error {
 			return command(ctx, slices.Concat([]string{"generate"}, args, []string{"--neurons", "1024", "--out", s.scratchFile("made.safetensors")})...)
 		})
 	}
-	all := []*contender[time.Duration]{
+	all := []*contender{
 		generate("The challenge's network of 1024 × 480", "network", "--layers", "480"),
 		generate("A random network of that size", "network", "--layers", "480", "--pattern", "random"),
 	}
@@ -29,7 +26,7 @@ func generating(ctx context.Context, s *session) error {
 	}
 	add := s.table("times", 1, "Packed file", "Seconds")
 	for _, c := range all {
-		add(c.name, figure(c.median(time.Duration.Seconds)))
+		add(c.name, figure(seconds(c)))
 	}
 	return nil
 }

@@ -3,35 +3,27 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
+	"os/exec"
 
 	"github.com/millrace-hpc/millrace/internal/testing/launch"
 )
 
-func init() { register(section{name: "idle", place: 160, rounds: 3, measure: idle}) }
-
 // idle measures what an open channel costs a process that sleeps.
 func idle(ctx context.Context, s *session) error {
-	local, err := s.oneHost()
+	local, err := s.launchers(ctx, false)
 	if err != nil {
 		return err
 	}
-	remote, err := s.twoHosts(ctx)
+	remote, err := s.launchers(ctx, true)
 	if lack, ok := errors.AsType[needs](err); ok {
 		s.note("Two hosts were not measured: that %s.", lack)
 	} else if err != nil {
 		return err
 	}
-	var all []*contender[float64]
+	var all []*contender
 	enter := func(where string, launchers []launch.Launcher) {
 		for _, l := range launchers {
-			all = append(all, &contender[float64]{name: where + ", with " + mpiTitles[l.Name], run: func(ctx context.Context) (share float64, err error) {
-				out, err := output(l.Command(ctx, 2, built+"idle"))
-				if err == nil {
-					_, err = fmt.Sscan(string(out), &share)
-				}
-				return share, err
-			}})
+			all = append(all, launched(where+", with "+mpiTitles[l.Name], func(ctx context.Context) *exec.Cmd { return l.Command(ctx, 2, built+"idle") }))
 		}
 	}
 	enter("On the same host", local)
@@ -41,7 +33,7 @@ func idle(ctx context.Context, s *session) error {
 	}
 	add := s.table("shares", 1, "The other rank", "Share of a core")
 	for _, c := range all {
-		add(c.name, percent(c.median(func(share float64) float64 { return share })))
+		add(c.name, percent(c.median(func(r result) float64 { return r.Busy })))
 	}
 	return nil
 }

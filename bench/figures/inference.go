@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -25,50 +26,27 @@ const (
 	mnistImages    = "mnist/train-images-idx3-ubyte.gz"
 )
 
-// An inference is one run of Millrace or of a peer. Each fills in the fields that it has.
-type inference struct {
-	Seconds    float64 `json:"infer_seconds"`
-	Load       float64 `json:"load_seconds"`
-	Prepare    float64 `json:"prepare_seconds"`
-	Categories int     `json:"categories"`
-	Sum        float64 `json:"sum"`
-	Peak       float64 `json:"multiply_adds_per_second"`
-	PeakAlone  float64 `json:"one_thread_multiply_adds_per_second"`
-	Library    string  `json:"library"` // a peer's name and version
-
-	process float64 // seconds from start to exit
-	memory  float64 // the most resident bytes
-}
-
-// An engine is a contender that runs inference.
-type engine = contender[inference]
-
-func seconds(e *engine) float64 { return e.median(func(r inference) float64 { return r.Seconds }) }
-func process(e *engine) float64 { return e.median(func(r inference) float64 { return r.process }) }
-
-var onAllThreads = []string{"--device", "cpu", "--threads", fmt.Sprint(threads), "--json"}
-
 // ours runs the command on one rank that has all the threads.
-func ours(name string, args ...string) *engine {
-	return program(name, slices.Concat([]string{millrace}, args, onAllThreads)...)
+func ours(name string, args ...string) *contender {
+	return program(name, slices.Concat([]string{millrace}, args, []string{"--device", "cpu", "--threads", fmt.Sprint(threads), "--json"})...)
 }
 
-// hasPeer reports whether a peer was built. If not, the page says so.
-func (s *session) hasPeer(title, file string) bool {
-	found := exists(built + file)
-	if !found {
-		s.note("%s is not installed, and was not measured.", title)
+// peer runs a program of bench/peers. If that was not built, it has no results, and the page says so.
+func (s *session) peer(name, file string, args ...string) *contender {
+	if !exists(built + file) {
+		s.note("%s is not installed, and was not measured.", name)
+		return &contender{name: name}
 	}
-	return found
+	return program(name, append([]string{built + file}, args...)...)
 }
 
-func program(name string, argv ...string) *engine {
+func program(name string, argv ...string) *contender {
 	return launched(name, func(ctx context.Context) *exec.Cmd { return exec.CommandContext(ctx, argv[0], argv[1:]...) })
 }
 
-// launched returns an engine that runs a command, which prints JSON.
-func launched(name string, command func(context.Context) *exec.Cmd) *engine {
-	return &engine{name: name, run: func(ctx context.Context) (r inference, err error) {
+// launched returns a contender that runs a command, which prints JSON.
+func launched(name string, command func(context.Context) *exec.Cmd) *contender {
+	return &contender{name: name, run: func(ctx context.Context) (r result, err error) {
 		cmd := command(ctx)
 		cmd.Env = append(cmd.Environ(), fmt.Sprint("OMP_NUM_THREADS=", threads), fmt.Sprint("OPENBLAS_NUM_THREADS=", threads))
 		if err := launch.ForgetOwnPeak(); err != nil {
@@ -86,30 +64,51 @@ func launched(name string, command func(context.Context) *exec.Cmd) *engine {
 	}}
 }
 
-// agree returns an error unless every run of the engines found as many categories.
-func agree(engines ...*engine) error {
-	want := engines[0].results[0].Categories
-	for _, e := range engines {
+// agree returns an error unless every run of the contenders found as many categories.
+func agree(contenders ...*contender) error {
+	want := contenders[0].results[0].Categories
+	for _, e := range contenders {
 		for _, r := range e.results {
 			if r.Categories != want {
-				return fmt.Errorf("%s found %d categories, and %s %d", engines[0].name, want, e.name, r.Categories)
+				return fmt.Errorf("%s found %d categories, and %s %d", contenders[0].name, want, e.name, r.Categories)
 			}
 		}
 	}
 	return nil
 }
 
-// compare fills a slot with a table of times, beside that of plain.
-func (s *session) compare(slot string, plain *engine, others ...*engine) {
-	add := s.table(slot, 1, "Program", "Seconds", "Time ÷ Millrace's")
-	add(plain.name, figure(seconds(plain)), "")
-	for _, e := range others {
-		add(title(e), figure(seconds(e)), figure(seconds(e)/seconds(plain)))
+// compare fills a slot with a table of times, beside that of plain. what and unit head its first two columns.
+func (s *session) compare(slot, what, unit string, of func(*contender) float64, plain *contender, others ...*contender) {
+	add := s.table(slot, 1, what, unit, "Time ÷ Millrace's")
+	add(plain.name, figure(of(plain)), "")
+	for _, e := range ran(others...) {
+		add(title(e), figure(of(e)), figure(of(e)/of(plain)))
 	}
 }
 
-// title names an engine that has run, with its library's version if it gave one.
-func title(e *engine) string {
+// raceOnFiles races contenders on one network and its inputs, and fills the slots "times" and "peak".
+func (s *session) raceOnFiles(ctx context.Context, network, inputs string, plain *contender, others ...*contender) error {
+	work, top, err := s.raceBesidePeak(ctx, network, inputs, append([]*contender{plain}, others...)...)
+	if err != nil {
+		return err
+	}
+	s.compare("times", "Program", "Seconds", seconds, plain, others...)
+	s.slots["peak"] = describePeak(work, plain, top)
+	return nil
+}
+
+// raceBesidePeak races contenders that must agree. It returns the multiply-adds of one run, and the measure of peak.
+func (s *session) raceBesidePeak(ctx context.Context, network, inputs string, all ...*contender) (work float64, top *contender, err error) {
+	top = peak()
+	if err := race(ctx, s.rounds, append(all, top)...); err != nil {
+		return 0, nil, err
+	}
+	work, err = liveWork(ctx, network, inputs, all[0].results[0].Categories)
+	return work, top, cmp.Or(agree(all...), err)
+}
+
+// title names a contender that has run, with its library's version if it gave one.
+func title(e *contender) string {
 	if library := strings.TrimSpace(e.results[0].Library); library != "" {
 		return library
 	}

@@ -3,11 +3,12 @@
 // it from the root of the repository. It is a module of its own, so run "go mod tidy"
 // here too after a change to the root's go.mod.
 //
-// The page is made of sections. To add one, write NAME.go, which registers a
-// [section], and its prose in templates/NAME.md. No other file changes.
+// The page is made of sections. To add one, give it a row in [sections], and
+// its prose in templates/NAME.md.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -21,9 +22,10 @@ import (
 )
 
 type options struct {
-	only   string
-	rounds int
-	quick  bool
+	only    string
+	rounds  int
+	quick   bool
+	against string
 }
 
 func main() {
@@ -33,6 +35,7 @@ func main() {
 	flag.StringVar(&o.only, "only", "", "the sections to measure, with commas between, or all (default: those that are not slow)")
 	flag.IntVar(&o.rounds, "rounds", 0, "how many times each contender runs (default: each section's own number)")
 	flag.BoolVar(&o.quick, "quick", false, "try the sections out with one short round, and write under "+quickRoot)
+	flag.StringVar(&o.against, "against", "", "another build of the command: time the arguments with both, and write no page")
 	flag.Parse()
 	if err := run(o); err != nil {
 		log.Fatal(err)
@@ -43,15 +46,18 @@ func main() {
 const quickRoot = "build/bench/quick"
 
 func run(o options) error {
-	if o.rounds < 0 || flag.NArg() > 0 {
-		return errors.New("takes no arguments, and no negative number of rounds")
+	if o.rounds < 0 || flag.NArg() > 0 && o.against == "" {
+		return errors.New("takes no arguments without -against, and no negative number of rounds")
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if o.against != "" {
+		return against(ctx, o.against, cmp.Or(o.rounds, 9), flag.Args())
 	}
 	chosen, err := choose(o.only)
 	if err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
 	machine, err := describeMachine(ctx)
 	if err != nil {
 		return err

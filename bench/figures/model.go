@@ -14,22 +14,23 @@ import (
 	"gonum.org/v1/gonum/mat"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/safetensors"
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
 )
 
-// classes is the width of a model's last layer, which is dense.
+// classes is the width of newModel's last layer, which is dense.
 const classes = 10
 
-// A model is three square layers that are pruned at random, and a small dense one.
+// A model is a stack of layers with their zeros filled in, and ReLU between them.
 type model struct {
 	widths          []int
 	weights, biases [][]float32 // as PyTorch holds them
 	edges           int
 }
 
-// newModel keeps a percentage of the square layers' weights.
+// newModel returns three square layers, which keep a percentage of their weights at random, and a small dense one.
 func newModel(width, kept int) *model {
 	random := rand.New(rand.NewPCG(uint64(width), uint64(kept)))
 	m := &model{widths: []int{width, width, width, width, classes}}
@@ -58,16 +59,12 @@ func newModel(width, kept int) *model {
 
 // writeTorch writes the state_dict of an nn.Sequential, in the order that bench/peers/model.h reads.
 func (m *model) writeTorch(path string) error {
-	type tensor struct {
-		Type    string `json:"dtype"`
-		Shape   []int  `json:"shape"`
-		Offsets [2]int `json:"data_offsets"`
-	}
-	tensors, end := map[string]tensor{}, 0
+	tensors, end := map[string]safetensors.Tensor{}, int64(0)
 	var data [][]byte
 	add := func(name string, values []float32, shape ...int) {
-		tensors[name], data = tensor{"F32", shape, [2]int{end, end + 4*len(values)}}, append(data, raw.Bytes(values))
-		end += 4 * len(values)
+		begin := end
+		data, end = append(data, raw.Bytes(values)), end+4*int64(len(values))
+		tensors[name] = safetensors.Tensor{Dtype: "F32", Shape: shape, Offsets: []int64{begin, end}}
 	}
 	for i, w := range m.weights {
 		add(fmt.Sprint(2*i, ".weight"), w, m.widths[i+1], m.widths[i])
@@ -134,26 +131,27 @@ func (s *session) newWorkload(ctx context.Context, rows, width, runs int) (workl
 	return w, files.WriteInputs(ctx, w.inputs, sparse.BatchOf[float32](denseRows(rows, width)))
 }
 
-// onPeer runs a peer that takes the arguments of bench/peers/model.h.
-func (w workload) onPeer(name, file, weights string, m *model) *engine {
-	argv := []string{built + file, weights, w.inputs, fmt.Sprint(w.runs), fmt.Sprint(w.rows)}
+// args returns the arguments of bench/peers/model.h, for a model that has been written to path.
+func (w workload) args(m *model, path string) []string {
+	args := []string{path, w.inputs, fmt.Sprint(w.runs), fmt.Sprint(w.rows)}
 	for _, width := range m.widths {
-		argv = append(argv, fmt.Sprint(width))
+		args = append(args, fmt.Sprint(width))
 	}
-	return program(name, argv...)
+	return args
 }
 
-// sameSums returns an error unless the outputs of the engines that ran sum to those of the first, within a share of it.
-func sameSums(tolerance float64, first *engine, others ...*engine) error {
+// densePeers returns OpenBLAS and ONNX Runtime, for a model that has been written to path.
+func (s *session) densePeers(w workload, m *model, path string) ([]*contender, error) {
+	onnx := s.scratchFile("model.onnx")
+	return []*contender{s.peer("OpenBLAS", "openblas", w.args(m, path)...), s.peer("ONNX Runtime", "onnxruntime", w.args(m, onnx)...)}, m.writeONNX(onnx)
+}
+
+// sameSums returns an error unless the outputs of the contenders that ran sum to those of the first, within a share of it.
+func sameSums(tolerance float64, first *contender, others ...*contender) error {
 	for _, e := range ran(others...) {
 		if got, want := e.results[0].Sum, first.results[0].Sum; !(math.Abs(got-want) <= tolerance*math.Abs(want)) {
 			return fmt.Errorf("the outputs of %s sum to %g, and those of %s to %g", e.name, got, first.name, want)
 		}
 	}
 	return nil
-}
-
-// ran returns the engines that have results.
-func ran(engines ...*engine) []*engine {
-	return slices.DeleteFunc(slices.Clone(engines), func(e *engine) bool { return e.results == nil })
 }

@@ -9,8 +9,6 @@ import (
 	"github.com/millrace-hpc/millrace/internal/testing/launch"
 )
 
-func init() { register(section{name: "official", place: 10, rounds: 3, measure: official}) }
-
 // official runs the challenge's own files.
 func official(ctx context.Context, s *session) error {
 	if err := needData(officialLayers, officialInputs, officialTruth); err != nil {
@@ -26,8 +24,8 @@ func official(ctx context.Context, s *session) error {
 	}
 
 	plain, cold := ours("Millrace, every edge", with()...), ours("Its first run in a process", once...)
-	folded, top := ours("With `--fold`", with("--fold")...), peak()
-	others := []*engine{cold, folded, ours("With `--precision 64`", with("--precision", "64")...)}
+	folded := ours("With `--fold`", with("--fold")...)
+	others := []*contender{cold, folded, ours("With `--precision 64`", with("--precision", "64")...)}
 	if i := slices.IndexFunc(launch.All(), launch.Launcher.Installed); i >= 0 {
 		l := launch.All()[i]
 		for _, layout := range []struct{ name, stages string }{{"two stages", "2"}, {"two copies (`--stages 1`)", "1"}} {
@@ -37,27 +35,14 @@ func official(ctx context.Context, s *session) error {
 			}))
 		}
 	}
-	graphBLAS := program("GraphBLAS", built+"graphblas", folder, "1024", fmt.Sprint(layers), "-0.3", "32", inputs, "60000")
-	if s.hasPeer("GraphBLAS", "graphblas") {
-		others = append(others, graphBLAS)
-	}
-	all := slices.Concat([]*engine{plain}, others)
-	if err := race(ctx, s.rounds, append(all, top)...); err != nil {
+	graphBLAS := s.peer("GraphBLAS", "graphblas", folder, "1024", fmt.Sprint(layers), "-0.3", "32", inputs, "60000")
+	if err := s.raceOnFiles(ctx, folder, inputs, plain, append(others, graphBLAS)...); err != nil {
 		return err
 	}
-	work, err := workOfFiles(ctx, folder, inputs, plain.results[0].Categories)
-	if err != nil {
-		return err
-	}
-
-	s.compare("times", plain, others...)
-	s.slots["peak"] = describePeak(work, plain, top)
-	add := s.table("process", 1, "Whole process, from the text files", "Seconds", "Time ÷ Millrace's")
-	add("Millrace", figure(process(cold)), "")
+	s.compare("process", "Whole process, from the text files", "Seconds", process, &contender{name: "Millrace", results: cold.results}, graphBLAS)
 	if graphBLAS.results != nil {
-		add(title(graphBLAS), figure(process(graphBLAS)), figure(process(graphBLAS)/process(cold)))
 		s.headline("Sparse DNN Graph Challenge, 1024 × 120, every edge", title(graphBLAS), seconds(graphBLAS)/seconds(plain))
 		s.headline("The same with `--fold`, which computes identical neurons and rows once", title(graphBLAS), seconds(graphBLAS)/seconds(folded))
 	}
-	return agree(all...)
+	return nil
 }

@@ -66,11 +66,12 @@ func TestWhatIsMissingIsNotMeasured(t *testing.T) {
 
 func TestRaceInterleavesAndTakesMedians(t *testing.T) {
 	var calls float64
-	square := func(context.Context) (float64, error) { calls++; return calls * calls, nil }
-	a, b := &contender[float64]{run: square}, &contender[float64]{run: square}
-	require.NoError(t, race(t.Context(), 3, a, b))
-	assert.Equal(t, []float64{1, 9, 25}, a.results)
-	assert.Equal(t, 16.0, b.median(func(x float64) float64 { return x }))
+	square := func(context.Context) (result, error) { calls++; return result{Seconds: calls * calls}, nil }
+	a, b, absent := &contender{run: square}, &contender{run: square}, &contender{}
+	require.NoError(t, race(t.Context(), 3, a, absent, b))
+	assert.Equal(t, []result{{Seconds: 1}, {Seconds: 9}, {Seconds: 25}}, a.results)
+	assert.Equal(t, 16.0, seconds(b))
+	assert.Equal(t, []*contender{a, b}, ran(a, absent, b))
 }
 
 func TestFigure(t *testing.T) {

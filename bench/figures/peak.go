@@ -6,13 +6,13 @@ import "fmt"
 // each have had a core. It leaves room for a processor that slows as more cores work.
 const leastScaling = 0.8
 
-func peak() *engine {
+func peak() *contender {
 	return program("peak", "env", "OMP_PLACES=cores", "OMP_PROC_BIND=spread", built+"peak")
 }
 
 // peakRate returns the best rate of any run, since other work can only lower one. The measure
 // has failed if the threads didn't each have a core, or if it is less than a rate that was reached.
-func peakRate(top *engine, reached float64) (rate float64, ok bool) {
+func peakRate(top *contender, reached float64) (rate float64, ok bool) {
 	alone := 0.0
 	for _, r := range top.results {
 		rate, alone = max(rate, r.Peak), max(alone, r.PeakAlone)
@@ -23,7 +23,7 @@ func peakRate(top *engine, reached float64) (rate float64, ok bool) {
 const peakFailed = "The measure of peak failed, since its threads did not each have a core, so no share of it is given."
 
 // shareOfPeak returns a table's cell for how close some multiply-adds came to the processor's peak.
-func (r *report) shareOfPeak(work float64, e, top *engine) string {
+func (r *report) shareOfPeak(work float64, e, top *contender) string {
 	rate, ok := peakRate(top, work/seconds(e))
 	if !ok {
 		r.note(peakFailed)
@@ -33,7 +33,7 @@ func (r *report) shareOfPeak(work float64, e, top *engine) string {
 }
 
 // describePeak is shareOfPeak as a sentence.
-func describePeak(work float64, e, top *engine) string {
+func describePeak(work float64, e, top *contender) string {
 	rate, ok := peakRate(top, work/seconds(e))
 	if !ok {
 		return peakFailed

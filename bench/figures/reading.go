@@ -2,13 +2,11 @@ package main
 
 import (
 	"context"
-	"time"
 
+	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
 	"github.com/millrace-hpc/millrace/sparse/generate"
 )
-
-func init() { register(section{name: "reading", place: 210, rounds: 3, measure: reading}) }
 
 // reading reads the official case in each format.
 func reading(ctx context.Context, s *session) error {
@@ -35,8 +33,11 @@ func reading(ctx context.Context, s *session) error {
 		name  string
 		paths []string
 		read  func(context.Context, string) error
-	}{{"Layers", networks, readLayers}, {"Inputs", inputs, readInputs}} {
-		var formats []*contender[time.Duration]
+	}{
+		{"Layers", networks, readLayers},
+		{"Inputs", inputs, func(_ context.Context, path string) error { _, err := readInputs(path, 1024); return err }},
+	} {
+		var formats []*contender
 		for _, path := range kind.paths {
 			formats = append(formats, timed(path, func(ctx context.Context) error { return kind.read(ctx, path) }))
 		}
@@ -45,7 +46,7 @@ func reading(ctx context.Context, s *session) error {
 		}
 		cells := []string{kind.name}
 		for _, format := range formats {
-			cells = append(cells, figure(format.median(time.Duration.Seconds)))
+			cells = append(cells, figure(seconds(format)))
 		}
 		add(cells...)
 	}
@@ -66,13 +67,13 @@ func readLayers(ctx context.Context, path string) error {
 	return nil
 }
 
-func readInputs(_ context.Context, path string) error {
-	inputs, err := files.OpenInputs[float32](path, 1024, files.Options{})
+// readInputs returns all the rows of a file. A width of zero takes the file's own.
+func readInputs(path string, width int) (*sparse.Batch[float32], error) {
+	inputs, err := files.OpenInputs[float32](path, width, files.Options{})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer inputs.Close()
 	rows, _ := inputs.Dims()
-	_, err = inputs.Slice(0, rows)
-	return err
+	return inputs.Slice(0, rows)
 }

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/millrace-hpc/millrace/bench/internal/chart"
 )
 
 // A report is what a section found.
@@ -33,6 +36,15 @@ func (r *report) note(format string, args ...any) {
 func (r *report) table(slot string, labels int, titles ...string) func(cells ...string) {
 	r.slots[slot] = row(titles...) + "|" + strings.Repeat("---|", labels) + strings.Repeat("--:|", len(titles)-labels) + "\n"
 	return func(cells ...string) { r.slots[slot] += row(cells...) }
+}
+
+// plot adds a chart to a slot.
+func (r *report) plot(slot, file, description string, c *chart.Chart) error {
+	var drawn bytes.Buffer
+	err := c.Draw(&drawn, "svg")
+	r.plots[file] = drawn.Bytes()
+	r.slots[slot] += fmt.Sprintf("![%s](%s/%s)\n", description, plotFolder, file)
+	return err
 }
 
 // headline adds a row to README. The speedup is the peer's time over Millrace's.

@@ -15,7 +15,6 @@ import (
 // A section is a part of the page that can be measured alone.
 type section struct {
 	name   string // for -only, and of its template
-	place  int    // the page has its sections in rising order of this
 	rounds int
 	slow   bool // whether it runs only when asked for
 
@@ -24,11 +23,25 @@ type section struct {
 }
 
 // sections are in the page's order.
-var sections []section
-
-func register(s section) {
-	sections = append(sections, s)
-	slices.SortStableFunc(sections, func(a, b section) int { return cmp.Compare(a.place, b.place) })
+var sections = []section{
+	{name: "official", rounds: 3, measure: official},
+	{name: "random", rounds: 3, measure: random},
+	{name: "sparsity", rounds: 3, measure: sparsity},
+	{name: "calls", rounds: 5, measure: calls},
+	{name: "pruned", rounds: 3, measure: pruned},
+	{name: "activations", rounds: 5, measure: activations},
+	{name: "wide", rounds: 3, slow: true, measure: wide},
+	{name: "twelve", rounds: 1, slow: true, measure: twelve},
+	{name: "mpi", rounds: 3, measure: binding.measure},
+	{name: "mpiviews", rounds: 3, measure: bindingViews.measure},
+	{name: "mpirest", rounds: 5, slow: true, measure: bindingRest.measure},
+	{name: "channel", rounds: 3, measure: channelOnOneHost.measure},
+	{name: "hosts", rounds: 3, measure: channelOnTwoHosts.measure},
+	{name: "plots", rounds: 3, measure: plots},
+	{name: "idle", rounds: 3, measure: idle},
+	{name: "reading", rounds: 3, measure: reading},
+	{name: "generating", rounds: 3, measure: generating},
+	{name: "checkpoint", rounds: 3, measure: checkpoint},
 }
 
 // choose returns the sections that -only asks for.
@@ -75,7 +88,7 @@ func (s section) run(ctx context.Context, o options) (*report, error) {
 		return nil, err
 	}
 	defer os.RemoveAll(scratch)
-	run := &session{report: report{slots: map[string]string{}}, rounds: cmp.Or(o.rounds, s.rounds), quick: o.quick, scratch: scratch}
+	run := &session{report: report{slots: map[string]string{}, plots: map[string][]byte{}}, rounds: cmp.Or(o.rounds, s.rounds), quick: o.quick, scratch: scratch}
 	if o.quick {
 		run.rounds = cmp.Or(o.rounds, 1)
 	}

@@ -5,8 +5,6 @@ import (
 	"fmt"
 )
 
-func init() { register(section{name: "twelve", place: 50, rounds: 1, slow: true, measure: twelve}) }
-
 // twelve runs every size of the challenge, folded.
 func twelve(ctx context.Context, s *session) error {
 	if err := needData(mnistImages); err != nil {
@@ -24,8 +22,8 @@ func twelve(ctx context.Context, s *session) error {
 				return err
 			}
 			add(neurons, depth, fmt.Sprint(e.results[0].Categories), figure(seconds(e)),
-				figure(e.median(func(r inference) float64 { return r.Load + r.Prepare })),
-				figure(e.median(func(r inference) float64 { return r.memory / 1e9 })))
+				figure(ready(e)),
+				figure(e.median(func(r result) float64 { return r.memory / 1e9 })))
 		}
 	}
 	return nil

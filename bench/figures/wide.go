@@ -5,8 +5,6 @@ import (
 	"fmt"
 )
 
-func init() { register(section{name: "wide", place: 40, rounds: 3, slow: true, measure: wide}) }
-
 // wide runs the challenge's other widths, with every edge.
 func wide(ctx context.Context, s *session) error {
 	if err := needData(mnistImages); err != nil {
@@ -25,19 +23,12 @@ func wide(ctx context.Context, s *session) error {
 		if err := command(ctx, "generate", "inputs", "--neurons", neurons, "--mnist", dataFile(mnistImages), "--out", inputs); err != nil {
 			return err
 		}
-		plain, top := ours("Millrace", "infer", "--network", network, "--input", inputs), peak()
-		if err := race(ctx, s.rounds, plain, top); err != nil {
-			return err
-		}
-		if err := agree(plain); err != nil {
-			return err
-		}
-		categories := plain.results[0].Categories
-		work, err := workOfFiles(ctx, network, inputs, categories)
+		plain := ours("Millrace", "infer", "--network", network, "--input", inputs)
+		work, top, err := s.raceBesidePeak(ctx, network, inputs, plain)
 		if err != nil {
 			return err
 		}
-		add(neurons, fmt.Sprint(categories), figure(seconds(plain)), s.shareOfPeak(work, plain, top))
+		add(neurons, fmt.Sprint(plain.results[0].Categories), figure(seconds(plain)), s.shareOfPeak(work, plain, top))
 	}
 	return nil
 }

@@ -6,14 +6,24 @@ import (
 	"github.com/millrace-hpc/millrace/cpu"
 	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/internal/stage"
-	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files"
 )
 
 // liveWork counts the multiply-adds on live rows: for each layer, its edges
 // times the rows that enter it. No row may come back to life, and categories is
 // how many are left at the end.
-func liveWork(ctx context.Context, network sparse.Network, inputs sparse.Inputs[float32], categories int) (work float64, err error) {
+func liveWork(ctx context.Context, networkPath, inputsPath string, categories int) (work float64, err error) {
+	network, err := files.OpenNetwork(networkPath, files.Options{})
+	if err != nil {
+		return 0, err
+	}
+	defer network.Close()
+	inputs, err := files.OpenInputs[float32](inputsPath, network.Width(), files.Options{})
+	if err != nil {
+		return 0, err
+	}
+	defer inputs.Close()
+
 	// Rows are too many to hold densely until the first few layers have thinned them.
 	const earlyLayers, chunk = 8, 512
 	device, err := cpu.Open[float32](cpu.Options{})
@@ -72,18 +82,4 @@ func liveWork(ctx context.Context, network sparse.Network, inputs sparse.Inputs[
 		}
 	}
 	return work, err
-}
-
-func workOfFiles(ctx context.Context, networkPath, inputsPath string, categories int) (float64, error) {
-	network, err := files.OpenNetwork(networkPath, files.Options{})
-	if err != nil {
-		return 0, err
-	}
-	defer network.Close()
-	inputs, err := files.OpenInputs[float32](inputsPath, network.Width(), files.Options{})
-	if err != nil {
-		return 0, err
-	}
-	defer inputs.Close()
-	return liveWork(ctx, network, inputs, categories)
 }

@@ -6,7 +6,6 @@
 #include <math.h>
 #include <mkl_spblas.h>
 #include <mkl_version.h>
-#include <string.h>
 
 #include "triplets.h"
 
@@ -29,12 +28,6 @@ static sparse_matrix_t transposed(struct triplets t, int neurons, int tiles) {
   CHECK(mkl_sparse_set_mm_hint(m, SPARSE_OPERATION_NON_TRANSPOSE, general, SPARSE_LAYOUT_ROW_MAJOR, TILE, tiles));
   CHECK(mkl_sparse_optimize(m));
   return m;
-}
-
-static float *zeros(size_t n) {
-  float *array = aligned_alloc(64, n * sizeof *array);
-  if (!array) fail("aligned_alloc");
-  return memset(array, 0, n * sizeof *array);
 }
 
 int main(int argc, char **argv) {

@@ -6,8 +6,6 @@
 // WEIGHTS ends in each layer's weights, as [out, in], and then its biases. INPUTS ends in
 // the rows. All are float32, so a safetensors file and a .npy file will do.
 #pragma once
-#include <string.h>
-
 #include "peer.h"
 
 enum { MOST_LAYERS = 16 };
@@ -16,13 +14,6 @@ struct model {
   int runs, rows, layers, width[MOST_LAYERS + 1];
   float *inputs, *weights[MOST_LAYERS], *bias[MOST_LAYERS];
 };
-
-static inline float *zeros(size_t n) {
-  size_t bytes = (n * sizeof(float) + 63) / 64 * 64;
-  float *array = aligned_alloc(64, bytes);
-  if (!array) fail("aligned_alloc");
-  return memset(array, 0, bytes);
-}
 
 static inline float *read_last(const char *path, size_t n) {
   FILE *file = fopen(path, "rb");

@@ -2,7 +2,7 @@
 //
 //     mpirun -n 2 mpi NAME -m MIN:MAX -i ITERATIONS -x WARMUP [-W WINDOW] [-t THREADS]
 //
-// It prints each size, and microseconds or MB/s. MPI's errors are fatal.
+// It prints rows as `millrace bench --json` does, in microseconds or MB/s. MPI's errors are fatal.
 #include <mpi.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -38,7 +38,8 @@ static char *allocate(size_t bytes) {
 // Point to point. Each makes n iterations and returns its figure.
 
 struct player {
-    int thread, of, iterations;
+    int thread, of, iterations, count;
+    MPI_Datatype type;
     double spent;
 };
 
@@ -47,16 +48,16 @@ static void *ping_pong(void *argument) {
     char *out = send + (size_t)p->thread * size, *in = recv + (size_t)p->thread * size;
     double start = microseconds();
     for (int i = p->thread; i < p->iterations; i += p->of) {
-        if (rank == 0) MPI_Send(out, size, MPI_BYTE, 1, p->thread, WORLD);
-        MPI_Recv(in, size, MPI_BYTE, 1 - rank, p->thread, WORLD, MPI_STATUS_IGNORE);
-        if (rank == 1) MPI_Send(out, size, MPI_BYTE, 0, p->thread, WORLD);
+        if (rank == 0) MPI_Send(out, p->count, p->type, 1, p->thread, WORLD);
+        MPI_Recv(in, p->count, p->type, 1 - rank, p->thread, WORLD, MPI_STATUS_IGNORE);
+        if (rank == 1) MPI_Send(out, p->count, p->type, 0, p->thread, WORLD);
     }
     p->spent = microseconds() - start;
     return NULL;
 }
 
 static double latency(int n) {
-    struct player p = {.of = 1, .iterations = n};
+    struct player p = {.of = 1, .iterations = n, .count = size, .type = MPI_BYTE};
     ping_pong(&p);
     return p.spent / n / 2;
 }
@@ -65,7 +66,7 @@ static double latency_mt(int n) {
     struct player players[MOST_THREADS];
     pthread_t ids[MOST_THREADS];
     for (int t = 0; t < threads; t++) {
-        players[t] = (struct player){.thread = t, .of = threads, .iterations = n};
+        players[t] = (struct player){.thread = t, .of = threads, .iterations = n, .count = size, .type = MPI_BYTE};
         if (pthread_create(&ids[t], NULL, ping_pong, &players[t])) fail("cannot start a thread");
     }
     double spent = 0;
@@ -76,44 +77,35 @@ static double latency_mt(int n) {
     return spent / n / 2;
 }
 
-static double windows(int n, int out, int in) {
+static double windows(int n, int out, int in, int persistent) {
     static MPI_Request requests[2 * MOST_WINDOW];
     static MPI_Status statuses[2 * MOST_WINDOW];
     char reply[4] = {0};
     int peer = 1 - rank;
+    if (persistent) {
+        for (int k = 0; k < in; k++) MPI_Recv_init(recv, size, MPI_BYTE, peer, 0, WORLD, &requests[k]);
+        for (int k = 0; k < out; k++) MPI_Send_init(send, size, MPI_BYTE, peer, 0, WORLD, &requests[in + k]);
+    }
     double start = microseconds();
     for (int i = 0; i < n; i++) {
-        for (int k = 0; k < in; k++) MPI_Irecv(recv, size, MPI_BYTE, peer, 0, WORLD, &requests[k]);
-        for (int k = 0; k < out; k++) MPI_Isend(send, size, MPI_BYTE, peer, 0, WORLD, &requests[in + k]);
+        if (persistent) {
+            MPI_Startall(in + out, requests);
+        } else {
+            for (int k = 0; k < in; k++) MPI_Irecv(recv, size, MPI_BYTE, peer, 0, WORLD, &requests[k]);
+            for (int k = 0; k < out; k++) MPI_Isend(send, size, MPI_BYTE, peer, 0, WORLD, &requests[in + k]);
+        }
         MPI_Waitall(in + out, requests, statuses);
         if (!in) MPI_Recv(reply, sizeof reply, MPI_BYTE, peer, 1, WORLD, MPI_STATUS_IGNORE);
         if (!out) MPI_Send(reply, sizeof reply, MPI_BYTE, peer, 1, WORLD);
     }
-    return (double)size * (in + out) * n / (microseconds() - start);
-}
-
-static double bw(int n) { return rank == 0 ? windows(n, window, 0) : windows(n, 0, window); }
-static double bibw(int n) { return windows(n, window, window); }
-
-static double bw_persistent(int n) {
-    static MPI_Request requests[MOST_WINDOW];
-    static MPI_Status statuses[MOST_WINDOW];
-    char reply[4] = {0};
-    for (int k = 0; k < window; k++) {
-        if (rank == 0) MPI_Send_init(send, size, MPI_BYTE, 1, 0, WORLD, &requests[k]);
-        if (rank == 1) MPI_Recv_init(recv, size, MPI_BYTE, 0, 0, WORLD, &requests[k]);
-    }
-    double start = microseconds();
-    for (int i = 0; i < n; i++) {
-        MPI_Startall(window, requests);
-        MPI_Waitall(window, requests, statuses);
-        if (rank == 0) MPI_Recv(reply, sizeof reply, MPI_BYTE, 1, 1, WORLD, MPI_STATUS_IGNORE);
-        if (rank == 1) MPI_Send(reply, sizeof reply, MPI_BYTE, 0, 1, WORLD);
-    }
     double spent = microseconds() - start;
-    for (int k = 0; k < window; k++) MPI_Request_free(&requests[k]);
-    return (double)size * window * n / spent;
+    for (int k = 0; persistent && k < in + out; k++) MPI_Request_free(&requests[k]);
+    return (double)size * (in + out) * n / spent;
 }
+
+static double bw(int n) { return windows(n, window * (1 - rank), window * rank, 0); }
+static double bw_persistent(int n) { return windows(n, window * (1 - rank), window * rank, 1); }
+static double bibw(int n) { return windows(n, window, window, 0); }
 
 // one_sided returns the time in which rank 0 puts to rank 1, or gets a window from it, and flushes.
 // The warm-up, n / 10 of the steps, has to be on the same window.
@@ -155,16 +147,10 @@ static MPI_Datatype runs(void) {
 }
 
 static double latency_view(int n) {
-    MPI_Datatype type = runs();
-    double start = microseconds();
-    for (int i = 0; i < n; i++) {
-        if (rank == 0) MPI_Send(send, 1, type, 1, 0, WORLD);
-        MPI_Recv(recv, 1, type, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
-        if (rank == 1) MPI_Send(send, 1, type, 0, 0, WORLD);
-    }
-    double spent = microseconds() - start;
-    MPI_Type_free(&type);
-    return spent / n / 2;
+    struct player p = {.of = 1, .iterations = n, .count = 1, .type = runs()};
+    ping_pong(&p);
+    MPI_Type_free(&p.type);
+    return p.spent / n / 2;
 }
 
 static double write_all(int n) {
@@ -271,16 +257,18 @@ int main(int argc, char **argv) {
     if (iterations < 1 || warmup < 0 || least < 0 || most > 1 << 29) fail("bad -m, -i or -x");
     if (window < 1 || window > MOST_WINDOW || threads < 1 || threads > MOST_THREADS) fail("bad -W or -t");
 
+    if (rank == 0) printf("{\"rows\": [");
     for (size = least; size <= most; size = size ? 2 * size : 1) {
         size_t bytes = (size_t)size * (threads > ranks ? threads : ranks);
         send = allocate(bytes);
         recv = allocate(bytes);
         measure(b, warmup);
         double figure = measure(b, iterations);
-        if (rank == 0) printf("%d %.4f\n", size, figure);
+        if (rank == 0) printf("%s{\"bytes\": %d, \"average\": %.4f}", size == least ? "" : ", ", size, figure);
         free(send);
         free(recv);
     }
+    if (rank == 0) puts("]}");
     // Between hosts, MPICH 4.0 can hang in Finalize unless every rank is out of MPI first.
     MPI_Barrier(MPI_COMM_WORLD);
     nanosleep(&(struct timespec){.tv_nsec = 150 * 1000 * 1000}, NULL);

@@ -2,6 +2,7 @@
 #pragma once
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 static inline void fail(const char *what) {
@@ -18,4 +19,11 @@ static inline double now(void) {
 static inline void *resize(void *array, size_t bytes) {
   if (!(array = realloc(array, bytes))) fail("realloc");
   return array;
+}
+
+static inline float *zeros(size_t n) {
+  size_t bytes = (n * sizeof(float) + 63) / 64 * 64;
+  float *array = aligned_alloc(64, bytes);
+  if (!array) fail("aligned_alloc");
+  return memset(array, 0, bytes);
 }

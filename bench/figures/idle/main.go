@@ -23,7 +23,7 @@ func main() {
 		if share, err := sleep(time.Second); err != nil {
 			all.Abort(err)
 		} else if all.Rank() == 0 {
-			fmt.Println(share)
+			fmt.Printf("{\"share_of_a_core\": %g}\n", share)
 		}
 		return all.Close()
 	})

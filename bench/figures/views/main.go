@@ -78,7 +78,7 @@ func measure(ctx context.Context, world *mpi.Comm) error {
 		}
 	}
 	if me == 0 {
-		fmt.Printf("%d %.4f\n", size, share*time.Since(start).Seconds()*1e6/float64(*iterations))
+		fmt.Printf("{\"rows\": [{\"bytes\": %d, \"average\": %.4f}]}\n", size, share*time.Since(start).Seconds()*1e6/float64(*iterations))
 	}
 	return f.Close()
 }

@@ -1,6 +1,5 @@
 // Command millrace runs a pruned network through the library, with its inputs in memory as
-// the other peers have theirs. ../model.h has the arguments. It is also built against an
-// earlier release, so it uses only what that has.
+// the other peers have theirs. ../model.h has the arguments.
 package main
 
 import (
