@@ -107,17 +107,17 @@ func TestTableAndPlots(t *testing.T) {
 	require.NoError(t, err)
 }
 
-// lossyLayer does not add up the last element.
-type lossyLayer struct{ layer }
-
-func (l lossyLayer) allreduce(ctx context.Context, buf []float32) error {
-	return l.layer.allreduce(ctx, buf[:max(0, len(buf)-1)])
+// lossy returns a layer that does not add up the last element.
+func lossy(l layer) layer {
+	whole := l.allreduce
+	l.allreduce = func(ctx context.Context, buf []float32) error { return whole(ctx, buf[:max(0, len(buf)-1)]) }
+	return l
 }
 
 func TestValidationCatchesWrongData(t *testing.T) {
 	c := brief("allreduce")
 	require.ErrorContains(t, collectives.Run(t.Context(), 2, func(ctx context.Context, all *collectives.Group) error {
-		r := run{Config: c, layer: lossyLayer{newChannelLayer(all, c)}, rank: all.Rank(), ranks: 2}
+		r := run{Config: c, layer: lossy(newChannelLayer(all, c)), rank: all.Rank(), ranks: 2}
 		_, err := r.all(ctx, "channel", io.Discard)
 		return err
 	}), "allreduce at 4 bytes: validation failed")

@@ -41,7 +41,7 @@ var benchmarks = []benchmark{
 	{"allgather", "Latency of gathering the size from each rank onto all", collective, allgather, true, allButOwn},
 	{"alltoall", "Latency of sending the size from each rank to each", collective, alltoall, true, allButOwn},
 	{"reduce_scatter", "Latency of a float32 sum that is dealt out among the ranks", collective, reduceScatter, false, allButOwn},
-	{"mbw_mr", "Bandwidth and message rate of several pairs of ranks at once", stream, pairsAtOnce, false, nil},
+	{"mbw_mr", "Bandwidth and message rate of several pairs of ranks at once", stream, bandwidth, false, nil},
 	{"bw_persistent", "Bandwidth of a window of persistent requests, one way", stream, persistentBandwidth, false, nil},
 	{"put_latency", "Latency of a one-sided put and its completion", oneSided, putLatency, false, nil},
 	{"get_bw", "Bandwidth of a window of one-sided gets", stream, getBandwidth, false, nil},

@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"gonum.org/v1/gonum/stat"
-
 	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/mpi"
 )
@@ -60,16 +58,9 @@ func (r *run) timeOverlap(ctx context.Context, row *Row, b *benchmark, l loop, a
 	if err != nil {
 		return err
 	}
+	row.Compute, row.PureComm = new(microseconds(l.overlap.spent)/float64(row.Iterations)), new(alone.mean)
 	if err := r.summariseRanks(ctx, row, b, overall); err != nil {
 		return err
-	}
-	row.Compute, row.PureComm = new(microseconds(l.overlap.spent)/float64(row.Iterations)), new(alone.mean)
-	for _, figure := range []*float64{row.Compute, row.PureComm} {
-		all, err := r.fromEachRank(ctx, *figure)
-		if err != nil {
-			return err
-		}
-		*figure = stat.Mean(all, nil)
 	}
 	row.Overlap = new(min(max(100 - 100*(row.Average-*row.Compute) / *row.PureComm, 0), 100))
 	return nil

@@ -42,14 +42,8 @@ func pingPongs(r *run, size, senders, receivers int) loop {
 	}
 }
 
+// bandwidth has each rank of the first half send to its peer, unless their pair takes no part.
 func bandwidth(r *run, size int) loop {
-	if r.rank == 0 {
-		return windows(r, size, r.Window, 0)
-	}
-	return windows(r, size, 0, r.Window)
-}
-
-func pairsAtOnce(r *run, size int) loop {
 	switch half := r.ranks / 2; {
 	case r.rank%half >= r.pairs(r.ranks):
 		return loop{threads: 1, before: func(int, int) {}, step: func(context.Context, int, int) error { return nil }, after: func(int, int) error { return nil }}

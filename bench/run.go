@@ -28,7 +28,7 @@ func MPI(ctx context.Context, world *mpi.Comm, c Config, table io.Writer) (*Repo
 	if c.Shared {
 		return nil, errors.New("shared buffers belong to the channel")
 	}
-	r := run{Config: c, comm: world, layer: &mpiLayer{comm: world, peer: peerOf(world.Rank(), max(world.Size(), 1))}, rank: world.Rank(), ranks: world.Size()}
+	r := run{Config: c, comm: world, layer: newMPILayer(world), rank: world.Rank(), ranks: world.Size()}
 	return r.all(ctx, "mpi", table)
 }
 
@@ -296,7 +296,7 @@ func (r *run) summarise(row *Row, t timing, convert func(microseconds float64) f
 func (r *run) summariseRanks(ctx context.Context, row *Row, b *benchmark, t timing) (err error) {
 	r.summarise(row, t, func(microseconds float64) float64 { return microseconds })
 	var all []float64
-	for _, figure := range []*float64{row.P50, row.P90, row.P99, &row.Average} {
+	for _, figure := range []*float64{row.Compute, row.PureComm, row.P50, row.P90, row.P99, &row.Average} {
 		if figure == nil {
 			continue
 		}
