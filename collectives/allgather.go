@@ -12,53 +12,25 @@ import (
 func AllGather[T Number](ctx context.Context, key Key, dst, src []T) error {
 	invalid := checkBlocks("dst", len(dst), len(src), key.size())
 	return perform(ctx, key, signatureOf[T](kindAllGather, len(src)), invalid, func(c call) error {
-		own := raw.Bytes(src)
-		if c.eachFitsInline(len(own)) {
-			all, err := c.Handshake(own, nil)
-			copy(raw.Bytes(dst), all)
-			return err
-		}
-		if err := c.barrier(); err != nil {
-			return err
-		}
-		return c.allGather(evenBlocks(raw.Bytes(dst), c.Size(), 1), own)
+		return c.gather(everyRank, raw.Bytes(dst), raw.Bytes(src))
 	})
 }
 
 // AllGatherV returns every rank's data, of any length, on every rank.
 func AllGatherV[T Number](ctx context.Context, key Key, data []T) ([][]T, error) {
-	var parts [][]T
-	err := perform(ctx, key, signatureOf[T](kindAllGatherV, none), nil, func(c call) (err error) {
-		parts, err = allGatherParts(c, data)
-		return err
+	return performFor(ctx, key, signatureOf[T](kindAllGatherV, none), nil, func(c call) ([][]T, error) {
+		return gatherParts(c, everyRank, data)
 	})
-	if err != nil {
-		return nil, err
-	}
-	return parts, nil
-}
-
-func allGatherParts[T Number](c call, data []T) ([][]T, error) {
-	own := raw.Bytes(data)
-	infos, err := c.announceParts(own)
-	if err != nil {
-		return nil, err
-	}
-	parts, long := allocateParts[T](infos)
-	return parts, c.allGather(long, own)
 }
 
 // allGather fills b with every rank's own block. It copies own before it writes
 // anything else, so own may lie within b.
 func (c call) allGather(b blocks, own []byte) error {
-	copy(b.block(c.Rank()), own)
+	copy(b.block(c.rank), own)
 	if c.placement != nil && len(b.bytes) > 0 {
 		return c.allGatherByHost(b)
 	}
-	if err := c.allGatherBlocks(b, none); err != nil {
-		return err
-	}
-	return c.Flush()
+	return c.flushed(c.allGatherBlocks(b, none))
 }
 
 // allGatherBlocks gives every rank the block that each rank has as its own. It is
@@ -68,7 +40,7 @@ func (c call) allGather(b blocks, own []byte) error {
 //
 // The rank complete, unless that is none, has every block already, and is sent nothing.
 func (c call) allGatherBlocks(b blocks, complete int) error {
-	rank, n := c.Rank(), c.Size()
+	rank, n := c.rank, c.size
 	held := 1
 	for halvings := bits.Len(uint(n-1)) - 1; halvings >= 0; halvings-- {
 		wanted := (n-1)>>halvings + 1 // n, halved that often and rounded up

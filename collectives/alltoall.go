@@ -30,17 +30,11 @@ func AllToAll[T Number](ctx context.Context, key Key, dst, src []T) error {
 // AllToAllV sends parts[r], of any length, to rank r, and returns what each rank
 // sent to this one.
 func AllToAllV[T Number](ctx context.Context, key Key, parts [][]T) ([][]T, error) {
-	received := make([][]T, len(parts))
-	err := perform(ctx, key, signatureOf[T](kindAllToAllV, none), checkParts(len(parts), key.size()), func(c call) error {
-		return c.allToAll(partBytes(parts), func(from, size int) []byte {
-			received[from] = make([]T, size/raw.Size[T]())
-			return raw.Bytes(received[from])
-		})
+	return performFor(ctx, key, signatureOf[T](kindAllToAllV, none), checkParts(len(parts), key.size()), func(c call) ([][]T, error) {
+		received := make([][]T, len(parts))
+		err := c.allToAll(partBytes(parts), func(from, size int) []byte { return allocate(&received[from], size) })
+		return received, err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return received, nil
 }
 
 // allToAllInline gathers all that every rank sends in the handshake, and picks out
@@ -50,9 +44,9 @@ func (c call) allToAllInline(in, out blocks) error {
 	if err != nil {
 		return err
 	}
-	senders := evenBlocks(all, c.Size(), 1)
-	for from := range c.Size() {
-		copy(in.block(from), evenBlocks(senders.block(from), c.Size(), 1).block(c.Rank()))
+	senders := evenBlocks(all, c.size, 1)
+	for from := range c.size {
+		copy(in.block(from), evenBlocks(senders.block(from), c.size, 1).block(c.rank))
 	}
 	return nil
 }
@@ -64,7 +58,7 @@ func (c call) allToAll(parts [][]byte, place func(from, size int) []byte) error 
 	if err := c.barrier(); err != nil {
 		return err
 	}
-	rank, n := c.Rank(), c.Size()
+	rank, n := c.rank, c.size
 	for step := 1; step < n; step++ {
 		to := (rank + step) % n
 		c.PostSized(to, parts[to])

@@ -14,7 +14,7 @@ import (
 func Broadcast[T Number](ctx context.Context, key Key, root int, buf []T) error {
 	s := signatureOf[T](kindBroadcast, len(buf)).withRoot(root)
 	return perform(ctx, key, s, checkRank("root", root, key.size()), func(c call) error {
-		_, err := c.broadcast(c.Rank() == root, raw.Bytes(buf))
+		_, err := c.broadcast(c.rank == root, raw.Bytes(buf))
 		return err
 	})
 }
@@ -41,7 +41,7 @@ func (c call) broadcast(source bool, buf []byte) (root int, err error) {
 	}
 	claimSize := intSize + len(inline)
 	if source {
-		claim = append(appendInt(c.Scratch(claimSize)[:0], c.Rank()), inline...)
+		claim = append(appendInt(c.Scratch(claimSize)[:0], c.rank), inline...)
 	}
 	claims, err := c.Handshake(claim, nil)
 	if err != nil {
@@ -77,19 +77,16 @@ func (c call) broadcastLarge(root int, buf []byte) error {
 	if c.placement != nil {
 		return c.broadcastByHost(root, buf)
 	}
-	b := evenBlocks(buf, c.Size(), 1)
+	b := evenBlocks(buf, c.size, 1)
 	if err := c.scatterDownTree(root, b); err != nil {
 		return err
 	}
-	if c.Rank() != root { // the all-gather writes over the blocks that this rank passed on
+	if c.rank != root { // the all-gather writes over the blocks that this rank passed on
 		if err := c.Flush(); err != nil {
 			return err
 		}
 	}
-	if err := c.allGatherBlocks(b, root); err != nil {
-		return err
-	}
-	return c.Flush()
+	return c.flushed(c.allGatherBlocks(b, root))
 }
 
 // scatterDownTree gives each rank its own block of root's b, by a binomial tree.
@@ -98,8 +95,8 @@ func (c call) broadcastLarge(root int, buf []byte) error {
 // sends the half that it is not in to that half's first rank. Both halves then have
 // a holder, and each goes on alone. It doesn't flush.
 func (c call) scatterDownTree(root int, b blocks) error {
-	rank := c.Rank()
-	for lo, hi, holder := 0, c.Size(), root; hi-lo > 1; {
+	rank := c.rank
+	for lo, hi, holder := 0, c.size, root; hi-lo > 1; {
 		mid := (lo + hi) / 2
 		child, half := mid, b.span(mid, hi)
 		if holder >= mid {

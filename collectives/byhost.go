@@ -6,8 +6,6 @@ import "slices"
 // host, and across the hosts among one rank of each. A byte then enters a host once,
 // however the ranks are numbered. Each of these functions flushes.
 
-func (c call) reducesByHost() bool { return c.byHost && c.placement != nil }
-
 // allReduceByHost has each host reduce-scatter its ranks' buffers. Each block is then
 // all-reduced across the hosts, by the ranks that hold it, and all-gathered at home.
 //
@@ -16,7 +14,7 @@ func (c call) reducesByHost() bool { return c.byHost && c.placement != nil }
 func (c call) allReduceByHost(buf []byte, r reduction) error {
 	p := c.placement
 	host := c.among(p.hosts[p.own])
-	index, sum := host.Rank(), reduction{combine: r.combine, unit: r.unit} // a mean is divided once, below
+	index, sum := host.rank, reduction{combine: r.combine, unit: r.unit} // a mean is divided once, below
 	if index >= p.fewest {
 		host.Post(index%p.fewest, buf)
 		if err := c.Flush(); err != nil {
@@ -24,7 +22,7 @@ func (c call) allReduceByHost(buf []byte, r reduction) error {
 		}
 		return host.Recv(index%p.fewest, buf, nil)
 	}
-	for spare := index + p.fewest; spare < host.Size(); spare += p.fewest {
+	for spare := index + p.fewest; spare < host.size; spare += p.fewest {
 		if err := host.Recv(spare, buf, r.combine); err != nil {
 			return err
 		}
@@ -33,23 +31,15 @@ func (c call) allReduceByHost(buf []byte, r reduction) error {
 	if err := home.reduceScatterBlocks(b, sum); err != nil {
 		return err
 	}
-	if err := c.flushed(c.among(p.across(index)).allReduceSegment(b.block(index), sum)); err != nil {
+	if err := c.flushed(c.among(p.across(index)).reduceSegment(everyRank, b.block(index), sum)); err != nil {
 		return err
 	}
-	r.finish(b.block(index), c.Size())
+	r.finish(b.block(index), c.size)
 	if err := home.allGatherBlocks(b, none); err != nil {
 		return err
 	}
-	for spare := index + p.fewest; spare < host.Size(); spare += p.fewest {
+	for spare := index + p.fewest; spare < host.size; spare += p.fewest {
 		host.Post(spare, buf)
-	}
-	return c.Flush()
-}
-
-// flushed flushes, unless the step before has failed.
-func (c call) flushed(err error) error {
-	if err != nil {
-		return err
 	}
 	return c.Flush()
 }
@@ -60,7 +50,7 @@ func (c call) broadcastByHost(root int, buf []byte) error {
 	p := c.placement
 	leaders := p.across(0)
 	first := slices.IndexFunc(p.hosts, func(ranks []int) bool { return slices.Contains(ranks, root) })
-	if leaders[first] = root; leaders[p.own] == c.Rank() {
+	if leaders[first] = root; leaders[p.own] == c.rank {
 		if err := c.among(leaders).broadcastLarge(first, buf); err != nil {
 			return err
 		}
@@ -90,8 +80,8 @@ func (c call) allGatherByHost(b blocks) error {
 		all = c.Scratch(len(all))
 	}
 	home := c.among(p.hosts[p.own])
-	err := home.gatherBlocks(0, blocks{bytes: all, n: home.Size(), bounds: byRank[firstOwn:]}, b.block(c.Rank()))
-	if err == nil && home.Rank() == 0 {
+	err := home.gatherBlocks(0, blocks{bytes: all, n: home.size, bounds: byRank[firstOwn:]}, b.block(c.rank))
+	if err == nil && home.rank == 0 {
 		err = c.flushed(c.among(p.across(0)).allGatherBlocks(blocks{bytes: all, n: len(p.hosts), bounds: byHost}, none))
 	}
 	if err == nil {

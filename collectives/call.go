@@ -13,8 +13,8 @@ import (
 type call struct {
 	*keyed.Call
 	*tuning
+	*team                // within which Post and Recv count ranks
 	placement *placement // if not nil, large calls may go host by host
-	team      *team      // if not nil, those methods count ranks within it
 }
 
 // perform runs algorithm as a call on the key. If invalid is not nil, the call
@@ -35,7 +35,7 @@ func perform(ctx context.Context, key Key, s signature, invalid error, algorithm
 	c, err := key.group.members.Begin(ctx, key.name, keyed.Signature(s), key.roleRef)
 	if err == nil {
 		if err = refusal; err == nil {
-			err = algorithm(call{Call: c, tuning: &key.group.ch.tuning, placement: key.group.placement})
+			err = algorithm(call{Call: c, tuning: &key.group.ch.tuning, team: &key.group.whole, placement: key.group.placement})
 		}
 		err = c.End(err)
 	} else if _, spent := errors.AsType[*keyed.Spent](err); spent && invalid != nil {
@@ -47,6 +47,19 @@ func perform(ctx context.Context, key Key, s signature, invalid error, algorithm
 	return nil
 }
 
+// performFor is perform for an algorithm with a result, which is zero if the call fails.
+func performFor[R any](ctx context.Context, key Key, s signature, invalid error, algorithm func(call) (R, error)) (R, error) {
+	var result, zero R
+	err := perform(ctx, key, s, invalid, func(c call) (err error) {
+		result, err = algorithm(c)
+		return err
+	})
+	if err != nil {
+		return zero, err
+	}
+	return result, nil
+}
+
 // barrier is a handshake with nothing inline. After it, every rank is known to be
 // in the call, with the same signature.
 func (c call) barrier() error {
@@ -54,5 +67,18 @@ func (c call) barrier() error {
 	return err
 }
 
+// flushed flushes, unless the step before has failed.
+func (c call) flushed(err error) error {
+	if err != nil {
+		return err
+	}
+	return c.Flush()
+}
+
+// everyRank is the root of a reduction or a gather whose result goes to all.
+const everyRank = none
+
+func (c call) isRoot(root int) bool { return root == c.rank || root == everyRank }
+
 // eachFitsInline reports whether the handshake has room for size bytes from every rank.
-func (c call) eachFitsInline(size int) bool { return size*c.Size() <= c.maxInline }
+func (c call) eachFitsInline(size int) bool { return size*c.size <= c.maxInline }

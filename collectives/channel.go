@@ -40,7 +40,10 @@ func (ch *channel) group(members *keyed.Group) *Group {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
 	if ch.groups[members] == nil {
-		ch.groups[members] = &Group{channelRef: ch.protocol.Ref(), ch: ch, members: members, placement: placementOf(members, ch.endpoint.Hosts)}
+		ch.groups[members] = &Group{
+			channelRef: ch.protocol.Ref(), ch: ch, members: members,
+			whole: team{rank: members.Rank(), size: members.Size()}, placement: placementOf(members, ch.endpoint.Hosts),
+		}
 	}
 	return ch.groups[members]
 }

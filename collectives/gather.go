@@ -15,36 +15,35 @@ func Gather[T Number](ctx context.Context, key Key, root int, dst, src []T) erro
 		invalid = checkBlocks("dst", len(dst), len(src), key.size())
 	}
 	return perform(ctx, key, signatureOf[T](kindGather, len(src)).withRoot(root), invalid, func(c call) error {
-		own := raw.Bytes(src)
-		if c.eachFitsInline(len(own)) {
-			all, err := c.Handshake(own, nil)
-			if c.Rank() == root {
-				copy(raw.Bytes(dst), all)
-			}
-			return err
-		}
-		if err := c.barrier(); err != nil {
-			return err
-		}
-		return c.gatherBlocks(root, evenBlocks(raw.Bytes(dst), c.Size(), 1), own)
+		return c.gather(root, raw.Bytes(dst), raw.Bytes(src))
 	})
+}
+
+// gather fills dst on root, which may be everyRank.
+func (c call) gather(root int, dst, own []byte) error {
+	if c.eachFitsInline(len(own)) {
+		all, err := c.Handshake(own, nil)
+		if c.isRoot(root) {
+			copy(dst, all)
+		}
+		return err
+	}
+	if err := c.barrier(); err != nil {
+		return err
+	}
+	return c.gatherBlocks(root, evenBlocks(dst, c.size, 1), own)
 }
 
 // GatherV returns every rank's data, of any length, on root. It returns nil on
 // the other ranks.
 func GatherV[T Number](ctx context.Context, key Key, root int, data []T) ([][]T, error) {
-	var parts [][]T
 	s := signatureOf[T](kindGatherV, none).withRoot(root)
-	err := perform(ctx, key, s, checkRank("root", root, key.size()), func(c call) (err error) {
-		parts, err = gatherParts(c, root, data)
-		return err
+	return performFor(ctx, key, s, checkRank("root", root, key.size()), func(c call) ([][]T, error) {
+		return gatherParts(c, root, data)
 	})
-	if err != nil {
-		return nil, err
-	}
-	return parts, nil
 }
 
+// gatherParts returns the parts on root, which may be everyRank.
 func gatherParts[T Number](c call, root int, data []T) (parts [][]T, err error) {
 	own := raw.Bytes(data)
 	infos, err := c.announceParts(own)
@@ -52,21 +51,25 @@ func gatherParts[T Number](c call, root int, data []T) (parts [][]T, err error) 
 		return nil, err
 	}
 	var long blocks
-	if c.Rank() == root {
+	if c.isRoot(root) {
 		parts, long = allocateParts[T](infos)
 	}
-	return parts, c.gatherBlocks(root, long, own[:infos[c.Rank()].remaining()])
+	return parts, c.gatherBlocks(root, long, own[:infos[c.rank].remaining()])
 }
 
 // gatherBlocks has each rank send own straight to its block of root's b. Root
-// copies its own before it writes anything else, so own may lie within b.
+// copies its own before it writes anything else, so own may lie within b. For
+// everyRank it is an all-gather.
 func (c call) gatherBlocks(root int, b blocks, own []byte) error {
-	if c.Rank() != root {
+	if root == everyRank {
+		return c.allGather(b, own)
+	}
+	if c.rank != root {
 		c.Post(root, own)
 		return c.Flush()
 	}
 	copy(b.block(root), own)
-	for rank := range c.Size() {
+	for rank := range c.size {
 		if rank != root {
 			if err := c.Recv(rank, b.block(rank), nil); err != nil {
 				return err

@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-hpc/millrace/collectives/internal/keyed"
-	"github.com/millrace-hpc/millrace/collectives/internal/transport"
 	"github.com/millrace-hpc/millrace/internal/raw"
 )
 
@@ -259,8 +258,8 @@ func sharedBuffers(ctx context.Context, t *testing.T, g *Group) {
 	buf, err := AllocShared[int32](g, length)
 	require.NoError(t, err)
 	require.NoError(t, same(nil, buf, make([]int32, length)))
-	if arena := g.ch.endpoint.Arena; arena != (transport.Arena{}) {
-		require.True(t, arena.Holds(raw.Bytes(buf)))
+	if region := g.ch.endpoint.Region; region != nil {
+		require.True(t, region.Holds(raw.Bytes(buf)))
 	}
 	o := oracle[int32]{op: Sum, convert: func(x float64) int32 { return int32(x) }}
 	copy(buf, o.inputOf(g.Rank(), length))

@@ -32,7 +32,7 @@ func (c call) announceParts(parts ...[]byte) ([]partInfo, error) {
 	if err != nil {
 		return nil, err
 	}
-	infos := make([]partInfo, c.Size())
+	infos := make([]partInfo, c.size)
 	for i := range infos {
 		p := &infos[i]
 		if p.size, all = readInt(all), all[intSize:]; c.eachFitsInline(p.size) {
@@ -56,11 +56,16 @@ func allocateParts[T Number](infos []partInfo) (parts [][]T, long blocks) {
 		if lo, hi := bounds[i]/unit, bounds[i+1]/unit; lo < hi {
 			parts[i] = memory[lo:hi:hi]
 		} else {
-			parts[i] = make([]T, p.size/unit)
-			copy(raw.Bytes(parts[i]), p.inline)
+			copy(allocate(&parts[i], p.size), p.inline)
 		}
 	}
 	return parts, blocks{bytes: raw.Bytes(memory), n: len(infos), bounds: bounds}
+}
+
+// allocate makes *s a new slice of size bytes, and returns those.
+func allocate[T Number](s *[]T, size int) []byte {
+	*s = make([]T, size/raw.Size[T]())
+	return raw.Bytes(*s)
 }
 
 func partBytes[T Number](parts [][]T) [][]byte {

@@ -47,39 +47,23 @@ func (p *placement) across(i int) []int {
 	return ranks
 }
 
-// A team is some of the ranks of a call, which run an algorithm among themselves.
+// A team is the ranks of a call that run an algorithm among themselves: its whole group, or some of it.
 type team struct {
-	ranks []int // in the group
-	rank  int   // the caller's, within the team
+	rank, size int   // the caller's place among them, and their number
+	ranks      []int // in the group; nil for all of it
 }
 
 // among returns the call as a team sees it. ranks must include the caller.
 func (c call) among(ranks []int) call {
-	c.placement, c.team = nil, &team{ranks, slices.Index(ranks, c.Call.Rank())}
+	c.placement, c.team = nil, &team{slices.Index(ranks, c.groupRank(c.rank)), len(ranks), ranks}
 	return c
 }
 
-// Rank returns the caller's rank within its team, or else its group.
-func (c call) Rank() int {
-	if c.team != nil {
-		return c.team.rank
+func (t *team) groupRank(rank int) int {
+	if t.ranks == nil {
+		return rank
 	}
-	return c.Call.Rank()
-}
-
-// Size returns the number of ranks in the caller's team, or else its group.
-func (c call) Size() int {
-	if c.team != nil {
-		return len(c.team.ranks)
-	}
-	return c.Call.Size()
-}
-
-func (c call) groupRank(rank int) int {
-	if c.team != nil {
-		return c.team.ranks[rank]
-	}
-	return rank
+	return t.ranks[rank]
 }
 
 // Post is the protocol's, to a rank of the team.

@@ -21,9 +21,9 @@ func ReduceScatter[T Number](ctx context.Context, key Key, dst, src []T, op Op) 
 // reduceScatter works through a large src a segment at a time. A segment is the
 // same stretch of every block, copied side by side into scratch memory.
 func (c call) reduceScatter(dst, src []byte, r reduction) error {
-	n, blockSize := c.Size(), len(dst)
+	n, blockSize := c.size, len(dst)
 	if len(src) <= c.maxInline {
-		return c.reduceInline(dst, c.Rank()*blockSize, src, r)
+		return c.reduceInline(dst, c.rank*blockSize, src, r)
 	}
 	if err := c.barrier(); err != nil {
 		return err
@@ -45,7 +45,7 @@ func (c call) reduceScatter(dst, src []byte, r reduction) error {
 		if err := c.reduceScatterBlocks(b, r); err != nil {
 			return err
 		}
-		copy(result[at:], b.block(c.Rank()))
+		copy(result[at:], b.block(c.rank))
 	}
 	return nil
 }
@@ -67,7 +67,7 @@ func (c call) reduceScatter(dst, src []byte, r reduction) error {
 // possible, and the order of the arithmetic depends on n alone. The method is from
 // Träff, "Optimal, Non-pipelined Reduce-scatter and Allreduce Algorithms" (2024).
 func (c call) reduceScatterBlocks(b blocks, r reduction) error {
-	rank, n := c.Rank(), c.Size()
+	rank, n := c.rank, c.size
 	for held := n; held > 1; {
 		kept := (held + 1) / 2
 		to, from := (rank+kept)%n, (rank+n-kept)%n

@@ -19,7 +19,7 @@ func Scan[T Number](ctx context.Context, key Key, buf []T, op Op) error {
 		if err := scan(bytes, r.combine); err != nil {
 			return err
 		}
-		r.finish(bytes, c.Rank()+1)
+		r.finish(bytes, c.rank+1)
 		return nil
 	})
 }
@@ -30,7 +30,7 @@ func (c call) scanInline(buf []byte, combine vec.Func) error {
 	if err != nil {
 		return err
 	}
-	for rank := range c.Rank() {
+	for rank := range c.rank {
 		combine(buf, all[rank*len(buf):][:len(buf)])
 	}
 	return nil
@@ -43,7 +43,7 @@ func (c call) scanLarge(buf []byte, combine vec.Func) error {
 	if err := c.barrier(); err != nil {
 		return err
 	}
-	rank, n := c.Rank(), c.Size()
+	rank, n := c.rank, c.size
 	scratch := c.Scratch(min(len(buf), c.segment))
 	for segment := range slices.Chunk(buf, c.segment) {
 		for distance := 1; distance < n; distance *= 2 {

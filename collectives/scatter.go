@@ -30,17 +30,10 @@ func ScatterV[T Number](ctx context.Context, key Key, root int, parts [][]T) ([]
 	} else {
 		parts = nil
 	}
-	var own []T
-	err := perform(ctx, key, signatureOf[T](kindScatterV, none).withRoot(root), invalid, func(c call) error {
-		return c.scatter(root, partBytes(parts), func(size int) []byte {
-			own = make([]T, size/raw.Size[T]())
-			return raw.Bytes(own)
-		})
+	return performFor(ctx, key, signatureOf[T](kindScatterV, none).withRoot(root), invalid, func(c call) (own []T, err error) {
+		err = c.scatter(root, partBytes(parts), func(size int) []byte { return allocate(&own, size) })
+		return own, err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return own, nil
 }
 
 // scatter has root, the only rank with parts, send each one straight to its rank.
@@ -50,8 +43,8 @@ func (c call) scatter(root int, parts [][]byte, place func(size int) []byte) err
 	if err != nil {
 		return err
 	}
-	own := infos[c.Rank()]
-	if c.Rank() != root {
+	own := infos[c.rank]
+	if c.rank != root {
 		dst := place(own.size)
 		copy(dst, own.inline)
 		return c.Recv(root, dst[:own.remaining()], nil)

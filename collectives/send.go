@@ -27,10 +27,7 @@ func Send[T Number](ctx context.Context, key Key, to int, data []T) error {
 // says who sent it. A message of another type is a [MismatchError]. If Recv
 // returns an error, it has consumed nothing.
 func Recv[T Number](ctx context.Context, key Key, from int) (data []T, sender int, err error) {
-	sender, err = receive(ctx, key, from, signatureOf[T](keyed.KindRecv, none), func(size int) []byte {
-		data = make([]T, size/raw.Size[T]())
-		return raw.Bytes(data)
-	})
+	sender, err = receive(ctx, key, from, signatureOf[T](keyed.KindRecv, none), func(size int) []byte { return allocate(&data, size) })
 	if err != nil {
 		return nil, sender, err
 	}

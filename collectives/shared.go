@@ -20,8 +20,10 @@ func AllocShared[T Number](g *Group, n int) ([]T, error) {
 	if n < 0 || n > maxAllocation/raw.Size[T]() {
 		return nil, fmt.Errorf("can't allocate %d elements of %d bytes", n, raw.Size[T]())
 	}
-	if bytes := g.ch.endpoint.Arena.Alloc(n * raw.Size[T]()); bytes != nil {
-		return raw.Slice[T](bytes), nil
+	if region := g.ch.endpoint.Region; region != nil && n > 0 {
+		if bytes := region.Alloc(n * raw.Size[T]()); bytes != nil {
+			return raw.Slice[T](bytes), nil
+		}
 	}
 	return make([]T, n), nil
 }
@@ -35,5 +37,8 @@ func FreeShared[T Number](g *Group, buf []T) error {
 	if !g.valid() {
 		return errNoGroup
 	}
-	return g.ch.endpoint.Arena.Free(raw.Bytes(buf[:cap(buf)]))
+	if region, bytes := g.ch.endpoint.Region, raw.Bytes(buf[:cap(buf)]); region != nil && region.Holds(bytes) {
+		return region.Free(bytes)
+	}
+	return nil // an ordinary slice
 }

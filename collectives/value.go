@@ -28,10 +28,7 @@ func SendValue[T any](ctx context.Context, key Key, to int, value T) error {
 // and is left for another receive. One that can't be encoded or decoded is consumed.
 func RecvValue[T any](ctx context.Context, key Key, from int) (value T, sender int, err error) {
 	var packed []byte
-	sender, err = receive(ctx, key, from, valueSignature[T](keyed.KindRecv, from), func(n int) []byte {
-		packed = make([]byte, n)
-		return packed
-	})
+	sender, err = receive(ctx, key, from, valueSignature[T](keyed.KindRecv, from), func(size int) []byte { return allocate(&packed, size) })
 	if err != nil {
 		return value, sender, err
 	}
@@ -46,7 +43,7 @@ func RecvValue[T any](ctx context.Context, key Key, from int) (value T, sender i
 func BroadcastValue[T any](ctx context.Context, key Key, root int, value T) (result T, err error) {
 	err = perform(ctx, key, valueSignature[T](kindBroadcastValue, root), checkRank("root", root, key.size()), func(c call) error {
 		var packed, size []byte
-		if c.Rank() == root {
+		if c.rank == root {
 			packed, _ = pack(value) // unpack reports a failure, on every rank
 			size = appendInt(nil, len(packed))
 		}
@@ -54,10 +51,10 @@ func BroadcastValue[T any](ctx context.Context, key Key, root int, value T) (res
 		if err != nil {
 			return err
 		}
-		if c.Rank() != root {
+		if c.rank != root {
 			packed = make([]byte, readInt(size))
 		}
-		if _, err := c.broadcast(c.Rank() == root, packed); err != nil {
+		if _, err := c.broadcast(c.rank == root, packed); err != nil {
 			return err
 		}
 		result, err = unpack[T](root, packed)
@@ -69,53 +66,47 @@ func BroadcastValue[T any](ctx context.Context, key Key, root int, value T) (res
 // GatherValues returns every rank's value on root, as [encoding/gob] copies it, and
 // nil on the other ranks. If any can't be encoded, every rank's call fails.
 func GatherValues[T any](ctx context.Context, key Key, root int, value T) ([]T, error) {
-	return gatherValues(ctx, key, valueSignature[T](kindGatherValues, root), checkRank("root", root, key.size()), value,
-		func(c call, packed []byte) ([][]byte, error) { return gatherParts(c, root, packed) })
+	return gatherValues(ctx, key, kindGatherValues, root, checkRank("root", root, key.size()), value)
 }
 
 // AllGatherValues is [GatherValues] with the result on every rank.
 func AllGatherValues[T any](ctx context.Context, key Key, value T) ([]T, error) {
-	return gatherValues(ctx, key, valueSignature[T](kindAllGatherValues, none), nil, value, allGatherParts[byte])
+	return gatherValues(ctx, key, kindAllGatherValues, everyRank, nil, value)
 }
 
-func gatherValues[T any](ctx context.Context, key Key, s signature, invalid error, value T, gather func(call, []byte) ([][]byte, error)) ([]T, error) {
-	var values []T
-	err := perform(ctx, key, s, invalid, func(c call) error {
+func gatherValues[T any](ctx context.Context, key Key, kind keyed.Kind, root int, invalid error, value T) ([]T, error) {
+	return performFor(ctx, key, valueSignature[T](kind, root), invalid, func(c call) (values []T, err error) {
 		packed, unfit := pack(value)
 		if err := c.agreeOnFailure(unfit); err != nil {
-			return err
+			return nil, err
 		}
-		parts, err := gather(c, packed)
+		parts, err := gatherParts(c, root, packed)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		for rank, part := range parts {
 			decoded, err := unpack[T](rank, part)
 			if err != nil {
-				return keyed.Unanimous(err)
+				return nil, keyed.Unanimous(err)
 			}
 			values = append(values, decoded)
 		}
-		return nil
+		return values, nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	return values, nil
 }
 
 // agreeOnFailure returns, on every rank, the failure of the first rank that has one.
 func (c call) agreeOnFailure(own error) error {
-	first := []int{c.Size()}
+	first := []int{c.size}
 	if own != nil {
-		first[0] = c.Rank()
+		first[0] = c.rank
 	}
 	least, _ := reductionOf[int](Min) // which is defined
-	if err := c.allReduce(raw.Bytes(first), least); err != nil || first[0] == c.Size() {
+	if err := c.reduce(everyRank, raw.Bytes(first), least); err != nil || first[0] == c.size {
 		return err
 	}
 	var text []byte
-	if c.Rank() == first[0] {
+	if c.rank == first[0] {
 		text = []byte(own.Error())
 	}
 	text, err := c.Handshake(text, nil)

@@ -43,7 +43,7 @@ bench-against: build ## time RUN='millrace ... --json' with this tree and with t
 	$(if $(and $(BASE),$(RUN)),,$(error set BASE to a commit, and RUN to a command line))
 	rm -rf build/bench/base && mkdir -p build/bench/base
 	git archive '$(BASE)' | tar -x -C build/bench/base
-	go -C build/bench/base build -buildvcs=false -o ../millrace-base ./cmd/millrace
+	cd build/bench/base && $(GO_BUILD) -buildvcs=false -o ../millrace-base ./cmd/millrace
 	rm -rf build/bench/base
 	go -C bench/figures build -o ../../build/bench/ .
 	build/bench/figures -against build/bench/millrace-base -rounds '$(or $(ROUNDS),0)' -- $(RUN)

@@ -1,6 +1,7 @@
 package vars
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,20 +14,20 @@ import (
 // ErrWithdrawn means that a publication was withdrawn before it met its fan-in.
 var ErrWithdrawn = errors.New("the publication was withdrawn")
 
+var errComplete = errors.New("the publication is complete")
+
 // A Publication is a value that peers can fetch, until it is withdrawn or replaced.
 type Publication struct {
 	server *Server
 	name   string
 	serial int // tells it from other publications of the name
 	fanIn  int
-	done   context.Context // ends when it does
-	end    context.CancelFunc
+	done   context.Context         // ends when it does; the cause is errComplete, or why it failed
+	end    context.CancelCauseFunc // called under server.mu
 
 	// Guarded by server.mu.
 	reply   []int        // the encoded answer to every fetch
 	holders map[int]bool // the ranks that have confirmed a fetch
-	ended   bool
-	err     error
 }
 
 // Publish makes a copy of data available under a name, and returns at once. The
@@ -54,7 +55,7 @@ func (s *Server) publish(name string, v value, fanIn int) (*Publication, error) 
 		server: s, name: name, serial: newID(), fanIn: fanIn,
 		holders: map[int]bool{},
 	}
-	p.done, p.end = context.WithCancel(context.Background())
+	p.done, p.end = context.WithCancelCause(context.Background())
 	p.reply = message{verb: replyValue, id: p.serial, value: v}.encode()
 
 	s.mu.Lock()
@@ -63,14 +64,14 @@ func (s *Server) publish(name string, v value, fanIn int) (*Publication, error) 
 		return nil, fmt.Errorf("publishing %q: %w", name, s.err)
 	}
 	if old := s.published[name]; old != nil {
-		if !old.ended {
+		if old.done.Err() == nil {
 			return nil, fmt.Errorf("publishing %q: it is published already, and %s; wait for it or withdraw it", name, old.progressLocked())
 		}
 		old.reply = nil
 	}
 	s.published[name] = p
 	if fanIn == 0 {
-		p.endLocked(nil)
+		p.end(errComplete)
 	}
 	for _, r := range s.fetches[name] {
 		s.sendValueLocked(r, p.reply)
@@ -116,10 +117,7 @@ func (p *Publication) Wait(ctx context.Context) error {
 	})
 	p.server.mu.Lock()
 	defer p.server.mu.Unlock()
-	if p.ended {
-		err = p.err
-	}
-	if err != nil {
+	if err = cmp.Or(context.Cause(p.done), err); err != nil && !errors.Is(err, errComplete) {
 		return fmt.Errorf("variable %q: %s: %w", p.name, p.progressLocked(), err)
 	}
 	return nil
@@ -137,14 +135,7 @@ func (p *Publication) Withdraw() {
 		delete(s.published, p.name)
 	}
 	p.reply = nil
-	p.endLocked(ErrWithdrawn)
-}
-
-func (p *Publication) endLocked(err error) {
-	if !p.ended {
-		p.ended, p.err = true, err
-		p.end()
-	}
+	p.end(ErrWithdrawn)
 }
 
 func (p *Publication) progressLocked() string {
@@ -182,7 +173,7 @@ func (s *Server) cancelFetchLocked(r request) bool {
 func (s *Server) confirmLocked(r request) {
 	if p := s.published[r.name]; p != nil && p.serial == r.id {
 		if p.holders[r.peer] = true; len(p.holders) == p.fanIn {
-			p.endLocked(nil)
+			p.end(errComplete)
 		}
 	}
 }

@@ -227,7 +227,7 @@ func (s *Server) stop(err error) {
 		in.wakeCollectors(s.group.Size())
 	}
 	for _, p := range s.published {
-		p.endLocked(err)
+		p.end(err)
 	}
 	s.err, s.published, s.fetches, s.inboxes = err, nil, nil, nil
 }

@@ -75,12 +75,6 @@ func (c *Call) End(err error) error {
 	return err
 }
 
-// Rank returns the caller's rank within the call's group.
-func (c *Call) Rank() int { return c.group.rank }
-
-// Size returns the number of ranks in the call's group.
-func (c *Call) Size() int { return c.group.size }
-
 // Scratch returns memory that lasts until the call ends. It may be called only once in a call.
 func (c *Call) Scratch(n int) []byte {
 	c.scratch = transport.GetBuffer(n)

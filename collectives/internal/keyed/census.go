@@ -99,7 +99,7 @@ func (g *Group) takeCensus(key string, signature Signature, began time.Duration,
 	defer c.release()
 	id, members := censusOf(c.address(), AnyRank), g.roster
 	if !c.collective() {
-		id.peer = g.worldRank(int(signature.Root))
+		id.peer = g.WorldRank(int(signature.Root))
 		members = ch.rosterOf(slices.Compact([]int{min(ch.rank, id.peer), max(ch.rank, id.peer)}))
 	}
 	ch.mu.Lock()
@@ -119,8 +119,17 @@ func (g *Group) takeCensus(key string, signature Signature, began time.Duration,
 	s.askers = slices.DeleteFunc(s.askers, func(asker *Call) bool { return asker == c })
 	d := &Diagnosis{Waiting: map[int][]CallInfo{}}
 	for i := range members.size {
-		if rank := members.worldRank(i); rank != ch.rank || rank == id.peer { // a rank may wait for itself
-			d.note(g.rankOf(rank), has(s.known.Answered, i), answer{has(s.known.Arrived, i), s.known.Waiting[i]})
+		world := members.WorldRank(i)
+		if has(s.known.Arrived, i) || world == ch.rank && world != id.peer { // a rank may wait for itself
+			continue
+		}
+		rank := g.rankOf(world)
+		d.Missing = append(d.Missing, rank)
+		if !has(s.known.Answered, i) {
+			d.Silent = append(d.Silent, rank)
+		}
+		if calls := s.known.Waiting[i]; len(calls) > 0 {
+			d.Waiting[rank] = calls
 		}
 	}
 	return d
@@ -152,10 +161,10 @@ func (ch *Channel) openCensusLocked(id censusID, r roster, number uint64, final 
 	s.number, s.opened, s.heardIn, s.roundsSent, s.known.Final = number, time.Since(ch.created), 0, 0, final || s.known.Final
 	ch.lastCensus = max(ch.lastCensus, number)
 	add(s.known.Answered, r.rank)
-	if own := ch.answerLocked(s.id.address); own.Arrived {
+	if ch.arrivedLocked(s.id.address) {
 		add(s.known.Arrived, r.rank)
-	} else if len(own.Waiting) > 0 {
-		s.known.Waiting[r.rank] = own.Waiting
+	} else if calls := ch.waitingLocked(); len(calls) > 0 {
+		s.known.Waiting[r.rank] = calls
 	}
 	s.timer = time.AfterFunc(ch.config.CensusTime, func() { ch.guard(func() { ch.onCensusTimer(s) }) })
 	opening := s.frame(roundOpening)

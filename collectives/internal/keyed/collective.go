@@ -29,7 +29,7 @@ func (c *Call) Recv(from int, dst []byte, combine vec.Func) error {
 
 // PostSized is Post for a receiver that doesn't know the length, and so calls RecvSized.
 func (c *Call) PostSized(to int, data []byte) {
-	c.post(c.group.worldRank(to), c.frame(frameEager), data)
+	c.post(c.group.WorldRank(to), c.frame(frameEager), data)
 }
 
 // RecvSized is Recv into the memory that place returns for the message's size in bytes.
@@ -38,7 +38,7 @@ func (c *Call) RecvSized(from int, place func(size int) []byte) error {
 }
 
 func (c *Call) recv(from int, place func(size int) []byte, combine vec.Func) error {
-	m, err := c.nextMessage(c.group.worldRank(from))
+	m, err := c.nextMessage(c.group.WorldRank(from))
 	if err != nil {
 		return err
 	}

@@ -5,12 +5,7 @@ import (
 	"time"
 )
 
-// An answer says where one rank is, for a [census].
-type answer struct {
-	Arrived bool
-	Waiting []CallInfo // if it has not arrived, up to maxWaiting of the calls that it is in instead
-}
-
+// maxWaiting is the most calls that one rank lists in a [census].
 const maxWaiting = 8
 
 // An expiredCall has recently ended at its deadline. Ranks that share a deadline all ask
@@ -44,40 +39,30 @@ func (c *Call) rememberExpired() {
 	ch.expired = append(ch.expired[max(len(ch.expired)+1-maxWaiting, 0):], expiredCall{info, time.Now()})
 }
 
-// note adds one rank's answer, or its silence.
-func (d *Diagnosis) note(rank int, answered bool, a answer) {
-	if a.Arrived {
-		return
+// arrivedLocked reports whether this rank has arrived at a key.
+func (ch *Channel) arrivedLocked(at address) bool {
+	if spent := ch.spent[at]; spent != nil {
+		return spent.arrived
 	}
-	d.Missing = append(d.Missing, rank)
-	if !answered {
-		d.Silent = append(d.Silent, rank)
-	}
-	if len(a.Waiting) > 0 {
-		d.Waiting[rank] = a.Waiting
-	}
+	box := ch.boxes[at]
+	return box != nil && at.collective && len(box.calls) > 0
 }
 
-// answerLocked says whether this rank has arrived at a key, and if not, where it is.
-func (ch *Channel) answerLocked(at address) (a answer) {
-	if spent := ch.spent[at]; spent != nil {
-		a.Arrived = spent.arrived
-	} else if box := ch.boxes[at]; box != nil && at.collective {
-		a.Arrived = len(box.calls) > 0
-	}
+// waitingLocked returns up to maxWaiting of the calls that this rank is in.
+func (ch *Channel) waitingLocked() (calls []CallInfo) {
 	for _, c := range ch.calls {
-		if a.Arrived || len(a.Waiting) == maxWaiting {
-			return a
+		if len(calls) == maxWaiting {
+			break
 		}
 		if !c.idle() {
-			a.Waiting = append(a.Waiting, c.describe())
+			calls = append(calls, c.describe())
 		}
 	}
 	for _, e := range ch.expired {
 		recent := time.Since(e.at) < ch.config.CensusTime
-		if recent && !a.Arrived && len(a.Waiting) < maxWaiting && !slices.Contains(a.Waiting, e.CallInfo) {
-			a.Waiting = append(a.Waiting, e.CallInfo)
+		if recent && len(calls) < maxWaiting && !slices.Contains(calls, e.CallInfo) {
+			calls = append(calls, e.CallInfo)
 		}
 	}
-	return a
+	return calls
 }

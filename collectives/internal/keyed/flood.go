@@ -25,7 +25,8 @@ func (ch *Channel) rosterOf(worldRanks []int) roster {
 	return roster{slices.Index(worldRanks, ch.rank), len(worldRanks), worldRanks}
 }
 
-func (r roster) worldRank(rank int) int {
+// WorldRank returns a member's rank in the whole channel.
+func (r roster) WorldRank(rank int) int {
 	if r.worldRanks == nil || rank == AnyRank {
 		return rank
 	}
@@ -33,7 +34,7 @@ func (r roster) worldRank(rank int) int {
 }
 
 // offset returns the world rank of the member so many places after this one, wrapping round.
-func (r roster) offset(places int) int { return r.worldRank((r.rank + places + r.size) % r.size) }
+func (r roster) offset(places int) int { return r.WorldRank((r.rank + places + r.size) % r.size) }
 
 // doublings returns ⌈log₂ size⌉.
 func (r roster) doublings() int { return bits.Len(uint(r.size - 1)) }

@@ -43,9 +43,6 @@ func (g *Group) Name() string { return g.name }
 // IsWorld reports whether this is the group that [Channel.Start] returned.
 func (g *Group) IsWorld() bool { return g.worldRanks == nil }
 
-// WorldRank returns a member's rank in the whole channel.
-func (g *Group) WorldRank(rank int) int { return g.worldRank(rank) }
-
 func (g *Group) rankOf(worldRank int) int {
 	if g.IsWorld() {
 		return worldRank
@@ -88,7 +85,7 @@ func (g *Group) newSub(name string, ranks []int) *Group {
 		parentRanks: slices.Clone(ranks), ranks: make(map[int]int, len(ranks)),
 	}
 	for i, rank := range ranks {
-		member := g.worldRank(rank)
+		member := g.WorldRank(rank)
 		sub.worldRanks[i], sub.ranks[member] = member, i
 	}
 	sub.nameID = digest(fmt.Appendf(nil, "%d %q", g.id, name))

@@ -66,7 +66,7 @@ type handshake struct {
 // number among those that take part. Of six ranks, 1 acts for 0, and 3 for 2, so ranks 1, 3, 4
 // and 5 have places 0 to 3.
 func (h *handshake) run() error {
-	rank, size := h.call.Rank(), h.call.Size()
+	rank, size := h.call.group.rank, h.call.group.size
 	places := 1 << (bits.Len(uint(size)) - 1)
 	extra := size - places
 	paired, place := rank < 2*extra, rank-extra
@@ -100,7 +100,7 @@ func (h *handshake) send(to int) {
 	c := h.call
 	f := c.frame(frameEager)
 	f.Signature, f.mismatch = h.signature, h.mismatch
-	c.post(c.group.worldRank(to), f, c.inline)
+	c.post(c.group.WorldRank(to), f, c.inline)
 }
 
 func (h *handshake) sendOnly(to int) error {
@@ -112,7 +112,7 @@ func (h *handshake) sendOnly(to int) error {
 // been sent, so that call.inline may change. Both are eager unless the budget is used up.
 func (h *handshake) receive(from int) (*message, error) {
 	c := h.call
-	m, err := c.nextMessage(c.group.worldRank(from))
+	m, err := c.nextMessage(c.group.WorldRank(from))
 	if err != nil {
 		return nil, err
 	}
@@ -138,7 +138,7 @@ func (h *handshake) merge(from int) error {
 	if err != nil {
 		return err
 	}
-	theirs, lower := m.body.Bytes, from < c.Rank()
+	theirs, lower := m.body.Bytes, from < c.group.rank
 	h.mismatch = h.mismatch || m.mismatch || m.Signature != h.signature
 	switch {
 	case h.mismatch:

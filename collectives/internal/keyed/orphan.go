@@ -60,7 +60,7 @@ func (c *Call) tooFewOpenLocked(out *outbox) bool {
 		switch rank := candidate(i); {
 		case rank == g.rank:
 			self = 1
-		case c.ch.hasClosedLocked(g.worldRank(rank), out):
+		case c.ch.hasClosedLocked(g.WorldRank(rank), out):
 			closed++
 		default:
 			open++

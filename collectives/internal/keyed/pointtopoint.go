@@ -9,7 +9,7 @@ import (
 // SendMessage is the whole of a call of KindSend. It sends data to the rank that
 // is the signature's Root. If it fails, the message is never received.
 func (c *Call) SendMessage(data []byte) error {
-	p := c.ch.peer(c.group.worldRank(int(c.signature.Root)))
+	p := c.ch.peer(c.group.WorldRank(int(c.signature.Root)))
 	ahead := c.chargeIfAhead(p, data)
 	if !ahead {
 		if err := c.awaitWithdrawals(p); err != nil {
@@ -32,7 +32,7 @@ func (c *Call) SendMessage(data []byte) error {
 func (c *Call) RecvMessage(place func(size int) []byte) (sender int, err error) {
 	from := int(c.signature.Root)
 	for {
-		m, err := c.nextMessage(c.group.worldRank(from))
+		m, err := c.nextMessage(c.group.WorldRank(from))
 		if err != nil {
 			return from, err
 		}

@@ -21,7 +21,7 @@ type registration struct {
 
 // declare tells the registrar of a new subgroup of g.
 func (g *Group) declare(sub *Group) {
-	g.ch.send(g.ch.peer(g.worldRank(0)), &frame{
+	g.ch.send(g.ch.peer(g.WorldRank(0)), &frame{
 		header:  header{kind: frameDeclare, id: sub.nameID},
 		payload: encodeNotice(declaration{sub.name, g.rank, sub.parentRanks}),
 	})

@@ -13,7 +13,7 @@ import (
 
 // Config says how much shared memory a rank may use.
 type Config struct {
-	Arena   int    // bytes for its Arena; zero turns shared memory off
+	Arena   int    // bytes that the program may allocate there; zero turns shared memory off
 	Staging int    // bytes for copies of private buffers that it lends
 	Access  Access // the most that it may use
 }
@@ -54,7 +54,7 @@ func Connect(world *mpi.Comm, receiver Receiver, config Config) (Endpoint, error
 	for _, l := range p.shared {
 		near[l.rank] = l
 	}
-	e.Arena, e.Shared = Arena{p.region}, len(p.shared)
+	e.Region, e.Shared = p.region, len(p.shared)
 	e.Link = func(rank int) Link {
 		if l := near[rank]; l != nil {
 			return l

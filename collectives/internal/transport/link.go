@@ -1,6 +1,9 @@
 package transport
 
-import "github.com/millrace-hpc/millrace/internal/kernel/vec"
+import (
+	"github.com/millrace-hpc/millrace/collectives/internal/shm"
+	"github.com/millrace-hpc/millrace/internal/kernel/vec"
+)
 
 // A Link carries frames to one rank, in order. Any goroutine may use it, and its
 // methods never wait for that rank.
@@ -89,8 +92,8 @@ const pieceSize = 256 << 10
 type Endpoint struct {
 	Link   func(rank int) Link // makes a link on demand; asking twice gives the same one
 	Poller *Poller             // nil if no link needs polling
-	Arena  Arena
-	Remote bool // other ranks are in other processes, and so must close together
+	Region *shm.Region         // which the other ranks of the host have mapped; nil if none has
+	Remote bool                // other ranks are in other processes, and so must close together
 	// Hosts holds, for each rank, the lowest rank of its host. It is nil unless
 	// there are several hosts, and one of them has several ranks.
 	Hosts []int32

@@ -134,7 +134,7 @@ func (l *mpiLink) SendChunk(stream uint64, data []byte) {
 // Anything else, such as a mapped file, may be unmapped once a call is cancelled.
 func (m *mpiTransport) staysMapped(data []byte) bool {
 	base, _, _ := findObject(shm.Address(data), 0, 0)
-	return base != 0 || Arena{m.poller.region}.Holds(data)
+	return base != 0 || m.poller.region != nil && m.poller.region.Holds(data)
 }
 
 // findObject returns a base of zero unless p points into Go's heap. The runtime
