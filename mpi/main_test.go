@@ -236,6 +236,7 @@ func TestStarting(t *testing.T) {
 		jobs := []job{
 			{name: "no launcher", env: use(libraries[l.Name]), once: []string{"hello from 1 MPI_THREAD_MULTIPLE", libraries[l.Name]}},
 			{name: "a profiler", ranks: 1, env: []string{"LD_PRELOAD=" + profiler}, once: []string{"the profiler saw 1 sends"}},
+			{name: "slow probes", ranks: 2, env: []string{"LD_PRELOAD=" + profiler, "SLOW_PROBES=1"}, clean: true, everyRank: "hello from 2 "},
 			{name: "no threads", env: []string{"LD_PRELOAD=" + profiler, "REFUSE_THREADS=1"}, status: 1, once: []string{"refuses MPI_THREAD_MULTIPLE"}},
 			{name: "no library", ranks: 2, env: use("/no/libmpi.so"), status: anyFailure, once: []string{"/no/libmpi.so", advice}},
 			{name: "an unknown workaround", env: []string{"MILLRACE_WORKAROUNDS=-none"}, status: 1, once: []string{`has "-none"`}},

@@ -97,15 +97,19 @@ func WhileRunning(f func()) error {
 	})
 }
 
-// Close refuses all further calls but Finalize and Abort, and reports whether
-// those under way returned within patience.
+// Close refuses all further calls but Finalize and Abort, and reports whether those under way
+// have returned. It gives up after patience on any that may wait for a peer. The others are only slow.
 func Close(patience time.Duration) bool {
+	const slowest = time.Minute
 	StopStarts()
 	calls.closed.Store(true)
-	for start := time.Now(); calls.wanted.Load() > 0 || blocking.Load() > 0 || sending.Load(); time.Sleep(time.Millisecond) {
-		if time.Since(start) > patience {
+	for start := time.Now(); ; time.Sleep(time.Millisecond) {
+		waitsForPeer := blocking.Load() > 0 || sending.Load()
+		if !waitsForPeer && calls.wanted.Load() == 0 {
+			return true
+		}
+		if waited := time.Since(start); waitsForPeer && waited > patience || waited > slowest {
 			return false
 		}
 	}
-	return true
 }

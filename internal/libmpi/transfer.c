@@ -10,8 +10,8 @@
 int mr_eager_tests;
 
 struct poll {
-    int64_t patience, deadline;
-    int tests;
+    int64_t patience, deadline, eager_until;
+    int tests, rounds;
 };
 
 static int64_t now(void) {
@@ -20,14 +20,26 @@ static int64_t now(void) {
     return t.tv_sec * INT64_C(1000000000) + t.tv_nsec;
 }
 
+// is_eager reports whether a poll may go on without yielding. Counting its tests spares most of them
+// the clock. But MPI itself may yield in each, and on a busy host a thousand then take seconds.
+static bool is_eager(struct poll *poll, int tests) {
+    enum { ROUNDS_A_READING = 16, LONGEST = 1000000 }; // nanoseconds
+    if (poll->tests >= mr_eager_tests) return false;
+    poll->tests += tests;
+    if (++poll->rounds % ROUNDS_A_READING) return true;
+    if (!poll->eager_until) {
+        poll->eager_until = now() + LONGEST;
+    } else if (now() > poll->eager_until) {
+        poll->tests = mr_eager_tests;
+    }
+    return true;
+}
+
 // again reports whether to go on after a round of tests that found nothing. It
 // yields, because the rank that is awaited may need this very core.
 static bool again(struct poll *poll, int tests) {
     if (poll->patience <= 0) return false;
-    if (poll->tests < mr_eager_tests) {
-        poll->tests += tests;
-        return true;
-    }
+    if (is_eager(poll, tests)) return true;
     if (!poll->deadline) poll->deadline = now() + poll->patience;
     sched_yield();
     return now() < poll->deadline;

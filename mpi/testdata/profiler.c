@@ -40,3 +40,9 @@ int MPI_Issend(const void *buf, int count, MPI_Datatype type, int dest, int tag,
     sends++;
     return PMPI_Issend(buf, count, type, dest, tag, comm, request);
 }
+
+// A probe is as slow as one that yields its core on a busy host.
+int MPI_Iprobe(int source, int tag, MPI_Comm comm, int *found, MPI_Status *status) {
+    if (getenv("SLOW_PROBES")) usleep(100000);
+    return PMPI_Iprobe(source, tag, comm, found, status);
+}
