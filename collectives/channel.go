@@ -1,6 +1,7 @@
 package collectives
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"reflect"
@@ -9,12 +10,15 @@ import (
 
 	"github.com/millrace-hpc/millrace/collectives/internal/keyed"
 	"github.com/millrace-hpc/millrace/collectives/internal/transport"
+	"github.com/millrace-hpc/millrace/internal/panics"
+	"github.com/millrace-hpc/millrace/mpi"
 )
 
 // A channel is what all of one rank's groups share.
 type channel struct {
 	settings
 	size     int
+	world    *mpi.Comm // nil if the ranks are in one process
 	protocol *keyed.Channel
 	endpoint transport.Endpoint
 
@@ -117,6 +121,8 @@ func (g *Group) aborted() *AbortError { return (*AbortError)(g.ch.protocol.Abort
 // MPI ends. It waits until all ranks have closed, so that no message is left in
 // flight. After an abort it waits for a second at most, and returns the
 // [AbortError]. [Run] closes its own groups.
+//
+// Under [mpi.Main] it gives way if the other ranks will never close, so it may be deferred.
 func (g *Group) Close() error {
 	switch {
 	case !g.valid():
@@ -124,5 +130,14 @@ func (g *Group) Close() error {
 	case !g.members.IsWorld():
 		return fmt.Errorf("group %q needs no closing: close the group that Open returned", g.Name())
 	}
-	return publicError(g.ch.protocol.Close())
+	closing, done := mpi.Closing(g.ch.world)
+	defer done()
+	closed := make(chan error, 1)
+	go func() { closed <- panics.Catch(g.ch.protocol.Close) }()
+	select {
+	case err := <-closed:
+		return publicError(err)
+	case <-closing.Done():
+		return fmt.Errorf("closing the data channel: %w", context.Cause(closing))
+	}
 }

@@ -20,6 +20,7 @@ func Open(world *mpi.Comm, options ...Option) (*Group, error) {
 		return nil, errors.New("opening the data channel: the communicator is nil or zero")
 	}
 	ch := newChannel(world.Rank(), world.Size(), newSettings(options))
+	ch.world = world
 	endpoint, err := transport.Connect(world, ch.protocol, ch.memory)
 	if err != nil {
 		return nil, fmt.Errorf("opening the data channel: %w", err)

@@ -1,6 +1,7 @@
 package mpi
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
@@ -67,7 +68,7 @@ func (c *Comm) CartCreate(dims []int, periodic []bool) (*Cart, error) {
 	if len(periodic) != len(dims) {
 		return nil, refuse(call, ErrDims, "periodic has %d entries for %d dimensions", len(periodic), len(dims))
 	}
-	comm, err := c.derive(call, func(h libmpi.Handle) (libmpi.Handle, error) {
+	comm, err := c.derive(call, fmt.Sprint("dims ", dims, ", periodic ", periodic), func(h libmpi.Handle) (libmpi.Handle, error) {
 		return libmpi.Cart(h, convert[int32](dims), flags(periodic))
 	})
 	if comm == nil {
@@ -192,7 +193,7 @@ func (c *Cart) Sub(keep ...bool) (*Cart, error) {
 	if len(keep) != len(c.dims) {
 		return nil, refuse("Sub", ErrDims, "%v must say of each of %d dimensions whether to keep it", keep, len(c.dims))
 	}
-	comm, err := c.derive("Sub", func(h libmpi.Handle) (libmpi.Handle, error) { return libmpi.CartSub(h, flags(keep)) })
+	comm, err := c.derive("Sub", fmt.Sprint("keep ", keep), func(h libmpi.Handle) (libmpi.Handle, error) { return libmpi.CartSub(h, flags(keep)) })
 	if comm == nil {
 		return nil, err
 	}

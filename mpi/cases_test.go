@@ -61,6 +61,12 @@ func eventually(t *testing.T, condition func() bool) {
 	require.Eventually(t, condition, time.Minute, time.Millisecond)
 }
 
+// requireNonePending first lets Main's own messages arrive.
+func requireNonePending(t *testing.T) {
+	t.Helper()
+	eventually(t, func() bool { return mpi.Pending() == 0 })
+}
+
 func within(ctx context.Context, t *testing.T, limit time.Duration) context.Context {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	t.Cleanup(cancel)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/internal/progress"
+	"github.com/millrace-hpc/millrace/mpi/internal/checker"
 )
 
 // A plan is a collective whose arguments are being checked. It keeps the first
@@ -19,6 +20,8 @@ type plan struct {
 	inC libmpi.Element
 	// asRequest has the blocking form start the nonblocking one, and wait.
 	asRequest bool
+	neighbors *neighborhood // nil unless the call is among them
+	noted     checker.Call
 	err       error
 }
 
@@ -29,6 +32,7 @@ func (p *plan) begin(call string, kind libmpi.Kind, c *Comm, send, recv *buffer)
 		p.comm, p.err = &loneRank, errNullComm(call)
 	}
 	p.Kind, p.Send, p.Recv, p.Unit = kind, send.bytes, recv.bytes, recv.unit
+	p.noted.Element = recv.element
 	if p.comm.session.matchesC && p.err == nil {
 		p.inC, p.err = recv.datatypeInC(call)
 	}
@@ -46,7 +50,7 @@ func (p *plan) refuse(class ErrorClass, format string, args ...any) {
 
 // rooted sets the root, and reports whether this rank is it.
 func (p *plan) rooted(root int) bool {
-	p.Root = root
+	p.Root, p.noted.Root, p.noted.Rooted = root, root, true
 	if p.err == nil {
 		p.err = p.comm.checkRank(p.call, ErrRoot, "root", root)
 	}
@@ -90,9 +94,13 @@ func (p *plan) separateUnlessInC() {
 
 // sameShape requires that recv is as long as send, and is either send or apart from it.
 func (p *plan) sameShape() {
-	n := len(p.Send) / p.Unit
-	p.holds("recv", p.Recv, n, "as many as send")
-	p.inPlaceIf(p.Send, p.Recv, 0, n)
+	if identical(p.Send, p.Recv) { // the usual cases, made short
+		p.InPlace = true
+	} else if len(p.Send) != len(p.Recv) || libmpi.Overlap(p.Send, p.Recv) {
+		n := len(p.Send) / p.Unit
+		p.holds("recv", p.Recv, n, "as many as send")
+		p.inPlaceIf(p.Send, p.Recv, 0, n)
+	}
 }
 
 // evenShares requires that whole has a share as long as part for each rank.
@@ -113,6 +121,7 @@ func (p *plan) narrow(n int) int {
 
 // moves makes the call move some bytes for each rank.
 func (p *plan) moves(bytes int) {
+	p.noted.Count = bytes / p.Unit
 	if p.Count = bytes; p.inC.Type != 0 {
 		p.Type, p.Count = p.inC.Type, bytes/p.inC.Bytes
 	}
@@ -133,13 +142,14 @@ func (p *plan) run() error {
 		return p.err
 	}
 	if !p.comm.session.oversubscribed && !p.asRequest {
-		return p.comm.inTurn(p.call, func() error {
+		return p.comm.inTurn(p.call, p.note(false), func() error {
+			p.account()
 			p.comm.turn.pacer.Step(len(p.Send) + len(p.Recv))
 			return p.Run(p.comm.handle)
 		})
 	}
 	var r *Request
-	err := p.comm.inTurn(p.call, func() (err error) {
+	err := p.comm.inTurn(p.call, p.note(false), func() (err error) {
 		r, err = p.post()
 		r.pending.Wait(context.Background())
 		return err
@@ -155,7 +165,7 @@ func (p *plan) start() (r *Request, err error) {
 	if p.err != nil {
 		return nil, p.err
 	}
-	if err := p.comm.inTurn(p.call, func() (err error) {
+	if err := p.comm.inTurn(p.call, p.note(true), func() (err error) {
 		r, err = p.post()
 		return err
 	}); err != nil {
@@ -171,6 +181,9 @@ func (p *plan) post() (*Request, error) {
 		p.separateUnlessInC() // from four ranks on, its MPI_Iallreduce has another algorithm for working in place
 	}
 	p.comm.users.Add(1) // the turn's hold keeps this above zero
-	r := &Request{call: p.call, comm: p.comm, collective: true}
+	r := &Request{call: p.call, comm: p.comm, collective: true, need: p.noted.Need()}
+	if p.account(); p.comm.log != nil {
+		r.tag = int32(p.comm.log.Started())
+	}
 	return r, p.Start(&r.pending, p.comm.handle, (*requestOwner)(r))
 }

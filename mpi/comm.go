@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
+	"github.com/millrace-hpc/millrace/mpi/internal/checker"
 )
 
 // Special ranks, tags and colors. They are far from zero, so that a neighbour
@@ -28,7 +29,7 @@ type Comm struct {
 	rank, size int
 	predefined bool          // the world or Self, which is never freed
 	borrowed   bool          // the handle is C's to free
-	tally      *tally        // nil unless Main counts its collectives
+	log        *checker.Log  // nil under Init, and for a handle from C
 	neighbors  *neighborhood // nil unless it is a grid or a graph
 
 	// users counts the calls and requests under way, and one more until Free.
@@ -81,9 +82,7 @@ func (c *Comm) Handle() uintptr {
 	if c.isNull() {
 		return uintptr(libmpi.CommNull)
 	}
-	if c.tally != nil {
-		c.tally.sharedWithC.Store(true)
-	}
+	c.log.Uncheck() // C may make collectives on it, on only some ranks
 	return uintptr(c.handle)
 }
 
@@ -93,7 +92,7 @@ func (c *Comm) Abort(status int) { abort(status) }
 
 // Dup returns a communicator of the same ranks, with the same neighbors. It is collective.
 func (c *Comm) Dup() (*Comm, error) {
-	dup, err := c.derive("Dup", libmpi.Dup)
+	dup, err := c.derive("Dup", "", libmpi.Dup)
 	if dup != nil {
 		dup.neighbors = c.neighbors
 	}
@@ -112,26 +111,27 @@ func (c *Comm) Split(color, key int) (*Comm, error) {
 	if key != int(int32(key)) {
 		return nil, refuse("Split", ErrArg, "key %d does not fit 32 bits", key)
 	}
-	return c.derive("Split", func(h libmpi.Handle) (libmpi.Handle, error) { return libmpi.Split(h, color, key) })
+	return c.derive("Split", "", func(h libmpi.Handle) (libmpi.Handle, error) { return libmpi.Split(h, color, key) })
 }
 
 // SplitNode returns a communicator of the ranks that can share memory with this
 // one, in their present order. It is collective.
-func (c *Comm) SplitNode() (*Comm, error) { return c.derive("SplitNode", libmpi.SplitShared) }
+func (c *Comm) SplitNode() (*Comm, error) { return c.derive("SplitNode", "", libmpi.SplitShared) }
 
-func (c *Comm) derive(call string, create func(libmpi.Handle) (libmpi.Handle, error)) (*Comm, error) {
+// derive makes a communicator from c. args are those on which the ranks must agree.
+func (c *Comm) derive(call, args string, create func(libmpi.Handle) (libmpi.Handle, error)) (*Comm, error) {
 	var made libmpi.Handle
-	if err := c.inTurn(call, func() (err error) {
+	if err := c.inTurn(call, &checker.Call{Kind: call, Args: args}, func() (err error) {
 		made, err = create(c.handle)
 		return err
 	}); err != nil {
 		return nil, err
 	}
 	derived, err := c.session.newComm(call, made)
-	if derived == nil {
-		return nil, err
+	if derived == nil || c.log == nil {
+		return derived, err
 	}
-	return derived, during(call, c.session.tallies.open(derived, c))
+	return derived, during(call, derived.openLog(c.log.Origin))
 }
 
 // Free gives the communicator back to MPI, which has as few as 2,000 of them.
@@ -145,9 +145,6 @@ func (c *Comm) Free() error {
 	}
 	if c.freed.Swap(true) {
 		return refuse("Free", ErrComm, "the communicator was freed")
-	}
-	if c.tally != nil {
-		c.session.tallies.retire(c.tally)
 	}
 	if c.leave() {
 		c.giveBack()
@@ -189,7 +186,10 @@ func (c *Comm) leave() bool {
 }
 
 // giveBack fails only after shutdown, when that is moot.
-func (c *Comm) giveBack() { _ = libmpi.Free(c.handle) }
+func (c *Comm) giveBack() {
+	c.log.Close()
+	_ = libmpi.Free(c.handle)
+}
 
 func (c *Comm) checkRank(call string, class ErrorClass, role string, rank int) error {
 	if rank < 0 || rank >= c.size {

@@ -6,11 +6,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+
+	"github.com/millrace-hpc/millrace/mpi/internal/checker"
 )
 
 // companion returns the communicator through which a file or a window, made
 // over c, takes turns at its collectives. Under Main it is a Dup, so that they are
-// counted too. Init may make no call of its own, and there it only holds the turn.
+// checked too. Init may make no call of its own, and there it only holds the turn.
 func (c *Comm) companion(call string) (*Comm, error) {
 	if !c.session.matchesC {
 		dup, err := c.Dup()
@@ -29,13 +31,14 @@ func (c *Comm) companion(call string) (*Comm, error) {
 
 // together is inTurn for a collective that has no nonblocking form. Where cores are
 // short, ranks first meet in a barrier that yields, so that MPI has little left to spin for.
-func (c *Comm) together(call string, f func() error) error {
-	if c.session.oversubscribed {
+// One that closes has such a barrier already.
+func (c *Comm) together(call string, noted *checker.Call, f func() error) error {
+	if c.session.oversubscribed && !noted.Closing {
 		if err := c.Barrier(); err != nil {
 			return named(call, err)
 		}
 	}
-	return c.inTurn(call, f)
+	return c.inTurn(call, noted, f)
 }
 
 // agree returns an error on every rank if any has one. It is collective.

@@ -31,6 +31,11 @@
 // [OpenFile] begins MPI-IO, [AllocRemote] one-sided communication, and
 // [AllocShared] shared memory. Spawning and intercommunicators are left out.
 //
+// # Mistakes
+//
+// Under [Main], ranks that disagree on a collective, or that wait for what can never
+// come, fail the job with a report that names their lines. Under [Init] they act as in C.
+//
 // # Goroutines
 //
 // Any number of goroutines may send, receive, probe and wait at once. A

@@ -67,10 +67,10 @@ func oneMore(call func(*mpi.Comm) error) func(context.Context, *mpi.Comm) error 
 func TestEndingEarlyOrLate(t *testing.T) {
 	launch.Each(t, func(t *testing.T, l launch.Launcher) {
 		t.Parallel()
-		const absent = ", but rank 0 has returned from mpi.Main"
+		const absent = ", but rank 0 has freed the communicator"
 		runJobs(t, l,
-			job{name: "a rank left waiting", program: "one more Allreduce", ranks: 3, status: anyFailure, once: []string{"rank 2: started mpi.Allreduce" + absent}},
-			job{name: "a root that need not wait", program: "one more Bcast", ranks: 3, status: anyFailure, once: []string{"rank 2: started mpi.Bcast" + absent}},
+			job{name: "a rank left waiting", program: "one more Allreduce", ranks: 3, status: anyFailure, once: []string{"rank 2: started mpi.Allreduce(1 int, Sum) at", absent}},
+			job{name: "a root that need not wait", program: "one more Bcast", ranks: 3, status: anyFailure, once: []string{"rank 2: started mpi.Bcast(1 int, root 1) at", absent}},
 			job{name: "time to clean up", program: "slow to save", ranks: 2, env: []string{"MILLRACE_CLEANUP_TIME=50s"}, status: 1, clean: true,
 				once: []string{"the cause", "the state is saved"}},
 			job{name: "a time with no unit", program: "hello", env: []string{"MILLRACE_CLEANUP_TIME=5"}, status: 1, once: []string{"such as 30s"}},

@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/internal/progress"
+	"github.com/millrace-hpc/millrace/mpi/internal/checker"
 )
 
 // epochs is a RemoteWindow without its type. It follows MPI's rules of when a
@@ -229,7 +230,7 @@ func (w *epochs) access(call string, remote *libmpi.Remote) error {
 func (w *epochs) nextFence() error {
 	const call = "Fence"
 	return w.changeWhole(call, w.checkUnlocked, fenced, func() error {
-		return w.comm.together(call, func() error { return w.origins.CompleteAll(w.handle, libmpi.Fence) })
+		return w.comm.together(call, &checker.Call{Kind: call}, func() error { return w.origins.CompleteAll(w.handle, libmpi.Fence) })
 	})
 }
 
@@ -350,7 +351,7 @@ func (w *epochs) free() error {
 	}
 	var failure error // once MPI has been asked, the window is gone even so
 	if err := w.changeWhole(call, w.checkIdle, freed, func() error {
-		return w.comm.together(call, func() error {
+		return w.comm.together(call, &checker.Call{Kind: call, Closing: true}, func() error {
 			w.origins.Close()
 			failure = errors.Join(w.mappings.revoke(), during(call, libmpi.FreeWindow(w.handle)))
 			return nil

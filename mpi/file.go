@@ -8,12 +8,14 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
+	"github.com/millrace-hpc/millrace/mpi/internal/checker"
 )
 
 // A File is open on all the ranks of a communicator, for MPI-IO. Any goroutine may
@@ -76,13 +78,11 @@ func OpenFile(c *Comm, name string, flag int, hints map[string]string) (*File, e
 		return nil, f.failure("open", err)
 	}
 	if c.session.supervised() {
-		f.peers, err = c.session.newComm(call, f.comm.handle)
+		f.peers = f.comm.unlogged()
 	}
-	if err == nil {
-		err = c.inTurn(call, func() error {
-			return f.withPeers(call, f.checkOpening(hints), func() error { return f.openLocked(c, hints) })
-		})
-	}
+	err = c.inTurn(call, &checker.Call{Kind: call, Args: fmt.Sprintf("flag %#x", flag)}, func() error {
+		return f.withPeers(call, cmp.Or(f.checkOpening(hints), f.checkSameName()), func() error { return f.openLocked(c, hints) })
+	})
 	if err != nil {
 		return nil, errors.Join(f.failure("open", err), f.comm.Free())
 	}
@@ -148,6 +148,28 @@ func (f *File) checkOpening(hints map[string]string) error {
 	return nil
 }
 
+// checkSameName fails the job unless every rank names rank 0's file: in the same words, or by another path to it.
+func (f *File) checkSameName() error {
+	if f.peers == nil || f.peers.size == 1 {
+		return nil
+	}
+	type opening struct {
+		Rank             int // in the world
+		Name, Path, Call string
+	}
+	path, _ := filepath.Abs(libmpi.ParseFileName(f.name).Path) // without it, only the words can match
+	if folder, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
+		path = filepath.Join(folder, filepath.Base(path))
+	}
+	session := f.peers.session
+	own := opening{session.world.rank, f.name, path, checker.Describe(strconv.Quote(f.name))}
+	first, err := BcastValue(f.peers, own, 0)
+	if err != nil || first.Name == own.Name || first.Path == own.Path && own.Path != "" {
+		return err
+	}
+	return refuse("OpenFile", ErrArg, "%s", session.checker.Disagree("the name of a file", own.Call, first.Rank, first.Call))
+}
+
 // causes are the errors of the system that MPI's classes stand for.
 var causes = map[ErrorClass]error{
 	"MPI_ERR_NO_SUCH_FILE": syscall.ENOENT,
@@ -190,7 +212,7 @@ func (f *File) failure(op string, err error) error {
 
 // Size returns the length of the file in bytes.
 func (f *File) Size() (size int64, err error) {
-	err = f.do("Size", "stat", independent, nil, func() (err error) {
+	err = f.do("Size", "stat", nil, nil, func() (err error) {
 		size, err = libmpi.FileSize(f.handle)
 		return err
 	})
@@ -199,7 +221,7 @@ func (f *File) Size() (size int64, err error) {
 
 // Hints returns the hints that MPI is using for the file.
 func (f *File) Hints() (hints map[string]string, err error) {
-	err = f.do("Hints", "stat", independent, nil, func() (err error) {
+	err = f.do("Hints", "stat", nil, nil, func() (err error) {
 		hints, err = libmpi.FileHints(f.handle)
 		return err
 	})
@@ -215,7 +237,7 @@ func (f *File) Truncate(size int64) error {
 		}
 		return f.allows(call, true)
 	}
-	return f.do(call, "truncate", collective, check, func() error {
+	return f.do(call, "truncate", &checker.Call{Args: fmt.Sprint("size ", size)}, check, func() error {
 		f.lastWrite = lastWrite{}
 		return libmpi.SetFileSize(f.handle, size)
 	})
@@ -224,7 +246,7 @@ func (f *File) Truncate(size int64) error {
 // Sync stores what this rank has written. It is collective. For one rank to read
 // what another wrote, all call Sync, then a barrier, and then Sync again.
 func (f *File) Sync() error {
-	return f.do("Sync", "sync", collective, nil, func() error {
+	return f.do("Sync", "sync", &checker.Call{}, nil, func() error {
 		if f.allows("Sync", true) != nil {
 			return nil //nolint:nilerr // nothing was written, and MPI would refuse
 		}
@@ -239,7 +261,7 @@ func (f *File) Close() error {
 		return nil
 	}
 	closed := false
-	err := f.do("Close", "close", collective, nil, func() error {
+	err := f.do("Close", "close", &checker.Call{Closing: true}, nil, func() error {
 		handle := f.handle
 		f.handle, closed = 0, true
 		err := libmpi.CloseFile(handle)
@@ -288,7 +310,7 @@ func SetFileView[T any](f *File, offset int64, v View) error {
 		layout, err = view.layout(call, of, view.unit)
 		return err
 	}
-	return f.do(call, "seek", collective, check, func() (err error) {
+	return f.do(call, "seek", &checker.Call{Element: element.element, Count: checker.Uneven}, check, func() (err error) {
 		if libmpi.MisreadsOverlaps() && f.peers != nil {
 			if view.apart, err = viewsLieApart(f.peers, view.footprint()); err != nil {
 				return err

@@ -6,6 +6,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/internal/progress"
+	"github.com/millrace-hpc/millrace/mpi/internal/checker"
 )
 
 // ReadAt fills buf from an offset in the file, and returns how many elements it
@@ -54,6 +55,14 @@ func WriteAtAllView[T any](f *File, buf []T, v View, offset int64) error {
 
 const independent, collective = false, true
 
+// notedIf describes a collective read or write, whose ranks may differ in all their arguments.
+func notedIf(together bool) *checker.Call {
+	if together {
+		return new(checker.Call)
+	}
+	return nil
+}
+
 func (f *File) read(call string, together bool, b *buffer, v View, offset int64) (int, error) {
 	var picked libmpi.Buffer
 	check := func() (err error) {
@@ -61,7 +70,7 @@ func (f *File) read(call string, together bool, b *buffer, v View, offset int64)
 		return err
 	}
 	var moved int
-	err := f.do(call, "read", together, check, func() (err error) {
+	err := f.do(call, "read", notedIf(together), check, func() (err error) {
 		if moved, err = f.readLocked(call, offset, together, picked); err != nil || moved == 0 {
 			return err
 		}
@@ -99,7 +108,7 @@ func (f *File) write(call string, together bool, b *buffer, v View, offset int64
 		picked, err = f.checkAccess(call, true, b, v, offset)
 		return err
 	}
-	return f.do(call, "write", together, check, func() error {
+	return f.do(call, "write", notedIf(together), check, func() error {
 		moved, err := f.writeLocked(call, offset, together, picked)
 		if err == nil && moved < picked.Len() {
 			return refuse(call, ErrIO, "only %d of %d bytes were written; the disk may be full", moved, picked.Len())

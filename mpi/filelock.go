@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
+	"github.com/millrace-hpc/millrace/mpi/internal/checker"
 )
 
 // A fileLock stands in front of the library's own, where no wait can be given up.
@@ -70,7 +71,8 @@ func (l *fileLock) unlock() {
 }
 
 // do runs a call on the open file. check, which may be nil, looks at its arguments, and body calls MPI.
-func (f *File) do(call, op string, together bool, check, body func() error) error {
+// noted has the arguments on which the ranks of a collective call must agree, and is nil for any other.
+func (f *File) do(call, op string, noted *checker.Call, check, body func() error) error {
 	if f == nil || f.comm == nil {
 		return refuse(call, ErrFile, "the file is nil")
 	}
@@ -83,8 +85,9 @@ func (f *File) do(call, op string, together bool, check, body func() error) erro
 		}
 		return check()
 	}
-	if together && !f.comm.freed.Load() {
-		return f.failure(op, f.comm.inTurn(call, func() error { return f.withPeers(call, checkOpen(), body) }))
+	if noted != nil && !f.comm.freed.Load() {
+		noted.Kind = op
+		return f.failure(op, f.comm.inTurn(call, noted, func() error { return f.withPeers(call, checkOpen(), body) }))
 	}
 	if err := f.lock.lock(call); err != nil {
 		return f.failure(op, err)

@@ -38,7 +38,7 @@ func (c *Comm) DistGraphCreate(sources, dests []int) (*Comm, error) {
 	if err != nil {
 		return nil, err
 	}
-	graph, err := c.derive(call, func(h libmpi.Handle) (libmpi.Handle, error) {
+	graph, err := c.derive(call, "", func(h libmpi.Handle) (libmpi.Handle, error) {
 		return libmpi.DistGraph(h, convert[int32](sources), convert[int32](dests))
 	})
 	if graph == nil {
@@ -258,5 +258,6 @@ func (p *plan) amongNeighbors(call string, kind libmpi.Kind, c *Comm, send, recv
 		p.refuse(ErrTopology, "the communicator has no neighbors; make one with DistGraphCreate or CartCreate")
 		return 0, 0
 	}
+	p.neighbors = c.neighbors
 	return len(c.neighbors.sources), len(c.neighbors.dests)
 }

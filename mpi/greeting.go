@@ -12,14 +12,15 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/internal/topology"
+	"github.com/millrace-hpc/millrace/mpi/internal/checker"
 )
 
 // A greeting is what each rank tells the others.
 type greeting struct {
 	topology.Record
-	cleanupTime time.Duration
-	agreedOff   libmpi.AgreedOff
-	warns       bool
+	limits    limits
+	agreedOff libmpi.AgreedOff
+	warns     bool
 }
 
 // The ranks have just left MPI_Init together, so one that is late is most likely not coming.
@@ -28,18 +29,18 @@ const warnOfAbsenceAfter, giveUpAfter = 5 * time.Second, time.Minute
 const absence = "every rank to enter mpi.Main. If some are C, Fortran or Python programs, or call mpi.Init, they never will: " +
 	"in such a job, start MPI with mpi.Init"
 
-// greet learns where every rank runs, and returns the longest time that any wants for cleaning up.
-func (s *session) greet() (cleanupTime time.Duration, err error) {
-	if cleanupTime, err = ownCleanupTime(); err != nil {
-		return 0, err
+// greet learns where every rank runs, and returns the longest limits that any wants.
+func (s *session) greet() (longest limits, err error) {
+	if longest, err = ownLimits(); err != nil {
+		return longest, err
 	}
 	all := make([]greeting, s.world.size)
-	r, err := Iallgather(s.world, []greeting{{topology.OwnRecord(), cleanupTime, libmpi.OwnAgreedOff(), libmpi.CacheWarning() != ""}}, all)
+	r, err := Iallgather(s.world, []greeting{{topology.OwnRecord(), longest, libmpi.OwnAgreedOff(), libmpi.CacheWarning() != ""}}, all)
 	if err == nil {
 		err = s.awaitGreetings(r)
 	}
 	if err != nil {
-		return 0, err
+		return longest, err
 	}
 	if slices.IndexFunc(all, func(g greeting) bool { return g.warns }) == s.world.rank {
 		warn(libmpi.CacheWarning()) // once for the job
@@ -47,16 +48,17 @@ func (s *session) greet() (cleanupTime time.Duration, err error) {
 	records := make([]topology.Record, len(all))
 	for rank, g := range all {
 		if err := all[0].agreedOff.Compare(rank, g.agreedOff); err != nil {
-			return 0, err
+			return longest, err
 		}
-		records[rank], cleanupTime = g.Record, max(cleanupTime, g.cleanupTime)
+		records[rank] = g.Record
+		longest = limits{max(longest.cleanup, g.limits.cleanup), max(longest.deadlock, g.limits.deadlock)}
 	}
 	job := topology.NewJob(records)
 	topology.World.Store(job)
 	if s.oversubscribed = job.Oversubscribed; !s.oversubscribed {
 		libmpi.EnableBusyPoll()
 	}
-	return cleanupTime, libmpi.Gathered(s.process, job.Hosts.Several())
+	return longest, libmpi.Gathered(s.process, job.Hosts.Several())
 }
 
 func (s *session) awaitGreetings(r *Request) error {
@@ -77,16 +79,27 @@ func (s *session) awaitGreetings(r *Request) error {
 	return nil
 }
 
-const cleanupVariable = "MILLRACE_CLEANUP_TIME"
+// limits are the times that the user may set.
+type limits struct{ cleanup, deadlock time.Duration }
 
-func ownCleanupTime() (time.Duration, error) {
-	setting := os.Getenv(cleanupVariable)
+func ownLimits() (own limits, err error) {
+	if own.cleanup, err = timeIn("MILLRACE_CLEANUP_TIME", answerTime); err != nil {
+		return own, err
+	}
+	if own.deadlock, err = timeIn(checker.DeadlockVariable, 10*time.Minute); own.deadlock == 0 {
+		own.deadlock = checker.ForEver
+	}
+	return own, err
+}
+
+func timeIn(variable string, byDefault time.Duration) (time.Duration, error) {
+	setting := os.Getenv(variable)
 	if setting == "" {
-		return answerTime, nil
+		return byDefault, nil
 	}
 	limit, err := time.ParseDuration(setting)
 	if err != nil || limit < 0 || limit > 24*time.Hour {
-		return 0, fmt.Errorf("%s is %q, but must be a time of up to 24h with its unit, such as 30s or 2m", cleanupVariable, setting)
+		return 0, fmt.Errorf("%s is %q, but must be a time of up to 24h with its unit, such as 30s or 2m", variable, setting)
 	}
 	return limit, nil
 }

@@ -40,7 +40,7 @@ func (c *Comm) Create(g Group) (*Comm, error) {
 	if err := c.checkMembers("Create", g); err != nil {
 		return nil, err
 	}
-	return c.derive("Create", func(h libmpi.Handle) (libmpi.Handle, error) { return libmpi.Create(h, convert[int32](g.members)) })
+	return c.derive("Create", "", func(h libmpi.Handle) (libmpi.Handle, error) { return libmpi.Create(h, convert[int32](g.members)) })
 }
 
 // CreateGroup is like [Comm.Create], but is collective only over the group, and
@@ -66,15 +66,15 @@ func (c *Comm) CreateGroup(g Group, tag int) (*Comm, error) {
 		return nil, during(call, err)
 	}
 	made, err := c.session.newComm(call, handle)
-	if made == nil || c.tally == nil {
+	if made == nil || c.log == nil {
 		return made, err
 	}
-	// Its ranks have no collective of c in common to name the tally after, so one of them draws a name.
+	// Its ranks have no collective of c in common to name its log after, so one of them draws a name.
 	id, err := BcastValue(made, rand.Uint64(), 0)
 	if err != nil {
 		return nil, named(call, err)
 	}
-	return made, during(call, c.session.tallies.open(made, &Comm{tally: &tally{id: id}}))
+	return made, during(call, made.openLog(func(int) uint64 { return id }))
 }
 
 func (c *Comm) checkMembers(call string, g Group) error {

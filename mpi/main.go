@@ -20,14 +20,17 @@ import (
 //
 // If run returns an error or panics on any rank, the first such failure is
 // printed once for the whole job, as "PROGRAM: rank N: message", and ctx is
-// cancelled on every rank. It is a failure too if a rank returns without joining
-// a collective that another has started. Ranks that return within two seconds, or
-// the time in MILLRACE_CLEANUP_TIME, shut down cleanly; otherwise the job is
-// aborted. Either way the exit status is 1, or that of the error's ExitCode() int
-// method if it has one.
+// cancelled on every rank. Ranks that return within two seconds, or the time in
+// MILLRACE_CLEANUP_TIME, shut down cleanly; otherwise the job is aborted. Either way
+// the exit status is 1, or that of the error's ExitCode() int method if it has one.
+//
+// Main also fails the job, with the lines at fault, if ranks disagree on a collective, or if
+// one waits for a rank that has returned. It reports ranks that wait for each other in a circle, and
+// ends the job after ten idle minutes, or the time in MILLRACE_DEADLOCK_TIME. SIGUSR2 to any rank
+// prints what every rank is doing. "Mistakes" in docs/mpi.md has the details.
 //
 // ctx is also cancelled when run returns. Receives still pending at shutdown
-// are cancelled, and later calls fail. Main leaves signals to the program,
+// are cancelled, and later calls fail. Main leaves other signals to the program,
 // which should fail by [Comm.Abort] after one, or MPICH's mpirun may exit with 0.
 // Main changes a few settings of the process, such as GOMAXPROCS on a rank that
 // is bound to one core; "Workarounds" in docs/launching.md lists them.
@@ -43,7 +46,7 @@ func Main(run func(ctx context.Context, world *Comm) error) {
 		failToStart(err)
 	}
 	ctx, cancel := context.WithCancelCause(context.Background())
-	s, err := supervise(session, cancel)
+	s, err := supervise(ctx, cancel, session)
 	if err != nil {
 		complain(err.Error())
 		abort(1)

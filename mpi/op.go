@@ -140,7 +140,7 @@ func (p *plan) reduces(r reduction) {
 	}
 	var family family
 	if p.Type, family = reducedAs(r.element); r.op.combines(family) {
-		p.Op = libmpi.SafeOp(*ops[r.op].handle, p.Type)
+		p.Op, p.noted.Args = libmpi.SafeOp(*ops[r.op].handle, p.Type), ops[r.op].name
 	} else if p.err == nil {
 		p.err = errOp(p.call, r.op, r.element)
 	}
@@ -149,5 +149,9 @@ func (p *plan) reduces(r reduction) {
 // elementwise plans a reduction whose result is as long as send, and so can be made in pieces.
 func (p *plan) elementwise(r reduction) {
 	p.reduces(r)
-	p.Count, p.Piece = len(p.Send)/p.Unit, min(p.comm.session.pieceBytes/p.Unit, math.MaxInt32)
+	p.Count = len(p.Send) / p.Unit
+	if most := p.comm.session.pieceBytes; len(p.Send) > min(most, math.MaxInt32) { // a short call is spared the division
+		p.Piece = min(most/p.Unit, math.MaxInt32)
+	}
+	p.noted.Count = p.Count
 }

@@ -35,7 +35,8 @@ func persist(t transfer) (*Request, error) {
 	if err := t.prepare(&prepared); err != nil {
 		return nil, err
 	}
-	r := &Request{call: t.call, comm: t.comm, unit: t.receivedUnit(), persistent: true}
+	r := t.newRequest()
+	r.persistent = true
 	if t.peer == ProcNull {
 		(*requestOwner)(r).Finish(fromProcNull)
 		r.pending.InitEmpty(t.comm.release)
@@ -65,6 +66,7 @@ func startAll(call string, requests ...*Request) error {
 		if r.isNull() {
 			continue
 		}
+		r.comm.log.Use()
 		if err := starter.Add(&r.pending, (*requestOwner)(r)); err != nil {
 			return errOfState(call, err)
 		}

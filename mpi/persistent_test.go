@@ -17,13 +17,13 @@ var persistentCases = []rankTest{persistentRounds, persistentAfterTrouble, waitF
 
 func TestDroppedPersistentRequestsAreFreed(t *testing.T) {
 	onRanks(t, 1, func(ctx context.Context, t *testing.T, c *mpi.Comm) {
-		before, buf := mpi.Pending(), must(mpi.Alloc[int](1))(t)
+		buf := must(mpi.Alloc[int](1))(t)
 		kept := must(mpi.SendInit(c, []int{7}, 0, 1))(t)
 		require.NoError(t, must(mpi.RecvInit(c, buf, 0, 1))(t).Start())
 		dropPersistent(ctx, t, c, 3000)
 		eventually(t, func() bool {
 			runtime.GC()
-			return mpi.Pending() == before+2
+			return mpi.Pending() == 2
 		})
 
 		require.ErrorIs(t, mpi.Free(buf), mpi.ErrBuffer, "a dropped request that is under way goes on")
@@ -53,7 +53,6 @@ func dropPersistent(ctx context.Context, t *testing.T, c *mpi.Comm, n int) {
 
 func persistentRounds(ctx context.Context, t *testing.T, c *mpi.Comm) {
 	const n = 100
-	pending := mpi.Pending()
 	before, after := around(c)
 	out, in, spread := make([]int, n), make([]int, n), make([]int, 3)
 	requests := []*mpi.Request{
@@ -78,7 +77,7 @@ func persistentRounds(ctx context.Context, t *testing.T, c *mpi.Comm) {
 	for _, r := range requests {
 		require.NoError(t, r.Free())
 	}
-	require.Equal(t, pending, mpi.Pending())
+	requireNonePending(t)
 	require.ErrorIs(t, requests[1].Start(), mpi.ErrRequest)
 	require.ErrorIs(t, must(mpi.Isend(c, out, mpi.ProcNull, 0))(t).Free(), mpi.ErrRequest)
 }

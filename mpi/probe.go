@@ -85,7 +85,7 @@ func (c *Comm) awaitProbe(ctx context.Context, call string, source, tag int, mat
 			m, err = c.probe(call, source, tag, match, patience)
 		}
 		return m != nil || err != nil
-	})
+	}, func() (woken func()) { return c.session.checker.Park(ctx, c.targetOf(true, source, tag)) })
 	return m, err
 }
 
@@ -132,7 +132,7 @@ func (m *Message) start(call string, b *buffer) (*Request, error) {
 	if m == nil || m.comm == nil {
 		return nil, refuse(call, ErrArg, "the message is nil, or does not come from Mprobe or Improbe")
 	}
-	t := transfer{call: call, verb: libmpi.Mrecv, comm: m.comm, buffer: *b}
+	t := transfer{call: call, verb: libmpi.Mrecv, comm: m.comm, buffer: *b, peer: m.Source, tag: m.Tag}
 	if err := b.check(call); err != nil {
 		return nil, err
 	}

@@ -88,6 +88,7 @@ func (p *plan) reduceScatterBlock(call string, c *Comm, send, recv *buffer, r re
 	p.reduces(r)
 	p.narrow(send.len())
 	p.Count = recv.len()
+	p.noted.Count = p.Count
 	p.holds("send", p.Send, p.comm.size*p.Count, "a share for each rank")
 	p.inPlaceIf(p.Recv, p.Send, 0, p.Count)
 	if p.separateUnlessInC(); p.InPlace {

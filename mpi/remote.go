@@ -4,12 +4,14 @@ import (
 	"errors"
 	"math"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"unsafe"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/internal/progress"
+	"github.com/millrace-hpc/millrace/mpi/internal/checker"
 )
 
 // A RemoteWindow is memory of which each rank has a part, and which the others reach
@@ -78,7 +80,7 @@ func (w *RemoteWindow[T]) allocate(c *Comm, unit int) error {
 		shared = oneNode && libmpi.CrashesInSwaps()
 	}
 	var memory []byte
-	if err := c.together(call, func() (err error) {
+	if err := c.together(call, &checker.Call{Kind: call, Element: reflect.TypeFor[T](), Count: checker.Uneven}, func() (err error) {
 		w.handle, memory, err = libmpi.Allocate(c.handle, bytes, unit, shared)
 		return err
 	}); err != nil {

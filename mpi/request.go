@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/millrace-hpc/millrace/internal/progress"
+	"github.com/millrace-hpc/millrace/mpi/internal/checker"
 )
 
 // A Request is a nonblocking call under way. Its methods are safe for concurrent use.
@@ -20,7 +21,11 @@ type Request struct {
 	call    string
 	comm    *Comm // held until the request is done, or if persistent until it is freed
 	// unit is the size of an element that is received, and zero for any other call.
-	unit                   int
+	unit int32
+	// These are for the checker. The tag of a collective is its number on the communicator.
+	peer, tag int32
+	need      checker.Need // of a collective
+
 	collective, persistent bool
 
 	// These are set as pending ends.
@@ -34,7 +39,7 @@ type requestOwner Request
 func (r *requestOwner) Finish(result progress.Result) {
 	switch {
 	case !r.collective:
-		r.status, r.err = statusOf(r.call, r.unit, result)
+		r.status, r.err = statusOf(r.call, int(r.unit), result)
 	case r.comm.turn.spoiled.Load():
 		r.err = during(r.call, ErrConcurrent)
 	default:
@@ -73,10 +78,28 @@ func (r *Request) Wait(ctx context.Context) (Status, error) {
 	if ctx == nil {
 		return Status{}, errNilContext("Wait")
 	}
-	if !r.pending.Wait(ctx) {
+	if !r.pending.Spin(ctx) && !r.park(ctx) {
 		return Status{}, during(r.call, ctx.Err())
 	}
 	return r.status, r.err
+}
+
+// park reports whether the request was done before ctx ended.
+func (r *Request) park(ctx context.Context) bool {
+	if r.pending.Done() {
+		return true
+	}
+	defer r.comm.session.checker.Park(ctx, r.target())()
+	return r.pending.Park(ctx)
+}
+
+func (r *Request) target() checker.Target {
+	if r.collective {
+		return checker.Target{Log: r.comm.log, Need: r.need, Number: uint32(r.tag), Started: r.call}
+	}
+	t := r.comm.targetOf(r.unit != 0, int(r.peer), int(r.tag))
+	t.Started = r.call
+	return t
 }
 
 // Cancel asks MPI to withdraw a receive. Wait then returns promptly, with

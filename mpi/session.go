@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/internal/progress"
 	"github.com/millrace-hpc/millrace/internal/topology"
+	"github.com/millrace-hpc/millrace/mpi/internal/checker"
 	"github.com/millrace-hpc/millrace/mpi/internal/launcher"
 )
 
@@ -31,7 +32,7 @@ type session struct {
 	oversubscribed bool
 	// pieceBytes is the most that one call to MPI reduces.
 	pieceBytes int
-	tallies    tallies
+	checker    *checker.Checker // nil under Init
 	process    libmpi.Process
 
 	mainThread         chan func() // under Init, runs functions on one thread
@@ -60,7 +61,6 @@ func startSession(call string) (*session, error) {
 	}
 	s := &session{matchesC: call == "Init", pieceBytes: 1 << 30}
 	s.elementTypes.made = map[elementKey]libmpi.Handle{}
-	s.tallies.byID, s.tallies.heard = map[uint64]*tally{}, map[int][]finalCount{}
 	l := launcher.Find()
 	if err := s.startLibrary(l); err != nil {
 		return nil, err

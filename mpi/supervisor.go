@@ -6,6 +6,9 @@ package mpi
 // last rank, or in the end itself. The arbiter prints the first failure that it
 // hears of, and sends it to every rank as the verdict. From the verdict on, a
 // timer that needs nothing of MPI or of any peer bounds each rank's life.
+//
+// A mistake that the checker finds is rank 0's to print. All ranks have
+// just answered it then, so that verdict is relayed down the checker's tree.
 
 import (
 	"cmp"
@@ -13,16 +16,16 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
+	"syscall"
 	"time"
-	"unsafe"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
+	"github.com/millrace-hpc/millrace/mpi/internal/checker"
 )
 
 const (
@@ -32,7 +35,7 @@ const (
 	answerTime  = 2 * time.Second
 	listenEvery = 100 * time.Millisecond
 
-	reportTag, verdictTag, countsTag = 0, 1, 2
+	reportTag, verdictTag, relayTag, checkerTag = 0, 1, 2, 3
 )
 
 // A failure is an exit status in one byte, and then a message.
@@ -74,7 +77,7 @@ func warn(warning string) {
 
 type supervisor struct {
 	control     *Comm
-	tallies     *tallies
+	checker     *checker.Checker
 	cleanupTime time.Duration
 	cancel      context.CancelCauseFunc
 	sends       sync.WaitGroup // added to only before decided closes
@@ -88,30 +91,42 @@ type supervisor struct {
 	verdict failure
 }
 
-// supervise meets the other ranks, and starts to listen for their failures.
-func supervise(session *session, cancel context.CancelCauseFunc) (s *supervisor, err error) {
-	s = &supervisor{tallies: &session.tallies, cancel: cancel, decided: make(chan struct{})}
-	if s.cleanupTime, err = session.greet(); err != nil {
+// supervise meets the other ranks, and starts to listen for their failures. ctx is the program's.
+func supervise(ctx context.Context, cancel context.CancelCauseFunc, session *session) (s *supervisor, err error) {
+	limits, err := session.greet()
+	if err != nil {
 		return nil, err
 	}
+	s = &supervisor{cleanupTime: limits.cleanup, cancel: cancel, decided: make(chan struct{}), looked: time.Now()}
 	if s.control, err = session.world.Dup(); err != nil {
 		return nil, err
 	}
-	if s.looked = time.Now(); s.control.size > 1 {
-		go s.listen()
+	s.checker = checker.New(checker.Config{
+		Job: checkedJob{s}, Rank: s.control.rank, Size: s.control.size,
+		DeadlockTime: limits.deadlock, CleanupTime: limits.cleanup, Done: ctx.Done(), GaveWay: errGaveWay,
+	})
+	session.checker = s.checker
+	if err := cmp.Or(session.world.openLog(checker.WorldID), session.self.openLog(checker.SelfID)); err != nil {
+		return nil, err
 	}
-	// Only the program's collectives are counted.
-	return s, session.tallies.open(session.world, nil)
+	asked := make(chan os.Signal, 1)
+	signal.Notify(asked, pictureSignal)
+	go s.listen(asked)
+	return s, nil
 }
+
+// pictureSignal asks where the ranks are. Go ignores it otherwise, and schedulers warn with SIGUSR1.
+const pictureSignal = syscall.SIGUSR2
 
 // listen runs until MPI shuts down. It looks only now and then, because a
 // waiting receive would keep the poller awake for the whole job.
-func (s *supervisor) listen() {
-	for s.receive() == nil {
-		if err := s.tallies.check(s.control.rank); err != nil {
-			go s.report(err)
+func (s *supervisor) listen(asked <-chan os.Signal) {
+	for ticks := time.Tick(listenEvery); s.receive() == nil; {
+		select {
+		case <-asked:
+			s.checker.Show()
+		case <-ticks:
 		}
-		time.Sleep(listenEvery)
 	}
 }
 
@@ -126,27 +141,28 @@ func (s *supervisor) receive() error {
 			s.woke = time.Now()
 		}
 		s.looked = time.Now()
+		if err != nil {
+			return err
+		}
 		if message == nil {
+			s.checker.Tick(s.looked)
+			return nil
+		}
+		content := make([]byte, message.Bytes)
+		if _, err := Recv(context.Background(), s.control, content, message.Source, message.Tag); err != nil {
 			return err
 		}
-		if message.Tag == countsTag {
-			counts := make([]finalCount, message.Bytes/int(unsafe.Sizeof(finalCount{})))
-			if _, err := Recv(context.Background(), s.control, counts, message.Source, message.Tag); err != nil {
-				return err
+		switch wait := answerTime/2 - time.Since(s.woke); {
+		case message.Tag == checkerTag:
+			if err := s.checker.Deliver(message.Source, content); err != nil {
+				go s.report(fmt.Errorf("cannot read a message of mpi.Main on rank %d; build all ranks with one version of Millrace: %w", message.Source, err))
 			}
-			s.tallies.hear(message.Source, counts)
-			continue
-		}
-		f := make(failure, message.Bytes)
-		if _, err := Recv(context.Background(), s.control, f, message.Source, message.Tag); err != nil {
-			return err
-		}
-		if wait := answerTime/2 - time.Since(s.woke); message.Tag == reportTag && wait > 0 {
+		case message.Tag == reportTag && wait > 0:
 			// The sender has likely turned to another arbiter, whose verdict is on its way.
-			time.AfterFunc(wait, func() { s.settle(f, true) })
-			continue
+			time.AfterFunc(wait, func() { s.settle(content, reportTag) })
+		default:
+			s.settle(content, message.Tag)
 		}
-		s.settle(f, message.Tag == reportTag)
 	}
 }
 
@@ -156,17 +172,27 @@ func (s *supervisor) send(f failure, rank, tag int) {
 	s.sends.Go(func() { _ = Ssend(s.control, f, rank, tag) })
 }
 
-// settle takes f as the verdict, unless there is one already.
-func (s *supervisor) settle(f failure, asArbiter bool) {
+// settle takes f as the verdict, and reports false if there was one already. The tag says how f
+// has come: a report makes this rank the arbiter, and so does one that rank 0 is to relay.
+func (s *supervisor) settle(f failure, tag int) (first bool) {
 	s.decide.Do(func() {
-		limit := s.cleanupTime + answerTime // the arbiter aborts first, so that MPI prints one notice
-		if asArbiter {
-			limit = s.cleanupTime
+		first = true
+		s.checker.Decided()
+		limit, me := s.cleanupTime+answerTime, s.control.rank
+		if tag == reportTag || tag == relayTag && me == 0 {
+			limit = s.cleanupTime // the arbiter aborts first, so that MPI prints one notice
 			complain(f.text())
+		}
+		switch tag {
+		case reportTag:
 			for rank := range s.control.size {
-				if rank != s.control.rank {
+				if rank != me {
 					s.send(f, rank, verdictTag)
 				}
+			}
+		case relayTag:
+			for _, child := range checker.Children(me, s.control.size) {
+				s.send(f, child, relayTag)
 			}
 		}
 		time.AfterFunc(limit, func() { abort(f.status()) })
@@ -174,6 +200,7 @@ func (s *supervisor) settle(f failure, asArbiter bool) {
 		s.cancel(errors.New(f.text()))
 		close(s.decided)
 	})
+	return first
 }
 
 // report returns once there is a verdict. Only a rank's first failure is reported.
@@ -198,7 +225,7 @@ func (s *supervisor) appeal(f failure) {
 		case <-time.After(patience[i]):
 		}
 	}
-	s.settle(f, true)
+	s.settle(f, reportTag)
 }
 
 func (s *supervisor) isDecided() bool {
@@ -208,87 +235,6 @@ func (s *supervisor) isDecided() bool {
 	default:
 		return false
 	}
-}
-
-// compareCounts sends this rank's final counts of collectives, and returns once
-// every rank has returned and has had those meant for it. See tally.go.
-func (s *supervisor) compareCounts() error {
-	var sends []*Request
-	for rank, counts := range s.tallies.final() {
-		r, err := Issend(s.control, counts, rank, countsTag)
-		if err != nil {
-			return err
-		}
-		sends = append(sends, r)
-	}
-	// The listener would be slow to take the counts that the other ranks wait on.
-	var done atomic.Bool
-	defer done.Store(true)
-	go func() {
-		for pause := 50 * time.Microsecond; !done.Load() && s.receive() == nil; pause = min(pause*5/4, listenEvery) {
-			time.Sleep(pause)
-		}
-	}()
-	if err := WaitAll(context.Background(), sends...); err != nil {
-		return err
-	}
-	return cmp.Or(await(s.control.Ibarrier()), s.receive())
-}
-
-// finish waits for the other ranks, shuts MPI down and returns the job's exit status.
-func (s *supervisor) finish(result error) int {
-	if result != nil {
-		s.report(result)
-	}
-	err := s.compareCounts()
-	if mismatch := s.tallies.check(s.control.rank); mismatch != nil {
-		s.report(mismatch)
-	}
-	// The ranks agree on all three, since each may have turned off other workarounds.
-	agreed := make([]int, 3)
-	status, exchange, mustAbort := &agreed[0], &agreed[1], &agreed[2]
-	if s.isDecided() {
-		*status = s.verdict.status()
-	}
-	if libmpi.NeedsLastExchange(s.control.size) {
-		*exchange = 1
-	}
-	if libmpi.LosesStatus() {
-		*mustAbort = 1
-	}
-	if err == nil {
-		err = await(Iallreduce(s.control, agreed, agreed, Max))
-	}
-	if err == nil && *status != 0 {
-		<-s.decided
-		s.sends.Wait()
-		err = await(s.control.Ibarrier())
-	}
-	if *status != 0 && *mustAbort != 0 {
-		if s.control.rank != 0 {
-			time.Sleep(answerTime) // rank 0 aborts first, so that MPI prints one notice
-		}
-		abort(*status)
-	}
-	if err == nil && *exchange != 0 {
-		err = sendToEveryRank(s.control)
-	}
-	if err == nil {
-		err = s.control.session.end(*status)
-	}
-	if err != nil {
-		if *status == 0 {
-			complain(failureOf(err, s.control).text())
-		}
-		abort(*status)
-	}
-	return *status
-}
-
-// sendToEveryRank uses Alltoallv because a short Alltoall relays through other ranks.
-func sendToEveryRank(c *Comm) error {
-	ones := slices.Repeat([]int{1}, c.size)
-	return await(Ialltoallv(c, make([]byte, c.size), ones, make([]byte, c.size), ones))
 }
 
 // abort ends the job, and this process even if MPI does not answer.

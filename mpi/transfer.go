@@ -21,6 +21,7 @@ func Send[T any](c *Comm, buf []T, dest, tag int) error {
 	t := transfer{call: "Send", verb: libmpi.Send, comm: c, peer: dest, tag: tag}
 	view(&t.buffer, buf)
 	if !t.bad && uint(dest) < uint(c.Size()) && !c.session.matchesC && uint(tag) <= uint(c.session.maxTag) && c.hold(t.call) == nil {
+		c.log.Use()
 		sent, err := progress.SendSmall(c.handle, t.bytes, dest, tag)
 		c.release()
 		if sent {
@@ -188,9 +189,14 @@ func (t *transfer) start() (*Request, error) {
 	return t.post(&prepared)
 }
 
+func (t *transfer) newRequest() *Request {
+	return &Request{call: t.call, comm: t.comm, unit: int32(t.receivedUnit()), peer: int32(t.peer), tag: int32(t.tag)}
+}
+
 // post starts a prepared transfer, whose request takes over the hold on the communicator.
 func (t *transfer) post(prepared *progress.Transfer) (*Request, error) {
-	r := &Request{call: t.call, comm: t.comm, unit: t.receivedUnit()}
+	t.comm.log.Use()
+	r := t.newRequest()
 	if t.peer == ProcNull {
 		(*requestOwner)(r).Finish(fromProcNull)
 	} else if prepared.Start(&r.pending, (*requestOwner)(r)) && r.err != nil {
@@ -212,7 +218,10 @@ func (t *transfer) run(ctx context.Context) (Status, error) {
 		t.comm.release()
 		return statusOf(t.call, t.receivedUnit(), fromProcNull)
 	}
-	result := prepared.Run(ctx)
+	t.comm.log.Use()
+	result := prepared.Run(ctx, func() (woken func()) {
+		return t.comm.session.checker.Park(ctx, t.comm.targetOf(t.verb == libmpi.Recv, t.peer, t.tag))
+	})
 	t.comm.release()
 	if result.Err == ErrCancelled { //nolint:errorlint // it is never wrapped
 		result.Err = cmp.Or(ctx.Err(), result.Err) // shutdown too withdraws a receive

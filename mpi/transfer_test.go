@@ -271,7 +271,7 @@ func cancelledRequest(ctx context.Context, t *testing.T, c *mpi.Comm) {
 		r.Cancel()
 		require.ErrorIs(t, errOf(r.Wait(ctx)), mpi.ErrCancelled)
 	}
-	require.Zero(t, mpi.Pending())
+	requireNonePending(t)
 }
 
 func droppedRequestKeepsItsBuffer(ctx context.Context, t *testing.T, c *mpi.Comm) {

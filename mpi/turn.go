@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/millrace-hpc/millrace/internal/progress"
+	"github.com/millrace-hpc/millrace/mpi/internal/checker"
 )
 
 // A turn is the right to call a collective on one communicator. It is never
@@ -14,26 +15,29 @@ type turn struct {
 	pacer   progress.Pacer // guarded by taken
 }
 
-// inTurn runs f, which calls a collective on c.
-func (c *Comm) inTurn(call string, f func() error) error {
+// inTurn runs f, which calls a collective on c. noted describes that to the checker.
+func (c *Comm) inTurn(call string, noted *checker.Call, f func() error) error {
 	if err := c.hold(call); err != nil {
 		return err
 	}
 	defer c.release()
 	t := &c.turn
 	if t.taken.Swap(true) {
-		if t.spoiled.Store(true); c.tally != nil {
-			c.session.tallies.forget(c.tally)
-		}
+		t.spoiled.Store(true)
+		c.log.Uncheck()
 		return during(call, ErrConcurrent)
 	}
 	defer t.taken.Store(false)
 	var err error
 	if !t.spoiled.Load() {
-		if c.tally != nil {
-			c.tally.begin(call)
+		if c.log != nil {
+			if c.log.Begin(noted); noted.Closing {
+				err = c.meetToClose()
+			}
 		}
-		err = f()
+		if err == nil {
+			err = f()
+		}
 	}
 	if t.spoiled.Load() {
 		err = ErrConcurrent

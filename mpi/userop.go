@@ -87,6 +87,9 @@ func (r *userReduction[T]) inMPI() error {
 	if p.err != nil {
 		return p.err
 	}
+	if p.noted.Args = "a UserOp"; r.Commutative {
+		p.noted.Args = "a commutative UserOp"
+	}
 	combine := libmpi.Combine(r.combine)
 	if p.inC.Padding > 0 {
 		combine = sparingPadding(reflect.TypeFor[T](), combine)

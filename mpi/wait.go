@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/internal/progress"
+	"github.com/millrace-hpc/millrace/mpi/internal/checker"
 )
 
 // WaitAll waits for every request that is not nil, and joins their errors. If
@@ -19,14 +20,12 @@ func WaitAll(ctx context.Context, requests ...*Request) error {
 	var batch [libmpi.Batch]*progress.Request
 	for len(requests) > 0 {
 		n, rest := nextBatch(&batch, requests)
-		unfinished := progress.WaitAll(ctx, batch[:n])
+		done := progress.SpinAll(ctx, batch[:n])
 		for _, r := range requests[:len(requests)-len(rest)] {
 			switch {
 			case r.isNull():
-			case unfinished >= 0:
-				if &r.pending == batch[unfinished] {
-					return during(r.call, ctx.Err())
-				}
+			case !done && !r.park(ctx):
+				return during(r.call, ctx.Err())
 			case r.err != nil:
 				failures = append(failures, r.err)
 			}
@@ -83,7 +82,15 @@ func awaitAny(ctx context.Context, call string, requests []*Request) (index int,
 	if !slices.ContainsFunc(requests, func(r *Request) bool { return !r.isNull() }) {
 		return -1, nil
 	}
-	if index = progress.WaitAny(ctx, pendingOf(requests)); index < 0 {
+	if index = progress.SpinAny(ctx, pendingOf(requests)); index >= 0 {
+		return index, nil
+	}
+	var targets []checker.Target
+	for i := range pendingOf(requests) {
+		targets = append(targets, requests[i].target())
+	}
+	defer running.Load().checker.Park(ctx, targets...)()
+	if index = progress.ParkAny(ctx, pendingOf(requests)); index < 0 {
 		err = during(call, ctx.Err())
 	}
 	return index, err

@@ -4,10 +4,12 @@ import (
 	"errors"
 	"math"
 	"os"
+	"reflect"
 	"sync"
 	"unsafe"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
+	"github.com/millrace-hpc/millrace/mpi/internal/checker"
 )
 
 // A Window is memory that the ranks of one node share. Each gives a part, and
@@ -77,9 +79,12 @@ func (w *Window[T]) allocate(n, unit int) error {
 		return nil
 	}
 
-	var err error
-	if w.handle, err = libmpi.AllocateShared(w.comm.handle, mine.bytes); err != nil {
-		return during(call, err)
+	err := w.comm.inTurn(call, &checker.Call{Kind: call, Element: reflect.TypeFor[T](), Count: checker.Uneven}, func() (err error) {
+		w.handle, err = libmpi.AllocateShared(w.comm.handle, mine.bytes)
+		return err
+	})
+	if err != nil {
+		return err
 	}
 	segments := make([][]byte, len(shares))
 	for rank := range shares {
@@ -166,7 +171,9 @@ func (w *Window[T]) Free() error {
 	}
 	var err error
 	if w.handle != 0 {
-		err = errors.Join(w.mappings.revoke(), during("Free", libmpi.UnlockAll(w.handle)), during("Free", libmpi.FreeWindow(w.handle)))
+		err = w.comm.inTurn("Free", &checker.Call{Kind: "Free", Closing: true}, func() error {
+			return errors.Join(w.mappings.revoke(), during("Free", libmpi.UnlockAll(w.handle)), during("Free", libmpi.FreeWindow(w.handle)))
+		})
 	}
 	return errors.Join(err, w.comm.Free())
 }

@@ -66,6 +66,9 @@ func (s Shares) Set(rank, at, n int) { s[rank], s[len(s)/3+rank] = int64(n), int
 // Of returns where a rank's share starts, and its length.
 func (s Shares) Of(rank int) (at, n int) { return int(s[len(s)/3+rank]), int(s[rank]) }
 
+// Counts returns the length of each share.
+func (s Shares) Counts() []int64 { return s[:len(s)/3] }
+
 func (s Shares) inC() *C.int64_t { return (*C.int64_t)(unsafe.SliceData(s)) }
 
 // HasLargeCounts reports whether the counts and displacements of the "v" collectives may exceed 32 bits.
@@ -73,14 +76,16 @@ func HasLargeCounts() bool { return bool(C.mr_has_large_counts()) }
 
 // Run makes the blocking call, which holds an OS thread until it returns.
 func (c *Collective) Run(comm Handle) error {
-	return blockingCall(func() C.int {
-		if c.callsGo {
-			call := c.inC(comm) // this one moves to the heap
-			return C.mr_combining(&call, address(c.Send, 0), address(c.Recv, 1))
-		}
-		call := c.inC(comm)
-		return C.mr_collective(&call, address(c.Send, 0), address(c.Recv, 1), c.SendShares.inC(), c.RecvShares.inC(), nil)
-	})
+	if c.callsGo {
+		return blockingCall(func() C.int { return C.mr_combining(new(c.inC(comm)), address(c.Send, 0), address(c.Recv, 1)) })
+	}
+	if !enterBlocking() { // blockingCall is written out, since it would show in the time of a short call
+		return ErrFinalized
+	}
+	call := c.inC(comm)
+	err := check(C.mr_collective(&call, address(c.Send, 0), address(c.Recv, 1), c.SendShares.inC(), c.RecvShares.inC(), nil))
+	blocking.Add(-1)
+	return err
 }
 
 // Start makes the nonblocking call, and returns its request. It follows [BeginStart].

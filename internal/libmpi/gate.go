@@ -78,15 +78,23 @@ func nonblockingCall(call func() C.int) error {
 
 // blockingCall makes a call that may wait for peers.
 func blockingCall(call func() C.int) error {
-	if calls.closed.Load() { // as in enter
+	if !enterBlocking() {
 		return ErrFinalized
 	}
-	blocking.Add(1)
 	defer blocking.Add(-1)
-	if calls.closed.Load() {
-		return ErrFinalized
-	}
 	return check(call())
+}
+
+// enterBlocking reports whether such a call may be made. If so, it has counted it in blocking.
+func enterBlocking() bool {
+	if calls.closed.Load() { // as in enter
+		return false
+	}
+	if blocking.Add(1); calls.closed.Load() {
+		blocking.Add(-1)
+		return false
+	}
+	return true
 }
 
 // WhileRunning calls f, which uses memory that is MPI's, and keeps Close from succeeding meanwhile.

@@ -25,21 +25,14 @@ func (b *batch) unlock() {
 	b.n = 0
 }
 
-// WaitAll waits for up to [libmpi.Batch] requests. If ctx ends first, it returns
-// the index of one that is not done, and otherwise -1.
-func WaitAll(ctx context.Context, requests []*Request) int {
-	done := false
+// SpinAll is [Request.Spin] for up to [libmpi.Batch] requests, and reports whether all are done.
+func SpinAll(ctx context.Context, requests []*Request) (done bool) {
 	spin(ctx, func(patient bool) (end bool) {
 		var polled bool
 		done, polled = pollAll(requests, patient)
 		return done || !polled
 	})
-	for i := 0; i < len(requests) && !done; i++ {
-		if !requests[i].park(ctx) {
-			return i
-		}
-	}
-	return -1
+	return done
 }
 
 // pollAll is [Request.poll] for several requests. polled is false if it could test none,

@@ -57,8 +57,13 @@ func (c *Collective) eachPiece(sh *shield, piece *libmpi.Collective, f func() er
 // Run makes MPI's blocking call, which holds an OS thread until it returns. It changes c, which can't be used again.
 func (c *Collective) Run(comm libmpi.Handle) error {
 	var sh shield
+	var err error
 	written := len(c.Recv)
-	err := c.eachPiece(&sh, &c.Collective, func() error { return c.Collective.Run(comm) })
+	if c.Piece > 0 {
+		err = c.eachPiece(&sh, &c.Collective, func() error { return c.Collective.Run(comm) })
+	} else if err = c.prepare(&sh, &c.Collective); err == nil {
+		err = c.Collective.Run(comm)
+	}
 	if err != nil {
 		written = 0
 	}

@@ -38,7 +38,7 @@ type loop struct {
 
 func (l loop) send(tag int, text string) {
 	send := progress.Transfer{Verb: libmpi.Send, Comm: l.comm, Buffer: []byte(text), Tag: tag}
-	assert.NoError(l.t, send.Run(l.t.Context()).Err)
+	assert.NoError(l.t, send.Run(l.t.Context(), unwatched).Err)
 }
 
 func (l loop) newReceive(tag int) (*call, *progress.Transfer) {
@@ -97,7 +97,7 @@ func bufferIsInUse(t *testing.T, l loop) {
 
 func blockingReceiveGivesUp(t *testing.T, l loop) {
 	_, transfer := l.newReceive(0)
-	require.ErrorIs(t, transfer.Run(briefly(t)).Err, progress.ErrCancelled)
+	require.ErrorIs(t, transfer.Run(briefly(t), unwatched).Err, progress.ErrCancelled)
 	next := l.startReceive(0)
 	l.send(0, "not lost")
 	require.True(t, next.Wait(t.Context()))
@@ -134,12 +134,15 @@ func severalRequests(t *testing.T, l loop) {
 	requests := []*progress.Request{&l.startReceive(0).Request, &l.startReceive(1).Request}
 	each := func(yield func(int, *progress.Request) bool) { _ = yield(0, requests[0]) && yield(1, requests[1]) }
 	require.Equal(t, -1, progress.TestAny(each))
-	require.Equal(t, -1, progress.WaitAny(briefly(t), each))
+	require.Equal(t, -1, progress.SpinAny(t.Context(), each))
+	require.Equal(t, -1, progress.ParkAny(briefly(t), each))
 	l.send(1, "")
-	require.Equal(t, 1, progress.WaitAny(t.Context(), each))
-	require.Equal(t, 0, progress.WaitAll(briefly(t), requests))
+	require.Equal(t, 1, progress.ParkAny(t.Context(), each))
+	require.False(t, progress.SpinAll(t.Context(), requests))
+	require.Len(t, progress.Unfinished(), 1)
 	l.send(0, "")
-	require.Equal(t, -1, progress.WaitAll(t.Context(), requests))
+	require.True(t, requests[0].Park(t.Context()))
+	require.True(t, progress.SpinAll(t.Context(), requests))
 }
 
 func persistentRequest(t *testing.T, l loop) {
@@ -161,3 +164,5 @@ func persistentRequest(t *testing.T, l loop) {
 	require.False(t, progress.Uses(c.buffer))
 	require.ErrorIs(t, starter.Add(&c.Request, c), progress.ErrNotPersistent)
 }
+
+func unwatched() (woken func()) { return func() {} }

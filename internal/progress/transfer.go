@@ -133,7 +133,7 @@ func SendSmall(comm libmpi.Handle, buffer []byte, dest, tag int) (sent bool, err
 
 // Run is the blocking form. If ctx ends first, a receive is withdrawn if MPI can,
 // with [ErrCancelled]. Most calls end within the first poll, with nothing allocated or pinned.
-func (t *Transfer) Run(ctx context.Context) Result {
+func (t *Transfer) Run(ctx context.Context, parking Parking) Result {
 	if !libmpi.BeginStart() {
 		return Result{Err: libmpi.ErrFinalized}
 	}
@@ -151,7 +151,7 @@ func (t *Transfer) Run(ctx context.Context) Result {
 		libmpi.EndStart()
 		return resultOf(&out, err)
 	}
-	return t.await(ctx, sh, out.Pending)
+	return t.await(ctx, sh, out.Pending, parking)
 }
 
 // A blockingCall is the request of a Run that has to wait, and its result.
@@ -167,14 +167,17 @@ func (b *blockingCall) Finish(result Result) { b.result = result }
 var blockingCalls = sync.Pool{New: func() any { return new(blockingCall) }}
 
 // await is the rest of a Run whose first poll did not end it. It calls [libmpi.EndStart] for Run.
-func (t *Transfer) await(ctx context.Context, sh shield, handle libmpi.Handle) Result {
+func (t *Transfer) await(ctx context.Context, sh shield, handle libmpi.Handle, parking Parking) Result {
 	b := blockingCalls.Get().(*blockingCall)
 	b.adoptTransfer(t, handle, sh, b, true)
 	libmpi.EndStart()
-	alone := b.spin(ctx)
-	if !alone && !b.park(ctx) {
-		b.Cancel()
-		b.Wait(context.Background())
+	alone := b.Spin(ctx)
+	if !alone {
+		defer parking()()
+		if !b.Park(ctx) {
+			b.Cancel()
+			b.Wait(context.Background())
+		}
 	}
 	result := b.result
 	if alone && !Draining() {

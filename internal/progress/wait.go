@@ -65,9 +65,10 @@ func spin(ctx context.Context, try func(patient bool) (end bool)) {
 }
 
 // Wait reports whether the request was done before ctx ended.
-func (r *Request) Wait(ctx context.Context) bool { return r.spin(ctx) || r.park(ctx) }
+func (r *Request) Wait(ctx context.Context) bool { return r.Spin(ctx) || r.Park(ctx) }
 
-func (r *Request) spin(ctx context.Context) (done bool) {
+// Spin is the first part of Wait, which takes a millisecond at most.
+func (r *Request) Spin(ctx context.Context) (done bool) {
 	spin(ctx, func(patient bool) bool {
 		var queued bool
 		done, queued = r.poll(patient)
@@ -76,7 +77,8 @@ func (r *Request) spin(ctx context.Context) (done bool) {
 	return done
 }
 
-func (r *Request) park(ctx context.Context) bool {
+// Park is the rest of Wait.
+func (r *Request) Park(ctx context.Context) bool {
 	return r.Done() || park(ctx, func(yield func(int, *Request) bool) { yield(0, r) })
 }
 
@@ -92,8 +94,8 @@ func TestAny(requests Requests) int {
 	return index
 }
 
-// WaitAny returns the index of a request that is done, or -1 if ctx ends first.
-func WaitAny(ctx context.Context, requests Requests) (index int) {
+// SpinAny is [Request.Spin] for any of some requests. It returns the index of one that is done, or -1.
+func SpinAny(ctx context.Context, requests Requests) (index int) {
 	spin(ctx, func(bool) bool {
 		for start := time.Now(); ; {
 			var unqueued int
@@ -105,11 +107,20 @@ func WaitAny(ctx context.Context, requests Requests) (index int) {
 			}
 		}
 	})
-	if index < 0 && park(ctx, requests) {
-		index, _ = firstDone(requests)
-	}
 	return index
 }
+
+// ParkAny follows SpinAny. It returns -1 if ctx ends before any request is done.
+func ParkAny(ctx context.Context, requests Requests) int {
+	if !park(ctx, requests) {
+		return -1
+	}
+	index, _ := firstDone(requests)
+	return index
+}
+
+// Parking is called as a blocking call parks, and its result when that has woken.
+type Parking = func() (woken func())
 
 // firstDone returns the index of a request that is done, or -1. unqueued counts the
 // requests before that which no queue has, and which the caller must therefore go on testing.
@@ -128,7 +139,7 @@ func firstDone(requests Requests) (index, unqueued int) {
 
 // WaitFor calls try until that reports an end, first by spinning and then from the poller. try
 // may poll for the patience that it is given, and must itself report an end once ctx has ended.
-func WaitFor(ctx context.Context, try func(patience time.Duration) (end bool)) {
+func WaitFor(ctx context.Context, try func(patience time.Duration) (end bool), parking Parking) {
 	ended := false
 	spin(ctx, func(patient bool) bool {
 		if patient {
@@ -141,6 +152,7 @@ func WaitFor(ctx context.Context, try func(patience time.Duration) (end bool)) {
 	if ended {
 		return
 	}
+	defer parking()()
 	signal := make(chan struct{})
 	Repeat(func() bool {
 		if !try(0) {

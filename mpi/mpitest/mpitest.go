@@ -2,6 +2,7 @@ package mpitest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -14,10 +15,14 @@ import (
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 	"github.com/millrace-hpc/millrace/internal/testing/launch"
 	"github.com/millrace-hpc/millrace/mpi"
+	"github.com/millrace-hpc/millrace/mpi/internal/checker"
 )
 
 // rankVariable holds the name of the subtest that this process is a rank of.
 const rankVariable = "MILLRACE_TEST_RANK_OF"
+
+// folderVariable holds the folder that the ranks share.
+const folderVariable = "MILLRACE_TEST_FOLDER"
 
 // Each rank prints a mark, since a launcher may exit 0 when a rank has not finished.
 const passedMark, skippedMark = "mpitest: this rank passed", "mpitest: this rank skipped"
@@ -25,6 +30,7 @@ const passedMark, skippedMark = "mpitest: this rank passed", "mpitest: this rank
 // Run runs test on every rank of a new job, in a subtest for each MPI. It fails,
 // showing the ranks' output, unless every rank passes. A failure on one rank
 // ends the others. If go test's -timeout draws near, each rank prints its stacks.
+// Ranks that wait for each other in a circle fail after 30 seconds, unless MILLRACE_DEADLOCK_TIME is set.
 //
 // Each rank runs the calling test function from its start, so code around Run
 // runs once in the parent and once more on every rank.
@@ -44,6 +50,17 @@ func Run(t *testing.T, ranks int, test func(ctx context.Context, t *testing.T, w
 			t.Fatal("mpitest.Run cannot be nested")
 		}
 	})
+}
+
+// TempDir returns a folder that is the same on every rank of the job, and is removed when that
+// has ended. [testing.T.TempDir] would give each rank one of its own. For ranks on
+// several hosts, set TMPDIR to a folder that they share. Outside a job it is t.TempDir().
+func TempDir(t *testing.T) string {
+	t.Helper()
+	if folder := os.Getenv(folderVariable); folder != "" {
+		return folder
+	}
+	return t.TempDir()
 }
 
 func runJob(t *testing.T, l launch.Launcher, ranks int) {
@@ -72,6 +89,7 @@ func runJob(t *testing.T, l launch.Launcher, ranks int) {
 	cmd := l.Command(ctx, ranks, program, args...)
 	// By default a process under -race sleeps a second before it exits.
 	cmd.Env = append(cmd.Env, rankVariable+"="+t.Name(), "GORACE=atexit_sleep_ms=0 "+os.Getenv("GORACE"))
+	cmd.Env = append(cmd.Env, folderVariable+"="+t.TempDir(), checker.DeadlockVariable+"="+cmp.Or(os.Getenv(checker.DeadlockVariable), "30s"))
 	output, err := cmd.CombinedOutput()
 
 	passed, skipped := bytes.Count(output, []byte(passedMark)), bytes.Count(output, []byte(skippedMark))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -18,11 +19,16 @@ const faultVariable = "MPITEST_FAULT"
 
 // TestTwoRanks passes, unless TestFaultsAreReported has it misbehave.
 func TestTwoRanks(t *testing.T) {
-	mpitest.Run(t, 2, func(_ context.Context, t *testing.T, world *mpi.Comm) {
+	mpitest.Run(t, 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) {
 		require.Equal(t, 2, world.Size())
+		f, err := mpi.OpenFile(world, filepath.Join(mpitest.TempDir(t), "shared"), os.O_CREATE|os.O_WRONLY, nil)
+		require.NoError(t, err)
+		defer f.Close()
 		if world.Rank() == 1 && os.Getenv(faultVariable) == "fatal" {
 			t.Fatal("the cause")
 		}
+		_, err = mpi.Sendrecv(ctx, world, []int{1}, 1-world.Rank(), 0, []int{0}, 1-world.Rank(), 0)
+		require.NoError(t, err)
 	})
 }
 
@@ -38,6 +44,7 @@ func TestFaultsAreReported(t *testing.T) {
 			output, err := cmd.CombinedOutput()
 			require.Error(t, err)
 			require.Contains(t, string(output), want)
+			require.NotContains(t, string(output), "timed out")
 		}
 	})
 }

@@ -10,10 +10,17 @@ import (
 
 var (
 	// ErrClosed means that this rank has closed, or that a call waits for one that has.
-	ErrClosed = errors.New("the channel is closed")
+	ErrClosed error = closedError{}
 	// ErrKeyBusy means that this rank is already in a collective on the key.
 	ErrKeyBusy = errors.New("this rank is already in a collective on the key; give each goroutine its own")
 )
+
+type closedError struct{}
+
+func (closedError) Error() string { return "the channel is closed" }
+
+// FollowsClosing tells mpi.Main to prefer another rank's error, which may have caused a deferred Close.
+func (closedError) FollowsClosing() {}
 
 // A Mismatch holds calls on one key whose signatures don't fit: every rank's call
 // of a collective, or a send and a receive.

@@ -1,4 +1,4 @@
 package mpi
 
 // CollectivesStarted counts the communicator's collectives that have gone too far to be refused.
-func CollectivesStarted(c *Comm) uint64 { return c.tally.started.Load() }
+func CollectivesStarted(c *Comm) uint64 { return c.log.Started() }
