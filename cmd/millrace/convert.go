@@ -42,7 +42,7 @@ you add it.`,
 				}
 				return fileUsage(files.ConvertShards(cmd.Context(), out, flags.inputs, flags.inputOptions(warnOn(cmd))))
 			}
-			if err := refuseFlags(cmd, "--network", "rows", "input-scale", "label-column", "skip-columns", "header"); err != nil {
+			if err := refuseFlags(cmd, "--network", "rows", "input-scale", "columns", "label-column", "skip-columns", "header"); err != nil {
 				return err
 			}
 			network, err := flags.openNetwork(cmd, warnOn(cmd))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/csv"
 	"errors"
 	"fmt"
 	"math"
@@ -32,6 +33,7 @@ func (f *fileFlags) register(cmd *cobra.Command) {
 	flags.Func("format", "text is `triplets|table|svmlight`: that of the inputs, or with none, of the layers",
 		oneOf(func(text string) { o.Format = files.Format(text) }, "triplets", "table", "svmlight"))
 	flags.Func("input-scale", "multiply the inputs by `S`, which may be written 1/255", setScale(&o.InputScale))
+	flags.Var((*namesFlag)(&o.Columns), "columns", "a table's features `A,B,…`, by name, in the network's order (default the names that the model holds)")
 	flags.StringVar(&o.LabelColumn, "label-column", "", "the name, or number from 1, of a table's column `C` of true classes, unless it is named label")
 	flags.Var((*namesFlag)(&o.SkipColumns), "skip-columns", "the names, or numbers from 1, of a table's columns `a,b,c` that are no features, or none to say that all are")
 	flags.Func("header", "`yes|no`: whether a table of inputs opens with a header, where that line could be a row",
@@ -65,14 +67,20 @@ func (p *pathsFlag) Set(path string) error {
 	return nil
 }
 
-// A namesFlag gathers names with commas between them.
+// A namesFlag gathers names with commas between them. A name that holds a comma has quotes around it.
 type namesFlag []string
 
 func (o *namesFlag) String() string { return strings.Join(*o, ",") }
 func (*namesFlag) Type() string     { return "func" }
 
 func (o *namesFlag) Set(text string) error {
-	for name := range strings.SplitSeq(text, ",") {
+	list := csv.NewReader(strings.NewReader(text))
+	list.LazyQuotes, list.TrimLeadingSpace = true, true
+	lines, err := list.ReadAll()
+	if err != nil || len(lines) == 0 {
+		return errors.New("want names with commas between them")
+	}
+	for _, name := range slices.Concat(lines...) {
 		if name = strings.TrimSpace(name); name == "" {
 			return errors.New("want names with commas between them")
 		}
@@ -188,6 +196,7 @@ func (f *fileFlags) datasetOptions(warn func(string)) (matrix.Options, error) {
 	return matrix.Options{
 		Rows: o.Rows, Neurons: o.Neurons, ZeroBased: o.ZeroBased, OneBased: o.OneBased, Transpose: o.Transpose,
 		Format: matrix.Format(o.Format), InputScale: o.InputScale, LabelColumn: o.LabelColumn, SkipColumns: o.SkipColumns,
+		Columns: o.Columns, Keep: o.Keep,
 		Header: o.Header, SkipEmptyRows: o.SkipEmptyRows, Pad: o.Pad, Warn: o.Warn,
 	}, fileUsage(o.Validate())
 }

@@ -62,6 +62,7 @@ Start it with mpirun or srun, or with no launcher and --ranks.`,
 	flags.StringVar(&f.results.Categories, "categories", "", "write the 1-based rows that end non-zero to `FILE`")
 	flags.StringVar(&f.results.Output, "output", "", "write the last layer's activations to `FILE`: .npy, .mtx, .tsv, or - for standard output")
 	flags.StringVar(&f.results.Predictions, "predictions", "", "write each row's best classes and their scores to `FILE`")
+	flags.Var((*namesFlag)(&f.options.Keep), "keep", "copy a table's columns `A,B,…`, such as an id, into --predictions, which then has a header and the classes' names")
 	flags.Func("top", "`K` classes a row in --predictions (default 1)", setCount(&f.results.Top, math.MaxInt32))
 	flags.StringVar(&f.answers.Truth, "truth", "", "compare the categories with those in `FILE`")
 	flags.StringVar(&f.answers.Labels, "labels", "", "report the accuracy against the true classes in `FILE`: text, .npy or idx")
@@ -82,6 +83,9 @@ func (f *inferFlags) validate(cmd *cobra.Command) error {
 	}
 	if cmd.Flags().Changed("top") && f.results.Predictions == "" {
 		return usageErrorf("--top needs --predictions")
+	}
+	if f.results.Named = len(f.options.Keep) > 0; f.results.Named && f.results.Predictions == "" {
+		return usageErrorf("--keep needs --predictions")
 	}
 	if cmd.Flags().Changed("tolerance") && f.answers.Expect == "" {
 		return usageErrorf("--tolerance needs --expect")
@@ -119,6 +123,10 @@ func infer[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *inferFlag
 	if err != nil {
 		return err
 	}
+	options.Features = network.Features()
+	if err := options.CheckFeatures(network.Width()); err != nil {
+		return usageErrorf("%w", flagError{err})
+	}
 	spec.Network, spec.Answers = network, f.answers
 	spec.Inputs = func() (sparse.Inputs[T], error) {
 		return dataset.Open[T](context.Background(), f.inputs, network.Width(), &options, "")
@@ -128,7 +136,7 @@ func infer[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *inferFlag
 	}
 	spec.Answers.Classes = network.Classes()
 	spec.Answers.Required = f.answers.Labels != "" || f.options.LabelColumn != ""
-	if spec.Answers.Labelled, err = f.labelled(ctx, group, network.Width(), options); err != nil {
+	if spec.Answers.Labelled, spec.Answers.LabelSets, err = f.labelled(ctx, group, network.Width(), options); err != nil {
 		return err
 	}
 	spec.Drain = drainOn(ctx, f.warnings, group)
@@ -146,7 +154,7 @@ func infer[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *inferFlag
 		return fileUsage(err)
 	}
 	// The Graph Challenge's networks are as wide at both ends, and have no use for classes.
-	report.Classifier = f.results.Categories == "" && f.answers.Truth == "" && (report.Accuracy != nil || f.results.Predictions != "" || f.options.Softmax || report.Outputs != report.Neurons)
+	report.Classifier = f.results.Categories == "" && f.answers.Truth == "" && (report.Accuracy != nil || report.PrecisionAt1 != nil || f.results.Predictions != "" || f.options.Softmax || report.Outputs != report.Neurons)
 	if err := printReport(reportTo(cmd), report, f.json); err != nil {
 		return err
 	}
@@ -156,26 +164,29 @@ func infer[T sparse.Float](ctx context.Context, cmd *cobra.Command, f *inferFlag
 	return truthError(report, f.answers.Truth)
 }
 
-// labelled reports whether the run may have an accuracy to report, for which the last
-// stage must find classes. Only rank 0 can tell if the inputs have labels.
-func (f *inferFlags) labelled(ctx context.Context, group *collectives.Group, width int, options matrix.Options) (bool, error) {
-	if f.answers.Labels != "" || f.options.LabelColumn != "" || f.results.Predictions != "" {
-		return true, nil
+// labelled reports whether the run may have an accuracy to report, for which the last stage must
+// find classes, and whether a row may have several labels. Only rank 0 can tell what the inputs have.
+func (f *inferFlags) labelled(ctx context.Context, group *collectives.Group, width int, options matrix.Options) (labelled, sets bool, err error) {
+	if f.answers.Labels != "" || f.options.LabelColumn != "" {
+		return true, false, nil
 	}
+	labelled = f.results.Predictions != ""
 	// A checkpoint of categories alone holds no activations, and must still resume.
-	if f.results.Checkpoint != "" && (f.results.Categories != "" || f.answers.Truth != "") && f.results.Output == "" && f.answers.Expect == "" {
-		return false, nil
+	if !labelled && f.results.Checkpoint != "" && (f.results.Categories != "" || f.answers.Truth != "") && f.results.Output == "" && f.answers.Expect == "" {
+		return false, false, nil
 	}
 	options.Warn = nil // opening the inputs gives the warnings
-	labelled := []byte{0}
-	if printsReport(group) && dataset.MayHaveLabels(f.inputs, width, &options) {
-		labelled[0] = 1
+	const none, one, several = 0, 1, 2
+	labels := []byte{none}
+	if printsReport(group) && (labelled || dataset.MayHaveLabels(f.inputs, width, &options)) {
+		if labels[0] = one; dataset.MayHaveLabelSets(f.inputs, &options) {
+			labels[0] = several
+		}
 	}
-	if group == nil {
-		return labelled[0] == 1, nil
+	if group != nil {
+		err = collectives.Broadcast(ctx, group.Key("labelled"), 0, labels)
 	}
-	err := collectives.Broadcast(ctx, group.Key("labelled"), 0, labelled)
-	return labelled[0] == 1, err
+	return labels[0] != none, labels[0] == several, err
 }
 
 // runJob runs a job, and shows its progress.

@@ -108,3 +108,17 @@ func TestNoOutputLandsOnAModelsOtherFiles(t *testing.T) {
 		require.Equal(t, exitUsage, exitStatus(err))
 	}
 }
+
+func TestTablesGetNamedAnswers(t *testing.T) {
+	t.Chdir(testenv.Data(t, "cases"))
+	const features = " --columns alcohol,malic_acid,ash,flavanoids,color_intensity,proline"
+	answers := t.TempDir() + "/answers.csv"
+	succeeds(t, "infer --device cpu --network ids.onnx --input ids.input.csv --expect ids.expected.npy --keep id --predictions %s", answers)
+	written, err := os.ReadFile(answers)
+	require.NoError(t, err)
+	require.Regexp(t, `^id,class,score\n5000,barolo,0\.9\d+\n5037,`, string(written))
+
+	succeeds(t, "infer --device cpu --network ids.onnx --input frame.sorted.csv --expect ids.expected.npy"+features)
+	succeeds(t, "infer --device cpu --network parquet.onnx --input parquet.input.parquet --expect parquet.expected.npy")
+	require.Contains(t, succeeds(t, "infer --device cpu --network extreme.onnx --input extreme.input.txt --expect extreme.expected.npy"), "% at 5")
+}

@@ -24,7 +24,7 @@ var (
 		"as an input of its own", "with --input",
 	)
 	setOption = regexp.MustCompile(`\bset (Options\.\w+)(?: to( )(?:"([\w.]+)")?)?`)
-	option    = regexp.MustCompile(`\bOptions\.(?:Layers|Bias|Cap|(?:Last)?Activation|Softmax|Order|Rows|Neurons|Transpose|Format|InputScale|LabelColumn|Skip(?:Columns|EmptyRows)|Pad|Memory|Stages)\b`)
+	option    = regexp.MustCompile(`\bOptions\.(?:Layers|Bias|Cap|(?:Last)?Activation|Softmax|Order|Rows|Neurons|Transpose|Format|InputScale|Columns|Keep|LabelColumn|Skip(?:Columns|EmptyRows)|Pad|Memory|Stages)\b`)
 	capital   = regexp.MustCompile(`[A-Z]`)
 )
 

@@ -54,6 +54,16 @@ func printAnswers(w io.Writer, r *job.Report) {
 	if r.Accuracy != nil {
 		fmt.Fprintf(w, "accuracy\t%.4g%%: %d of %d inputs got their true class\n", 100**r.Accuracy, r.Right, r.Inputs)
 	}
+	if r.PrecisionAt1 != nil {
+		fmt.Fprintf(w, "precision\t%.4g%% at 1", 100**r.PrecisionAt1)
+		if r.PrecisionAt3 != nil {
+			fmt.Fprintf(w, ", %.4g%% at 3", 100**r.PrecisionAt3)
+		}
+		if r.PrecisionAt5 != nil {
+			fmt.Fprintf(w, ", %.4g%% at 5", 100**r.PrecisionAt5)
+		}
+		fmt.Fprintln(w)
+	}
 	switch {
 	case r.Expect == nil:
 	case r.Mismatch == "":

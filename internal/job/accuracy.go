@@ -14,32 +14,53 @@ type scorer[T sparse.Float] struct {
 	right   int
 }
 
+// A classIndex finds the class that a label stands for.
+type classIndex struct {
+	count int
+	names []string // or nil, if labels are the classes' numbers
+	named map[string]int
+}
+
+// newClassIndex is for a network that gives width outputs.
+func newClassIndex(names []string, width int) classIndex {
+	index := classIndex{count: max(width, 2), names: names, named: map[string]int{}}
+	for class, name := range names {
+		index.named[name] = class
+	}
+	return index
+}
+
+func (c classIndex) find(row int, label string) (int32, error) {
+	if c.names != nil {
+		class, known := c.named[label]
+		if !known {
+			return 0, fmt.Errorf("input %d has the label %.40q, and the network's classes are %.40q", row+1, label, c.names[:min(len(c.names), 12)])
+		}
+		return int32(class), nil
+	}
+	class, err := strconv.Atoi(label)
+	if err != nil || class < 0 || class >= c.count {
+		return 0, fmt.Errorf("input %d has the label %.40q, and the network's classes are the numbers 0 to %d", row+1, label, c.count-1)
+	}
+	return int32(class), nil
+}
+
 func newScorer[T sparse.Float](labels iter.Seq[string], names []string, width int) (*scorer[T], error) {
-	count, rows := max(width, 2), 0
+	rows := 0
 	for label := range labels {
 		rows++
 		// Two classes are -1 and +1 in svmlight.
-		if names == nil && count == 2 && label == "-1" {
+		if names == nil && width <= 2 && label == "-1" {
 			names = []string{"-1", "1"}
 		}
 	}
-	named := map[string]int{}
-	for class, name := range names {
-		named[name] = class
-	}
-	s := &scorer[T]{classes: make([]int32, 0, rows)}
+	s, index := &scorer[T]{classes: make([]int32, 0, rows)}, newClassIndex(names, width)
 	for label := range labels {
-		i := len(s.classes)
-		class, known := named[label]
-		if names == nil {
-			number, err := strconv.Atoi(label)
-			if class, known = number, err == nil && number >= 0 && number < count; !known {
-				return nil, fmt.Errorf("input %d has the label %.40q, and the network's classes are the numbers 0 to %d", i+1, label, count-1)
-			}
-		} else if !known {
-			return nil, fmt.Errorf("input %d has the label %.40q, and the network's classes are %.40q", i+1, label, names[:min(len(names), 12)])
+		class, err := index.find(len(s.classes), label)
+		if err != nil {
+			return nil, err
 		}
-		s.classes = append(s.classes, int32(class))
+		s.classes = append(s.classes, class)
 	}
 	return s, nil
 }

@@ -18,6 +18,8 @@ type Answers struct {
 
 	// Labelled says that there may be true classes, so that each row's best class must be found.
 	Labelled bool
+	// LabelSets says that a row may have several, so that its best few classes must be found.
+	LabelSets bool
 	// Labels is a file of true classes, in place of any that come with the inputs.
 	Labels string
 	// Required makes labels that are no classes of the network an error, and not a warning.
@@ -64,6 +66,7 @@ func (s *sink[T]) addJudges(ctx context.Context, inputs sparse.Inputs[T], width 
 func (s *sink[T]) addScorer(inputs sparse.Inputs[T], rows, width int) error {
 	a := s.spec.Answers
 	labels, source := slices.Values([]string(nil)), "the inputs' labels"
+	sets := false
 	if a.Labels != "" {
 		list, err := files.ReadLabels(a.Labels)
 		if err != nil {
@@ -73,15 +76,22 @@ func (s *sink[T]) addScorer(inputs sparse.Inputs[T], rows, width int) error {
 			return fmt.Errorf("%s: there are %d labels for %d inputs", source, len(list), rows)
 		}
 	} else if labelled, ok := inputs.(*dataset.Inputs[T]); ok {
-		labels = labelled.Labels()
+		labels, sets = labelled.Labels(), labelled.HasLabelSets()
 	}
-	switch scorer, err := newScorer[T](labels, a.Classes, width); {
+	var j judge[T]
+	var err error
+	if sets {
+		j, err = newRanker[T](labels, a.Classes, width, s.spec.Options.Top)
+	} else if scorer, failed := newScorer[T](labels, a.Classes, width); failed != nil || len(scorer.classes) > 0 {
+		j, err = scorer, failed
+	}
+	switch {
 	case err != nil && a.Required:
 		return fmt.Errorf("%s: %w", source, err)
 	case err != nil:
 		s.spec.warnf("%s give no accuracy: %v", source, err)
-	case len(scorer.classes) > 0:
-		s.judges = append(s.judges, scorer)
+	case j != nil:
+		s.judges = append(s.judges, j)
 	}
 	return nil
 }

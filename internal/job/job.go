@@ -60,6 +60,9 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 	} else if spec.Answers.Labelled {
 		spec.Options.Top = 1
 	}
+	if spec.Answers.LabelSets {
+		spec.Options.Top = max(spec.Options.Top, precisionDepth)
+	}
 	// A checkpoint stores no classes, but the activations from which to find them again.
 	spec.Options.CategoriesOnly = spec.Results.Output == "" && spec.Inspect == nil && spec.Answers.Expect == "" &&
 		(spec.Results.Checkpoint == "" || spec.Options.Top == 0)
@@ -117,7 +120,7 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 
 	opened := p.Report()
 	rows, _ := inputs.Dims()
-	if err = sink.begin(rows, opened.Out); err != nil {
+	if err = sink.begin(inputs.Inputs, opened.Out); err != nil {
 		return nil, err
 	}
 	if err = sink.addJudges(ctx, inputs.Inputs, opened.Out); err != nil {

@@ -52,6 +52,10 @@ type Report struct {
 	// Expect says whether the outputs match the expected ones, and WorstError is their greatest difference.
 	Expect     *string  `json:"expect"`
 	WorstError *float64 `json:"worst_error"`
+	// These take the place of Accuracy where a row may have several labels.
+	PrecisionAt1 *float64 `json:"precision_at_1"`
+	PrecisionAt3 *float64 `json:"precision_at_3"`
+	PrecisionAt5 *float64 `json:"precision_at_5"`
 
 	// Outputs is the width of the last layer, and Right the number of inputs that got their label.
 	Outputs int `json:"-"`

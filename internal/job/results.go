@@ -1,10 +1,12 @@
 package job
 
 import (
+	"errors"
 	"fmt"
 	"os"
 
 	"github.com/millrace-hpc/millrace/internal/fileio/atomicfile"
+	"github.com/millrace-hpc/millrace/internal/fileio/dataset"
 	"github.com/millrace-hpc/millrace/internal/fileio/npy"
 	"github.com/millrace-hpc/millrace/internal/fileio/outfile"
 	"github.com/millrace-hpc/millrace/internal/job/checkpoint"
@@ -21,6 +23,8 @@ type Results struct {
 	Checkpoint string
 	// Top is how many classes a row has in Predictions.
 	Top int
+	// Named makes Predictions a table of the inputs' kept columns and the classes' names.
+	Named bool
 }
 
 // A sink is the files of a job's results, untouched until it is committed.
@@ -50,7 +54,9 @@ func createSink[T sparse.Float](spec Spec[T]) (*sink[T], error) {
 	if r.Categories != "" {
 		err = s.add(outfile.CreateCategories[T](r.Categories))
 	}
-	if err == nil && r.Predictions != "" {
+	if err == nil && r.Predictions != "" && r.Named {
+		err = try(r.Predictions, func() (*outfile.Writer[T], error) { return outfile.CreatePredictions[T](r.Predictions, r.Top) })
+	} else if err == nil && r.Predictions != "" {
 		err = s.add(outfile.CreatePredictions[T](r.Predictions, r.Top))
 	}
 	if err == nil && r.Trace != "" {
@@ -61,7 +67,7 @@ func createSink[T sparse.Float](spec Spec[T]) (*sink[T], error) {
 		s.timeline, err = atomicfile.Create(path)
 	}
 	if err == nil && r.Output != "" {
-		err = tryOutput[T](r.Output)
+		err = try(r.Output, func() (*outfile.Writer[T], error) { return outfile.CreateOutput[T](r.Output, 1, 1) })
 	}
 	if err == nil && r.Checkpoint != "" {
 		s.log, err = checkpoint.Open[T](r.Checkpoint)
@@ -73,12 +79,12 @@ func createSink[T sparse.Float](spec Spec[T]) (*sink[T], error) {
 	return s, nil
 }
 
-// tryOutput stands in for creating the output, whose shape is not yet known.
-func tryOutput[T sparse.Float](path string) error {
+// try stands in for creating a file that can't be begun until the inputs are open.
+func try[T sparse.Float](path string, create func() (*outfile.Writer[T], error)) error {
 	if isPipe(path) {
 		return nil // its reader would take the trial's end for the output's
 	}
-	w, err := outfile.CreateOutput[T](path, 1, 1)
+	w, err := create()
 	if err == nil {
 		w.Discard()
 	}
@@ -97,8 +103,18 @@ func (s *sink[T]) add(w *outfile.Writer[T], err error) error {
 	return err
 }
 
-// begin gives the shape of the outputs to come.
-func (s *sink[T]) begin(rows, width int) error {
+// begin gives the inputs, and the width of the outputs to come.
+func (s *sink[T]) begin(inputs sparse.Inputs[T], width int) error {
+	rows, _ := inputs.Dims()
+	if s.Named && s.Predictions != "" {
+		table, ok := inputs.(*dataset.Inputs[T])
+		if !ok {
+			return errors.New("only inputs from files have columns to keep")
+		}
+		if err := s.add(outfile.CreateNamedPredictions[T](s.Predictions, s.Top, table.Kept(), s.spec.Answers.Classes)); err != nil {
+			return err
+		}
+	}
 	if s.Output == "" {
 		return nil
 	}

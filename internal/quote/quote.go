@@ -3,6 +3,7 @@ package quote
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"strconv"
 	"strings"
@@ -35,3 +36,13 @@ type quoted struct {
 
 func (e *quoted) Error() string { return e.message }
 func (e *quoted) Unwrap() error { return e.cause }
+
+// Text makes some text from a file safe and short enough for a message.
+func Text(text string) string {
+	const most = 60
+	text = strings.TrimSpace(text)
+	if text = text[:min(len(text), utf8.UTFMax*(most+1))]; utf8.RuneCountInString(text) > most {
+		return fmt.Sprintf("%.*q…", most, text)
+	}
+	return strconv.Quote(text)
+}

@@ -1,7 +1,7 @@
 // Package files reads networks and inputs from the files that people have, and
 // writes them and their results.
 //
-// A matrix may be triplet text, a table, svmlight, Matrix Market, MNIST's idx,
+// A matrix may be triplet text, a table, Parquet, svmlight, Matrix Market, MNIST's idx,
 // NumPy's .npy or SciPy's .npz, plain or compressed with gzip, bzip2 or zstd. A
 // network is an ONNX model, a state_dict from PyTorch in safetensors, one
 // matrix, or a folder or tar archive of them. Networks and inputs

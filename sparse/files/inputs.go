@@ -2,6 +2,7 @@ package files
 
 import (
 	"context"
+	"iter"
 	"slices"
 
 	"github.com/millrace-hpc/millrace/internal/fileio/dataset"
@@ -11,7 +12,10 @@ import (
 )
 
 // Inputs are [sparse.Inputs] from files, all of which have been checked.
-type Inputs[T sparse.Float] struct{ read *dataset.Inputs[T] }
+type Inputs[T sparse.Float] struct {
+	read    *dataset.Inputs[T]
+	encoded bool // some values may be categories, or NaN
+}
 
 // OpenInputs opens a matrix with one input a row, packed inputs, or a folder of
 // such files with numbered names. The path "-" is the standard input.
@@ -36,7 +40,7 @@ func OpenShards[T sparse.Float](paths []string, width int, options Options) (*In
 	if err != nil {
 		return nil, err
 	}
-	return &Inputs[T]{read}, nil
+	return &Inputs[T]{read, options.encodes()}, nil
 }
 
 func (in *Inputs[T]) origin() *overwrite.Use { return in.read.Use }
@@ -58,7 +62,23 @@ func (in *Inputs[T]) Slice(first, end int) (*sparse.Batch[T], error) {
 
 // Labels returns the true classes that came with the inputs, in the form of
 // [ReadLabels], or nil. They are a table's label column, or svmlight's targets.
+// A row of svmlight that has several has commas between them.
 func (in *Inputs[T]) Labels() []string { return slices.Collect(in.read.Labels()) }
+
+// Kept yields each row's cells in the columns of [Options.Keep], until Close. It stops after an error.
+func (in *Inputs[T]) Kept() iter.Seq2[[]string, error] {
+	return func(yield func([]string, error) bool) {
+		kept := in.read.Kept()
+		next := kept.Rows()
+		rows, _ := in.Dims()
+		for range rows {
+			cells := make([]string, len(kept.Names))
+			if err := next(cells); !yield(cells, err) || err != nil {
+				return
+			}
+		}
+	}
+}
 
 // Close releases the files. It returns an error if packed inputs have changed
 // since they were opened, even in rows that had already been read.

@@ -90,6 +90,15 @@ type Options struct {
 	Format Format
 	// InputScale multiplies the inputs, unless it is 0.
 	InputScale float64
+	// Features describes what the network takes, as [Network.Features] does. If they have names,
+	// and a table has a header, its columns are matched by name and its others are ignored.
+	Features []Feature
+	// Columns names a table's features in the network's order, in place of any names in
+	// Features. For a table with no header it has their numbers, from 1.
+	Columns []string
+	// Keep has the names, or else the numbers from 1, of a table's columns to keep for [Inputs.Kept]
+	// and [CreateNamedPredictions]. Where features go by position, a kept column is no feature.
+	Keep []string
 	// LabelColumn is the name, or else the number from 1, of a table's column of
 	// true classes. A column that is named "label" is one without it.
 	LabelColumn string
@@ -138,6 +147,7 @@ func (o *Options) forMatrix() *matrix.Options {
 	return &matrix.Options{
 		Rows: o.Rows, Neurons: o.Neurons, ZeroBased: o.ZeroBased, OneBased: o.OneBased, Transpose: o.Transpose,
 		Format: matrix.Format(o.Format), InputScale: o.InputScale, LabelColumn: o.LabelColumn, SkipColumns: o.SkipColumns,
+		Features: o.Features, Columns: o.Columns, Keep: o.Keep,
 		Header: o.Header, SkipEmptyRows: o.SkipEmptyRows, Pad: o.Pad, Warn: o.Warn,
 	}
 }

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"github.com/millrace-hpc/millrace/internal/argument"
 	"github.com/millrace-hpc/millrace/internal/fileio/outfile"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -42,6 +43,17 @@ func CreateOutput[T sparse.Float](path string, rows, width int) (*Writer[T], err
 // comes first, and of equal scores the lower class, as argmax has it.
 func CreatePredictions[T sparse.Float](path string, top int) (*Writer[T], error) {
 	return newWriter(outfile.CreatePredictions[T](path, top))
+}
+
+// CreateNamedPredictions is [CreatePredictions] for a table with a header. In place of a row's
+// number it has the row's cells in the columns of [Options.Keep], so the inputs must stay open
+// until the last Write. In place of a class's number it has its name, unless classes is
+// nil; see [Network.Classes]. A cell that a spreadsheet would take for a formula gets an apostrophe before it.
+func CreateNamedPredictions[T sparse.Float](path string, top int, inputs *Inputs[T], classes []string) (*Writer[T], error) {
+	if err := argument.Require("inputs", inputs); err != nil {
+		return nil, err
+	}
+	return newWriter(outfile.CreateNamedPredictions[T](path, top, inputs.read.Kept(), classes))
 }
 
 // Write adds the rows that follow those written so far.

@@ -35,6 +35,9 @@ func WriteInputs[T sparse.Float](ctx context.Context, path string, inputs sparse
 		}
 	}
 	if opened, ok := inputs.(*Inputs[T]); ok {
+		if opened.encoded {
+			return errEncoded(path)
+		}
 		inputs = opened.read
 	}
 	return outfile.WriteInputs(ctx, path, func(string) (sparse.Inputs[T], error) { return inputs, nil })
@@ -59,6 +62,9 @@ func ConvertShards(ctx context.Context, dst string, src []string, options Option
 		}
 	}()
 	o := options.forMatrix()
+	if options.encodes() {
+		return errEncoded(dst)
+	}
 	return outfile.WriteInputs(ctx, dst, func(folder string) (_ sparse.Inputs[float64], err error) {
 		if opened, err = dataset.Open[float64](ctx, src, 0, o, folder); err != nil {
 			return nil, err
@@ -72,4 +78,8 @@ func ConvertShards(ctx context.Context, dst string, src []string, options Option
 		}
 		return opened, nil
 	})
+}
+
+func errEncoded(path string) error {
+	return fmt.Errorf("cannot write %s: it has no place for categories or missing values, so run the table itself", quote.Name(path))
 }

@@ -25,7 +25,7 @@ var errNotInPlace = errors.New("it is not an uncompressed .npy or packed file")
 
 // openHeader fills in a shard that can be read in place, and checks none of its rows. It leaves a pipe unopened.
 func (r *shardReader[T]) openHeader() error {
-	if r.options.Transpose || r.options.LabelColumn != "" || infile.IsStream(r.path) {
+	if r.options.Transpose || r.options.LabelColumn != "" || r.options.NeedsTable() != nil || infile.IsStream(r.path) {
 		return errNotInPlace
 	}
 	s, err := infile.Open(r.path)

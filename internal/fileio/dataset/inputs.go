@@ -31,6 +31,7 @@ type Inputs[T sparse.Float] struct {
 	shards      []*shard[T]
 	rows, width int
 	scratch     matrix.Scratch
+	kept        matrix.Kept
 	unclaim     func()
 	closed      atomic.Bool
 }
@@ -45,14 +46,14 @@ func UseOf(paths []string) *overwrite.Use {
 // Open opens files, and folders of shards, for a network that takes width, or for none if that
 // is 0. It makes any scratch files in folder, or in the temporary one if that is empty.
 func Open[T sparse.Float](ctx context.Context, paths []string, width int, o *matrix.Options, folder string) (*Inputs[T], error) {
-	if err := checkInputArguments(paths, width); err != nil {
+	if err := checkInputArguments(paths, width, o); err != nil {
 		return nil, err
 	}
 	shards, err := listShards(paths, o.Warning)
 	if err != nil {
 		return nil, err
 	}
-	in := &Inputs[T]{Use: UseOf(paths), scratch: matrix.Scratch{Folder: folder, Keep: keptEntries[T]()}}
+	in := &Inputs[T]{Use: UseOf(paths), scratch: matrix.Scratch{Folder: folder, Keep: keptEntries[T]()}, kept: matrix.Kept{Folder: folder}}
 	return in.finishOpening(in.openEach(shards, width, o, func(r *shardReader[T]) error { return r.open(ctx, &in.scratch) }))
 }
 
@@ -77,14 +78,14 @@ func keptEntries[T sparse.Float]() int {
 	return entries
 }
 
-func checkInputArguments(paths []string, width int) error {
+func checkInputArguments(paths []string, width int, o *matrix.Options) error {
 	if width < 0 || width > sparse.MaxWidth {
 		return fmt.Errorf("a width of %d is outside 0..%d", width, sparse.MaxWidth)
 	}
 	if len(paths) == 0 {
 		return errors.New("no inputs were named")
 	}
-	return nil
+	return o.CheckFeatures(width)
 }
 
 // OpenOutput opens a matrix to compare with the output of a network, such as one
@@ -146,6 +147,9 @@ func (in *Inputs[T]) Source() source.Inputs[T] {
 		return rows
 	}}
 }
+
+// Kept returns the cells of the columns that the options keep. They can be read until Close.
+func (in *Inputs[T]) Kept() *matrix.Kept { return &in.kept }
 
 // ExactWidth reports whether some file stated the width, which is otherwise only the greatest index.
 func (in *Inputs[T]) ExactWidth() bool {

@@ -30,14 +30,18 @@ type shardReader[T sparse.Float] struct {
 	asStated bool
 	// leastRows adds the last rows of zeros, which triplets cannot show.
 	leastRows int
+	// kept is that of all shards.
+	kept *matrix.Kept
 }
 
 func newShardReader[T sparse.Float](path string, width int, o *matrix.Options) *shardReader[T] {
 	r := &shardReader[T]{shard: &shard[T]{path: path}, options: o, hints: o.InputHints(width), widest: widestOfAll}
-	if r.width = cmp.Or(width, o.Neurons); width > 0 {
+	if r.width = o.Width(width); width > 0 {
 		r.widest = matrix.Bound{Size: width, Reason: fmt.Sprint("the network takes ", width)}
 	} else if o.Neurons > 0 {
 		r.widest = matrix.Bound{Size: o.Neurons, Reason: fmt.Sprint("Options.Neurons is ", o.Neurons)}
+	} else if r.width > 0 {
+		r.widest = matrix.Bound{Size: r.width, Reason: fmt.Sprintf("there are %d features", r.width)}
 	}
 	return r
 }
@@ -54,7 +58,10 @@ func (r *shardReader[T]) open(ctx context.Context, scratch *matrix.Scratch) erro
 	} else {
 		err = s.Stored.Verdict(r.readMatrix(ctx, s, scratch))
 	}
-	if err == nil && r.options.LabelColumn != "" && r.labels.None() {
+	if err == nil && !r.table {
+		err = r.options.NeedsTable()
+	}
+	if err == nil && r.options.LabelColumn != "" && r.labels.None() && (!r.table || r.rows > 0) {
 		err = errors.New("Options.LabelColumn names a column of a table, and this file is no table")
 	}
 	return err
@@ -104,7 +111,7 @@ func (r *shardReader[T]) stateExactly(rows, width int, flattened bool) error {
 
 func scale[T sparse.Float](values []T, by float64) error {
 	for k, x := range values {
-		if values[k] = T(float64(x) * by); !matrix.Finite(values[k]) {
+		if values[k] = T(float64(x) * by); !matrix.Finite(values[k]) && matrix.Finite(x) { // a missing value stays so
 			return fmt.Errorf("%v times Options.InputScale %s", x, matrix.NotFinite(float64(x)*by))
 		}
 	}
@@ -115,7 +122,7 @@ func (r *shardReader[T]) readMatrix(ctx context.Context, s *infile.Source, scrat
 	o := r.options
 	entries := &matrix.Spill[T]{Collector: matrix.Collector[T]{ByColumn: o.Transpose, Base: o.Base()}, Scratch: scratch, Warn: r.warn}
 	defer entries.Discard()
-	req := &matrix.Request[T]{Hints: r.hints, Warn: r.warn}
+	req := &matrix.Request[T]{Hints: r.hints, Warn: r.warn, Kept: r.kept}
 	req.Add = func(c *matrix.Chunk[T]) error {
 		if o.InputScale != 0 {
 			if err := scale(c.Value, o.InputScale); err != nil {
@@ -137,11 +144,12 @@ func (r *shardReader[T]) readMatrix(ctx context.Context, s *infile.Source, scrat
 	if err := infile.ReadMatrix(ctx, s, req); err != nil {
 		return err
 	}
-	r.dense = s.Format == infile.NPY || s.Format == infile.IDX || req.Format == matrix.Table
+	r.table = req.Format == matrix.Table
+	r.dense = s.Format == infile.NPY || s.Format == infile.IDX || r.table
 	r.exact = r.stated && req.Format != matrix.SVMLight
 	entries.Shift, r.emptyRow, r.mayBeTable = req.Shift, req.EmptyRow, req.MayBeTable
 	if !o.Transpose {
-		r.labels, r.features = req.Labels, req.Features
+		r.labels, r.labelSets, r.heading = req.Labels, req.LabelSets, req.Heading
 	}
 
 	if !r.stated {

@@ -47,11 +47,13 @@ type shard[T sparse.Float] struct {
 	file    *stamp.File
 	inPlace inPlaceRows[T]
 
-	labels   matrix.Labels
-	features []string
-	stated   bool // the file states its shape
-	dense    bool // and has a place for every value
-	exact    bool // its width is stated too, and is not merely its greatest index
+	labels    matrix.Labels
+	labelSets bool
+	heading   matrix.Heading
+	table     bool
+	stated    bool // the file states its shape
+	dense     bool // and has a place for every value
+	exact     bool // its width is stated too, and is not merely its greatest index
 	// These are as in [matrix.Request].
 	emptyRow   int
 	mayBeTable bool
@@ -65,6 +67,7 @@ func (in *Inputs[T]) openEach(paths []string, width int, o *matrix.Options, open
 	}
 	for i, path := range paths {
 		r := newShardReader[T](path, width, &each)
+		r.kept = &in.kept
 		if i > 0 && i == len(paths)-1 && !slices.ContainsFunc(in.shards, func(s *shard[T]) bool { return !s.stated }) {
 			r.leastRows = o.Rows - in.rows
 		}
@@ -108,12 +111,8 @@ func (in *Inputs[T]) join(s *shard[T]) error {
 			return fmt.Errorf("the inputs are %d wide, but those of %s are %d", s.width, quote.Name(other.path), other.width)
 		}
 	}
-	if s.features != nil {
-		other := first(func(s *shard[T]) bool { return s.features != nil })
-		if !slices.Equal(s.features, other.features) {
-			return fmt.Errorf("the header names other columns than that of %s, or has them in another order", quote.Name(other.path))
-		}
-		s.features = other.features // one copy is enough
+	if err := in.joinHeading(s); err != nil {
+		return err
 	}
 	if s.rows > 0 {
 		if other := first(func(s *shard[T]) bool { return s.rows > 0 }); s.labels.None() != other.labels.None() {
@@ -130,7 +129,29 @@ func (in *Inputs[T]) join(s *shard[T]) error {
 	return nil
 }
 
+// joinHeading makes sure that a shard's columns mean what those of the others do.
+func (in *Inputs[T]) joinHeading(s *shard[T]) error {
+	if len(in.shards) == 1 {
+		in.kept.Names = s.heading.Kept
+	}
+	if s.heading.Features != nil {
+		other := in.shards[slices.IndexFunc(in.shards, func(s *shard[T]) bool { return s.heading.Features != nil })]
+		if !slices.Equal(s.heading.Features, other.heading.Features) || !slices.Equal(s.heading.Kept, other.heading.Kept) {
+			return fmt.Errorf("the header names other columns than that of %s, or has them in another order; to match them by name, list the features in Options.Columns",
+				quote.Name(other.path))
+		}
+		s.heading.Features = other.heading.Features // one copy is enough
+	}
+	clashes := func(a, b *shard[T]) bool { return a.heading.Rearranged && b.heading.Features == nil }
+	if at := slices.IndexFunc(in.shards, func(other *shard[T]) bool { return clashes(s, other) || clashes(other, s) }); at >= 0 {
+		return fmt.Errorf("either it or %s has the features in another order than the network's, and the other has no header to show its order; give every shard a header",
+			quote.Name(in.shards[at].path))
+	}
+	return nil
+}
+
 func (in *Inputs[T]) release() (err error) {
+	in.kept.Close()
 	in.scratch.Close()
 	for _, s := range in.shards {
 		if s.file == nil {

@@ -43,7 +43,7 @@ func (e *NotSharedError) Error() string { return "the inputs are not shared: " +
 // files for all peers, as on a shared file system. Otherwise, or if they fail their
 // checks, the error is a [NotSharedError]. Only rank 0 gives warnings.
 func OpenShared[T sparse.Float](ctx context.Context, paths []string, width int, options *matrix.Options, peers Peers) (*Inputs[T], error) {
-	if err := checkInputArguments(paths, width); err != nil {
+	if err := checkInputArguments(paths, width, options); err != nil {
 		return nil, err
 	}
 	if peers.Rank < 0 || peers.Rank >= peers.Size || peers.AllGather == nil {

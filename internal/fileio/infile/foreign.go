@@ -26,8 +26,8 @@ var foreignFormats = []struct {
 	{0, "7z\xbc\xaf\x27\x1c", "a 7z archive", "unpack it"},
 	{0, "\x89HDF\r\n\x1a\n", "an HDF5 file", "export a Keras model as ONNX, and save data with numpy.save"},
 	{0, "MATLAB ", "a MATLAB file", "save the matrix with writematrix, or as Matrix Market"},
-	{0, "PAR1\x15", "a Parquet file", "save the table as CSV or with numpy.save"},
-	{0, "ARROW1\x00", "an Arrow file", "save the table as CSV or with numpy.save"},
+	{0, "PARE\x1c", "an encrypted Parquet file", "save it without encryption"},
+	{0, "ARROW1\x00", "an Arrow file", "save the table as Parquet or CSV"},
 	{0, "\xd0\xcf\x11\xe0", "an Excel workbook", "save the sheet as CSV"},
 	{0, "GGUF", "a GGUF model", "export the model as ONNX"},
 	{4, "TFL3", "a TensorFlow Lite model", "export the model as ONNX"},
@@ -45,6 +45,8 @@ func refuseForeign(start []byte, ext string) error {
 		return errPickle
 	case ext == ".xlsx" && bytes.HasPrefix(start, []byte("PK")):
 		return errors.New("this is an Excel workbook; save the sheet as CSV")
+	case ext == ".keras" && bytes.HasPrefix(start, []byte("PK")):
+		return errors.New(`this is a Keras model, which only Python can read; load it, and call model.export("model.onnx", format="onnx")`)
 	}
 	for _, f := range foreignFormats {
 		if len(start) > f.at && bytes.HasPrefix(start[f.at:], []byte(f.magic)) && (f.magic != "MATLAB " || bytes.Contains(start, []byte("MAT-file"))) {

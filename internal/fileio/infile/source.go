@@ -19,6 +19,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/fileio/npy"
 	"github.com/millrace-hpc/millrace/internal/fileio/numpy"
 	"github.com/millrace-hpc/millrace/internal/fileio/packed"
+	"github.com/millrace-hpc/millrace/internal/fileio/parquet"
 	"github.com/millrace-hpc/millrace/internal/fileio/safetensors"
 	"github.com/millrace-hpc/millrace/internal/fileio/stamp"
 	"github.com/millrace-hpc/millrace/internal/fileio/text"
@@ -40,6 +41,7 @@ const (
 	IDX
 	ONNX
 	Safetensors
+	Parquet
 )
 
 // A Stored is a file or an archive member, as it is stored.
@@ -115,13 +117,15 @@ func NewSource(name string, stored Stored) (*Source, error) {
 		s.Format = Zip
 	case len(start) == tarBlock && (bytes.HasPrefix(start[tarMagicAt:], []byte("ustar\x00")) || bytes.HasPrefix(start[tarMagicAt:], []byte("ustar  \x00"))):
 		s.Format = Tar
+	case bytes.HasPrefix(start, []byte(parquet.Magic)):
+		s.Format = Parquet
 	case numpy.IsIDX(start):
 		s.Format = IDX
 	case isONNX(start), ext == ".onnx" && len(start) > 0:
 		s.Format = ONNX
 	case ext == ".mtx":
 		s.Format = Market
-	case slices.Contains([]string{".npy", ".npz", ".tar", ".tgz", ".onnx", packed.Extension}, ext),
+	case slices.Contains([]string{".npy", ".npz", ".tar", ".tgz", ".onnx", ".parquet", packed.Extension}, ext),
 		len(start) == 0 && !r.Compressed && compressed.Trim(name) != name:
 		s.Close()
 		return nil, fmt.Errorf("the file is damaged or cut short, or is not what its name says: it begins with %.24q", start)
@@ -186,10 +190,25 @@ func ReadMatrix[T sparse.Float](ctx context.Context, s *Source, req *matrix.Requ
 			return errTorchPickle
 		}
 		return err
+	case Parquet:
+		file, err := s.seekable()
+		if err != nil {
+			return err
+		}
+		return parquet.Read(ctx, file, file.Size(), req)
 	case IDX:
 		return numpy.ReadIDX(ctx, s, req)
 	case ONNX:
 		return errors.New("this is an ONNX model, where one matrix should be; name that file itself as the network")
 	}
 	return errors.New("this is a tar archive or a safetensors file, where one matrix should be")
+}
+
+// HasLabels reports, from its first lines or its footer, whether [ReadMatrix] would find labels in a source.
+func (s *Source) HasLabels(hints matrix.Hints) bool {
+	if s.Format != Parquet {
+		return s.Format == Text && text.HasLabels(s, hints)
+	}
+	file, err := s.seekable()
+	return err == nil && parquet.HasLabels(file, file.Size(), hints)
 }

@@ -28,15 +28,19 @@ type Request[T sparse.Float] struct {
 	// first, but last for text with one row a line, whose rows must be counted.
 	Shape func(rows, cols int) error
 	// Add takes over each chunk in turn. Its indices are within the shape or
-	// the bounds, and its values are finite.
+	// the bounds, and its values are finite, or NaN where the Features are imputed.
 	Add  func(*Chunk[T]) error
 	Warn func(error)
+	// Kept takes the cells of the columns in Keep.
+	Kept *Kept
 
 	// The reader sets the rest, and the Format of text.
 
-	// Labels has one for each row, and Features a name for each column, if the file does.
-	Labels   Labels
-	Features []string
+	// Labels has one for each row, if the file does. LabelSets says that
+	// each is any number of labels, with commas between them.
+	Labels    Labels
+	LabelSets bool
+	Heading   Heading
 	// Flattened says, before Shape is called, that the rows were arrays of several dimensions.
 	Flattened bool
 	// Shift is how much too high the columns were that Add was given, as only the end of the file showed.
@@ -45,6 +49,15 @@ type Request[T sparse.Float] struct {
 	EmptyRow int
 	// MayBeTable says that triplets were taken for such only because they are valid.
 	MayBeTable bool
+}
+
+// A Heading is what a table's columns are called.
+type Heading struct {
+	// Features is in the network's order, and is nil if there is no header.
+	Features []string
+	// Rearranged says that the header has them in another order.
+	Rearranged bool
+	Kept       []string
 }
 
 // A Format is a way to write a matrix as text with no banner.
@@ -71,7 +84,10 @@ type Hints struct {
 	// have labels, in LabelColumn or in one that is named "label".
 	Labelled    bool
 	LabelColumn string
+	// Features has any names that Columns gives.
+	Features Features
 	// These are as in files.Options.
+	Columns, Keep []string
 	SkipColumns   []string
 	SkipEmptyRows bool
 	Header        *bool

@@ -40,7 +40,7 @@ var decoders = map[Type]func(dst []float64, src []byte){
 	{Kind: Uint, Size: 2}:  convert[uint16],
 	{Kind: Uint, Size: 4}:  convert[uint32],
 	{Kind: Uint, Size: 8}:  convert[uint64],
-	{Kind: Float, Size: 2}: each(half),
+	{Kind: Float, Size: 2}: each(Half),
 	{Kind: Float, Size: 4}: convert[float32],
 	{Kind: Float, Size: 8}: convert[float64],
 	{Kind: Brain, Size: 2}: each(func(x uint16) float64 { return float64(math.Float32frombits(uint32(x) << 16)) }),
@@ -79,8 +79,8 @@ func each[E raw.Number](value func(E) float64) func([]float64, []byte) {
 	}
 }
 
-// half returns the value of an IEEE 754 binary16.
-func half(bits uint16) float64 {
+// Half returns the value of an IEEE 754 binary16.
+func Half(bits uint16) float64 {
 	// In a float32's fields, the bits give a number 2^112 times too small,
 	// subnormal or not, unless they are an infinity or NaN.
 	const exponent = 0x7c00

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/sparse"
@@ -63,7 +64,10 @@ func readDense[T sparse.Float](ctx context.Context, a *array, req *matrix.Reques
 					row, col = inner, a.columnInC(outer)
 				}
 				if !matrix.Finite(T(x)) {
-					return notFinite(row, col, x)
+					if !math.IsNaN(x) || !req.Features.Imputes(int(col)) {
+						return notFinite(row, col, x)
+					}
+					x = math.NaN() // one pattern of bits, since a checkpoint digests them
 				}
 				c.Append(row, col, T(x))
 			}

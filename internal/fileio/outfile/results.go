@@ -8,8 +8,6 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/fileio/compressed"
 	"github.com/millrace-hpc/millrace/internal/fileio/overwrite"
-	"github.com/millrace-hpc/millrace/internal/fileio/text"
-	"github.com/millrace-hpc/millrace/internal/kernel/topk"
 	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -54,7 +52,7 @@ func CreateCategories[T sparse.Float](path string) (*Writer[T], error) {
 
 // createTable starts a text file, unless its extension promises something else.
 func createTable(path string) (*File, error) {
-	if slices.Contains([]string{".mtx", ".npy", ".npz", ".safetensors"}, compressed.Ext(path)) {
+	if slices.Contains([]string{".mtx", ".npy", ".npz", ".parquet", ".safetensors"}, compressed.Ext(path)) {
 		return nil, fmt.Errorf("cannot write %s: %w; use .tsv or .csv", quote.Name(path), ErrExtension)
 	}
 	return Create(path)
@@ -90,45 +88,6 @@ func CreateOutput[T sparse.Float](path string, rows, width int) (*Writer[T], err
 		return nil
 	}}
 	return w.claim("the output")
-}
-
-// CreatePredictions starts a file with a line for each of the top classes of each row.
-func CreatePredictions[T sparse.Float](path string, top int) (*Writer[T], error) {
-	if top < 1 {
-		return nil, fmt.Errorf("cannot write %s: a top of %d is not positive", quote.Name(path), top)
-	}
-	s, err := createTable(path)
-	if err != nil {
-		return nil, err
-	}
-	var encoder text.Encoder[T]
-	encoder.Separator, _ = separatorFor(path)
-	w := &Writer[T]{path: path, file: s, rows: -1}
-	w.write = func(out *sparse.Output[T]) (err error) {
-		best := out.Best
-		if best.Top < min(top, out.Width) {
-			if err := requireValues(path, out); err != nil {
-				return err
-			}
-			best = topk.Find(out.Values, out.Width, top)
-		}
-		live := out.Live
-		for row := out.First; row < out.First+out.Rows; row++ {
-			isLive := len(live) > 0 && live[0] == row
-			for k := range min(top, out.Width) {
-				class, score := k, T(0) // the classes of a row of zeros tie
-				if isLive {
-					class, score = int(best.Classes[k]), best.Scores[k]
-				}
-				_, err = s.Write(encoder.Append(s.AvailableBuffer(), row+1, class, score))
-			}
-			if isLive {
-				live, best.Classes, best.Scores = live[1:], best.Classes[best.Top:], best.Scores[best.Top:]
-			}
-		}
-		return err
-	}
-	return w.claim("the predictions")
 }
 
 // Write adds the rows that follow those written so far.

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/millrace-hpc/millrace/internal/quote"
 )
 
 // A dialect is how a table writes its cells.
@@ -44,17 +46,21 @@ func dialectOf(lines []line) dialect {
 	if most < 0 && isOneColumn(lines) {
 		d.separator = '\n'
 	}
-	d.decimalComma = d.showsDecimalComma(lines)
+	d.decimalComma = d.showsDecimalComma(lines, nil)
 	return d
 }
 
 // showsDecimalComma reports whether some number has a comma that is no thousands separator, and none has a point.
-func (d dialect) showsDecimalComma(lines []line) (shown bool) {
+// ignores may be nil.
+func (d dialect) showsDecimalComma(lines []line, ignores func(column int) bool) (shown bool) {
 	for _, l := range lines {
 		seen := 0
 		for cell := range d.cells(l.text) {
 			if seen++; seen > sampleCells {
 				break
+			}
+			if ignores != nil && ignores(seen-1) {
+				continue
 			}
 			if strings.Contains(cell, ".") && isNumber(cell) {
 				return false
@@ -156,13 +162,22 @@ func (d dialect) number(cell string) (_ float64, ok bool) {
 	return 0, strings.EqualFold(cell, "false")
 }
 
+// isMissing reports whether a cell is one of those that pandas reads as a missing value.
+func isMissing(cell string) bool {
+	switch cell {
+	case "", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "-NaN", "-nan", "NULL", "null", "None":
+		return true
+	}
+	return false
+}
+
 // noNumber says why a cell is not a number.
 func (d dialect) noNumber(cell string) error {
 	switch {
 	case cell == "":
 		return errors.New("the cell is empty; fill in missing values as you did in training")
 	case d.decimalComma && strings.Contains(cell, "."):
-		return fmt.Errorf("%s has a point, where other numbers have a decimal comma; save the file with decimal points and no grouping", quote(cell))
+		return fmt.Errorf("%s has a point, where other numbers have a decimal comma; save the file with decimal points and no grouping", quote.Text(cell))
 	}
 	return notANumber("the value", cell)
 }

@@ -65,23 +65,23 @@ func tableLines(head []line) []line {
 	return without(isBlank, slices.DeleteFunc(slices.Clone(head), func(l line) bool { return isMarked(l.text) && isComment(l) }))
 }
 
-// isRow reports whether a marked line is a row whose id or label begins with the mark. A row
+// isRow reports whether a marked line is a row whose id, label or category begins with the mark. A row
 // that is damaged counts too, so that it gets an error.
 func (t *layout) isRow(l line) bool {
-	if !t.isSpare(0) {
+	if !t.mayHoldText(0) {
 		return false
 	}
 	s, words, others := t.sample(l), 0, 0
 	for j, cell := range s.cells {
 		switch {
-		case t.isSpare(j):
-		case t.isWord(cell):
+		case t.IsSpare(j):
+		case t.isWord(cell) && (j >= t.Count || !t.mayHoldText(j)):
 			words++
 		default:
 			others++
 		}
 	}
-	whole := s.count <= t.columns && s.padded >= t.columns
+	whole := s.count <= t.Count && s.padded >= t.Count
 	if isProse(l.text) {
 		return whole && others > words
 	}

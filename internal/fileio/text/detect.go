@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/columns"
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -58,7 +59,13 @@ func HasLabels(r io.Reader, hints matrix.Hints) bool {
 		return format == matrix.SVMLight
 	}
 	t, err := layOut(head, hints)
-	return err == nil && t.label >= 0
+	return err == nil && t.Label >= 0
+}
+
+// IsSVMLight reports whether [Read] would take a file for svmlight.
+func IsSVMLight(r io.Reader, hints matrix.Hints) bool {
+	head, _ := newScanner(r).head()
+	return hints.Format == matrix.SVMLight || hints.Format == "" && isSVMLight(head)
 }
 
 // A doubt says whether lines that look like triplets could be a table instead.
@@ -79,9 +86,13 @@ func detect(head []line, hints matrix.Hints) (matrix.Format, doubt) {
 		return hints.Format, noTable
 	case isSVMLight(head):
 		return matrix.SVMLight, noTable
-	case hints.LabelColumn != "", len(hints.SkipColumns) > 0, hints.Header != nil:
+	case hints.LabelColumn != "", len(hints.SkipColumns) > 0, hints.Header != nil, len(hints.Columns) > 0, len(hints.Keep) > 0, hints.Features.HasCategories():
 		return matrix.Table, noTable
 	}
+	if _, found := findNamedHeader(head, hints); found {
+		return matrix.Table, noTable
+	}
+	hints.Features = nil // a table under other names is still a table, and gets an error that says so
 
 	var header fields
 	var rows []fields
@@ -102,7 +113,7 @@ func detect(head []line, hints matrix.Hints) (matrix.Format, doubt) {
 	}
 
 	table, err := layOut(head, hints)
-	fits := err == nil && hints.Labelled && table.width() == hints.Width
+	fits := err == nil && hints.Labelled && table.Width() == hints.Width
 	switch {
 	case len(rows) == 0 && !named && (err == nil || header.count > 3):
 		return matrix.Table, noTable
@@ -110,7 +121,7 @@ func detect(head []line, hints matrix.Hints) (matrix.Format, doubt) {
 		return matrix.Triplets, tableFits
 	case named, len(rows) == 0:
 		return matrix.Triplets, noTable
-	case fits && (table.columns != 3 || table.label >= 0), err == nil && table.indexed:
+	case fits && (table.Count != 3 || table.Label >= 0), err == nil && table.indexed:
 		return matrix.Table, noTable
 	}
 	return detectThree(header, rows, fits, hints)
@@ -118,7 +129,7 @@ func detect(head []line, hints matrix.Hints) (matrix.Format, doubt) {
 
 // isWiderThanTriplets reports whether a table has more than three columns besides pandas's index, and a valid first row.
 func isWiderThanTriplets(t *layout, head []line) bool {
-	return (t.columns > 4 || t.columns == 4 && !t.indexed) && appendCells(t, new(rowBlock[float64]), head[t.firstRow-head[0].number]) == nil
+	return (t.Count > 4 || t.Count == 4 && !t.indexed) && appendCells(t, new(rowBlock[float64]), head[t.firstRow-head[0].number]) == nil
 }
 
 // detectThree decides between triplets and a table of three columns, which fits or does not.
@@ -146,7 +157,7 @@ func detectThree(header fields, rows []fields, fits bool, hints matrix.Hints) (m
 	case hints.Width > 3:
 		return matrix.Triplets, noTable
 	case 2*fractional > len(rows),
-		features && (!valid || slices.ContainsFunc(header.kept(), isLabelName)),
+		features && (!valid || slices.ContainsFunc(header.kept(), columns.IsLabelName)),
 		hints.Checked && hints.Width == 3 && (!valid || fromZero): // an output, to which no option applies
 		return matrix.Table, noTable
 	case fits:

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
+	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -133,16 +133,16 @@ func parseValue[T sparse.Float](field string) (T, error) {
 
 func (s *syntax) wrongCount(line string, f fields) error {
 	if s.others > 0 {
-		return fmt.Errorf("%s has %d fields, and the header has %d", quote(line), f.count, s.fieldCount()+s.others)
+		return fmt.Errorf("%s has %d fields, and the header has %d", quote.Text(line), f.count, s.fieldCount()+s.others)
 	}
 	want := []string{"row", "column"}[:s.indices]
 	if s.value {
 		want = append(want, "value")
 	}
 	if f.count < len(want) {
-		return fmt.Errorf("incomplete line: %s has %d of the fields %s", quote(line), f.count, strings.Join(want, ", "))
+		return fmt.Errorf("incomplete line: %s has %d of the fields %s", quote.Text(line), f.count, strings.Join(want, ", "))
 	}
-	problem := fmt.Sprintf("%s has %d fields, not %d (%s)", quote(line), f.count, len(want), strings.Join(want, ", "))
+	problem := fmt.Sprintf("%s has %d fields, not %d (%s)", quote.Text(line), f.count, len(want), strings.Join(want, ", "))
 	switch {
 	case f.commas && s.value && f.count == len(want)+1:
 		problem += "; if the last comma is a decimal comma, save the file with decimal points"
@@ -159,7 +159,7 @@ func (s *syntax) parseIndex(noun, field string, bound matrix.Bound) (int32, erro
 	case err != nil:
 		return 0, notANumber(noun, field)
 	case x != math.Trunc(x):
-		return 0, fmt.Errorf("%s %s is not a whole number", noun, quote(field))
+		return 0, fmt.Errorf("%s %s is not a whole number", noun, quote.Text(field))
 	case x >= float64(s.base) && x <= float64(last):
 		return int32(x - float64(s.base)), nil
 	case x == 0 && s.base == 1 && !s.fixedBase:
@@ -176,16 +176,7 @@ var commaInNumber = regexp.MustCompile(`^[-+]?[\d.]*,[\d,.]+([eE][-+]?\d+)?$`)
 
 func notANumber(noun, field string) error {
 	if commaInNumber.MatchString(field) {
-		return fmt.Errorf("%s %s has a decimal comma or a thousands separator; save the file with decimal points and no grouping", noun, quote(field))
+		return fmt.Errorf("%s %s has a decimal comma or a thousands separator; save the file with decimal points and no grouping", noun, quote.Text(field))
 	}
-	return fmt.Errorf("%s %s is not a number", noun, quote(field))
-}
-
-// quote makes some text from a file safe and short enough for a message.
-func quote(s string) string {
-	const most = 60
-	if s = opening(strings.TrimSpace(s)); utf8.RuneCountInString(s) > most {
-		return fmt.Sprintf("%.*q…", most, s)
-	}
-	return strconv.Quote(s)
+	return fmt.Errorf("%s %s is not a number", noun, quote.Text(field))
 }

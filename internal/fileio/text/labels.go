@@ -9,7 +9,9 @@ import (
 	"strings"
 	"unique"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/columns"
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
+	"github.com/millrace-hpc/millrace/internal/quote"
 )
 
 // labelOf returns the label in a cell, which keeps no block in memory.
@@ -67,7 +69,7 @@ func ReadLabels(ctx context.Context, r io.Reader) ([]string, error) {
 		case err != nil:
 			return err
 		case count <= column, column < 0 && count > 1:
-			return fmt.Errorf("%s has %d cells, where other lines have %d", quote(l.text), count, last.count)
+			return fmt.Errorf("%s has %d cells, where other lines have %d", quote.Text(l.text), count, last.count)
 		}
 		part.rows, part.labels = part.rows+1, append(part.labels, d.labelOf(label))
 		return nil
@@ -98,7 +100,7 @@ func (d dialect) findLabelColumn(lines []line, last sample) (column, firstLine i
 			}
 			return column, l.number + 1
 		}
-		if header.count == 2 && last.count == 2 && (header.cell(0) == "" || indexName.MatchString(header.cell(0))) {
+		if header.count == 2 && last.count == 2 && (header.cell(0) == "" || columns.IsIndexName(header.cell(0))) {
 			return 1, l.number + 1
 		}
 		if isMarked(l.text) && header.count != last.count {
@@ -116,9 +118,9 @@ func (d dialect) findLabelColumn(lines []line, last sample) (column, firstLine i
 func (d dialect) labelColumnIn(header sample) int {
 	column, j := -1, 0
 	for name := range d.cells(header.text) {
-		if name = strings.TrimPrefix(name, "#"); isLabelName(name) {
+		if name = strings.TrimPrefix(name, "#"); columns.IsLabelName(name) {
 			return j
-		} else if column < 0 && targetName.MatchString(name) {
+		} else if column < 0 && columns.IsTargetName(name) {
 			column = j
 		}
 		j++

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
+	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -38,7 +39,7 @@ func ReadMarket[T sparse.Float](ctx context.Context, r io.Reader, req *matrix.Re
 		case isBanner(line):
 			return readMarket(ctx, in, req)
 		case err != nil || split(line).count > 0:
-			return matrix.Errorf(number, "found %s where the %%%%MatrixMarket banner should be", quote(line))
+			return matrix.Errorf(number, "found %s where the %%%%MatrixMarket banner should be", quote.Text(line))
 		}
 		in.skip(line)
 	}
@@ -146,7 +147,7 @@ func readMarketHeader(in *scanner) (m market, number int, err error) {
 func parseBanner(line string) (market, error) {
 	words := strings.Fields(strings.ToLower(line))
 	if len(words) != 5 {
-		return market{}, fmt.Errorf("the banner %s does not give the object, format, field and symmetry", quote(line))
+		return market{}, fmt.Errorf("the banner %s does not give the object, format, field and symmetry", quote.Text(line))
 	}
 	for i, known := range [][]string{
 		{"matrix"},
@@ -155,7 +156,7 @@ func parseBanner(line string) (market, error) {
 		{"general", "symmetric", "skew-symmetric"},
 	} {
 		if !slices.Contains(known, words[i+1]) {
-			return market{}, fmt.Errorf("cannot read Matrix Market %s, only %s", quote(words[i+1]), strings.Join(known, ", "))
+			return market{}, fmt.Errorf("cannot read Matrix Market %s, only %s", quote.Text(words[i+1]), strings.Join(known, ", "))
 		}
 	}
 	m := market{
@@ -177,7 +178,7 @@ func (m *market) parseSizes(line string) error {
 	for i, size := range sizes {
 		n, err := strconv.ParseUint(f.at[i], 10, 63)
 		if err != nil || f.count != len(sizes) {
-			return fmt.Errorf("%s is not the numbers of %s", quote(line), names)
+			return fmt.Errorf("%s is not the numbers of %s", quote.Text(line), names)
 		}
 		*size = int(n)
 	}

@@ -15,10 +15,37 @@ import (
 // count from 0, since those before it are still being counted.
 type rowBlock[T sparse.Float] struct {
 	matrix.Chunk[T]
-	rows   int
-	labels []string
+	rows      int
+	labels    []string
+	labelSets bool // some row has several labels
 	// empty is the first line whose cells are all empty, and emptyAt the rows before it.
 	empty, emptyAt int
+	// kept is for [matrix.Kept.Add].
+	kept []byte
+
+	// These gather the row that is being read, if it has kept cells, or features in another order than the network's.
+	cells      []string
+	rearranged []T
+}
+
+// keep notes the cell of column j, if that is among the kept ones.
+func (b *rowBlock[T]) keep(kept []int, j int, cell string) {
+	if at := slices.Index(kept, j); at >= 0 {
+		b.cells[at] = cell
+	}
+}
+
+// endRow adds what has been gathered of a row.
+func (b *rowBlock[T]) endRow() {
+	for _, cell := range b.cells {
+		b.kept = matrix.AppendCell(b.kept, cell)
+	}
+	for neuron, x := range b.rearranged {
+		if x != 0 {
+			b.Append(int32(b.rows), int32(neuron), x)
+		}
+	}
+	b.rows++
 }
 
 func (b *rowBlock[T]) noteEmpty(line int) {
@@ -62,7 +89,14 @@ func readRows[T sparse.Float](ctx context.Context, in *scanner, req *matrix.Requ
 			return matrix.EmptyRowError(req.EmptyRow)
 		}
 		req.Labels.Append(part.labels...)
-		return req.Add(&part.Chunk)
+		req.LabelSets = req.LabelSets || part.labelSets
+		if len(part.kept) > 0 {
+			if err := req.Kept.Add(part.kept); err != nil {
+				return err
+			}
+		}
+		chunk := part.Chunk // a copy, so that the rest of the part is not kept with it
+		return req.Add(&chunk)
 	})
 	return rows, err
 }

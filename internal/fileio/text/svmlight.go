@@ -8,18 +8,25 @@ import (
 	"unicode"
 
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
+	"github.com/millrace-hpc/millrace/internal/quote"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
 // isSVMLight reports whether lines of a label and index:value pairs outnumber
 // those of several plain fields.
 func isSVMLight(head []line) bool {
-	lead := 0
+	lead, header := 0, findExtremeHeader(head)
 	for _, l := range head {
 		text, _, _ := strings.Cut(opening(l.text), "#")
 		words := strings.Fields(text)
-		if isMarked(text) || len(words) < 2 {
+		if isMarked(text) || len(words) == 0 || l.number == header.line {
 			continue
+		}
+		if len(words) == 1 {
+			if header.line == 0 || !strings.Contains(words[0], ":") {
+				continue
+			}
+			words = []string{"", words[0]} // a row with no labels
 		}
 		index, value, paired := strings.Cut(words[1], ":")
 		if paired && !strings.ContainsFunc(words[0], isTitleLetter) && (isNumber(index) || index == "qid") && isNumber(value) {
@@ -40,6 +47,16 @@ func isTitleLetter(r rune) bool { return unicode.IsLetter(r) && r != 'e' }
 func readSVMLight[T sparse.Float](ctx context.Context, in *scanner, head []line, req *matrix.Request[T]) error {
 	base, known := statedBase(head, req.Hints)
 	s, cols := &syntax{base: base, fixedBase: !known}, req.Cols
+	header := findExtremeHeader(head)
+	if header.line > 0 {
+		var err error
+		if cols, err = header.bound(cols, base); err != nil {
+			return err
+		}
+		known = true
+	}
+	sets := header.line > 0 || showsLabelSets(head)
+	req.LabelSets = sets
 	if !known && req.Width > 0 {
 		cols.Size, cols.Reason = req.Width+1, req.Cols.Reason+", counted from 0 or from 1"
 	}
@@ -50,7 +67,8 @@ func readSVMLight[T sparse.Float](ctx context.Context, in *scanner, head []line,
 		return add(c)
 	}
 	rows, err := readRows(ctx, in, req, func(part *rowBlock[T], l line) error {
-		if strings.TrimSpace(l.text) == "" || isMarked(l.text) {
+		// A row with neither labels nor features is written as the space between them.
+		if l.number <= header.line || strings.TrimSpace(l.text) == "" && (!sets || l.text != " ") || isMarked(l.text) {
 			return nil
 		}
 		return appendPairs(s, cols, part, l.text)
@@ -68,6 +86,12 @@ func readSVMLight[T sparse.Float](ctx context.Context, in *scanner, head []line,
 			"(which also applies to any layers in triplets, so if those differ, convert this file first)")
 	}
 	in.warnIfUnended(req.Warn)
+	if header.line > 0 && rows != header.rows {
+		return matrix.Errorf(header.line, "the header says that there are %d rows, but the file has %d", header.rows, rows)
+	}
+	if header.line > 0 {
+		return req.State(rows, header.features)
+	}
 	return req.State(rows, max(widest, req.Width, 1))
 }
 
@@ -92,7 +116,7 @@ func appendPairs[T sparse.Float](s *syntax, cols matrix.Bound, part *rowBlock[T]
 	for word := range strings.FieldsSeq(text) {
 		index, value, paired := strings.Cut(word, ":")
 		if !paired && !first {
-			return fmt.Errorf("%s is not index:value", quote(word))
+			return fmt.Errorf("%s is not index:value", quote.Text(word))
 		}
 		if first = false; !paired {
 			label = word
@@ -115,6 +139,7 @@ func appendPairs[T sparse.Float](s *syntax, cols matrix.Bound, part *rowBlock[T]
 		last = col
 		part.Append(int32(part.rows), col, x)
 	}
-	part.rows, part.labels = part.rows+1, append(part.labels, dialect{}.labelOf(label))
+	part.rows, part.labels = part.rows+1, append(part.labels, labelsOf(label))
+	part.labelSets = part.labelSets || strings.Contains(label, ",")
 	return nil
 }

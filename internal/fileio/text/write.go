@@ -29,22 +29,28 @@ func (e *Encoder[T]) Append(dst []byte, row, col int, value T) []byte {
 }
 
 func (e *Encoder[T]) appendValue(dst []byte, value T) []byte {
-	readsBack := func(text []byte) bool {
-		// Most programs, like this one, read a float32 by way of float64.
-		x, err := strconv.ParseFloat(string(text[len(dst):]), 64)
-		return err == nil && T(x) == value
-	}
 	if e.Scientific {
-		if text := strconv.AppendFloat(dst, float64(value), 'e', 6, 64); readsBack(text) {
+		if text := strconv.AppendFloat(dst, float64(value), 'e', 6, 64); readsBack(text[len(dst):], value) {
 			return text
 		}
 	}
+	return AppendValue(dst, value)
+}
+
+// AppendValue adds a value, with the fewest digits that read back exactly.
+func AppendValue[T sparse.Float](dst []byte, value T) []byte {
 	if raw.Size[T]() == 4 {
-		if text := strconv.AppendFloat(dst, float64(value), 'g', -1, 32); readsBack(text) {
+		if text := strconv.AppendFloat(dst, float64(value), 'g', -1, 32); readsBack(text[len(dst):], value) {
 			return text
 		}
 	}
 	return strconv.AppendFloat(dst, float64(value), 'g', -1, 64)
+}
+
+func readsBack[T sparse.Float](text []byte, value T) bool {
+	// Most programs, like this one, read a float32 by way of float64.
+	x, err := strconv.ParseFloat(string(text), 64)
+	return err == nil && T(x) == value
 }
 
 // MarketHeader returns what precedes the triplets of a Matrix Market file.
