@@ -106,6 +106,9 @@ func TestColumnsFollowTheOptions(t *testing.T) {
 
 		{"a,key,b,label\n1,007,2,x\n3,\"p, \"\"q\"\"\",4,y\n", files.Options{Keep: []string{"label", "key"}}, `1 2 [x/007]|3 4 [y/p, "q"] x y`},
 		{"k1,1,2\n#k2,3,4\n", files.Options{Keep: []string{"1"}}, "1 2 [k1]|3 4 [#k2]"},
+		{"id,a,b\n1,1,2\nC2,3,4\n", files.Options{Keep: []string{"id"}}, "1 2 [1]|3 4 [C2]"},
+		{"id,a,b\n1,1,2\nTotal,1,2\n", files.Options{Keep: []string{"id"}}, `if this is a row, set Options.SkipColumns to "id"`},
+		{"id,a,b\n1,1,2\nTotal,1,2\n", files.Options{Keep: []string{"id"}, SkipColumns: []string{"id"}}, "1 2 [1]|1 2 [Total]"},
 		{"a,b\n1.50,2\n", files.Options{Keep: []string{"a"}}, "no feature unless Options.Columns names it"},
 		{"a,b\n1.50,2\n", files.Options{Keep: []string{"a"}, Columns: []string{"a", "b"}}, "1.5 2 [1.50]"},
 		{"a,b\n1,2\n", files.Options{Keep: []string{"id"}}, `Options.Keep names "id", which is not in the header`},

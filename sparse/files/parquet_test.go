@@ -57,12 +57,12 @@ func TestParquetIsATable(t *testing.T) {
 	file, _ := records(t, 10)
 	path := put(t, "in.parquet", file)
 	for want, options := range map[string]files.Options{
-		`row 1, column 3, "b": the value is missing`:         named("a", "b"),
-		`row 1, column 1, "c": the value "z" is not a numbe`: named("a", "c"),
-		`column 4, "tags": it holds lists`:                   named("a", "tags"),
-		`no column "d"`:                                      named("a", "d"),
-		"5 columns of values, but the network takes 2":       {},
-		"more than 3 rows":                                   {Columns: []string{"a", "label"}, Rows: 3},
+		`row 1, column 3, "b": the value is missing`:          named("a", "b"),
+		`row 1, column 1, "c": the value "z" is not a number`: named("a", "c"),
+		`column 4, "tags": it holds lists`:                    named("a", "tags"),
+		`no column "d"`:                                       named("a", "d"),
+		"5 columns of values, but the network takes 2":        {},
+		"more than 3 rows":                                    {Columns: []string{"a", "label"}, Rows: 3},
 	} {
 		_, err := shown(t, options, 2, path)
 		assert.ErrorContains(t, err, want)

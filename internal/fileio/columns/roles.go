@@ -54,7 +54,7 @@ type Roles struct {
 	// Neurons has the neuron of each column that is a feature, or is nil if those are in the network's order.
 	Neurons []int32
 
-	stated     []int // the spare columns that options name
+	stated     []int // the columns that options name to be skipped, or as labels
 	categories []map[string]int
 }
 
@@ -181,7 +181,7 @@ func (r *Roles) followOptions() (err error) {
 		}
 		r.Kept = append(r.Kept, j)
 	}
-	r.stated = slices.Concat(r.Spare, r.Kept)
+	r.stated = slices.Clone(r.Spare)
 	if j := slices.IndexFunc(r.Names, IsLabelName); r.Label < 0 && r.Hints.Labelled && j >= 0 && !r.IsSpare(j) {
 		r.Label = j // unless it proves to be a feature
 	}

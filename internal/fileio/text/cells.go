@@ -80,7 +80,7 @@ func isOneColumn(lines []line) bool {
 // opening returns as much of a line as it takes to tell what kind of line it is.
 func opening(text string) string { return text[:min(len(text), 1024)] }
 
-var errQuote = errors.New("a quote is out of place, or a cell holds a line break")
+var errQuote = errors.New("a quote is out of place, or a cell holds a line break; remove those, or save the table as Parquet")
 
 // cells yields the cells of a line, without their quotes and the space around them. It
 // keeps no list of them, as package csv would, since a line may have millions.

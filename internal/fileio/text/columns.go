@@ -34,12 +34,23 @@ func (t *layout) assignRoles(rows []sample) error {
 
 	rows = rows[:max(len(rows)-1, 1)] // the last may be a line of totals
 	for _, j := range t.Spare {
-		mayBeIndex := !t.Matched || j == 0
+		mayBeIndex := j == 0 || !t.isFreeText(j)
 		if mayBeIndex && !t.IsStated(j) && !slices.ContainsFunc(rows, func(row sample) bool { return !isNumber(row.cell(j)) }) {
 			t.numeric = append(t.numeric, j)
 		}
 	}
 	return nil
+}
+
+// isFreeText reports whether a spare column is kept or ignored, and not merely taken for an index.
+func (t *layout) isFreeText(j int) bool { return t.Matched || slices.Contains(t.Kept, j) }
+
+// mayBeTotal reports whether a cell in a column of numbers may be the heading of a line of totals.
+func (t *layout) mayBeTotal(j int, cell string) bool {
+	if t.isFreeText(j) { // where an id such as C17 may follow 16
+		return !strings.ContainsAny(cell, "0123456789") && !isMissing(cell)
+	}
+	return !isNumber(cell)
 }
 
 func linesOf(rows []sample) (lines []line) {

@@ -100,7 +100,7 @@ func appendCells[T sparse.Float](t *layout, part *rowBlock[T], l line) error {
 			part.keep(t.Kept, j, cell)
 			if spare = spare[1:]; j == t.Label {
 				part.labels = append(part.labels, t.labelOf(cell))
-			} else if slices.Contains(t.numeric, j) && !isNumber(cell) && (!t.Matched || !isMissing(cell)) {
+			} else if slices.Contains(t.numeric, j) && t.mayBeTotal(j, cell) {
 				return matrix.Ambiguousf("the index %s is not a number as the others are; remove any line of totals, or if this is a row, set Options.SkipColumns to %s",
 					quote.Text(cell), t.Call(j))
 			}
