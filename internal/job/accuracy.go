@@ -65,8 +65,8 @@ func newScorer[T sparse.Float](labels iter.Seq[string], names []string, width in
 	return s, nil
 }
 
-// see takes an output to which the [classRule] has been applied.
-func (s *scorer[T]) see(out *sparse.Output[T]) error {
+// See takes an output to which the [classRule] has been applied.
+func (s *scorer[T]) See(out *sparse.Output[T]) error {
 	live := 0
 	for row := out.First; row < out.First+out.Rows; row++ {
 		var class int32
@@ -81,6 +81,6 @@ func (s *scorer[T]) see(out *sparse.Output[T]) error {
 	return nil
 }
 
-func (s *scorer[T]) report(r *Report) {
+func (s *scorer[T]) Report(r *Report) {
 	r.Right, r.Accuracy = s.right, new(float64(s.right)/float64(len(s.classes)))
 }

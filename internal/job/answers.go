@@ -34,8 +34,8 @@ type Answers struct {
 
 // A judge compares the outputs, as they come, with one kind of answer.
 type judge[T sparse.Float] interface {
-	see(*sparse.Output[T]) error
-	report(*Report)
+	See(*sparse.Output[T]) error
+	Report(*Report)
 }
 
 // addJudges reads the answers for some inputs, and a network that gives width outputs.

@@ -30,7 +30,7 @@ func newComparer[T sparse.Float](want *dataset.Inputs[float64], rows, width int,
 	return c
 }
 
-func (c *comparer[T]) see(out *sparse.Output[T]) error {
+func (c *comparer[T]) See(out *sparse.Output[T]) error {
 	if c.wrongShape != "" {
 		return nil
 	}
@@ -71,7 +71,7 @@ func (c *comparer[T]) compare(row, col int, got T, want float64) {
 	}
 }
 
-func (c *comparer[T]) report(r *Report) {
+func (c *comparer[T]) Report(r *Report) {
 	r.Expect, r.Mismatch = new("match"), c.wrongShape
 	if c.wrong > 0 {
 		r.Mismatch = fmt.Sprintf("%d of %d are beyond the tolerance of %g; at worst, %s", c.wrong, r.Inputs*r.Outputs, c.tolerance, c.furthest)

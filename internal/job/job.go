@@ -164,7 +164,7 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 		report.judge(sink.categories, truth)
 	}
 	for _, j := range sink.judges {
-		j.report(report)
+		j.Report(report)
 	}
 	return report, nil
 }

@@ -38,7 +38,7 @@ func newRanker[T sparse.Float](sets iter.Seq[string], names []string, width, dep
 	return r, nil
 }
 
-func (r *ranker[T]) see(out *sparse.Output[T]) error {
+func (r *ranker[T]) See(out *sparse.Output[T]) error {
 	live := 0
 	for row := out.First; row < out.First+out.Rows; row++ {
 		isLive := live < len(out.Live) && out.Live[live] == row
@@ -58,7 +58,7 @@ func (r *ranker[T]) see(out *sparse.Output[T]) error {
 	return nil
 }
 
-func (r *ranker[T]) report(report *Report) {
+func (r *ranker[T]) Report(report *Report) {
 	report.PrecisionAt1, report.PrecisionAt3, report.PrecisionAt5 = r.at(1), r.at(3), r.at(5)
 }
 

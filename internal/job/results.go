@@ -165,7 +165,7 @@ func (s *sink[T]) deliver(out *sparse.Output[T]) error {
 		s.spec.Inspect(out)
 	}
 	for _, j := range s.judges {
-		if err := j.see(out); err != nil {
+		if err := j.See(out); err != nil {
 			return err
 		}
 	}
