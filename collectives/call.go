@@ -35,7 +35,7 @@ func perform(ctx context.Context, key Key, s signature, invalid error, algorithm
 	c, err := key.group.members.Begin(ctx, key.name, keyed.Signature(s), key.roleRef)
 	if err == nil {
 		if err = refusal; err == nil {
-			err = algorithm(call{Call: c, tuning: &key.group.ch.tuning, team: &key.group.whole, placement: key.group.placement})
+			err = algorithm(call{Call: c, tuning: &key.group.ch.tuning, team: key.group.whole, placement: key.group.placement})
 		}
 		err = c.End(err)
 	} else if _, spent := errors.AsType[*keyed.Spent](err); spent && invalid != nil {

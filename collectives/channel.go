@@ -30,6 +30,7 @@ func newChannel(rank, size int, s settings) *channel {
 	ch := &channel{settings: s, size: size, groups: map[*keyed.Group]*Group{}}
 	ch.protocol = keyed.New(rank, size, keyed.Config{
 		Budget: s.budget, CensusTime: s.censusTime, StallTime: s.stall, OnStall: ch.warnOfStall,
+		OnPark: func(ctx context.Context, peer int) func() { return mpi.Waiting(ctx, ch.world, peer) },
 	})
 	return ch
 }
@@ -46,7 +47,7 @@ func (ch *channel) group(members *keyed.Group) *Group {
 	if ch.groups[members] == nil {
 		ch.groups[members] = &Group{
 			channelRef: ch.protocol.Ref(), ch: ch, members: members,
-			whole: team{rank: members.Rank(), size: members.Size()}, placement: placementOf(members, ch.endpoint.Hosts),
+			whole: &team{rank: members.Rank(), size: members.Size()}, placement: placementOf(members, ch.endpoint.Hosts),
 		}
 	}
 	return ch.groups[members]

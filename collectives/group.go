@@ -15,7 +15,7 @@ type Group struct {
 	channelRef
 	ch        *channel
 	members   *keyed.Group
-	whole     team
+	whole     *team
 	placement *placement // nil unless it has several hosts, and several ranks on one
 }
 

@@ -152,3 +152,13 @@ func Closing(c *Comm) (ctx context.Context, done func()) {
 	checks := c.session.checker
 	return checks.Closings(), checks.Park(context.Background(), checker.Target{Log: c.log, Need: checker.AllClosed})
 }
+
+// Waiting tells [Main] that the caller waits for ctx or for a rank of c, by other means than this package, until it
+// calls done. Package collectives uses it. Main can then see a circle that runs through both kinds of wait.
+// It draws no conclusion from ranks that wait for each other only in this way.
+func Waiting(ctx context.Context, c *Comm, rank int) (done func()) {
+	if c.isNull() || ctx == nil || rank < 0 || rank >= c.size {
+		return func() {}
+	}
+	return c.session.checker.Park(ctx, checker.Target{Log: c.log, Need: checker.Reply, Peer: rank})
+}

@@ -202,6 +202,11 @@ var endlessWaits = []mistake{
 		}
 		return cmp.Or(err, w.Fence(), w.Free())
 	}},
+	{name: "two kinds of barrier", report: []string{inACircle, "rank 0: collectives.Barrier at mpi/mistakes_test.go:", "rank 1: mpi.Barrier at"}, run: func(r rank) error {
+		all, err := collectives.Open(r.c)
+		inChannel := func() error { return collectives.Barrier(r.ctx, all.Key("step")) }
+		return cmp.Or(err, r.inOrder(inChannel, func() error { return cmp.Or(r.c.Barrier()) }), all.Close())
+	}},
 	{name: "a Close that one rank forgets", report: []string{"rank 0: started mpi.File.Close at", "but rank 1 has returned"}, run: func(r rank) error {
 		f, err := r.open("forgotten")
 		if r.errs {
@@ -262,6 +267,19 @@ var deferredCloses = []mistake{
 			return errCause
 		}
 		return r.c.Barrier()
+	}},
+	{name: "Close beside the channel's reduction", run: func(r rank) error {
+		all, openErr := collectives.Open(r.c)
+		f, err := r.open("reduction")
+		if err := cmp.Or(openErr, err); err != nil {
+			return err
+		}
+		defer all.Close()
+		defer f.Close()
+		if r.errs {
+			return errCause
+		}
+		return collectives.AllReduce(r.ctx, all.Key("sum"), []int{1}, collectives.Sum)
 	}},
 	{name: "a communicator's Free", run: func(r rank) error {
 		defer time.Sleep(choose(r, 0, time.Second)) // the others notice meanwhile

@@ -1,6 +1,7 @@
 package keyed
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,8 @@ type Config struct {
 	StallTime  time.Duration // how long a call waits before OnStall is told; zero for never
 	// OnStall is called at most once for each call, on a goroutine of its own.
 	OnStall func(call CallInfo, waited time.Duration, why *Diagnosis)
+	// OnPark, if not nil, is called as a call parks to wait for another rank's call, and woken when it has woken.
+	OnPark func(ctx context.Context, peer int) (woken func())
 }
 
 // A Channel is one rank's end of the data channel. It is the [transport.Receiver]

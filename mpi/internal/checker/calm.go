@@ -108,6 +108,6 @@ func (c *Checker) look(waiters []*waiter) (p pose) {
 		p.busy, p.unsure = p.busy || liveliest == stacks.Asleep, liveliest == stacks.OnChannel
 	}
 	// A goroutine that only receives may be a server, which is meant to wait. One that sends or joins a collective is not.
-	p.unsure = p.unsure && !slices.ContainsFunc(waiters, func(w *waiter) bool { return w.targets[0].Need != Message })
+	p.unsure = p.unsure && !slices.ContainsFunc(waiters, func(w *waiter) bool { return w.targets[0].Need != Message && w.targets[0].Need != Reply })
 	return p
 }

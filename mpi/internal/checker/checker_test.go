@@ -172,6 +172,10 @@ func TestAnHourOfWaitingIsNoMistake(t *testing.T) {
 			a.await(checker.Receiver, 1)
 			b.await(checker.Receiver, 0)
 		},
+		"a slow transfer outside MPI": func(a, b *rank) {
+			a.await(checker.Reply, 1)
+			b.await(checker.Reply, 0)
+		},
 		"a slow collective": func(a, b *rank) {
 			a.join(false)
 			b.join(false)
@@ -299,7 +303,7 @@ func TestFreedCommunicatorsAreForgotten(t *testing.T) {
 	}
 	j.run(2 * time.Second)
 	j.requireQuiet()
-	require.Less(t, heapInUse(), before+2<<20)
+	require.Less(t, heapInUse(), before+6<<20, "the logs would take over 20 MB")
 	runtime.KeepAlive(j)
 }
 

@@ -14,6 +14,7 @@ type picture struct {
 	settled time.Duration
 
 	arriving, receiving map[port][]transfer // pending sends and receives, by where they end; Peer is the source
+	grounded            map[int]bool        // see isGrounded
 	conditions          map[conditionKey]*condition
 }
 
@@ -32,7 +33,7 @@ type port struct {
 func newPicture(size int, states []rankState, took time.Duration) *picture {
 	p := &picture{
 		ranks: make([]*rankState, size), comms: map[uint64][]member{}, settled: took + 2*time.Second,
-		arriving: map[port][]transfer{}, receiving: map[port][]transfer{}, conditions: map[conditionKey]*condition{},
+		arriving: map[port][]transfer{}, receiving: map[port][]transfer{}, grounded: map[int]bool{}, conditions: map[conditionKey]*condition{},
 	}
 	for i := range states {
 		s := &states[i]
@@ -88,7 +89,7 @@ type conditionKey struct {
 // whose other side has begun, or that involves a rank of which nothing is known.
 func (p *picture) conditionOf(s *rankState, w *wait) *condition {
 	t, own := w.Transfer, s.rankIn(w.Transfer.Comm)
-	if w.Timed ||
+	if w.Timed || t.Need == Reply && !p.isGrounded(s.Rank) ||
 		t.Need == Message && slices.ContainsFunc(p.arriving[port{t.Comm, own}], func(m transfer) bool { return t.takes(m.Peer, m.Tag) }) ||
 		t.Need == Receiver && slices.ContainsFunc(p.receiving[port{t.Comm, t.Peer}], func(r transfer) bool { return r.takes(own, t.Tag) }) {
 		return nil
@@ -103,9 +104,30 @@ func (p *picture) conditionOf(s *rankState, w *wait) *condition {
 	return c
 }
 
+// isGrounded reports whether a rank's waits outside MPI all lead to ranks that have none. Otherwise they may be two
+// sides of one slow transfer. A rank that is closing has its own way of ending such waits for it.
+func (p *picture) isGrounded(rank int) bool {
+	if grounded, known := p.grounded[rank]; known || p.ranks[rank] == nil {
+		return grounded
+	}
+	p.grounded[rank] = false // in case the waits lead back here
+	p.grounded[rank] = !slices.ContainsFunc(p.ranks[rank].Pending, func(t transfer) bool {
+		members := p.comms[t.Comm]
+		if t.Need != Reply {
+			return false
+		}
+		if t.Peer >= len(members) || members[t.Peer].commState == nil {
+			return true
+		}
+		peer := members[t.Peer].world
+		return !p.isGrounded(peer) || slices.Contains(p.ranks[peer].Pending, transfer{Comm: t.Comm, Need: AllClosed})
+	})
+	return p.grounded[rank]
+}
+
 func (p *picture) newCondition(t transfer, number uint32) *condition {
 	members := p.comms[t.Comm]
-	if t.Need <= Receiver && t.Peer != Any && t.Peer < len(members) {
+	if t.Need <= Reply && t.Peer != Any && t.Peer < len(members) {
 		members = members[t.Peer:][:1]
 	}
 	c := &condition{all: t.Need == Everyone || t.Need == AllClosed}

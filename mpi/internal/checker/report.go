@@ -90,6 +90,8 @@ func (p *picture) describeWait(s *rankState, w *wait, peer func(comm uint64, ran
 		what = fmt.Sprintf("waits for a message from %s with %s", peer(t.Comm, t.Peer), tag)
 	case t.Need == Receiver:
 		what = fmt.Sprintf("waits for %s to receive a message with %s", peer(t.Comm, t.Peer), tag)
+	case t.Need == Reply:
+		what = "waits for " + peer(t.Comm, t.Peer)
 	case c == nil:
 		what = "is under way"
 	default:

@@ -18,6 +18,7 @@ type Need uint8
 const (
 	Message   Need = iota // that the peer sends
 	Receiver              // that the peer receives
+	Reply                 // that the peer does something outside MPI
 	Everyone              // that all ranks join a collective
 	Someone               // that they join one which may end without them all
 	AllClosed             // that all ranks wait for the same

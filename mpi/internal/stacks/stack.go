@@ -13,7 +13,7 @@ import (
 )
 
 // depth is enough frames to reach the program from the deepest of our own calls.
-const depth = 12
+const depth = 24
 
 // A Stack is the return addresses of a goroutine's innermost calls, and then zeros.
 type Stack [depth]uintptr

@@ -140,9 +140,12 @@ func TestSlurmWarnsAndCancels(t *testing.T) {
 
 		j := run("--batch=1", "--no-requeue")
 		untilRecording(t, folder)
+		must(t, "scancel", "--signal=USR2", j.id)
+		until(t, "the job has said where its ranks are", func() bool { return strings.Contains(must(t, "cat", j.log), "where the ranks are:") })
 		must(t, "scancel", "--signal=USR1", j.id)
 		end, log := j.wait(promptly)
 		assert.Equal(t, "FAILED 75", end)
+		assert.Equal(t, 1, strings.Count(log, "where the ranks are:"))
 		assert.Contains(t, log, "SIGUSR1: stopped early")
 
 		j = run("--batch=1", "--ntasks-per-node=2", "--cpus-per-task=2")
