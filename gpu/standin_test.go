@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gorgonia.org/cu"
 
+	"github.com/millrace-hpc/millrace/gpu/internal/driver"
 	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/internal/stage/stagetest"
@@ -25,43 +26,42 @@ import (
 // built returns the path of something that make put beside the plain stand-in.
 func built(name string) string { return filepath.Join(os.Getenv("LD_LIBRARY_PATH"), "..", name) }
 
-// sanitized runs this program's tests under AddressSanitizer, on a variant of
-// the stand-in.
-func sanitized(t *testing.T, variant, order, tests string) (string, error) {
-	asan, err := exec.Command(cmp.Or(os.Getenv("CXX"), "g++"), "-print-file-name=libasan.so").Output()
-	require.NoError(t, err)
+// rerun runs some of this program's tests on a variant of the stand-in.
+func rerun(t *testing.T, variant, tests string, settings ...string) (string, error) {
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run", tests)
-	cmd.Env = append(os.Environ(),
-		"LD_PRELOAD="+strings.TrimSpace(string(asan)), "LD_LIBRARY_PATH="+built(variant),
-		// Signals are Go's, and the stand-in counts leaks itself.
-		"ASAN_OPTIONS=handle_segv=0:use_sigaltstack=0:detect_leaks=0",
-		"MILLRACE_STANDIN_ORDER="+order, "MILLRACE_TEST_STRICT=1")
+	cmd.Env = append(append(os.Environ(), "LD_LIBRARY_PATH="+built(variant), "MILLRACE_TEST_STRICT=1"), settings...)
 	out, err := cmd.CombinedOutput()
 	return string(out), err
 }
 
-func TestSanitized(t *testing.T) {
-	for _, order := range []string{"forward", "reverse"} {
-		t.Run(order, func(t *testing.T) {
-			t.Parallel()
-			out, err := sanitized(t, "checked", order, "TestConformance|TestLayersStream|TestResidual|TestJobsLarger|TestGather|TestSlices|TestSpoilt|TestPinned|TestLinks$")
-			require.NoError(t, err, out)
-			require.Contains(t, out, "--- PASS: TestConformance/float64/Patterns")
-		})
+const checked = "MILLRACE_STANDIN_CHECK=yes"
+
+// The order of threads doesn't matter to the checker, so this run also covers the reverse order.
+func TestNoAccessRacesOrOverruns(t *testing.T) {
+	out, err := rerun(t, "plain", "TestConformance|TestLayersStream|TestResidual|TestJobsLarger|TestGather|TestSlices|TestSpoilt|TestPinned|TestLinks$",
+		checked, "MILLRACE_STANDIN_ORDER=reverse")
+	require.NoError(t, err, out)
+	require.Contains(t, out, "--- PASS: TestConformance/float64/Patterns")
+}
+
+// The stand-in's Makefile plants the damage.
+func TestDamagedPTXIsCaught(t *testing.T) {
+	for variant, want := range map[string]string{
+		"unfused":  `output row \d+, neuron \d+ is -?\d.*, want`,
+		"unsynced": `in to_tiles, a \w+ \w+ shared memory by .* races with thread`,
+		"unatomic": `in gather, a store to global memory by .* races with thread`,
+		"overrun":  `in enrol, a store to global memory by .* is out of bounds`,
+	} {
+		out, err := rerun(t, variant, "TestConformance/float32/(Patterns|RowCounts)", checked)
+		require.Error(t, err, variant)
+		require.Regexp(t, want, out)
 	}
 }
 
-func TestPlantedFaultsAreCaught(t *testing.T) {
-	const tests = "TestConformance/float32/(RowCounts|Patterns)"
-	out, err := sanitized(t, "overrun", "forward", tests)
-	require.Error(t, err)
-	require.Regexp(t, `(?s)AddressSanitizer: heap-buffer-overflow.*WRITE of size 4.* in enrol`, out)
-
-	for _, order := range []string{"forward", "reverse"} {
-		out, err = sanitized(t, "unsynced", order, tests)
-		require.Error(t, err)
-		require.Regexp(t, `output row \d+, neuron \d+ is NaN`, out)
-	}
+func TestOnlyTheTranslatedPTXLoads(t *testing.T) {
+	_, d := newRig(t, Options{}, 0)
+	err := d.context.Do(func(c *driver.Calls) { c.LoadModule(strings.Replace(floatPTX, "fma.rn", "fma.rz", 1)) })
+	require.ErrorContains(t, err, "CUDA_ERROR_INVALID_PTX")
 }
 
 // TestEveryCallCanFail fails each driver call of a device's life in turn. The

@@ -79,7 +79,7 @@ __device__ inline void gather_tiles(const Vector* __restrict__ in, Vector* __res
     const Vector* lines = in + size_t(tile) * in_width * kLineVectors;
     Vector* results = out + size_t(tile) * out_width * kLineVectors;
     if (kStaged) {
-      Vector* staged = dynamic_shared<Vector>();
+      extern __shared__ Vector staged[];
       stage(staged, lines, in_width * kLineVectors);
       __syncthreads();  // the tile is whole
       lines = staged;

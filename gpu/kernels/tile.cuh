@@ -4,16 +4,7 @@
 // Activations are held as [tile][neuron][row], so each neuron has one line of
 // each tile, and a thread moves a 16-byte vector of rows at a time.
 
-// The stand-in driver compiles these files as plain C++, with its own versions.
-#ifdef __CUDACC__
 #define KERNEL extern "C" __global__
-
-template <typename T>
-__device__ T* dynamic_shared() {
-  extern __shared__ T memory[];
-  return memory;
-}
-#endif
 
 using Real = REAL;
 

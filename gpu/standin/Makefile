@@ -1,51 +1,53 @@
 # Builds the stand-in as $(OUT)/VARIANT/libcuda.so.1. CUDA_INCLUDE names the
 # folder of CUDA 12's cuda.h.
 #
-#   plain    optimized, for whole runs
-#   checked  under AddressSanitizer, and with a GPU's rules of alignment
-#   overrun, unsynced
-#            checked, with a fault planted in the float kernels
+# The variant plain runs the committed PTX. Each of the others has damage planted
+# in one kernel of float.ptx, which the tests must catch.
 
 OUT ?= ../../build/standin
-VARIANTS := plain checked overrun unsynced
-DRIVER := $(addprefix $(OUT)/,driver.o graph.o grid.o peer.o)
-KERNELS := $(wildcard ../kernels/*.cu ../kernels/*.cuh)
-HEADERS := context.h standin.h stream.h Makefile
+DAMAGED := unfused unsynced unatomic overrun
+OBJECTS := $(addprefix $(OUT)/,float.ptx.o double.ptx.o checker.o driver.o graph.o grid.o peer.o)
+HEADERS := $(wildcard *.h) Makefile
+PTX2CC := $(OUT)/ptx2cc
 
-CXXFLAGS := -std=c++17 -fPIC -g1 -Wall -Werror -Wno-unknown-pragmas -fno-semantic-interposition -fcf-protection=none -ffp-contract=off
-KERNEL_FLAGS := -O2 -march=native -fno-strict-aliasing
-# AddressSanitizer can't follow the fibers' stacks, so it watches all but those.
-SANITIZE := -fsanitize=address,alignment -fno-sanitize-recover=all --param asan-stack=0
+# Each damage is a kernel and a sed script.
+unfused_kernel := gather_staged
+unfused_script := s/fma.rn.f32\s+(%f[0-9]+), (\S+), (\S+), (\S+);/{\n.reg .f32 %t;\nmul.rn.f32 %t, \2, \3;\nadd.rn.f32 \1, %t, \4;\n}/
+unsynced_kernel := to_tiles
+unsynced_script := /bar.sync/d
+unatomic_kernel := gather
+unatomic_script := s/atom.global.or.b32\s+%r[0-9]+,/st.global.u32/
+overrun_kernel := enrol
+overrun_script := s/setp.ge.s32/setp.gt.s32/; s/setp.lt.s32/setp.le.s32/
 
-# Each fault is a sed script.
-overrun := s/row < rows; row += gridDim.x \* kRowThreads/row <= rows; row += gridDim.x * kRowThreads/
-unsynced := /the tile is whole/d
+CXXFLAGS := -std=c++17 -fPIC -O1 -Wall -Werror -fno-semantic-interposition -fcf-protection=none -ffp-contract=off
+# PTX declares more registers than it uses, and leaves some unset on paths that don't need them.
+KERNEL_FLAGS := -march=native -fno-strict-aliasing -fno-math-errno -Wno-unused -Wno-maybe-uninitialized -I.
 
-.PHONY: all $(VARIANTS)
+.PHONY: all plain $(DAMAGED)
 .SECONDARY:
 .DELETE_ON_ERROR:
-all: $(VARIANTS)
-$(VARIANTS): %: $(OUT)/%/libcuda.so.1
+all: plain $(DAMAGED)
+plain $(DAMAGED): %: $(OUT)/%/libcuda.so.1
 
-LINK = $(CXX) -shared -pthread -Wl,-Bsymbolic -o $@ $^
-$(OUT)/plain/libcuda.so.1: $(DRIVER) $(OUT)/plain/float.o $(OUT)/plain/double.o
+LINK = mkdir -p $(@D) && $(CXX) -shared -pthread -Wl,-Bsymbolic -o $@ $^
+$(OUT)/plain/libcuda.so.1: $(OBJECTS)
 	$(LINK)
-$(OUT)/%/libcuda.so.1: $(DRIVER) $(OUT)/%/float.o $(OUT)/checked/double.o
-	$(LINK) $(SANITIZE)
+$(OUT)/%/libcuda.so.1: $(OBJECTS) $(OUT)/%.ptx.o
+	$(LINK)
 
 $(OUT)/%.o: %.cc $(HEADERS)
 	@mkdir -p $(@D)
-	$(CXX) $(CXXFLAGS) -O1 -isystem $(CUDA_INCLUDE) -c $< -o $@
+	$(CXX) $(CXXFLAGS) -g1 -isystem $(CUDA_INCLUDE) -c $< -o $@
 
-$(OUT)/plain/%.o: kernels.cc $(KERNELS) $(HEADERS)
-	@mkdir -p $(@D)
-	$(CXX) $(CXXFLAGS) $(KERNEL_FLAGS) -I../kernels -DREAL=$* -c $< -o $@
+$(OUT)/%.ptx.o: $(OUT)/%.ptx.cc ptx.h grid.h standin.h
+	$(CXX) $(CXXFLAGS) $(KERNEL_FLAGS) -c $< -o $@
 
-$(OUT)/checked/%.o: kernels.cc $(KERNELS) $(HEADERS)
-	@mkdir -p $(@D)
-	$(CXX) $(CXXFLAGS) $(KERNEL_FLAGS) $(SANITIZE) -I../kernels -DREAL=$* -c $< -o $@
+$(OUT)/%.ptx.cc: ../kernels/%.ptx $(PTX2CC)
+	$(PTX2CC) $*_ptx <$< >$@
 
-$(OUT)/overrun/float.o $(OUT)/unsynced/float.o: $(OUT)/%/float.o: kernels.cc $(KERNELS) $(HEADERS)
-	@mkdir -p $(@D)
-	cp $(KERNELS) $(@D) && sed -i '$($*)' $(@D)/*.cuh
-	$(CXX) $(CXXFLAGS) -fno-strict-aliasing $(SANITIZE) -I$(@D) -DREAL=float -c $< -o $@
+$(DAMAGED:%=$(OUT)/%.ptx.cc): $(OUT)/%.ptx.cc: ../kernels/float.ptx $(PTX2CC) Makefile
+	sed -E '$($*_script)' $< | $(PTX2CC) -kernel $($*_kernel) damaged_ptx >$@
+
+$(PTX2CC): $(filter-out %_test.go,$(wildcard ../internal/ptx2cc/*.go))
+	go build -buildvcs=false -o $@ ../internal/ptx2cc

@@ -16,12 +16,11 @@
 struct CUfunc_st {
   std::string name;
   const standin::Kernel* kernel;
-  unsigned max_threads;
-  size_t max_shared_bytes = 48 << 10;
+  size_t max_dynamic_shared_bytes;
 };
 
 struct CUmod_st {
-  std::string ptx;
+  const standin::Translation* translation;
   std::map<std::string, CUfunc_st> functions;
 };
 
@@ -33,6 +32,7 @@ struct CUctx_st {
 
   size_t free_bytes = 0;
   bool reversed = false;
+  bool checked = false;  // kernels' accesses to memory are
   bool idle = false;  // copies and kernels are skipped
   std::string log_path, log;
   std::string failing_call;  // a prefix of the names of the calls to count
@@ -40,8 +40,7 @@ struct CUctx_st {
   std::string fault;  // what that call does
   bool lost = false;
 
-  using Allocations = std::map<uintptr_t, size_t>;
-  Allocations memory, pinned, registered;
+  standin::Allocations memory, pinned, registered;
   std::map<uintptr_t, std::shared_ptr<standin::Shared>> exports, imports;
   std::set<CUcontext> peers;  // whose memory it may access
   std::set<CUstream> streams;
@@ -96,7 +95,7 @@ CUresult in_context(const char* call, OnFailure on_failure, Body body) {
   return failure ? failure : result;
 }
 
-inline bool within(const CUctx_st::Allocations& allocations, uintptr_t address, size_t bytes) {
+inline bool within(const Allocations& allocations, uintptr_t address, size_t bytes) {
   auto after = allocations.upper_bound(address);
   return after != allocations.begin() && (--after, address + bytes <= after->first + after->second);
 }

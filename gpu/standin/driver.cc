@@ -66,6 +66,9 @@ void create(CUctx_st& c) {
   const std::string work = setting("MILLRACE_STANDIN_WORK", "do");
   if (work != "do" && work != "skip") die("MILLRACE_STANDIN_WORK must be do or skip");
   c.idle = work == "skip";
+  const std::string check = setting("MILLRACE_STANDIN_CHECK", "no");
+  if (check != "yes" && check != "no") die("MILLRACE_STANDIN_CHECK must be yes or no");
+  c.checked = check == "yes";
   c.log_path = setting("MILLRACE_STANDIN_LOG", "");
 
   std::istringstream fault(setting("MILLRACE_STANDIN_FAIL", "cu:0"));
@@ -96,6 +99,9 @@ CUresult copy(const char* call, CUstream s, void* to, const void* from, size_t b
     if (c.idle && to == host) {
       s->queue->push([=] { memset(to, 0, std::min(bytes, size_t(64))); });  // so that a roster has no rows
     } else {
+      s->queue->push([=, &c] {
+        if (!page_locked(c, host, bytes) || !within(c.memory, device, bytes)) die("memory was freed before its copy had run");
+      });
       queue_copy(c, s, to, from, bytes);
     }
     return CUDA_SUCCESS;
@@ -118,6 +124,7 @@ const std::map<CUresult, std::pair<const char*, const char*>> kErrors = {
     ERROR(CUDA_ERROR_PEER_ACCESS_UNSUPPORTED, "the devices cannot reach each other"),
     ERROR(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, "the memory is already registered"),
     ERROR(CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED, "the memory is not registered"),
+    ERROR(CUDA_ERROR_INVALID_PTX, "the stand-in was built from other PTX: run make standin"),
     ERROR(CUDA_ERROR_NOT_FOUND, "no such kernel"),
     ERROR(CUDA_ERROR_NOT_READY, "not finished"),
     ERROR(CUDA_ERROR_LAUNCH_FAILED, "a planted failure"),
@@ -388,8 +395,12 @@ CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
 
 CUresult cuModuleLoadData(CUmodule* m, const void* ptx) {
   return in_context(__func__, kSkip, [&](CUctx_st& c) {
-    c.modules.insert(*m = new CUmod_st{static_cast<const char*>(ptx)});
-    return CUDA_SUCCESS;
+    uint64_t hash = 0xcbf29ce484222325;
+    for (auto* byte = static_cast<const unsigned char*>(ptx); *byte; byte++) hash = (hash ^ *byte) * 0x100000001b3;
+    for (const Translation* translation : {&float_ptx, &double_ptx}) {
+      if (translation->ptx_hash == hash) return c.modules.insert(*m = new CUmod_st{translation}), CUDA_SUCCESS;
+    }
+    return CUDA_ERROR_INVALID_PTX;
   });
 }
 
@@ -402,17 +413,14 @@ CUresult cuModuleUnload(CUmodule m) {
   });
 }
 
-// The PTX gives the precision and the launch bounds, and must hold the kernel.
 CUresult cuModuleGetFunction(CUfunction* f, CUmodule m, const char* name) {
   return in_context(__func__, kSkip, [&](CUctx_st& c) {
     if (!c.modules.count(m)) return CUDA_ERROR_INVALID_HANDLE;
     if (!m->functions.count(name)) {
-      const Kernels& kernels = m->ptx.find("fma.rn.f64") == m->ptx.npos ? float_kernels() : double_kernels();
-      const size_t entry = m->ptx.find(".entry " + std::string(name) + "(");
-      if (entry == m->ptx.npos || !kernels.count(name)) return CUDA_ERROR_NOT_FOUND;
-      const std::string bound = ".maxntid ";
-      const unsigned max_threads = atoi(&m->ptx[m->ptx.find(bound, entry) + bound.size()]);
-      m->functions[name] = {name, &kernels.at(name), max_threads};
+      const bool damaged = &damaged_ptx && m->translation == &float_ptx && damaged_ptx.kernels.count(name);
+      const auto& kernels = (damaged ? &damaged_ptx : m->translation)->kernels;
+      if (!kernels.count(name)) return CUDA_ERROR_NOT_FOUND;
+      m->functions[name] = {name, &kernels.at(name), (48 << 10) - kernels.at(name).static_shared_bytes};
     }
     return *f = &m->functions[name], CUDA_SUCCESS;
   });
@@ -420,14 +428,15 @@ CUresult cuModuleGetFunction(CUfunction* f, CUmodule m, const char* name) {
 
 CUresult cuFuncSetAttribute(CUfunction f, CUfunction_attribute attribute, int value) {
   return in_context(__func__, kSkip, [&](CUctx_st&) {
-    if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > kSharedBytes) return CUDA_ERROR_INVALID_VALUE;
-    return f->max_shared_bytes = value, CUDA_SUCCESS;
+    if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) return CUDA_ERROR_INVALID_VALUE;
+    if (f->kernel->static_shared_bytes + value > kSharedBytes) return CUDA_ERROR_INVALID_VALUE;
+    return f->max_dynamic_shared_bytes = value, CUDA_SUCCESS;
   });
 }
 
 CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction f, int threads, size_t shared_bytes) {
   return in_context(__func__, kSkip, [&](CUctx_st&) {
-    return *blocks = unsigned(threads) <= f->max_threads && shared_bytes <= f->max_shared_bytes, CUDA_SUCCESS;
+    return *blocks = unsigned(threads) <= f->kernel->max_threads && shared_bytes <= f->max_dynamic_shared_bytes, CUDA_SUCCESS;
   });
 }
 
@@ -446,14 +455,15 @@ CUresult cuLaunchKernel(CUfunction f, unsigned blocks, unsigned blocks_y, unsign
 
 std::function<void()> standin::prepare(const CUctx_st& c, const CUDA_KERNEL_NODE_PARAMS& p) {
   const CUfunction f = p.func;
-  if (p.gridDimX == 0 || p.blockDimX == 0 || p.blockDimX > f->max_threads || p.sharedMemBytes > f->max_shared_bytes || p.extra) {
+  if (p.gridDimX == 0 || p.blockDimX == 0 || p.blockDimX > f->kernel->max_threads || p.sharedMemBytes > f->max_dynamic_shared_bytes || p.extra) {
     return nullptr;
   }
   if (p.gridDimY * p.gridDimZ * p.blockDimY * p.blockDimZ != 1 || p.blockDimX % kWarpSize != 0) {
     die("grids must have one dimension, and blocks whole warps");
   }
   if (c.idle) return [] {};
-  return [shape = Shape{p.gridDimX, p.blockDimX, p.sharedMemBytes}, reversed = c.reversed, thread = (*f->kernel)(p.kernelParams)] {
-    run_grid(shape, reversed, thread);
-  };
+  Launch launch{f->name, f->kernel, p.gridDimX, p.blockDimX, p.sharedMemBytes};
+  void** argument = p.kernelParams;
+  for (const size_t bytes : f->kernel->parameter_bytes) memcpy(&launch.arguments.emplace_back(), *argument++, bytes);
+  return [launch, &c] { run_grid(launch, c.reversed, c.checked ? &c.memory : nullptr); };
 }

@@ -9,17 +9,18 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <optional>
 
-#include "standin.h"
+#include "checker.h"
 
 namespace standin {
 
-Index threadIdx, blockIdx, blockDim, gridDim;
-void* shared_memory;
+Running running;
+uint64_t work;
 
 namespace {
 
-enum class State { kAtWarpBarrier, kAtBlockBarrier, kDone };
+enum class State { kAtExchange, kAtWarpBarrier, kAtBlockBarrier, kDone };
 
 // Fibers switch with the compiler's own setjmp, which makes no system call.
 using Registers = void* [5];
@@ -28,17 +29,18 @@ struct Fiber {
   Registers registers;
   bool started;
   State state;
-  unsigned given, lane_mask, taken;  // for a shuffle
+  uint32_t given;  // to an exchange
 };
 
 Fiber fibers[kMaxThreads];
 Registers scheduler;
-const std::function<void()>* body;
+const Launch* launched;
+uint32_t exchanged[kWarpSize];  // by the running warp
 
 [[gnu::noipa]] void jump(Registers to) { __builtin_longjmp(to, 1); }
 
 [[gnu::noipa]] void pause(State state) {
-  Fiber& fiber = fibers[threadIdx.x];
+  Fiber& fiber = fibers[running.thread];
   fiber.state = state;
   if (!__builtin_setjmp(fiber.registers)) jump(scheduler);
 }
@@ -54,7 +56,7 @@ void start(Fiber& fiber) {
   context.uc_stack.ss_size = kStackBytes - (&fiber - fibers) % 64 * 320;
   auto loop = [] {
     for (;;) {
-      (*body)();
+      launched->kernel->thread(launched->arguments.data());
       pause(State::kDone);
     }
   };
@@ -64,7 +66,7 @@ void start(Fiber& fiber) {
 }
 
 [[gnu::noipa]] void resume(unsigned thread) {
-  threadIdx.x = thread;
+  running.thread = thread;
   if (__builtin_setjmp(scheduler)) return;
   if (fibers[thread].started) jump(fibers[thread].registers);
   start(fibers[thread]);
@@ -73,7 +75,7 @@ void start(Fiber& fiber) {
 // Returns the state that count fibers must all be in.
 State agreed(const Fiber* first, unsigned count) {
   if (std::any_of(first, first + count, [&](const Fiber& f) { return f.state != first->state; })) {
-    die("the threads of block " + std::to_string(blockIdx.x) + " diverged at a barrier or a shuffle");
+    die("the threads of block " + std::to_string(running.block) + " of " + launched->name + " diverged at a barrier or a shuffle");
   }
   return first->state;
 }
@@ -84,36 +86,51 @@ void run_warp(unsigned first, bool reversed) {
   Fiber* lanes = fibers + first;
   for (;;) {
     for (unsigned i = 0; i < kWarpSize; i++) resume(first + nth(i, kWarpSize, reversed));
-    if (agreed(lanes, kWarpSize) != State::kAtWarpBarrier) return;
-    for (unsigned i = 0; i < kWarpSize; i++) lanes[i].taken = lanes[i ^ lanes[i].lane_mask].given;
+    switch (agreed(lanes, kWarpSize)) {
+      case State::kAtExchange:
+        for (unsigned i = 0; i < kWarpSize; i++) exchanged[i] = lanes[i].given;
+        break;
+      case State::kAtWarpBarrier: running.warp_barriers[first / kWarpSize]++; break;
+      default: return;
+    }
   }
+}
+
+void pause_warp(State state, uint32_t lanes) {
+  if (lanes != ~0u) die("only whole warps can shuffle, vote or wait");
+  pause(state);
 }
 
 }  // namespace
 
-void run_grid(const Shape& shape, bool reversed, const std::function<void()>& thread) {
-  body = &thread;
-  gridDim.x = shape.blocks;
-  blockDim.x = shape.threads;
-  const unsigned warps = shape.threads / kWarpSize;
-  for (unsigned b = 0; b < shape.blocks; b++) {
-    blockIdx.x = nth(b, shape.blocks, reversed);
-    shared_memory = allocate_poisoned(shape.shared_bytes);
+uint64_t run_grid(const Launch& launch, bool reversed, const Allocations* memory) {
+  std::optional<Checker> checker;
+  launched = &launch;
+  running = {.threads = launch.threads, .blocks = launch.blocks, .checker = memory ? &checker.emplace(launch, *memory) : nullptr};
+  work = 0;
+  const unsigned warps = launch.threads / kWarpSize;
+  const size_t shared_bytes = launch.kernel->static_shared_bytes + launch.dynamic_shared_bytes;
+  for (unsigned b = 0; b < launch.blocks; b++) {
+    running.block = nth(b, launch.blocks, reversed);
+    running.shared_memory = static_cast<char*>(allocate_poisoned(shared_bytes));
+    if (checker) checker->begin_block(shared_bytes);
     do {
       for (unsigned w = 0; w < warps; w++) run_warp(nth(w, warps, reversed) * kWarpSize, reversed);
-    } while (agreed(fibers, shape.threads) != State::kDone);
-    free(shared_memory);
+      running.block_barriers++;
+    } while (agreed(fibers, launch.threads) != State::kDone);
+    free(running.shared_memory);
   }
+  return work;
 }
 
 void sync_block() { pause(State::kAtBlockBarrier); }
 
-unsigned sync_warp(unsigned value, unsigned lane_mask) {
-  Fiber& fiber = fibers[threadIdx.x];
-  fiber.given = value;
-  fiber.lane_mask = lane_mask;
-  pause(State::kAtWarpBarrier);
-  return fiber.taken;
+void sync_warp(uint32_t lanes) { pause_warp(State::kAtWarpBarrier, lanes); }
+
+const uint32_t* exchange(uint32_t value, uint32_t lanes) {
+  fibers[running.thread].given = value;
+  pause_warp(State::kAtExchange, lanes);
+  return exchanged;
 }
 
 void* allocate_poisoned(size_t bytes, size_t alignment) {

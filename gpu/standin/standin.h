@@ -1,5 +1,5 @@
-// A stand-in for libcuda.so.1, for tests alone. It runs the kernels' source on
-// the CPU, so it proves nothing about the PTX or about speed.
+// A stand-in for libcuda.so.1, for tests alone. It runs the PTX that package gpu embeds,
+// which gpu/internal/ptx2cc has translated to C++. It proves nothing about speed.
 //
 // It is stricter than a driver where that finds faults: queued work runs as late
 // as it may, new memory holds NaNs, and a leak or a divergent barrier ends the
@@ -7,43 +7,50 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
+#include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 namespace standin {
 
 constexpr unsigned kWarpSize = 32;
 constexpr unsigned kMaxThreads = 1024;
 
-struct Shape {
-  unsigned blocks, threads;
-  size_t shared_bytes;
+struct Kernel {
+  void (*thread)(const uint64_t* arguments);
+  std::vector<size_t> parameter_bytes;
+  unsigned max_threads;
+  size_t static_shared_bytes;
 };
 
-// A kernel copies its arguments, and returns what each of its threads runs.
-using Kernel = std::function<std::function<void()>(void** arguments)>;
-using Kernels = std::map<std::string, Kernel>;
+struct Translation {
+  uint64_t ptx_hash;  // FNV-1a
+  std::map<std::string, Kernel> kernels;
+};
 
-const Kernels& float_kernels();
-const Kernels& double_kernels();
+extern const Translation float_ptx, double_ptx;
+// Some builds have kernels with planted damage, which replace those of float_ptx.
+extern const Translation damaged_ptx [[gnu::weak]];
 
-// Runs every thread of a grid. One grid runs at a time.
-void run_grid(const Shape& shape, bool reversed, const std::function<void()>& thread);
+struct Launch {
+  std::string name;
+  const Kernel* kernel;
+  unsigned blocks, threads;
+  size_t dynamic_shared_bytes;
+  std::vector<uint64_t> arguments;  // each in the low bytes
+};
+
+// The size of each allocation, by its address.
+using Allocations = std::map<uintptr_t, size_t>;
+
+// Runs every thread of a grid, and returns their work: instructions executed, plus bytes loaded
+// and stored. Unless memory is null, each access is checked. One grid runs at a time.
+uint64_t run_grid(const Launch&, bool reversed, const Allocations* memory);
 
 // Returns memory aligned as a device's is, and filled with NaNs.
 void* allocate_poisoned(size_t bytes, size_t alignment = 256);
 
 [[noreturn]] void die(const std::string& why);
-
-// What a running thread sees.
-struct Index {
-  unsigned x;
-};
-extern Index threadIdx, blockIdx, blockDim, gridDim;
-extern void* shared_memory;
-void sync_block();
-// Waits for the whole warp, and returns the value that lane ^ lane_mask gave.
-unsigned sync_warp(unsigned value, unsigned lane_mask);
 
 }  // namespace standin
