@@ -34,7 +34,11 @@ var command = filepath.Join(os.Getenv("LD_LIBRARY_PATH"), "..", "millrace")
 type (
 	inferReport struct {
 		Categories int
-		Stages     []struct{ Device, Handover string }
+		Stages     []struct {
+			Device, Handover string
+			LastLayer        int     `json:"last_layer"`
+			KernelSeconds    float64 `json:"kernel_seconds"`
+		}
 	}
 	transferReport struct {
 		Devices []string
@@ -101,10 +105,14 @@ func devicesOf(r inferReport) (names []string) {
 // randomCase returns the arguments that run a network whose activations neither
 // die nor saturate, so that they show any layer's fault.
 func randomCase(t *testing.T, more ...string) []string {
+	return generatedCase(t, 128, 24, 300, more...)
+}
+
+func generatedCase(t *testing.T, neurons, layers, rows int, more ...string) []string {
 	network, inputs := filepath.Join(t.TempDir(), "network"), filepath.Join(t.TempDir(), "inputs.tsv")
 	for _, args := range [][]string{
-		{"generate", "network", "--pattern", "random", "--neurons", "128", "--layers", "24", "--out", network},
-		{"generate", "inputs", "--neurons", "128", "--rows", "300", "--out", inputs},
+		{"generate", "network", "--pattern", "random", "--neurons", strconv.Itoa(neurons), "--layers", strconv.Itoa(layers), "--out", network},
+		{"generate", "inputs", "--neurons", strconv.Itoa(neurons), "--rows", strconv.Itoa(rows), "--out", inputs},
 	} {
 		out, err := direct(t, line(nil, args...)).CombinedOutput()
 		require.NoError(t, err, string(out))
@@ -143,6 +151,7 @@ func TestMixedRanksGiveTheCPUsBits(t *testing.T) {
 	want, err := os.ReadFile(output)
 	require.NoError(t, err)
 
+	args = slices.Clip(append(args, "--stages", "4"))
 	bound := func(device string) []string { return line([]string{"CUDA_VISIBLE_DEVICES=" + device}, args...) }
 	launch.Each(t, func(t *testing.T, l launch.Launcher) {
 		require.NoError(t, os.Remove(output))
@@ -171,7 +180,7 @@ func TestPrunedNetwork(t *testing.T) {
 	for ranks := 1; ranks <= 3; ranks++ {
 		output := filepath.Join(t.TempDir(), "logits.npy")
 		r, _ := succeeds[inferReport](t, direct(t, line([]string{"MILLRACE_STANDIN_DEVICES=3"},
-			"infer", "--json", "--ranks", strconv.Itoa(ranks), "--output", output, "--activation=relu",
+			"infer", "--json", "--ranks", strconv.Itoa(ranks), "--stages", strconv.Itoa(ranks), "--output", output, "--activation=relu",
 			"--network", testenv.Data(t, "pruned/lenet-300-100.safetensors"), "--input", testenv.Data(t, "pruned/digits.npy"))))
 		require.Equal(t, slices.Repeat([]string{standIn}, ranks), devicesOf(r))
 		got := read(output)
@@ -199,7 +208,7 @@ func TestWithoutADevice(t *testing.T) {
 // The inputs are one batch. Of two batches on a device that is lost, either may be the
 // first to report it, from whatever call it had reached.
 func TestAFailedDeviceEndsTheJob(t *testing.T) {
-	args := randomCase(t, "--repeat", "1000", "--batch", "300")
+	args := randomCase(t, "--repeat", "1000", "--batch", "300", "--stages", "2")
 	launch.Each(t, func(t *testing.T, l launch.Launcher) {
 		for setting, message := range map[string]string{
 			"MILLRACE_STANDIN_MEMORY=50000":           `out of memory: .*cuMemGetInfo`,

@@ -4,7 +4,9 @@ package gpu
 
 import (
 	"context"
+	"math"
 	mathbits "math/bits"
+	"time"
 
 	"github.com/millrace-hpc/millrace/gpu/internal/driver"
 	"github.com/millrace-hpc/millrace/sparse"
@@ -128,4 +130,18 @@ func (e *executor[T]) streamLayer(c *driver.Calls, w window, s *stop, turn int) 
 func (e *executor[T]) awaitCopies(c *driver.Calls) {
 	c.Record(e.copier.stream, e.copied)
 	c.After(e.stream, e.copied)
+}
+
+// fastest calls queue a few times, and returns the least time that what it queued took the device.
+func (e *executor[T]) fastest(c *driver.Calls, queue func()) time.Duration {
+	const runs = 2 // the first may load a kernel, or map memory
+	least := time.Duration(math.MaxInt64)
+	for range runs {
+		c.Record(e.stream, e.began)
+		queue()
+		c.Record(e.stream, e.ended)
+		c.Drain(e.stream)
+		least = min(least, c.Elapsed(e.began, e.ended))
+	}
+	return max(least, 1)
 }

@@ -39,6 +39,7 @@ func TestHandoversGiveTheCPUsBits(t *testing.T) {
 	}
 
 	launch.Each(t, func(t *testing.T, l launch.Launcher) {
+		args := append(args, "--stages", "3")
 		r, stderr := succeeds[inferReport](t, l.Command(inTime(t), 3, command, args...))
 		check(t, r, "device", "device", "host")
 		require.NotContains(t, stderr, "through the host")
@@ -59,7 +60,7 @@ func TestHandoversGiveTheCPUsBits(t *testing.T) {
 		"MILLRACE_STANDIN_PEERS=no":                   "cuCtxEnablePeerAccess",
 		"MILLRACE_STANDIN_FAIL=cuMemcpyPeer:1:ignore": "the test pattern did not arrive",
 	} {
-		r, stderr := succeeds[inferReport](t, direct(t, line([]string{setting}, append(args, "--ranks", "2")...)))
+		r, stderr := succeeds[inferReport](t, direct(t, line([]string{setting}, append(args, "--ranks", "2", "--stages", "2")...)))
 		check(t, r, "host", "host")
 		require.Contains(t, stderr, why)
 	}
@@ -67,7 +68,7 @@ func TestHandoversGiveTheCPUsBits(t *testing.T) {
 
 // Each rank in turn fails, or is killed, while the others have its memory mapped or it has theirs.
 func TestAFailureAmidHandoversEndsTheJob(t *testing.T) {
-	args := randomCase(t, "--repeat", "1000", "--batch", "64")
+	args := randomCase(t, "--repeat", "1000", "--batch", "64", "--stages", "3")
 	launch.Each(t, func(t *testing.T, l launch.Launcher) {
 		for rank, kind := range []string{"lost", "kill", "once"} {
 			lines := slices.Repeat([][]string{line(nil, args...)}, 3)

@@ -102,6 +102,26 @@ func (in *inlet) prove(ctx context.Context, c *driver.Calls, copier *copier) {
 	}
 }
 
+var _ stage.InletTimer = (*device[float32])(nil)
+
+// TimeInlet implements [stage.InletTimer].
+func (d *device[T]) TimeInlet() (took time.Duration, err error) {
+	in, e := d.inlet, d.executors[0]
+	if in == nil {
+		return 0, errors.New("the device has no inlet")
+	}
+	err = d.context.Do(func(c *driver.Calls) {
+		in.use(c, func() {
+			// The workspace may not have room for a slot, so a part of it stands for the whole.
+			bytes := min(in.SlotBytes, d.workspaceLimit()/2)
+			e.reserve(c, needs{front: bytes}, d.workspaceLimit())
+			part := e.fastest(c, func() { c.Copy(e.stream, e.buffers[front], in.slot(1), in.owner, bytes) })
+			took = time.Duration(float64(part) * float64(in.SlotBytes) / float64(bytes))
+		})
+	})
+	return took, err
+}
+
 // awaitFilled waits for a slot's event. It polls, since a stream or a thread that waited
 // for the event of a process that has died might never be freed.
 func (in *inlet) awaitFilled(ctx context.Context, c *driver.Calls, slot stage.Slot) {

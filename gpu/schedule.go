@@ -40,8 +40,11 @@ func (s *stop) result() int { return s.buffers[s.ops[len(s.ops)-1].Dst] }
 // Rows die early or hardly at all, and a pack costs two launches.
 func packsAfter(n int) bool { return n <= 16 && n%2 == 0 || n%32 == 0 }
 
+// workspaceLimit returns the bytes that each executor may have.
+func (d *device[T]) workspaceLimit() int { return (d.budget - d.resident) / depth }
+
 func (d *device[T]) schedule(first, end, dropFrom int) (schedule, error) {
-	r := schedule{first: first, limit: (d.budget - d.resident) / depth}
+	r := schedule{first: first, limit: d.workspaceLimit()}
 	if err := d.checkOpen(); err != nil {
 		return r, err
 	}

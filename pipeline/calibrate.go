@@ -2,86 +2,136 @@ package pipeline
 
 import (
 	"context"
-	"slices"
-	"time"
 
+	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/internal/program/layout"
-	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/internal/ranks"
+	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-// The layers on which a device is timed.
-const (
-	trialLayers = 4
-	trialWidth  = 512
-	trialDegree = 32
-)
+// trialWidth is the width of the trials that don't follow the network's own.
+const trialWidth = 512
 
-// calibrate times each kernel of a device that holds no layers. The best of a few
-// runs on layers made for it is steadier than one run of each real layer, which
-// any interruption would make look costly.
-func calibrate[T sparse.Float](ctx context.Context, device stage.Device[T]) (r plan.Rates, err error) {
-	if r.Block, err = timeKernel(ctx, device, trialLayer(2*layout.Panel)); err != nil {
+// A timingRole says what a rank times. Ranks of one host whose devices have the same
+// name are of one kind. The first of each kind times its device, and the first
+// two consecutive ranks of each pair of kinds time the channel between them.
+type timingRole struct {
+	DeviceBy, ChannelBy int  // the ranks whose timings stand for this one's
+	Echoes              bool // the rank before times its channel to this one
+}
+
+// calibrate gives rank 0 the rates of every rank's device, and the cost of each handover.
+// Devices, channels and links are timed in turn, so that they don't disturb each other.
+func (w *worker[T]) calibrate(ctx context.Context) (err error) {
+	type timings struct {
+		Rates plan.Rates
+		// Channel is to the next rank. Inlet is from the one before, or zero if they have no link.
+		Channel ranks.ChannelTime
+		Inlet   float64
+	}
+	var mine timings
+	rank := w.group.Rank()
+	if w.timing.DeviceBy == rank {
+		if mine.Rates, err = w.timeDevice(ctx); err != nil {
+			return err
+		}
+	}
+	if err := collectives.Barrier(ctx, w.key("timed")); err != nil {
+		return err
+	}
+	sends := rank+1 < w.group.Size()
+	if mine.Channel, err = ranks.TimeChannel(ctx, w.group, sends && w.timing.ChannelBy == rank, w.timing.Echoes); err != nil {
+		return err
+	}
+	if w.fold {
+		w.needsHost = "folding compares rows on the host"
+	}
+	const linkRows = 2048
+	traffic := ranks.Traffic{Receives: rank > 0, Sends: sends, Rows: linkRows, Width: trialWidth, NeedsHost: w.needsHost}
+	inlet, whyNot, err := ranks.TimeLinks(ctx, w.group, w.device, traffic)
+	if err != nil {
+		return err
+	}
+	mine.Inlet, w.needsHost = inlet.Seconds()/(linkRows*trialWidth), whyNot
+
+	all, err := collectives.GatherValues(ctx, w.key("rates"), 0, mine)
+	for rank := range all {
+		w.ranks[rank].Rates = all[w.timings[rank].DeviceBy].Rates
+	}
+	for rank := range len(all) - 1 {
+		from, to, channel := &w.ranks[rank], &w.ranks[rank+1], all[w.timings[rank].ChannelBy].Channel
+		// The two ranks share a handover's steps: filling a slot and reading it, or the way through the host.
+		steps := from.Rates.Move + all[rank+1].Inlet
+		if all[rank+1].Inlet == 0 {
+			steps = from.Rates.ToHost + channel.Byte*float64(raw.Size[T]()) + to.Rates.FromHost
+		}
+		from.Handover = plan.Handover{Activation: steps / 2, Batch: channel.Message}
+	}
+	return err
+}
+
+// timeDevice times the device on layers like the network's. The best of a few runs of those is
+// steadier than one run of each real layer, which any interruption would make look costly.
+// They take the quarter of the rank's memory that the sample's rows have afterwards.
+func (w *worker[T]) timeDevice(ctx context.Context) (r plan.Rates, err error) {
+	const (
+		mostRows      = 1 << 14
+		rowCopies     = 4  // of a row that enters or leaves
+		edgeBytes     = 48 // while a layer is made, analysed and loaded
+		leastEdges    = 1 << 15
+		networkShare  = 32 // a larger trial has at most this fraction of the network's edges
+		repeats       = 3
+		sparseEntries = trialWidth / 4
+	)
+	layers, room := sizes(w.layers), int(w.self.Budget.Room()/4)
+	threads := w.self.SampleThreads(layers, w.planOptions)
+	w.setThreads(threads)
+	runner := trialRunner[T]{device: w.device, first: len(layers)}
+	kernels := func(layers ...*sparse.Layer) float64 {
+		return runner.perRow(ctx, trial{layers: layers, mostRows: mostRows})
+	}
+
+	// Each of these adds one kind of work to a trial that has been timed.
+	wide, copying, normalizing := spread(trialWidth), sparse.Identity(trialWidth), sparse.Identity(trialWidth)
+	normalizing.LayerNorm, normalizing.Epsilon = true, 1
+	lowered, err := normalizing.Lower()
+	if err != nil {
 		return r, err
 	}
-	r.Gather, err = timeKernel(ctx, device, trialLayer(1))
-	return r, err
-}
+	r.Move = kernels(wide, copying, copying, copying) / ((1 + repeats) * trialWidth)
+	r.Visit = max(kernels(wide, normalizing, normalizing, normalizing)-(1+repeats)*trialWidth*r.Move, 0) / float64(repeats*lowered.Passes())
 
-// trialLayer returns a layer in which each run of sharing neurons has the same sources.
-func trialLayer(sharing int) *sparse.Layer {
-	const stride = trialWidth / trialDegree
-	l := &sparse.Layer{In: trialWidth, Out: trialWidth, Start: []int64{0}}
-	for j := range trialWidth {
-		run := j / sharing
-		for k := range trialDegree {
-			l.Source = append(l.Source, int32(k*stride+(run+k*(run/stride)+k*k*(run/stride/stride))%stride))
-		}
-		l.Start = append(l.Start, int64(len(l.Source)))
-	}
-	l.Weight = slices.Repeat([]float64{1}, len(l.Source))
-	return l
-}
+	hostRows := min(room/(rowCopies*trialWidth*raw.Size[T]()), mostRows/4)
+	enter := trial{layers: []*sparse.Layer{sink(trialWidth)}, entries: sparseEntries, mostRows: hostRows}
+	r.Entry = runner.perRow(ctx, enter) / sparseEntries
+	enter.entries, enter.wall = 0, true
+	r.FromHost = runner.perRow(ctx, enter) / trialWidth
+	r.ToHost = runner.perRow(ctx, trial{layers: []*sparse.Layer{wide}, values: true, wall: true, mostRows: hostRows}) / trialWidth
+	r.Job = runner.perRow(ctx, trial{layers: []*sparse.Layer{sink(1)}, wall: true}) * float64(w.device.Info().TileRows)
 
-func timeKernel[T sparse.Float](ctx context.Context, device stage.Device[T], trial *sparse.Layer) (float64, error) {
-	const (
-		longEnough = 300 * time.Microsecond
-		mostRows   = 1 << 14
-		runs       = 4
-	)
-	l, err := layout.Of(trial)
-	if err != nil {
-		return 0, err
+	edges := 0
+	for _, l := range layers {
+		edges += l.Edges
 	}
-	for i := range trialLayers {
-		if err := device.Load(i, l); err != nil {
-			return 0, err
-		}
+	mostEdges := max(min(max(edges/networkShare, leastEdges), room/edgeBytes), 1)
+	perEdge := func(s plan.Shape, sharing int) float64 {
+		s.In = min(s.In, mostEdges)
+		s.Degree = min(s.Degree, s.In)
+		s.Out = max(min(s.Out, mostEdges/s.Degree), sharing)
+		both := kernels(spread(s.In), trialLayer(s, sharing))
+		return max(both-float64(s.In)*r.Move, both/2) / float64(s.Out*s.Degree)
 	}
-	best := func(rows int) (time.Duration, error) {
-		zeros := &sparse.Batch[T]{Width: trialWidth, Start: make([]int64, rows+1)}
-		job := stage.Job[T]{
-			End: trialLayers, DropFrom: trialLayers, IDsOnly: true,
-			In: []stage.Rows[T]{numbered(&stage.Rows[T]{Width: trialWidth, Sparse: zeros}, 0, rows)}, Out: new(stage.Rows[T]),
-		}
-		times := make([]time.Duration, runs)
-		for i := range times {
-			var err error
-			if times[i], err = device.Run(ctx, job); err != nil {
-				return 0, err
-			}
-		}
-		return max(slices.Min(times), 1), nil
+	block, gather := plan.Shapes(layers)
+	for i, s := range block {
+		r.Block[i] = perEdge(s, 2*layout.Panel)
 	}
-
-	rows := device.Info().TileRows
-	spent, err := best(rows)
-	for ; err == nil && spent < longEnough && rows < mostRows; spent, err = best(rows) {
-		rows *= 2
+	for i, s := range gather {
+		r.Gather[i] = perEdge(s, 1)
 	}
-	for i := 0; i < trialLayers && err == nil; i++ {
-		err = device.Unload(i)
+	if had := w.self.Footprint.Threads; threads < had {
+		r = r.Slowed(float64(threads) / float64(had))
 	}
-	return spent.Seconds() / float64(rows) / float64(trialLayers*trial.Edges()), err
+	return r, runner.err
 }

@@ -59,7 +59,7 @@ func TestDenseInputsReachTheDeviceDense(t *testing.T) {
 				}}
 			}
 			r.run(t, func(ctx context.Context, p *Pipeline[float32]) {
-				sparseJobs.Store(0) // devices are timed on sparse rows
+				sparseJobs.Store(0) // devices are timed on sparse rows too
 				got, err := p.Infer(ctx, c.inputs)
 				require.NoError(t, err)
 				require.Equal(t, want, got)

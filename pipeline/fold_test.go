@@ -46,7 +46,7 @@ func TestFoldComputesIdenticalRowsOnce(t *testing.T) {
 	var work atomic.Int64
 	r := rig[float32]{ranks: 1, network: network, options: Options[float32]{Fold: true, Sample: inputs, Batch: rows}}
 	r.tamper = func(_ int, _ *rig[float32], d stage.Device[float32]) stage.Device[float32] {
-		return hooked[float32]{d, func(job stage.Job[float32], do func() (time.Duration, error)) (time.Duration, error) {
+		return hooked[float32]{paced(d, time.Millisecond), func(job stage.Job[float32], do func() (time.Duration, error)) (time.Duration, error) {
 			for _, part := range job.In {
 				work.Add(int64(len(part.IDs) * (job.End - job.First)))
 			}

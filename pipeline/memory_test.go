@@ -14,6 +14,8 @@ import (
 	"github.com/millrace-hpc/millrace/internal/stage/stagetest"
 )
 
+const weighedLayers = 36
+
 // A weighed device takes each layer to have a fixed weight, and records the most that it holds.
 type weighed struct {
 	stage.Device[float32]
@@ -30,7 +32,8 @@ func (d *weighed) Footprint() stage.Footprint {
 }
 
 func (d *weighed) Load(index int, l *layout.Layer) error {
-	if d.held[index] = true; l.In != trialWidth {
+	if index < weighedLayers { // and so no trial
+		d.held[index] = true
 		d.most.Store(max(d.most.Load(), int64(len(d.held))))
 	}
 	return d.Device.Load(index, l)
@@ -43,7 +46,7 @@ func (d *weighed) Unload(index int) error {
 
 // Rank 1 has room for a quarter of the layers, though its even share is a third.
 func TestNoRankHoldsMoreThanItsBudgetEvenWhilePlanning(t *testing.T) {
-	network, inputs := randomNetwork(t, 256, 36, -0.05), randomInputs[float32](t, 500, 256)
+	network, inputs := randomNetwork(t, 256, weighedLayers, -0.05), randomInputs[float32](t, 500, 256)
 	network[10].Residual, network[22].Residual = 3, 4
 	layerBytes := float64(layout.CPUBytes(stagetest.Analyzed(t, network[0]), layout.HostCaches(), 4))
 	for _, fold := range []bool{false, true} {

@@ -16,7 +16,8 @@ import (
 type Options[T sparse.Float] struct {
 	// Stages is how many ranks share the layers. If there are ranks enough for
 	// several copies of the pipeline, each copy takes a batch whenever it has
-	// room. Zero means one stage a rank. No stage has less than one layer,
+	// room. Zero means one stage a rank, or the fastest number if a cut beside a
+	// GPU would then cost more than it gains. No stage has less than one layer,
 	// and a residual block is never split between stages.
 	Stages int
 	// AutoStages, in place of Stages, takes the number that the plan expects to be fastest.

@@ -52,9 +52,9 @@ func TestCutsFollowMeasuredCost(t *testing.T) {
 	require.Equal(t, 20, firstCut(rig[float32]{network: network, options: Options[float32]{Sample: inputs}}, 1, 1))
 	require.Equal(t, 10, firstCut(rig[float32]{network: network, options: Options[float32]{Sample: inputs}}, 3, 1))
 
-	// Every row dies in layer 9, so half of the work lies in the first four.
+	// Every row dies in layer 9, so half of the work lies in the first five.
 	network[8] = diagonal(64, -1, 0)
-	require.Equal(t, 4, firstCut(rig[float32]{network: network, options: Options[float32]{Sample: inputs}}, 1, 1))
+	require.Equal(t, 5, firstCut(rig[float32]{network: network, options: Options[float32]{Sample: inputs}}, 1, 1))
 }
 
 // counted are inputs that count the rows taken from them.

@@ -27,9 +27,13 @@ type worker[T sparse.Float] struct {
 	dropFrom int
 	plan     plan.Plan
 	links    *ranks.Links[T]
+	timing   timingRole
+	// needsHost, if not empty, is why this rank can't hand over straight to the next one's device.
+	needsHost string
 
 	// Only rank 0 has these. All but the last have an entry for each rank.
 	ranks    []plan.Rank
+	timings  []timingRole
 	outcomes []outcome
 	clocks   []time.Duration // what to add to the rank's time to get rank 0's, if tracing
 	warnings []string
@@ -51,8 +55,9 @@ func setUp[T sparse.Float](ctx context.Context, group *collectives.Group, device
 	}
 	for _, step := range []func(context.Context) error{
 		w.agree,     // on the options
-		w.survey,    // the devices, their speeds, and the budgets of memory
+		w.survey,    // the devices, and the budgets of memory
 		w.loadShare, // an equal share of the layers for each rank, to learn their sizes
+		w.calibrate, // the devices and the handovers
 		w.makePlan,  // from a sample of the inputs
 		w.loadStage, // the layers that the plan gives this rank
 		w.pinInputs,
@@ -224,12 +229,9 @@ func (w *worker[T]) loadStage(ctx context.Context) error {
 // can be done. A packet then carries no values, but a slot's number.
 func (w *worker[T]) openLinks(ctx context.Context) (err error) {
 	rank := w.group.Rank()
-	traffic := ranks.Traffic{Receives: w.plan.SpanOf(rank).First > 0, Sends: w.plan.SpanOf(rank+1).First > 0}
+	traffic := ranks.Traffic{Receives: w.plan.SpanOf(rank).First > 0, Sends: w.plan.SpanOf(rank+1).First > 0, NeedsHost: w.needsHost}
 	if traffic.Sends {
 		traffic.Rows, traffic.Width = w.plan.Batch, w.layers[w.plan.SpanOf(rank).End].In
-	}
-	if w.fold {
-		traffic.NeedsHost = "folding compares rows on the host"
 	}
 	w.links, err = ranks.OpenLinks(ctx, w.group, w.device, traffic)
 	return err

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/internal/ranks"
 	"github.com/millrace-hpc/millrace/internal/raw"
@@ -44,7 +43,7 @@ func (w *worker[T]) agree(ctx context.Context) error {
 	return w.options.validate(w.group.Size())
 }
 
-// survey tells rank 0 of every rank's device and its speed, and gives each rank its budget of memory.
+// survey tells rank 0 of every rank's device, and gives each rank its budget of memory and its part in timing.
 func (w *worker[T]) survey(ctx context.Context) error {
 	type facts struct {
 		Info      stage.Info
@@ -54,8 +53,7 @@ func (w *worker[T]) survey(ctx context.Context) error {
 	}
 	type role struct {
 		Budget memory.Budget
-		// TimedBy is the first rank of the host that has the same kind of device.
-		TimedBy int
+		Timing timingRole
 	}
 	mine := facts{Info: w.device.Info(), Placement: topology.OwnPlacement(), Memory: memory.OwnLimits()}
 	if sized, ok := w.device.(stage.Sized); ok {
@@ -80,7 +78,19 @@ func (w *worker[T]) survey(ctx context.Context) error {
 		for rank, budget := range memory.Budgets(hosts, memories) {
 			f := all[rank]
 			w.ranks = append(w.ranks, plan.Rank{Site: sites[rank], Budget: budget, Info: f.Info, Footprint: f.Footprint})
-			roles = append(roles, role{budget, firstOf[kind{hosts[rank], f.Info.Name}]})
+			roles = append(roles, role{budget, timingRole{DeviceBy: firstOf[kind{hosts[rank], f.Info.Name}]}})
+		}
+		firstPair := map[[2]int]int{}
+		for rank := range len(roles) - 1 {
+			from, to := &roles[rank].Timing, &roles[rank+1].Timing
+			pair := [2]int{from.DeviceBy, to.DeviceBy}
+			if _, seen := firstPair[pair]; !seen {
+				firstPair[pair], to.Echoes = rank, true
+			}
+			from.ChannelBy = firstPair[pair]
+		}
+		for _, r := range roles {
+			w.timings = append(w.timings, r.Timing)
 		}
 		return roles, nil
 	})
@@ -90,22 +100,8 @@ func (w *worker[T]) survey(ctx context.Context) error {
 	rank := w.group.Rank()
 	w.self = plan.Rank{Budget: roles[rank].Budget, Info: mine.Info, Footprint: mine.Footprint}
 	w.self.Budget.Enforce()
-
-	// The other ranks wait meanwhile, so that they don't disturb the timing.
-	var rates plan.Rates
-	if roles[rank].TimedBy == rank {
-		if rates, err = calibrate(ctx, w.device); err != nil {
-			return err
-		}
-	}
-	if rank != 0 {
-		roles = nil // many ranks may share this process's memory
-	}
-	all, err := collectives.GatherValues(ctx, w.key("rates"), 0, rates)
-	for rank := range all {
-		w.ranks[rank].Rates = all[roles[rank].TimedBy]
-	}
-	return err
+	w.timing = roles[rank].Timing
+	return nil
 }
 
 func (w *worker[T]) warn(format string, args ...any) {

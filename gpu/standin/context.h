@@ -3,6 +3,7 @@
 
 #include <cuda.h>
 
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
@@ -34,6 +35,7 @@ struct CUctx_st {
   bool reversed = false;
   bool checked = false;  // kernels' accesses to memory are
   bool idle = false;  // copies and kernels are skipped
+  double speed = 0;   // of the virtual clock, or 0 if events read the real one
   std::string log_path, log;
   std::string failing_call;  // a prefix of the names of the calls to count
   long calls_to_failure = 0;
@@ -53,6 +55,10 @@ struct CUctx_st {
 namespace standin {
 
 constexpr size_t kPageBytes = 2 << 20;
+
+// What the virtual clock allows for each second at speed 1: a grid's work, and the bytes of a copy.
+// These are near an H100's published rates. The clock knows no cache and no latency.
+constexpr double kWorkRate = 33e12, kHostRate = 50e9, kPeerRate = 200e9, kDeviceRate = 1.5e12;
 
 // These are never destroyed, since a thread of peer.cc may run while the process exits.
 inline std::mutex& mutex = *new std::mutex;  // guards all of the stand-in
@@ -100,8 +106,8 @@ inline bool within(const Allocations& allocations, uintptr_t address, size_t byt
   return after != allocations.begin() && (--after, address + bytes <= after->first + after->second);
 }
 
-inline void queue_copy(CUctx_st& c, CUstream s, void* to, const void* from, size_t bytes) {
-  if (!c.idle) s->queue->push([=] { memcpy(to, from, bytes); });
+inline void queue_copy(CUctx_st& c, CUstream s, void* to, const void* from, size_t bytes, double rate) {
+  if (!c.idle) s->queue->push_timed([=] { return memcpy(to, from, bytes), bytes / rate; });
   // Early copies find the opposite fault: overwriting what a kernel has yet to read.
   if (c.reversed) s->queue->drain();
 }
@@ -114,7 +120,7 @@ CUresult destroy(std::set<Handle>& handles, Handle handle) {
 }
 
 // driver.cc: copies a launch's arguments, and returns its work, or null if it is invalid.
-std::function<void()> prepare(const CUctx_st&, const CUDA_KERNEL_NODE_PARAMS&);
+TimedWork prepare(const CUctx_st&, const CUDA_KERNEL_NODE_PARAMS&);
 
 // graph.cc
 bool uses_module(CUgraphExec, CUmodule);

@@ -69,6 +69,8 @@ void create(CUctx_st& c) {
   const std::string check = setting("MILLRACE_STANDIN_CHECK", "no");
   if (check != "yes" && check != "no") die("MILLRACE_STANDIN_CHECK must be yes or no");
   c.checked = check == "yes";
+  std::istringstream speed(setting("MILLRACE_STANDIN_SPEED", "0"));
+  if (!(speed >> c.speed) || !speed.eof() || c.speed < 0) die("MILLRACE_STANDIN_SPEED must be a number such as 1 or 0.5");
   c.log_path = setting("MILLRACE_STANDIN_LOG", "");
 
   std::istringstream fault(setting("MILLRACE_STANDIN_FAIL", "cu:0"));
@@ -102,7 +104,7 @@ CUresult copy(const char* call, CUstream s, void* to, const void* from, size_t b
       s->queue->push([=, &c] {
         if (!page_locked(c, host, bytes) || !within(c.memory, device, bytes)) die("memory was freed before its copy had run");
       });
-      queue_copy(c, s, to, from, bytes);
+      queue_copy(c, s, to, from, bytes, kHostRate);
     }
     return CUDA_SUCCESS;
   });
@@ -367,10 +369,11 @@ CUresult cuEventRecord(CUevent e, CUstream s) {
     require_own(e);
     const auto mark = e->mark = std::make_shared<Mark>();
     mark->queue = s->queue;
-    mark->length = s->queue->push([mark, announce = announce_record(e)] {
+    mark->length = s->queue->push([mark, speed = c.speed, queue = s->queue.get(), announce = announce_record(e)] {
       announce();
       mark->passed = true;
-      mark->time = std::chrono::steady_clock::now();
+      const std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
+      mark->seconds = speed > 0 ? queue->virtual_seconds / speed : now.count();
     });
     return CUDA_SUCCESS;
   });
@@ -386,7 +389,7 @@ CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
   return in_context(__func__, kSkip, [&](CUctx_st& c) {
     if (!c.events.count(start) || !c.events.count(end) || !start->timed || !end->timed) return CUDA_ERROR_INVALID_HANDLE;
     if (!start->mark->passed || !end->mark->passed) return CUDA_ERROR_NOT_READY;
-    *milliseconds = std::chrono::duration<float, std::milli>(end->mark->time - start->mark->time).count();
+    *milliseconds = 1000 * (end->mark->seconds - start->mark->seconds);
     return CUDA_SUCCESS;
   });
 }
@@ -448,12 +451,12 @@ CUresult cuLaunchKernel(CUfunction f, unsigned blocks, unsigned blocks_y, unsign
     auto work = prepare(c, {f, blocks, blocks_y, blocks_z, threads, threads_y, threads_z, shared_bytes, arguments, extra});
     if (!work) return CUDA_ERROR_INVALID_VALUE;
     note(c, f->name);
-    s->queue->push(std::move(work));
+    s->queue->push_timed(std::move(work));
     return CUDA_SUCCESS;
   });
 }
 
-std::function<void()> standin::prepare(const CUctx_st& c, const CUDA_KERNEL_NODE_PARAMS& p) {
+TimedWork standin::prepare(const CUctx_st& c, const CUDA_KERNEL_NODE_PARAMS& p) {
   const CUfunction f = p.func;
   if (p.gridDimX == 0 || p.blockDimX == 0 || p.blockDimX > f->kernel->max_threads || p.sharedMemBytes > f->max_dynamic_shared_bytes || p.extra) {
     return nullptr;
@@ -461,9 +464,9 @@ std::function<void()> standin::prepare(const CUctx_st& c, const CUDA_KERNEL_NODE
   if (p.gridDimY * p.gridDimZ * p.blockDimY * p.blockDimZ != 1 || p.blockDimX % kWarpSize != 0) {
     die("grids must have one dimension, and blocks whole warps");
   }
-  if (c.idle) return [] {};
+  if (c.idle) return [] { return 0.0; };
   Launch launch{f->name, f->kernel, p.gridDimX, p.blockDimX, p.sharedMemBytes};
   void** argument = p.kernelParams;
   for (const size_t bytes : f->kernel->parameter_bytes) memcpy(&launch.arguments.emplace_back(), *argument++, bytes);
-  return [launch, &c] { run_grid(launch, c.reversed, c.checked ? &c.memory : nullptr); };
+  return [launch, &c] { return run_grid(launch, c.reversed, c.checked ? &c.memory : nullptr) / kWorkRate; };
 }

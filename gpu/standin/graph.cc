@@ -10,7 +10,7 @@ using namespace standin;
 
 struct CUgraphNode_st {
   CUfunction function;
-  std::function<void()> work;
+  TimedWork work;
   std::set<CUgraphNode> dependencies;
 };
 
@@ -74,8 +74,10 @@ CUresult cuGraphLaunch(CUgraphExec g, CUstream s) {
     if (g->stream && g->stream != s) die("a graph on two streams would make one wait for the other");
     g->stream = s;
     note(c, "graph");
-    s->queue->push([nodes = g->in_order] {
-      for (const CUgraphNode_st& node : *nodes) node.work();
+    s->queue->push_timed([nodes = g->in_order] {
+      double seconds = 0;
+      for (const CUgraphNode_st& node : *nodes) seconds += node.work();
+      return seconds;
     });
     return CUDA_SUCCESS;
   });

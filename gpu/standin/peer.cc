@@ -147,7 +147,8 @@ CUresult copy_on_device(CUctx_st& c, CUstream s, const CUctx_st& target, CUdevic
   if (!within(target.memory, to, bytes)) return CUDA_ERROR_INVALID_VALUE;
   if (const CUresult error = readable(source, from, bytes)) return error;
   if (to < from + bytes && from < to + bytes) die("a copy overlaps itself");
-  return queue_copy(c, s, reinterpret_cast<void*>(to), reinterpret_cast<void*>(from), bytes), CUDA_SUCCESS;
+  const double rate = within(target.memory, from, bytes) ? kDeviceRate : kPeerRate;
+  return queue_copy(c, s, reinterpret_cast<void*>(to), reinterpret_cast<void*>(from), bytes, rate), CUDA_SUCCESS;
 }
 
 }  // namespace

@@ -2,19 +2,27 @@
 // host reads NaNs or stale data wherever it, or a stream, fails to wait.
 #pragma once
 
-#include <chrono>
 #include <deque>
 #include <functional>
 #include <memory>
 
 namespace standin {
 
+// Timed work returns its seconds on the virtual clock, at speed 1.
+using TimedWork = std::function<double()>;
+
 class Queue {
  public:
+  double virtual_seconds = 0;  // that the work which has run would have taken
+
   // Returns the length that the queue has reached, counting work already run.
   size_t push(std::function<void()> work) {
     pending_.push_back(std::move(work));
     return done_ + pending_.size();
+  }
+
+  void push_timed(TimedWork work) {
+    push([this, work] { virtual_seconds += work(); });
   }
 
   void run_to(size_t length) {
@@ -45,7 +53,7 @@ struct Mark {
   std::weak_ptr<Queue> queue;
   size_t length = 0;
   bool passed = false;
-  std::chrono::steady_clock::time_point time;
+  double seconds = 0;  // when it passed
 
   void wait() const {
     if (const auto q = queue.lock()) q->run_to(length);

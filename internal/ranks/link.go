@@ -28,9 +28,10 @@ type Links[T sparse.Float] struct {
 	Sending bool
 	WhyNot  string
 
-	group  *collectives.Group
-	device stage.Device[T]
-	linker stage.Linker[T] // the same device, or nil if it can't be linked
+	receiving bool // from the rank before
+	group     *collectives.Group
+	device    stage.Device[T]
+	linker    stage.Linker[T] // the same device, or nil if it can't be linked
 	// free holds the slots that this rank may fill.
 	free chan stage.Slot
 	// returning is held to send a slot back, which any job may do.
@@ -90,6 +91,7 @@ func OpenLinks[T sparse.Float](ctx context.Context, group *collectives.Group, de
 
 	if len(answer.Data) > 0 {
 		answer = refusedOr(answer.Data, l.linker.Accept(ctx, answer.Data))
+		l.receiving = answer.WhyNot == ""
 	}
 	if answer, err = l.pass(ctx, -1, t.Receives, t.Sends, answer); err != nil {
 		return nil, err

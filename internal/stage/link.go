@@ -42,6 +42,12 @@ type Linker[T sparse.Float] interface {
 	CloseOutlet() error
 }
 
+// An InletTimer is a [Linker] that can tell what its inlet costs.
+type InletTimer interface {
+	// TimeInlet returns how long the device takes to read a whole slot. No slot may be in use.
+	TimeInlet() (time.Duration, error)
+}
+
 // LinkSlots is how many slots a link has: two for jobs to fill while a third is read.
 const LinkSlots = 3
 

@@ -13,8 +13,6 @@ const (
 	// maxBatchBytes bounds a batch's host memory on a device whose tiles have 16 rows.
 	// Devices with larger tiles come with more memory, so their bound is higher.
 	maxBatchBytes = 16 << 20
-	// perBatchSeconds is what a batch of any size costs a stage, mostly in waking threads.
-	perBatchSeconds = 200e-6
 	// userBatchFactor is how many times maxBatchBytes a batch may take if the user chose its
 	// size. A batch is copied several times on its way, and a larger one is no faster. So a
 	// size beyond this limit is lowered to fit maxBatchBytes.
@@ -29,12 +27,12 @@ const (
 // If the user chose a size, chooseBatch returns that, unless it is far too large.
 func (p *Plan) chooseBatch(m *timeModel, ranks []Rank, o Options) int {
 	rows, tileRows, gpuRows := math.Inf(1), 0, 0
-	var inputsPerTile, meanInputsPerTile, slowest float64
+	var inputsPerTile, meanInputsPerTile, slowest, perBatch float64
 	for rank, s := range p.Spans {
 		device := &ranks[rank]
 		var seconds, perLiveRow float64
 		for layer := s.First; layer < s.End; layer++ {
-			cost := m.seconds(layer, device.Rates, 0)
+			cost := m.seconds(layer, &device.Rates, 0)
 			seconds, perLiveRow = seconds+cost, perLiveRow+cost/m.live[layer]
 		}
 		// perTile is how many inputs it takes to fill one tile at this stage. That is more than
@@ -42,6 +40,7 @@ func (p *Plan) chooseBatch(m *timeModel, ranks []Rank, o Options) int {
 		perTile := float64(device.TileRows) * perLiveRow / seconds
 		inputsPerTile, meanInputsPerTile = max(inputsPerTile, perTile), meanInputsPerTile+perTile/float64(len(p.Spans))
 		slowest, tileRows = max(slowest, seconds), max(tileRows, device.TileRows)
+		perBatch = max(perBatch, device.perBatch())
 		rows = min(rows, float64(device.MaxJobRows)/m.live[s.First])
 		if device.Footprint.Threads == 0 {
 			gpuRows = max(gpuRows, device.MaxJobRows)
@@ -53,7 +52,7 @@ func (p *Plan) chooseBatch(m *timeModel, ranks []Rank, o Options) int {
 	rows = min(rows, EfficientJobTiles*inputsPerTile, max(maxBatchSeconds/slowest, 4*inputsPerTile))
 	if busy := len(p.Spans); busy > 1 && m.sample.Inputs > 0 {
 		// Each batch wastes half a tile and its fixed cost. waste is that time, counted in inputs.
-		waste := meanInputsPerTile/2 + perBatchSeconds/slowest
+		waste := meanInputsPerTile/2 + perBatch/slowest
 		// So batches waste the fraction waste/rows of the run, and filling the pipeline
 		// wastes (busy-1)·rows/inputs. This size minimizes their sum.
 		rows = min(rows, math.Sqrt(waste*float64(m.sample.Inputs)/float64(busy-1)))

@@ -13,10 +13,9 @@ import (
 	"github.com/millrace-hpc/millrace/internal/memory/bytesize"
 )
 
-// largestChallenge plans the Graph Challenge's 65536 × 1920 on ranks of one core and 8 GiB.
-// The layer, the rates and the counts are what a pipeline measured on one AVX-512 core,
-// with 1,024 evenly spaced MNIST inputs and the first 48 layers.
-func largestChallenge(ranks int, o Options) (Plan, error) {
+// largestChallengeFacts describes the Graph Challenge's 65536 × 1920. The layer and the counts are what
+// a pipeline measured on one AVX-512 core, with 1,024 evenly spaced MNIST inputs and the first 48 layers.
+func largestChallengeFacts() ([]Layer, Sample, []LiveCount) {
 	const layers, neurons, edges = 1920, 65536, 32 * 65536
 	layer := Layer{In: neurons, Out: neurons, Neurons: neurons, Edges: edges, BlockEdges: edges, CPUBytes: 9_961_472, LoadSeconds: 0.027}
 	counts := slices.Repeat([]LiveCount{{39, 39, 8}}, layers)
@@ -24,12 +23,18 @@ func largestChallenge(ranks int, o Options) (Plan, error) {
 	for i, live := range []int{901, 665, 449, 301, 206, 158, 110, 78, 68, 64, 60, 55, 49, 45, 42, 42, 42, 41, 41, 40, 40} {
 		counts[i] = LiveCount{live, live, densest[i]}
 	}
+	return slices.Repeat([]Layer{layer}, layers), Sample{Inputs: 60_000, Rows: 1024, Entries: 7_100_289}, counts
+}
+
+// largestChallenge plans it on ranks of one such core and 8 GiB.
+func largestChallenge(ranks int, o Options) (Plan, error) {
+	layers, sample, counts := largestChallengeFacts()
 	all := cpuRanks(ranks, 1, 8<<30)
 	for i := range all {
-		all[i].Rates = Rates{Block: 0.020e-9, Gather: 0.029e-9}
+		all[i].Rates = cpuRates(0.020e-9, 0.029e-9)
 	}
 	o.ElementBytes = 4
-	return Make(slices.Repeat([]Layer{layer}, layers), all, Sample{Inputs: 60_000, Rows: 1024, Entries: 7_100_289}, counts, o)
+	return Make(layers, all, sample, counts, o)
 }
 
 // The manual's table must match the model's predictions, to the digit.

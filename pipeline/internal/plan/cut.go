@@ -30,7 +30,9 @@ func (pl *planner) cut(ranks []Rank, stages int, size sizing, tolerance cutToler
 				return nil
 			}
 			last = these
-			cuts = partition(len(pl.layers), stages, float64(tolerance), func(stage, layer int) float64 { return cost(&these[stage], layer) }, pl.handover, canHold)
+			cuts = partition(len(pl.layers), stages, float64(tolerance),
+				func(stage, layer int) float64 { return cost(&these[stage], layer) },
+				func(stage, layer int) float64 { return pl.handover(these, stage, layer) }, canHold)
 		}
 		if cuts == nil {
 			return nil
@@ -55,14 +57,14 @@ func mayHold(layers, stages int, canHold func(stage int, s Span) bool) bool {
 	return end == layers
 }
 
-// handover is the cost of a cut before a layer. It is infinite inside a residual block, which
-// forbids a cut there. With no time model, any other cut is free.
-func (pl *planner) handover(layer int) float64 {
+// handover is the cost of a cut at which a stage begins with a layer. It is infinite inside a residual
+// block, which forbids a cut there. With no time model, any other cut is free.
+func (pl *planner) handover(ranks []Rank, stage, layer int) float64 {
 	switch {
 	case layer < len(pl.layers) && pl.layers[layer].ContinuesBlock:
 		return math.Inf(1)
 	case pl.time == nil:
 		return 0
 	}
-	return pl.time.handover(layer)
+	return pl.time.handover(ranks, stage, layer)
 }

@@ -17,7 +17,8 @@
 // # Method
 //
 // The time model (cost.go) predicts each layer's time from its edges, the device's
-// rates and the fraction of the rows that reach it. The cuts make the slowest stage as
+// rates at a like shape (rates.go) and the fraction of the rows that reach it. Every
+// rate, and each handover's cost, is measured. The cuts make the slowest stage as
 // fast as it can be (partition.go). The batch size weighs the cost of each handover
 // against the time to fill the pipeline (batchsize.go).
 //

@@ -43,6 +43,8 @@ type Rank struct {
 	stage.Info
 	Footprint stage.Footprint
 	Rates     Rates
+	// Handover is to the next rank.
+	Handover Handover
 	// MaxJobRows is the most rows that are worth giving to the device in one job.
 	MaxJobRows int
 }
@@ -51,15 +53,17 @@ type Rank struct {
 // is taken to be proportional to its threads.
 func (r Rank) withThreads(n int) Rank {
 	if had := r.Footprint.Threads; n < had {
-		slower := float64(had) / float64(n)
-		r.Rates = Rates{r.Rates.Block * slower, r.Rates.Gather * slower}
+		r.Rates = r.Rates.Slowed(float64(had) / float64(n))
 		r.Footprint.Threads, r.TileRows = n, max(r.TileRows/had*n, 1)
 	}
 	return r
 }
 
-// Rates are the seconds that each kernel of a device takes for one edge of one row.
-type Rates struct{ Block, Gather float64 }
+// isGPU reports whether the rank's device keeps layers in memory of its own.
+func (r Rank) isGPU() bool { return r.Footprint.Own > 0 }
+
+// perBatch returns the seconds that a batch of any size costs the rank.
+func (r *Rank) perBatch() float64 { return r.Rates.Job + r.Handover.Batch }
 
 // A Sample describes the input rows that were run before planning. It is zero if the
 // caller gave no inputs to draw from.
@@ -95,7 +99,8 @@ func (c LiveCount) maxLive(s Sample) float64 {
 
 // Options are what the user asked for.
 type Options struct {
-	// Stages is zero for one stage on each rank. Batch is zero to let the plan choose.
+	// Stages is zero for one stage on each rank, unless that cuts between GPUs at a loss.
+	// Batch is zero to let the plan choose.
 	Stages, Batch int
 	// AutoStages lets the plan choose the number of stages.
 	AutoStages bool

@@ -34,11 +34,11 @@ func (m *timeModel) forecast(p *Plan, ranks []Rank) (f Forecast) {
 		for i, s := range p.Spans[head : head+p.Stages] {
 			r, before, load := &ranks[head+i], sum.Seconds(), 0.0
 			for layer := s.First; layer < s.End; layer++ {
-				kernels := m.seconds(layer, r.Rates, 0)
-				sum.Kernels, sum.Padding = sum.Kernels+kernels, sum.Padding+m.seconds(layer, r.Rates, padding(r, p.Batch))-kernels
+				kernels := m.seconds(layer, &r.Rates, 0)
+				sum.Kernels, sum.Padding = sum.Kernels+kernels, sum.Padding+m.seconds(layer, &r.Rates, padding(r, p.Batch))-kernels
 				load += m.layers[layer].LoadSeconds
 			}
-			sum.Handover += m.handover(s.First) + m.handover(s.End) + perBatchSeconds/batch
+			sum.Handover += m.handovers(ranks, head+i, s) + r.perBatch()/batch
 			times[i] = sum.Seconds() - before
 			slowest, f.Load = max(slowest, times[i]), max(f.Load, load)
 		}

@@ -4,16 +4,13 @@ import "math"
 
 // partition cuts layers into stages of at least one layer each, and minimizes the cost of
 // the costliest stage, to within a relative tolerance. A stage's cost is the sum of
-// cost(stage, layer) over its layers, plus cut(layer) at each of its two ends.
+// cost(stage, layer) over its layers, plus cut(stage, layer) for its first layer and for the next stage's.
 //
 // canHold says whether a span fits in a stage's memory, and the result is nil if no cuts
 // make every stage fit. For every stage but the first, canHold must be true of each part
 // of a span if it is true of the whole.
-func partition(layers, stages int, tolerance float64, cost func(stage, layer int) float64, cut func(layer int) float64, canHold func(stage int, s Span) bool) []Span {
-	c := partitioner{cuts: make([]float64, layers+1), queue: make([]int32, layers)}
-	for layer := range c.cuts {
-		c.cuts[layer] = cut(layer)
-	}
+func partition(layers, stages int, tolerance float64, cost, cut func(stage, layer int) float64, canHold func(stage int, s Span) bool) []Span {
+	c := partitioner{queue: make([]int32, layers)}
 	// Each of the other stages needs a layer, so stage s lies between layers s and s+reach.
 	reach := layers - stages + 1
 	for s := range stages {
@@ -27,7 +24,8 @@ func partition(layers, stages int, tolerance float64, cost func(stage, layer int
 			for s > 0 && first < s+i && !canHold(s, Span{first, s + i}) {
 				first++
 			}
-			table[i] = stageEnd{sum: table[i-1].sum + cost(s, s+i-1), earliest: int32(first - s)}
+			table[i-1].opening = cut(s, s+i-1) - table[i-1].sum
+			table[i] = stageEnd{sum: table[i-1].sum + cost(s, s+i-1), closing: cut(s+1, s+i), earliest: int32(first - s)}
 		}
 		c.tables = append(c.tables, table)
 	}
@@ -52,6 +50,8 @@ func partition(layers, stages int, tolerance float64, cost func(stage, layer int
 // before layer s+i. Its indexes count from layer s too.
 type stageEnd struct {
 	sum      float64 // the total cost of layers s up to s+i
+	opening  float64 // the cost of a cut that begins the stage at layer s+i, less sum
+	closing  float64 // the cost of a cut that ends it there
 	earliest int32   // the first index at which the stage can begin and still fit in memory
 	begin    int32   // where it begins under the last limit tried, or -1 if it can't meet that limit
 	cost     float64 // the stage's cost if it begins there
@@ -59,9 +59,8 @@ type stageEnd struct {
 
 // A partitioner holds the tables that each step of the bisection reuses.
 type partitioner struct {
-	cuts   []float64
 	tables [][]stageEnd // by stage
-	queue  []int32
+	queue  []int32      // as long as there are layers
 }
 
 // within returns spans that keep every stage's cost within a limit, and the cost of the
@@ -69,8 +68,7 @@ type partitioner struct {
 func (c *partitioner) within(limit float64) (spans []Span, bound float64) {
 	bound = math.Inf(1)
 	for s, table := range c.tables {
-		cuts := c.cuts[s:]
-		opening := func(i int32) float64 { return cuts[i] - table[i].sum }
+		opening := func(i int32) float64 { return table[i].opening }
 		// The queue holds the indexes at which this stage can begin, cheapest first. An index is
 		// dropped once a later one is as cheap, or once the stage would not fit in memory from there.
 		queue := c.queue[:0]
@@ -88,7 +86,7 @@ func (c *partitioner) within(limit float64) (spans []Span, bound float64) {
 			if e.begin = -1; len(queue) == 0 || queue[0] < e.earliest {
 				continue
 			}
-			if e.cost = opening(queue[0]) + e.sum + cuts[i]; e.cost <= limit {
+			if e.cost = opening(queue[0]) + e.sum + e.closing; e.cost <= limit {
 				e.begin = queue[0]
 			} else {
 				bound = min(bound, e.cost)
@@ -98,7 +96,7 @@ func (c *partitioner) within(limit float64) (spans []Span, bound float64) {
 
 	spans = make([]Span, len(c.tables))
 	costliest := 0.0
-	for s, end := len(spans)-1, len(c.cuts)-1; s >= 0; s-- {
+	for s, end := len(spans)-1, len(c.queue); s >= 0; s-- {
 		e := c.tables[s][end-s]
 		if e.begin < 0 {
 			return nil, bound

@@ -15,7 +15,7 @@ func TestPartitionIsOptimal(t *testing.T) {
 		stages := 1 + random.IntN(layers)
 		work, slowness, cuts := random.Perm(layers), random.Perm(stages), random.Perm(layers+1)
 		cost := func(stage, layer int) float64 { return float64(work[layer] * (1 + slowness[stage])) }
-		cut := func(layer int) float64 { return float64(cuts[layer]) }
+		cut := func(stage, layer int) float64 { return float64(cuts[layer] * (1 + slowness[stage%stages])) }
 		// In most trials, each stage has room for only so many bytes.
 		bytes, room, limited := random.Perm(layers), random.Perm(stages), random.IntN(4) > 0
 		canHold := func(stage int, s Span) bool {
@@ -29,7 +29,7 @@ func TestPartitionIsOptimal(t *testing.T) {
 			if !canHold(stage, s) {
 				return math.Inf(1)
 			}
-			sum := cut(s.First) + cut(s.End)
+			sum := cut(stage, s.First) + cut(stage+1, s.End)
 			for layer := s.First; layer < s.End; layer++ {
 				sum += cost(stage, layer)
 			}

@@ -52,7 +52,7 @@ func (p *Plan) Next(rank int) int {
 // Make plans a pipeline of at least one layer and one rank. counts has an entry for each
 // layer. Make fails if no plan fits in the ranks' memory budgets.
 func Make(layers []Layer, ranks []Rank, s Sample, counts []LiveCount, o Options) (Plan, error) {
-	pl := newPlanner(layers, ranks, newTimeModel(s, layers, counts), o)
+	pl := newPlanner(layers, ranks, newTimeModel(s, layers, counts, &ranks[0].Rates), o)
 	var p *Plan
 	if o.AutoStages {
 		if p = pl.fastest(nil); p != nil {
@@ -60,7 +60,9 @@ func Make(layers []Layer, ranks []Rank, s Sample, counts []LiveCount, o Options)
 		}
 	} else if p = pl.plan(pl.requestedStages(), exact); p != nil {
 		other := pl.fastest(p)
-		if speedup := p.Forecast.Seconds() / other.Forecast.Seconds(); speedup >= minSpeedup {
+		if other != p && o.Stages == 0 && pl.cutsGPUsAtALoss(p) {
+			p = pl.plan(other.Stages, exact)
+		} else if speedup := p.Forecast.Seconds() / other.Forecast.Seconds(); speedup >= minSpeedup {
 			p.FasterStages, p.Speedup = other.Stages, speedup
 		}
 	}
@@ -97,7 +99,7 @@ func (pl *planner) plan(stages int, tolerance cutTolerance) (best *Plan) {
 	// The batch size depends on the cuts, and the cuts depend a little on the batch size.
 	// So cut first as if no tile were part-filled, then choose the size, and cut again.
 	first := &Plan{Stages: stages, MergeBefore: pl.time.mergeBefore}
-	first.Spans = pl.cut(pl.ranks, stages, minimal, rough, func(r *Rank, layer int) float64 { return pl.time.seconds(layer, r.Rates, 0) })
+	first.Spans = pl.cut(pl.ranks, stages, minimal, rough, func(r *Rank, layer int) float64 { return pl.time.seconds(layer, &r.Rates, 0) })
 	if first.Spans == nil {
 		return nil
 	}
@@ -176,7 +178,7 @@ func (pl *planner) planSizing(stages int, size sizing, tolerance cutTolerance) *
 		ranks[i] = r.withThreads(size.threads)
 	}
 	p := &Plan{Stages: stages, MergeBefore: pl.time.mergeBefore, Batch: size.batch, InFlight: size.inFlight, QueuedBatches: min(size.inFlight, maxQueued)}
-	p.Spans = pl.cut(ranks, stages, size, tolerance, func(r *Rank, layer int) float64 { return pl.time.seconds(layer, r.Rates, padding(r, size.batch)) })
+	p.Spans = pl.cut(ranks, stages, size, tolerance, func(r *Rank, layer int) float64 { return pl.time.seconds(layer, &r.Rates, padding(r, size.batch)) })
 	if p.Spans == nil {
 		return nil
 	}

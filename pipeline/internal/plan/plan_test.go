@@ -18,9 +18,19 @@ func rank(host string, nanoseconds float64) Rank {
 	return Rank{
 		Site: topology.Site{Host: topology.Host{Name: host}, Cores: 1024}, Budget: memory.Budget{Bytes: 1 << 40},
 		Info:  stage.Info{Name: "cpu", Depth: 1, TileRows: tileRows},
-		Rates: Rates{nanoseconds * 1e-9, nanoseconds * 1e-9}, MaxJobRows: 1 << 15,
+		Rates: cpuRates(nanoseconds*1e-9, nanoseconds*1e-9), Handover: Handover{Activation: 1.5e-9}, MaxJobRows: 1 << 15,
 	}
 }
+
+// cpuRates returns a CPU's rates at 32 edges a neuron, given each kernel's time for an edge alone.
+func cpuRates(block, gather float64) Rates {
+	return Rates{
+		Block: everywhere(block + gather/16), Gather: everywhere(gather + gather/16),
+		Move: 4 * gather, Visit: 5 * gather, Entry: 16 * gather, ToHost: 32 * gather, FromHost: 32 * gather, Job: 200e-6,
+	}
+}
+
+func everywhere(rate float64) [MaxShapes]float64 { return [...]float64{rate, rate, rate} }
 
 // even plans for equal layers, and for inputs whose rows all stay live and distinct.
 func even(inputs int, o Options, ranks ...Rank) Plan {

@@ -22,12 +22,20 @@ func (pl *planner) fastest(best *Plan) *Plan {
 			continue
 		}
 		if p := pl.plan(stages, rough); p != nil {
-			if last = stages; best == nil || p.Forecast.Seconds() < best.Forecast.Seconds() {
+			if last = stages; best == nil || pl.prefers(p, best) {
 				best = p
 			}
 		}
 	}
 	return best
+}
+
+// prefers reports whether a is the faster plan. One that cuts at a loss is taken only if the other does too.
+func (pl *planner) prefers(a, b *Plan) bool {
+	if loses := pl.cutsGPUsAtALoss(b); loses != pl.cutsGPUsAtALoss(a) {
+		return loses
+	}
+	return a.Forecast.Seconds() < b.Forecast.Seconds()
 }
 
 // stageCounts lists, in ascending order, the most stages that each number of copies allows.
@@ -36,4 +44,23 @@ func (pl *planner) stageCounts() (counts []int) {
 		counts = append(counts, min(len(pl.ranks)/copies, pl.blocks))
 	}
 	return slices.Compact(counts)
+}
+
+// cutsGPUsAtALoss reports whether a plan has a cut beside a GPU that costs more than it gains. That
+// is so if the two stages would take no longer as one, on the faster of their devices.
+func (pl *planner) cutsGPUsAtALoss(p *Plan) bool {
+	for rank := 1; rank < len(p.Spans); rank++ {
+		a, b := p.Spans[rank-1], p.Spans[rank]
+		from, to := &pl.ranks[rank-1], &pl.ranks[rank]
+		if b.First == 0 || !from.isGPU() && !to.isGPU() {
+			continue
+		}
+		both := Span{a.First, b.End}
+		joined := min(pl.time.spanSeconds(both, &from.Rates), pl.time.spanSeconds(both, &to.Rates))
+		apart := max(pl.time.spanSeconds(a, &from.Rates), pl.time.spanSeconds(b, &to.Rates)) + pl.time.handover(pl.ranks, rank, b.First)
+		if joined <= apart {
+			return true
+		}
+	}
+	return false
 }
