@@ -25,6 +25,8 @@ const (
 	// maxBatchBytes, would only cost host memory and overlap.
 	maxBatchRows  = 1 << 15
 	maxBatchBytes = 4 << 30
+	// mostBest bounds the best classes that the device finds, since each takes a pass over the rows.
+	mostBest = 32
 	// maxChunk is the size of a copier's buffers, unless the device is tiny.
 	maxChunk = 8 << 20
 )
@@ -107,7 +109,7 @@ func open[T sparse.Float](id ID, options Options, budget int) (stage.Device[T], 
 
 // Info implements [stage.Device].
 func (d *device[T]) Info() stage.Info {
-	return stage.Info{Name: d.name, Depth: depth, TileRows: stripeTiles * tileRows[T]()}
+	return stage.Info{Name: d.name, Depth: depth, TileRows: stripeTiles * tileRows[T](), MostBest: mostBest}
 }
 
 // Footprint implements [stage.Sized]. Layers that find no room on the device wait in host memory.

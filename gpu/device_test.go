@@ -151,7 +151,7 @@ func TestGatherOnBothSidesOfSharedMemory(t *testing.T) {
 	most := d.context.SharedBytes / lineBytes
 	for i, in := range []int{most, most + 1} {
 		r.Load(i, r.Layer(in, group(300, 1, 13), group(9, 1, 90)))
-		require.Equal(t, in > most, d.layers[i].Weights().gather == d.kernels.gather)
+		require.Equal(t, in > most, d.layers[i].Weights().variant != staged)
 		r.Check(r.Job(i, i+1, r.Dense(40, in)))
 	}
 }

@@ -4,6 +4,7 @@ package gpu
 
 import (
 	"context"
+	"iter"
 	"math"
 	mathbits "math/bits"
 	"time"
@@ -35,6 +36,7 @@ type executor[T sparse.Float] struct {
 	piece  piece
 	roster []int32
 	places []int32
+	ranked []ranked[T]
 	rows   [][]byte
 }
 
@@ -73,44 +75,51 @@ func (e *executor[T]) enrol(c *driver.Calls, p *piece) {
 	e.flush(c)
 }
 
-// compute takes a piece that has been through done layers through the rest. Unless dense
-// is noBuffer, it also turns the result into dense rows there. With idsOnly, it marks those that overflowed.
-// If a call fails or ctx ends, work may be in flight.
-func (e *executor[T]) compute(ctx context.Context, c *driver.Calls, r *schedule, tiles, done, dense int, idsOnly bool) {
-	// Grids are sized for a power of two, so that pieces of about one size share graphs.
-	whole := window{tiles: 1 << mathbits.Len(uint(tiles-1)), roster: e.arg(roster)}
-	if done > 0 {
-		e.addPack(whole, &r.layers[done-1])
-	}
-	turn := 0
-	for lap := 0; done < len(r.layers); lap ^= 1 {
+// compute takes a piece that has been through done layers through the rest, and gets
+// ready what the host wants of it. If a call fails or ctx ends, work may be in flight.
+func (e *executor[T]) compute(ctx context.Context, c *driver.Calls, r *schedule, tiles, done int, want wanted) {
+	lap := 0
+	for first := range e.runs(c, r, tiles, done) {
 		c.Record(e.stream, e.paced[lap])
 		if c.Await(e.paced[lap^1]); !c.OK() || ctx.Err() != nil {
 			e.pending = e.pending[:0]
 			return
 		}
-		first := done
-		for ; done < min(first+paceLayers, len(r.layers)); done++ {
-			s := &r.layers[done]
-			if s.resident != 0 {
-				e.addLayer(whole, s, s.resident)
-			} else {
-				e.streamLayer(c, whole, s, turn)
-				turn ^= 1
-			}
-			e.addPack(whole, s)
-		}
-		e.replay(c, r.first+first)
+		e.replay(c, first)
+		lap ^= 1
 	}
-
-	if last := r.last(); dense != noBuffer {
-		e.add(e.kernels.fromTiles, tiles*ceilDiv(last.Out, warpThreads), e.arg(last.result()), e.arg(dense), uint64(last.Out), e.arg(roster))
-	} else if idsOnly {
-		e.add(e.kernels.markOverflow, tiles*ceilDiv(last.Out, finishNeurons), e.arg(last.result()), uint64(last.Out), e.arg(roster))
-	}
+	e.addResults(r, tiles, want)
 	e.flush(c)
 	c.Record(e.stream, e.ended)
 	c.Await(e.ended)
+}
+
+// runs adds the launches that follow done layers, paceLayers layers at a time. After each such
+// run it yields the index of its first layer. If there is no run, a pack may be left pending.
+func (e *executor[T]) runs(c *driver.Calls, r *schedule, tiles, done int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		// Grids are sized for a power of two, so that pieces of about one size share graphs.
+		whole := window{tiles: 1 << mathbits.Len(uint(tiles-1)), roster: e.arg(roster)}
+		if done > 0 {
+			e.addPack(whole, &r.layers[done-1])
+		}
+		turn := 0
+		for first := done; first < len(r.layers); first += paceLayers {
+			for i := first; i < min(first+paceLayers, len(r.layers)); i++ {
+				s := &r.layers[i]
+				if s.resident != 0 {
+					e.addLayer(whole, s, s.resident)
+				} else {
+					e.streamLayer(c, whole, s, turn)
+					turn ^= 1
+				}
+				e.addPack(whole, s)
+			}
+			if !yield(r.first + first) {
+				return
+			}
+		}
+	}
 }
 
 // streamLayer queues the copy of a layer into a slot, and then its kernels. The copy

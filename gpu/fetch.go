@@ -14,6 +14,32 @@ import (
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
+// wanted is what the host needs of a piece's rows, besides which of them are live.
+type wanted struct {
+	values, overflow bool
+	top              int // best classes
+}
+
+// ranked mirrors best.cuh.
+type ranked[T sparse.Float] struct {
+	score T
+	class int32
+}
+
+// addResults adds the launches that leave what is wanted in the spare buffer, and in the roster.
+func (e *executor[T]) addResults(r *schedule, tiles int, want wanted) {
+	result, width := e.arg(r.last().result()), r.last().Out
+	if want.values {
+		e.add(e.kernels.fromTiles, tiles*ceilDiv(width, warpThreads), result, e.arg(r.spare), uint64(width), e.arg(roster))
+	}
+	if want.top > 0 {
+		e.add(e.kernels.bestClasses, tiles, result, e.arg(r.spare), uint64(width), e.arg(roster), uint64(want.top))
+	}
+	if want.overflow {
+		e.add(e.kernels.markOverflow, tiles*ceilDiv(width, finishNeurons), result, uint64(width), e.arg(roster))
+	}
+}
+
 // survivors returns which row of a computed piece is at each place in its tiles.
 func (e *executor[T]) survivors(c *driver.Calls, p *piece) (origins []int32) {
 	e.roster = sized(e.roster, rosterHead+len(p.ids))
@@ -28,7 +54,7 @@ func (e *executor[T]) survivors(c *driver.Calls, p *piece) (origins []int32) {
 }
 
 // fetch appends a computed piece's rows to the job's output, in order of ID.
-func (e *executor[T]) fetch(c *driver.Calls, job *stage.Job[T], p *piece, origins []int32, dense int) {
+func (e *executor[T]) fetch(c *driver.Calls, job *stage.Job[T], p *piece, origins []int32, spare int) {
 	// places lists the places on the device in the order of the piece's rows. That is the
 	// order of their IDs, unless they came through a link.
 	e.places = sized(e.places, len(p.ids))
@@ -47,18 +73,27 @@ func (e *executor[T]) fetch(c *driver.Calls, job *stage.Job[T], p *piece, origin
 	}
 
 	out := job.Out
-	if !job.IDsOnly {
-		out.Values = sized(out.Values, (len(out.IDs)+len(origins))*out.Width)
-	}
-	e.rows = sized(e.rows, len(origins))
+	before := len(out.IDs)
 	for _, at := range places {
-		if !job.IDsOnly {
-			e.rows[at-1] = raw.Bytes(out.Row(len(out.IDs)))
-		}
 		out.IDs = append(out.IDs, id(at))
 	}
-	e.copier.download(c, e.rows, e.buffers[dense])
-	clear(e.rows) // so that they are empty for IDsOnly, and keep no output alive
+	switch {
+	case job.Top > 0:
+		e.ranked = sized(e.ranked, len(origins)*job.Top)
+		e.copier.download(c, [][]byte{structBytes(e.ranked)}, e.buffers[spare])
+		for _, at := range places {
+			for _, best := range e.ranked[int(at-1)*job.Top:][:job.Top] {
+				out.Best.Classes, out.Best.Scores = append(out.Best.Classes, best.class), append(out.Best.Scores, best.score)
+			}
+		}
+	case !job.IDsOnly:
+		out.Values, e.rows = sized(out.Values, len(out.IDs)*out.Width), sized(e.rows, len(origins))
+		for i, at := range places {
+			e.rows[at-1] = raw.Bytes(out.Row(before + i))
+		}
+		e.copier.download(c, e.rows, e.buffers[spare])
+		clear(e.rows) // so that they keep no output alive
+	}
 }
 
 // sortRows puts rows in order of ID. Only a slot that was cut into pieces leaves them out of it.
@@ -73,11 +108,15 @@ type byID[T sparse.Float] struct{ *stage.Rows[T] }
 func (r byID[T]) Len() int           { return len(r.IDs) }
 func (r byID[T]) Less(i, j int) bool { return r.IDs[i] < r.IDs[j] }
 func (r byID[T]) Swap(i, j int) {
-	if r.IDs[i], r.IDs[j] = r.IDs[j], r.IDs[i]; len(r.Values) > 0 {
-		a, b := r.Row(i), r.Row(j)
-		for n := range a {
-			a[n], b[n] = b[n], a[n]
-		}
+	swapRows(r.IDs, 1, i, j)
+	swapRows(r.Values, len(r.Values)/len(r.IDs), i, j)
+	swapRows(r.Best.Classes, r.Best.Top, i, j)
+	swapRows(r.Best.Scores, r.Best.Top, i, j)
+}
+
+func swapRows[E any](rows []E, width, i, j int) {
+	for n := range width {
+		rows[i*width+n], rows[j*width+n] = rows[j*width+n], rows[i*width+n]
 	}
 }
 

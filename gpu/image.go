@@ -21,9 +21,10 @@ const (
 )
 
 type panel[T sparse.Float] struct {
-	bias           [panelNeurons]T
-	neuron         [panelNeurons]int32
-	first, sources int64
+	bias            [panelNeurons]T
+	neuron          [panelNeurons]int32
+	first           int64
+	sources, padded int32
 }
 
 type neuron[T sparse.Float] struct {
@@ -49,35 +50,47 @@ func (m *image) add(array []byte) int {
 	return offset
 }
 
-// addPanels appends a matrix's blocks.
-func addPanels[T sparse.Float](m *image, l *layout.Matrix) section {
+// addPanels appends a matrix's blocks. With pad, its other neurons follow in padded panels.
+func addPanels[T sparse.Float](m *image, l *layout.Matrix, pad bool) section {
 	var panels []panel[T]
-	var total int64
+	var source []int32
+	add := func(members, sources []int32, padded int32) {
+		p := panel[T]{first: int64(len(source)), sources: int32(len(sources)), padded: padded}
+		for n := copy(p.neuron[:], members); n < panelNeurons; n++ {
+			p.neuron[n] = -1
+		}
+		for n, j := range members {
+			p.bias[n] = T(l.BiasAt(int(j)))
+		}
+		panels, source = append(panels, p), append(source, sources...)
+	}
 	for _, block := range l.Blocks {
 		sources, _ := l.Column(int(block[0]))
 		for members := range slices.Chunk(block, panelNeurons) {
-			p := panel[T]{first: total, sources: int64(len(sources))}
-			for n := copy(p.neuron[:], members); n < panelNeurons; n++ {
-				p.neuron[n] = -1
-			}
-			for n, j := range members {
-				p.bias[n] = T(l.BiasAt(int(j)))
-			}
-			panels, total = append(panels, p), total+p.sources
+			add(members, sources, 0)
+		}
+	}
+	if pad {
+		for members, sources := range paddedPanels(l) {
+			slices.Sort(sources)
+			add(members, sources, 1)
 		}
 	}
 
-	source, weights := make([]int32, total), make([]T, total*panelNeurons)
+	weights := make([]T, len(source)*panelNeurons)
 	for _, p := range panels {
-		sources, _ := l.Column(int(p.neuron[0]))
-		copy(source[p.first:], sources)
 		for n, j := range p.neuron {
-			if j < 0 {
+			if j < 0 || p.sources == 0 {
 				break
 			}
-			_, column := l.Column(int(j))
+			sources, column := l.Column(int(j))
+			cells := weights[int(p.first)*panelNeurons+n:]
+			if p.padded != 0 {
+				padWeights(cells, source[p.first:][:p.sources], sources, column)
+				continue
+			}
 			for k, w := range column {
-				weights[(int(p.first)+k)*panelNeurons+n] = T(w)
+				cells[k*panelNeurons] = T(w)
 			}
 		}
 	}

@@ -24,9 +24,8 @@ const (
 	lineBytes     = 128 // one neuron of one tile
 	stripeTiles   = 4
 	blockThreads  = 128
-	gatherThreads = 256
-	gatherLanes   = 8 // threads to a neuron
-	stagedThreads = 1024
+	gatherThreads = 1024 // at most
+	gatherLanes   = 8    // threads to a neuron
 	stagedLanes   = 4
 	packThreads   = 256
 	packSpan      = 8
@@ -41,11 +40,11 @@ const (
 
 func tileRows[T sparse.Float]() int { return lineBytes / raw.Size[T]() }
 
-// kernels are those of one precision.
+// kernels are those of one precision. The gather kernels, whose shapes vary, belong to each product.
 type kernels struct {
 	module driver.Module
 
-	block, gather                      driver.Kernel
+	block, sparseRows, bestClasses     driver.Kernel
 	layerNorm, finish, softmax         driver.Kernel
 	planPack, pack                     driver.Kernel
 	enrol, scatter, toTiles, fromTiles driver.Kernel
@@ -61,7 +60,8 @@ func loadKernels[T sparse.Float](c *driver.Calls) kernels {
 	return kernels{
 		module:       m,
 		block:        c.Kernel(m, "block", blockThreads, 0),
-		gather:       c.Kernel(m, "gather", gatherThreads, 0),
+		sparseRows:   c.Kernel(m, "sparse_rows", sparseRows*warpThreads, 0),
+		bestClasses:  c.Kernel(m, "best_classes", arith.Partials*tileRows[T](), 0),
 		layerNorm:    c.Kernel(m, "layer_norm", arith.Partials*tileRows[T](), 0),
 		finish:       c.Kernel(m, "finish", finishThreads, 0),
 		softmax:      c.Kernel(m, "softmax", arith.Partials*tileRows[T](), 0),

@@ -14,7 +14,7 @@ const leastGraph = 16
 // A launcher collects launches, and queues them on a stream together. A long series
 // that comes again is queued as a CUDA graph, which takes one call and leaves shorter
 // gaps between kernels. Making a graph costs more than launching its kernels, so a series
-// gets one only on its second showing.
+// gets one only on its second showing, unless it is recorded beforehand.
 type launcher struct {
 	stream  driver.Stream
 	pending []driver.Launch
@@ -61,6 +61,17 @@ func (l *launcher) replay(c *driver.Calls, first int) {
 		s.graph = c.NewGraph(s.launches)
 	}
 	c.Replay(l.stream, s.graph)
+	l.pending = l.pending[:0]
+}
+
+// record makes the graph that replay would, and queues nothing.
+func (l *launcher) record(c *driver.Calls, first int) {
+	if l.series != nil && len(l.pending) >= leastGraph {
+		if old := l.series[first]; old != nil {
+			c.DestroyGraph(&old.graph)
+		}
+		l.series[first] = &series{slices.Clone(l.pending), c.NewGraph(l.pending)}
+	}
 	l.pending = l.pending[:0]
 }
 

@@ -12,18 +12,12 @@ import (
 	"github.com/millrace-hpc/millrace/gpu/internal/driver"
 	"github.com/millrace-hpc/millrace/internal/program"
 	"github.com/millrace-hpc/millrace/internal/program/layout"
+	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/stage"
 )
 
 // maxEdges keeps the number of a layer's quads, padding included, within 32 bits.
 const maxEdges = math.MaxInt32
-
-// A product says where a matrix of weights lies in its layer's image, and how to launch its kernels.
-type product struct {
-	panels, neurons section
-	gather          driver.Kernel
-	gatherNeurons   int // how many a block of gather computes at once
-}
 
 // A layer is a loaded layer.
 type layer struct {
@@ -38,6 +32,10 @@ type layer struct {
 
 // Load implements [stage.Device].
 func (d *device[T]) Load(index int, from *layout.Layer) error {
+	return d.load(index, from, func(_ *driver.Calls, m *layout.Matrix) variant { return d.variants(m)[0] })
+}
+
+func (d *device[T]) load(index int, from *layout.Layer, choose func(*driver.Calls, *layout.Matrix) variant) error {
 	if err := cmp.Or(d.checkOpen(), stage.CheckLayer(from)); err != nil {
 		return err
 	}
@@ -45,18 +43,17 @@ func (d *device[T]) Load(index int, from *layout.Layer) error {
 	if weights.Edges() > maxEdges {
 		return fmt.Errorf("layer %d has %d edges, and a GPU takes at most %d a layer", index+1, weights.Edges(), maxEdges)
 	}
-	var m image
-	l := &layer{Layer: program.Convert(from, func(matrix *layout.Matrix) *product {
-		return &product{addPanels[T](&m, matrix), addNeurons[T](&m, matrix), d.kernels.gather, gatherThreads / gatherLanes}
-	})}
-	l.bytes = totalBytes(m)
 	return d.context.Do(func(c *driver.Calls) {
-		if p := l.Weights(); d.worthStaging(weights) {
-			threads := min(ceilDiv(max(p.neurons.count*stagedLanes, l.In), warpThreads)*warpThreads, stagedThreads)
-			p.gather = c.Kernel(d.kernels.module, "gather_staged", threads, l.In*lineBytes)
-			p.gatherNeurons = threads / stagedLanes
-		}
 		d.remove(c, index)
+		var m image
+		l := &layer{Layer: program.Convert(from, func(matrix *layout.Matrix) *product {
+			return d.newProduct(c, &m, matrix, choose(c, matrix))
+		})}
+		// Only a network's first layer gets sparse rows. A second copy of it must not crowd out other layers.
+		if index == 0 && weights.Edges()*2*raw.Size[T]() <= d.budget/8 {
+			l.Weights().bySource = addBySource[T](&m, from)
+		}
+		l.bytes = totalBytes(m)
 		d.layers[index] = l
 		d.demand.add(l)
 		if d.settle(c, l) {
@@ -69,12 +66,6 @@ func (d *device[T]) Load(index int, from *layout.Layer) error {
 			d.remove(c, index)
 		}
 	})
-}
-
-// worthStaging reports whether a tile of the layer's sources fits in shared
-// memory, and would be read from there twice over or more.
-func (d *device[T]) worthStaging(m *layout.Matrix) bool {
-	return m.In*lineBytes <= d.context.SharedBytes && m.RestEdges() >= 2*m.In
 }
 
 // Unload implements [stage.Device].

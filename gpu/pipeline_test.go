@@ -3,9 +3,14 @@
 package gpu_test
 
 import (
+	"cmp"
+	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -61,4 +66,37 @@ func TestPackedInputsArePinned(t *testing.T) {
 		require.Equal(t, wantErr, err != nil, "%s: %v", call, err)
 		require.True(t, slices.Equal(want.Values, got.Values), call)
 	}
+}
+
+func TestOneRunUsesGraphsAndFetchesOnlyTheBestClasses(t *testing.T) {
+	network, err := generate.Random(128, 40, 1)
+	require.NoError(t, err)
+	inputs, err := generate.Inputs[float32](100, 128, 1)
+	require.NoError(t, err)
+	log := filepath.Join(t.TempDir(), "log")
+	t.Setenv("MILLRACE_STANDIN_LOG", log)
+
+	var began string
+	infer := func(device millrace.Device) *sparse.Output[float32] {
+		p, err := millrace.Open(t.Context(), network, millrace.Options[float32]{Device: device, Sample: inputs, CategoriesOnly: true, Top: 3})
+		require.NoError(t, err)
+		began = strconv.FormatInt(time.Now().UnixNano(), 10)
+		out, err := p.Infer(t.Context(), inputs)
+		require.NoError(t, cmp.Or(err, p.Close()))
+		return out
+	}
+	want := infer(millrace.CPU)
+	require.NotEmpty(t, want.Best.Classes)
+	require.Equal(t, want.Best, infer(millrace.CUDA).Best)
+
+	lines, err := os.ReadFile(log)
+	require.NoError(t, err)
+	var launched []string
+	for line := range strings.Lines(string(lines)) {
+		if at, name, _ := strings.Cut(strings.TrimSpace(line), " "); at >= began {
+			launched = append(launched, name)
+		}
+	}
+	require.Subset(t, launched, []string{"graph", "best_classes"})
+	require.NotContains(t, launched, "from_tiles")
 }

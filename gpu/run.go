@@ -5,11 +5,13 @@ package gpu
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/millrace-hpc/millrace/gpu/internal/driver"
 	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/sparse"
 )
 
 // Run implements [stage.Device].
@@ -25,6 +27,9 @@ func (d *device[T]) RunLinked(ctx context.Context, job stage.Job[T], slots stage
 	r, err := d.schedule(job.First, job.End, job.DropFrom)
 	if err != nil {
 		return 0, err
+	}
+	if width := r.last().Out; job.Top != 0 && (!job.IDsOnly || slots.Out != 0 || !d.Info().FindsBest(job.Top, width)) {
+		return 0, fmt.Errorf("this job cannot have the device find the best %d of %d classes", job.Top, width)
 	}
 	if slots.In == nil {
 		err = stage.CheckRows(job.In, r.layers[0].In)
@@ -42,7 +47,7 @@ func (d *device[T]) RunLinked(ctx context.Context, job stage.Job[T], slots stage
 	e := <-d.idle
 	defer func() { d.idle <- e }()
 
-	*job.Out = stage.Rows[T]{Width: r.last().Out, IDs: job.Out.IDs[:0], Values: job.Out.Values[:0]}
+	*job.Out = stage.Rows[T]{Width: r.last().Out, IDs: job.Out.IDs[:0], Values: job.Out.Values[:0], Best: sparse.Best[T]{Top: job.Top}}
 	err = d.context.Do(func(c *driver.Calls) {
 		// However the job ends, the host's memory must no longer be read.
 		defer c.Drain(e.copier.stream)
@@ -80,16 +85,16 @@ func (d *device[T]) runPiece(ctx context.Context, c *driver.Calls, e *executor[T
 		e.receive(ctx, c, d.inlet, p, slots.Read)
 	}
 
-	dense := noBuffer
-	if slots.Out == 0 && !job.IDsOnly {
-		dense = r.spare
+	var want wanted
+	if slots.Out == 0 {
+		want = wanted{values: !job.IDsOnly, overflow: job.IDsOnly, top: job.Top}
 	}
-	if e.compute(ctx, c, r, tiles, done, dense, slots.Out == 0 && job.IDsOnly); !c.OK() || ctx.Err() != nil {
+	if e.compute(ctx, c, r, tiles, done, want); !c.OK() || ctx.Err() != nil {
 		return 0
 	}
 	spent := d.credit(c.Elapsed(e.began, e.ended))
 	if origins := e.survivors(c, p); slots.Out == 0 {
-		e.fetch(c, job, p, origins, max(dense, front))
+		e.fetch(c, job, p, origins, r.spare)
 	} else {
 		e.send(c, d.outlet, slots.Out, job.Out, p, origins, r.last().result())
 	}

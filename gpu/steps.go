@@ -13,7 +13,12 @@ type window struct {
 	first  int    // tile
 	tiles  int    // at least as many as there are, to size grids by
 	roster uint64 // where kernels find the number of rows
+	// sparse, if not nil, has the rows that enter the layer, which are then in no tiles.
+	sparse *csr
 }
+
+// A csr is sparse rows on the device, as kernels' arguments.
+type csr struct{ rows, start, indices, values uint64 }
 
 // at returns the window's place in a buffer of the given width, as a kernel's argument.
 func (e *executor[T]) at(w window, buffer, width int) uint64 {
@@ -45,15 +50,7 @@ func (e *executor[T]) addLayer(w window, s *stop, m driver.Pointer) {
 
 		switch op.Kind {
 		case program.Product:
-			p := op.Weights
-			multiply := func(k driver.Kernel, blocks int, part section) {
-				if part.count > 0 {
-					e.add(k, blocks, src, dst, uint64(op.In), uint64(op.Out), w.roster, live, bits(T(op.Lo)), bits(T(op.Hi)),
-						uint64(part.count), uint64(m)+uint64(part.heads), uint64(m)+uint64(part.source), uint64(m)+uint64(part.weights))
-				}
-			}
-			multiply(e.kernels.block, ceilDiv(ceilDiv(w.tiles, stripeTiles)*p.panels.count, blockThreads/warpThreads), p.panels)
-			multiply(p.gather, w.tiles*ceilDiv(p.neurons.count, p.gatherNeurons), p.neurons)
+			e.addProduct(w, op, m, src, dst, live)
 		case program.Map:
 			e.add(e.kernels.finish, w.tiles*ceilDiv(op.Out, finishNeurons),
 				dst, addend, uint64(op.Out), w.roster, live, activation, bits(T(op.P)), bits(T(op.Q)))
@@ -66,6 +63,27 @@ func (e *executor[T]) addLayer(w window, s *stop, m driver.Pointer) {
 			}
 			e.add(e.kernels.softmax, w.tiles, dst, uint64(op.Out), w.roster, live, kind)
 		}
+	}
+}
+
+// addProduct adds the launches of a product, whose layer's image is at m.
+func (e *executor[T]) addProduct(w window, op *program.Op[*product], m driver.Pointer, src, dst, live uint64) {
+	p, lo, hi := op.Weights, bits(T(op.Lo)), bits(T(op.Hi))
+	at := func(offset int) uint64 { return uint64(m) + uint64(offset) }
+	if b, in := p.bySource, w.sparse; in != nil {
+		e.add(e.kernels.sparseRows, w.tiles*tileRows[T]()/sparseRows*b.spans, dst, uint64(op.In), uint64(op.Out), live, lo, hi,
+			at(b.lists), at(b.edges), at(b.bias), in.rows, in.start, in.indices, in.values, e.arg(roster))
+		return
+	}
+	multiply := func(k driver.Kernel, blocks int, part section) {
+		e.add(k, blocks, src, dst, uint64(op.In), uint64(op.Out), w.roster, live, lo, hi,
+			uint64(part.count), at(part.heads), at(part.source), at(part.weights))
+	}
+	if p.panels.count > 0 {
+		multiply(e.kernels.block, ceilDiv(ceilDiv(w.tiles, stripeTiles)*p.panels.count, blockThreads/warpThreads), p.panels)
+	}
+	if p.neurons.count > 0 {
+		multiply(p.gather, w.tiles*ceilDiv(p.neurons.count, p.gatherNeurons), p.neurons)
 	}
 }
 

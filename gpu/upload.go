@@ -23,6 +23,7 @@ func (e *executor[T]) upload(c *driver.Calls, r *schedule, p *piece, need needs)
 	}
 	e.reserve(c, need, r.limit)
 	e.enrol(c, p)
+	skipsTiles := len(leadIn) > 0 && leadIn[0].Weights().bySource.serves(p)
 
 	// The piece lies as its start, its values and its indices. Each array is aligned,
 	// since none has wider numbers than the one before.
@@ -56,18 +57,21 @@ func (e *executor[T]) upload(c *driver.Calls, r *schedule, p *piece, need needs)
 			c.Record(e.stream, e.began)
 		}
 
-		w := window{first / tileRows[T](), ceilDiv(rows, tileRows[T]()), e.arg(sliceRoster)}
-		tiles := e.at(w, front, width)
+		w := window{first: first / tileRows[T](), tiles: ceilDiv(rows, tileRows[T]()), roster: e.arg(sliceRoster)}
+		tiles, in := e.at(w, front, width), csr{uint64(rows), uint64(start) + uint64(8*first), uint64(indices), uint64(values)}
 		c.Fill(e.stream, e.buffers[sliceRoster], uint32(rows), 4)
-		if len(p.start) == 0 {
+		switch {
+		case len(p.start) == 0:
 			e.add(e.kernels.toTiles, w.tiles*ceilDiv(width, warpThreads), uint64(values)+uint64(lo*size), tiles, uint64(width), w.roster)
-		} else {
+		case skipsTiles:
+			w.sparse = &in
+		default:
 			c.Fill(e.stream, driver.Pointer(tiles), 0, w.tiles*width*lineBytes)
-			e.add(e.kernels.scatter, ceilDiv(rows, rowThreads/warpThreads),
-				tiles, uint64(width), uint64(rows), uint64(start)+uint64(8*first), uint64(indices), uint64(values), e.arg(roster))
+			e.add(e.kernels.scatter, ceilDiv(rows, rowThreads/warpThreads), tiles, uint64(width), in.rows, in.start, in.indices, in.values, e.arg(roster))
 		}
 		for i := range leadIn {
 			e.addLayer(w, &leadIn[i], leadIn[i].resident)
+			w.sparse = nil
 		}
 		e.flush(c)
 		first = end

@@ -29,7 +29,6 @@ const (
 	moves
 
 	bufferCount
-	noBuffer = -1
 )
 
 // needs are the bytes of each buffer.

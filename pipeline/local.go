@@ -120,7 +120,7 @@ func (w *worker[T]) finishLocally(p *packet[T]) error {
 // takeOutput moves the first of a packet's finished rows to out, whose First and Rows are set and
 // whose first row has the ID firstID. Their IDs become the caller's row numbers, in place.
 func (p *packet[T]) takeOutput(firstID int, out *sparse.Output[T]) {
-	rows, best := &p.rows, &p.best
+	rows, best := &p.rows, &p.rows.Best
 	live, _ := slices.BinarySearch(rows.IDs, firstID+out.Rows)
 	out.Width, out.Live, rows.IDs = rows.Width, rows.IDs[:live:live], rows.IDs[live:]
 	for i := range out.Live {

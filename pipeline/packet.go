@@ -21,7 +21,6 @@ type packet[T sparse.Float] struct {
 	batches   int // how many it holds
 	copyIndex int // of the copy of the pipeline that it passes through
 	rows      stage.Rows[T]
-	best      sparse.Best[T] // of the rows, once they have left the last stage
 	// borrowed says that the rows are inputs in the caller's memory, which must not be reused.
 	borrowed bool
 	slot     stage.Slot // where the rows' values are, if they go straight from GPU to GPU
@@ -55,7 +54,7 @@ type header struct {
 
 // arrays returns the memory of the best classes and of the rows, but for any array that is empty.
 func (p *packet[T]) arrays() [][]byte {
-	arrays := [][]byte{raw.Bytes(p.best.Classes), raw.Bytes(p.best.Scores), raw.Bytes(p.rows.Values)}
+	arrays := [][]byte{raw.Bytes(p.rows.Best.Classes), raw.Bytes(p.rows.Best.Scores), raw.Bytes(p.rows.Values)}
 	if b := p.rows.Sparse; b != nil {
 		lo, hi := b.Start[0], b.Start[len(b.Start)-1]
 		arrays = append(arrays, raw.Bytes(b.Start), raw.Bytes(b.Index[lo:hi]), raw.Bytes(b.Value[lo:hi]))
@@ -91,7 +90,7 @@ func (e *endpoint[T]) send(ctx context.Context, to int, p *packet[T]) error {
 		Batch: int64(p.batch), Batches: int64(p.batches), Width: int64(p.rows.Width), Ranges: int64(len(p.ranges)),
 		Copy: int64(p.copyIndex), Slot: int64(p.slot),
 		Events: int64(len(p.events)), Overflowed: int64(len(p.rows.Overflowed)), Values: int64(entries(&p.rows)),
-		Top: int64(p.best.Top), Best: int64(len(p.best.Classes)), Sent: e.now(),
+		Top: int64(p.rows.Best.Top), Best: int64(len(p.rows.Best.Classes)), Sent: e.now(),
 	}
 	if b := p.rows.Sparse; b != nil {
 		h.Starts = int64(len(b.Start))
@@ -150,7 +149,7 @@ func (e *endpoint[T]) receive(ctx context.Context) (*packet[T], error) {
 	p.rows = stage.Rows[T]{Width: int(h.Width), IDs: ids[:live:live], Overflowed: ids[live:]}
 
 	if h.Top > 0 {
-		p.best = sparse.Best[T]{Top: int(h.Top), Classes: make([]int32, h.Best), Scores: make([]T, h.Best)}
+		p.rows.Best = sparse.Best[T]{Top: int(h.Top), Classes: make([]int32, h.Best), Scores: make([]T, h.Best)}
 	}
 	b := &sparse.Batch[T]{Width: p.rows.Width}
 	if h.Starts > 0 {

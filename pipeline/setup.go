@@ -62,6 +62,7 @@ func setUp[T sparse.Float](ctx context.Context, group *collectives.Group, device
 		w.loadStage, // the layers that the plan gives this rank
 		w.pinInputs,
 		w.openLinks,
+		w.prepareDevice,
 		w.ready,
 	} {
 		// A panic in the user's network or sample must reach the other ranks too.
@@ -235,6 +236,16 @@ func (w *worker[T]) openLinks(ctx context.Context) (err error) {
 	}
 	w.links, err = ranks.OpenLinks(ctx, w.group, w.device, traffic)
 	return err
+}
+
+// prepareDevice tells the device what jobs will come, so that the first is as fast as the rest.
+func (w *worker[T]) prepareDevice(context.Context) error {
+	layers := w.plan.SpanOf(w.group.Rank())
+	preparer, ok := w.device.(stage.Preparer)
+	if !ok || layers.Empty() {
+		return nil
+	}
+	return preparer.Prepare(stage.Outlook{First: layers.First, End: layers.End, DropFrom: w.dropFrom, Rows: w.plan.JobRows})
 }
 
 // An outcome is what a rank tells rank 0 once it is set up, for the report.

@@ -92,6 +92,9 @@ func (w *worker[T]) compute(ctx context.Context, packets []*packet[T], slot stag
 		First: layers.First, End: layers.End, DropFrom: w.dropFrom, Out: &out.rows,
 		IDsOnly: !w.options.computesValues() && layers.End == len(w.layers),
 	}
+	if w.deviceFindsBest(layers) {
+		job.IDsOnly, job.Top = true, w.options.Top
+	}
 	if !job.IDsOnly && slot == 0 {
 		out.rows.Values = w.spare.Get()
 	}
@@ -115,7 +118,7 @@ func (w *worker[T]) compute(ctx context.Context, packets []*packet[T], slot stag
 	}
 	if layers.End == len(w.layers) && !job.IDsOnly {
 		out.rows.FindOverflowed()
-		out.best = topk.Find(out.rows.Values, out.rows.Width, w.options.Top)
+		out.rows.Best = topk.Find(out.rows.Values, out.rows.Width, w.options.Top)
 		if w.options.CategoriesOnly {
 			w.spare.Put(out.rows.Values)
 			out.rows.Values = nil
@@ -127,6 +130,13 @@ func (w *worker[T]) compute(ctx context.Context, packets []*packet[T], slot stag
 		w.recycle(p)
 	}
 	return out, nil
+}
+
+// deviceFindsBest reports whether a stage needs only the best classes of its results, and its
+// device can find them. Folded results must first be unfolded on the host.
+func (w *worker[T]) deviceFindsBest(layers plan.Span) bool {
+	last := len(w.layers)
+	return layers.End == last && w.options.CategoriesOnly && !w.fold && w.self.FindsBest(w.options.Top, w.layers[last-1].Out)
 }
 
 // forward returns a function that sends a packet to a rank, and reuses its memory.

@@ -5,6 +5,9 @@
 // is loaded once and used kPanel times. Warps take the panels of one stripe
 // before any of the next, so that a source which several panels read is still
 // in L2 for the later ones.
+//
+// Neurons that share only some sources can form a padded panel, which has a
+// weight of -0 wherever there is no edge.
 
 constexpr int kPanel = 16;
 constexpr int kPanelVectors = kPanel / kVectorRows;
@@ -17,16 +20,17 @@ struct alignas(16) Panel {
   Real bias[kPanel];
   int neuron[kPanel];  // negative in an idle slot
   long long first;     // in sources, and in weights, which hold kPanel for each
-  long long sources;
+  int sources;
+  int padded;
 };
 
 // Adds kCount sources to a panel's sums, with every load begun before any is used.
 template <int kCount>
 __device__ inline void accumulate_panel(Vector (&sums)[kPanel], const Vector* __restrict__ lines,
-                                        const int* sources, const Vector* weights) {
+                                        const unsigned* offsets, const Vector* weights) {
   Vector x[kCount];
 #pragma unroll
-  for (int k = 0; k < kCount; k++) x[k] = lines[sources[k] * kLineVectors];
+  for (int k = 0; k < kCount; k++) x[k] = at_offset(lines, offsets[k]);
 #pragma unroll
   for (int k = 0; k < kCount; k++) {
 #pragma unroll
@@ -38,13 +42,46 @@ __device__ inline void accumulate_panel(Vector (&sums)[kPanel], const Vector* __
   }
 }
 
+__device__ inline bool is_padding(float weight) { return __float_as_int(weight) == 1 << 31; }
+__device__ inline bool is_padding(double weight) { return __double_as_longlong(weight) == 1ll << 63; }
+
+__device__ inline bool has_nan(const Vector (&values)[kPanel]) {
+  bool found = false;
+#pragma unroll
+  for (int n = 0; n < kPanel; n++) {
+#pragma unroll
+    for (int r = 0; r < kVectorRows; r++) found |= values[n].at[r] != values[n].at[r];
+  }
+  return found;
+}
+
+// Computes a padded panel again from its edges alone, since padding turns an infinite
+// activation into a NaN. It returns the rows that are live. Only rows that have overflowed come here.
+__device__ inline unsigned without_padding(const Panel& panel, const Vector* lines, Vector* results,
+                                           const int* sources, const Real* weights, Real lo, Real hi) {
+  unsigned alive = 0;
+#pragma unroll 1
+  for (int n = 0; n < kPanel && panel.neuron[n] >= 0; n++) {
+    Vector sum = {};
+#pragma unroll 1
+    for (long long k = panel.first; k < panel.first + panel.sources; k++) {
+      const Real weight = weights[k * kPanel + n];
+      if (!is_padding(weight)) accumulate(sum, weight, at_offset(lines, line_offset(sources[k])));
+    }
+    sum = activate(sum, panel.bias[n], lo, hi);
+    at_offset(results, line_offset(panel.neuron[n])) = sum;
+    alive |= nonzero(sum);
+  }
+  return alive;
+}
+
 // live, if not null, has a mask for each tile, to which live rows are added.
 KERNEL void __launch_bounds__(kBlockWarps* kWarp, 3)
     block(const Vector* __restrict__ in, Vector* __restrict__ out, int in_width, int out_width,
           const Roster* __restrict__ roster, unsigned* live, Real lo, Real hi, int panel_count,
           const Panel* __restrict__ panels, const int* __restrict__ sources,
           const Vector* __restrict__ weights) {
-  __shared__ int chunk_sources[kBlockWarps][kChunk];
+  alignas(16) __shared__ unsigned chunk_offsets[kBlockWarps][kChunk];
   __shared__ Vector chunk_weights[kBlockWarps][kChunk * kPanelVectors];
   const int warp = threadIdx.x / kWarp, lane = threadIdx.x % kWarp;
   const int vector = lane % kLineVectors;
@@ -63,7 +100,7 @@ KERNEL void __launch_bounds__(kBlockWarps* kWarp, 3)
     long long first = panel.first;
     for (int left = panel.sources; left > 0; left -= kChunk, first += kChunk) {
       const int count = min(left, kChunk);
-      if (lane < count) chunk_sources[warp][lane] = sources[first + lane];
+      if (lane < count) chunk_offsets[warp][lane] = line_offset(sources[first + lane]);
 #pragma unroll
       for (int v = 0; v < kPanelVectors; v++) {
         const int i = v * kWarp + lane;
@@ -74,11 +111,11 @@ KERNEL void __launch_bounds__(kBlockWarps* kWarp, 3)
       int k = 0;
 #pragma unroll 1
       for (; k + kAhead <= count; k += kAhead) {
-        accumulate_panel<kAhead>(sums, lines, &chunk_sources[warp][k], &chunk_weights[warp][k * kPanelVectors]);
+        accumulate_panel<kAhead>(sums, lines, &chunk_offsets[warp][k], &chunk_weights[warp][k * kPanelVectors]);
       }
 #pragma unroll 1
       for (; k < count; k++) {
-        accumulate_panel<1>(sums, lines, &chunk_sources[warp][k], &chunk_weights[warp][k * kPanelVectors]);
+        accumulate_panel<1>(sums, lines, &chunk_offsets[warp][k], &chunk_weights[warp][k * kPanelVectors]);
       }
       __syncwarp();
     }
@@ -89,10 +126,14 @@ KERNEL void __launch_bounds__(kBlockWarps* kWarp, 3)
       const Panel slots = panel;
 #pragma unroll
       for (int n = 0; n < kPanel; n++) {
-        if (slots.neuron[n] < 0) continue;
-        const Vector y = activate(sums[n], slots.bias[n], lo, hi);
-        results[slots.neuron[n] * kLineVectors] = y;
-        alive |= nonzero(y);
+        sums[n] = activate(sums[n], slots.bias[n], lo, hi);
+        if (slots.neuron[n] >= 0) at_offset(results, line_offset(slots.neuron[n])) = sums[n];
+      }
+      if (slots.padded && has_nan(sums)) {
+        alive = without_padding(panel, lines, results, sources, reinterpret_cast<const Real*>(weights), lo, hi);
+      } else if (live) {
+#pragma unroll
+        for (int n = 0; n < kPanel; n++) alive |= slots.neuron[n] >= 0 ? nonzero(sums[n]) : 0;
       }
     }
     if (live) mark_live<kLineVectors>(&live[tile], alive << vector * kVectorRows);

@@ -1,14 +1,15 @@
 // The gather kernels, for any pattern. Every multiply-add needs a load of its
 // own, so speed is set by where the loads are served from: gather_staged first
-// copies the tile to shared memory, and gather reads a wider one through L2.
+// copies the tile to shared memory, and gather reads a wider one through L1.
+// Its warps begin each item together and take their sources in ascending order,
+// so that a line which one has fetched is still in L1 for the others.
 //
 // Edges are stored four at a time, in quads. Neurons come in slices of eight,
 // with their quads interleaved, so that a warp's next quads are one cache line.
 
 constexpr int kQuad = 4;
 constexpr int kSlice = 8;
-constexpr int kGatherThreads = 256;
-constexpr int kStagedThreads = 1024;
+constexpr int kGatherThreads = 1024;  // at most
 
 struct Neuron {
   int index;
@@ -104,11 +105,11 @@ __device__ inline void gather_tiles(const Vector* __restrict__ in, Vector* __res
       }
     }
     if (live) mark_live<kWarp>(&live[tile], alive);
-    if (kStaged) __syncthreads();  // the tile may be overwritten
+    __syncthreads();  // the warps are in step, and a staged tile may be overwritten
   }
 }
 
-KERNEL void __launch_bounds__(kGatherThreads, 4)
+KERNEL void __launch_bounds__(kGatherThreads, 1)
     gather(const Vector* __restrict__ in, Vector* __restrict__ out, int in_width, int out_width,
            const Roster* __restrict__ roster, unsigned* live, Real lo, Real hi, int neuron_count,
            const Neuron* __restrict__ neurons, const Quad<int>* __restrict__ sources,
@@ -117,7 +118,7 @@ KERNEL void __launch_bounds__(kGatherThreads, 4)
 }
 
 // Needs a line of dynamic shared memory for each source.
-KERNEL void __launch_bounds__(kStagedThreads, 1)
+KERNEL void __launch_bounds__(kGatherThreads, 1)
     gather_staged(const Vector* __restrict__ in, Vector* __restrict__ out, int in_width, int out_width,
                   const Roster* __restrict__ roster, unsigned* live, Real lo, Real hi, int neuron_count,
                   const Neuron* __restrict__ neurons, const Quad<int>* __restrict__ sources,

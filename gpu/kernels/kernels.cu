@@ -11,4 +11,7 @@
 #include "gather.cuh"
 #include "pack.cuh"
 #include "rows.cuh"
+#include "sparse.cuh"
 #include "steps.cuh"
+
+#include "best.cuh"

@@ -24,7 +24,7 @@ KERNEL void __launch_bounds__(kRowThreads)
       if (neuron < unsigned(width)) {
         to[neuron * kTileRows] = value[e];
       } else {
-        roster->stray = 1;
+        atomicOr(&roster->stray, 1);
       }
     }
   }

@@ -51,13 +51,30 @@ KERNEL void __launch_bounds__(kFinishThreads)
 constexpr int kPartials = 4;
 constexpr int kTileThreads = kPartials * kTileRows;
 
+constexpr int kInFlight = 16;  // loads of a thread, since a block has few threads to hide their latency
+
+// Calls visit(i, tile[i]) for each of this thread's numbers in turn, which visit may overwrite.
+template <int kLoads = kInFlight, typename Visit>
+__device__ inline void visit_own(const Real* tile, int size, Visit visit) {
+  int i = threadIdx.x;
+#pragma unroll 1
+  for (; i + (kLoads - 1) * kTileThreads < size; i += kLoads * kTileThreads) {
+    Real x[kLoads];
+#pragma unroll
+    for (int k = 0; k < kLoads; k++) x[k] = tile[i + k * kTileThreads];
+#pragma unroll
+    for (int k = 0; k < kLoads; k++) visit(i + k * kTileThreads, x[k]);
+  }
+#pragma unroll 1
+  for (; i < size; i += kTileThreads) visit(i, tile[i]);
+}
+
 // Returns the result for this thread's row. The whole block calls it.
 template <typename Step, typename Join>
 __device__ inline Real reduce_row(const Real* tile, int size, Real start, Step step, Join join) {
   __shared__ Real partials[kTileThreads];
   Real y = start;
-#pragma unroll 4
-  for (int i = threadIdx.x; i < size; i += kTileThreads) y = step(tile[i], y);
+  visit_own(tile, size, [&](int, Real x) { y = step(x, y); });
   partials[threadIdx.x] = y;
   __syncthreads();
   const Real* row = partials + threadIdx.x % kTileRows;
@@ -78,8 +95,7 @@ KERNEL void __launch_bounds__(kTileThreads)
     auto sum_squares = [=](Real x, Real y) { return formula::SumSquares(x, y, mean); };
     const Real squares = reduce_row(from, size, 0, sum_squares, sum);
     const Real scale = 1 / sqrt(squares / width + epsilon) + squares * 0;  // a NaN if they overflowed
-#pragma unroll 4
-    for (int i = threadIdx.x; i < size; i += kTileThreads) to[i] = formula::Standardize(from[i], mean, scale);
+    visit_own(from, size, [&](int i, Real x) { to[i] = formula::Standardize(x, mean, scale); });
   }
 }
 
@@ -95,11 +111,11 @@ KERNEL void __launch_bounds__(kTileThreads)
     auto sum_exp = [=](Real x, Real y) { return formula::SumExp(x, y, greatest); };
     const Real total = reduce_row(x, size, 0, sum_exp, sum), log_total = formula::Log(total);
     unsigned alive = 0;
-#pragma unroll 1
-    for (int i = threadIdx.x; i < size; i += kTileThreads) {
-      x[i] = kind == kProbabilities ? formula::Softmax(x[i], greatest, total)
-                                    : formula::LogSoftmax(x[i], greatest, log_total);
-      alive |= x[i] != 0;
+    auto store = [&](int i, Real y) { x[i] = y, alive |= y != 0; };
+    if (kind == kProbabilities) {
+      visit_own(x, size, [&](int i, Real z) { store(i, formula::Softmax(z, greatest, total)); });
+    } else {
+      visit_own(x, size, [&](int i, Real z) { store(i, formula::LogSoftmax(z, greatest, log_total)); });
     }
     if (live) mark_live<kWarp>(&live[tile], alive << threadIdx.x % kTileRows);
   }

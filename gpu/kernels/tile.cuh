@@ -34,20 +34,33 @@ __device__ inline size_t row_offset(int row, int width) {
   return size_t(row / kTileRows) * width * kTileRows + row % kTileRows;
 }
 
+// A tile has at most 4 GiB, so an offset within it takes 32 bits.
+__device__ inline unsigned line_offset(unsigned neuron) { return neuron * unsigned(kLineVectors * sizeof(Vector)); }
+
+__device__ inline const Vector& at_offset(const Vector* lines, unsigned bytes) {
+  return *reinterpret_cast<const Vector*>(reinterpret_cast<const char*>(lines) + bytes);
+}
+
+__device__ inline Vector& at_offset(Vector* lines, unsigned bytes) {
+  return *reinterpret_cast<Vector*>(reinterpret_cast<char*>(lines) + bytes);
+}
+
 __device__ inline void accumulate(Vector& sum, Real weight, const Vector& x) {
 #pragma unroll
   for (int r = 0; r < kVectorRows; r++) sum.at[r] = fma(weight, x.at[r], sum.at[r]);
 }
 
 // Adds the bias and clamps. It compares, since min and max would lose a NaN.
+__device__ inline Real activate(Real sum, Real bias, Real lo, Real hi) {
+  Real x = sum + bias;
+  if (x < lo) x = lo;
+  if (x > hi) x = hi;
+  return x;
+}
+
 __device__ inline Vector activate(Vector sum, Real bias, Real lo, Real hi) {
 #pragma unroll
-  for (int r = 0; r < kVectorRows; r++) {
-    Real x = sum.at[r] + bias;
-    if (x < lo) x = lo;
-    if (x > hi) x = hi;
-    sum.at[r] = x;
-  }
+  for (int r = 0; r < kVectorRows; r++) sum.at[r] = activate(sum.at[r], bias, lo, hi);
   return sum;
 }
 

@@ -57,7 +57,13 @@ type Info struct {
 	Depth int
 	// TileRows is the number of rows that cost no more than one row does.
 	TileRows int
+	// MostBest is the greatest [Job.Top] that the device takes.
+	MostBest int
 }
+
+// FindsBest reports whether a job whose rows end with a width may have the given [Job.Top].
+// More than half of the classes would take more bytes than the rows themselves.
+func (i Info) FindsBest(top, width int) bool { return 0 < top && top <= min(i.MostBest, width/2) }
 
 // A Job is rows to be run through loaded layers First up to End, of which there
 // is at least one. They hold only whole residual blocks.
@@ -75,6 +81,9 @@ type Job[T sparse.Float] struct {
 	Out *Rows[T]
 	// IDsOnly leaves Out.Values empty, and fills Out.Overflowed instead.
 	IDsOnly bool
+	// Top, with IDsOnly, also fills Out.Best with so many classes of each row, as package
+	// topk would. It must be zero unless [Info.FindsBest].
+	Top int
 }
 
 // Rows are activations in host memory, with an ID for each row.
@@ -87,6 +96,8 @@ type Rows[T sparse.Float] struct {
 	Values []T
 	// Overflowed lists the IDs of finished rows that hold an infinity or a NaN, in ascending order.
 	Overflowed []int
+	// Best has the best classes of finished rows.
+	Best sparse.Best[T]
 }
 
 // Row returns dense row i.

@@ -1,7 +1,7 @@
 #include <cuda.h>
 #include <stdint.h>
 
-#define MILLRACE_MOST_ARGUMENTS 12
+#define MILLRACE_MOST_ARGUMENTS 16
 
 // A kernel on a grid of one dimension. Each argument is in the low bytes of a word, and
 // the driver reads as many as the kernel takes.

@@ -87,6 +87,9 @@ func (l *Link[T]) Pass(idsOnly bool, parts ...stage.Rows[T]) error {
 	job, slots := l.Send(parts...)
 	var read []stage.Slot
 	job.IDsOnly, slots.Read = idsOnly, func(s stage.Slot) error { read = append(read, s); return nil }
+	if top := 2; idsOnly && l.Device.Info().FindsBest(top, l.layers[job.End-1].Out) {
+		job.Top = top
+	}
 	if _, err := l.linker().RunLinked(l.Context(), job, slots); err != nil {
 		return err
 	}

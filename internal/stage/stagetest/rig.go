@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-hpc/millrace/internal/kernel/topk"
 	"github.com/millrace-hpc/millrace/internal/program"
 	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/internal/raw"
@@ -180,7 +181,7 @@ func (r *Rig[T]) compare(job stage.Job[T]) error {
 	}
 	if job.IDsOnly {
 		want.FindOverflowed()
-		want.Values = nil
+		want.Best, want.Values = topk.Find(want.Values, want.Width, job.Top), nil
 	}
 	switch {
 	case !slices.Equal(got.Overflowed, want.Overflowed):
@@ -191,6 +192,10 @@ func (r *Rig[T]) compare(job stage.Job[T]) error {
 		return fmt.Errorf("the output is %d wide, want %d", got.Width, want.Width)
 	case !slices.Equal(got.IDs, want.IDs):
 		return fmt.Errorf("the output's %d IDs differ from the %d wanted", len(got.IDs), len(want.IDs))
+	case !slices.Equal(got.Best.Classes, want.Best.Classes):
+		return fmt.Errorf("the best classes are %v, want %v", got.Best.Classes, want.Best.Classes)
+	case !slices.EqualFunc(got.Best.Scores, want.Best.Scores, func(a, b T) bool { return r.same(float64(a), float64(b)) }):
+		return fmt.Errorf("the best scores are %v, want %v", got.Best.Scores, want.Best.Scores)
 	case len(got.Values) != len(want.Values):
 		return fmt.Errorf("the output has %d values, want %d", len(got.Values), len(want.Values))
 	}

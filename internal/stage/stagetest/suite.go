@@ -42,6 +42,7 @@ func Run[T sparse.Float](t *testing.T, open func(t *testing.T) stage.Device[T], 
 		{"LateDrop", lateDrop[T]},
 		{"FaintRows", faintRows[T]},
 		{"NotFinite", notFinite[T]},
+		{"BestClasses", bestClasses[T]},
 		{"ReusedOut", reusedOut[T]},
 		{"LargeJob", largeJob[T]},
 		{"ConcurrentJobs", concurrentJobs[T]},
@@ -237,6 +238,24 @@ func notFinite[T sparse.Float](r *Rig[T]) {
 			r.Check(job)
 		}
 		require.NotEmpty(r, job.Out.Overflowed)
+	}
+}
+
+// bestClasses has ties at zero and at a cap, rows that die, infinities and NaNs.
+func bestClasses[T sparse.Float](r *Rig[T]) {
+	for i, l := range []*sparse.Layer{r.fading(1)[0], r.Layer(mixedWidth, Group{2, 1, 3}), r.Layer(mixedWidth, Group{90, 1, 3})} {
+		l.Cap, l.Linear = float64(i%2), i == 2
+		r.Load(i, l)
+		rows := r.Dense(150, mixedWidth)
+		rows.Row(3)[0], rows.Row(4)[1], rows.Row(5)[2] = T(math.Inf(1)), T(math.Inf(-1)), T(math.NaN())
+		copy(rows.Row(6), slices.Repeat([]T{T(math.NaN())}, mixedWidth))
+		job := r.Job(i, i+1, rows)
+		job.IDsOnly = true
+		for _, job.Top = range []int{1, 5, 22, 32} {
+			if r.Device.Info().FindsBest(job.Top, l.Out) {
+				r.Check(job)
+			}
+		}
 	}
 }
 

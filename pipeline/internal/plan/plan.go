@@ -16,6 +16,8 @@ type Plan struct {
 	// Batch is the number of input rows in a batch. InFlight is the most batches that
 	// one copy of the pipeline has in flight.
 	Batch, InFlight int
+	// JobRows is the most rows that a job is expected to have: a batch, or all the inputs if they are fewer.
+	JobRows int
 	// QueuedBatches is how many batches may wait at either end of a stage.
 	QueuedBatches int
 	// Threads and Memory are indexed like Spans. They give each rank's number of compute
@@ -69,6 +71,7 @@ func Make(layers []Layer, ranks []Rank, s Sample, counts []LiveCount, o Options)
 	if p == nil {
 		return Plan{}, pl.refusal()
 	}
+	p.JobRows = min(p.Batch, cmp.Or(s.Inputs, p.Batch))
 	return *p, nil
 }
 
