@@ -26,6 +26,7 @@ type bySource struct {
 	spans              int
 	// mostEntries is the non-zeros of an average row up to which that kernel is faster than tiles are.
 	mostEntries float64
+	timed       bool // and not only estimated
 }
 
 // addBySource appends a network's first layer again, for sparse inputs. It returns nil if the

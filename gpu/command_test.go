@@ -36,8 +36,13 @@ type (
 		Categories int
 		Stages     []struct {
 			Device, Handover string
-			LastLayer        int     `json:"last_layer"`
-			KernelSeconds    float64 `json:"kernel_seconds"`
+			Choices          []struct {
+				Kernel string
+				Layers int
+				Timed  bool
+			}
+			LastLayer     int     `json:"last_layer"`
+			KernelSeconds float64 `json:"kernel_seconds"`
 		}
 	}
 	transferReport struct {
@@ -164,6 +169,20 @@ func TestMixedRanksGiveTheCPUsBits(t *testing.T) {
 		require.NoError(t, err)
 		require.True(t, bytes.Equal(want, got), "the outputs differ")
 	})
+}
+
+func TestTheReportSaysWhatWasChosen(t *testing.T) {
+	args := generatedCase(t, 1024, 2, 10, "--ranks", "1")
+	slow := []string{"MILLRACE_STANDIN_SPEED=1", "MILLRACE_STANDIN_SLOW=gather_staged"}
+	r, _ := succeeds[inferReport](t, direct(t, line(slow, args...)))
+	last := r.Stages[0].Choices[len(r.Stages[0].Choices)-1]
+	require.Regexp(t, `^gather \(\d+ threads\)$`, last.Kernel)
+	require.True(t, last.Timed && last.Layers == 2, last)
+
+	args = slices.DeleteFunc(args, func(arg string) bool { return arg == "--json" })
+	out, err := direct(t, line(append(slow, "MILLRACE_GPU_DISABLE=tuning"), args...)).Output()
+	require.NoError(t, err)
+	require.Contains(t, string(out), "Rank 0 chose gather_staged for 2 of its 2 layers, by estimate.")
 }
 
 func TestPrunedNetwork(t *testing.T) {

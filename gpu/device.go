@@ -36,6 +36,7 @@ type device[T sparse.Float] struct {
 	name     string
 	kernels  kernels
 	disabled disabled
+	tuner    tuner
 
 	budget   int // bytes of device memory that this rank may hold, besides an outlet
 	resident int // how many of them layers hold; the executors split the rest
@@ -77,6 +78,7 @@ func open[T sparse.Float](id ID, options Options, budget int) (stage.Device[T], 
 	if d.disabled, err = readDisabled(); err != nil {
 		return nil, err
 	}
+	d.tuner = tuner{opened: time.Now(), fastest: map[shape]variant{}}
 	if options.Ranks > 1 {
 		d.name += fmt.Sprintf(", shared by %d ranks", options.Ranks)
 	}

@@ -31,11 +31,9 @@ type layer struct {
 }
 
 // Load implements [stage.Device].
-func (d *device[T]) Load(index int, from *layout.Layer) error {
-	return d.load(index, from, func(_ *driver.Calls, m *layout.Matrix) variant { return d.variants(m)[0] })
-}
+func (d *device[T]) Load(index int, from *layout.Layer) error { return d.load(index, from, d.choose) }
 
-func (d *device[T]) load(index int, from *layout.Layer, choose func(*driver.Calls, *layout.Matrix) variant) error {
+func (d *device[T]) load(index int, from *layout.Layer, choose func(*driver.Calls, *layout.Matrix) choice) error {
 	if err := cmp.Or(d.checkOpen(), stage.CheckLayer(from)); err != nil {
 		return err
 	}

@@ -3,6 +3,9 @@
 package gpu
 
 import (
+	"fmt"
+	"slices"
+
 	"github.com/millrace-hpc/millrace/gpu/internal/driver"
 	"github.com/millrace-hpc/millrace/internal/stage"
 )
@@ -11,13 +14,16 @@ var _ stage.Preparer = (*device[float32])(nil)
 
 // Prepare implements [stage.Preparer]. It allocates each executor's buffers, which fixes
 // every address in the launches, and then makes their graphs.
-func (d *device[T]) Prepare(o stage.Outlook) error {
+func (d *device[T]) Prepare(o stage.Outlook) ([]stage.Choice, error) {
 	r, err := d.schedule(o.First, o.End, o.DropFrom)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	tiles := min(ceilDiv(max(o.Rows, 1), tileRows[T]()), r.tiles)
-	return d.context.Do(func(c *driver.Calls) {
+	err = d.context.Do(func(c *driver.Calls) {
+		if first := r.layers[0]; first.Weights().bySource != nil && first.resident != 0 {
+			d.tune(c, func(e *executor[T]) { d.timeSparseRows(c, e, &r) })
+		}
 		for _, e := range d.executors {
 			c.Drain(e.stream)
 			e.reserve(c, tileNeeds[T](tiles, r.widest, r.slot, r.buffers), r.limit)
@@ -34,4 +40,26 @@ func (d *device[T]) Prepare(o stage.Outlook) error {
 			e.pending = e.pending[:0]
 		}
 	})
+	return r.choices(), err
+}
+
+// choices counts the layers that have each variant, in the order in which they first appear.
+func (r *schedule) choices() (all []stage.Choice) {
+	count := func(kernel string, timed bool) {
+		i := slices.IndexFunc(all, func(c stage.Choice) bool { return c.Kernel == kernel && c.Timed == timed })
+		if i < 0 {
+			i, all = len(all), append(all, stage.Choice{Kernel: kernel, Timed: timed})
+		}
+		all[i].Layers++
+	}
+	for _, s := range r.layers {
+		p := s.Weights()
+		if b := p.bySource; b != nil {
+			count(fmt.Sprintf("sparse_rows (up to %d non-zeros a row)", int(min(b.mostEntries, float64(s.In)))), b.timed)
+		}
+		if p.variant != "" {
+			count(string(p.variant), p.timed)
+		}
+	}
+	return all
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
-var everyVariant = []variant{padded, staged, wideGather}
+var everyVariant = []variant{padded, staged, wideGather, narrowGather}
 
 // A forced device computes every product with one variant, where that can be done at all.
 type forced[T sparse.Float] struct {
@@ -25,11 +25,11 @@ type forced[T sparse.Float] struct {
 }
 
 func (f forced[T]) Load(index int, l *layout.Layer) error {
-	return f.load(index, l, func(_ *driver.Calls, m *layout.Matrix) variant {
+	return f.load(index, l, func(_ *driver.Calls, m *layout.Matrix) choice {
 		if len(m.Rest) == 0 || f.variant == staged && m.In*lineBytes > f.context.SharedBytes {
-			return f.variants(m)[0]
+			return choice{variant: f.variants(m)[0]}
 		}
-		return f.variant
+		return choice{variant: f.variant}
 	})
 }
 
@@ -70,6 +70,7 @@ func productVariants[T sparse.Float](t *testing.T) {
 }
 
 func TestDenseLayersArePadded(t *testing.T) {
+	t.Setenv(disableVariable, "tuning")
 	r, d := newRig(t, Options{}, 0)
 	for i, c := range []struct {
 		in, sources int
@@ -132,7 +133,8 @@ func TestAPreparedDeviceStartsWithGraphs(t *testing.T) {
 	for i := range layers {
 		r.Load(i, smallLayer(r))
 	}
-	require.NoError(t, d.Prepare(stage.Outlook{End: layers, Rows: 100}))
+	_, err := d.Prepare(stage.Outlook{End: layers, Rows: 100})
+	require.NoError(t, err)
 	for _, rows := range []int{100, 70, 3} {
 		require.Equal(t, 2*depth, d.graphs(), "a job that can't use a graph destroys it")
 		r.Check(r.Job(0, layers, r.Dense(rows, 64)))

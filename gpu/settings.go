@@ -12,7 +12,7 @@ import (
 // them is at fault on some machine, or what it gains.
 const disableVariable = "MILLRACE_GPU_DISABLE"
 
-type disabled struct{ handover, graphs, pinning bool }
+type disabled struct{ handover, graphs, pinning, tuning bool }
 
 func readDisabled() (d disabled, err error) {
 	for word := range strings.FieldsFuncSeq(os.Getenv(disableVariable), func(r rune) bool { return r == ',' || r == ' ' }) {
@@ -23,8 +23,10 @@ func readDisabled() (d disabled, err error) {
 			d.graphs = true
 		case "pinning":
 			d.pinning = true
+		case "tuning":
+			d.tuning = true
 		default:
-			return d, fmt.Errorf("%s names %q, but there are only handover, graphs and pinning", disableVariable, word)
+			return d, fmt.Errorf("%s names %q, but there are only handover, graphs, pinning and tuning", disableVariable, word)
 		}
 	}
 	return d, nil

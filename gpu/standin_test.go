@@ -38,7 +38,7 @@ const checked = "MILLRACE_STANDIN_CHECK=yes"
 
 // The order of threads doesn't matter to the checker, so this run also covers the reverse order.
 func TestNoAccessRacesOrOverruns(t *testing.T) {
-	out, err := rerun(t, "plain", "TestConformance|TestLayersStream|TestResidual|TestJobsLarger|TestGather|TestProduct|TestSparseRows|TestSlices|TestSpoilt|TestPinned|TestLinks$",
+	out, err := rerun(t, "plain", "TestConformance|TestLayersStream|TestResidual|TestJobsLarger|TestGather|TestProduct|TestSparseRows|TestTheFastest|TestSlices|TestSpoilt|TestPinned|TestLinks$",
 		checked, "MILLRACE_STANDIN_ORDER=reverse")
 	require.NoError(t, err, out)
 	require.Contains(t, out, "--- PASS: TestConformance/float64/Patterns")

@@ -58,16 +58,11 @@ func (e *executor[T]) upload(c *driver.Calls, r *schedule, p *piece, need needs)
 		}
 
 		w := window{first: first / tileRows[T](), tiles: ceilDiv(rows, tileRows[T]()), roster: e.arg(sliceRoster)}
-		tiles, in := e.at(w, front, width), csr{uint64(rows), uint64(start) + uint64(8*first), uint64(indices), uint64(values)}
 		c.Fill(e.stream, e.buffers[sliceRoster], uint32(rows), 4)
-		switch {
-		case len(p.start) == 0:
-			e.add(e.kernels.toTiles, w.tiles*ceilDiv(width, warpThreads), uint64(values)+uint64(lo*size), tiles, uint64(width), w.roster)
-		case skipsTiles:
-			w.sparse = &in
-		default:
-			c.Fill(e.stream, driver.Pointer(tiles), 0, w.tiles*width*lineBytes)
-			e.add(e.kernels.scatter, ceilDiv(rows, rowThreads/warpThreads), tiles, uint64(width), in.rows, in.start, in.indices, in.values, e.arg(roster))
+		if len(p.start) == 0 {
+			e.add(e.kernels.toTiles, w.tiles*ceilDiv(width, warpThreads), uint64(values)+uint64(lo*size), e.at(w, front, width), uint64(width), w.roster)
+		} else {
+			w = e.addSparse(c, w, csr{uint64(rows), uint64(start) + uint64(8*first), uint64(indices), uint64(values)}, width, skipsTiles)
 		}
 		for i := range leadIn {
 			e.addLayer(w, &leadIn[i], leadIn[i].resident)
@@ -77,4 +72,16 @@ func (e *executor[T]) upload(c *driver.Calls, r *schedule, p *piece, need needs)
 		first = end
 	}
 	return len(leadIn)
+}
+
+// addSparse returns the window from which the first layer takes sparse rows: as they are, or from tiles in the front buffer.
+func (e *executor[T]) addSparse(c *driver.Calls, w window, in csr, width int, skipsTiles bool) window {
+	if skipsTiles {
+		w.sparse = &in
+		return w
+	}
+	tiles := e.at(w, front, width)
+	c.Fill(e.stream, driver.Pointer(tiles), 0, w.tiles*width*lineBytes)
+	e.add(e.kernels.scatter, ceilDiv(int(in.rows), rowThreads/warpThreads), tiles, uint64(width), in.rows, in.start, in.indices, in.values, e.arg(roster))
+	return w
 }

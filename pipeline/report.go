@@ -43,6 +43,8 @@ type Stage struct {
 	Rank, Copy   int
 	Host, Device string
 	Kernels      []string
+	// Choices says what a GPU took for the layers that more than one of its kernels could serve.
+	Choices []Choice
 	// Rounding is empty for the assembly and CUDA kernels, which all give the same
 	// bits. Otherwise it names the device's arithmetic, such as "portable amd64".
 	Rounding string
@@ -57,6 +59,14 @@ type Stage struct {
 	Busy, Kernel time.Duration
 	// Memory is the most host memory that the plan expects the rank to hold, in bytes.
 	Memory int64
+}
+
+// A Choice is a GPU's kernel, and how many of a stage's layers use it.
+type Choice struct {
+	Kernel string
+	Layers int
+	// Timed says that it was the fastest in a trial on the device, and not only by estimate.
+	Timed bool
 }
 
 // Report covers every batch whose output has been yielded.
@@ -100,10 +110,14 @@ func (w *worker[T]) report() Report {
 			kernels = append(kernels, l.Kernels...)
 		}
 		slices.Sort(kernels)
+		var choices []Choice
+		for _, c := range w.outcomes[rank].Choices {
+			choices = append(choices, Choice(c))
+		}
 		r.Stages = append(r.Stages, Stage{
 			Rank: rank, Copy: rank / w.plan.Stages, Host: w.ranks[rank].Host.Name, Device: w.outcomes[rank].Device, Rounding: w.ranks[rank].Rounding,
 			Kernels: slices.Clip(slices.Compact(kernels)), First: s.First, End: s.End, Memory: w.plan.Memory[rank],
-			Handover: w.outcomes[rank].Handover,
+			Handover: w.outcomes[rank].Handover, Choices: slices.Clip(choices),
 		})
 	}
 	return r

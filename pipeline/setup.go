@@ -30,6 +30,7 @@ type worker[T sparse.Float] struct {
 	timing   timingRole
 	// needsHost, if not empty, is why this rank can't hand over straight to the next one's device.
 	needsHost string
+	choices   []stage.Choice
 
 	// Only rank 0 has these. All but the last have an entry for each rank.
 	ranks    []plan.Rank
@@ -239,13 +240,14 @@ func (w *worker[T]) openLinks(ctx context.Context) (err error) {
 }
 
 // prepareDevice tells the device what jobs will come, so that the first is as fast as the rest.
-func (w *worker[T]) prepareDevice(context.Context) error {
+func (w *worker[T]) prepareDevice(context.Context) (err error) {
 	layers := w.plan.SpanOf(w.group.Rank())
 	preparer, ok := w.device.(stage.Preparer)
 	if !ok || layers.Empty() {
 		return nil
 	}
-	return preparer.Prepare(stage.Outlook{First: layers.First, End: layers.End, DropFrom: w.dropFrom, Rows: w.plan.JobRows})
+	w.choices, err = preparer.Prepare(stage.Outlook{First: layers.First, End: layers.End, DropFrom: w.dropFrom, Rows: w.plan.JobRows})
+	return err
 }
 
 // An outcome is what a rank tells rank 0 once it is set up, for the report.
@@ -253,13 +255,14 @@ type outcome struct {
 	// Device is its name now, which gives the threads that the plan has left it.
 	Device  string
 	Reading time.Duration
+	Choices []stage.Choice
 	// Handover is as in [Stage], and WhyHost is the WhyNot of [ranks.Links].
 	Handover, WhyHost string
 }
 
 // ready waits until every rank is set up.
 func (w *worker[T]) ready(ctx context.Context) error {
-	mine := outcome{Device: w.device.Info().Name, Reading: w.reading, Handover: "host", WhyHost: w.links.WhyNot}
+	mine := outcome{Device: w.device.Info().Name, Reading: w.reading, Choices: w.choices, Handover: "host", WhyHost: w.links.WhyNot}
 	if w.links.Sending {
 		mine.Handover = "device"
 	}

@@ -22,6 +22,7 @@ func printStages(w io.Writer, r *job.Report) {
 			fmt.Fprintf(w, "%d\t%d\t%d-%d\t%d\t%.0f%%\t%s\t%s\t%s\t%s\n", s.Rank, s.Copy, s.FirstLayer, s.LastLayer,
 				s.LiveRows, busyPercent(r, s), strings.Join(s.Kernels, ", "), s.Device, bytesize.Format(s.MemoryBytes), s.Host)
 		}
+		printChoices(w, r.Stages)
 	} else {
 		printStageSummary(w, r)
 	}
@@ -32,6 +33,21 @@ func printStages(w io.Writer, r *job.Report) {
 	}
 	if r.FasterStages != nil {
 		fmt.Fprintf(w, "By the plan's model, --stages %d would load and infer %.2f times as fast; --stages auto takes it.\n", *r.FasterStages, *r.PredictedSpeedup)
+	}
+}
+
+// printChoices says which kernels each GPU took, where it had a choice.
+func printChoices(w io.Writer, stages []job.Stage) {
+	gap := "\n"
+	for _, s := range stages {
+		for _, c := range s.Choices {
+			how := "estimate"
+			if c.Timed {
+				how = "timing"
+			}
+			fmt.Fprintf(w, "%sRank %d chose %s for %d of its %d layers, by %s.\n", gap, s.Rank, c.Kernel, c.Layers, s.LastLayer-s.FirstLayer+1, how)
+			gap = ""
+		}
 	}
 }
 

@@ -36,6 +36,7 @@ struct CUctx_st {
   bool checked = false;  // kernels' accesses to memory are
   bool idle = false;  // copies and kernels are skipped
   double speed = 0;   // of the virtual clock, or 0 if events read the real one
+  std::string slow;   // kernels that take a hundred times as long on it, between commas
   std::string log_path, log;
   std::string failing_call;  // a prefix of the names of the calls to count
   long calls_to_failure = 0;

@@ -71,6 +71,7 @@ void create(CUctx_st& c) {
   c.checked = check == "yes";
   std::istringstream speed(setting("MILLRACE_STANDIN_SPEED", "0"));
   if (!(speed >> c.speed) || !speed.eof() || c.speed < 0) die("MILLRACE_STANDIN_SPEED must be a number such as 1 or 0.5");
+  c.slow = "," + setting("MILLRACE_STANDIN_SLOW", "") + ",";
   c.log_path = setting("MILLRACE_STANDIN_LOG", "");
 
   std::istringstream fault(setting("MILLRACE_STANDIN_FAIL", "cu:0"));
@@ -468,5 +469,6 @@ TimedWork standin::prepare(const CUctx_st& c, const CUDA_KERNEL_NODE_PARAMS& p) 
   Launch launch{f->name, f->kernel, p.gridDimX, p.blockDimX, p.sharedMemBytes};
   void** argument = p.kernelParams;
   for (const size_t bytes : f->kernel->parameter_bytes) memcpy(&launch.arguments.emplace_back(), *argument++, bytes);
-  return [launch, &c] { return run_grid(launch, c.reversed, c.checked ? &c.memory : nullptr) / kWorkRate; };
+  const double rate = c.slow.find("," + f->name + ",") == c.slow.npos ? kWorkRate : kWorkRate / 100;
+  return [launch, rate, &c] { return run_grid(launch, c.reversed, c.checked ? &c.memory : nullptr) / rate; };
 }

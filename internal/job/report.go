@@ -82,6 +82,14 @@ type Stage struct {
 	KernelSeconds float64  `json:"kernel_seconds"`
 	MemoryBytes   int64    `json:"memory_bytes"`
 	Handover      string   `json:"handover"`
+	Choices       []Choice `json:"choices,omitempty"`
+}
+
+// A Choice is a [pipeline.Choice].
+type Choice struct {
+	Kernel string `json:"kernel"`
+	Layers int    `json:"layers"`
+	Timed  bool   `json:"timed"`
 }
 
 func newReport[T sparse.Float](opened pipeline.Report, run timedRun, inputs int, load, prepare time.Duration) *Report {
@@ -101,10 +109,14 @@ func newReport[T sparse.Float](opened pipeline.Report, run timedRun, inputs int,
 		r.Cap = &opened.Cap
 	}
 	for _, s := range run.stages {
+		var choices []Choice
+		for _, c := range s.Choices {
+			choices = append(choices, Choice(c))
+		}
 		r.Stages = append(r.Stages, Stage{
 			Rank: s.Rank, Host: s.Host, Copy: s.Copy, Device: s.Device, Kernels: s.Kernels,
 			FirstLayer: s.First + 1, LastLayer: s.End, LiveRows: s.Rows,
-			BusySeconds: s.Busy.Seconds(), KernelSeconds: s.Kernel.Seconds(), MemoryBytes: s.Memory, Handover: s.Handover,
+			BusySeconds: s.Busy.Seconds(), KernelSeconds: s.Kernel.Seconds(), MemoryBytes: s.Memory, Handover: s.Handover, Choices: choices,
 		})
 	}
 	return r

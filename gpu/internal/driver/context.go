@@ -22,9 +22,10 @@ type Context struct {
 	Device
 	// SharedBytes is the most shared memory that a block may have.
 	SharedBytes int
+	// Processors counts the streaming multiprocessors.
+	Processors int
 
-	processors int // streaming multiprocessors
-	primary    cu.CUContext
+	primary cu.CUContext
 }
 
 // maxSharedOptIn is CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN.
@@ -35,7 +36,7 @@ func (d Device) Retain() (*Context, error) {
 	var c Calls
 	x := &Context{
 		Device:      d,
-		processors:  c.attribute(d, cu.MultiprocessorCount),
+		Processors:  c.attribute(d, cu.MultiprocessorCount),
 		SharedBytes: c.attribute(d, maxSharedOptIn),
 		primary:     get(&c, "cuDevicePrimaryCtxRetain", d.handle.RetainPrimaryCtx),
 	}

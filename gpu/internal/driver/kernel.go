@@ -47,7 +47,7 @@ func (c *Calls) Kernel(m Module, name string, threads, sharedBytes int) Kernel {
 			return check(C.cuFuncSetAttribute(functionHandle(k.function), C.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, C.int(c.context.SharedBytes)))
 		})
 	}
-	k.wave = c.context.processors * get(c, "cuOccupancyMaxActiveBlocksPerMultiprocessor", func() (int, error) {
+	k.wave = c.context.Processors * get(c, "cuOccupancyMaxActiveBlocksPerMultiprocessor", func() (int, error) {
 		return k.function.MaxActiveBlocksPerMultiProcessor(threads, int64(sharedBytes))
 	})
 	return k
