@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -212,8 +213,13 @@ func TestWithoutADevice(t *testing.T) {
 	// The loader stops at this empty file, even on a machine that has a driver.
 	broken := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(broken, "libcuda.so.1"), nil, 0o644))
+	stub := t.TempDir()
+	compile := direct(t, []string{"cc", "-shared", "-xc", "-", "-o", filepath.Join(stub, "libcuda.so.1")})
+	compile.Stdin = strings.NewReader("int cuInit(unsigned flags) { return 34; }")
+	require.NoError(t, compile.Run())
 	args := randomCase(t)
 	for setting, why := range map[string]string{
+		"LD_LIBRARY_PATH=" + stub:   "no CUDA driver: libcuda.so.1 is the toolkit's stub",
 		"LD_LIBRARY_PATH=" + broken: "no CUDA driver: " + broken,
 		"CUDA_VISIBLE_DEVICES=":     "no CUDA device: cuInit: ",
 	} {

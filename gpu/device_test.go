@@ -28,10 +28,11 @@ func TestMain(m *testing.M) {
 		}
 		return
 	}
+	holdContext()
 	goleak.VerifyTestMain(m)
 }
 
-func firstDevice(t *testing.T) ID {
+func firstDevice(t testing.TB) ID {
 	t.Helper()
 	ids, err := Devices()
 	if err != nil {

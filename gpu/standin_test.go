@@ -23,6 +23,9 @@ import (
 	"github.com/millrace-hpc/millrace/internal/stage/stagetest"
 )
 
+// holdContext holds none, since the stand-in reads its settings and looks for leaks as contexts begin and end.
+func holdContext() {}
+
 // built returns the path of something that make put beside the plain stand-in.
 func built(name string) string { return filepath.Join(os.Getenv("LD_LIBRARY_PATH"), "..", name) }
 

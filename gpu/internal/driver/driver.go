@@ -42,6 +42,10 @@ var Devices = sync.OnceValues(func() ([]Device, error) {
 	if why := C.millrace_load_cuda(&initialized); why != nil {
 		return nil, fmt.Errorf("no CUDA driver: %s", C.GoString(why))
 	}
+	if initialized == C.CUDA_ERROR_STUB_LIBRARY { // which has no words for its own error
+		return nil, errors.New("no CUDA driver: libcuda.so.1 is the toolkit's stub, which is only for linking; " +
+			"take its folder, named stubs, off LD_LIBRARY_PATH, or install NVIDIA's driver")
+	}
 	if initialized != C.CUDA_SUCCESS {
 		return nil, fmt.Errorf("no CUDA device: cuInit: %w", status(initialized))
 	}
