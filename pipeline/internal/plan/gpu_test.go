@@ -97,7 +97,11 @@ func TestGPUsAreNotCutAtALoss(t *testing.T) {
 	}
 
 	p, _ := c.plan(t, gpuRanks(4, 1, throughHost), Options{Stages: 4})
-	require.Equal(t, []int{4, 1}, []int{p.Stages, p.FasterStages}, "a number that was asked for is kept")
+	require.Equal(t, []int{4, 0}, []int{p.Stages, p.FasterStages}, "a number that was asked for is kept, and so short a run gets no advice")
+	long := c
+	long.sample.Inputs *= 1000
+	p, _ = long.plan(t, gpuRanks(4, 1, throughHost), Options{Stages: 4})
+	require.Equal(t, []int{4, 1}, []int{p.Stages, p.FasterStages})
 
 	// Only the middle link is slow, so two pipelines of two stages avoid it.
 	ranks := gpuRanks(4, 1, direct)

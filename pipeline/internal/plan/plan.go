@@ -64,8 +64,8 @@ func Make(layers []Layer, ranks []Rank, s Sample, counts []LiveCount, o Options)
 		other := pl.fastest(p)
 		if other != p && o.Stages == 0 && pl.cutsGPUsAtALoss(p) {
 			p = pl.plan(other.Stages, exact)
-		} else if speedup := p.Forecast.Seconds() / other.Forecast.Seconds(); speedup >= minSpeedup {
-			p.FasterStages, p.Speedup = other.Stages, speedup
+		} else if now, then := p.Forecast.Seconds(), other.Forecast.Seconds(); now >= minSpeedup*then && (s.Inputs == 0 || now-then >= minSaving) {
+			p.FasterStages, p.Speedup = other.Stages, now/then
 		}
 	}
 	if p == nil {

@@ -6,6 +6,10 @@ import "slices"
 // advises it. The time model can't tell smaller differences.
 const minSpeedup = 1.05
 
+// minSaving is how many seconds it must also save a run of known length. In a shorter
+// run, the difference may come from noise in the timings alone.
+const minSaving = 1
+
 // fastest makes rough plans with other numbers of stages, and returns the fastest among them
 // and best, which may be nil. It tries every number up to tryAll, then roughly doubles the last
 // that fitted, and ends with the largest. The numbers in between change the time too little to
