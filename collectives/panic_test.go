@@ -1,8 +1,10 @@
 package collectives
 
 import (
+	"bytes"
 	"context"
 	"log/slog"
+	"runtime/debug"
 	"testing"
 	"time"
 
@@ -13,9 +15,15 @@ type panickingHandler struct{ slog.Handler }
 
 func (panickingHandler) Enabled(context.Context, slog.Level) bool { panic("planted") }
 
+// A panickingContext panics on the watcher's goroutine alone.
 type panickingContext struct{ context.Context }
 
-func (panickingContext) Deadline() (time.Time, bool) { panic("planted") }
+func (panickingContext) Deadline() (time.Time, bool) {
+	if bytes.Contains(debug.Stack(), []byte("(*Channel).watch")) {
+		panic("planted")
+	}
+	return time.Time{}, false
+}
 
 // TestPanics plants a panic on each kind of goroutine that a channel starts.
 func TestPanics(t *testing.T) {

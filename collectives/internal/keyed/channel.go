@@ -17,6 +17,7 @@ type Config struct {
 	// OnStall is called at most once for each call, on a goroutine of its own.
 	OnStall func(call CallInfo, waited time.Duration, why *Diagnosis)
 	// OnPark, if not nil, is called as a call parks to wait for another rank's call, and woken when it has woken.
+	// Both run under the channel's mutex.
 	OnPark func(ctx context.Context, peer int) (woken func())
 }
 

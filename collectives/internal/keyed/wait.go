@@ -32,12 +32,12 @@ func (c *Call) awaitLocked(peer int, ready func() bool) error {
 
 // parkLocked blocks until the call is signalled or its context ends.
 func (c *Call) parkLocked() {
-	ch, peer := c.ch, c.peer
+	ch := c.ch
+	if ch.config.OnPark != nil && c.peer != AnyRank && c.role == &noRole { // a call with a role may be answered in the background
+		defer ch.config.OnPark(c.ctx, c.peer)()
+	}
 	c.parked = true
 	ch.mu.Unlock()
-	if ch.config.OnPark != nil && peer != AnyRank && c.role == &noRole { // a call with a role may be answered in the background
-		defer ch.config.OnPark(c.ctx, peer)()
-	}
 	defer ch.poller.Unpark(ch.poller.Park())
 	select {
 	case <-c.wake:
