@@ -97,6 +97,11 @@ var programs = map[string]func(ctx context.Context, world *mpi.Comm) error{
 		time.Sleep(20 * time.Millisecond)
 		return errOf(mpi.Irecv(world, []int{0}, mpi.AnySource, 1))
 	},
+	"a send to itself left": func(_ context.Context, world *mpi.Comm) error {
+		go mpi.Send(world, []int{1}, world.Rank(), 0) //nolint:errcheck // it is abandoned
+		time.Sleep(20 * time.Millisecond)
+		return nil
+	},
 	"signals": func(_ context.Context, world *mpi.Comm) error {
 		for _, s := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGHUP} {
 			caught := make(chan os.Signal, 1)
@@ -216,6 +221,7 @@ func TestHowJobsEnd(t *testing.T) {
 			job{name: "a stopped rank 0", program: "rank 0 stopped", ranks: 3, status: anyFailure, once: []string{"the cause"}},
 			job{name: "a rank 0 that wakes", program: "rank 0 wakes", ranks: 3, status: anyFailure, once: []string{"the cause"}},
 			job{name: "receives left behind", program: "receives left", ranks: 2, clean: true},
+			job{name: "a send to itself left behind", program: "a send to itself left", ranks: 1, clean: true},
 			job{name: "signals", program: "signals", ranks: 2},
 		)
 	})

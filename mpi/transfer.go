@@ -20,7 +20,8 @@ type Status struct {
 func Send[T any](c *Comm, buf []T, dest, tag int) error {
 	t := transfer{call: "Send", verb: libmpi.Send, comm: c, peer: dest, tag: tag}
 	view(&t.buffer, buf)
-	if !t.bad && uint(dest) < uint(c.Size()) && !c.session.matchesC && uint(tag) <= uint(c.session.maxTag) && c.hold(t.call) == nil {
+	// MPICH holds a send to this rank itself until it is received, and nothing could end that wait.
+	if !t.bad && uint(dest) < uint(c.Size()) && dest != c.rank && !c.session.matchesC && uint(tag) <= uint(c.session.maxTag) && c.hold(t.call) == nil {
 		c.log.Use()
 		sent, err := progress.SendSmall(c.handle, t.bytes, dest, tag)
 		c.release()
