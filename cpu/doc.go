@@ -12,7 +12,7 @@
 // Where those are many, they are taken a strip at a time, which fits in L1.
 //
 // Every other operation of package program is one or more further passes over the
-// tile, with the formulas of package arith.
+// tile, with the formulas of package arith. Those that follow indices go a lane at a time.
 //
 // A thread takes one tile through all of its layers while the tile is in cache.
 // When rows die, the tile waits at that layer for the next one, and their live

@@ -5148,6 +5148,1877 @@ Greatest_1_done:
 	RET
 
 not_Greatest:
+	// Copy is x.
+	CMPQ R8, $0x0f
+	JNE  not_Copy
+
+Copy_4_slots:
+	CMPQ SI, $0x04
+	JL   Copy_4_done
+	XORQ R8, R8
+
+Copy_4_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSS constantsF32<>+0(SB), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVUPS      128(CX)(R8*1), Z2
+	VADDPS       Z1, Z2, Z2
+	VMOVUPS      256(CX)(R8*1), Z3
+	VADDPS       Z1, Z3, Z3
+	VMOVUPS      384(CX)(R8*1), Z4
+	VADDPS       Z1, Z4, Z1
+	VMOVUPS      Z0, (AX)(R8*1)
+	VMOVUPS      Z2, 128(AX)(R8*1)
+	VMOVUPS      Z3, 256(AX)(R8*1)
+	VMOVUPS      Z1, 384(AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Copy_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Copy_4_slots
+
+Copy_4_done:
+Copy_1_slots:
+	CMPQ SI, $0x01
+	JL   Copy_1_done
+	XORQ R8, R8
+
+Copy_1_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSS constantsF32<>+0(SB), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Copy_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Copy_1_slots
+
+Copy_1_done:
+	VZEROUPPER
+	RET
+
+not_Copy:
+	// Subtract is y - x.
+	CMPQ R8, $0x10
+	JNE  not_Subtract
+
+Subtract_4_slots:
+	CMPQ SI, $0x04
+	JL   Subtract_4_done
+	XORQ R8, R8
+
+Subtract_4_column:
+	VMOVUPS (AX)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VSUBPS  Z1, Z0, Z0
+	VMOVUPS 128(AX)(R8*1), Z1
+	VMOVUPS 128(CX)(R8*1), Z2
+	VSUBPS  Z2, Z1, Z1
+	VMOVUPS 256(AX)(R8*1), Z2
+	VMOVUPS 256(CX)(R8*1), Z3
+	VSUBPS  Z3, Z2, Z2
+	VMOVUPS 384(AX)(R8*1), Z3
+	VMOVUPS 384(CX)(R8*1), Z4
+	VSUBPS  Z4, Z3, Z3
+	VMOVUPS Z0, (AX)(R8*1)
+	VMOVUPS Z1, 128(AX)(R8*1)
+	VMOVUPS Z2, 256(AX)(R8*1)
+	VMOVUPS Z3, 384(AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      Subtract_4_column
+	ADDQ    $0x00000200, CX
+	ADDQ    $0x00000200, AX
+	SUBQ    $0x04, SI
+	JMP     Subtract_4_slots
+
+Subtract_4_done:
+Subtract_1_slots:
+	CMPQ SI, $0x01
+	JL   Subtract_1_done
+	XORQ R8, R8
+
+Subtract_1_column:
+	VMOVUPS (AX)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VSUBPS  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      Subtract_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     Subtract_1_slots
+
+Subtract_1_done:
+	VZEROUPPER
+	RET
+
+not_Subtract:
+	// Multiply is y·x.
+	CMPQ R8, $0x11
+	JNE  not_Multiply
+
+Multiply_4_slots:
+	CMPQ SI, $0x04
+	JL   Multiply_4_done
+	XORQ R8, R8
+
+Multiply_4_column:
+	VMOVUPS (AX)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS 128(AX)(R8*1), Z1
+	VMOVUPS 128(CX)(R8*1), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS 256(AX)(R8*1), Z2
+	VMOVUPS 256(CX)(R8*1), Z3
+	VMULPS  Z3, Z2, Z2
+	VMOVUPS 384(AX)(R8*1), Z3
+	VMOVUPS 384(CX)(R8*1), Z4
+	VMULPS  Z4, Z3, Z3
+	VMOVUPS Z0, (AX)(R8*1)
+	VMOVUPS Z1, 128(AX)(R8*1)
+	VMOVUPS Z2, 256(AX)(R8*1)
+	VMOVUPS Z3, 384(AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      Multiply_4_column
+	ADDQ    $0x00000200, CX
+	ADDQ    $0x00000200, AX
+	SUBQ    $0x04, SI
+	JMP     Multiply_4_slots
+
+Multiply_4_done:
+Multiply_1_slots:
+	CMPQ SI, $0x01
+	JL   Multiply_1_done
+	XORQ R8, R8
+
+Multiply_1_column:
+	VMOVUPS (AX)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      Multiply_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     Multiply_1_slots
+
+Multiply_1_done:
+	VZEROUPPER
+	RET
+
+not_Multiply:
+	// Divide is y/x.
+	CMPQ R8, $0x12
+	JNE  not_Divide
+
+Divide_4_slots:
+	CMPQ SI, $0x04
+	JL   Divide_4_done
+	XORQ R8, R8
+
+Divide_4_column:
+	VMOVUPS (AX)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VDIVPS  Z1, Z0, Z0
+	VMOVUPS 128(AX)(R8*1), Z1
+	VMOVUPS 128(CX)(R8*1), Z2
+	VDIVPS  Z2, Z1, Z1
+	VMOVUPS 256(AX)(R8*1), Z2
+	VMOVUPS 256(CX)(R8*1), Z3
+	VDIVPS  Z3, Z2, Z2
+	VMOVUPS 384(AX)(R8*1), Z3
+	VMOVUPS 384(CX)(R8*1), Z4
+	VDIVPS  Z4, Z3, Z3
+	VMOVUPS Z0, (AX)(R8*1)
+	VMOVUPS Z1, 128(AX)(R8*1)
+	VMOVUPS Z2, 256(AX)(R8*1)
+	VMOVUPS Z3, 384(AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      Divide_4_column
+	ADDQ    $0x00000200, CX
+	ADDQ    $0x00000200, AX
+	SUBQ    $0x04, SI
+	JMP     Divide_4_slots
+
+Divide_4_done:
+Divide_1_slots:
+	CMPQ SI, $0x01
+	JL   Divide_1_done
+	XORQ R8, R8
+
+Divide_1_column:
+	VMOVUPS (AX)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VDIVPS  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      Divide_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     Divide_1_slots
+
+Divide_1_done:
+	VZEROUPPER
+	RET
+
+not_Divide:
+	// Maximum is the greater of x and y, or a NaN if either is.
+	CMPQ R8, $0x13
+	JNE  not_Maximum
+
+Maximum_4_slots:
+	CMPQ SI, $0x04
+	JL   Maximum_4_done
+	XORQ R8, R8
+
+Maximum_4_column:
+	VMOVUPS   (CX)(R8*1), Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMAXPS    Z0, Z1, Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMOVUPS   (AX)(R8*1), Z7
+	VMOVUPS   (AX)(R8*1), Z8
+	VCMPPS    $0x00, Z7, Z1, K1
+	VBLENDMPS Z0, Z8, K1, Z2
+	VMOVUPS   128(CX)(R8*1), Z0
+	VMOVUPS   128(AX)(R8*1), Z1
+	VMAXPS    Z0, Z1, Z0
+	VMOVUPS   128(AX)(R8*1), Z1
+	VMOVUPS   128(AX)(R8*1), Z7
+	VMOVUPS   128(AX)(R8*1), Z8
+	VCMPPS    $0x00, Z7, Z1, K1
+	VBLENDMPS Z0, Z8, K1, Z3
+	VMOVUPS   256(CX)(R8*1), Z0
+	VMOVUPS   256(AX)(R8*1), Z1
+	VMAXPS    Z0, Z1, Z0
+	VMOVUPS   256(AX)(R8*1), Z1
+	VMOVUPS   256(AX)(R8*1), Z7
+	VMOVUPS   256(AX)(R8*1), Z8
+	VCMPPS    $0x00, Z7, Z1, K1
+	VBLENDMPS Z0, Z8, K1, Z4
+	VMOVUPS   384(CX)(R8*1), Z0
+	VMOVUPS   384(AX)(R8*1), Z1
+	VMAXPS    Z0, Z1, Z0
+	VMOVUPS   384(AX)(R8*1), Z1
+	VMOVUPS   384(AX)(R8*1), Z7
+	VMOVUPS   384(AX)(R8*1), Z8
+	VCMPPS    $0x00, Z7, Z1, K1
+	VBLENDMPS Z0, Z8, K1, Z5
+	VMOVUPS   Z2, (AX)(R8*1)
+	VMOVUPS   Z3, 128(AX)(R8*1)
+	VMOVUPS   Z4, 256(AX)(R8*1)
+	VMOVUPS   Z5, 384(AX)(R8*1)
+	ADDQ      $0x40, R8
+	CMPQ      R8, DI
+	JL        Maximum_4_column
+	ADDQ      $0x00000200, CX
+	ADDQ      $0x00000200, AX
+	SUBQ      $0x04, SI
+	JMP       Maximum_4_slots
+
+Maximum_4_done:
+Maximum_1_slots:
+	CMPQ SI, $0x01
+	JL   Maximum_1_done
+	XORQ R8, R8
+
+Maximum_1_column:
+	VMOVUPS   (CX)(R8*1), Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMAXPS    Z0, Z1, Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMOVUPS   (AX)(R8*1), Z2
+	VMOVUPS   (AX)(R8*1), Z3
+	VCMPPS    $0x00, Z2, Z1, K1
+	VBLENDMPS Z0, Z3, K1, Z6
+	VMOVUPS   Z6, (AX)(R8*1)
+	ADDQ      $0x40, R8
+	CMPQ      R8, DI
+	JL        Maximum_1_column
+	ADDQ      $0x00000080, CX
+	ADDQ      $0x00000080, AX
+	SUBQ      $0x01, SI
+	JMP       Maximum_1_slots
+
+Maximum_1_done:
+	VZEROUPPER
+	RET
+
+not_Maximum:
+	// Minimum is the lesser of x and y, or a NaN if either is.
+	CMPQ R8, $0x14
+	JNE  not_Minimum
+
+Minimum_4_slots:
+	CMPQ SI, $0x04
+	JL   Minimum_4_done
+	XORQ R8, R8
+
+Minimum_4_column:
+	VMOVUPS   (CX)(R8*1), Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMINPS    Z0, Z1, Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMOVUPS   (AX)(R8*1), Z7
+	VMOVUPS   (AX)(R8*1), Z8
+	VCMPPS    $0x00, Z7, Z1, K1
+	VBLENDMPS Z0, Z8, K1, Z2
+	VMOVUPS   128(CX)(R8*1), Z0
+	VMOVUPS   128(AX)(R8*1), Z1
+	VMINPS    Z0, Z1, Z0
+	VMOVUPS   128(AX)(R8*1), Z1
+	VMOVUPS   128(AX)(R8*1), Z7
+	VMOVUPS   128(AX)(R8*1), Z8
+	VCMPPS    $0x00, Z7, Z1, K1
+	VBLENDMPS Z0, Z8, K1, Z3
+	VMOVUPS   256(CX)(R8*1), Z0
+	VMOVUPS   256(AX)(R8*1), Z1
+	VMINPS    Z0, Z1, Z0
+	VMOVUPS   256(AX)(R8*1), Z1
+	VMOVUPS   256(AX)(R8*1), Z7
+	VMOVUPS   256(AX)(R8*1), Z8
+	VCMPPS    $0x00, Z7, Z1, K1
+	VBLENDMPS Z0, Z8, K1, Z4
+	VMOVUPS   384(CX)(R8*1), Z0
+	VMOVUPS   384(AX)(R8*1), Z1
+	VMINPS    Z0, Z1, Z0
+	VMOVUPS   384(AX)(R8*1), Z1
+	VMOVUPS   384(AX)(R8*1), Z7
+	VMOVUPS   384(AX)(R8*1), Z8
+	VCMPPS    $0x00, Z7, Z1, K1
+	VBLENDMPS Z0, Z8, K1, Z5
+	VMOVUPS   Z2, (AX)(R8*1)
+	VMOVUPS   Z3, 128(AX)(R8*1)
+	VMOVUPS   Z4, 256(AX)(R8*1)
+	VMOVUPS   Z5, 384(AX)(R8*1)
+	ADDQ      $0x40, R8
+	CMPQ      R8, DI
+	JL        Minimum_4_column
+	ADDQ      $0x00000200, CX
+	ADDQ      $0x00000200, AX
+	SUBQ      $0x04, SI
+	JMP       Minimum_4_slots
+
+Minimum_4_done:
+Minimum_1_slots:
+	CMPQ SI, $0x01
+	JL   Minimum_1_done
+	XORQ R8, R8
+
+Minimum_1_column:
+	VMOVUPS   (CX)(R8*1), Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMINPS    Z0, Z1, Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMOVUPS   (AX)(R8*1), Z2
+	VMOVUPS   (AX)(R8*1), Z3
+	VCMPPS    $0x00, Z2, Z1, K1
+	VBLENDMPS Z0, Z3, K1, Z6
+	VMOVUPS   Z6, (AX)(R8*1)
+	ADDQ      $0x40, R8
+	CMPQ      R8, DI
+	JL        Minimum_1_column
+	ADDQ      $0x00000080, CX
+	ADDQ      $0x00000080, AX
+	SUBQ      $0x01, SI
+	JMP       Minimum_1_slots
+
+Minimum_1_done:
+	VZEROUPPER
+	RET
+
+not_Minimum:
+	// Less is 1 if y < x, and otherwise 0.
+	CMPQ R8, $0x15
+	JNE  not_Less
+
+Less_4_slots:
+	CMPQ SI, $0x04
+	JL   Less_4_done
+	XORQ R8, R8
+
+Less_4_column:
+	VMOVUPS      (AX)(R8*1), Z0
+	VMOVUPS      (CX)(R8*1), Z1
+	VBROADCASTSS constantsF32<>+64(SB), Z2
+	VBROADCASTSS constantsF32<>+0(SB), Z3
+	VCMPPS       $0x11, Z1, Z0, K1
+	VBLENDMPS    Z2, Z3, K1, Z4
+	VMOVUPS      128(AX)(R8*1), Z0
+	VMOVUPS      128(CX)(R8*1), Z1
+	VCMPPS       $0x11, Z1, Z0, K1
+	VBLENDMPS    Z2, Z3, K1, Z5
+	VMOVUPS      256(AX)(R8*1), Z0
+	VMOVUPS      256(CX)(R8*1), Z1
+	VCMPPS       $0x11, Z1, Z0, K1
+	VBLENDMPS    Z2, Z3, K1, Z6
+	VMOVUPS      384(AX)(R8*1), Z0
+	VMOVUPS      384(CX)(R8*1), Z1
+	VCMPPS       $0x11, Z1, Z0, K1
+	VBLENDMPS    Z2, Z3, K1, Z7
+	VMOVUPS      Z4, (AX)(R8*1)
+	VMOVUPS      Z5, 128(AX)(R8*1)
+	VMOVUPS      Z6, 256(AX)(R8*1)
+	VMOVUPS      Z7, 384(AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Less_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Less_4_slots
+
+Less_4_done:
+Less_1_slots:
+	CMPQ SI, $0x01
+	JL   Less_1_done
+	XORQ R8, R8
+
+Less_1_column:
+	VMOVUPS      (AX)(R8*1), Z0
+	VMOVUPS      (CX)(R8*1), Z1
+	VBROADCASTSS constantsF32<>+64(SB), Z2
+	VBROADCASTSS constantsF32<>+0(SB), Z3
+	VCMPPS       $0x11, Z1, Z0, K1
+	VBLENDMPS    Z2, Z3, K1, Z8
+	VMOVUPS      Z8, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Less_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Less_1_slots
+
+Less_1_done:
+	VZEROUPPER
+	RET
+
+not_Less:
+	// Equal is 1 if y = x, and otherwise 0.
+	CMPQ R8, $0x16
+	JNE  not_Equal
+
+Equal_4_slots:
+	CMPQ SI, $0x04
+	JL   Equal_4_done
+	XORQ R8, R8
+
+Equal_4_column:
+	VMOVUPS      (AX)(R8*1), Z0
+	VMOVUPS      (CX)(R8*1), Z1
+	VBROADCASTSS constantsF32<>+64(SB), Z2
+	VBROADCASTSS constantsF32<>+0(SB), Z3
+	VCMPPS       $0x00, Z1, Z0, K1
+	VBLENDMPS    Z2, Z3, K1, Z4
+	VMOVUPS      128(AX)(R8*1), Z0
+	VMOVUPS      128(CX)(R8*1), Z1
+	VCMPPS       $0x00, Z1, Z0, K1
+	VBLENDMPS    Z2, Z3, K1, Z5
+	VMOVUPS      256(AX)(R8*1), Z0
+	VMOVUPS      256(CX)(R8*1), Z1
+	VCMPPS       $0x00, Z1, Z0, K1
+	VBLENDMPS    Z2, Z3, K1, Z6
+	VMOVUPS      384(AX)(R8*1), Z0
+	VMOVUPS      384(CX)(R8*1), Z1
+	VCMPPS       $0x00, Z1, Z0, K1
+	VBLENDMPS    Z2, Z3, K1, Z7
+	VMOVUPS      Z4, (AX)(R8*1)
+	VMOVUPS      Z5, 128(AX)(R8*1)
+	VMOVUPS      Z6, 256(AX)(R8*1)
+	VMOVUPS      Z7, 384(AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Equal_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Equal_4_slots
+
+Equal_4_done:
+Equal_1_slots:
+	CMPQ SI, $0x01
+	JL   Equal_1_done
+	XORQ R8, R8
+
+Equal_1_column:
+	VMOVUPS      (AX)(R8*1), Z0
+	VMOVUPS      (CX)(R8*1), Z1
+	VBROADCASTSS constantsF32<>+64(SB), Z2
+	VBROADCASTSS constantsF32<>+0(SB), Z3
+	VCMPPS       $0x00, Z1, Z0, K1
+	VBLENDMPS    Z2, Z3, K1, Z8
+	VMOVUPS      Z8, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Equal_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Equal_1_slots
+
+Equal_1_done:
+	VZEROUPPER
+	RET
+
+not_Equal:
+	// Mask is 0 if x is 0, and otherwise y.
+	CMPQ R8, $0x17
+	JNE  not_Mask
+
+Mask_4_slots:
+	CMPQ SI, $0x04
+	JL   Mask_4_done
+	XORQ R8, R8
+
+Mask_4_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSS constantsF32<>+0(SB), Z1
+	VMOVUPS      (AX)(R8*1), Z2
+	VCMPPS       $0x00, Z1, Z0, K1
+	VBLENDMPS    Z1, Z2, K1, Z3
+	VMOVUPS      128(CX)(R8*1), Z0
+	VMOVUPS      128(AX)(R8*1), Z2
+	VCMPPS       $0x00, Z1, Z0, K1
+	VBLENDMPS    Z1, Z2, K1, Z4
+	VMOVUPS      256(CX)(R8*1), Z0
+	VMOVUPS      256(AX)(R8*1), Z2
+	VCMPPS       $0x00, Z1, Z0, K1
+	VBLENDMPS    Z1, Z2, K1, Z5
+	VMOVUPS      384(CX)(R8*1), Z0
+	VMOVUPS      384(AX)(R8*1), Z2
+	VCMPPS       $0x00, Z1, Z0, K1
+	VBLENDMPS    Z1, Z2, K1, Z6
+	VMOVUPS      Z3, (AX)(R8*1)
+	VMOVUPS      Z4, 128(AX)(R8*1)
+	VMOVUPS      Z5, 256(AX)(R8*1)
+	VMOVUPS      Z6, 384(AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Mask_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Mask_4_slots
+
+Mask_4_done:
+Mask_1_slots:
+	CMPQ SI, $0x01
+	JL   Mask_1_done
+	XORQ R8, R8
+
+Mask_1_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSS constantsF32<>+0(SB), Z1
+	VMOVUPS      (AX)(R8*1), Z2
+	VCMPPS       $0x00, Z1, Z0, K1
+	VBLENDMPS    Z1, Z2, K1, Z7
+	VMOVUPS      Z7, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Mask_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Mask_1_slots
+
+Mask_1_done:
+	VZEROUPPER
+	RET
+
+not_Mask:
+	// AddScaled is y + x·p, rounded twice.
+	CMPQ R8, $0x18
+	JNE  not_AddScaled
+
+AddScaled_4_slots:
+	CMPQ SI, $0x04
+	JL   AddScaled_4_done
+	XORQ R8, R8
+
+AddScaled_4_column:
+	VMOVUPS (CX)(R8*1), Z0
+	VMOVUPS (DX)(R8*1), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS (AX)(R8*1), Z1
+	VADDPS  Z0, Z1, Z0
+	VMOVUPS 128(CX)(R8*1), Z1
+	VMOVUPS (DX)(R8*1), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS 128(AX)(R8*1), Z2
+	VADDPS  Z1, Z2, Z1
+	VMOVUPS 256(CX)(R8*1), Z2
+	VMOVUPS (DX)(R8*1), Z3
+	VMULPS  Z3, Z2, Z2
+	VMOVUPS 256(AX)(R8*1), Z3
+	VADDPS  Z2, Z3, Z2
+	VMOVUPS 384(CX)(R8*1), Z3
+	VMOVUPS (DX)(R8*1), Z4
+	VMULPS  Z4, Z3, Z3
+	VMOVUPS 384(AX)(R8*1), Z4
+	VADDPS  Z3, Z4, Z3
+	VMOVUPS Z0, (AX)(R8*1)
+	VMOVUPS Z1, 128(AX)(R8*1)
+	VMOVUPS Z2, 256(AX)(R8*1)
+	VMOVUPS Z3, 384(AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      AddScaled_4_column
+	ADDQ    $0x00000200, CX
+	ADDQ    $0x00000200, AX
+	SUBQ    $0x04, SI
+	JMP     AddScaled_4_slots
+
+AddScaled_4_done:
+AddScaled_1_slots:
+	CMPQ SI, $0x01
+	JL   AddScaled_1_done
+	XORQ R8, R8
+
+AddScaled_1_column:
+	VMOVUPS (CX)(R8*1), Z0
+	VMOVUPS (DX)(R8*1), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS (AX)(R8*1), Z1
+	VADDPS  Z0, Z1, Z0
+	VMOVUPS Z0, (AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      AddScaled_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     AddScaled_1_slots
+
+AddScaled_1_done:
+	VZEROUPPER
+	RET
+
+not_AddScaled:
+	// Abs is |x|.
+	CMPQ R8, $0x19
+	JNE  not_Abs
+
+Abs_4_slots:
+	CMPQ SI, $0x04
+	JL   Abs_4_done
+	XORQ R8, R8
+
+Abs_4_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSS constantsF32<>+4(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSS constantsF32<>+0(SB), Z1
+	VSUBPS       Z0, Z1, Z0
+	VMOVUPS      128(CX)(R8*1), Z2
+	VBROADCASTSS constantsF32<>+4(SB), Z3
+	VORPS        Z3, Z2, Z2
+	VSUBPS       Z2, Z1, Z2
+	VMOVUPS      256(CX)(R8*1), Z3
+	VBROADCASTSS constantsF32<>+4(SB), Z4
+	VORPS        Z4, Z3, Z3
+	VSUBPS       Z3, Z1, Z3
+	VMOVUPS      384(CX)(R8*1), Z4
+	VBROADCASTSS constantsF32<>+4(SB), Z5
+	VORPS        Z5, Z4, Z4
+	VSUBPS       Z4, Z1, Z1
+	VMOVUPS      Z0, (AX)(R8*1)
+	VMOVUPS      Z2, 128(AX)(R8*1)
+	VMOVUPS      Z3, 256(AX)(R8*1)
+	VMOVUPS      Z1, 384(AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Abs_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Abs_4_slots
+
+Abs_4_done:
+Abs_1_slots:
+	CMPQ SI, $0x01
+	JL   Abs_1_done
+	XORQ R8, R8
+
+Abs_1_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSS constantsF32<>+4(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSS constantsF32<>+0(SB), Z1
+	VSUBPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Abs_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Abs_1_slots
+
+Abs_1_done:
+	VZEROUPPER
+	RET
+
+not_Abs:
+	// Sqrt is √x.
+	CMPQ R8, $0x1a
+	JNE  not_Sqrt
+
+Sqrt_4_slots:
+	CMPQ SI, $0x04
+	JL   Sqrt_4_done
+	XORQ R8, R8
+
+Sqrt_4_column:
+	VMOVUPS (CX)(R8*1), Z0
+	VSQRTPS Z0, Z0
+	VMOVUPS 128(CX)(R8*1), Z1
+	VSQRTPS Z1, Z1
+	VMOVUPS 256(CX)(R8*1), Z2
+	VSQRTPS Z2, Z2
+	VMOVUPS 384(CX)(R8*1), Z3
+	VSQRTPS Z3, Z3
+	VMOVUPS Z0, (AX)(R8*1)
+	VMOVUPS Z1, 128(AX)(R8*1)
+	VMOVUPS Z2, 256(AX)(R8*1)
+	VMOVUPS Z3, 384(AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      Sqrt_4_column
+	ADDQ    $0x00000200, CX
+	ADDQ    $0x00000200, AX
+	SUBQ    $0x04, SI
+	JMP     Sqrt_4_slots
+
+Sqrt_4_done:
+Sqrt_1_slots:
+	CMPQ SI, $0x01
+	JL   Sqrt_1_done
+	XORQ R8, R8
+
+Sqrt_1_column:
+	VMOVUPS (CX)(R8*1), Z0
+	VSQRTPS Z0, Z0
+	VMOVUPS Z0, (AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      Sqrt_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     Sqrt_1_slots
+
+Sqrt_1_done:
+	VZEROUPPER
+	RET
+
+not_Sqrt:
+	// Round is the whole number nearest x, or the even one of two.
+	CMPQ R8, $0x1b
+	JNE  not_Round
+
+Round_4_slots:
+	CMPQ SI, $0x04
+	JL   Round_4_done
+	XORQ R8, R8
+
+Round_4_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSS constantsF32<>+4(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VMOVUPS      128(CX)(R8*1), Z1
+	VBROADCASTSS constantsF32<>+4(SB), Z12
+	VORPS        Z12, Z1, Z1
+	VMOVUPS      256(CX)(R8*1), Z12
+	VBROADCASTSS constantsF32<>+4(SB), Z13
+	VORPS        Z13, Z12, Z12
+	VMOVUPS      384(CX)(R8*1), Z13
+	VBROADCASTSS constantsF32<>+4(SB), Z14
+	VORPS        Z14, Z13, Z13
+	VBROADCASTSS constantsF32<>+120(SB), Z14
+	VADDPS       Z14, Z0, Z15
+	VSUBPS       Z14, Z15, Z15
+	VADDPS       Z14, Z1, Z16
+	VSUBPS       Z14, Z16, Z16
+	VADDPS       Z14, Z12, Z17
+	VSUBPS       Z14, Z17, Z17
+	VADDPS       Z14, Z13, Z18
+	VSUBPS       Z14, Z18, Z14
+	VBROADCASTSS constantsF32<>+120(SB), Z18
+	VCMPPS       $0x11, Z18, Z0, K1
+	VBLENDMPS    Z0, Z15, K1, Z2
+	VCMPPS       $0x11, Z18, Z1, K1
+	VBLENDMPS    Z1, Z16, K1, Z3
+	VCMPPS       $0x11, Z18, Z12, K1
+	VBLENDMPS    Z12, Z17, K1, Z4
+	VCMPPS       $0x11, Z18, Z13, K1
+	VBLENDMPS    Z13, Z14, K1, Z5
+	VBROADCASTSS constantsF32<>+0(SB), Z0
+	VSUBPS       Z2, Z0, Z1
+	VMOVUPS      (CX)(R8*1), Z12
+	VCMPPS       $0x11, Z0, Z12, K1
+	VBLENDMPS    Z2, Z1, K1, Z6
+	VSUBPS       Z3, Z0, Z1
+	VMOVUPS      128(CX)(R8*1), Z12
+	VCMPPS       $0x11, Z0, Z12, K1
+	VBLENDMPS    Z3, Z1, K1, Z7
+	VSUBPS       Z4, Z0, Z1
+	VMOVUPS      256(CX)(R8*1), Z12
+	VCMPPS       $0x11, Z0, Z12, K1
+	VBLENDMPS    Z4, Z1, K1, Z8
+	VSUBPS       Z5, Z0, Z1
+	VMOVUPS      384(CX)(R8*1), Z12
+	VCMPPS       $0x11, Z0, Z12, K1
+	VBLENDMPS    Z5, Z1, K1, Z9
+	VMOVUPS      Z6, (AX)(R8*1)
+	VMOVUPS      Z7, 128(AX)(R8*1)
+	VMOVUPS      Z8, 256(AX)(R8*1)
+	VMOVUPS      Z9, 384(AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Round_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Round_4_slots
+
+Round_4_done:
+Round_1_slots:
+	CMPQ SI, $0x01
+	JL   Round_1_done
+	XORQ R8, R8
+
+Round_1_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSS constantsF32<>+4(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSS constantsF32<>+120(SB), Z1
+	VADDPS       Z1, Z0, Z2
+	VSUBPS       Z1, Z2, Z1
+	VBROADCASTSS constantsF32<>+120(SB), Z2
+	VCMPPS       $0x11, Z2, Z0, K1
+	VBLENDMPS    Z0, Z1, K1, Z10
+	VBROADCASTSS constantsF32<>+0(SB), Z0
+	VSUBPS       Z10, Z0, Z1
+	VMOVUPS      (CX)(R8*1), Z2
+	VCMPPS       $0x11, Z0, Z2, K1
+	VBLENDMPS    Z10, Z1, K1, Z11
+	VMOVUPS      Z11, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Round_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Round_1_slots
+
+Round_1_done:
+	VZEROUPPER
+	RET
+
+not_Round:
+	// Floor is the greatest whole number that is at most x.
+	CMPQ R8, $0x1c
+	JNE  not_Floor
+
+Floor_4_slots:
+	CMPQ SI, $0x04
+	JL   Floor_4_done
+	XORQ R8, R8
+
+Floor_4_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSS constantsF32<>+4(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VMOVUPS      128(CX)(R8*1), Z1
+	VBROADCASTSS constantsF32<>+4(SB), Z17
+	VORPS        Z17, Z1, Z1
+	VMOVUPS      256(CX)(R8*1), Z17
+	VBROADCASTSS constantsF32<>+4(SB), Z18
+	VORPS        Z18, Z17, Z17
+	VMOVUPS      384(CX)(R8*1), Z18
+	VBROADCASTSS constantsF32<>+4(SB), Z19
+	VORPS        Z19, Z18, Z18
+	VBROADCASTSS constantsF32<>+120(SB), Z19
+	VADDPS       Z19, Z0, Z20
+	VSUBPS       Z19, Z20, Z20
+	VADDPS       Z19, Z1, Z21
+	VSUBPS       Z19, Z21, Z21
+	VADDPS       Z19, Z17, Z22
+	VSUBPS       Z19, Z22, Z22
+	VADDPS       Z19, Z18, Z23
+	VSUBPS       Z19, Z23, Z19
+	VBROADCASTSS constantsF32<>+120(SB), Z23
+	VCMPPS       $0x11, Z23, Z0, K1
+	VBLENDMPS    Z0, Z20, K1, Z2
+	VCMPPS       $0x11, Z23, Z1, K1
+	VBLENDMPS    Z1, Z21, K1, Z3
+	VCMPPS       $0x11, Z23, Z17, K1
+	VBLENDMPS    Z17, Z22, K1, Z4
+	VCMPPS       $0x11, Z23, Z18, K1
+	VBLENDMPS    Z18, Z19, K1, Z5
+	VBROADCASTSS constantsF32<>+0(SB), Z0
+	VSUBPS       Z2, Z0, Z1
+	VMOVUPS      (CX)(R8*1), Z17
+	VCMPPS       $0x11, Z0, Z17, K1
+	VBLENDMPS    Z2, Z1, K1, Z6
+	VSUBPS       Z3, Z0, Z1
+	VMOVUPS      128(CX)(R8*1), Z17
+	VCMPPS       $0x11, Z0, Z17, K1
+	VBLENDMPS    Z3, Z1, K1, Z7
+	VSUBPS       Z4, Z0, Z1
+	VMOVUPS      256(CX)(R8*1), Z17
+	VCMPPS       $0x11, Z0, Z17, K1
+	VBLENDMPS    Z4, Z1, K1, Z8
+	VSUBPS       Z5, Z0, Z1
+	VMOVUPS      384(CX)(R8*1), Z17
+	VCMPPS       $0x11, Z0, Z17, K1
+	VBLENDMPS    Z5, Z1, K1, Z9
+	VBROADCASTSS constantsF32<>+64(SB), Z0
+	VSUBPS       Z0, Z6, Z1
+	VMOVUPS      (CX)(R8*1), Z17
+	VCMPPS       $0x11, Z6, Z17, K1
+	VBLENDMPS    Z1, Z6, K1, Z10
+	VSUBPS       Z0, Z7, Z1
+	VMOVUPS      128(CX)(R8*1), Z17
+	VCMPPS       $0x11, Z7, Z17, K1
+	VBLENDMPS    Z1, Z7, K1, Z11
+	VSUBPS       Z0, Z8, Z1
+	VMOVUPS      256(CX)(R8*1), Z17
+	VCMPPS       $0x11, Z8, Z17, K1
+	VBLENDMPS    Z1, Z8, K1, Z12
+	VSUBPS       Z0, Z9, Z0
+	VMOVUPS      384(CX)(R8*1), Z1
+	VCMPPS       $0x11, Z9, Z1, K1
+	VBLENDMPS    Z0, Z9, K1, Z13
+	VMOVUPS      Z10, (AX)(R8*1)
+	VMOVUPS      Z11, 128(AX)(R8*1)
+	VMOVUPS      Z12, 256(AX)(R8*1)
+	VMOVUPS      Z13, 384(AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Floor_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Floor_4_slots
+
+Floor_4_done:
+Floor_1_slots:
+	CMPQ SI, $0x01
+	JL   Floor_1_done
+	XORQ R8, R8
+
+Floor_1_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSS constantsF32<>+4(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSS constantsF32<>+120(SB), Z1
+	VADDPS       Z1, Z0, Z2
+	VSUBPS       Z1, Z2, Z1
+	VBROADCASTSS constantsF32<>+120(SB), Z2
+	VCMPPS       $0x11, Z2, Z0, K1
+	VBLENDMPS    Z0, Z1, K1, Z14
+	VBROADCASTSS constantsF32<>+0(SB), Z0
+	VSUBPS       Z14, Z0, Z1
+	VMOVUPS      (CX)(R8*1), Z2
+	VCMPPS       $0x11, Z0, Z2, K1
+	VBLENDMPS    Z14, Z1, K1, Z15
+	VBROADCASTSS constantsF32<>+64(SB), Z0
+	VSUBPS       Z0, Z15, Z0
+	VMOVUPS      (CX)(R8*1), Z1
+	VCMPPS       $0x11, Z15, Z1, K1
+	VBLENDMPS    Z0, Z15, K1, Z16
+	VMOVUPS      Z16, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Floor_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Floor_1_slots
+
+Floor_1_done:
+	VZEROUPPER
+	RET
+
+not_Floor:
+	// ELU is x, or p·(exp(x) - 1) if x is negative.
+	CMPQ R8, $0x1d
+	JNE  not_ELU
+
+ELU_4_slots:
+	CMPQ SI, $0x04
+	JL   ELU_4_done
+	XORQ R8, R8
+
+ELU_4_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSS constantsF32<>+4(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSS constantsF32<>+76(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VMOVUPS      128(CX)(R8*1), Z7
+	VBROADCASTSS constantsF32<>+4(SB), Z8
+	VORPS        Z8, Z7, Z7
+	VMAXPS       Z7, Z1, Z7
+	VMOVUPS      256(CX)(R8*1), Z8
+	VBROADCASTSS constantsF32<>+4(SB), Z9
+	VORPS        Z9, Z8, Z8
+	VMAXPS       Z8, Z1, Z8
+	VMOVUPS      384(CX)(R8*1), Z9
+	VBROADCASTSS constantsF32<>+4(SB), Z10
+	VORPS        Z10, Z9, Z9
+	VMAXPS       Z9, Z1, Z1
+	VBROADCASTSS constantsF32<>+80(SB), Z9
+	VBROADCASTSS constantsF32<>+40(SB), Z10
+	VMOVAPS      Z0, Z11
+	VFMADD213PS  Z10, Z9, Z11
+	VMOVAPS      Z7, Z12
+	VFMADD213PS  Z10, Z9, Z12
+	VMOVAPS      Z8, Z13
+	VFMADD213PS  Z10, Z9, Z13
+	VMOVAPS      Z1, Z14
+	VFMADD213PS  Z10, Z9, Z14
+	VBROADCASTSS constantsF32<>+40(SB), Z9
+	VSUBPS       Z9, Z11, Z10
+	VSUBPS       Z9, Z12, Z15
+	VSUBPS       Z9, Z13, Z16
+	VSUBPS       Z9, Z14, Z9
+	VBROADCASTSS constantsF32<>+84(SB), Z17
+	VMOVAPS      Z10, Z18
+	VFMADD213PS  Z0, Z17, Z18
+	VMOVAPS      Z15, Z0
+	VFMADD213PS  Z7, Z17, Z0
+	VMOVAPS      Z16, Z7
+	VFMADD213PS  Z8, Z17, Z7
+	VMOVAPS      Z9, Z8
+	VFMADD213PS  Z1, Z17, Z8
+	VBROADCASTSS constantsF32<>+88(SB), Z1
+	VFMADD213PS  Z18, Z1, Z10
+	VFMADD213PS  Z0, Z1, Z15
+	VFMADD213PS  Z7, Z1, Z16
+	VFMADD213PS  Z8, Z1, Z9
+	VBROADCASTSS constantsF32<>+92(SB), Z0
+	VBROADCASTSS constantsF32<>+96(SB), Z1
+	VMOVAPS      Z0, Z7
+	VFMADD213PS  Z1, Z10, Z7
+	VMOVAPS      Z0, Z8
+	VFMADD213PS  Z1, Z15, Z8
+	VMOVAPS      Z0, Z17
+	VFMADD213PS  Z1, Z16, Z17
+	VMOVAPS      Z0, Z0
+	VFMADD213PS  Z1, Z9, Z0
+	VBROADCASTSS constantsF32<>+100(SB), Z1
+	VFMADD213PS  Z1, Z10, Z7
+	VFMADD213PS  Z1, Z15, Z8
+	VFMADD213PS  Z1, Z16, Z17
+	VFMADD213PS  Z1, Z9, Z0
+	VBROADCASTSS constantsF32<>+104(SB), Z1
+	VFMADD213PS  Z1, Z10, Z7
+	VFMADD213PS  Z1, Z15, Z8
+	VFMADD213PS  Z1, Z16, Z17
+	VFMADD213PS  Z1, Z9, Z0
+	VBROADCASTSS constantsF32<>+108(SB), Z1
+	VFMADD213PS  Z1, Z10, Z7
+	VFMADD213PS  Z1, Z15, Z8
+	VFMADD213PS  Z1, Z16, Z17
+	VFMADD213PS  Z1, Z9, Z0
+	VBROADCASTSS constantsF32<>+112(SB), Z1
+	VFMADD213PS  Z1, Z10, Z7
+	VFMADD213PS  Z1, Z15, Z8
+	VFMADD213PS  Z1, Z16, Z17
+	VFMADD213PS  Z1, Z9, Z0
+	VBROADCASTSS constantsF32<>+64(SB), Z1
+	VFMADD213PS  Z1, Z10, Z7
+	VFMADD213PS  Z1, Z15, Z8
+	VFMADD213PS  Z1, Z16, Z17
+	VFMADD213PS  Z1, Z9, Z0
+	VMULPS       Z10, Z7, Z1
+	VMULPS       Z15, Z8, Z7
+	VMULPS       Z16, Z17, Z8
+	VMULPS       Z9, Z0, Z0
+	VPSLLD       $0x17, Z11, Z9
+	VPSLLD       $0x17, Z12, Z10
+	VPSLLD       $0x17, Z13, Z11
+	VPSLLD       $0x17, Z14, Z12
+	VBROADCASTSS constantsF32<>+64(SB), Z13
+	VSUBPS       Z13, Z9, Z14
+	VFMADD213PS  Z14, Z9, Z1
+	VSUBPS       Z13, Z10, Z9
+	VFMADD213PS  Z9, Z10, Z7
+	VSUBPS       Z13, Z11, Z9
+	VFMADD213PS  Z9, Z11, Z8
+	VSUBPS       Z13, Z12, Z9
+	VFMADD213PS  Z9, Z12, Z0
+	VMOVUPS      (DX)(R8*1), Z9
+	VMULPS       Z9, Z1, Z1
+	VMOVUPS      (CX)(R8*1), Z9
+	VBROADCASTSS constantsF32<>+0(SB), Z10
+	VMOVUPS      (CX)(R8*1), Z11
+	VCMPPS       $0x11, Z10, Z9, K1
+	VBLENDMPS    Z1, Z11, K1, Z2
+	VMOVUPS      (DX)(R8*1), Z1
+	VMULPS       Z1, Z7, Z1
+	VMOVUPS      128(CX)(R8*1), Z7
+	VMOVUPS      128(CX)(R8*1), Z9
+	VCMPPS       $0x11, Z10, Z7, K1
+	VBLENDMPS    Z1, Z9, K1, Z3
+	VMOVUPS      (DX)(R8*1), Z1
+	VMULPS       Z1, Z8, Z1
+	VMOVUPS      256(CX)(R8*1), Z7
+	VMOVUPS      256(CX)(R8*1), Z8
+	VCMPPS       $0x11, Z10, Z7, K1
+	VBLENDMPS    Z1, Z8, K1, Z4
+	VMOVUPS      (DX)(R8*1), Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      384(CX)(R8*1), Z1
+	VMOVUPS      384(CX)(R8*1), Z7
+	VCMPPS       $0x11, Z10, Z1, K1
+	VBLENDMPS    Z0, Z7, K1, Z5
+	VMOVUPS      Z2, (AX)(R8*1)
+	VMOVUPS      Z3, 128(AX)(R8*1)
+	VMOVUPS      Z4, 256(AX)(R8*1)
+	VMOVUPS      Z5, 384(AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           ELU_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          ELU_4_slots
+
+ELU_4_done:
+ELU_1_slots:
+	CMPQ SI, $0x01
+	JL   ELU_1_done
+	XORQ R8, R8
+
+ELU_1_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSS constantsF32<>+4(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSS constantsF32<>+76(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constantsF32<>+80(SB), Z1
+	VBROADCASTSS constantsF32<>+40(SB), Z2
+	VMOVAPS      Z0, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constantsF32<>+40(SB), Z1
+	VSUBPS       Z1, Z3, Z1
+	VBROADCASTSS constantsF32<>+84(SB), Z2
+	VMOVAPS      Z1, Z4
+	VFMADD213PS  Z0, Z2, Z4
+	VBROADCASTSS constantsF32<>+88(SB), Z0
+	VFMADD213PS  Z4, Z0, Z1
+	VBROADCASTSS constantsF32<>+92(SB), Z0
+	VBROADCASTSS constantsF32<>+96(SB), Z2
+	VMOVAPS      Z0, Z0
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constantsF32<>+100(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constantsF32<>+104(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constantsF32<>+108(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constantsF32<>+112(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constantsF32<>+64(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VMULPS       Z1, Z0, Z0
+	VPSLLD       $0x17, Z3, Z1
+	VBROADCASTSS constantsF32<>+64(SB), Z2
+	VSUBPS       Z2, Z1, Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VMOVUPS      (DX)(R8*1), Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      (CX)(R8*1), Z1
+	VBROADCASTSS constantsF32<>+0(SB), Z2
+	VMOVUPS      (CX)(R8*1), Z3
+	VCMPPS       $0x11, Z2, Z1, K1
+	VBLENDMPS    Z0, Z3, K1, Z6
+	VMOVUPS      Z6, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           ELU_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          ELU_1_slots
+
+ELU_1_done:
+	VZEROUPPER
+	RET
+
+not_ELU:
+	// Exp is exp(x).
+	CMPQ R8, $0x1e
+	JNE  not_Exp
+
+Exp_1_slots:
+	CMPQ SI, $0x01
+	JL   Exp_1_done
+	XORQ R8, R8
+
+Exp_1_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSS constantsF32<>+112(SB), Z1
+	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS constantsF32<>+124(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VBROADCASTSS constantsF32<>+76(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constantsF32<>+80(SB), Z1
+	VBROADCASTSS constantsF32<>+40(SB), Z2
+	VMOVAPS      Z0, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constantsF32<>+40(SB), Z1
+	VSUBPS       Z1, Z3, Z1
+	VBROADCASTSS constantsF32<>+84(SB), Z2
+	VMOVAPS      Z1, Z4
+	VFMADD213PS  Z0, Z2, Z4
+	VBROADCASTSS constantsF32<>+88(SB), Z0
+	VFMADD213PS  Z4, Z0, Z1
+	VBROADCASTSS constantsF32<>+92(SB), Z0
+	VBROADCASTSS constantsF32<>+96(SB), Z2
+	VMOVAPS      Z0, Z0
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constantsF32<>+100(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constantsF32<>+104(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constantsF32<>+108(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constantsF32<>+112(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constantsF32<>+64(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VMULPS       Z1, Z0, Z0
+	VPSLLD       $0x17, Z3, Z1
+	VFMADD213PS  Z1, Z1, Z0
+	VMULPS       Z0, Z0, Z0
+	VMOVUPS      Z0, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Exp_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Exp_1_slots
+
+Exp_1_done:
+	VZEROUPPER
+	RET
+
+not_Exp:
+	// Ln is log(x).
+	CMPQ R8, $0x1f
+	JNE  not_Ln
+
+Ln_1_slots:
+	CMPQ SI, $0x01
+	JL   Ln_1_done
+	XORQ R8, R8
+
+Ln_1_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VMOVUPS      (CX)(R8*1), Z1
+	VSUBPS       Z1, Z0, Z0
+	VMOVUPS      (CX)(R8*1), Z1
+	VBROADCASTSS constantsF32<>+128(SB), Z22
+	VBROADCASTSS constantsF32<>+132(SB), Z23
+	VBROADCASTSS constantsF32<>+0(SB), Z24
+	VCMPPS       $0x11, Z22, Z1, K1
+	VBLENDMPS    Z23, Z24, K1, Z2
+	VSUBPS       Z2, Z24, Z1
+	VMOVUPS      (CX)(R8*1), Z22
+	VBROADCASTSS constantsF32<>+136(SB), Z23
+	VMULPS       Z23, Z22, Z22
+	VMOVUPS      (CX)(R8*1), Z23
+	VBROADCASTSS constantsF32<>+128(SB), Z24
+	VMOVUPS      (CX)(R8*1), Z25
+	VCMPPS       $0x11, Z24, Z23, K1
+	VBLENDMPS    Z22, Z25, K1, Z3
+	VBROADCASTSS constantsF32<>+140(SB), Z22
+	VBROADCASTSS constantsF32<>+144(SB), Z23
+	VBROADCASTSS constantsF32<>+0(SB), Z24
+	VCMPPS       $0x11, Z22, Z3, K1
+	VBLENDMPS    Z23, Z24, K1, Z4
+	VSUBPS       Z4, Z1, Z1
+	VBROADCASTSS constantsF32<>+148(SB), Z22
+	VMULPS       Z22, Z3, Z22
+	VBROADCASTSS constantsF32<>+140(SB), Z23
+	VCMPPS       $0x11, Z23, Z3, K1
+	VBLENDMPS    Z22, Z3, K1, Z5
+	VBROADCASTSS constantsF32<>+152(SB), Z22
+	VBROADCASTSS constantsF32<>+0(SB), Z23
+	VBROADCASTSS constantsF32<>+144(SB), Z24
+	VCMPPS       $0x11, Z22, Z5, K1
+	VBLENDMPS    Z23, Z24, K1, Z6
+	VADDPS       Z6, Z1, Z1
+	VBROADCASTSS constantsF32<>+156(SB), Z22
+	VMULPS       Z22, Z5, Z22
+	VBROADCASTSS constantsF32<>+152(SB), Z23
+	VCMPPS       $0x11, Z23, Z5, K1
+	VBLENDMPS    Z5, Z22, K1, Z7
+	VBROADCASTSS constantsF32<>+160(SB), Z22
+	VBROADCASTSS constantsF32<>+0(SB), Z23
+	VBROADCASTSS constantsF32<>+164(SB), Z24
+	VCMPPS       $0x11, Z22, Z7, K1
+	VBLENDMPS    Z23, Z24, K1, Z8
+	VADDPS       Z8, Z1, Z1
+	VBROADCASTSS constantsF32<>+168(SB), Z22
+	VMULPS       Z22, Z7, Z22
+	VBROADCASTSS constantsF32<>+160(SB), Z23
+	VCMPPS       $0x11, Z23, Z7, K1
+	VBLENDMPS    Z7, Z22, K1, Z9
+	VBROADCASTSS constantsF32<>+172(SB), Z22
+	VBROADCASTSS constantsF32<>+0(SB), Z23
+	VBROADCASTSS constantsF32<>+176(SB), Z24
+	VCMPPS       $0x11, Z22, Z9, K1
+	VBLENDMPS    Z23, Z24, K1, Z10
+	VADDPS       Z10, Z1, Z1
+	VBROADCASTSS constantsF32<>+180(SB), Z22
+	VMULPS       Z22, Z9, Z22
+	VBROADCASTSS constantsF32<>+172(SB), Z23
+	VCMPPS       $0x11, Z23, Z9, K1
+	VBLENDMPS    Z9, Z22, K1, Z11
+	VBROADCASTSS constantsF32<>+184(SB), Z22
+	VBROADCASTSS constantsF32<>+0(SB), Z23
+	VBROADCASTSS constantsF32<>+188(SB), Z24
+	VCMPPS       $0x11, Z22, Z11, K1
+	VBLENDMPS    Z23, Z24, K1, Z12
+	VADDPS       Z12, Z1, Z1
+	VBROADCASTSS constantsF32<>+192(SB), Z22
+	VMULPS       Z22, Z11, Z22
+	VBROADCASTSS constantsF32<>+184(SB), Z23
+	VCMPPS       $0x11, Z23, Z11, K1
+	VBLENDMPS    Z11, Z22, K1, Z13
+	VBROADCASTSS constantsF32<>+196(SB), Z22
+	VBROADCASTSS constantsF32<>+0(SB), Z23
+	VBROADCASTSS constantsF32<>+200(SB), Z24
+	VCMPPS       $0x11, Z22, Z13, K1
+	VBLENDMPS    Z23, Z24, K1, Z14
+	VADDPS       Z14, Z1, Z1
+	VBROADCASTSS constantsF32<>+204(SB), Z22
+	VMULPS       Z22, Z13, Z22
+	VBROADCASTSS constantsF32<>+196(SB), Z23
+	VCMPPS       $0x11, Z23, Z13, K1
+	VBLENDMPS    Z13, Z22, K1, Z15
+	VBROADCASTSS constantsF32<>+208(SB), Z22
+	VBROADCASTSS constantsF32<>+0(SB), Z23
+	VBROADCASTSS constantsF32<>+116(SB), Z24
+	VCMPPS       $0x11, Z22, Z15, K1
+	VBLENDMPS    Z23, Z24, K1, Z16
+	VADDPS       Z16, Z1, Z1
+	VBROADCASTSS constantsF32<>+212(SB), Z22
+	VMULPS       Z22, Z15, Z22
+	VBROADCASTSS constantsF32<>+208(SB), Z23
+	VCMPPS       $0x11, Z23, Z15, K1
+	VBLENDMPS    Z15, Z22, K1, Z17
+	VBROADCASTSS constantsF32<>+216(SB), Z22
+	VBROADCASTSS constantsF32<>+0(SB), Z23
+	VBROADCASTSS constantsF32<>+64(SB), Z24
+	VCMPPS       $0x11, Z22, Z17, K1
+	VBLENDMPS    Z23, Z24, K1, Z18
+	VADDPS       Z18, Z1, Z1
+	VBROADCASTSS constantsF32<>+112(SB), Z22
+	VMULPS       Z22, Z17, Z22
+	VBROADCASTSS constantsF32<>+216(SB), Z23
+	VCMPPS       $0x11, Z23, Z17, K1
+	VBLENDMPS    Z17, Z22, K1, Z19
+	VBROADCASTSS constantsF32<>+64(SB), Z22
+	VSUBPS       Z22, Z19, Z22
+	VBROADCASTSS constantsF32<>+64(SB), Z23
+	VADDPS       Z23, Z19, Z23
+	VDIVPS       Z23, Z22, Z22
+	VMULPS       Z22, Z22, Z23
+	VBROADCASTSS constantsF32<>+220(SB), Z24
+	VBROADCASTSS constantsF32<>+224(SB), Z25
+	VMOVAPS      Z24, Z24
+	VFMADD213PS  Z25, Z23, Z24
+	VBROADCASTSS constantsF32<>+228(SB), Z25
+	VFMADD213PS  Z25, Z23, Z24
+	VBROADCASTSS constantsF32<>+232(SB), Z25
+	VFMADD213PS  Z25, Z23, Z24
+	VBROADCASTSS constantsF32<>+236(SB), Z25
+	VFMADD213PS  Z25, Z23, Z24
+	VBROADCASTSS constantsF32<>+116(SB), Z25
+	VFMADD213PS  Z25, Z23, Z24
+	VMULPS       Z22, Z24, Z22
+	VBROADCASTSS constantsF32<>+240(SB), Z23
+	VFMADD213PS  Z22, Z23, Z1
+	VBROADCASTSS constantsF32<>+0(SB), Z22
+	VMOVUPS      (CX)(R8*1), Z23
+	VCMPPS       $0x00, Z22, Z0, K1
+	VBLENDMPS    Z1, Z23, K1, Z20
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSS constantsF32<>+0(SB), Z1
+	VADDPS       Z1, Z0, Z0
+	VSQRTPS      Z0, Z0
+	VBROADCASTSS constantsF32<>+36(SB), Z1
+	VDIVPS       Z0, Z1, Z0
+	VBROADCASTSS constantsF32<>+0(SB), Z1
+	VMOVUPS      (CX)(R8*1), Z22
+	VCMPPS       $0x11, Z22, Z1, K1
+	VBLENDMPS    Z20, Z0, K1, Z21
+	VMOVUPS      Z21, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Ln_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Ln_1_slots
+
+Ln_1_done:
+	VZEROUPPER
+	RET
+
+not_Ln:
+	// Softplus is log(1 + exp(x)).
+	CMPQ R8, $0x20
+	JNE  not_Softplus
+
+Softplus_1_slots:
+	CMPQ SI, $0x01
+	JL   Softplus_1_done
+	XORQ R8, R8
+
+Softplus_1_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSS constantsF32<>+4(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSS constantsF32<>+76(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constantsF32<>+80(SB), Z1
+	VBROADCASTSS constantsF32<>+40(SB), Z2
+	VMOVAPS      Z0, Z3
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS constantsF32<>+40(SB), Z1
+	VSUBPS       Z1, Z3, Z1
+	VBROADCASTSS constantsF32<>+84(SB), Z2
+	VMOVAPS      Z1, Z4
+	VFMADD213PS  Z0, Z2, Z4
+	VBROADCASTSS constantsF32<>+88(SB), Z0
+	VFMADD213PS  Z4, Z0, Z1
+	VBROADCASTSS constantsF32<>+92(SB), Z0
+	VBROADCASTSS constantsF32<>+96(SB), Z2
+	VMOVAPS      Z0, Z0
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constantsF32<>+100(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constantsF32<>+104(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constantsF32<>+108(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constantsF32<>+112(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constantsF32<>+64(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VMULPS       Z1, Z0, Z0
+	VPSLLD       $0x17, Z3, Z1
+	VFMADD213PS  Z1, Z1, Z0
+	VBROADCASTSS constantsF32<>+116(SB), Z1
+	VADDPS       Z1, Z0, Z1
+	VDIVPS       Z1, Z0, Z0
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS constantsF32<>+244(SB), Z2
+	VBROADCASTSS constantsF32<>+248(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constantsF32<>+252(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constantsF32<>+220(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constantsF32<>+224(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constantsF32<>+228(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constantsF32<>+232(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constantsF32<>+236(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constantsF32<>+116(SB), Z3
+	VFMADD213PS  Z3, Z1, Z2
+	VMULPS       Z0, Z2, Z0
+	VMOVUPS      (CX)(R8*1), Z1
+	VBROADCASTSS constantsF32<>+0(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Softplus_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Softplus_1_slots
+
+Softplus_1_done:
+	VZEROUPPER
+	RET
+
+not_Softplus:
+	// Erf is erf(x).
+	CMPQ R8, $0x21
+	JNE  not_Erf
+
+Erf_1_slots:
+	CMPQ SI, $0x01
+	JL   Erf_1_done
+	XORQ R8, R8
+
+Erf_1_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSS constantsF32<>+4(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSS constantsF32<>+256(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VMOVUPS      (CX)(R8*1), Z1
+	VMOVUPS      (CX)(R8*1), Z4
+	VMULPS       Z4, Z1, Z1
+	VBROADCASTSS constantsF32<>+260(SB), Z4
+	VBROADCASTSS constantsF32<>+264(SB), Z5
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z5, Z1, Z4
+	VBROADCASTSS constantsF32<>+268(SB), Z5
+	VFMADD213PS  Z5, Z1, Z4
+	VBROADCASTSS constantsF32<>+272(SB), Z5
+	VFMADD213PS  Z5, Z1, Z4
+	VBROADCASTSS constantsF32<>+276(SB), Z5
+	VFMADD213PS  Z5, Z1, Z4
+	VBROADCASTSS constantsF32<>+280(SB), Z5
+	VFMADD213PS  Z5, Z1, Z4
+	VBROADCASTSS constantsF32<>+284(SB), Z5
+	VFMADD213PS  Z5, Z1, Z4
+	VMOVUPS      (CX)(R8*1), Z1
+	VMULPS       Z1, Z4, Z1
+	VMULPS       Z0, Z0, Z4
+	VBROADCASTSS constantsF32<>+4(SB), Z5
+	VORPS        Z5, Z4, Z4
+	VBROADCASTSS constantsF32<>+76(SB), Z5
+	VMAXPS       Z4, Z5, Z4
+	VBROADCASTSS constantsF32<>+80(SB), Z5
+	VBROADCASTSS constantsF32<>+40(SB), Z6
+	VMOVAPS      Z4, Z7
+	VFMADD213PS  Z6, Z5, Z7
+	VBROADCASTSS constantsF32<>+40(SB), Z5
+	VSUBPS       Z5, Z7, Z5
+	VBROADCASTSS constantsF32<>+84(SB), Z6
+	VMOVAPS      Z5, Z8
+	VFMADD213PS  Z4, Z6, Z8
+	VBROADCASTSS constantsF32<>+88(SB), Z4
+	VFMADD213PS  Z8, Z4, Z5
+	VBROADCASTSS constantsF32<>+92(SB), Z4
+	VBROADCASTSS constantsF32<>+96(SB), Z6
+	VMOVAPS      Z4, Z4
+	VFMADD213PS  Z6, Z5, Z4
+	VBROADCASTSS constantsF32<>+100(SB), Z6
+	VFMADD213PS  Z6, Z5, Z4
+	VBROADCASTSS constantsF32<>+104(SB), Z6
+	VFMADD213PS  Z6, Z5, Z4
+	VBROADCASTSS constantsF32<>+108(SB), Z6
+	VFMADD213PS  Z6, Z5, Z4
+	VBROADCASTSS constantsF32<>+112(SB), Z6
+	VFMADD213PS  Z6, Z5, Z4
+	VBROADCASTSS constantsF32<>+64(SB), Z6
+	VFMADD213PS  Z6, Z5, Z4
+	VMULPS       Z5, Z4, Z4
+	VPSLLD       $0x17, Z7, Z5
+	VFMADD213PS  Z5, Z5, Z4
+	VBROADCASTSS constantsF32<>+216(SB), Z5
+	VMULPS       Z5, Z0, Z5
+	VBROADCASTSS constantsF32<>+200(SB), Z6
+	VSUBPS       Z6, Z5, Z6
+	VDIVPS       Z6, Z5, Z5
+	VBROADCASTSS constantsF32<>+288(SB), Z6
+	VBROADCASTSS constantsF32<>+292(SB), Z7
+	VMOVAPS      Z6, Z6
+	VFMADD213PS  Z7, Z5, Z6
+	VBROADCASTSS constantsF32<>+296(SB), Z7
+	VFMADD213PS  Z7, Z5, Z6
+	VBROADCASTSS constantsF32<>+300(SB), Z7
+	VFMADD213PS  Z7, Z5, Z6
+	VBROADCASTSS constantsF32<>+304(SB), Z7
+	VFMADD213PS  Z7, Z5, Z6
+	VBROADCASTSS constantsF32<>+308(SB), Z7
+	VFMADD213PS  Z7, Z5, Z6
+	VBROADCASTSS constantsF32<>+312(SB), Z7
+	VFMADD213PS  Z7, Z5, Z6
+	VBROADCASTSS constantsF32<>+316(SB), Z7
+	VFMADD213PS  Z7, Z5, Z6
+	VBROADCASTSS constantsF32<>+320(SB), Z7
+	VFMADD213PS  Z7, Z5, Z6
+	VBROADCASTSS constantsF32<>+324(SB), Z7
+	VFMADD213PS  Z7, Z5, Z6
+	VBROADCASTSS constantsF32<>+328(SB), Z7
+	VFMADD213PS  Z7, Z5, Z6
+	VBROADCASTSS constantsF32<>+332(SB), Z7
+	VFMADD213PS  Z7, Z5, Z6
+	VBROADCASTSS constantsF32<>+336(SB), Z7
+	VFMADD213PS  Z7, Z5, Z6
+	VBROADCASTSS constantsF32<>+112(SB), Z7
+	VFMADD213PS  Z7, Z5, Z6
+	VBROADCASTSS constantsF32<>+64(SB), Z7
+	VSUBPS       Z5, Z7, Z5
+	VMULPS       Z5, Z6, Z5
+	VMULPS       Z5, Z4, Z4
+	VBROADCASTSS constantsF32<>+116(SB), Z5
+	VBROADCASTSS constantsF32<>+36(SB), Z6
+	VFMADD213PS  Z6, Z5, Z4
+	VBROADCASTSS constantsF32<>+0(SB), Z5
+	VSUBPS       Z4, Z5, Z6
+	VMOVUPS      (CX)(R8*1), Z7
+	VCMPPS       $0x11, Z5, Z7, K1
+	VBLENDMPS    Z4, Z6, K1, Z2
+	VBROADCASTSS constantsF32<>+340(SB), Z4
+	VCMPPS       $0x11, Z0, Z4, K1
+	VBLENDMPS    Z1, Z2, K1, Z3
+	VMOVUPS      Z3, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Erf_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Erf_1_slots
+
+Erf_1_done:
+	VZEROUPPER
+	RET
+
+not_Erf:
+	// Sin is sin(x + p·π), for p of 0 or ½; a NaN if x is huge.
+	CMPQ R8, $0x22
+	JNE  not_Sin
+
+Sin_1_slots:
+	CMPQ SI, $0x01
+	JL   Sin_1_done
+	XORQ R8, R8
+
+Sin_1_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSS constantsF32<>+344(SB), Z1
+	VMOVUPS      (DX)(R8*1), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS constantsF32<>+348(SB), Z1
+	VADDPS       Z1, Z0, Z0
+	VSUBPS       Z1, Z0, Z0
+	VBROADCASTSS constantsF32<>+112(SB), Z1
+	VMULPS       Z1, Z0, Z1
+	VBROADCASTSS constantsF32<>+348(SB), Z2
+	VADDPS       Z2, Z1, Z4
+	VSUBPS       Z2, Z4, Z2
+	VMOVUPS      (DX)(R8*1), Z4
+	VSUBPS       Z4, Z0, Z0
+	VBROADCASTSS constantsF32<>+352(SB), Z4
+	VMOVUPS      (CX)(R8*1), Z5
+	VMOVAPS      Z0, Z6
+	VFMADD213PS  Z5, Z4, Z6
+	VBROADCASTSS constantsF32<>+356(SB), Z4
+	VMOVAPS      Z0, Z5
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS constantsF32<>+360(SB), Z4
+	VFMADD213PS  Z5, Z4, Z0
+	VMULPS       Z0, Z0, Z4
+	VBROADCASTSS constantsF32<>+364(SB), Z5
+	VBROADCASTSS constantsF32<>+368(SB), Z6
+	VMOVAPS      Z5, Z5
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS constantsF32<>+372(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS constantsF32<>+376(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS constantsF32<>+100(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS constantsF32<>+380(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VBROADCASTSS constantsF32<>+64(SB), Z6
+	VFMADD213PS  Z6, Z4, Z5
+	VMULPS       Z0, Z5, Z0
+	VBROADCASTSS constantsF32<>+0(SB), Z4
+	VSUBPS       Z0, Z4, Z4
+	VCMPPS       $0x00, Z1, Z2, K1
+	VBLENDMPS    Z0, Z4, K1, Z3
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSS constantsF32<>+4(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSS constantsF32<>+384(SB), Z1
+	VADDPS       Z1, Z0, Z0
+	VSQRTPS      Z0, Z0
+	VBROADCASTSS constantsF32<>+0(SB), Z1
+	VMULPS       Z1, Z0, Z0
+	VADDPS       Z0, Z3, Z0
+	VMOVUPS      Z0, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Sin_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Sin_1_slots
+
+Sin_1_done:
+	VZEROUPPER
+	RET
+
+not_Sin:
+	// Largest is the greater of x and y, or a NaN if either is.
+	CMPQ R8, $0x23
+	JNE  not_Largest
+
+Largest_4_slots:
+	CMPQ SI, $0x04
+	JL   Largest_4_done
+	XORQ R8, R8
+
+Largest_4_column:
+	VMOVUPS   (CX)(R8*1), Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMAXPS    Z0, Z1, Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMOVUPS   (AX)(R8*1), Z7
+	VMOVUPS   (AX)(R8*1), Z8
+	VCMPPS    $0x00, Z7, Z1, K1
+	VBLENDMPS Z0, Z8, K1, Z2
+	VMOVUPS   128(CX)(R8*1), Z0
+	VMOVUPS   128(AX)(R8*1), Z1
+	VMAXPS    Z0, Z1, Z0
+	VMOVUPS   128(AX)(R8*1), Z1
+	VMOVUPS   128(AX)(R8*1), Z7
+	VMOVUPS   128(AX)(R8*1), Z8
+	VCMPPS    $0x00, Z7, Z1, K1
+	VBLENDMPS Z0, Z8, K1, Z3
+	VMOVUPS   256(CX)(R8*1), Z0
+	VMOVUPS   256(AX)(R8*1), Z1
+	VMAXPS    Z0, Z1, Z0
+	VMOVUPS   256(AX)(R8*1), Z1
+	VMOVUPS   256(AX)(R8*1), Z7
+	VMOVUPS   256(AX)(R8*1), Z8
+	VCMPPS    $0x00, Z7, Z1, K1
+	VBLENDMPS Z0, Z8, K1, Z4
+	VMOVUPS   384(CX)(R8*1), Z0
+	VMOVUPS   384(AX)(R8*1), Z1
+	VMAXPS    Z0, Z1, Z0
+	VMOVUPS   384(AX)(R8*1), Z1
+	VMOVUPS   384(AX)(R8*1), Z7
+	VMOVUPS   384(AX)(R8*1), Z8
+	VCMPPS    $0x00, Z7, Z1, K1
+	VBLENDMPS Z0, Z8, K1, Z5
+	VMOVUPS   Z2, (AX)(R8*1)
+	VMOVUPS   Z3, 128(AX)(R8*1)
+	VMOVUPS   Z4, 256(AX)(R8*1)
+	VMOVUPS   Z5, 384(AX)(R8*1)
+	ADDQ      $0x40, R8
+	CMPQ      R8, DI
+	JL        Largest_4_column
+	ADDQ      $0x00000200, CX
+	SUBQ      $0x04, SI
+	JMP       Largest_4_slots
+
+Largest_4_done:
+Largest_1_slots:
+	CMPQ SI, $0x01
+	JL   Largest_1_done
+	XORQ R8, R8
+
+Largest_1_column:
+	VMOVUPS   (CX)(R8*1), Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMAXPS    Z0, Z1, Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMOVUPS   (AX)(R8*1), Z2
+	VMOVUPS   (AX)(R8*1), Z3
+	VCMPPS    $0x00, Z2, Z1, K1
+	VBLENDMPS Z0, Z3, K1, Z6
+	VMOVUPS   Z6, (AX)(R8*1)
+	ADDQ      $0x40, R8
+	CMPQ      R8, DI
+	JL        Largest_1_column
+	ADDQ      $0x00000080, CX
+	ADDQ      $0x00000080, AX
+	SUBQ      $0x01, SI
+	JMP       Largest_1_slots
+
+Largest_1_done:
+	VZEROUPPER
+	RET
+
+not_Largest:
+	// Product is y·x.
+	CMPQ R8, $0x24
+	JNE  not_Product
+
+Product_4_slots:
+	CMPQ SI, $0x04
+	JL   Product_4_done
+	XORQ R8, R8
+
+Product_4_column:
+	VMOVUPS (AX)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS 128(AX)(R8*1), Z1
+	VMOVUPS 128(CX)(R8*1), Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS 256(AX)(R8*1), Z2
+	VMOVUPS 256(CX)(R8*1), Z3
+	VMULPS  Z3, Z2, Z2
+	VMOVUPS 384(AX)(R8*1), Z3
+	VMOVUPS 384(CX)(R8*1), Z4
+	VMULPS  Z4, Z3, Z3
+	VMOVUPS Z0, (AX)(R8*1)
+	VMOVUPS Z1, 128(AX)(R8*1)
+	VMOVUPS Z2, 256(AX)(R8*1)
+	VMOVUPS Z3, 384(AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      Product_4_column
+	ADDQ    $0x00000200, CX
+	SUBQ    $0x04, SI
+	JMP     Product_4_slots
+
+Product_4_done:
+Product_1_slots:
+	CMPQ SI, $0x01
+	JL   Product_1_done
+	XORQ R8, R8
+
+Product_1_column:
+	VMOVUPS (AX)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      Product_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     Product_1_slots
+
+Product_1_done:
+	VZEROUPPER
+	RET
+
+not_Product:
 	RET
 
 // func stepAVX2F32(formula int, dst []float32, src []float32, p []float32, q []float32, slots int, span int)
@@ -7163,6 +9034,1877 @@ Greatest_1_done:
 	RET
 
 not_Greatest:
+	// Copy is x.
+	CMPQ R8, $0x0f
+	JNE  not_Copy
+
+Copy_4_slots:
+	CMPQ SI, $0x04
+	JL   Copy_4_done
+	XORQ R8, R8
+
+Copy_4_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSS constantsF32<>+0(SB), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVUPS      128(CX)(R8*1), Y2
+	VADDPS       Y1, Y2, Y2
+	VMOVUPS      256(CX)(R8*1), Y3
+	VADDPS       Y1, Y3, Y3
+	VMOVUPS      384(CX)(R8*1), Y4
+	VADDPS       Y1, Y4, Y1
+	VMOVUPS      Y0, (AX)(R8*1)
+	VMOVUPS      Y2, 128(AX)(R8*1)
+	VMOVUPS      Y3, 256(AX)(R8*1)
+	VMOVUPS      Y1, 384(AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Copy_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Copy_4_slots
+
+Copy_4_done:
+Copy_1_slots:
+	CMPQ SI, $0x01
+	JL   Copy_1_done
+	XORQ R8, R8
+
+Copy_1_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSS constantsF32<>+0(SB), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Copy_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Copy_1_slots
+
+Copy_1_done:
+	VZEROUPPER
+	RET
+
+not_Copy:
+	// Subtract is y - x.
+	CMPQ R8, $0x10
+	JNE  not_Subtract
+
+Subtract_4_slots:
+	CMPQ SI, $0x04
+	JL   Subtract_4_done
+	XORQ R8, R8
+
+Subtract_4_column:
+	VMOVUPS (AX)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VSUBPS  Y1, Y0, Y0
+	VMOVUPS 128(AX)(R8*1), Y1
+	VMOVUPS 128(CX)(R8*1), Y2
+	VSUBPS  Y2, Y1, Y1
+	VMOVUPS 256(AX)(R8*1), Y2
+	VMOVUPS 256(CX)(R8*1), Y3
+	VSUBPS  Y3, Y2, Y2
+	VMOVUPS 384(AX)(R8*1), Y3
+	VMOVUPS 384(CX)(R8*1), Y4
+	VSUBPS  Y4, Y3, Y3
+	VMOVUPS Y0, (AX)(R8*1)
+	VMOVUPS Y1, 128(AX)(R8*1)
+	VMOVUPS Y2, 256(AX)(R8*1)
+	VMOVUPS Y3, 384(AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      Subtract_4_column
+	ADDQ    $0x00000200, CX
+	ADDQ    $0x00000200, AX
+	SUBQ    $0x04, SI
+	JMP     Subtract_4_slots
+
+Subtract_4_done:
+Subtract_1_slots:
+	CMPQ SI, $0x01
+	JL   Subtract_1_done
+	XORQ R8, R8
+
+Subtract_1_column:
+	VMOVUPS (AX)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VSUBPS  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      Subtract_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     Subtract_1_slots
+
+Subtract_1_done:
+	VZEROUPPER
+	RET
+
+not_Subtract:
+	// Multiply is y·x.
+	CMPQ R8, $0x11
+	JNE  not_Multiply
+
+Multiply_4_slots:
+	CMPQ SI, $0x04
+	JL   Multiply_4_done
+	XORQ R8, R8
+
+Multiply_4_column:
+	VMOVUPS (AX)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS 128(AX)(R8*1), Y1
+	VMOVUPS 128(CX)(R8*1), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS 256(AX)(R8*1), Y2
+	VMOVUPS 256(CX)(R8*1), Y3
+	VMULPS  Y3, Y2, Y2
+	VMOVUPS 384(AX)(R8*1), Y3
+	VMOVUPS 384(CX)(R8*1), Y4
+	VMULPS  Y4, Y3, Y3
+	VMOVUPS Y0, (AX)(R8*1)
+	VMOVUPS Y1, 128(AX)(R8*1)
+	VMOVUPS Y2, 256(AX)(R8*1)
+	VMOVUPS Y3, 384(AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      Multiply_4_column
+	ADDQ    $0x00000200, CX
+	ADDQ    $0x00000200, AX
+	SUBQ    $0x04, SI
+	JMP     Multiply_4_slots
+
+Multiply_4_done:
+Multiply_1_slots:
+	CMPQ SI, $0x01
+	JL   Multiply_1_done
+	XORQ R8, R8
+
+Multiply_1_column:
+	VMOVUPS (AX)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      Multiply_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     Multiply_1_slots
+
+Multiply_1_done:
+	VZEROUPPER
+	RET
+
+not_Multiply:
+	// Divide is y/x.
+	CMPQ R8, $0x12
+	JNE  not_Divide
+
+Divide_4_slots:
+	CMPQ SI, $0x04
+	JL   Divide_4_done
+	XORQ R8, R8
+
+Divide_4_column:
+	VMOVUPS (AX)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VDIVPS  Y1, Y0, Y0
+	VMOVUPS 128(AX)(R8*1), Y1
+	VMOVUPS 128(CX)(R8*1), Y2
+	VDIVPS  Y2, Y1, Y1
+	VMOVUPS 256(AX)(R8*1), Y2
+	VMOVUPS 256(CX)(R8*1), Y3
+	VDIVPS  Y3, Y2, Y2
+	VMOVUPS 384(AX)(R8*1), Y3
+	VMOVUPS 384(CX)(R8*1), Y4
+	VDIVPS  Y4, Y3, Y3
+	VMOVUPS Y0, (AX)(R8*1)
+	VMOVUPS Y1, 128(AX)(R8*1)
+	VMOVUPS Y2, 256(AX)(R8*1)
+	VMOVUPS Y3, 384(AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      Divide_4_column
+	ADDQ    $0x00000200, CX
+	ADDQ    $0x00000200, AX
+	SUBQ    $0x04, SI
+	JMP     Divide_4_slots
+
+Divide_4_done:
+Divide_1_slots:
+	CMPQ SI, $0x01
+	JL   Divide_1_done
+	XORQ R8, R8
+
+Divide_1_column:
+	VMOVUPS (AX)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VDIVPS  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      Divide_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     Divide_1_slots
+
+Divide_1_done:
+	VZEROUPPER
+	RET
+
+not_Divide:
+	// Maximum is the greater of x and y, or a NaN if either is.
+	CMPQ R8, $0x13
+	JNE  not_Maximum
+
+Maximum_4_slots:
+	CMPQ SI, $0x04
+	JL   Maximum_4_done
+	XORQ R8, R8
+
+Maximum_4_column:
+	VMOVUPS   (CX)(R8*1), Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMAXPS    Y0, Y1, Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMOVUPS   (AX)(R8*1), Y2
+	VMOVUPS   (AX)(R8*1), Y3
+	VCMPPS    $0x00, Y2, Y1, Y1
+	VBLENDVPS Y1, Y0, Y3, Y1
+	VMOVUPS   128(CX)(R8*1), Y0
+	VMOVUPS   128(AX)(R8*1), Y2
+	VMAXPS    Y0, Y2, Y0
+	VMOVUPS   128(AX)(R8*1), Y2
+	VMOVUPS   128(AX)(R8*1), Y3
+	VMOVUPS   128(AX)(R8*1), Y4
+	VCMPPS    $0x00, Y3, Y2, Y2
+	VBLENDVPS Y2, Y0, Y4, Y2
+	VMOVUPS   256(CX)(R8*1), Y0
+	VMOVUPS   256(AX)(R8*1), Y3
+	VMAXPS    Y0, Y3, Y0
+	VMOVUPS   256(AX)(R8*1), Y3
+	VMOVUPS   256(AX)(R8*1), Y4
+	VMOVUPS   256(AX)(R8*1), Y5
+	VCMPPS    $0x00, Y4, Y3, Y3
+	VBLENDVPS Y3, Y0, Y5, Y3
+	VMOVUPS   384(CX)(R8*1), Y0
+	VMOVUPS   384(AX)(R8*1), Y4
+	VMAXPS    Y0, Y4, Y0
+	VMOVUPS   384(AX)(R8*1), Y4
+	VMOVUPS   384(AX)(R8*1), Y5
+	VMOVUPS   384(AX)(R8*1), Y6
+	VCMPPS    $0x00, Y5, Y4, Y4
+	VBLENDVPS Y4, Y0, Y6, Y4
+	VMOVUPS   Y1, (AX)(R8*1)
+	VMOVUPS   Y2, 128(AX)(R8*1)
+	VMOVUPS   Y3, 256(AX)(R8*1)
+	VMOVUPS   Y4, 384(AX)(R8*1)
+	ADDQ      $0x20, R8
+	CMPQ      R8, DI
+	JL        Maximum_4_column
+	ADDQ      $0x00000200, CX
+	ADDQ      $0x00000200, AX
+	SUBQ      $0x04, SI
+	JMP       Maximum_4_slots
+
+Maximum_4_done:
+Maximum_1_slots:
+	CMPQ SI, $0x01
+	JL   Maximum_1_done
+	XORQ R8, R8
+
+Maximum_1_column:
+	VMOVUPS   (CX)(R8*1), Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMAXPS    Y0, Y1, Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMOVUPS   (AX)(R8*1), Y2
+	VMOVUPS   (AX)(R8*1), Y3
+	VCMPPS    $0x00, Y2, Y1, Y1
+	VBLENDVPS Y1, Y0, Y3, Y1
+	VMOVUPS   Y1, (AX)(R8*1)
+	ADDQ      $0x20, R8
+	CMPQ      R8, DI
+	JL        Maximum_1_column
+	ADDQ      $0x00000080, CX
+	ADDQ      $0x00000080, AX
+	SUBQ      $0x01, SI
+	JMP       Maximum_1_slots
+
+Maximum_1_done:
+	VZEROUPPER
+	RET
+
+not_Maximum:
+	// Minimum is the lesser of x and y, or a NaN if either is.
+	CMPQ R8, $0x14
+	JNE  not_Minimum
+
+Minimum_4_slots:
+	CMPQ SI, $0x04
+	JL   Minimum_4_done
+	XORQ R8, R8
+
+Minimum_4_column:
+	VMOVUPS   (CX)(R8*1), Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMINPS    Y0, Y1, Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMOVUPS   (AX)(R8*1), Y2
+	VMOVUPS   (AX)(R8*1), Y3
+	VCMPPS    $0x00, Y2, Y1, Y1
+	VBLENDVPS Y1, Y0, Y3, Y1
+	VMOVUPS   128(CX)(R8*1), Y0
+	VMOVUPS   128(AX)(R8*1), Y2
+	VMINPS    Y0, Y2, Y0
+	VMOVUPS   128(AX)(R8*1), Y2
+	VMOVUPS   128(AX)(R8*1), Y3
+	VMOVUPS   128(AX)(R8*1), Y4
+	VCMPPS    $0x00, Y3, Y2, Y2
+	VBLENDVPS Y2, Y0, Y4, Y2
+	VMOVUPS   256(CX)(R8*1), Y0
+	VMOVUPS   256(AX)(R8*1), Y3
+	VMINPS    Y0, Y3, Y0
+	VMOVUPS   256(AX)(R8*1), Y3
+	VMOVUPS   256(AX)(R8*1), Y4
+	VMOVUPS   256(AX)(R8*1), Y5
+	VCMPPS    $0x00, Y4, Y3, Y3
+	VBLENDVPS Y3, Y0, Y5, Y3
+	VMOVUPS   384(CX)(R8*1), Y0
+	VMOVUPS   384(AX)(R8*1), Y4
+	VMINPS    Y0, Y4, Y0
+	VMOVUPS   384(AX)(R8*1), Y4
+	VMOVUPS   384(AX)(R8*1), Y5
+	VMOVUPS   384(AX)(R8*1), Y6
+	VCMPPS    $0x00, Y5, Y4, Y4
+	VBLENDVPS Y4, Y0, Y6, Y4
+	VMOVUPS   Y1, (AX)(R8*1)
+	VMOVUPS   Y2, 128(AX)(R8*1)
+	VMOVUPS   Y3, 256(AX)(R8*1)
+	VMOVUPS   Y4, 384(AX)(R8*1)
+	ADDQ      $0x20, R8
+	CMPQ      R8, DI
+	JL        Minimum_4_column
+	ADDQ      $0x00000200, CX
+	ADDQ      $0x00000200, AX
+	SUBQ      $0x04, SI
+	JMP       Minimum_4_slots
+
+Minimum_4_done:
+Minimum_1_slots:
+	CMPQ SI, $0x01
+	JL   Minimum_1_done
+	XORQ R8, R8
+
+Minimum_1_column:
+	VMOVUPS   (CX)(R8*1), Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMINPS    Y0, Y1, Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMOVUPS   (AX)(R8*1), Y2
+	VMOVUPS   (AX)(R8*1), Y3
+	VCMPPS    $0x00, Y2, Y1, Y1
+	VBLENDVPS Y1, Y0, Y3, Y1
+	VMOVUPS   Y1, (AX)(R8*1)
+	ADDQ      $0x20, R8
+	CMPQ      R8, DI
+	JL        Minimum_1_column
+	ADDQ      $0x00000080, CX
+	ADDQ      $0x00000080, AX
+	SUBQ      $0x01, SI
+	JMP       Minimum_1_slots
+
+Minimum_1_done:
+	VZEROUPPER
+	RET
+
+not_Minimum:
+	// Less is 1 if y < x, and otherwise 0.
+	CMPQ R8, $0x15
+	JNE  not_Less
+
+Less_4_slots:
+	CMPQ SI, $0x04
+	JL   Less_4_done
+	XORQ R8, R8
+
+Less_4_column:
+	VMOVUPS      (AX)(R8*1), Y0
+	VMOVUPS      (CX)(R8*1), Y1
+	VBROADCASTSS constantsF32<>+64(SB), Y2
+	VBROADCASTSS constantsF32<>+0(SB), Y3
+	VCMPPS       $0x11, Y1, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VMOVUPS      128(AX)(R8*1), Y1
+	VMOVUPS      128(CX)(R8*1), Y4
+	VCMPPS       $0x11, Y4, Y1, Y1
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VMOVUPS      256(AX)(R8*1), Y4
+	VMOVUPS      256(CX)(R8*1), Y5
+	VCMPPS       $0x11, Y5, Y4, Y4
+	VBLENDVPS    Y4, Y2, Y3, Y4
+	VMOVUPS      384(AX)(R8*1), Y5
+	VMOVUPS      384(CX)(R8*1), Y6
+	VCMPPS       $0x11, Y6, Y5, Y5
+	VBLENDVPS    Y5, Y2, Y3, Y5
+	VMOVUPS      Y0, (AX)(R8*1)
+	VMOVUPS      Y1, 128(AX)(R8*1)
+	VMOVUPS      Y4, 256(AX)(R8*1)
+	VMOVUPS      Y5, 384(AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Less_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Less_4_slots
+
+Less_4_done:
+Less_1_slots:
+	CMPQ SI, $0x01
+	JL   Less_1_done
+	XORQ R8, R8
+
+Less_1_column:
+	VMOVUPS      (AX)(R8*1), Y0
+	VMOVUPS      (CX)(R8*1), Y1
+	VBROADCASTSS constantsF32<>+64(SB), Y2
+	VBROADCASTSS constantsF32<>+0(SB), Y3
+	VCMPPS       $0x11, Y1, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Less_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Less_1_slots
+
+Less_1_done:
+	VZEROUPPER
+	RET
+
+not_Less:
+	// Equal is 1 if y = x, and otherwise 0.
+	CMPQ R8, $0x16
+	JNE  not_Equal
+
+Equal_4_slots:
+	CMPQ SI, $0x04
+	JL   Equal_4_done
+	XORQ R8, R8
+
+Equal_4_column:
+	VMOVUPS      (AX)(R8*1), Y0
+	VMOVUPS      (CX)(R8*1), Y1
+	VBROADCASTSS constantsF32<>+64(SB), Y2
+	VBROADCASTSS constantsF32<>+0(SB), Y3
+	VCMPPS       $0x00, Y1, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VMOVUPS      128(AX)(R8*1), Y1
+	VMOVUPS      128(CX)(R8*1), Y4
+	VCMPPS       $0x00, Y4, Y1, Y1
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VMOVUPS      256(AX)(R8*1), Y4
+	VMOVUPS      256(CX)(R8*1), Y5
+	VCMPPS       $0x00, Y5, Y4, Y4
+	VBLENDVPS    Y4, Y2, Y3, Y4
+	VMOVUPS      384(AX)(R8*1), Y5
+	VMOVUPS      384(CX)(R8*1), Y6
+	VCMPPS       $0x00, Y6, Y5, Y5
+	VBLENDVPS    Y5, Y2, Y3, Y5
+	VMOVUPS      Y0, (AX)(R8*1)
+	VMOVUPS      Y1, 128(AX)(R8*1)
+	VMOVUPS      Y4, 256(AX)(R8*1)
+	VMOVUPS      Y5, 384(AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Equal_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Equal_4_slots
+
+Equal_4_done:
+Equal_1_slots:
+	CMPQ SI, $0x01
+	JL   Equal_1_done
+	XORQ R8, R8
+
+Equal_1_column:
+	VMOVUPS      (AX)(R8*1), Y0
+	VMOVUPS      (CX)(R8*1), Y1
+	VBROADCASTSS constantsF32<>+64(SB), Y2
+	VBROADCASTSS constantsF32<>+0(SB), Y3
+	VCMPPS       $0x00, Y1, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Equal_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Equal_1_slots
+
+Equal_1_done:
+	VZEROUPPER
+	RET
+
+not_Equal:
+	// Mask is 0 if x is 0, and otherwise y.
+	CMPQ R8, $0x17
+	JNE  not_Mask
+
+Mask_4_slots:
+	CMPQ SI, $0x04
+	JL   Mask_4_done
+	XORQ R8, R8
+
+Mask_4_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSS constantsF32<>+0(SB), Y1
+	VMOVUPS      (AX)(R8*1), Y2
+	VCMPPS       $0x00, Y1, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VMOVUPS      128(CX)(R8*1), Y2
+	VMOVUPS      128(AX)(R8*1), Y3
+	VCMPPS       $0x00, Y1, Y2, Y2
+	VBLENDVPS    Y2, Y1, Y3, Y2
+	VMOVUPS      256(CX)(R8*1), Y3
+	VMOVUPS      256(AX)(R8*1), Y4
+	VCMPPS       $0x00, Y1, Y3, Y3
+	VBLENDVPS    Y3, Y1, Y4, Y3
+	VMOVUPS      384(CX)(R8*1), Y4
+	VMOVUPS      384(AX)(R8*1), Y5
+	VCMPPS       $0x00, Y1, Y4, Y4
+	VBLENDVPS    Y4, Y1, Y5, Y4
+	VMOVUPS      Y0, (AX)(R8*1)
+	VMOVUPS      Y2, 128(AX)(R8*1)
+	VMOVUPS      Y3, 256(AX)(R8*1)
+	VMOVUPS      Y4, 384(AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Mask_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Mask_4_slots
+
+Mask_4_done:
+Mask_1_slots:
+	CMPQ SI, $0x01
+	JL   Mask_1_done
+	XORQ R8, R8
+
+Mask_1_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSS constantsF32<>+0(SB), Y1
+	VMOVUPS      (AX)(R8*1), Y2
+	VCMPPS       $0x00, Y1, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Mask_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Mask_1_slots
+
+Mask_1_done:
+	VZEROUPPER
+	RET
+
+not_Mask:
+	// AddScaled is y + x·p, rounded twice.
+	CMPQ R8, $0x18
+	JNE  not_AddScaled
+
+AddScaled_4_slots:
+	CMPQ SI, $0x04
+	JL   AddScaled_4_done
+	XORQ R8, R8
+
+AddScaled_4_column:
+	VMOVUPS (CX)(R8*1), Y0
+	VMOVUPS (DX)(R8*1), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS (AX)(R8*1), Y1
+	VADDPS  Y0, Y1, Y0
+	VMOVUPS 128(CX)(R8*1), Y1
+	VMOVUPS (DX)(R8*1), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS 128(AX)(R8*1), Y2
+	VADDPS  Y1, Y2, Y1
+	VMOVUPS 256(CX)(R8*1), Y2
+	VMOVUPS (DX)(R8*1), Y3
+	VMULPS  Y3, Y2, Y2
+	VMOVUPS 256(AX)(R8*1), Y3
+	VADDPS  Y2, Y3, Y2
+	VMOVUPS 384(CX)(R8*1), Y3
+	VMOVUPS (DX)(R8*1), Y4
+	VMULPS  Y4, Y3, Y3
+	VMOVUPS 384(AX)(R8*1), Y4
+	VADDPS  Y3, Y4, Y3
+	VMOVUPS Y0, (AX)(R8*1)
+	VMOVUPS Y1, 128(AX)(R8*1)
+	VMOVUPS Y2, 256(AX)(R8*1)
+	VMOVUPS Y3, 384(AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      AddScaled_4_column
+	ADDQ    $0x00000200, CX
+	ADDQ    $0x00000200, AX
+	SUBQ    $0x04, SI
+	JMP     AddScaled_4_slots
+
+AddScaled_4_done:
+AddScaled_1_slots:
+	CMPQ SI, $0x01
+	JL   AddScaled_1_done
+	XORQ R8, R8
+
+AddScaled_1_column:
+	VMOVUPS (CX)(R8*1), Y0
+	VMOVUPS (DX)(R8*1), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS (AX)(R8*1), Y1
+	VADDPS  Y0, Y1, Y0
+	VMOVUPS Y0, (AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      AddScaled_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     AddScaled_1_slots
+
+AddScaled_1_done:
+	VZEROUPPER
+	RET
+
+not_AddScaled:
+	// Abs is |x|.
+	CMPQ R8, $0x19
+	JNE  not_Abs
+
+Abs_4_slots:
+	CMPQ SI, $0x04
+	JL   Abs_4_done
+	XORQ R8, R8
+
+Abs_4_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSS constantsF32<>+4(SB), Y1
+	VORPS        Y1, Y0, Y0
+	VBROADCASTSS constantsF32<>+0(SB), Y1
+	VSUBPS       Y0, Y1, Y0
+	VMOVUPS      128(CX)(R8*1), Y2
+	VBROADCASTSS constantsF32<>+4(SB), Y3
+	VORPS        Y3, Y2, Y2
+	VSUBPS       Y2, Y1, Y2
+	VMOVUPS      256(CX)(R8*1), Y3
+	VBROADCASTSS constantsF32<>+4(SB), Y4
+	VORPS        Y4, Y3, Y3
+	VSUBPS       Y3, Y1, Y3
+	VMOVUPS      384(CX)(R8*1), Y4
+	VBROADCASTSS constantsF32<>+4(SB), Y5
+	VORPS        Y5, Y4, Y4
+	VSUBPS       Y4, Y1, Y1
+	VMOVUPS      Y0, (AX)(R8*1)
+	VMOVUPS      Y2, 128(AX)(R8*1)
+	VMOVUPS      Y3, 256(AX)(R8*1)
+	VMOVUPS      Y1, 384(AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Abs_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Abs_4_slots
+
+Abs_4_done:
+Abs_1_slots:
+	CMPQ SI, $0x01
+	JL   Abs_1_done
+	XORQ R8, R8
+
+Abs_1_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSS constantsF32<>+4(SB), Y1
+	VORPS        Y1, Y0, Y0
+	VBROADCASTSS constantsF32<>+0(SB), Y1
+	VSUBPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Abs_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Abs_1_slots
+
+Abs_1_done:
+	VZEROUPPER
+	RET
+
+not_Abs:
+	// Sqrt is √x.
+	CMPQ R8, $0x1a
+	JNE  not_Sqrt
+
+Sqrt_4_slots:
+	CMPQ SI, $0x04
+	JL   Sqrt_4_done
+	XORQ R8, R8
+
+Sqrt_4_column:
+	VMOVUPS (CX)(R8*1), Y0
+	VSQRTPS Y0, Y0
+	VMOVUPS 128(CX)(R8*1), Y1
+	VSQRTPS Y1, Y1
+	VMOVUPS 256(CX)(R8*1), Y2
+	VSQRTPS Y2, Y2
+	VMOVUPS 384(CX)(R8*1), Y3
+	VSQRTPS Y3, Y3
+	VMOVUPS Y0, (AX)(R8*1)
+	VMOVUPS Y1, 128(AX)(R8*1)
+	VMOVUPS Y2, 256(AX)(R8*1)
+	VMOVUPS Y3, 384(AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      Sqrt_4_column
+	ADDQ    $0x00000200, CX
+	ADDQ    $0x00000200, AX
+	SUBQ    $0x04, SI
+	JMP     Sqrt_4_slots
+
+Sqrt_4_done:
+Sqrt_1_slots:
+	CMPQ SI, $0x01
+	JL   Sqrt_1_done
+	XORQ R8, R8
+
+Sqrt_1_column:
+	VMOVUPS (CX)(R8*1), Y0
+	VSQRTPS Y0, Y0
+	VMOVUPS Y0, (AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      Sqrt_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     Sqrt_1_slots
+
+Sqrt_1_done:
+	VZEROUPPER
+	RET
+
+not_Sqrt:
+	// Round is the whole number nearest x, or the even one of two.
+	CMPQ R8, $0x1b
+	JNE  not_Round
+
+Round_4_slots:
+	CMPQ SI, $0x04
+	JL   Round_4_done
+	XORQ R8, R8
+
+Round_4_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSS constantsF32<>+4(SB), Y1
+	VORPS        Y1, Y0, Y0
+	VMOVUPS      128(CX)(R8*1), Y1
+	VBROADCASTSS constantsF32<>+4(SB), Y2
+	VORPS        Y2, Y1, Y1
+	VMOVUPS      256(CX)(R8*1), Y2
+	VBROADCASTSS constantsF32<>+4(SB), Y3
+	VORPS        Y3, Y2, Y2
+	VMOVUPS      384(CX)(R8*1), Y3
+	VBROADCASTSS constantsF32<>+4(SB), Y4
+	VORPS        Y4, Y3, Y3
+	VBROADCASTSS constantsF32<>+120(SB), Y4
+	VADDPS       Y4, Y0, Y5
+	VSUBPS       Y4, Y5, Y5
+	VADDPS       Y4, Y1, Y6
+	VSUBPS       Y4, Y6, Y6
+	VADDPS       Y4, Y2, Y7
+	VSUBPS       Y4, Y7, Y7
+	VADDPS       Y4, Y3, Y8
+	VSUBPS       Y4, Y8, Y4
+	VBROADCASTSS constantsF32<>+120(SB), Y8
+	VCMPPS       $0x11, Y8, Y0, Y9
+	VBLENDVPS    Y9, Y0, Y5, Y9
+	VCMPPS       $0x11, Y8, Y1, Y0
+	VBLENDVPS    Y0, Y1, Y6, Y0
+	VCMPPS       $0x11, Y8, Y2, Y1
+	VBLENDVPS    Y1, Y2, Y7, Y1
+	VCMPPS       $0x11, Y8, Y3, Y2
+	VBLENDVPS    Y2, Y3, Y4, Y2
+	VBROADCASTSS constantsF32<>+0(SB), Y3
+	VSUBPS       Y9, Y3, Y4
+	VMOVUPS      (CX)(R8*1), Y5
+	VCMPPS       $0x11, Y3, Y5, Y5
+	VBLENDVPS    Y5, Y9, Y4, Y5
+	VSUBPS       Y0, Y3, Y4
+	VMOVUPS      128(CX)(R8*1), Y6
+	VCMPPS       $0x11, Y3, Y6, Y6
+	VBLENDVPS    Y6, Y0, Y4, Y6
+	VSUBPS       Y1, Y3, Y0
+	VMOVUPS      256(CX)(R8*1), Y4
+	VCMPPS       $0x11, Y3, Y4, Y4
+	VBLENDVPS    Y4, Y1, Y0, Y4
+	VSUBPS       Y2, Y3, Y0
+	VMOVUPS      384(CX)(R8*1), Y1
+	VCMPPS       $0x11, Y3, Y1, Y1
+	VBLENDVPS    Y1, Y2, Y0, Y1
+	VMOVUPS      Y5, (AX)(R8*1)
+	VMOVUPS      Y6, 128(AX)(R8*1)
+	VMOVUPS      Y4, 256(AX)(R8*1)
+	VMOVUPS      Y1, 384(AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Round_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Round_4_slots
+
+Round_4_done:
+Round_1_slots:
+	CMPQ SI, $0x01
+	JL   Round_1_done
+	XORQ R8, R8
+
+Round_1_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSS constantsF32<>+4(SB), Y1
+	VORPS        Y1, Y0, Y0
+	VBROADCASTSS constantsF32<>+120(SB), Y1
+	VADDPS       Y1, Y0, Y2
+	VSUBPS       Y1, Y2, Y1
+	VBROADCASTSS constantsF32<>+120(SB), Y2
+	VCMPPS       $0x11, Y2, Y0, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y2
+	VBROADCASTSS constantsF32<>+0(SB), Y0
+	VSUBPS       Y2, Y0, Y1
+	VMOVUPS      (CX)(R8*1), Y3
+	VCMPPS       $0x11, Y0, Y3, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Round_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Round_1_slots
+
+Round_1_done:
+	VZEROUPPER
+	RET
+
+not_Round:
+	// Floor is the greatest whole number that is at most x.
+	CMPQ R8, $0x1c
+	JNE  not_Floor
+
+Floor_4_slots:
+	CMPQ SI, $0x04
+	JL   Floor_4_done
+	XORQ R8, R8
+
+Floor_4_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSS constantsF32<>+4(SB), Y1
+	VORPS        Y1, Y0, Y0
+	VMOVUPS      128(CX)(R8*1), Y1
+	VBROADCASTSS constantsF32<>+4(SB), Y2
+	VORPS        Y2, Y1, Y1
+	VMOVUPS      256(CX)(R8*1), Y2
+	VBROADCASTSS constantsF32<>+4(SB), Y3
+	VORPS        Y3, Y2, Y2
+	VMOVUPS      384(CX)(R8*1), Y3
+	VBROADCASTSS constantsF32<>+4(SB), Y4
+	VORPS        Y4, Y3, Y3
+	VBROADCASTSS constantsF32<>+120(SB), Y4
+	VADDPS       Y4, Y0, Y5
+	VSUBPS       Y4, Y5, Y5
+	VADDPS       Y4, Y1, Y6
+	VSUBPS       Y4, Y6, Y6
+	VADDPS       Y4, Y2, Y7
+	VSUBPS       Y4, Y7, Y7
+	VADDPS       Y4, Y3, Y8
+	VSUBPS       Y4, Y8, Y4
+	VBROADCASTSS constantsF32<>+120(SB), Y8
+	VCMPPS       $0x11, Y8, Y0, Y9
+	VBLENDVPS    Y9, Y0, Y5, Y9
+	VCMPPS       $0x11, Y8, Y1, Y0
+	VBLENDVPS    Y0, Y1, Y6, Y0
+	VCMPPS       $0x11, Y8, Y2, Y1
+	VBLENDVPS    Y1, Y2, Y7, Y1
+	VCMPPS       $0x11, Y8, Y3, Y2
+	VBLENDVPS    Y2, Y3, Y4, Y2
+	VBROADCASTSS constantsF32<>+0(SB), Y3
+	VSUBPS       Y9, Y3, Y4
+	VMOVUPS      (CX)(R8*1), Y5
+	VCMPPS       $0x11, Y3, Y5, Y5
+	VBLENDVPS    Y5, Y9, Y4, Y5
+	VSUBPS       Y0, Y3, Y4
+	VMOVUPS      128(CX)(R8*1), Y6
+	VCMPPS       $0x11, Y3, Y6, Y6
+	VBLENDVPS    Y6, Y0, Y4, Y6
+	VSUBPS       Y1, Y3, Y0
+	VMOVUPS      256(CX)(R8*1), Y4
+	VCMPPS       $0x11, Y3, Y4, Y4
+	VBLENDVPS    Y4, Y1, Y0, Y4
+	VSUBPS       Y2, Y3, Y0
+	VMOVUPS      384(CX)(R8*1), Y1
+	VCMPPS       $0x11, Y3, Y1, Y1
+	VBLENDVPS    Y1, Y2, Y0, Y1
+	VBROADCASTSS constantsF32<>+64(SB), Y0
+	VSUBPS       Y0, Y5, Y2
+	VMOVUPS      (CX)(R8*1), Y3
+	VCMPPS       $0x11, Y5, Y3, Y3
+	VBLENDVPS    Y3, Y2, Y5, Y3
+	VSUBPS       Y0, Y6, Y2
+	VMOVUPS      128(CX)(R8*1), Y5
+	VCMPPS       $0x11, Y6, Y5, Y5
+	VBLENDVPS    Y5, Y2, Y6, Y5
+	VSUBPS       Y0, Y4, Y2
+	VMOVUPS      256(CX)(R8*1), Y6
+	VCMPPS       $0x11, Y4, Y6, Y6
+	VBLENDVPS    Y6, Y2, Y4, Y6
+	VSUBPS       Y0, Y1, Y0
+	VMOVUPS      384(CX)(R8*1), Y2
+	VCMPPS       $0x11, Y1, Y2, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y2
+	VMOVUPS      Y3, (AX)(R8*1)
+	VMOVUPS      Y5, 128(AX)(R8*1)
+	VMOVUPS      Y6, 256(AX)(R8*1)
+	VMOVUPS      Y2, 384(AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Floor_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Floor_4_slots
+
+Floor_4_done:
+Floor_1_slots:
+	CMPQ SI, $0x01
+	JL   Floor_1_done
+	XORQ R8, R8
+
+Floor_1_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSS constantsF32<>+4(SB), Y1
+	VORPS        Y1, Y0, Y0
+	VBROADCASTSS constantsF32<>+120(SB), Y1
+	VADDPS       Y1, Y0, Y2
+	VSUBPS       Y1, Y2, Y1
+	VBROADCASTSS constantsF32<>+120(SB), Y2
+	VCMPPS       $0x11, Y2, Y0, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y2
+	VBROADCASTSS constantsF32<>+0(SB), Y0
+	VSUBPS       Y2, Y0, Y1
+	VMOVUPS      (CX)(R8*1), Y3
+	VCMPPS       $0x11, Y0, Y3, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VBROADCASTSS constantsF32<>+64(SB), Y1
+	VSUBPS       Y1, Y0, Y1
+	VMOVUPS      (CX)(R8*1), Y2
+	VCMPPS       $0x11, Y0, Y2, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y2
+	VMOVUPS      Y2, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Floor_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Floor_1_slots
+
+Floor_1_done:
+	VZEROUPPER
+	RET
+
+not_Floor:
+	// ELU is x, or p·(exp(x) - 1) if x is negative.
+	CMPQ R8, $0x1d
+	JNE  not_ELU
+
+ELU_4_slots:
+	CMPQ SI, $0x04
+	JL   ELU_4_done
+	XORQ R8, R8
+
+ELU_4_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSS constantsF32<>+4(SB), Y1
+	VORPS        Y1, Y0, Y0
+	VBROADCASTSS constantsF32<>+76(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VMOVUPS      128(CX)(R8*1), Y2
+	VBROADCASTSS constantsF32<>+4(SB), Y3
+	VORPS        Y3, Y2, Y2
+	VMAXPS       Y2, Y1, Y2
+	VMOVUPS      256(CX)(R8*1), Y3
+	VBROADCASTSS constantsF32<>+4(SB), Y4
+	VORPS        Y4, Y3, Y3
+	VMAXPS       Y3, Y1, Y3
+	VMOVUPS      384(CX)(R8*1), Y4
+	VBROADCASTSS constantsF32<>+4(SB), Y5
+	VORPS        Y5, Y4, Y4
+	VMAXPS       Y4, Y1, Y1
+	VBROADCASTSS constantsF32<>+80(SB), Y4
+	VBROADCASTSS constantsF32<>+40(SB), Y5
+	VMOVAPS      Y0, Y6
+	VFMADD213PS  Y5, Y4, Y6
+	VMOVAPS      Y2, Y7
+	VFMADD213PS  Y5, Y4, Y7
+	VMOVAPS      Y3, Y8
+	VFMADD213PS  Y5, Y4, Y8
+	VMOVAPS      Y1, Y9
+	VFMADD213PS  Y5, Y4, Y9
+	VBROADCASTSS constantsF32<>+40(SB), Y4
+	VSUBPS       Y4, Y6, Y5
+	VSUBPS       Y4, Y7, Y10
+	VSUBPS       Y4, Y8, Y11
+	VSUBPS       Y4, Y9, Y4
+	VBROADCASTSS constantsF32<>+84(SB), Y12
+	VMOVAPS      Y5, Y13
+	VFMADD213PS  Y0, Y12, Y13
+	VMOVAPS      Y10, Y0
+	VFMADD213PS  Y2, Y12, Y0
+	VMOVAPS      Y11, Y2
+	VFMADD213PS  Y3, Y12, Y2
+	VMOVAPS      Y4, Y3
+	VFMADD213PS  Y1, Y12, Y3
+	VBROADCASTSS constantsF32<>+88(SB), Y1
+	VFMADD213PS  Y13, Y1, Y5
+	VFMADD213PS  Y0, Y1, Y10
+	VFMADD213PS  Y2, Y1, Y11
+	VFMADD213PS  Y3, Y1, Y4
+	VBROADCASTSS constantsF32<>+92(SB), Y0
+	VBROADCASTSS constantsF32<>+96(SB), Y1
+	VMOVAPS      Y0, Y2
+	VFMADD213PS  Y1, Y5, Y2
+	VMOVAPS      Y0, Y3
+	VFMADD213PS  Y1, Y10, Y3
+	VMOVAPS      Y0, Y12
+	VFMADD213PS  Y1, Y11, Y12
+	VMOVAPS      Y0, Y0
+	VFMADD213PS  Y1, Y4, Y0
+	VBROADCASTSS constantsF32<>+100(SB), Y1
+	VFMADD213PS  Y1, Y5, Y2
+	VFMADD213PS  Y1, Y10, Y3
+	VFMADD213PS  Y1, Y11, Y12
+	VFMADD213PS  Y1, Y4, Y0
+	VBROADCASTSS constantsF32<>+104(SB), Y1
+	VFMADD213PS  Y1, Y5, Y2
+	VFMADD213PS  Y1, Y10, Y3
+	VFMADD213PS  Y1, Y11, Y12
+	VFMADD213PS  Y1, Y4, Y0
+	VBROADCASTSS constantsF32<>+108(SB), Y1
+	VFMADD213PS  Y1, Y5, Y2
+	VFMADD213PS  Y1, Y10, Y3
+	VFMADD213PS  Y1, Y11, Y12
+	VFMADD213PS  Y1, Y4, Y0
+	VBROADCASTSS constantsF32<>+112(SB), Y1
+	VFMADD213PS  Y1, Y5, Y2
+	VFMADD213PS  Y1, Y10, Y3
+	VFMADD213PS  Y1, Y11, Y12
+	VFMADD213PS  Y1, Y4, Y0
+	VBROADCASTSS constantsF32<>+64(SB), Y1
+	VFMADD213PS  Y1, Y5, Y2
+	VFMADD213PS  Y1, Y10, Y3
+	VFMADD213PS  Y1, Y11, Y12
+	VFMADD213PS  Y1, Y4, Y0
+	VMULPS       Y5, Y2, Y1
+	VMULPS       Y10, Y3, Y2
+	VMULPS       Y11, Y12, Y3
+	VMULPS       Y4, Y0, Y0
+	VPSLLD       $0x17, Y6, Y4
+	VPSLLD       $0x17, Y7, Y5
+	VPSLLD       $0x17, Y8, Y6
+	VPSLLD       $0x17, Y9, Y7
+	VBROADCASTSS constantsF32<>+64(SB), Y8
+	VSUBPS       Y8, Y4, Y9
+	VFMADD213PS  Y9, Y4, Y1
+	VSUBPS       Y8, Y5, Y4
+	VFMADD213PS  Y4, Y5, Y2
+	VSUBPS       Y8, Y6, Y4
+	VFMADD213PS  Y4, Y6, Y3
+	VSUBPS       Y8, Y7, Y4
+	VFMADD213PS  Y4, Y7, Y0
+	VMOVUPS      (DX)(R8*1), Y4
+	VMULPS       Y4, Y1, Y1
+	VMOVUPS      (CX)(R8*1), Y4
+	VBROADCASTSS constantsF32<>+0(SB), Y5
+	VMOVUPS      (CX)(R8*1), Y6
+	VCMPPS       $0x11, Y5, Y4, Y4
+	VBLENDVPS    Y4, Y1, Y6, Y4
+	VMOVUPS      (DX)(R8*1), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      128(CX)(R8*1), Y2
+	VMOVUPS      128(CX)(R8*1), Y6
+	VCMPPS       $0x11, Y5, Y2, Y2
+	VBLENDVPS    Y2, Y1, Y6, Y2
+	VMOVUPS      (DX)(R8*1), Y1
+	VMULPS       Y1, Y3, Y1
+	VMOVUPS      256(CX)(R8*1), Y3
+	VMOVUPS      256(CX)(R8*1), Y6
+	VCMPPS       $0x11, Y5, Y3, Y3
+	VBLENDVPS    Y3, Y1, Y6, Y3
+	VMOVUPS      (DX)(R8*1), Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      384(CX)(R8*1), Y1
+	VMOVUPS      384(CX)(R8*1), Y6
+	VCMPPS       $0x11, Y5, Y1, Y1
+	VBLENDVPS    Y1, Y0, Y6, Y1
+	VMOVUPS      Y4, (AX)(R8*1)
+	VMOVUPS      Y2, 128(AX)(R8*1)
+	VMOVUPS      Y3, 256(AX)(R8*1)
+	VMOVUPS      Y1, 384(AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           ELU_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          ELU_4_slots
+
+ELU_4_done:
+ELU_1_slots:
+	CMPQ SI, $0x01
+	JL   ELU_1_done
+	XORQ R8, R8
+
+ELU_1_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSS constantsF32<>+4(SB), Y1
+	VORPS        Y1, Y0, Y0
+	VBROADCASTSS constantsF32<>+76(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constantsF32<>+80(SB), Y1
+	VBROADCASTSS constantsF32<>+40(SB), Y2
+	VMOVAPS      Y0, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constantsF32<>+40(SB), Y1
+	VSUBPS       Y1, Y3, Y1
+	VBROADCASTSS constantsF32<>+84(SB), Y2
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y0, Y2, Y4
+	VBROADCASTSS constantsF32<>+88(SB), Y0
+	VFMADD213PS  Y4, Y0, Y1
+	VBROADCASTSS constantsF32<>+92(SB), Y0
+	VBROADCASTSS constantsF32<>+96(SB), Y2
+	VMOVAPS      Y0, Y0
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constantsF32<>+100(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constantsF32<>+104(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constantsF32<>+108(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constantsF32<>+112(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constantsF32<>+64(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VMULPS       Y1, Y0, Y0
+	VPSLLD       $0x17, Y3, Y1
+	VBROADCASTSS constantsF32<>+64(SB), Y2
+	VSUBPS       Y2, Y1, Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VMOVUPS      (DX)(R8*1), Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      (CX)(R8*1), Y1
+	VBROADCASTSS constantsF32<>+0(SB), Y2
+	VMOVUPS      (CX)(R8*1), Y3
+	VCMPPS       $0x11, Y2, Y1, Y1
+	VBLENDVPS    Y1, Y0, Y3, Y1
+	VMOVUPS      Y1, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           ELU_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          ELU_1_slots
+
+ELU_1_done:
+	VZEROUPPER
+	RET
+
+not_ELU:
+	// Exp is exp(x).
+	CMPQ R8, $0x1e
+	JNE  not_Exp
+
+Exp_1_slots:
+	CMPQ SI, $0x01
+	JL   Exp_1_done
+	XORQ R8, R8
+
+Exp_1_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSS constantsF32<>+112(SB), Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constantsF32<>+124(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constantsF32<>+76(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constantsF32<>+80(SB), Y1
+	VBROADCASTSS constantsF32<>+40(SB), Y2
+	VMOVAPS      Y0, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constantsF32<>+40(SB), Y1
+	VSUBPS       Y1, Y3, Y1
+	VBROADCASTSS constantsF32<>+84(SB), Y2
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y0, Y2, Y4
+	VBROADCASTSS constantsF32<>+88(SB), Y0
+	VFMADD213PS  Y4, Y0, Y1
+	VBROADCASTSS constantsF32<>+92(SB), Y0
+	VBROADCASTSS constantsF32<>+96(SB), Y2
+	VMOVAPS      Y0, Y0
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constantsF32<>+100(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constantsF32<>+104(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constantsF32<>+108(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constantsF32<>+112(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constantsF32<>+64(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VMULPS       Y1, Y0, Y0
+	VPSLLD       $0x17, Y3, Y1
+	VFMADD213PS  Y1, Y1, Y0
+	VMULPS       Y0, Y0, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Exp_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Exp_1_slots
+
+Exp_1_done:
+	VZEROUPPER
+	RET
+
+not_Exp:
+	// Ln is log(x).
+	CMPQ R8, $0x1f
+	JNE  not_Ln
+
+Ln_1_slots:
+	CMPQ SI, $0x01
+	JL   Ln_1_done
+	XORQ R8, R8
+
+Ln_1_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VMOVUPS      (CX)(R8*1), Y1
+	VSUBPS       Y1, Y0, Y0
+	VMOVUPS      (CX)(R8*1), Y1
+	VBROADCASTSS constantsF32<>+128(SB), Y2
+	VBROADCASTSS constantsF32<>+132(SB), Y3
+	VBROADCASTSS constantsF32<>+0(SB), Y4
+	VCMPPS       $0x11, Y2, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y4, Y1
+	VSUBPS       Y1, Y4, Y1
+	VMOVUPS      (CX)(R8*1), Y2
+	VBROADCASTSS constantsF32<>+136(SB), Y3
+	VMULPS       Y3, Y2, Y2
+	VMOVUPS      (CX)(R8*1), Y3
+	VBROADCASTSS constantsF32<>+128(SB), Y4
+	VMOVUPS      (CX)(R8*1), Y5
+	VCMPPS       $0x11, Y4, Y3, Y3
+	VBLENDVPS    Y3, Y2, Y5, Y3
+	VBROADCASTSS constantsF32<>+140(SB), Y2
+	VBROADCASTSS constantsF32<>+144(SB), Y4
+	VBROADCASTSS constantsF32<>+0(SB), Y5
+	VCMPPS       $0x11, Y2, Y3, Y2
+	VBLENDVPS    Y2, Y4, Y5, Y2
+	VSUBPS       Y2, Y1, Y1
+	VBROADCASTSS constantsF32<>+148(SB), Y2
+	VMULPS       Y2, Y3, Y2
+	VBROADCASTSS constantsF32<>+140(SB), Y4
+	VCMPPS       $0x11, Y4, Y3, Y4
+	VBLENDVPS    Y4, Y2, Y3, Y4
+	VBROADCASTSS constantsF32<>+152(SB), Y2
+	VBROADCASTSS constantsF32<>+0(SB), Y3
+	VBROADCASTSS constantsF32<>+144(SB), Y5
+	VCMPPS       $0x11, Y2, Y4, Y2
+	VBLENDVPS    Y2, Y3, Y5, Y2
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS constantsF32<>+156(SB), Y2
+	VMULPS       Y2, Y4, Y2
+	VBROADCASTSS constantsF32<>+152(SB), Y3
+	VCMPPS       $0x11, Y3, Y4, Y3
+	VBLENDVPS    Y3, Y4, Y2, Y3
+	VBROADCASTSS constantsF32<>+160(SB), Y2
+	VBROADCASTSS constantsF32<>+0(SB), Y4
+	VBROADCASTSS constantsF32<>+164(SB), Y5
+	VCMPPS       $0x11, Y2, Y3, Y2
+	VBLENDVPS    Y2, Y4, Y5, Y2
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS constantsF32<>+168(SB), Y2
+	VMULPS       Y2, Y3, Y2
+	VBROADCASTSS constantsF32<>+160(SB), Y4
+	VCMPPS       $0x11, Y4, Y3, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VBROADCASTSS constantsF32<>+172(SB), Y2
+	VBROADCASTSS constantsF32<>+0(SB), Y3
+	VBROADCASTSS constantsF32<>+176(SB), Y5
+	VCMPPS       $0x11, Y2, Y4, Y2
+	VBLENDVPS    Y2, Y3, Y5, Y2
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS constantsF32<>+180(SB), Y2
+	VMULPS       Y2, Y4, Y2
+	VBROADCASTSS constantsF32<>+172(SB), Y3
+	VCMPPS       $0x11, Y3, Y4, Y3
+	VBLENDVPS    Y3, Y4, Y2, Y3
+	VBROADCASTSS constantsF32<>+184(SB), Y2
+	VBROADCASTSS constantsF32<>+0(SB), Y4
+	VBROADCASTSS constantsF32<>+188(SB), Y5
+	VCMPPS       $0x11, Y2, Y3, Y2
+	VBLENDVPS    Y2, Y4, Y5, Y2
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS constantsF32<>+192(SB), Y2
+	VMULPS       Y2, Y3, Y2
+	VBROADCASTSS constantsF32<>+184(SB), Y4
+	VCMPPS       $0x11, Y4, Y3, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VBROADCASTSS constantsF32<>+196(SB), Y2
+	VBROADCASTSS constantsF32<>+0(SB), Y3
+	VBROADCASTSS constantsF32<>+200(SB), Y5
+	VCMPPS       $0x11, Y2, Y4, Y2
+	VBLENDVPS    Y2, Y3, Y5, Y2
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS constantsF32<>+204(SB), Y2
+	VMULPS       Y2, Y4, Y2
+	VBROADCASTSS constantsF32<>+196(SB), Y3
+	VCMPPS       $0x11, Y3, Y4, Y3
+	VBLENDVPS    Y3, Y4, Y2, Y3
+	VBROADCASTSS constantsF32<>+208(SB), Y2
+	VBROADCASTSS constantsF32<>+0(SB), Y4
+	VBROADCASTSS constantsF32<>+116(SB), Y5
+	VCMPPS       $0x11, Y2, Y3, Y2
+	VBLENDVPS    Y2, Y4, Y5, Y2
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS constantsF32<>+212(SB), Y2
+	VMULPS       Y2, Y3, Y2
+	VBROADCASTSS constantsF32<>+208(SB), Y4
+	VCMPPS       $0x11, Y4, Y3, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VBROADCASTSS constantsF32<>+216(SB), Y2
+	VBROADCASTSS constantsF32<>+0(SB), Y3
+	VBROADCASTSS constantsF32<>+64(SB), Y5
+	VCMPPS       $0x11, Y2, Y4, Y2
+	VBLENDVPS    Y2, Y3, Y5, Y2
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS constantsF32<>+112(SB), Y2
+	VMULPS       Y2, Y4, Y2
+	VBROADCASTSS constantsF32<>+216(SB), Y3
+	VCMPPS       $0x11, Y3, Y4, Y3
+	VBLENDVPS    Y3, Y4, Y2, Y3
+	VBROADCASTSS constantsF32<>+64(SB), Y2
+	VSUBPS       Y2, Y3, Y2
+	VBROADCASTSS constantsF32<>+64(SB), Y4
+	VADDPS       Y4, Y3, Y3
+	VDIVPS       Y3, Y2, Y2
+	VMULPS       Y2, Y2, Y3
+	VBROADCASTSS constantsF32<>+220(SB), Y4
+	VBROADCASTSS constantsF32<>+224(SB), Y5
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constantsF32<>+228(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constantsF32<>+232(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constantsF32<>+236(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constantsF32<>+116(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VMULPS       Y2, Y4, Y2
+	VBROADCASTSS constantsF32<>+240(SB), Y3
+	VFMADD213PS  Y2, Y3, Y1
+	VBROADCASTSS constantsF32<>+0(SB), Y2
+	VMOVUPS      (CX)(R8*1), Y3
+	VCMPPS       $0x00, Y2, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y3, Y0
+	VMOVUPS      (CX)(R8*1), Y1
+	VBROADCASTSS constantsF32<>+0(SB), Y2
+	VADDPS       Y2, Y1, Y1
+	VSQRTPS      Y1, Y1
+	VBROADCASTSS constantsF32<>+36(SB), Y2
+	VDIVPS       Y1, Y2, Y1
+	VBROADCASTSS constantsF32<>+0(SB), Y2
+	VMOVUPS      (CX)(R8*1), Y3
+	VCMPPS       $0x11, Y3, Y2, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y2
+	VMOVUPS      Y2, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Ln_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Ln_1_slots
+
+Ln_1_done:
+	VZEROUPPER
+	RET
+
+not_Ln:
+	// Softplus is log(1 + exp(x)).
+	CMPQ R8, $0x20
+	JNE  not_Softplus
+
+Softplus_1_slots:
+	CMPQ SI, $0x01
+	JL   Softplus_1_done
+	XORQ R8, R8
+
+Softplus_1_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSS constantsF32<>+4(SB), Y1
+	VORPS        Y1, Y0, Y0
+	VBROADCASTSS constantsF32<>+76(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constantsF32<>+80(SB), Y1
+	VBROADCASTSS constantsF32<>+40(SB), Y2
+	VMOVAPS      Y0, Y3
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS constantsF32<>+40(SB), Y1
+	VSUBPS       Y1, Y3, Y1
+	VBROADCASTSS constantsF32<>+84(SB), Y2
+	VMOVAPS      Y1, Y4
+	VFMADD213PS  Y0, Y2, Y4
+	VBROADCASTSS constantsF32<>+88(SB), Y0
+	VFMADD213PS  Y4, Y0, Y1
+	VBROADCASTSS constantsF32<>+92(SB), Y0
+	VBROADCASTSS constantsF32<>+96(SB), Y2
+	VMOVAPS      Y0, Y0
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constantsF32<>+100(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constantsF32<>+104(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constantsF32<>+108(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constantsF32<>+112(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constantsF32<>+64(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VMULPS       Y1, Y0, Y0
+	VPSLLD       $0x17, Y3, Y1
+	VFMADD213PS  Y1, Y1, Y0
+	VBROADCASTSS constantsF32<>+116(SB), Y1
+	VADDPS       Y1, Y0, Y1
+	VDIVPS       Y1, Y0, Y0
+	VMULPS       Y0, Y0, Y1
+	VBROADCASTSS constantsF32<>+244(SB), Y2
+	VBROADCASTSS constantsF32<>+248(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constantsF32<>+252(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constantsF32<>+220(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constantsF32<>+224(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constantsF32<>+228(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constantsF32<>+232(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constantsF32<>+236(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constantsF32<>+116(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VMULPS       Y0, Y2, Y0
+	VMOVUPS      (CX)(R8*1), Y1
+	VBROADCASTSS constantsF32<>+0(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Softplus_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Softplus_1_slots
+
+Softplus_1_done:
+	VZEROUPPER
+	RET
+
+not_Softplus:
+	// Erf is erf(x).
+	CMPQ R8, $0x21
+	JNE  not_Erf
+
+Erf_1_slots:
+	CMPQ SI, $0x01
+	JL   Erf_1_done
+	XORQ R8, R8
+
+Erf_1_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSS constantsF32<>+4(SB), Y1
+	VORPS        Y1, Y0, Y0
+	VBROADCASTSS constantsF32<>+256(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VMOVUPS      (CX)(R8*1), Y1
+	VMOVUPS      (CX)(R8*1), Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constantsF32<>+260(SB), Y2
+	VBROADCASTSS constantsF32<>+264(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constantsF32<>+268(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constantsF32<>+272(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constantsF32<>+276(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constantsF32<>+280(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constantsF32<>+284(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VMOVUPS      (CX)(R8*1), Y1
+	VMULPS       Y1, Y2, Y1
+	VMULPS       Y0, Y0, Y2
+	VBROADCASTSS constantsF32<>+4(SB), Y3
+	VORPS        Y3, Y2, Y2
+	VBROADCASTSS constantsF32<>+76(SB), Y3
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS constantsF32<>+80(SB), Y3
+	VBROADCASTSS constantsF32<>+40(SB), Y4
+	VMOVAPS      Y2, Y5
+	VFMADD213PS  Y4, Y3, Y5
+	VBROADCASTSS constantsF32<>+40(SB), Y3
+	VSUBPS       Y3, Y5, Y3
+	VBROADCASTSS constantsF32<>+84(SB), Y4
+	VMOVAPS      Y3, Y6
+	VFMADD213PS  Y2, Y4, Y6
+	VBROADCASTSS constantsF32<>+88(SB), Y2
+	VFMADD213PS  Y6, Y2, Y3
+	VBROADCASTSS constantsF32<>+92(SB), Y2
+	VBROADCASTSS constantsF32<>+96(SB), Y4
+	VMOVAPS      Y2, Y2
+	VFMADD213PS  Y4, Y3, Y2
+	VBROADCASTSS constantsF32<>+100(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VBROADCASTSS constantsF32<>+104(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VBROADCASTSS constantsF32<>+108(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VBROADCASTSS constantsF32<>+112(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VBROADCASTSS constantsF32<>+64(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VMULPS       Y3, Y2, Y2
+	VPSLLD       $0x17, Y5, Y3
+	VFMADD213PS  Y3, Y3, Y2
+	VBROADCASTSS constantsF32<>+216(SB), Y3
+	VMULPS       Y3, Y0, Y3
+	VBROADCASTSS constantsF32<>+200(SB), Y4
+	VSUBPS       Y4, Y3, Y4
+	VDIVPS       Y4, Y3, Y3
+	VBROADCASTSS constantsF32<>+288(SB), Y4
+	VBROADCASTSS constantsF32<>+292(SB), Y5
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constantsF32<>+296(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constantsF32<>+300(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constantsF32<>+304(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constantsF32<>+308(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constantsF32<>+312(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constantsF32<>+316(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constantsF32<>+320(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constantsF32<>+324(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constantsF32<>+328(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constantsF32<>+332(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constantsF32<>+336(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constantsF32<>+112(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constantsF32<>+64(SB), Y5
+	VSUBPS       Y3, Y5, Y3
+	VMULPS       Y3, Y4, Y3
+	VMULPS       Y3, Y2, Y2
+	VBROADCASTSS constantsF32<>+116(SB), Y3
+	VBROADCASTSS constantsF32<>+36(SB), Y4
+	VFMADD213PS  Y4, Y3, Y2
+	VBROADCASTSS constantsF32<>+0(SB), Y3
+	VSUBPS       Y2, Y3, Y4
+	VMOVUPS      (CX)(R8*1), Y5
+	VCMPPS       $0x11, Y3, Y5, Y3
+	VBLENDVPS    Y3, Y2, Y4, Y3
+	VBROADCASTSS constantsF32<>+340(SB), Y2
+	VCMPPS       $0x11, Y0, Y2, Y0
+	VBLENDVPS    Y0, Y1, Y3, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Erf_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Erf_1_slots
+
+Erf_1_done:
+	VZEROUPPER
+	RET
+
+not_Erf:
+	// Sin is sin(x + p·π), for p of 0 or ½; a NaN if x is huge.
+	CMPQ R8, $0x22
+	JNE  not_Sin
+
+Sin_1_slots:
+	CMPQ SI, $0x01
+	JL   Sin_1_done
+	XORQ R8, R8
+
+Sin_1_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSS constantsF32<>+344(SB), Y1
+	VMOVUPS      (DX)(R8*1), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS constantsF32<>+348(SB), Y1
+	VADDPS       Y1, Y0, Y0
+	VSUBPS       Y1, Y0, Y0
+	VBROADCASTSS constantsF32<>+112(SB), Y1
+	VMULPS       Y1, Y0, Y1
+	VBROADCASTSS constantsF32<>+348(SB), Y2
+	VADDPS       Y2, Y1, Y3
+	VSUBPS       Y2, Y3, Y2
+	VMOVUPS      (DX)(R8*1), Y3
+	VSUBPS       Y3, Y0, Y0
+	VBROADCASTSS constantsF32<>+352(SB), Y3
+	VMOVUPS      (CX)(R8*1), Y4
+	VMOVAPS      Y0, Y5
+	VFMADD213PS  Y4, Y3, Y5
+	VBROADCASTSS constantsF32<>+356(SB), Y3
+	VMOVAPS      Y0, Y4
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constantsF32<>+360(SB), Y3
+	VFMADD213PS  Y4, Y3, Y0
+	VMULPS       Y0, Y0, Y3
+	VBROADCASTSS constantsF32<>+364(SB), Y4
+	VBROADCASTSS constantsF32<>+368(SB), Y5
+	VMOVAPS      Y4, Y4
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constantsF32<>+372(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constantsF32<>+376(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constantsF32<>+100(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constantsF32<>+380(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constantsF32<>+64(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VMULPS       Y0, Y4, Y0
+	VBROADCASTSS constantsF32<>+0(SB), Y3
+	VSUBPS       Y0, Y3, Y3
+	VCMPPS       $0x00, Y1, Y2, Y1
+	VBLENDVPS    Y1, Y0, Y3, Y1
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSS constantsF32<>+4(SB), Y2
+	VORPS        Y2, Y0, Y0
+	VBROADCASTSS constantsF32<>+384(SB), Y2
+	VADDPS       Y2, Y0, Y0
+	VSQRTPS      Y0, Y0
+	VBROADCASTSS constantsF32<>+0(SB), Y2
+	VMULPS       Y2, Y0, Y0
+	VADDPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Sin_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Sin_1_slots
+
+Sin_1_done:
+	VZEROUPPER
+	RET
+
+not_Sin:
+	// Largest is the greater of x and y, or a NaN if either is.
+	CMPQ R8, $0x23
+	JNE  not_Largest
+
+Largest_4_slots:
+	CMPQ SI, $0x04
+	JL   Largest_4_done
+	XORQ R8, R8
+
+Largest_4_column:
+	VMOVUPS   (CX)(R8*1), Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMAXPS    Y0, Y1, Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMOVUPS   (AX)(R8*1), Y2
+	VMOVUPS   (AX)(R8*1), Y3
+	VCMPPS    $0x00, Y2, Y1, Y1
+	VBLENDVPS Y1, Y0, Y3, Y1
+	VMOVUPS   128(CX)(R8*1), Y0
+	VMOVUPS   128(AX)(R8*1), Y2
+	VMAXPS    Y0, Y2, Y0
+	VMOVUPS   128(AX)(R8*1), Y2
+	VMOVUPS   128(AX)(R8*1), Y3
+	VMOVUPS   128(AX)(R8*1), Y4
+	VCMPPS    $0x00, Y3, Y2, Y2
+	VBLENDVPS Y2, Y0, Y4, Y2
+	VMOVUPS   256(CX)(R8*1), Y0
+	VMOVUPS   256(AX)(R8*1), Y3
+	VMAXPS    Y0, Y3, Y0
+	VMOVUPS   256(AX)(R8*1), Y3
+	VMOVUPS   256(AX)(R8*1), Y4
+	VMOVUPS   256(AX)(R8*1), Y5
+	VCMPPS    $0x00, Y4, Y3, Y3
+	VBLENDVPS Y3, Y0, Y5, Y3
+	VMOVUPS   384(CX)(R8*1), Y0
+	VMOVUPS   384(AX)(R8*1), Y4
+	VMAXPS    Y0, Y4, Y0
+	VMOVUPS   384(AX)(R8*1), Y4
+	VMOVUPS   384(AX)(R8*1), Y5
+	VMOVUPS   384(AX)(R8*1), Y6
+	VCMPPS    $0x00, Y5, Y4, Y4
+	VBLENDVPS Y4, Y0, Y6, Y4
+	VMOVUPS   Y1, (AX)(R8*1)
+	VMOVUPS   Y2, 128(AX)(R8*1)
+	VMOVUPS   Y3, 256(AX)(R8*1)
+	VMOVUPS   Y4, 384(AX)(R8*1)
+	ADDQ      $0x20, R8
+	CMPQ      R8, DI
+	JL        Largest_4_column
+	ADDQ      $0x00000200, CX
+	SUBQ      $0x04, SI
+	JMP       Largest_4_slots
+
+Largest_4_done:
+Largest_1_slots:
+	CMPQ SI, $0x01
+	JL   Largest_1_done
+	XORQ R8, R8
+
+Largest_1_column:
+	VMOVUPS   (CX)(R8*1), Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMAXPS    Y0, Y1, Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMOVUPS   (AX)(R8*1), Y2
+	VMOVUPS   (AX)(R8*1), Y3
+	VCMPPS    $0x00, Y2, Y1, Y1
+	VBLENDVPS Y1, Y0, Y3, Y1
+	VMOVUPS   Y1, (AX)(R8*1)
+	ADDQ      $0x20, R8
+	CMPQ      R8, DI
+	JL        Largest_1_column
+	ADDQ      $0x00000080, CX
+	ADDQ      $0x00000080, AX
+	SUBQ      $0x01, SI
+	JMP       Largest_1_slots
+
+Largest_1_done:
+	VZEROUPPER
+	RET
+
+not_Largest:
+	// Product is y·x.
+	CMPQ R8, $0x24
+	JNE  not_Product
+
+Product_4_slots:
+	CMPQ SI, $0x04
+	JL   Product_4_done
+	XORQ R8, R8
+
+Product_4_column:
+	VMOVUPS (AX)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS 128(AX)(R8*1), Y1
+	VMOVUPS 128(CX)(R8*1), Y2
+	VMULPS  Y2, Y1, Y1
+	VMOVUPS 256(AX)(R8*1), Y2
+	VMOVUPS 256(CX)(R8*1), Y3
+	VMULPS  Y3, Y2, Y2
+	VMOVUPS 384(AX)(R8*1), Y3
+	VMOVUPS 384(CX)(R8*1), Y4
+	VMULPS  Y4, Y3, Y3
+	VMOVUPS Y0, (AX)(R8*1)
+	VMOVUPS Y1, 128(AX)(R8*1)
+	VMOVUPS Y2, 256(AX)(R8*1)
+	VMOVUPS Y3, 384(AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      Product_4_column
+	ADDQ    $0x00000200, CX
+	SUBQ    $0x04, SI
+	JMP     Product_4_slots
+
+Product_4_done:
+Product_1_slots:
+	CMPQ SI, $0x01
+	JL   Product_1_done
+	XORQ R8, R8
+
+Product_1_column:
+	VMOVUPS (AX)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      Product_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     Product_1_slots
+
+Product_1_done:
+	VZEROUPPER
+	RET
+
+not_Product:
 	RET
 
 DATA constantsF32<>+0(SB)/4, $0x00000000
@@ -7195,7 +10937,74 @@ DATA constantsF32<>+104(SB)/4, $0x3d2aaaab
 DATA constantsF32<>+108(SB)/4, $0x3e2aaaab
 DATA constantsF32<>+112(SB)/4, $0x3f000000
 DATA constantsF32<>+116(SB)/4, $0x40000000
-GLOBL constantsF32<>(SB), RODATA|NOPTR, $120
+DATA constantsF32<>+120(SB)/4, $0xcb000000
+DATA constantsF32<>+124(SB)/4, $0x42534571
+DATA constantsF32<>+128(SB)/4, $0x20000000
+DATA constantsF32<>+132(SB)/4, $0x42c00000
+DATA constantsF32<>+136(SB)/4, $0x6f800000
+DATA constantsF32<>+140(SB)/4, $0x3f3504f3
+DATA constantsF32<>+144(SB)/4, $0x42800000
+DATA constantsF32<>+148(SB)/4, $0x5f800000
+DATA constantsF32<>+152(SB)/4, $0x5f3504f3
+DATA constantsF32<>+156(SB)/4, $0x1f800000
+DATA constantsF32<>+160(SB)/4, $0x4f3504f3
+DATA constantsF32<>+164(SB)/4, $0x42000000
+DATA constantsF32<>+168(SB)/4, $0x2f800000
+DATA constantsF32<>+172(SB)/4, $0x473504f3
+DATA constantsF32<>+176(SB)/4, $0x41800000
+DATA constantsF32<>+180(SB)/4, $0x37800000
+DATA constantsF32<>+184(SB)/4, $0x433504f3
+DATA constantsF32<>+188(SB)/4, $0x41000000
+DATA constantsF32<>+192(SB)/4, $0x3b800000
+DATA constantsF32<>+196(SB)/4, $0x413504f3
+DATA constantsF32<>+200(SB)/4, $0x40800000
+DATA constantsF32<>+204(SB)/4, $0x3d800000
+DATA constantsF32<>+208(SB)/4, $0x403504f3
+DATA constantsF32<>+212(SB)/4, $0x3e800000
+DATA constantsF32<>+216(SB)/4, $0x3fb504f3
+DATA constantsF32<>+220(SB)/4, $0x3e3a2e8c
+DATA constantsF32<>+224(SB)/4, $0x3e638e39
+DATA constantsF32<>+228(SB)/4, $0x3e924925
+DATA constantsF32<>+232(SB)/4, $0x3ecccccd
+DATA constantsF32<>+236(SB)/4, $0x3f2aaaab
+DATA constantsF32<>+240(SB)/4, $0x3f317218
+DATA constantsF32<>+244(SB)/4, $0x3df0f0f1
+DATA constantsF32<>+248(SB)/4, $0x3e088889
+DATA constantsF32<>+252(SB)/4, $0x3e1d89d9
+DATA constantsF32<>+256(SB)/4, $0xc0e00000
+DATA constantsF32<>+260(SB)/4, $0x38fcd193
+DATA constantsF32<>+264(SB)/4, $0xba6016da
+DATA constantsF32<>+268(SB)/4, $0x3bab2de7
+DATA constantsF32<>+272(SB)/4, $0xbcdc1672
+DATA constantsF32<>+276(SB)/4, $0x3de71791
+DATA constantsF32<>+280(SB)/4, $0xbec093a3
+DATA constantsF32<>+284(SB)/4, $0x3f906ebb
+DATA constantsF32<>+288(SB)/4, $0x3bb02ae0
+DATA constantsF32<>+292(SB)/4, $0xbc49b655
+DATA constantsF32<>+296(SB)/4, $0x3b2f914d
+DATA constantsF32<>+300(SB)/4, $0x3b4db3e5
+DATA constantsF32<>+304(SB)/4, $0x3c98c725
+DATA constantsF32<>+308(SB)/4, $0xba3f71e4
+DATA constantsF32<>+312(SB)/4, $0xbd5eee67
+DATA constantsF32<>+316(SB)/4, $0xbcf67208
+DATA constantsF32<>+320(SB)/4, $0x3e374e07
+DATA constantsF32<>+324(SB)/4, $0x3d973e18
+DATA constantsF32<>+328(SB)/4, $0xbf4c4eb6
+DATA constantsF32<>+332(SB)/4, $0x3fa77bad
+DATA constantsF32<>+336(SB)/4, $0xbf8c422a
+DATA constantsF32<>+340(SB)/4, $0xbf000000
+DATA constantsF32<>+344(SB)/4, $0x3ea2f983
+DATA constantsF32<>+348(SB)/4, $0x4b400000
+DATA constantsF32<>+352(SB)/4, $0xc0490fdb
+DATA constantsF32<>+356(SB)/4, $0x33bbbd2e
+DATA constantsF32<>+360(SB)/4, $0x27800000
+DATA constantsF32<>+364(SB)/4, $0x2f309231
+DATA constantsF32<>+368(SB)/4, $0xb2d7322b
+DATA constantsF32<>+372(SB)/4, $0x3638ef1d
+DATA constantsF32<>+376(SB)/4, $0xb9500d01
+DATA constantsF32<>+380(SB)/4, $0xbe2aaaab
+DATA constantsF32<>+384(SB)/4, $0x49800000
+GLOBL constantsF32<>(SB), RODATA|NOPTR, $388
 
 // func blockAVX512F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, span int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
@@ -12676,6 +16485,2034 @@ Greatest_1_done:
 	RET
 
 not_Greatest:
+	// Copy is x.
+	CMPQ R8, $0x0f
+	JNE  not_Copy
+
+Copy_4_slots:
+	CMPQ SI, $0x04
+	JL   Copy_4_done
+	XORQ R8, R8
+
+Copy_4_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSD constantsF64<>+0(SB), Z1
+	VADDPD       Z1, Z0, Z0
+	VMOVUPS      128(CX)(R8*1), Z2
+	VADDPD       Z1, Z2, Z2
+	VMOVUPS      256(CX)(R8*1), Z3
+	VADDPD       Z1, Z3, Z3
+	VMOVUPS      384(CX)(R8*1), Z4
+	VADDPD       Z1, Z4, Z1
+	VMOVUPS      Z0, (AX)(R8*1)
+	VMOVUPS      Z2, 128(AX)(R8*1)
+	VMOVUPS      Z3, 256(AX)(R8*1)
+	VMOVUPS      Z1, 384(AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Copy_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Copy_4_slots
+
+Copy_4_done:
+Copy_1_slots:
+	CMPQ SI, $0x01
+	JL   Copy_1_done
+	XORQ R8, R8
+
+Copy_1_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSD constantsF64<>+0(SB), Z1
+	VADDPD       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Copy_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Copy_1_slots
+
+Copy_1_done:
+	VZEROUPPER
+	RET
+
+not_Copy:
+	// Subtract is y - x.
+	CMPQ R8, $0x10
+	JNE  not_Subtract
+
+Subtract_4_slots:
+	CMPQ SI, $0x04
+	JL   Subtract_4_done
+	XORQ R8, R8
+
+Subtract_4_column:
+	VMOVUPS (AX)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VSUBPD  Z1, Z0, Z0
+	VMOVUPS 128(AX)(R8*1), Z1
+	VMOVUPS 128(CX)(R8*1), Z2
+	VSUBPD  Z2, Z1, Z1
+	VMOVUPS 256(AX)(R8*1), Z2
+	VMOVUPS 256(CX)(R8*1), Z3
+	VSUBPD  Z3, Z2, Z2
+	VMOVUPS 384(AX)(R8*1), Z3
+	VMOVUPS 384(CX)(R8*1), Z4
+	VSUBPD  Z4, Z3, Z3
+	VMOVUPS Z0, (AX)(R8*1)
+	VMOVUPS Z1, 128(AX)(R8*1)
+	VMOVUPS Z2, 256(AX)(R8*1)
+	VMOVUPS Z3, 384(AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      Subtract_4_column
+	ADDQ    $0x00000200, CX
+	ADDQ    $0x00000200, AX
+	SUBQ    $0x04, SI
+	JMP     Subtract_4_slots
+
+Subtract_4_done:
+Subtract_1_slots:
+	CMPQ SI, $0x01
+	JL   Subtract_1_done
+	XORQ R8, R8
+
+Subtract_1_column:
+	VMOVUPS (AX)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VSUBPD  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      Subtract_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     Subtract_1_slots
+
+Subtract_1_done:
+	VZEROUPPER
+	RET
+
+not_Subtract:
+	// Multiply is y·x.
+	CMPQ R8, $0x11
+	JNE  not_Multiply
+
+Multiply_4_slots:
+	CMPQ SI, $0x04
+	JL   Multiply_4_done
+	XORQ R8, R8
+
+Multiply_4_column:
+	VMOVUPS (AX)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VMULPD  Z1, Z0, Z0
+	VMOVUPS 128(AX)(R8*1), Z1
+	VMOVUPS 128(CX)(R8*1), Z2
+	VMULPD  Z2, Z1, Z1
+	VMOVUPS 256(AX)(R8*1), Z2
+	VMOVUPS 256(CX)(R8*1), Z3
+	VMULPD  Z3, Z2, Z2
+	VMOVUPS 384(AX)(R8*1), Z3
+	VMOVUPS 384(CX)(R8*1), Z4
+	VMULPD  Z4, Z3, Z3
+	VMOVUPS Z0, (AX)(R8*1)
+	VMOVUPS Z1, 128(AX)(R8*1)
+	VMOVUPS Z2, 256(AX)(R8*1)
+	VMOVUPS Z3, 384(AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      Multiply_4_column
+	ADDQ    $0x00000200, CX
+	ADDQ    $0x00000200, AX
+	SUBQ    $0x04, SI
+	JMP     Multiply_4_slots
+
+Multiply_4_done:
+Multiply_1_slots:
+	CMPQ SI, $0x01
+	JL   Multiply_1_done
+	XORQ R8, R8
+
+Multiply_1_column:
+	VMOVUPS (AX)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VMULPD  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      Multiply_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     Multiply_1_slots
+
+Multiply_1_done:
+	VZEROUPPER
+	RET
+
+not_Multiply:
+	// Divide is y/x.
+	CMPQ R8, $0x12
+	JNE  not_Divide
+
+Divide_4_slots:
+	CMPQ SI, $0x04
+	JL   Divide_4_done
+	XORQ R8, R8
+
+Divide_4_column:
+	VMOVUPS (AX)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VDIVPD  Z1, Z0, Z0
+	VMOVUPS 128(AX)(R8*1), Z1
+	VMOVUPS 128(CX)(R8*1), Z2
+	VDIVPD  Z2, Z1, Z1
+	VMOVUPS 256(AX)(R8*1), Z2
+	VMOVUPS 256(CX)(R8*1), Z3
+	VDIVPD  Z3, Z2, Z2
+	VMOVUPS 384(AX)(R8*1), Z3
+	VMOVUPS 384(CX)(R8*1), Z4
+	VDIVPD  Z4, Z3, Z3
+	VMOVUPS Z0, (AX)(R8*1)
+	VMOVUPS Z1, 128(AX)(R8*1)
+	VMOVUPS Z2, 256(AX)(R8*1)
+	VMOVUPS Z3, 384(AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      Divide_4_column
+	ADDQ    $0x00000200, CX
+	ADDQ    $0x00000200, AX
+	SUBQ    $0x04, SI
+	JMP     Divide_4_slots
+
+Divide_4_done:
+Divide_1_slots:
+	CMPQ SI, $0x01
+	JL   Divide_1_done
+	XORQ R8, R8
+
+Divide_1_column:
+	VMOVUPS (AX)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VDIVPD  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      Divide_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     Divide_1_slots
+
+Divide_1_done:
+	VZEROUPPER
+	RET
+
+not_Divide:
+	// Maximum is the greater of x and y, or a NaN if either is.
+	CMPQ R8, $0x13
+	JNE  not_Maximum
+
+Maximum_4_slots:
+	CMPQ SI, $0x04
+	JL   Maximum_4_done
+	XORQ R8, R8
+
+Maximum_4_column:
+	VMOVUPS   (CX)(R8*1), Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMAXPD    Z0, Z1, Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMOVUPS   (AX)(R8*1), Z7
+	VMOVUPS   (AX)(R8*1), Z8
+	VCMPPD    $0x00, Z7, Z1, K1
+	VBLENDMPD Z0, Z8, K1, Z2
+	VMOVUPS   128(CX)(R8*1), Z0
+	VMOVUPS   128(AX)(R8*1), Z1
+	VMAXPD    Z0, Z1, Z0
+	VMOVUPS   128(AX)(R8*1), Z1
+	VMOVUPS   128(AX)(R8*1), Z7
+	VMOVUPS   128(AX)(R8*1), Z8
+	VCMPPD    $0x00, Z7, Z1, K1
+	VBLENDMPD Z0, Z8, K1, Z3
+	VMOVUPS   256(CX)(R8*1), Z0
+	VMOVUPS   256(AX)(R8*1), Z1
+	VMAXPD    Z0, Z1, Z0
+	VMOVUPS   256(AX)(R8*1), Z1
+	VMOVUPS   256(AX)(R8*1), Z7
+	VMOVUPS   256(AX)(R8*1), Z8
+	VCMPPD    $0x00, Z7, Z1, K1
+	VBLENDMPD Z0, Z8, K1, Z4
+	VMOVUPS   384(CX)(R8*1), Z0
+	VMOVUPS   384(AX)(R8*1), Z1
+	VMAXPD    Z0, Z1, Z0
+	VMOVUPS   384(AX)(R8*1), Z1
+	VMOVUPS   384(AX)(R8*1), Z7
+	VMOVUPS   384(AX)(R8*1), Z8
+	VCMPPD    $0x00, Z7, Z1, K1
+	VBLENDMPD Z0, Z8, K1, Z5
+	VMOVUPS   Z2, (AX)(R8*1)
+	VMOVUPS   Z3, 128(AX)(R8*1)
+	VMOVUPS   Z4, 256(AX)(R8*1)
+	VMOVUPS   Z5, 384(AX)(R8*1)
+	ADDQ      $0x40, R8
+	CMPQ      R8, DI
+	JL        Maximum_4_column
+	ADDQ      $0x00000200, CX
+	ADDQ      $0x00000200, AX
+	SUBQ      $0x04, SI
+	JMP       Maximum_4_slots
+
+Maximum_4_done:
+Maximum_1_slots:
+	CMPQ SI, $0x01
+	JL   Maximum_1_done
+	XORQ R8, R8
+
+Maximum_1_column:
+	VMOVUPS   (CX)(R8*1), Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMAXPD    Z0, Z1, Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMOVUPS   (AX)(R8*1), Z2
+	VMOVUPS   (AX)(R8*1), Z3
+	VCMPPD    $0x00, Z2, Z1, K1
+	VBLENDMPD Z0, Z3, K1, Z6
+	VMOVUPS   Z6, (AX)(R8*1)
+	ADDQ      $0x40, R8
+	CMPQ      R8, DI
+	JL        Maximum_1_column
+	ADDQ      $0x00000080, CX
+	ADDQ      $0x00000080, AX
+	SUBQ      $0x01, SI
+	JMP       Maximum_1_slots
+
+Maximum_1_done:
+	VZEROUPPER
+	RET
+
+not_Maximum:
+	// Minimum is the lesser of x and y, or a NaN if either is.
+	CMPQ R8, $0x14
+	JNE  not_Minimum
+
+Minimum_4_slots:
+	CMPQ SI, $0x04
+	JL   Minimum_4_done
+	XORQ R8, R8
+
+Minimum_4_column:
+	VMOVUPS   (CX)(R8*1), Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMINPD    Z0, Z1, Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMOVUPS   (AX)(R8*1), Z7
+	VMOVUPS   (AX)(R8*1), Z8
+	VCMPPD    $0x00, Z7, Z1, K1
+	VBLENDMPD Z0, Z8, K1, Z2
+	VMOVUPS   128(CX)(R8*1), Z0
+	VMOVUPS   128(AX)(R8*1), Z1
+	VMINPD    Z0, Z1, Z0
+	VMOVUPS   128(AX)(R8*1), Z1
+	VMOVUPS   128(AX)(R8*1), Z7
+	VMOVUPS   128(AX)(R8*1), Z8
+	VCMPPD    $0x00, Z7, Z1, K1
+	VBLENDMPD Z0, Z8, K1, Z3
+	VMOVUPS   256(CX)(R8*1), Z0
+	VMOVUPS   256(AX)(R8*1), Z1
+	VMINPD    Z0, Z1, Z0
+	VMOVUPS   256(AX)(R8*1), Z1
+	VMOVUPS   256(AX)(R8*1), Z7
+	VMOVUPS   256(AX)(R8*1), Z8
+	VCMPPD    $0x00, Z7, Z1, K1
+	VBLENDMPD Z0, Z8, K1, Z4
+	VMOVUPS   384(CX)(R8*1), Z0
+	VMOVUPS   384(AX)(R8*1), Z1
+	VMINPD    Z0, Z1, Z0
+	VMOVUPS   384(AX)(R8*1), Z1
+	VMOVUPS   384(AX)(R8*1), Z7
+	VMOVUPS   384(AX)(R8*1), Z8
+	VCMPPD    $0x00, Z7, Z1, K1
+	VBLENDMPD Z0, Z8, K1, Z5
+	VMOVUPS   Z2, (AX)(R8*1)
+	VMOVUPS   Z3, 128(AX)(R8*1)
+	VMOVUPS   Z4, 256(AX)(R8*1)
+	VMOVUPS   Z5, 384(AX)(R8*1)
+	ADDQ      $0x40, R8
+	CMPQ      R8, DI
+	JL        Minimum_4_column
+	ADDQ      $0x00000200, CX
+	ADDQ      $0x00000200, AX
+	SUBQ      $0x04, SI
+	JMP       Minimum_4_slots
+
+Minimum_4_done:
+Minimum_1_slots:
+	CMPQ SI, $0x01
+	JL   Minimum_1_done
+	XORQ R8, R8
+
+Minimum_1_column:
+	VMOVUPS   (CX)(R8*1), Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMINPD    Z0, Z1, Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMOVUPS   (AX)(R8*1), Z2
+	VMOVUPS   (AX)(R8*1), Z3
+	VCMPPD    $0x00, Z2, Z1, K1
+	VBLENDMPD Z0, Z3, K1, Z6
+	VMOVUPS   Z6, (AX)(R8*1)
+	ADDQ      $0x40, R8
+	CMPQ      R8, DI
+	JL        Minimum_1_column
+	ADDQ      $0x00000080, CX
+	ADDQ      $0x00000080, AX
+	SUBQ      $0x01, SI
+	JMP       Minimum_1_slots
+
+Minimum_1_done:
+	VZEROUPPER
+	RET
+
+not_Minimum:
+	// Less is 1 if y < x, and otherwise 0.
+	CMPQ R8, $0x15
+	JNE  not_Less
+
+Less_4_slots:
+	CMPQ SI, $0x04
+	JL   Less_4_done
+	XORQ R8, R8
+
+Less_4_column:
+	VMOVUPS      (AX)(R8*1), Z0
+	VMOVUPS      (CX)(R8*1), Z1
+	VBROADCASTSD constantsF64<>+168(SB), Z2
+	VBROADCASTSD constantsF64<>+0(SB), Z3
+	VCMPPD       $0x11, Z1, Z0, K1
+	VBLENDMPD    Z2, Z3, K1, Z4
+	VMOVUPS      128(AX)(R8*1), Z0
+	VMOVUPS      128(CX)(R8*1), Z1
+	VCMPPD       $0x11, Z1, Z0, K1
+	VBLENDMPD    Z2, Z3, K1, Z5
+	VMOVUPS      256(AX)(R8*1), Z0
+	VMOVUPS      256(CX)(R8*1), Z1
+	VCMPPD       $0x11, Z1, Z0, K1
+	VBLENDMPD    Z2, Z3, K1, Z6
+	VMOVUPS      384(AX)(R8*1), Z0
+	VMOVUPS      384(CX)(R8*1), Z1
+	VCMPPD       $0x11, Z1, Z0, K1
+	VBLENDMPD    Z2, Z3, K1, Z7
+	VMOVUPS      Z4, (AX)(R8*1)
+	VMOVUPS      Z5, 128(AX)(R8*1)
+	VMOVUPS      Z6, 256(AX)(R8*1)
+	VMOVUPS      Z7, 384(AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Less_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Less_4_slots
+
+Less_4_done:
+Less_1_slots:
+	CMPQ SI, $0x01
+	JL   Less_1_done
+	XORQ R8, R8
+
+Less_1_column:
+	VMOVUPS      (AX)(R8*1), Z0
+	VMOVUPS      (CX)(R8*1), Z1
+	VBROADCASTSD constantsF64<>+168(SB), Z2
+	VBROADCASTSD constantsF64<>+0(SB), Z3
+	VCMPPD       $0x11, Z1, Z0, K1
+	VBLENDMPD    Z2, Z3, K1, Z8
+	VMOVUPS      Z8, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Less_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Less_1_slots
+
+Less_1_done:
+	VZEROUPPER
+	RET
+
+not_Less:
+	// Equal is 1 if y = x, and otherwise 0.
+	CMPQ R8, $0x16
+	JNE  not_Equal
+
+Equal_4_slots:
+	CMPQ SI, $0x04
+	JL   Equal_4_done
+	XORQ R8, R8
+
+Equal_4_column:
+	VMOVUPS      (AX)(R8*1), Z0
+	VMOVUPS      (CX)(R8*1), Z1
+	VBROADCASTSD constantsF64<>+168(SB), Z2
+	VBROADCASTSD constantsF64<>+0(SB), Z3
+	VCMPPD       $0x00, Z1, Z0, K1
+	VBLENDMPD    Z2, Z3, K1, Z4
+	VMOVUPS      128(AX)(R8*1), Z0
+	VMOVUPS      128(CX)(R8*1), Z1
+	VCMPPD       $0x00, Z1, Z0, K1
+	VBLENDMPD    Z2, Z3, K1, Z5
+	VMOVUPS      256(AX)(R8*1), Z0
+	VMOVUPS      256(CX)(R8*1), Z1
+	VCMPPD       $0x00, Z1, Z0, K1
+	VBLENDMPD    Z2, Z3, K1, Z6
+	VMOVUPS      384(AX)(R8*1), Z0
+	VMOVUPS      384(CX)(R8*1), Z1
+	VCMPPD       $0x00, Z1, Z0, K1
+	VBLENDMPD    Z2, Z3, K1, Z7
+	VMOVUPS      Z4, (AX)(R8*1)
+	VMOVUPS      Z5, 128(AX)(R8*1)
+	VMOVUPS      Z6, 256(AX)(R8*1)
+	VMOVUPS      Z7, 384(AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Equal_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Equal_4_slots
+
+Equal_4_done:
+Equal_1_slots:
+	CMPQ SI, $0x01
+	JL   Equal_1_done
+	XORQ R8, R8
+
+Equal_1_column:
+	VMOVUPS      (AX)(R8*1), Z0
+	VMOVUPS      (CX)(R8*1), Z1
+	VBROADCASTSD constantsF64<>+168(SB), Z2
+	VBROADCASTSD constantsF64<>+0(SB), Z3
+	VCMPPD       $0x00, Z1, Z0, K1
+	VBLENDMPD    Z2, Z3, K1, Z8
+	VMOVUPS      Z8, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Equal_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Equal_1_slots
+
+Equal_1_done:
+	VZEROUPPER
+	RET
+
+not_Equal:
+	// Mask is 0 if x is 0, and otherwise y.
+	CMPQ R8, $0x17
+	JNE  not_Mask
+
+Mask_4_slots:
+	CMPQ SI, $0x04
+	JL   Mask_4_done
+	XORQ R8, R8
+
+Mask_4_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSD constantsF64<>+0(SB), Z1
+	VMOVUPS      (AX)(R8*1), Z2
+	VCMPPD       $0x00, Z1, Z0, K1
+	VBLENDMPD    Z1, Z2, K1, Z3
+	VMOVUPS      128(CX)(R8*1), Z0
+	VMOVUPS      128(AX)(R8*1), Z2
+	VCMPPD       $0x00, Z1, Z0, K1
+	VBLENDMPD    Z1, Z2, K1, Z4
+	VMOVUPS      256(CX)(R8*1), Z0
+	VMOVUPS      256(AX)(R8*1), Z2
+	VCMPPD       $0x00, Z1, Z0, K1
+	VBLENDMPD    Z1, Z2, K1, Z5
+	VMOVUPS      384(CX)(R8*1), Z0
+	VMOVUPS      384(AX)(R8*1), Z2
+	VCMPPD       $0x00, Z1, Z0, K1
+	VBLENDMPD    Z1, Z2, K1, Z6
+	VMOVUPS      Z3, (AX)(R8*1)
+	VMOVUPS      Z4, 128(AX)(R8*1)
+	VMOVUPS      Z5, 256(AX)(R8*1)
+	VMOVUPS      Z6, 384(AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Mask_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Mask_4_slots
+
+Mask_4_done:
+Mask_1_slots:
+	CMPQ SI, $0x01
+	JL   Mask_1_done
+	XORQ R8, R8
+
+Mask_1_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSD constantsF64<>+0(SB), Z1
+	VMOVUPS      (AX)(R8*1), Z2
+	VCMPPD       $0x00, Z1, Z0, K1
+	VBLENDMPD    Z1, Z2, K1, Z7
+	VMOVUPS      Z7, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Mask_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Mask_1_slots
+
+Mask_1_done:
+	VZEROUPPER
+	RET
+
+not_Mask:
+	// AddScaled is y + x·p, rounded twice.
+	CMPQ R8, $0x18
+	JNE  not_AddScaled
+
+AddScaled_4_slots:
+	CMPQ SI, $0x04
+	JL   AddScaled_4_done
+	XORQ R8, R8
+
+AddScaled_4_column:
+	VMOVUPS (CX)(R8*1), Z0
+	VMOVUPS (DX)(R8*1), Z1
+	VMULPD  Z1, Z0, Z0
+	VMOVUPS (AX)(R8*1), Z1
+	VADDPD  Z0, Z1, Z0
+	VMOVUPS 128(CX)(R8*1), Z1
+	VMOVUPS (DX)(R8*1), Z2
+	VMULPD  Z2, Z1, Z1
+	VMOVUPS 128(AX)(R8*1), Z2
+	VADDPD  Z1, Z2, Z1
+	VMOVUPS 256(CX)(R8*1), Z2
+	VMOVUPS (DX)(R8*1), Z3
+	VMULPD  Z3, Z2, Z2
+	VMOVUPS 256(AX)(R8*1), Z3
+	VADDPD  Z2, Z3, Z2
+	VMOVUPS 384(CX)(R8*1), Z3
+	VMOVUPS (DX)(R8*1), Z4
+	VMULPD  Z4, Z3, Z3
+	VMOVUPS 384(AX)(R8*1), Z4
+	VADDPD  Z3, Z4, Z3
+	VMOVUPS Z0, (AX)(R8*1)
+	VMOVUPS Z1, 128(AX)(R8*1)
+	VMOVUPS Z2, 256(AX)(R8*1)
+	VMOVUPS Z3, 384(AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      AddScaled_4_column
+	ADDQ    $0x00000200, CX
+	ADDQ    $0x00000200, AX
+	SUBQ    $0x04, SI
+	JMP     AddScaled_4_slots
+
+AddScaled_4_done:
+AddScaled_1_slots:
+	CMPQ SI, $0x01
+	JL   AddScaled_1_done
+	XORQ R8, R8
+
+AddScaled_1_column:
+	VMOVUPS (CX)(R8*1), Z0
+	VMOVUPS (DX)(R8*1), Z1
+	VMULPD  Z1, Z0, Z0
+	VMOVUPS (AX)(R8*1), Z1
+	VADDPD  Z0, Z1, Z0
+	VMOVUPS Z0, (AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      AddScaled_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     AddScaled_1_slots
+
+AddScaled_1_done:
+	VZEROUPPER
+	RET
+
+not_AddScaled:
+	// Abs is |x|.
+	CMPQ R8, $0x19
+	JNE  not_Abs
+
+Abs_4_slots:
+	CMPQ SI, $0x04
+	JL   Abs_4_done
+	XORQ R8, R8
+
+Abs_4_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSD constantsF64<>+8(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSD constantsF64<>+0(SB), Z1
+	VSUBPD       Z0, Z1, Z0
+	VMOVUPS      128(CX)(R8*1), Z2
+	VBROADCASTSD constantsF64<>+8(SB), Z3
+	VORPS        Z3, Z2, Z2
+	VSUBPD       Z2, Z1, Z2
+	VMOVUPS      256(CX)(R8*1), Z3
+	VBROADCASTSD constantsF64<>+8(SB), Z4
+	VORPS        Z4, Z3, Z3
+	VSUBPD       Z3, Z1, Z3
+	VMOVUPS      384(CX)(R8*1), Z4
+	VBROADCASTSD constantsF64<>+8(SB), Z5
+	VORPS        Z5, Z4, Z4
+	VSUBPD       Z4, Z1, Z1
+	VMOVUPS      Z0, (AX)(R8*1)
+	VMOVUPS      Z2, 128(AX)(R8*1)
+	VMOVUPS      Z3, 256(AX)(R8*1)
+	VMOVUPS      Z1, 384(AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Abs_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Abs_4_slots
+
+Abs_4_done:
+Abs_1_slots:
+	CMPQ SI, $0x01
+	JL   Abs_1_done
+	XORQ R8, R8
+
+Abs_1_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSD constantsF64<>+8(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSD constantsF64<>+0(SB), Z1
+	VSUBPD       Z0, Z1, Z0
+	VMOVUPS      Z0, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Abs_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Abs_1_slots
+
+Abs_1_done:
+	VZEROUPPER
+	RET
+
+not_Abs:
+	// Sqrt is √x.
+	CMPQ R8, $0x1a
+	JNE  not_Sqrt
+
+Sqrt_4_slots:
+	CMPQ SI, $0x04
+	JL   Sqrt_4_done
+	XORQ R8, R8
+
+Sqrt_4_column:
+	VMOVUPS (CX)(R8*1), Z0
+	VSQRTPD Z0, Z0
+	VMOVUPS 128(CX)(R8*1), Z1
+	VSQRTPD Z1, Z1
+	VMOVUPS 256(CX)(R8*1), Z2
+	VSQRTPD Z2, Z2
+	VMOVUPS 384(CX)(R8*1), Z3
+	VSQRTPD Z3, Z3
+	VMOVUPS Z0, (AX)(R8*1)
+	VMOVUPS Z1, 128(AX)(R8*1)
+	VMOVUPS Z2, 256(AX)(R8*1)
+	VMOVUPS Z3, 384(AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      Sqrt_4_column
+	ADDQ    $0x00000200, CX
+	ADDQ    $0x00000200, AX
+	SUBQ    $0x04, SI
+	JMP     Sqrt_4_slots
+
+Sqrt_4_done:
+Sqrt_1_slots:
+	CMPQ SI, $0x01
+	JL   Sqrt_1_done
+	XORQ R8, R8
+
+Sqrt_1_column:
+	VMOVUPS (CX)(R8*1), Z0
+	VSQRTPD Z0, Z0
+	VMOVUPS Z0, (AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      Sqrt_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     Sqrt_1_slots
+
+Sqrt_1_done:
+	VZEROUPPER
+	RET
+
+not_Sqrt:
+	// Round is the whole number nearest x, or the even one of two.
+	CMPQ R8, $0x1b
+	JNE  not_Round
+
+Round_4_slots:
+	CMPQ SI, $0x04
+	JL   Round_4_done
+	XORQ R8, R8
+
+Round_4_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSD constantsF64<>+8(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VMOVUPS      128(CX)(R8*1), Z1
+	VBROADCASTSD constantsF64<>+8(SB), Z12
+	VORPS        Z12, Z1, Z1
+	VMOVUPS      256(CX)(R8*1), Z12
+	VBROADCASTSD constantsF64<>+8(SB), Z13
+	VORPS        Z13, Z12, Z12
+	VMOVUPS      384(CX)(R8*1), Z13
+	VBROADCASTSD constantsF64<>+8(SB), Z14
+	VORPS        Z14, Z13, Z13
+	VBROADCASTSD constantsF64<>+312(SB), Z14
+	VADDPD       Z14, Z0, Z15
+	VSUBPD       Z14, Z15, Z15
+	VADDPD       Z14, Z1, Z16
+	VSUBPD       Z14, Z16, Z16
+	VADDPD       Z14, Z12, Z17
+	VSUBPD       Z14, Z17, Z17
+	VADDPD       Z14, Z13, Z18
+	VSUBPD       Z14, Z18, Z14
+	VBROADCASTSD constantsF64<>+312(SB), Z18
+	VCMPPD       $0x11, Z18, Z0, K1
+	VBLENDMPD    Z0, Z15, K1, Z2
+	VCMPPD       $0x11, Z18, Z1, K1
+	VBLENDMPD    Z1, Z16, K1, Z3
+	VCMPPD       $0x11, Z18, Z12, K1
+	VBLENDMPD    Z12, Z17, K1, Z4
+	VCMPPD       $0x11, Z18, Z13, K1
+	VBLENDMPD    Z13, Z14, K1, Z5
+	VBROADCASTSD constantsF64<>+0(SB), Z0
+	VSUBPD       Z2, Z0, Z1
+	VMOVUPS      (CX)(R8*1), Z12
+	VCMPPD       $0x11, Z0, Z12, K1
+	VBLENDMPD    Z2, Z1, K1, Z6
+	VSUBPD       Z3, Z0, Z1
+	VMOVUPS      128(CX)(R8*1), Z12
+	VCMPPD       $0x11, Z0, Z12, K1
+	VBLENDMPD    Z3, Z1, K1, Z7
+	VSUBPD       Z4, Z0, Z1
+	VMOVUPS      256(CX)(R8*1), Z12
+	VCMPPD       $0x11, Z0, Z12, K1
+	VBLENDMPD    Z4, Z1, K1, Z8
+	VSUBPD       Z5, Z0, Z1
+	VMOVUPS      384(CX)(R8*1), Z12
+	VCMPPD       $0x11, Z0, Z12, K1
+	VBLENDMPD    Z5, Z1, K1, Z9
+	VMOVUPS      Z6, (AX)(R8*1)
+	VMOVUPS      Z7, 128(AX)(R8*1)
+	VMOVUPS      Z8, 256(AX)(R8*1)
+	VMOVUPS      Z9, 384(AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Round_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Round_4_slots
+
+Round_4_done:
+Round_1_slots:
+	CMPQ SI, $0x01
+	JL   Round_1_done
+	XORQ R8, R8
+
+Round_1_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSD constantsF64<>+8(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSD constantsF64<>+312(SB), Z1
+	VADDPD       Z1, Z0, Z2
+	VSUBPD       Z1, Z2, Z1
+	VBROADCASTSD constantsF64<>+312(SB), Z2
+	VCMPPD       $0x11, Z2, Z0, K1
+	VBLENDMPD    Z0, Z1, K1, Z10
+	VBROADCASTSD constantsF64<>+0(SB), Z0
+	VSUBPD       Z10, Z0, Z1
+	VMOVUPS      (CX)(R8*1), Z2
+	VCMPPD       $0x11, Z0, Z2, K1
+	VBLENDMPD    Z10, Z1, K1, Z11
+	VMOVUPS      Z11, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Round_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Round_1_slots
+
+Round_1_done:
+	VZEROUPPER
+	RET
+
+not_Round:
+	// Floor is the greatest whole number that is at most x.
+	CMPQ R8, $0x1c
+	JNE  not_Floor
+
+Floor_4_slots:
+	CMPQ SI, $0x04
+	JL   Floor_4_done
+	XORQ R8, R8
+
+Floor_4_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSD constantsF64<>+8(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VMOVUPS      128(CX)(R8*1), Z1
+	VBROADCASTSD constantsF64<>+8(SB), Z17
+	VORPS        Z17, Z1, Z1
+	VMOVUPS      256(CX)(R8*1), Z17
+	VBROADCASTSD constantsF64<>+8(SB), Z18
+	VORPS        Z18, Z17, Z17
+	VMOVUPS      384(CX)(R8*1), Z18
+	VBROADCASTSD constantsF64<>+8(SB), Z19
+	VORPS        Z19, Z18, Z18
+	VBROADCASTSD constantsF64<>+312(SB), Z19
+	VADDPD       Z19, Z0, Z20
+	VSUBPD       Z19, Z20, Z20
+	VADDPD       Z19, Z1, Z21
+	VSUBPD       Z19, Z21, Z21
+	VADDPD       Z19, Z17, Z22
+	VSUBPD       Z19, Z22, Z22
+	VADDPD       Z19, Z18, Z23
+	VSUBPD       Z19, Z23, Z19
+	VBROADCASTSD constantsF64<>+312(SB), Z23
+	VCMPPD       $0x11, Z23, Z0, K1
+	VBLENDMPD    Z0, Z20, K1, Z2
+	VCMPPD       $0x11, Z23, Z1, K1
+	VBLENDMPD    Z1, Z21, K1, Z3
+	VCMPPD       $0x11, Z23, Z17, K1
+	VBLENDMPD    Z17, Z22, K1, Z4
+	VCMPPD       $0x11, Z23, Z18, K1
+	VBLENDMPD    Z18, Z19, K1, Z5
+	VBROADCASTSD constantsF64<>+0(SB), Z0
+	VSUBPD       Z2, Z0, Z1
+	VMOVUPS      (CX)(R8*1), Z17
+	VCMPPD       $0x11, Z0, Z17, K1
+	VBLENDMPD    Z2, Z1, K1, Z6
+	VSUBPD       Z3, Z0, Z1
+	VMOVUPS      128(CX)(R8*1), Z17
+	VCMPPD       $0x11, Z0, Z17, K1
+	VBLENDMPD    Z3, Z1, K1, Z7
+	VSUBPD       Z4, Z0, Z1
+	VMOVUPS      256(CX)(R8*1), Z17
+	VCMPPD       $0x11, Z0, Z17, K1
+	VBLENDMPD    Z4, Z1, K1, Z8
+	VSUBPD       Z5, Z0, Z1
+	VMOVUPS      384(CX)(R8*1), Z17
+	VCMPPD       $0x11, Z0, Z17, K1
+	VBLENDMPD    Z5, Z1, K1, Z9
+	VBROADCASTSD constantsF64<>+168(SB), Z0
+	VSUBPD       Z0, Z6, Z1
+	VMOVUPS      (CX)(R8*1), Z17
+	VCMPPD       $0x11, Z6, Z17, K1
+	VBLENDMPD    Z1, Z6, K1, Z10
+	VSUBPD       Z0, Z7, Z1
+	VMOVUPS      128(CX)(R8*1), Z17
+	VCMPPD       $0x11, Z7, Z17, K1
+	VBLENDMPD    Z1, Z7, K1, Z11
+	VSUBPD       Z0, Z8, Z1
+	VMOVUPS      256(CX)(R8*1), Z17
+	VCMPPD       $0x11, Z8, Z17, K1
+	VBLENDMPD    Z1, Z8, K1, Z12
+	VSUBPD       Z0, Z9, Z0
+	VMOVUPS      384(CX)(R8*1), Z1
+	VCMPPD       $0x11, Z9, Z1, K1
+	VBLENDMPD    Z0, Z9, K1, Z13
+	VMOVUPS      Z10, (AX)(R8*1)
+	VMOVUPS      Z11, 128(AX)(R8*1)
+	VMOVUPS      Z12, 256(AX)(R8*1)
+	VMOVUPS      Z13, 384(AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Floor_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Floor_4_slots
+
+Floor_4_done:
+Floor_1_slots:
+	CMPQ SI, $0x01
+	JL   Floor_1_done
+	XORQ R8, R8
+
+Floor_1_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSD constantsF64<>+8(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSD constantsF64<>+312(SB), Z1
+	VADDPD       Z1, Z0, Z2
+	VSUBPD       Z1, Z2, Z1
+	VBROADCASTSD constantsF64<>+312(SB), Z2
+	VCMPPD       $0x11, Z2, Z0, K1
+	VBLENDMPD    Z0, Z1, K1, Z14
+	VBROADCASTSD constantsF64<>+0(SB), Z0
+	VSUBPD       Z14, Z0, Z1
+	VMOVUPS      (CX)(R8*1), Z2
+	VCMPPD       $0x11, Z0, Z2, K1
+	VBLENDMPD    Z14, Z1, K1, Z15
+	VBROADCASTSD constantsF64<>+168(SB), Z0
+	VSUBPD       Z0, Z15, Z0
+	VMOVUPS      (CX)(R8*1), Z1
+	VCMPPD       $0x11, Z15, Z1, K1
+	VBLENDMPD    Z0, Z15, K1, Z16
+	VMOVUPS      Z16, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Floor_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Floor_1_slots
+
+Floor_1_done:
+	VZEROUPPER
+	RET
+
+not_Floor:
+	// ELU is x, or p·(exp(x) - 1) if x is negative.
+	CMPQ R8, $0x1d
+	JNE  not_ELU
+
+ELU_4_slots:
+	CMPQ SI, $0x04
+	JL   ELU_4_done
+	XORQ R8, R8
+
+ELU_4_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSD constantsF64<>+8(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSD constantsF64<>+32(SB), Z1
+	VMAXPD       Z0, Z1, Z0
+	VMOVUPS      128(CX)(R8*1), Z7
+	VBROADCASTSD constantsF64<>+8(SB), Z8
+	VORPS        Z8, Z7, Z7
+	VMAXPD       Z7, Z1, Z7
+	VMOVUPS      256(CX)(R8*1), Z8
+	VBROADCASTSD constantsF64<>+8(SB), Z9
+	VORPS        Z9, Z8, Z8
+	VMAXPD       Z8, Z1, Z8
+	VMOVUPS      384(CX)(R8*1), Z9
+	VBROADCASTSD constantsF64<>+8(SB), Z10
+	VORPS        Z10, Z9, Z9
+	VMAXPD       Z9, Z1, Z1
+	VBROADCASTSD constantsF64<>+40(SB), Z9
+	VBROADCASTSD constantsF64<>+48(SB), Z10
+	VMOVAPS      Z0, Z11
+	VFMADD213PD  Z10, Z9, Z11
+	VMOVAPS      Z7, Z12
+	VFMADD213PD  Z10, Z9, Z12
+	VMOVAPS      Z8, Z13
+	VFMADD213PD  Z10, Z9, Z13
+	VMOVAPS      Z1, Z14
+	VFMADD213PD  Z10, Z9, Z14
+	VBROADCASTSD constantsF64<>+48(SB), Z9
+	VSUBPD       Z9, Z11, Z10
+	VSUBPD       Z9, Z12, Z15
+	VSUBPD       Z9, Z13, Z16
+	VSUBPD       Z9, Z14, Z9
+	VBROADCASTSD constantsF64<>+56(SB), Z17
+	VMOVAPS      Z10, Z18
+	VFMADD213PD  Z0, Z17, Z18
+	VMOVAPS      Z15, Z0
+	VFMADD213PD  Z7, Z17, Z0
+	VMOVAPS      Z16, Z7
+	VFMADD213PD  Z8, Z17, Z7
+	VMOVAPS      Z9, Z8
+	VFMADD213PD  Z1, Z17, Z8
+	VBROADCASTSD constantsF64<>+64(SB), Z1
+	VFMADD213PD  Z18, Z1, Z10
+	VFMADD213PD  Z0, Z1, Z15
+	VFMADD213PD  Z7, Z1, Z16
+	VFMADD213PD  Z8, Z1, Z9
+	VBROADCASTSD constantsF64<>+72(SB), Z0
+	VBROADCASTSD constantsF64<>+80(SB), Z1
+	VMOVAPS      Z0, Z7
+	VFMADD213PD  Z1, Z10, Z7
+	VMOVAPS      Z0, Z8
+	VFMADD213PD  Z1, Z15, Z8
+	VMOVAPS      Z0, Z17
+	VFMADD213PD  Z1, Z16, Z17
+	VMOVAPS      Z0, Z0
+	VFMADD213PD  Z1, Z9, Z0
+	VBROADCASTSD constantsF64<>+88(SB), Z1
+	VFMADD213PD  Z1, Z10, Z7
+	VFMADD213PD  Z1, Z15, Z8
+	VFMADD213PD  Z1, Z16, Z17
+	VFMADD213PD  Z1, Z9, Z0
+	VBROADCASTSD constantsF64<>+96(SB), Z1
+	VFMADD213PD  Z1, Z10, Z7
+	VFMADD213PD  Z1, Z15, Z8
+	VFMADD213PD  Z1, Z16, Z17
+	VFMADD213PD  Z1, Z9, Z0
+	VBROADCASTSD constantsF64<>+104(SB), Z1
+	VFMADD213PD  Z1, Z10, Z7
+	VFMADD213PD  Z1, Z15, Z8
+	VFMADD213PD  Z1, Z16, Z17
+	VFMADD213PD  Z1, Z9, Z0
+	VBROADCASTSD constantsF64<>+112(SB), Z1
+	VFMADD213PD  Z1, Z10, Z7
+	VFMADD213PD  Z1, Z15, Z8
+	VFMADD213PD  Z1, Z16, Z17
+	VFMADD213PD  Z1, Z9, Z0
+	VBROADCASTSD constantsF64<>+120(SB), Z1
+	VFMADD213PD  Z1, Z10, Z7
+	VFMADD213PD  Z1, Z15, Z8
+	VFMADD213PD  Z1, Z16, Z17
+	VFMADD213PD  Z1, Z9, Z0
+	VBROADCASTSD constantsF64<>+128(SB), Z1
+	VFMADD213PD  Z1, Z10, Z7
+	VFMADD213PD  Z1, Z15, Z8
+	VFMADD213PD  Z1, Z16, Z17
+	VFMADD213PD  Z1, Z9, Z0
+	VBROADCASTSD constantsF64<>+136(SB), Z1
+	VFMADD213PD  Z1, Z10, Z7
+	VFMADD213PD  Z1, Z15, Z8
+	VFMADD213PD  Z1, Z16, Z17
+	VFMADD213PD  Z1, Z9, Z0
+	VBROADCASTSD constantsF64<>+144(SB), Z1
+	VFMADD213PD  Z1, Z10, Z7
+	VFMADD213PD  Z1, Z15, Z8
+	VFMADD213PD  Z1, Z16, Z17
+	VFMADD213PD  Z1, Z9, Z0
+	VBROADCASTSD constantsF64<>+152(SB), Z1
+	VFMADD213PD  Z1, Z10, Z7
+	VFMADD213PD  Z1, Z15, Z8
+	VFMADD213PD  Z1, Z16, Z17
+	VFMADD213PD  Z1, Z9, Z0
+	VBROADCASTSD constantsF64<>+160(SB), Z1
+	VFMADD213PD  Z1, Z10, Z7
+	VFMADD213PD  Z1, Z15, Z8
+	VFMADD213PD  Z1, Z16, Z17
+	VFMADD213PD  Z1, Z9, Z0
+	VBROADCASTSD constantsF64<>+168(SB), Z1
+	VFMADD213PD  Z1, Z10, Z7
+	VFMADD213PD  Z1, Z15, Z8
+	VFMADD213PD  Z1, Z16, Z17
+	VFMADD213PD  Z1, Z9, Z0
+	VMULPD       Z10, Z7, Z1
+	VMULPD       Z15, Z8, Z7
+	VMULPD       Z16, Z17, Z8
+	VMULPD       Z9, Z0, Z0
+	VPSLLQ       $0x34, Z11, Z9
+	VPSLLQ       $0x34, Z12, Z10
+	VPSLLQ       $0x34, Z13, Z11
+	VPSLLQ       $0x34, Z14, Z12
+	VBROADCASTSD constantsF64<>+168(SB), Z13
+	VSUBPD       Z13, Z9, Z14
+	VFMADD213PD  Z14, Z9, Z1
+	VSUBPD       Z13, Z10, Z9
+	VFMADD213PD  Z9, Z10, Z7
+	VSUBPD       Z13, Z11, Z9
+	VFMADD213PD  Z9, Z11, Z8
+	VSUBPD       Z13, Z12, Z9
+	VFMADD213PD  Z9, Z12, Z0
+	VMOVUPS      (DX)(R8*1), Z9
+	VMULPD       Z9, Z1, Z1
+	VMOVUPS      (CX)(R8*1), Z9
+	VBROADCASTSD constantsF64<>+0(SB), Z10
+	VMOVUPS      (CX)(R8*1), Z11
+	VCMPPD       $0x11, Z10, Z9, K1
+	VBLENDMPD    Z1, Z11, K1, Z2
+	VMOVUPS      (DX)(R8*1), Z1
+	VMULPD       Z1, Z7, Z1
+	VMOVUPS      128(CX)(R8*1), Z7
+	VMOVUPS      128(CX)(R8*1), Z9
+	VCMPPD       $0x11, Z10, Z7, K1
+	VBLENDMPD    Z1, Z9, K1, Z3
+	VMOVUPS      (DX)(R8*1), Z1
+	VMULPD       Z1, Z8, Z1
+	VMOVUPS      256(CX)(R8*1), Z7
+	VMOVUPS      256(CX)(R8*1), Z8
+	VCMPPD       $0x11, Z10, Z7, K1
+	VBLENDMPD    Z1, Z8, K1, Z4
+	VMOVUPS      (DX)(R8*1), Z1
+	VMULPD       Z1, Z0, Z0
+	VMOVUPS      384(CX)(R8*1), Z1
+	VMOVUPS      384(CX)(R8*1), Z7
+	VCMPPD       $0x11, Z10, Z1, K1
+	VBLENDMPD    Z0, Z7, K1, Z5
+	VMOVUPS      Z2, (AX)(R8*1)
+	VMOVUPS      Z3, 128(AX)(R8*1)
+	VMOVUPS      Z4, 256(AX)(R8*1)
+	VMOVUPS      Z5, 384(AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           ELU_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          ELU_4_slots
+
+ELU_4_done:
+ELU_1_slots:
+	CMPQ SI, $0x01
+	JL   ELU_1_done
+	XORQ R8, R8
+
+ELU_1_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSD constantsF64<>+8(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSD constantsF64<>+32(SB), Z1
+	VMAXPD       Z0, Z1, Z0
+	VBROADCASTSD constantsF64<>+40(SB), Z1
+	VBROADCASTSD constantsF64<>+48(SB), Z2
+	VMOVAPS      Z0, Z3
+	VFMADD213PD  Z2, Z1, Z3
+	VBROADCASTSD constantsF64<>+48(SB), Z1
+	VSUBPD       Z1, Z3, Z1
+	VBROADCASTSD constantsF64<>+56(SB), Z2
+	VMOVAPS      Z1, Z4
+	VFMADD213PD  Z0, Z2, Z4
+	VBROADCASTSD constantsF64<>+64(SB), Z0
+	VFMADD213PD  Z4, Z0, Z1
+	VBROADCASTSD constantsF64<>+72(SB), Z0
+	VBROADCASTSD constantsF64<>+80(SB), Z2
+	VMOVAPS      Z0, Z0
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+88(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+96(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+104(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+112(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+120(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+128(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+136(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+144(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+152(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+160(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+168(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VMULPD       Z1, Z0, Z0
+	VPSLLQ       $0x34, Z3, Z1
+	VBROADCASTSD constantsF64<>+168(SB), Z2
+	VSUBPD       Z2, Z1, Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VMOVUPS      (DX)(R8*1), Z1
+	VMULPD       Z1, Z0, Z0
+	VMOVUPS      (CX)(R8*1), Z1
+	VBROADCASTSD constantsF64<>+0(SB), Z2
+	VMOVUPS      (CX)(R8*1), Z3
+	VCMPPD       $0x11, Z2, Z1, K1
+	VBLENDMPD    Z0, Z3, K1, Z6
+	VMOVUPS      Z6, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           ELU_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          ELU_1_slots
+
+ELU_1_done:
+	VZEROUPPER
+	RET
+
+not_ELU:
+	// Exp is exp(x).
+	CMPQ R8, $0x1e
+	JNE  not_Exp
+
+Exp_1_slots:
+	CMPQ SI, $0x01
+	JL   Exp_1_done
+	XORQ R8, R8
+
+Exp_1_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSD constantsF64<>+160(SB), Z1
+	VMULPD       Z1, Z0, Z0
+	VBROADCASTSD constantsF64<>+320(SB), Z1
+	VMINPD       Z0, Z1, Z0
+	VBROADCASTSD constantsF64<>+32(SB), Z1
+	VMAXPD       Z0, Z1, Z0
+	VBROADCASTSD constantsF64<>+40(SB), Z1
+	VBROADCASTSD constantsF64<>+48(SB), Z2
+	VMOVAPS      Z0, Z3
+	VFMADD213PD  Z2, Z1, Z3
+	VBROADCASTSD constantsF64<>+48(SB), Z1
+	VSUBPD       Z1, Z3, Z1
+	VBROADCASTSD constantsF64<>+56(SB), Z2
+	VMOVAPS      Z1, Z4
+	VFMADD213PD  Z0, Z2, Z4
+	VBROADCASTSD constantsF64<>+64(SB), Z0
+	VFMADD213PD  Z4, Z0, Z1
+	VBROADCASTSD constantsF64<>+72(SB), Z0
+	VBROADCASTSD constantsF64<>+80(SB), Z2
+	VMOVAPS      Z0, Z0
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+88(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+96(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+104(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+112(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+120(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+128(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+136(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+144(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+152(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+160(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+168(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VMULPD       Z1, Z0, Z0
+	VPSLLQ       $0x34, Z3, Z1
+	VFMADD213PD  Z1, Z1, Z0
+	VMULPD       Z0, Z0, Z0
+	VMOVUPS      Z0, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Exp_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Exp_1_slots
+
+Exp_1_done:
+	VZEROUPPER
+	RET
+
+not_Exp:
+	// Ln is log(x).
+	CMPQ R8, $0x1f
+	JNE  not_Ln
+
+Ln_1_slots:
+	CMPQ SI, $0x01
+	JL   Ln_1_done
+	XORQ R8, R8
+
+Ln_1_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VMOVUPS      (CX)(R8*1), Z1
+	VSUBPD       Z1, Z0, Z0
+	VMOVUPS      (CX)(R8*1), Z1
+	VBROADCASTSD constantsF64<>+328(SB), Z28
+	VBROADCASTSD constantsF64<>+336(SB), Z29
+	VBROADCASTSD constantsF64<>+0(SB), Z30
+	VCMPPD       $0x11, Z28, Z1, K1
+	VBLENDMPD    Z29, Z30, K1, Z2
+	VSUBPD       Z2, Z30, Z1
+	VMOVUPS      (CX)(R8*1), Z28
+	VBROADCASTSD constantsF64<>+344(SB), Z29
+	VMULPD       Z29, Z28, Z28
+	VMOVUPS      (CX)(R8*1), Z29
+	VBROADCASTSD constantsF64<>+328(SB), Z30
+	VMOVUPS      (CX)(R8*1), Z31
+	VCMPPD       $0x11, Z30, Z29, K1
+	VBLENDMPD    Z28, Z31, K1, Z3
+	VBROADCASTSD constantsF64<>+352(SB), Z28
+	VBROADCASTSD constantsF64<>+360(SB), Z29
+	VBROADCASTSD constantsF64<>+0(SB), Z30
+	VCMPPD       $0x11, Z28, Z3, K1
+	VBLENDMPD    Z29, Z30, K1, Z4
+	VSUBPD       Z4, Z1, Z1
+	VBROADCASTSD constantsF64<>+368(SB), Z28
+	VMULPD       Z28, Z3, Z28
+	VBROADCASTSD constantsF64<>+352(SB), Z29
+	VCMPPD       $0x11, Z29, Z3, K1
+	VBLENDMPD    Z28, Z3, K1, Z5
+	VBROADCASTSD constantsF64<>+376(SB), Z28
+	VBROADCASTSD constantsF64<>+0(SB), Z29
+	VBROADCASTSD constantsF64<>+360(SB), Z30
+	VCMPPD       $0x11, Z28, Z5, K1
+	VBLENDMPD    Z29, Z30, K1, Z6
+	VADDPD       Z6, Z1, Z1
+	VBROADCASTSD constantsF64<>+384(SB), Z28
+	VMULPD       Z28, Z5, Z28
+	VBROADCASTSD constantsF64<>+376(SB), Z29
+	VCMPPD       $0x11, Z29, Z5, K1
+	VBLENDMPD    Z5, Z28, K1, Z7
+	VBROADCASTSD constantsF64<>+392(SB), Z28
+	VBROADCASTSD constantsF64<>+0(SB), Z29
+	VBROADCASTSD constantsF64<>+400(SB), Z30
+	VCMPPD       $0x11, Z28, Z7, K1
+	VBLENDMPD    Z29, Z30, K1, Z8
+	VADDPD       Z8, Z1, Z1
+	VBROADCASTSD constantsF64<>+408(SB), Z28
+	VMULPD       Z28, Z7, Z28
+	VBROADCASTSD constantsF64<>+392(SB), Z29
+	VCMPPD       $0x11, Z29, Z7, K1
+	VBLENDMPD    Z7, Z28, K1, Z9
+	VBROADCASTSD constantsF64<>+416(SB), Z28
+	VBROADCASTSD constantsF64<>+0(SB), Z29
+	VBROADCASTSD constantsF64<>+424(SB), Z30
+	VCMPPD       $0x11, Z28, Z9, K1
+	VBLENDMPD    Z29, Z30, K1, Z10
+	VADDPD       Z10, Z1, Z1
+	VBROADCASTSD constantsF64<>+432(SB), Z28
+	VMULPD       Z28, Z9, Z28
+	VBROADCASTSD constantsF64<>+416(SB), Z29
+	VCMPPD       $0x11, Z29, Z9, K1
+	VBLENDMPD    Z9, Z28, K1, Z11
+	VBROADCASTSD constantsF64<>+440(SB), Z28
+	VBROADCASTSD constantsF64<>+0(SB), Z29
+	VBROADCASTSD constantsF64<>+448(SB), Z30
+	VCMPPD       $0x11, Z28, Z11, K1
+	VBLENDMPD    Z29, Z30, K1, Z12
+	VADDPD       Z12, Z1, Z1
+	VBROADCASTSD constantsF64<>+456(SB), Z28
+	VMULPD       Z28, Z11, Z28
+	VBROADCASTSD constantsF64<>+440(SB), Z29
+	VCMPPD       $0x11, Z29, Z11, K1
+	VBLENDMPD    Z11, Z28, K1, Z13
+	VBROADCASTSD constantsF64<>+464(SB), Z28
+	VBROADCASTSD constantsF64<>+0(SB), Z29
+	VBROADCASTSD constantsF64<>+472(SB), Z30
+	VCMPPD       $0x11, Z28, Z13, K1
+	VBLENDMPD    Z29, Z30, K1, Z14
+	VADDPD       Z14, Z1, Z1
+	VBROADCASTSD constantsF64<>+480(SB), Z28
+	VMULPD       Z28, Z13, Z28
+	VBROADCASTSD constantsF64<>+464(SB), Z29
+	VCMPPD       $0x11, Z29, Z13, K1
+	VBLENDMPD    Z13, Z28, K1, Z15
+	VBROADCASTSD constantsF64<>+488(SB), Z28
+	VBROADCASTSD constantsF64<>+0(SB), Z29
+	VBROADCASTSD constantsF64<>+496(SB), Z30
+	VCMPPD       $0x11, Z28, Z15, K1
+	VBLENDMPD    Z29, Z30, K1, Z16
+	VADDPD       Z16, Z1, Z1
+	VBROADCASTSD constantsF64<>+504(SB), Z28
+	VMULPD       Z28, Z15, Z28
+	VBROADCASTSD constantsF64<>+488(SB), Z29
+	VCMPPD       $0x11, Z29, Z15, K1
+	VBLENDMPD    Z15, Z28, K1, Z17
+	VBROADCASTSD constantsF64<>+512(SB), Z28
+	VBROADCASTSD constantsF64<>+0(SB), Z29
+	VBROADCASTSD constantsF64<>+520(SB), Z30
+	VCMPPD       $0x11, Z28, Z17, K1
+	VBLENDMPD    Z29, Z30, K1, Z18
+	VADDPD       Z18, Z1, Z1
+	VBROADCASTSD constantsF64<>+528(SB), Z28
+	VMULPD       Z28, Z17, Z28
+	VBROADCASTSD constantsF64<>+512(SB), Z29
+	VCMPPD       $0x11, Z29, Z17, K1
+	VBLENDMPD    Z17, Z28, K1, Z19
+	VBROADCASTSD constantsF64<>+536(SB), Z28
+	VBROADCASTSD constantsF64<>+0(SB), Z29
+	VBROADCASTSD constantsF64<>+176(SB), Z30
+	VCMPPD       $0x11, Z28, Z19, K1
+	VBLENDMPD    Z29, Z30, K1, Z20
+	VADDPD       Z20, Z1, Z1
+	VBROADCASTSD constantsF64<>+544(SB), Z28
+	VMULPD       Z28, Z19, Z28
+	VBROADCASTSD constantsF64<>+536(SB), Z29
+	VCMPPD       $0x11, Z29, Z19, K1
+	VBLENDMPD    Z19, Z28, K1, Z21
+	VBROADCASTSD constantsF64<>+552(SB), Z28
+	VBROADCASTSD constantsF64<>+0(SB), Z29
+	VBROADCASTSD constantsF64<>+304(SB), Z30
+	VCMPPD       $0x11, Z28, Z21, K1
+	VBLENDMPD    Z29, Z30, K1, Z22
+	VADDPD       Z22, Z1, Z1
+	VBROADCASTSD constantsF64<>+560(SB), Z28
+	VMULPD       Z28, Z21, Z28
+	VBROADCASTSD constantsF64<>+552(SB), Z29
+	VCMPPD       $0x11, Z29, Z21, K1
+	VBLENDMPD    Z21, Z28, K1, Z23
+	VBROADCASTSD constantsF64<>+568(SB), Z28
+	VBROADCASTSD constantsF64<>+0(SB), Z29
+	VBROADCASTSD constantsF64<>+168(SB), Z30
+	VCMPPD       $0x11, Z28, Z23, K1
+	VBLENDMPD    Z29, Z30, K1, Z24
+	VADDPD       Z24, Z1, Z1
+	VBROADCASTSD constantsF64<>+160(SB), Z28
+	VMULPD       Z28, Z23, Z28
+	VBROADCASTSD constantsF64<>+568(SB), Z29
+	VCMPPD       $0x11, Z29, Z23, K1
+	VBLENDMPD    Z23, Z28, K1, Z25
+	VBROADCASTSD constantsF64<>+168(SB), Z28
+	VSUBPD       Z28, Z25, Z28
+	VBROADCASTSD constantsF64<>+168(SB), Z29
+	VADDPD       Z29, Z25, Z29
+	VDIVPD       Z29, Z28, Z28
+	VMULPD       Z28, Z28, Z29
+	VBROADCASTSD constantsF64<>+576(SB), Z30
+	VBROADCASTSD constantsF64<>+584(SB), Z31
+	VMOVAPS      Z30, Z30
+	VFMADD213PD  Z31, Z29, Z30
+	VBROADCASTSD constantsF64<>+592(SB), Z31
+	VFMADD213PD  Z31, Z29, Z30
+	VBROADCASTSD constantsF64<>+600(SB), Z31
+	VFMADD213PD  Z31, Z29, Z30
+	VBROADCASTSD constantsF64<>+608(SB), Z31
+	VFMADD213PD  Z31, Z29, Z30
+	VBROADCASTSD constantsF64<>+616(SB), Z31
+	VFMADD213PD  Z31, Z29, Z30
+	VBROADCASTSD constantsF64<>+624(SB), Z31
+	VFMADD213PD  Z31, Z29, Z30
+	VBROADCASTSD constantsF64<>+632(SB), Z31
+	VFMADD213PD  Z31, Z29, Z30
+	VBROADCASTSD constantsF64<>+640(SB), Z31
+	VFMADD213PD  Z31, Z29, Z30
+	VBROADCASTSD constantsF64<>+648(SB), Z31
+	VFMADD213PD  Z31, Z29, Z30
+	VBROADCASTSD constantsF64<>+304(SB), Z31
+	VFMADD213PD  Z31, Z29, Z30
+	VMULPD       Z28, Z30, Z28
+	VBROADCASTSD constantsF64<>+656(SB), Z29
+	VFMADD213PD  Z28, Z29, Z1
+	VBROADCASTSD constantsF64<>+0(SB), Z28
+	VMOVUPS      (CX)(R8*1), Z29
+	VCMPPD       $0x00, Z28, Z0, K1
+	VBLENDMPD    Z1, Z29, K1, Z26
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSD constantsF64<>+0(SB), Z1
+	VADDPD       Z1, Z0, Z0
+	VSQRTPD      Z0, Z0
+	VBROADCASTSD constantsF64<>+664(SB), Z1
+	VDIVPD       Z0, Z1, Z0
+	VBROADCASTSD constantsF64<>+0(SB), Z1
+	VMOVUPS      (CX)(R8*1), Z28
+	VCMPPD       $0x11, Z28, Z1, K1
+	VBLENDMPD    Z26, Z0, K1, Z27
+	VMOVUPS      Z27, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Ln_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Ln_1_slots
+
+Ln_1_done:
+	VZEROUPPER
+	RET
+
+not_Ln:
+	// Softplus is log(1 + exp(x)).
+	CMPQ R8, $0x20
+	JNE  not_Softplus
+
+Softplus_1_slots:
+	CMPQ SI, $0x01
+	JL   Softplus_1_done
+	XORQ R8, R8
+
+Softplus_1_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSD constantsF64<>+8(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSD constantsF64<>+32(SB), Z1
+	VMAXPD       Z0, Z1, Z0
+	VBROADCASTSD constantsF64<>+40(SB), Z1
+	VBROADCASTSD constantsF64<>+48(SB), Z2
+	VMOVAPS      Z0, Z3
+	VFMADD213PD  Z2, Z1, Z3
+	VBROADCASTSD constantsF64<>+48(SB), Z1
+	VSUBPD       Z1, Z3, Z1
+	VBROADCASTSD constantsF64<>+56(SB), Z2
+	VMOVAPS      Z1, Z4
+	VFMADD213PD  Z0, Z2, Z4
+	VBROADCASTSD constantsF64<>+64(SB), Z0
+	VFMADD213PD  Z4, Z0, Z1
+	VBROADCASTSD constantsF64<>+72(SB), Z0
+	VBROADCASTSD constantsF64<>+80(SB), Z2
+	VMOVAPS      Z0, Z0
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+88(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+96(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+104(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+112(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+120(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+128(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+136(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+144(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+152(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+160(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+168(SB), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VMULPD       Z1, Z0, Z0
+	VPSLLQ       $0x34, Z3, Z1
+	VFMADD213PD  Z1, Z1, Z0
+	VBROADCASTSD constantsF64<>+304(SB), Z1
+	VADDPD       Z1, Z0, Z1
+	VDIVPD       Z1, Z0, Z0
+	VMULPD       Z0, Z0, Z1
+	VBROADCASTSD constantsF64<>+672(SB), Z2
+	VBROADCASTSD constantsF64<>+680(SB), Z3
+	VMOVAPS      Z2, Z2
+	VFMADD213PD  Z3, Z1, Z2
+	VBROADCASTSD constantsF64<>+688(SB), Z3
+	VFMADD213PD  Z3, Z1, Z2
+	VBROADCASTSD constantsF64<>+696(SB), Z3
+	VFMADD213PD  Z3, Z1, Z2
+	VBROADCASTSD constantsF64<>+704(SB), Z3
+	VFMADD213PD  Z3, Z1, Z2
+	VBROADCASTSD constantsF64<>+712(SB), Z3
+	VFMADD213PD  Z3, Z1, Z2
+	VBROADCASTSD constantsF64<>+576(SB), Z3
+	VFMADD213PD  Z3, Z1, Z2
+	VBROADCASTSD constantsF64<>+584(SB), Z3
+	VFMADD213PD  Z3, Z1, Z2
+	VBROADCASTSD constantsF64<>+592(SB), Z3
+	VFMADD213PD  Z3, Z1, Z2
+	VBROADCASTSD constantsF64<>+600(SB), Z3
+	VFMADD213PD  Z3, Z1, Z2
+	VBROADCASTSD constantsF64<>+608(SB), Z3
+	VFMADD213PD  Z3, Z1, Z2
+	VBROADCASTSD constantsF64<>+616(SB), Z3
+	VFMADD213PD  Z3, Z1, Z2
+	VBROADCASTSD constantsF64<>+624(SB), Z3
+	VFMADD213PD  Z3, Z1, Z2
+	VBROADCASTSD constantsF64<>+632(SB), Z3
+	VFMADD213PD  Z3, Z1, Z2
+	VBROADCASTSD constantsF64<>+640(SB), Z3
+	VFMADD213PD  Z3, Z1, Z2
+	VBROADCASTSD constantsF64<>+648(SB), Z3
+	VFMADD213PD  Z3, Z1, Z2
+	VBROADCASTSD constantsF64<>+304(SB), Z3
+	VFMADD213PD  Z3, Z1, Z2
+	VMULPD       Z0, Z2, Z0
+	VMOVUPS      (CX)(R8*1), Z1
+	VBROADCASTSD constantsF64<>+0(SB), Z2
+	VMAXPD       Z1, Z2, Z1
+	VADDPD       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Softplus_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Softplus_1_slots
+
+Softplus_1_done:
+	VZEROUPPER
+	RET
+
+not_Softplus:
+	// Erf is erf(x).
+	CMPQ R8, $0x21
+	JNE  not_Erf
+
+Erf_1_slots:
+	CMPQ SI, $0x01
+	JL   Erf_1_done
+	XORQ R8, R8
+
+Erf_1_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSD constantsF64<>+8(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSD constantsF64<>+720(SB), Z1
+	VMAXPD       Z0, Z1, Z0
+	VMOVUPS      (CX)(R8*1), Z1
+	VMOVUPS      (CX)(R8*1), Z4
+	VMULPD       Z4, Z1, Z1
+	VBROADCASTSD constantsF64<>+728(SB), Z4
+	VBROADCASTSD constantsF64<>+736(SB), Z5
+	VMOVAPS      Z4, Z4
+	VFMADD213PD  Z5, Z1, Z4
+	VBROADCASTSD constantsF64<>+744(SB), Z5
+	VFMADD213PD  Z5, Z1, Z4
+	VBROADCASTSD constantsF64<>+752(SB), Z5
+	VFMADD213PD  Z5, Z1, Z4
+	VBROADCASTSD constantsF64<>+760(SB), Z5
+	VFMADD213PD  Z5, Z1, Z4
+	VBROADCASTSD constantsF64<>+768(SB), Z5
+	VFMADD213PD  Z5, Z1, Z4
+	VBROADCASTSD constantsF64<>+776(SB), Z5
+	VFMADD213PD  Z5, Z1, Z4
+	VBROADCASTSD constantsF64<>+784(SB), Z5
+	VFMADD213PD  Z5, Z1, Z4
+	VBROADCASTSD constantsF64<>+792(SB), Z5
+	VFMADD213PD  Z5, Z1, Z4
+	VBROADCASTSD constantsF64<>+800(SB), Z5
+	VFMADD213PD  Z5, Z1, Z4
+	VBROADCASTSD constantsF64<>+808(SB), Z5
+	VFMADD213PD  Z5, Z1, Z4
+	VBROADCASTSD constantsF64<>+816(SB), Z5
+	VFMADD213PD  Z5, Z1, Z4
+	VBROADCASTSD constantsF64<>+824(SB), Z5
+	VFMADD213PD  Z5, Z1, Z4
+	VMOVUPS      (CX)(R8*1), Z1
+	VMULPD       Z1, Z4, Z1
+	VMULPD       Z0, Z0, Z4
+	VBROADCASTSD constantsF64<>+8(SB), Z5
+	VORPS        Z5, Z4, Z4
+	VBROADCASTSD constantsF64<>+32(SB), Z5
+	VMAXPD       Z4, Z5, Z4
+	VBROADCASTSD constantsF64<>+40(SB), Z5
+	VBROADCASTSD constantsF64<>+48(SB), Z6
+	VMOVAPS      Z4, Z7
+	VFMADD213PD  Z6, Z5, Z7
+	VBROADCASTSD constantsF64<>+48(SB), Z5
+	VSUBPD       Z5, Z7, Z5
+	VBROADCASTSD constantsF64<>+56(SB), Z6
+	VMOVAPS      Z5, Z8
+	VFMADD213PD  Z4, Z6, Z8
+	VBROADCASTSD constantsF64<>+64(SB), Z4
+	VFMADD213PD  Z8, Z4, Z5
+	VBROADCASTSD constantsF64<>+72(SB), Z4
+	VBROADCASTSD constantsF64<>+80(SB), Z6
+	VMOVAPS      Z4, Z4
+	VFMADD213PD  Z6, Z5, Z4
+	VBROADCASTSD constantsF64<>+88(SB), Z6
+	VFMADD213PD  Z6, Z5, Z4
+	VBROADCASTSD constantsF64<>+96(SB), Z6
+	VFMADD213PD  Z6, Z5, Z4
+	VBROADCASTSD constantsF64<>+104(SB), Z6
+	VFMADD213PD  Z6, Z5, Z4
+	VBROADCASTSD constantsF64<>+112(SB), Z6
+	VFMADD213PD  Z6, Z5, Z4
+	VBROADCASTSD constantsF64<>+120(SB), Z6
+	VFMADD213PD  Z6, Z5, Z4
+	VBROADCASTSD constantsF64<>+128(SB), Z6
+	VFMADD213PD  Z6, Z5, Z4
+	VBROADCASTSD constantsF64<>+136(SB), Z6
+	VFMADD213PD  Z6, Z5, Z4
+	VBROADCASTSD constantsF64<>+144(SB), Z6
+	VFMADD213PD  Z6, Z5, Z4
+	VBROADCASTSD constantsF64<>+152(SB), Z6
+	VFMADD213PD  Z6, Z5, Z4
+	VBROADCASTSD constantsF64<>+160(SB), Z6
+	VFMADD213PD  Z6, Z5, Z4
+	VBROADCASTSD constantsF64<>+168(SB), Z6
+	VFMADD213PD  Z6, Z5, Z4
+	VMULPD       Z5, Z4, Z4
+	VPSLLQ       $0x34, Z7, Z5
+	VFMADD213PD  Z5, Z5, Z4
+	VBROADCASTSD constantsF64<>+568(SB), Z5
+	VMULPD       Z5, Z0, Z5
+	VBROADCASTSD constantsF64<>+176(SB), Z6
+	VSUBPD       Z6, Z5, Z6
+	VDIVPD       Z6, Z5, Z5
+	VBROADCASTSD constantsF64<>+184(SB), Z6
+	VBROADCASTSD constantsF64<>+192(SB), Z7
+	VMOVAPS      Z6, Z6
+	VFMADD213PD  Z7, Z5, Z6
+	VBROADCASTSD constantsF64<>+200(SB), Z7
+	VFMADD213PD  Z7, Z5, Z6
+	VBROADCASTSD constantsF64<>+208(SB), Z7
+	VFMADD213PD  Z7, Z5, Z6
+	VBROADCASTSD constantsF64<>+216(SB), Z7
+	VFMADD213PD  Z7, Z5, Z6
+	VBROADCASTSD constantsF64<>+224(SB), Z7
+	VFMADD213PD  Z7, Z5, Z6
+	VBROADCASTSD constantsF64<>+232(SB), Z7
+	VFMADD213PD  Z7, Z5, Z6
+	VBROADCASTSD constantsF64<>+240(SB), Z7
+	VFMADD213PD  Z7, Z5, Z6
+	VBROADCASTSD constantsF64<>+248(SB), Z7
+	VFMADD213PD  Z7, Z5, Z6
+	VBROADCASTSD constantsF64<>+256(SB), Z7
+	VFMADD213PD  Z7, Z5, Z6
+	VBROADCASTSD constantsF64<>+264(SB), Z7
+	VFMADD213PD  Z7, Z5, Z6
+	VBROADCASTSD constantsF64<>+272(SB), Z7
+	VFMADD213PD  Z7, Z5, Z6
+	VBROADCASTSD constantsF64<>+280(SB), Z7
+	VFMADD213PD  Z7, Z5, Z6
+	VBROADCASTSD constantsF64<>+160(SB), Z7
+	VFMADD213PD  Z7, Z5, Z6
+	VBROADCASTSD constantsF64<>+168(SB), Z7
+	VSUBPD       Z5, Z7, Z5
+	VMULPD       Z5, Z6, Z5
+	VMULPD       Z5, Z4, Z4
+	VBROADCASTSD constantsF64<>+304(SB), Z5
+	VBROADCASTSD constantsF64<>+664(SB), Z6
+	VFMADD213PD  Z6, Z5, Z4
+	VBROADCASTSD constantsF64<>+0(SB), Z5
+	VSUBPD       Z4, Z5, Z6
+	VMOVUPS      (CX)(R8*1), Z7
+	VCMPPD       $0x11, Z5, Z7, K1
+	VBLENDMPD    Z4, Z6, K1, Z2
+	VBROADCASTSD constantsF64<>+24(SB), Z4
+	VCMPPD       $0x11, Z0, Z4, K1
+	VBLENDMPD    Z1, Z2, K1, Z3
+	VMOVUPS      Z3, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Erf_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Erf_1_slots
+
+Erf_1_done:
+	VZEROUPPER
+	RET
+
+not_Erf:
+	// Sin is sin(x + p·π), for p of 0 or ½; a NaN if x is huge.
+	CMPQ R8, $0x22
+	JNE  not_Sin
+
+Sin_1_slots:
+	CMPQ SI, $0x01
+	JL   Sin_1_done
+	XORQ R8, R8
+
+Sin_1_column:
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSD constantsF64<>+832(SB), Z1
+	VMOVUPS      (DX)(R8*1), Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VBROADCASTSD constantsF64<>+840(SB), Z1
+	VADDPD       Z1, Z0, Z0
+	VSUBPD       Z1, Z0, Z0
+	VBROADCASTSD constantsF64<>+160(SB), Z1
+	VMULPD       Z1, Z0, Z1
+	VBROADCASTSD constantsF64<>+840(SB), Z2
+	VADDPD       Z2, Z1, Z4
+	VSUBPD       Z2, Z4, Z2
+	VMOVUPS      (DX)(R8*1), Z4
+	VSUBPD       Z4, Z0, Z0
+	VBROADCASTSD constantsF64<>+848(SB), Z4
+	VMOVUPS      (CX)(R8*1), Z5
+	VMOVAPS      Z0, Z6
+	VFMADD213PD  Z5, Z4, Z6
+	VBROADCASTSD constantsF64<>+856(SB), Z4
+	VMOVAPS      Z0, Z5
+	VFMADD213PD  Z6, Z4, Z5
+	VBROADCASTSD constantsF64<>+864(SB), Z4
+	VFMADD213PD  Z5, Z4, Z0
+	VMULPD       Z0, Z0, Z4
+	VBROADCASTSD constantsF64<>+872(SB), Z5
+	VBROADCASTSD constantsF64<>+880(SB), Z6
+	VMOVAPS      Z5, Z5
+	VFMADD213PD  Z6, Z4, Z5
+	VBROADCASTSD constantsF64<>+888(SB), Z6
+	VFMADD213PD  Z6, Z4, Z5
+	VBROADCASTSD constantsF64<>+896(SB), Z6
+	VFMADD213PD  Z6, Z4, Z5
+	VBROADCASTSD constantsF64<>+904(SB), Z6
+	VFMADD213PD  Z6, Z4, Z5
+	VBROADCASTSD constantsF64<>+912(SB), Z6
+	VFMADD213PD  Z6, Z4, Z5
+	VBROADCASTSD constantsF64<>+104(SB), Z6
+	VFMADD213PD  Z6, Z4, Z5
+	VBROADCASTSD constantsF64<>+920(SB), Z6
+	VFMADD213PD  Z6, Z4, Z5
+	VBROADCASTSD constantsF64<>+136(SB), Z6
+	VFMADD213PD  Z6, Z4, Z5
+	VBROADCASTSD constantsF64<>+928(SB), Z6
+	VFMADD213PD  Z6, Z4, Z5
+	VBROADCASTSD constantsF64<>+168(SB), Z6
+	VFMADD213PD  Z6, Z4, Z5
+	VMULPD       Z0, Z5, Z0
+	VBROADCASTSD constantsF64<>+0(SB), Z4
+	VSUBPD       Z0, Z4, Z4
+	VCMPPD       $0x00, Z1, Z2, K1
+	VBLENDMPD    Z0, Z4, K1, Z3
+	VMOVUPS      (CX)(R8*1), Z0
+	VBROADCASTSD constantsF64<>+8(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSD constantsF64<>+936(SB), Z1
+	VADDPD       Z1, Z0, Z0
+	VSQRTPD      Z0, Z0
+	VBROADCASTSD constantsF64<>+0(SB), Z1
+	VMULPD       Z1, Z0, Z0
+	VADDPD       Z0, Z3, Z0
+	VMOVUPS      Z0, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, DI
+	JL           Sin_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Sin_1_slots
+
+Sin_1_done:
+	VZEROUPPER
+	RET
+
+not_Sin:
+	// Largest is the greater of x and y, or a NaN if either is.
+	CMPQ R8, $0x23
+	JNE  not_Largest
+
+Largest_4_slots:
+	CMPQ SI, $0x04
+	JL   Largest_4_done
+	XORQ R8, R8
+
+Largest_4_column:
+	VMOVUPS   (CX)(R8*1), Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMAXPD    Z0, Z1, Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMOVUPS   (AX)(R8*1), Z7
+	VMOVUPS   (AX)(R8*1), Z8
+	VCMPPD    $0x00, Z7, Z1, K1
+	VBLENDMPD Z0, Z8, K1, Z2
+	VMOVUPS   128(CX)(R8*1), Z0
+	VMOVUPS   128(AX)(R8*1), Z1
+	VMAXPD    Z0, Z1, Z0
+	VMOVUPS   128(AX)(R8*1), Z1
+	VMOVUPS   128(AX)(R8*1), Z7
+	VMOVUPS   128(AX)(R8*1), Z8
+	VCMPPD    $0x00, Z7, Z1, K1
+	VBLENDMPD Z0, Z8, K1, Z3
+	VMOVUPS   256(CX)(R8*1), Z0
+	VMOVUPS   256(AX)(R8*1), Z1
+	VMAXPD    Z0, Z1, Z0
+	VMOVUPS   256(AX)(R8*1), Z1
+	VMOVUPS   256(AX)(R8*1), Z7
+	VMOVUPS   256(AX)(R8*1), Z8
+	VCMPPD    $0x00, Z7, Z1, K1
+	VBLENDMPD Z0, Z8, K1, Z4
+	VMOVUPS   384(CX)(R8*1), Z0
+	VMOVUPS   384(AX)(R8*1), Z1
+	VMAXPD    Z0, Z1, Z0
+	VMOVUPS   384(AX)(R8*1), Z1
+	VMOVUPS   384(AX)(R8*1), Z7
+	VMOVUPS   384(AX)(R8*1), Z8
+	VCMPPD    $0x00, Z7, Z1, K1
+	VBLENDMPD Z0, Z8, K1, Z5
+	VMOVUPS   Z2, (AX)(R8*1)
+	VMOVUPS   Z3, 128(AX)(R8*1)
+	VMOVUPS   Z4, 256(AX)(R8*1)
+	VMOVUPS   Z5, 384(AX)(R8*1)
+	ADDQ      $0x40, R8
+	CMPQ      R8, DI
+	JL        Largest_4_column
+	ADDQ      $0x00000200, CX
+	SUBQ      $0x04, SI
+	JMP       Largest_4_slots
+
+Largest_4_done:
+Largest_1_slots:
+	CMPQ SI, $0x01
+	JL   Largest_1_done
+	XORQ R8, R8
+
+Largest_1_column:
+	VMOVUPS   (CX)(R8*1), Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMAXPD    Z0, Z1, Z0
+	VMOVUPS   (AX)(R8*1), Z1
+	VMOVUPS   (AX)(R8*1), Z2
+	VMOVUPS   (AX)(R8*1), Z3
+	VCMPPD    $0x00, Z2, Z1, K1
+	VBLENDMPD Z0, Z3, K1, Z6
+	VMOVUPS   Z6, (AX)(R8*1)
+	ADDQ      $0x40, R8
+	CMPQ      R8, DI
+	JL        Largest_1_column
+	ADDQ      $0x00000080, CX
+	ADDQ      $0x00000080, AX
+	SUBQ      $0x01, SI
+	JMP       Largest_1_slots
+
+Largest_1_done:
+	VZEROUPPER
+	RET
+
+not_Largest:
+	// Product is y·x.
+	CMPQ R8, $0x24
+	JNE  not_Product
+
+Product_4_slots:
+	CMPQ SI, $0x04
+	JL   Product_4_done
+	XORQ R8, R8
+
+Product_4_column:
+	VMOVUPS (AX)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VMULPD  Z1, Z0, Z0
+	VMOVUPS 128(AX)(R8*1), Z1
+	VMOVUPS 128(CX)(R8*1), Z2
+	VMULPD  Z2, Z1, Z1
+	VMOVUPS 256(AX)(R8*1), Z2
+	VMOVUPS 256(CX)(R8*1), Z3
+	VMULPD  Z3, Z2, Z2
+	VMOVUPS 384(AX)(R8*1), Z3
+	VMOVUPS 384(CX)(R8*1), Z4
+	VMULPD  Z4, Z3, Z3
+	VMOVUPS Z0, (AX)(R8*1)
+	VMOVUPS Z1, 128(AX)(R8*1)
+	VMOVUPS Z2, 256(AX)(R8*1)
+	VMOVUPS Z3, 384(AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      Product_4_column
+	ADDQ    $0x00000200, CX
+	SUBQ    $0x04, SI
+	JMP     Product_4_slots
+
+Product_4_done:
+Product_1_slots:
+	CMPQ SI, $0x01
+	JL   Product_1_done
+	XORQ R8, R8
+
+Product_1_column:
+	VMOVUPS (AX)(R8*1), Z0
+	VMOVUPS (CX)(R8*1), Z1
+	VMULPD  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(R8*1)
+	ADDQ    $0x40, R8
+	CMPQ    R8, DI
+	JL      Product_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     Product_1_slots
+
+Product_1_done:
+	VZEROUPPER
+	RET
+
+not_Product:
 	RET
 
 // func stepAVX2F64(formula int, dst []float64, src []float64, p []float64, q []float64, slots int, span int)
@@ -15160,6 +20997,2034 @@ Greatest_1_done:
 	RET
 
 not_Greatest:
+	// Copy is x.
+	CMPQ R8, $0x0f
+	JNE  not_Copy
+
+Copy_4_slots:
+	CMPQ SI, $0x04
+	JL   Copy_4_done
+	XORQ R8, R8
+
+Copy_4_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSD constantsF64<>+0(SB), Y1
+	VADDPD       Y1, Y0, Y0
+	VMOVUPS      128(CX)(R8*1), Y2
+	VADDPD       Y1, Y2, Y2
+	VMOVUPS      256(CX)(R8*1), Y3
+	VADDPD       Y1, Y3, Y3
+	VMOVUPS      384(CX)(R8*1), Y4
+	VADDPD       Y1, Y4, Y1
+	VMOVUPS      Y0, (AX)(R8*1)
+	VMOVUPS      Y2, 128(AX)(R8*1)
+	VMOVUPS      Y3, 256(AX)(R8*1)
+	VMOVUPS      Y1, 384(AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Copy_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Copy_4_slots
+
+Copy_4_done:
+Copy_1_slots:
+	CMPQ SI, $0x01
+	JL   Copy_1_done
+	XORQ R8, R8
+
+Copy_1_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSD constantsF64<>+0(SB), Y1
+	VADDPD       Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Copy_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Copy_1_slots
+
+Copy_1_done:
+	VZEROUPPER
+	RET
+
+not_Copy:
+	// Subtract is y - x.
+	CMPQ R8, $0x10
+	JNE  not_Subtract
+
+Subtract_4_slots:
+	CMPQ SI, $0x04
+	JL   Subtract_4_done
+	XORQ R8, R8
+
+Subtract_4_column:
+	VMOVUPS (AX)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VSUBPD  Y1, Y0, Y0
+	VMOVUPS 128(AX)(R8*1), Y1
+	VMOVUPS 128(CX)(R8*1), Y2
+	VSUBPD  Y2, Y1, Y1
+	VMOVUPS 256(AX)(R8*1), Y2
+	VMOVUPS 256(CX)(R8*1), Y3
+	VSUBPD  Y3, Y2, Y2
+	VMOVUPS 384(AX)(R8*1), Y3
+	VMOVUPS 384(CX)(R8*1), Y4
+	VSUBPD  Y4, Y3, Y3
+	VMOVUPS Y0, (AX)(R8*1)
+	VMOVUPS Y1, 128(AX)(R8*1)
+	VMOVUPS Y2, 256(AX)(R8*1)
+	VMOVUPS Y3, 384(AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      Subtract_4_column
+	ADDQ    $0x00000200, CX
+	ADDQ    $0x00000200, AX
+	SUBQ    $0x04, SI
+	JMP     Subtract_4_slots
+
+Subtract_4_done:
+Subtract_1_slots:
+	CMPQ SI, $0x01
+	JL   Subtract_1_done
+	XORQ R8, R8
+
+Subtract_1_column:
+	VMOVUPS (AX)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VSUBPD  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      Subtract_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     Subtract_1_slots
+
+Subtract_1_done:
+	VZEROUPPER
+	RET
+
+not_Subtract:
+	// Multiply is y·x.
+	CMPQ R8, $0x11
+	JNE  not_Multiply
+
+Multiply_4_slots:
+	CMPQ SI, $0x04
+	JL   Multiply_4_done
+	XORQ R8, R8
+
+Multiply_4_column:
+	VMOVUPS (AX)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VMULPD  Y1, Y0, Y0
+	VMOVUPS 128(AX)(R8*1), Y1
+	VMOVUPS 128(CX)(R8*1), Y2
+	VMULPD  Y2, Y1, Y1
+	VMOVUPS 256(AX)(R8*1), Y2
+	VMOVUPS 256(CX)(R8*1), Y3
+	VMULPD  Y3, Y2, Y2
+	VMOVUPS 384(AX)(R8*1), Y3
+	VMOVUPS 384(CX)(R8*1), Y4
+	VMULPD  Y4, Y3, Y3
+	VMOVUPS Y0, (AX)(R8*1)
+	VMOVUPS Y1, 128(AX)(R8*1)
+	VMOVUPS Y2, 256(AX)(R8*1)
+	VMOVUPS Y3, 384(AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      Multiply_4_column
+	ADDQ    $0x00000200, CX
+	ADDQ    $0x00000200, AX
+	SUBQ    $0x04, SI
+	JMP     Multiply_4_slots
+
+Multiply_4_done:
+Multiply_1_slots:
+	CMPQ SI, $0x01
+	JL   Multiply_1_done
+	XORQ R8, R8
+
+Multiply_1_column:
+	VMOVUPS (AX)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VMULPD  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      Multiply_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     Multiply_1_slots
+
+Multiply_1_done:
+	VZEROUPPER
+	RET
+
+not_Multiply:
+	// Divide is y/x.
+	CMPQ R8, $0x12
+	JNE  not_Divide
+
+Divide_4_slots:
+	CMPQ SI, $0x04
+	JL   Divide_4_done
+	XORQ R8, R8
+
+Divide_4_column:
+	VMOVUPS (AX)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VDIVPD  Y1, Y0, Y0
+	VMOVUPS 128(AX)(R8*1), Y1
+	VMOVUPS 128(CX)(R8*1), Y2
+	VDIVPD  Y2, Y1, Y1
+	VMOVUPS 256(AX)(R8*1), Y2
+	VMOVUPS 256(CX)(R8*1), Y3
+	VDIVPD  Y3, Y2, Y2
+	VMOVUPS 384(AX)(R8*1), Y3
+	VMOVUPS 384(CX)(R8*1), Y4
+	VDIVPD  Y4, Y3, Y3
+	VMOVUPS Y0, (AX)(R8*1)
+	VMOVUPS Y1, 128(AX)(R8*1)
+	VMOVUPS Y2, 256(AX)(R8*1)
+	VMOVUPS Y3, 384(AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      Divide_4_column
+	ADDQ    $0x00000200, CX
+	ADDQ    $0x00000200, AX
+	SUBQ    $0x04, SI
+	JMP     Divide_4_slots
+
+Divide_4_done:
+Divide_1_slots:
+	CMPQ SI, $0x01
+	JL   Divide_1_done
+	XORQ R8, R8
+
+Divide_1_column:
+	VMOVUPS (AX)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VDIVPD  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      Divide_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     Divide_1_slots
+
+Divide_1_done:
+	VZEROUPPER
+	RET
+
+not_Divide:
+	// Maximum is the greater of x and y, or a NaN if either is.
+	CMPQ R8, $0x13
+	JNE  not_Maximum
+
+Maximum_4_slots:
+	CMPQ SI, $0x04
+	JL   Maximum_4_done
+	XORQ R8, R8
+
+Maximum_4_column:
+	VMOVUPS   (CX)(R8*1), Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMAXPD    Y0, Y1, Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMOVUPS   (AX)(R8*1), Y2
+	VMOVUPS   (AX)(R8*1), Y3
+	VCMPPD    $0x00, Y2, Y1, Y1
+	VBLENDVPS Y1, Y0, Y3, Y1
+	VMOVUPS   128(CX)(R8*1), Y0
+	VMOVUPS   128(AX)(R8*1), Y2
+	VMAXPD    Y0, Y2, Y0
+	VMOVUPS   128(AX)(R8*1), Y2
+	VMOVUPS   128(AX)(R8*1), Y3
+	VMOVUPS   128(AX)(R8*1), Y4
+	VCMPPD    $0x00, Y3, Y2, Y2
+	VBLENDVPS Y2, Y0, Y4, Y2
+	VMOVUPS   256(CX)(R8*1), Y0
+	VMOVUPS   256(AX)(R8*1), Y3
+	VMAXPD    Y0, Y3, Y0
+	VMOVUPS   256(AX)(R8*1), Y3
+	VMOVUPS   256(AX)(R8*1), Y4
+	VMOVUPS   256(AX)(R8*1), Y5
+	VCMPPD    $0x00, Y4, Y3, Y3
+	VBLENDVPS Y3, Y0, Y5, Y3
+	VMOVUPS   384(CX)(R8*1), Y0
+	VMOVUPS   384(AX)(R8*1), Y4
+	VMAXPD    Y0, Y4, Y0
+	VMOVUPS   384(AX)(R8*1), Y4
+	VMOVUPS   384(AX)(R8*1), Y5
+	VMOVUPS   384(AX)(R8*1), Y6
+	VCMPPD    $0x00, Y5, Y4, Y4
+	VBLENDVPS Y4, Y0, Y6, Y4
+	VMOVUPS   Y1, (AX)(R8*1)
+	VMOVUPS   Y2, 128(AX)(R8*1)
+	VMOVUPS   Y3, 256(AX)(R8*1)
+	VMOVUPS   Y4, 384(AX)(R8*1)
+	ADDQ      $0x20, R8
+	CMPQ      R8, DI
+	JL        Maximum_4_column
+	ADDQ      $0x00000200, CX
+	ADDQ      $0x00000200, AX
+	SUBQ      $0x04, SI
+	JMP       Maximum_4_slots
+
+Maximum_4_done:
+Maximum_1_slots:
+	CMPQ SI, $0x01
+	JL   Maximum_1_done
+	XORQ R8, R8
+
+Maximum_1_column:
+	VMOVUPS   (CX)(R8*1), Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMAXPD    Y0, Y1, Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMOVUPS   (AX)(R8*1), Y2
+	VMOVUPS   (AX)(R8*1), Y3
+	VCMPPD    $0x00, Y2, Y1, Y1
+	VBLENDVPS Y1, Y0, Y3, Y1
+	VMOVUPS   Y1, (AX)(R8*1)
+	ADDQ      $0x20, R8
+	CMPQ      R8, DI
+	JL        Maximum_1_column
+	ADDQ      $0x00000080, CX
+	ADDQ      $0x00000080, AX
+	SUBQ      $0x01, SI
+	JMP       Maximum_1_slots
+
+Maximum_1_done:
+	VZEROUPPER
+	RET
+
+not_Maximum:
+	// Minimum is the lesser of x and y, or a NaN if either is.
+	CMPQ R8, $0x14
+	JNE  not_Minimum
+
+Minimum_4_slots:
+	CMPQ SI, $0x04
+	JL   Minimum_4_done
+	XORQ R8, R8
+
+Minimum_4_column:
+	VMOVUPS   (CX)(R8*1), Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMINPD    Y0, Y1, Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMOVUPS   (AX)(R8*1), Y2
+	VMOVUPS   (AX)(R8*1), Y3
+	VCMPPD    $0x00, Y2, Y1, Y1
+	VBLENDVPS Y1, Y0, Y3, Y1
+	VMOVUPS   128(CX)(R8*1), Y0
+	VMOVUPS   128(AX)(R8*1), Y2
+	VMINPD    Y0, Y2, Y0
+	VMOVUPS   128(AX)(R8*1), Y2
+	VMOVUPS   128(AX)(R8*1), Y3
+	VMOVUPS   128(AX)(R8*1), Y4
+	VCMPPD    $0x00, Y3, Y2, Y2
+	VBLENDVPS Y2, Y0, Y4, Y2
+	VMOVUPS   256(CX)(R8*1), Y0
+	VMOVUPS   256(AX)(R8*1), Y3
+	VMINPD    Y0, Y3, Y0
+	VMOVUPS   256(AX)(R8*1), Y3
+	VMOVUPS   256(AX)(R8*1), Y4
+	VMOVUPS   256(AX)(R8*1), Y5
+	VCMPPD    $0x00, Y4, Y3, Y3
+	VBLENDVPS Y3, Y0, Y5, Y3
+	VMOVUPS   384(CX)(R8*1), Y0
+	VMOVUPS   384(AX)(R8*1), Y4
+	VMINPD    Y0, Y4, Y0
+	VMOVUPS   384(AX)(R8*1), Y4
+	VMOVUPS   384(AX)(R8*1), Y5
+	VMOVUPS   384(AX)(R8*1), Y6
+	VCMPPD    $0x00, Y5, Y4, Y4
+	VBLENDVPS Y4, Y0, Y6, Y4
+	VMOVUPS   Y1, (AX)(R8*1)
+	VMOVUPS   Y2, 128(AX)(R8*1)
+	VMOVUPS   Y3, 256(AX)(R8*1)
+	VMOVUPS   Y4, 384(AX)(R8*1)
+	ADDQ      $0x20, R8
+	CMPQ      R8, DI
+	JL        Minimum_4_column
+	ADDQ      $0x00000200, CX
+	ADDQ      $0x00000200, AX
+	SUBQ      $0x04, SI
+	JMP       Minimum_4_slots
+
+Minimum_4_done:
+Minimum_1_slots:
+	CMPQ SI, $0x01
+	JL   Minimum_1_done
+	XORQ R8, R8
+
+Minimum_1_column:
+	VMOVUPS   (CX)(R8*1), Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMINPD    Y0, Y1, Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMOVUPS   (AX)(R8*1), Y2
+	VMOVUPS   (AX)(R8*1), Y3
+	VCMPPD    $0x00, Y2, Y1, Y1
+	VBLENDVPS Y1, Y0, Y3, Y1
+	VMOVUPS   Y1, (AX)(R8*1)
+	ADDQ      $0x20, R8
+	CMPQ      R8, DI
+	JL        Minimum_1_column
+	ADDQ      $0x00000080, CX
+	ADDQ      $0x00000080, AX
+	SUBQ      $0x01, SI
+	JMP       Minimum_1_slots
+
+Minimum_1_done:
+	VZEROUPPER
+	RET
+
+not_Minimum:
+	// Less is 1 if y < x, and otherwise 0.
+	CMPQ R8, $0x15
+	JNE  not_Less
+
+Less_4_slots:
+	CMPQ SI, $0x04
+	JL   Less_4_done
+	XORQ R8, R8
+
+Less_4_column:
+	VMOVUPS      (AX)(R8*1), Y0
+	VMOVUPS      (CX)(R8*1), Y1
+	VBROADCASTSD constantsF64<>+168(SB), Y2
+	VBROADCASTSD constantsF64<>+0(SB), Y3
+	VCMPPD       $0x11, Y1, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VMOVUPS      128(AX)(R8*1), Y1
+	VMOVUPS      128(CX)(R8*1), Y4
+	VCMPPD       $0x11, Y4, Y1, Y1
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VMOVUPS      256(AX)(R8*1), Y4
+	VMOVUPS      256(CX)(R8*1), Y5
+	VCMPPD       $0x11, Y5, Y4, Y4
+	VBLENDVPS    Y4, Y2, Y3, Y4
+	VMOVUPS      384(AX)(R8*1), Y5
+	VMOVUPS      384(CX)(R8*1), Y6
+	VCMPPD       $0x11, Y6, Y5, Y5
+	VBLENDVPS    Y5, Y2, Y3, Y5
+	VMOVUPS      Y0, (AX)(R8*1)
+	VMOVUPS      Y1, 128(AX)(R8*1)
+	VMOVUPS      Y4, 256(AX)(R8*1)
+	VMOVUPS      Y5, 384(AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Less_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Less_4_slots
+
+Less_4_done:
+Less_1_slots:
+	CMPQ SI, $0x01
+	JL   Less_1_done
+	XORQ R8, R8
+
+Less_1_column:
+	VMOVUPS      (AX)(R8*1), Y0
+	VMOVUPS      (CX)(R8*1), Y1
+	VBROADCASTSD constantsF64<>+168(SB), Y2
+	VBROADCASTSD constantsF64<>+0(SB), Y3
+	VCMPPD       $0x11, Y1, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Less_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Less_1_slots
+
+Less_1_done:
+	VZEROUPPER
+	RET
+
+not_Less:
+	// Equal is 1 if y = x, and otherwise 0.
+	CMPQ R8, $0x16
+	JNE  not_Equal
+
+Equal_4_slots:
+	CMPQ SI, $0x04
+	JL   Equal_4_done
+	XORQ R8, R8
+
+Equal_4_column:
+	VMOVUPS      (AX)(R8*1), Y0
+	VMOVUPS      (CX)(R8*1), Y1
+	VBROADCASTSD constantsF64<>+168(SB), Y2
+	VBROADCASTSD constantsF64<>+0(SB), Y3
+	VCMPPD       $0x00, Y1, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VMOVUPS      128(AX)(R8*1), Y1
+	VMOVUPS      128(CX)(R8*1), Y4
+	VCMPPD       $0x00, Y4, Y1, Y1
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VMOVUPS      256(AX)(R8*1), Y4
+	VMOVUPS      256(CX)(R8*1), Y5
+	VCMPPD       $0x00, Y5, Y4, Y4
+	VBLENDVPS    Y4, Y2, Y3, Y4
+	VMOVUPS      384(AX)(R8*1), Y5
+	VMOVUPS      384(CX)(R8*1), Y6
+	VCMPPD       $0x00, Y6, Y5, Y5
+	VBLENDVPS    Y5, Y2, Y3, Y5
+	VMOVUPS      Y0, (AX)(R8*1)
+	VMOVUPS      Y1, 128(AX)(R8*1)
+	VMOVUPS      Y4, 256(AX)(R8*1)
+	VMOVUPS      Y5, 384(AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Equal_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Equal_4_slots
+
+Equal_4_done:
+Equal_1_slots:
+	CMPQ SI, $0x01
+	JL   Equal_1_done
+	XORQ R8, R8
+
+Equal_1_column:
+	VMOVUPS      (AX)(R8*1), Y0
+	VMOVUPS      (CX)(R8*1), Y1
+	VBROADCASTSD constantsF64<>+168(SB), Y2
+	VBROADCASTSD constantsF64<>+0(SB), Y3
+	VCMPPD       $0x00, Y1, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Equal_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Equal_1_slots
+
+Equal_1_done:
+	VZEROUPPER
+	RET
+
+not_Equal:
+	// Mask is 0 if x is 0, and otherwise y.
+	CMPQ R8, $0x17
+	JNE  not_Mask
+
+Mask_4_slots:
+	CMPQ SI, $0x04
+	JL   Mask_4_done
+	XORQ R8, R8
+
+Mask_4_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSD constantsF64<>+0(SB), Y1
+	VMOVUPS      (AX)(R8*1), Y2
+	VCMPPD       $0x00, Y1, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VMOVUPS      128(CX)(R8*1), Y2
+	VMOVUPS      128(AX)(R8*1), Y3
+	VCMPPD       $0x00, Y1, Y2, Y2
+	VBLENDVPS    Y2, Y1, Y3, Y2
+	VMOVUPS      256(CX)(R8*1), Y3
+	VMOVUPS      256(AX)(R8*1), Y4
+	VCMPPD       $0x00, Y1, Y3, Y3
+	VBLENDVPS    Y3, Y1, Y4, Y3
+	VMOVUPS      384(CX)(R8*1), Y4
+	VMOVUPS      384(AX)(R8*1), Y5
+	VCMPPD       $0x00, Y1, Y4, Y4
+	VBLENDVPS    Y4, Y1, Y5, Y4
+	VMOVUPS      Y0, (AX)(R8*1)
+	VMOVUPS      Y2, 128(AX)(R8*1)
+	VMOVUPS      Y3, 256(AX)(R8*1)
+	VMOVUPS      Y4, 384(AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Mask_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Mask_4_slots
+
+Mask_4_done:
+Mask_1_slots:
+	CMPQ SI, $0x01
+	JL   Mask_1_done
+	XORQ R8, R8
+
+Mask_1_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSD constantsF64<>+0(SB), Y1
+	VMOVUPS      (AX)(R8*1), Y2
+	VCMPPD       $0x00, Y1, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Mask_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Mask_1_slots
+
+Mask_1_done:
+	VZEROUPPER
+	RET
+
+not_Mask:
+	// AddScaled is y + x·p, rounded twice.
+	CMPQ R8, $0x18
+	JNE  not_AddScaled
+
+AddScaled_4_slots:
+	CMPQ SI, $0x04
+	JL   AddScaled_4_done
+	XORQ R8, R8
+
+AddScaled_4_column:
+	VMOVUPS (CX)(R8*1), Y0
+	VMOVUPS (DX)(R8*1), Y1
+	VMULPD  Y1, Y0, Y0
+	VMOVUPS (AX)(R8*1), Y1
+	VADDPD  Y0, Y1, Y0
+	VMOVUPS 128(CX)(R8*1), Y1
+	VMOVUPS (DX)(R8*1), Y2
+	VMULPD  Y2, Y1, Y1
+	VMOVUPS 128(AX)(R8*1), Y2
+	VADDPD  Y1, Y2, Y1
+	VMOVUPS 256(CX)(R8*1), Y2
+	VMOVUPS (DX)(R8*1), Y3
+	VMULPD  Y3, Y2, Y2
+	VMOVUPS 256(AX)(R8*1), Y3
+	VADDPD  Y2, Y3, Y2
+	VMOVUPS 384(CX)(R8*1), Y3
+	VMOVUPS (DX)(R8*1), Y4
+	VMULPD  Y4, Y3, Y3
+	VMOVUPS 384(AX)(R8*1), Y4
+	VADDPD  Y3, Y4, Y3
+	VMOVUPS Y0, (AX)(R8*1)
+	VMOVUPS Y1, 128(AX)(R8*1)
+	VMOVUPS Y2, 256(AX)(R8*1)
+	VMOVUPS Y3, 384(AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      AddScaled_4_column
+	ADDQ    $0x00000200, CX
+	ADDQ    $0x00000200, AX
+	SUBQ    $0x04, SI
+	JMP     AddScaled_4_slots
+
+AddScaled_4_done:
+AddScaled_1_slots:
+	CMPQ SI, $0x01
+	JL   AddScaled_1_done
+	XORQ R8, R8
+
+AddScaled_1_column:
+	VMOVUPS (CX)(R8*1), Y0
+	VMOVUPS (DX)(R8*1), Y1
+	VMULPD  Y1, Y0, Y0
+	VMOVUPS (AX)(R8*1), Y1
+	VADDPD  Y0, Y1, Y0
+	VMOVUPS Y0, (AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      AddScaled_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     AddScaled_1_slots
+
+AddScaled_1_done:
+	VZEROUPPER
+	RET
+
+not_AddScaled:
+	// Abs is |x|.
+	CMPQ R8, $0x19
+	JNE  not_Abs
+
+Abs_4_slots:
+	CMPQ SI, $0x04
+	JL   Abs_4_done
+	XORQ R8, R8
+
+Abs_4_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSD constantsF64<>+8(SB), Y1
+	VORPS        Y1, Y0, Y0
+	VBROADCASTSD constantsF64<>+0(SB), Y1
+	VSUBPD       Y0, Y1, Y0
+	VMOVUPS      128(CX)(R8*1), Y2
+	VBROADCASTSD constantsF64<>+8(SB), Y3
+	VORPS        Y3, Y2, Y2
+	VSUBPD       Y2, Y1, Y2
+	VMOVUPS      256(CX)(R8*1), Y3
+	VBROADCASTSD constantsF64<>+8(SB), Y4
+	VORPS        Y4, Y3, Y3
+	VSUBPD       Y3, Y1, Y3
+	VMOVUPS      384(CX)(R8*1), Y4
+	VBROADCASTSD constantsF64<>+8(SB), Y5
+	VORPS        Y5, Y4, Y4
+	VSUBPD       Y4, Y1, Y1
+	VMOVUPS      Y0, (AX)(R8*1)
+	VMOVUPS      Y2, 128(AX)(R8*1)
+	VMOVUPS      Y3, 256(AX)(R8*1)
+	VMOVUPS      Y1, 384(AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Abs_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Abs_4_slots
+
+Abs_4_done:
+Abs_1_slots:
+	CMPQ SI, $0x01
+	JL   Abs_1_done
+	XORQ R8, R8
+
+Abs_1_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSD constantsF64<>+8(SB), Y1
+	VORPS        Y1, Y0, Y0
+	VBROADCASTSD constantsF64<>+0(SB), Y1
+	VSUBPD       Y0, Y1, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Abs_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Abs_1_slots
+
+Abs_1_done:
+	VZEROUPPER
+	RET
+
+not_Abs:
+	// Sqrt is √x.
+	CMPQ R8, $0x1a
+	JNE  not_Sqrt
+
+Sqrt_4_slots:
+	CMPQ SI, $0x04
+	JL   Sqrt_4_done
+	XORQ R8, R8
+
+Sqrt_4_column:
+	VMOVUPS (CX)(R8*1), Y0
+	VSQRTPD Y0, Y0
+	VMOVUPS 128(CX)(R8*1), Y1
+	VSQRTPD Y1, Y1
+	VMOVUPS 256(CX)(R8*1), Y2
+	VSQRTPD Y2, Y2
+	VMOVUPS 384(CX)(R8*1), Y3
+	VSQRTPD Y3, Y3
+	VMOVUPS Y0, (AX)(R8*1)
+	VMOVUPS Y1, 128(AX)(R8*1)
+	VMOVUPS Y2, 256(AX)(R8*1)
+	VMOVUPS Y3, 384(AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      Sqrt_4_column
+	ADDQ    $0x00000200, CX
+	ADDQ    $0x00000200, AX
+	SUBQ    $0x04, SI
+	JMP     Sqrt_4_slots
+
+Sqrt_4_done:
+Sqrt_1_slots:
+	CMPQ SI, $0x01
+	JL   Sqrt_1_done
+	XORQ R8, R8
+
+Sqrt_1_column:
+	VMOVUPS (CX)(R8*1), Y0
+	VSQRTPD Y0, Y0
+	VMOVUPS Y0, (AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      Sqrt_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     Sqrt_1_slots
+
+Sqrt_1_done:
+	VZEROUPPER
+	RET
+
+not_Sqrt:
+	// Round is the whole number nearest x, or the even one of two.
+	CMPQ R8, $0x1b
+	JNE  not_Round
+
+Round_4_slots:
+	CMPQ SI, $0x04
+	JL   Round_4_done
+	XORQ R8, R8
+
+Round_4_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSD constantsF64<>+8(SB), Y1
+	VORPS        Y1, Y0, Y0
+	VMOVUPS      128(CX)(R8*1), Y1
+	VBROADCASTSD constantsF64<>+8(SB), Y2
+	VORPS        Y2, Y1, Y1
+	VMOVUPS      256(CX)(R8*1), Y2
+	VBROADCASTSD constantsF64<>+8(SB), Y3
+	VORPS        Y3, Y2, Y2
+	VMOVUPS      384(CX)(R8*1), Y3
+	VBROADCASTSD constantsF64<>+8(SB), Y4
+	VORPS        Y4, Y3, Y3
+	VBROADCASTSD constantsF64<>+312(SB), Y4
+	VADDPD       Y4, Y0, Y5
+	VSUBPD       Y4, Y5, Y5
+	VADDPD       Y4, Y1, Y6
+	VSUBPD       Y4, Y6, Y6
+	VADDPD       Y4, Y2, Y7
+	VSUBPD       Y4, Y7, Y7
+	VADDPD       Y4, Y3, Y8
+	VSUBPD       Y4, Y8, Y4
+	VBROADCASTSD constantsF64<>+312(SB), Y8
+	VCMPPD       $0x11, Y8, Y0, Y9
+	VBLENDVPS    Y9, Y0, Y5, Y9
+	VCMPPD       $0x11, Y8, Y1, Y0
+	VBLENDVPS    Y0, Y1, Y6, Y0
+	VCMPPD       $0x11, Y8, Y2, Y1
+	VBLENDVPS    Y1, Y2, Y7, Y1
+	VCMPPD       $0x11, Y8, Y3, Y2
+	VBLENDVPS    Y2, Y3, Y4, Y2
+	VBROADCASTSD constantsF64<>+0(SB), Y3
+	VSUBPD       Y9, Y3, Y4
+	VMOVUPS      (CX)(R8*1), Y5
+	VCMPPD       $0x11, Y3, Y5, Y5
+	VBLENDVPS    Y5, Y9, Y4, Y5
+	VSUBPD       Y0, Y3, Y4
+	VMOVUPS      128(CX)(R8*1), Y6
+	VCMPPD       $0x11, Y3, Y6, Y6
+	VBLENDVPS    Y6, Y0, Y4, Y6
+	VSUBPD       Y1, Y3, Y0
+	VMOVUPS      256(CX)(R8*1), Y4
+	VCMPPD       $0x11, Y3, Y4, Y4
+	VBLENDVPS    Y4, Y1, Y0, Y4
+	VSUBPD       Y2, Y3, Y0
+	VMOVUPS      384(CX)(R8*1), Y1
+	VCMPPD       $0x11, Y3, Y1, Y1
+	VBLENDVPS    Y1, Y2, Y0, Y1
+	VMOVUPS      Y5, (AX)(R8*1)
+	VMOVUPS      Y6, 128(AX)(R8*1)
+	VMOVUPS      Y4, 256(AX)(R8*1)
+	VMOVUPS      Y1, 384(AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Round_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Round_4_slots
+
+Round_4_done:
+Round_1_slots:
+	CMPQ SI, $0x01
+	JL   Round_1_done
+	XORQ R8, R8
+
+Round_1_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSD constantsF64<>+8(SB), Y1
+	VORPS        Y1, Y0, Y0
+	VBROADCASTSD constantsF64<>+312(SB), Y1
+	VADDPD       Y1, Y0, Y2
+	VSUBPD       Y1, Y2, Y1
+	VBROADCASTSD constantsF64<>+312(SB), Y2
+	VCMPPD       $0x11, Y2, Y0, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y2
+	VBROADCASTSD constantsF64<>+0(SB), Y0
+	VSUBPD       Y2, Y0, Y1
+	VMOVUPS      (CX)(R8*1), Y3
+	VCMPPD       $0x11, Y0, Y3, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Round_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Round_1_slots
+
+Round_1_done:
+	VZEROUPPER
+	RET
+
+not_Round:
+	// Floor is the greatest whole number that is at most x.
+	CMPQ R8, $0x1c
+	JNE  not_Floor
+
+Floor_4_slots:
+	CMPQ SI, $0x04
+	JL   Floor_4_done
+	XORQ R8, R8
+
+Floor_4_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSD constantsF64<>+8(SB), Y1
+	VORPS        Y1, Y0, Y0
+	VMOVUPS      128(CX)(R8*1), Y1
+	VBROADCASTSD constantsF64<>+8(SB), Y2
+	VORPS        Y2, Y1, Y1
+	VMOVUPS      256(CX)(R8*1), Y2
+	VBROADCASTSD constantsF64<>+8(SB), Y3
+	VORPS        Y3, Y2, Y2
+	VMOVUPS      384(CX)(R8*1), Y3
+	VBROADCASTSD constantsF64<>+8(SB), Y4
+	VORPS        Y4, Y3, Y3
+	VBROADCASTSD constantsF64<>+312(SB), Y4
+	VADDPD       Y4, Y0, Y5
+	VSUBPD       Y4, Y5, Y5
+	VADDPD       Y4, Y1, Y6
+	VSUBPD       Y4, Y6, Y6
+	VADDPD       Y4, Y2, Y7
+	VSUBPD       Y4, Y7, Y7
+	VADDPD       Y4, Y3, Y8
+	VSUBPD       Y4, Y8, Y4
+	VBROADCASTSD constantsF64<>+312(SB), Y8
+	VCMPPD       $0x11, Y8, Y0, Y9
+	VBLENDVPS    Y9, Y0, Y5, Y9
+	VCMPPD       $0x11, Y8, Y1, Y0
+	VBLENDVPS    Y0, Y1, Y6, Y0
+	VCMPPD       $0x11, Y8, Y2, Y1
+	VBLENDVPS    Y1, Y2, Y7, Y1
+	VCMPPD       $0x11, Y8, Y3, Y2
+	VBLENDVPS    Y2, Y3, Y4, Y2
+	VBROADCASTSD constantsF64<>+0(SB), Y3
+	VSUBPD       Y9, Y3, Y4
+	VMOVUPS      (CX)(R8*1), Y5
+	VCMPPD       $0x11, Y3, Y5, Y5
+	VBLENDVPS    Y5, Y9, Y4, Y5
+	VSUBPD       Y0, Y3, Y4
+	VMOVUPS      128(CX)(R8*1), Y6
+	VCMPPD       $0x11, Y3, Y6, Y6
+	VBLENDVPS    Y6, Y0, Y4, Y6
+	VSUBPD       Y1, Y3, Y0
+	VMOVUPS      256(CX)(R8*1), Y4
+	VCMPPD       $0x11, Y3, Y4, Y4
+	VBLENDVPS    Y4, Y1, Y0, Y4
+	VSUBPD       Y2, Y3, Y0
+	VMOVUPS      384(CX)(R8*1), Y1
+	VCMPPD       $0x11, Y3, Y1, Y1
+	VBLENDVPS    Y1, Y2, Y0, Y1
+	VBROADCASTSD constantsF64<>+168(SB), Y0
+	VSUBPD       Y0, Y5, Y2
+	VMOVUPS      (CX)(R8*1), Y3
+	VCMPPD       $0x11, Y5, Y3, Y3
+	VBLENDVPS    Y3, Y2, Y5, Y3
+	VSUBPD       Y0, Y6, Y2
+	VMOVUPS      128(CX)(R8*1), Y5
+	VCMPPD       $0x11, Y6, Y5, Y5
+	VBLENDVPS    Y5, Y2, Y6, Y5
+	VSUBPD       Y0, Y4, Y2
+	VMOVUPS      256(CX)(R8*1), Y6
+	VCMPPD       $0x11, Y4, Y6, Y6
+	VBLENDVPS    Y6, Y2, Y4, Y6
+	VSUBPD       Y0, Y1, Y0
+	VMOVUPS      384(CX)(R8*1), Y2
+	VCMPPD       $0x11, Y1, Y2, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y2
+	VMOVUPS      Y3, (AX)(R8*1)
+	VMOVUPS      Y5, 128(AX)(R8*1)
+	VMOVUPS      Y6, 256(AX)(R8*1)
+	VMOVUPS      Y2, 384(AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Floor_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          Floor_4_slots
+
+Floor_4_done:
+Floor_1_slots:
+	CMPQ SI, $0x01
+	JL   Floor_1_done
+	XORQ R8, R8
+
+Floor_1_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSD constantsF64<>+8(SB), Y1
+	VORPS        Y1, Y0, Y0
+	VBROADCASTSD constantsF64<>+312(SB), Y1
+	VADDPD       Y1, Y0, Y2
+	VSUBPD       Y1, Y2, Y1
+	VBROADCASTSD constantsF64<>+312(SB), Y2
+	VCMPPD       $0x11, Y2, Y0, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y2
+	VBROADCASTSD constantsF64<>+0(SB), Y0
+	VSUBPD       Y2, Y0, Y1
+	VMOVUPS      (CX)(R8*1), Y3
+	VCMPPD       $0x11, Y0, Y3, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+168(SB), Y1
+	VSUBPD       Y1, Y0, Y1
+	VMOVUPS      (CX)(R8*1), Y2
+	VCMPPD       $0x11, Y0, Y2, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y2
+	VMOVUPS      Y2, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Floor_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Floor_1_slots
+
+Floor_1_done:
+	VZEROUPPER
+	RET
+
+not_Floor:
+	// ELU is x, or p·(exp(x) - 1) if x is negative.
+	CMPQ R8, $0x1d
+	JNE  not_ELU
+
+ELU_4_slots:
+	CMPQ SI, $0x04
+	JL   ELU_4_done
+	XORQ R8, R8
+
+ELU_4_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSD constantsF64<>+8(SB), Y1
+	VORPS        Y1, Y0, Y0
+	VBROADCASTSD constantsF64<>+32(SB), Y1
+	VMAXPD       Y0, Y1, Y0
+	VMOVUPS      128(CX)(R8*1), Y2
+	VBROADCASTSD constantsF64<>+8(SB), Y3
+	VORPS        Y3, Y2, Y2
+	VMAXPD       Y2, Y1, Y2
+	VMOVUPS      256(CX)(R8*1), Y3
+	VBROADCASTSD constantsF64<>+8(SB), Y4
+	VORPS        Y4, Y3, Y3
+	VMAXPD       Y3, Y1, Y3
+	VMOVUPS      384(CX)(R8*1), Y4
+	VBROADCASTSD constantsF64<>+8(SB), Y5
+	VORPS        Y5, Y4, Y4
+	VMAXPD       Y4, Y1, Y1
+	VBROADCASTSD constantsF64<>+40(SB), Y4
+	VBROADCASTSD constantsF64<>+48(SB), Y5
+	VMOVAPS      Y0, Y6
+	VFMADD213PD  Y5, Y4, Y6
+	VMOVAPS      Y2, Y7
+	VFMADD213PD  Y5, Y4, Y7
+	VMOVAPS      Y3, Y8
+	VFMADD213PD  Y5, Y4, Y8
+	VMOVAPS      Y1, Y9
+	VFMADD213PD  Y5, Y4, Y9
+	VBROADCASTSD constantsF64<>+48(SB), Y4
+	VSUBPD       Y4, Y6, Y5
+	VSUBPD       Y4, Y7, Y10
+	VSUBPD       Y4, Y8, Y11
+	VSUBPD       Y4, Y9, Y4
+	VBROADCASTSD constantsF64<>+56(SB), Y12
+	VMOVAPS      Y5, Y13
+	VFMADD213PD  Y0, Y12, Y13
+	VMOVAPS      Y10, Y0
+	VFMADD213PD  Y2, Y12, Y0
+	VMOVAPS      Y11, Y2
+	VFMADD213PD  Y3, Y12, Y2
+	VMOVAPS      Y4, Y3
+	VFMADD213PD  Y1, Y12, Y3
+	VBROADCASTSD constantsF64<>+64(SB), Y1
+	VFMADD213PD  Y13, Y1, Y5
+	VFMADD213PD  Y0, Y1, Y10
+	VFMADD213PD  Y2, Y1, Y11
+	VFMADD213PD  Y3, Y1, Y4
+	VBROADCASTSD constantsF64<>+72(SB), Y0
+	VBROADCASTSD constantsF64<>+80(SB), Y1
+	VMOVAPS      Y0, Y2
+	VFMADD213PD  Y1, Y5, Y2
+	VMOVAPS      Y0, Y3
+	VFMADD213PD  Y1, Y10, Y3
+	VMOVAPS      Y0, Y12
+	VFMADD213PD  Y1, Y11, Y12
+	VMOVAPS      Y0, Y0
+	VFMADD213PD  Y1, Y4, Y0
+	VBROADCASTSD constantsF64<>+88(SB), Y1
+	VFMADD213PD  Y1, Y5, Y2
+	VFMADD213PD  Y1, Y10, Y3
+	VFMADD213PD  Y1, Y11, Y12
+	VFMADD213PD  Y1, Y4, Y0
+	VBROADCASTSD constantsF64<>+96(SB), Y1
+	VFMADD213PD  Y1, Y5, Y2
+	VFMADD213PD  Y1, Y10, Y3
+	VFMADD213PD  Y1, Y11, Y12
+	VFMADD213PD  Y1, Y4, Y0
+	VBROADCASTSD constantsF64<>+104(SB), Y1
+	VFMADD213PD  Y1, Y5, Y2
+	VFMADD213PD  Y1, Y10, Y3
+	VFMADD213PD  Y1, Y11, Y12
+	VFMADD213PD  Y1, Y4, Y0
+	VBROADCASTSD constantsF64<>+112(SB), Y1
+	VFMADD213PD  Y1, Y5, Y2
+	VFMADD213PD  Y1, Y10, Y3
+	VFMADD213PD  Y1, Y11, Y12
+	VFMADD213PD  Y1, Y4, Y0
+	VBROADCASTSD constantsF64<>+120(SB), Y1
+	VFMADD213PD  Y1, Y5, Y2
+	VFMADD213PD  Y1, Y10, Y3
+	VFMADD213PD  Y1, Y11, Y12
+	VFMADD213PD  Y1, Y4, Y0
+	VBROADCASTSD constantsF64<>+128(SB), Y1
+	VFMADD213PD  Y1, Y5, Y2
+	VFMADD213PD  Y1, Y10, Y3
+	VFMADD213PD  Y1, Y11, Y12
+	VFMADD213PD  Y1, Y4, Y0
+	VBROADCASTSD constantsF64<>+136(SB), Y1
+	VFMADD213PD  Y1, Y5, Y2
+	VFMADD213PD  Y1, Y10, Y3
+	VFMADD213PD  Y1, Y11, Y12
+	VFMADD213PD  Y1, Y4, Y0
+	VBROADCASTSD constantsF64<>+144(SB), Y1
+	VFMADD213PD  Y1, Y5, Y2
+	VFMADD213PD  Y1, Y10, Y3
+	VFMADD213PD  Y1, Y11, Y12
+	VFMADD213PD  Y1, Y4, Y0
+	VBROADCASTSD constantsF64<>+152(SB), Y1
+	VFMADD213PD  Y1, Y5, Y2
+	VFMADD213PD  Y1, Y10, Y3
+	VFMADD213PD  Y1, Y11, Y12
+	VFMADD213PD  Y1, Y4, Y0
+	VBROADCASTSD constantsF64<>+160(SB), Y1
+	VFMADD213PD  Y1, Y5, Y2
+	VFMADD213PD  Y1, Y10, Y3
+	VFMADD213PD  Y1, Y11, Y12
+	VFMADD213PD  Y1, Y4, Y0
+	VBROADCASTSD constantsF64<>+168(SB), Y1
+	VFMADD213PD  Y1, Y5, Y2
+	VFMADD213PD  Y1, Y10, Y3
+	VFMADD213PD  Y1, Y11, Y12
+	VFMADD213PD  Y1, Y4, Y0
+	VMULPD       Y5, Y2, Y1
+	VMULPD       Y10, Y3, Y2
+	VMULPD       Y11, Y12, Y3
+	VMULPD       Y4, Y0, Y0
+	VPSLLQ       $0x34, Y6, Y4
+	VPSLLQ       $0x34, Y7, Y5
+	VPSLLQ       $0x34, Y8, Y6
+	VPSLLQ       $0x34, Y9, Y7
+	VBROADCASTSD constantsF64<>+168(SB), Y8
+	VSUBPD       Y8, Y4, Y9
+	VFMADD213PD  Y9, Y4, Y1
+	VSUBPD       Y8, Y5, Y4
+	VFMADD213PD  Y4, Y5, Y2
+	VSUBPD       Y8, Y6, Y4
+	VFMADD213PD  Y4, Y6, Y3
+	VSUBPD       Y8, Y7, Y4
+	VFMADD213PD  Y4, Y7, Y0
+	VMOVUPS      (DX)(R8*1), Y4
+	VMULPD       Y4, Y1, Y1
+	VMOVUPS      (CX)(R8*1), Y4
+	VBROADCASTSD constantsF64<>+0(SB), Y5
+	VMOVUPS      (CX)(R8*1), Y6
+	VCMPPD       $0x11, Y5, Y4, Y4
+	VBLENDVPS    Y4, Y1, Y6, Y4
+	VMOVUPS      (DX)(R8*1), Y1
+	VMULPD       Y1, Y2, Y1
+	VMOVUPS      128(CX)(R8*1), Y2
+	VMOVUPS      128(CX)(R8*1), Y6
+	VCMPPD       $0x11, Y5, Y2, Y2
+	VBLENDVPS    Y2, Y1, Y6, Y2
+	VMOVUPS      (DX)(R8*1), Y1
+	VMULPD       Y1, Y3, Y1
+	VMOVUPS      256(CX)(R8*1), Y3
+	VMOVUPS      256(CX)(R8*1), Y6
+	VCMPPD       $0x11, Y5, Y3, Y3
+	VBLENDVPS    Y3, Y1, Y6, Y3
+	VMOVUPS      (DX)(R8*1), Y1
+	VMULPD       Y1, Y0, Y0
+	VMOVUPS      384(CX)(R8*1), Y1
+	VMOVUPS      384(CX)(R8*1), Y6
+	VCMPPD       $0x11, Y5, Y1, Y1
+	VBLENDVPS    Y1, Y0, Y6, Y1
+	VMOVUPS      Y4, (AX)(R8*1)
+	VMOVUPS      Y2, 128(AX)(R8*1)
+	VMOVUPS      Y3, 256(AX)(R8*1)
+	VMOVUPS      Y1, 384(AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           ELU_4_column
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, AX
+	SUBQ         $0x04, SI
+	JMP          ELU_4_slots
+
+ELU_4_done:
+ELU_1_slots:
+	CMPQ SI, $0x01
+	JL   ELU_1_done
+	XORQ R8, R8
+
+ELU_1_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSD constantsF64<>+8(SB), Y1
+	VORPS        Y1, Y0, Y0
+	VBROADCASTSD constantsF64<>+32(SB), Y1
+	VMAXPD       Y0, Y1, Y0
+	VBROADCASTSD constantsF64<>+40(SB), Y1
+	VBROADCASTSD constantsF64<>+48(SB), Y2
+	VMOVAPS      Y0, Y3
+	VFMADD213PD  Y2, Y1, Y3
+	VBROADCASTSD constantsF64<>+48(SB), Y1
+	VSUBPD       Y1, Y3, Y1
+	VBROADCASTSD constantsF64<>+56(SB), Y2
+	VMOVAPS      Y1, Y4
+	VFMADD213PD  Y0, Y2, Y4
+	VBROADCASTSD constantsF64<>+64(SB), Y0
+	VFMADD213PD  Y4, Y0, Y1
+	VBROADCASTSD constantsF64<>+72(SB), Y0
+	VBROADCASTSD constantsF64<>+80(SB), Y2
+	VMOVAPS      Y0, Y0
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+88(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+96(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+104(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+112(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+120(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+128(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+136(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+144(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+152(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+160(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+168(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VMULPD       Y1, Y0, Y0
+	VPSLLQ       $0x34, Y3, Y1
+	VBROADCASTSD constantsF64<>+168(SB), Y2
+	VSUBPD       Y2, Y1, Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VMOVUPS      (DX)(R8*1), Y1
+	VMULPD       Y1, Y0, Y0
+	VMOVUPS      (CX)(R8*1), Y1
+	VBROADCASTSD constantsF64<>+0(SB), Y2
+	VMOVUPS      (CX)(R8*1), Y3
+	VCMPPD       $0x11, Y2, Y1, Y1
+	VBLENDVPS    Y1, Y0, Y3, Y1
+	VMOVUPS      Y1, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           ELU_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          ELU_1_slots
+
+ELU_1_done:
+	VZEROUPPER
+	RET
+
+not_ELU:
+	// Exp is exp(x).
+	CMPQ R8, $0x1e
+	JNE  not_Exp
+
+Exp_1_slots:
+	CMPQ SI, $0x01
+	JL   Exp_1_done
+	XORQ R8, R8
+
+Exp_1_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSD constantsF64<>+160(SB), Y1
+	VMULPD       Y1, Y0, Y0
+	VBROADCASTSD constantsF64<>+320(SB), Y1
+	VMINPD       Y0, Y1, Y0
+	VBROADCASTSD constantsF64<>+32(SB), Y1
+	VMAXPD       Y0, Y1, Y0
+	VBROADCASTSD constantsF64<>+40(SB), Y1
+	VBROADCASTSD constantsF64<>+48(SB), Y2
+	VMOVAPS      Y0, Y3
+	VFMADD213PD  Y2, Y1, Y3
+	VBROADCASTSD constantsF64<>+48(SB), Y1
+	VSUBPD       Y1, Y3, Y1
+	VBROADCASTSD constantsF64<>+56(SB), Y2
+	VMOVAPS      Y1, Y4
+	VFMADD213PD  Y0, Y2, Y4
+	VBROADCASTSD constantsF64<>+64(SB), Y0
+	VFMADD213PD  Y4, Y0, Y1
+	VBROADCASTSD constantsF64<>+72(SB), Y0
+	VBROADCASTSD constantsF64<>+80(SB), Y2
+	VMOVAPS      Y0, Y0
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+88(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+96(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+104(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+112(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+120(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+128(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+136(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+144(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+152(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+160(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+168(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VMULPD       Y1, Y0, Y0
+	VPSLLQ       $0x34, Y3, Y1
+	VFMADD213PD  Y1, Y1, Y0
+	VMULPD       Y0, Y0, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Exp_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Exp_1_slots
+
+Exp_1_done:
+	VZEROUPPER
+	RET
+
+not_Exp:
+	// Ln is log(x).
+	CMPQ R8, $0x1f
+	JNE  not_Ln
+
+Ln_1_slots:
+	CMPQ SI, $0x01
+	JL   Ln_1_done
+	XORQ R8, R8
+
+Ln_1_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VMOVUPS      (CX)(R8*1), Y1
+	VSUBPD       Y1, Y0, Y0
+	VMOVUPS      (CX)(R8*1), Y1
+	VBROADCASTSD constantsF64<>+328(SB), Y2
+	VBROADCASTSD constantsF64<>+336(SB), Y3
+	VBROADCASTSD constantsF64<>+0(SB), Y4
+	VCMPPD       $0x11, Y2, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y4, Y1
+	VSUBPD       Y1, Y4, Y1
+	VMOVUPS      (CX)(R8*1), Y2
+	VBROADCASTSD constantsF64<>+344(SB), Y3
+	VMULPD       Y3, Y2, Y2
+	VMOVUPS      (CX)(R8*1), Y3
+	VBROADCASTSD constantsF64<>+328(SB), Y4
+	VMOVUPS      (CX)(R8*1), Y5
+	VCMPPD       $0x11, Y4, Y3, Y3
+	VBLENDVPS    Y3, Y2, Y5, Y3
+	VBROADCASTSD constantsF64<>+352(SB), Y2
+	VBROADCASTSD constantsF64<>+360(SB), Y4
+	VBROADCASTSD constantsF64<>+0(SB), Y5
+	VCMPPD       $0x11, Y2, Y3, Y2
+	VBLENDVPS    Y2, Y4, Y5, Y2
+	VSUBPD       Y2, Y1, Y1
+	VBROADCASTSD constantsF64<>+368(SB), Y2
+	VMULPD       Y2, Y3, Y2
+	VBROADCASTSD constantsF64<>+352(SB), Y4
+	VCMPPD       $0x11, Y4, Y3, Y4
+	VBLENDVPS    Y4, Y2, Y3, Y4
+	VBROADCASTSD constantsF64<>+376(SB), Y2
+	VBROADCASTSD constantsF64<>+0(SB), Y3
+	VBROADCASTSD constantsF64<>+360(SB), Y5
+	VCMPPD       $0x11, Y2, Y4, Y2
+	VBLENDVPS    Y2, Y3, Y5, Y2
+	VADDPD       Y2, Y1, Y1
+	VBROADCASTSD constantsF64<>+384(SB), Y2
+	VMULPD       Y2, Y4, Y2
+	VBROADCASTSD constantsF64<>+376(SB), Y3
+	VCMPPD       $0x11, Y3, Y4, Y3
+	VBLENDVPS    Y3, Y4, Y2, Y3
+	VBROADCASTSD constantsF64<>+392(SB), Y2
+	VBROADCASTSD constantsF64<>+0(SB), Y4
+	VBROADCASTSD constantsF64<>+400(SB), Y5
+	VCMPPD       $0x11, Y2, Y3, Y2
+	VBLENDVPS    Y2, Y4, Y5, Y2
+	VADDPD       Y2, Y1, Y1
+	VBROADCASTSD constantsF64<>+408(SB), Y2
+	VMULPD       Y2, Y3, Y2
+	VBROADCASTSD constantsF64<>+392(SB), Y4
+	VCMPPD       $0x11, Y4, Y3, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VBROADCASTSD constantsF64<>+416(SB), Y2
+	VBROADCASTSD constantsF64<>+0(SB), Y3
+	VBROADCASTSD constantsF64<>+424(SB), Y5
+	VCMPPD       $0x11, Y2, Y4, Y2
+	VBLENDVPS    Y2, Y3, Y5, Y2
+	VADDPD       Y2, Y1, Y1
+	VBROADCASTSD constantsF64<>+432(SB), Y2
+	VMULPD       Y2, Y4, Y2
+	VBROADCASTSD constantsF64<>+416(SB), Y3
+	VCMPPD       $0x11, Y3, Y4, Y3
+	VBLENDVPS    Y3, Y4, Y2, Y3
+	VBROADCASTSD constantsF64<>+440(SB), Y2
+	VBROADCASTSD constantsF64<>+0(SB), Y4
+	VBROADCASTSD constantsF64<>+448(SB), Y5
+	VCMPPD       $0x11, Y2, Y3, Y2
+	VBLENDVPS    Y2, Y4, Y5, Y2
+	VADDPD       Y2, Y1, Y1
+	VBROADCASTSD constantsF64<>+456(SB), Y2
+	VMULPD       Y2, Y3, Y2
+	VBROADCASTSD constantsF64<>+440(SB), Y4
+	VCMPPD       $0x11, Y4, Y3, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VBROADCASTSD constantsF64<>+464(SB), Y2
+	VBROADCASTSD constantsF64<>+0(SB), Y3
+	VBROADCASTSD constantsF64<>+472(SB), Y5
+	VCMPPD       $0x11, Y2, Y4, Y2
+	VBLENDVPS    Y2, Y3, Y5, Y2
+	VADDPD       Y2, Y1, Y1
+	VBROADCASTSD constantsF64<>+480(SB), Y2
+	VMULPD       Y2, Y4, Y2
+	VBROADCASTSD constantsF64<>+464(SB), Y3
+	VCMPPD       $0x11, Y3, Y4, Y3
+	VBLENDVPS    Y3, Y4, Y2, Y3
+	VBROADCASTSD constantsF64<>+488(SB), Y2
+	VBROADCASTSD constantsF64<>+0(SB), Y4
+	VBROADCASTSD constantsF64<>+496(SB), Y5
+	VCMPPD       $0x11, Y2, Y3, Y2
+	VBLENDVPS    Y2, Y4, Y5, Y2
+	VADDPD       Y2, Y1, Y1
+	VBROADCASTSD constantsF64<>+504(SB), Y2
+	VMULPD       Y2, Y3, Y2
+	VBROADCASTSD constantsF64<>+488(SB), Y4
+	VCMPPD       $0x11, Y4, Y3, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VBROADCASTSD constantsF64<>+512(SB), Y2
+	VBROADCASTSD constantsF64<>+0(SB), Y3
+	VBROADCASTSD constantsF64<>+520(SB), Y5
+	VCMPPD       $0x11, Y2, Y4, Y2
+	VBLENDVPS    Y2, Y3, Y5, Y2
+	VADDPD       Y2, Y1, Y1
+	VBROADCASTSD constantsF64<>+528(SB), Y2
+	VMULPD       Y2, Y4, Y2
+	VBROADCASTSD constantsF64<>+512(SB), Y3
+	VCMPPD       $0x11, Y3, Y4, Y3
+	VBLENDVPS    Y3, Y4, Y2, Y3
+	VBROADCASTSD constantsF64<>+536(SB), Y2
+	VBROADCASTSD constantsF64<>+0(SB), Y4
+	VBROADCASTSD constantsF64<>+176(SB), Y5
+	VCMPPD       $0x11, Y2, Y3, Y2
+	VBLENDVPS    Y2, Y4, Y5, Y2
+	VADDPD       Y2, Y1, Y1
+	VBROADCASTSD constantsF64<>+544(SB), Y2
+	VMULPD       Y2, Y3, Y2
+	VBROADCASTSD constantsF64<>+536(SB), Y4
+	VCMPPD       $0x11, Y4, Y3, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VBROADCASTSD constantsF64<>+552(SB), Y2
+	VBROADCASTSD constantsF64<>+0(SB), Y3
+	VBROADCASTSD constantsF64<>+304(SB), Y5
+	VCMPPD       $0x11, Y2, Y4, Y2
+	VBLENDVPS    Y2, Y3, Y5, Y2
+	VADDPD       Y2, Y1, Y1
+	VBROADCASTSD constantsF64<>+560(SB), Y2
+	VMULPD       Y2, Y4, Y2
+	VBROADCASTSD constantsF64<>+552(SB), Y3
+	VCMPPD       $0x11, Y3, Y4, Y3
+	VBLENDVPS    Y3, Y4, Y2, Y3
+	VBROADCASTSD constantsF64<>+568(SB), Y2
+	VBROADCASTSD constantsF64<>+0(SB), Y4
+	VBROADCASTSD constantsF64<>+168(SB), Y5
+	VCMPPD       $0x11, Y2, Y3, Y2
+	VBLENDVPS    Y2, Y4, Y5, Y2
+	VADDPD       Y2, Y1, Y1
+	VBROADCASTSD constantsF64<>+160(SB), Y2
+	VMULPD       Y2, Y3, Y2
+	VBROADCASTSD constantsF64<>+568(SB), Y4
+	VCMPPD       $0x11, Y4, Y3, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y4
+	VBROADCASTSD constantsF64<>+168(SB), Y2
+	VSUBPD       Y2, Y4, Y2
+	VBROADCASTSD constantsF64<>+168(SB), Y3
+	VADDPD       Y3, Y4, Y3
+	VDIVPD       Y3, Y2, Y2
+	VMULPD       Y2, Y2, Y3
+	VBROADCASTSD constantsF64<>+576(SB), Y4
+	VBROADCASTSD constantsF64<>+584(SB), Y5
+	VMOVAPS      Y4, Y4
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+592(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+600(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+608(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+616(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+624(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+632(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+640(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+648(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+304(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VMULPD       Y2, Y4, Y2
+	VBROADCASTSD constantsF64<>+656(SB), Y3
+	VFMADD213PD  Y2, Y3, Y1
+	VBROADCASTSD constantsF64<>+0(SB), Y2
+	VMOVUPS      (CX)(R8*1), Y3
+	VCMPPD       $0x00, Y2, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y3, Y0
+	VMOVUPS      (CX)(R8*1), Y1
+	VBROADCASTSD constantsF64<>+0(SB), Y2
+	VADDPD       Y2, Y1, Y1
+	VSQRTPD      Y1, Y1
+	VBROADCASTSD constantsF64<>+664(SB), Y2
+	VDIVPD       Y1, Y2, Y1
+	VBROADCASTSD constantsF64<>+0(SB), Y2
+	VMOVUPS      (CX)(R8*1), Y3
+	VCMPPD       $0x11, Y3, Y2, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y2
+	VMOVUPS      Y2, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Ln_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Ln_1_slots
+
+Ln_1_done:
+	VZEROUPPER
+	RET
+
+not_Ln:
+	// Softplus is log(1 + exp(x)).
+	CMPQ R8, $0x20
+	JNE  not_Softplus
+
+Softplus_1_slots:
+	CMPQ SI, $0x01
+	JL   Softplus_1_done
+	XORQ R8, R8
+
+Softplus_1_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSD constantsF64<>+8(SB), Y1
+	VORPS        Y1, Y0, Y0
+	VBROADCASTSD constantsF64<>+32(SB), Y1
+	VMAXPD       Y0, Y1, Y0
+	VBROADCASTSD constantsF64<>+40(SB), Y1
+	VBROADCASTSD constantsF64<>+48(SB), Y2
+	VMOVAPS      Y0, Y3
+	VFMADD213PD  Y2, Y1, Y3
+	VBROADCASTSD constantsF64<>+48(SB), Y1
+	VSUBPD       Y1, Y3, Y1
+	VBROADCASTSD constantsF64<>+56(SB), Y2
+	VMOVAPS      Y1, Y4
+	VFMADD213PD  Y0, Y2, Y4
+	VBROADCASTSD constantsF64<>+64(SB), Y0
+	VFMADD213PD  Y4, Y0, Y1
+	VBROADCASTSD constantsF64<>+72(SB), Y0
+	VBROADCASTSD constantsF64<>+80(SB), Y2
+	VMOVAPS      Y0, Y0
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+88(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+96(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+104(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+112(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+120(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+128(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+136(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+144(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+152(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+160(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+168(SB), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VMULPD       Y1, Y0, Y0
+	VPSLLQ       $0x34, Y3, Y1
+	VFMADD213PD  Y1, Y1, Y0
+	VBROADCASTSD constantsF64<>+304(SB), Y1
+	VADDPD       Y1, Y0, Y1
+	VDIVPD       Y1, Y0, Y0
+	VMULPD       Y0, Y0, Y1
+	VBROADCASTSD constantsF64<>+672(SB), Y2
+	VBROADCASTSD constantsF64<>+680(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+688(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+696(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+704(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+712(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+576(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+584(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+592(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+600(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+608(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+616(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+624(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+632(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+640(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+648(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+304(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VMULPD       Y0, Y2, Y0
+	VMOVUPS      (CX)(R8*1), Y1
+	VBROADCASTSD constantsF64<>+0(SB), Y2
+	VMAXPD       Y1, Y2, Y1
+	VADDPD       Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Softplus_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Softplus_1_slots
+
+Softplus_1_done:
+	VZEROUPPER
+	RET
+
+not_Softplus:
+	// Erf is erf(x).
+	CMPQ R8, $0x21
+	JNE  not_Erf
+
+Erf_1_slots:
+	CMPQ SI, $0x01
+	JL   Erf_1_done
+	XORQ R8, R8
+
+Erf_1_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSD constantsF64<>+8(SB), Y1
+	VORPS        Y1, Y0, Y0
+	VBROADCASTSD constantsF64<>+720(SB), Y1
+	VMAXPD       Y0, Y1, Y0
+	VMOVUPS      (CX)(R8*1), Y1
+	VMOVUPS      (CX)(R8*1), Y2
+	VMULPD       Y2, Y1, Y1
+	VBROADCASTSD constantsF64<>+728(SB), Y2
+	VBROADCASTSD constantsF64<>+736(SB), Y3
+	VMOVAPS      Y2, Y2
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+744(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+752(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+760(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+768(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+776(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+784(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+792(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+800(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+808(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+816(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VBROADCASTSD constantsF64<>+824(SB), Y3
+	VFMADD213PD  Y3, Y1, Y2
+	VMOVUPS      (CX)(R8*1), Y1
+	VMULPD       Y1, Y2, Y1
+	VMULPD       Y0, Y0, Y2
+	VBROADCASTSD constantsF64<>+8(SB), Y3
+	VORPS        Y3, Y2, Y2
+	VBROADCASTSD constantsF64<>+32(SB), Y3
+	VMAXPD       Y2, Y3, Y2
+	VBROADCASTSD constantsF64<>+40(SB), Y3
+	VBROADCASTSD constantsF64<>+48(SB), Y4
+	VMOVAPS      Y2, Y5
+	VFMADD213PD  Y4, Y3, Y5
+	VBROADCASTSD constantsF64<>+48(SB), Y3
+	VSUBPD       Y3, Y5, Y3
+	VBROADCASTSD constantsF64<>+56(SB), Y4
+	VMOVAPS      Y3, Y6
+	VFMADD213PD  Y2, Y4, Y6
+	VBROADCASTSD constantsF64<>+64(SB), Y2
+	VFMADD213PD  Y6, Y2, Y3
+	VBROADCASTSD constantsF64<>+72(SB), Y2
+	VBROADCASTSD constantsF64<>+80(SB), Y4
+	VMOVAPS      Y2, Y2
+	VFMADD213PD  Y4, Y3, Y2
+	VBROADCASTSD constantsF64<>+88(SB), Y4
+	VFMADD213PD  Y4, Y3, Y2
+	VBROADCASTSD constantsF64<>+96(SB), Y4
+	VFMADD213PD  Y4, Y3, Y2
+	VBROADCASTSD constantsF64<>+104(SB), Y4
+	VFMADD213PD  Y4, Y3, Y2
+	VBROADCASTSD constantsF64<>+112(SB), Y4
+	VFMADD213PD  Y4, Y3, Y2
+	VBROADCASTSD constantsF64<>+120(SB), Y4
+	VFMADD213PD  Y4, Y3, Y2
+	VBROADCASTSD constantsF64<>+128(SB), Y4
+	VFMADD213PD  Y4, Y3, Y2
+	VBROADCASTSD constantsF64<>+136(SB), Y4
+	VFMADD213PD  Y4, Y3, Y2
+	VBROADCASTSD constantsF64<>+144(SB), Y4
+	VFMADD213PD  Y4, Y3, Y2
+	VBROADCASTSD constantsF64<>+152(SB), Y4
+	VFMADD213PD  Y4, Y3, Y2
+	VBROADCASTSD constantsF64<>+160(SB), Y4
+	VFMADD213PD  Y4, Y3, Y2
+	VBROADCASTSD constantsF64<>+168(SB), Y4
+	VFMADD213PD  Y4, Y3, Y2
+	VMULPD       Y3, Y2, Y2
+	VPSLLQ       $0x34, Y5, Y3
+	VFMADD213PD  Y3, Y3, Y2
+	VBROADCASTSD constantsF64<>+568(SB), Y3
+	VMULPD       Y3, Y0, Y3
+	VBROADCASTSD constantsF64<>+176(SB), Y4
+	VSUBPD       Y4, Y3, Y4
+	VDIVPD       Y4, Y3, Y3
+	VBROADCASTSD constantsF64<>+184(SB), Y4
+	VBROADCASTSD constantsF64<>+192(SB), Y5
+	VMOVAPS      Y4, Y4
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+200(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+208(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+216(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+224(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+232(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+240(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+248(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+256(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+264(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+272(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+280(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+160(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+168(SB), Y5
+	VSUBPD       Y3, Y5, Y3
+	VMULPD       Y3, Y4, Y3
+	VMULPD       Y3, Y2, Y2
+	VBROADCASTSD constantsF64<>+304(SB), Y3
+	VBROADCASTSD constantsF64<>+664(SB), Y4
+	VFMADD213PD  Y4, Y3, Y2
+	VBROADCASTSD constantsF64<>+0(SB), Y3
+	VSUBPD       Y2, Y3, Y4
+	VMOVUPS      (CX)(R8*1), Y5
+	VCMPPD       $0x11, Y3, Y5, Y3
+	VBLENDVPS    Y3, Y2, Y4, Y3
+	VBROADCASTSD constantsF64<>+24(SB), Y2
+	VCMPPD       $0x11, Y0, Y2, Y0
+	VBLENDVPS    Y0, Y1, Y3, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Erf_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Erf_1_slots
+
+Erf_1_done:
+	VZEROUPPER
+	RET
+
+not_Erf:
+	// Sin is sin(x + p·π), for p of 0 or ½; a NaN if x is huge.
+	CMPQ R8, $0x22
+	JNE  not_Sin
+
+Sin_1_slots:
+	CMPQ SI, $0x01
+	JL   Sin_1_done
+	XORQ R8, R8
+
+Sin_1_column:
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSD constantsF64<>+832(SB), Y1
+	VMOVUPS      (DX)(R8*1), Y2
+	VFMADD213PD  Y2, Y1, Y0
+	VBROADCASTSD constantsF64<>+840(SB), Y1
+	VADDPD       Y1, Y0, Y0
+	VSUBPD       Y1, Y0, Y0
+	VBROADCASTSD constantsF64<>+160(SB), Y1
+	VMULPD       Y1, Y0, Y1
+	VBROADCASTSD constantsF64<>+840(SB), Y2
+	VADDPD       Y2, Y1, Y3
+	VSUBPD       Y2, Y3, Y2
+	VMOVUPS      (DX)(R8*1), Y3
+	VSUBPD       Y3, Y0, Y0
+	VBROADCASTSD constantsF64<>+848(SB), Y3
+	VMOVUPS      (CX)(R8*1), Y4
+	VMOVAPS      Y0, Y5
+	VFMADD213PD  Y4, Y3, Y5
+	VBROADCASTSD constantsF64<>+856(SB), Y3
+	VMOVAPS      Y0, Y4
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+864(SB), Y3
+	VFMADD213PD  Y4, Y3, Y0
+	VMULPD       Y0, Y0, Y3
+	VBROADCASTSD constantsF64<>+872(SB), Y4
+	VBROADCASTSD constantsF64<>+880(SB), Y5
+	VMOVAPS      Y4, Y4
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+888(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+896(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+904(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+912(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+104(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+920(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+136(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+928(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VBROADCASTSD constantsF64<>+168(SB), Y5
+	VFMADD213PD  Y5, Y3, Y4
+	VMULPD       Y0, Y4, Y0
+	VBROADCASTSD constantsF64<>+0(SB), Y3
+	VSUBPD       Y0, Y3, Y3
+	VCMPPD       $0x00, Y1, Y2, Y1
+	VBLENDVPS    Y1, Y0, Y3, Y1
+	VMOVUPS      (CX)(R8*1), Y0
+	VBROADCASTSD constantsF64<>+8(SB), Y2
+	VORPS        Y2, Y0, Y0
+	VBROADCASTSD constantsF64<>+936(SB), Y2
+	VADDPD       Y2, Y0, Y0
+	VSQRTPD      Y0, Y0
+	VBROADCASTSD constantsF64<>+0(SB), Y2
+	VMULPD       Y2, Y0, Y0
+	VADDPD       Y0, Y1, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, DI
+	JL           Sin_1_column
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, AX
+	SUBQ         $0x01, SI
+	JMP          Sin_1_slots
+
+Sin_1_done:
+	VZEROUPPER
+	RET
+
+not_Sin:
+	// Largest is the greater of x and y, or a NaN if either is.
+	CMPQ R8, $0x23
+	JNE  not_Largest
+
+Largest_4_slots:
+	CMPQ SI, $0x04
+	JL   Largest_4_done
+	XORQ R8, R8
+
+Largest_4_column:
+	VMOVUPS   (CX)(R8*1), Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMAXPD    Y0, Y1, Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMOVUPS   (AX)(R8*1), Y2
+	VMOVUPS   (AX)(R8*1), Y3
+	VCMPPD    $0x00, Y2, Y1, Y1
+	VBLENDVPS Y1, Y0, Y3, Y1
+	VMOVUPS   128(CX)(R8*1), Y0
+	VMOVUPS   128(AX)(R8*1), Y2
+	VMAXPD    Y0, Y2, Y0
+	VMOVUPS   128(AX)(R8*1), Y2
+	VMOVUPS   128(AX)(R8*1), Y3
+	VMOVUPS   128(AX)(R8*1), Y4
+	VCMPPD    $0x00, Y3, Y2, Y2
+	VBLENDVPS Y2, Y0, Y4, Y2
+	VMOVUPS   256(CX)(R8*1), Y0
+	VMOVUPS   256(AX)(R8*1), Y3
+	VMAXPD    Y0, Y3, Y0
+	VMOVUPS   256(AX)(R8*1), Y3
+	VMOVUPS   256(AX)(R8*1), Y4
+	VMOVUPS   256(AX)(R8*1), Y5
+	VCMPPD    $0x00, Y4, Y3, Y3
+	VBLENDVPS Y3, Y0, Y5, Y3
+	VMOVUPS   384(CX)(R8*1), Y0
+	VMOVUPS   384(AX)(R8*1), Y4
+	VMAXPD    Y0, Y4, Y0
+	VMOVUPS   384(AX)(R8*1), Y4
+	VMOVUPS   384(AX)(R8*1), Y5
+	VMOVUPS   384(AX)(R8*1), Y6
+	VCMPPD    $0x00, Y5, Y4, Y4
+	VBLENDVPS Y4, Y0, Y6, Y4
+	VMOVUPS   Y1, (AX)(R8*1)
+	VMOVUPS   Y2, 128(AX)(R8*1)
+	VMOVUPS   Y3, 256(AX)(R8*1)
+	VMOVUPS   Y4, 384(AX)(R8*1)
+	ADDQ      $0x20, R8
+	CMPQ      R8, DI
+	JL        Largest_4_column
+	ADDQ      $0x00000200, CX
+	SUBQ      $0x04, SI
+	JMP       Largest_4_slots
+
+Largest_4_done:
+Largest_1_slots:
+	CMPQ SI, $0x01
+	JL   Largest_1_done
+	XORQ R8, R8
+
+Largest_1_column:
+	VMOVUPS   (CX)(R8*1), Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMAXPD    Y0, Y1, Y0
+	VMOVUPS   (AX)(R8*1), Y1
+	VMOVUPS   (AX)(R8*1), Y2
+	VMOVUPS   (AX)(R8*1), Y3
+	VCMPPD    $0x00, Y2, Y1, Y1
+	VBLENDVPS Y1, Y0, Y3, Y1
+	VMOVUPS   Y1, (AX)(R8*1)
+	ADDQ      $0x20, R8
+	CMPQ      R8, DI
+	JL        Largest_1_column
+	ADDQ      $0x00000080, CX
+	ADDQ      $0x00000080, AX
+	SUBQ      $0x01, SI
+	JMP       Largest_1_slots
+
+Largest_1_done:
+	VZEROUPPER
+	RET
+
+not_Largest:
+	// Product is y·x.
+	CMPQ R8, $0x24
+	JNE  not_Product
+
+Product_4_slots:
+	CMPQ SI, $0x04
+	JL   Product_4_done
+	XORQ R8, R8
+
+Product_4_column:
+	VMOVUPS (AX)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VMULPD  Y1, Y0, Y0
+	VMOVUPS 128(AX)(R8*1), Y1
+	VMOVUPS 128(CX)(R8*1), Y2
+	VMULPD  Y2, Y1, Y1
+	VMOVUPS 256(AX)(R8*1), Y2
+	VMOVUPS 256(CX)(R8*1), Y3
+	VMULPD  Y3, Y2, Y2
+	VMOVUPS 384(AX)(R8*1), Y3
+	VMOVUPS 384(CX)(R8*1), Y4
+	VMULPD  Y4, Y3, Y3
+	VMOVUPS Y0, (AX)(R8*1)
+	VMOVUPS Y1, 128(AX)(R8*1)
+	VMOVUPS Y2, 256(AX)(R8*1)
+	VMOVUPS Y3, 384(AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      Product_4_column
+	ADDQ    $0x00000200, CX
+	SUBQ    $0x04, SI
+	JMP     Product_4_slots
+
+Product_4_done:
+Product_1_slots:
+	CMPQ SI, $0x01
+	JL   Product_1_done
+	XORQ R8, R8
+
+Product_1_column:
+	VMOVUPS (AX)(R8*1), Y0
+	VMOVUPS (CX)(R8*1), Y1
+	VMULPD  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DI
+	JL      Product_1_column
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x01, SI
+	JMP     Product_1_slots
+
+Product_1_done:
+	VZEROUPPER
+	RET
+
+not_Product:
 	RET
 
 DATA constantsF64<>+0(SB)/8, $0x0000000000000000
@@ -15201,7 +23066,86 @@ DATA constantsF64<>+280(SB)/8, $0xbff1884533d435a1
 DATA constantsF64<>+288(SB)/8, $0x3fb2444f2a4d8b4b
 DATA constantsF64<>+296(SB)/8, $0x3ff9884533d43651
 DATA constantsF64<>+304(SB)/8, $0x4000000000000000
-GLOBL constantsF64<>(SB), RODATA|NOPTR, $312
+DATA constantsF64<>+312(SB)/8, $0xc330000000000000
+DATA constantsF64<>+320(SB)/8, $0x407a974284462da6
+DATA constantsF64<>+328(SB)/8, $0x2000000000000000
+DATA constantsF64<>+336(SB)/8, $0x4088000000000000
+DATA constantsF64<>+344(SB)/8, $0x6ff0000000000000
+DATA constantsF64<>+352(SB)/8, $0x3fe6a09e667f3bcd
+DATA constantsF64<>+360(SB)/8, $0x4080000000000000
+DATA constantsF64<>+368(SB)/8, $0x5ff0000000000000
+DATA constantsF64<>+376(SB)/8, $0x5fe6a09e667f3bcd
+DATA constantsF64<>+384(SB)/8, $0x1ff0000000000000
+DATA constantsF64<>+392(SB)/8, $0x4fe6a09e667f3bcd
+DATA constantsF64<>+400(SB)/8, $0x4070000000000000
+DATA constantsF64<>+408(SB)/8, $0x2ff0000000000000
+DATA constantsF64<>+416(SB)/8, $0x47e6a09e667f3bcd
+DATA constantsF64<>+424(SB)/8, $0x4060000000000000
+DATA constantsF64<>+432(SB)/8, $0x37f0000000000000
+DATA constantsF64<>+440(SB)/8, $0x43e6a09e667f3bcd
+DATA constantsF64<>+448(SB)/8, $0x4050000000000000
+DATA constantsF64<>+456(SB)/8, $0x3bf0000000000000
+DATA constantsF64<>+464(SB)/8, $0x41e6a09e667f3bcd
+DATA constantsF64<>+472(SB)/8, $0x4040000000000000
+DATA constantsF64<>+480(SB)/8, $0x3df0000000000000
+DATA constantsF64<>+488(SB)/8, $0x40e6a09e667f3bcd
+DATA constantsF64<>+496(SB)/8, $0x4030000000000000
+DATA constantsF64<>+504(SB)/8, $0x3ef0000000000000
+DATA constantsF64<>+512(SB)/8, $0x4066a09e667f3bcd
+DATA constantsF64<>+520(SB)/8, $0x4020000000000000
+DATA constantsF64<>+528(SB)/8, $0x3f70000000000000
+DATA constantsF64<>+536(SB)/8, $0x4026a09e667f3bcd
+DATA constantsF64<>+544(SB)/8, $0x3fb0000000000000
+DATA constantsF64<>+552(SB)/8, $0x4006a09e667f3bcd
+DATA constantsF64<>+560(SB)/8, $0x3fd0000000000000
+DATA constantsF64<>+568(SB)/8, $0x3ff6a09e667f3bcd
+DATA constantsF64<>+576(SB)/8, $0x3fb8618618618618
+DATA constantsF64<>+584(SB)/8, $0x3fbaf286bca1af28
+DATA constantsF64<>+592(SB)/8, $0x3fbe1e1e1e1e1e1e
+DATA constantsF64<>+600(SB)/8, $0x3fc1111111111111
+DATA constantsF64<>+608(SB)/8, $0x3fc3b13b13b13b14
+DATA constantsF64<>+616(SB)/8, $0x3fc745d1745d1746
+DATA constantsF64<>+624(SB)/8, $0x3fcc71c71c71c71c
+DATA constantsF64<>+632(SB)/8, $0x3fd2492492492492
+DATA constantsF64<>+640(SB)/8, $0x3fd999999999999a
+DATA constantsF64<>+648(SB)/8, $0x3fe5555555555555
+DATA constantsF64<>+656(SB)/8, $0x3fe62e42fefa39ef
+DATA constantsF64<>+664(SB)/8, $0xbff0000000000000
+DATA constantsF64<>+672(SB)/8, $0x3faf07c1f07c1f08
+DATA constantsF64<>+680(SB)/8, $0x3fb0842108421084
+DATA constantsF64<>+688(SB)/8, $0x3fb1a7b9611a7b96
+DATA constantsF64<>+696(SB)/8, $0x3fb2f684bda12f68
+DATA constantsF64<>+704(SB)/8, $0x3fb47ae147ae147b
+DATA constantsF64<>+712(SB)/8, $0x3fb642c8590b2164
+DATA constantsF64<>+720(SB)/8, $0xc01c000000000000
+DATA constantsF64<>+728(SB)/8, $0x3dd9e6ad5e55a72f
+DATA constantsF64<>+736(SB)/8, $0xbe151d7181c5d36d
+DATA constantsF64<>+744(SB)/8, $0x3e4fcc5720624c1b
+DATA constantsF64<>+752(SB)/8, $0xbe85f742ec43e71a
+DATA constantsF64<>+760(SB)/8, $0x3ebb9e6c9dc651a3
+DATA constantsF64<>+768(SB)/8, $0xbeef4d25c3e0c2ec
+DATA constantsF64<>+776(SB)/8, $0x3f1f9a326f9b89b7
+DATA constantsF64<>+784(SB)/8, $0xbf4c02db40040b86
+DATA constantsF64<>+792(SB)/8, $0x3f7565bcd0e6a53f
+DATA constantsF64<>+800(SB)/8, $0xbf9b82ce31288b51
+DATA constantsF64<>+808(SB)/8, $0x3fbce2f21a042be2
+DATA constantsF64<>+816(SB)/8, $0xbfd812746b0379e7
+DATA constantsF64<>+824(SB)/8, $0x3ff20dd750429b6d
+DATA constantsF64<>+832(SB)/8, $0x3fd45f306dc9c883
+DATA constantsF64<>+840(SB)/8, $0x4338000000000000
+DATA constantsF64<>+848(SB)/8, $0xc00921fb54442d18
+DATA constantsF64<>+856(SB)/8, $0xbca1a62633145c07
+DATA constantsF64<>+864(SB)/8, $0x392f1976b7ed8fbc
+DATA constantsF64<>+872(SB)/8, $0x3bd71b8ef6dcf573
+DATA constantsF64<>+880(SB)/8, $0xbc62f49b46814158
+DATA constantsF64<>+888(SB)/8, $0x3ce952c77030ad4b
+DATA constantsF64<>+896(SB)/8, $0xbd6ae7f3e733b820
+DATA constantsF64<>+904(SB)/8, $0x3de6124613a86d0a
+DATA constantsF64<>+912(SB)/8, $0xbe5ae64567f544e4
+DATA constantsF64<>+920(SB)/8, $0xbf2a01a01a01a01a
+DATA constantsF64<>+928(SB)/8, $0xbfc5555555555555
+DATA constantsF64<>+936(SB)/8, $0x4300000000000000
+GLOBL constantsF64<>(SB), RODATA|NOPTR, $944
 
 // func moveAVX512(dst []uint32, src []uint32, from *[32]uint32, to uint32)
 // Requires: AVX, AVX512F

@@ -22,6 +22,7 @@ const (
 type product[T sparse.Float] struct {
 	edges int
 	parts []part[T]
+	table *table[T] // takes the place of both, for a look-up
 }
 
 // A part computes some output neurons of a product, and makes live non-zero in each lane
@@ -37,6 +38,9 @@ type operands[T sparse.Float] struct {
 }
 
 func (d *device[T]) compile(m *layout.Matrix) (*product[T], error) {
+	if m.Table {
+		return &product[T]{table: packTable[T](&d.weights, m)}, nil
+	}
 	p := &product[T]{edges: m.Edges()}
 	for part, err := range ordered.Run(context.Background(), slices.Values(d.packers(m))) {
 		if err != nil {

@@ -83,6 +83,8 @@ func (th *thread[T]) compute(s *stop[T], t *tile[T]) {
 			th.steps.normalize(dst, src, op.Out, T(op.P))
 		case program.Softmax:
 			th.steps.softmax(op.Formula, dst, op.Out)
+		default:
+			th.steps.byGroups(op, dst, src, buffers[op.Index].data, t.used)
 		}
 	}
 	result := buffers[s.Last().Dst]

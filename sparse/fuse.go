@@ -115,7 +115,7 @@ func joined(before []*fusion, b *fusion, summed bool) *fusion {
 		return nil
 	}
 	a := before[len(before)-1]
-	if a.Softmax != 0 {
+	if a.Softmax != 0 || a.IsGraph() || b.IsGraph() {
 		return nil
 	}
 	both := *a

@@ -28,6 +28,10 @@ type Float interface{ float32 | float64 }
 // Start[j] up to Start[j+1], in strictly ascending order of Source. That is
 // the CSC form of W, and the CSR form of a PyTorch weight.
 //
+// A model whose steps branch, or come in another order, is read as layers that are graphs of
+// operations. Such a layer has In and Out, and may be given a Softmax. It has no lists of
+// edges, and its other fields must stay as they are. It can be run, fused and written like any other.
+//
 // A layer must not be changed once it is part of a [Network].
 type Layer struct {
 	In, Out int
@@ -64,11 +68,19 @@ type Layer struct {
 	Residual int
 	// Softmax is meant for a network's last layer.
 	Softmax Softmax
+
+	graph []operation // if not nil, takes the place of steps 1 to 5
 }
 
 // Edges returns the number of stored weights.
 func (l *Layer) Edges() int {
-	return len(l.Source)
+	edges := len(l.Source)
+	for _, op := range l.graph {
+		if op.Weights != nil {
+			edges += op.Weights.Edges()
+		}
+	}
+	return edges
 }
 
 // Column returns the sources and weights of output neuron j, without copying.
@@ -111,6 +123,8 @@ func (l *Layer) Validate() error {
 	switch {
 	case l == nil:
 		return errors.New("the layer is nil")
+	case l.graph != nil:
+		return l.validateGraph()
 	case l.In < 1 || l.In > MaxWidth || l.Out < 1 || l.Out > MaxWidth:
 		return fmt.Errorf("shape %d × %d is outside 1..%d", l.In, l.Out, MaxWidth)
 	case len(l.Start) != l.Out+1:

@@ -25,12 +25,19 @@ func (l *Layer) Lower() (*program.Layer[*program.Matrix], error) {
 	return f.finish().operations(), nil
 }
 
-// operations lowers a valid layer as it stands. It alone knows the order of a layer's steps.
+// operations lowers a valid layer as it stands. It and steps alone know the order of a layer's steps.
 func (l *Layer) operations() *program.Layer[*program.Matrix] {
-	type op = program.Op[*program.Matrix]
-	var ops []op
+	if l.graph == nil {
+		return program.NewLayer(l.shape(), l.ActivationName(), slices.Concat(l.steps(), l.softmax(0))...)
+	}
+	ops := slices.Concat(l.graph, l.softmax(l.graph[len(l.graph)-1].Dst))
+	return &program.Layer[*program.Matrix]{Shape: l.shape(), Ops: ops, Activation: l.ActivationName()}
+}
+
+// steps returns the operations up to the cap.
+func (l *Layer) steps() (ops []operation) {
 	if l.LayerNorm {
-		ops = append(ops, op{Kind: program.Normalize, P: l.Epsilon})
+		ops = append(ops, operation{Kind: program.Normalize, P: l.Epsilon})
 	}
 	if l.scalesInputs() {
 		scaling := Identity(l.In)
@@ -38,28 +45,31 @@ func (l *Layer) operations() *program.Layer[*program.Matrix] {
 			scaling.Weight[i] = perNeuron(l.Scale, i, 1)
 		}
 		scaling.Bias = l.Shift
-		ops = append(ops, op{Kind: program.Product, Weights: scaling.matrix(), Lo: math.Inf(-1), Hi: math.Inf(1)})
+		ops = append(ops, operation{Kind: program.Product, Weights: scaling.matrix(), Lo: math.Inf(-1), Hi: math.Inf(1)})
 	}
 	if lo, hi := l.Bounds(); l.Activation == ReLU {
-		ops = append(ops, op{Kind: program.Product, Weights: l.matrix(), Lo: lo, Hi: hi})
+		ops = append(ops, operation{Kind: program.Product, Weights: l.matrix(), Lo: lo, Hi: hi})
 	} else { // the cap must come after the activation
 		ops = append(ops,
-			op{Kind: program.Product, Weights: l.matrix(), Lo: math.Inf(-1), Hi: math.Inf(1)},
-			op{Kind: program.Map, Formula: activations[l.Activation].formula, P: l.Slope, Q: hi})
+			operation{Kind: program.Product, Weights: l.matrix(), Lo: math.Inf(-1), Hi: math.Inf(1)},
+			operation{Kind: program.Map, Formula: activations[l.Activation].formula, P: l.Slope, Q: hi})
 	}
-	switch l.Softmax {
-	case Probabilities:
-		ops = append(ops, op{Kind: program.Softmax, Formula: arith.Softmax})
-	case LogProbabilities:
-		ops = append(ops, op{Kind: program.Softmax, Formula: arith.LogSoftmax})
+	return ops
+}
+
+// softmax returns the layer's softmax of a buffer, if it has one.
+func (l *Layer) softmax(of program.Buffer) []operation {
+	if l.Softmax == 0 {
+		return nil
 	}
-	return program.NewLayer(l.shape(), l.ActivationName(), slices.Clip(ops)...)
+	formula := [...]arith.Formula{Probabilities: arith.Softmax, LogProbabilities: arith.LogSoftmax}[l.Softmax]
+	return []operation{{Kind: program.Softmax, Formula: formula, Src: of, Dst: of, In: l.Out, Out: l.Out}}
 }
 
 func (l *Layer) scalesInputs() bool { return len(l.Scale) > 0 || len(l.Shift) > 0 }
 
 func (l *Layer) shape() program.Shape {
-	return program.Shape{In: l.In, Out: l.Out, Residual: l.Residual}
+	return program.Shape{In: l.In, Out: l.Out, Residual: l.Residual, Graph: l.IsGraph()}
 }
 
 func (l *Layer) matrix() *program.Matrix {

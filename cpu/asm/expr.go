@@ -18,6 +18,8 @@ const (
 	opNegAbs
 	opIfLess
 	opPow2
+	opIfEqual
+	opSqrt
 )
 
 // An expr is an operation and its operands. One that is used twice is computed once.
@@ -49,6 +51,11 @@ func negAbs(a *expr) *expr { return apply(opNegAbs, a) }
 
 // ifLess is yes if a < b, and otherwise no.
 func ifLess(a, b, yes, no *expr) *expr { return apply(opIfLess, a, b, yes, no) }
+
+// ifEqual is yes if a = b, and otherwise no.
+func ifEqual(a, b, yes, no *expr) *expr { return apply(opIfEqual, a, b, yes, no) }
+
+func sqrt(a *expr) *expr { return apply(opSqrt, a) }
 
 // pow2 shifts the lowest bits of a into the exponent field.
 func pow2(a *expr) *expr { return apply(opPow2, a) }

@@ -20,6 +20,7 @@ type form int
 const (
 	activation form = iota // each neuron, with constants for p and q
 	mapped                 // each neuron
+	lengthy                // each neuron, with assembly that is not unrolled
 	reduced                // each neuron in turn, with neuron j feeding partial result j mod partials
 	scalar                 // one number a row, so it needs no assembly
 )
@@ -30,12 +31,16 @@ type formula struct {
 	result    *expr
 }
 
+func (f formula) maps() bool { return f.form != reduced && f.form != scalar }
+
 // formulas lists them in the order of their numbers. A digest holds an
 // activation's number, so a new formula goes at the end.
 func formulas(p precision) []formula {
 	// Adding zero turns -0 into 0.
 	capped := func(a *expr) *expr { return add(atMost(a, inQ), constant(0)) }
 	centred := sub(inX, inP)
+	zero, one := constant(0), constant(1)
+	maximum, nearest := ifEqual(inY, inY, atLeast(inX, inY), inY), p.round(inX)
 	return []formula{
 		{"Add", "y + x", mapped, add(inY, inX)},
 		{"LeakyReLU", "the activation of x with slope p, capped at q", activation, capped(ifLess(inX, constant(0), mul(inX, inP), inX))},
@@ -51,7 +56,29 @@ func formulas(p precision) []formula {
 		{"SumSquares", "y + (x - p)²", reduced, fma(centred, centred, inY)},
 		{"SumExp", "y + exp(x - p), for x ≤ p", reduced, add(p.exp(centred), inY)},
 		{"Greatest", "the greater of x and y", reduced, atLeast(inX, inY)},
-		{"Log", "log(x), for 1 ≤ x < 2³¹", scalar, p.log(inX)},
+		{"Log", "log(x), for 1 ≤ x < 2³¹", scalar, p.log(inX, zero, 16)},
+		{"Copy", "x", mapped, add(inX, zero)},
+		{"Subtract", "y - x", mapped, sub(inY, inX)},
+		{"Multiply", "y·x", mapped, mul(inY, inX)},
+		{"Divide", "y/x", mapped, div(inY, inX)},
+		{"Maximum", "the greater of x and y, or a NaN if either is", mapped, maximum},
+		{"Minimum", "the lesser of x and y, or a NaN if either is", mapped, ifEqual(inY, inY, atMost(inX, inY), inY)},
+		{"Less", "1 if y < x, and otherwise 0", mapped, ifLess(inY, inX, one, zero)},
+		{"Equal", "1 if y = x, and otherwise 0", mapped, ifEqual(inY, inX, one, zero)},
+		{"Mask", "0 if x is 0, and otherwise y", mapped, ifEqual(inX, zero, zero, inY)},
+		{"AddScaled", "y + x·p, rounded twice", mapped, add(inY, mul(inX, inP))},
+		{"Abs", "|x|", mapped, sub(zero, negAbs(inX))},
+		{"Sqrt", "√x", mapped, sqrt(inX)},
+		{"Round", "the whole number nearest x, or the even one of two", mapped, nearest},
+		{"Floor", "the greatest whole number that is at most x", mapped, ifLess(inX, nearest, sub(nearest, one), nearest)},
+		{"ELU", "x, or p·(exp(x) - 1) if x is negative", mapped, ifLess(inX, zero, mul(p.expMinusOne(negAbs(inX)), inP), inX)},
+		{"Exp", "exp(x)", lengthy, p.anyExp(inX)},
+		{"Ln", "log(x)", lengthy, p.anyLog(inX)},
+		{"Softplus", "log(1 + exp(x))", lengthy, p.softplus(inX)},
+		{"Erf", "erf(x)", lengthy, p.erf(inX)},
+		{"Sin", "sin(x + p·π), for p of 0 or ½; a NaN if x is huge", lengthy, p.sin(inX, inP)},
+		{"Largest", "the greater of x and y, or a NaN if either is", reduced, maximum},
+		{"Product", "y·x", reduced, mul(inY, inX)},
 	}
 }
 
@@ -86,6 +113,12 @@ func (p precision) exp(x *expr) *expr {
 	return fma(rest, scale, scale)
 }
 
+// expMinusOne is for x ≤ 0.
+func (p precision) expMinusOne(x *expr) *expr {
+	scale, rest := p.expParts(x)
+	return fma(rest, scale, sub(scale, constant(1)))
+}
+
 // sigmoid takes exp of -|x| alone, which can't overflow.
 func (p precision) sigmoid(x *expr) *expr {
 	e := p.exp(negAbs(x))
@@ -94,8 +127,7 @@ func (p precision) sigmoid(x *expr) *expr {
 
 // tanh works from exp(-2|x|) - 1, which keeps its digits near zero.
 func (p precision) tanh(x *expr) *expr {
-	scale, rest := p.expParts(mul(negAbs(x), constant(2)))
-	m := fma(rest, scale, sub(scale, constant(1)))
+	m := p.expMinusOne(mul(negAbs(x), constant(2)))
 	return div(ifLess(x, constant(0), m, sub(constant(0), m)), add(m, constant(2)))
 }
 
@@ -109,15 +141,9 @@ func (p precision) geluTanh(x *expr) *expr {
 // function. b is held at the point where the computed Φ has become zero.
 func (p precision) gelu(x *expr) *expr {
 	if p.bytes == 8 {
-		// Φ(b)·exp(b²/2) is smooth in s. The coefficients are a least-squares fit,
-		// weighted by their effect on the result, which is out by under 1e-16.
 		b := atLeast(negAbs(x), constant(-40))
 		bell := mul(p.exp(mul(mul(b, constant(-0.5)), b)), b)
-		s := div(b, sub(b, constant(4)))
-		ratio := mul(polynomial(s, 0.5, -1.0957691216056917, 1.308461756780989, -0.7980760128678784, 0.07384890175544631,
-			0.17900858513411155, -0.03008367046179153, -0.05442657718831086, -0.0007303042853462319, 0.018649647555791585,
-			0.003138774369096698, 0.0026789487564272247, -0.012311537337811191, 0.005376204617308291), sub(constant(1), s))
-		return fma(bell, ratio, atLeast(x, constant(0)))
+		return fma(bell, normalRatio(b), atLeast(x, constant(0)))
 	}
 	// Two minimax polynomials, for log₂ Φ(b) and for 2ᶠ with |f| ≤ ½, need no division.
 	// The first is weighted by its effect on the result. Each is out by about 1e-7.
@@ -129,19 +155,30 @@ func (p precision) gelu(x *expr) *expr {
 	return fma(mul(pow2(rounded), b), power, atLeast(x, constant(0)))
 }
 
-// log halves x until it lies within a factor √2 of 1, where log(x) is the fast
-// series of 2·atanh((x - 1)/(x + 1)).
-func (p precision) log(x *expr) *expr {
-	halvings := constant(0)
-	for n := 16; n > 0; n /= 2 {
+// normalRatio is Φ(b)·exp(b²/2) for b ≤ 0, which is smooth in s. The coefficients are a
+// least-squares fit, weighted by their effect on GELU, which is out by under 1e-16.
+func normalRatio(b *expr) *expr {
+	s := div(b, sub(b, constant(4)))
+	return mul(polynomial(s, 0.5, -1.0957691216056917, 1.308461756780989, -0.7980760128678784, 0.07384890175544631,
+		0.17900858513411155, -0.03008367046179153, -0.05442657718831086, -0.0007303042853462319, 0.018649647555791585,
+		0.003138774369096698, 0.0026789487564272247, -0.012311537337811191, 0.005376204617308291), sub(constant(1), s))
+}
+
+// log returns log(x) + halvings·log(2). It halves x, by up to most times at once, until x
+// lies within a factor √2 of 1. There log(x) is the fast series of 2·atanh((x - 1)/(x + 1)).
+func (p precision) log(x, halvings *expr, most int) *expr {
+	for n := most; n > 0; n /= 2 {
 		limit := constant(math.Ldexp(1/math.Sqrt2, n))
-		halvings = ifLess(x, limit, halvings, add(halvings, constant(float64(n))))
+		halvings = add(halvings, ifLess(x, limit, constant(0), constant(float64(n))))
 		x = ifLess(x, limit, x, mul(x, constant(math.Ldexp(1, -n))))
 	}
-	series := make([]float64, 1+5*p.bytes/4)
+	return fma(halvings, constant(math.Ln2), twiceAtanh(div(sub(x, constant(1)), add(x, constant(1))), 1+5*p.bytes/4))
+}
+
+func twiceAtanh(z *expr, terms int) *expr {
+	series := make([]float64, terms)
 	for k := range series {
 		series[k] = 2 / float64(2*k+1)
 	}
-	z := div(sub(x, constant(1)), add(x, constant(1)))
-	return fma(halvings, constant(math.Ln2), mul(polynomial(mul(z, z), series...), z))
+	return mul(polynomial(mul(z, z), series...), z)
 }

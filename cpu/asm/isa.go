@@ -33,19 +33,19 @@ type precision struct {
 	fma, fmaInPlace                 func(...operand.Op) // these overwrite the addend, and a factor
 	add, sub, mul, div, max, min    func(...operand.Op)
 	compare, blendMasked, shiftLeft func(...operand.Op)
-	unpackLow, unpackHigh           func(...operand.Op)
+	unpackLow, unpackHigh, sqrt     func(...operand.Op)
 }
 
 var (
 	single = precision{
 		"float32", 4, 23, 127, build.VBROADCASTSS, build.VFMADD231PS, build.VFMADD213PS,
 		build.VADDPS, build.VSUBPS, build.VMULPS, build.VDIVPS, build.VMAXPS, build.VMINPS,
-		build.VCMPPS, build.VBLENDMPS, build.VPSLLD, build.VUNPCKLPS, build.VUNPCKHPS,
+		build.VCMPPS, build.VBLENDMPS, build.VPSLLD, build.VUNPCKLPS, build.VUNPCKHPS, build.VSQRTPS,
 	}
 	double = precision{
 		"float64", 8, 52, 1023, build.VBROADCASTSD, build.VFMADD231PD, build.VFMADD213PD,
 		build.VADDPD, build.VSUBPD, build.VMULPD, build.VDIVPD, build.VMAXPD, build.VMINPD,
-		build.VCMPPD, build.VBLENDMPD, build.VPSLLQ, build.VUNPCKLPD, build.VUNPCKHPD,
+		build.VCMPPD, build.VBLENDMPD, build.VPSLLQ, build.VUNPCKLPD, build.VUNPCKHPD, build.VSQRTPD,
 	}
 )
 

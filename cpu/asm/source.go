@@ -48,7 +48,12 @@ func goSource() ([]byte, error) {
 	for i, f := range formulas(single) {
 		fmt.Fprintf(text, "%s Formula = %d // %s\n", f.name, i, f.doc)
 	}
-	text.WriteString(")\n")
+	text.WriteString(")\n\nvar traits = [...]trait{\n")
+	for _, f := range formulas(single) {
+		fmt.Fprintf(text, "%s: {name: %q, readsY: %t, maps: %t, reduces: %t},\n",
+			f.name, strings.ToLower(f.name), reads(f.result.operations(), inY), f.maps(), f.form == reduced)
+	}
+	text.WriteString("}\n")
 
 	for _, p := range []precision{single, double} {
 		bits := fmt.Sprint(8 * p.bytes)
@@ -57,6 +62,7 @@ func goSource() ([]byte, error) {
 			opAdd: "%s + %s", opSub: "%s - %s", opMul: p.goType + "(%s * %s)", opDiv: "%s / %s",
 			opFMA: "fma" + bits + "(%s, %s, %s)", opAtLeast: "ifLess(%s, %s, %[2]s, %[1]s)", opAtMost: "ifLess(%[2]s, %[1]s, %[2]s, %[1]s)",
 			opNegAbs: "negAbs" + bits + "(%s)", opIfLess: "ifLess(%s, %s, %s, %s)", opPow2: "pow2Of" + bits + "(%s)",
+			opIfEqual: "ifEqual(%s, %s, %s, %s)", opSqrt: "sqrt(%s)",
 		}}
 		fmt.Fprintf(text, "\nvar formulas%s = [...]func(x, y, p, q %[2]s) %[2]s{\n", bits, p.goType)
 		for _, f := range formulas(p) {
@@ -79,8 +85,9 @@ func cudaSource() []byte {
 			opAdd: "%s + %s", opSub: "%s - %s", opMul: "%s * %s", opDiv: "%s / %s",
 			opFMA: "fma(%s, %s, %s)", opAtLeast: "%s < %s ? %[2]s : %[1]s", opAtMost: "%s > %s ? %[2]s : %[1]s",
 			opNegAbs: "-fabs(%s)", opIfLess: "%s < %s ? %s : %s", opPow2: "pow2(%s)",
+			opIfEqual: "%s == %s ? %s : %s", opSqrt: "sqrt(%s)",
 		}}
-		var cases strings.Builder
+		var cases, all strings.Builder
 		for number, f := range formulas(p) {
 			var parameters, arguments []string
 			for _, input := range []*expr{inX, inY, inP, inQ} {
@@ -90,12 +97,18 @@ func cudaSource() []byte {
 				}
 			}
 			fmt.Fprintf(text, "\n// %s\n__device__ inline %s %s(%s) {\n%s;\n}\n", f.doc, typeName, f.name, strings.Join(parameters, ", "), cuda.body(f, p))
+			line := fmt.Sprintf("    case %d: return %s(%s);\n", number, f.name, strings.Join(arguments, ", "))
 			if f.form == activation {
-				fmt.Fprintf(&cases, "    case %d: return %s(%s);\n", number, f.name, strings.Join(arguments, ", "))
+				cases.WriteString(line)
+			}
+			if f.maps() {
+				all.WriteString(line)
 			}
 		}
 		fmt.Fprintf(text, "\n// the activation with a number, or x if there is none\n__device__ inline %s Activate(int number, %[1]s x, %[1]s p, %[1]s q) {\n"+
 			"  switch (number) {\n%s    default: return x;\n  }\n}\n", typeName, cases.String())
+		fmt.Fprintf(text, "\n// the formula with a number, of those that a map may have\n__device__ inline %s Apply(int number, %[1]s x, %[1]s y, %[1]s p, %[1]s q) {\n"+
+			"  switch (number) {\n%s    default: return x;\n  }\n}\n", typeName, all.String())
 	}
 	text.WriteString("\n}  // namespace formula\n")
 	return text.Bytes()

@@ -71,7 +71,9 @@ func (k *stepKernel) emit() {
 		build.Commentf("%s is %s.", f.name, f.doc)
 		build.CMPQ(number, operand.U8(i))
 		build.JNE(operand.LabelRef("not_" + f.name))
-		k.loop(f, partials)
+		if f.form != lengthy {
+			k.loop(f, partials)
+		}
 		k.loop(f, 1)
 		build.VZEROUPPER()
 		build.RET()
@@ -93,6 +95,9 @@ func (k *stepKernel) loop(f formula, group int) {
 	chains := group
 	for chains*f.result.mostHeld() > k.isa.vectors-4 {
 		chains /= 2
+	}
+	if chains == 0 {
+		panic(f.name + " holds more results at once than there are registers")
 	}
 	for first := 0; first < group; first += chains {
 		k.compute(f, first, chains)
@@ -195,14 +200,16 @@ func (k *stepKernel) instruction(o op, a []reg.VecVirtual) reg.VecVirtual {
 		build.VORPS(k.splat(math.Copysign(0, -1)), a[0], out)
 	case opPow2:
 		p.shiftLeft(operand.U8(p.fraction), a[0], out)
-	case opIfLess:
-		const lessThan = operand.U8(0x11) // false for a NaN
+	case opSqrt:
+		p.sqrt(a[0], out)
+	case opIfLess, opIfEqual:
+		predicate := map[op]operand.U8{opIfLess: 0x11, opIfEqual: 0}[o] // both are false for a NaN
 		if k.isa.name == avx512.name {
 			mask := build.K()
-			p.compare(lessThan, a[1], a[0], mask)
+			p.compare(predicate, a[1], a[0], mask)
 			p.blendMasked(a[2], a[3], mask, out)
 		} else {
-			p.compare(lessThan, a[1], a[0], out)
+			p.compare(predicate, a[1], a[0], out)
 			build.VBLENDVPS(out, a[2], a[3], out)
 		}
 	default:

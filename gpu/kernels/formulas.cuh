@@ -229,26 +229,26 @@ __device__ inline float Greatest(float x, float y) {
 
 // log(x), for 1 ≤ x < 2³¹
 __device__ inline float Log(float x) {
-  const float v0 = x * 1.5258789e-05f;
-  const float v1 = x < 4.634095e+04f ? x : v0;
-  const float v2 = v1 * 3.90625e-03f;
-  const float v3 = v1 < 1.8101933e+02f ? v1 : v2;
-  const float v4 = v3 * 6.25e-02f;
-  const float v5 = v3 < 1.1313708e+01f ? v3 : v4;
-  const float v6 = v5 * 2.5e-01f;
-  const float v7 = v5 < 2.828427e+00f ? v5 : v6;
-  const float v8 = 0e+00f + 1.6e+01f;
-  const float v9 = x < 4.634095e+04f ? 0e+00f : v8;
-  const float v10 = v9 + 8e+00f;
-  const float v11 = v1 < 1.8101933e+02f ? v9 : v10;
-  const float v12 = v11 + 4e+00f;
-  const float v13 = v3 < 1.1313708e+01f ? v11 : v12;
-  const float v14 = v13 + 2e+00f;
-  const float v15 = v5 < 2.828427e+00f ? v13 : v14;
-  const float v16 = v15 + 1e+00f;
-  const float v17 = v7 < 1.4142135e+00f ? v15 : v16;
-  const float v18 = v7 * 5e-01f;
-  const float v19 = v7 < 1.4142135e+00f ? v7 : v18;
+  const float v0 = x < 4.634095e+04f ? 0e+00f : 1.6e+01f;
+  const float v1 = 0e+00f + v0;
+  const float v2 = x * 1.5258789e-05f;
+  const float v3 = x < 4.634095e+04f ? x : v2;
+  const float v4 = v3 < 1.8101933e+02f ? 0e+00f : 8e+00f;
+  const float v5 = v1 + v4;
+  const float v6 = v3 * 3.90625e-03f;
+  const float v7 = v3 < 1.8101933e+02f ? v3 : v6;
+  const float v8 = v7 < 1.1313708e+01f ? 0e+00f : 4e+00f;
+  const float v9 = v5 + v8;
+  const float v10 = v7 * 6.25e-02f;
+  const float v11 = v7 < 1.1313708e+01f ? v7 : v10;
+  const float v12 = v11 < 2.828427e+00f ? 0e+00f : 2e+00f;
+  const float v13 = v9 + v12;
+  const float v14 = v11 * 2.5e-01f;
+  const float v15 = v11 < 2.828427e+00f ? v11 : v14;
+  const float v16 = v15 < 1.4142135e+00f ? 0e+00f : 1e+00f;
+  const float v17 = v13 + v16;
+  const float v18 = v15 * 5e-01f;
+  const float v19 = v15 < 1.4142135e+00f ? v15 : v18;
   const float v20 = v19 - 1e+00f;
   const float v21 = v19 + 1e+00f;
   const float v22 = v20 / v21;
@@ -263,6 +263,340 @@ __device__ inline float Log(float x) {
   return v30;
 }
 
+// x
+__device__ inline float Copy(float x) {
+  const float v0 = x + 0e+00f;
+  return v0;
+}
+
+// y - x
+__device__ inline float Subtract(float x, float y) {
+  const float v0 = y - x;
+  return v0;
+}
+
+// y·x
+__device__ inline float Multiply(float x, float y) {
+  const float v0 = y * x;
+  return v0;
+}
+
+// y/x
+__device__ inline float Divide(float x, float y) {
+  const float v0 = y / x;
+  return v0;
+}
+
+// the greater of x and y, or a NaN if either is
+__device__ inline float Maximum(float x, float y) {
+  const float v0 = x < y ? y : x;
+  const float v1 = y == y ? v0 : y;
+  return v1;
+}
+
+// the lesser of x and y, or a NaN if either is
+__device__ inline float Minimum(float x, float y) {
+  const float v0 = x > y ? y : x;
+  const float v1 = y == y ? v0 : y;
+  return v1;
+}
+
+// 1 if y < x, and otherwise 0
+__device__ inline float Less(float x, float y) {
+  const float v0 = y < x ? 1e+00f : 0e+00f;
+  return v0;
+}
+
+// 1 if y = x, and otherwise 0
+__device__ inline float Equal(float x, float y) {
+  const float v0 = y == x ? 1e+00f : 0e+00f;
+  return v0;
+}
+
+// 0 if x is 0, and otherwise y
+__device__ inline float Mask(float x, float y) {
+  const float v0 = x == 0e+00f ? 0e+00f : y;
+  return v0;
+}
+
+// y + x·p, rounded twice
+__device__ inline float AddScaled(float x, float y, float p) {
+  const float v0 = x * p;
+  const float v1 = y + v0;
+  return v1;
+}
+
+// |x|
+__device__ inline float Abs(float x) {
+  const float v0 = -fabs(x);
+  const float v1 = 0e+00f - v0;
+  return v1;
+}
+
+// √x
+__device__ inline float Sqrt(float x) {
+  const float v0 = sqrt(x);
+  return v0;
+}
+
+// the whole number nearest x, or the even one of two
+__device__ inline float Round(float x) {
+  const float v0 = -fabs(x);
+  const float v1 = v0 + -8.388608e+06f;
+  const float v2 = v1 - -8.388608e+06f;
+  const float v3 = v0 < -8.388608e+06f ? v0 : v2;
+  const float v4 = 0e+00f - v3;
+  const float v5 = x < 0e+00f ? v3 : v4;
+  return v5;
+}
+
+// the greatest whole number that is at most x
+__device__ inline float Floor(float x) {
+  const float v0 = -fabs(x);
+  const float v1 = v0 + -8.388608e+06f;
+  const float v2 = v1 - -8.388608e+06f;
+  const float v3 = v0 < -8.388608e+06f ? v0 : v2;
+  const float v4 = 0e+00f - v3;
+  const float v5 = x < 0e+00f ? v3 : v4;
+  const float v6 = v5 - 1e+00f;
+  const float v7 = x < v5 ? v6 : v5;
+  return v7;
+}
+
+// x, or p·(exp(x) - 1) if x is negative
+__device__ inline float ELU(float x, float p) {
+  const float v0 = -fabs(x);
+  const float v1 = v0 < -8.802969e+01f ? -8.802969e+01f : v0;
+  const float v2 = fma(v1, 1.442695e+00f, 1.2583039e+07f);
+  const float v3 = v2 - 1.2583039e+07f;
+  const float v4 = fma(v3, -6.9314575e-01f, v1);
+  const float v5 = fma(v3, -1.4286068e-06f, v4);
+  const float v6 = fma(1.984127e-04f, v5, 1.3888889e-03f);
+  const float v7 = fma(v6, v5, 8.333334e-03f);
+  const float v8 = fma(v7, v5, 4.1666668e-02f);
+  const float v9 = fma(v8, v5, 1.6666667e-01f);
+  const float v10 = fma(v9, v5, 5e-01f);
+  const float v11 = fma(v10, v5, 1e+00f);
+  const float v12 = v11 * v5;
+  const float v13 = pow2(v2);
+  const float v14 = v13 - 1e+00f;
+  const float v15 = fma(v12, v13, v14);
+  const float v16 = v15 * p;
+  const float v17 = x < 0e+00f ? v16 : x;
+  return v17;
+}
+
+// exp(x)
+__device__ inline float Exp(float x) {
+  const float v0 = x * 5e-01f;
+  const float v1 = v0 > 5.2817814e+01f ? 5.2817814e+01f : v0;
+  const float v2 = v1 < -8.802969e+01f ? -8.802969e+01f : v1;
+  const float v3 = fma(v2, 1.442695e+00f, 1.2583039e+07f);
+  const float v4 = v3 - 1.2583039e+07f;
+  const float v5 = fma(v4, -6.9314575e-01f, v2);
+  const float v6 = fma(v4, -1.4286068e-06f, v5);
+  const float v7 = fma(1.984127e-04f, v6, 1.3888889e-03f);
+  const float v8 = fma(v7, v6, 8.333334e-03f);
+  const float v9 = fma(v8, v6, 4.1666668e-02f);
+  const float v10 = fma(v9, v6, 1.6666667e-01f);
+  const float v11 = fma(v10, v6, 5e-01f);
+  const float v12 = fma(v11, v6, 1e+00f);
+  const float v13 = v12 * v6;
+  const float v14 = pow2(v3);
+  const float v15 = fma(v13, v14, v14);
+  const float v16 = v15 * v15;
+  return v16;
+}
+
+// log(x)
+__device__ inline float Ln(float x) {
+  const float v0 = x - x;
+  const float v1 = x < 1.0842022e-19f ? 9.6e+01f : 0e+00f;
+  const float v2 = 0e+00f - v1;
+  const float v3 = x * 7.9228163e+28f;
+  const float v4 = x < 1.0842022e-19f ? v3 : x;
+  const float v5 = v4 < 7.0710677e-01f ? 6.4e+01f : 0e+00f;
+  const float v6 = v2 - v5;
+  const float v7 = v4 * 1.8446744e+19f;
+  const float v8 = v4 < 7.0710677e-01f ? v7 : v4;
+  const float v9 = v8 < 1.3043818e+19f ? 0e+00f : 6.4e+01f;
+  const float v10 = v6 + v9;
+  const float v11 = v8 * 5.421011e-20f;
+  const float v12 = v8 < 1.3043818e+19f ? v8 : v11;
+  const float v13 = v12 < 3.0370004e+09f ? 0e+00f : 3.2e+01f;
+  const float v14 = v10 + v13;
+  const float v15 = v12 * 2.3283064e-10f;
+  const float v16 = v12 < 3.0370004e+09f ? v12 : v15;
+  const float v17 = v16 < 4.634095e+04f ? 0e+00f : 1.6e+01f;
+  const float v18 = v14 + v17;
+  const float v19 = v16 * 1.5258789e-05f;
+  const float v20 = v16 < 4.634095e+04f ? v16 : v19;
+  const float v21 = v20 < 1.8101933e+02f ? 0e+00f : 8e+00f;
+  const float v22 = v18 + v21;
+  const float v23 = v20 * 3.90625e-03f;
+  const float v24 = v20 < 1.8101933e+02f ? v20 : v23;
+  const float v25 = v24 < 1.1313708e+01f ? 0e+00f : 4e+00f;
+  const float v26 = v22 + v25;
+  const float v27 = v24 * 6.25e-02f;
+  const float v28 = v24 < 1.1313708e+01f ? v24 : v27;
+  const float v29 = v28 < 2.828427e+00f ? 0e+00f : 2e+00f;
+  const float v30 = v26 + v29;
+  const float v31 = v28 * 2.5e-01f;
+  const float v32 = v28 < 2.828427e+00f ? v28 : v31;
+  const float v33 = v32 < 1.4142135e+00f ? 0e+00f : 1e+00f;
+  const float v34 = v30 + v33;
+  const float v35 = v32 * 5e-01f;
+  const float v36 = v32 < 1.4142135e+00f ? v32 : v35;
+  const float v37 = v36 - 1e+00f;
+  const float v38 = v36 + 1e+00f;
+  const float v39 = v37 / v38;
+  const float v40 = v39 * v39;
+  const float v41 = fma(1.8181819e-01f, v40, 2.2222222e-01f);
+  const float v42 = fma(v41, v40, 2.857143e-01f);
+  const float v43 = fma(v42, v40, 4e-01f);
+  const float v44 = fma(v43, v40, 6.666667e-01f);
+  const float v45 = fma(v44, v40, 2e+00f);
+  const float v46 = v45 * v39;
+  const float v47 = fma(v34, 6.931472e-01f, v46);
+  const float v48 = v0 == 0e+00f ? v47 : x;
+  const float v49 = x + 0e+00f;
+  const float v50 = sqrt(v49);
+  const float v51 = -1e+00f / v50;
+  const float v52 = 0e+00f < x ? v48 : v51;
+  return v52;
+}
+
+// log(1 + exp(x))
+__device__ inline float Softplus(float x) {
+  const float v0 = -fabs(x);
+  const float v1 = v0 < -8.802969e+01f ? -8.802969e+01f : v0;
+  const float v2 = fma(v1, 1.442695e+00f, 1.2583039e+07f);
+  const float v3 = v2 - 1.2583039e+07f;
+  const float v4 = fma(v3, -6.9314575e-01f, v1);
+  const float v5 = fma(v3, -1.4286068e-06f, v4);
+  const float v6 = fma(1.984127e-04f, v5, 1.3888889e-03f);
+  const float v7 = fma(v6, v5, 8.333334e-03f);
+  const float v8 = fma(v7, v5, 4.1666668e-02f);
+  const float v9 = fma(v8, v5, 1.6666667e-01f);
+  const float v10 = fma(v9, v5, 5e-01f);
+  const float v11 = fma(v10, v5, 1e+00f);
+  const float v12 = v11 * v5;
+  const float v13 = pow2(v2);
+  const float v14 = fma(v12, v13, v13);
+  const float v15 = v14 + 2e+00f;
+  const float v16 = v14 / v15;
+  const float v17 = v16 * v16;
+  const float v18 = fma(1.1764706e-01f, v17, 1.3333334e-01f);
+  const float v19 = fma(v18, v17, 1.5384616e-01f);
+  const float v20 = fma(v19, v17, 1.8181819e-01f);
+  const float v21 = fma(v20, v17, 2.2222222e-01f);
+  const float v22 = fma(v21, v17, 2.857143e-01f);
+  const float v23 = fma(v22, v17, 4e-01f);
+  const float v24 = fma(v23, v17, 6.666667e-01f);
+  const float v25 = fma(v24, v17, 2e+00f);
+  const float v26 = v25 * v16;
+  const float v27 = x < 0e+00f ? 0e+00f : x;
+  const float v28 = v26 + v27;
+  return v28;
+}
+
+// erf(x)
+__device__ inline float Erf(float x) {
+  const float v0 = -fabs(x);
+  const float v1 = v0 < -7e+00f ? -7e+00f : v0;
+  const float v2 = x * x;
+  const float v3 = fma(1.20553326e-04f, v2, -8.548327e-04f);
+  const float v4 = fma(v3, v2, 5.223978e-03f);
+  const float v5 = fma(v4, v2, -2.6866172e-02f);
+  const float v6 = fma(v5, v2, 1.1283792e-01f);
+  const float v7 = fma(v6, v2, -3.7612638e-01f);
+  const float v8 = fma(v7, v2, 1.1283792e+00f);
+  const float v9 = v8 * x;
+  const float v10 = v1 * v1;
+  const float v11 = -fabs(v10);
+  const float v12 = v11 < -8.802969e+01f ? -8.802969e+01f : v11;
+  const float v13 = fma(v12, 1.442695e+00f, 1.2583039e+07f);
+  const float v14 = v13 - 1.2583039e+07f;
+  const float v15 = fma(v14, -6.9314575e-01f, v12);
+  const float v16 = fma(v14, -1.4286068e-06f, v15);
+  const float v17 = fma(1.984127e-04f, v16, 1.3888889e-03f);
+  const float v18 = fma(v17, v16, 8.333334e-03f);
+  const float v19 = fma(v18, v16, 4.1666668e-02f);
+  const float v20 = fma(v19, v16, 1.6666667e-01f);
+  const float v21 = fma(v20, v16, 5e-01f);
+  const float v22 = fma(v21, v16, 1e+00f);
+  const float v23 = v22 * v16;
+  const float v24 = pow2(v13);
+  const float v25 = fma(v23, v24, v24);
+  const float v26 = v1 * 1.4142135e+00f;
+  const float v27 = v26 - 4e+00f;
+  const float v28 = v26 / v27;
+  const float v29 = fma(5.376205e-03f, v28, -1.2311538e-02f);
+  const float v30 = fma(v29, v28, 2.6789487e-03f);
+  const float v31 = fma(v30, v28, 3.1387743e-03f);
+  const float v32 = fma(v31, v28, 1.8649647e-02f);
+  const float v33 = fma(v32, v28, -7.303043e-04f);
+  const float v34 = fma(v33, v28, -5.4426577e-02f);
+  const float v35 = fma(v34, v28, -3.0083671e-02f);
+  const float v36 = fma(v35, v28, 1.7900859e-01f);
+  const float v37 = fma(v36, v28, 7.38489e-02f);
+  const float v38 = fma(v37, v28, -7.9807603e-01f);
+  const float v39 = fma(v38, v28, 1.3084618e+00f);
+  const float v40 = fma(v39, v28, -1.0957692e+00f);
+  const float v41 = fma(v40, v28, 5e-01f);
+  const float v42 = 1e+00f - v28;
+  const float v43 = v41 * v42;
+  const float v44 = v25 * v43;
+  const float v45 = fma(v44, 2e+00f, -1e+00f);
+  const float v46 = 0e+00f - v45;
+  const float v47 = x < 0e+00f ? v45 : v46;
+  const float v48 = -5e-01f < v1 ? v9 : v47;
+  return v48;
+}
+
+// sin(x + p·π), for p of 0 or ½; a NaN if x is huge
+__device__ inline float Sin(float x, float p) {
+  const float v0 = fma(x, 3.1830987e-01f, p);
+  const float v1 = v0 + 1.2582912e+07f;
+  const float v2 = v1 - 1.2582912e+07f;
+  const float v3 = v2 * 5e-01f;
+  const float v4 = v3 + 1.2582912e+07f;
+  const float v5 = v4 - 1.2582912e+07f;
+  const float v6 = v2 - p;
+  const float v7 = fma(v6, -3.1415927e+00f, x);
+  const float v8 = fma(v6, 8.742278e-08f, v7);
+  const float v9 = fma(v6, 3.5527137e-15f, v8);
+  const float v10 = v9 * v9;
+  const float v11 = fma(1.6059044e-10f, v10, -2.5052108e-08f);
+  const float v12 = fma(v11, v10, 2.7557319e-06f);
+  const float v13 = fma(v12, v10, -1.984127e-04f);
+  const float v14 = fma(v13, v10, 8.333334e-03f);
+  const float v15 = fma(v14, v10, -1.6666667e-01f);
+  const float v16 = fma(v15, v10, 1e+00f);
+  const float v17 = v16 * v9;
+  const float v18 = 0e+00f - v17;
+  const float v19 = v5 == v3 ? v17 : v18;
+  const float v20 = -fabs(x);
+  const float v21 = v20 + 1.048576e+06f;
+  const float v22 = sqrt(v21);
+  const float v23 = v22 * 0e+00f;
+  const float v24 = v19 + v23;
+  return v24;
+}
+
+// the greater of x and y, or a NaN if either is
+__device__ inline float Largest(float x, float y) {
+  const float v0 = x < y ? y : x;
+  const float v1 = y == y ? v0 : y;
+  return v1;
+}
+
+// y·x
+__device__ inline float Product(float x, float y) {
+  const float v0 = y * x;
+  return v0;
+}
+
 // the activation with a number, or x if there is none
 __device__ inline float Activate(int number, float x, float p, float q) {
   switch (number) {
@@ -272,6 +606,43 @@ __device__ inline float Activate(int number, float x, float p, float q) {
     case 4: return SiLU(x, q);
     case 5: return Tanh(x, q);
     case 6: return Sigmoid(x, q);
+    default: return x;
+  }
+}
+
+// the formula with a number, of those that a map may have
+__device__ inline float Apply(int number, float x, float y, float p, float q) {
+  switch (number) {
+    case 0: return Add(x, y);
+    case 1: return LeakyReLU(x, p, q);
+    case 2: return GELU(x, q);
+    case 3: return GELUTanh(x, q);
+    case 4: return SiLU(x, q);
+    case 5: return Tanh(x, q);
+    case 6: return Sigmoid(x, q);
+    case 7: return Standardize(x, p, q);
+    case 8: return Softmax(x, p, q);
+    case 9: return LogSoftmax(x, p, q);
+    case 15: return Copy(x);
+    case 16: return Subtract(x, y);
+    case 17: return Multiply(x, y);
+    case 18: return Divide(x, y);
+    case 19: return Maximum(x, y);
+    case 20: return Minimum(x, y);
+    case 21: return Less(x, y);
+    case 22: return Equal(x, y);
+    case 23: return Mask(x, y);
+    case 24: return AddScaled(x, y, p);
+    case 25: return Abs(x);
+    case 26: return Sqrt(x);
+    case 27: return Round(x);
+    case 28: return Floor(x);
+    case 29: return ELU(x, p);
+    case 30: return Exp(x);
+    case 31: return Ln(x);
+    case 32: return Softplus(x);
+    case 33: return Erf(x);
+    case 34: return Sin(x, p);
     default: return x;
   }
 }
@@ -563,26 +934,26 @@ __device__ inline double Greatest(double x, double y) {
 
 // log(x), for 1 ≤ x < 2³¹
 __device__ inline double Log(double x) {
-  const double v0 = x * 1.52587890625e-05;
-  const double v1 = x < 4.634095001184158e+04 ? x : v0;
-  const double v2 = v1 * 3.90625e-03;
-  const double v3 = v1 < 1.8101933598375618e+02 ? v1 : v2;
-  const double v4 = v3 * 6.25e-02;
-  const double v5 = v3 < 1.1313708498984761e+01 ? v3 : v4;
-  const double v6 = v5 * 2.5e-01;
-  const double v7 = v5 < 2.8284271247461903e+00 ? v5 : v6;
-  const double v8 = 0e+00 + 1.6e+01;
-  const double v9 = x < 4.634095001184158e+04 ? 0e+00 : v8;
-  const double v10 = v9 + 8e+00;
-  const double v11 = v1 < 1.8101933598375618e+02 ? v9 : v10;
-  const double v12 = v11 + 4e+00;
-  const double v13 = v3 < 1.1313708498984761e+01 ? v11 : v12;
-  const double v14 = v13 + 2e+00;
-  const double v15 = v5 < 2.8284271247461903e+00 ? v13 : v14;
-  const double v16 = v15 + 1e+00;
-  const double v17 = v7 < 1.4142135623730951e+00 ? v15 : v16;
-  const double v18 = v7 * 5e-01;
-  const double v19 = v7 < 1.4142135623730951e+00 ? v7 : v18;
+  const double v0 = x < 4.634095001184158e+04 ? 0e+00 : 1.6e+01;
+  const double v1 = 0e+00 + v0;
+  const double v2 = x * 1.52587890625e-05;
+  const double v3 = x < 4.634095001184158e+04 ? x : v2;
+  const double v4 = v3 < 1.8101933598375618e+02 ? 0e+00 : 8e+00;
+  const double v5 = v1 + v4;
+  const double v6 = v3 * 3.90625e-03;
+  const double v7 = v3 < 1.8101933598375618e+02 ? v3 : v6;
+  const double v8 = v7 < 1.1313708498984761e+01 ? 0e+00 : 4e+00;
+  const double v9 = v5 + v8;
+  const double v10 = v7 * 6.25e-02;
+  const double v11 = v7 < 1.1313708498984761e+01 ? v7 : v10;
+  const double v12 = v11 < 2.8284271247461903e+00 ? 0e+00 : 2e+00;
+  const double v13 = v9 + v12;
+  const double v14 = v11 * 2.5e-01;
+  const double v15 = v11 < 2.8284271247461903e+00 ? v11 : v14;
+  const double v16 = v15 < 1.4142135623730951e+00 ? 0e+00 : 1e+00;
+  const double v17 = v13 + v16;
+  const double v18 = v15 * 5e-01;
+  const double v19 = v15 < 1.4142135623730951e+00 ? v15 : v18;
   const double v20 = v19 - 1e+00;
   const double v21 = v19 + 1e+00;
   const double v22 = v20 / v21;
@@ -602,6 +973,399 @@ __device__ inline double Log(double x) {
   return v35;
 }
 
+// x
+__device__ inline double Copy(double x) {
+  const double v0 = x + 0e+00;
+  return v0;
+}
+
+// y - x
+__device__ inline double Subtract(double x, double y) {
+  const double v0 = y - x;
+  return v0;
+}
+
+// y·x
+__device__ inline double Multiply(double x, double y) {
+  const double v0 = y * x;
+  return v0;
+}
+
+// y/x
+__device__ inline double Divide(double x, double y) {
+  const double v0 = y / x;
+  return v0;
+}
+
+// the greater of x and y, or a NaN if either is
+__device__ inline double Maximum(double x, double y) {
+  const double v0 = x < y ? y : x;
+  const double v1 = y == y ? v0 : y;
+  return v1;
+}
+
+// the lesser of x and y, or a NaN if either is
+__device__ inline double Minimum(double x, double y) {
+  const double v0 = x > y ? y : x;
+  const double v1 = y == y ? v0 : y;
+  return v1;
+}
+
+// 1 if y < x, and otherwise 0
+__device__ inline double Less(double x, double y) {
+  const double v0 = y < x ? 1e+00 : 0e+00;
+  return v0;
+}
+
+// 1 if y = x, and otherwise 0
+__device__ inline double Equal(double x, double y) {
+  const double v0 = y == x ? 1e+00 : 0e+00;
+  return v0;
+}
+
+// 0 if x is 0, and otherwise y
+__device__ inline double Mask(double x, double y) {
+  const double v0 = x == 0e+00 ? 0e+00 : y;
+  return v0;
+}
+
+// y + x·p, rounded twice
+__device__ inline double AddScaled(double x, double y, double p) {
+  const double v0 = x * p;
+  const double v1 = y + v0;
+  return v1;
+}
+
+// |x|
+__device__ inline double Abs(double x) {
+  const double v0 = -fabs(x);
+  const double v1 = 0e+00 - v0;
+  return v1;
+}
+
+// √x
+__device__ inline double Sqrt(double x) {
+  const double v0 = sqrt(x);
+  return v0;
+}
+
+// the whole number nearest x, or the even one of two
+__device__ inline double Round(double x) {
+  const double v0 = -fabs(x);
+  const double v1 = v0 + -4.503599627370496e+15;
+  const double v2 = v1 - -4.503599627370496e+15;
+  const double v3 = v0 < -4.503599627370496e+15 ? v0 : v2;
+  const double v4 = 0e+00 - v3;
+  const double v5 = x < 0e+00 ? v3 : v4;
+  return v5;
+}
+
+// the greatest whole number that is at most x
+__device__ inline double Floor(double x) {
+  const double v0 = -fabs(x);
+  const double v1 = v0 + -4.503599627370496e+15;
+  const double v2 = v1 - -4.503599627370496e+15;
+  const double v3 = v0 < -4.503599627370496e+15 ? v0 : v2;
+  const double v4 = 0e+00 - v3;
+  const double v5 = x < 0e+00 ? v3 : v4;
+  const double v6 = v5 - 1e+00;
+  const double v7 = x < v5 ? v6 : v5;
+  return v7;
+}
+
+// x, or p·(exp(x) - 1) if x is negative
+__device__ inline double ELU(double x, double p) {
+  const double v0 = -fabs(x);
+  const double v1 = v0 < -7.090895657128241e+02 ? -7.090895657128241e+02 : v0;
+  const double v2 = fma(v1, 1.4426950408889634e+00, 6.755399441056767e+15);
+  const double v3 = v2 - 6.755399441056767e+15;
+  const double v4 = fma(v3, -6.931471803691238e-01, v1);
+  const double v5 = fma(v3, -1.9082149292705877e-10, v4);
+  const double v6 = fma(1.6059043836821613e-10, v5, 2.08767569878681e-09);
+  const double v7 = fma(v6, v5, 2.505210838544172e-08);
+  const double v8 = fma(v7, v5, 2.755731922398589e-07);
+  const double v9 = fma(v8, v5, 2.7557319223985893e-06);
+  const double v10 = fma(v9, v5, 2.48015873015873e-05);
+  const double v11 = fma(v10, v5, 1.984126984126984e-04);
+  const double v12 = fma(v11, v5, 1.388888888888889e-03);
+  const double v13 = fma(v12, v5, 8.333333333333333e-03);
+  const double v14 = fma(v13, v5, 4.1666666666666664e-02);
+  const double v15 = fma(v14, v5, 1.6666666666666666e-01);
+  const double v16 = fma(v15, v5, 5e-01);
+  const double v17 = fma(v16, v5, 1e+00);
+  const double v18 = v17 * v5;
+  const double v19 = pow2(v2);
+  const double v20 = v19 - 1e+00;
+  const double v21 = fma(v18, v19, v20);
+  const double v22 = v21 * p;
+  const double v23 = x < 0e+00 ? v22 : x;
+  return v23;
+}
+
+// exp(x)
+__device__ inline double Exp(double x) {
+  const double v0 = x * 5e-01;
+  const double v1 = v0 > 4.2545373942769436e+02 ? 4.2545373942769436e+02 : v0;
+  const double v2 = v1 < -7.090895657128241e+02 ? -7.090895657128241e+02 : v1;
+  const double v3 = fma(v2, 1.4426950408889634e+00, 6.755399441056767e+15);
+  const double v4 = v3 - 6.755399441056767e+15;
+  const double v5 = fma(v4, -6.931471803691238e-01, v2);
+  const double v6 = fma(v4, -1.9082149292705877e-10, v5);
+  const double v7 = fma(1.6059043836821613e-10, v6, 2.08767569878681e-09);
+  const double v8 = fma(v7, v6, 2.505210838544172e-08);
+  const double v9 = fma(v8, v6, 2.755731922398589e-07);
+  const double v10 = fma(v9, v6, 2.7557319223985893e-06);
+  const double v11 = fma(v10, v6, 2.48015873015873e-05);
+  const double v12 = fma(v11, v6, 1.984126984126984e-04);
+  const double v13 = fma(v12, v6, 1.388888888888889e-03);
+  const double v14 = fma(v13, v6, 8.333333333333333e-03);
+  const double v15 = fma(v14, v6, 4.1666666666666664e-02);
+  const double v16 = fma(v15, v6, 1.6666666666666666e-01);
+  const double v17 = fma(v16, v6, 5e-01);
+  const double v18 = fma(v17, v6, 1e+00);
+  const double v19 = v18 * v6;
+  const double v20 = pow2(v3);
+  const double v21 = fma(v19, v20, v20);
+  const double v22 = v21 * v21;
+  return v22;
+}
+
+// log(x)
+__device__ inline double Ln(double x) {
+  const double v0 = x - x;
+  const double v1 = x < 1.4916681462400413e-154 ? 7.68e+02 : 0e+00;
+  const double v2 = 0e+00 - v1;
+  const double v3 = x * 1.552518092300709e+231;
+  const double v4 = x < 1.4916681462400413e-154 ? v3 : x;
+  const double v5 = v4 < 7.071067811865476e-01 ? 5.12e+02 : 0e+00;
+  const double v6 = v2 - v5;
+  const double v7 = v4 * 1.3407807929942597e+154;
+  const double v8 = v4 < 7.071067811865476e-01 ? v7 : v4;
+  const double v9 = v8 < 9.480751908109177e+153 ? 0e+00 : 5.12e+02;
+  const double v10 = v6 + v9;
+  const double v11 = v8 * 7.458340731200207e-155;
+  const double v12 = v8 < 9.480751908109177e+153 ? v8 : v11;
+  const double v13 = v12 < 8.187737150746413e+76 ? 0e+00 : 2.56e+02;
+  const double v14 = v10 + v13;
+  const double v15 = v12 * 8.636168555094445e-78;
+  const double v16 = v12 < 8.187737150746413e+76 ? v12 : v15;
+  const double v17 = v16 < 2.4061596916800453e+38 ? 0e+00 : 1.28e+02;
+  const double v18 = v14 + v17;
+  const double v19 = v16 * 2.938735877055719e-39;
+  const double v20 = v16 < 2.4061596916800453e+38 ? v16 : v19;
+  const double v21 = v20 < 1.3043817825332783e+19 ? 0e+00 : 6.4e+01;
+  const double v22 = v18 + v21;
+  const double v23 = v20 * 5.421010862427522e-20;
+  const double v24 = v20 < 1.3043817825332783e+19 ? v20 : v23;
+  const double v25 = v24 < 3.03700049997605e+09 ? 0e+00 : 3.2e+01;
+  const double v26 = v22 + v25;
+  const double v27 = v24 * 2.3283064365386963e-10;
+  const double v28 = v24 < 3.03700049997605e+09 ? v24 : v27;
+  const double v29 = v28 < 4.634095001184158e+04 ? 0e+00 : 1.6e+01;
+  const double v30 = v26 + v29;
+  const double v31 = v28 * 1.52587890625e-05;
+  const double v32 = v28 < 4.634095001184158e+04 ? v28 : v31;
+  const double v33 = v32 < 1.8101933598375618e+02 ? 0e+00 : 8e+00;
+  const double v34 = v30 + v33;
+  const double v35 = v32 * 3.90625e-03;
+  const double v36 = v32 < 1.8101933598375618e+02 ? v32 : v35;
+  const double v37 = v36 < 1.1313708498984761e+01 ? 0e+00 : 4e+00;
+  const double v38 = v34 + v37;
+  const double v39 = v36 * 6.25e-02;
+  const double v40 = v36 < 1.1313708498984761e+01 ? v36 : v39;
+  const double v41 = v40 < 2.8284271247461903e+00 ? 0e+00 : 2e+00;
+  const double v42 = v38 + v41;
+  const double v43 = v40 * 2.5e-01;
+  const double v44 = v40 < 2.8284271247461903e+00 ? v40 : v43;
+  const double v45 = v44 < 1.4142135623730951e+00 ? 0e+00 : 1e+00;
+  const double v46 = v42 + v45;
+  const double v47 = v44 * 5e-01;
+  const double v48 = v44 < 1.4142135623730951e+00 ? v44 : v47;
+  const double v49 = v48 - 1e+00;
+  const double v50 = v48 + 1e+00;
+  const double v51 = v49 / v50;
+  const double v52 = v51 * v51;
+  const double v53 = fma(9.523809523809523e-02, v52, 1.0526315789473684e-01);
+  const double v54 = fma(v53, v52, 1.1764705882352941e-01);
+  const double v55 = fma(v54, v52, 1.3333333333333333e-01);
+  const double v56 = fma(v55, v52, 1.5384615384615385e-01);
+  const double v57 = fma(v56, v52, 1.8181818181818182e-01);
+  const double v58 = fma(v57, v52, 2.222222222222222e-01);
+  const double v59 = fma(v58, v52, 2.857142857142857e-01);
+  const double v60 = fma(v59, v52, 4e-01);
+  const double v61 = fma(v60, v52, 6.666666666666666e-01);
+  const double v62 = fma(v61, v52, 2e+00);
+  const double v63 = v62 * v51;
+  const double v64 = fma(v46, 6.931471805599453e-01, v63);
+  const double v65 = v0 == 0e+00 ? v64 : x;
+  const double v66 = x + 0e+00;
+  const double v67 = sqrt(v66);
+  const double v68 = -1e+00 / v67;
+  const double v69 = 0e+00 < x ? v65 : v68;
+  return v69;
+}
+
+// log(1 + exp(x))
+__device__ inline double Softplus(double x) {
+  const double v0 = -fabs(x);
+  const double v1 = v0 < -7.090895657128241e+02 ? -7.090895657128241e+02 : v0;
+  const double v2 = fma(v1, 1.4426950408889634e+00, 6.755399441056767e+15);
+  const double v3 = v2 - 6.755399441056767e+15;
+  const double v4 = fma(v3, -6.931471803691238e-01, v1);
+  const double v5 = fma(v3, -1.9082149292705877e-10, v4);
+  const double v6 = fma(1.6059043836821613e-10, v5, 2.08767569878681e-09);
+  const double v7 = fma(v6, v5, 2.505210838544172e-08);
+  const double v8 = fma(v7, v5, 2.755731922398589e-07);
+  const double v9 = fma(v8, v5, 2.7557319223985893e-06);
+  const double v10 = fma(v9, v5, 2.48015873015873e-05);
+  const double v11 = fma(v10, v5, 1.984126984126984e-04);
+  const double v12 = fma(v11, v5, 1.388888888888889e-03);
+  const double v13 = fma(v12, v5, 8.333333333333333e-03);
+  const double v14 = fma(v13, v5, 4.1666666666666664e-02);
+  const double v15 = fma(v14, v5, 1.6666666666666666e-01);
+  const double v16 = fma(v15, v5, 5e-01);
+  const double v17 = fma(v16, v5, 1e+00);
+  const double v18 = v17 * v5;
+  const double v19 = pow2(v2);
+  const double v20 = fma(v18, v19, v19);
+  const double v21 = v20 + 2e+00;
+  const double v22 = v20 / v21;
+  const double v23 = v22 * v22;
+  const double v24 = fma(6.060606060606061e-02, v23, 6.451612903225806e-02);
+  const double v25 = fma(v24, v23, 6.896551724137931e-02);
+  const double v26 = fma(v25, v23, 7.407407407407407e-02);
+  const double v27 = fma(v26, v23, 8e-02);
+  const double v28 = fma(v27, v23, 8.695652173913043e-02);
+  const double v29 = fma(v28, v23, 9.523809523809523e-02);
+  const double v30 = fma(v29, v23, 1.0526315789473684e-01);
+  const double v31 = fma(v30, v23, 1.1764705882352941e-01);
+  const double v32 = fma(v31, v23, 1.3333333333333333e-01);
+  const double v33 = fma(v32, v23, 1.5384615384615385e-01);
+  const double v34 = fma(v33, v23, 1.8181818181818182e-01);
+  const double v35 = fma(v34, v23, 2.222222222222222e-01);
+  const double v36 = fma(v35, v23, 2.857142857142857e-01);
+  const double v37 = fma(v36, v23, 4e-01);
+  const double v38 = fma(v37, v23, 6.666666666666666e-01);
+  const double v39 = fma(v38, v23, 2e+00);
+  const double v40 = v39 * v22;
+  const double v41 = x < 0e+00 ? 0e+00 : x;
+  const double v42 = v40 + v41;
+  return v42;
+}
+
+// erf(x)
+__device__ inline double Erf(double x) {
+  const double v0 = -fabs(x);
+  const double v1 = v0 < -7e+00 ? -7e+00 : v0;
+  const double v2 = x * x;
+  const double v3 = fma(9.42275906465041e-11, v2, -1.2290555301717928e-09);
+  const double v4 = fma(v3, v2, 1.4807192815879216e-08);
+  const double v5 = fma(v4, v2, -1.6365844691234924e-07);
+  const double v6 = fma(v5, v2, 1.6462114365889248e-06);
+  const double v7 = fma(v6, v2, -1.4925650358406252e-05);
+  const double v8 = fma(v7, v2, 1.2055332981789664e-04);
+  const double v9 = fma(v8, v2, -8.548327023450853e-04);
+  const double v10 = fma(v9, v2, 5.223977625442188e-03);
+  const double v11 = fma(v10, v2, -2.6866170645131252e-02);
+  const double v12 = fma(v11, v2, 1.1283791670955126e-01);
+  const double v13 = fma(v12, v2, -3.7612638903183754e-01);
+  const double v14 = fma(v13, v2, 1.1283791670955126e+00);
+  const double v15 = v14 * x;
+  const double v16 = v1 * v1;
+  const double v17 = -fabs(v16);
+  const double v18 = v17 < -7.090895657128241e+02 ? -7.090895657128241e+02 : v17;
+  const double v19 = fma(v18, 1.4426950408889634e+00, 6.755399441056767e+15);
+  const double v20 = v19 - 6.755399441056767e+15;
+  const double v21 = fma(v20, -6.931471803691238e-01, v18);
+  const double v22 = fma(v20, -1.9082149292705877e-10, v21);
+  const double v23 = fma(1.6059043836821613e-10, v22, 2.08767569878681e-09);
+  const double v24 = fma(v23, v22, 2.505210838544172e-08);
+  const double v25 = fma(v24, v22, 2.755731922398589e-07);
+  const double v26 = fma(v25, v22, 2.7557319223985893e-06);
+  const double v27 = fma(v26, v22, 2.48015873015873e-05);
+  const double v28 = fma(v27, v22, 1.984126984126984e-04);
+  const double v29 = fma(v28, v22, 1.388888888888889e-03);
+  const double v30 = fma(v29, v22, 8.333333333333333e-03);
+  const double v31 = fma(v30, v22, 4.1666666666666664e-02);
+  const double v32 = fma(v31, v22, 1.6666666666666666e-01);
+  const double v33 = fma(v32, v22, 5e-01);
+  const double v34 = fma(v33, v22, 1e+00);
+  const double v35 = v34 * v22;
+  const double v36 = pow2(v19);
+  const double v37 = fma(v35, v36, v36);
+  const double v38 = v1 * 1.4142135623730951e+00;
+  const double v39 = v38 - 4e+00;
+  const double v40 = v38 / v39;
+  const double v41 = fma(5.376204617308291e-03, v40, -1.2311537337811191e-02);
+  const double v42 = fma(v41, v40, 2.6789487564272247e-03);
+  const double v43 = fma(v42, v40, 3.138774369096698e-03);
+  const double v44 = fma(v43, v40, 1.8649647555791585e-02);
+  const double v45 = fma(v44, v40, -7.303042853462319e-04);
+  const double v46 = fma(v45, v40, -5.442657718831086e-02);
+  const double v47 = fma(v46, v40, -3.008367046179153e-02);
+  const double v48 = fma(v47, v40, 1.7900858513411155e-01);
+  const double v49 = fma(v48, v40, 7.384890175544631e-02);
+  const double v50 = fma(v49, v40, -7.980760128678784e-01);
+  const double v51 = fma(v50, v40, 1.308461756780989e+00);
+  const double v52 = fma(v51, v40, -1.0957691216056917e+00);
+  const double v53 = fma(v52, v40, 5e-01);
+  const double v54 = 1e+00 - v40;
+  const double v55 = v53 * v54;
+  const double v56 = v37 * v55;
+  const double v57 = fma(v56, 2e+00, -1e+00);
+  const double v58 = 0e+00 - v57;
+  const double v59 = x < 0e+00 ? v57 : v58;
+  const double v60 = -5e-01 < v1 ? v15 : v59;
+  return v60;
+}
+
+// sin(x + p·π), for p of 0 or ½; a NaN if x is huge
+__device__ inline double Sin(double x, double p) {
+  const double v0 = fma(x, 3.183098861837907e-01, p);
+  const double v1 = v0 + 6.755399441055744e+15;
+  const double v2 = v1 - 6.755399441055744e+15;
+  const double v3 = v2 * 5e-01;
+  const double v4 = v3 + 6.755399441055744e+15;
+  const double v5 = v4 - 6.755399441055744e+15;
+  const double v6 = v2 - p;
+  const double v7 = fma(v6, -3.141592653589793e+00, x);
+  const double v8 = fma(v6, -1.2246467991473532e-16, v7);
+  const double v9 = fma(v6, 2.9947698097183397e-33, v8);
+  const double v10 = v9 * v9;
+  const double v11 = fma(1.9572941063391266e-20, v10, -8.220635246624331e-18);
+  const double v12 = fma(v11, v10, 2.811457254345521e-15);
+  const double v13 = fma(v12, v10, -7.647163731819817e-13);
+  const double v14 = fma(v13, v10, 1.6059043836821616e-10);
+  const double v15 = fma(v14, v10, -2.505210838544172e-08);
+  const double v16 = fma(v15, v10, 2.7557319223985893e-06);
+  const double v17 = fma(v16, v10, -1.984126984126984e-04);
+  const double v18 = fma(v17, v10, 8.333333333333333e-03);
+  const double v19 = fma(v18, v10, -1.6666666666666666e-01);
+  const double v20 = fma(v19, v10, 1e+00);
+  const double v21 = v20 * v9;
+  const double v22 = 0e+00 - v21;
+  const double v23 = v5 == v3 ? v21 : v22;
+  const double v24 = -fabs(x);
+  const double v25 = v24 + 5.62949953421312e+14;
+  const double v26 = sqrt(v25);
+  const double v27 = v26 * 0e+00;
+  const double v28 = v23 + v27;
+  return v28;
+}
+
+// the greater of x and y, or a NaN if either is
+__device__ inline double Largest(double x, double y) {
+  const double v0 = x < y ? y : x;
+  const double v1 = y == y ? v0 : y;
+  return v1;
+}
+
+// y·x
+__device__ inline double Product(double x, double y) {
+  const double v0 = y * x;
+  return v0;
+}
+
 // the activation with a number, or x if there is none
 __device__ inline double Activate(int number, double x, double p, double q) {
   switch (number) {
@@ -611,6 +1375,43 @@ __device__ inline double Activate(int number, double x, double p, double q) {
     case 4: return SiLU(x, q);
     case 5: return Tanh(x, q);
     case 6: return Sigmoid(x, q);
+    default: return x;
+  }
+}
+
+// the formula with a number, of those that a map may have
+__device__ inline double Apply(int number, double x, double y, double p, double q) {
+  switch (number) {
+    case 0: return Add(x, y);
+    case 1: return LeakyReLU(x, p, q);
+    case 2: return GELU(x, q);
+    case 3: return GELUTanh(x, q);
+    case 4: return SiLU(x, q);
+    case 5: return Tanh(x, q);
+    case 6: return Sigmoid(x, q);
+    case 7: return Standardize(x, p, q);
+    case 8: return Softmax(x, p, q);
+    case 9: return LogSoftmax(x, p, q);
+    case 15: return Copy(x);
+    case 16: return Subtract(x, y);
+    case 17: return Multiply(x, y);
+    case 18: return Divide(x, y);
+    case 19: return Maximum(x, y);
+    case 20: return Minimum(x, y);
+    case 21: return Less(x, y);
+    case 22: return Equal(x, y);
+    case 23: return Mask(x, y);
+    case 24: return AddScaled(x, y, p);
+    case 25: return Abs(x);
+    case 26: return Sqrt(x);
+    case 27: return Round(x);
+    case 28: return Floor(x);
+    case 29: return ELU(x, p);
+    case 30: return Exp(x);
+    case 31: return Ln(x);
+    case 32: return Softplus(x);
+    case 33: return Erf(x);
+    case 34: return Sin(x, p);
     default: return x;
   }
 }

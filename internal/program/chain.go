@@ -20,6 +20,9 @@ func (c *Chain) Add(s Shape) (ends bool, err error) {
 		return false, fmt.Errorf("layer %d: %w", c.Next, WidthError(s.In, c.given))
 	}
 	c.given = s.Out
+	if s.Graph && c.Inside() {
+		return false, fmt.Errorf("layer %d is a graph, and can't be inside the residual block that layer %d begins", c.Next, c.opened+1)
+	}
 	if s.Residual > 0 {
 		if c.Inside() {
 			return false, fmt.Errorf("layer %d begins a residual block inside the one that layer %d begins", c.Next, c.opened+1)

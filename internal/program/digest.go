@@ -11,6 +11,9 @@ import (
 // Digest returns two CRCs of all that decides a layer's results. Checkpoints
 // store what comes of it, so a layer's digest must never change.
 func Digest(l *Layer[*Matrix]) uint64 {
+	if l.Graph {
+		return graphDigest(l)
+	}
 	before, product, after := l.Split()
 	m := product.Weights
 	numbers := append(make([]float64, 0, m.Out+16), float64(m.In), float64(m.Out), product.Lo, l.limit())
@@ -39,8 +42,30 @@ func Digest(l *Layer[*Matrix]) uint64 {
 	}
 	numbers = append(numbers, scaling...)
 
+	return checksums(raw.Bytes(numbers), raw.Bytes(m.Start), raw.Bytes(m.Source), raw.Bytes(m.Weight))
+}
+
+func graphDigest(l *Layer[*Matrix]) uint64 {
+	var parts [][]byte
+	for _, op := range l.Ops {
+		numbers := []float64{
+			float64(op.Kind), float64(op.Src), float64(op.Dst), float64(op.Index), float64(op.In), float64(op.Out),
+			float64(op.Groups), op.Lo, op.Hi, float64(op.Formula), op.P, op.Q,
+		}
+		if m := op.Weights; m != nil {
+			for j := range m.Out {
+				numbers = append(numbers, m.BiasAt(j))
+			}
+			parts = append(parts, raw.Bytes(m.Start), raw.Bytes(m.Source), raw.Bytes(m.Weight))
+		}
+		parts = append(parts, raw.Bytes(numbers))
+	}
+	return checksums(parts...)
+}
+
+func checksums(parts ...[]byte) uint64 {
 	var a, b uint32
-	for _, part := range [][]byte{raw.Bytes(numbers), raw.Bytes(m.Start), raw.Bytes(m.Source), raw.Bytes(m.Weight)} {
+	for _, part := range parts {
 		a = crc32.Update(a, crc32.IEEETable, part)
 		b = crc32.Update(b, crc32.MakeTable(crc32.Castagnoli), part)
 	}

@@ -15,6 +15,9 @@
 //	product     buffer 2 → 1
 //	map Add     buffer 0 → 1    which adds what entered the block
 //
+// A model that branches in any other way has layers that are graphs. Such a layer lists
+// its operations with their buffers, and is a block by itself.
+//
 // A rank reads one layer at a time, and its first may lie inside a block. So each [Layer]
 // is lowered and loaded alone, and [Blocks] joins the layers when they are run.
 //

@@ -13,6 +13,8 @@ type Matrix struct {
 	Source  []int32
 	Weight  []float64
 	Bias    []float64
+	// Table says that it belongs to a [Lookup]. It then has Out rows of In numbers, which Column returns, and no bias.
+	Table bool
 }
 
 // Edges returns the number of stored weights.

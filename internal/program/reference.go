@@ -19,10 +19,13 @@ func Reference(b Block[*Matrix], rows *mat.Dense) *mat.Dense {
 		case Product:
 			buffers[op.Dst] = multiply(x, op.Weights, op.Lo, op.Hi)
 		case Map:
-			f, y := definitionOf(op.Formula), buffers[op.Dst].RawMatrix().Data
-			for i, value := range x.RawMatrix().Data {
-				y[i] = f(value, y[i], op.P, op.Q)
+			f, y := definitionOf(op.Formula), x
+			if op.ReadsDst() {
+				y = buffers[op.Dst]
 			}
+			result := new(mat.Dense)
+			result.Apply(func(j, row int, value float64) float64 { return f(value, y.At(j, row), op.P, op.Q) }, x)
+			buffers[op.Dst] = result
 		case Normalize:
 			buffers[op.Dst] = mapRows(x, func(row []float64) {
 				n := float64(len(row))
@@ -31,6 +34,13 @@ func Reference(b Block[*Matrix], rows *mat.Dense) *mat.Dense {
 			})
 		case Softmax:
 			buffers[op.Dst] = mapRows(x, func(row []float64) { softmax(row, op.Formula) })
+		default:
+			_, count := x.Dims()
+			result := mat.NewDense(op.Out, count, nil)
+			for i := range count {
+				result.SetCol(i, ByGroups(&op, func(b Buffer) []float64 { return mat.Col(nil, i, buffers[b]) }))
+			}
+			buffers[op.Dst] = result
 		}
 	}
 	return buffers[b.Last().Dst]
@@ -48,10 +58,23 @@ var definitions = map[arith.Formula]func(x, p float64) float64{
 	arith.Sigmoid:  func(x, _ float64) float64 { return 1 / (1 + math.Exp(-x)) },
 }
 
+// functions are the same for the formulas that have no cap.
+var functions = map[arith.Formula]func(x, p float64) float64{
+	arith.ELU:      func(x, scale float64) float64 { return max(x, 0) + scale*math.Expm1(min(x, 0)) },
+	arith.Softplus: func(x, _ float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) },
+	arith.Exp:      func(x, _ float64) float64 { return math.Exp(x) },
+	arith.Ln:       func(x, _ float64) float64 { return math.Log(x) },
+	arith.Erf:      func(x, _ float64) float64 { return math.Erf(x) },
+	arith.Sin:      func(x, phase float64) float64 { return math.Sin(x + phase*math.Pi) },
+}
+
 // definitionOf returns the formula itself, unless it approximates one of the definitions.
 func definitionOf(f arith.Formula) func(x, y, p, q float64) float64 {
 	if exact, ok := definitions[f]; ok {
 		return func(x, _, p, limit float64) float64 { return min(exact(x, p), limit) }
+	}
+	if exact, ok := functions[f]; ok {
+		return func(x, _, p, _ float64) float64 { return exact(x, p) }
 	}
 	return arith.Func[float64](f)
 }

@@ -3,7 +3,10 @@
 // All three are generated from cpu/asm/formula.go.
 package arith
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // Float is a precision in which a formula is computed.
 type Float interface{ float32 | float64 }
@@ -17,8 +20,58 @@ type Formula int
 // number j mod Partials, and they are joined as (0 with 2) with (1 with 3).
 const Partials = 4
 
+type trait struct {
+	name                  string
+	readsY, maps, reduces bool
+}
+
+func (f Formula) trait() trait {
+	if f < 0 || int(f) >= len(traits) {
+		return trait{}
+	}
+	return traits[f]
+}
+
+// Named returns the formula for which [Formula.String] gives a name.
+func Named(name string) (_ Formula, found bool) {
+	at := slices.IndexFunc(traits[:], func(t trait) bool { return t.name == name })
+	return Formula(at), at >= 0
+}
+
+// String returns the formula's name, which files store.
+func (f Formula) String() string { return f.trait().name }
+
+// ReadsY reports whether the result depends on y.
+func (f Formula) ReadsY() bool { return f.trait().readsY }
+
+// Maps reports whether the formula can be applied to each neuron by itself.
+func (f Formula) Maps() bool { return f.trait().maps }
+
 // Reduces reports whether y is a partial result, and not a neuron.
-func (f Formula) Reduces() bool { return Sum <= f && f <= Greatest }
+func (f Formula) Reduces() bool { return f.trait().reduces }
+
+// Reduction returns what a reduction's partial results start from, and the formula that joins them.
+func (f Formula) Reduction() (start float64, join Formula) {
+	switch f {
+	case Greatest, Largest:
+		return math.Inf(-1), f
+	case Product:
+		return 1, f
+	default:
+		return 0, Sum
+	}
+}
+
+// Reduce applies a reduction to some neurons.
+func Reduce[T Float](f Formula, neurons []T, p T) T {
+	start, join := f.Reduction()
+	step, both := Func[T](f), Func[T](join)
+	partial := [Partials]T{T(start), T(start), T(start), T(start)}
+	for j, x := range neurons {
+		partial[j%Partials] = step(x, partial[j%Partials], p, 0)
+	}
+	return both(both(partial[3], partial[1], 0, 0), both(partial[2], partial[0], 0, 0), 0, 0)
+}
 
 // Func returns a formula in precision T.
 func Func[T Float](f Formula) func(x, y, p, q T) T {
@@ -30,9 +83,8 @@ func Func[T Float](f Formula) func(x, y, p, q T) T {
 
 // InverseDeviation returns what a LayerNorm multiplies by, from the [SumSquares] of n neurons.
 func InverseDeviation[T Float](squares T, n int, epsilon T) T {
-	// A square root in float64 rounds to the right one in float32.
 	// The last term makes a NaN of squares that overflowed, which would otherwise give a row of zeros.
-	return 1/T(math.Sqrt(float64(squares/T(n)+epsilon))) + squares*0
+	return 1/sqrt(squares/T(n)+epsilon) + squares*0
 }
 
 // FMA returns a×b + c, rounded once.
@@ -66,6 +118,16 @@ func ifLess[T Float](a, b, yes, no T) T {
 	}
 	return no
 }
+
+func ifEqual[T Float](a, b, yes, no T) T {
+	if a == b {
+		return yes
+	}
+	return no
+}
+
+// A square root in float64 rounds to the right one in float32.
+func sqrt[T Float](a T) T { return T(math.Sqrt(float64(a))) }
 
 func negAbs32(a float32) float32 { return math.Float32frombits(math.Float32bits(a) | 1<<31) }
 func negAbs64(a float64) float64 { return -math.Abs(a) }

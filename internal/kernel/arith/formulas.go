@@ -18,7 +18,69 @@ const (
 	SumExp      Formula = 12 // y + exp(x - p), for x ≤ p
 	Greatest    Formula = 13 // the greater of x and y
 	Log         Formula = 14 // log(x), for 1 ≤ x < 2³¹
+	Copy        Formula = 15 // x
+	Subtract    Formula = 16 // y - x
+	Multiply    Formula = 17 // y·x
+	Divide      Formula = 18 // y/x
+	Maximum     Formula = 19 // the greater of x and y, or a NaN if either is
+	Minimum     Formula = 20 // the lesser of x and y, or a NaN if either is
+	Less        Formula = 21 // 1 if y < x, and otherwise 0
+	Equal       Formula = 22 // 1 if y = x, and otherwise 0
+	Mask        Formula = 23 // 0 if x is 0, and otherwise y
+	AddScaled   Formula = 24 // y + x·p, rounded twice
+	Abs         Formula = 25 // |x|
+	Sqrt        Formula = 26 // √x
+	Round       Formula = 27 // the whole number nearest x, or the even one of two
+	Floor       Formula = 28 // the greatest whole number that is at most x
+	ELU         Formula = 29 // x, or p·(exp(x) - 1) if x is negative
+	Exp         Formula = 30 // exp(x)
+	Ln          Formula = 31 // log(x)
+	Softplus    Formula = 32 // log(1 + exp(x))
+	Erf         Formula = 33 // erf(x)
+	Sin         Formula = 34 // sin(x + p·π), for p of 0 or ½; a NaN if x is huge
+	Largest     Formula = 35 // the greater of x and y, or a NaN if either is
+	Product     Formula = 36 // y·x
 )
+
+var traits = [...]trait{
+	Add:         {name: "add", readsY: true, maps: true, reduces: false},
+	LeakyReLU:   {name: "leakyrelu", readsY: false, maps: true, reduces: false},
+	GELU:        {name: "gelu", readsY: false, maps: true, reduces: false},
+	GELUTanh:    {name: "gelutanh", readsY: false, maps: true, reduces: false},
+	SiLU:        {name: "silu", readsY: false, maps: true, reduces: false},
+	Tanh:        {name: "tanh", readsY: false, maps: true, reduces: false},
+	Sigmoid:     {name: "sigmoid", readsY: false, maps: true, reduces: false},
+	Standardize: {name: "standardize", readsY: false, maps: true, reduces: false},
+	Softmax:     {name: "softmax", readsY: false, maps: true, reduces: false},
+	LogSoftmax:  {name: "logsoftmax", readsY: false, maps: true, reduces: false},
+	Sum:         {name: "sum", readsY: true, maps: false, reduces: true},
+	SumSquares:  {name: "sumsquares", readsY: true, maps: false, reduces: true},
+	SumExp:      {name: "sumexp", readsY: true, maps: false, reduces: true},
+	Greatest:    {name: "greatest", readsY: true, maps: false, reduces: true},
+	Log:         {name: "log", readsY: false, maps: false, reduces: false},
+	Copy:        {name: "copy", readsY: false, maps: true, reduces: false},
+	Subtract:    {name: "subtract", readsY: true, maps: true, reduces: false},
+	Multiply:    {name: "multiply", readsY: true, maps: true, reduces: false},
+	Divide:      {name: "divide", readsY: true, maps: true, reduces: false},
+	Maximum:     {name: "maximum", readsY: true, maps: true, reduces: false},
+	Minimum:     {name: "minimum", readsY: true, maps: true, reduces: false},
+	Less:        {name: "less", readsY: true, maps: true, reduces: false},
+	Equal:       {name: "equal", readsY: true, maps: true, reduces: false},
+	Mask:        {name: "mask", readsY: true, maps: true, reduces: false},
+	AddScaled:   {name: "addscaled", readsY: true, maps: true, reduces: false},
+	Abs:         {name: "abs", readsY: false, maps: true, reduces: false},
+	Sqrt:        {name: "sqrt", readsY: false, maps: true, reduces: false},
+	Round:       {name: "round", readsY: false, maps: true, reduces: false},
+	Floor:       {name: "floor", readsY: false, maps: true, reduces: false},
+	ELU:         {name: "elu", readsY: false, maps: true, reduces: false},
+	Exp:         {name: "exp", readsY: false, maps: true, reduces: false},
+	Ln:          {name: "ln", readsY: false, maps: true, reduces: false},
+	Softplus:    {name: "softplus", readsY: false, maps: true, reduces: false},
+	Erf:         {name: "erf", readsY: false, maps: true, reduces: false},
+	Sin:         {name: "sin", readsY: false, maps: true, reduces: false},
+	Largest:     {name: "largest", readsY: true, maps: false, reduces: true},
+	Product:     {name: "product", readsY: true, maps: false, reduces: true},
+}
 
 var formulas32 = [...]func(x, y, p, q float32) float32{
 	Add: func(x, y, p, q float32) float32 {
@@ -219,26 +281,26 @@ var formulas32 = [...]func(x, y, p, q float32) float32{
 		return v0
 	},
 	Log: func(x, y, p, q float32) float32 {
-		var v0 float32 = float32(x * 1.5258789e-05)
-		var v1 float32 = ifLess(x, 4.634095e+04, x, v0)
-		var v2 float32 = float32(v1 * 3.90625e-03)
-		var v3 float32 = ifLess(v1, 1.8101933e+02, v1, v2)
-		var v4 float32 = float32(v3 * 6.25e-02)
-		var v5 float32 = ifLess(v3, 1.1313708e+01, v3, v4)
-		var v6 float32 = float32(v5 * 2.5e-01)
-		var v7 float32 = ifLess(v5, 2.828427e+00, v5, v6)
-		var v8 float32 = 0e+00 + 1.6e+01
-		var v9 float32 = ifLess(x, 4.634095e+04, 0e+00, v8)
-		var v10 float32 = v9 + 8e+00
-		var v11 float32 = ifLess(v1, 1.8101933e+02, v9, v10)
-		var v12 float32 = v11 + 4e+00
-		var v13 float32 = ifLess(v3, 1.1313708e+01, v11, v12)
-		var v14 float32 = v13 + 2e+00
-		var v15 float32 = ifLess(v5, 2.828427e+00, v13, v14)
-		var v16 float32 = v15 + 1e+00
-		var v17 float32 = ifLess(v7, 1.4142135e+00, v15, v16)
-		var v18 float32 = float32(v7 * 5e-01)
-		var v19 float32 = ifLess(v7, 1.4142135e+00, v7, v18)
+		var v0 float32 = ifLess(x, 4.634095e+04, 0e+00, 1.6e+01)
+		var v1 float32 = 0e+00 + v0
+		var v2 float32 = float32(x * 1.5258789e-05)
+		var v3 float32 = ifLess(x, 4.634095e+04, x, v2)
+		var v4 float32 = ifLess(v3, 1.8101933e+02, 0e+00, 8e+00)
+		var v5 float32 = v1 + v4
+		var v6 float32 = float32(v3 * 3.90625e-03)
+		var v7 float32 = ifLess(v3, 1.8101933e+02, v3, v6)
+		var v8 float32 = ifLess(v7, 1.1313708e+01, 0e+00, 4e+00)
+		var v9 float32 = v5 + v8
+		var v10 float32 = float32(v7 * 6.25e-02)
+		var v11 float32 = ifLess(v7, 1.1313708e+01, v7, v10)
+		var v12 float32 = ifLess(v11, 2.828427e+00, 0e+00, 2e+00)
+		var v13 float32 = v9 + v12
+		var v14 float32 = float32(v11 * 2.5e-01)
+		var v15 float32 = ifLess(v11, 2.828427e+00, v11, v14)
+		var v16 float32 = ifLess(v15, 1.4142135e+00, 0e+00, 1e+00)
+		var v17 float32 = v13 + v16
+		var v18 float32 = float32(v15 * 5e-01)
+		var v19 float32 = ifLess(v15, 1.4142135e+00, v15, v18)
 		var v20 float32 = v19 - 1e+00
 		var v21 float32 = v19 + 1e+00
 		var v22 float32 = v20 / v21
@@ -251,6 +313,296 @@ var formulas32 = [...]func(x, y, p, q float32) float32{
 		var v29 float32 = float32(v28 * v22)
 		var v30 float32 = fma32(v17, 6.931472e-01, v29)
 		return v30
+	},
+	Copy: func(x, y, p, q float32) float32 {
+		var v0 float32 = x + 0e+00
+		return v0
+	},
+	Subtract: func(x, y, p, q float32) float32 {
+		var v0 float32 = y - x
+		return v0
+	},
+	Multiply: func(x, y, p, q float32) float32 {
+		var v0 float32 = float32(y * x)
+		return v0
+	},
+	Divide: func(x, y, p, q float32) float32 {
+		var v0 float32 = y / x
+		return v0
+	},
+	Maximum: func(x, y, p, q float32) float32 {
+		var v0 float32 = ifLess(x, y, y, x)
+		var v1 float32 = ifEqual(y, y, v0, y)
+		return v1
+	},
+	Minimum: func(x, y, p, q float32) float32 {
+		var v0 float32 = ifLess(y, x, y, x)
+		var v1 float32 = ifEqual(y, y, v0, y)
+		return v1
+	},
+	Less: func(x, y, p, q float32) float32 {
+		var v0 float32 = ifLess(y, x, 1e+00, 0e+00)
+		return v0
+	},
+	Equal: func(x, y, p, q float32) float32 {
+		var v0 float32 = ifEqual(y, x, 1e+00, 0e+00)
+		return v0
+	},
+	Mask: func(x, y, p, q float32) float32 {
+		var v0 float32 = ifEqual(x, 0e+00, 0e+00, y)
+		return v0
+	},
+	AddScaled: func(x, y, p, q float32) float32 {
+		var v0 float32 = float32(x * p)
+		var v1 float32 = y + v0
+		return v1
+	},
+	Abs: func(x, y, p, q float32) float32 {
+		var v0 float32 = negAbs32(x)
+		var v1 float32 = 0e+00 - v0
+		return v1
+	},
+	Sqrt: func(x, y, p, q float32) float32 {
+		var v0 float32 = sqrt(x)
+		return v0
+	},
+	Round: func(x, y, p, q float32) float32 {
+		var v0 float32 = negAbs32(x)
+		var v1 float32 = v0 + -8.388608e+06
+		var v2 float32 = v1 - -8.388608e+06
+		var v3 float32 = ifLess(v0, -8.388608e+06, v0, v2)
+		var v4 float32 = 0e+00 - v3
+		var v5 float32 = ifLess(x, 0e+00, v3, v4)
+		return v5
+	},
+	Floor: func(x, y, p, q float32) float32 {
+		var v0 float32 = negAbs32(x)
+		var v1 float32 = v0 + -8.388608e+06
+		var v2 float32 = v1 - -8.388608e+06
+		var v3 float32 = ifLess(v0, -8.388608e+06, v0, v2)
+		var v4 float32 = 0e+00 - v3
+		var v5 float32 = ifLess(x, 0e+00, v3, v4)
+		var v6 float32 = v5 - 1e+00
+		var v7 float32 = ifLess(x, v5, v6, v5)
+		return v7
+	},
+	ELU: func(x, y, p, q float32) float32 {
+		var v0 float32 = negAbs32(x)
+		var v1 float32 = ifLess(v0, -8.802969e+01, -8.802969e+01, v0)
+		var v2 float32 = fma32(v1, 1.442695e+00, 1.2583039e+07)
+		var v3 float32 = v2 - 1.2583039e+07
+		var v4 float32 = fma32(v3, -6.9314575e-01, v1)
+		var v5 float32 = fma32(v3, -1.4286068e-06, v4)
+		var v6 float32 = fma32(1.984127e-04, v5, 1.3888889e-03)
+		var v7 float32 = fma32(v6, v5, 8.333334e-03)
+		var v8 float32 = fma32(v7, v5, 4.1666668e-02)
+		var v9 float32 = fma32(v8, v5, 1.6666667e-01)
+		var v10 float32 = fma32(v9, v5, 5e-01)
+		var v11 float32 = fma32(v10, v5, 1e+00)
+		var v12 float32 = float32(v11 * v5)
+		var v13 float32 = pow2Of32(v2)
+		var v14 float32 = v13 - 1e+00
+		var v15 float32 = fma32(v12, v13, v14)
+		var v16 float32 = float32(v15 * p)
+		var v17 float32 = ifLess(x, 0e+00, v16, x)
+		return v17
+	},
+	Exp: func(x, y, p, q float32) float32 {
+		var v0 float32 = float32(x * 5e-01)
+		var v1 float32 = ifLess(5.2817814e+01, v0, 5.2817814e+01, v0)
+		var v2 float32 = ifLess(v1, -8.802969e+01, -8.802969e+01, v1)
+		var v3 float32 = fma32(v2, 1.442695e+00, 1.2583039e+07)
+		var v4 float32 = v3 - 1.2583039e+07
+		var v5 float32 = fma32(v4, -6.9314575e-01, v2)
+		var v6 float32 = fma32(v4, -1.4286068e-06, v5)
+		var v7 float32 = fma32(1.984127e-04, v6, 1.3888889e-03)
+		var v8 float32 = fma32(v7, v6, 8.333334e-03)
+		var v9 float32 = fma32(v8, v6, 4.1666668e-02)
+		var v10 float32 = fma32(v9, v6, 1.6666667e-01)
+		var v11 float32 = fma32(v10, v6, 5e-01)
+		var v12 float32 = fma32(v11, v6, 1e+00)
+		var v13 float32 = float32(v12 * v6)
+		var v14 float32 = pow2Of32(v3)
+		var v15 float32 = fma32(v13, v14, v14)
+		var v16 float32 = float32(v15 * v15)
+		return v16
+	},
+	Ln: func(x, y, p, q float32) float32 {
+		var v0 float32 = x - x
+		var v1 float32 = ifLess(x, 1.0842022e-19, 9.6e+01, 0e+00)
+		var v2 float32 = 0e+00 - v1
+		var v3 float32 = float32(x * 7.9228163e+28)
+		var v4 float32 = ifLess(x, 1.0842022e-19, v3, x)
+		var v5 float32 = ifLess(v4, 7.0710677e-01, 6.4e+01, 0e+00)
+		var v6 float32 = v2 - v5
+		var v7 float32 = float32(v4 * 1.8446744e+19)
+		var v8 float32 = ifLess(v4, 7.0710677e-01, v7, v4)
+		var v9 float32 = ifLess(v8, 1.3043818e+19, 0e+00, 6.4e+01)
+		var v10 float32 = v6 + v9
+		var v11 float32 = float32(v8 * 5.421011e-20)
+		var v12 float32 = ifLess(v8, 1.3043818e+19, v8, v11)
+		var v13 float32 = ifLess(v12, 3.0370004e+09, 0e+00, 3.2e+01)
+		var v14 float32 = v10 + v13
+		var v15 float32 = float32(v12 * 2.3283064e-10)
+		var v16 float32 = ifLess(v12, 3.0370004e+09, v12, v15)
+		var v17 float32 = ifLess(v16, 4.634095e+04, 0e+00, 1.6e+01)
+		var v18 float32 = v14 + v17
+		var v19 float32 = float32(v16 * 1.5258789e-05)
+		var v20 float32 = ifLess(v16, 4.634095e+04, v16, v19)
+		var v21 float32 = ifLess(v20, 1.8101933e+02, 0e+00, 8e+00)
+		var v22 float32 = v18 + v21
+		var v23 float32 = float32(v20 * 3.90625e-03)
+		var v24 float32 = ifLess(v20, 1.8101933e+02, v20, v23)
+		var v25 float32 = ifLess(v24, 1.1313708e+01, 0e+00, 4e+00)
+		var v26 float32 = v22 + v25
+		var v27 float32 = float32(v24 * 6.25e-02)
+		var v28 float32 = ifLess(v24, 1.1313708e+01, v24, v27)
+		var v29 float32 = ifLess(v28, 2.828427e+00, 0e+00, 2e+00)
+		var v30 float32 = v26 + v29
+		var v31 float32 = float32(v28 * 2.5e-01)
+		var v32 float32 = ifLess(v28, 2.828427e+00, v28, v31)
+		var v33 float32 = ifLess(v32, 1.4142135e+00, 0e+00, 1e+00)
+		var v34 float32 = v30 + v33
+		var v35 float32 = float32(v32 * 5e-01)
+		var v36 float32 = ifLess(v32, 1.4142135e+00, v32, v35)
+		var v37 float32 = v36 - 1e+00
+		var v38 float32 = v36 + 1e+00
+		var v39 float32 = v37 / v38
+		var v40 float32 = float32(v39 * v39)
+		var v41 float32 = fma32(1.8181819e-01, v40, 2.2222222e-01)
+		var v42 float32 = fma32(v41, v40, 2.857143e-01)
+		var v43 float32 = fma32(v42, v40, 4e-01)
+		var v44 float32 = fma32(v43, v40, 6.666667e-01)
+		var v45 float32 = fma32(v44, v40, 2e+00)
+		var v46 float32 = float32(v45 * v39)
+		var v47 float32 = fma32(v34, 6.931472e-01, v46)
+		var v48 float32 = ifEqual(v0, 0e+00, v47, x)
+		var v49 float32 = x + 0e+00
+		var v50 float32 = sqrt(v49)
+		var v51 float32 = -1e+00 / v50
+		var v52 float32 = ifLess(0e+00, x, v48, v51)
+		return v52
+	},
+	Softplus: func(x, y, p, q float32) float32 {
+		var v0 float32 = negAbs32(x)
+		var v1 float32 = ifLess(v0, -8.802969e+01, -8.802969e+01, v0)
+		var v2 float32 = fma32(v1, 1.442695e+00, 1.2583039e+07)
+		var v3 float32 = v2 - 1.2583039e+07
+		var v4 float32 = fma32(v3, -6.9314575e-01, v1)
+		var v5 float32 = fma32(v3, -1.4286068e-06, v4)
+		var v6 float32 = fma32(1.984127e-04, v5, 1.3888889e-03)
+		var v7 float32 = fma32(v6, v5, 8.333334e-03)
+		var v8 float32 = fma32(v7, v5, 4.1666668e-02)
+		var v9 float32 = fma32(v8, v5, 1.6666667e-01)
+		var v10 float32 = fma32(v9, v5, 5e-01)
+		var v11 float32 = fma32(v10, v5, 1e+00)
+		var v12 float32 = float32(v11 * v5)
+		var v13 float32 = pow2Of32(v2)
+		var v14 float32 = fma32(v12, v13, v13)
+		var v15 float32 = v14 + 2e+00
+		var v16 float32 = v14 / v15
+		var v17 float32 = float32(v16 * v16)
+		var v18 float32 = fma32(1.1764706e-01, v17, 1.3333334e-01)
+		var v19 float32 = fma32(v18, v17, 1.5384616e-01)
+		var v20 float32 = fma32(v19, v17, 1.8181819e-01)
+		var v21 float32 = fma32(v20, v17, 2.2222222e-01)
+		var v22 float32 = fma32(v21, v17, 2.857143e-01)
+		var v23 float32 = fma32(v22, v17, 4e-01)
+		var v24 float32 = fma32(v23, v17, 6.666667e-01)
+		var v25 float32 = fma32(v24, v17, 2e+00)
+		var v26 float32 = float32(v25 * v16)
+		var v27 float32 = ifLess(x, 0e+00, 0e+00, x)
+		var v28 float32 = v26 + v27
+		return v28
+	},
+	Erf: func(x, y, p, q float32) float32 {
+		var v0 float32 = negAbs32(x)
+		var v1 float32 = ifLess(v0, -7e+00, -7e+00, v0)
+		var v2 float32 = float32(x * x)
+		var v3 float32 = fma32(1.20553326e-04, v2, -8.548327e-04)
+		var v4 float32 = fma32(v3, v2, 5.223978e-03)
+		var v5 float32 = fma32(v4, v2, -2.6866172e-02)
+		var v6 float32 = fma32(v5, v2, 1.1283792e-01)
+		var v7 float32 = fma32(v6, v2, -3.7612638e-01)
+		var v8 float32 = fma32(v7, v2, 1.1283792e+00)
+		var v9 float32 = float32(v8 * x)
+		var v10 float32 = float32(v1 * v1)
+		var v11 float32 = negAbs32(v10)
+		var v12 float32 = ifLess(v11, -8.802969e+01, -8.802969e+01, v11)
+		var v13 float32 = fma32(v12, 1.442695e+00, 1.2583039e+07)
+		var v14 float32 = v13 - 1.2583039e+07
+		var v15 float32 = fma32(v14, -6.9314575e-01, v12)
+		var v16 float32 = fma32(v14, -1.4286068e-06, v15)
+		var v17 float32 = fma32(1.984127e-04, v16, 1.3888889e-03)
+		var v18 float32 = fma32(v17, v16, 8.333334e-03)
+		var v19 float32 = fma32(v18, v16, 4.1666668e-02)
+		var v20 float32 = fma32(v19, v16, 1.6666667e-01)
+		var v21 float32 = fma32(v20, v16, 5e-01)
+		var v22 float32 = fma32(v21, v16, 1e+00)
+		var v23 float32 = float32(v22 * v16)
+		var v24 float32 = pow2Of32(v13)
+		var v25 float32 = fma32(v23, v24, v24)
+		var v26 float32 = float32(v1 * 1.4142135e+00)
+		var v27 float32 = v26 - 4e+00
+		var v28 float32 = v26 / v27
+		var v29 float32 = fma32(5.376205e-03, v28, -1.2311538e-02)
+		var v30 float32 = fma32(v29, v28, 2.6789487e-03)
+		var v31 float32 = fma32(v30, v28, 3.1387743e-03)
+		var v32 float32 = fma32(v31, v28, 1.8649647e-02)
+		var v33 float32 = fma32(v32, v28, -7.303043e-04)
+		var v34 float32 = fma32(v33, v28, -5.4426577e-02)
+		var v35 float32 = fma32(v34, v28, -3.0083671e-02)
+		var v36 float32 = fma32(v35, v28, 1.7900859e-01)
+		var v37 float32 = fma32(v36, v28, 7.38489e-02)
+		var v38 float32 = fma32(v37, v28, -7.9807603e-01)
+		var v39 float32 = fma32(v38, v28, 1.3084618e+00)
+		var v40 float32 = fma32(v39, v28, -1.0957692e+00)
+		var v41 float32 = fma32(v40, v28, 5e-01)
+		var v42 float32 = 1e+00 - v28
+		var v43 float32 = float32(v41 * v42)
+		var v44 float32 = float32(v25 * v43)
+		var v45 float32 = fma32(v44, 2e+00, -1e+00)
+		var v46 float32 = 0e+00 - v45
+		var v47 float32 = ifLess(x, 0e+00, v45, v46)
+		var v48 float32 = ifLess(-5e-01, v1, v9, v47)
+		return v48
+	},
+	Sin: func(x, y, p, q float32) float32 {
+		var v0 float32 = fma32(x, 3.1830987e-01, p)
+		var v1 float32 = v0 + 1.2582912e+07
+		var v2 float32 = v1 - 1.2582912e+07
+		var v3 float32 = float32(v2 * 5e-01)
+		var v4 float32 = v3 + 1.2582912e+07
+		var v5 float32 = v4 - 1.2582912e+07
+		var v6 float32 = v2 - p
+		var v7 float32 = fma32(v6, -3.1415927e+00, x)
+		var v8 float32 = fma32(v6, 8.742278e-08, v7)
+		var v9 float32 = fma32(v6, 3.5527137e-15, v8)
+		var v10 float32 = float32(v9 * v9)
+		var v11 float32 = fma32(1.6059044e-10, v10, -2.5052108e-08)
+		var v12 float32 = fma32(v11, v10, 2.7557319e-06)
+		var v13 float32 = fma32(v12, v10, -1.984127e-04)
+		var v14 float32 = fma32(v13, v10, 8.333334e-03)
+		var v15 float32 = fma32(v14, v10, -1.6666667e-01)
+		var v16 float32 = fma32(v15, v10, 1e+00)
+		var v17 float32 = float32(v16 * v9)
+		var v18 float32 = 0e+00 - v17
+		var v19 float32 = ifEqual(v5, v3, v17, v18)
+		var v20 float32 = negAbs32(x)
+		var v21 float32 = v20 + 1.048576e+06
+		var v22 float32 = sqrt(v21)
+		var v23 float32 = float32(v22 * 0e+00)
+		var v24 float32 = v19 + v23
+		return v24
+	},
+	Largest: func(x, y, p, q float32) float32 {
+		var v0 float32 = ifLess(x, y, y, x)
+		var v1 float32 = ifEqual(y, y, v0, y)
+		return v1
+	},
+	Product: func(x, y, p, q float32) float32 {
+		var v0 float32 = float32(y * x)
+		return v0
 	},
 }
 
@@ -513,26 +865,26 @@ var formulas64 = [...]func(x, y, p, q float64) float64{
 		return v0
 	},
 	Log: func(x, y, p, q float64) float64 {
-		var v0 float64 = float64(x * 1.52587890625e-05)
-		var v1 float64 = ifLess(x, 4.634095001184158e+04, x, v0)
-		var v2 float64 = float64(v1 * 3.90625e-03)
-		var v3 float64 = ifLess(v1, 1.8101933598375618e+02, v1, v2)
-		var v4 float64 = float64(v3 * 6.25e-02)
-		var v5 float64 = ifLess(v3, 1.1313708498984761e+01, v3, v4)
-		var v6 float64 = float64(v5 * 2.5e-01)
-		var v7 float64 = ifLess(v5, 2.8284271247461903e+00, v5, v6)
-		var v8 float64 = 0e+00 + 1.6e+01
-		var v9 float64 = ifLess(x, 4.634095001184158e+04, 0e+00, v8)
-		var v10 float64 = v9 + 8e+00
-		var v11 float64 = ifLess(v1, 1.8101933598375618e+02, v9, v10)
-		var v12 float64 = v11 + 4e+00
-		var v13 float64 = ifLess(v3, 1.1313708498984761e+01, v11, v12)
-		var v14 float64 = v13 + 2e+00
-		var v15 float64 = ifLess(v5, 2.8284271247461903e+00, v13, v14)
-		var v16 float64 = v15 + 1e+00
-		var v17 float64 = ifLess(v7, 1.4142135623730951e+00, v15, v16)
-		var v18 float64 = float64(v7 * 5e-01)
-		var v19 float64 = ifLess(v7, 1.4142135623730951e+00, v7, v18)
+		var v0 float64 = ifLess(x, 4.634095001184158e+04, 0e+00, 1.6e+01)
+		var v1 float64 = 0e+00 + v0
+		var v2 float64 = float64(x * 1.52587890625e-05)
+		var v3 float64 = ifLess(x, 4.634095001184158e+04, x, v2)
+		var v4 float64 = ifLess(v3, 1.8101933598375618e+02, 0e+00, 8e+00)
+		var v5 float64 = v1 + v4
+		var v6 float64 = float64(v3 * 3.90625e-03)
+		var v7 float64 = ifLess(v3, 1.8101933598375618e+02, v3, v6)
+		var v8 float64 = ifLess(v7, 1.1313708498984761e+01, 0e+00, 4e+00)
+		var v9 float64 = v5 + v8
+		var v10 float64 = float64(v7 * 6.25e-02)
+		var v11 float64 = ifLess(v7, 1.1313708498984761e+01, v7, v10)
+		var v12 float64 = ifLess(v11, 2.8284271247461903e+00, 0e+00, 2e+00)
+		var v13 float64 = v9 + v12
+		var v14 float64 = float64(v11 * 2.5e-01)
+		var v15 float64 = ifLess(v11, 2.8284271247461903e+00, v11, v14)
+		var v16 float64 = ifLess(v15, 1.4142135623730951e+00, 0e+00, 1e+00)
+		var v17 float64 = v13 + v16
+		var v18 float64 = float64(v15 * 5e-01)
+		var v19 float64 = ifLess(v15, 1.4142135623730951e+00, v15, v18)
 		var v20 float64 = v19 - 1e+00
 		var v21 float64 = v19 + 1e+00
 		var v22 float64 = v20 / v21
@@ -550,5 +902,354 @@ var formulas64 = [...]func(x, y, p, q float64) float64{
 		var v34 float64 = float64(v33 * v22)
 		var v35 float64 = fma64(v17, 6.931471805599453e-01, v34)
 		return v35
+	},
+	Copy: func(x, y, p, q float64) float64 {
+		var v0 float64 = x + 0e+00
+		return v0
+	},
+	Subtract: func(x, y, p, q float64) float64 {
+		var v0 float64 = y - x
+		return v0
+	},
+	Multiply: func(x, y, p, q float64) float64 {
+		var v0 float64 = float64(y * x)
+		return v0
+	},
+	Divide: func(x, y, p, q float64) float64 {
+		var v0 float64 = y / x
+		return v0
+	},
+	Maximum: func(x, y, p, q float64) float64 {
+		var v0 float64 = ifLess(x, y, y, x)
+		var v1 float64 = ifEqual(y, y, v0, y)
+		return v1
+	},
+	Minimum: func(x, y, p, q float64) float64 {
+		var v0 float64 = ifLess(y, x, y, x)
+		var v1 float64 = ifEqual(y, y, v0, y)
+		return v1
+	},
+	Less: func(x, y, p, q float64) float64 {
+		var v0 float64 = ifLess(y, x, 1e+00, 0e+00)
+		return v0
+	},
+	Equal: func(x, y, p, q float64) float64 {
+		var v0 float64 = ifEqual(y, x, 1e+00, 0e+00)
+		return v0
+	},
+	Mask: func(x, y, p, q float64) float64 {
+		var v0 float64 = ifEqual(x, 0e+00, 0e+00, y)
+		return v0
+	},
+	AddScaled: func(x, y, p, q float64) float64 {
+		var v0 float64 = float64(x * p)
+		var v1 float64 = y + v0
+		return v1
+	},
+	Abs: func(x, y, p, q float64) float64 {
+		var v0 float64 = negAbs64(x)
+		var v1 float64 = 0e+00 - v0
+		return v1
+	},
+	Sqrt: func(x, y, p, q float64) float64 {
+		var v0 float64 = sqrt(x)
+		return v0
+	},
+	Round: func(x, y, p, q float64) float64 {
+		var v0 float64 = negAbs64(x)
+		var v1 float64 = v0 + -4.503599627370496e+15
+		var v2 float64 = v1 - -4.503599627370496e+15
+		var v3 float64 = ifLess(v0, -4.503599627370496e+15, v0, v2)
+		var v4 float64 = 0e+00 - v3
+		var v5 float64 = ifLess(x, 0e+00, v3, v4)
+		return v5
+	},
+	Floor: func(x, y, p, q float64) float64 {
+		var v0 float64 = negAbs64(x)
+		var v1 float64 = v0 + -4.503599627370496e+15
+		var v2 float64 = v1 - -4.503599627370496e+15
+		var v3 float64 = ifLess(v0, -4.503599627370496e+15, v0, v2)
+		var v4 float64 = 0e+00 - v3
+		var v5 float64 = ifLess(x, 0e+00, v3, v4)
+		var v6 float64 = v5 - 1e+00
+		var v7 float64 = ifLess(x, v5, v6, v5)
+		return v7
+	},
+	ELU: func(x, y, p, q float64) float64 {
+		var v0 float64 = negAbs64(x)
+		var v1 float64 = ifLess(v0, -7.090895657128241e+02, -7.090895657128241e+02, v0)
+		var v2 float64 = fma64(v1, 1.4426950408889634e+00, 6.755399441056767e+15)
+		var v3 float64 = v2 - 6.755399441056767e+15
+		var v4 float64 = fma64(v3, -6.931471803691238e-01, v1)
+		var v5 float64 = fma64(v3, -1.9082149292705877e-10, v4)
+		var v6 float64 = fma64(1.6059043836821613e-10, v5, 2.08767569878681e-09)
+		var v7 float64 = fma64(v6, v5, 2.505210838544172e-08)
+		var v8 float64 = fma64(v7, v5, 2.755731922398589e-07)
+		var v9 float64 = fma64(v8, v5, 2.7557319223985893e-06)
+		var v10 float64 = fma64(v9, v5, 2.48015873015873e-05)
+		var v11 float64 = fma64(v10, v5, 1.984126984126984e-04)
+		var v12 float64 = fma64(v11, v5, 1.388888888888889e-03)
+		var v13 float64 = fma64(v12, v5, 8.333333333333333e-03)
+		var v14 float64 = fma64(v13, v5, 4.1666666666666664e-02)
+		var v15 float64 = fma64(v14, v5, 1.6666666666666666e-01)
+		var v16 float64 = fma64(v15, v5, 5e-01)
+		var v17 float64 = fma64(v16, v5, 1e+00)
+		var v18 float64 = float64(v17 * v5)
+		var v19 float64 = pow2Of64(v2)
+		var v20 float64 = v19 - 1e+00
+		var v21 float64 = fma64(v18, v19, v20)
+		var v22 float64 = float64(v21 * p)
+		var v23 float64 = ifLess(x, 0e+00, v22, x)
+		return v23
+	},
+	Exp: func(x, y, p, q float64) float64 {
+		var v0 float64 = float64(x * 5e-01)
+		var v1 float64 = ifLess(4.2545373942769436e+02, v0, 4.2545373942769436e+02, v0)
+		var v2 float64 = ifLess(v1, -7.090895657128241e+02, -7.090895657128241e+02, v1)
+		var v3 float64 = fma64(v2, 1.4426950408889634e+00, 6.755399441056767e+15)
+		var v4 float64 = v3 - 6.755399441056767e+15
+		var v5 float64 = fma64(v4, -6.931471803691238e-01, v2)
+		var v6 float64 = fma64(v4, -1.9082149292705877e-10, v5)
+		var v7 float64 = fma64(1.6059043836821613e-10, v6, 2.08767569878681e-09)
+		var v8 float64 = fma64(v7, v6, 2.505210838544172e-08)
+		var v9 float64 = fma64(v8, v6, 2.755731922398589e-07)
+		var v10 float64 = fma64(v9, v6, 2.7557319223985893e-06)
+		var v11 float64 = fma64(v10, v6, 2.48015873015873e-05)
+		var v12 float64 = fma64(v11, v6, 1.984126984126984e-04)
+		var v13 float64 = fma64(v12, v6, 1.388888888888889e-03)
+		var v14 float64 = fma64(v13, v6, 8.333333333333333e-03)
+		var v15 float64 = fma64(v14, v6, 4.1666666666666664e-02)
+		var v16 float64 = fma64(v15, v6, 1.6666666666666666e-01)
+		var v17 float64 = fma64(v16, v6, 5e-01)
+		var v18 float64 = fma64(v17, v6, 1e+00)
+		var v19 float64 = float64(v18 * v6)
+		var v20 float64 = pow2Of64(v3)
+		var v21 float64 = fma64(v19, v20, v20)
+		var v22 float64 = float64(v21 * v21)
+		return v22
+	},
+	Ln: func(x, y, p, q float64) float64 {
+		var v0 float64 = x - x
+		var v1 float64 = ifLess(x, 1.4916681462400413e-154, 7.68e+02, 0e+00)
+		var v2 float64 = 0e+00 - v1
+		var v3 float64 = float64(x * 1.552518092300709e+231)
+		var v4 float64 = ifLess(x, 1.4916681462400413e-154, v3, x)
+		var v5 float64 = ifLess(v4, 7.071067811865476e-01, 5.12e+02, 0e+00)
+		var v6 float64 = v2 - v5
+		var v7 float64 = float64(v4 * 1.3407807929942597e+154)
+		var v8 float64 = ifLess(v4, 7.071067811865476e-01, v7, v4)
+		var v9 float64 = ifLess(v8, 9.480751908109177e+153, 0e+00, 5.12e+02)
+		var v10 float64 = v6 + v9
+		var v11 float64 = float64(v8 * 7.458340731200207e-155)
+		var v12 float64 = ifLess(v8, 9.480751908109177e+153, v8, v11)
+		var v13 float64 = ifLess(v12, 8.187737150746413e+76, 0e+00, 2.56e+02)
+		var v14 float64 = v10 + v13
+		var v15 float64 = float64(v12 * 8.636168555094445e-78)
+		var v16 float64 = ifLess(v12, 8.187737150746413e+76, v12, v15)
+		var v17 float64 = ifLess(v16, 2.4061596916800453e+38, 0e+00, 1.28e+02)
+		var v18 float64 = v14 + v17
+		var v19 float64 = float64(v16 * 2.938735877055719e-39)
+		var v20 float64 = ifLess(v16, 2.4061596916800453e+38, v16, v19)
+		var v21 float64 = ifLess(v20, 1.3043817825332783e+19, 0e+00, 6.4e+01)
+		var v22 float64 = v18 + v21
+		var v23 float64 = float64(v20 * 5.421010862427522e-20)
+		var v24 float64 = ifLess(v20, 1.3043817825332783e+19, v20, v23)
+		var v25 float64 = ifLess(v24, 3.03700049997605e+09, 0e+00, 3.2e+01)
+		var v26 float64 = v22 + v25
+		var v27 float64 = float64(v24 * 2.3283064365386963e-10)
+		var v28 float64 = ifLess(v24, 3.03700049997605e+09, v24, v27)
+		var v29 float64 = ifLess(v28, 4.634095001184158e+04, 0e+00, 1.6e+01)
+		var v30 float64 = v26 + v29
+		var v31 float64 = float64(v28 * 1.52587890625e-05)
+		var v32 float64 = ifLess(v28, 4.634095001184158e+04, v28, v31)
+		var v33 float64 = ifLess(v32, 1.8101933598375618e+02, 0e+00, 8e+00)
+		var v34 float64 = v30 + v33
+		var v35 float64 = float64(v32 * 3.90625e-03)
+		var v36 float64 = ifLess(v32, 1.8101933598375618e+02, v32, v35)
+		var v37 float64 = ifLess(v36, 1.1313708498984761e+01, 0e+00, 4e+00)
+		var v38 float64 = v34 + v37
+		var v39 float64 = float64(v36 * 6.25e-02)
+		var v40 float64 = ifLess(v36, 1.1313708498984761e+01, v36, v39)
+		var v41 float64 = ifLess(v40, 2.8284271247461903e+00, 0e+00, 2e+00)
+		var v42 float64 = v38 + v41
+		var v43 float64 = float64(v40 * 2.5e-01)
+		var v44 float64 = ifLess(v40, 2.8284271247461903e+00, v40, v43)
+		var v45 float64 = ifLess(v44, 1.4142135623730951e+00, 0e+00, 1e+00)
+		var v46 float64 = v42 + v45
+		var v47 float64 = float64(v44 * 5e-01)
+		var v48 float64 = ifLess(v44, 1.4142135623730951e+00, v44, v47)
+		var v49 float64 = v48 - 1e+00
+		var v50 float64 = v48 + 1e+00
+		var v51 float64 = v49 / v50
+		var v52 float64 = float64(v51 * v51)
+		var v53 float64 = fma64(9.523809523809523e-02, v52, 1.0526315789473684e-01)
+		var v54 float64 = fma64(v53, v52, 1.1764705882352941e-01)
+		var v55 float64 = fma64(v54, v52, 1.3333333333333333e-01)
+		var v56 float64 = fma64(v55, v52, 1.5384615384615385e-01)
+		var v57 float64 = fma64(v56, v52, 1.8181818181818182e-01)
+		var v58 float64 = fma64(v57, v52, 2.222222222222222e-01)
+		var v59 float64 = fma64(v58, v52, 2.857142857142857e-01)
+		var v60 float64 = fma64(v59, v52, 4e-01)
+		var v61 float64 = fma64(v60, v52, 6.666666666666666e-01)
+		var v62 float64 = fma64(v61, v52, 2e+00)
+		var v63 float64 = float64(v62 * v51)
+		var v64 float64 = fma64(v46, 6.931471805599453e-01, v63)
+		var v65 float64 = ifEqual(v0, 0e+00, v64, x)
+		var v66 float64 = x + 0e+00
+		var v67 float64 = sqrt(v66)
+		var v68 float64 = -1e+00 / v67
+		var v69 float64 = ifLess(0e+00, x, v65, v68)
+		return v69
+	},
+	Softplus: func(x, y, p, q float64) float64 {
+		var v0 float64 = negAbs64(x)
+		var v1 float64 = ifLess(v0, -7.090895657128241e+02, -7.090895657128241e+02, v0)
+		var v2 float64 = fma64(v1, 1.4426950408889634e+00, 6.755399441056767e+15)
+		var v3 float64 = v2 - 6.755399441056767e+15
+		var v4 float64 = fma64(v3, -6.931471803691238e-01, v1)
+		var v5 float64 = fma64(v3, -1.9082149292705877e-10, v4)
+		var v6 float64 = fma64(1.6059043836821613e-10, v5, 2.08767569878681e-09)
+		var v7 float64 = fma64(v6, v5, 2.505210838544172e-08)
+		var v8 float64 = fma64(v7, v5, 2.755731922398589e-07)
+		var v9 float64 = fma64(v8, v5, 2.7557319223985893e-06)
+		var v10 float64 = fma64(v9, v5, 2.48015873015873e-05)
+		var v11 float64 = fma64(v10, v5, 1.984126984126984e-04)
+		var v12 float64 = fma64(v11, v5, 1.388888888888889e-03)
+		var v13 float64 = fma64(v12, v5, 8.333333333333333e-03)
+		var v14 float64 = fma64(v13, v5, 4.1666666666666664e-02)
+		var v15 float64 = fma64(v14, v5, 1.6666666666666666e-01)
+		var v16 float64 = fma64(v15, v5, 5e-01)
+		var v17 float64 = fma64(v16, v5, 1e+00)
+		var v18 float64 = float64(v17 * v5)
+		var v19 float64 = pow2Of64(v2)
+		var v20 float64 = fma64(v18, v19, v19)
+		var v21 float64 = v20 + 2e+00
+		var v22 float64 = v20 / v21
+		var v23 float64 = float64(v22 * v22)
+		var v24 float64 = fma64(6.060606060606061e-02, v23, 6.451612903225806e-02)
+		var v25 float64 = fma64(v24, v23, 6.896551724137931e-02)
+		var v26 float64 = fma64(v25, v23, 7.407407407407407e-02)
+		var v27 float64 = fma64(v26, v23, 8e-02)
+		var v28 float64 = fma64(v27, v23, 8.695652173913043e-02)
+		var v29 float64 = fma64(v28, v23, 9.523809523809523e-02)
+		var v30 float64 = fma64(v29, v23, 1.0526315789473684e-01)
+		var v31 float64 = fma64(v30, v23, 1.1764705882352941e-01)
+		var v32 float64 = fma64(v31, v23, 1.3333333333333333e-01)
+		var v33 float64 = fma64(v32, v23, 1.5384615384615385e-01)
+		var v34 float64 = fma64(v33, v23, 1.8181818181818182e-01)
+		var v35 float64 = fma64(v34, v23, 2.222222222222222e-01)
+		var v36 float64 = fma64(v35, v23, 2.857142857142857e-01)
+		var v37 float64 = fma64(v36, v23, 4e-01)
+		var v38 float64 = fma64(v37, v23, 6.666666666666666e-01)
+		var v39 float64 = fma64(v38, v23, 2e+00)
+		var v40 float64 = float64(v39 * v22)
+		var v41 float64 = ifLess(x, 0e+00, 0e+00, x)
+		var v42 float64 = v40 + v41
+		return v42
+	},
+	Erf: func(x, y, p, q float64) float64 {
+		var v0 float64 = negAbs64(x)
+		var v1 float64 = ifLess(v0, -7e+00, -7e+00, v0)
+		var v2 float64 = float64(x * x)
+		var v3 float64 = fma64(9.42275906465041e-11, v2, -1.2290555301717928e-09)
+		var v4 float64 = fma64(v3, v2, 1.4807192815879216e-08)
+		var v5 float64 = fma64(v4, v2, -1.6365844691234924e-07)
+		var v6 float64 = fma64(v5, v2, 1.6462114365889248e-06)
+		var v7 float64 = fma64(v6, v2, -1.4925650358406252e-05)
+		var v8 float64 = fma64(v7, v2, 1.2055332981789664e-04)
+		var v9 float64 = fma64(v8, v2, -8.548327023450853e-04)
+		var v10 float64 = fma64(v9, v2, 5.223977625442188e-03)
+		var v11 float64 = fma64(v10, v2, -2.6866170645131252e-02)
+		var v12 float64 = fma64(v11, v2, 1.1283791670955126e-01)
+		var v13 float64 = fma64(v12, v2, -3.7612638903183754e-01)
+		var v14 float64 = fma64(v13, v2, 1.1283791670955126e+00)
+		var v15 float64 = float64(v14 * x)
+		var v16 float64 = float64(v1 * v1)
+		var v17 float64 = negAbs64(v16)
+		var v18 float64 = ifLess(v17, -7.090895657128241e+02, -7.090895657128241e+02, v17)
+		var v19 float64 = fma64(v18, 1.4426950408889634e+00, 6.755399441056767e+15)
+		var v20 float64 = v19 - 6.755399441056767e+15
+		var v21 float64 = fma64(v20, -6.931471803691238e-01, v18)
+		var v22 float64 = fma64(v20, -1.9082149292705877e-10, v21)
+		var v23 float64 = fma64(1.6059043836821613e-10, v22, 2.08767569878681e-09)
+		var v24 float64 = fma64(v23, v22, 2.505210838544172e-08)
+		var v25 float64 = fma64(v24, v22, 2.755731922398589e-07)
+		var v26 float64 = fma64(v25, v22, 2.7557319223985893e-06)
+		var v27 float64 = fma64(v26, v22, 2.48015873015873e-05)
+		var v28 float64 = fma64(v27, v22, 1.984126984126984e-04)
+		var v29 float64 = fma64(v28, v22, 1.388888888888889e-03)
+		var v30 float64 = fma64(v29, v22, 8.333333333333333e-03)
+		var v31 float64 = fma64(v30, v22, 4.1666666666666664e-02)
+		var v32 float64 = fma64(v31, v22, 1.6666666666666666e-01)
+		var v33 float64 = fma64(v32, v22, 5e-01)
+		var v34 float64 = fma64(v33, v22, 1e+00)
+		var v35 float64 = float64(v34 * v22)
+		var v36 float64 = pow2Of64(v19)
+		var v37 float64 = fma64(v35, v36, v36)
+		var v38 float64 = float64(v1 * 1.4142135623730951e+00)
+		var v39 float64 = v38 - 4e+00
+		var v40 float64 = v38 / v39
+		var v41 float64 = fma64(5.376204617308291e-03, v40, -1.2311537337811191e-02)
+		var v42 float64 = fma64(v41, v40, 2.6789487564272247e-03)
+		var v43 float64 = fma64(v42, v40, 3.138774369096698e-03)
+		var v44 float64 = fma64(v43, v40, 1.8649647555791585e-02)
+		var v45 float64 = fma64(v44, v40, -7.303042853462319e-04)
+		var v46 float64 = fma64(v45, v40, -5.442657718831086e-02)
+		var v47 float64 = fma64(v46, v40, -3.008367046179153e-02)
+		var v48 float64 = fma64(v47, v40, 1.7900858513411155e-01)
+		var v49 float64 = fma64(v48, v40, 7.384890175544631e-02)
+		var v50 float64 = fma64(v49, v40, -7.980760128678784e-01)
+		var v51 float64 = fma64(v50, v40, 1.308461756780989e+00)
+		var v52 float64 = fma64(v51, v40, -1.0957691216056917e+00)
+		var v53 float64 = fma64(v52, v40, 5e-01)
+		var v54 float64 = 1e+00 - v40
+		var v55 float64 = float64(v53 * v54)
+		var v56 float64 = float64(v37 * v55)
+		var v57 float64 = fma64(v56, 2e+00, -1e+00)
+		var v58 float64 = 0e+00 - v57
+		var v59 float64 = ifLess(x, 0e+00, v57, v58)
+		var v60 float64 = ifLess(-5e-01, v1, v15, v59)
+		return v60
+	},
+	Sin: func(x, y, p, q float64) float64 {
+		var v0 float64 = fma64(x, 3.183098861837907e-01, p)
+		var v1 float64 = v0 + 6.755399441055744e+15
+		var v2 float64 = v1 - 6.755399441055744e+15
+		var v3 float64 = float64(v2 * 5e-01)
+		var v4 float64 = v3 + 6.755399441055744e+15
+		var v5 float64 = v4 - 6.755399441055744e+15
+		var v6 float64 = v2 - p
+		var v7 float64 = fma64(v6, -3.141592653589793e+00, x)
+		var v8 float64 = fma64(v6, -1.2246467991473532e-16, v7)
+		var v9 float64 = fma64(v6, 2.9947698097183397e-33, v8)
+		var v10 float64 = float64(v9 * v9)
+		var v11 float64 = fma64(1.9572941063391266e-20, v10, -8.220635246624331e-18)
+		var v12 float64 = fma64(v11, v10, 2.811457254345521e-15)
+		var v13 float64 = fma64(v12, v10, -7.647163731819817e-13)
+		var v14 float64 = fma64(v13, v10, 1.6059043836821616e-10)
+		var v15 float64 = fma64(v14, v10, -2.505210838544172e-08)
+		var v16 float64 = fma64(v15, v10, 2.7557319223985893e-06)
+		var v17 float64 = fma64(v16, v10, -1.984126984126984e-04)
+		var v18 float64 = fma64(v17, v10, 8.333333333333333e-03)
+		var v19 float64 = fma64(v18, v10, -1.6666666666666666e-01)
+		var v20 float64 = fma64(v19, v10, 1e+00)
+		var v21 float64 = float64(v20 * v9)
+		var v22 float64 = 0e+00 - v21
+		var v23 float64 = ifEqual(v5, v3, v21, v22)
+		var v24 float64 = negAbs64(x)
+		var v25 float64 = v24 + 5.62949953421312e+14
+		var v26 float64 = sqrt(v25)
+		var v27 float64 = float64(v26 * 0e+00)
+		var v28 float64 = v23 + v27
+		return v28
+	},
+	Largest: func(x, y, p, q float64) float64 {
+		var v0 float64 = ifLess(x, y, y, x)
+		var v1 float64 = ifEqual(y, y, v0, y)
+		return v1
+	},
+	Product: func(x, y, p, q float64) float64 {
+		var v0 float64 = float64(y * x)
+		return v0
 	},
 }

@@ -45,6 +45,9 @@ func Of(l *sparse.Layer) (*Layer, error) {
 // Analyze sorts the output neurons of a matrix into blocks and the rest, in time linear in its edges.
 func Analyze(m *program.Matrix) *Matrix {
 	a := &Matrix{Matrix: m}
+	if m.Table {
+		return a
+	}
 	for _, set := range sharingSources(m) {
 		keep := len(set)
 		if sources, _ := m.Column(int(set[0])); len(sources) == 0 {
@@ -64,6 +67,9 @@ func Analyze(m *program.Matrix) *Matrix {
 // Kernels names the kernels that the product needs.
 func (m *Matrix) Kernels() []string {
 	var names []string
+	if m.Table {
+		names = append(names, "lookup")
+	}
 	if len(m.Blocks) > 0 {
 		names = append(names, "block")
 	}
@@ -79,6 +85,25 @@ func (m *Matrix) RestEdges() (edges int) {
 		edges += m.Degree(j)
 	}
 	return edges
+}
+
+// Edges counts the edges of a layer that each kernel takes. Those of a table go to neither.
+func Edges(l *Layer) (block, gather int) {
+	for _, m := range l.Matrices() {
+		if rest := m.RestEdges(); !m.Table {
+			block, gather = block+m.Edges()-rest, gather+rest
+		}
+	}
+	return block, gather
+}
+
+// Kernels names the kernels that a layer needs, given those of each matrix.
+func Kernels(l *Layer, of func(*Matrix) []string) (names []string) {
+	for _, m := range l.Matrices() {
+		names = append(names, of(m)...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // sharingSources partitions the output neurons by their lists of sources.

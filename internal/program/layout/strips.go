@@ -1,10 +1,6 @@
 package layout
 
-import (
-	"slices"
-
-	"github.com/millrace-hpc/millrace/internal/program"
-)
+import "slices"
 
 const (
 	// SlotBytes is what a CPU's tile of rows holds for each neuron.
@@ -36,6 +32,17 @@ func (m *Matrix) Strip(caches Caches) int {
 	return strip
 }
 
+// TableStride returns how many numbers a CPU should hold for each row of a table, zeros and
+// padding included. It returns zero if a list of the edges would take under a third of that memory.
+func (m *Matrix) TableStride(valueBytes int) int {
+	const indexBytes = 4
+	padded := (m.In*valueBytes + SlotBytes - 1) / SlotBytes * SlotBytes
+	if 3*m.Edges()*(valueBytes+indexBytes) < m.Out*padded {
+		return 0
+	}
+	return padded / valueBytes
+}
+
 // CPUKernels is like Kernels, but tells "strip" from "gather".
 func (m *Matrix) CPUKernels(caches Caches) []string {
 	names := m.Kernels()
@@ -48,7 +55,7 @@ func (m *Matrix) CPUKernels(caches Caches) []string {
 // CPUBytes returns about how much memory a layer takes on a CPU whose numbers have valueBytes.
 func CPUBytes(l *Layer, caches Caches, valueBytes int) (bytes int) {
 	for _, op := range l.Ops {
-		if op.Kind == program.Product {
+		if op.Kind.HasWeights() {
 			bytes += op.Weights.cpuBytes(caches, valueBytes)
 		}
 	}
@@ -57,6 +64,12 @@ func CPUBytes(l *Layer, caches Caches, valueBytes int) (bytes int) {
 
 func (m *Matrix) cpuBytes(caches Caches, valueBytes int) int {
 	const wide, narrow = 4, 2 // the bytes of an offset in a tile, and in a strip
+	if m.Table {
+		if stride := m.TableStride(valueBytes); stride > 0 {
+			return m.Out * stride * valueBytes
+		}
+		return m.Edges()*(valueBytes+wide) + 8*m.Out
+	}
 	rest := m.RestEdges()
 	// The neurons of a block's panel share one list of sources.
 	bytes := (m.Edges()+m.Out)*valueBytes + ((m.Edges()-rest)/Panel+m.Out)*wide

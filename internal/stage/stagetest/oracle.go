@@ -1,7 +1,6 @@
 package stagetest
 
 import (
-	"math"
 	"slices"
 
 	"github.com/millrace-hpc/millrace/internal/kernel/arith"
@@ -57,14 +56,20 @@ func forward[T sparse.Float](block program.Block[*program.Matrix], row []T) []T 
 		case program.Product:
 			buffers[op.Dst] = multiply(x, op.Weights, T(op.Lo), T(op.Hi))
 		case program.Map:
-			f, y := arith.Func[T](op.Formula), buffers[op.Dst]
+			f, y := arith.Func[T](op.Formula), make([]T, op.Out)
+			if op.ReadsDst() {
+				copy(y, buffers[op.Dst])
+			}
 			for j := range y {
 				y[j] = f(x[j], y[j], T(op.P), T(op.Q))
 			}
+			buffers[op.Dst] = y
 		case program.Normalize:
 			buffers[op.Dst] = layerNorm(x, T(op.P))
 		case program.Softmax:
 			buffers[op.Dst] = softmax(x, op.Formula)
+		default:
+			buffers[op.Dst] = program.ByGroups(&op, func(b program.Buffer) []T { return buffers[b] })
 		}
 	}
 	return buffers[block.Last().Dst]
@@ -90,16 +95,6 @@ func multiply[T sparse.Float](in []T, m *program.Matrix, lo, hi T) []T {
 	return out
 }
 
-// reduce applies a reduction to a row, and joins its partial results with another.
-func reduce[T sparse.Float](f, join arith.Formula, row []T, start, p T) T {
-	step, both := arith.Func[T](f), arith.Func[T](join)
-	partial := [arith.Partials]T{start, start, start, start}
-	for j, x := range row {
-		partial[j%len(partial)] = step(x, partial[j%len(partial)], p, 0)
-	}
-	return both(both(partial[3], partial[1], 0, 0), both(partial[2], partial[0], 0, 0), 0, 0)
-}
-
 func mapped[T sparse.Float](f arith.Formula, row []T, p, q T) []T {
 	out, step := make([]T, len(row)), arith.Func[T](f)
 	for j, x := range row {
@@ -109,14 +104,14 @@ func mapped[T sparse.Float](f arith.Formula, row []T, p, q T) []T {
 }
 
 func layerNorm[T sparse.Float](row []T, epsilon T) []T {
-	mean := reduce(arith.Sum, arith.Sum, row, 0, 0) / T(len(row))
-	squares := reduce(arith.SumSquares, arith.Sum, row, 0, mean)
+	mean := arith.Reduce(arith.Sum, row, 0) / T(len(row))
+	squares := arith.Reduce(arith.SumSquares, row, mean)
 	return mapped(arith.Standardize, row, mean, arith.InverseDeviation(squares, len(row), epsilon))
 }
 
 func softmax[T sparse.Float](row []T, f arith.Formula) []T {
-	greatest := reduce(arith.Greatest, arith.Greatest, row, T(math.Inf(-1)), 0)
-	sum := reduce(arith.SumExp, arith.Sum, row, 0, greatest)
+	greatest := arith.Reduce(arith.Greatest, row, 0)
+	sum := arith.Reduce(arith.SumExp, row, greatest)
 	if f == arith.LogSoftmax {
 		sum = arith.Func[T](arith.Log)(sum, 0, 0, 0)
 	}

@@ -23,6 +23,9 @@ type Classes []int32
 // weights. Output neurons that then have the same edges and bias become one,
 // unless whole says that a later operation needs every one of them.
 func Layer(l *program.Layer[*program.Matrix], in Classes, whole bool) (*program.Layer[*program.Matrix], Classes) {
+	if l.Graph { // whose inputs are whole, as NeedsWhole asks
+		return l, nil
+	}
 	before, product, after := l.Split()
 	// Only a map treats equal neurons alike, whatever their number.
 	whole = whole || slices.ContainsFunc(after, func(op program.Op[*program.Matrix]) bool { return op.Kind != program.Map })
@@ -35,6 +38,9 @@ func Layer(l *program.Layer[*program.Matrix], in Classes, whole bool) (*program.
 // NeedsWhole reports whether a layer reads its inputs other than by its edges, so that
 // they can't be merged.
 func NeedsWhole(l *program.Layer[*program.Matrix]) bool {
+	if l.Graph {
+		return true
+	}
 	before, _, _ := l.Split()
 	return len(before) > 0 || l.Residual > 0
 }
