@@ -50,7 +50,7 @@ func graphDigest(l *Layer[*Matrix]) uint64 {
 	for _, op := range l.Ops {
 		numbers := []float64{
 			float64(op.Kind), float64(op.Src), float64(op.Dst), float64(op.Index), float64(op.In), float64(op.Out),
-			float64(op.Groups), op.Lo, op.Hi, float64(op.Formula), op.P, op.Q,
+			float64(op.Groups), op.Lo, op.Hi, float64(op.Formula), op.P + 0, op.Q, // Files store -0 as 0.
 		}
 		if m := op.Weights; m != nil {
 			for j := range m.Out {

@@ -74,3 +74,44 @@ func TestExpAndLogAreAccurate(t *testing.T) {
 		require.InEpsilon(t, math.Log(float64(x)), arith.Func[float32](arith.Log)(x, 0, 0, 0), 3e-7)
 	}
 }
+
+func TestElementaryFunctionsAreAccurate(t *testing.T) {
+	t.Run("float32", func(t *testing.T) { elementaryFunctionsAreAccurate[float32](t, 5e-7, 0x1p-126) })
+	t.Run("float64", func(t *testing.T) { elementaryFunctionsAreAccurate[float64](t, 2e-15, 0x1p-1022) })
+}
+
+func elementaryFunctionsAreAccurate[T sparse.Float](t *testing.T, tolerance, leastNormal float64) {
+	inputs := []T{0, 0.5, 1.5, 2.5, -0.5, T(leastNormal / 1024), T(math.Inf(1)), T(math.Inf(-1)), T(math.NaN())}
+	for size := leastNormal; T(size)*0 == 0; size *= 1 + min(0.001*(1+math.Pow(math.Log(size), 2)), 0.7) {
+		inputs = append(inputs, T(size), T(-size))
+	}
+	for _, c := range []struct {
+		f     arith.Formula
+		p     T
+		exact func(float64) float64
+	}{
+		{arith.Abs, 0, math.Abs}, {arith.Sqrt, 0, math.Sqrt}, {arith.Round, 0, math.RoundToEven}, {arith.Floor, 0, math.Floor},
+		{arith.Exp, 0, math.Exp}, {arith.Erf, 0, math.Erf}, {arith.Sin, 0, math.Sin}, {arith.Sin, 0.5, math.Cos},
+		{arith.Ln, 0, func(x float64) float64 { // math.Log is wrong for subnormal numbers on amd64
+			if x < 1e-300 {
+				return math.Log(x*0x1p60) - 60*math.Ln2
+			}
+			return math.Log(x)
+		}},
+		{arith.ELU, 2, func(x float64) float64 { return max(x, 0) + 2*math.Expm1(min(x, 0)) }},
+		{arith.Softplus, 0, func(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }},
+	} {
+		for _, x := range inputs {
+			want, got := float64(T(c.exact(float64(x)))), float64(arith.Func[T](c.f)(x, 0, c.p, 0))
+			allowed := tolerance*math.Abs(want) + 2*leastNormal
+			if c.f == arith.Sin {
+				allowed = tolerance
+			}
+			tooLarge := c.f == arith.Sin && math.Abs(float64(x)) > 1<<20
+			if got != want && !(math.Abs(got-want) <= allowed) && !(math.IsNaN(got) && (math.IsNaN(want) || tooLarge)) {
+				t.Errorf("%v of %v is %v, want %v", c.f, x, got, want)
+				break
+			}
+		}
+	}
+}

@@ -73,19 +73,21 @@ func (r *Rig[T]) Load(first int, layers ...*sparse.Layer) {
 	r.Helper()
 	for i, l := range layers {
 		r.remember(first+i, l)
-		lent := *l
-		lent.Start, lent.Source = slices.Clone(l.Start), slices.Clone(l.Source)
-		lent.Weight, lent.Bias = slices.Clone(l.Weight), slices.Clone(l.Bias)
-		analyzed := Analyzed(r, &lent)
-		require.NoError(r, r.Device.Load(first+i, analyzed))
+		lent := program.Convert(r.layers[first+i], func(m *program.Matrix) *layout.Matrix {
+			clone := *m
+			clone.Start, clone.Source, clone.Weight, clone.Bias = slices.Clone(m.Start), slices.Clone(m.Source), slices.Clone(m.Weight), slices.Clone(m.Bias)
+			return layout.Analyze(&clone)
+		})
+		require.NoError(r, r.Device.Load(first+i, lent))
 
-		m := analyzed.Weights()
-		for _, list := range append(m.Blocks, m.Rest, m.Source) {
-			clear(list)
+		for _, m := range lent.Matrices() {
+			for _, list := range append(m.Blocks, m.Rest, m.Source) {
+				clear(list)
+			}
+			clear(m.Start)
+			clear(m.Weight)
+			clear(m.Bias)
 		}
-		clear(m.Start)
-		clear(m.Weight)
-		clear(m.Bias)
 	}
 }
 
