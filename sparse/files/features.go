@@ -16,7 +16,7 @@ type Feature = matrix.Feature
 
 // Features describes the values that the network takes, for [Options.Features].
 // It returns nil if the network's files say nothing of them.
-func (n *Network) Features() []Feature { return nil }
+func (n *Network) Features() []Feature { return slices.Clone(n.stack.features()) }
 
 // encodes reports whether inputs may hold more than finite numbers.
 func (o *Options) encodes() bool {

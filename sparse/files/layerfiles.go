@@ -198,6 +198,9 @@ func (f *layerFiles) applyManifest(name string) error {
 func (f *layerFiles) settleShapes() error {
 	if n := f.options.Neurons; n > 0 {
 		for i := range f.infos {
+			if f.infos[i].Graph != nil {
+				continue // its operations fix its shape
+			}
 			if info := &f.infos[i]; len(info.Bias) > 1 && len(info.Bias) != n {
 				return fmt.Errorf("Options.Neurons is %d, but %s gives layer %d %d biases", n, manifestName, i+1, len(info.Bias))
 			}
@@ -283,7 +286,8 @@ func (f *layerFiles) read(ctx context.Context, name string, req *matrix.Request[
 const chunkEntryBytes = 16
 
 func (f *layerFiles) layer(ctx context.Context, i int, admit memory.Admit) (*sparse.Layer, error) {
-	info, o := &f.infos[i], f.format
+	info, o := f.infos[i], f.format
+	info.In, info.Out = info.storedShape()
 	reason := fmt.Sprintf("the layer is %d × %d %s", info.In, info.Out, f.shapedBy)
 	edges := matrix.Collector[float64]{ByColumn: !o.Transpose, Base: o.Base()}
 	stated := false
@@ -333,7 +337,7 @@ func (f *layerFiles) layer(ctx context.Context, i int, admit memory.Admit) (*spa
 			return nil, err
 		}
 	}
-	return l, info.Apply(l)
+	return f.infos[i].layer(l)
 }
 
 func (f *layerFiles) dims() (layers, width int) { return len(f.names), f.infos[0].In }

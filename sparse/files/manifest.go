@@ -40,24 +40,39 @@ type layerInfo struct {
 	steps.Steps
 	Scale bias `json:"scale,omitempty"`
 	Shift bias `json:"shift,omitempty"`
-	// Classes names the layer's outputs.
-	Classes []string `json:"classes,omitempty"`
+	// Graph, if not nil, says that the layer's file and its bias hold the stack of these operations.
+	Graph steps.Graph `json:"graph,omitempty"`
+	// Names are those of the layer's outputs and inputs.
+	steps.Names
 }
 
 // Format returns the earliest format that can hold the layer.
 func (l *layerInfo) Format() int {
-	if l.Scale != nil || l.Shift != nil || l.Classes != nil {
+	if l.Scale != nil || l.Shift != nil || l.Graph != nil || l.Any() {
 		return steps.WithScalesAndClasses
 	}
 	return l.Steps.Format()
 }
 
-// Apply gives a layer its steps. Its shape must have been set.
-func (l *layerInfo) Apply(to *sparse.Layer) error {
-	if to.Scale, to.Shift = l.Scale, l.Shift; l.Scale == nil && l.Shift == nil {
-		return l.Steps.Apply(to)
+// storedShape returns the shape of the matrix in the layer's file.
+func (l *layerInfo) storedShape() (in, out int) {
+	if l.Graph != nil {
+		return l.Graph.StackShape()
 	}
-	return cmp.Or(l.Steps.Apply(to), to.Validate())
+	return l.In, l.Out
+}
+
+// layer returns the layer, given its stored edges and bias.
+func (l *layerInfo) layer(to *sparse.Layer) (_ *sparse.Layer, err error) {
+	if l.Graph != nil {
+		if to, err = l.Graph.Layer(l.In, l.Out, to); err != nil {
+			return nil, err
+		}
+	}
+	if to.Scale, to.Shift = l.Scale, l.Shift; l.Scale == nil && l.Shift == nil && l.Graph == nil {
+		return to, l.Apply(to)
+	}
+	return to, cmp.Or(l.Apply(to), to.Validate())
 }
 
 // A bias, like a scale or a shift, is a number or a list of them in JSON, and nil if it is not known.
@@ -114,7 +129,7 @@ func readManifest(r io.Reader) ([]layerInfo, error) {
 	for i := range m.Layers {
 		info := &m.Layers[i]
 		info.Activation = strings.ToLower(info.Activation)
-		if err := cmp.Or(info.Check(m.Format), info.check(m.Format)); err != nil {
+		if err := cmp.Or(info.Steps.Check(m.Format), info.check(m.Format)); err != nil {
 			return nil, fmt.Errorf("layer %d: %w", i+1, err)
 		}
 	}
@@ -138,15 +153,16 @@ func explainJSON(err error, text []byte) error {
 }
 
 func (l *layerInfo) check(format int) error {
+	in, out := l.storedShape()
 	switch {
 	case l.Format() > format:
-		return fmt.Errorf("format %d has no scale, shift or classes; this layer needs format %d", format, l.Format())
-	case len(l.Bias) > 1 && len(l.Bias) != l.Out:
-		return fmt.Errorf("%d output neurons have %d biases", l.Out, len(l.Bias))
+		return fmt.Errorf("format %d has no scale, shift, graph, features or classes; this layer needs format %d", format, l.Format())
+	case len(l.Bias) > 1 && len(l.Bias) != out:
+		return fmt.Errorf("%d output neurons have %d biases", out, len(l.Bias))
 	case l.Cap != nil && *l.Cap <= 0:
 		return fmt.Errorf("cap %v is not positive; null is no cap", *l.Cap)
 	}
-	return cmp.Or(checkLayerShape(l.In, l.Out), steps.CheckClasses(l.Classes, l.Out))
+	return cmp.Or(checkLayerShape(l.In, l.Out), checkLayerShape(in, out), l.Names.Check(l.In, l.Out))
 }
 
 func checkLayerShape(in, out int) error {
@@ -156,14 +172,15 @@ func checkLayerShape(in, out int) error {
 	return nil
 }
 
-func infoOf(l *sparse.Layer) layerInfo {
-	info := layerInfo{In: l.In, Out: l.Out, Edges: new(0), Bias: l.Bias, Steps: steps.Of(l), Scale: l.Scale, Shift: l.Shift}
-	for _, weight := range l.Weight {
+// infoOf describes a layer that [steps.Flatten] has turned into stored and graph.
+func infoOf(l, stored *sparse.Layer, graph steps.Graph) layerInfo {
+	info := layerInfo{In: l.In, Out: l.Out, Edges: new(0), Bias: stored.Bias, Steps: steps.Of(l), Scale: l.Scale, Shift: l.Shift, Graph: graph}
+	for _, weight := range stored.Weight {
 		if weight != 0 {
 			*info.Edges++
 		}
 	}
-	if len(l.Bias) == 0 {
+	if len(stored.Bias) == 0 {
 		info.Bias = bias{0}
 	}
 	return info
@@ -183,3 +200,5 @@ func encodeManifest(layers []layerInfo) ([]byte, error) {
 }
 
 func (f *layerFiles) classes(layers int) []string { return f.infos[layers-1].Classes }
+
+func (f *layerFiles) features() matrix.Features { return f.infos[0].Features }

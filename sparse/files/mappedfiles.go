@@ -6,7 +6,9 @@ import (
 	"hash/crc32"
 
 	"github.com/millrace-hpc/millrace/internal/fileio/infile"
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/fileio/stamp"
+	"github.com/millrace-hpc/millrace/internal/fileio/steps"
 	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -23,20 +25,21 @@ type mappedFiles struct {
 		// Layer touches the mapped bytes.
 		Layer(i int, admit memory.Admit) (*sparse.Layer, error)
 	}
-	classNames []string // of the whole model's outputs, or nil
+	names steps.Names // of the whole model
 }
 
 func (mappedFiles) fetch(context.Context, int, int) error { return nil }
 func (mappedFiles) assumed(int, *Options) string          { return "" }
 func (mappedFiles) hidden(i, layers int) bool             { return i < layers-1 }
 func (f mappedFiles) dims() (layers, width int)           { return f.layers.Len(), f.layers.Width() }
+func (f mappedFiles) features() matrix.Features           { return f.names.Features }
 func (f mappedFiles) name(int) string                     { return f.path }
 
 func (f mappedFiles) classes(layers int) []string {
 	if layers < f.layers.Len() {
 		return nil
 	}
-	return f.classNames
+	return f.names.Classes
 }
 
 func (f mappedFiles) layer(_ context.Context, i int, admit memory.Admit) (l *sparse.Layer, err error) {

@@ -38,6 +38,8 @@ type stack interface {
 	hidden(i, layers int) bool
 	// classes returns the names of the outputs of the first layers, or nil.
 	classes(layers int) []string
+	// features describes the inputs, or returns nil.
+	features() matrix.Features
 	// digest returns a checksum of the files that hold the first layers.
 	digest(layers int) (uint32, error)
 	// paths returns the files of a model, which may be more than the path that named it.
@@ -225,7 +227,12 @@ func (n *Network) layer(ctx context.Context, i int, admit memory.Admit) (l *spar
 	if err := n.whileOpen(func() error { l, err = n.stack.layer(ctx, i, admit); return err }); err != nil {
 		return nil, infile.Wrap(n.stack.name(i), err)
 	}
-	if n.options.override(l, i, n.layers, n.stack.hidden(i, n.layers)); n.options.Softmax && l.Softmax != 0 && l.Out == 1 {
+	o, hidden := &n.options, n.stack.hidden(i, n.layers)
+	if l.IsGraph() && (o.Bias != nil || o.Cap != nil || o.activationOf(i, n.layers, hidden) != "") {
+		return nil, infile.Wrap(n.stack.name(i), fmt.Errorf("layer %d is a graph of operations, with no one bias, cap or activation to replace; "+
+			"leave out Options.Bias, Options.Cap, Options.Activation and Options.LastActivation", i+1))
+	}
+	if o.override(l, i, n.layers, hidden); o.Softmax && l.Softmax != 0 && l.Out == 1 {
 		return nil, infile.Wrap(n.stack.name(i), errors.New("the softmax of one output is always 1; for a probability, set Options.LastActivation to \"sigmoid\""))
 	}
 	return l, nil

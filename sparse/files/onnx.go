@@ -41,7 +41,11 @@ func openONNX(f *mappedFiles, s *infile.Source, o *Options) (stack, error) {
 		}
 		f.mappings, external[location] = append(f.mappings, m), m.Bytes
 	}
-	return f, f.read(func() (err error) { f.layers, f.classNames, err = model.Chain(external); return err })
+	return f, f.read(func() error {
+		network, err := model.Read(external)
+		f.layers, f.names.Classes, f.names.Features = network.Chain, network.Classes, network.Features
+		return err
+	})
 }
 
 // mapExternal maps a file of a model's weights. Neither its name nor a link may lead out of the model's folder.

@@ -50,7 +50,7 @@ func newPackedStack(f *mappedFiles, file *safetensors.File, o *Options) (stack, 
 	if err != nil {
 		return nil, err
 	}
-	f.layers, f.classNames = network, network.Classes()
+	f.layers, f.names = network, network.Names()
 	return &packedStack{f, network.Checksum()}, nil
 }
 

@@ -34,8 +34,8 @@ import (
 // an empty folder or one that WriteNetwork wrote. A [*Network] is written
 // over its own files only if they are a folder, an archive or a packed file, and path
 // is the one by which it was opened.
-// Each layer is stored as [sparse.Fuse] leaves it. If the network has a method Classes,
-// as a [*Network] does, the names that it returns are stored too.
+// Each layer is stored as [sparse.Fuse] leaves it. If the network has a method Classes or
+// Features, as a [*Network] does, what that returns is stored too.
 func WriteNetwork(ctx context.Context, path string, network sparse.Network) error {
 	if err := argument.Require("context", ctx); err != nil {
 		return err
@@ -48,16 +48,19 @@ func WriteNetwork(ctx context.Context, path string, network sparse.Network) erro
 			return err
 		}
 	}
-	var classes []string
+	var names steps.Names
 	if named, ok := network.(interface{ Classes() []string }); ok {
-		classes = named.Classes()
+		names.Classes = named.Classes()
 	}
-	layers := fusedLayers(ctx, network, classes)
+	if described, ok := network.(interface{ Features() []Feature }); ok {
+		names.Features = described.Features()
+	}
+	layers := fusedLayers(ctx, network, names)
 	switch ext := compressed.Ext(path); {
 	case outfile.IsPacked(path):
-		return outfile.WritePacked(path, func(file *atomicfile.File) error { return packed.WriteNetwork(file, network.Len(), layers, classes) })
+		return outfile.WritePacked(path, func(file *atomicfile.File) error { return packed.WriteNetwork(file, network.Len(), layers, names) })
 	case ext == ".tar" || ext == ".tgz":
-		return writeArchive(ctx, path, layers, classes)
+		return writeArchive(ctx, path, layers, names)
 	case ext == packed.Extension || slices.Contains(layername.Extensions, ext) || compressed.Trim(path) != path:
 		return fmt.Errorf("cannot write %s: %w; name a folder, a .tar.gz or a .safetensors", quote.Name(path), ErrExtension)
 	}
@@ -69,20 +72,20 @@ func WriteNetwork(ctx context.Context, path string, network sparse.Network) erro
 		return err
 	}
 	defer f.Discard()
-	if err := writeLayers(ctx, layers, classes, f.WriteFile); err != nil {
+	if err := writeLayers(ctx, layers, names, f.WriteFile); err != nil {
 		return err
 	}
 	return f.Commit()
 }
 
-func writeArchive(ctx context.Context, path string, layers iter.Seq2[*sparse.Layer, error], classes []string) error {
+func writeArchive(ctx context.Context, path string, layers iter.Seq2[*sparse.Layer, error], names steps.Names) error {
 	s, err := outfile.Create(path)
 	if err != nil {
 		return err
 	}
 	defer s.Discard()
 	members, parent := tar.NewWriter(s), layername.Parse(path).Stem
-	err = writeLayers(ctx, layers, classes, func(name string, data []byte) error {
+	err = writeLayers(ctx, layers, names, func(name string, data []byte) error {
 		err := members.WriteHeader(&tar.Header{Name: filepath.Join(parent, name), Mode: 0o644, Size: int64(len(data))})
 		if err == nil {
 			_, err = members.Write(data)
@@ -102,16 +105,21 @@ var writtenName = regexp.MustCompile(`^(network\.json|(n\d+-l|layer)\d+\.tsv)$`)
 
 // writeLayers formats layers in parallel. The first decides how all are named,
 // so that they form one series.
-func writeLayers(ctx context.Context, layers iter.Seq2[*sparse.Layer, error], classes []string, writeFile func(name string, data []byte) error) error {
+func writeLayers(ctx context.Context, layers iter.Seq2[*sparse.Layer, error], names steps.Names, writeFile func(name string, data []byte) error) error {
 	var infos []layerInfo
 	jobs := func(yield func(ordered.Job[[]byte]) bool) {
 		for l, err := range layers {
+			var stored *sparse.Layer
+			var graph steps.Graph
+			if err == nil {
+				stored, graph, err = steps.Flatten(l)
+			}
 			if err != nil {
 				yield(ordered.Fail[[]byte](err))
 				return
 			}
-			infos = append(infos, infoOf(l))
-			if !yield(func() ([]byte, error) { return encodeLayer(l), nil }) {
+			infos = append(infos, infoOf(l, stored, graph))
+			if !yield(func() ([]byte, error) { return encodeLayer(stored), nil }) {
 				return
 			}
 		}
@@ -129,7 +137,7 @@ func writeLayers(ctx context.Context, layers iter.Seq2[*sparse.Layer, error], cl
 			return err
 		}
 	}
-	infos[len(infos)-1].Classes = classes
+	infos[0].Features, infos[len(infos)-1].Classes = names.Features, names.Classes
 	data, err := encodeManifest(infos)
 	if err != nil {
 		return err
@@ -153,17 +161,21 @@ func encodeLayer(l *sparse.Layer) []byte {
 }
 
 // fusedLayers yields a network's layers as they are stored. It yields only valid ones that fit
-// together, and that fit the names of the classes, so that what is written can be read.
-func fusedLayers(ctx context.Context, network sparse.Network, classes []string) iter.Seq2[*sparse.Layer, error] {
+// together, and that fit the names, so that what is written can be read.
+func fusedLayers(ctx context.Context, network sparse.Network, names steps.Names) iter.Seq2[*sparse.Layer, error] {
 	return func(yield func(*sparse.Layer, error) bool) {
 		var shapes program.Chain
+		width := 0 // of the inputs
 		for l, err := range network.Layers(ctx, 0, network.Len()) {
 			if err == nil {
 				l, err = fuseNext(l, &shapes)
 				err = errors.Join(context.Cause(ctx), err)
 			}
+			if err == nil && shapes.Next == 1 {
+				width = l.In
+			}
 			if err == nil && shapes.Next == network.Len() {
-				err = steps.CheckClasses(classes, l.Out)
+				err = names.Check(width, l.Out)
 			}
 			if !yield(l, err) || err != nil {
 				return
@@ -180,6 +192,6 @@ func fuseNext(l *sparse.Layer, shapes *program.Chain) (*sparse.Layer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("layer %d: %w", shapes.Next+1, err)
 	}
-	_, err = shapes.Add(program.Shape{In: l.In, Out: l.Out, Residual: l.Residual})
+	_, err = shapes.Add(program.Shape{In: l.In, Out: l.Out, Residual: l.Residual, Graph: l.IsGraph()})
 	return l, err
 }

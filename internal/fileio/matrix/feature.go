@@ -10,13 +10,13 @@ import (
 // is a finite number that is found by its position.
 type Feature struct {
 	// Name is the column that holds it. Either all of a network's features have one, or none has.
-	Name string
+	Name string `json:"name,omitempty"`
 	// Categories, if there are any, are the texts that a cell may hold. Each reaches the network as its index.
-	Categories []string
+	Categories []string `json:"categories,omitempty"`
 	// Unknown is what any other text becomes. If it is nil, such text is refused.
-	Unknown *int
+	Unknown *int `json:"unknown,omitempty"`
 	// Imputed says that the network fills in a missing value, which reaches it as NaN.
-	Imputed bool
+	Imputed bool `json:"imputed,omitempty"`
 }
 
 // Features has one for each value that a network takes, in order, or is empty if nothing is known of them.

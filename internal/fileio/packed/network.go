@@ -21,6 +21,8 @@ type layerInfo struct {
 	steps.Steps
 	// Scaled says that the layer has tensors for a scale and a shift.
 	Scaled bool `json:"scaled,omitempty"`
+	// Graph says that it has a tensor of operations, and that the others hold their stack.
+	Graph bool `json:"graph,omitempty"`
 }
 
 // layerParts are the tensors of a layer, and the types that each may have.
@@ -64,14 +66,14 @@ func OpenNetwork(f *safetensors.File) (*Network, error) {
 			return nil, damaged("layer %d: %w", i+1, err)
 		}
 	}
-	if err := steps.CheckClasses(r.Classes, r.Layers[len(r.Layers)-1].Out); err != nil {
+	if err := r.Check(r.Layers[0].In, r.Layers[len(r.Layers)-1].Out); err != nil {
 		return nil, damaged("%w", err)
 	}
 	return &Network{r}, nil
 }
 
-// Classes returns the names of the last layer's classes, or nil.
-func (n *Network) Classes() []string { return n.r.Classes }
+// Names returns those of the last layer's classes and the first one's features.
+func (n *Network) Names() steps.Names { return n.r.Names }
 
 // Len returns the number of layers.
 func (n *Network) Len() int { return len(n.r.Layers) }
@@ -122,30 +124,67 @@ func (n *Network) Layer(i int, admit memory.Admit) (*sparse.Layer, error) {
 			return nil, err
 		}
 	}
+	if info.Graph {
+		var err error
+		if l, err = n.graph(i, l); err != nil {
+			return nil, err
+		}
+	}
 	if err := cmp.Or(info.Apply(l), l.Validate()); err != nil {
 		return nil, damaged("layer %d: %w", i+1, err)
 	}
 	return l, nil
 }
 
-// WriteNetwork streams so many valid, fused layers into a file, with the names of their classes if there are any.
-func WriteNetwork(out io.WriterAt, count int, layers iter.Seq2[*sparse.Layer, error], classes []string) error {
-	names, _ := json.Marshal(classes) // which can't fail for strings
+// graph reads a layer's operations, and gives them the weights of their stack.
+func (n *Network) graph(i int, stack *sparse.Layer) (*sparse.Layer, error) {
+	t, err := n.r.vector(tensorName(i, "graph"), "U8")
+	if err != nil {
+		return nil, err
+	}
+	text := clone[byte](t)
+	if err := n.r.compare(t, crc32.ChecksumIEEE(text)); err != nil {
+		return nil, err
+	}
+	var g steps.Graph
+	if err := json.Unmarshal(text, &g); err != nil {
+		return nil, damaged("layer %d: %w", i+1, err)
+	}
+	stack.In, stack.Out = g.StackShape()
+	l, err := g.Layer(n.r.Layers[i].In, n.r.Layers[i].Out, stack)
+	if err != nil {
+		return nil, damaged("layer %d: %w", i+1, err)
+	}
+	return l, nil
+}
+
+// WriteNetwork streams so many valid, fused layers into a file, with any names.
+func WriteNetwork(out io.WriterAt, count int, layers iter.Seq2[*sparse.Layer, error], names steps.Names) error {
+	text, _ := json.Marshal(names) // which can't fail
 	// The names are JSON within JSON, so each of their bytes may be escaped.
-	w := newWriter(out, count*len(layerParts), 2*len(names))
-	if w.Classes = classes; len(classes) > 0 {
+	w := newWriter(out, count*len(layerParts), 2*len(text))
+	if w.Names = names; names.Any() {
 		w.version = steps.WithScalesAndClasses
 	}
 	for l, err := range layers {
 		if err != nil {
 			return err
 		}
+		info := layerInfo{In: l.In, Out: l.Out, Steps: steps.Of(l), Scaled: len(l.Scale) > 0, Graph: l.IsGraph()}
+		l, graph, err := steps.Flatten(l)
+		if err != nil {
+			return fmt.Errorf("layer %d: %w", len(w.Layers)+1, err)
+		}
 		i, dtype := len(w.Layers), narrowest(l.Weight)
 		w.vector(tensorName(i, "start"), "I64", len(l.Start))(raw.Bytes(l.Start))
 		w.vector(tensorName(i, "bias"), double, len(l.Bias))(raw.Bytes(l.Bias))
 		w.vector(tensorName(i, "weight"), dtype, len(l.Weight))(encode(l.Weight, dtype))
 		w.vector(tensorName(i, "source"), "I32", len(l.Source))(raw.Bytes(l.Source))
-		info := layerInfo{In: l.In, Out: l.Out, Steps: steps.Of(l), Scaled: len(l.Scale) > 0}
+		if info.Graph {
+			text, _ := json.Marshal(graph) // whose numbers are finite
+			w.vector(tensorName(i, "graph"), "U8", len(text))(text)
+			w.version = steps.WithScalesAndClasses
+		}
 		if info.Scaled {
 			w.vector(tensorName(i, "scale"), double, len(l.Scale))(raw.Bytes(l.Scale))
 			w.vector(tensorName(i, "shift"), double, len(l.Shift))(raw.Bytes(l.Shift))

@@ -54,12 +54,12 @@ func IsInputs(f *safetensors.File) bool { return f.Metadata[kindKey] == inputsKi
 
 // contents is the JSON under contentsKey.
 type contents struct {
-	Layers  []layerInfo       `json:"layers,omitempty"`
-	Classes []string          `json:"classes,omitempty"`
-	Rows    int               `json:"rows,omitempty"`
-	Width   int               `json:"width,omitempty"`
-	Exact   bool              `json:"exact,omitempty"` // the width was stated, and is not merely the greatest index
-	CRC32   map[string]uint32 `json:"crc32"`
+	Layers []layerInfo `json:"layers,omitempty"`
+	steps.Names
+	Rows  int               `json:"rows,omitempty"`
+	Width int               `json:"width,omitempty"`
+	Exact bool              `json:"exact,omitempty"` // the width was stated, and is not merely the greatest index
+	CRC32 map[string]uint32 `json:"crc32"`
 }
 
 func damaged(format string, args ...any) error {

@@ -1,5 +1,5 @@
 // Package steps is the JSON in which packed files and network.json both give a
-// layer's cap, activation, LayerNorm, residual block and softmax.
+// layer's cap, activation, LayerNorm, residual block and softmax, or its graph of operations.
 package steps
 
 import (
@@ -10,13 +10,14 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
 // Both kinds of file are written in the earliest of these formats that can hold them.
 const (
 	withSteps = 2
-	// WithScalesAndClasses adds a scale and shift that are not in the weights, and the names of the classes.
+	// WithScalesAndClasses adds a scale and shift that are not in the weights, graphs, and the names of the classes and features.
 	WithScalesAndClasses = 3
 	Newest               = WithScalesAndClasses
 )
@@ -87,14 +88,28 @@ func (s Steps) Apply(l *sparse.Layer) error {
 	return nil
 }
 
-// CheckClasses returns an error unless names, if there are any, name the classes of a layer
-// with out neurons. A lone neuron decides between two.
-func CheckClasses(names []string, out int) error {
-	if len(names) > 0 && len(names) != max(out, 2) {
-		return fmt.Errorf("%d output neurons have %d names of classes", out, len(names))
+// Names are what a network says of its outputs and its inputs.
+type Names struct {
+	Classes  []string        `json:"classes,omitempty"`
+	Features matrix.Features `json:"features,omitempty"`
+}
+
+// Any reports whether there are names, which need a later format.
+func (n Names) Any() bool { return len(n.Classes) > 0 || len(n.Features) > 0 }
+
+// Check returns an error unless the names fit in inputs and out outputs. A lone output decides between two classes.
+func (n Names) Check(in, out int) error {
+	texts := slices.Clone(n.Classes)
+	for _, f := range n.Features {
+		texts = append(append(texts, f.Name), f.Categories...)
 	}
-	if slices.ContainsFunc(names, func(name string) bool { return !utf8.ValidString(name) }) {
-		return errors.New("the name of a class is not UTF-8")
+	switch {
+	case len(n.Classes) > 0 && len(n.Classes) != max(out, 2):
+		return fmt.Errorf("%d output neurons have %d names of classes", out, len(n.Classes))
+	case len(n.Features) > 0 && len(n.Features) != in:
+		return fmt.Errorf("%d inputs have %d features", in, len(n.Features))
+	case slices.ContainsFunc(texts, func(text string) bool { return !utf8.ValidString(text) }):
+		return errors.New("the name of a class, a feature or a category is not UTF-8")
 	}
-	return nil
+	return n.Features.Validate()
 }

@@ -45,6 +45,8 @@ type link struct {
 	parts []func(memory.Admit) (*sparse.Layer, error)
 	// productAt is the number, from 1, of the part that has the weights, or 0 if all are diagonal.
 	productAt int
+	// graph, if not nil, reads the whole layer.
+	graph func(memory.Admit) (*sparse.Layer, error)
 }
 
 // New returns an empty chain that takes width neurons.
@@ -100,6 +102,12 @@ func (c *Chain) Multiply(out int, w Weights) {
 	c.width, l.outline.Out, l.productAt = out, out, len(l.parts)
 }
 
+// Graph adds a layer that is a graph of operations, and gives out neurons. No other step joins it.
+func (c *Chain) Graph(out int, read func(memory.Admit) (*sparse.Layer, error)) {
+	c.links = append(c.links, &link{outline: sparse.Layer{In: c.width, Out: out}, graph: read})
+	c.width, c.phase = out, finished
+}
+
 // Activate adds an activation, by a name that [sparse.Layer.SetActivation] takes.
 func (c *Chain) Activate(name string) error {
 	return c.reach(multiplied, activated).outline.SetActivation(name)
@@ -136,10 +144,22 @@ const mostPasses = 16
 
 // Layer reads layer i.
 func (c *Chain) Layer(i int, admit memory.Admit) (*sparse.Layer, error) {
+	l, err := c.Part(i, admit)
+	if err != nil {
+		return nil, fmt.Errorf("layer %d: %w", i+1, err)
+	}
+	return l, nil
+}
+
+// Part is Layer for a chain that lies within a layer, so its error has no number.
+func (c *Chain) Part(i int, admit memory.Admit) (*sparse.Layer, error) {
+	if read := c.links[i].graph; read != nil {
+		return read(admit)
+	}
 	l := c.links[i].outline
 	p, err := c.links[i].fuse(admit)
 	if err != nil {
-		return nil, fmt.Errorf("layer %d: %w", i+1, err)
+		return nil, err
 	}
 	l.Start, l.Source, l.Weight, l.Bias = p.Start, p.Source, p.Weight, p.Bias
 	l.LayerNorm, l.Epsilon, l.Scale, l.Shift = p.LayerNorm, p.Epsilon, p.Scale, p.Shift

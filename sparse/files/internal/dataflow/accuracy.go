@@ -1,4 +1,4 @@
-package onnx
+package dataflow
 
 import (
 	"math"
@@ -15,6 +15,8 @@ import (
 
 // magnitude returns the greatest absolute value, or zero if there are no values.
 func magnitude(values []float64) float64 { return floats.Norm(values, math.Inf(1)) }
+
+var minusOne = []float64{-1}
 
 // The bounds of a Clip. An open end is infinite.
 type bounds struct{ lo, hi float64 }
@@ -55,19 +57,18 @@ func (b bounds) exact(c *chain.Chain) {
 // chooseClips decides how to run each Clip with a negative lower bound, on the path from
 // the input to the output. Shifting is enough if the later steps don't magnify its
 // rounding much, and the outputs are not tiny, as a constant that is added to them shows.
-func chooseClips(path []*step) {
+func chooseClips(path []*Step) {
 	const (
 		// Rounding to this magnitude errs by under 1e-6 in float32.
 		mostMagnified = 16
 		// A constant shows values of ordinary size if it is this share of the bound.
 		ordinary = 0.01
 	)
-	first := slices.IndexFunc(path, func(s *step) bool { return s.clip != nil && !math.IsInf(s.clip.lo, -1) })
+	first := slices.IndexFunc(path, func(s *Step) bool { return s.clip != nil && !math.IsInf(s.clip.lo, -1) })
 	gain, constant := 1.0, 0.0 // of the steps that follow
 	for i, s := range slices.Backward(path) {
 		if s.clip != nil {
-			s.add = s.clip.exact
-			if size := -s.clip.lo; size*gain <= mostMagnified && max(constant, s.before.constant) >= ordinary*size {
+			if size := -s.clip.lo; size*gain <= mostMagnified && max(constant, s.inputs[0].constant) >= ordinary*size {
 				s.add = s.clip.shifted
 			}
 		}
@@ -78,12 +79,12 @@ func chooseClips(path []*step) {
 }
 
 // magnification returns the most that a step multiplies independent errors in its inputs by.
-func (s *step) magnification() float64 {
+func (s *Step) magnification() float64 {
 	if s.weights == nil {
 		return s.gain
 	}
-	squares := make([]float64, s.width)
-	for j, weight := range s.weights.All(s.before.width, s.width) {
+	squares := make([]float64, s.Width)
+	for j, weight := range s.weights.All(s.inputs[0].Width, s.Width) {
 		squares[j] += float64(weight * weight)
 	}
 	return math.Sqrt(slices.Max(squares))
@@ -92,7 +93,7 @@ func (s *step) magnification() float64 {
 // scalesExactSums reports whether a path begins with a product that only picks inputs or takes
 // their differences, such as of two times, and then scales them. That product rounds
 // nothing, as it would with the scale in its weights.
-func scalesExactSums(path []*step) bool {
+func scalesExactSums(path []*Step) bool {
 	product, scaled := path[0], false
 	for _, s := range path[1:] {
 		if !s.affine {
@@ -103,8 +104,8 @@ func scalesExactSums(path []*step) bool {
 	if product.weights == nil || !scaled {
 		return false
 	}
-	edges := make([]int, product.width)
-	for j, weight := range product.weights.All(product.before.width, product.width) {
+	edges := make([]int, product.Width)
+	for j, weight := range product.weights.All(product.inputs[0].Width, product.Width) {
 		if edges[j]++; math.Abs(weight) != 1 || edges[j] > 2 {
 			return false
 		}

@@ -1,197 +1,268 @@
 package onnx
 
 import (
+	"cmp"
 	"math"
 	"slices"
+
+	"github.com/millrace-hpc/millrace/internal/fileio/number"
+	"github.com/millrace-hpc/millrace/internal/kernel/arith"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/dataflow"
 )
 
-// constants applies an operation if both of the node's inputs are constants, and otherwise returns nil.
-func (g *graph) constants(op func(x, y float64) float64) *constant {
-	a, first := g.input(0).(*constant)
-	b, second := g.input(1).(*constant)
-	if !first || !second {
-		return nil
+// mapped applies a formula to each element.
+func (g *graph) mapped(f arith.Formula, x *value, p float64) *value {
+	if x.flow != nil {
+		return g.then(x, g.step(x).Map(f, g.finite([]float64{p})[0]))
 	}
-	if !a.integer || !b.integer {
-		return g.combine(a, b, op)
-	}
-	// anyRows can stand only for the number of rows itself, and not for twice that.
-	c := g.combine(a, b, func(x, y float64) float64 {
-		result := op(x, y)
-		for _, rows := range []float64{3, 5} {
-			if math.IsNaN(result) && op(withRows(x, rows), withRows(y, rows)) != rows {
-				g.refuse("computes with the number of rows, as a reshape that splits or joins rows does; each row must stay whole, on the first axis")
-			}
-		}
-		return result
-	})
-	return constantOf(g.elements(c), true, c.shape...)
+	formula := arith.Func[float64](f)
+	return g.folded(x, num(0), func(x, _ float64) float64 { return formula(x, 0, p, math.Inf(1)) })
 }
 
-func withRows(side, rows float64) float64 {
-	if math.IsNaN(side) {
-		return rows
+// combine applies a formula to each pair of elements, just as it is written. a is the formula's y, and b its x.
+func (g *graph) combine(f arith.Formula, a, b *value) *value {
+	if a.flow == nil && b.flow == nil {
+		formula := arith.Func[float64](f)
+		return g.folded(a, b, func(y, x float64) float64 { return formula(x, y, 0, 0) })
 	}
-	return side
-}
-
-// flowAndConstant returns the node's inputs if they are one of each, and whether the constant is first.
-func (g *graph) flowAndConstant() (_ *flow, _ []float64, swapped bool) {
-	for i := range 2 {
-		if c, ok := g.input(1 - i).(*constant); ok {
-			x := g.flow(i)
-			return x, g.perNeuron(c, x.shape), i == 1
-		}
-	}
-	return nil, nil, false
-}
-
-// with returns a flow like x, that is a formula of what a step gives.
-func (g *graph) with(x *flow, base *step, f formula) *flow {
-	return &flow{base: base, formula: f, shape: x.shape, node: g.node, shiftedFirst: x.shiftedFirst && base == x.base}
-}
-
-// scaled returns x·scale + shift. Single numbers may yet prove part of an activation.
-func (g *graph) scaled(x *flow, scale, shift []float64) *flow {
-	if len(scale) > 1 || len(shift) > 1 {
-		return flowAt(g.affine(g.settle(x), scale, shift), x.shape)
-	}
-	f, _ := x.formula.times(formula{plain: cubic{scale[0]}})
-	f.plain[0] += shift[0]
-	result := g.with(x, x.base, f)
-	result.shiftedFirst = x.shiftedFirst || x.formula.plain[0] != 0 && scale[0] != 1
-	return result
+	shape := g.common(a.shape, b.shape)
+	return g.at(dataflow.Combine(f, g.spread(a, shape), g.spread(b, shape)), shape, cmp.Or(a.element, b.element))
 }
 
 var zero, one, minusOne = []float64{0}, []float64{1}, []float64{-1}
 
-func mapped(values []float64, f func(float64) float64) []float64 {
+// arithmetic is combine for Add, Subtract, Multiply and Divide. It keeps flows as formulas, scales and shifts where it can.
+func (g *graph) arithmetic(f arith.Formula, a, b *value) *value {
+	if a.isInteger() || b.isInteger() {
+		return g.onIntegers(f, a, b)
+	}
+	if a.flow == nil && b.flow == nil || g.literal[g.node] || f == arith.Divide && b.flow != nil {
+		return g.combine(f, a, b)
+	}
+	shape := g.common(a.shape, b.shape)
+	if a.flow != nil && b.flow != nil {
+		a, b = g.expanded(a, shape), g.expanded(b, shape)
+		op := formula.times
+		if f == arith.Subtract {
+			f, b = arith.Add, g.scaled(b, minusOne, zero)
+		}
+		if f == arith.Add {
+			op = formula.plus
+		}
+		return g.joined(a, b, op, func() *dataflow.Step { return dataflow.Combine(f, g.step(a), g.step(b)) })
+	}
+
+	swapped := a.flow == nil
+	if swapped {
+		a, b = b, a
+	}
+	x, c := g.expanded(a, shape), g.finite(g.perNeuron(b, shape))
+	switch {
+	case f == arith.Add:
+		return g.scaled(x, one, c)
+	case f == arith.Multiply:
+		return g.scaled(x, c, zero)
+	case swapped:
+		return g.scaled(x, minusOne, c)
+	case f == arith.Subtract:
+		return g.scaled(x, one, each(c, func(x float64) float64 { return -x }))
+	case slices.Contains(c, 0):
+		g.refuse("divides by zero")
+	}
+	return g.scaled(x, each(c, func(x float64) float64 { return 1 / x }), zero)
+}
+
+func each(values []float64, f func(float64) float64) []float64 {
 	for k, x := range values {
 		values[k] = f(x)
 	}
 	return values
 }
 
-// joined returns op of two flows if both are formulas of the same step, and otherwise nil.
-func (g *graph) joined(a, b *flow, op func(formula, formula) (formula, bool)) *flow {
-	if !slices.Equal(a.shape, b.shape) {
-		g.refuse("joins rows of shape %v with rows of shape %v", a.shape, b.shape)
+// onIntegers refuses what floats would not compute alike: a sum that may wrap around, or a quotient of ids that have been rounded.
+func (g *graph) onIntegers(f arith.Formula, a, b *value) *value {
+	isConstant := a.flow == nil && b.flow == nil
+	switch {
+	case elementTypes[cmp.Or(a.element, b.element)].Size < 4:
+		g.refuse("computes with integers of under 32 bits, which wrap around; cast them to floats first")
+	case f == arith.Divide && isConstant:
+		return g.folded(a, b, func(x, y float64) float64 { return math.Trunc(x / y) })
+	case f == arith.Divide:
+		g.refuse("divides integers, and a run holds them as floats; divide them before they are given to the model")
 	}
-	for _, base := range []*step{a.base, b.base} {
-		x, xOK := a.over(base)
-		y, yOK := b.over(base)
-		if f, ok := op(x, y); ok && xOK && yOK {
-			return g.with(a, base, f)
+	return g.combine(f, a, b)
+}
+
+func (g *graph) add(a, b *value) *value { return g.arithmetic(arith.Add, a, b) }
+func (g *graph) sub(a, b *value) *value { return g.arithmetic(arith.Subtract, a, b) }
+func (g *graph) mul(a, b *value) *value { return g.arithmetic(arith.Multiply, a, b) }
+func (g *graph) div(a, b *value) *value { return g.arithmetic(arith.Divide, a, b) }
+func (g *graph) neg(x *value) *value    { return g.mul(x, num(-1)) }
+
+func (g *graph) maximum(a, b *value) *value { return g.combine(arith.Maximum, a, b) }
+func (g *graph) minimum(a, b *value) *value { return g.combine(arith.Minimum, a, b) }
+
+func (g *graph) pow(x, power *value) *value {
+	const mostMultiplied = 64
+	switch {
+	case x.flow == nil && power.flow == nil && !x.isInteger():
+		return g.folded(x, power, math.Pow)
+	case x.isInteger():
+		g.refuse("raises integers to a power; cast them to floats first")
+	case !g.isScalar(power):
+		return g.anyPower(x, power.typed(x.element))
+	}
+	x = g.polynomial(x.as(padded(x.shape, len(power.shape))), 1)
+	switch p := g.scalar(power); {
+	case p == 0.5:
+		return g.sqrt(x)
+	case p < 0:
+		return g.div(num(1), g.pow(x, num(-p)))
+	case p != math.Trunc(p):
+		return g.exp(g.mul(g.log(x), num(p)))
+	case p == 0 || p > mostMultiplied:
+		return g.anyPower(x, num(p))
+	case p == 1:
+		return x
+	case int(p)%2 == 1:
+		return g.mul(g.pow(x, num(p-1)), x)
+	default:
+		root := g.pow(x, num(p/2))
+		return g.mul(root, root)
+	}
+}
+
+// anyPower is exp(p·log|x|), with the sign of a negative x if p is odd, and NaN if p is then no whole number.
+func (g *graph) anyPower(x, p *value) *value {
+	isWhole := func(v *value) *value { return g.equal(g.floor(v), v) }
+	size := g.where(g.equal(p, num(0)), num(1), g.exp(g.combine(arith.Multiply, g.log(g.abs(x)), p)))
+	sign := g.where(isWhole(g.mul(p, num(0.5))), num(1), g.where(isWhole(p), num(-1), num(math.NaN())))
+	return g.combine(arith.Multiply, size, g.where(g.less(x, num(0)), sign, num(1))).typed(x.element)
+}
+
+func (g *graph) sqrt(x *value) *value { return g.mapped(arith.Sqrt, x, 0) }
+func (g *graph) exp(x *value) *value  { return g.mapped(arith.Exp, x, 0) }
+func (g *graph) abs(x *value) *value  { return g.mapped(arith.Abs, x, 0) }
+
+func (g *graph) log(x *value) *value {
+	if x.flow != nil && g.step(x).Logits() != nil {
+		return g.then(x, g.step(x).Logits().Softmax(logProbabilities))
+	}
+	return g.mapped(arith.Ln, x, 0)
+}
+
+func (g *graph) floor(x *value) *value { return g.mapped(arith.Floor, x, 0) }
+func (g *graph) ceil(x *value) *value  { return g.neg(g.floor(g.neg(x))) }
+
+func (g *graph) mod(a, b *value) *value {
+	if a.flow != nil || b.flow != nil {
+		g.refuse("takes a remainder, for which a run's floats may lack the digits; take it before the values are given to the model")
+	}
+	followsDivisor := g.number("fmod", 0) == 0
+	return g.folded(a, b, func(x, y float64) float64 {
+		if rest := math.Mod(x, y); !followsDivisor || rest*y >= 0 {
+			return rest
 		}
+		return math.Mod(x, y) + y
+	})
+}
+
+// A truth is 0 or 1.
+
+func (g *graph) less(a, b *value) *value { return g.combine(arith.Less, a, b).typed(boolElement) }
+
+func (g *graph) equal(a, b *value) *value {
+	a, b, _ = g.asNumbers(a, b)
+	return g.combine(arith.Equal, a, b).typed(boolElement)
+}
+
+func (g *graph) atMost(a, b *value) *value { return g.maximum(g.less(a, b), g.equal(a, b)) }
+
+func (g *graph) not(x *value) *value {
+	if x.flow == nil {
+		return g.equal(x, num(0))
 	}
+	return g.then(x, g.step(x).Not())
+}
+
+func (g *graph) isNaN(x *value) *value { return g.not(g.equal(x, x)) }
+
+func (g *graph) sign(x *value) *value {
+	return g.combine(arith.Subtract, g.less(num(0), x), g.less(x, num(0))).typed(x.element)
+}
+
+// where lets no infinity or NaN through from the side that is not chosen.
+func (g *graph) where(truth, yes, no *value) *value {
+	yes, no, columns := g.asNumbers(yes, no)
+	chosen := g.combine(arith.Add, g.combine(arith.Mask, yes, truth), g.combine(arith.Mask, no, g.not(truth)))
+	if chosen.element = cmp.Or(yes.element, no.element); len(columns) == g.width(chosen) {
+		chosen.element, chosen.columns = stringElement, columns
+	} else if columns != nil {
+		g.refuse("broadcasts a column of text")
+	}
+	return chosen
+}
+
+// cast takes no notice of the size of a float, since the run has its own precision.
+func (g *graph) cast(x *value, to int) *value {
+	g.ignore("saturate", "round_mode") // which are for 8-bit floats
+	from, into := elementTypes[x.element], elementTypes[to]
+	switch {
+	case to == x.element || x.label && (x.element == stringElement || !into.Known()):
+		return x
+	case !from.Known() || !into.Known():
+	case to == boolElement:
+		return g.not(g.equal(x, num(0)))
+	case isFloat(to) || x.element == boolElement || x.label:
+		return x.typed(to)
+	case into.Kind != number.Int || into.Size < 4:
+	case x.isInteger():
+		return x.typed(to)
+	default:
+		return g.combine(arith.Multiply, g.floor(g.abs(x)), g.sign(x)).typed(to)
+	}
+	g.refuse("casts from data type %d to %d, and can only cast numbers to floats, booleans, int32 and int64", x.element, to)
 	return nil
 }
 
-// added returns a formula or else a residual block.
-func (g *graph) added(a, b *flow) *flow {
-	if f := g.joined(a, b, formula.plus); f != nil {
-		return f
-	}
-	return flowAt(g.sum(g.settle(a), g.settle(b)), a.shape)
-}
-
-func add(g *graph) value {
-	if c := g.constants(func(x, y float64) float64 { return x + y }); c != nil {
-		return c
-	}
-	for i := range 2 {
-		if m, ok := g.input(i).(*moment); ok && m.kind == variance {
-			return m.next(variance, g.scalar(g.constant(1-i)))
+// quantisation returns the scale and the zero point of a tensor, each along its axis.
+func (g *graph) quantisation(x *value) (scale, zeroPoint *value) {
+	g.require("block_size", 0)
+	along := func(c *value) *value {
+		if axis := g.number("axis", 1); !g.isScalar(c) {
+			return g.reshaped(c, slices.Concat([]int{g.width(c)}, ones(len(x.shape)-1-g.axis(x, axis)))).typed(floatElement)
 		}
+		return g.reshaped(c, nil).typed(floatElement)
 	}
-	if x, c, _ := g.flowAndConstant(); x != nil {
-		return g.scaled(x, one, c)
+	if g.has(2) {
+		return along(g.constant(1)), along(g.constant(2))
 	}
-	return g.added(g.flow(0), g.flow(1))
+	return along(g.constant(1)), num(0)
 }
 
-func sub(g *graph) value {
-	if c := g.constants(func(x, y float64) float64 { return x - y }); c != nil {
-		return c
+func dequantize(g *graph) *value {
+	x := g.input(0).typed(floatElement)
+	scale, zeroPoint := g.quantisation(x)
+	if !slices.ContainsFunc(g.numbers(zeroPoint), func(z float64) bool { return z != 0 }) {
+		return g.mul(x, scale)
 	}
-	if m, ok := g.input(1).(*moment); ok && m.kind == mean && m.of == g.settle(g.flow(0)) && slices.Equal(m.shape, g.flow(0).shape) {
-		return m.next(centred, 0)
-	}
-	switch x, c, swapped := g.flowAndConstant(); {
-	case swapped:
-		return g.scaled(x, minusOne, c)
-	case x != nil:
-		return g.scaled(x, one, mapped(c, func(x float64) float64 { return -x }))
-	}
-	return g.added(g.flow(0), g.scaled(g.flow(1), minusOne, zero))
+	return g.mul(g.combine(arith.Subtract, x, zeroPoint), scale)
 }
 
-func neg(g *graph) value { return g.scaled(g.flow(0), minusOne, zero) }
-
-func mul(g *graph) value {
-	if c := g.constants(func(x, y float64) float64 { return x * y }); c != nil {
-		return c
+func quantize(g *graph) *value {
+	g.ignore("saturate")
+	x, to := g.input(0).typed(floatElement), cmp.Or(int(g.number("output_dtype", 0)), uint8Element)
+	if g.has(2) {
+		to = g.input(2).element
 	}
-	if a, b := g.moments(centred, centred); a != nil && b != nil {
-		return a.next(squared, 0)
+	if isFloat(to) || !elementTypes[to].Known() {
+		g.refuse("quantises to data type %d", to)
 	}
-	if x, c, _ := g.flowAndConstant(); x != nil {
-		return g.scaled(x, c, zero)
+	lo, levels := 0.0, math.Ldexp(1, 8*elementTypes[to].Size)
+	if elementTypes[to].Kind == number.Int {
+		lo = -levels / 2
 	}
-	f := g.joined(g.flow(0), g.flow(1), formula.times)
-	if f == nil {
-		g.refuse("multiplies two branches, as a gate does, and a network is one chain")
-	}
-	return f
-}
-
-func div(g *graph) value {
-	if c := g.constants(func(x, y float64) float64 { return x / y }); c != nil {
-		if c.integer {
-			g.refuse("divides integers")
-		}
-		return c
-	}
-	if x, by := g.moments(centred, deviation); x != nil {
-		return flowAt(g.normalise(x.of, by.epsilon), x.shape)
-	}
-	x := g.flow(0)
-	by := g.perNeuron(g.constant(1), x.shape)
-	if slices.Contains(by, 0) {
-		g.refuse("divides by zero")
-	}
-	return g.scaled(x, mapped(by, func(x float64) float64 { return 1 / x }), zero)
-}
-
-func pow(g *graph) value {
-	if c := g.constants(math.Pow); c != nil {
-		return c
-	}
-	power := g.scalar(g.constant(1))
-	if m, ok := g.input(0).(*moment); ok && m.kind == centred && power == 2 {
-		return m.next(squared, 0)
-	}
-	if power != 2 && power != 3 {
-		g.refuse("raises to the power %v, which is part of no activation or norm", power)
-	}
-	x := g.polynomial(1)
-	f, _ := x.formula.times(x.formula)
-	if power == 3 {
-		f, _ = f.times(x.formula)
-	}
-	return g.with(x, x.base, f)
-}
-
-// polynomial returns the node's input as one of at most some degree, settling it if need be.
-func (g *graph) polynomial(degree int) *flow {
-	x := g.flow(0)
-	if x.formula.curve != "" || x.formula.plain.degree() > degree {
-		return flowAt(g.settle(x), x.shape)
-	}
-	return x
-}
-
-func (g *graph) curve(name string) value {
-	x := g.polynomial(3)
-	return g.with(x, x.base, formula{factor: cubic{1}, curve: name, argument: x.formula.plain})
+	scale, zeroPoint := g.quantisation(x)
+	level := g.add(g.mapped(arith.Round, g.div(x, scale), 0), zeroPoint)
+	return g.minimum(g.maximum(level, num(lo)), num(lo+levels-1)).typed(to)
 }

@@ -1,102 +1,162 @@
 package onnx
 
 import (
+	"math"
 	"slices"
 
-	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
+	"github.com/millrace-hpc/millrace/internal/kernel/arith"
 )
 
-// classicalOperators are those of the domain ai.onnx.ml, which skl2onnx uses.
-var classicalOperators = map[string]func(g *graph) value{
-	"Scaler": scaler, "Normalizer": normalizer, "ZipMap": zipMap, "ArrayFeatureExtractor": nameOfClass,
-	"LinearClassifier": linearClassifier, "LinearRegressor": linearRegressor,
+// These are the operators of the domain ai.onnx.ml, which skl2onnx uses.
+
+// firstList returns the first of some attributes that the node has.
+func (g *graph) firstList(names ...string) *value {
+	g.ignore(names...)
+	return g.list(names[max(slices.IndexFunc(names, func(name string) bool { return g.node.attributes[name] != nil }), 0)])
 }
 
-// list returns an attribute as a constant.
-func (g *graph) list(name string) *constant {
-	numbers := g.attribute(name).numbers
-	return constantOf(numbers, false, len(numbers))
+func scaler(g *graph) *value {
+	return g.mul(g.sub(g.cast(g.input(0), floatElement), g.list("offset")), g.list("scale"))
 }
 
-func scaler(g *graph) value {
-	x := g.flow(0)
-	shift := mapped(g.perNeuron(g.list("offset"), x.shape), func(x float64) float64 { return -x })
-	return g.scaled(g.scaled(x, one, shift), g.perNeuron(g.list("scale"), x.shape), zero)
-}
-
-func normalizer(g *graph) value {
-	x := g.flow(0)
-	if g.text("norm", "MAX") != "L1" || g.settle(x).softmax != sparse.Probabilities || len(x.shape) != 1 {
-		g.refuse("can be run only on probabilities, which it leaves as they are")
+func normalizer(g *graph) *value {
+	x := g.cast(g.input(0), floatElement)
+	axes, norm := []int{g.axis(x, -1)}, g.text("norm", "MAX")
+	if norm == "L1" && g.isWholeRow(x, axes) && g.step(x).Logits() != nil {
+		return x
 	}
-	return x
+	f := map[string]func(*value, []int) *value{"MAX": g.largest, "L1": g.l1, "L2": g.l2}[norm]
+	if f == nil {
+		g.refuse("has the norm %.40q", norm)
+	}
+	return g.overNorm(x, f(x, axes))
 }
 
-func zipMap(g *graph) value {
-	g.classes = classNames(g.attribute("classlabels_int64s").numbers, g.attribute("classlabels_strings").texts)
-	return g.flow(0)
+func imputer(g *graph) *value {
+	x, missing := g.input(0), g.firstList("replaced_value_float", "replaced_value_int64")
+	if x.isInteger() {
+		missing = g.list("replaced_value_int64")
+	}
+	replaced := append(g.numbers(missing), 0)[0]
+	fill := g.firstList("imputed_value_floats", "imputed_value_int64s")
+	if math.IsNaN(replaced) {
+		return g.where(g.isNaN(x), fill, x)
+	}
+	return g.where(g.equal(x, num(replaced)), fill, x)
 }
 
-func nameOfClass(g *graph) value {
-	best, ok := g.input(1).(*label)
-	if !ok {
-		g.refuse("can only look up the name of a row's class")
+func featureVectorizer(g *graph) *value {
+	parts, widths := g.allInputs(), g.ints(g.list("inputdimensions"))
+	for i, part := range parts {
+		if len(widths) != len(parts) || len(part.shape) == 0 || count(part.shape[1:]) != widths[i] {
+			g.refuse("would cut or pad its input %d", i+1)
+		}
+		parts[i] = g.reshaped(g.cast(part, floatElement), []int{-1, widths[i]})
 	}
-	if names := g.constant(0); names.read == nil {
-		g.classes = names.texts
-	} else {
-		g.classes = classNames(g.elements(names), nil)
+	return g.concat(parts, g.axis(parts[0], 1))
+}
+
+func oneHotEncoder(g *graph) *value {
+	x := g.input(0)
+	if isFloat(x.element) {
+		x = g.cast(x, int64Element)
 	}
-	return best
+	hot := g.matches(x, g.firstList("cats_strings", "cats_int64s")).typed(floatElement)
+	if g.number("zeros", 1) != 0 {
+		g.acceptUnknown(x)
+		return hot
+	}
+	return g.div(hot, g.sum(hot, []int{len(x.shape)})) // which is NaN for an unknown category, and so fails the row
+}
+
+func labelEncoder(g *graph) *value {
+	x, keys, values := g.input(0), g.firstList("keys_strings", "keys_int64s", "keys_floats"), g.firstList("values_floats", "values_int64s")
+	g.ignore("default_string")
+	otherwise := map[bool]float64{false: g.number("default_float", 0), true: g.number("default_int64", -1)}[values.isInteger()]
+	if count(values.shape) == 0 || !slices.Equal(keys.shape, values.shape) {
+		g.refuse("can only give a number for each of its keys")
+	}
+	if keys.element != stringElement {
+		g.finite(g.numbers(keys))
+	}
+	g.acceptUnknown(x)
+	hot, last := g.matches(x, keys), []int{len(x.shape)}
+	found := g.where(g.largest(hot, last), g.sum(g.combine(arith.Mask, values, hot), last), num(otherwise))
+	return g.reshaped(found, sizes(x.shape))
+}
+
+// nameClasses notes the names of the classes.
+func (g *graph) nameClasses(names *value) {
+	if g.classes = slices.Clone(names.data.texts); names.element != stringElement {
+		for _, x := range g.numbers(names) {
+			g.classes = append(g.classes, matrix.Label(x))
+		}
+	}
+}
+
+func zipMap(g *graph) *value {
+	g.nameClasses(g.firstList("classlabels_int64s", "classlabels_strings"))
+	return g.input(0)
+}
+
+func arrayFeatureExtractor(g *graph) *value {
+	if best := g.input(1); best.label {
+		g.nameClasses(g.constant(0))
+		return best.typed(stringElement)
+	}
+	x := g.gather(g.input(0), g.reshaped(g.input(1), []int{-1}), -1)
+	return g.reshaped(x, padded(sizes(x.shape), 2))
 }
 
 // linear returns the scores of a model whose coefficients are [out, in].
-func (g *graph) linear() *flow {
-	x, w := g.flow(0), g.list("coefficients")
-	in := x.base.width
-	if w.shape[0]%in != 0 {
-		g.refuse("has %d coefficients for %d features", w.shape[0], in)
+func (g *graph) linear() *value {
+	x := g.cast(g.input(0), floatElement)
+	if x.flow == nil {
+		g.refuse("is not given the rows")
 	}
-	w.shape = []int{w.shape[0] / in, in}
+	w := g.flipped(g.reshaped(g.list("coefficients"), []int{-1, x.shape[g.axis(x, -1)]}))
 	var bias []float64
 	if intercepts := g.list("intercepts"); count(intercepts.shape) > 0 {
-		bias = g.perNeuron(intercepts, w.shape[:1])
+		bias = g.finite(g.perNeuron(intercepts, w.shape[1:]))
 	}
-	return g.product(x, w.transpose(), 1, bias)
+	return g.product(x, w, 1, bias)
 }
 
-func linearRegressor(g *graph) value {
+func linearRegressor(g *graph) *value {
 	scores := g.linear()
-	if g.number("targets", 1) != float64(scores.base.width) || g.text("post_transform", "NONE") != "NONE" {
+	if g.number("targets", 1) != float64(g.width(scores)) || g.text("post_transform", "NONE") != "NONE" {
 		g.refuse("has a post_transform, or the wrong number of coefficients")
 	}
 	return scores
 }
 
 // linearClassifier returns the label, and sets the scores, which are its second output.
-func linearClassifier(g *graph) value {
+func linearClassifier(g *graph) *value {
 	g.ignore("multi_class")
-	g.classes = classNames(g.attribute("classlabels_ints").numbers, g.attribute("classlabels_strings").texts)
+	g.nameClasses(g.firstList("classlabels_ints", "classlabels_strings"))
 	scores := g.linear()
-	s := scores.base
-	if len(g.node.outputs) != 2 || s.width != len(g.classes) {
+	s := g.step(scores)
+	if len(g.node.outputs) != 2 || s.Width != len(g.classes) {
 		g.refuse("must give a score for each class")
 	}
 	switch transform := g.text("post_transform", "NONE"); transform {
 	case "NONE":
 	case "SOFTMAX":
-		s = g.softmax(s, sparse.Probabilities)
+		s = s.Softmax(probabilities)
 	case "LOGISTIC":
-		if s.width == 2 && areOpposite(g.attribute("coefficients").numbers) && areOpposite(g.attribute("intercepts").numbers) {
-			s = g.softmax(g.affine(s, []float64{0.5}, nil), sparse.Probabilities) // the sigmoids of -z and z
+		if s.Width == 2 && areOpposite(g.attribute("coefficients").numbers) && areOpposite(g.attribute("intercepts").numbers) {
+			s = s.Affine([]float64{0.5}, nil).Softmax(probabilities) // the sigmoids of -z and z
 		} else {
-			s = g.activate(s, "sigmoid")
+			s = s.Activate("sigmoid")
 		}
 	default:
 		g.refuse("has the post_transform %.40q", transform)
 	}
-	g.values[g.node.outputs[1]] = flowAt(s, scores.shape)
-	return &label{node: g.node}
+	g.give(1, g.then(scores, s))
+	best := g.reshaped(g.best(scores, 1, true), []int{-1}).typed(stringElement)
+	best.label = true
+	return best
 }
 
 // areOpposite reports whether the second half of a list is the first half negated.
@@ -104,17 +164,18 @@ func areOpposite(values []float64) bool {
 	return slices.EqualFunc(values[:len(values)/2], values[len(values)/2:], func(a, b float64) bool { return a == -b })
 }
 
-// bothClasses runs the Concat of 1 - p and p with which a classifier of two classes ends.
+// concatNode knows the 1 - p and p with which a classifier of two classes ends.
 // Since p is the sigmoid of some z, they are the softmax of 0 and z.
-func (g *graph) bothClasses() value {
-	if p := g.flow(len(g.node.inputs) - 1); len(g.node.inputs) == 2 && slices.Equal(p.shape, []int{1}) && g.axis(g.number("axis", 0), 2) == 1 {
-		sum := g.joined(g.flow(0), p, formula.plus)
-		z, ok := p.formula.recognise()
-		if ok && z.name == "sigmoid" && z.outer == identity.plain && sum != nil && sum.formula.plain == (cubic{1}) && sum.formula.factor == (cubic{}) {
-			scores := g.product(flowAt(p.base, p.shape), constantOf([]float64{0, z.inner[1]}, false, 1, 2), 1, []float64{0, z.inner[0]})
-			return flowAt(g.softmax(scores.base, sparse.Probabilities), scores.shape)
+func concatNode(g *graph) *value {
+	parts := g.allInputs()
+	q, p, axis := parts[0], parts[len(parts)-1], g.axis(parts[0], g.number("axis", 1))
+	if len(parts) == 2 && p.flow != nil && q.flow != nil && g.width(p) == 1 && slices.Equal(p.shape, q.shape) && axis == len(p.shape)-1 {
+		sum, summed := q.flow.formula.plus(p.flow.formula)
+		z, known := p.flow.formula.recognise()
+		if known && z.name == "sigmoid" && z.outer == identity.plain && summed && q.flow.base == p.flow.base && sum.plain == (cubic{1}) && sum.factor == (cubic{}) {
+			scores := g.product(g.then(p, p.flow.base), constantOf([]float64{0, z.inner[1]}, 0, 1, 2), 1, []float64{0, z.inner[0]})
+			return g.then(scores, g.step(scores).Softmax(probabilities))
 		}
 	}
-	g.refuse("joins two branches, and a network is one chain")
-	return nil
+	return g.concat(parts, axis)
 }

@@ -3,175 +3,122 @@ package onnx
 import (
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
-	"github.com/millrace-hpc/millrace/sparse"
-	"github.com/millrace-hpc/millrace/sparse/files/internal/chain"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/dataflow"
 )
 
-// A step is one thing that is done to the rows. Steps form a tree whose root is
-// the input, and the network is the path from there to the output.
-type step struct {
-	before *step
-	node   *node
-	width  int // that it gives
-	add    func(*chain.Chain)
-
-	// entered is set if the step ends a residual block: it is the last one before the block.
-	entered *step
-	softmax sparse.Softmax
-
-	// These tell accuracy.go what the step does to rounding errors.
-	weights  *chain.Weights
-	gain     float64 // the most that it multiplies an error by, apart from any weights; zero means one
-	constant float64 // the greatest that it adds
-	affine   bool
-	clip     *bounds // is set if it clips to a negative lower bound, and chooseClips then sets add
-}
-
-// A flow is the input rows after some steps, and then a formula of each element.
+// A flow is what a step gives, and then a formula of each element. The formula may grow into an
+// activation. If something needs its value before it has, it is run node by node, as it was written.
 type flow struct {
-	base    *step
+	base    *dataflow.Step
 	formula formula
-	shape   []int // of one row
-	integer bool
 	// shiftedFirst says that the formula has multiplied out a step such as (x - mean)·scale.
 	shiftedFirst bool
-	node         *node // that finished the formula
-	settled      *step // the step that gives the formula's value, once there is one
+	written      func() *dataflow.Step
+	settled      *dataflow.Step // the step that gives the formula's value, once there is one
 }
 
-func flowAt(s *step, shape []int) *flow {
-	return &flow{base: s, formula: identity, shape: shape, settled: s}
+// with returns a value like x, that is a formula of what a step gives.
+func (g *graph) with(x *value, base *dataflow.Step, f formula, written func() *dataflow.Step) *value {
+	shiftedFirst := x.flow.shiftedFirst && base == x.flow.base
+	return &value{shape: x.shape, element: x.element, flow: &flow{base: base, formula: f, shiftedFirst: shiftedFirst, written: written}}
 }
 
-// then adds a step that keeps the width.
-func (g *graph) then(before *step, add func(*chain.Chain)) *step {
-	g.spend(before.width)
-	if before.softmax != 0 {
-		before.node.refuse("is followed by node %d, and a softmax can only come last", g.node.number)
+// step returns the step that gives a flow's value.
+func (g *graph) step(v *value) *dataflow.Step {
+	if v.element == stringElement {
+		g.refuse("is given text, or the name of a class, where it needs numbers")
 	}
-	return &step{before: before, node: g.node, width: before.width, add: add}
+	return g.settle(v.flow)
 }
 
-func (g *graph) affine(before *step, scale, shift []float64) *step {
-	if !slices.ContainsFunc(scale, func(x float64) bool { return x != 1 }) && !slices.ContainsFunc(shift, func(x float64) bool { return x != 0 }) {
-		return before
-	}
-	s := g.then(before, func(c *chain.Chain) { c.Affine(scale, shift) })
-	s.affine, s.gain, s.constant = true, magnitude(scale), magnitude(shift)
-	return s
-}
-
-func (g *graph) activate(before *step, name string) *step {
-	if err := new(sparse.Layer).SetActivation(name); err != nil {
-		g.refuse("cannot be run: %v", err)
-	}
-	return g.then(before, func(c *chain.Chain) { _ = c.Activate(name) }) // which has just been checked
-}
-
-func (g *graph) multiply(before *step, out int, w chain.Weights) *step {
-	g.checkWidth(out)
-	g.spend(before.width * out)
-	s := g.then(before, func(c *chain.Chain) { c.Multiply(out, w) })
-	s.width, s.weights, s.constant = out, &w, magnitude(w.Bias)
-	return s
-}
-
-func (g *graph) softmax(before *step, kind sparse.Softmax) *step {
-	s := g.then(before, func(c *chain.Chain) { c.Softmax(kind) })
-	s.softmax = kind
-	return s
-}
-
-// settle turns a flow's formula into steps, and returns the last.
-func (g *graph) settle(f *flow) *step {
+func (g *graph) settle(f *flow) *dataflow.Step {
 	if f.settled != nil {
 		return f.settled
 	}
-	defer func(current *node) { g.node = current }(g.node)
-	g.node = f.node
-	form, ok := f.formula.recognise()
-	if !ok {
-		g.refuse("ends a formula that is none of relu, leaky-relu, gelu, gelu-tanh, silu, tanh and sigmoid")
-	}
-	if form.name == "" {
-		f.settled = g.line(f, form.outer)
-	} else {
-		f.settled = g.affine(g.activate(g.line(f, form.inner), form.name), form.outer[1:2], form.outer[:1])
+	g.spend(f.base.Width)
+	switch form, ok := f.formula.recognise(); {
+	case !ok:
+		f.settled = f.written()
+	case form.name == "":
+		f.settled = f.line(form.outer)
+	default:
+		f.settled = f.line(form.inner).Activate(form.name).Affine(form.outer[1:2], form.outer[:1])
 	}
 	return f.settled
 }
 
-// line adds a straight line of a flow's base. If the model took away a large mean before it scaled, so does this.
-func (g *graph) line(f *flow, line cubic) *step {
+// line returns a straight line of the base. If the model took away a large mean before it scaled, so does this.
+func (f *flow) line(line cubic) *dataflow.Step {
 	const large = 32
 	shift, scale := line[0], line[1]
 	mean := float64(float32(-shift / scale))
 	if !f.shiftedFirst || math.Abs(shift) < large || !matrix.Finite(mean) {
-		return g.affine(f.base, []float64{scale}, []float64{shift})
+		return f.base.Affine([]float64{scale}, []float64{shift})
 	}
 	rest := shift + float64(mean*scale) // The conversion forbids a fused multiply-add.
-	return g.affine(g.affine(f.base, nil, []float64{-mean}), []float64{scale}, []float64{rest})
+	return f.base.Affine(nil, []float64{-mean}).Affine([]float64{scale}, []float64{rest})
 }
 
 // over returns a flow as a formula of what a step gives, if it is one.
-func (f *flow) over(s *step) (formula, bool) {
+func (f *flow) over(s *dataflow.Step) (formula, bool) {
 	if f.settled == s {
 		return identity, true
 	}
 	return f.formula, f.base == s
 }
 
-// sum returns the end of the residual block that adds two steps, of which one must lead to the other.
-func (g *graph) sum(a, b *step) *step {
-	if !g.leads(a, b) {
-		if a, b = b, a; !g.leads(a, b) {
-			g.refuse("adds two branches, and a residual block can only add its own input")
-		}
+// scaled returns x·scale + shift. Single numbers may yet prove part of an activation.
+func (g *graph) scaled(x *value, scale, shift []float64) *value {
+	written := func() *dataflow.Step { return g.step(x).Affine(scale, shift) }
+	if len(scale) > 1 || len(shift) > 1 {
+		return g.then(x, written())
 	}
-	for s := b; s != a; s = s.before {
-		if s.entered != nil {
-			g.refuse("ends a residual block that overlaps that of node %d", s.node.number)
-		}
-	}
-	s := g.then(b, (*chain.Chain).Close)
-	s.entered = a
-	return s
+	f, _ := x.flow.formula.times(formula{plain: cubic{scale[0]}})
+	f.plain[0] += shift[0]
+	result := g.with(x, x.flow.base, f, written)
+	result.flow.shiftedFirst = x.flow.shiftedFirst || x.flow.formula.plain[0] != 0 && scale[0] != 1
+	return result
 }
 
-// leads reports whether the path to b goes through a.
-func (g *graph) leads(a, b *step) bool {
-	for s := b.before; s != nil; s = s.before {
-		if g.spend(1); s == a {
-			return true
+// joined returns op of two flows of one shape: a formula if both are formulas of the same step, and otherwise what was written.
+func (g *graph) joined(a, b *value, op func(formula, formula) (formula, bool), written func() *dataflow.Step) *value {
+	for _, base := range []*dataflow.Step{a.flow.base, b.flow.base} {
+		x, xOK := a.flow.over(base)
+		y, yOK := b.flow.over(base)
+		if f, ok := op(x, y); ok && xOK && yOK {
+			return g.with(a, base, f, written)
 		}
 	}
-	return false
+	return g.then(a, written())
 }
 
-// chain returns the layers that lead to a step.
-func (s *step) chain() *chain.Chain {
-	var path []*step
-	opens := map[*step]bool{}
-	root := s
-	for ; root.before != nil; root = root.before {
-		path, opens[root.entered] = append(path, root), true
+// polynomial returns a flow as one of at most some degree, settling it if need be.
+func (g *graph) polynomial(x *value, degree int) *value {
+	if x.flow.formula.curve != "" || x.flow.formula.plain.degree() > degree {
+		return g.then(x, g.step(x))
 	}
-	c := chain.New(root.width)
-	if len(path) == 0 {
-		c.Affine(nil, nil)
-	}
-	slices.Reverse(path)
-	chooseClips(path)
-	for i, s := range path {
-		if opens[s.before] {
-			c.Open()
+	return x
+}
+
+// literalNodes returns the nodes whose results reach a comparison or a rounding, other than through a product. Their
+// arithmetic is not rearranged, since the last bit matters there: 30/10 is 3, and 30·(1/10) may have the floor 2.
+func literalNodes(order []*node) map[*node]bool {
+	steep := strings.Fields(`Equal Less LessOrEqual Greater GreaterOrEqual Floor Ceil Round Sign ThresholdedRelu
+		QuantizeLinear Binarizer Imputer OneHotEncoder LabelEncoder`)
+	ends := strings.Fields("MatMul Gemm FusedGemm FusedMatMul Conv LinearClassifier LinearRegressor Shape ArgMax")
+	literal, needed := map[*node]bool{}, map[string]bool{}
+	for _, n := range slices.Backward(order) {
+		to := n.attributes["to"]
+		isSteep := slices.Contains(steep, n.op) || to != nil && len(to.numbers) == 1 && !isFloat(int(to.numbers[0]))
+		if isSteep || !slices.Contains(ends, n.op) && slices.ContainsFunc(n.outputs, func(name string) bool { return needed[name] }) {
+			literal[n] = true
+			for _, name := range n.inputs {
+				needed[name] = name != ""
+			}
 		}
-		s.add(c)
-		if i == 0 && scalesExactSums(path) {
-			c.Break()
-		}
 	}
-	return c
+	return literal
 }

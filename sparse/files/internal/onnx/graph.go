@@ -7,8 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/chain"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/dataflow"
 )
 
 // A model may describe freeNumbers, and numbersPerByte for each byte of its files.
@@ -17,27 +18,27 @@ const (
 	numbersPerByte = 64
 )
 
-// A value is what a name in the graph stands for: a *constant, a *flow, a *moment or a *label.
-type value interface{ isValue() }
-
-func (*constant) isValue() {}
-func (*flow) isValue()     {}
-func (*moment) isValue()   {}
-func (*label) isValue()    {}
-
-// A label is the best class of each row of a flow, which a classifier gives beside its scores.
-type label struct {
-	node *node
+// A Network is a model's layers, which read from its files, and what the model says of its inputs and outputs.
+type Network struct {
+	Chain    *chain.Chain
+	Classes  []string
+	Features matrix.Features
 }
 
 // A graph is a model that is being run on symbols.
 type graph struct {
 	*Model
 	external map[string][]byte
-	values   map[string]value
-	rows     int // that the input is declared to have, or 0
-	classes  []string
+	values   map[string]*value
+	literal  map[*node]bool
 	budget   int // numbers that may yet be described
+
+	rows       int  // that the inputs are taken to have
+	repeats    bool // some step is repeated along an axis within each row
+	classes    []string
+	inputWidth int
+	features   matrix.Features
+	codes      map[category]int
 
 	node *node           // that is being run
 	used map[string]bool // of its attributes
@@ -48,17 +49,19 @@ type graph struct {
 type refusal struct{ error }
 
 // refuse ends the run, blaming the current node.
-func (g *graph) refuse(format string, args ...any) { g.node.refuse(format, args...) }
-
-func (n *node) refuse(format string, args ...any) {
+func (g *graph) refuse(format string, args ...any) {
+	n := g.node
 	if n == nil {
 		panic(refusal{fmt.Errorf("the model "+format, args...)})
 	}
-	op := n.op
-	if !isStandard(n.domain) {
-		op = n.domain + "." + op
+	panic(refusal{fmt.Errorf("node %d, %.100q, with the operator %.60q, %s", n.number, n.name, n.operator(), fmt.Sprintf(format, args...))})
+}
+
+func (n *node) operator() string {
+	if isStandard(n.domain) {
+		return n.op
 	}
-	panic(refusal{fmt.Errorf("node %d, %.100q, with the operator %.60q, %s", n.number, n.name, op, fmt.Sprintf(format, args...))})
+	return n.domain + "." + n.op
 }
 
 // spend keeps a small file from describing a huge amount of work.
@@ -68,9 +71,23 @@ func (g *graph) spend(numbers int) {
 	}
 }
 
-// Chain returns the model's layers, which read from its files, and the names of
-// its classes if it has them. external has the contents of each of [Model.Locations].
-func (m *Model) Chain(external map[string][]byte) (_ *chain.Chain, classes []string, err error) {
+// Read finds the model's network. external has the contents of each of [Model.Locations].
+//
+// The first axis of the inputs counts the rows, as do any others that are dynamic. If the model then
+// can't be run, or would repeat its steps along further axes, the other choice of [Model.rowAxes] is tried.
+func (m *Model) Read(external map[string][]byte) (Network, error) {
+	usual, other := m.rowAxes()
+	network, repeats, err := m.read(external, usual, false)
+	if other != usual && (err != nil || repeats) {
+		if network, _, err := m.read(external, other, true); err == nil {
+			return network, nil
+		}
+	}
+	return network, err
+}
+
+// read takes so many leading axes for the rows. If apart is set, the output may not merge them with others.
+func (m *Model) read(external map[string][]byte, rowAxes int, apart bool) (_ Network, repeats bool, err error) {
 	defer func() {
 		switch p := recover().(type) {
 		case nil:
@@ -80,68 +97,76 @@ func (m *Model) Chain(external map[string][]byte) (_ *chain.Chain, classes []str
 			panic(p)
 		}
 	}()
-	g := &graph{Model: m, external: external, values: map[string]value{}, budget: freeNumbers + numbersPerByte*m.size}
+	g := &graph{Model: m, external: external, values: map[string]*value{}, codes: map[category]int{}, budget: freeNumbers + numbersPerByte*m.size}
 	for _, data := range external {
 		g.budget += numbersPerByte * len(data)
 	}
 	for _, t := range m.initializers {
 		g.values[t.name] = g.constantFrom(t)
 	}
-	g.takeInput()
-	for _, n := range m.nodes {
+	g.takeInputs(rowAxes)
+	order := m.sorted()
+	g.literal = literalNodes(order)
+	for _, n := range order {
 		g.run(n)
 	}
 	g.node = nil
-	last := g.result()
-	if len(g.classes) != max(last.width, 2) {
+	output := g.result()
+	if apart && g.width(output) != count(withoutRows(output.shape)) {
+		g.refuse("joins rows in its output")
+	}
+	last := g.step(output)
+	if len(g.classes) != max(last.Width, 2) {
 		g.classes = nil
 	}
-	return last.chain(), g.classes, nil
+	return Network{Features: g.described(last), Chain: last.Chain(), Classes: g.classes}, g.repeats, nil
 }
 
-func (g *graph) constantFrom(t *tensor) *constant {
+func (g *graph) constantFrom(t *tensor) *value {
 	c, err := t.constant(g.external)
 	if err != nil {
 		panic(refusal{err})
 	}
-	return c
+	return &value{shape: t.shape, element: t.element, data: c}
 }
 
-func (g *graph) takeInput() {
-	inputs := slices.DeleteFunc(slices.Clone(g.inputs), func(p *port) bool { return g.values[p.name] != nil })
-	if len(inputs) != 1 {
-		g.refuse("has %d inputs, and must have one; export it with its parameters, and with all features in one tensor", len(inputs))
+// sorted returns the nodes in the file's order, except that each comes after those that it reads. Some converters don't sort them.
+func (m *Model) sorted() (order []*node) {
+	producers, seen := map[string]*node{}, map[*node]bool{nil: true}
+	for _, n := range slices.Backward(m.nodes) {
+		for _, name := range n.outputs {
+			producers[name] = n
+		}
 	}
-	p := inputs[0]
-	if len(p.shape) == 0 || len(p.shape) > maxRank || slices.Contains(p.shape[1:], 0) || !elementTypes[p.element].Known() {
-		g.refuse("has an input, %.100q, that is not numbers in rows of a fixed shape; only its first axis may be dynamic", p.name)
+	delete(producers, "")
+	var visit func(*node)
+	visit = func(n *node) {
+		if seen[n] {
+			return
+		}
+		seen[n] = true
+		for _, name := range n.inputs {
+			visit(producers[name])
+		}
+		order = append(order, n)
 	}
-	width := count(p.shape[1:])
-	g.checkWidth(width)
-	f := flowAt(&step{width: width}, p.shape[1:])
-	f.integer = !isFloat(p.element)
-	g.values[p.name], g.rows = f, p.shape[0]
-}
-
-func (g *graph) checkWidth(width int) {
-	if width < 1 || width > sparse.MaxWidth {
-		g.refuse("has rows whose width is outside the limit of 1..%d", sparse.MaxWidth)
+	for _, n := range m.nodes {
+		visit(n)
 	}
+	return order
 }
 
 func (g *graph) run(n *node) {
 	g.node, g.used = n, map[string]bool{}
-	operator := operators[n.op]
-	if n.domain == "ai.onnx.ml" {
-		operator = classicalOperators[n.op]
-	}
-	if operator == nil || !isStandard(n.domain) && n.domain != "ai.onnx.ml" {
-		g.refuse("cannot be run: a network is a chain of linear layers, activations, norms and residual blocks")
+	operator := operators[n.operator()]
+	if operator == nil {
+		g.refuse("cannot be run: %s", whyNot(n.op))
 	}
 	if len(n.outputs) == 0 {
 		g.refuse("has no output")
 	}
-	g.values[n.outputs[0]] = operator(g)
+	g.ignore("consumed_inputs") // a hint about memory, before opset 6
+	g.give(0, g.recogniseNorm(operator(g)))
 	for _, name := range slices.Sorted(maps.Keys(n.attributes)) {
 		if !g.used[name] {
 			g.refuse("has the attribute %.60q, which cannot be run", name)
@@ -149,68 +174,73 @@ func (g *graph) run(n *node) {
 	}
 }
 
-// result returns the last step of the one output that is not a label.
-func (g *graph) result() *step {
-	var last *step
-	var labels []*label
-	for _, p := range g.outputs {
-		switch v := g.values[p.name].(type) {
-		case *label:
-			labels = append(labels, v)
-		case *flow:
-			if last != nil && last != g.settle(v) {
-				g.refuse("has more than one output, such as %.100q; export it with only the one that you want", p.name)
-			}
-			last = g.settle(v)
-		default:
-			g.producer(p.name).refuse("gives the output %.100q, which is not the rows after a chain of layers", p.name)
-		}
+// give sets one of the node's outputs, if it has so many.
+func (g *graph) give(i int, v *value) {
+	if len(v.shape) > maxRank {
+		g.refuse("gives more than the limit of %d axes", maxRank)
 	}
-	if last == nil {
-		labels[0].node.refuse("gives only each row's class; export the scores too, and use --predictions")
+	if i < len(g.node.outputs) {
+		g.values[g.node.outputs[i]] = v
 	}
-	return last
 }
 
-// producer returns the node that gives a name, or nil.
-func (g *graph) producer(name string) *node {
-	if at := slices.IndexFunc(g.nodes, func(n *node) bool { return slices.Contains(n.outputs, name) }); at >= 0 {
-		return g.nodes[at]
+// result returns the one output that is not a label.
+func (g *graph) result() (found *value) {
+	var last *dataflow.Step
+	for _, p := range g.outputs {
+		switch v := g.values[p.name]; {
+		case v == nil || v.flow == nil || v.element == stringElement && !v.label:
+			g.blame(p.name).refuse("gives the output %.100q, which is not numbers that are computed from each row", p.name)
+		case v.label:
+		case !rowsComeFirst(v.shape):
+			g.blame(p.name).refuse("gives an output of shape %s; transpose it, so that the rows come first", show(v.shape))
+		case last != nil && last != g.step(v):
+			g.refuse("has more than one output, such as %.100q; export it with only the one that you want", p.name)
+		default:
+			found, last = v, g.step(v)
+		}
 	}
-	return nil
+	if found == nil {
+		g.blame(g.outputs[0].name).refuse("gives only each row's class; export the scores too, and use --predictions")
+	}
+	return found
+}
+
+// blame makes the node that gives a name the current one.
+func (g *graph) blame(name string) *graph {
+	if at := slices.IndexFunc(g.nodes, func(n *node) bool { return slices.Contains(n.outputs, name) }); at >= 0 {
+		g.node = g.nodes[at]
+	}
+	return g
 }
 
 // has reports whether the node has an optional input.
 func (g *graph) has(i int) bool { return i < len(g.node.inputs) && g.node.inputs[i] != "" }
 
-func (g *graph) input(i int) value {
+func (g *graph) input(i int) *value {
 	if !g.has(i) {
 		g.refuse("lacks its input %d", i+1)
 	}
 	v := g.values[g.node.inputs[i]]
 	if v == nil {
-		g.refuse("takes %.100q, which is not the main output of an earlier node", g.node.inputs[i])
+		g.refuse("takes %.100q, which no node gives, or which cannot be computed", g.node.inputs[i])
 	}
 	return v
 }
 
-func (g *graph) constant(i int) *constant {
-	c, ok := g.input(i).(*constant)
-	if !ok {
-		g.refuse("needs a constant as its input %d, and %.100q is computed from the rows", i+1, g.node.inputs[i])
+func (g *graph) allInputs() []*value {
+	all := make([]*value, max(len(g.node.inputs), 1))
+	for i := range all {
+		all[i] = g.input(i)
 	}
-	return c
+	return all
 }
 
-func (g *graph) flow(i int) *flow {
-	f, ok := g.input(i).(*flow)
-	if !ok {
-		g.refuse("needs the rows of a layer as its input %d, and %.100q is something else", i+1, g.node.inputs[i])
+func (g *graph) constant(i int) *value {
+	if g.input(i).flow != nil {
+		g.refuse("needs a constant as its input %d, and %.100q is computed from the rows", i+1, g.node.inputs[i])
 	}
-	if f.integer {
-		g.refuse("computes with integers, and a network computes with floats")
-	}
-	return f
+	return g.input(i)
 }
 
 // attribute returns an empty one if the node has none of that name.
@@ -226,8 +256,30 @@ func (g *graph) number(name string, otherwise float64) float64 {
 	return otherwise
 }
 
+// single is number for an attribute that is a float32.
+func (g *graph) single(name string, otherwise float32) float64 {
+	return g.number(name, float64(otherwise))
+}
+
 func (g *graph) text(name, otherwise string) string {
 	return cmp.Or(strings.Join(g.attribute(name).texts, ","), otherwise)
+}
+
+// list returns an attribute as a constant.
+func (g *graph) list(name string) *value {
+	a := g.attribute(name)
+	if len(a.texts) > 0 {
+		return &value{shape: []int{len(a.texts)}, element: stringElement, data: &constant{texts: a.texts}}
+	}
+	return constantOf(a.numbers, map[bool]int{false: floatElement, true: int64Element}[a.integer], len(a.numbers))
+}
+
+// argument returns what is an attribute in older opsets, and input i in newer ones. It is empty if the node has neither.
+func (g *graph) argument(name string, i int) *value {
+	if given := g.list(name); !g.has(i) {
+		return given
+	}
+	return g.constant(i)
 }
 
 // require refuses any value of an attribute but its default.
@@ -242,26 +294,4 @@ func (g *graph) ignore(names ...string) {
 	for _, name := range names {
 		g.used[name] = true
 	}
-}
-
-// axis returns an axis among rank, counted from the first.
-func (g *graph) axis(axis float64, rank int) int {
-	if !(axis >= float64(-rank) && axis < float64(rank)) {
-		g.refuse("has the axis %v, and its input has %d", axis, rank)
-	}
-	return (int(axis) + rank) % rank
-}
-
-// axes returns those that are an attribute in older opsets, and an input in newer ones.
-func (g *graph) axes(rank int) []int {
-	given := g.attribute("axes").numbers
-	if g.has(1) {
-		given = g.elements(g.constant(1))
-	}
-	var axes []int
-	for _, axis := range given {
-		axes = append(axes, g.axis(axis, rank))
-	}
-	slices.Sort(axes)
-	return slices.Compact(axes)
 }

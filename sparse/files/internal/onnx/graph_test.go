@@ -37,15 +37,27 @@ func initializer(name string, values []float32, shape ...int) []byte {
 // encode writes a model that takes x, with nodes such as "y Mul x 0.5; z Softmax y axis=1".
 // A number is a scalar constant, and the last node gives the output.
 func encode(width int, nodes string, initializers ...[]byte) []byte {
+	return encodeFor([]int{0, width}, nodes, initializers...)
+}
+
+// encodeFor takes the shape of x, in which 0 is a dynamic side.
+func encodeFor(shape []int, nodes string, initializers ...[]byte) []byte {
 	graph, output := slices.Concat(initializers...), ""
 	for text := range strings.SplitSeq(nodes, ";") {
 		words := strings.Fields(text)
-		output = words[0]
-		n := slices.Concat(message(2, []byte(output)), message(3, []byte(output)), message(4, []byte(words[1])))
+		output, _, _ = strings.Cut(words[0], ",")
+		n := slices.Concat(message(3, []byte(output)), message(4, []byte(words[1])))
+		for name := range strings.SplitSeq(words[0], ",") {
+			n = append(n, message(2, []byte(name))...)
+		}
 		for _, word := range words[2:] {
 			if name, value, ok := strings.Cut(word, "="); ok {
-				x, _ := strconv.Atoi(value)
-				n = append(n, message(5, message(1, []byte(name)), varint(3, x))...)
+				var ints []byte
+				for text := range strings.SplitSeq(value, ",") {
+					x, _ := strconv.Atoi(text)
+					ints = append(ints, varint(8, x)...)
+				}
+				n = append(n, message(5, message(1, []byte(name)), ints)...)
 				continue
 			}
 			if x, err := strconv.ParseFloat(word, 32); err == nil {
@@ -55,7 +67,11 @@ func encode(width int, nodes string, initializers ...[]byte) []byte {
 		}
 		graph = append(graph, message(1, n)...)
 	}
-	input := message(11, message(1, []byte("x")), message(2, message(1, varint(1, 1), message(2, message(1), message(1, varint(1, width))))))
+	var sides []byte
+	for _, side := range shape {
+		sides = append(sides, message(1, varint(1, side))...)
+	}
+	input := message(11, message(1, []byte("x")), message(2, message(1, varint(1, 1), message(2, sides))))
 	return slices.Concat(varint(1, 8), message(7, graph, input, message(12, message(1, []byte(output)))), message(8, varint(2, 17)))
 }
 
@@ -66,9 +82,9 @@ func decoded(t testing.TB, file []byte) *Model {
 }
 
 func TestALayerIsAdmittedBeforeItIsRead(t *testing.T) {
-	c, _, err := decoded(t, encode(2, "h MatMul x w; y Mul h 2", initializer("w", []float32{1, 0, 2, 0, 3, 4}, 2, 3))).Chain(nil)
+	network, err := decoded(t, encode(2, "h MatMul x w; y Mul h 2", initializer("w", []float32{1, 0, 2, 0, 3, 4}, 2, 3))).Read(nil)
 	require.NoError(t, err)
-	_, err = c.Layer(0, func(s memory.LayerSize) error { return fmt.Errorf("%+v", s) })
+	_, err = network.Chain.Layer(0, func(s memory.LayerSize) error { return fmt.Errorf("%+v", s) })
 	require.EqualError(t, err, "layer 1: {In:2 Out:3 Edges:4 Scratch:32}")
 }
 
@@ -99,7 +115,11 @@ func TestActivationsAreKnownByWhatTheyCompute(t *testing.T) {
 		"y Clip x -inf -1":         func(x float64) float64 { return min(x, -1) },
 		"a Add x 1; y Clip a -1 2": func(x float64) float64 { return min(max(x+1, -1), 2) },
 		"r Relu x; y Sub x r":      func(x float64) float64 { return min(x, 0) },
-		"y PRelu x 0.25":           func(x float64) float64 { return max(x, x/4) },
+		"a Erf x; y Mul a x":       func(x float64) float64 { return x * math.Erf(x) },
+		strings.Replace(geluNodes, "b 1", "b 1.25", 1): func(x float64) float64 { return gelu(x) + x/8 },
+		"a Sub x 1000; b Mul a a; y Sqrt b":            func(x float64) float64 { return 1000 - x },
+		"y Mish x":                                     func(x float64) float64 { return x * math.Tanh(math.Log1p(math.Exp(x))) },
+		"y PRelu x 0.25":                               func(x float64) float64 { return max(x, x/4) },
 	} {
 		layers, err := layersOf(decoded(t, encode(1, nodes)))
 		require.NoError(t, err, nodes)
@@ -110,29 +130,40 @@ func TestActivationsAreKnownByWhatTheyCompute(t *testing.T) {
 	}
 }
 
-func TestWhatIsNoChainIsRefusedByNode(t *testing.T) {
+func TestWhatMixesRowsIsRefusedByNode(t *testing.T) {
 	w := initializer("w", []float32{1, 2, 3, 4}, 2, 2)
+	const rows = "s Shape x; n Gather s 0; "
 	for nodes, want := range map[string]string{
-		"y Conv x w":             `node 1, "y", with the operator "Conv", cannot be run`,
-		"unused Cos x; y Relu x": `"Cos"`,
-		"a Erf x; y Mul a x":     `node 2, "y", with the operator "Mul", ends a formula`,
-		strings.Replace(geluNodes, "b 1", "b 1.01", 1):     "ends a formula",
-		"a MatMul x w; s Sigmoid a; y Mul x s":             "as a gate does",
-		"a MatMul x w; b MatMul x w; y Add a b":            "adds two branches",
-		"a MatMul x w; b MatMul a w; c Add a b; y Add x c": "overlaps that of node 3",
-		"y MatMul w x":          "needs the rows",
-		"y Gemm x w transA=1":   "transA = 1",
-		"y Relu x strange=1":    `the attribute "strange"`,
-		"y Softmax x axis=0":    "each whole row",
-		"s Softmax x; y Relu s": "a softmax can only come last",
-		"y Add x w":             "not the same for each row",
-		"y Flatten x axis=0":    "mixes the rows",
-		"y Cast x to=7":         "only cast to a float",
-		"y ArgMax x axis=1":     "export the scores too",
-		"y Dropout x 0.5 1":     "training mode",
-		"y Div x 0":             "divides by zero",
-		"y Relu y":              "not the main output of an earlier node",
-		"y ReduceMean x axes=1": "not the rows after a chain",
+		"y MaxPool x":                                    `node 1, "y", with the operator "MaxPool", cannot be run: it slides a window`,
+		"unused Det x; y Relu x":                         `"Det"`,
+		"t Transpose x; y MatMul x t":                    `node 2, "y", with the operator "MatMul", multiplies two matrices that both come from the inputs, as attention does`,
+		"y MatMul w x":                                   "mixes rows",
+		"y Gemm x w transA=1":                            "mixes rows",
+		"y Softmax x axis=0":                             "mixes rows",
+		"y ReduceMean x":                                 "mixes rows",
+		"y Concat x x axis=0":                            "mixes rows",
+		"y Gather x 0":                                   "mixes rows",
+		"y Slice x starts=0 ends=20000":                  "mixes rows",
+		"y TopK x k=1 axis=0":                            "mixes rows",
+		"f Flatten x axis=0; y Softmax f":                "mixes rows",
+		"r Reshape x shape=-1,1; y Softmax r axis=0":     "mixes rows",
+		"y Reshape x shape=-1,4":                         "mix the rows",
+		"t Transpose x; y Reshape t shape=-1,2":          "mixes them",
+		"m ReduceSum x axes=1; t Transpose m; y Add m t": "mixes the rows",
+		"y Transpose x":                                  "so that the rows come first",
+		"y Add x w":                                      "not the same for each row",
+		rows + "f Cast n to=1; y Div x f":                "the number of rows",
+		rows + "l Less n 50000; y Where l x 0":           "the number of rows",
+		rows + "m Add n 1; y Mul x m":                    "the number of rows",
+		"y DynamicQuantizeLinear x":                      "quantize_static",
+		"y Relu x strange=1":                             `the attribute "strange"`,
+		"y Cast x to=3":                                  "can only cast",
+		"i Cast x to=7; y Div i i":                       "divides integers",
+		"y ArgMax x axis=1":                              "export the scores too",
+		"y Dropout x 0.5 1":                              "training mode",
+		"y Div x 0":                                      "divides by zero",
+		"y Relu y":                                       "which no node gives",
+		"y Relu w":                                       "not numbers that are computed from each row",
 	} {
 		_, err := layersOf(decoded(t, encode(2, nodes, w)))
 		assert.ErrorContains(t, err, want, nodes)
@@ -236,12 +267,15 @@ func FuzzONNX(f *testing.F) {
 	for _, nodes := range []string{
 		geluNodes, "m Mul w w; t Transpose m; a Gemm x t 1 transB=1; r Clip a 0 6; s Add r x; y LogSoftmax s",
 		"m ReduceMean x axes=1; c Sub x m; p Pow c 2; v ReduceMean p axes=1; e Add v 0.5; d Sqrt e; y Div c d",
+		"v,i TopK x k=1; s Shape x; z Expand 0 s; t ScatterElements z i v axis=1; e Gather w i; f Flatten e; c Concat t f axis=1; y Elu c",
+		"t Transpose x; a MatMul w t; b Transpose a; l Less b x; p,q Split l axis=1; c Where p b x; y Slice c starts=1 ends=2 axes=1",
 		"s Shape x; n Gather s 0; u Unsqueeze n axes=0; m Unsqueeze -1 axes=0; c Concat u m axis=0; r Reshape x c; y LayerNormalization r 2",
 	} {
 		_, err := layersOf(decoded(f, encode(2, nodes, w)))
 		require.NoError(f, err, nodes)
 		f.Add(encode(2, nodes, w))
 	}
+	f.Add(encode(2, "q Mul w 2; y MatMul x q", sparseInitializer("w", []float32{1, 2}, []int64{0, 3}, 2, 2)))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		if m, err := Decode(file); err == nil {
 			if layers, err := layersOf(m); err == nil && layers[0].In < 1000 {

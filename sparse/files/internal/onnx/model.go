@@ -155,7 +155,7 @@ func (d *decoder) graph(message []byte) {
 		case 12: // output
 			d.outputs = append(d.outputs, d.port(f.bytes))
 		case 15: // sparse_initializer
-			d.err = errors.New("the model has sparse initializers; export it with dense ones, whose zeros are dropped")
+			d.initializers = append(d.initializers, d.sparseTensor(f.bytes))
 		}
 	}
 }
@@ -204,6 +204,8 @@ func (d *decoder) attribute(message []byte) (name string, _ *attribute) {
 			a.texts = append(a.texts, string(f.bytes))
 		case 5: // t
 			a.tensor = d.tensor(f.bytes)
+		case 22: // sparse_tensor
+			a.tensor = d.sparseTensor(f.bytes)
 		case 20: // type
 			kind = f.value
 		}

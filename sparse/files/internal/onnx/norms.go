@@ -4,123 +4,149 @@ import (
 	"math"
 	"slices"
 
+	"github.com/millrace-hpc/millrace/internal/kernel/arith"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/chain"
+	"github.com/millrace-hpc/millrace/sparse/files/internal/dataflow"
 )
 
 // A moment is a stage on the way to a LayerNorm, which before opset 17 takes several nodes.
 type moment struct {
 	kind    momentKind
-	of      *step
-	shape   []int
+	of      *dataflow.Step
 	epsilon float64
 }
 
 type momentKind int
 
 const (
-	mean      momentKind = iota // of each row
-	centred                     // x - mean
+	centred   momentKind = iota // x - mean
 	squared                     // centred²
+	mean                        // of the whole row
 	variance                    // the mean of squared, plus epsilon
 	deviation                   // √variance
 )
 
-func (m moment) next(kind momentKind, epsilon float64) *moment {
-	m.kind, m.epsilon = kind, m.epsilon+epsilon
-	return &m
-}
-
-// moments returns the node's two inputs if they are these moments of the same rows, and otherwise nils.
-func (g *graph) moments(first, second momentKind) (a, b *moment) {
-	a, aOK := g.input(0).(*moment)
-	b, bOK := g.input(1).(*moment)
-	if !aOK || !bOK || a.kind != first || b.kind != second || a.of != b.of || !slices.Equal(a.shape, b.shape) {
-		return nil, nil
+// recogniseNorm returns the result of the current node, marked as a moment if it is one. For the last node of a LayerNorm it returns one step.
+func (g *graph) recogniseNorm(result *value) *value {
+	in := func(i int, kind momentKind) *moment {
+		if g.has(i) && g.input(i).moment != nil && g.input(i).moment.kind == kind {
+			return g.input(i).moment
+		}
+		return nil
 	}
-	return a, b
-}
-
-func reduceMean(g *graph) value {
-	g.require("keepdims", 1)
-	g.ignore("noop_with_empty_axes") // since there must be axes
-	m, ok := g.input(0).(*moment)
-	if ok && m.kind == squared {
-		m = m.next(variance, 0)
-	} else {
-		m = &moment{kind: mean, of: g.settle(g.flow(0)), shape: g.flow(0).shape}
+	next := func(m *moment, kind momentKind, epsilon float64) *value {
+		marked := *result
+		if kind >= mean && g.width(result) == 1 || kind < mean && g.width(result) == m.of.Width {
+			marked.moment = &moment{kind, m.of, m.epsilon + epsilon}
+		}
+		return &marked
 	}
-	axes := g.axes(len(m.shape) + 1)
-	if len(axes) == 0 || axes[len(axes)-1]-axes[0] != len(axes)-1 {
-		g.refuse("takes a mean that is not that of each row")
-	}
-	g.requireWholeRows(m.shape, axes[0], axes[0]+len(axes))
-	return m
-}
-
-func sqrt(g *graph) value {
-	switch v := g.input(0).(type) {
-	case *constant:
-		return constantOf(mapped(g.elements(v), math.Sqrt), false, v.shape...)
-	case *moment:
-		if v.kind == variance {
-			return v.next(deviation, 0)
+	switch op := g.node.operator(); {
+	case result.flow == nil || result.isInteger():
+	case op == "ReduceMean" && in(0, squared) != nil:
+		return next(in(0, squared), variance, 0)
+	case op == "ReduceMean":
+		return next(&moment{of: g.step(g.input(0))}, mean, 0)
+	case op == "Sub" && in(1, mean) != nil && g.input(0).flow != nil && g.step(g.input(0)) == in(1, mean).of:
+		return next(in(1, mean), centred, 0)
+	case op == "Pow" && in(0, centred) != nil && g.isScalar(g.input(1)) && g.scalar(g.input(1)) == 2,
+		op == "Mul" && in(0, centred) != nil && in(1, centred) != nil && in(0, centred).of == in(1, centred).of:
+		return next(in(0, centred), squared, 0)
+	case op == "Add" && in(0, variance) != nil && g.isScalar(g.input(1)):
+		return next(in(0, variance), variance, g.scalar(g.input(1)))
+	case op == "Add" && in(1, variance) != nil && g.isScalar(g.input(0)):
+		return next(in(1, variance), variance, g.scalar(g.input(0)))
+	case op == "Sqrt" && in(0, variance) != nil:
+		return next(in(0, variance), deviation, 0)
+	case op == "Div" && in(0, centred) != nil && in(1, deviation) != nil:
+		if by := in(1, deviation); by.of == in(0, centred).of && by.epsilon >= 0 && !math.IsInf(by.epsilon, 1) {
+			return g.then(result, by.of.Normalise(by.epsilon))
 		}
 	}
-	g.refuse("can be run only as part of a LayerNorm")
-	return nil
+	return result
 }
 
-func (g *graph) normalise(before *step, epsilon float64) *step {
+func (g *graph) epsilon() float64 {
+	g.ignore("stash_type")
+	epsilon := g.single("epsilon", 1e-5)
 	if !(epsilon >= 0) || math.IsInf(epsilon, 1) {
 		g.refuse("has the epsilon %v", epsilon)
 	}
-	s := g.then(before, func(c *chain.Chain) { c.Normalise(epsilon) })
-	s.gain = 1 / math.Sqrt(epsilon) // for a row with no spread
-	return s
+	return epsilon
 }
 
-const defaultEpsilon = float64(float32(1e-5))
+// overRMS divides x by its root mean square along some axes.
+func (g *graph) overRMS(x *value, axes []int) *value {
+	return g.div(x, g.sqrt(g.add(g.mean(g.mul(x, x), axes), num(g.epsilon()))))
+}
 
-func layerNormalization(g *graph) value {
-	g.ignore("stash_type")
-	x := g.flow(0)
-	rank := len(x.shape) + 1
-	g.requireWholeRows(x.shape, g.axis(g.number("axis", -1), rank), rank)
-	var shift []float64
-	if g.has(2) {
-		shift = g.perNeuron(g.constant(2), x.shape)
+// standardised gives x a mean of 0 and a variance of 1 along some axes, and then a scale and a shift.
+func (g *graph) standardised(x *value, axes []int, scale, shift *value) *value {
+	if g.isWholeRow(x, axes) && scale.flow == nil && shift.flow == nil {
+		return g.then(x, g.step(x).Normalise(g.epsilon()).Affine(g.finite(g.perNeuron(scale, x.shape)), g.finite(g.perNeuron(shift, x.shape))))
 	}
-	s := g.normalise(g.settle(x), g.number("epsilon", defaultEpsilon))
-	return flowAt(g.affine(s, g.perNeuron(g.constant(1), x.shape), shift), x.shape)
+	return g.add(g.mul(g.overRMS(g.combine(arith.Subtract, x, g.mean(x, axes)), axes), scale), shift)
 }
 
-func batchNormalization(g *graph) value {
-	g.ignore("momentum")
-	if g.number("training_mode", 0) != 0 || len(g.node.outputs) > 1 {
+func layerNormalization(g *graph) *value {
+	x, shift := g.input(0), num(0)
+	if g.has(2) {
+		shift = g.input(2)
+	}
+	return g.standardised(x, g.from(x, g.number("axis", -1)), g.input(1), shift)
+}
+
+func rmsNormalization(g *graph) *value {
+	return g.mul(g.overRMS(g.input(0), g.from(g.input(0), g.number("axis", -1))), g.input(1))
+}
+
+// perChannel returns an input that has a value for each index along axis 1 of x.
+func (g *graph) perChannel(i int, x *value) *value {
+	return g.reshaped(g.constant(i), slices.Concat([]int{x.shape[g.axis(x, 1)]}, ones(len(x.shape)-2)))
+}
+
+func instanceNormalization(g *graph) *value {
+	x := g.input(0)
+	return g.standardised(x, g.from(x, 2), g.perChannel(1, x), g.perChannel(2, x))
+}
+
+// overNorm divides x by a norm, and leaves it as it is where that is zero.
+func (g *graph) overNorm(x, norm *value) *value {
+	return g.div(x, g.combine(arith.Add, norm, g.equal(norm, num(0))))
+}
+
+func lpNormalization(g *graph) *value {
+	x := g.input(0)
+	axes := []int{g.axis(x, g.number("axis", -1))}
+	if g.number("p", 2) == 1 {
+		return g.overNorm(x, g.l1(x, axes))
+	}
+	g.require("p", 2)
+	return g.overNorm(x, g.l2(x, axes))
+}
+
+// requireInference refuses a node that is in training mode.
+func (g *graph) requireInference(training bool) {
+	if training || g.number("is_test", 1) == 0 {
 		g.refuse("is in training mode; call model.eval() before exporting")
 	}
-	x := g.flow(0)
-	if len(x.shape) == 0 {
-		g.refuse("is given rows with no channels")
-	}
-	// Each parameter has a value for each channel, which is the first axis of a row.
-	channels := slices.Concat(x.shape[:1], slices.Repeat([]int{1}, len(x.shape)-1))
-	var p [4][]float64
-	for i := range p {
-		if p[i] = g.finite(g.constant(i + 1)); len(p[i]) != channels[0] {
-			g.refuse("has a parameter of %d values for %d channels", len(p[i]), channels[0])
-		}
-	}
-	scale, err := chain.NormScale(p[0], p[3], g.number("epsilon", defaultEpsilon))
+}
+
+func batchNormalization(g *graph) *value {
+	g.ignore("momentum")
+	g.require("spatial", 1)
+	g.requireInference(g.number("training_mode", 0) != 0 || len(g.node.outputs) > 1)
+	x := g.input(0)
+	parameter := func(i int) []float64 { return g.finite(g.numbers(g.perChannel(i, x))) }
+	scales, err := chain.NormScale(parameter(1), parameter(4), g.single("epsilon", 1e-5))
 	if err != nil {
 		g.refuse("cannot be run: %v", err)
 	}
-	each := func(values []float64) []float64 {
-		values = g.broadcast(values, channels, x.shape)
-		return slices.Repeat(values, count(x.shape)/len(values))
+	mean, bias := g.perChannel(3, x), g.perChannel(2, x)
+	scale := constantOf(scales, 0, mean.shape...)
+	if x.flow == nil {
+		return g.add(g.mul(g.sub(x, mean), scale), bias)
 	}
-	mean, scale, bias := each(p[2]), each(scale), each(p[1])
-	s := g.then(g.settle(x), func(c *chain.Chain) { c.BatchNorm(mean, scale, bias) })
-	s.affine, s.gain, s.constant = true, magnitude(scale), magnitude(bias)
-	return flowAt(s, x.shape)
+	all := func(c *value) []float64 { return g.finite(g.numbers(g.expanded(c, x.shape))) }
+	return g.then(x, g.step(x).BatchNorm(all(mean), all(scale), all(bias)))
 }

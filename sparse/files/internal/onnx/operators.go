@@ -1,160 +1,161 @@
 package onnx
 
 import (
-	"fmt"
 	"math"
 	"slices"
+	"strings"
 
-	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/internal/kernel/arith"
 )
 
-// operators are those of the default domain that can be run. Each returns the first output of g.node.
-var operators = map[string]func(g *graph) value{
-	"Gemm": gemm, "MatMul": matMul,
+// An operator returns the first output of g.node.
+type operator func(g *graph) *value
 
-	"Add": add, "Sub": sub, "Mul": mul, "Div": div, "Pow": pow, "Neg": neg,
+var operators = map[string]operator{
+	"Gemm": gemm, "Conv": conv, "MatMul": binaryOp(func(g *graph, a, b *value) *value { return g.matMul(a, b, 1) }),
 
-	"Relu":      func(g *graph) value { return g.clip(g.flow(0), 0, math.Inf(1)) },
-	"LeakyRelu": func(g *graph) value { return g.leaky(g.number("alpha", float64(float32(0.01)))) },
-	"PRelu":     func(g *graph) value { return g.leaky(g.scalar(g.constant(1))) },
-	"Erf":       func(g *graph) value { return g.curve("erf") },
-	"Tanh":      func(g *graph) value { return g.curve("tanh") },
-	"Sigmoid":   func(g *graph) value { return g.curve("sigmoid") },
-	"Clip":      clip, "Gelu": gelu, "Swish": swish,
+	"Add": binaryOp((*graph).add), "Sub": binaryOp((*graph).sub), "Mul": binaryOp((*graph).mul), "Div": binaryOp((*graph).div),
+	"Pow": binaryOp((*graph).pow), "Mod": binaryOp((*graph).mod),
+	"Sum": variadic((*graph).add), "Max": variadic((*graph).maximum), "Min": variadic((*graph).minimum),
+	"Mean": func(g *graph) *value { return g.div(variadic((*graph).add)(g), num(float64(len(g.node.inputs)))) },
 
-	"BatchNormalization": batchNormalization, "LayerNormalization": layerNormalization,
-	"ReduceMean": reduceMean, "Sqrt": sqrt,
+	"Neg": unary((*graph).neg), "Abs": unary((*graph).abs), "Sign": unary((*graph).sign),
+	"Sqrt": unary((*graph).sqrt), "Exp": unary((*graph).exp), "Log": unary((*graph).log),
+	"Floor": unary((*graph).floor), "Ceil": unary((*graph).ceil), "Round": formulaOp(arith.Round, 0),
+	"Sin": formulaOp(arith.Sin, 0), "Cos": formulaOp(arith.Sin, 0.5),
+	"Reciprocal": unary(func(g *graph, x *value) *value { return g.div(num(1), x) }),
+	"Erf":        unary(func(g *graph, x *value) *value { return g.curve(arith.Erf, x) }),
 
-	"Softmax":    func(g *graph) value { return g.softmaxOfRows(sparse.Probabilities) },
-	"LogSoftmax": func(g *graph) value { return g.softmaxOfRows(sparse.LogProbabilities) },
-	"Log":        logOfSoftmax, "ArgMax": argMax,
+	"Equal": binaryOp((*graph).equal), "Less": binaryOp((*graph).less), "LessOrEqual": binaryOp((*graph).atMost),
+	"Greater":        binaryOp(func(g *graph, a, b *value) *value { return g.less(b, a) }),
+	"GreaterOrEqual": binaryOp(func(g *graph, a, b *value) *value { return g.atMost(b, a) }),
+	"And":            binaryOp((*graph).minimum), "Or": binaryOp((*graph).maximum), "Not": unary((*graph).not), "IsNaN": unary((*graph).isNaN),
+	"Xor":   binaryOp(func(g *graph, a, b *value) *value { return g.not(g.equal(a, b)) }),
+	"Where": func(g *graph) *value { return g.where(g.input(0), g.input(1), g.input(2)) },
+	"IsInf": unary(func(g *graph, x *value) *value {
+		is := func(name string, sign int) *value {
+			return g.minimum(g.equal(x, num(math.Inf(sign))), num(g.number(name, 1)))
+		}
+		return g.maximum(is("detect_negative", -1), is("detect_positive", 1))
+	}),
 
-	"Identity": func(g *graph) value { return g.input(0) },
-	"Constant": constantNode, "Dropout": dropout, "Cast": cast, "CastLike": castLike,
-	"Flatten": flatten, "Reshape": reshape, "Squeeze": squeeze, "Unsqueeze": unsqueeze,
-	"Shape": shapeOf, "Gather": gather, "Concat": concat, "Transpose": transpose,
+	"Relu": unary((*graph).relu), "Tanh": unary((*graph).tanh), "Sigmoid": unary((*graph).sigmoid), "PRelu": binaryOp((*graph).prelu),
+	"Softplus": unary((*graph).softplus), "Softsign": unary((*graph).softsign), "Clip": clipNode,
+	"LeakyRelu": withAlpha(0.01, (*graph).leaky), "Elu": withAlpha(1, (*graph).elu), "Swish": withAlpha(1, (*graph).swish),
+	"Gelu":      unary(func(g *graph, x *value) *value { return g.gelu(x, g.text("approximate", "none")) }),
+	"Mish":      unary(func(g *graph, x *value) *value { return g.mul(x, g.tanh(g.softplus(x))) }),
+	"HardSwish": unary(func(g *graph, x *value) *value { return g.mul(x, g.hardSigmoid(x, 1.0/6, 0.5)) }),
+	"HardSigmoid": withAlpha(0.2, func(g *graph, x *value, alpha float64) *value {
+		return g.hardSigmoid(x, alpha, g.number("beta", 0.5))
+	}),
+	"Selu": withAlpha(1.67326319, func(g *graph, x *value, alpha float64) *value {
+		return g.mul(g.elu(x, alpha), num(g.single("gamma", 1.05070102)))
+	}),
+	"Celu": withAlpha(1, func(g *graph, x *value, alpha float64) *value {
+		return g.add(g.maximum(x, num(0)), g.minimum(g.mul(g.sub(g.exp(g.div(x, num(alpha))), num(1)), num(alpha)), num(0)))
+	}),
+	"ThresholdedRelu": withAlpha(1, func(g *graph, x *value, alpha float64) *value { return g.combine(arith.Mask, x, g.less(num(alpha), x)) }),
+
+	"ReduceSum": reduction((*graph).sum), "ReduceMean": reduction((*graph).mean), "ReduceMax": reduction((*graph).largest),
+	"ReduceMin": reduction((*graph).least), "ReduceL1": reduction((*graph).l1), "ReduceL2": reduction((*graph).l2),
+	"ReduceSumSquare": reduction((*graph).sumSquares), "ReduceLogSumExp": reduction((*graph).logSumExp),
+	"ReduceLogSum": reduction(func(g *graph, x *value, axes []int) *value { return g.log(g.sum(x, axes)) }),
+	"ReduceProd":   reduction(func(g *graph, x *value, axes []int) *value { return g.reduce(arith.Product, x, axes) }),
+	"Softmax":      unary(func(g *graph, x *value) *value { return g.softmax(x, probabilities) }),
+	"LogSoftmax":   unary(func(g *graph, x *value) *value { return g.softmax(x, logProbabilities) }),
+
+	"BatchNormalization": batchNormalization, "LayerNormalization": layerNormalization, "InstanceNormalization": instanceNormalization,
+	"RMSNormalization": rmsNormalization, "SimplifiedLayerNormalization": rmsNormalization, "LpNormalization": lpNormalization,
+
+	"TopK": topK, "GatherElements": gatherElements, "ScatterElements": scatterElements, "Scatter": scatterElements, "OneHot": oneHot,
+	"ArgMax": func(g *graph) *value { return g.argBest(true) },
+	"ArgMin": func(g *graph) *value { return g.argBest(false) },
+	"Gather": func(g *graph) *value { return g.gather(g.input(0), g.input(1), g.number("axis", 0)) },
+
+	"Flatten": flatten, "Reshape": reshape, "Squeeze": squeeze, "Unsqueeze": unsqueeze, "Transpose": transpose,
+	"Slice": slice, "Split": split, "Concat": concatNode, "Tile": tile, "Pad": pad, "Shape": shapeOf,
+	"Expand": unary(func(g *graph, x *value) *value { return g.expanded(x, g.common(x.shape, g.givenShape(1))) }),
+
+	"Constant": constantNode, "ConstantOfShape": constantOfShape, "Range": rangeOf,
+	"QuantizeLinear": quantize, "DequantizeLinear": dequantize,
+	"Identity": unary(func(_ *graph, x *value) *value { return x }),
+	"Cast":     unary(func(g *graph, x *value) *value { return g.cast(x, int(g.number("to", 0))) }),
+	"CastLike": unary(func(g *graph, x *value) *value { return g.cast(x, g.input(1).element) }),
+	"Dropout": unary(func(g *graph, x *value) *value {
+		g.ignore("ratio", "seed")
+		g.requireInference(g.has(2) && g.scalar(g.constant(2)) != 0)
+		return x
+	}),
+
+	"ai.onnx.ml.Scaler": scaler, "ai.onnx.ml.Normalizer": normalizer, "ai.onnx.ml.Imputer": imputer,
+	"ai.onnx.ml.OneHotEncoder": oneHotEncoder, "ai.onnx.ml.LabelEncoder": labelEncoder, "ai.onnx.ml.FeatureVectorizer": featureVectorizer,
+	"ai.onnx.ml.ArrayFeatureExtractor": arrayFeatureExtractor, "ai.onnx.ml.ZipMap": zipMap,
+	"ai.onnx.ml.LinearClassifier": linearClassifier, "ai.onnx.ml.LinearRegressor": linearRegressor,
+	"ai.onnx.ml.Binarizer": unary(func(g *graph, x *value) *value { return g.less(num(g.number("threshold", 0)), x).typed(x.element) }),
+
+	// ONNX Runtime's optimiser writes these.
+	"com.microsoft.FusedGemm": fusedGemm, "com.microsoft.QuickGelu": withAlpha(1.702, (*graph).swish),
+	"com.microsoft.Gelu": biasedGELU("none"), "com.microsoft.BiasGelu": biasedGELU("none"), "com.microsoft.FastGelu": biasedGELU("tanh"),
+	"com.microsoft.FusedMatMul": func(g *graph) *value {
+		g.require("transBatchA", 0)
+		g.require("transBatchB", 0)
+		a, b := g.factors()
+		return g.matMul(a, b, g.number("alpha", 1))
+	},
 }
 
-// product returns a flow times a matrix of [in, out].
-func (g *graph) product(x *flow, w *constant, factor float64, bias []float64) *flow {
-	if len(x.shape) == 0 || x.shape[len(x.shape)-1] != x.base.width {
-		g.refuse("multiplies rows of shape %v, and can only multiply flat ones", x.shape)
-	}
-	if len(w.shape) != 2 || w.shape[0] != x.base.width || w.read == nil {
-		g.refuse("multiplies rows of %d neurons by weights of shape %v", x.base.width, w.shape)
-	}
-	shape := slices.Concat(x.shape[:len(x.shape)-1], w.shape[1:])
-	return flowAt(g.multiply(g.settle(x), w.shape[1], w.weights(factor, bias)), shape)
+func unary(f func(g *graph, x *value) *value) operator {
+	return func(g *graph) *value { return f(g, g.input(0)) }
 }
 
-func matMul(g *graph) value { return g.product(g.flow(0), g.constant(1), 1, nil) }
+func formulaOp(f arith.Formula, p float64) operator {
+	return func(g *graph) *value { return g.mapped(f, g.input(0), p) }
+}
 
-func gemm(g *graph) value {
-	g.require("transA", 0)
-	x, w, beta := g.flow(0), g.constant(1), g.number("beta", 1)
-	if len(w.shape) != 2 {
-		g.refuse("has weights of shape %v", w.shape)
+func withAlpha(usual float32, f func(g *graph, x *value, alpha float64) *value) operator {
+	return func(g *graph) *value { return f(g, g.input(0), g.single("alpha", usual)) }
+}
+
+func binaryOp(f func(g *graph, a, b *value) *value) operator {
+	return func(g *graph) *value {
+		a, b := g.input(0), g.input(1)
+		// Before opset 7, a node said whether to broadcast, and from which axis.
+		if g.opset < 7 && g.number("broadcast", 0) != 0 && g.node.attributes["axis"] != nil {
+			b = g.reshaped(b, slices.Concat(sizes(b.shape), ones(len(a.shape)-len(b.shape)-g.anyAxis(g.number("axis", 0), len(a.shape)))))
+		}
+		return f(g, a, b)
 	}
-	if g.number("transB", 0) != 0 {
-		w = w.transpose()
+}
+
+func variadic(f func(g *graph, a, b *value) *value) operator {
+	return func(g *graph) *value {
+		result := g.input(0)
+		for _, next := range g.allInputs()[1:] {
+			result = f(g, result, next)
+		}
+		return result
 	}
-	var bias []float64
-	if g.has(2) {
-		bias = g.perNeuron(g.constant(2), w.shape[1:])
-		for j := range bias {
-			bias[j] *= beta
+}
+
+func biasedGELU(approximation string) operator {
+	return func(g *graph) *value { return g.gelu(variadic((*graph).add)(g), approximation) }
+}
+
+// whyNot says what an operator that can't be run appears to be.
+func whyNot(op string) string {
+	for _, kind := range []struct{ words, why string }{
+		{"Attention", "it is attention, which mixes positions"},
+		{"Conv Pool Resize", "it slides a window, which mixes positions"},
+		{"LSTM GRU RNN", "it is a recurrent layer, which mixes positions"},
+		{"If Loop Scan", "it is control flow, and every row must take the same steps"},
+		{"Tree", "it is a decision tree, and no neural network"},
+		{"Random Bernoulli Multinomial", "it draws random numbers"},
+		{"DynamicQuantize", "it takes one scale from all the rows of a batch, which mixes them; quantise with quantize_static, in the QDQ format"},
+		{"QLinear QGemm Integer", "it computes in integers; quantise with quantize_static, in the QDQ format"},
+	} {
+		if slices.ContainsFunc(strings.Fields(kind.words), func(word string) bool { return strings.Contains(op, word) }) {
+			return kind.why
 		}
 	}
-	return g.product(x, w, g.number("alpha", 1), bias)
-}
-
-func (g *graph) activation(name string) value {
-	x := g.flow(0)
-	return flowAt(g.activate(g.settle(x), name), x.shape)
-}
-
-func (g *graph) leaky(slope float64) value { return g.activation(fmt.Sprint("leaky-relu:", slope)) }
-
-func gelu(g *graph) value {
-	return g.activation(map[string]string{"none": "gelu", "tanh": "gelu-tanh"}[g.text("approximate", "none")])
-}
-
-func swish(g *graph) value {
-	g.require("alpha", 1)
-	return g.activation("silu")
-}
-
-func clip(g *graph) value {
-	lo, hi := g.number("min", math.Inf(-1)), g.number("max", math.Inf(1))
-	if g.has(1) {
-		lo = g.scalar(g.constant(1))
-	}
-	if g.has(2) {
-		hi = g.scalar(g.constant(2))
-	}
-	return g.clip(g.flow(0), lo, hi)
-}
-
-func (g *graph) clip(x *flow, lo, hi float64) value {
-	if !(lo < hi) {
-		g.refuse("clips to %v..%v, which is no range", lo, hi)
-	}
-	b := bounds{lo, hi}
-	if lo <= -math.MaxFloat32 {
-		b.lo = math.Inf(-1)
-	}
-	if hi >= math.MaxFloat32 {
-		b.hi = math.Inf(1)
-	}
-	s := g.settle(x)
-	if !math.IsInf(b.lo, -1) || !math.IsInf(b.hi, 1) {
-		if s = g.then(s, b.shifted); lo < 0 {
-			s.clip = &b
-		}
-	}
-	return flowAt(s, x.shape)
-}
-
-// requireWholeRows refuses an operator that works along axes first up to end, unless they cover each row.
-func (g *graph) requireWholeRows(shape []int, first, end int) {
-	if first == 0 || count(shape[first-1:end-1]) != count(shape) {
-		g.refuse("works along the axis %d of rows of shape %v, and can only work on each whole row", first, shape)
-	}
-}
-
-func (g *graph) softmaxOfRows(kind sparse.Softmax) value {
-	x := g.flow(0)
-	rank := len(x.shape) + 1
-	if g.opset < 13 { // in which the axes from this one on are flattened
-		g.requireWholeRows(x.shape, g.axis(g.number("axis", 1), rank), rank)
-	} else {
-		axis := g.axis(g.number("axis", -1), rank)
-		g.requireWholeRows(x.shape, axis, axis+1)
-	}
-	return flowAt(g.softmax(g.settle(x), kind), x.shape)
-}
-
-func logOfSoftmax(g *graph) value {
-	x := g.flow(0)
-	s := g.settle(x)
-	if s.softmax != sparse.Probabilities {
-		g.refuse("can be run only on a softmax")
-	}
-	return flowAt(g.softmax(s.before, sparse.LogProbabilities), x.shape)
-}
-
-func argMax(g *graph) value {
-	g.ignore("keepdims", "select_last_index")
-	x := g.flow(0)
-	axis := g.axis(g.number("axis", 0), len(x.shape)+1)
-	g.requireWholeRows(x.shape, axis, axis+1)
-	return &label{node: g.node}
-}
-
-func dropout(g *graph) value {
-	g.ignore("ratio", "seed")
-	if g.has(2) && g.scalar(g.constant(2)) != 0 {
-		g.refuse("is in training mode; call model.eval() before exporting")
-	}
-	return g.input(0)
+	return "it is none of the linear maps, arithmetic, reductions and look-ups within a row that Millrace knows"
 }

@@ -20,7 +20,8 @@ import (
 
 // layersOf reads all of a model's layers.
 func layersOf(m *Model) (layers sparse.Stack, _ error) {
-	c, _, err := m.Chain(nil)
+	network, err := m.Read(nil)
+	c := network.Chain
 	for i := 0; err == nil && i < c.Len(); i++ {
 		var l *sparse.Layer
 		l, err = c.Layer(i, func(memory.LayerSize) error { return nil })
@@ -48,7 +49,7 @@ func tensorAt(t *testing.T, folder, name string) *tensor {
 func valuesOf(t *testing.T, x *tensor) []float64 {
 	c, err := x.constant(nil)
 	require.NoError(t, err)
-	values := make([]float64, count(c.shape))
+	values := make([]float64, count(x.shape))
 	c.read(values, 0)
 	return values
 }
@@ -94,16 +95,24 @@ func TestTheStandardsCases(t *testing.T) {
 		if strings.Contains(name, "FLOAT16") { // the run keeps its own precision
 			tolerance = 1e-2
 		}
-		if assert.True(t, slices.EqualFunc(want, got, func(w, g float64) bool { return math.Abs(w-g) <= tolerance*max(1, math.Abs(w)) }), name) {
+		if assert.True(t, slices.EqualFunc(want, got, func(w, g float64) bool {
+			return math.Abs(w-g) <= tolerance*max(1, math.Abs(w)) || math.IsNaN(w) && math.IsNaN(g)
+		}), name) {
 			right = append(right, name)
 		}
 	}
-	t.Logf("%d of %d cases run: %v", len(right), len(folders), right)
+	t.Logf("%d of %d cases run", len(right), len(folders))
 	assert.Subset(t, right, strings.Fields(`
 		gemm_alpha gemm_beta gemm_transposeB gemm_default_no_bias gemm_default_scalar_bias gemm_default_vector_bias matmul_2d
 		add_bcast sub_bcast mul_bcast div_bcast neg relu leakyrelu leakyrelu_default sigmoid tanh clip clip_example clip_default_inbounds
 		batchnorm_example batchnorm_epsilon layer_normalization_2d_axis1 layer_normalization_3d_axis1_epsilon layer_normalization_4d_axis_negative_3
 		softmax_example softmax_large_number logsoftmax_example_1 logsoftmax_large_number
 		identity dropout_default dropout_default_ratio cast_FLOAT_to_DOUBLE castlike_FLOAT_to_DOUBLE
-		flatten_axis1 flatten_default_axis reshape_reordered_last_dims reshape_zero_dim squeeze_negative_axes unsqueeze_axis_1 unsqueeze_unsorted_axes`))
+		flatten_axis1 flatten_default_axis reshape_reordered_last_dims reshape_zero_dim squeeze_negative_axes unsqueeze_axis_1 unsqueeze_unsorted_axes
+		elu celu selu softplus softsign hardswish thresholdedrelu prelu_broadcast erf exp log sin cos round ceil sign pow_bcast_array
+		less_equal_bcast xor_bcast3v1d max_example reduce_l2_keep_dims_random reduce_prod_keepdims_random reduce_log_sum_exp_keepdims_random
+		softmax_axis_1 logsoftmax_axis_2_expanded instancenorm_epsilon layer_normalization_4d_axis2 argmin_keepdims_random_select_last_index
+		top_k top_k_smallest scatter_elements_with_duplicate_indices scatter_elements_with_negative_indices onehot_negative_indices
+		gather_2d_indices slice_neg split_variable_parts_2d constant_pad transpose_all_permutations_1 expand_dim_unchanged
+		quantizelinear_axis dequantizelinear_axis Embedding GLU PixelShuffle PReLU_2d_multiparam operator_add_broadcast operator_repeat`))
 }

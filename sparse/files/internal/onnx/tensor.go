@@ -10,7 +10,14 @@ import (
 	"github.com/millrace-hpc/millrace/internal/fileio/number"
 )
 
-const stringElement = 8
+// These are some values of TensorProto.DataType.
+const (
+	floatElement  = 1
+	uint8Element  = 2
+	int64Element  = 7
+	stringElement = 8
+	boolElement   = 9
+)
 
 // elementTypes is indexed by TensorProto.DataType.
 var elementTypes = map[int]number.Type{
@@ -32,6 +39,9 @@ type tensor struct {
 	data     []byte
 	texts    []string
 	external map[string]string // nil unless the data is in another file
+
+	// A sparse tensor has these in place of data.
+	values, indices *tensor
 }
 
 func (d *decoder) tensor(message []byte) *tensor {
@@ -104,11 +114,13 @@ func count(shape []int) int {
 
 // constant checks the tensor's size. external has the contents of each location.
 func (t *tensor) constant(external map[string][]byte) (*constant, error) {
-	c := &constant{name: t.name, shape: t.shape, integer: !isFloat(t.element), texts: t.texts}
+	c := &constant{name: t.name, texts: t.texts}
 	element, length, data := elementTypes[t.element], count(t.shape), t.data
 	switch {
 	case length < 0 || len(t.shape) > maxRank:
 		return nil, fmt.Errorf("tensor %.100q has a shape that is damaged or far beyond the limits", t.name)
+	case t.values != nil:
+		return t.sparse(external)
 	case t.element == stringElement:
 		return c, nil
 	case !element.Known():
