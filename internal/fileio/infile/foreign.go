@@ -11,7 +11,9 @@ var errTorchPickle = errors.New("this is a Python pickle, as torch.save writes, 
 	"export the model with torch.onnx.export, or convert its state_dict with\n" +
 	`  python -c "import sys, torch, safetensors.torch as st; d = torch.load(sys.argv[1], map_location='cpu'); ` +
 	`d = next((d[k] for k in ('model_state_dict', 'state_dict', 'model') if isinstance(d.get(k), dict)), d); ` +
-	`st.save_file({k: v.contiguous().clone() for k, v in d.items()}, sys.argv[2])" model.pt model.safetensors`)
+	`csr = lambda s: {'.crow_indices': s.crow_indices().long(), '.col_indices': s.col_indices().long(), '.values': s.values(), '.size': torch.tensor(s.shape)}; ` +
+	`parts = lambda v: {'': v} if v.layout == torch.strided else csr(v.to_sparse_coo().coalesce().to_sparse_csr()); ` +
+	`st.save_file({k + p: t.contiguous().clone() for k, v in d.items() for p, t in parts(v).items()}, sys.argv[2])" model.pt model.safetensors`)
 
 var errPickle = errors.New("this is a Python pickle, as joblib.dump and pickle.dump write, which only Python can read; " +
 	"export a scikit-learn model with skl2onnx.to_onnx, and save data with numpy.save or to_csv")

@@ -40,7 +40,7 @@ type Part struct {
 // Find returns the layers among some tensors: those that order names, if it names any,
 // and otherwise all, in the order that their numbers and shapes force. The order may also
 // name activations. Weights are [out, in], unless they are transposed. It reads the
-// vectors, and none of the weights.
+// vectors, and of the weights only those that are sparse.
 func Find(tensors map[string]*safetensors.Tensor, order []string, transposed bool) (*Model, error) {
 	all := modulesOf(tensors, transposed)
 	if len(all) == 0 {
@@ -104,7 +104,12 @@ func (model *Model) add(m *module, transposed bool) (err error) {
 
 func (m *module) multiply(c *chain.Chain, transposed bool) (err error) {
 	w := chain.Weights{ByInput: transposed, Row: m.weight.read}
-	if t := m.weight.values(); m.weight.mask == nil && t.Type() == number.Float32 {
+	if m.sparse.any() != nil {
+		if err := m.sparse.checkEntries(); err != nil {
+			return err
+		}
+		w.Entries = m.sparse.entries
+	} else if t := m.weight.values(); m.weight.mask == nil && t.Type() == number.Float32 {
 		w.Float32s = t.Data
 	}
 	if m.bias.values() != nil {

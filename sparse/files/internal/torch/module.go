@@ -26,6 +26,7 @@ type module struct {
 	fault error
 
 	weight, bias, mean, variance parameter
+	sparse                       csr // takes the place of weight
 
 	listed     bool   // in the given order
 	activation string // that follows it, or empty
@@ -38,7 +39,7 @@ type module struct {
 type parameter struct{ plain, orig, mask *safetensors.Tensor }
 
 var tensorName = regexp.MustCompile(`^(?:(.*?)\.)??(` +
-	`parametrizations\.weight\.(?:original|0\.mask)|(?:weight|bias)(?:_orig|_mask)?|mask|running_(?:mean|var)|num_batches_tracked)$`)
+	`parametrizations\.weight\.(?:original|0\.mask)|(?:weight|bias)(?:_orig|_mask)?|weight\.(?:crow_indices|col_indices|values|size)|mask|running_(?:mean|var)|num_batches_tracked)$`)
 
 // modulesOf groups tensors by their modules, in the order of their names.
 func modulesOf(tensors map[string]*safetensors.Tensor, transposed bool) []*module {
@@ -73,6 +74,7 @@ func (m *module) take(t *safetensors.Tensor, role string) error {
 	slot := map[string]**safetensors.Tensor{
 		"weight": &m.weight.plain, "weight_orig": &m.weight.orig, "weight_mask": &m.weight.mask, "mask": &m.weight.mask,
 		"parametrizations.weight.original": &m.weight.orig, "parametrizations.weight.0.mask": &m.weight.mask,
+		"weight.crow_indices": &m.sparse.crowIndices, "weight.col_indices": &m.sparse.colIndices, "weight.values": &m.sparse.values, "weight.size": &m.sparse.size,
 		"bias": &m.bias.plain, "bias_orig": &m.bias.orig, "bias_mask": &m.bias.mask,
 		"running_mean": &m.mean.plain, "running_var": &m.variance.plain, "num_batches_tracked": new(*safetensors.Tensor),
 	}[role]
@@ -122,6 +124,16 @@ func (m *module) check(transposed bool) error {
 		return err
 	}
 	weight, bias := m.weight.values(), m.bias.values()
+	if part := m.sparse.any(); part != nil {
+		if weight != nil || m.isNorm() {
+			return refuse(part, "is part of a sparse weight, and its module is a norm or has another weight")
+		}
+		shape, err := m.sparse.shape()
+		if err != nil {
+			return err
+		}
+		weight = &safetensors.Tensor{Name: part.Name, Shape: shape}
+	}
 	switch {
 	case m.isNorm():
 		return m.checkNorm()

@@ -84,10 +84,15 @@ func forcedOrder(all []*module) ([]*module, error) {
 	return withNorms(layers, norms, true)
 }
 
+const (
+	orONNX    = "and if the model has a gate, a skip connection or an embedding, export it as ONNX"
+	notAStack = "; if each layer feeds the next, see Options.Order and Options.Transpose, " + orONNX
+)
+
 func checkChain(stack []*module) error {
 	for i := 1; i < len(stack); i++ {
 		if a, b := stack[i-1], stack[i]; a.out != b.in {
-			return fmt.Errorf("layer %.100q gives %d neurons, but the next, %.100q, takes %d; see Options.Order and Options.Transpose", a.name, a.out, b.name, b.in)
+			return fmt.Errorf("layer %.100q gives %d neurons, but the next, %.100q, takes %d%s", a.name, a.out, b.name, b.in, notAStack)
 		}
 	}
 	return nil
@@ -112,9 +117,9 @@ func chained(layers []*module) ([]*module, error) {
 	s.extend(nil)
 	switch {
 	case len(s.found) > 1 || s.budget < 0:
-		return nil, fmt.Errorf("neither names nor shapes settle the order of the layers %s; list their names in Options.Order", list(layers))
+		return nil, fmt.Errorf("neither names nor shapes settle the order of the layers %s; if each feeds the next, list their names in Options.Order, %s", list(layers), orONNX)
 	case len(s.found) == 0:
-		return nil, fmt.Errorf("the sizes of the layers %s do not chain into one stack; see Options.Order and Options.Transpose", list(layers))
+		return nil, fmt.Errorf("the sizes of the layers %s do not chain into one stack%s", list(layers), notAStack)
 	}
 	return s.found[0], nil
 }
