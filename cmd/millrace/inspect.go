@@ -116,8 +116,11 @@ func printLayerRuns(w io.Writer, runs []inspect.Run, noBias bool) {
 		if r.Cap > 0 {
 			limit = fmt.Sprint(r.Cap)
 		}
+		if r.Graph {
+			bias, limit, r.Activation = "-", "-", "-"
+		}
 		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%s\t%s\t%s\t%s\t%s\t%s%s\n",
-			layers, r.In, r.Out, r.Edges, density(r.Edges, r.In*r.Out), bias, limit, r.Activation, r.Kernels, memorySize(r.Bytes), steps(r.Steps))
+			layers, r.In, r.Out, r.Edges, density(r.Edges, r.Places), bias, limit, r.Activation, r.Kernels, memorySize(r.Bytes), steps(r.Steps))
 	}
 }
 

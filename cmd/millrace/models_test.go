@@ -35,8 +35,7 @@ func TestModelsGiveTheirAnswers(t *testing.T) {
 
 	_, err := inProcess(t, "infer --network gelu.safetensors --input x.npy --device cpu --expect gelu.expected.npy")
 	require.Equal(t, exitDiffers, exitStatus(err))
-	_, err = inProcess(t, "infer --network gated.onnx --input x.npy")
-	require.ErrorContains(t, err, `with the operator "Mul"`)
+	run("gated.onnx", "x.npy", "gated")
 
 	output := t.TempDir() + "/p.npy"
 	succeeds(t, "infer --network relu.onnx --input x.npy --device cpu --softmax --output %s", output)
@@ -60,8 +59,6 @@ func TestRearrangingAModelCostsNoAccuracy(t *testing.T) {
 			succeeds(t, check, stored)
 		}
 	}
-	_, err := inProcess(t, "inspect reshape-rows.onnx")
-	require.ErrorContains(t, err, `"Mul", computes with the number of rows`)
 }
 
 func TestAStateDictNeedsItsActivations(t *testing.T) {

@@ -31,6 +31,7 @@ type array struct {
 	element number.Type
 	fortran bool
 	shape   []int
+	rowAxes int // how many leading axes count the rows of a matrix
 
 	length, read int // elements in all, and so far
 	bytes        []byte

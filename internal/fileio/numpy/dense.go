@@ -13,7 +13,7 @@ import (
 
 // ReadDense reads the non-zero elements of an .npy. Its first dimension counts the
 // rows, and the others are flattened as in C. A vector is one row, or one column
-// where that is expected.
+// where that is expected. If the last dimension alone is as wide as is expected, all the others count the rows.
 func ReadDense[T sparse.Float](ctx context.Context, r io.Reader, req *matrix.Request[T]) error {
 	a, err := openNumbers(r)
 	if err != nil {
@@ -27,8 +27,15 @@ func stateShape[T sparse.Float](a *array, req *matrix.Request[T]) (rows, cols in
 	if len(a.shape) == 0 {
 		return 0, 0, errors.New("the array is a single number, and must be a matrix")
 	}
-	rows, cols = a.shape[0], 1
-	for _, side := range a.shape[1:] {
+	a.rowAxes = 1
+	if last := len(a.shape) - 1; last > 1 && a.shape[last] == req.Width && req.Width > 1 {
+		a.rowAxes = last
+	}
+	rows, cols = 1, 1
+	for _, side := range a.shape[:a.rowAxes] {
+		rows *= side
+	}
+	for _, side := range a.shape[a.rowAxes:] {
 		cols = min(cols*min(side, matrix.MaxSide+1), matrix.MaxSide+1)
 	}
 	if len(a.shape) == 1 && req.Width != 1 {
@@ -61,7 +68,7 @@ func readDense[T sparse.Float](ctx context.Context, a *array, req *matrix.Reques
 			if x != 0 {
 				row, col := outer, inner
 				if a.fortran {
-					row, col = inner, a.columnInC(outer)
+					row, col = a.inC(inner, a.shape[:a.rowAxes]), a.inC(outer, a.shape[a.rowAxes:])
 				}
 				if !matrix.Finite(T(x)) {
 					if !math.IsNaN(x) || !req.Features.Imputes(int(col)) {
@@ -82,13 +89,13 @@ func readDense[T sparse.Float](ctx context.Context, a *array, req *matrix.Reques
 	return context.Cause(ctx)
 }
 
-// columnInC renumbers a column of an array in Fortran order, as flattening in C would number it.
-func (a *array) columnInC(column int32) (inC int32) {
+// inC renumbers an index over some sides of an array in Fortran order, as flattening in C would number it.
+func (a *array) inC(index int32, sides []int) (inC int32) {
 	if len(a.shape) <= 2 {
-		return column
+		return index
 	}
-	for _, side := range a.shape[1:] {
-		inC, column = inC*int32(side)+column%int32(side), column/int32(side)
+	for _, side := range sides {
+		inC, index = inC*int32(side)+index%int32(side), index/int32(side)
 	}
 	return inC
 }

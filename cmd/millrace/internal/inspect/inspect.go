@@ -2,7 +2,9 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"strings"
 
@@ -29,6 +31,10 @@ type Layer struct {
 	Activation string
 	// Steps lists its other steps, if it has any.
 	Steps string
+	// Graph says that Steps lists all of its operations, and that it has no one bias, cap or activation.
+	Graph bool
+	// Places is how many edges it would have if it were dense.
+	Places int
 	// Kernels names the kernels that it gets on this machine's processor, joined by "+".
 	Kernels string
 	// Bytes is about how much memory it takes on a CPU.
@@ -45,7 +51,7 @@ type Run struct {
 type Network struct {
 	Runs         []Run
 	Edges, Bytes int
-	// TileBytes is the memory of the tiles between which a thread computes: two, or three in a residual block.
+	// TileBytes is the memory of the tiles between which a thread computes: two, three in a residual block, or a graph's buffers.
 	TileBytes int
 }
 
@@ -78,7 +84,7 @@ func OfNetwork(ctx context.Context, network sparse.Network) (*Network, error) {
 		}
 		n.Runs[len(n.Runs)-1].End = chain.Next
 		n.Edges, n.Bytes = n.Edges+l.Edges, n.Bytes+l.Bytes
-		widest, buffers = max(widest, l.In, l.Out), max(buffers, analyzed.Buffers())
+		widest, buffers = max(widest, analyzed.Widest()), max(buffers, analyzed.Buffers())
 	}
 	n.TileBytes = tileBytesPerNeuron * widest * buffers
 	return n, chain.End()
@@ -105,13 +111,48 @@ func steps(l *layout.Layer, endsBlock bool) string {
 	return strings.Join(names, ", ")
 }
 
-func ofLayer(l *layout.Layer, endsBlock bool) Layer {
-	m, caches := l.Weights(), layout.HostCaches()
-	return Layer{
-		In: l.In, Out: l.Out, Edges: m.Edges(), Cap: l.Cap(), Activation: l.Activation, Steps: steps(l, endsBlock),
-		Bias: m.BiasAt(0), BiasVaries: math.IsNaN(m.SharedBias()),
-		Kernels: strings.Join(m.CPUKernels(caches), "+"), Bytes: layout.CPUBytes(l, caches, valueBytes),
+// operations names a graph's operations in the order in which each first comes, with how often it does.
+func operations(l *layout.Layer) string {
+	var names []string
+	counts := map[string]int{}
+	for _, op := range l.Ops {
+		name := op.Kind.String()
+		switch {
+		case op.Kind == program.Map || op.Kind == program.Reduce:
+			name = op.Formula.String()
+		case op.Kind == program.Product && op.Weights.Edges() == 0:
+			name = "constant"
+		}
+		if counts[name]++; counts[name] == 1 {
+			names = append(names, name)
+		}
 	}
+	for i, name := range names {
+		if counts[name] > 1 {
+			names[i] = fmt.Sprint(name, " × ", counts[name])
+		}
+	}
+	return "a graph of " + strings.Join(names, ", ")
+}
+
+func ofLayer(l *layout.Layer, endsBlock bool) Layer {
+	caches := layout.HostCaches()
+	kernels := layout.Kernels(l, func(m *layout.Matrix) []string { return m.CPUKernels(caches) })
+	described := Layer{
+		In: l.In, Out: l.Out, Cap: l.Cap(), Activation: l.Activation, Graph: l.Graph,
+		Kernels: cmp.Or(strings.Join(kernels, "+"), "none"), Bytes: layout.CPUBytes(l, caches, valueBytes),
+	}
+	for _, m := range l.Matrices() {
+		if described.Edges += m.Edges(); m.Edges() > 0 {
+			described.Places += m.In * m.Out
+		}
+	}
+	if l.Graph {
+		described.Steps = operations(l)
+	} else {
+		described.Steps, described.Bias, described.BiasVaries = steps(l, endsBlock), l.Weights().BiasAt(0), math.IsNaN(l.Weights().SharedBias())
+	}
+	return described
 }
 
 // Inputs is what there is to say about inputs.
