@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/quote"
@@ -23,6 +24,28 @@ func (r *Roles) places(texts []string) map[string]int {
 		at[r.key(text)] = j
 	}
 	return at
+}
+
+// Identifier returns a column's name as skl2onnx writes it into a model: "sepal length (cm)" becomes sepal_length__cm_.
+func Identifier(name string) string {
+	if name != "" && '0' <= name[0] && name[0] <= '9' {
+		name = "_" + name
+	}
+	return strings.Map(func(c rune) rune {
+		if c == '+' || unicode.IsLetter(c) || unicode.IsNumber(c) {
+			return c
+		}
+		return '_'
+	}, name)
+}
+
+// identifiers returns the column that has each [Identifier].
+func (r *Roles) identifiers() map[string]int {
+	names := make([]string, len(r.Names))
+	for j, name := range r.Names {
+		names[j] = Identifier(name)
+	}
+	return r.places(names)
 }
 
 // matchByName makes every column spare but those that the features name.
@@ -62,9 +85,16 @@ func (r *Roles) matchByName() error {
 // findFeatures returns the column of each feature. Only a table with no header has its columns named by their numbers.
 func (r *Roles) findFeatures() (found []int, err error) {
 	at := r.places(r.Names)
+	var identifiers map[string]int
 	var missing []string
 	for _, feature := range r.Hints.Features {
 		j, known := at[r.key(feature.Name)]
+		if !known && len(r.Hints.Columns) == 0 {
+			if identifiers == nil {
+				identifiers = r.identifiers()
+			}
+			j, known = identifiers[feature.Name]
+		}
 		switch {
 		case r.Names == nil:
 			if j, err = r.find("Options.Columns", feature.Name); err != nil {

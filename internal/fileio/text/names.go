@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace-hpc/millrace/internal/fileio/columns"
 	"github.com/millrace-hpc/millrace/internal/fileio/matrix"
 	"github.com/millrace-hpc/millrace/internal/quote"
 )
@@ -63,6 +64,9 @@ func findNamedHeader(head []line, hints matrix.Hints) (best namedHeader, found b
 func (h namedHeader) score(wanted map[string]bool, below []line) int {
 	seen, cells := map[string]bool{}, 0
 	for cell := range h.cells(h.line.text) {
+		if !wanted[cell] && !isNumber(cell) {
+			cell = columns.Identifier(cell)
+		}
 		if cells++; wanted[cell] {
 			seen[cell] = true
 		}
