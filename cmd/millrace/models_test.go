@@ -116,6 +116,15 @@ func TestTablesGetNamedAnswers(t *testing.T) {
 	require.Regexp(t, `^id,class,score\n5000,barolo,0\.9\d+\n5037,`, string(written))
 
 	succeeds(t, "infer --device cpu --network ids.onnx --input frame.sorted.csv --expect ids.expected.npy"+features)
+	packed := t.TempDir() + "/frame.safetensors"
+	succeeds(t, "convert --network frame.onnx --out %s", packed)
+	for _, network := range []string{"frame.onnx", packed} {
+		succeeds(t, "infer --device cpu --network %s --input frame.sorted.csv --expect frame.expected.npy", network)
+	}
+	_, err = inProcess(t, "infer --device cpu --network one-hot.onnx --input frame.input.csv")
+	require.ErrorContains(t, err, `has no column "region"`)
+	_, err = inProcess(t, "infer --device cpu --network frame.onnx --input imputer.input.csv")
+	require.ErrorContains(t, err, "malic_acid")
 	succeeds(t, "infer --device cpu --network parquet.onnx --input parquet.input.parquet --expect parquet.expected.npy")
 	require.Contains(t, succeeds(t, "infer --device cpu --network extreme.onnx --input extreme.input.txt --expect extreme.expected.npy"), "% at 5")
 }

@@ -49,7 +49,9 @@ func TestLongPyTorchPageRuns(t *testing.T) {
 		code[block[1]] += block[2]
 	}
 	folder, python := t.TempDir(), pyTorchBin(t)+"/python"
-	const checkpoint = `torch.save({"epoch": 3, "model_state_dict": model.state_dict()}, "model.pt")`
+	const checkpoint = `state = model.state_dict()
+state["1.weight"], state["4.weight"] = state["1.weight"].to_sparse_csr(), state["4.weight"].to_sparse()
+torch.save({"epoch": 3, "model_state_dict": state}, "model.pt")`
 	execIn(t, folder, python, "-c", code["python"]+checkpoint)
 	printed := execIn(t, folder, "bash", "-euc", "python() { '"+python+`' "$@"; }`+"\n"+code["sh"])
 	require.Equal(t, strings.Count(code["sh"], "--expect"), strings.Count(printed, "the outputs match"), printed)
@@ -72,6 +74,34 @@ func TestLongRandomModelsMatchONNXRuntime(t *testing.T) {
 		stem := strings.TrimSuffix(model, ".onnx")
 		_, err := inProcess(t, "infer --device cpu --network %s --input %s --expect %s", model, stem+".x.npy", stem+".y.npy")
 		assert.NoError(t, err)
+	}
+}
+
+func TestLongRandomGraphsMatchONNXRuntime(t *testing.T) {
+	const seeds = 42
+	folder := t.TempDir()
+	execIn(t, ".", pyTorchBin(t)+"/python", "testdata/python/graphs.py", folder, fmt.Sprint(seeds))
+	inputs, err := filepath.Glob(folder + "/*.x.*")
+	require.NoError(t, err)
+	require.Len(t, inputs, 3*seeds+2)
+	for _, input := range inputs {
+		stem, _, _ := strings.Cut(input, ".x.")
+		_, err := inProcess(t, "convert --network %s --out %s", stem+".onnx", stem+".safetensors")
+		if !assert.NoError(t, err) {
+			continue
+		}
+		for _, network := range []string{stem + ".onnx", stem + ".safetensors"} {
+			_, err := inProcess(t, "infer --device cpu --network %s --input %s --expect %s", network, input, stem+".y.npy")
+			assert.NoError(t, err, network)
+		}
+	}
+
+	refused, err := filepath.Glob(folder + "/refused/*.onnx")
+	require.NoError(t, err)
+	require.Len(t, refused, 4)
+	for _, model := range refused {
+		_, err := inProcess(t, "inspect %s", model)
+		assert.Regexp(t, `node \d+.*`+strings.TrimSuffix(filepath.Base(model), ".onnx"), err)
 	}
 }
 
