@@ -46,6 +46,8 @@ type kernels struct {
 
 	block, sparseRows, bestClasses     driver.Kernel
 	layerNorm, finish, softmax         driver.Kernel
+	mapFormula, reduceGroups, topK     driver.Kernel
+	followIndices, lookUp              driver.Kernel
 	planPack, pack                     driver.Kernel
 	enrol, scatter, toTiles, fromTiles driver.Kernel
 	appendRows, markOverflow           driver.Kernel
@@ -58,21 +60,26 @@ func loadKernels[T sparse.Float](c *driver.Calls) kernels {
 	}
 	m := c.LoadModule(ptx)
 	return kernels{
-		module:       m,
-		block:        c.Kernel(m, "block", blockThreads, 0),
-		sparseRows:   c.Kernel(m, "sparse_rows", sparseRows*warpThreads, 0),
-		bestClasses:  c.Kernel(m, "best_classes", arith.Partials*tileRows[T](), 0),
-		layerNorm:    c.Kernel(m, "layer_norm", arith.Partials*tileRows[T](), 0),
-		finish:       c.Kernel(m, "finish", finishThreads, 0),
-		softmax:      c.Kernel(m, "softmax", arith.Partials*tileRows[T](), 0),
-		planPack:     c.Kernel(m, "plan_pack", packThreads, 0),
-		pack:         c.Kernel(m, "pack", packThreads, 0),
-		enrol:        c.Kernel(m, "enrol", rowThreads, 0),
-		scatter:      c.Kernel(m, "scatter", rowThreads, 0),
-		toTiles:      c.Kernel(m, "to_tiles", rowThreads, 0),
-		fromTiles:    c.Kernel(m, "from_tiles", rowThreads, 0),
-		appendRows:   c.Kernel(m, "append_rows", rowThreads, 0),
-		markOverflow: c.Kernel(m, "mark_overflow", rowThreads, 0),
+		module:        m,
+		block:         c.Kernel(m, "block", blockThreads, 0),
+		sparseRows:    c.Kernel(m, "sparse_rows", sparseRows*warpThreads, 0),
+		bestClasses:   c.Kernel(m, "best_classes", arith.Partials*tileRows[T](), 0),
+		layerNorm:     c.Kernel(m, "layer_norm", arith.Partials*tileRows[T](), 0),
+		finish:        c.Kernel(m, "finish", finishThreads, 0),
+		softmax:       c.Kernel(m, "softmax", arith.Partials*tileRows[T](), 0),
+		mapFormula:    c.Kernel(m, "map_formula", finishThreads, 0),
+		reduceGroups:  c.Kernel(m, "reduce_groups", arith.Partials*tileRows[T](), 0),
+		topK:          c.Kernel(m, "top_k", topThreads, 0),
+		followIndices: c.Kernel(m, "follow_indices", indexThreads, 0),
+		lookUp:        c.Kernel(m, "look_up", indexThreads, 0),
+		planPack:      c.Kernel(m, "plan_pack", packThreads, 0),
+		pack:          c.Kernel(m, "pack", packThreads, 0),
+		enrol:         c.Kernel(m, "enrol", rowThreads, 0),
+		scatter:       c.Kernel(m, "scatter", rowThreads, 0),
+		toTiles:       c.Kernel(m, "to_tiles", rowThreads, 0),
+		fromTiles:     c.Kernel(m, "from_tiles", rowThreads, 0),
+		appendRows:    c.Kernel(m, "append_rows", rowThreads, 0),
+		markOverflow:  c.Kernel(m, "mark_overflow", rowThreads, 0),
 	}
 }
 

@@ -30,6 +30,14 @@ type layer struct {
 	streamed driver.Pinned
 }
 
+// bySource returns the layer's weights for sparse rows, or nil.
+func (l *layer) bySource() *bySource {
+	if l.Graph {
+		return nil
+	}
+	return l.Weights().bySource
+}
+
 // Load implements [stage.Device].
 func (d *device[T]) Load(index int, from *layout.Layer) error { return d.load(index, from, d.choose) }
 
@@ -37,9 +45,12 @@ func (d *device[T]) load(index int, from *layout.Layer, choose func(*driver.Call
 	if err := cmp.Or(d.checkOpen(), stage.CheckLayer(from)); err != nil {
 		return err
 	}
-	weights := from.Weights()
-	if weights.Edges() > maxEdges {
-		return fmt.Errorf("layer %d has %d edges, and a GPU takes at most %d a layer", index+1, weights.Edges(), maxEdges)
+	edges := 0
+	for _, m := range from.Matrices() {
+		edges += m.Edges()
+	}
+	if edges > maxEdges {
+		return fmt.Errorf("layer %d has %d edges, and a GPU takes at most %d a layer", index+1, edges, maxEdges)
 	}
 	return d.context.Do(func(c *driver.Calls) {
 		d.remove(c, index)
@@ -48,7 +59,7 @@ func (d *device[T]) load(index int, from *layout.Layer, choose func(*driver.Call
 			return d.newProduct(c, &m, matrix, choose(c, matrix))
 		})}
 		// Only a network's first layer gets sparse rows. A second copy of it must not crowd out other layers.
-		if index == 0 && weights.Edges()*2*raw.Size[T]() <= d.budget/8 {
+		if index == 0 && !l.Graph && edges*2*raw.Size[T]() <= d.budget/8 {
 			l.Weights().bySource = addBySource[T](&m, from)
 		}
 		l.bytes = totalBytes(m)
@@ -96,7 +107,7 @@ type demand struct {
 
 func (m *demand) add(l *layer) {
 	m.total += driver.Footprint(l.bytes)
-	m.largest, m.widest = max(m.largest, l.bytes), max(m.widest, l.In, l.Out)
+	m.largest, m.widest = max(m.largest, l.bytes), max(m.widest, l.Widest())
 	m.buffers = max(m.buffers, l.Buffers())
 }
 

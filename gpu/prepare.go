@@ -21,7 +21,7 @@ func (d *device[T]) Prepare(o stage.Outlook) ([]stage.Choice, error) {
 	}
 	tiles := min(ceilDiv(max(o.Rows, 1), tileRows[T]()), r.tiles)
 	err = d.context.Do(func(c *driver.Calls) {
-		if first := r.layers[0]; first.Weights().bySource != nil && first.resident != 0 {
+		if first := r.layers[0]; first.bySource() != nil && first.resident != 0 {
 			d.tune(c, func(e *executor[T]) { d.timeSparseRows(c, e, &r) })
 		}
 		for _, e := range d.executors {
@@ -53,12 +53,15 @@ func (r *schedule) choices() (all []stage.Choice) {
 		all[i].Layers++
 	}
 	for _, s := range r.layers {
-		p := s.Weights()
-		if b := p.bySource; b != nil {
+		if b := s.bySource(); b != nil {
 			count(fmt.Sprintf("sparse_rows (up to %d non-zeros a row)", int(min(b.mostEntries, float64(s.In)))), b.timed)
 		}
-		if p.variant != "" {
-			count(string(p.variant), p.timed)
+		counted := []choice{{}} // so that a graph counts once for each
+		for _, p := range s.Matrices() {
+			if !slices.Contains(counted, p.choice) {
+				counted = append(counted, p.choice)
+				count(string(p.variant), p.timed)
+			}
 		}
 	}
 	return all

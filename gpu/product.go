@@ -34,6 +34,7 @@ type choice struct {
 // A product says where a matrix of weights lies in its layer's image, and how to launch its kernels.
 type product struct {
 	panels, neurons section
+	table           section // takes their place, for a look-up
 	choice
 	gather        driver.Kernel
 	gatherNeurons int // how many a block of gather computes at once
@@ -69,6 +70,9 @@ func (d *device[T]) variants(m *layout.Matrix) []variant {
 
 // newProduct appends a matrix to an image.
 func (d *device[T]) newProduct(c *driver.Calls, to *image, m *layout.Matrix, chosen choice) *product {
+	if m.Table {
+		return &product{table: addTable[T](to, m)}
+	}
 	p := &product{panels: addPanels[T](to, m, chosen.variant == padded), choice: chosen}
 	switch p.variant {
 	case staged:

@@ -28,12 +28,14 @@ type stop struct {
 	// ops are the layer's share of its block's operations.
 	ops []program.Op[*product]
 	// buffers has the workspace's buffer for each of the block's.
-	buffers [program.MostBuffers]int
+	buffers [program.MostBuffers]uint8
 	packs   bool // dead rows are dropped after it
 }
 
+func (s *stop) buffer(b program.Buffer) int { return int(s.buffers[b]) }
+
 // result returns the workspace's buffer in which the rows leave the layer.
-func (s *stop) result() int { return s.buffers[s.ops[len(s.ops)-1].Dst] }
+func (s *stop) result() int { return s.buffer(s.ops[len(s.ops)-1].Dst) }
 
 // packsAfter reports whether to pack, which moves live rows into the places of dead
 // ones, after the nth block that may drop rows.
@@ -55,7 +57,11 @@ func (d *device[T]) schedule(first, end, dropFrom int) (schedule, error) {
 		}
 		return nil
 	}
-	buffers, drops := [...]int{front, back, third}, 0
+	var buffers [program.MostBuffers]uint8
+	for i := range buffers {
+		buffers[i] = uint8(front + i)
+	}
+	drops := 0
 	for block, err := range program.Loaded(first, end, held) {
 		if err != nil {
 			return r, err
@@ -66,7 +72,7 @@ func (d *device[T]) schedule(first, end, dropFrom int) (schedule, error) {
 				own++
 			}
 			r.layers, ops = append(r.layers, stop{layer: l, ops: ops[:own], buffers: buffers}), ops[own:]
-			r.widest, r.slot, r.buffers = max(r.widest, l.In, l.Out), max(r.slot, len(l.streamed)), max(r.buffers, l.Buffers())
+			r.widest, r.slot, r.buffers = max(r.widest, l.Widest()), max(r.slot, len(l.streamed)), max(r.buffers, l.Buffers())
 		}
 		if block.End > dropFrom {
 			drops++
@@ -76,7 +82,7 @@ func (d *device[T]) schedule(first, end, dropFrom int) (schedule, error) {
 		result := block.Last().Dst
 		buffers[0], buffers[result] = buffers[result], buffers[0]
 	}
-	r.spare = min(buffers[1], buffers[2])
+	r.spare = int(min(buffers[1], buffers[2]))
 	r.tiles = sort.Search(maxBatchRows/tileRows[T](), func(tiles int) bool {
 		more := tileNeeds[T](tiles+1, r.widest, r.slot, r.buffers)
 		return more.footprint() > r.limit || more[front] > maxBatchBytes
@@ -97,7 +103,7 @@ func (r *schedule) last() *stop { return &r.layers[len(r.layers)-1] }
 // places, and one of them would be another tile's.
 func (r *schedule) leadIn() []stop {
 	const most = 2 // as far as the first pack of a network that drops rows
-	var widths [third + 1]int
+	var widths [program.MostBuffers]int
 	widths[front] = r.layers[0].In
 	keeps := func(buffer, width int) bool {
 		if widths[buffer] == 0 {
@@ -107,7 +113,7 @@ func (r *schedule) leadIn() []stop {
 	}
 	n := 0
 	for _, s := range r.layers[:min(most, len(r.layers))] {
-		changesWidth := func(op program.Op[*product]) bool { return !keeps(s.buffers[op.Dst], op.Out) }
+		changesWidth := func(op program.Op[*product]) bool { return !keeps(s.buffer(op.Dst), op.Out) }
 		if s.resident == 0 || slices.ContainsFunc(s.ops, changesWidth) {
 			break
 		}

@@ -27,10 +27,14 @@ func (e *executor[T]) at(w window, buffer, width int) uint64 {
 
 // addLayer adds the launches of a layer, whose image is at m.
 func (e *executor[T]) addLayer(w window, s *stop, m driver.Pointer) {
+	if s.Graph {
+		e.addGraph(w, s, m)
+		return
+	}
 	for ops := s.ops; len(ops) > 0; {
 		op := &ops[0]
 		ops = ops[1:]
-		src, dst := e.at(w, s.buffers[op.Src], op.In), e.at(w, s.buffers[op.Dst], op.Out)
+		src, dst := e.at(w, s.buffer(op.Src), op.In), e.at(w, s.buffer(op.Dst), op.Out)
 
 		// One launch of the kernel finish does an activation and then a sum, either of which may be absent.
 		var activation, addend uint64
@@ -39,30 +43,43 @@ func (e *executor[T]) addLayer(w window, s *stop, m driver.Pointer) {
 		} else if op.Kind == program.Map {
 			activation = uint64(op.Formula)
 			if len(ops) > 0 && isSum(&ops[0]) {
-				addend, ops = e.at(w, s.buffers[ops[0].Src], op.Out), ops[1:]
+				addend, ops = e.at(w, s.buffer(ops[0].Src), op.Out), ops[1:]
 			}
 		}
-		// If a pack follows, the layer's last kernel marks the live rows.
 		var live uint64
-		if s.packs && len(ops) == 0 {
-			live = e.arg(masks) + uint64(4*w.first)
+		if len(ops) == 0 {
+			live = e.liveRows(w, s)
 		}
-
-		switch op.Kind {
-		case program.Product:
-			e.addProduct(w, op, m, src, dst, live)
-		case program.Map:
+		if op.Kind == program.Map {
 			e.add(e.kernels.finish, w.tiles*ceilDiv(op.Out, finishNeurons),
 				dst, addend, uint64(op.Out), w.roster, live, activation, bits(T(op.P)), bits(T(op.Q)))
-		case program.Normalize:
-			e.add(e.kernels.layerNorm, w.tiles, src, dst, uint64(op.In), w.roster, bits(T(op.P)))
-		case program.Softmax:
-			kind := uint64(softmaxProbabilities)
-			if op.Formula == arith.LogSoftmax {
-				kind = softmaxLogProbabilities
-			}
-			e.add(e.kernels.softmax, w.tiles, dst, uint64(op.Out), w.roster, live, kind)
+		} else {
+			e.addFused(w, op, m, src, dst, live)
 		}
+	}
+}
+
+// liveRows returns where a layer's last kernel is to mark the live rows, or zero if no pack follows.
+func (e *executor[T]) liveRows(w window, s *stop) uint64 {
+	if !s.packs {
+		return 0
+	}
+	return e.arg(masks) + uint64(4*w.first)
+}
+
+// addFused adds the launches of a product, a LayerNorm or a softmax.
+func (e *executor[T]) addFused(w window, op *program.Op[*product], m driver.Pointer, src, dst, live uint64) {
+	switch op.Kind {
+	case program.Product:
+		e.addProduct(w, op, m, src, dst, live)
+	case program.Normalize:
+		e.add(e.kernels.layerNorm, w.tiles, src, dst, uint64(op.In), w.roster, bits(T(op.P)))
+	default:
+		kind := uint64(softmaxProbabilities)
+		if op.Formula == arith.LogSoftmax {
+			kind = softmaxLogProbabilities
+		}
+		e.add(e.kernels.softmax, w.tiles, dst, uint64(op.Out), w.roster, live, kind)
 	}
 }
 

@@ -123,7 +123,7 @@ func (d *device[T]) timeVariants(c *driver.Calls, e *executor[T], m *layout.Matr
 func (d *device[T]) timeSparseRows(c *driver.Calls, e *executor[T], r *schedule) {
 	const mostTrialEntries = 1 << 20
 	first := &r.layers[0]
-	b := first.Weights().bySource
+	b := first.bySource()
 	need := func(tiles int) needs {
 		n := tileNeeds[T](tiles, r.widest, r.slot, r.buffers)
 		n[inbox] = tiles * first.In * lineBytes // which holds rows of up to a quarter non-zeros

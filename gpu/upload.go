@@ -23,7 +23,7 @@ func (e *executor[T]) upload(c *driver.Calls, r *schedule, p *piece, need needs)
 	}
 	e.reserve(c, need, r.limit)
 	e.enrol(c, p)
-	skipsTiles := len(leadIn) > 0 && leadIn[0].Weights().bySource.serves(p)
+	skipsTiles := len(leadIn) > 0 && leadIn[0].bySource().serves(p)
 
 	// The piece lies as its start, its values and its indices. Each array is aligned,
 	// since none has wider numbers than the one before.

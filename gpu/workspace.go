@@ -4,19 +4,18 @@ package gpu
 
 import (
 	"github.com/millrace-hpc/millrace/gpu/internal/driver"
+	"github.com/millrace-hpc/millrace/internal/program"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
 // The buffers of a workspace.
 const (
 	// These hold the numbered buffers of a program's blocks. Rows in the host's form leave
-	// from one that the last layer did not write. The third is needed only while one
-	// holds what entered a residual block.
-	front = iota
-	back
-	third
+	// from one that the last layer did not write. Those after the first two are needed only by
+	// residual blocks and graphs.
+	front, back = 0, 1
 	// Rows in the host's form arrive here, or in back if memory is short.
-	inbox
+	inbox = program.MostBuffers + iota - 1
 	// This is a roster that has only a count: that of the slice of rows that last arrived.
 	sliceRoster
 	// Streamed layers take turns in these.
@@ -40,15 +39,14 @@ type needs [bufferCount]int
 func tileNeeds[T sparse.Float](tiles, widest, slot, buffers int) needs {
 	rows, activations := tiles*tileRows[T](), tiles*widest*lineBytes
 	n := needs{
-		front: activations, back: activations,
 		slot0: slot, slot1: slot,
 		roster:      4 * (rosterHead + rows),
 		sliceRoster: 4,
 		masks:       4 * tiles,
 		moves:       8 * (rows / 2), // each pairs a dead row with a live one
 	}
-	if buffers > third {
-		n[third] = activations
+	for i := range max(buffers, 2) {
+		n[front+i] = activations
 	}
 	return n
 }

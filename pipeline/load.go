@@ -151,19 +151,32 @@ func (ld *loader[T]) check(l *sparse.Layer) (checked, error) {
 	if err != nil {
 		return checked{}, err
 	}
-	m := lowered.Weights()
-	size := plan.Layer{In: m.In, Out: m.Out, Edges: m.Edges()}
+	size := sizeOf(lowered)
 	if err := plan.CheckLayer(&size, &ld.self, ld.planOptions); err != nil {
 		return checked{}, err
 	}
 	c := checked{lowered: lowered, summary: summary{
 		Layer: size, Residual: lowered.Residual, KeepsZero: program.KeepsZero(lowered),
-		Bias: m.SharedBias(), Cap: lowered.Cap(), Digest: program.Digest(lowered),
+		Bias: program.SharedBias(lowered), Cap: lowered.Cap(), Digest: program.Digest(lowered),
 	}}
 	if !ld.fold {
 		c.analyzed = program.Convert(lowered, layout.Analyze)
 	}
 	return c, nil
+}
+
+// sizeOf returns what the planner can know of a layer before it is analyzed.
+func sizeOf(l *program.Layer[*program.Matrix]) plan.Layer {
+	size, most := plan.Layer{In: l.In, Out: l.Out}, 0
+	if l.Graph {
+		size.Graph = plan.Graph{Widest: l.Widest(), Buffers: l.Buffers()}
+	}
+	for _, m := range l.Matrices() {
+		if size.Edges += m.Edges(); l.Graph && !m.Table && m.Edges() > most {
+			size.Graph.Heaviest, most = plan.Shape{In: m.In, Out: m.Out, Degree: max(m.Edges()/m.Out, 1)}, m.Edges()
+		}
+	}
+	return size
 }
 
 // complete returns a layer as the device takes it, and fills in the rest of its summary. Only folding needs the next layer.
@@ -176,8 +189,8 @@ func (ld *loader[T]) complete(index int, c, next *checked) (*layout.Layer, error
 		}
 		l = program.Convert(folded, layout.Analyze)
 	}
-	m := l.Weights()
-	c.Neurons, c.GatherEdges, c.BlockEdges, c.Kernels = m.Out, m.RestEdges(), m.Edges()-m.RestEdges(), m.Kernels()
+	c.Neurons, c.Kernels = l.Out, layout.Kernels(l, (*layout.Matrix).Kernels)
+	c.BlockEdges, c.GatherEdges = layout.Edges(l)
 	c.ActivationVisits, c.CPUBytes = l.Passes(), layout.CPUBytes(l, layout.HostCaches(), raw.Size[T]())
 	return l, nil
 }

@@ -8,8 +8,9 @@ import (
 )
 
 // An OverflowError reports a row whose results hold an infinity or a NaN. Inputs and
-// weights are finite, so a sum has overflowed, or a LayerNorm with no epsilon has met a
-// constant row. It fails only the call that gave the row.
+// weights are finite, so a sum has overflowed, or a step had no answer: a LayerNorm with no epsilon
+// for a constant row, the logarithm of a negative number, or an id outside its table.
+// It fails only the call that gave the row.
 type OverflowError struct {
 	// Row is the first such row of the call, counted from 0.
 	Row int

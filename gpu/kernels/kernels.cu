@@ -15,3 +15,4 @@
 #include "steps.cuh"
 
 #include "best.cuh"
+#include "graph.cuh"

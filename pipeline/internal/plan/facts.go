@@ -26,6 +26,8 @@ type Layer struct {
 	// ActivationVisits counts the activations of one row that steps other than the product
 	// visit, such as a LayerNorm. An activation counts once for each visit.
 	ActivationVisits int
+	// Graph is zero unless the layer is a graph of operations. Its edges are then those of all its matrices.
+	Graph Graph
 	// ContinuesBlock says that the layer is in the same residual block as the one before it,
 	// so that no cut and no merging of rows may come between them.
 	ContinuesBlock bool
@@ -34,6 +36,14 @@ type Layer struct {
 	ReadScratchBytes int
 	// LoadSeconds is how long the layer took to read and analyse.
 	LoadSeconds float64
+}
+
+// A Graph is what the planner must know of a layer whose ends don't show what lies between them.
+type Graph struct {
+	// It holds so many Buffers at once, of up to Widest neurons.
+	Widest, Buffers int
+	// Heaviest is the product that has the most edges, if any has some.
+	Heaviest Shape
 }
 
 // A Rank describes one rank: its host, its memory budget and its device.

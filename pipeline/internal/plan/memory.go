@@ -55,6 +55,8 @@ type memoryModel struct {
 	sums []float64 // sums[i] is the CPUBytes of the layers before i
 	// For each layer: the neurons on its wider side, and its ReadingBytes.
 	widths, reading rangeMax
+	// moreBuffers is how many a layer holds besides those that any may.
+	moreBuffers rangeMax
 	// For each layer, and last for the network's output: the bytes of one live row that
 	// enters it, and that size times the upper estimate of the fraction of rows that are live.
 	perLiveRow, perInput rangeMax
@@ -69,11 +71,12 @@ func newMemoryModel(layers []Layer, time *timeModel, o Options) *memoryModel {
 			entries = min(entries, maxGuessedEntries)
 		}
 	}
-	var widths, reading []float64
+	var widths, reading, moreBuffers []float64
 	perLiveRow, in := []float64{rowBytes + entries*(4+element)}, layers[0].In
 	for i, l := range layers {
 		m.sums = append(m.sums, m.sums[i]+float64(l.CPUBytes))
-		widths, reading = append(widths, float64(max(in, l.Neurons))), append(reading, l.ReadingBytes(o))
+		widths, reading = append(widths, float64(max(in, l.Neurons, l.Graph.Widest))), append(reading, l.ReadingBytes(o))
+		moreBuffers = append(moreBuffers, float64(max(l.Graph.Buffers-2, 0)))
 		perLiveRow, in = append(perLiveRow, rowBytes+element*float64(l.Neurons)), l.Neurons
 	}
 	if perLiveRow[len(layers)] = rowBytes; o.ReturnsActivations {
@@ -85,6 +88,7 @@ func newMemoryModel(layers []Layer, time *timeModel, o Options) *memoryModel {
 			perInput[i] *= share
 		}
 	}
+	m.moreBuffers = newRangeMax(moreBuffers)
 	m.widths, m.reading, m.perLiveRow, m.perInput = newRangeMax(widths), newRangeMax(reading), newRangeMax(perLiveRow), newRangeMax(perInput)
 	return m
 }
@@ -110,13 +114,13 @@ func (m *memoryModel) layerBytes(f stage.Footprint, s Span) float64 {
 }
 
 // tileBytes returns the memory of one thread's tiles, for jobs of the given number of rows.
-// A tile alternates between two buffers, or three in a residual block. In addition, a
+// A tile alternates between two buffers, or three in a residual block, or more in a graph. In addition, a
 // part-filled tile may wait for more live rows at certain layers, which lie further apart
 // the deeper they are.
 func (m *memoryModel) tileBytes(f stage.Footprint, s Span, rows int) float64 {
 	layers := s.End - s.First
 	inJob := int(math.Ceil(float64(rows*m.ElementBytes) / max(f.Tile, 1)))
-	return float64(min(1+layers, 4*bits.Len(uint(layers)), 2+inJob)) * f.Tile * m.widths.over(s)
+	return (float64(min(1+layers, 4*bits.Len(uint(layers)), 2+inJob)) + m.moreBuffers.over(s)) * f.Tile * m.widths.over(s)
 }
 
 // bufferBytes returns the memory of a stage's batches: waiting, being computed and being sent.

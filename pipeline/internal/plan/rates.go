@@ -46,6 +46,10 @@ type Shape struct{ In, Out, Degree int }
 
 // shape returns the part of the layer that has the given number of its edges.
 func (l *Layer) shape(edges int) Shape {
+	if s := l.Graph.Heaviest; s.Degree > 0 {
+		s.Out = min(s.Out, max(edges/s.Degree, 1))
+		return s
+	}
 	degree := min(max((l.BlockEdges+l.GatherEdges)/max(l.Neurons, 1), 1), l.In)
 	return Shape{In: l.In, Out: max(edges/degree, 1), Degree: degree}
 }
