@@ -225,5 +225,6 @@ func explainOverflow[T sparse.Float](err error, offset int) error {
 	if raw.Size[T]() == 8 {
 		precision, remedy = "float64", "scale the inputs down, or limit the activations with --cap"
 	}
-	return fmt.Errorf("row %d overflows %s, so its results hold an infinity or a NaN; %s", offset+overflow.Row+1, precision, remedy)
+	return fmt.Errorf("row %d overflows %s, so its results hold an infinity or a NaN; %s. "+
+		"If the model looks up ids or categories, or divides or takes roots or logarithms, the row may instead have a value that it cannot take", offset+overflow.Row+1, precision, remedy)
 }

@@ -28,7 +28,7 @@ func stateShape[T sparse.Float](a *array, req *matrix.Request[T]) (rows, cols in
 		return 0, 0, errors.New("the array is a single number, and must be a matrix")
 	}
 	a.rowAxes = 1
-	if last := len(a.shape) - 1; last > 1 && a.shape[last] == req.Width && req.Width > 1 {
+	if last := len(a.shape) - 1; last > 1 && a.shape[last] == req.Width && req.Width > 0 {
 		a.rowAxes = last
 	}
 	rows, cols = 1, 1
@@ -41,7 +41,7 @@ func stateShape[T sparse.Float](a *array, req *matrix.Request[T]) (rows, cols in
 	if len(a.shape) == 1 && req.Width != 1 {
 		rows, cols = 1, rows
 	}
-	if req.Flattened = len(a.shape) > 2; req.Flattened && !req.Labelled {
+	if req.Flattened = len(a.shape) > 2; req.Flattened && !req.Labelled && req.Width == 0 {
 		return 0, 0, fmt.Errorf("the array has shape %v, and must be a matrix", a.shape)
 	}
 	return rows, cols, req.State(rows, cols)

@@ -20,6 +20,7 @@ func scaler(g *graph) *value {
 	return g.mul(g.sub(g.cast(g.input(0), floatElement), g.list("offset")), g.list("scale"))
 }
 
+// normalizer keeps signs and takes the L1 norm of absolute values, as ONNX Runtime and scikit-learn do. The standard's formulas leave both out.
 func normalizer(g *graph) *value {
 	x := g.cast(g.input(0), floatElement)
 	axes, norm := []int{g.axis(x, -1)}, g.text("norm", "MAX")
@@ -62,23 +63,39 @@ func oneHotEncoder(g *graph) *value {
 	if isFloat(x.element) {
 		x = g.cast(x, int64Element)
 	}
-	hot := g.matches(x, g.firstList("cats_strings", "cats_int64s")).typed(floatElement)
+	hot := g.matches(x, g.keys("cats_strings", "cats_int64s")).typed(floatElement)
 	if g.number("zeros", 1) != 0 {
 		g.acceptUnknown(x)
 		return hot
 	}
+	g.strict = append(g.strict, x.columns...)
 	return g.div(hot, g.sum(hot, []int{len(x.shape)})) // which is NaN for an unknown category, and so fails the row
 }
 
+// keys is firstList for categories, which must all differ.
+func (g *graph) keys(names ...string) *value {
+	keys := g.firstList(names...)
+	distinct := len(slices.Compact(slices.Sorted(slices.Values(keys.data.texts))))
+	if keys.element != stringElement {
+		distinct = len(slices.Compact(slices.Sorted(slices.Values(g.finite(g.numbers(keys))))))
+	}
+	if distinct != g.width(keys) {
+		g.refuse("lists a category twice")
+	}
+	return keys
+}
+
 func labelEncoder(g *graph) *value {
-	x, keys, values := g.input(0), g.firstList("keys_strings", "keys_int64s", "keys_floats"), g.firstList("values_floats", "values_int64s")
-	g.ignore("default_string")
+	x, keys, values := g.input(0), g.keys("keys_strings", "keys_int64s", "keys_floats"), g.firstList("values_floats", "values_int64s", "values_strings")
+	otherText := g.text("default_string", "_Unused")
 	otherwise := map[bool]float64{false: g.number("default_float", 0), true: g.number("default_int64", -1)}[values.isInteger()]
-	if count(values.shape) == 0 || !slices.Equal(keys.shape, values.shape) {
+	isText := values.element == stringElement
+	if count(values.shape) == 0 || !slices.Equal(keys.shape, values.shape) || isText && !g.isScalar(x) {
 		g.refuse("can only give a number for each of its keys")
 	}
-	if keys.element != stringElement {
-		g.finite(g.numbers(keys))
+	if isText { // which is how skl2onnx writes a constant
+		text := append(slices.Clip(values.data.texts), otherText)[slices.Index(append(g.numbers(g.equal(x, keys)), 1), 1)]
+		return &value{shape: x.shape, element: stringElement, data: &constant{texts: []string{text}}}
 	}
 	g.acceptUnknown(x)
 	hot, last := g.matches(x, keys), []int{len(x.shape)}

@@ -38,6 +38,7 @@ type graph struct {
 	classes    []string
 	inputWidth int
 	features   matrix.Features
+	strict     []int // the columns in which some node fails on an unknown text
 	codes      map[category]int
 
 	node *node           // that is being run
@@ -54,7 +55,11 @@ func (g *graph) refuse(format string, args ...any) {
 	if n == nil {
 		panic(refusal{fmt.Errorf("the model "+format, args...)})
 	}
-	panic(refusal{fmt.Errorf("node %d, %.100q, with the operator %.60q, %s", n.number, n.name, n.operator(), fmt.Sprintf(format, args...))})
+	why := fmt.Sprintf(format, args...)
+	if strings.Contains(why, "mix") && !strings.Contains(why, "attention") && g.hasAttention() {
+		why += "; the model appears to have attention"
+	}
+	panic(refusal{fmt.Errorf("node %d, %.100q, with the operator %.60q, %s", n.number, n.name, n.operator(), why)})
 }
 
 func (n *node) operator() string {

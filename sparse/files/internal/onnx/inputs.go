@@ -157,6 +157,9 @@ func (g *graph) described(last *dataflow.Step) matrix.Features {
 			g.feature(i).Imputed = true
 		}
 	}
+	for _, column := range g.strict {
+		g.feature(column).Unknown = nil
+	}
 	if err := g.features.Validate(); err != nil {
 		g.refuse("has inputs of which %v", err)
 	}

@@ -159,3 +159,17 @@ func whyNot(op string) string {
 	}
 	return "it is none of the linear maps, arithmetic, reductions and look-ups within a row that Millrace knows"
 }
+
+// hasAttention reports whether a softmax is multiplied by a matrix. Attention moves its axes about first, and is mostly refused for that.
+func (m *Model) hasAttention() bool {
+	weights := map[string]bool{}
+	for _, n := range m.nodes {
+		if n.op == "MatMul" && len(n.inputs) > 0 && weights[n.inputs[0]] {
+			return true
+		}
+		if n.op == "Softmax" && len(n.outputs) > 0 {
+			weights[n.outputs[0]] = true
+		}
+	}
+	return false
+}
