@@ -62,6 +62,9 @@ func (d *device[T]) load(index int, from *layout.Layer, choose func(*driver.Call
 		if index == 0 && !l.Graph && edges*2*raw.Size[T]() <= d.budget/8 {
 			l.Weights().bySource = addBySource[T](&m, from)
 		}
+		if totalBytes(m) == 0 { // A graph may have no weights, and the driver allocates no empty buffer.
+			m.add([]byte{0})
+		}
 		l.bytes = totalBytes(m)
 		d.layers[index] = l
 		d.demand.add(l)

@@ -55,7 +55,7 @@ func TestGraphsAreStoredAsTheManualSays(t *testing.T) {
 		require.NoError(t, network.Close())
 	}
 	// Checkpoints store what comes of this.
-	require.Equal(t, map[uint64]bool{0x0: true}, digests)
+	require.Equal(t, map[uint64]bool{0x677a65b087be6a6f: true}, digests)
 }
 
 func TestDamagedGraphsAreRefused(t *testing.T) {

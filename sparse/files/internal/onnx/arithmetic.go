@@ -195,7 +195,7 @@ func (g *graph) sign(x *value) *value {
 func (g *graph) where(truth, yes, no *value) *value {
 	yes, no, columns := g.asNumbers(yes, no)
 	chosen := g.combine(arith.Add, g.combine(arith.Mask, yes, truth), g.combine(arith.Mask, no, g.not(truth)))
-	if chosen.element = cmp.Or(yes.element, no.element); len(columns) == g.width(chosen) {
+	if chosen.element = cmp.Or(yes.element, no.element); columns != nil && len(columns) == g.width(chosen) {
 		chosen.element, chosen.columns = stringElement, columns
 	} else if columns != nil {
 		g.refuse("broadcasts a column of text")

@@ -2,7 +2,9 @@ package onnx
 
 import (
 	"fmt"
+	"maps"
 	"math"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"strings"
@@ -174,4 +176,50 @@ func TestBuffersAreLimited(t *testing.T) {
 	}
 	require.NoError(t, chained(program.MostBuffers-1))
 	require.ErrorContains(t, chained(program.MostBuffers), "limit of 32 buffers")
+}
+
+// FuzzOperators writes well-formed models of any operators, inputs and attributes, which changing a file's bytes would seldom find.
+func FuzzOperators(f *testing.F) {
+	names := slices.Sorted(maps.Keys(operators))
+	attributes := strings.Fields(`axis axes perm shape k to keepdims starts ends steps split pads transA transB largest value_ints start
+		offset scale coefficients intercepts cats_int64s zeros keys_int64s values_int64s imputed_value_floats inputdimensions classlabels_ints`)
+	lists := strings.Fields("0 1 -1 2 7 9 0,1 1,0 -1,1 -1,2 0,2,1 0,1,0,1 1,1")
+	shapes := [][]int{{0, 2}, {2, 2}, {1, 2}, {2}, {0, 2, 2}, {0, 0, 2}, {0, 1}, {}}
+	constants := [][]byte{
+		initializer("w", []float32{1, 0, -1, 2}, 2, 2), initializer("v", []float32{1, 0}, 2), initializer("e", nil, 0), initializer("f", nil, 2, 0),
+		initializer("c", []float32{1, 0, 1, 1}, 1, 2, 2), sparseInitializer("s", []float32{1}, []int64{1}, 2, 2),
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 200 {
+		seed := make([]byte, 4+random.IntN(20))
+		for i := range seed {
+			seed[i] = byte(random.Uint32())
+		}
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, choices []byte) {
+		choose := func(n int) (choice int) {
+			if len(choices) > 0 {
+				choice, choices = int(choices[0])%n, choices[1:]
+			}
+			return choice
+		}
+		shape, values := shapes[choose(len(shapes))], strings.Fields("x x x w v e f c s 0 1 -1 2")
+		var nodes []string
+		for len(nodes) == 0 || len(choices) > 0 && len(nodes) < 6 {
+			node := fmt.Sprintf("a%d,b%[1]d %s", len(nodes), names[choose(len(names))])
+			for range 1 + choose(5) {
+				node += " " + values[choose(len(values))]
+			}
+			for range max(choose(4)-1, 0) {
+				node += " " + attributes[choose(len(attributes))] + "=" + lists[choose(len(lists))]
+			}
+			values = append(values, strings.Fields(fmt.Sprintf("a%d a%[1]d a%[1]d a%[1]d b%[1]d", len(nodes)))...)
+			nodes = append(nodes, node)
+		}
+		t.Log(shape, nodes)
+		if layers, err := layersOf(decoded(t, encodeFor(shape, strings.Join(nodes, ";"), constants...))); err == nil {
+			outputsOf(t, layers, make([]float64, layers[0].In)) // which requires a valid network
+		}
+	})
 }

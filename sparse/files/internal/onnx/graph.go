@@ -132,7 +132,7 @@ func (g *graph) constantFrom(t *tensor) *value {
 	if err != nil {
 		panic(refusal{err})
 	}
-	return &value{shape: t.shape, element: t.element, data: c}
+	return g.checked(&value{shape: t.shape, element: t.element, data: c})
 }
 
 // sorted returns the nodes in the file's order, except that each comes after those that it reads. Some converters don't sort them.
@@ -179,13 +179,21 @@ func (g *graph) run(n *node) {
 	}
 }
 
-// give sets one of the node's outputs, if it has so many.
-func (g *graph) give(i int, v *value) {
+// checked refuses a shape that is beyond the limits. An empty tensor pays for its other sides, since operators may go along them.
+func (g *graph) checked(v *value) *value {
 	if len(v.shape) > maxRank {
 		g.refuse("gives more than the limit of %d axes", maxRank)
 	}
+	if slices.Contains(v.shape, 0) {
+		g.spend(count(slices.DeleteFunc(withoutRows(v.shape), func(side int) bool { return side == 0 })))
+	}
+	return v
+}
+
+// give sets one of the node's outputs, if it has so many.
+func (g *graph) give(i int, v *value) {
 	if i < len(g.node.outputs) {
-		g.values[g.node.outputs[i]] = v
+		g.values[g.node.outputs[i]] = g.checked(v)
 	}
 }
 

@@ -46,7 +46,8 @@ func encodeFor(shape []int, nodes string, initializers ...[]byte) []byte {
 	for text := range strings.SplitSeq(nodes, ";") {
 		words := strings.Fields(text)
 		output, _, _ = strings.Cut(words[0], ",")
-		n := slices.Concat(message(3, []byte(output)), message(4, []byte(words[1])))
+		dot := strings.LastIndexByte(words[1], '.')
+		n := slices.Concat(message(3, []byte(output)), message(4, []byte(words[1][dot+1:])), message(7, []byte(words[1][:max(dot, 0)])))
 		for name := range strings.SplitSeq(words[0], ",") {
 			n = append(n, message(2, []byte(name))...)
 		}
@@ -249,6 +250,7 @@ func TestHugeClaimsCostNothing(t *testing.T) {
 		"calls for":             encode(1<<20, "y MatMul x w", initializer("w", nil, 1<<20, 1<<20)),
 		"far beyond the limits": encode(2, "y MatMul x w", initializer("w", nil, 1<<40, 1<<40)),
 		"more than the limit":   encode(1<<24, "y Relu x"),
+		"describes more":        encode(2, "y Tile w 0", initializer("w", nil, 1<<40, 0)),
 		"width is outside":      encode(1<<40, "y Relu x"),
 	} {
 		var before, after runtime.MemStats

@@ -31,6 +31,7 @@ func (g *graph) byGroups(op dataflow.Op, n, element int, operands ...*value) *va
 		return g.at(dataflow.Apply(op, steps...), shape, element)
 	}
 
+	g.spend(op.Out)
 	read := g.numbers
 	if op.Formula == arith.Product && op.Kind == program.Reduce { // of sizes, perhaps
 		read = g.elements

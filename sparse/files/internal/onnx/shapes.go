@@ -19,7 +19,7 @@ func (g *graph) reshaped(x *value, wanted []int) *value {
 		g.refuse("gives the shape %s other sizes, which would mix the rows or lose elements", show(x.shape))
 	}
 	if x.flow == nil && x.data.transposed && !slices.Equal(shape, x.shape) {
-		x = g.picked(x, x.shape, span(0, g.width(x)))
+		x = constantOf(g.numbers(x), x.element, x.shape...)
 	}
 	long := slices.DeleteFunc(slices.Clone(x.shape), func(side int) bool { return side == 1 })
 	switch {
@@ -290,6 +290,7 @@ func tile(g *graph) *value {
 	for axis, n := range times {
 		if n != 1 {
 			side := x.shape[g.axis(x, float64(axis))]
+			g.spend(side)
 			g.spend(count([]int{side, n}))
 			x = g.chosen(x, axis, slices.Repeat(span(0, side), n))
 		}

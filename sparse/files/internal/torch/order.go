@@ -117,7 +117,7 @@ func chained(layers []*module) ([]*module, error) {
 	s.extend(nil)
 	switch {
 	case len(s.found) > 1 || s.budget < 0:
-		return nil, fmt.Errorf("neither names nor shapes settle the order of the layers %s; if each feeds the next, list their names in Options.Order, %s", list(layers), orONNX)
+		return nil, fmt.Errorf("neither names nor shapes settle the order of the layers %s; list their names in Options.Order if each feeds the next, %s", list(layers), orONNX)
 	case len(s.found) == 0:
 		return nil, fmt.Errorf("the sizes of the layers %s do not chain into one stack%s", list(layers), notAStack)
 	}
