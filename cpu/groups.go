@@ -23,6 +23,7 @@ func (s *stepper[T]) byGroups(op *program.Op[*product[T]], dst, src, index []T, 
 		y, x, indices := of(dst, op.Out), of(src, op.In), of(index, op.Indices())
 		switch op.Kind {
 		case program.Reduce:
+			clear(s.p[:])
 			copy(dst[slotAt[T](n):], s.reduce(op.Formula, src, x.first, x.width))
 		case program.TopK:
 			s.topK(y, x)

@@ -23,7 +23,7 @@ const (
 
 // joinOf returns the Join that does what a reduction's or a scatter's formula does.
 func joinOf(f arith.Formula) uint64 {
-	const replace, add, multiply, maximum, minimum = 0, 1, 2, 3, 4
+	const replace, add, multiply, maximum, minimum, addSquare = 0, 1, 2, 3, 4, 5
 	switch f {
 	case arith.Add, arith.Sum:
 		return add
@@ -33,6 +33,8 @@ func joinOf(f arith.Formula) uint64 {
 		return maximum
 	case arith.Minimum:
 		return minimum
+	case arith.SumSquares:
+		return addSquare
 	default:
 		return replace
 	}

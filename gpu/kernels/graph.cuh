@@ -1,7 +1,7 @@
 // The operations that only graphs have. internal/program defines each, and these give its bits.
 
 // What a reduction or a scatter does with a value x and the result so far, y.
-enum Join { kReplace, kAdd, kMultiply, kMaximum, kMinimum };
+enum Join { kReplace, kAdd, kMultiply, kMaximum, kMinimum, kAddSquare };
 
 __device__ inline Real joined(int join, Real x, Real y) {
   switch (join) {
@@ -9,6 +9,7 @@ __device__ inline Real joined(int join, Real x, Real y) {
     case kMultiply: return formula::Multiply(x, y);
     case kMaximum: return formula::Maximum(x, y);
     case kMinimum: return formula::Minimum(x, y);
+    case kAddSquare: return formula::SumSquares(x, y, Real(0));
     default: return formula::Copy(x);
   }
 }
@@ -40,12 +41,13 @@ __device__ inline size_t all_groups(const Roster* roster, int groups) {
   return size_t(ceil_div(roster->rows, kTileRows)) * groups;
 }
 
-KERNEL void __launch_bounds__(kTileThreads)
+KERNEL void __launch_bounds__(kTileThreads, 1)
     reduce_groups(const Real* __restrict__ in, Real* __restrict__ out, int groups, int n,
                   const Roster* __restrict__ roster, int join, Real start) {
   auto step = [=](Real x, Real y) { return joined(join, x, y); };
+  auto both = [=](Real x, Real y) { return joined(join == kAddSquare ? kAdd : join, x, y); };
   for (size_t g = blockIdx.x; g < all_groups(roster, groups); g += gridDim.x) {
-    const Real y = reduce_row(in + g * n * kTileRows, n * kTileRows, start, step, step);
+    const Real y = reduce_row(in + g * n * kTileRows, n * kTileRows, start, step, both);
     if (threadIdx.x < kTileRows) out[g * kTileRows + threadIdx.x] = y;
   }
 }

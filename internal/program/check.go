@@ -63,7 +63,7 @@ func fits(op *Op[*Matrix]) bool {
 	case Softmax:
 		return op.Src == op.Dst && among(arith.Softmax, arith.LogSoftmax)
 	case Reduce:
-		return op.Out == op.Groups && among(arith.Sum, arith.Largest, arith.Product)
+		return op.Out == op.Groups && among(arith.Sum, arith.SumSquares, arith.Largest, arith.Product)
 	case TopK:
 		return op.Out <= op.In
 	case Scatter:

@@ -24,7 +24,7 @@ const (
 	// run by itself. An index is a whole number, and counts from the run's end if it is negative.
 	// Any other number in Index gives NaNs, which fail the row.
 
-	// Reduce writes one number: the run's [arith.Sum], [arith.Largest] or [arith.Product].
+	// Reduce writes one number: the run's [arith.Sum], [arith.SumSquares] with a p of 0, [arith.Largest] or [arith.Product].
 	Reduce
 	// TopK writes the indices of the greatest values, greatest first. Of equal
 	// values the lower index comes first, and a NaN counts as infinity.

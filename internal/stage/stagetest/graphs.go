@@ -87,7 +87,7 @@ func groups[T sparse.Float](r *Rig[T]) {
 			op.Groups = c.groups
 			r.checkGraph(rows, part(width, 0, wide, 1), part(width, wide, few, 2), part(width, wide+few, few, 3), op)
 		}
-		for _, f := range []arith.Formula{arith.Sum, arith.Largest, arith.Product} {
+		for _, f := range []arith.Formula{arith.Sum, arith.SumSquares, arith.Largest, arith.Product} {
 			run(Op{Kind: program.Reduce, Formula: f, Src: 1, In: wide, Out: c.groups})
 		}
 		run(Op{Kind: program.TopK, Src: 1, In: wide, Out: few})

@@ -35,12 +35,15 @@ func (s stretch) lower(admit memory.Admit) (*sparse.Layer, error) {
 	admitMore := func(size memory.LayerSize) error {
 		return admit(memory.LayerSize{In: s.from.Width, Out: s.last().Width, Edges: l.edges + size.Edges, Scratch: size.Scratch})
 	}
-	results, readers := map[*Step]result{s.from: 0}, map[*Step]int{}
+	results, readers, products := map[*Step]result{s.from: 0}, map[*Step]int{}, map[*Step]int{}
 	for _, step := range s.steps {
 		for _, in := range step.inputs {
-			readers[in]++
+			if readers[in]++; step.add != nil && step.weights != nil {
+				products[in]++
+			}
 		}
 	}
+	shared := map[*Step]bool{} // scales that go into the weights of each product that reads them, as an RMSNorm's do before a gate
 	for rest := s.steps; len(rest) > 0; {
 		var inputs []result
 		for _, in := range rest[0].inputs {
@@ -55,10 +58,15 @@ func (s stretch) lower(admit memory.Admit) (*sparse.Layer, error) {
 			n++
 		}
 		var err error
-		if rest[0].add != nil {
+		switch first := rest[0]; {
+		case first.add == nil:
+			results[first], err = l.addOp(first, inputs, admitMore)
+		case n == 1 && first.onlyScales && readers[first] > 0 && products[first] == readers[first]:
+			results[first], shared[first] = inputs[0], true
+		case shared[first.inputs[0]]:
+			results[rest[n-1]], err = l.addRun(slices.Concat(first.inputs, rest[:n]), inputs[0], admitMore)
+		default:
 			results[rest[n-1]], err = l.addRun(rest[:n], inputs[0], admitMore)
-		} else {
-			results[rest[0]], err = l.addOp(rest[0], inputs, admitMore)
 		}
 		if err != nil {
 			return nil, err
@@ -157,6 +165,9 @@ func (l *listing) inBuffers() (ops []Op) {
 	}
 	for i := 1; i < len(l.ops); i++ {
 		op, inputs := l.ops[i], l.inputs[i]
+		if op.Kind == program.Map && (op.Formula == arith.Add || op.Formula == arith.Multiply) && lastRead[inputs[1]] > i {
+			slices.Reverse(inputs) // which may spare a copy
+		}
 		if op.Src = at[inputs[0]]; op.Kind.HasIndex() {
 			op.Index = at[inputs[len(inputs)-1]]
 		}

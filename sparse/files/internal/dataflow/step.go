@@ -28,13 +28,14 @@ type Step struct {
 	add func(*chain.Chain)
 	op  Op
 
-	values   []float64 // of a constant: one for all neurons, or one each
-	picks    []int     // is set if it only copies neurons; -1 stands for a zero
-	joins    bool      // it adds two steps that have no neuron in common
-	softmax  sparse.Softmax
-	negation *Step
-	weights  *chain.Weights // of a product or a look-up
-	rows     int            // of a look-up's table
+	values     []float64 // of a constant: one for all neurons, or one each
+	picks      []int     // is set if it only copies neurons; -1 stands for a zero
+	joins      bool      // it adds two steps that have no neuron in common
+	softmax    sparse.Softmax
+	negation   *Step
+	onlyScales bool           // it is affine, with no shift
+	weights    *chain.Weights // of a product or a look-up
+	rows       int            // of a look-up's table
 
 	// These tell accuracy.go what the step does to rounding errors.
 	gain     float64 // the most that it multiplies an error by, apart from any weights; zero means one
@@ -56,6 +57,9 @@ func (s *Step) then(add func(*chain.Chain)) *Step {
 
 // Apply runs an operation that has no weights. The inputs are its Src, then its Dst if it reads that, and then its Index.
 func Apply(op Op, inputs ...*Step) *Step {
+	if x := inputs[0]; op.Kind == program.Reduce && op.Formula == arith.Sum && x.isMap(arith.Multiply) && x.inputs[0] == x.inputs[1] {
+		op.Formula, inputs = arith.SumSquares, x.inputs[:1]
+	}
 	s := &Step{Width: op.Out, inputs: inputs, op: op}
 	for _, in := range inputs {
 		s.depth = max(s.depth, in.depth+1)
@@ -112,6 +116,7 @@ func (s *Step) Affine(scale, shift []float64) *Step {
 	}
 	next := s.then(func(c *chain.Chain) { c.Affine(scale, shift) })
 	next.affine, next.gain, next.constant = true, magnitude(scale), magnitude(shift)
+	next.onlyScales = next.constant == 0
 	return next
 }
 

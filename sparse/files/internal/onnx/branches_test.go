@@ -47,6 +47,8 @@ func TestBranchesJoinAgain(t *testing.T) {
 		{"a MatMul x w; r Relu x; g Mul a r; y MatMul g w", "product product multiply | none", []float64{-2, -4}},
 		{"a MatMul x w; b MatMul a w; c Add a b; y Add x c", "product product add add", []float64{-9, -15}},
 		{"a MatMul x w; b Abs a; c MatMul b w; y Relu c", "product abs | relu", []float64{8, 12}},
+		{"q ReduceSumSquare x axes=1; n Mul x q; s Mul n 3; a MatMul s w; b MatMul s w; g Mul a b; y Add g x",
+			"reduce product multiply product product multiply add", []float64{145, 143}},
 		{"z Mul x 0; s Softmax z; y Add s x", "product softmax add", []float64{1.5, -0.5}},
 		{"y Relu a; a MatMul x w; z Neg y", "relu | none", []float64{0, 0}},
 		{"y Gemm x w transB=1; t Gemm w x transB=1; u Transpose t; z Sub y u", "", []float64{0, 0}},
