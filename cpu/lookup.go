@@ -67,6 +67,6 @@ func (s *stepper[T]) lookUp(t *table[T], y, factors, indices group[T], lane int)
 func addScaled[T sparse.Float](sums []T, neurons []int32, weights []T, factor T) {
 	weights = weights[:len(neurons)]
 	for k, neuron := range neurons {
-		sums[neuron] += T(weights[k] * factor) // The conversion forbids a fused multiply-add.
+		sums[neuron] += T(weights[k] * factor) //nolint:unconvert // the conversion forbids a fused multiply-add
 	}
 }

@@ -68,7 +68,7 @@ func oneGroup[T arith.Float](op *Op[*Matrix], y, x, indices []T) bool {
 			}
 			neurons, weights := op.Weights.Column(at)
 			for k, neuron := range neurons {
-				y[neuron] += T(T(weights[k]) * x[j])
+				y[neuron] += T(T(weights[k]) * x[j]) //nolint:unconvert // the conversion forbids a fused multiply-add
 			}
 		}
 	}

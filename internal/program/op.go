@@ -93,7 +93,7 @@ func (op *Op[W]) Indices() int {
 
 // Place returns the place among n that an index stands for, or -1 if it stands for none.
 func Place[T arith.Float](index T, n int) int {
-	if !(index >= T(-n) && index < T(n)) || T(int(index)) != index {
+	if index < T(-n) || index >= T(n) || T(int(index)) != index { // A NaN equals nothing.
 		return -1
 	}
 	if index < 0 {

@@ -6,8 +6,6 @@ import (
 	"slices"
 
 	"github.com/millrace-hpc/millrace/internal/kernel/arith"
-	"github.com/millrace-hpc/millrace/internal/memory"
-	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/files/internal/chain"
 )
 
@@ -109,9 +107,7 @@ func (s *Step) Chain() *chain.Chain {
 			inner := part.steps[:len(part.steps)-1]
 			path, opens[inner[0]] = append(append(path, inner...), inner[len(inner)-1].then((*chain.Chain).Close)), true
 		default:
-			graph := part.from.then(func(c *chain.Chain) {
-				c.Graph(last.Width, func(admit memory.Admit) (*sparse.Layer, error) { return part.lower(admit) })
-			})
+			graph := part.from.then(func(c *chain.Chain) { c.Graph(last.Width, part.lower) })
 			graph.gain = math.Inf(1) // since it is not known
 			path = append(path, graph)
 		}
