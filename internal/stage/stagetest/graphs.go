@@ -119,9 +119,11 @@ func graphs[T sparse.Float](r *Rig[T]) {
 	layers := []*sparse.Layer{inPlace, gated, plain[0], gated, plain[1], softened}
 	r.Load(0, layers...)
 	for first := range layers {
-		r.Check(r.Job(first, len(layers), Sparse(r.Dense(1+8*first, in))))
+		job := r.Job(first, len(layers), Sparse(r.Dense(9+8*first, in)))
+		job.DropFrom = len(layers) - 1 // since the layers bring rows of zeros back to life
+		r.Check(job)
 	}
-	left := r.Check(r.Job(0, 2, r.Dense(70, in)))
+	left := r.Check(r.Job(0, 1, r.Dense(70, in)))
 	require.True(r, 0 < left && left < 70, "the case must lose some rows")
 
 	opener := *plain[0]
