@@ -179,7 +179,7 @@ linters:
           deny: [{pkg: *module, desc: "the progress engine stands on libmpi"}]
           allow:
             - github.com/millrace-hpc/millrace/internal/libmpi$
-            - github.com/millrace-hpc/millrace/internal/panics$
+            - github.com/millrace-hpc/millrace/internal/progress/waker$
         libmpi:
           files: ["${base-path}/internal/libmpi/**", "${base-path}/internal/topology/**", "!$test"]
           list-mode: lax
@@ -190,7 +190,7 @@ linters:
           files: [$all, "!$test", "!${base-path}/mpi/**", "!${base-path}/collectives/internal/transport/**", "!${base-path}/internal/progress/**", "!${base-path}/cmd/**"]
           deny:
             - {pkg: github.com/millrace-hpc/millrace/internal/libmpi, desc: reach MPI through package mpi or a transport}
-            - {pkg: github.com/millrace-hpc/millrace/internal/progress, desc: reach MPI through package mpi or a transport}
+            - {pkg: github.com/millrace-hpc/millrace/internal/progress$, desc: reach MPI through package mpi or a transport}
     nolintlint:
       require-explanation: true
       require-specific: true

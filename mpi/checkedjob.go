@@ -15,14 +15,14 @@ type checkedJob struct{ *supervisor }
 const eagerBytes = 2 << 10
 
 // Send is synchronous, so that no message is left unreceived at Finalize. Waiting for it would
-// wake the poller, which takes time from the program, so most move only as other calls poll MPI.
+// wake the background, which takes time from the program, so most move only as other calls poll MPI.
 func (j checkedJob) Send(rank int, message []byte, urgent bool) (taken func() bool) {
 	r, err := Issend(j.control, message, rank, checkerTag)
 	if err != nil { // MPI is shutting down, or the program has used up its requests
 		return nil
 	}
 	if urgent && len(message) > eagerBytes {
-		go r.pending.Wait(context.Background())
+		go r.pending.Wait(context.Background(), nil)
 	}
 	return r.pending.Done
 }

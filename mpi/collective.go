@@ -151,7 +151,7 @@ func (p *plan) run() error {
 	var r *Request
 	err := p.comm.inTurn(p.call, p.note(false), func() (err error) {
 		r, err = p.post()
-		r.pending.Wait(context.Background())
+		r.pending.Wait(context.Background(), nil)
 		return err
 	})
 	if err != nil {

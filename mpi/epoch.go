@@ -23,6 +23,8 @@ type epochs struct {
 	lengths  []int // of each rank's part, in elements
 	targets  []target
 	origins  *progress.Origins
+	exposure *progress.Exposure
+	doorbell *byte // of the exposure
 	mappings mappings
 	faults   libmpi.WindowFaults
 
@@ -353,6 +355,7 @@ func (w *epochs) free() error {
 	if err := w.changeWhole(call, w.checkIdle, freed, func() error {
 		return w.comm.together(call, &checker.Call{Kind: call, Closing: true}, func() error {
 			w.origins.Close()
+			w.exposure.Close()
 			failure = errors.Join(w.mappings.revoke(), during(call, libmpi.FreeWindow(w.handle)))
 			return nil
 		})

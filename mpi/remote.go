@@ -62,15 +62,22 @@ func AllocRemote[T any](c *Comm, lengths ...int) (_ *RemoteWindow[T], err error)
 	if err := w.allocate(c, element.unit); err != nil {
 		return nil, errors.Join(err, w.comm.Free())
 	}
-	w.origins = progress.NewOrigins(c.size)
+	var doorbells []int
+	if c.session.supervised() {
+		doorbells = w.lengths
+	}
+	w.origins, w.exposure = progress.NewOrigins(c.size, doorbells), progress.Expose(w.doorbell)
 	return w, nil
 }
 
 func (w *RemoteWindow[T]) allocate(c *Comm, unit int) error {
 	const call = "AllocRemote"
-	// Each part is whole pages. MPICH 4.0 misplaces those that are not a multiple of 16 bytes.
 	n, page := w.lengths[c.rank], os.Getpagesize()
-	bytes := (n*unit + page - 1) / page * page
+	bytes, hasDoorbell := n*unit, n > 0 && c.session.supervised() // C's ranks would know nothing of one
+	if hasDoorbell {
+		bytes++
+	}
+	bytes = (bytes + page - 1) / page * page // MPICH 4.0 misplaces parts that are not a multiple of 16 bytes
 	shared := false
 	if c.session.supervised() {
 		oneNode, err := w.checkWithPeers(bytes)
@@ -97,8 +104,9 @@ func (w *RemoteWindow[T]) allocate(c *Comm, unit int) error {
 		if n > 0 {
 			w.local = unsafe.Slice((*T)(w.mappings.add(memory[:n*unit], sharedRanges())), n)
 		}
-		if c.session.supervised() {
+		if hasDoorbell {
 			clear(w.local)
+			w.doorbell = &memory[n*unit]
 		}
 	})
 	if err != nil || c.session.matchesC {

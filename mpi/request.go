@@ -78,19 +78,15 @@ func (r *Request) Wait(ctx context.Context) (Status, error) {
 	if ctx == nil {
 		return Status{}, errNilContext("Wait")
 	}
-	if !r.pending.Spin(ctx) && !r.park(ctx) {
+	if !r.wait(ctx) {
 		return Status{}, during(r.call, ctx.Err())
 	}
 	return r.status, r.err
 }
 
-// park reports whether the request was done before ctx ended.
-func (r *Request) park(ctx context.Context) bool {
-	if r.pending.Done() {
-		return true
-	}
-	defer r.comm.session.checker.Park(ctx, r.target())()
-	return r.pending.Park(ctx)
+// wait reports whether the request was done before ctx ended.
+func (r *Request) wait(ctx context.Context) bool {
+	return r.pending.Wait(ctx, func() (woken func()) { return r.comm.session.checker.Park(ctx, r.target()) })
 }
 
 func (r *Request) target() checker.Target {

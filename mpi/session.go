@@ -61,6 +61,9 @@ func startSession(call string) (*session, error) {
 	}
 	s := &session{matchesC: call == "Init", pieceBytes: 1 << 30}
 	s.elementTypes.made = map[elementKey]libmpi.Handle{}
+	if err := progress.Open(); err != nil {
+		return nil, err
+	}
 	l := launcher.Find()
 	if err := s.startLibrary(l); err != nil {
 		return nil, err

@@ -24,7 +24,7 @@ func WaitAll(ctx context.Context, requests ...*Request) error {
 		for _, r := range requests[:len(requests)-len(rest)] {
 			switch {
 			case r.isNull():
-			case !done && !r.park(ctx):
+			case !done && !r.wait(ctx):
 				return during(r.call, ctx.Err())
 			case r.err != nil:
 				failures = append(failures, r.err)
@@ -82,15 +82,14 @@ func awaitAny(ctx context.Context, call string, requests []*Request) (index int,
 	if !slices.ContainsFunc(requests, func(r *Request) bool { return !r.isNull() }) {
 		return -1, nil
 	}
-	if index = progress.SpinAny(ctx, pendingOf(requests)); index >= 0 {
-		return index, nil
-	}
-	var targets []checker.Target
-	for i := range pendingOf(requests) {
-		targets = append(targets, requests[i].target())
-	}
-	defer running.Load().checker.Park(ctx, targets...)()
-	if index = progress.ParkAny(ctx, pendingOf(requests)); index < 0 {
+	index = progress.WaitAny(ctx, pendingOf(requests), func() (woken func()) {
+		var targets []checker.Target
+		for i := range pendingOf(requests) {
+			targets = append(targets, requests[i].target())
+		}
+		return running.Load().checker.Park(ctx, targets...)
+	})
+	if index < 0 {
 		err = during(call, ctx.Err())
 	}
 	return index, err

@@ -1,6 +1,8 @@
 // Reads and writes of a window, of any length.
 #include "shim.h"
 
+char mr_one = 1;
+
 int mr_remote(enum remote_verb verb, handle window, char *origin, struct run local, char *result, int rank,
               int64_t at, struct run target, handle op) {
     CALLING;

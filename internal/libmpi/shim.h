@@ -136,6 +136,8 @@ struct run {
     handle type;
 };
 
+extern char mr_one;
+
 enum remote_verb { PUT, GET, ACCUMULATE, GET_ACCUMULATE, FETCH_AND_OP, COMPARE_AND_SWAP };
 
 int mr_remote(enum remote_verb verb, handle window, char *origin, struct run local, char *result, int rank,

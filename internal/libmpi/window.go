@@ -191,3 +191,11 @@ func (r *Remote) Start() error {
 			C.int(r.Rank), C.int64_t(r.At), target, C.handle(r.Op))
 	})
 }
+
+// SetByte puts a one in the first byte of an element of a rank's part. Like any one-sided call, it needs an epoch.
+func SetByte(window Handle, rank, at int) error {
+	one := C.struct_run{count: 1, _type: C.handle(byteType)}
+	return blockingCall(func() C.int {
+		return C.mr_remote(C.PUT, C.handle(window), &C.mr_one, one, nil, C.int(rank), C.int64_t(at), one, 0)
+	})
+}

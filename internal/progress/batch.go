@@ -25,7 +25,7 @@ func (b *batch) unlock() {
 	b.n = 0
 }
 
-// SpinAll is [Request.Spin] for up to [libmpi.Batch] requests, and reports whether all are done.
+// SpinAll polls up to [libmpi.Batch] requests together, for a millisecond at most, and reports whether all are done.
 func SpinAll(ctx context.Context, requests []*Request) (done bool) {
 	spin(ctx, func(patient bool) (end bool) {
 		var polled bool

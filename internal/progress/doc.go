@@ -14,18 +14,15 @@
 //
 // # Who polls
 //
-// MPI moves data only while it is called, and a goroutine that blocks in it
-// holds a spinning thread. So a wait has three stages:
+// MPI moves data only while it is called, and a goroutine that blocks in it holds a spinning thread. The data
+// channel's shared memory must be polled too. Each such thing is a [Source], and a wait on any has the same stages:
 //
-//  1. The goroutine polls once in C, for some microseconds. That is as quick as blocking in MPI.
-//  2. It spins: it repeats that poll for up to a millisecond. Between polls it looks at its
-//     context, and other goroutines may run. Only one goroutine at a time, the spinner, does this.
-//  3. It parks, and leaves the request to the poller: one goroutine that tests
-//     all such requests together, and sleeps longer the longer nothing happens.
+//	goroutine    spins: polls for itself ──▶ parks ·································▶ runs again
+//	                                           │                                        ▲
+//	background                                 └──▶ polls every source ──▶ sleeps ──▶ polls
+//
+// Only one goroutine at a time spins on a source, for about a millisecond at most; see [Waiter]. The background is
+// one goroutine for the whole process. It sleeps longer the longer nothing happens, as each source's [Outlook] allows.
 //
 // A poll's patience is how long it may stay in C, testing again and again. With none, it tests once.
-//
-// A caller with a polling loop of its own, as the data channel has for shared
-// memory, starts its requests in a [Queue] and polls that from its loop. It
-// hands what is left to the poller with [Repeat] when its loop ends.
 package progress

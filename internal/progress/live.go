@@ -123,19 +123,19 @@ func Drain() {
 
 	ctx, cancel := context.WithTimeout(context.Background(), drainFor)
 	defer cancel()
-	polled := map[*Queue]bool{nil: true, &poller.queue: true}
+	polled := map[*Queue]bool{nil: true, &parkedRequests.Queue: true}
 	for _, r := range left {
 		r.Cancel()
 		if q := r.currentQueue(); !polled[q] { // the queue's own loop may have stopped
 			polled[q] = true
-			Repeat(func() bool {
+			NewWaiter(task(func() bool {
 				q.Poll()
 				return ctx.Err() != nil
-			})
+			})).Wake()
 		}
 	}
 	for _, r := range left {
-		r.Wait(ctx)
+		r.Wait(ctx, nil)
 		_ = r.Free() // this frees a persistent request that is done, and refuses any other
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 )
@@ -17,12 +18,15 @@ type Origins struct {
 	mu       sync.Mutex    // guards byTarget and changes to started, and is never held in MPI
 	started  atomic.Uint64 // calls so far
 	byTarget []*backlog    // nil until the first call to that rank
+	// doorbells has the place of each target's, in elements; see [Exposure]. It is nil if they have none.
+	doorbells []int
 }
 
 // A backlog is the calls to one target that are not known to be complete, oldest first.
 type backlog struct {
 	calls  []remoteCall
 	pinner runtime.Pinner
+	rungAt time.Duration // when the target's doorbell was last rung
 }
 
 type remoteCall struct {
@@ -35,8 +39,8 @@ type remoteCall struct {
 var allOrigins sync.Map // *Origins to nothing
 
 // NewOrigins returns an empty set for a window of so many ranks. It lasts until Close.
-func NewOrigins(ranks int) *Origins {
-	o := &Origins{byTarget: make([]*backlog, ranks)}
+func NewOrigins(ranks int, doorbells []int) *Origins {
+	o := &Origins{byTarget: make([]*backlog, ranks), doorbells: doorbells}
 	allOrigins.Store(o, nil)
 	return o
 }
@@ -63,19 +67,34 @@ func (o *Origins) Start(call *libmpi.Remote) (err error) {
 		sh.end(0)
 		return err
 	}
+	if ring := o.keep(call.Rank, &kept); ring {
+		return libmpi.SetByte(call.Window, call.Rank, o.doorbells[call.Rank])
+	}
+	return nil
+}
 
+// keep adds a call to its target's backlog, and reports whether it is time to ring that target's doorbell.
+func (o *Origins) keep(rank int, kept *remoteCall) (ring bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	b := o.byTarget[call.Rank]
+	b := o.byTarget[rank]
 	if b == nil {
 		b = new(backlog)
-		o.byTarget[call.Rank] = b
+		o.byTarget[rank] = b
+	}
+	if o.doorbells != nil && len(b.calls)%callsAReading == 0 {
+		if now := clock(); now-b.rungAt > ringEvery {
+			b.rungAt, ring = now, true
+		}
 	}
 	kept.number = o.started.Add(1) - 1
 	kept.pin(&b.pinner)
-	b.calls = append(b.calls, kept)
-	return nil
+	b.calls = append(b.calls, *kept)
+	return ring
 }
+
+// callsAReading spares most calls of a long run the clock.
+const callsAReading = 16
 
 func (c *remoteCall) pin(p *runtime.Pinner) {
 	pin(p, c.origin)

@@ -13,7 +13,7 @@ import (
 // those wake-ups add a fifth to the time of a large message. Yielding sooner avoids them.
 type Pacer struct {
 	work int // in bytes, since the clock was read
-	last time.Time
+	last time.Duration
 }
 
 const (
@@ -32,8 +32,8 @@ func (p *Pacer) Step(bytes int) {
 
 func (p *Pacer) yield() {
 	p.work = 0
-	if time.Since(p.last) > paceEvery {
+	if clock()-p.last > paceEvery {
 		runtime.Gosched()
-		p.last = time.Now()
+		p.last = clock()
 	}
 }

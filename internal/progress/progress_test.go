@@ -38,7 +38,7 @@ type loop struct {
 
 func (l loop) send(tag int, text string) {
 	send := progress.Transfer{Verb: libmpi.Send, Comm: l.comm, Buffer: []byte(text), Tag: tag}
-	assert.NoError(l.t, send.Run(l.t.Context(), unwatched).Err)
+	assert.NoError(l.t, send.Run(l.t.Context(), nil).Err)
 }
 
 func (l loop) newReceive(tag int) (*call, *progress.Transfer) {
@@ -61,7 +61,7 @@ func briefly(t *testing.T) context.Context {
 func TestRequests(t *testing.T) {
 	mpitest.Run(t, 1, func(_ context.Context, t *testing.T, world *mpi.Comm) {
 		for name, test := range map[string]func(*testing.T, loop){
-			"the poller ends a parked wait":           pollerEndsParkedWait,
+			"the background ends a parked wait":       backgroundEndsParkedWait,
 			"a buffer is in use until the end":        bufferIsInUse,
 			"a blocking receive that gives up":        blockingReceiveGivesUp,
 			"a queue advances only when it is polled": queueNeedsPolling,
@@ -73,9 +73,9 @@ func TestRequests(t *testing.T) {
 	})
 }
 
-func pollerEndsParkedWait(t *testing.T, l loop) {
+func backgroundEndsParkedWait(t *testing.T, l loop) {
 	c, done := l.startReceive(7), make(chan bool)
-	go func() { done <- c.Wait(t.Context()) }()
+	go func() { done <- c.Wait(t.Context(), nil) }()
 	require.Eventually(t, c.Queued, time.Minute, time.Millisecond)
 	l.send(7, "late")
 	require.True(t, <-done)
@@ -86,21 +86,21 @@ func pollerEndsParkedWait(t *testing.T, l loop) {
 
 func bufferIsInUse(t *testing.T, l loop) {
 	c := l.startReceive(0)
-	require.False(t, c.Wait(briefly(t)))
+	require.False(t, c.Wait(briefly(t), nil))
 	require.True(t, progress.Uses(c.buffer[15:]), "a wait that ends does not end the request")
 	require.False(t, progress.Uses(make([]byte, 1)))
 	c.Cancel()
-	require.True(t, c.Wait(t.Context()))
+	require.True(t, c.Wait(t.Context(), nil))
 	require.ErrorIs(t, c.result.Err, progress.ErrCancelled)
 	require.False(t, progress.Uses(c.buffer))
 }
 
 func blockingReceiveGivesUp(t *testing.T, l loop) {
 	_, transfer := l.newReceive(0)
-	require.ErrorIs(t, transfer.Run(briefly(t), unwatched).Err, progress.ErrCancelled)
+	require.ErrorIs(t, transfer.Run(briefly(t), nil).Err, progress.ErrCancelled)
 	next := l.startReceive(0)
 	l.send(0, "not lost")
-	require.True(t, next.Wait(t.Context()))
+	require.True(t, next.Wait(t.Context(), nil))
 	require.Equal(t, "not lost", next.received())
 }
 
@@ -119,7 +119,7 @@ func queueNeedsPolling(t *testing.T, l loop) {
 		}, time.Minute, time.Millisecond)
 	}
 	l.send(0, "first")
-	require.False(t, calls[0].Wait(briefly(t)))
+	require.False(t, calls[0].Wait(briefly(t), nil))
 	pollUntil(2)
 	require.Equal(t, "first", calls[0].received())
 
@@ -134,14 +134,13 @@ func severalRequests(t *testing.T, l loop) {
 	requests := []*progress.Request{&l.startReceive(0).Request, &l.startReceive(1).Request}
 	each := func(yield func(int, *progress.Request) bool) { _ = yield(0, requests[0]) && yield(1, requests[1]) }
 	require.Equal(t, -1, progress.TestAny(each))
-	require.Equal(t, -1, progress.SpinAny(t.Context(), each))
-	require.Equal(t, -1, progress.ParkAny(briefly(t), each))
+	require.Equal(t, -1, progress.WaitAny(briefly(t), each, nil))
 	l.send(1, "")
-	require.Equal(t, 1, progress.ParkAny(t.Context(), each))
+	require.Equal(t, 1, progress.WaitAny(t.Context(), each, nil))
 	require.False(t, progress.SpinAll(t.Context(), requests))
 	require.Len(t, progress.Unfinished(), 1)
 	l.send(0, "")
-	require.True(t, requests[0].Park(t.Context()))
+	require.True(t, requests[0].Wait(t.Context(), nil))
 	require.True(t, progress.SpinAll(t.Context(), requests))
 }
 
@@ -156,7 +155,7 @@ func persistentRequest(t *testing.T, l loop) {
 		require.ErrorIs(t, starter.Add(&c.Request, c), progress.ErrActive)
 		require.ErrorIs(t, c.Free(), progress.ErrActive)
 		l.send(0, text)
-		require.True(t, c.Wait(t.Context()))
+		require.True(t, c.Wait(t.Context(), nil))
 		require.Equal(t, text, c.received())
 	}
 	require.True(t, progress.Uses(c.buffer))
@@ -164,5 +163,3 @@ func persistentRequest(t *testing.T, l loop) {
 	require.False(t, progress.Uses(c.buffer))
 	require.ErrorIs(t, starter.Add(&c.Request, c), progress.ErrNotPersistent)
 }
-
-func unwatched() (woken func()) { return func() {} }

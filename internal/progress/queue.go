@@ -14,6 +14,7 @@ import (
 // use, and the zero Queue is empty.
 type Queue struct {
 	length atomic.Int32
+	large  atomic.Int32 // requests of more than largeBytes
 
 	// Joining and cancelling have a lock of their own, so as not to wait for a poll.
 	inbox struct {
@@ -24,7 +25,6 @@ type Queue struct {
 	polling  sync.Mutex // guards the fields below
 	requests []*Request
 	handles  []libmpi.Handle // by the index of their request
-	large    int             // requests of more than largeBytes
 	tester   libmpi.Tester
 }
 
@@ -61,8 +61,8 @@ func (q *Queue) cancel(r *Request) {
 	q.inbox.Lock()
 	q.inbox.cancelled = append(q.inbox.cancelled, r)
 	q.inbox.Unlock()
-	if q == &poller.queue {
-		poller.wake(nil)
+	if q == &parkedRequests.Queue {
+		waiter.Wake()
 	}
 }
 
@@ -88,7 +88,7 @@ func (q *Queue) admitLocked() {
 		// Only the queue changes the handle of a request that has joined it.
 		q.requests, q.handles = append(q.requests, r), append(q.handles, r.handle)
 		if r.size() > largeBytes {
-			q.large++
+			q.large.Add(1)
 		}
 	}
 	clear(q.inbox.joined)
@@ -136,7 +136,7 @@ func (q *Queue) testLocked(patience time.Duration) int {
 
 func (q *Queue) removeLocked(i int, large bool) {
 	if large {
-		q.large--
+		q.large.Add(-1)
 	}
 	last := len(q.requests) - 1
 	q.requests[i], q.handles[i] = q.requests[last], q.handles[last]

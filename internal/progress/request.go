@@ -187,7 +187,7 @@ func (r *Request) poll(patient bool) (done, queued bool) {
 func (r *Request) Test() bool {
 	done, queued := r.poll(false)
 	if !done && queued {
-		runtime.Gosched() // a caller that loops must not starve the poller
+		runtime.Gosched() // a caller that loops must not starve the background
 	}
 	return done
 }
@@ -198,7 +198,7 @@ func (r *Request) Done() bool {
 	return done
 }
 
-// Queued reports whether the request has been left to the poller or another Queue.
+// Queued reports whether the request has been left to the background or another Queue.
 func (r *Request) Queued() bool { return r.currentQueue() != nil }
 
 func (r *Request) currentQueue() *Queue {

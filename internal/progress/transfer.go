@@ -140,10 +140,10 @@ func (t *Transfer) Run(ctx context.Context, parking Parking) Result {
 	var out libmpi.Outcome
 	var sh shield
 	var err error
-	if spinner.take() {
-		spinner.Step(len(t.Buffer))
+	if waiter.takeTurn() {
+		waiter.pacer.Step(len(t.Buffer))
 		err = t.post(&sh, &out, pollTimeFor(len(t.Buffer)))
-		spinner.drop()
+		waiter.spinning.Store(false)
 	} else {
 		err = t.post(&sh, &out, 0)
 	}
@@ -162,7 +162,7 @@ type blockingCall struct {
 
 func (b *blockingCall) Finish(result Result) { b.result = result }
 
-// blockingCalls holds finished calls for reuse. A call that the poller or Drain has
+// blockingCalls holds finished calls for reuse. A call that the background or Drain has
 // seen is not put back, since they may still refer to it.
 var blockingCalls = sync.Pool{New: func() any { return new(blockingCall) }}
 
@@ -171,13 +171,10 @@ func (t *Transfer) await(ctx context.Context, sh shield, handle libmpi.Handle, p
 	b := blockingCalls.Get().(*blockingCall)
 	b.adoptTransfer(t, handle, sh, b, true)
 	libmpi.EndStart()
-	alone := b.Spin(ctx)
-	if !alone {
-		defer parking()()
-		if !b.Park(ctx) {
-			b.Cancel()
-			b.Wait(context.Background())
-		}
+	alone := b.spin(ctx)
+	if !alone && !b.park(ctx, parking) {
+		b.Cancel()
+		b.Wait(context.Background(), parking)
 	}
 	result := b.result
 	if alone && !Draining() {

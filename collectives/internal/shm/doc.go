@@ -10,7 +10,7 @@
 //   - a staging area, for copies of buffers that peers can't reach ([Region.Stage]);
 //   - an arena, for buffers that the program allocates there ([Region.Alloc]).
 //
-// A process that has nothing to read sleeps on its [Waker], which peers can wake.
+// A process that has nothing to read sleeps on its [waker.Waker], which peers can wake.
 //
 // A region is an anonymous file that peers open through /proc. It has no name in
 // any file system, so it vanishes with the last process that maps it, however

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/millrace-hpc/millrace/internal/progress/waker"
 	"github.com/millrace-hpc/millrace/internal/raw"
 )
 
@@ -65,7 +66,7 @@ func (p *Peer) Notify() {
 }
 
 // Wake wakes the peer, whether or not it has asked.
-func (p *Peer) Wake() { wake(p.waker) }
+func (p *Peer) Wake() { waker.Wake(p.waker) }
 
 // Closed reports whether the peer has stopped reading.
 func (p *Peer) Closed() bool { return p.closed.Load() }

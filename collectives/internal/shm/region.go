@@ -9,6 +9,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/millrace-hpc/millrace/internal/progress/waker"
 )
 
 const (
@@ -110,9 +112,9 @@ type Region struct {
 }
 
 // Create makes a region, which takes memory and address space only as it is used.
-func Create(layout Layout, waker *Waker) (*Region, error) {
+func Create(layout Layout, waker *waker.Waker) (*Region, error) {
 	layout.Arena -= layout.Arena % pageSize
-	locator := Locator{Nonce: rand.Uint64(), PID: os.Getpid(), Waker: waker.fd, WakerInode: waker.inode, Layout: layout}
+	locator := Locator{Nonce: rand.Uint64(), PID: os.Getpid(), Waker: waker.Descriptor, WakerInode: waker.Inode, Layout: layout}
 	file, err := unix.MemfdCreate(locator.fileName(), unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, os.NewSyscallError("memfd_create", err)

@@ -8,11 +8,13 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-hpc/millrace/internal/progress/waker"
 )
 
 // pair returns a region, and a second mapping of it such as a peer would have.
-func pair(t *testing.T, arena int) (*Region, *Peer, *Waker) {
-	waker, err := NewWaker()
+func pair(t *testing.T, arena int) (*Region, *Peer, *waker.Waker) {
+	waker, err := waker.New()
 	require.NoError(t, err)
 	region, err := Create(Layout{Rings: 2, Staging: 1024, Arena: arena}, waker)
 	require.NoError(t, err)

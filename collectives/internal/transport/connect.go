@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/millrace-hpc/millrace/collectives/internal/shm"
+	"github.com/millrace-hpc/millrace/internal/progress"
 	"github.com/millrace-hpc/millrace/mpi"
 )
 
@@ -39,17 +39,14 @@ func Connect(world *mpi.Comm, receiver Receiver, config Config) (Endpoint, error
 	if world.Size() == 1 {
 		return Endpoint{Link: func(rank int) Link { return near[rank] }}, nil
 	}
-	waker, err := shm.NewWaker()
-	if err != nil {
-		return Endpoint{}, err
-	}
-	p := &Poller{receiver: receiver, waker: waker, epoch: time.Now(), stopped: make(chan struct{})}
+	p := newPoller(receiver)
 	e := Endpoint{Poller: p, Remote: true}
-	if err = p.connectShared(world, config, &e); err == nil {
+	err := p.connectShared(world, config, &e)
+	if err == nil {
 		err = p.connectMPI(world)
 	}
 	if err != nil {
-		return Endpoint{}, errors.Join(err, p.release())
+		return Endpoint{}, errors.Join(err, p.releaseShared())
 	}
 	for _, l := range p.shared {
 		near[l.rank] = l
@@ -84,7 +81,7 @@ func (p *Poller) connectShared(world *mpi.Comm, config Config, e *Endpoint) erro
 		e.NotShared = ErrTurnedOff
 	default:
 		layout := shm.Layout{Rings: len(local), Staging: config.Staging, Arena: config.Arena}
-		if p.region, e.NotShared = shm.Create(layout, p.waker); p.region != nil {
+		if p.region, e.NotShared = shm.Create(layout, progress.Waker()); p.region != nil {
 			locator = p.region.Locator()
 		}
 	}

@@ -1,11 +1,8 @@
 package transport
 
 import (
-	"errors"
 	"maps"
 	"slices"
-
-	"github.com/millrace-hpc/millrace/internal/progress"
 )
 
 // A termination finds out when no message is left in flight, so that the
@@ -71,25 +68,4 @@ func (m *mpiTransport) onTermination(source, tag int) {
 // drained reports, after endSending, whether nothing more can happen.
 func (m *mpiTransport) drained() bool {
 	return m.finalized || m.ended.over && m.requests.Len() == 0 && !m.busy()
-}
-
-// close frees the communicator once the transport is drained, and then calls
-// after. After an abort, another rank may not have closed yet, and the progress
-// engine then goes on receiving until it has.
-func (m *mpiTransport) close(after func() error) error {
-	finish := func() error { return errors.Join(m.comm.Free(), after()) }
-	if m.drained() {
-		return finish()
-	}
-	progress.Repeat(func() (ended bool) {
-		ended = true // unless the poll returns: after a panic it is not tried again
-		m.poller.guard(func() {
-			m.poll()
-			if ended = m.drained(); ended {
-				_ = finish() // there is nobody left to tell
-			}
-		})
-		return ended
-	})
-	return nil
 }

@@ -8,69 +8,39 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/millrace-hpc/millrace/collectives/internal/shm"
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/progress"
 )
 
-// A Poller looks for frames from other processes, and delivers them.
+// A Poller looks for frames from other processes, and delivers them. It is a [progress.Source], on
+// which goroutines wait as package progress describes.
 //
-// A goroutine that waits for a frame goes through two stages. First it polls for
-// itself, in [Poller.Spin], which is the quickest way to get a prompt reply. Then
-// it blocks, between [Poller.Park] and [Poller.Unpark], and relies on the poller's
-// background goroutine.
-//
-// The other methods tell the poller what it can't see in the frames, so that it
-// can judge when polling is worth a core. A nil Poller has nothing to poll, and
-// its methods do nothing.
+// Its other methods tell it what it can't see in the frames, so that it can judge when polling is
+// worth a core. A nil Poller has nothing to poll, and those methods do nothing.
 type Poller struct {
 	receiver Receiver
-	waker    *shm.Waker
+	waiter   *progress.Waiter
 	region   *shm.Region // nil if there are no shared links
 	shared   []*sharedLink
 	mpi      *mpiTransport // nil if no rank is reached through MPI
 	epoch    time.Time     // time.Since reads one clock, where time.Now reads two
 
-	pacer   progress.Pacer // guarded by spinning
-	polling sync.Mutex     // held by the one goroutine that is delivering frames
+	polling sync.Mutex    // held by the one goroutine that is delivering frames
+	readied atomic.Uint32 // how many parked goroutines have ever been made ready to run
+	streams atomic.Int32  // streams under way, in either direction
 
-	spinning    atomic.Bool   // a waiter is in Spin
-	spinPaid    atomic.Bool   // a Spin has succeeded since the background last slept
-	waitWasLong atomic.Bool   // the last waiter that parked waited far longer than a spin
-	parked      atomic.Int32  // waiters between Park and Unpark
-	readied     atomic.Uint32 // how many parked waiters have ever been made ready to run
-	streams     atomic.Int32  // streams under way, in either direction
-
-	sleeping atomic.Bool // the background is asleep
-	woken    atomic.Bool // the background has a new reason to stay awake
-	stopping atomic.Bool
-	stopped  chan struct{}
+	closing   atomic.Bool
+	abandoned atomic.Bool   // Close has stopped waiting for the other ranks
+	stopped   chan struct{} // closed once the background has polled for the last time
+	ended     bool          // the same, for the background itself
 }
 
-// How long a waiter spins.
-const (
-	// After busyTime, it yields its core between polls.
-	busyTime = 3 * time.Microsecond
-	// MPI often needs one poll to read a message and another to match it, so there
-	// it yields only after several.
-	mpiPollsAYield = 8
-	// It gives up after spinTime, which is about what parking and waking cost.
-	spinTime = 150 * time.Microsecond
-	// While a large transfer is under way, it goes on until transferSpinTime.
-	transferSpinTime = time.Millisecond
-	// Where ranks outnumber cores, the rank that it waits for runs only when others
-	// yield. So in lockstep it yields at least minYields times, within maxYieldTime.
-	minYields    = 512
-	maxYieldTime = 20 * time.Millisecond
-	// With more than maxParked waiters parked, it doesn't spin at all: the
-	// processor is better spent on whichever of them is ready first.
-	maxParked = 8
-)
-
-// drainTime is how long Close may take once the channel has been aborted.
-const drainTime = time.Second
+func newPoller(receiver Receiver) *Poller {
+	p := &Poller{receiver: receiver, epoch: time.Now(), stopped: make(chan struct{})}
+	p.waiter = progress.NewWaiter(p)
+	return p
+}
 
 // Start begins to deliver frames in the background.
 func (p *Poller) Start() {
@@ -82,24 +52,64 @@ func (p *Poller) Start() {
 		p.mpi.postReceives()
 		p.polling.Unlock()
 	}
-	go func() {
-		defer close(p.stopped)
-		p.guard(p.background)
-	}()
+	p.waiter.Wake()
 }
 
-// guard runs f, and reports a panic in it to the receiver.
-func (p *Poller) guard(f func()) {
-	if err := panics.Catch(func() error { f(); return nil }); err != nil {
+// guard runs f, and reports whether it returned. It tells the receiver of a panic.
+func (p *Poller) guard(f func()) bool {
+	err := panics.Catch(func() error { f(); return nil })
+	if err != nil {
 		p.receiver.Fail(err)
 	}
+	return err == nil
 }
 
-// poll reports whether anything moved.
-func (p *Poller) poll() bool {
+// Poll is the background's. It keeps out of the way of a goroutine that is spinning.
+func (p *Poller) Poll() progress.Event {
+	if p.waiter.Spinning() {
+		return progress.Nothing
+	}
+	event := progress.Ended
+	if p.ended {
+		return event
+	}
+	// After a panic, the background polls no more until Close wakes it.
+	closing := p.closing.Load()
+	returned := p.guard(func() { event = p.poll() })
+	if p.ended = closing && (!returned || p.drained()); p.ended {
+		close(p.stopped)
+		return progress.Ended
+	}
+	return event
+}
+
+// Outlook says how often the links need polling.
+func (p *Poller) Outlook() *progress.Outlook {
+	switch {
+	case p.streams.Load() > 0 || p.backlogged() || p.mpi != nil && p.mpi.streaming.Load() > 0:
+		return progress.Transferring
+	case p.mpi == nil:
+		return progress.Quiet
+	case p.waiter.Parked() > 0 || p.closing.Load():
+		return progress.Awaited
+	}
+	return progress.Listening
+}
+
+// Arm makes sure that no frame in shared memory goes unnoticed.
+func (p *Poller) Arm() (event progress.Event) {
+	if p.region != nil {
+		p.region.Arm()
+		p.guard(func() { event = p.poll() })
+	}
+	return event
+}
+
+func (p *Poller) poll() progress.Event {
 	p.polling.Lock()
 	defer p.polling.Unlock()
-	return p.pollLocked()
+	readied := p.readied.Load()
+	return p.eventOf(p.pollLocked(), readied)
 }
 
 func (p *Poller) pollLocked() (moved bool) {
@@ -109,80 +119,52 @@ func (p *Poller) pollLocked() (moved bool) {
 	return p.mpi != nil && p.mpi.poll() || moved
 }
 
-// Spin polls until ready is set, and reports true, or until the caller had better
-// park. lockstep says that the awaited rank is probably doing the same work at the
-// same time, as in a collective, so that the wait should be short.
+// eventOf is given the count of readied goroutines before the poll.
+func (p *Poller) eventOf(moved bool, readied uint32) progress.Event {
+	switch {
+	case p.readied.Load() != readied:
+		return progress.Readied
+	case moved:
+		return progress.Moved
+	}
+	return progress.Nothing
+}
+
+// With more than maxParked goroutines parked, none spins: the processor is better spent on whichever of them is ready first.
+const maxParked = 8
+
+// Spin polls until ready is set, and reports true, or until the caller had better park; see [progress.Waiter.Spin].
 func (p *Poller) Spin(ctx context.Context, ready *atomic.Bool, lockstep bool) bool {
-	if p == nil || p.parked.Load() > maxParked || p.spinning.Swap(true) {
+	if p == nil || p.waiter.Parked() > maxParked {
 		return false
 	}
-	defer p.spinning.Store(false)
-	readied, start := p.readied.Load(), time.Since(p.epoch)
-	for polls, yields := 1, 0; ; polls++ {
-		if p.mpi != nil {
-			p.pacer.Step(0)
-		}
+	readied := p.readied.Load()
+	return p.waiter.Spin(ctx, lockstep, func(patient bool) progress.Event {
 		moved := false
-		if p.polling.TryLock() {
+		if patient && p.polling.TryLock() {
 			moved = p.pollLocked()
 			p.polling.Unlock()
 		}
 		if ready.Load() {
-			p.spinPaid.Store(true)
-			return true
+			return progress.Ended
 		}
-		if p.readied.Load() != readied {
-			return false // the goroutine that is now ready may need this processor
-		}
-		spent := time.Since(p.epoch) - start
-		if moved && p.mpi != nil && p.streams.Load() > 0 && ctx.Err() == nil {
-			start += spent // a stream is flowing, and handing it to the background would stall it
-			continue
-		}
-		if spent < busyTime || p.mpi != nil && polls%mpiPollsAYield != 0 {
-			continue
-		}
-		if !p.worthSpinning(spent, yields, lockstep) || ctx.Err() != nil {
-			return false
-		}
-		yieldCore()
-		yields++
-	}
+		return p.eventOf(moved, readied)
+	})
 }
-
-func (p *Poller) worthSpinning(spent time.Duration, yields int, lockstep bool) bool {
-	switch {
-	case spent < transferSpinTime && p.transferring():
-		return true
-	case lockstep:
-		return spent < spinTime || yields < minYields && spent < maxYieldTime
-	}
-	return spent < spinTime && !p.waitWasLong.Load()
-}
-
-// yieldCore lets another thread have this core, since it may be the awaited rank's.
-func yieldCore() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 
 // Park says that the caller is about to block until some frame is delivered. It
 // may deliver frames itself. Pass its result to Unpark.
-func (p *Poller) Park() (since time.Time) {
+func (p *Poller) Park() (since time.Duration) {
 	if p == nil {
-		return since
+		return 0
 	}
-	p.parked.Add(1)
-	p.spinPaid.Store(false)
-	if p.mpi != nil || p.transferring() {
-		p.wake()
-	}
-	p.arm()
-	return time.Now()
+	return p.waiter.Park()
 }
 
 // Unpark says that a caller of Park is running again.
-func (p *Poller) Unpark(since time.Time) {
+func (p *Poller) Unpark(since time.Duration) {
 	if p != nil {
-		p.parked.Add(-1)
-		p.waitWasLong.Store(time.Since(since) > transferSpinTime)
+		p.waiter.Unpark(since)
 	}
 }
 
@@ -214,7 +196,7 @@ func (p *Poller) Streams() int {
 // sending its frames, the background takes over.
 func (p *Poller) Leave() {
 	if p != nil && p.mpi != nil && p.mpi.busy() {
-		p.wake()
+		p.waiter.Wake()
 	}
 }
 
@@ -224,9 +206,8 @@ func (p *Poller) backlogged() bool {
 		slices.ContainsFunc(p.shared, func(l *sharedLink) bool { return l.backlogged.Load() })
 }
 
-func (p *Poller) transferring() bool {
-	return p.streams.Load() > 0 || p.backlogged() || p.mpi != nil && p.mpi.streaming.Load() > 0
-}
+// drainTime is how long Close may take once the channel has been aborted.
+const drainTime = time.Second
 
 // Close stops polling and releases the links. It first waits until the other ranks
 // have taken what this one sent, but only for drainTime if aborted reports true.
@@ -235,34 +216,43 @@ func (p *Poller) Close(aborted func() bool) error {
 	if p == nil {
 		return nil
 	}
-	p.stopping.Store(true)
-	p.waker.Wake()
-	<-p.stopped
 	if p.mpi != nil {
-		p.mpi.endSending()
+		p.guard(p.mpi.endSending)
 	}
-	p.guard(func() { p.drain(aborted) })
-	return p.release()
+	p.closing.Store(true)
+	for {
+		p.waiter.Wake()
+		select {
+		case <-p.stopped:
+			return p.release()
+		case <-time.After(drainTime):
+		}
+		if p.abandoned.Store(aborted()); p.abandoned.Load() && p.mpi != nil {
+			// Another rank may not have closed yet, and the background goes on receiving until it has.
+			go func() {
+				<-p.stopped
+				_ = p.release() // there is nobody left to tell
+			}()
+			return nil
+		}
+	}
 }
 
-func (p *Poller) drain(aborted func() bool) {
-	start := time.Now()
-	for p.backlogged() || p.mpi != nil && !p.mpi.drained() {
-		if time.Since(start) > drainTime && aborted() {
-			return
-		}
-		if !p.poll() {
-			time.Sleep(minSleep)
-		}
-	}
+// drained reports, once Close has begun, whether nothing is left to poll for.
+func (p *Poller) drained() bool {
+	p.polling.Lock()
+	defer p.polling.Unlock()
+	return (p.mpi == nil || p.mpi.drained()) && (p.abandoned.Load() || !p.backlogged())
 }
 
 func (p *Poller) release() error {
-	if p.mpi == nil {
-		return errors.Join(p.releaseShared(), p.waker.Close())
+	switch {
+	case p.mpi == nil:
+		return p.releaseShared()
+	case p.mpi.drained():
+		return errors.Join(p.mpi.comm.Free(), p.releaseShared())
 	}
-	// MPI may be reading from the region, which so has to outlast it.
-	return errors.Join(p.mpi.close(p.releaseShared), p.waker.Close())
+	return nil // polling has panicked, and MPI may still be reading from the region
 }
 
 func (p *Poller) releaseShared() (err error) {

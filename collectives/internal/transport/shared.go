@@ -52,8 +52,8 @@ func (l *sharedLink) Send(f Frame) {
 	}
 	l.backlog = append(l.backlog, f.encode())
 	if l.flushLocked(); len(l.backlog) > 0 && !l.backlogged.Swap(true) {
-		l.peer.Wake()   // to make room
-		l.poller.wake() // to fill it
+		l.peer.Wake()          // to make room
+		l.poller.waiter.Wake() // to fill it
 	}
 }
 

@@ -1,0 +1,180 @@
+package progress
+
+import (
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/millrace-hpc/millrace/internal/progress/waker"
+)
+
+// An Outlook says how the background polls a source on which nothing has happened for some time. It stays awake
+// for a while. Then it sleeps between polls, for a share of that time, so that a long wait ends only a little late.
+type Outlook struct {
+	awake, shortest, longest time.Duration
+	share                    int
+}
+
+// The outlooks.
+var (
+	// Quiet is for a source whose senders wake the background, if anyone waits for them.
+	Quiet = &Outlook{shortest: 100 * time.Millisecond, longest: 100 * time.Millisecond, share: 1}
+	// Listening is for one that must be polled, as MPI must, though nobody is parked on it.
+	Listening = &Outlook{shortest: briefSleep, longest: 25 * time.Millisecond, share: 8}
+	// Awaited is the same with a goroutine parked.
+	Awaited = &Outlook{awake: 2500 * time.Microsecond, longest: 8 * time.Millisecond, share: 32}
+	// Transferring is for a large transfer, which may move only while both ranks poll. The rank that begins
+	// last stays awake through several of the other's sleeps, so that the two meet.
+	Transferring = &Outlook{awake: 25 * time.Millisecond, longest: 8 * time.Millisecond, share: 32}
+)
+
+// briefSleep costs a few percent of a core, if the background does little else.
+const briefSleep = 2 * time.Millisecond
+
+// sleep returns how long the background may sleep, which is zero while it stays awake.
+func (o *Outlook) sleep(idle time.Duration) time.Duration {
+	if idle < o.awake {
+		return 0
+	}
+	return min(max(idle/time.Duration(o.share), o.shortest), o.longest)
+}
+
+// background is the one goroutine that polls for all that have parked, and for arrivals that
+// nobody waits for. It runs only while it has a Waiter.
+var background pollLoop
+
+type pollLoop struct {
+	waker           *waker.Waker
+	woken, sleeping atomic.Bool
+	parked          atomic.Int32 // on any Waiter
+
+	mu      sync.Mutex // guards joined and running
+	joined  []*Waiter
+	running bool
+
+	// These belong to the running goroutine.
+	waiters []*Waiter
+	pacer   Pacer
+	load    loadMeter
+}
+
+// Open prepares the background, once, before any wait.
+func Open() (err error) {
+	background.waker, err = waker.New()
+	return err
+}
+
+// Waker returns what the background sleeps on, for other processes to wake.
+func Waker() *waker.Waker { return background.waker }
+
+func (b *pollLoop) list(w *Waiter) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !w.listed.Swap(true) {
+		b.joined = append(b.joined, w)
+	}
+	if !b.running {
+		b.running = true
+		go b.run()
+	}
+}
+
+// unlist drops a Waiter whose source has ended, and reports true, unless it has been woken since.
+func (b *pollLoop) unlist(w *Waiter) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	w.listed.Store(false) // first, so that Wake either is seen below, or sees this
+	w.listed.Store(w.woken.Load())
+	return !w.listed.Load()
+}
+
+// admit takes in the Waiters that have joined, and reports whether there are any at all.
+func (b *pollLoop) admit() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.waiters, b.joined = append(b.waiters, b.joined...), nil
+	b.running = len(b.waiters) > 0
+	return b.running
+}
+
+// wake ends the background's sleep, or prevents the next.
+func (b *pollLoop) wake() {
+	b.woken.Store(true)
+	if b.sleeping.Swap(false) {
+		b.waker.Wake()
+	}
+}
+
+func (b *pollLoop) run() {
+	for b.woken.Store(false); b.admit(); b.woken.Store(false) {
+		event, sleep := b.round()
+		switch {
+		case event >= Readied:
+			runtime.Gosched() // the goroutines just readied run soonest on this thread
+		case event == Moved:
+			b.pacer.yield()
+		case sleep == 0:
+			b.pacer.yield()
+			yieldCore()
+		default:
+			b.sleep(sleep)
+		}
+	}
+}
+
+// round polls every source. It returns the greatest event, and how long to sleep if that is Nothing.
+func (b *pollLoop) round() (greatest Event, sleep time.Duration) {
+	sleep = Quiet.longest
+	b.waiters = slices.DeleteFunc(b.waiters, func(w *Waiter) bool {
+		woken := w.woken.Load() && w.woken.Swap(false)
+		event, now := w.source.Poll(), clock()
+		if woken || event != Nothing {
+			w.active = now
+		}
+		greatest, sleep = max(greatest, event), min(sleep, w.source.Outlook().sleep(now-w.active))
+		return event == Ended && b.unlist(w)
+	})
+	return greatest, sleep
+}
+
+// sleep sleeps for up to limit, unless something happens first.
+func (b *pollLoop) sleep(limit time.Duration) {
+	// A process that is computing sleeps briefly, which adds little to its load. It needs to if a source
+	// must be polled, or if all its processors are busy, since Go then takes up to 10 ms to notice a wake-up.
+	if limit > briefSleep {
+		if busy := b.load.cores(); busy > 0.25 && limit < Quiet.longest || busy > float64(runtime.GOMAXPROCS(0))-0.5 {
+			limit = briefSleep
+		}
+	}
+	b.sleeping.Store(true)
+	defer b.sleeping.Store(false)
+	for _, w := range b.waiters {
+		armer, ok := w.source.(Armer)
+		switch {
+		case !ok || w.Parked() == 0:
+		case w.spinPaid.Swap(false) || w.Spinning():
+			limit = min(limit, briefSleep) // others are polling anyway, so arming would only cost the senders a system call
+		case armer.Arm() != Nothing:
+			w.Wake()
+		}
+	}
+	if !b.woken.Load() {
+		b.waker.Sleep(limit)
+	}
+}
+
+// A loadMeter measures how many cores this process keeps busy.
+type loadMeter struct{ at, cpu time.Duration }
+
+// cores returns the mean since it was last called.
+func (m *loadMeter) cores() float64 {
+	var cpu unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &cpu) // every Linux has this clock
+	last := *m
+	*m = loadMeter{clock(), time.Duration(cpu.Nano())}
+	return float64(m.cpu-last.cpu) / float64(m.at-last.at)
+}
