@@ -9,7 +9,7 @@ import (
 
 // AllGather puts every rank's src into every rank's dst, in rank order. dst is
 // the group's size times as long as src, which may lie within it.
-func AllGather[T Number](ctx context.Context, key Key, dst, src []T) error {
+func AllGather[T any](ctx context.Context, key Key, dst, src []T) error {
 	invalid := checkBlocks("dst", len(dst), len(src), key.size())
 	return perform(ctx, key, signatureOf[T](kindAllGather, len(src)), invalid, func(c call) error {
 		return c.gather(everyRank, raw.Bytes(dst), raw.Bytes(src))
@@ -17,7 +17,7 @@ func AllGather[T Number](ctx context.Context, key Key, dst, src []T) error {
 }
 
 // AllGatherV returns every rank's data, of any length, on every rank.
-func AllGatherV[T Number](ctx context.Context, key Key, data []T) ([][]T, error) {
+func AllGatherV[T any](ctx context.Context, key Key, data []T) ([][]T, error) {
 	return performFor(ctx, key, signatureOf[T](kindAllGatherV, none), nil, func(c call) ([][]T, error) {
 		return gatherParts(c, everyRank, data)
 	})

@@ -10,7 +10,7 @@ import (
 // gets the same bits, and the order of the arithmetic depends only on the
 // group's size and the length, so it gets them run after run on any transport,
 // unless [WithReduceByHost] is given.
-func AllReduce[T Number](ctx context.Context, key Key, buf []T, op Op) error {
+func AllReduce[T any](ctx context.Context, key Key, buf []T, op Op) error {
 	r, invalid := reductionOf[T](op)
 	return perform(ctx, key, signatureOf[T](kindAllReduce, len(buf)).withOp(op), invalid, func(c call) error {
 		return c.reduce(everyRank, raw.Bytes(buf), r)

@@ -10,7 +10,7 @@ import (
 
 // AllToAll puts the j-th block of rank i's src into the i-th block of rank j's
 // dst. Both are as long, a multiple of the group's size, and must not overlap.
-func AllToAll[T Number](ctx context.Context, key Key, dst, src []T) error {
+func AllToAll[T any](ctx context.Context, key Key, dst, src []T) error {
 	n := key.size()
 	out, in := evenBlocks(raw.Bytes(src), n, 1), evenBlocks(raw.Bytes(dst), n, 1)
 	invalid := checkBlocks("dst", len(dst), len(src)/n, n)
@@ -29,7 +29,7 @@ func AllToAll[T Number](ctx context.Context, key Key, dst, src []T) error {
 
 // AllToAllV sends parts[r], of any length, to rank r, and returns what each rank
 // sent to this one.
-func AllToAllV[T Number](ctx context.Context, key Key, parts [][]T) ([][]T, error) {
+func AllToAllV[T any](ctx context.Context, key Key, parts [][]T) ([][]T, error) {
 	return performFor(ctx, key, signatureOf[T](kindAllToAllV, none), checkParts(len(parts), key.size()), func(c call) ([][]T, error) {
 		received := make([][]T, len(parts))
 		err := c.allToAll(partBytes(parts), func(from, size int) []byte { return allocate(&received[from], size) })

@@ -11,7 +11,7 @@ import (
 )
 
 // Broadcast copies root's buf into every other rank's, which is as long.
-func Broadcast[T Number](ctx context.Context, key Key, root int, buf []T) error {
+func Broadcast[T any](ctx context.Context, key Key, root int, buf []T) error {
 	s := signatureOf[T](kindBroadcast, len(buf)).withRoot(root)
 	return perform(ctx, key, s, checkRank("root", root, key.size()), func(c call) error {
 		_, err := c.broadcast(c.rank == root, raw.Bytes(buf))
@@ -21,7 +21,7 @@ func Broadcast[T Number](ctx context.Context, key Key, root int, buf []T) error 
 
 // BroadcastFromSource is [Broadcast] from whichever rank passes true for source,
 // and returns that rank. Unless exactly one does, every rank gets an error.
-func BroadcastFromSource[T Number](ctx context.Context, key Key, source bool, buf []T) (root int, err error) {
+func BroadcastFromSource[T any](ctx context.Context, key Key, source bool, buf []T) (root int, err error) {
 	root = none
 	err = perform(ctx, key, signatureOf[T](kindBroadcastFromSource, len(buf)), nil, func(c call) (err error) {
 		root, err = c.broadcast(source, raw.Bytes(buf))

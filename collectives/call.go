@@ -28,6 +28,9 @@ func perform(ctx context.Context, key Key, s signature, invalid error, algorithm
 	case ctx == nil:
 		ctx, invalid = context.Background(), errNilContext
 	}
+	if err := s.check(); err != nil {
+		invalid = err
+	}
 	refusal := invalid
 	if refusal == nil {
 		refusal = ctx.Err()

@@ -2,11 +2,11 @@ package collectives
 
 import (
 	"fmt"
-	"reflect"
 	"strings"
 	"time"
 
 	"github.com/millrace-hpc/millrace/collectives/internal/keyed"
+	"github.com/millrace-hpc/millrace/internal/element"
 	"github.com/millrace-hpc/millrace/internal/gobs"
 )
 
@@ -33,7 +33,7 @@ func describe(info keyed.CallInfo) Call {
 	case info.Element == keyed.Encoded:
 		c.Type, c.Length = gobs.Type(info.Length).String()+" value", none
 	case info.Element != 0:
-		c.Type = reflect.Kind(info.Element).String()
+		c.Type = element.ID(info.Element).String()
 	}
 	return c
 }

@@ -10,6 +10,12 @@
 // one collective on a key at a time. Sends and receives may overlap, and never
 // meet a collective of the same key.
 //
+// # Elements
+//
+// A slice's elements may be booleans, numbers, or arrays and structs of those, as in
+// package mpi. Any other type is refused. Ranks must agree on the underlying type.
+// A reduction takes numbers, or arrays of them such as [3]float64.
+//
 // # Mistakes
 //
 // Ranks that disagree on kind, type, length, op or root all get a

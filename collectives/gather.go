@@ -9,7 +9,7 @@ import (
 // Gather puts every rank's src into root's dst, in rank order. There dst is the
 // group's size times as long as src, which may lie within it. The other ranks'
 // dst is ignored.
-func Gather[T Number](ctx context.Context, key Key, root int, dst, src []T) error {
+func Gather[T any](ctx context.Context, key Key, root int, dst, src []T) error {
 	invalid := checkRank("root", root, key.size())
 	if key.isRank(root) {
 		invalid = checkBlocks("dst", len(dst), len(src), key.size())
@@ -36,7 +36,7 @@ func (c call) gather(root int, dst, own []byte) error {
 
 // GatherV returns every rank's data, of any length, on root. It returns nil on
 // the other ranks.
-func GatherV[T Number](ctx context.Context, key Key, root int, data []T) ([][]T, error) {
+func GatherV[T any](ctx context.Context, key Key, root int, data []T) ([][]T, error) {
 	s := signatureOf[T](kindGatherV, none).withRoot(root)
 	return performFor(ctx, key, s, checkRank("root", root, key.size()), func(c call) ([][]T, error) {
 		return gatherParts(c, root, data)
@@ -44,7 +44,7 @@ func GatherV[T Number](ctx context.Context, key Key, root int, data []T) ([][]T,
 }
 
 // gatherParts returns the parts on root, which may be everyRank.
-func gatherParts[T Number](c call, root int, data []T) (parts [][]T, err error) {
+func gatherParts[T any](c call, root int, data []T) (parts [][]T, err error) {
 	own := raw.Bytes(data)
 	infos, err := c.announceParts(own)
 	if err != nil {

@@ -4,12 +4,13 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/millrace-hpc/millrace/internal/element"
 	"github.com/millrace-hpc/millrace/internal/kernel/vec"
 	"github.com/millrace-hpc/millrace/internal/raw"
 )
 
-// An Op is how a reduction combines the ranks' values, element by element.
-// Integers wrap around, as they do in Go.
+// An Op is how a reduction combines the ranks' values, element by element, and an array
+// number by number. Integers wrap around, as they do in Go.
 type Op uint8
 
 // The reductions.
@@ -32,12 +33,19 @@ func (op Op) String() string {
 type reduction struct {
 	combine vec.Func
 	divide  func(dst []byte, n int) // nil unless the op is Mean
-	unit    int                     // the bytes in an element
+	unit    int                     // the bytes in a number, of which an element may hold several
 }
 
-func reductionOf[T Number](op Op) (reduction, error) {
-	element := reflect.TypeFor[T]().Kind()
-	ops, r := vec.For(element), reduction{unit: raw.Size[T]()}
+func reductionOf[T any](op Op) (reduction, error) {
+	t, r := reflect.TypeFor[T](), reduction{unit: raw.Size[T]()}
+	kind := t.Kind()
+	if !element.IsScalar(kind) {
+		number := element.Innermost(t)
+		if kind, r.unit = number.Kind(), int(number.Size()); !element.IsScalar(kind) {
+			return r, fmt.Errorf("%v is not defined for %v; a reduction takes numbers, or arrays of them", op, t)
+		}
+	}
+	ops := vec.For(kind)
 	switch op {
 	case Sum:
 		r.combine = ops.Sum
@@ -51,7 +59,7 @@ func reductionOf[T Number](op Op) (reduction, error) {
 		r.combine, r.divide = ops.Sum, ops.Divide
 	}
 	if r.combine == nil {
-		return r, fmt.Errorf("%v is not defined for %v", op, element)
+		return r, fmt.Errorf("%v is not defined for %v", op, t)
 	}
 	return r, nil
 }

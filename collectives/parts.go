@@ -44,7 +44,7 @@ func (c call) announceParts(parts ...[]byte) ([]partInfo, error) {
 
 // allocateParts allocates the announced parts, and fills those that came inline.
 // The rest are the blocks of long, in which an inline part has an empty block.
-func allocateParts[T Number](infos []partInfo) (parts [][]T, long blocks) {
+func allocateParts[T any](infos []partInfo) (parts [][]T, long blocks) {
 	bounds := make([]int, len(infos)+1)
 	for i, p := range infos {
 		bounds[i+1] = bounds[i] + p.remaining()
@@ -63,12 +63,12 @@ func allocateParts[T Number](infos []partInfo) (parts [][]T, long blocks) {
 }
 
 // allocate makes *s a new slice of size bytes, and returns those.
-func allocate[T Number](s *[]T, size int) []byte {
+func allocate[T any](s *[]T, size int) []byte {
 	*s = make([]T, size/raw.Size[T]())
 	return raw.Bytes(*s)
 }
 
-func partBytes[T Number](parts [][]T) [][]byte {
+func partBytes[T any](parts [][]T) [][]byte {
 	bytes := make([][]byte, len(parts))
 	for i, part := range parts {
 		bytes[i] = raw.Bytes(part)

@@ -10,7 +10,7 @@ import (
 
 // Reduce replaces root's buf with op over all ranks' buf, with the bits that
 // [AllReduce] would give. It only reads the other ranks' buf.
-func Reduce[T Number](ctx context.Context, key Key, root int, buf []T, op Op) error {
+func Reduce[T any](ctx context.Context, key Key, root int, buf []T, op Op) error {
 	r, invalid := reductionOf[T](op)
 	s := signatureOf[T](kindReduce, len(buf)).withOp(op).withRoot(root)
 	return perform(ctx, key, s, cmp.Or(invalid, checkRank("root", root, key.size())), func(c call) error {

@@ -10,7 +10,7 @@ import (
 // ReduceScatter computes op over all ranks' src, and gives rank r the r-th block
 // of the result in dst. src is the group's size times as long as dst, and is
 // only read, except where dst overlaps it, as it may.
-func ReduceScatter[T Number](ctx context.Context, key Key, dst, src []T, op Op) error {
+func ReduceScatter[T any](ctx context.Context, key Key, dst, src []T, op Op) error {
 	r, invalid := reductionOf[T](op)
 	invalid = cmp.Or(invalid, checkBlocks("src", len(src), len(dst), key.size()))
 	return perform(ctx, key, signatureOf[T](kindReduceScatter, len(dst)).withOp(op), invalid, func(c call) error {

@@ -9,7 +9,7 @@ import (
 )
 
 // Scan replaces buf on rank r with op over the buf of ranks 0 to r, inclusive.
-func Scan[T Number](ctx context.Context, key Key, buf []T, op Op) error {
+func Scan[T any](ctx context.Context, key Key, buf []T, op Op) error {
 	r, invalid := reductionOf[T](op)
 	return perform(ctx, key, signatureOf[T](kindScan, len(buf)).withOp(op), invalid, func(c call) error {
 		bytes, scan := raw.Bytes(buf), c.scanLarge

@@ -9,7 +9,7 @@ import (
 // Scatter puts the r-th block of root's src into rank r's dst. On root, src is
 // the group's size times as long as dst, which may lie within it. The other
 // ranks' src is ignored.
-func Scatter[T Number](ctx context.Context, key Key, root int, dst, src []T) error {
+func Scatter[T any](ctx context.Context, key Key, root int, dst, src []T) error {
 	invalid := checkRank("root", root, key.size())
 	var parts [][]byte
 	if key.isRank(root) {
@@ -23,7 +23,7 @@ func Scatter[T Number](ctx context.Context, key Key, root int, dst, src []T) err
 
 // ScatterV returns root's parts[r], of any length, on rank r. The other ranks'
 // parts are ignored.
-func ScatterV[T Number](ctx context.Context, key Key, root int, parts [][]T) ([]T, error) {
+func ScatterV[T any](ctx context.Context, key Key, root int, parts [][]T) ([]T, error) {
 	invalid := checkRank("root", root, key.size())
 	if key.isRank(root) {
 		invalid = checkParts(len(parts), key.size())

@@ -16,7 +16,7 @@ const AnyRank = keyed.AnyRank
 // Up to 32 KiB is copied and Send returns at once, while the budget lasts (see
 // [WithBudget]). Otherwise Send may wait for the matching receive. If Send
 // returns an error, the message is never received.
-func Send[T Number](ctx context.Context, key Key, to int, data []T) error {
+func Send[T any](ctx context.Context, key Key, to int, data []T) error {
 	s := signatureOf[T](keyed.KindSend, len(data)).withRoot(to)
 	return perform(ctx, key, s, checkRank("destination", to, key.size()), func(c call) error {
 		return c.SendMessage(raw.Bytes(data))
@@ -26,7 +26,7 @@ func Send[T Number](ctx context.Context, key Key, to int, data []T) error {
 // Recv returns the next message on the key from one rank, or from [AnyRank], and
 // says who sent it. A message of another type is a [MismatchError]. If Recv
 // returns an error, it has consumed nothing.
-func Recv[T Number](ctx context.Context, key Key, from int) (data []T, sender int, err error) {
+func Recv[T any](ctx context.Context, key Key, from int) (data []T, sender int, err error) {
 	sender, err = receive(ctx, key, from, signatureOf[T](keyed.KindRecv, none), func(size int) []byte { return allocate(&data, size) })
 	if err != nil {
 		return nil, sender, err
@@ -36,7 +36,7 @@ func Recv[T Number](ctx context.Context, key Key, from int) (data []T, sender in
 
 // RecvInto is [Recv] into the first n elements of buf; the rest are unspecified
 // if a sender cancelled meanwhile. A longer message is a [MismatchError].
-func RecvInto[T Number](ctx context.Context, key Key, from int, buf []T) (n, sender int, err error) {
+func RecvInto[T any](ctx context.Context, key Key, from int, buf []T) (n, sender int, err error) {
 	sender, err = receive(ctx, key, from, signatureOf[T](keyed.KindRecv, len(buf)), func(size int) []byte {
 		n = size / raw.Size[T]()
 		return raw.Bytes(buf[:n])

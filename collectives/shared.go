@@ -3,6 +3,7 @@ package collectives
 import (
 	"fmt"
 
+	"github.com/millrace-hpc/millrace/internal/element"
 	"github.com/millrace-hpc/millrace/internal/raw"
 )
 
@@ -13,9 +14,12 @@ import (
 //
 // The garbage collector doesn't manage the memory. It stays valid until
 // [FreeShared], even after the channel is closed.
-func AllocShared[T Number](g *Group, n int) ([]T, error) {
+func AllocShared[T any](g *Group, n int) ([]T, error) {
 	if !g.valid() {
 		return nil, errNoGroup
+	}
+	if err := element.IDOf[T]().Check(); err != nil {
+		return nil, err
 	}
 	if n < 0 || n > maxAllocation/raw.Size[T]() {
 		return nil, fmt.Errorf("can't allocate %d elements of %d bytes", n, raw.Size[T]())
@@ -33,7 +37,7 @@ const maxAllocation = 1 << 47
 
 // FreeShared releases what [AllocShared] returned. Neither buf nor any slice of
 // it may be used afterwards, or be in use by a call.
-func FreeShared[T Number](g *Group, buf []T) error {
+func FreeShared[T any](g *Group, buf []T) error {
 	if !g.valid() {
 		return errNoGroup
 	}

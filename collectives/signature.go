@@ -1,14 +1,12 @@
 package collectives
 
 import (
-	"reflect"
-
 	"github.com/millrace-hpc/millrace/collectives/internal/keyed"
+	"github.com/millrace-hpc/millrace/internal/element"
 	"github.com/millrace-hpc/millrace/internal/raw"
 )
 
-// Number is any type that the channel can carry. Ranks must agree on the
-// underlying type.
+// Number is any type of number. A reduction takes these, and arrays of them.
 type Number interface{ raw.Number }
 
 const (
@@ -44,12 +42,20 @@ var kindNames = [...]string{
 // none stands for a rank or a length that a call doesn't have.
 const none = keyed.None
 
-// A signature is what the ranks of a collective must agree on. Its Element is a
-// reflect.Kind, and its Op an Op.
+// A signature is what the ranks of a collective must agree on. Its Element is an
+// element.ID or keyed.Encoded, and its Op an Op.
 type signature keyed.Signature
 
-func signatureOf[T Number](kind keyed.Kind, length int) signature {
-	return signature{Kind: kind, Element: uint8(reflect.TypeFor[T]().Kind()), Root: none, Length: length}
+func signatureOf[T any](kind keyed.Kind, length int) signature {
+	return signature{Kind: kind, Element: uint64(element.IDOf[T]()), Root: none, Length: length}
+}
+
+// check returns an error if the call's elements can't travel.
+func (s signature) check() error {
+	if s.Element == keyed.Encoded {
+		return nil
+	}
+	return element.ID(s.Element).Check()
 }
 
 func (s signature) withOp(op Op) signature { s.Op = uint8(op); return s }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/millrace-hpc/millrace/internal/element"
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 )
 
@@ -31,7 +32,7 @@ func (b *buffer) datatypeInC(call string) (libmpi.Element, error) {
 	if b.bad || b.element == nil {
 		return libmpi.Element{}, nil
 	}
-	if kind := b.element.Kind(); isScalar(kind) { // the usual case, made short
+	if kind := b.element.Kind(); element.IsScalar(kind) { // the usual case, made short
 		return libmpi.Element{Type: *datatypes[kind].plain, Bytes: b.unit}, nil
 	}
 	d, err := datatypeOf(b.element, false)
@@ -50,10 +51,8 @@ func (p *plan) receivesPackedIf(packed bool, recv *buffer) {
 
 // datatypeOf returns the datatype of which a pointer-free type is a run. It is zero if the type holds no number.
 func datatypeOf(t reflect.Type, asBytes bool) (datatype, error) {
-	for t.Kind() == reflect.Array {
-		t = t.Elem()
-	}
-	if isScalar(t.Kind()) {
+	t = element.Innermost(t)
+	if element.IsScalar(t.Kind()) {
 		known := &datatypes[t.Kind()]
 		if asBytes {
 			known = &datatypes[reflect.Uint8]
@@ -113,10 +112,10 @@ func bytesOf(fields []libmpi.Field, of libmpi.Element) (bytes int) {
 
 // sparingPadding makes a reduction of padded elements work on copies. Go reads and
 // writes whole structs, but MPI's own buffers may lack the padding at their two ends.
-func sparingPadding(element reflect.Type, combine libmpi.Combine) libmpi.Combine {
-	d, _ := datatypeOf(element, false) // the plan has made it
+func sparingPadding(t reflect.Type, combine libmpi.Combine) libmpi.Combine {
+	d, _ := datatypeOf(t, false) // the plan has made it
 	return func(in, inout unsafe.Pointer, n int) {
-		bytes := n * int(element.Size())
+		bytes := n * int(t.Size())
 		if bytes == 0 {
 			return
 		}

@@ -1,12 +1,12 @@
 package mpi
 
 import (
-	"math"
 	"reflect"
 	"slices"
 	"sync"
 	"unsafe"
 
+	"github.com/millrace-hpc/millrace/internal/element"
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 )
 
@@ -31,7 +31,7 @@ func view[T any](b *buffer, s []T) {
 	b.unit, b.element = int(unsafe.Sizeof(s[0])), reflect.TypeFor[T]()
 	// The compiler settles this for most types: one smaller than a pointer holds none.
 	if b.unit == 0 || b.unit >= int(unsafe.Sizeof(b)) {
-		if !isScalar(b.element.Kind()) && !canTravel(b.element) {
+		if !element.IsScalar(b.element.Kind()) && !element.CanTravel(b.element) {
 			b.unit, b.bad = 1, true
 			return
 		}
@@ -49,44 +49,14 @@ func (b *buffer) check(call string) error {
 }
 
 func refuseType(call string, t reflect.Type) error {
-	return refuse(call, ErrType, "%v cannot be sent: an element must be 1 byte to 2 GiB of booleans and numbers, "+
-		"with no pointer, string, slice, map or interface", t)
-}
-
-func isScalar(k reflect.Kind) bool { return k >= reflect.Bool && k <= reflect.Complex128 }
-
-var travels sync.Map // reflect.Type to bool
-
-func canTravel(t reflect.Type) bool {
-	known, ok := travels.Load(t)
-	if !ok {
-		known = t.Size() > 0 && t.Size() <= math.MaxInt32 && isPointerFree(t)
-		travels.Store(t, known)
-	}
-	return known == true
-}
-
-func isPointerFree(t reflect.Type) bool {
-	switch t.Kind() {
-	case reflect.Array:
-		return isPointerFree(t.Elem())
-	case reflect.Struct:
-		for field := range t.Fields() {
-			if !isPointerFree(field.Type) {
-				return false
-			}
-		}
-		return true
-	default:
-		return isScalar(t.Kind())
-	}
+	return refuse(call, ErrType, "%v", element.Refusal(t.String()))
 }
 
 var scalars sync.Map // reflect.Type to reflect.Kind
 
 // scalarOf returns the one kind of number that an element is made of, or Invalid if it has several.
 func scalarOf(t reflect.Type) reflect.Kind {
-	if isScalar(t.Kind()) {
+	if element.IsScalar(t.Kind()) {
 		return t.Kind()
 	}
 	if known, ok := scalars.Load(t); ok {

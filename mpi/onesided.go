@@ -19,9 +19,9 @@ func Get[T any](w *RemoteWindow[T], buf []T, rank, at int) error {
 }
 
 // Accumulate is like [Put], but combines each element with the one that is there,
-// atomically. MPI takes only its own operations here, so whether [Min] or [Max] keeps
-// a NaN is up to the library, and those on integers that it gets wrong are an [ErrOp].
-func Accumulate[T Reducible](w *RemoteWindow[T], buf []T, rank, at int, op Op) error {
+// atomically; in an array, each number is atomic by itself. MPI takes only its own operations here, so
+// whether [Min] or [Max] keeps a NaN is up to the library, and those on integers that it gets wrong are an [ErrOp].
+func Accumulate[T any](w *RemoteWindow[T], buf []T, rank, at int, op Op) error {
 	return w.state().start(&access{call: "Accumulate", verb: libmpi.Accumulate, buffer: *bufferOf(buf), rank: rank, target: Span(at, len(buf)), op: op})
 }
 
@@ -36,13 +36,13 @@ func GetView[T any](w *RemoteWindow[T], buf []T, v View, rank int, target View) 
 }
 
 // AccumulateView is [Accumulate] with views, as [PutView] is Put.
-func AccumulateView[T Reducible](w *RemoteWindow[T], buf []T, v View, rank int, target View, op Op) error {
+func AccumulateView[T any](w *RemoteWindow[T], buf []T, v View, rank int, target View, op Op) error {
 	return w.state().start(&access{call: "AccumulateView", verb: libmpi.Accumulate, buffer: *bufferOf(buf), view: v, rank: rank, target: target, op: op})
 }
 
 // FetchAndOp is an [Accumulate] of one value that also fetches the element as it
 // was. That is in *old once the call is complete. With [NoOp] it only reads.
-func FetchAndOp[T Reducible](w *RemoteWindow[T], value T, old *T, rank, at int, op Op) error {
+func FetchAndOp[T any](w *RemoteWindow[T], value T, old *T, rank, at int, op Op) error {
 	return w.state().start(&access{call: "FetchAndOp", verb: libmpi.FetchAndOp, buffer: *bufferOf([]T{value}), result: bytesAt(old), rank: rank, target: Span(at, 1), op: op})
 }
 
@@ -81,21 +81,21 @@ func (w *epochs) start(a *access) error {
 	if err := a.translate(&call, w.lengths[a.rank]); err != nil {
 		return err
 	}
-	if err := a.avoid(w.faults, call.Origin.Len()); err != nil {
+	if err := a.avoid(w.faults, &call.Origin); err != nil {
 		return err
 	}
 	return w.access(a.call, &call)
 }
 
-// avoid refuses a call of some bytes that the library would get wrong.
-func (a *access) avoid(faults libmpi.WindowFaults, bytes int) error {
+// avoid refuses a call that the library would get wrong.
+func (a *access) avoid(faults libmpi.WindowFaults, origin *libmpi.Buffer) error {
 	switch swaps := a.verb == libmpi.CompareAndSwap; {
 	case swaps && faults.Swaps:
 		return refuse(a.call, ErrWin, "Open MPI 4 can crash in this call; run with OMPI_MCA_osc=sm,ucx")
 	case swaps && faults.NarrowSwaps && a.unit < 4:
 		return refuse(a.call, ErrType, "over UCX, Open MPI 4 cannot swap elements of type %v; use int32 or int64", a.element)
-	case faults.PaddedPairs && (a.op == MinLoc || a.op == MaxLoc) && a.unit > 8 && bytes > a.unit:
-		return refuse(a.call, ErrType, "over UCX, Open MPI crashes in %v of several %v; pass one at a time", a.op, a.element)
+	case faults.PaddedPairs && (a.op == MinLoc || a.op == MaxLoc) && origin.Element.Bytes > 8 && origin.Len() > origin.Element.Bytes:
+		return refuse(a.call, ErrType, "over UCX, Open MPI crashes in %v of several Locs with 64-bit values; pass one at a time", a.op)
 	}
 	return nil
 }
@@ -129,13 +129,13 @@ func (a *access) translate(to *libmpi.Remote, length int) (err error) {
 // isWord reports whether the element is an integer of 32 or 64 bits. Over UCX, Open MPI hands
 // MPI_Fetch_and_op to the network, which adds any element as such an integer, or does nothing.
 func (a *access) isWord() bool {
-	_, family := reducedAs(a.element)
-	return family == integers && a.unit >= 4
+	operand, family := reducedAs(a.element)
+	return family == integers && a.unit >= 4 && a.unit == operand.Bytes
 }
 
 // atomic returns the datatype and the operation of a call that combines or compares.
 func (a *access) atomic() (of libmpi.Element, op libmpi.Handle, err error) {
-	datatype, family := reducedAs(a.element)
+	of, family := reducedAs(a.element)
 	switch {
 	case a.verb != libmpi.Accumulate && a.result == nil:
 		err = refuse(a.call, ErrArg, "the pointer for the old element is nil")
@@ -143,6 +143,8 @@ func (a *access) atomic() (of libmpi.Element, op libmpi.Handle, err error) {
 		if family&(booleans|integers) == 0 {
 			err = refuse(a.call, ErrType, "MPI compares only booleans and integers, not %v", a.element)
 		}
+	case family == 0:
+		err = errOp(a.call, a.op, a.element)
 	case a.op == Replace:
 		op = libmpi.Replace
 	case a.op == NoOp && a.verb == libmpi.FetchAndOp:
@@ -150,9 +152,9 @@ func (a *access) atomic() (of libmpi.Element, op libmpi.Handle, err error) {
 	case !a.op.combines(family):
 		err = errOp(a.call, a.op, a.element)
 	default:
-		if op = *ops[a.op].handle; libmpi.AccumulatesWrongly(op, datatype) {
+		if op = *ops[a.op].handle; libmpi.AccumulatesWrongly(op, of.Type) {
 			err = refuse(a.call, ErrOp, "this MPI may get %v of %v wrong; use int32 or int64", a.op, a.element)
 		}
 	}
-	return libmpi.Element{Type: datatype, Bytes: a.unit}, op, err
+	return of, op, err
 }

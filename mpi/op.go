@@ -5,10 +5,12 @@ import (
 	"reflect"
 	"strconv"
 
+	"github.com/millrace-hpc/millrace/internal/element"
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 )
 
-// An Op is a way to combine elements.
+// An Op is a way to combine elements. It also takes arrays of what it is for,
+// such as [3]float64, and combines each place in them separately.
 type Op int
 
 // The reductions, and the elements that each is for. Min and Max follow Go's
@@ -38,7 +40,8 @@ type Loc[T int | int32 | int64 | float32 | float64] struct {
 	Index int32
 }
 
-// Reducible is any type that some [Op] can combine.
+// Reducible is any type that some [Op] can combine as a whole. The reductions take arrays of
+// these too. No constraint can say that, so they check the type as they run, and give [ErrOp].
 type Reducible interface {
 	~bool | ~int | ~int8 | ~int16 | ~int32 | ~int64 |
 		~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr |
@@ -117,41 +120,72 @@ type reduction struct {
 	element reflect.Type
 }
 
-func reductionOf[T Reducible](op Op) reduction { return reduction{op, reflect.TypeFor[T]()} }
+func reductionOf[T any](op Op) reduction { return reduction{op, reflect.TypeFor[T]()} }
 
-// reducedAs returns the datatype and the family of a Reducible type.
-func reducedAs(element reflect.Type) (libmpi.Handle, family) {
-	if kind := element.Kind(); kind != reflect.Struct {
-		return *datatypes[kind].plain, datatypes[kind].family
+// locTypes holds each Loc, by the kind of its Value.
+var locTypes = map[reflect.Kind]reflect.Type{
+	reflect.Int:     reflect.TypeFor[Loc[int]](),
+	reflect.Int32:   reflect.TypeFor[Loc[int32]](),
+	reflect.Int64:   reflect.TypeFor[Loc[int64]](),
+	reflect.Float32: reflect.TypeFor[Loc[float32]](),
+	reflect.Float64: reflect.TypeFor[Loc[float64]](),
+}
+
+// reducedAs returns the operand that MPI sees in a type: the type itself, or what an
+// array holds. The family is zero if no Op takes it.
+func reducedAs(t reflect.Type) (libmpi.Element, family) {
+	switch kind := t.Kind(); {
+	case element.IsScalar(kind):
+		known := &datatypes[kind]
+		return libmpi.Element{Type: *known.plain, Bytes: known.bytes}, known.family
+	case kind == reflect.Array:
+		return reducedAs(t.Elem())
+	case kind == reflect.Struct && t.NumField() > 0:
+		value := t.Field(0).Type.Kind()
+		if loc := locTypes[value]; loc != nil && t.ConvertibleTo(loc) {
+			return libmpi.Element{Type: *datatypes[value].loc, Bytes: int(t.Size())}, locs
+		}
 	}
-	return *datatypes[element.Field(0).Type.Kind()].loc, locs
+	return libmpi.Element{}, 0
 }
 
 func (op Op) combines(f family) bool { return op.valid() && ops[op].takes&f != 0 }
 
-func errOp(call string, op Op, element reflect.Type) error {
-	return refuse(call, ErrOp, "%v cannot combine elements of type %v", op, element)
+func errOp(call string, op Op, t reflect.Type) error {
+	if _, family := reducedAs(t); family == 0 {
+		return refuse(call, ErrOp, "%v cannot combine elements of type %v: an Op takes booleans, numbers, Locs, or arrays of those", op, t)
+	}
+	return refuse(call, ErrOp, "%v cannot combine elements of type %v", op, t)
 }
 
-func (p *plan) reduces(r reduction) {
+// reduces sets the operation, and returns how many operands an element holds. From here on the plan
+// counts operands, as MPI does. So it follows the checks of the buffers, whose errors count elements.
+func (p *plan) reduces(r reduction) (operands int) {
 	if r.element == nil {
 		p.countElements(nil)
-		return
+		return 1
 	}
-	var family family
-	if p.Type, family = reducedAs(r.element); r.op.combines(family) {
-		p.Op, p.noted.Args = libmpi.SafeOp(*ops[r.op].handle, p.Type), ops[r.op].name
-	} else if p.err == nil {
+	operand, family := reducedAs(r.element)
+	if p.err == nil && !r.op.combines(family) {
 		p.err = errOp(p.call, r.op, r.element)
 	}
+	if p.err != nil {
+		return 1
+	}
+	p.Type, p.Op, p.noted.Args = operand.Type, libmpi.SafeOp(*ops[r.op].handle, operand.Type), ops[r.op].name
+	if operand.Bytes == p.Unit { // a short call is spared the division
+		return 1
+	}
+	operands, p.Unit = p.Unit/operand.Bytes, operand.Bytes
+	return operands
 }
 
 // elementwise plans a reduction whose result is as long as send, and so can be made in pieces.
 func (p *plan) elementwise(r reduction) {
-	p.reduces(r)
-	p.Count = len(p.Send) / p.Unit
+	n := len(p.Send) / p.Unit
+	p.Count = n * p.reduces(r)
 	if most := p.comm.session.pieceBytes; len(p.Send) > min(most, math.MaxInt32) { // a short call is spared the division
 		p.Piece = min(most/p.Unit, math.MaxInt32)
 	}
-	p.noted.Count = p.Count
+	p.noted.Count = n
 }

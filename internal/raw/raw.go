@@ -1,4 +1,5 @@
 // Package raw views slices of numbers as bytes and back, without copying.
+// It also takes other types that hold no pointers, which the caller must have checked.
 // Millrace runs only on little-endian machines, so the bytes are little-endian.
 package raw
 
@@ -12,15 +13,15 @@ type Number interface {
 }
 
 // Size returns the bytes in one T.
-func Size[T Number]() int { return int(unsafe.Sizeof(T(0))) }
+func Size[T any]() int { return int(unsafe.Sizeof(*new(T))) }
 
 // Bytes returns the memory of s.
-func Bytes[T Number](s []T) []byte {
+func Bytes[T any](s []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*Size[T]())
 }
 
-// Slice returns the whole numbers that b holds. b must be aligned for T.
-func Slice[T Number](b []byte) []T {
+// Slice returns the whole elements that b holds. b must be aligned for T.
+func Slice[T any](b []byte) []T {
 	if len(b) < Size[T]() {
 		return nil
 	}

@@ -30,10 +30,10 @@ const (
 // ranks of a collective must have the same one.
 type Signature struct {
 	Kind    Kind
-	Element uint8 // which type the elements have
-	Op      uint8 // which reduction it is
-	Root    int32 // the root of a collective, or the other rank of a send or a receive
-	Length  int   // in elements; of a receive, the most that it takes
+	Op      uint8  // which reduction it is
+	Root    int32  // the root of a collective, or the other rank of a send or a receive
+	Element uint64 // which type the elements have
+	Length  int    // in elements; of a receive, the most that it takes
 }
 
 // Encoded is the Element of a call that moves one gob-encoded value. The call's Length then identifies the value's type.

@@ -21,7 +21,7 @@ type Frame struct {
 }
 
 // A Header belongs to the protocol above. A link only copies it.
-type Header [6]uint64
+type Header [7]uint64
 
 // MaxKey is the most bytes that a frame's key may have.
 const MaxKey = 1024
