@@ -144,8 +144,7 @@ func (p *plan) run() error {
 	if !p.comm.session.oversubscribed && !p.asRequest {
 		return p.comm.inTurn(p.call, p.note(false), func() error {
 			p.account()
-			p.comm.turn.pacer.Step(len(p.Send) + len(p.Recv))
-			return p.Run(p.comm.handle)
+			return p.comm.turn.caller.Run(&p.Collective, p.comm.handle)
 		})
 	}
 	var r *Request

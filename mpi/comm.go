@@ -180,15 +180,18 @@ func (c *Comm) release() {
 	}
 }
 
-// leave counts a user out, and reports whether the handle is now to go back to MPI.
+// leave counts a user out, and reports whether it was the last.
 func (c *Comm) leave() bool {
-	return !c.predefined && c.users.Add(-1) == 0 && !c.borrowed && !c.givenBack.Swap(true)
+	return !c.predefined && c.users.Add(-1) == 0 && !c.givenBack.Swap(true)
 }
 
 // giveBack fails only after shutdown, when that is moot.
 func (c *Comm) giveBack() {
 	c.log.Close()
-	_ = libmpi.Free(c.handle)
+	c.turn.caller.Close()
+	if !c.borrowed {
+		_ = libmpi.Free(c.handle)
+	}
 }
 
 func (c *Comm) checkRank(call string, class ErrorClass, role string, rank int) error {

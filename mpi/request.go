@@ -27,6 +27,8 @@ type Request struct {
 	need      checker.Need // of a collective
 
 	collective, persistent bool
+	// doneAtOnce says that it ended as it started, as most short sends do. Then pending need not be asked.
+	doneAtOnce bool
 
 	// These are set as pending ends.
 	status Status
@@ -78,7 +80,7 @@ func (r *Request) Wait(ctx context.Context) (Status, error) {
 	if ctx == nil {
 		return Status{}, errNilContext("Wait")
 	}
-	if !r.wait(ctx) {
+	if !r.doneAtOnce && !r.wait(ctx) {
 		return Status{}, during(r.call, ctx.Err())
 	}
 	return r.status, r.err

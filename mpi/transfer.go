@@ -200,8 +200,11 @@ func (t *transfer) post(prepared *progress.Transfer) (*Request, error) {
 	r := t.newRequest()
 	if t.peer == ProcNull {
 		(*requestOwner)(r).Finish(fromProcNull)
-	} else if prepared.Start(&r.pending, (*requestOwner)(r)) && r.err != nil {
-		return nil, r.err
+	} else if prepared.Start(&r.pending, (*requestOwner)(r)) {
+		if r.err != nil {
+			return nil, r.err
+		}
+		r.doneAtOnce = true
 	}
 	return r, nil
 }

@@ -11,8 +11,8 @@ import (
 // waited for: ranks could take a lock in different orders, and mix up their data.
 type turn struct {
 	taken   atomic.Bool
-	spoiled atomic.Bool    // two goroutines have met here
-	pacer   progress.Pacer // guarded by taken
+	spoiled atomic.Bool     // two goroutines have met here
+	caller  progress.Caller // guarded by taken
 }
 
 // inTurn runs f, which calls a collective on c. noted describes that to the checker.

@@ -20,7 +20,7 @@ func WaitAll(ctx context.Context, requests ...*Request) error {
 	var batch [libmpi.Batch]*progress.Request
 	for len(requests) > 0 {
 		n, rest := nextBatch(&batch, requests)
-		done := progress.SpinAll(ctx, batch[:n])
+		done := n == 0 || progress.SpinAll(ctx, batch[:n])
 		for _, r := range requests[:len(requests)-len(rest)] {
 			switch {
 			case r.isNull():
@@ -35,10 +35,10 @@ func WaitAll(ctx context.Context, requests ...*Request) error {
 	return errors.Join(failures...)
 }
 
-// nextBatch puts the first n requests that are not nil in a batch, and returns those that follow.
+// nextBatch puts the first n requests that may be under way in a batch, and returns those that follow.
 func nextBatch(batch *[libmpi.Batch]*progress.Request, requests []*Request) (n int, rest []*Request) {
 	for rest = requests; len(rest) > 0 && n < len(batch); rest = rest[1:] {
-		if !rest[0].isNull() {
+		if !rest[0].isNull() && !rest[0].doneAtOnce {
 			batch[n] = &rest[0].pending
 			n++
 		}

@@ -77,13 +77,13 @@ func HasLargeCounts() bool { return bool(C.mr_has_large_counts()) }
 // Run makes the blocking call, which holds an OS thread until it returns.
 func (c *Collective) Run(comm Handle) error {
 	if c.callsGo {
-		return blockingCall(func() C.int { return C.mr_combining(new(c.inC(comm)), address(c.Send, 0), address(c.Recv, 1)) })
+		return blockingCall(func() C.int { return C.mr_combining(c.inC(new(C.struct_collective), comm), address(c.Send, 0), address(c.Recv, 1)) })
 	}
 	if !enterBlocking() { // blockingCall is written out, since it would show in the time of a short call
 		return ErrFinalized
 	}
-	call := c.inC(comm)
-	err := check(C.mr_collective(&call, address(c.Send, 0), address(c.Recv, 1), c.SendShares.inC(), c.RecvShares.inC(), nil))
+	var call C.struct_collective
+	err := check(C.mr_collective(c.inC(&call, comm), address(c.Send, 0), address(c.Recv, 1), c.SendShares.inC(), c.RecvShares.inC(), nil))
 	blocking.Add(-1)
 	return err
 }
@@ -91,18 +91,17 @@ func (c *Collective) Run(comm Handle) error {
 // Start makes the nonblocking call, and returns its request. It follows [BeginStart].
 func (c *Collective) Start(comm Handle) (Handle, error) {
 	var request C.handle
-	call := c.inC(comm)
-	call.nonblocking = true
-	code := C.mr_collective(&call, address(c.Send, 0), address(c.Recv, 1), c.SendShares.inC(), c.RecvShares.inC(), &request)
+	call := C.struct_collective{nonblocking: true}
+	code := C.mr_collective(c.inC(&call, comm), address(c.Send, 0), address(c.Recv, 1), c.SendShares.inC(), c.RecvShares.inC(), &request)
 	return Handle(request), check(code)
 }
 
-func (c *Collective) inC(comm Handle) C.struct_collective {
-	return C.struct_collective{
-		kind: uint32(c.Kind), root: C.int(c.Root), count: C.int64_t(c.Count), in_place: C.bool(c.InPlace),
-		comm: C.handle(comm), _type: C.handle(cmp.Or(c.Type, byteType)), op: C.handle(c.Op),
-		send_shares: C.int(len(c.SendShares) / 3), recv_shares: C.int(len(c.RecvShares) / 3),
-	}
+// inC fills call in place, since copying it would show in the time of a short collective.
+func (c *Collective) inC(call *C.struct_collective, comm Handle) *C.struct_collective {
+	call.kind, call.root, call.count, call.in_place = uint32(c.Kind), C.int(c.Root), C.int64_t(c.Count), C.bool(c.InPlace)
+	call.comm, call._type, call.op = C.handle(comm), C.handle(cmp.Or(c.Type, byteType)), C.handle(c.Op)
+	call.send_shares, call.recv_shares = C.int(len(c.SendShares)/3), C.int(len(c.RecvShares)/3)
+	return call
 }
 
 // nothing stands in for empty buffers. Go gives those equal or nil addresses,

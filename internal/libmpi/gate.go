@@ -51,7 +51,8 @@ func (g *gate) leave() {
 }
 
 // BeginStart reports whether [Outcome.Transfer] and [Collective.Start] may be called. If so,
-// EndStart must follow, once the request is done or lies where shutdown can find it.
+// EndStart must follow, once the request is done or lies where shutdown can find it. A caller that
+// shutdown waits for in some other way need only ask StartsStopped.
 func BeginStart() bool { return starts.enter() }
 
 // EndStart follows BeginStart.

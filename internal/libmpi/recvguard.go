@@ -10,17 +10,12 @@ import (
 	"unsafe"
 )
 
-// A RecvGuard keeps a message that is too long from being written past a
-// buffer; recvguard.c says how. It is an index into the table there, and the
-// zero RecvGuard guards nothing.
+// A RecvGuard keeps a message that is too long from being written past a buffer; recvguard.c says how. It is
+// an index into the table there, which it takes when it is first set, and keeps for later buffers until Release.
 type RecvGuard int32
-
-// quickGuard is taken without a lock, and is all that a program of blocking calls uses.
-const quickGuard RecvGuard = 1
 
 var guards struct {
 	enabled    bool
-	quickTaken atomic.Bool
 	sync.Mutex // guards spare, and writes to mr_guards_used
 	spare      []RecvGuard
 }
@@ -29,26 +24,25 @@ var guards struct {
 func enableGuards() error {
 	start := C.uintptr_t(uintptr(unsafe.Pointer(&nothing)))
 	*RecvGuard(0).entry() = C.struct_guard{start: start, end: start + C.uintptr_t(len(nothing))}
-	C.mr_guards_used = C.int32_t(quickGuard + 1)
+	C.mr_guards_used = 1
 	guards.enabled = true
 	return nil
 }
 
-// GuardRecv guards a buffer that MPI is about to receive into.
-func GuardRecv(buffer []byte) (RecvGuard, error) {
+// Set guards a buffer that MPI is about to receive into.
+func (g *RecvGuard) Set(buffer []byte) error {
 	if len(buffer) == 0 || !guards.enabled {
-		return 0, nil
+		return nil
 	}
-	g := quickGuard
-	if guards.quickTaken.Load() || guards.quickTaken.Swap(true) {
-		if g = takeGuard(); g == 0 {
-			return 0, fmt.Errorf("more than %d receives are pending", C.GUARDS-2)
+	if *g == 0 {
+		if *g = takeGuard(); *g == 0 {
+			return fmt.Errorf("more than %d receives are pending", C.GUARDS-1)
 		}
 	}
 	// These need no barrier: half an entry guards nothing, and a call to MPI precedes any copy into the buffer.
-	g.entry().start = C.uintptr_t(addressOf(buffer))
-	g.Resume(len(buffer))
-	return g, nil
+	entry, start := g.entry(), C.uintptr_t(addressOf(buffer))
+	entry.start, entry.end = start, start+C.uintptr_t(len(buffer))
+	return nil
 }
 
 var guardTable = &C.mr_guards
@@ -66,31 +60,20 @@ func takeGuard() (g RecvGuard) {
 	return g
 }
 
-// Pause suspends the guard between the receives of a persistent request.
-func (g RecvGuard) Pause() {
+// Clear follows Set, once the receive is done.
+func (g RecvGuard) Clear() {
 	if g != 0 {
-		g.entry().end = 0
+		*g.entry() = C.struct_guard{}
 	}
 }
 
-// Resume ends a Pause, given the length of the buffer.
-func (g RecvGuard) Resume(bytes int) {
-	if g != 0 {
-		g.entry().end = g.entry().start + C.uintptr_t(bytes)
-	}
-}
-
-// Release ends the guard, once the receive is done.
-func (g RecvGuard) Release() {
-	if g == 0 {
+// Release clears the guard, and gives its place in the table back.
+func (g *RecvGuard) Release() {
+	if *g == 0 {
 		return
 	}
-	*g.entry() = C.struct_guard{}
-	if g == quickGuard {
-		guards.quickTaken.Store(false)
-		return
-	}
+	g.Clear()
 	guards.Lock()
-	guards.spare = append(guards.spare, g)
-	guards.Unlock()
+	defer guards.Unlock()
+	guards.spare, *g = append(guards.spare, *g), 0
 }

@@ -58,7 +58,7 @@ type pollLoop struct {
 
 	// These belong to the running goroutine.
 	waiters []*Waiter
-	pacer   Pacer
+	pacer   pacer
 	load    loadMeter
 }
 

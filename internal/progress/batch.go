@@ -11,6 +11,8 @@ import (
 type batch struct {
 	requests [libmpi.Batch]*Request
 	n        int
+	retired  [libmpi.Batch]*slot // of the requests that have ended
+	ended    int
 }
 
 func (b *batch) add(r *Request) {
@@ -18,11 +20,20 @@ func (b *batch) add(r *Request) {
 	b.n++
 }
 
+func (b *batch) retire(s *slot) {
+	b.retired[b.ended] = s
+	b.ended++
+}
+
+// unlock releases the slots first, since a request's buffer may be freed as soon as that is seen to be done.
 func (b *batch) unlock() {
+	if b.ended > 0 {
+		live.release(b.retired[:b.ended]...)
+	}
 	for _, r := range b.requests[:b.n] {
 		r.mu.Unlock()
 	}
-	b.n = 0
+	b.n, b.ended = 0, 0
 }
 
 // SpinAll polls up to [libmpi.Batch] requests together, for a millisecond at most, and reports whether all are done.
@@ -59,7 +70,7 @@ func pollAll(requests []*Request, patient bool) (done, polled bool) {
 	}
 	if polled = b.n > 0; polled {
 		libmpi.TestAll(outs[:b.n], patienceFor(bytes, patient), func(i int, err error) {
-			if b.requests[i].completeLocked(&outs[i], err); !b.requests[i].underWayLocked() {
+			if b.requests[i].completeLocked(&outs[i], err, &b); !b.requests[i].underWayLocked() {
 				left--
 			}
 		})

@@ -22,7 +22,7 @@ func (c *Collective) prepare(sh *shield, call *libmpi.Collective) (err error) {
 	}
 	if !libmpi.MustStage(call.Send) && !libmpi.MustStage(call.Recv) { // the usual case, with no copies
 		if !c.ReadsRecv {
-			sh.guard, err = libmpi.GuardRecv(call.Recv)
+			err = sh.guard.Set(call.Recv)
 		}
 		return err
 	}
@@ -54,14 +54,19 @@ func (c *Collective) eachPiece(sh *shield, piece *libmpi.Collective, f func() er
 	return f()
 }
 
+// A Caller makes the blocking collectives of a communicator, one at a time. The zero Caller is ready.
+type Caller struct {
+	pacer  pacer
+	shield shield
+}
+
 // Run makes MPI's blocking call, which holds an OS thread until it returns. It changes c, which can't be used again.
-func (c *Collective) Run(comm libmpi.Handle) error {
-	var sh shield
-	var err error
-	written := len(c.Recv)
+func (caller *Caller) Run(c *Collective, comm libmpi.Handle) (err error) {
+	caller.pacer.step(len(c.Send) + len(c.Recv))
+	sh, written := &caller.shield, len(c.Recv)
 	if c.Piece > 0 {
-		err = c.eachPiece(&sh, &c.Collective, func() error { return c.Collective.Run(comm) })
-	} else if err = c.prepare(&sh, &c.Collective); err == nil {
+		err = c.eachPiece(sh, &c.Collective, func() error { return c.Collective.Run(comm) })
+	} else if err = c.prepare(sh, &c.Collective); err == nil {
 		err = c.Collective.Run(comm)
 	}
 	if err != nil {
@@ -70,6 +75,9 @@ func (c *Collective) Run(comm libmpi.Handle) error {
 	sh.end(written)
 	return err
 }
+
+// Close follows the last Run.
+func (caller *Caller) Close() { caller.shield.discard(0) }
 
 func (c *Collective) written(err error) int {
 	if err != nil {
@@ -92,6 +100,7 @@ func (c *Collective) Start(r *Request, comm libmpi.Handle, owner Owner) error {
 		return libmpi.ErrFinalized
 	}
 	defer libmpi.EndStart()
+	defer sh.discard(0)
 	piece := c.Collective
 	err := c.eachPiece(&sh, &piece, func() error {
 		handle, err := piece.Start(comm)
@@ -101,10 +110,9 @@ func (c *Collective) Start(r *Request, comm libmpi.Handle, owner Owner) error {
 		return err
 	})
 	if len(handles) == 0 {
-		sh.end(0)
 		owner.Finish(Result{Err: err})
 	} else {
-		r.adoptCollective(&collectiveState{Collective: *c, later: handles[1:], err: err}, handles[0], sh, owner)
+		r.adoptCollective(&collectiveState{Collective: *c, later: handles[1:], err: err}, handles[0], &sh, owner)
 	}
 	return err
 }

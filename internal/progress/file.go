@@ -13,6 +13,6 @@ func AccessFile(access libmpi.FileAccess, b libmpi.Buffer) (moved int, err error
 	if err == nil {
 		moved, err = access.Run(b)
 	}
-	sh.end(moved)
+	sh.discard(moved)
 	return moved, err
 }

@@ -23,33 +23,40 @@ type liveSet struct {
 
 const maxFreeSlots = 1024
 
-// takeLocked gives r a slot, which the caller fills before it unlocks the set.
-func (s *liveSet) takeLocked(r *Request) *slot {
+// takeLocked returns a slot that no request has yet.
+func (s *liveSet) takeLocked() *slot {
 	if s.used == len(s.slots) {
 		s.slots = append(s.slots, &slot{index: s.used})
 	}
-	r.slot = s.slots[s.used]
-	r.request = r
 	if s.used++; s.used >= firstSweep {
 		s.usedHint.Store(int32(s.used))
 	}
-	return r.slot
+	return s.slots[s.used-1]
 }
 
-func (s *liveSet) release(freed *slot) {
+func (s *liveSet) release(freed ...*slot) {
 	s.mu.Lock()
-	freed.use = use{}
-	s.used--
-	last := s.slots[s.used]
-	s.slots[freed.index], s.slots[s.used] = last, freed
-	last.index, freed.index = freed.index, s.used
-	if len(s.slots) > s.used+maxFreeSlots {
-		s.slots = slices.Delete(s.slots, len(s.slots)-1, len(s.slots))
+	defer s.mu.Unlock()
+	for _, slot := range freed {
+		slot.use = use{}
+		s.releaseLocked(slot)
+	}
+}
+
+// releaseLocked takes back a slot that has no use.
+func (s *liveSet) releaseLocked(freed *slot) {
+	if s.used--; freed.index != s.used {
+		last := s.slots[s.used]
+		s.slots[freed.index], s.slots[s.used] = last, freed
+		last.index, freed.index = freed.index, s.used
+	}
+	if last := len(s.slots) - 1; last >= s.used+maxFreeSlots {
+		s.slots[last].shield.discard(0)
+		s.slots = slices.Delete(s.slots, last, last+1)
 	}
 	if s.used >= firstSweep-1 {
 		s.usedHint.Store(int32(s.used))
 	}
-	s.mu.Unlock()
 }
 
 // requests returns the live requests. Those of blocking calls are included only if blocking is set.
@@ -119,6 +126,10 @@ func Draining() bool { return libmpi.StartsStopped() }
 // since MPI_Finalize can crash on them.
 func Drain() {
 	libmpi.StopStarts()
+	for !waiter.takeTurn() { // a blocking call that has the turn may have started too
+		yieldCore()
+	}
+	waiter.endTurn()
 	left := live.requests(true)
 
 	ctx, cancel := context.WithTimeout(context.Background(), drainFor)

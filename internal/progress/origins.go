@@ -59,7 +59,6 @@ func (o *Origins) Start(call *libmpi.Remote) (err error) {
 		err = sh.prepareWrite(&result, false)
 	}
 	sh.guard.Release() // the caller gives the lengths of both sides, so nothing can be too long
-	sh.guard = 0
 	if call.Result = result.Bytes; err == nil {
 		err = call.Start()
 	}

@@ -29,7 +29,7 @@ type persistentState struct {
 	// handle is MPI's persistent request. If it is zero, each start is an ordinary transfer instead.
 	// That is so if a workaround needs one, or if MPI has freed the request after an error.
 	handle libmpi.Handle
-	guard  libmpi.RecvGuard // protects handle's buffer, and is paused between receives
+	guard  libmpi.RecvGuard // protects handle's buffer, and is clear between receives
 }
 
 // Init makes r, which must be zero, a persistent request for a Send or a Recv. It counts as done
@@ -53,10 +53,11 @@ func (t *Transfer) Init(r *Request, dropped func()) error {
 		var sh shield
 		var out libmpi.Outcome
 		if err := init.post(&sh, &out, libmpi.NoTest); err != nil {
+			sh.discard(0)
 			return err
 		}
 		p.handle, p.guard = out.Pending, sh.guard
-		p.guard.Pause()
+		p.guard.Clear()
 	}
 	r.adoptPersistent(p, dropped)
 	return nil
@@ -70,7 +71,9 @@ func (r *Request) InitEmpty(dropped func()) {
 func (r *Request) adoptPersistent(p *persistentState, dropped func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.adoptTransfer(&p.Transfer, 0, shield{}, nil, false)
+	var idle shield
+	r.adoptTransfer(&p.Transfer, 0, &idle, nil)
+	idle.discard(0)
 	p.request = weak.Make(r)
 	p.cleanup = runtime.AddCleanup(r, func(s *slot) {
 		if Draining() { // MPI may still be using the buffer, if shutdown abandoned the request
@@ -87,7 +90,7 @@ func (r *Request) adoptPersistent(p *persistentState, dropped func()) {
 
 // ended is called after each transfer, with the handle as MPI has left it. If that has changed, MPI has freed the request.
 func (p *persistentState) ended(handle libmpi.Handle) {
-	if p.guard.Pause(); handle != p.handle {
+	if p.guard.Clear(); handle != p.handle {
 		p.handle = 0
 	}
 }
@@ -160,7 +163,9 @@ func (b *batch) start() error {
 	var handles [libmpi.Batch]libmpi.Handle
 	for i, r := range b.requests[:b.n] {
 		handles[i] = r.persistent.handle
-		r.persistent.guard.Resume(len(r.buffer))
+		if guard := &r.persistent.guard; *guard != 0 {
+			_ = guard.Set(r.buffer) // it has its place in the table
+		}
 	}
 	err := libmpi.StartAll(handles[:b.n])
 	for i, r := range b.requests[:b.n] {
@@ -184,6 +189,6 @@ func (r *Request) Free() (err error) {
 	}
 	r.persistent.guard.Release()
 	r.persistent.cleanup.Stop()
-	r.retireLocked()
+	live.release(r.retireLocked())
 	return err
 }

@@ -122,7 +122,7 @@ func (q *Queue) testLocked(patience time.Duration) int {
 		if failure != nil {
 			r.abandonLocked(failure)
 		} else {
-			r.completeLocked(&c.Outcome, c.Err)
+			r.completeLocked(&c.Outcome, c.Err, nil)
 		}
 		if r.underWayLocked() {
 			q.handles[c.Index] = r.handle

@@ -82,24 +82,33 @@ func pin[T byte | int64](p *runtime.Pinner, s []T) {
 	}
 }
 
-// adoptTransfer takes charge of a transfer that MPI has started.
-func (r *Request) adoptTransfer(t *Transfer, handle libmpi.Handle, sh shield, owner Owner, blocking bool) {
-	live.mu.Lock()
-	s := live.takeLocked(r)
-	s.buffer, s.element, s.blocking = t.Buffer, t.Element, blocking
+// holdTransferLocked makes the slot r's, for a transfer that MPI has started. live.mu is held.
+func (s *slot) holdTransferLocked(r *Request, t *Transfer, handle libmpi.Handle, owner Owner) {
+	r.slot, s.request = s, r
+	s.buffer, s.element, s.blocking = t.Buffer, t.Element, t.blocking
 	s.cancellable, s.sends = t.Verb == libmpi.Recv, !t.Receives()
-	s.handle, s.owner, s.shield = handle, owner, sh
+	s.handle, s.owner = handle, owner
 	pin(&s.pinner, t.Buffer)
-	live.mu.Unlock()
 }
 
-// adoptCollective takes charge of a collective that MPI has started.
-func (r *Request) adoptCollective(c *collectiveState, handle libmpi.Handle, sh shield, owner Owner) {
+// adoptTransfer takes charge of a transfer that was started with no slot. It takes sh, and leaves an idle shield in its place.
+func (r *Request) adoptTransfer(t *Transfer, handle libmpi.Handle, sh *shield, owner Owner) {
 	live.mu.Lock()
 	defer live.mu.Unlock()
-	s := live.takeLocked(r)
+	s := live.takeLocked()
+	s.shield, *sh = *sh, s.shield
+	s.holdTransferLocked(r, t, handle, owner)
+}
+
+// adoptCollective is adoptTransfer for a collective.
+func (r *Request) adoptCollective(c *collectiveState, handle libmpi.Handle, sh *shield, owner Owner) {
+	live.mu.Lock()
+	defer live.mu.Unlock()
+	s := live.takeLocked()
+	s.shield, *sh = *sh, s.shield
+	r.slot, s.request = s, r
 	s.collective, s.cancellable, s.sends = c, false, false
-	s.handle, s.owner, s.shield = handle, owner, sh
+	s.handle, s.owner = handle, owner
 	pin(&s.pinner, c.Send)
 	pin(&s.pinner, c.Recv)
 	pin(&s.pinner, c.SendShares)
@@ -108,8 +117,8 @@ func (r *Request) adoptCollective(c *collectiveState, handle libmpi.Handle, sh s
 
 func (r *Request) underWayLocked() bool { return r.slot != nil && r.handle != 0 }
 
-// completeLocked records that MPI has finished with the current handle.
-func (r *Request) completeLocked(out *libmpi.Outcome, err error) {
+// completeLocked records that MPI has finished with the current handle. If the request is in a batch, that releases its slot.
+func (r *Request) completeLocked(out *libmpi.Outcome, err error, in *batch) {
 	out.Bytes = r.element.InMemory(out.Bytes)
 	err = r.shield.checkLength(out, err)
 	written := received(out, err)
@@ -128,16 +137,20 @@ func (r *Request) completeLocked(out *libmpi.Outcome, err error) {
 	}
 	// The owner may free the buffer as soon as it is told.
 	owner, waiters := r.owner, r.waiters
-	r.retireLocked()
+	if s := r.retireLocked(); in != nil {
+		in.retire(s)
+	} else {
+		live.release(s)
+	}
 	announce(result, owner, waiters)
 }
 
-// retireLocked lets go of the buffers and the slot.
-func (r *Request) retireLocked() {
-	r.pinner.Unpin()
-	r.owner, r.waiters, r.queue, r.cancelled = nil, nil, nil, false
-	live.release(r.slot)
-	r.slot = nil
+// retireLocked lets go of the buffers, and returns the slot for the caller to release.
+func (r *Request) retireLocked() *slot {
+	s := r.slot
+	s.pinner.Unpin()
+	s.owner, s.waiters, s.queue, s.cancelled, r.slot = nil, nil, nil, false, nil
+	return s
 }
 
 // abandonLocked fails a request that MPI can no longer be asked about. MPI may
@@ -175,7 +188,7 @@ func (r *Request) poll(patient bool) (done, queued bool) {
 		case err == libmpi.ErrFinalized: //nolint:errorlint // it is never wrapped
 			r.abandonLocked(err)
 		case out.Done:
-			r.completeLocked(&out, err)
+			r.completeLocked(&out, err, nil)
 		default:
 			return false, false
 		}

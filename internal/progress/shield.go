@@ -3,7 +3,7 @@ package progress
 import "github.com/millrace-hpc/millrace/internal/libmpi"
 
 // A shield protects a call's buffers from the faults of MPI libraries, until its end is called.
-// The zero shield does nothing.
+// The zero shield does nothing. One that is kept for the next call spares that the lock on the table of guards.
 type shield struct {
 	guard  libmpi.RecvGuard // stops a message that is too long at the end of the buffer
 	staged *staged          // nil unless a workaround calls for a copy
@@ -55,7 +55,7 @@ func (sh *shield) prepareWrite(b *libmpi.Buffer, withContents bool) (err error) 
 		}
 	}
 	if b.Layout == nil { // MPI unpacks into a buffer with gaps, and stops at its end
-		sh.guard, err = libmpi.GuardRecv(b.Bytes)
+		err = sh.guard.Set(b.Bytes)
 	}
 	return err
 }
@@ -87,11 +87,17 @@ func (s *staged) checkLength(out *libmpi.Outcome, err error) error {
 // end is called once MPI has finished with the buffers. If they were staged, it
 // copies back the bytes that MPI has written, and frees the copies.
 func (sh *shield) end(written int) {
-	sh.guard.Release()
+	sh.guard.Clear()
 	if sh.staged != nil {
 		sh.staged.end(written)
+		sh.staged = nil
 	}
-	*sh = shield{}
+}
+
+// discard is end for a shield that will not be used again.
+func (sh *shield) discard(written int) {
+	sh.end(written)
+	sh.guard.Release()
 }
 
 func (s *staged) end(written int) {

@@ -17,6 +17,7 @@ type Transfer struct {
 	Element   libmpi.Element
 	Layout    *libmpi.Layout // nil unless the transfer leaves gaps in Buffer
 	Peer, Tag int
+	blocking  bool // it is being Run
 }
 
 // Receives reports whether MPI writes the buffer.
@@ -36,15 +37,15 @@ func (t *Transfer) needsLongerBuffer() bool {
 	return libmpi.MissesTruncation() && libmpi.NeedsSpareRoom(t.Comm, len(t.Buffer), t.Peer, t.Tag)
 }
 
-// post starts the transfer and polls it. The caller must be between [libmpi.BeginStart] and
-// EndStart. If out is then Done, post has ended the shield. Otherwise the caller must keep it.
+// post starts the transfer and polls it. The caller must keep [Drain] waiting, as [libmpi.BeginStart]
+// does. If out is then Done, post has ended the shield. Otherwise the caller must keep it.
 func (t *Transfer) post(sh *shield, out *libmpi.Outcome, patience time.Duration) (err error) {
 	// Most transfers need only a RecvGuard. They skip the general path, which would slow a small message.
 	if t.hasGaps() || libmpi.MustStage(t.Buffer) || libmpi.MissesTruncation() {
 		err = t.postShielded(sh, out, patience)
 	} else {
 		if t.Receives() {
-			sh.guard, err = libmpi.GuardRecv(t.Buffer)
+			err = sh.guard.Set(t.Buffer)
 		}
 		if out.Done = err != nil; !out.Done {
 			err = out.Transfer(t.Verb, t.Comm, t.Buffer, t.Element, t.Peer, t.Tag, patience)
@@ -105,22 +106,42 @@ func (t *Transfer) Start(r *Request, owner Owner) (done bool) {
 	return t.start(r, owner, patience)
 }
 
+// shortBytes is a size that MPI starts to move, or copies whole, in about a microsecond.
+const shortBytes = 4 << 10
+
+// start takes one lock for a short message, and holds it while it calls MPI. That keeps out Drain, and
+// bounds the threads that are in MPI. It would hold up other goroutines for too long if the message were long.
 func (t *Transfer) start(r *Request, owner Owner, patience time.Duration) (done bool) {
 	var out libmpi.Outcome
-	err := libmpi.ErrFinalized
-	if libmpi.BeginStart() {
-		var sh shield
-		if err = t.post(&sh, &out, patience); !out.Done {
-			r.adoptTransfer(t, out.Pending, sh, owner, false)
-			libmpi.EndStart()
-			return false
-		}
-		libmpi.EndStart()
+	var err error
+	live.mu.Lock()
+	s := live.takeLocked()
+	if len(t.Buffer) <= shortBytes && !Draining() {
+		err = t.post(&s.shield, &out, patience)
+	} else {
+		err = t.postUnlocked(s, &out, patience)
 	}
-	if owner != nil {
-		owner.Finish(resultOf(&out, err))
+	if !out.Done {
+		s.holdTransferLocked(r, t, out.Pending, owner)
+		live.mu.Unlock()
+		return false
 	}
+	live.releaseLocked(s)
+	live.mu.Unlock()
+	owner.Finish(resultOf(&out, err))
 	return true
+}
+
+// postUnlocked is post with live.mu released meanwhile.
+func (t *Transfer) postUnlocked(s *slot, out *libmpi.Outcome, patience time.Duration) error {
+	live.mu.Unlock()
+	err := libmpi.ErrFinalized
+	if out.Done = !libmpi.BeginStart(); !out.Done {
+		defer libmpi.EndStart()
+		err = t.post(&s.shield, out, patience)
+	}
+	live.mu.Lock()
+	return err
 }
 
 // SendSmall is a blocking send that is quicker than Run, but may decline; see [libmpi.SendSmall].
@@ -134,25 +155,31 @@ func SendSmall(comm libmpi.Handle, buffer []byte, dest, tag int) (sent bool, err
 // Run is the blocking form. If ctx ends first, a receive is withdrawn if MPI can,
 // with [ErrCancelled]. Most calls end within the first poll, with nothing allocated or pinned.
 func (t *Transfer) Run(ctx context.Context, parking Parking) Result {
-	if !libmpi.BeginStart() {
-		return Result{Err: libmpi.ErrFinalized}
+	t.blocking = true
+	if Draining() || !waiter.takeTurn() {
+		b := blockingCalls.Get().(*blockingCall)
+		t.start(&b.Request, b, 0)
+		return b.await(ctx, parking)
 	}
+	// Drain waits for the turn, so nothing else need be locked.
+	waiter.pacer.step(len(t.Buffer))
 	var out libmpi.Outcome
-	var sh shield
-	var err error
-	if waiter.takeTurn() {
-		waiter.pacer.Step(len(t.Buffer))
-		err = t.post(&sh, &out, pollTimeFor(len(t.Buffer)))
-		waiter.spinning.Store(false)
-	} else {
-		err = t.post(&sh, &out, 0)
+	err := libmpi.ErrFinalized
+	if out.Done = Draining(); !out.Done {
+		err = t.post(&spinnersShield, &out, pollTimeFor(len(t.Buffer)))
 	}
 	if out.Done {
-		libmpi.EndStart()
+		waiter.endTurn()
 		return resultOf(&out, err)
 	}
-	return t.await(ctx, sh, out.Pending, parking)
+	b := blockingCalls.Get().(*blockingCall)
+	b.adoptTransfer(t, out.Pending, &spinnersShield, b)
+	waiter.endTurn()
+	return b.await(ctx, parking)
 }
+
+// spinnersShield belongs to the goroutine that has the waiter's turn.
+var spinnersShield shield
 
 // A blockingCall is the request of a Run that has to wait, and its result.
 type blockingCall struct {
@@ -166,11 +193,8 @@ func (b *blockingCall) Finish(result Result) { b.result = result }
 // seen is not put back, since they may still refer to it.
 var blockingCalls = sync.Pool{New: func() any { return new(blockingCall) }}
 
-// await is the rest of a Run whose first poll did not end it. It calls [libmpi.EndStart] for Run.
-func (t *Transfer) await(ctx context.Context, sh shield, handle libmpi.Handle, parking Parking) Result {
-	b := blockingCalls.Get().(*blockingCall)
-	b.adoptTransfer(t, handle, sh, b, true)
-	libmpi.EndStart()
+// await is the rest of a Run whose first poll did not end it.
+func (b *blockingCall) await(ctx context.Context, parking Parking) Result {
 	alone := b.spin(ctx)
 	if !alone && !b.park(ctx, parking) {
 		b.Cancel()

@@ -15,7 +15,7 @@ const pollTime = 20 * time.Microsecond
 func pollTimeFor(bytes int) time.Duration { return min(pollTime+time.Duration(bytes/2), longSpin) }
 
 // patienceFor returns how long to poll for a message of so many bytes, and counts them
-// in the spinner's Pacer. Only the spinner may be patient.
+// in the spinner's pacer. Only the spinner may be patient.
 func patienceFor(bytes int, patient bool) time.Duration {
 	if !patient {
 		return 0

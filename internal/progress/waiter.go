@@ -41,7 +41,7 @@ type Waiter struct {
 	source Source
 
 	spinning atomic.Bool // held by the one goroutine that may spin
-	pacer    Pacer       // guarded by spinning
+	pacer    pacer       // guarded by spinning
 
 	spinPaid    atomic.Bool  // a spin has succeeded since the background last slept
 	waitWasLong atomic.Bool  // the last goroutine that parked waited far longer than a spin
@@ -81,10 +81,10 @@ func (w *Waiter) Spin(ctx context.Context, lockstep bool, try func(patient bool)
 	if ctx.Err() != nil || !w.takeTurn() {
 		return try(false) == Ended
 	}
-	defer w.spinning.Store(false)
+	defer w.endTurn()
 	var start time.Duration
 	for polls := 1; ; polls++ {
-		w.pacer.Step(0)
+		w.pacer.step(0)
 		event := try(true)
 		if event == Ended && !w.spinPaid.Load() {
 			w.spinPaid.Store(true)
@@ -110,6 +110,7 @@ func (w *Waiter) Spin(ctx context.Context, lockstep bool, try func(patient bool)
 }
 
 func (w *Waiter) takeTurn() bool { return w.spinning.CompareAndSwap(false, true) }
+func (w *Waiter) endTurn()       { w.spinning.Store(false) }
 
 func (w *Waiter) worthSpinning(spent time.Duration, yields int, lockstep bool) bool {
 	switch {
