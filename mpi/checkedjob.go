@@ -28,9 +28,9 @@ func (j checkedJob) Send(rank int, message []byte, urgent bool) (taken func() bo
 }
 
 func (checkedJob) Pending() (targets []checker.Target) {
-	for _, owner := range progress.Unfinished() {
-		if r, ok := owner.(*requestOwner); ok && !r.collective {
-			targets = append(targets, (*Request)(r).target())
+	for _, r := range progress.Unfinished() {
+		if t := targetOf(r); t.Started != "" && (t.Need == checker.Message || t.Need == checker.Receiver) {
+			targets = append(targets, t)
 		}
 	}
 	return targets

@@ -156,7 +156,8 @@ func (p *plan) run() error {
 	if err != nil {
 		return err
 	}
-	return r.err
+	_, err = r.result()
+	return err
 }
 
 // start is the nonblocking form.
@@ -180,9 +181,9 @@ func (p *plan) post() (*Request, error) {
 		p.separateUnlessInC() // from four ranks on, its MPI_Iallreduce has another algorithm for working in place
 	}
 	p.comm.users.Add(1) // the turn's hold keeps this above zero
-	r := &Request{call: p.call, comm: p.comm, collective: true, need: p.noted.Need()}
+	r, label := new(Request), progress.Label{Call: p.call, Collective: true, Need: uint8(p.noted.Need())}
 	if p.account(); p.comm.log != nil {
-		r.tag = int32(p.comm.log.Started())
+		label.Tag = int32(p.comm.log.Started())
 	}
-	return r, p.Start(&r.pending, p.comm.handle, (*requestOwner)(r))
+	return r, p.Start(&r.pending, p.comm.handle, (*requestOwner)(p.comm), label)
 }

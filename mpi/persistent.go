@@ -35,12 +35,12 @@ func persist(t transfer) (*Request, error) {
 	if err := t.prepare(&prepared); err != nil {
 		return nil, err
 	}
-	r := t.newRequest()
-	r.persistent = true
+	t.label(&prepared.Label)
+	prepared.Label.Persistent = true
+	r, owner := new(Request), (*requestOwner)(t.comm)
 	if t.peer == ProcNull {
-		(*requestOwner)(r).Finish(fromProcNull)
-		r.pending.InitEmpty(t.comm.release)
-	} else if err := prepared.Init(&r.pending, t.comm.release); err != nil {
+		r.pending.InitEmpty(owner.Finish(fromProcNull, prepared.Label), owner, t.comm.release)
+	} else if err := prepared.Init(&r.pending, owner, t.comm.release); err != nil {
 		t.comm.release()
 		return nil, during(t.call, err)
 	}
@@ -66,10 +66,11 @@ func startAll(call string, requests ...*Request) error {
 		if r.isNull() {
 			continue
 		}
-		r.comm.log.Use()
-		if err := starter.Add(&r.pending, (*requestOwner)(r)); err != nil {
+		owner, err := starter.Add(&r.pending)
+		if err != nil {
 			return errOfState(call, err)
 		}
+		owner.(*requestOwner).log.Use()
 	}
 	return errOfState(call, starter.Flush())
 }
@@ -80,11 +81,7 @@ func (r *Request) Free() error {
 	if r.isNull() {
 		return nil
 	}
-	err := r.pending.Free()
-	if err == nil {
-		r.comm.release()
-	}
-	return errOfState("Free", err)
+	return errOfState("Free", r.pending.Free())
 }
 
 func errOfState(call string, err error) error {

@@ -16,43 +16,40 @@ import (
 // A persistent request, from [SendInit] or [RecvInit], counts as done whenever it is not under way.
 //
 // A call that fails to start returns a nil *Request, whose Wait and Test give an [ErrArg].
-type Request struct {
-	pending progress.Request
-	call    string
-	comm    *Comm // held until the request is done, or if persistent until it is freed
-	// unit is the size of an element that is received, and zero for any other call.
-	unit int32
-	// These are for the checker. The tag of a collective is its number on the communicator.
-	peer, tag int32
-	need      checker.Need // of a collective
+type Request struct{ pending progress.Request }
 
-	collective, persistent bool
-	// doneAtOnce says that it ended as it started, as most short sends do. Then pending need not be asked.
-	doneAtOnce bool
+// A requestOwner is a Comm as the progress engine sees it, which keeps Finish out of the API. A request
+// holds its Comm until it is done, or if persistent until it is freed.
+//
+// In a request's label, Unit is the size of an element that is received, and zero for any other call. Peer, Tag and Need are
+// for the checker. The Tag of a collective is its number on the communicator.
+type requestOwner Comm
 
-	// These are set as pending ends.
-	status Status
-	err    error
-}
-
-// A requestOwner is a Request as the progress engine sees it, which keeps Finish out of the API.
-type requestOwner Request
-
-func (r *requestOwner) Finish(result progress.Result) {
+// Finish returns the result as the user sees it, in which Bytes counts elements.
+func (o *requestOwner) Finish(result progress.Result, label progress.Label) progress.Result {
+	var status Status
+	var err error
 	switch {
-	case !r.collective:
-		r.status, r.err = statusOf(r.call, int(r.unit), result)
-	case r.comm.turn.spoiled.Load():
-		r.err = during(r.call, ErrConcurrent)
+	case !label.Collective:
+		status, err = statusOf(label.Call, int(label.Unit), result)
+	case o.turn.spoiled.Load():
+		err = during(label.Call, ErrConcurrent)
 	default:
-		r.err = during(r.call, result.Err)
+		err = during(label.Call, result.Err)
 	}
-	if !r.persistent {
-		r.comm.release()
+	if !label.Persistent {
+		(*Comm)(o).release()
 	}
+	return progress.Result{Source: int32(status.Source), Tag: int32(status.Tag), Bytes: status.Count, Err: err}
 }
 
-func (r *Request) isNull() bool { return r == nil || r.call == "" }
+// result is for a request that is done.
+func (r *Request) result() (Status, error) {
+	kept := r.pending.Result()
+	return Status{int(kept.Source), int(kept.Tag), kept.Bytes}, kept.Err
+}
+
+func (r *Request) isNull() bool { return r == nil || !r.pending.Begun() }
 
 func errNullRequest(call string) error {
 	return refuse(call, ErrArg, "the request is nil, as it is when its call has failed to start")
@@ -66,7 +63,8 @@ func (r *Request) Test() (status Status, done bool, err error) {
 	if !r.pending.Test() {
 		return Status{}, false, nil
 	}
-	return r.status, true, r.err
+	status, err = r.result()
+	return status, true, err
 }
 
 // Wait waits until the request is done, and returns its result, as often as it
@@ -80,23 +78,35 @@ func (r *Request) Wait(ctx context.Context) (Status, error) {
 	if ctx == nil {
 		return Status{}, errNilContext("Wait")
 	}
-	if !r.doneAtOnce && !r.wait(ctx) {
-		return Status{}, during(r.call, ctx.Err())
+	if err := r.wait(ctx); err != nil {
+		return Status{}, err
 	}
-	return r.status, r.err
+	return r.result()
 }
 
-// wait reports whether the request was done before ctx ended.
-func (r *Request) wait(ctx context.Context) bool {
-	return r.pending.Wait(ctx, func() (woken func()) { return r.comm.session.checker.Park(ctx, r.target()) })
+// wait returns an error if ctx ends before the request is done.
+func (r *Request) wait(ctx context.Context) error {
+	if r.pending.Wait(ctx, func() (woken func()) { return running.Load().checker.Park(ctx, targetOf(&r.pending)) }) {
+		return nil
+	}
+	if owner, label := r.pending.Owner(); owner != nil {
+		return during(label.Call, ctx.Err())
+	}
+	return nil // it has ended just now
 }
 
-func (r *Request) target() checker.Target {
-	if r.collective {
-		return checker.Target{Log: r.comm.log, Need: r.need, Number: uint32(r.tag), Started: r.call}
+// targetOf describes a request to the checker. The target has no Log if the request is done, or is not this package's.
+func targetOf(r *progress.Request) checker.Target {
+	owner, label := r.Owner()
+	c, ours := owner.(*requestOwner)
+	switch {
+	case !ours:
+		return checker.Target{}
+	case label.Collective:
+		return checker.Target{Log: c.log, Need: checker.Need(label.Need), Number: uint32(label.Tag), Started: label.Call}
 	}
-	t := r.comm.targetOf(r.unit != 0, int(r.peer), int(r.tag))
-	t.Started = r.call
+	t := (*Comm)(c).targetOf(label.Unit != 0, int(label.Peer), int(label.Tag))
+	t.Started = label.Call
 	return t
 }
 

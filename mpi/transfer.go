@@ -190,21 +190,22 @@ func (t *transfer) start() (*Request, error) {
 	return t.post(&prepared)
 }
 
-func (t *transfer) newRequest() *Request {
-	return &Request{call: t.call, comm: t.comm, unit: int32(t.receivedUnit()), peer: int32(t.peer), tag: int32(t.tag)}
+// label fills l in place, since copying it would show in the time of a short message.
+func (t *transfer) label(l *progress.Label) {
+	l.Call, l.Unit, l.Peer, l.Tag = t.call, int32(t.receivedUnit()), int32(t.peer), int32(t.tag)
 }
 
 // post starts a prepared transfer, whose request takes over the hold on the communicator.
 func (t *transfer) post(prepared *progress.Transfer) (*Request, error) {
 	t.comm.log.Use()
-	r := t.newRequest()
+	t.label(&prepared.Label)
+	r, owner := new(Request), (*requestOwner)(t.comm)
 	if t.peer == ProcNull {
-		(*requestOwner)(r).Finish(fromProcNull)
-	} else if prepared.Start(&r.pending, (*requestOwner)(r)) {
-		if r.err != nil {
-			return nil, r.err
+		r.pending.End(fromProcNull, owner, prepared.Label)
+	} else if prepared.Start(&r.pending, owner) {
+		if err := r.pending.Result().Err; err != nil {
+			return nil, err
 		}
-		r.doneAtOnce = true
 	}
 	return r, nil
 }

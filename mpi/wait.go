@@ -20,25 +20,26 @@ func WaitAll(ctx context.Context, requests ...*Request) error {
 	var batch [libmpi.Batch]*progress.Request
 	for len(requests) > 0 {
 		n, rest := nextBatch(&batch, requests)
-		done := n == 0 || progress.SpinAll(ctx, batch[:n])
-		for _, r := range requests[:len(requests)-len(rest)] {
-			switch {
-			case r.isNull():
-			case !done && !r.wait(ctx):
-				return during(r.call, ctx.Err())
-			case r.err != nil:
-				failures = append(failures, r.err)
+		these := requests[:len(requests)-len(rest)]
+		if requests = rest; progress.SpinAll(ctx, batch[:n]) {
+			continue
+		}
+		for i := range pendingOf(these) {
+			if err := these[i].wait(ctx); err != nil {
+				return err
+			}
+			if _, err := these[i].result(); err != nil {
+				failures = append(failures, err)
 			}
 		}
-		requests = rest
 	}
 	return errors.Join(failures...)
 }
 
-// nextBatch puts the first n requests that may be under way in a batch, and returns those that follow.
+// nextBatch puts the first n requests that are not nil in a batch, and returns those that follow.
 func nextBatch(batch *[libmpi.Batch]*progress.Request, requests []*Request) (n int, rest []*Request) {
 	for rest = requests; len(rest) > 0 && n < len(batch); rest = rest[1:] {
-		if !rest[0].isNull() && !rest[0].doneAtOnce {
+		if !rest[0].isNull() {
 			batch[n] = &rest[0].pending
 			n++
 		}
@@ -84,8 +85,8 @@ func awaitAny(ctx context.Context, call string, requests []*Request) (index int,
 	}
 	index = progress.WaitAny(ctx, pendingOf(requests), func() (woken func()) {
 		var targets []checker.Target
-		for i := range pendingOf(requests) {
-			targets = append(targets, requests[i].target())
+		for _, r := range pendingOf(requests) {
+			targets = append(targets, targetOf(r))
 		}
 		return running.Load().checker.Park(ctx, targets...)
 	})
@@ -138,7 +139,7 @@ func pendingOf(requests []*Request) progress.Requests {
 }
 
 func takeResult(requests []*Request, index int) (int, Status, error) {
-	r := requests[index]
+	status, err := requests[index].result()
 	requests[index] = nil
-	return index, r.status, r.err
+	return index, status, err
 }

@@ -2,6 +2,7 @@ package progress
 
 import (
 	"context"
+	"slices"
 
 	"github.com/millrace-hpc/millrace/internal/libmpi"
 )
@@ -36,45 +37,55 @@ func (b *batch) unlock() {
 	b.n, b.ended = 0, 0
 }
 
-// SpinAll polls up to [libmpi.Batch] requests together, for a millisecond at most, and reports whether all are done.
-func SpinAll(ctx context.Context, requests []*Request) (done bool) {
+// SpinAll polls up to [libmpi.Batch] requests together, for a millisecond at most. It reports whether all are done, with no error.
+func SpinAll(ctx context.Context, requests []*Request) (succeeded bool) {
+	if !slices.ContainsFunc(requests, func(r *Request) bool { return !r.doneAtOnce || r.slot != nil }) {
+		return true
+	}
 	spin(ctx, func(patient bool) (end bool) {
 		var polled bool
-		done, polled = pollAll(requests, patient)
-		return done || !polled
+		succeeded, polled = pollAll(requests, patient)
+		return succeeded || !polled
 	})
-	return done
+	return succeeded
 }
 
 // pollAll is [Request.poll] for several requests. polled is false if it could test none,
 // because a queue or another goroutine has each that is not done.
-func pollAll(requests []*Request, patient bool) (done, polled bool) {
+func pollAll(requests []*Request, patient bool) (succeeded, polled bool) {
 	var b batch
 	var outs [libmpi.Batch]libmpi.Outcome
-	left, bytes := 0, 0
+	left, bytes := len(requests), 0
 	for _, r := range requests {
-		if !r.mu.TryLock() {
-			left++
-			continue
-		}
-		if r.underWayLocked() {
-			if left++; r.queue == nil {
-				out := &outs[b.n]
-				out.Pending, out.NoEnvelope, out.NotCancelled = r.handle, r.sends, !r.cancelled
-				bytes += r.size()
-				b.add(r)
-				continue
+		switch {
+		case r.doneAtOnce && r.slot == nil:
+			left--
+		case !r.mu.TryLock():
+		case r.underWayLocked() && r.queue == nil:
+			out := &outs[b.n]
+			out.Pending, out.NoEnvelope, out.NotCancelled = r.handle, r.sends, !r.cancelled
+			bytes += r.size()
+			b.add(r)
+		default:
+			if r.succeededLocked() {
+				left--
 			}
+			r.mu.Unlock()
 		}
-		r.mu.Unlock()
 	}
 	if polled = b.n > 0; polled {
 		libmpi.TestAll(outs[:b.n], patienceFor(bytes, patient), func(i int, err error) {
-			if b.requests[i].completeLocked(&outs[i], err, &b); !b.requests[i].underWayLocked() {
+			r := b.requests[i]
+			r.completeLocked(&outs[i], err, &b)
+			if r.succeededLocked() {
 				left--
 			}
 		})
 		b.unlock()
 	}
 	return left == 0, polled
+}
+
+func (r *Request) succeededLocked() bool {
+	return r.slot == nil || r.handle == 0 && r.result.Err == nil
 }

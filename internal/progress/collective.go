@@ -88,15 +88,15 @@ func (c *Collective) written(err error) int {
 
 // Start starts the collective in r, which must be zero, and tells the owner when it ends.
 // Even if it returns an error, some pieces may have started, and r then ends when they do.
-func (c *Collective) Start(r *Request, comm libmpi.Handle, owner Owner) error {
+func (c *Collective) Start(r *Request, comm libmpi.Handle, owner Owner, label Label) error {
 	var sh shield
 	var handles []libmpi.Handle
 	if err := live.makeRoom(); err != nil {
-		owner.Finish(Result{Err: err})
+		r.End(Result{Err: err}, owner, label)
 		return err
 	}
 	if !libmpi.BeginStart() {
-		owner.Finish(Result{Err: libmpi.ErrFinalized})
+		r.End(Result{Err: libmpi.ErrFinalized}, owner, label)
 		return libmpi.ErrFinalized
 	}
 	defer libmpi.EndStart()
@@ -110,9 +110,10 @@ func (c *Collective) Start(r *Request, comm libmpi.Handle, owner Owner) error {
 		return err
 	})
 	if len(handles) == 0 {
-		owner.Finish(Result{Err: err})
+		r.End(Result{Err: err}, owner, label)
 	} else {
-		r.adoptCollective(&collectiveState{Collective: *c, later: handles[1:], err: err}, handles[0], &sh, owner)
+		r.begun = true
+		r.adoptCollective(&collectiveState{Collective: *c, later: handles[1:], err: err}, handles[0], &sh, owner, label)
 	}
 	return err
 }

@@ -88,18 +88,8 @@ func Pending() int {
 	return live.used
 }
 
-// Unfinished tests every nonblocking call, and returns the owners of those that are not done.
-func Unfinished() (owners []Owner) {
-	for _, r := range live.requests(false) {
-		r.poll(false)
-		r.mu.Lock()
-		if r.underWayLocked() {
-			owners = append(owners, r.owner)
-		}
-		r.mu.Unlock()
-	}
-	return owners
-}
+// Unfinished tests every nonblocking call, and returns those that are not done.
+func Unfinished() []*Request { return slices.DeleteFunc(live.requests(false), (*Request).Done) }
 
 // Uses reports whether any part of memory is a buffer of a persistent request, or of a call that is not done.
 func Uses(memory []byte) bool {

@@ -19,13 +19,13 @@ var (
 // a request is live, and its buffer pinned, from Init until Free.
 //
 // A request that the program drops must become garbage, so that its cleanup can free it. So between
-// transfers the engine refers to the Request only weakly, and not at all to its owner, which
-// contains it. That is why each start is given the owner again.
+// transfers the engine refers to the Request only weakly.
 type persistentState struct {
 	Transfer
 	empty   bool // it moves nothing
 	request weak.Pointer[Request]
 	cleanup runtime.Cleanup
+	freed   func()
 	// handle is MPI's persistent request. If it is zero, each start is an ordinary transfer instead.
 	// That is so if a workaround needs one, or if MPI has freed the request after an error.
 	handle libmpi.Handle
@@ -33,9 +33,9 @@ type persistentState struct {
 }
 
 // Init makes r, which must be zero, a persistent request for a Send or a Recv. It counts as done
-// until it is started. If the program drops r, the garbage collector frees it and then calls
-// dropped. That function must not refer to r, or r would never be garbage.
-func (t *Transfer) Init(r *Request, dropped func()) error {
+// until it is started. If the program drops r, the garbage collector frees it. Either way of freeing
+// it calls freed. Neither that function nor the owner may refer to r, or r would never be garbage.
+func (t *Transfer) Init(r *Request, owner Owner, freed func()) error {
 	if err := live.makeRoom(); err != nil {
 		return err
 	}
@@ -43,7 +43,7 @@ func (t *Transfer) Init(r *Request, dropped func()) error {
 		return libmpi.ErrFinalized
 	}
 	defer libmpi.EndStart()
-	p := &persistentState{Transfer: *t}
+	p := &persistentState{Transfer: *t, freed: freed}
 	if plain := libmpi.MustStage(t.Buffer) || t.Receives() && libmpi.NeedsPlainReceives() ||
 		!t.Receives() && libmpi.NeedsPlainSends(t.Comm, t.Peer); !plain {
 		init := *t
@@ -59,20 +59,22 @@ func (t *Transfer) Init(r *Request, dropped func()) error {
 		p.handle, p.guard = out.Pending, sh.guard
 		p.guard.Clear()
 	}
-	r.adoptPersistent(p, dropped)
+	r.adoptPersistent(p, owner, Result{})
 	return nil
 }
 
-// InitEmpty is Init for a request that moves nothing, and so is done even once it has been started.
-func (r *Request) InitEmpty(dropped func()) {
-	r.adoptPersistent(&persistentState{empty: true}, dropped)
+// InitEmpty is Init for a request that moves nothing, and so has its result even once it has been started.
+func (r *Request) InitEmpty(result Result, owner Owner, freed func()) {
+	r.adoptPersistent(&persistentState{empty: true, freed: freed}, owner, result)
 }
 
-func (r *Request) adoptPersistent(p *persistentState, dropped func()) {
+func (r *Request) adoptPersistent(p *persistentState, owner Owner, result Result) {
+	r.begun = true
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var idle shield
-	r.adoptTransfer(&p.Transfer, 0, &idle, nil)
+	r.adoptTransfer(&p.Transfer, 0, &idle, owner)
+	r.result = result
 	idle.discard(0)
 	p.request = weak.Make(r)
 	p.cleanup = runtime.AddCleanup(r, func(s *slot) {
@@ -81,7 +83,6 @@ func (r *Request) adoptPersistent(p *persistentState, dropped func()) {
 		}
 		standIn := Request{slot: s}
 		_ = standIn.Free() // nobody is left to tell
-		dropped()
 	}, r.slot)
 	live.mu.Lock()
 	r.request, r.persistent = nil, p
@@ -98,12 +99,12 @@ func (p *persistentState) ended(handle libmpi.Handle) {
 // A Starter starts persistent requests in order, many with one call to MPI. The zero Starter is ready.
 type Starter struct{ waiting batch }
 
-// Add has a request started, at the latest by the next Flush. The owner is told when it ends.
+// Add has a request started, at the latest by the next Flush, and returns its owner.
 // If Add returns an error, it has flushed the requests that were added before.
-func (s *Starter) Add(r *Request, owner Owner) error {
+func (s *Starter) Add(r *Request) (Owner, error) {
 	if s.waiting.n == libmpi.Batch || !r.mu.TryLock() { // r is being polled, or is in this batch already
 		if err := s.Flush(); err != nil {
-			return err
+			return nil, err
 		}
 		r.mu.Lock()
 	}
@@ -112,16 +113,19 @@ func (s *Starter) Add(r *Request, owner Owner) error {
 		err = libmpi.ErrFinalized
 	}
 	if err == nil && r.persistent.handle != 0 {
-		r.rearmLocked(owner)
+		r.rearmLocked()
 		s.waiting.add(r)
-		return nil
+		return r.owner, nil
 	}
 	defer r.mu.Unlock()
-	if err = cmp.Or(s.Flush(), err); err == nil && !r.persistent.empty {
-		r.rearmLocked(owner)
+	if err = cmp.Or(s.Flush(), err); err != nil {
+		return nil, err
+	}
+	if !r.persistent.empty {
+		r.rearmLocked()
 		r.startPlainLocked()
 	}
-	return err
+	return r.owner, nil
 }
 
 // Flush starts the requests that are waiting. It must follow the last Add.
@@ -139,7 +143,7 @@ func (r *Request) checkIdleLocked() error {
 	return ErrActive
 }
 
-func (r *Request) rearmLocked(owner Owner) { r.owner, r.cancelled, r.queue = owner, false, nil }
+func (r *Request) rearmLocked() { r.cancelled, r.queue = false, nil }
 
 func (r *Request) startPlainLocked() {
 	if !libmpi.BeginStart() {
@@ -189,6 +193,9 @@ func (r *Request) Free() (err error) {
 	}
 	r.persistent.guard.Release()
 	r.persistent.cleanup.Stop()
+	freed, result := r.persistent.freed, r.result
 	live.release(r.retireLocked())
+	r.keep(result)
+	freed()
 	return err
 }

@@ -23,9 +23,10 @@ type call struct {
 	finishes atomic.Int32
 }
 
-func (c *call) Finish(result progress.Result) {
+func (c *call) Finish(result progress.Result, _ progress.Label) progress.Result {
 	c.result = result
 	c.finishes.Add(1)
+	return result
 }
 
 func (c *call) received() string { return string(c.buffer[:c.result.Bytes]) }
@@ -146,13 +147,17 @@ func severalRequests(t *testing.T, l loop) {
 
 func persistentRequest(t *testing.T, l loop) {
 	c, transfer := l.newReceive(0)
-	require.NoError(t, transfer.Init(&c.Request, func() {}))
+	require.NoError(t, transfer.Init(&c.Request, c, func() {}))
 	require.True(t, c.Done())
 	var starter progress.Starter
+	add := func() error {
+		_, err := starter.Add(&c.Request)
+		return err
+	}
 	for _, text := range []string{"once", "and again"} {
-		require.NoError(t, starter.Add(&c.Request, c))
+		require.NoError(t, add())
 		require.NoError(t, starter.Flush())
-		require.ErrorIs(t, starter.Add(&c.Request, c), progress.ErrActive)
+		require.ErrorIs(t, add(), progress.ErrActive)
 		require.ErrorIs(t, c.Free(), progress.ErrActive)
 		l.send(0, text)
 		require.True(t, c.Wait(t.Context(), nil))
@@ -161,5 +166,5 @@ func persistentRequest(t *testing.T, l loop) {
 	require.True(t, progress.Uses(c.buffer))
 	require.NoError(t, c.Free())
 	require.False(t, progress.Uses(c.buffer))
-	require.ErrorIs(t, starter.Add(&c.Request, c), progress.ErrNotPersistent)
+	require.ErrorIs(t, add(), progress.ErrNotPersistent)
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // A reclaimer frees the requests that the program has dropped. MPI frees a request only when it is
-// tested, and nobody would test those. So a sweep tests all live requests each time that their
+// tested, and nobody would test those. So a sweep, which is a call of Unfinished, tests all live requests each time that their
 // number has doubled. On average that adds at most two tests to each request.
 type reclaimer struct {
 	// The next sweep is when firstSweep + sweepAt requests are live, so that the zero reclaimer is ready.
@@ -50,11 +50,11 @@ func (s *liveSet) reclaim() error {
 	most := limit()
 	// Within fullPatience of a failure, it fails again without waiting, or a loop that ignores errors would crawl.
 	if Pending() < most || time.Since(s.fullAt) > fullPatience {
-		s.sweep()
+		Unfinished()
 		if Pending() >= most && s.hasPersistent() {
 			runtime.GC() // dropped persistent requests are too small to cause a collection themselves
 		}
-		for start := time.Now(); Pending() >= most && time.Since(start) < fullPatience; s.sweep() {
+		for start := time.Now(); Pending() >= most && time.Since(start) < fullPatience; Unfinished() {
 			time.Sleep(time.Millisecond)
 		}
 		s.fullAt = time.Time{}
@@ -68,11 +68,4 @@ func (s *liveSet) reclaim() error {
 	}
 	return &libmpi.Error{Class: "MPI_ERR_NO_MEM",
 		Text: fmt.Sprintf("%d requests are pending, which is the limit with this MPI; wait for some, cancel them, or free those that are persistent", most)}
-}
-
-// sweep tests the live requests, apart from those that a blocking call or a queue is testing.
-func (s *liveSet) sweep() {
-	for _, r := range s.requests(false) {
-		r.poll(false)
-	}
 }

@@ -3,6 +3,7 @@ package progress
 import (
 	"cmp"
 	"errors"
+	"math"
 	"runtime"
 	"sync"
 
@@ -27,25 +28,41 @@ func resultOf(out *libmpi.Outcome, err error) Result {
 	return Result{int32(out.Source), int32(out.Tag), out.Bytes, err}
 }
 
-// An Owner is told how its request ended: once, before any waiter wakes, and on
-// whichever goroutine found that out. Finish must not call the Request or its Queue.
-type Owner interface{ Finish(Result) }
+// An Owner is told how its request ended: once, before any waiter wakes, and on whichever goroutine found
+// that out. It returns the result that the request is to keep. Finish must not call the Request or its Queue.
+type Owner interface{ Finish(Result, Label) Result }
 
-// A Request is a nonblocking call. Its methods are safe for concurrent use. It
-// is meant to be a field of its Owner, and the zero Request is done.
-type Request struct {
-	mu    sync.Mutex // guards the slot, and is held for at most one poll
-	*slot            // nil once MPI has finished with the buffers
+// A Label is what an Owner of many requests knows of one. The engine only keeps it, while the request is live.
+type Label struct {
+	Call                   string
+	Unit, Peer, Tag        int32
+	Need                   uint8
+	Collective, Persistent bool
 }
 
-// A slot is the state of a request whose buffers MPI may touch. It is apart from the Request so
-// that it can be reused. Otherwise a stream of short messages would make garbage that costs
-// more than sending them.
+// A Request is a nonblocking call. Its methods are safe for concurrent use, and the zero Request is done.
+//
+// It takes 32 bytes, and all else is in its slot. In a stream of short messages, collecting
+// larger requests as garbage would cost more than sending them.
+type Request struct {
+	mu sync.Mutex // guards the slot and the result, and is held for at most one poll
+	// slot is nil once MPI has finished with the buffers, unless it is needed to hold the result.
+	*slot
+	source, tag, bytes int32
+
+	// These are set before the caller of Start has the request, and need no lock.
+	begun      bool
+	doneAtOnce bool // it ended as it started, as most short sends do
+}
+
+// A slot is the state of a request whose buffers MPI may touch. It is reused.
 type slot struct {
 	use
 
 	handle      libmpi.Handle // zero unless the request is under way
 	owner       Owner
+	label       Label
+	result      Result // once it is done
 	shield      shield
 	pinner      runtime.Pinner
 	cancellable bool              // it is a receive of a message that has not been matched
@@ -87,7 +104,7 @@ func (s *slot) holdTransferLocked(r *Request, t *Transfer, handle libmpi.Handle,
 	r.slot, s.request = s, r
 	s.buffer, s.element, s.blocking = t.Buffer, t.Element, t.blocking
 	s.cancellable, s.sends = t.Verb == libmpi.Recv, !t.Receives()
-	s.handle, s.owner = handle, owner
+	s.handle, s.owner, s.label = handle, owner, t.Label
 	pin(&s.pinner, t.Buffer)
 }
 
@@ -101,14 +118,14 @@ func (r *Request) adoptTransfer(t *Transfer, handle libmpi.Handle, sh *shield, o
 }
 
 // adoptCollective is adoptTransfer for a collective.
-func (r *Request) adoptCollective(c *collectiveState, handle libmpi.Handle, sh *shield, owner Owner) {
+func (r *Request) adoptCollective(c *collectiveState, handle libmpi.Handle, sh *shield, owner Owner, label Label) {
 	live.mu.Lock()
 	defer live.mu.Unlock()
 	s := live.takeLocked()
 	s.shield, *sh = *sh, s.shield
 	r.slot, s.request = s, r
 	s.collective, s.cancellable, s.sends = c, false, false
-	s.handle, s.owner = handle, owner
+	s.handle, s.owner, s.label = handle, owner, label
 	pin(&s.pinner, c.Send)
 	pin(&s.pinner, c.Recv)
 	pin(&s.pinner, c.SendShares)
@@ -136,20 +153,21 @@ func (r *Request) completeLocked(out *libmpi.Outcome, err error, in *batch) {
 		return
 	}
 	// The owner may free the buffer as soon as it is told.
-	owner, waiters := r.owner, r.waiters
+	owner, label, waiters := r.owner, r.label, r.waiters
 	if s := r.retireLocked(); in != nil {
 		in.retire(s)
 	} else {
 		live.release(s)
 	}
-	announce(result, owner, waiters)
+	r.keep(finish(owner, result, label))
+	signal(waiters)
 }
 
 // retireLocked lets go of the buffers, and returns the slot for the caller to release.
 func (r *Request) retireLocked() *slot {
 	s := r.slot
 	s.pinner.Unpin()
-	s.owner, s.waiters, s.queue, s.cancelled, r.slot = nil, nil, nil, false, nil
+	s.owner, s.waiters, s.queue, s.cancelled, s.result.Err, r.slot = nil, nil, nil, false, nil, nil
 	return s
 }
 
@@ -159,14 +177,58 @@ func (r *Request) abandonLocked(err error) { r.finishLocked(Result{Err: err}) }
 
 // finishLocked ends a request that keeps its slot.
 func (r *Request) finishLocked(result Result) {
-	announce(result, r.owner, r.waiters)
-	r.handle, r.owner, r.waiters = 0, nil, nil
+	r.handle, r.result = 0, finish(r.owner, result, r.label)
+	signal(r.waiters)
+	r.waiters = nil
 }
 
-func announce(result Result, owner Owner, waiters []chan<- struct{}) {
-	if owner != nil {
-		owner.Finish(result)
+func finish(owner Owner, result Result, label Label) Result {
+	if owner == nil {
+		return result
 	}
+	return owner.Finish(result, label)
+}
+
+// keep stores the result of a request that has no slot. One that doesn't fit gets a slot of its own, which is never live.
+func (r *Request) keep(result Result) {
+	r.slot, r.source, r.tag, r.bytes = nil, result.Source, result.Tag, int32(result.Bytes)
+	if result.Err != nil || result.Bytes > math.MaxInt32 {
+		r.slot = &slot{result: result}
+	}
+}
+
+// End is for a request that needs no call to MPI, or that is refused. r must be zero.
+func (r *Request) End(result Result, owner Owner, label Label) {
+	r.begun, r.doneAtOnce = true, true
+	r.keep(finish(owner, result, label))
+}
+
+// Begun reports whether r has been started, ended, or made persistent.
+func (r *Request) Begun() bool { return r.begun }
+
+// Result returns how a request that is done has ended.
+func (r *Request) Result() Result {
+	if !r.doneAtOnce {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+	}
+	if r.slot != nil {
+		return r.result
+	}
+	return Result{Source: r.source, Tag: r.tag, Bytes: int(r.bytes)}
+}
+
+// Owner returns the owner and the label of a request that is under way, and otherwise nil.
+func (r *Request) Owner() (Owner, Label) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.underWayLocked() {
+		return nil, Label{}
+	}
+	return r.owner, r.label
+}
+
+func signal(waiters []chan<- struct{}) {
 	for _, waiter := range waiters {
 		select {
 		case waiter <- struct{}{}:

@@ -17,6 +17,7 @@ type Transfer struct {
 	Element   libmpi.Element
 	Layout    *libmpi.Layout // nil unless the transfer leaves gaps in Buffer
 	Peer, Tag int
+	Label     Label
 	blocking  bool // it is being Run
 }
 
@@ -100,10 +101,14 @@ func (t *Transfer) Start(r *Request, owner Owner) (done bool) {
 	}
 	// A matched message must be received, whatever else is pending.
 	if err := live.makeRoom(); err != nil && t.Verb != libmpi.Mrecv {
-		owner.Finish(Result{Err: err})
+		r.End(Result{Err: err}, owner, t.Label)
 		return true
 	}
-	return t.start(r, owner, patience)
+	r.begun = true
+	if done = t.start(r, owner, patience); done {
+		r.doneAtOnce = true
+	}
+	return done
 }
 
 // shortBytes is a size that MPI starts to move, or copies whole, in about a microsecond.
@@ -128,7 +133,7 @@ func (t *Transfer) start(r *Request, owner Owner, patience time.Duration) (done 
 	}
 	live.releaseLocked(s)
 	live.mu.Unlock()
-	owner.Finish(resultOf(&out, err))
+	r.keep(finish(owner, resultOf(&out, err), t.Label))
 	return true
 }
 
@@ -157,9 +162,9 @@ func SendSmall(comm libmpi.Handle, buffer []byte, dest, tag int) (sent bool, err
 func (t *Transfer) Run(ctx context.Context, parking Parking) Result {
 	t.blocking = true
 	if Draining() || !waiter.takeTurn() {
-		b := blockingCalls.Get().(*blockingCall)
-		t.start(&b.Request, b, 0)
-		return b.await(ctx, parking)
+		r := blockingCalls.Get().(*Request)
+		t.start(r, nil, 0)
+		return r.await(ctx, parking)
 	}
 	// Drain waits for the turn, so nothing else need be locked.
 	waiter.pacer.step(len(t.Buffer))
@@ -172,37 +177,29 @@ func (t *Transfer) Run(ctx context.Context, parking Parking) Result {
 		waiter.endTurn()
 		return resultOf(&out, err)
 	}
-	b := blockingCalls.Get().(*blockingCall)
-	b.adoptTransfer(t, out.Pending, &spinnersShield, b)
+	r := blockingCalls.Get().(*Request)
+	r.adoptTransfer(t, out.Pending, &spinnersShield, nil)
 	waiter.endTurn()
-	return b.await(ctx, parking)
+	return r.await(ctx, parking)
 }
 
 // spinnersShield belongs to the goroutine that has the waiter's turn.
 var spinnersShield shield
 
-// A blockingCall is the request of a Run that has to wait, and its result.
-type blockingCall struct {
-	Request
-	result Result
-}
-
-func (b *blockingCall) Finish(result Result) { b.result = result }
-
-// blockingCalls holds finished calls for reuse. A call that the background or Drain has
+// blockingCalls holds the requests of Run for reuse. One that the background or Drain has
 // seen is not put back, since they may still refer to it.
-var blockingCalls = sync.Pool{New: func() any { return new(blockingCall) }}
+var blockingCalls = sync.Pool{New: func() any { return new(Request) }}
 
 // await is the rest of a Run whose first poll did not end it.
-func (b *blockingCall) await(ctx context.Context, parking Parking) Result {
-	alone := b.spin(ctx)
-	if !alone && !b.park(ctx, parking) {
-		b.Cancel()
-		b.Wait(context.Background(), parking)
+func (r *Request) await(ctx context.Context, parking Parking) Result {
+	alone := r.spin(ctx)
+	if !alone && !r.park(ctx, parking) {
+		r.Cancel()
+		r.Wait(context.Background(), parking)
 	}
-	result := b.result
+	result := r.Result()
 	if alone && !Draining() {
-		blockingCalls.Put(b)
+		blockingCalls.Put(r)
 	}
 	return result
 }

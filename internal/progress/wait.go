@@ -47,7 +47,7 @@ func (p Parking) park() (woken func()) {
 
 // Wait reports whether the request was done before ctx ended.
 func (r *Request) Wait(ctx context.Context, parking Parking) bool {
-	return r.spin(ctx) || r.park(ctx, parking)
+	return r.doneAtOnce || r.spin(ctx) || r.park(ctx, parking)
 }
 
 func (r *Request) spin(ctx context.Context) (done bool) {
@@ -110,15 +110,15 @@ func WaitFor(ctx context.Context, try func(patience time.Duration) (end bool), p
 		return
 	}
 	defer parking.park()()
-	signal := make(chan struct{})
+	ended := make(chan struct{})
 	NewWaiter(task(func() bool {
 		if !try(0) {
 			return false
 		}
-		close(signal)
+		close(ended)
 		return true
 	})).Wake()
-	<-signal
+	<-ended
 }
 
 // park leaves the requests to the background, and reports whether one was done before ctx ended.
@@ -126,34 +126,34 @@ func park(ctx context.Context, requests Requests, parking Parking) (done bool) {
 	if ctx.Err() != nil {
 		return false
 	}
-	signal := make(chan struct{}, 1)
+	ended := make(chan struct{}, 1)
 	for _, r := range requests {
-		if done = !r.subscribe(signal); done {
+		if done = !r.subscribe(ended); done {
 			break
 		}
 	}
 	if !done {
 		defer parking.park()()
 		select {
-		case <-signal:
+		case <-ended:
 			done = true
 		case <-ctx.Done():
 		}
 	}
 	for _, r := range requests {
-		r.unsubscribe(signal)
+		r.unsubscribe(ended)
 	}
 	return done
 }
 
 // subscribe returns false if the request is done already.
-func (r *Request) subscribe(signal chan<- struct{}) bool {
+func (r *Request) subscribe(ended chan<- struct{}) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.underWayLocked() {
 		return false
 	}
-	r.waiters = append(r.waiters, signal)
+	r.waiters = append(r.waiters, ended)
 	if r.queue == nil {
 		parkedRequests.addLocked(r)
 		waiter.Wake()
@@ -161,10 +161,10 @@ func (r *Request) subscribe(signal chan<- struct{}) bool {
 	return true
 }
 
-func (r *Request) unsubscribe(signal chan<- struct{}) {
+func (r *Request) unsubscribe(ended chan<- struct{}) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.slot != nil {
-		r.waiters = slices.DeleteFunc(r.waiters, func(w chan<- struct{}) bool { return w == signal })
+		r.waiters = slices.DeleteFunc(r.waiters, func(w chan<- struct{}) bool { return w == ended })
 	}
 }

@@ -116,7 +116,7 @@ func (m *mpiTransport) send(to, tag int, what message) {
 }
 
 // Finish records how the send ended.
-func (s *send) Finish(result progress.Result) {
+func (s *send) Finish(result progress.Result, _ progress.Label) progress.Result {
 	m := s.transport
 	defer m.sending.Add(-1)
 	if s.link != nil {
@@ -124,7 +124,7 @@ func (s *send) Finish(result progress.Result) {
 	}
 	if result.Err != nil {
 		m.fail(result.Err)
-		return
+		return result
 	}
 	if s.release != nil {
 		s.release.Release()
@@ -135,6 +135,7 @@ func (s *send) Finish(result progress.Result) {
 		m.sentChunks = append(m.sentChunks, s.stream)
 		m.anySent.Store(true)
 	}
+	return result
 }
 
 // fail tells the receiver from a new goroutine, since the receiver will send, and

@@ -58,13 +58,14 @@ type receive struct {
 }
 
 // Finish records a failure first, so that whoever sees that the receive is done sees that too.
-func (r *receive) Finish(result progress.Result) {
+func (r *receive) Finish(result progress.Result, _ progress.Label) progress.Result {
 	m := r.transport
 	if r.result = result; result.Err != nil && !errors.Is(result.Err, progress.ErrCancelled) {
 		m.fail(result.Err)
 	}
 	r.done.Store(true)
 	m.anyEnded.Store(true)
+	return result
 }
 
 func (m *mpiTransport) postReceive() {
