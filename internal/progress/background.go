@@ -130,6 +130,10 @@ func (b *pollLoop) run() {
 func (b *pollLoop) round() (greatest Event, sleep time.Duration) {
 	sleep = Quiet.longest
 	b.waiters = slices.DeleteFunc(b.waiters, func(w *Waiter) bool {
+		if w.shared != nil && w.spinning.Load() {
+			sleep = min(sleep, briefSleep)
+			return false
+		}
 		woken := w.woken.Load() && w.woken.Swap(false)
 		event, now := w.source.Poll(), clock()
 		if woken || event != Nothing {
@@ -153,12 +157,11 @@ func (b *pollLoop) sleep(limit time.Duration) {
 	b.sleeping.Store(true)
 	defer b.sleeping.Store(false)
 	for _, w := range b.waiters {
-		armer, ok := w.source.(Armer)
 		switch {
-		case !ok || w.Parked() == 0:
-		case w.spinPaid.Swap(false) || w.Spinning():
+		case w.shared == nil || w.Parked() == 0:
+		case w.spinPaid.Swap(false) || w.spinning.Load():
 			limit = min(limit, briefSleep) // others are polling anyway, so arming would only cost the senders a system call
-		case armer.Arm() != Nothing:
+		case w.shared.Arm() != Nothing:
 			w.Wake()
 		}
 	}

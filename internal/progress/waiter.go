@@ -11,15 +11,16 @@ import (
 
 // A Source is something that advances only while it is polled: MPI's requests, a data channel, or a window.
 type Source interface {
-	// Poll looks once for what has arrived. It must not block.
+	// Poll looks once for what has arrived. It must not block. Only the background calls it.
 	Poll() Event
 	// Outlook says how the background should poll while nothing arrives.
 	Outlook() *Outlook
 }
 
-// An Armer is a Source whose senders can wake the background, as those of shared memory can.
-type Armer interface {
-	// Arm asks the senders of later arrivals to do so, and then polls for earlier ones.
+// A SharedSource is a Source that a spinning goroutine polls for everyone, so that the background can leave it alone meanwhile.
+type SharedSource interface {
+	Source
+	// Arm asks the senders of later arrivals to wake the background, if they can, and then polls for earlier ones.
 	Arm() Event
 }
 
@@ -39,6 +40,7 @@ const (
 // relies on the background goroutine, which serves all Waiters.
 type Waiter struct {
 	source Source
+	shared SharedSource // the source, if it is one
 
 	spinning atomic.Bool // held by the one goroutine that may spin
 	pacer    pacer       // guarded by spinning
@@ -53,7 +55,10 @@ type Waiter struct {
 }
 
 // NewWaiter returns a Waiter that the background does not poll until it is woken.
-func NewWaiter(source Source) *Waiter { return &Waiter{source: source} }
+func NewWaiter(source Source) *Waiter {
+	shared, _ := source.(SharedSource)
+	return &Waiter{source: source, shared: shared}
+}
 
 // How long a goroutine spins.
 const (
@@ -131,9 +136,6 @@ func yieldCore() {
 	_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 }
 
-// Spinning reports whether a goroutine is in Spin.
-func (w *Waiter) Spinning() bool { return w.spinning.Load() }
-
 // Parked returns how many goroutines are between Park and Unpark.
 func (w *Waiter) Parked() int { return int(w.parked.Load()) }
 
@@ -146,8 +148,8 @@ func (w *Waiter) Park() (since time.Duration) {
 	if w.source.Outlook() != Quiet || exposedWindows.Load() > 0 {
 		w.Wake()
 	}
-	if armer, ok := w.source.(Armer); ok {
-		armer.Arm()
+	if w.shared != nil {
+		w.shared.Arm()
 	}
 	return clock()
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/progress"
 )
 
-// A Poller looks for frames from other processes, and delivers them. It is a [progress.Source], on
+// A Poller looks for frames from other processes, and delivers them. It is a [progress.SharedSource], on
 // which goroutines wait as package progress describes.
 //
 // Its other methods tell it what it can't see in the frames, so that it can judge when polling is
@@ -64,11 +64,8 @@ func (p *Poller) guard(f func()) bool {
 	return err == nil
 }
 
-// Poll is the background's. It keeps out of the way of a goroutine that is spinning.
+// Poll is the background's, which also finishes the closing.
 func (p *Poller) Poll() progress.Event {
-	if p.waiter.Spinning() {
-		return progress.Nothing
-	}
 	event := progress.Ended
 	if p.ended {
 		return event
