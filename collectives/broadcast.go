@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/bits"
 	"slices"
 
 	"github.com/millrace-hpc/millrace/collectives/internal/keyed"
@@ -71,14 +72,17 @@ func sourcesError(claims []byte, claimSize int) error {
 	return fmt.Errorf("%s each say that they are the source; exactly one must", ranksText(sources))
 }
 
-// broadcastLarge scatters one block of buf to each rank, and then all-gathers the
-// blocks, so that no rank sends more than twice the buffer.
+// broadcastLarge sends the whole of buf down a tree, if that is quicker. Otherwise it scatters one block of buf
+// to each rank, and then all-gathers the blocks, so that no rank sends more than twice the buffer.
 func (c call) broadcastLarge(root int, buf []byte) error {
 	if c.placement != nil {
 		return c.broadcastByHost(root, buf)
 	}
+	if c.prefersTree(len(buf)) {
+		return c.flushed(c.downTree(root, func(int, int) []byte { return buf }))
+	}
 	b := evenBlocks(buf, c.size, 1)
-	if err := c.scatterDownTree(root, b); err != nil {
+	if err := c.downTree(root, b.span); err != nil {
 		return err
 	}
 	if c.rank != root { // the all-gather writes over the blocks that this rank passed on
@@ -89,18 +93,26 @@ func (c call) broadcastLarge(root int, buf []byte) error {
 	return c.flushed(c.allGatherBlocks(b, root))
 }
 
-// scatterDownTree gives each rank its own block of root's b, by a binomial tree.
+// prefersTree compares the two methods for a buffer of n bytes. A tree of L levels moves it L times in a row. The other
+// method takes L more steps, but moves only 2n(p-1)/p bytes. So two ranks always prefer the tree.
+func (c call) prefersTree(n int) bool {
+	levels, p := bits.Len(uint(c.size-1)), c.size
+	bytesAStep := 2 * c.maxInline // about what could be sent in the time that one more step takes
+	return n*levels-2*n*(p-1)/p <= levels*bytesAStep
+}
+
+// downTree passes data from root to every rank, by a binomial tree. needed returns what the ranks lo to hi-1 need of it.
 //
-// Of the ranks lo to hi-1, one is the holder, and has the blocks of them all. It
-// sends the half that it is not in to that half's first rank. Both halves then have
+// Of the ranks lo to hi-1, one is the holder, and has what they all need. It sends the
+// half that it is not in their part, through that half's first rank. Both halves then have
 // a holder, and each goes on alone. It doesn't flush.
-func (c call) scatterDownTree(root int, b blocks) error {
+func (c call) downTree(root int, needed func(lo, hi int) []byte) error {
 	rank := c.rank
 	for lo, hi, holder := 0, c.size, root; hi-lo > 1; {
 		mid := (lo + hi) / 2
-		child, half := mid, b.span(mid, hi)
+		child, half := mid, needed(mid, hi)
 		if holder >= mid {
-			child, half = lo, b.span(lo, mid)
+			child, half = lo, needed(lo, mid)
 		}
 		switch rank {
 		case holder:

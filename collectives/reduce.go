@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/millrace-hpc/millrace/internal/kernel/vec"
 	"github.com/millrace-hpc/millrace/internal/raw"
 )
 
@@ -30,6 +31,9 @@ func (c call) reduce(root int, buf []byte, r reduction) error {
 	if err := c.barrier(); err != nil {
 		return err
 	}
+	if c.size == 2 && root != everyRank {
+		return c.reducePair(root, buf, r)
+	}
 	var scratch []byte
 	if !c.isRoot(root) {
 		scratch = c.Scratch(min(len(buf), c.segmentSize()))
@@ -43,6 +47,49 @@ func (c call) reduce(root int, buf []byte, r reduction) error {
 		}
 	}
 	return c.Flush()
+}
+
+// reducePair is a reduction to one of two ranks, to which the other sends all it has.
+//
+// It keeps the order of the operands that a reduce-scatter has, in which each rank's values come first in its
+// own block of each segment. That order decides which of two NaNs is the result.
+func (c call) reducePair(root int, buf []byte, r reduction) error {
+	other := 1 - root
+	var combine [2]vec.Func // by block
+	if c.rank == root {
+		combine[root], combine[other] = r.combine, swapped(r.combine, c.Scratch(swapBytes))
+	}
+	for segment := range slices.Chunk(buf, c.segmentSize()) {
+		b := evenBlocks(segment, 2, r.unit)
+		for i := range 2 {
+			if c.rank != root {
+				c.Post(root, b.block(i))
+			} else if err := c.Recv(other, b.block(i), combine[i]); err != nil {
+				return err
+			}
+		}
+		if err := c.Flush(); err != nil {
+			return err
+		}
+	}
+	if c.rank == root {
+		r.finish(buf, 2)
+	}
+	return nil
+}
+
+// swapBytes is a multiple of every number's size, and stays in the nearest cache.
+const swapBytes = 8 << 10
+
+// swapped returns combine with its operands exchanged. The result still goes to dst.
+func swapped(combine vec.Func, scratch []byte) vec.Func {
+	return func(dst, src []byte) {
+		for piece := range slices.Chunk(dst, len(scratch)) {
+			result := scratch[:copy(scratch, src[:len(piece)])]
+			combine(result, piece)
+			src = src[copy(piece, result):]
+		}
+	}
 }
 
 // reduceSegment is a reduce-scatter, which leaves each rank with one block of the result,

@@ -13,11 +13,8 @@ import (
 )
 
 // An Outlook says how the background polls a source on which nothing has happened for some time. It stays awake
-// for a while. Then it sleeps between polls, for a share of that time, so that a long wait ends only a little late.
-type Outlook struct {
-	awake, shortest, longest time.Duration
-	share                    int
-}
+// for a while. Then it sleeps between polls, for that time divided by share, so that a long wait ends only a little late.
+type Outlook struct{ awake, shortest, longest, share time.Duration }
 
 // The outlooks.
 var (
@@ -34,14 +31,6 @@ var (
 
 // briefSleep costs a few percent of a core, if the background does little else.
 const briefSleep = 2 * time.Millisecond
-
-// sleep returns how long the background may sleep, which is zero while it stays awake.
-func (o *Outlook) sleep(idle time.Duration) time.Duration {
-	if idle < o.awake {
-		return 0
-	}
-	return min(max(idle/time.Duration(o.share), o.shortest), o.longest)
-}
 
 // background is the one goroutine that polls for all that have parked, and for arrivals that
 // nobody waits for. It runs only while it has a Waiter.
@@ -111,27 +100,25 @@ func (b *pollLoop) wake() {
 
 func (b *pollLoop) run() {
 	for b.woken.Store(false); b.admit(); b.woken.Store(false) {
-		event, sleep := b.round()
+		event, awake := b.round()
 		switch {
 		case event >= Readied:
 			runtime.Gosched() // the goroutines just readied run soonest on this thread
 		case event == Moved:
 			b.pacer.yield()
-		case sleep == 0:
+		case awake:
 			b.pacer.yield()
 			yieldCore()
 		default:
-			b.sleep(sleep)
+			b.sleep()
 		}
 	}
 }
 
-// round polls every source. It returns the greatest event, and how long to sleep if that is Nothing.
-func (b *pollLoop) round() (greatest Event, sleep time.Duration) {
-	sleep = Quiet.longest
+// round polls every source. It returns the greatest event, and whether any source wants the background awake even so.
+func (b *pollLoop) round() (greatest Event, awake bool) {
 	b.waiters = slices.DeleteFunc(b.waiters, func(w *Waiter) bool {
 		if w.shared != nil && w.spinning.Load() {
-			sleep = min(sleep, briefSleep)
 			return false
 		}
 		woken := w.woken.Load() && w.woken.Swap(false)
@@ -139,35 +126,48 @@ func (b *pollLoop) round() (greatest Event, sleep time.Duration) {
 		if woken || event != Nothing {
 			w.active = now
 		}
-		greatest, sleep = max(greatest, event), min(sleep, w.source.Outlook().sleep(now-w.active))
+		greatest, awake = max(greatest, event), awake || now-w.active < w.source.Outlook().awake
 		return event == Ended && b.unlist(w)
 	})
-	return greatest, sleep
+	return greatest, awake
 }
 
-// sleep sleeps for up to limit, unless something happens first.
-func (b *pollLoop) sleep(limit time.Duration) {
-	// A process that is computing sleeps briefly, which adds little to its load. It needs to if a source
-	// must be polled, or if all its processors are busy, since Go then takes up to 10 ms to notice a wake-up.
-	if limit > briefSleep {
-		if busy := b.load.cores(); busy > 0.25 && limit < Quiet.longest || busy > float64(runtime.GOMAXPROCS(0))-0.5 {
-			limit = briefSleep
-		}
-	}
+// sleep sleeps for as long as every source allows, unless something happens first.
+func (b *pollLoop) sleep() {
 	b.sleeping.Store(true)
 	defer b.sleeping.Store(false)
+	limit, busyCores := Quiet.longest, b.load.cores()
 	for _, w := range b.waiters {
-		switch {
-		case w.shared == nil || w.Parked() == 0:
-		case w.spinPaid.Swap(false) || w.spinning.Load():
-			limit = min(limit, briefSleep) // others are polling anyway, so arming would only cost the senders a system call
-		case w.shared.Arm() != Nothing:
-			w.Wake()
-		}
+		limit = min(limit, w.prepareSleep(busyCores))
 	}
 	if !b.woken.Load() {
 		b.waker.Sleep(limit)
 	}
+}
+
+// prepareSleep returns how long the background may leave the source alone, given how many cores the process keeps busy.
+func (w *Waiter) prepareSleep(busyCores float64) time.Duration {
+	o := w.source.Outlook()
+	if w.shared != nil && (w.spinPaid.Swap(false) || w.spinning.Load()) {
+		// Goroutines are polling anyway. Arming would only cost the senders a system call,
+		// and each time that the background wakes it takes a core from them.
+		if w.Parked() > 0 {
+			return briefSleep
+		}
+		w.leftAlone = min(2*w.leftAlone+briefSleep, max(Awaited.longest, o.shortest))
+		return w.leftAlone
+	}
+	w.leftAlone = 0
+	if w.shared != nil && w.Parked() > 0 && w.shared.Arm() != Nothing {
+		w.Wake()
+	}
+	limit := min(max((clock()-w.active)/o.share, o.shortest), o.longest)
+	// A process that is computing sleeps briefly, which adds little to its load. It needs to if the source
+	// must be polled, or if all its processors are busy, since Go then takes up to 10 ms to notice a wake-up.
+	if o != Quiet && busyCores > 0.25 || busyCores > float64(runtime.GOMAXPROCS(0))-0.5 {
+		return min(limit, briefSleep)
+	}
+	return limit
 }
 
 // A loadMeter measures how many cores this process keeps busy.

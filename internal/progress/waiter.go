@@ -49,9 +49,12 @@ type Waiter struct {
 	waitWasLong atomic.Bool  // the last goroutine that parked waited far longer than a spin
 	parked      atomic.Int32 // goroutines between Park and Unpark
 
-	woken  atomic.Bool   // the background has a new reason to poll
-	listed atomic.Bool   // the background has it; changed under background.mu
-	active time.Duration // when the background last saw anything happen; only it uses this
+	woken  atomic.Bool // the background has a new reason to poll
+	listed atomic.Bool // the background has it; changed under background.mu
+
+	// These belong to the background.
+	active    time.Duration // when it last saw anything happen
+	leftAlone time.Duration // its last sleep, if goroutines were spinning before that
 }
 
 // NewWaiter returns a Waiter that the background does not poll until it is woken.
