@@ -42,7 +42,7 @@ var (
 		at("allreduce", mib, 300).shownAs("The channel's AllReduce of 1 MiB, on one host"),
 		at("allreduce", 16*mib, 15),
 	}}
-	channelOnTwoHosts = besideC{twoHosts: true, sides: []side{inChannel, {name: "C with MPI's defaults", mpiDefaults: true}}, trials: []trial{
+	channelOnTwoHosts = besideC{twoHosts: true, sides: []side{inChannel}, trials: []trial{
 		at("allreduce", 8, 3000),
 		at("allreduce", mib, 100).shownAs("The channel's AllReduce of 1 MiB, between two test hosts"),
 		at("allreduce", 16*mib, 8), at("allreduce", 64*mib, 3), at("bw", 4*mib, 2),

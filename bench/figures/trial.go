@@ -13,15 +13,6 @@ import (
 
 const mib = 1 << 20
 
-// sameSettings go to C and to Millrace alike. They are what Millrace's
-// workarounds would otherwise set on its side alone.
-var sameSettings = []string{
-	"OMPI_MCA_btl_tcp_flags=send,inplace,need-ack,need-csum,hetero-rdma",
-	"OMPI_MCA_mpi_leave_pinned=0",
-	"UCX_RCACHE_ENABLE=n",
-	"UCX_WARN_UNUSED_ENV_VARS=n",
-}
-
 // launchers returns those of the MPIs for which the C peer was built. With
 // twoHosts, they put each of two ranks on a test host of its own.
 func (s *session) launchers(ctx context.Context, twoHosts bool) (found []launch.Launcher, err error) {
@@ -69,10 +60,9 @@ func (t trial) isBandwidth() bool { return strings.Contains(t.name, "bw") }
 
 // A side is a way to run a trial. With no flags and no program, it is the C peer.
 type side struct {
-	name        string
-	flags       []string // of "millrace bench"
-	program     string   // one that takes the arguments of the C peer
-	mpiDefaults bool     // whether it goes without sameSettings
+	name    string
+	flags   []string // of "millrace bench"
+	program string   // one that takes the arguments of the C peer
 }
 
 var (
@@ -109,11 +99,5 @@ func (s side) contender(l launch.Launcher, args []string) *contender {
 	if s.flags != nil {
 		program, args = millrace, slices.Concat([]string{"bench"}, args, s.flags, []string{"--json"})
 	}
-	return launched(s.name, func(ctx context.Context) *exec.Cmd {
-		cmd := l.Command(ctx, 2, program, args...)
-		if !s.mpiDefaults {
-			cmd.Env = append(cmd.Env, sameSettings...)
-		}
-		return cmd
-	})
+	return launched(s.name, func(ctx context.Context) *exec.Cmd { return l.Command(ctx, 2, program, args...) })
 }
