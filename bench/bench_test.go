@@ -3,11 +3,15 @@ package bench
 import (
 	"bytes"
 	"context"
+	"errors"
+	"fmt"
 	"image/png"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -24,27 +28,55 @@ func brief(name string) Config {
 	return c
 }
 
-func TestEveryBenchmarkValidatesOnEveryLayer(t *testing.T) {
-	mpitest.Run(t, 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) {
-		all, err := collectives.Open(world)
-		require.NoError(t, err)
-		for name := range All() {
-			c := brief(name)
-			report, err := MPI(ctx, world, c, io.Discard)
-			require.NoError(t, err)
-			require.Equal(t, world.Rank() == 0, report != nil)
-			c.Shared = true
-			_, err = Channel(ctx, all, c, io.Discard)
-			require.Equal(t, !slices.Contains([]string{"bw_persistent", "put_latency", "get_bw", "iallreduce"}, name), err == nil, err)
+// mpiOnly matches the benchmarks of calls that the channel lacks.
+var mpiOnly = regexp.MustCompile(`^(i[^n]|i?neighbor_|exscan|bw_persistent|put_|get_|acc_|fop_|cas_)`)
+
+// validateEach runs, with every type and on both layers, each benchmark that takes the world's ranks.
+func validateEach(ctx context.Context, t *testing.T, world *mpi.Comm, c func(name string) Config) (names []string) {
+	all, err := collectives.Open(world)
+	require.NoError(t, err)
+	for name := range All() {
+		c := c(name)
+		if c.Check(world.Size()) != nil {
+			continue
 		}
-		for _, sync := range []string{"lock", "lock_all", "fence"} {
-			for _, name := range []string{"put_latency", "get_bw"} {
-				c := brief(name)
-				c.Sync = sync
-				_, err = MPI(ctx, world, c, io.Discard)
-				require.NoError(t, err)
+		names = append(names, name)
+		report, err := MPI(ctx, world, c, io.Discard)
+		require.NoError(t, err)
+		require.Equal(t, world.Rank() == 0, report != nil)
+		c.Shared = true
+		if _, err = Channel(ctx, all, c, io.Discard); mpiOnly.MatchString(name) {
+			require.ErrorContains(t, err, "the channel lacks")
+		} else {
+			require.NoError(t, err)
+		}
+	}
+	require.NoError(t, all.Close())
+	return names
+}
+
+func TestEveryBenchmarkOnTwoRanks(t *testing.T) {
+	mpitest.Run(t, 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) {
+		names := validateEach(ctx, t, world, func(name string) Config {
+			c := brief(name)
+			c.Type, c.MinBytes, c.MaxBytes = "all", 48, 48
+			return c
+		})
+		require.Len(t, names, len(datatypes[0].benchmarks))
+		for _, name := range names {
+			c := brief(name)
+			c.MaxBytes = 0
+			_, err := MPI(ctx, world, c, io.Discard)
+			require.NoError(t, err)
+			if !TraitsOf(name).OneSided {
+				requireCatchesLostStep(ctx, t, world, brief(name))
+				continue
+			}
+			for _, c.Sync = range []string{"flush", "lock", "lock_all", "fence"} {
+				requireCatchesLostStep(ctx, t, world, c)
 			}
 		}
+
 		c := brief("iallreduce")
 		c.TestCalls = 2
 		report, err := MPI(ctx, world, c, io.Discard)
@@ -53,8 +85,40 @@ func TestEveryBenchmarkValidatesOnEveryLayer(t *testing.T) {
 			row := report.Rows[0]
 			require.IsNonDecreasing(t, []float64{0.9 * *row.PureComm, *row.Compute, row.Average})
 		}
-		require.NoError(t, all.Close())
 	})
+}
+
+// Two ranks can't tell one neighbor, root or block from another.
+func TestCollectivesOnThreeRanks(t *testing.T) {
+	mpitest.Run(t, 3, func(ctx context.Context, t *testing.T, world *mpi.Comm) {
+		names := validateEach(ctx, t, world, func(name string) Config {
+			c := brief(name)
+			c.MinBytes, c.MaxBytes, c.Iterations, c.Warmup, c.Full, c.Percentiles = 24, 24, 1, 0, false, false
+			return c
+		})
+		require.Subset(t, names, []string{"scatterv", "ineighbor_alltoallv", "init"})
+	})
+}
+
+// requireCatchesLostStep checks that validation passes an iteration with its step, and fails the next without it.
+func requireCatchesLostStep(ctx context.Context, t *testing.T, world *mpi.Comm, c Config) {
+	b := find(c.Name)
+	if b.sizing == noData {
+		return
+	}
+	types, err := chooseTypes(b, "")
+	require.NoError(t, err)
+	c.Receivers, c.MinBytes, c.MaxBytes = c.Senders, 16, 16
+	r := runOnMPI(world, c)
+	l := types[0].find(c.Name).prepare(r, c.sizes(b, types[0], r.ranks)[0])
+	require.NoError(t, errors.Join(r.err, l.before(0, 0), l.step(ctx, 0, 0), l.after(0, 0), l.before(0, 1)), c.Name)
+	caught, err := mpi.AllgatherValue(world, fmt.Sprint(l.after(0, 1)))
+	require.NoError(t, err)
+	require.Contains(t, strings.Join(caught, " "), "validation failed in iteration 1", "%s %s", c.Name, c.Sync)
+	if l.finish != nil {
+		require.NoError(t, l.finish())
+	}
+	require.NoError(t, r.freeBuffers())
 }
 
 func inProcess(t *testing.T, ranks int, c Config) (report *Report, table string) {
@@ -73,6 +137,7 @@ func TestCollectiveFigures(t *testing.T) {
 	for name, want := range map[string]struct{ array, bus float64 }{
 		"bcast": {64, 1}, "reduce": {64, 1}, "allreduce": {64, 1.5},
 		"allgather": {256, 0.75}, "alltoall": {256, 0.75}, "reduce_scatter": {64, 0.75},
+		"gather": {256, 0.75}, "scatterv": {256, 0.75},
 	} {
 		report, _ := inProcess(t, 4, brief(name))
 		row := report.Rows[len(report.Rows)-1]
@@ -107,20 +172,49 @@ func TestTableAndPlots(t *testing.T) {
 	require.NoError(t, err)
 }
 
-// lossy returns a layer that does not add up the last element.
-func lossy(l layer) layer {
-	whole := l.allreduce
-	l.allreduce = func(ctx context.Context, buf []float32) error { return whole(ctx, buf[:max(0, len(buf)-1)]) }
-	return l
+func TestWrongDataEndsTheRun(t *testing.T) {
+	calls := collectiveCalls[float32]()
+	lossy := calls[slices.IndexFunc(calls, func(c collectiveCall[float32]) bool { return c.name == "gatherv" })]
+	whole := lossy.channel
+	for want, spoil := range map[string]func([][]float32) [][]float32{
+		"there are 1 blocks, not 2":     func(blocks [][]float32) [][]float32 { return blocks[:1] },
+		"block 1 has 3 elements, not 4": func(blocks [][]float32) [][]float32 { return append(blocks[:1], blocks[1][:3]) },
+		"is 0, not 31, in block 1":      func(blocks [][]float32) [][]float32 { return append(blocks[:1], blocks[0]) },
+	} {
+		lossy.channel = func(ctx context.Context, o *operands[float32]) error {
+			err := whole(ctx, o)
+			if len(o.returned) > 0 {
+				o.returned = spoil(o.returned)
+			}
+			return err
+		}
+		b := lossy.blockingBenchmark()
+		assert.ErrorContains(t, collectives.Run(t.Context(), 2, func(ctx context.Context, all *collectives.Group) error {
+			return runOnChannel(all, brief("gatherv")).measure(ctx, &Row{Bytes: 16}, &b)
+		}), want)
+	}
 }
 
-func TestValidationCatchesWrongData(t *testing.T) {
-	c := brief("allreduce")
-	require.ErrorContains(t, collectives.Run(t.Context(), 2, func(ctx context.Context, all *collectives.Group) error {
-		r := run{Config: c, layer: lossy(newChannelLayer(all, c)), rank: all.Rank(), ranks: 2}
-		_, err := r.all(ctx, "channel", io.Discard)
-		return err
-	}), "allreduce at 4 bytes: validation failed")
+func TestPairsOfPingPongs(t *testing.T) {
+	report, _ := inProcess(t, 4, brief("multi_lat"))
+	row := report.Rows[len(report.Rows)-1]
+	assert.IsNonDecreasing(t, []float64{*row.Min, row.Average, *row.Max})
+}
+
+func TestInitCountsFromTheStart(t *testing.T) {
+	c := Defaults("init")
+	c.Started = c.Started.Add(-time.Hour)
+	report, _ := inProcess(t, 3, c)
+	require.Len(t, report.Rows, 1)
+	row := report.Rows[0]
+	assert.IsNonDecreasing(t, []float64{3600e6, *row.Min, *row.Max, 7200e6})
+}
+
+func TestPercentiles(t *testing.T) {
+	r := run{Config: Config{Tail: []int{90, 25, 100, 25}}}
+	var row Row
+	require.NoError(t, r.summarise(t.Context(), &row, find("latency"), loop{}, timing{each: []float64{16, 2, 14, 4, 12, 6, 10, 8}}))
+	assert.Equal(t, Row{Tail: &Percentiles{25: 2, 90: 8, 100: 8}, P90: new(8.0)}, row)
 }
 
 func TestWrongSettings(t *testing.T) {
@@ -134,6 +228,9 @@ func TestWrongSettings(t *testing.T) {
 		"window must be":     func(c *Config) { c.Window = 0 },
 		"threads must be":    func(c *Config) { c.Senders = 0 },
 		"at least 12 bytes":  func(c *Config) { c.MaxBytes = 8 },
+		`or all, not "long"`: func(c *Config) { c.Type = "long" },
+		"must be 1 to 100":   func(c *Config) { c.Tail = []int{50, 101} },
+		"rank started":       func(c *Config) { c.Name = "init" },
 		"but this host has":  func(c *Config) { c.MaxBytes = mostBytes },
 	} {
 		c := Defaults("reduce_scatter")

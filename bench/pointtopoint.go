@@ -8,55 +8,69 @@ import (
 	"github.com/millrace-hpc/millrace/mpi"
 )
 
-func latency(r *run, size int) loop { return pingPongs(r, size, 1, 1) }
+// peer returns the rank that is in a pair with this one: rank r of the first half goes with rank r of the second.
+func (r *run) peer() int { return (r.rank + r.ranks/2) % r.ranks }
 
-func threadedLatency(r *run, size int) loop { return pingPongs(r, size, r.Senders, r.Receivers) }
+// leads reports whether this rank is the one of its pair that sends first.
+func (r *run) leads() bool { return r.rank < r.ranks/2 }
+
+func latency[T element](r *run, size int) loop { return pingPongs[T](r, size, 1, 1) }
+
+func threadedLatency[T element](r *run, size int) loop {
+	return pingPongs[T](r, size, r.Senders, r.Receivers)
+}
 
 // pingPongs deals the iterations out to each rank's threads in turn. Each pair of threads has a tag.
-func pingPongs(r *run, size, senders, receivers int) loop {
-	threads := senders
-	if r.rank == 1 {
-		threads = receivers
+func pingPongs[T element](r *run, size, senders, receivers int) loop {
+	m, leads, threads := newMessenger[T](r), r.leads(), receivers
+	if leads {
+		threads = senders
 	}
-	sends, recvs := r.buffers(threads, size), r.buffers(threads, size)
+	sends, recvs := buffers[T](r, threads, size), buffers[T](r, threads, size)
 	return loop{
 		threads: threads,
-		before:  func(thread, i int) { fill(sends[thread], r.rank, i, 0) },
+		before: func(thread, i int) error {
+			fill(sends[thread], r.rank, i, 0)
+			return nil
+		},
 		step: func(ctx context.Context, thread, i int) error {
 			tag := 0
 			if senders*receivers > 1 {
 				tag = i%senders*receivers + i%receivers
 			}
-			if r.rank == 1 {
-				if err := r.layer.recv(ctx, recvs[thread], tag); err != nil {
+			if !leads {
+				if err := m.recv(ctx, recvs[thread], tag); err != nil {
 					return err
 				}
-				return r.layer.send(ctx, sends[thread], tag)
+				return m.send(ctx, sends[thread], tag)
 			}
-			if err := r.layer.send(ctx, sends[thread], tag); err != nil {
+			if err := m.send(ctx, sends[thread], tag); err != nil {
 				return err
 			}
-			return r.layer.recv(ctx, recvs[thread], tag)
+			return m.recv(ctx, recvs[thread], tag)
 		},
-		after: func(thread, i int) error { return expect(recvs[thread], 1-r.rank, 2-r.rank, i, 0) },
+		after: func(thread, i int) error { return expect(recvs[thread], only(r.peer()), i, 0) },
 	}
 }
 
-// bandwidth has each rank of the first half send to its peer, unless their pair takes no part.
-func bandwidth(r *run, size int) loop {
-	switch half := r.ranks / 2; {
-	case r.rank%half >= r.pairs(r.ranks):
-		return loop{threads: 1, before: func(int, int) {}, step: func(context.Context, int, int) error { return nil }, after: func(int, int) error { return nil }}
-	case r.rank < half:
-		return windows(r, size, r.Window, 0)
+// bandwidth has each rank that leads send to its peer, unless their pair takes no part.
+func bandwidth[T element](r *run, size int) loop {
+	if r.rank%(r.ranks/2) >= r.pairs(r.ranks) {
+		nothing := func(int, int) error { return nil }
+		return loop{threads: 1, before: nothing, step: func(context.Context, int, int) error { return nil }, after: nothing}
 	}
-	return windows(r, size, 0, r.Window)
+	return oneWay[T](r, size).loop(r, size, newMessenger[T](r).exchange)
 }
 
-func persistentBandwidth(r *run, size int) loop {
+func bothWays[T element](r *run, size int) loop {
+	w := window[T]{windowOf[T](r, size), windowOf[T](r, size)}
+	return w.loop(r, size, newMessenger[T](r).exchange)
+}
+
+func persistentBandwidth[T element](r *run, size int) loop {
 	var requests []*mpi.Request
-	out := r.Window * (1 - r.rank)
-	l, sends, recvs := windowsBy(r, size, out, r.Window-out, func(ctx context.Context, _, _ [][]byte) error {
+	w := oneWay[T](r, size)
+	l := w.loop(r, size, func(ctx context.Context, _, _ [][]T) error {
 		if err := mpi.StartAll(requests...); err != nil {
 			return err
 		}
@@ -65,12 +79,12 @@ func persistentBandwidth(r *run, size int) loop {
 	if r.dry {
 		return l
 	}
-	init := mpi.SendInit[byte]
-	if r.rank == 1 {
-		init = mpi.RecvInit[byte]
+	init := mpi.RecvInit[T]
+	if r.leads() {
+		init = mpi.SendInit[T]
 	}
-	for _, buf := range slices.Concat(sends, recvs) {
-		request, err := init(r.comm, buf, 1-r.rank, windowTag)
+	for _, buf := range slices.Concat(w.sends, w.recvs) {
+		request, err := init(r.comm, buf, r.peer(), windowTag)
 		requests, r.err = append(requests, request), errors.Join(r.err, err)
 	}
 	l.finish = func() (err error) {
@@ -82,46 +96,50 @@ func persistentBandwidth(r *run, size int) loop {
 	return l
 }
 
-func bothWays(r *run, size int) loop { return windows(r, size, r.Window, r.Window) }
+// A window is the messages that a rank has in flight at once.
+type window[T element] struct{ sends, recvs [][]T }
 
-// windows moves a window of messages in each step. A rank that only receives replies when it has them.
-func windows(r *run, size, out, in int) loop {
-	l, _, _ := windowsBy(r, size, out, in, r.layer.exchange)
-	return l
+func oneWay[T element](r *run, size int) window[T] {
+	if r.leads() {
+		return window[T]{sends: windowOf[T](r, size)}
+	}
+	return window[T]{recvs: windowOf[T](r, size)}
 }
 
-func windowsBy(r *run, size, out, in int, exchange func(ctx context.Context, sends, recvs [][]byte) error) (l loop, sends, recvs [][]byte) {
-	peer := peerOf(r.rank, r.ranks)
-	window := func(n int) [][]byte {
-		if r.Validate || n == 0 {
-			return r.buffers(n, size)
-		}
-		return slices.Repeat(r.buffers(1, size), n) // one buffer for all, as in OSU
+func windowOf[T element](r *run, size int) [][]T {
+	if r.Validate {
+		return buffers[T](r, r.Window, size)
 	}
-	sends, recvs, reply := window(out), window(in), r.buffer(4)
+	return slices.Repeat(buffers[T](r, 1, size), r.Window) // one buffer for all, as in OSU
+}
+
+// loop moves the window in each step. A rank that only receives replies when it has it all.
+func (w window[T]) loop(r *run, size int, move exchange[T]) loop {
+	replies, reply := newMessenger[byte](r), buffer[byte](r, 4)
 	return loop{
 		threads: 1,
-		bytes:   (out + in) * size,
-		before: func(_, i int) {
-			for k, buf := range sends {
+		bytes:   (len(w.sends) + len(w.recvs)) * size,
+		before: func(_, i int) error {
+			for k, buf := range w.sends {
 				fill(buf, r.rank, i, k)
 			}
+			return nil
 		},
 		step: func(ctx context.Context, _, _ int) error {
-			err := exchange(ctx, sends, recvs)
+			err := move(ctx, w.sends, w.recvs)
 			switch {
-			case err == nil && in == 0:
-				return r.layer.recv(ctx, reply, replyTag)
-			case err == nil && out == 0:
-				return r.layer.send(ctx, reply, replyTag)
+			case err == nil && w.recvs == nil:
+				return replies.recv(ctx, reply, replyTag)
+			case err == nil && w.sends == nil:
+				return replies.send(ctx, reply, replyTag)
 			}
 			return err
 		},
 		after: func(_, i int) (err error) {
-			for k := 0; k < len(recvs) && err == nil; k++ {
-				err = expect(recvs[k], peer, peer+1, i, k)
+			for k := 0; k < len(w.recvs) && err == nil; k++ {
+				err = expect(w.recvs[k], only(r.peer()), i, k)
 			}
 			return err
 		},
-	}, sends, recvs
+	}
 }

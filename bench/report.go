@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/millrace-hpc/millrace/bench/internal/chart"
@@ -21,21 +23,25 @@ type Report struct {
 	Unit      string `json:"unit"` // of Average to P99: "us", or "MB/s" of 10^6 bytes
 	Rows      []Row  `json:"rows"`
 
-	columns []column
+	columns    []column
+	namesTypes bool // whether the table says which type each row is of
 }
 
 // A Row is the result at one size. Figures that were not asked for, or do not apply, are nil.
 type Row struct {
 	Bytes      int     `json:"bytes"`
 	Iterations int     `json:"iterations"`
+	Type       string  `json:"type,omitempty"` // empty if no data moves
 	Average    float64 `json:"average"`
 
 	Min *float64 `json:"min,omitempty"`
 	Max *float64 `json:"max,omitempty"`
-	// Percentiles are of time, so a bandwidth's P99 is its lowest.
-	P50 *float64 `json:"p50,omitempty"`
-	P90 *float64 `json:"p90,omitempty"`
-	P99 *float64 `json:"p99,omitempty"`
+	// Percentiles are of time, so a bandwidth's P99 is its lowest. Tail has all
+	// that were asked for, and the fields after it repeat three of them.
+	Tail *Percentiles `json:"percentiles,omitempty"`
+	P50  *float64     `json:"p50,omitempty"`
+	P90  *float64     `json:"p90,omitempty"`
+	P99  *float64     `json:"p99,omitempty"`
 
 	AlgBW *float64 `json:"algbw_gb_per_second,omitempty"`
 	BusBW *float64 `json:"busbw_gb_per_second,omitempty"`
@@ -46,6 +52,27 @@ type Row struct {
 	Compute  *float64 `json:"compute_us,omitempty"`
 	PureComm *float64 `json:"pure_comm_us,omitempty"`
 	Overlap  *float64 `json:"overlap_percent,omitempty"`
+}
+
+// Percentiles are figures by their percentile.
+type Percentiles map[int]float64
+
+// at returns a figure, or nil if it was not asked for.
+func (p *Percentiles) at(percentile int) *float64 {
+	if p != nil {
+		if figure, ok := (*p)[percentile]; ok {
+			return &figure
+		}
+	}
+	return nil
+}
+
+// which returns the percentiles that there are, in ascending order.
+func (p *Percentiles) which() []int {
+	if p == nil {
+		return nil
+	}
+	return slices.Sorted(maps.Keys(*p))
 }
 
 type column struct {
@@ -59,6 +86,7 @@ func figure(title string, of func(Row) *float64) column {
 
 func (r *run) newReport(b *benchmark, api string) *Report {
 	report := &Report{Benchmark: b.name, API: api, Ranks: r.ranks, Shared: r.Shared, Validated: r.Validate, Unit: "us"}
+	report.namesTypes = r.Type != "" && b.sizing != noData
 	if mpi.Launched() {
 		if lib, err := mpi.Load(); err == nil {
 			report.MPI = lib.Version
@@ -69,13 +97,12 @@ func (r *run) newReport(b *benchmark, api string) *Report {
 		report.Unit = "MB/s"
 		average, long, tail = "Bandwidth (MB/s)", "BW(MB/s)", "Tail BW(MB/s)"
 	}
-	overlaps := b.name == "iallreduce"
 	switch {
 	case b.style == oneSided:
 		average = "Latency (us)"
-	case b.inPairs():
+	case b.hasMessageRate():
 		average = "MB/s"
-	case overlaps:
+	case b.Nonblocking:
 		average = "Overall(us)"
 	}
 
@@ -84,10 +111,10 @@ func (r *run) newReport(b *benchmark, api string) *Report {
 			report.columns = append(report.columns, columns...)
 		}
 	}
-	add(!b.sizeless(), column{"Size", func(row Row) string { return fmt.Sprint(row.Bytes) }})
+	add(b.sizing != noData, column{"Size", func(row Row) string { return fmt.Sprint(row.Bytes) }})
 	add(true, figure(average, func(row Row) *float64 { return &row.Average }))
-	add(b.inPairs(), figure("Messages/s", func(row Row) *float64 { return row.Rate }))
-	add(overlaps,
+	add(b.hasMessageRate(), figure("Messages/s", func(row Row) *float64 { return row.Rate }))
+	add(b.Nonblocking,
 		figure("Compute(us)", func(row Row) *float64 { return row.Compute }),
 		figure("Pure Comm.(us)", func(row Row) *float64 { return row.PureComm }),
 		figure("Overlap(%)", func(row Row) *float64 { return row.Overlap }))
@@ -96,10 +123,9 @@ func (r *run) newReport(b *benchmark, api string) *Report {
 		figure("Max "+long, func(row Row) *float64 { return row.Max }),
 		column{"Iterations", func(row Row) string { return fmt.Sprint(row.Iterations) }})
 	add(r.Validate, column{"Validation", func(Row) string { return "Pass" }}) // a failure ends the run
-	add(r.Percentiles,
-		figure("P50 "+tail, func(row Row) *float64 { return row.P50 }),
-		figure("P90 "+tail, func(row Row) *float64 { return row.P90 }),
-		figure("P99 "+tail, func(row Row) *float64 { return row.P99 }))
+	for _, p := range r.percentiles() {
+		add(true, figure(fmt.Sprintf("P%d %s", p, tail), func(row Row) *float64 { return row.Tail.at(p) }))
+	}
 	add(b.bus != nil,
 		figure("AlgBW(GB/s)", func(row Row) *float64 { return row.AlgBW }),
 		figure("BusBW(GB/s)", func(row Row) *float64 { return row.BusBW }))
@@ -117,9 +143,18 @@ func (r *Report) title() string {
 	return title
 }
 
-func (r *Report) writeHeader(w io.Writer) error {
-	_, err := fmt.Fprintf(w, "# %s\n# %s\n%s", r.title(), find(r.Benchmark).summary,
-		r.line("# ", func(c column) string { return c.title }))
+func (r *Report) writeTitle(w io.Writer, b *benchmark) error {
+	_, err := fmt.Fprintf(w, "# %s\n# %s\n", r.title(), b.summary)
+	return err
+}
+
+// writeHeader begins the rows of one datatype.
+func (r *Report) writeHeader(w io.Writer, d datatype) error {
+	header := r.line("# ", func(c column) string { return c.title })
+	if r.namesTypes {
+		header = "# Datatype: " + strings.ToUpper(d.name) + ".\n" + header
+	}
+	_, err := io.WriteString(w, header)
 	return err
 }
 
@@ -147,10 +182,19 @@ func (r *Report) Plot(w io.Writer, format string) error {
 		c.YLabel = "Bandwidth (MB/s)"
 	}
 	for _, row := range r.Rows {
-		for i, figure := range []*float64{&row.Average, row.Min, row.Max, row.P50, row.P90, row.P99} {
-			if figure != nil {
-				c.Add([]string{"average", "min", "max", "P50", "P90", "P99"}[i], row.Bytes, *figure)
+		add := func(line string, figure *float64) {
+			if r.namesTypes {
+				line = row.Type + " " + line
 			}
+			if figure != nil {
+				c.Add(line, row.Bytes, *figure)
+			}
+		}
+		add("average", &row.Average)
+		add("min", row.Min)
+		add("max", row.Max)
+		for _, p := range row.Tail.which() {
+			add(fmt.Sprint("P", p), row.Tail.at(p))
 		}
 	}
 	return c.Draw(w, format)
