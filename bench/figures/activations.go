@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"math"
 	"math/rand/v2"
 
 	"github.com/millrace-hpc/millrace/sparse"
@@ -14,13 +13,13 @@ import (
 func activations(ctx context.Context, s *session) error {
 	const neurons, depth, blocks = 1024, 24, "gelu, in residual blocks of a LayerNorm and two layers"
 	inputs := s.scratchFile("inputs.safetensors")
-	if err := writeRandomInputs(ctx, inputs, s.scaled(6400)); err != nil {
+	if err := writeRandomInputs(ctx, inputs, s.scaled(3200)); err != nil {
 		return err
 	}
 
 	network, random := make(sparse.Stack, depth), rand.New(rand.NewPCG(1, 2))
 	for i := range network {
-		network[i] = prunedLayer(neurons, 0.1, random)
+		network[i] = randomLayer(random, neurons, neurons, neurons/10)
 	}
 	var contenders []*contender
 	for _, name := range []string{"relu", "leaky-relu", "gelu", "gelu-tanh", "silu", "tanh", "sigmoid", blocks} {
@@ -46,23 +45,10 @@ func activations(ctx context.Context, s *session) error {
 	}
 
 	add := s.table("times", 1, "Activation", "Seconds", "Time ÷ relu's")
-	for _, e := range contenders {
-		add(e.name, figure(seconds(e)), figure(seconds(e)/seconds(contenders[0])))
+	relu := contenders[0]
+	add(relu.name, seconds(relu).String(), "")
+	for _, e := range contenders[1:] {
+		add(e.name, seconds(e).String(), ratioOf(seconds(e), seconds(relu)).String())
 	}
 	return agree(contenders...)
-}
-
-// prunedLayer returns a square layer that keeps each edge by chance. Its activations neither die nor grow.
-func prunedLayer(neurons int, kept float64, random *rand.Rand) *sparse.Layer {
-	l := &sparse.Layer{In: neurons, Out: neurons, Start: []int64{0}}
-	for range neurons {
-		for source := range int32(neurons) {
-			if random.Float64() < kept {
-				weight := float32(random.NormFloat64() * math.Sqrt(2/(kept*float64(neurons))))
-				l.Source, l.Weight = append(l.Source, source), append(l.Weight, float64(weight))
-			}
-		}
-		l.Start, l.Bias = append(l.Start, int64(len(l.Source))), append(l.Bias, random.NormFloat64()/10)
-	}
-	return l
 }

@@ -21,16 +21,20 @@ func against(ctx context.Context, other string, rounds int, argv []string) error
 	if err := race(ctx, rounds, now, then); err != nil {
 		return err
 	}
-	show := func(what string, of func(*contender) float64) {
-		if of(then) > 0 {
-			fmt.Printf("%-26s %9s now, %9s then: %.3f times\n", what, figure(of(now)), figure(of(then)), of(now)/of(then))
+	show := func(what string, of func(*contender) sample) {
+		if of(then).median() > 0 {
+			fmt.Printf("%-26s %9s now, %9s then; now ÷ then: %s\n", what, of(now), of(then), ratioOf(of(now), of(then)))
 		}
 	}
 	show("Seconds of the process", process)
 	show("Seconds before inference", ready)
 	show("Seconds of inference", seconds)
-	for _, row := range now.results[0].Rows {
-		show(fmt.Sprint("Average at ", row.Bytes, " bytes"), func(c *contender) float64 { return c.average(row.Bytes) })
+	for i, row := range now.results[0].Rows {
+		if i < len(then.results[0].Rows) && then.results[0].Rows[i].Bytes == row.Bytes {
+			show(fmt.Sprint("Average at ", row.Bytes, " bytes"), func(c *contender) sample {
+				return c.sample(func(r result) float64 { return r.Rows[i].Average })
+			})
+		}
 	}
 	return agree(now, then)
 }

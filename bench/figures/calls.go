@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -13,7 +11,7 @@ import (
 	"github.com/millrace-hpc/millrace/sparse/files"
 )
 
-// calls measures what surrounds the kernels: a single row, many callers, loading, and making a batch.
+// calls measures what surrounds the kernels: a single row, many callers, and loading.
 func calls(ctx context.Context, s *session) error {
 	m, path := newModel(4096, 10), s.scratchFile("model.safetensors")
 	if err := m.writeTorch(path); err != nil {
@@ -22,32 +20,36 @@ func calls(ctx context.Context, s *session) error {
 	if err := s.oneRow(ctx, m, path); err != nil {
 		return err
 	}
-	if err := s.manyCallers(ctx, path); err != nil {
-		return err
-	}
-	return s.makingBatches(ctx)
+	return s.manyCallers(ctx, path)
 }
 
 func (s *session) oneRow(ctx context.Context, m *model, path string) error {
-	work, err := s.newWorkload(ctx, 1, m.widths[0], 51)
+	work, err := s.newWorkload(ctx, 1, m.widths[0], 31)
 	if err != nil {
 		return err
 	}
-	dense, err := s.densePeers(work, m, path)
+	peers, err := s.densePeers(work, m, path)
 	if err != nil {
 		return err
 	}
-	now := s.peer("Millrace", "millrace", work.args(m, path)...)
-	alone := program("Millrace on one thread", "env", "OMP_NUM_THREADS=1", built+"millrace", path, work.inputs, fmt.Sprint(work.runs))
+	packed, row := s.scratchFile("packed.safetensors"), s.scratchFile("row.safetensors")
+	if err := errors.Join(command(ctx, "convert", "--network", path, "--activation", "relu", "--out", packed),
+		files.ConvertInputs(ctx, row, work.inputs, files.Options{})); err != nil {
+		return err
+	}
+	one := work.onMillrace(path)
+	now := s.library(one)
+	alone := program("Millrace on one thread", "env", "OMP_NUM_THREADS=1", built+"millrace", one.String())
+	peers = append(peers, s.python(modelCase{Method: csrWeights, Network: packed, Inputs: row, Runs: work.runs}))
 	whole := ours("Millrace", "infer", "--network", path, "--activation", "relu", "--input", work.inputs)
-	others := append([]*contender{alone}, dense...)
+	others := append([]*contender{alone}, peers...)
 	if err := race(ctx, s.rounds, append(others, now, whole)...); err != nil {
 		return err
 	}
 	s.compare("row", "One row", "Milliseconds", milliseconds, now, others...)
 	add := s.table("loading", 1, "Loading and preparing", "Milliseconds")
-	add(whole.name, figure(1e3*ready(whole)))
-	return errors.Join(sameSums(0, now, alone), sameSums(1e-4, now, dense...))
+	add(whole.name, ready(whole).times(1e3).String())
+	return errors.Join(sameSums(0, now, alone), sameSums(1e-4, now, peers...))
 }
 
 // withPipeline opens a model in this process.
@@ -65,7 +67,7 @@ func withPipeline(ctx context.Context, path string, use func(*api.Pipeline[float
 }
 
 func (s *session) manyCallers(ctx context.Context, path string) error {
-	const rows = 1024
+	const rows = 512
 	batch := sparse.BatchOf[float32](denseRows(rows, 4096))
 	return withPipeline(ctx, path, func(p *api.Pipeline[float32]) error {
 		// callers is goroutines that take all of the rows between them, so many at a time.
@@ -92,42 +94,12 @@ func (s *session) manyCallers(ctx context.Context, path string) error {
 		if err := race(ctx, s.rounds, all...); err != nil {
 			return err
 		}
-		add := s.table("callers", 1, "Goroutines that call `Infer`", "Milliseconds a row", "Share of the full rate")
-		for _, c := range all {
-			add(c.name, figure(1e3*seconds(c)/rows), percent(seconds(all[0])/seconds(c)))
+		add := s.table("callers", 1, "Goroutines that call `Infer`", "Milliseconds a row", "Time ÷ the first's")
+		perRow := func(c *contender) string { return milliseconds(c).times(1.0 / rows).String() }
+		add(all[0].name, perRow(all[0]), "")
+		for _, c := range all[1:] {
+			add(c.name, perRow(c), ratioOf(seconds(c), seconds(all[0])).String())
 		}
 		return nil
 	})
-}
-
-func (s *session) makingBatches(ctx context.Context) error {
-	const rows, width = 4096, 1024
-	x, path := denseRows(rows, width), s.scratchFile("small.safetensors")
-	add := s.table("batches", 1, "Pruned", "Made by", "Making, milliseconds", "`Infer`, milliseconds", "Ratio")
-	for _, kept := range []int{20, 10} {
-		if err := newModel(width, kept).writeTorch(path); err != nil {
-			return err
-		}
-		if err := withPipeline(ctx, path, func(p *api.Pipeline[float32]) error {
-			var all []*contender
-			contend := func(name string, batchOf func() sparse.Inputs[float32]) {
-				var batch sparse.Inputs[float32]
-				all = append(all, timed(name, func(context.Context) error { batch = batchOf(); return nil }),
-					timed("Infer", func(ctx context.Context) error { _, err := p.Infer(ctx, batch); return err }))
-			}
-			contend("`BatchOf`", func() sparse.Inputs[float32] { return sparse.BatchOf[float32](x) })
-			contend("`DenseBatchOf`", func() sparse.Inputs[float32] { return sparse.DenseBatchOf[float32](x) })
-			if err := race(ctx, 3*s.rounds, all...); err != nil {
-				return err
-			}
-			for pair := range slices.Chunk(all, 2) {
-				making, inferring := seconds(pair[0]), seconds(pair[1])
-				add(fmt.Sprint(100-kept, "%"), pair[0].name, figure(1e3*making), figure(1e3*inferring), rounded(making/inferring, 2))
-			}
-			return nil
-		}); err != nil {
-			return err
-		}
-	}
-	return nil
 }

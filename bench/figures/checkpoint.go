@@ -41,6 +41,6 @@ func checkpoint(ctx context.Context, s *session) error {
 		return err
 	}
 	add := s.table("times", 0, "Checkpoint, MB", "Seconds without", "Seconds with")
-	add(figure(float64(size)/1e6), figure(seconds(without)), figure(seconds(with)))
+	add(figure(float64(size)/1e6), seconds(without).String(), seconds(with).String())
 	return nil
 }

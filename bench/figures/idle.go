@@ -3,37 +3,51 @@ package main
 import (
 	"context"
 	"errors"
-	"os/exec"
-
-	"github.com/millrace-hpc/millrace/internal/testing/launch"
 )
 
-// idle measures what an open channel costs a process that sleeps.
-func idle(ctx context.Context, s *session) error {
-	local, err := s.launchers(ctx, false)
+// waiting measures a rank that waits in Recv: how soon it serves an atomic, and how much of a core it uses.
+func waiting(ctx context.Context, s *session) error {
+	const milliseconds = 300
+	atomics := []trial{at("atomic_alone", 0, 5), at("atomic_in_a_row", 0, 51)}
+	heats, err := s.raceTrials(ctx, false, append(atomics, at("idle_recv", 0, milliseconds), at("idle_recv_window", 0, milliseconds)), inC, inMPI)
 	if err != nil {
 		return err
 	}
-	remote, err := s.launchers(ctx, true)
-	if lack, ok := errors.AsType[needs](err); ok {
-		s.note("Two hosts were not measured: that %s.", lack)
-	} else if err != nil {
-		return err
-	}
-	var all []*contender
-	enter := func(where string, launchers []launch.Launcher) {
-		for _, l := range launchers {
-			all = append(all, launched(where+", with "+mpiTitles[l.Name], func(ctx context.Context) *exec.Cmd { return l.Command(ctx, 2, built+"idle") }))
+	addTime := s.table("atomics", 2, "An atomic, µs", "MPI", "C", inMPI.name, "Time ÷ C's")
+	addShare := s.table("shares", 2, "Share of a core", "MPI", "C", inMPI.name)
+	for i, name := range []string{"Alone", "In a row", "With no window", "With a window open"} {
+		for _, h := range heats {
+			c, ours := figures(h.sides[0].inCase(i)), figures(h.sides[1].inCase(i))
+			if i < len(atomics) {
+				addTime(name, mpiTitles[h.mpi], c.String(), ours.String(), ratioOf(ours, c).String())
+			} else {
+				addShare(name, mpiTitles[h.mpi], c.share(), ours.share())
+			}
 		}
 	}
-	enter("On the same host", local)
-	enter("On another host", remote)
-	if err := race(ctx, s.rounds, all...); err != nil {
+	return nil
+}
+
+// idle measures what an open channel costs a process that sleeps.
+func idle(ctx context.Context, s *session) error {
+	add := s.table("shares", 1, "The other rank", "Share of a core")
+	measure := func(where string, twoHosts bool) error {
+		heats, err := s.raceTrials(ctx, twoHosts, []trial{at("idle_sleep", 0, 400)}, inChannel)
+		if err != nil {
+			return err
+		}
+		for _, h := range heats {
+			add(where+", with "+mpiTitles[h.mpi], figures(h.sides[0]).share())
+		}
+		return nil
+	}
+	if err := measure("On the same host", false); err != nil {
 		return err
 	}
-	add := s.table("shares", 1, "The other rank", "Share of a core")
-	for _, c := range all {
-		add(c.name, percent(c.median(func(r result) float64 { return r.Busy })))
+	err := measure("On another host", true)
+	if lack, ok := errors.AsType[needs](err); ok {
+		s.note("Two hosts were not measured: that %s.", lack)
+		return nil
 	}
-	return nil
+	return err
 }

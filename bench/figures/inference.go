@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -33,19 +34,23 @@ func ours(name string, args ...string) *contender {
 
 // peer runs a program of bench/peers. If that was not built, it has no results, and the page says so.
 func (s *session) peer(name, file string, args ...string) *contender {
+	return s.peerOfCases(name, file, 1, args)
+}
+
+func (s *session) peerOfCases(name, file string, cases int, args []string) *contender {
 	if !exists(built + file) {
 		s.note("%s is not installed, and was not measured.", name)
 		return &contender{name: name}
 	}
-	return program(name, append([]string{built + file}, args...)...)
+	return launched(name, cases, func(ctx context.Context) *exec.Cmd { return exec.CommandContext(ctx, built+file, args...) })
 }
 
 func program(name string, argv ...string) *contender {
-	return launched(name, func(ctx context.Context) *exec.Cmd { return exec.CommandContext(ctx, argv[0], argv[1:]...) })
+	return launched(name, 1, func(ctx context.Context) *exec.Cmd { return exec.CommandContext(ctx, argv[0], argv[1:]...) })
 }
 
-// launched returns a contender that runs a command, which prints JSON.
-func launched(name string, command func(context.Context) *exec.Cmd) *contender {
+// launched returns a contender that runs a command, which prints a JSON object for each of some cases.
+func launched(name string, cases int, command func(context.Context) *exec.Cmd) *contender {
 	return &contender{name: name, run: func(ctx context.Context) (r result, err error) {
 		cmd := command(ctx)
 		cmd.Env = append(cmd.Environ(), fmt.Sprint("OMP_NUM_THREADS=", threads), fmt.Sprint("OPENBLAS_NUM_THREADS=", threads))
@@ -57,11 +62,25 @@ func launched(name string, command func(context.Context) *exec.Cmd) *contender {
 		if err != nil {
 			return r, err
 		}
-		r.process = time.Since(start).Seconds()
-		r.memory = float64(launch.PeakMemory(cmd.ProcessState))
-		err = json.Unmarshal(out, &r)
-		return r, err
+		took := time.Since(start)
+		if r, err = decode(out, cases); err != nil {
+			return r, fmt.Errorf("%s: %w", cmd, err)
+		}
+		r.process, r.memory = took.Seconds(), float64(launch.PeakMemory(cmd.ProcessState))
+		return r, nil
 	}}
+}
+
+func decode(printed []byte, cases int) (result, error) {
+	all, decoder := make([]result, cases), json.NewDecoder(bytes.NewReader(printed))
+	for i := range all {
+		if err := decoder.Decode(&all[i]); err != nil {
+			return result{}, fmt.Errorf("result %d of %d: %w", i+1, cases, err)
+		}
+	}
+	first := all[0]
+	first.cases = all
+	return first, nil
 }
 
 // agree returns an error unless every run of the contenders found as many categories.
@@ -78,18 +97,22 @@ func agree(contenders ...*contender) error {
 }
 
 // compare fills a slot with a table of times, beside that of plain. what and unit head its first two columns.
-func (s *session) compare(slot, what, unit string, of func(*contender) float64, plain *contender, others ...*contender) {
+func (s *session) compare(slot, what, unit string, of func(*contender) sample, plain *contender, others ...*contender) {
 	add := s.table(slot, 1, what, unit, "Time ÷ Millrace's")
-	add(plain.name, figure(of(plain)), "")
+	add(plain.name, of(plain).String(), "")
 	for _, e := range ran(others...) {
-		add(title(e), figure(of(e)), figure(of(e)/of(plain)))
+		add(title(e), of(e).String(), ratioOf(of(e), of(plain)).String())
 	}
 }
 
 // raceOnFiles races contenders on one network and its inputs, and fills the slots "times" and "peak".
 func (s *session) raceOnFiles(ctx context.Context, network, inputs string, plain *contender, others ...*contender) error {
-	work, top, err := s.raceBesidePeak(ctx, network, inputs, append([]*contender{plain}, others...)...)
-	if err != nil {
+	all, top := append([]*contender{plain}, others...), peak()
+	if err := race(ctx, s.rounds, append(all, top)...); err != nil {
+		return err
+	}
+	work, err := liveWork(ctx, network, inputs, plain.results[0].Categories)
+	if err := cmp.Or(agree(all...), err); err != nil {
 		return err
 	}
 	s.compare("times", "Program", "Seconds", seconds, plain, others...)
@@ -97,14 +120,20 @@ func (s *session) raceOnFiles(ctx context.Context, network, inputs string, plain
 	return nil
 }
 
-// raceBesidePeak races contenders that must agree. It returns the multiply-adds of one run, and the measure of peak.
-func (s *session) raceBesidePeak(ctx context.Context, network, inputs string, all ...*contender) (work float64, top *contender, err error) {
-	top = peak()
-	if err := race(ctx, s.rounds, append(all, top)...); err != nil {
-		return 0, nil, err
+// speedupCell returns a table's cell for a peer's time over that of ours, which is empty if the peer did not run.
+func speedupCell(ours, peer *contender) string {
+	if peer.results == nil {
+		return ""
 	}
-	work, err = liveWork(ctx, network, inputs, all[0].results[0].Categories)
-	return work, top, cmp.Or(agree(all...), err)
+	return speedup(ours, peer).String()
+}
+
+// fastest returns the quickest of the contenders that ran, or nil.
+func fastest(contenders ...*contender) *contender {
+	if contenders = ran(contenders...); len(contenders) == 0 {
+		return nil
+	}
+	return slices.MinFunc(contenders, func(a, b *contender) int { return cmp.Compare(seconds(a).median(), seconds(b).median()) })
 }
 
 // title names a contender that has run, with its library's version if it gave one.

@@ -140,6 +140,11 @@ func (w workload) args(m *model, path string) []string {
 	return args
 }
 
+// onMillrace returns the case of a model that has been written to path.
+func (w workload) onMillrace(path string) modelCase {
+	return modelCase{Network: path, Inputs: w.inputs, Activation: files.ReLU, Runs: w.runs}
+}
+
 // densePeers returns OpenBLAS and ONNX Runtime, for a model that has been written to path.
 func (s *session) densePeers(w workload, m *model, path string) ([]*contender, error) {
 	onnx := s.scratchFile("model.onnx")
@@ -148,9 +153,12 @@ func (s *session) densePeers(w workload, m *model, path string) ([]*contender, e
 
 // sameSums returns an error unless the outputs of the contenders that ran sum to those of the first, within a share of it.
 func sameSums(tolerance float64, first *contender, others ...*contender) error {
+	want := first.results[0].Sum
 	for _, e := range ran(others...) {
-		if got, want := e.results[0].Sum, first.results[0].Sum; !(math.Abs(got-want) <= tolerance*math.Abs(want)) {
-			return fmt.Errorf("the outputs of %s sum to %g, and those of %s to %g", e.name, got, first.name, want)
+		for _, r := range e.results {
+			if !(math.Abs(r.Sum-want) <= tolerance*math.Abs(want)) {
+				return fmt.Errorf("the outputs of %s sum to %g, and those of %s to %g", title(e), r.Sum, first.name, want)
+			}
 		}
 	}
 	return nil

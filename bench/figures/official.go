@@ -30,19 +30,19 @@ func official(ctx context.Context, s *session) error {
 		l := launch.All()[i]
 		for _, layout := range []struct{ name, stages string }{{"two stages", "2"}, {"two copies (`--stages 1`)", "1"}} {
 			name := fmt.Sprintf("Two %s ranks of one thread, as %s", mpiTitles[l.Name], layout.name)
-			others = append(others, launched(name, func(ctx context.Context) *exec.Cmd {
+			others = append(others, launched(name, 1, func(ctx context.Context) *exec.Cmd {
 				return l.Command(ctx, threads, millrace, with("--device", "cpu", "--threads", "1", "--stages", layout.stages, "--json")...)
 			}))
 		}
 	}
-	graphBLAS := s.peer("GraphBLAS", "graphblas", folder, "1024", fmt.Sprint(layers), "-0.3", "32", inputs, "60000")
+	graphBLAS := s.peer("GraphBLAS", "graphblas", folder, "1024", fmt.Sprint(layers), "-0.3", "32", inputs, "60000").slow()
 	if err := s.raceOnFiles(ctx, folder, inputs, plain, append(others, graphBLAS)...); err != nil {
 		return err
 	}
 	s.compare("process", "Whole process, from the text files", "Seconds", process, &contender{name: "Millrace", results: cold.results}, graphBLAS)
 	if graphBLAS.results != nil {
-		s.headline("Sparse DNN Graph Challenge, 1024 × 120, every edge", title(graphBLAS), seconds(graphBLAS)/seconds(plain))
-		s.headline("The same with `--fold`, which computes identical neurons and rows once", title(graphBLAS), seconds(graphBLAS)/seconds(folded))
+		s.headline("Sparse DNN Graph Challenge, 1024 × 120, every edge", title(graphBLAS), speedup(plain, graphBLAS))
+		s.headline("The same with `--fold`, which computes identical neurons and rows once", title(graphBLAS), speedup(folded, graphBLAS))
 	}
 	return nil
 }

@@ -21,11 +21,11 @@ func read(t *testing.T, path string) string {
 }
 
 func TestSectionsAreKeptOnlyOnTheSameMachine(t *testing.T) {
-	const machine, row = "| Cores | 2 |\n| Go | 1 |\n", "| Case | Peer | 4.0 times as slow, on a busy machine |\n"
+	const machine, row = "| Cores | 2 |\n| Go | 1 |\n", "| Case | Peer | 4.0 times as slow (4.0–4.0), on a busy machine |\n"
 	chosen, err := choose("pruned")
 	require.NoError(t, err)
 	r := report{slots: map[string]string{"times": "THE TABLE"}, noisy: true}
-	r.headline("Case", "Peer", 0.25)
+	r.headline("Case", "Peer", ratio{0.25, 0.25})
 	first := resumePage("", machine)
 	first.sections["pruned"], err = r.markdown(chosen[0])
 	require.NoError(t, err)
@@ -70,8 +70,32 @@ func TestRaceInterleavesAndTakesMedians(t *testing.T) {
 	a, b, absent := &contender{run: square}, &contender{run: square}, &contender{}
 	require.NoError(t, race(t.Context(), 3, a, absent, b))
 	assert.Equal(t, []result{{Seconds: 1}, {Seconds: 9}, {Seconds: 25}}, a.results)
-	assert.Equal(t, 16.0, seconds(b))
+	assert.Equal(t, 16.0, seconds(b).median())
 	assert.Equal(t, []*contender{a, b}, ran(a, absent, b))
+}
+
+func TestASlowPeerSkipsTheLaterRounds(t *testing.T) {
+	once := func(context.Context) (result, error) { return result{}, nil }
+	ours, peer := &contender{run: once}, (&contender{run: once}).slow()
+	require.NoError(t, race(t.Context(), 5, ours, peer))
+	assert.Len(t, ours.results, 5)
+	assert.Len(t, peer.results, slowPeerRounds)
+}
+
+func TestEveryCaseNeedsAResult(t *testing.T) {
+	printed := []byte("{\"figure\": 1}\n{\"figure\": 2}\n")
+	r, err := decode(printed, 2)
+	require.NoError(t, err)
+	assert.Equal(t, sample{2}, figures((&contender{results: []result{r}}).inCase(1)))
+	_, err = decode(printed, 3)
+	assert.ErrorContains(t, err, "result 3 of 3")
+}
+
+func TestProgramsMustAgreeInEveryRound(t *testing.T) {
+	ours, peer := &contender{results: []result{{Sum: 100}}}, &contender{results: []result{{Sum: 100.001}}}
+	require.NoError(t, sameSums(1e-4, ours, peer))
+	peer.results = append(peer.results, result{Sum: 101})
+	assert.ErrorContains(t, sameSums(1e-4, ours, peer), "sum to 101")
 }
 
 func TestFigure(t *testing.T) {

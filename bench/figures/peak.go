@@ -7,7 +7,7 @@ import "fmt"
 const leastScaling = 0.8
 
 func peak() *contender {
-	return program("peak", "env", "OMP_PLACES=cores", "OMP_PROC_BIND=spread", built+"peak")
+	return program("peak", "env", "OMP_PLACES=cores", "OMP_PROC_BIND=spread", built+"peak").slow()
 }
 
 // peakRate returns the best rate of any run, since other work can only lower one. The measure
@@ -24,19 +24,28 @@ const peakFailed = "The measure of peak failed, since its threads did not each h
 
 // shareOfPeak returns a table's cell for how close some multiply-adds came to the processor's peak.
 func (r *report) shareOfPeak(work float64, e, top *contender) string {
-	rate, ok := peakRate(top, work/seconds(e))
-	if !ok {
+	shares, _ := sharesOfPeak(work, e, top)
+	if shares == nil {
 		r.note(peakFailed)
 		return ""
 	}
-	return percent(work / seconds(e) / rate)
+	return shares.share()
 }
 
 // describePeak is shareOfPeak as a sentence.
 func describePeak(work float64, e, top *contender) string {
-	rate, ok := peakRate(top, work/seconds(e))
-	if !ok {
+	shares, rate := sharesOfPeak(work, e, top)
+	if shares == nil {
 		return peakFailed
 	}
-	return fmt.Sprintf("Millrace reaches %s of the peak of %s billion multiply-adds a second.", percent(work/seconds(e)/rate), figure(rate/1e9))
+	return fmt.Sprintf("Millrace reaches %s of the peak of %s billion multiply-adds a second.", shares.share(), figure(rate/1e9))
+}
+
+// sharesOfPeak returns each round's share of the peak rate, or nil if the measure of that failed.
+func sharesOfPeak(work float64, e, top *contender) (shares sample, rate float64) {
+	rate, ok := peakRate(top, work/seconds(e).median())
+	if !ok {
+		return nil, 0
+	}
+	return seconds(e).each(func(seconds float64) float64 { return work / seconds / rate }), rate
 }

@@ -14,8 +14,8 @@ func TestNoShareComesFromAFailedPeak(t *testing.T) {
 		work  float64
 		want  string
 	}{
-		{[]result{good}, 40e9, "40%"},
-		{[]result{oneCore, good, oneCore}, 40e9, "40%"},
+		{[]result{good}, 40e9, "40% (40–40)"},
+		{[]result{oneCore, good, oneCore}, 40e9, "40% (40–40)"},
 		{[]result{oneCore, oneCore}, 40e9, ""},
 		{[]result{good}, 101e9, ""},
 		{[]result{{}}, 40e9, ""},

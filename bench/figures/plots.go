@@ -9,29 +9,26 @@ import (
 
 // plots draws sweeps over sizes.
 func plots(ctx context.Context, s *session) error {
-	launchers, err := s.launchers(ctx, false)
+	var trials []trial
+	for bytes := 4; bytes <= mib; bytes *= 4 {
+		trials = append(trials, at("latency", bytes, 100), at("allreduce", bytes, 100))
+	}
+	heats, err := s.raceTrials(ctx, false, trials, inC, inMPI, inChannel, inShared)
 	if err != nil {
 		return err
 	}
-	for _, sweep := range []struct {
-		trial
-		sides []side
-	}{
-		{trial{name: "latency", least: 1, most: mib, iterations: 200}, []side{inC, inMPI, inChannel}},
-		{trial{name: "allreduce", least: 4, most: mib, iterations: 100}, []side{inC, inMPI, inChannel, inShared}},
-	} {
-		for _, l := range launchers {
-			sides, err := s.measure(ctx, l, sweep.trial, sweep.sides...)
-			if err != nil {
-				return err
-			}
-			c := chart.Chart{Title: fmt.Sprintf("%s on two ranks, %s", sweep.name, mpiTitles[l.Name]), YLabel: "Latency (µs)"}
-			for _, side := range sides {
-				for size := sweep.least; size <= sweep.most; size *= 2 {
-					c.Add(side.name, size, side.average(size))
+	for _, name := range []string{"latency", "allreduce"} {
+		for _, h := range heats {
+			c := chart.Chart{Title: fmt.Sprintf("%s on two ranks, %s", name, mpiTitles[h.mpi]), YLabel: "Latency (µs)"}
+			for i, t := range trials {
+				if t.name != name {
+					continue
+				}
+				for _, side := range h.sides {
+					c.Add(side.name, t.bytes, figures(side.inCase(i)).median())
 				}
 			}
-			if err := s.plot("plots", sweep.name+"-"+l.Name+".svg", c.Title, &c); err != nil {
+			if err := s.plot("plots", name+"-"+h.mpi+".svg", c.Title, &c); err != nil {
 				return err
 			}
 		}

@@ -39,7 +39,7 @@ func pruned(ctx context.Context, s *session) error {
 	plain := ours("Millrace", "infer", "--network", dataFile(weights), "--activation", "relu", "--input", packed, "--output", logits, "--repeat", fmt.Sprint(work.runs))
 	gonum := &contender{name: "gonum", run: func(context.Context) (result, error) { return m.onGonum(inputs), nil }}
 	openBLAS := s.peer("OpenBLAS", "openblas", work.args(m, dense)...)
-	if err := race(ctx, s.rounds, gonum, openBLAS, plain); err != nil {
+	if err := race(ctx, s.rounds, gonum.slow(), openBLAS, plain); err != nil {
 		return err
 	}
 	outputs, err := readInputs(logits, 0)
@@ -49,7 +49,7 @@ func pruned(ctx context.Context, s *session) error {
 	plain.results[0].Sum = sum(outputs.Value) // which the command doesn't report
 	s.compare("times", "Program", "Seconds", seconds, plain, gonum, openBLAS)
 	if openBLAS.results != nil {
-		s.headline("A classifier with 90% of its weights pruned", title(openBLAS)+", dense", seconds(openBLAS)/seconds(plain))
+		s.headline("A classifier with 90% of its weights pruned", title(openBLAS)+", dense", speedup(plain, openBLAS))
 	}
 	return sameSums(1e-4, plain, gonum, openBLAS)
 }

@@ -29,20 +29,14 @@ type result struct {
 	Sum        float64     `json:"sum"`
 	Peak       float64     `json:"multiply_adds_per_second"`
 	PeakAlone  float64     `json:"one_thread_multiply_adds_per_second"`
-	Busy       float64     `json:"share_of_a_core"`
+	EdgeRate   float64     `json:"edges_per_second"`
+	Figure     float64     `json:"figure"`  // of a trial
 	Rows       []bench.Row `json:"rows"`    // of a microbenchmark
 	Library    string      `json:"library"` // a peer's name and version
 
-	process float64 // seconds from start to exit
-	memory  float64 // the most resident bytes
-}
-
-// average returns a microbenchmark's figure for a size in bytes, or zero if it has none.
-func (r result) average(size int) float64 {
-	if i := slices.IndexFunc(r.Rows, func(row bench.Row) bool { return row.Bytes == size }); i >= 0 {
-		return r.Rows[i].Average
-	}
-	return 0
+	cases   []result // each that a process printed; the fields above are the first one's
+	process float64  // seconds from start to exit
+	memory  float64  // the most resident bytes
 }
 
 // A contender is something to measure, and the results of its runs so far.
@@ -50,14 +44,33 @@ type contender struct {
 	name    string
 	run     func(context.Context) (result, error) // nil for a peer that is not installed
 	results []result
+	most    int // if not zero, it runs in only so many rounds
+}
+
+// slowPeerRounds are enough for a ratio that is far from 1.
+const slowPeerRounds = 3
+
+// slow spares a contender the later rounds.
+func (c *contender) slow() *contender {
+	c.most = slowPeerRounds
+	return c
+}
+
+// inCase returns the results of one of the cases that each of its runs has.
+func (c *contender) inCase(i int) *contender {
+	one := &contender{name: c.name}
+	for _, r := range c.results {
+		one.results = append(one.results, r.cases[i])
+	}
+	return one
 }
 
 // race runs the contenders in turn, round after round, so that a change in the
 // machine's speed touches them all.
 func race(ctx context.Context, rounds int, contenders ...*contender) error {
-	for range rounds {
+	for round := range rounds {
 		for _, c := range contenders {
-			if c.run == nil {
+			if c.run == nil || c.most > 0 && round >= c.most {
 				continue
 			}
 			ctx, cancel := context.WithTimeout(ctx, runLimit)
@@ -77,26 +90,24 @@ func ran(contenders ...*contender) []*contender {
 	return slices.DeleteFunc(slices.Clone(contenders), func(c *contender) bool { return c.results == nil })
 }
 
-// median returns the median of one figure of each run.
-func (c *contender) median(of func(result) float64) float64 {
-	var values []float64
+// sample returns one figure of each run.
+func (c *contender) sample(of func(result) float64) (s sample) {
 	for _, r := range c.results {
-		values = append(values, of(r))
+		s = append(s, of(r))
 	}
-	slices.Sort(values)
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+	return s
 }
 
-func (c *contender) average(size int) float64 {
-	return c.median(func(r result) float64 { return r.average(size) })
+func seconds(c *contender) sample      { return c.sample(func(r result) float64 { return r.Seconds }) }
+func milliseconds(c *contender) sample { return seconds(c).times(1e3) }
+func figures(c *contender) sample      { return c.sample(func(r result) float64 { return r.Figure }) }
+func process(c *contender) sample      { return c.sample(func(r result) float64 { return r.process }) }
+func ready(c *contender) sample {
+	return c.sample(func(r result) float64 { return r.Load + r.Prepare })
 }
 
-func seconds(c *contender) float64      { return c.median(func(r result) float64 { return r.Seconds }) }
-func milliseconds(c *contender) float64 { return 1e3 * seconds(c) }
-func process(c *contender) float64      { return c.median(func(r result) float64 { return r.process }) }
-func ready(c *contender) float64 {
-	return c.median(func(r result) float64 { return r.Load + r.Prepare })
-}
+// speedup returns a peer's time over that of ours.
+func speedup(ours, peer *contender) ratio { return ratioOf(seconds(peer), seconds(ours)) }
 
 // timed returns a contender whose Seconds are how long a function takes.
 func timed(name string, f func(context.Context) error) *contender {

@@ -11,7 +11,7 @@ import (
 // random runs a network with no structure, in which no row dies and nothing folds.
 func random(ctx context.Context, s *session) error {
 	const neurons = 1024
-	rows := s.scaled(6400)
+	rows := s.scaled(3200)
 	folder, inputs := s.scratchFile("random"), s.scratchFile("random.tsv")
 	network, err := generate.Random(neurons, layers, 1)
 	if err != nil {
@@ -32,7 +32,7 @@ func random(ctx context.Context, s *session) error {
 		return err
 	}
 	if mkl.results != nil {
-		s.headline("A random sparse network", title(mkl), seconds(mkl)/seconds(plain))
+		s.headline("A random sparse network", title(mkl), speedup(plain, mkl))
 	}
 	return nil
 }

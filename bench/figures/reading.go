@@ -46,7 +46,7 @@ func reading(ctx context.Context, s *session) error {
 		}
 		cells := []string{kind.name}
 		for _, format := range formats {
-			cells = append(cells, figure(seconds(format)))
+			cells = append(cells, seconds(format).String())
 		}
 		add(cells...)
 	}

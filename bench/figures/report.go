@@ -48,15 +48,8 @@ func (r *report) plot(slot, file, description string, c *chart.Chart) error {
 }
 
 // headline adds a row to README. The speedup is the peer's time over Millrace's.
-func (r *report) headline(what, peer string, speedup float64) {
-	verdict := rounded(speedup, 2) + " times as fast"
-	if speedup < 1 {
-		verdict = rounded(1/speedup, 2) + " times as slow"
-	}
-	if strings.HasPrefix(verdict, "1.0 ") {
-		verdict = "as fast"
-	}
-	r.headlines = append(r.headlines, []string{what, peer, verdict})
+func (r *report) headline(what, peer string, speedup ratio) {
+	r.headlines = append(r.headlines, []string{what, peer, speedup.verdict()})
 }
 
 var cellEscaper = strings.NewReplacer("|", `\|`, "\n", " ", "<", "&lt;", ">", "&gt;")
@@ -81,7 +74,13 @@ func rounded(x float64, digits int) string {
 	return strconv.FormatFloat(x, 'f', max(0, digits-1-int(math.Floor(math.Log10(math.Abs(x))))), 64)
 }
 
-func percent(share float64) string { return rounded(100*share, 2) + "%" }
+// grouped writes a count with commas between its thousands.
+func grouped(n int) string {
+	if n < 1000 {
+		return strconv.Itoa(n)
+	}
+	return fmt.Sprintf("%s,%03d", grouped(n/1000), n%1000)
+}
 
 func byteSize(n int) string {
 	switch {

@@ -15,8 +15,8 @@ import (
 // A section is a part of the page that can be measured alone.
 type section struct {
 	name   string // for -only, and of its template
-	rounds int
-	slow   bool // whether it runs only when asked for
+	rounds int    // at least five, if a ratio may be near 1
+	slow   bool   // whether it runs only when asked for
 
 	// measure fills in the session's report. It returns a [needs] if this machine can't.
 	measure func(context.Context, *session) error
@@ -24,23 +24,24 @@ type section struct {
 
 // sections are in the page's order.
 var sections = []section{
-	{name: "official", rounds: 3, measure: official},
-	{name: "random", rounds: 3, measure: random},
-	{name: "sparsity", rounds: 3, measure: sparsity},
+	{name: "official", rounds: 5, measure: official},
+	{name: "random", rounds: 5, measure: random},
+	{name: "sparsity", rounds: 5, measure: sparsity},
+	{name: "inputs", rounds: 5, measure: sparseInputs},
+	{name: "classes", rounds: 5, measure: manyClasses},
 	{name: "calls", rounds: 5, measure: calls},
-	{name: "pruned", rounds: 3, measure: pruned},
+	{name: "pruned", rounds: 5, measure: pruned},
 	{name: "activations", rounds: 5, measure: activations},
-	{name: "wide", rounds: 3, slow: true, measure: wide},
+	{name: "wide", rounds: 1, slow: true, measure: wide},
 	{name: "twelve", rounds: 1, slow: true, measure: twelve},
-	{name: "mpi", rounds: 3, measure: binding.measure},
-	{name: "mpiviews", rounds: 3, measure: bindingViews.measure},
-	{name: "mpirest", rounds: 5, slow: true, measure: bindingRest.measure},
-	{name: "channel", rounds: 3, measure: channelOnOneHost.measure},
-	{name: "hosts", rounds: 3, measure: channelOnTwoHosts.measure},
+	{name: "mpi", rounds: 9, measure: packageMPI},
+	{name: "mpirest", rounds: 5, measure: bindingRest.measure},
+	{name: "waiting", rounds: 5, measure: waiting},
+	{name: "channel", rounds: 9, measure: channelOnOneHost.measure},
+	{name: "hosts", rounds: 9, measure: channelOnTwoHosts.measure},
 	{name: "plots", rounds: 3, measure: plots},
 	{name: "idle", rounds: 3, measure: idle},
 	{name: "reading", rounds: 3, measure: reading},
-	{name: "generating", rounds: 3, measure: generating},
 	{name: "checkpoint", rounds: 3, measure: checkpoint},
 }
 

@@ -1,11 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/millrace-hpc/millrace/bench/internal/chart"
 )
@@ -18,38 +16,34 @@ type level struct {
 
 // A sweep is models of one width. The dense peers take as long on any of them, and run that which is 90% pruned.
 type sweep struct {
-	width, rows, runs int
-	levels            []level
-	dense             []*contender
-	top               *contender
+	width, rows int
+	levels      []level
+	dense       []*contender
+	top         *contender
 }
 
 // sparsity runs unstructured models, from dense to 98% pruned.
 func sparsity(ctx context.Context, s *session) error {
-	add := s.table("times", 2, "Width", "Pruned", "Milliseconds", "Share of peak", "MKL, sparse", "OpenBLAS, dense", "ONNX Runtime, dense")
-	for _, w := range []sweep{{width: 1024, rows: 2048, runs: 9}, {width: 4096, rows: 512, runs: 3}} {
-		if s.quick {
-			w.rows /= 4
-		}
-		if err := w.measure(ctx, s); err != nil {
-			return err
-		}
-		for _, l := range w.levels {
-			cells := []string{fmt.Sprint(w.width), fmt.Sprint(100-l.kept, "%"), figure(milliseconds(l.now)), s.shareOfPeak(float64(l.edges*w.rows), l.now, w.top)}
-			add(append(cells, ratio(l.mkl, l.now), ratio(w.dense[0], l.now), ratio(w.dense[1], l.now))...)
-		}
-		if w.width == 4096 {
-			w.headlines(s)
-			if err := s.plot("plot", "sparsity.svg", "Time against sparsity", w.chart()); err != nil {
-				return err
-			}
+	w := sweep{width: 4096, rows: 512}
+	if s.quick {
+		w.width = 1024
+	}
+	if err := w.measure(ctx, s); err != nil {
+		return err
+	}
+	add := s.table("times", 1, "Pruned", "Milliseconds", "Share of peak", "MKL, sparse", "OpenBLAS, dense", "ONNX Runtime, dense")
+	for _, l := range w.levels {
+		add(fmt.Sprint(100-l.kept, "%"), milliseconds(l.now).String(), s.shareOfPeak(float64(l.edges*w.rows), l.now, w.top),
+			speedupCell(l.now, l.mkl), speedupCell(l.now, w.dense[0]), speedupCell(l.now, w.dense[1]))
+		if best := fastest(w.dense...); best != nil && (l.kept == 50 || l.kept == 10) {
+			s.headline(fmt.Sprintf("Layers %d wide, %d%% pruned at random", w.width, 100-l.kept), title(best)+", dense", speedup(l.now, best))
 		}
 	}
-	return nil
+	return s.plot("plot", "sparsity.svg", "Time against sparsity", w.chart())
 }
 
 func (w *sweep) measure(ctx context.Context, s *session) error {
-	work, err := s.newWorkload(ctx, w.rows, w.width, w.runs)
+	work, err := s.newWorkload(ctx, w.rows, w.width, 3)
 	if err != nil {
 		return err
 	}
@@ -66,7 +60,11 @@ func (w *sweep) measure(ctx context.Context, s *session) error {
 			}
 			all = append(all, w.dense...)
 		}
-		l := level{kept, m.edges, s.peer("Millrace", "millrace", work.args(m, path)...), s.peer("MKL", "mkl-pruned", work.args(m, path)...)}
+		onMKL := work
+		if kept >= 20 {
+			onMKL.runs = 1 // which is so long that a cold start doesn't show
+		}
+		l := level{kept, m.edges, s.library(work.onMillrace(path)), s.peer("MKL", "mkl-pruned", onMKL.args(m, path)...).slow()}
 		w.levels, all = append(w.levels, l), append(all, l.now, l.mkl)
 	}
 	if err := race(ctx, s.rounds, all...); err != nil {
@@ -84,30 +82,11 @@ func (w *sweep) chart() *chart.Chart {
 	c := &chart.Chart{Title: fmt.Sprintf("Three layers %d wide, on %d rows", w.width, w.rows), YLabel: "Milliseconds", BySparsity: true}
 	for _, l := range w.levels {
 		for _, e := range ran(l.now, l.mkl) {
-			c.Add(title(e), l.kept, milliseconds(e))
+			c.Add(title(e), l.kept, milliseconds(e).median())
 		}
 		for _, e := range ran(w.dense...) {
-			c.Add(title(e)+", dense", l.kept, milliseconds(e))
+			c.Add(title(e)+", dense", l.kept, milliseconds(e).median())
 		}
 	}
 	return c
-}
-
-// headlines are against the faster of the dense peers.
-func (w *sweep) headlines(s *session) {
-	dense := ran(w.dense...)
-	for _, l := range w.levels {
-		if len(dense) > 0 && (l.kept == 50 || l.kept == 10) {
-			best := slices.MinFunc(dense, func(a, b *contender) int { return cmp.Compare(seconds(a), seconds(b)) })
-			s.headline(fmt.Sprintf("Layers %d wide, %d%% pruned at random", w.width, 100-l.kept), title(best)+", dense", seconds(best)/seconds(l.now))
-		}
-	}
-}
-
-// ratio returns a cell for a peer's time over that of plain, which is empty if the peer did not run.
-func ratio(peer, plain *contender) string {
-	if peer.results == nil {
-		return ""
-	}
-	return figure(seconds(peer) / seconds(plain))
 }

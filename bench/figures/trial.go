@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
@@ -41,16 +40,15 @@ func (s *session) launchers(ctx context.Context, twoHosts bool) (found []launch.
 	return found, nil
 }
 
-// A trial is one microbenchmark on two ranks, over sizes that double.
+// A trial is one loop of bench/peers/mpi.c and bench/peers/messages, at one size on two ranks.
 type trial struct {
-	name        string
-	least, most int // bytes
-	iterations  int
-	headline    string // if set, README shows the trial under this name
+	name              string
+	bytes, iterations int
+	headline          string // if set, README shows the trial under this name
 }
 
-func at(name string, size, iterations int) trial {
-	return trial{name: name, least: size, most: size, iterations: iterations}
+func at(name string, bytes, iterations int) trial {
+	return trial{name: name, bytes: bytes, iterations: iterations}
 }
 
 func (t trial) shownAs(headline string) trial { t.headline = headline; return t }
@@ -58,46 +56,61 @@ func (t trial) shownAs(headline string) trial { t.headline = headline; return t 
 // isBandwidth reports whether its figures are MB/s, and not microseconds.
 func (t trial) isBandwidth() bool { return strings.Contains(t.name, "bw") }
 
-// A side is a way to run a trial. With no flags and no program, it is the C peer.
+// slowdown returns one side's time over another's.
+func (t trial) slowdown(side, other *contender) ratio {
+	if t.isBandwidth() {
+		side, other = other, side
+	}
+	return ratioOf(figures(side), figures(other))
+}
+
+// A side is a program that runs trials.
 type side struct {
-	name    string
-	flags   []string // of "millrace bench"
-	program string   // one that takes the arguments of the C peer
+	name string
+	api  string // of bench/peers/messages
+	peer string // or else a program that is built for each MPI
 }
 
 var (
-	inC       = side{name: "C"}
-	inMPI     = side{name: "Millrace mpi", flags: []string{"--api", "mpi"}}
-	inChannel = side{name: "Millrace channel", flags: []string{"--api", "channel"}}
-	inShared  = side{name: "Millrace shared", flags: []string{"--api", "channel", "--shared"}}
+	inC       = side{name: "C", peer: "mpi"}
+	atFloor   = side{name: "The floor", peer: "floor"}
+	inMPI     = side{name: "Millrace mpi", api: "mpi"}
+	inChannel = side{name: "Millrace channel", api: "channel"}
+	inShared  = side{name: "Millrace shared", api: "shared"}
 )
 
-// measure races the sides, and returns a contender for each.
-func (s *session) measure(ctx context.Context, l launch.Launcher, t trial, sides ...side) ([]*contender, error) {
-	iterations := s.scaled(t.iterations)
-	args := []string{t.name, "-i", fmt.Sprint(iterations), "-x", fmt.Sprint(iterations/10 + 1)}
-	if t.most > 0 {
-		args = append(args, "-m", fmt.Sprintf("%d:%d", t.least, t.most))
+// running returns a contender with a case for each trial. A launch takes longer than a trial, so one runs them all.
+func (s *session) running(trials []trial, side side, l launch.Launcher) *contender {
+	argv := []string{built + "messages", side.api}
+	if side.peer != "" {
+		argv = []string{built + side.peer + "-" + l.Name}
 	}
-	var all []*contender
-	for _, side := range sides {
-		all = append(all, side.contender(l, args))
+	for _, t := range trials {
+		argv = append(argv, fmt.Sprintf("%s:%d:%d", t.name, t.bytes, s.scaled(t.iterations)))
 	}
-	if err := race(ctx, s.rounds, all...); err != nil {
-		return nil, err
-	}
-	for _, c := range all {
-		if slices.ContainsFunc(c.results, func(r result) bool { return r.average(t.most) <= 0 }) {
-			return nil, fmt.Errorf("%s: %s gave no figure for %d bytes", c.name, t.name, t.most)
-		}
-	}
-	return all, nil
+	return launched(side.name, len(trials), func(ctx context.Context) *exec.Cmd { return l.Command(ctx, 2, argv[0], argv[1:]...) })
 }
 
-func (s side) contender(l launch.Launcher, args []string) *contender {
-	program := built + cmp.Or(s.program, "mpi-"+l.Name)
-	if s.flags != nil {
-		program, args = millrace, slices.Concat([]string{"bench"}, args, s.flags, []string{"--json"})
+// A heat is the sides of some trials on one MPI.
+type heat struct {
+	mpi   string
+	sides []*contender
+}
+
+// raceTrials runs trials on each MPI, and on each side.
+func (s *session) raceTrials(ctx context.Context, twoHosts bool, trials []trial, sides ...side) ([]heat, error) {
+	launchers, err := s.launchers(ctx, twoHosts)
+	if err != nil {
+		return nil, err
 	}
-	return launched(s.name, func(ctx context.Context) *exec.Cmd { return l.Command(ctx, 2, program, args...) })
+	var heats []heat
+	var all []*contender
+	for _, l := range launchers {
+		h := heat{mpi: l.Name}
+		for _, side := range sides {
+			h.sides = append(h.sides, s.running(trials, side, l))
+		}
+		heats, all = append(heats, h), slices.Concat(all, h.sides)
+	}
+	return heats, race(ctx, s.rounds, all...)
 }

@@ -21,9 +21,8 @@ func twelve(ctx context.Context, s *session) error {
 			if err := race(ctx, s.rounds, e); err != nil {
 				return err
 			}
-			add(neurons, depth, fmt.Sprint(e.results[0].Categories), figure(seconds(e)),
-				figure(ready(e)),
-				figure(e.median(func(r result) float64 { return r.memory / 1e9 })))
+			gigabytes := e.sample(func(r result) float64 { return r.memory / 1e9 })
+			add(neurons, depth, fmt.Sprint(e.results[0].Categories), seconds(e).String(), ready(e).String(), gigabytes.String())
 		}
 	}
 	return nil

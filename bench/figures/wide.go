@@ -10,25 +10,18 @@ func wide(ctx context.Context, s *session) error {
 	if err := needData(mnistImages); err != nil {
 		return err
 	}
-	network, inputs := s.scratchFile("network.safetensors"), s.scratchFile("inputs.safetensors")
-	add := s.table("times", 0, "Neurons", "Categories", "Seconds", "Share of peak")
+	add := s.table("times", 0, "Neurons", "Categories", "Seconds", "Billions of edges a second")
 	widths := []string{"4096", "16384", "65536"}
 	if s.quick {
 		widths = widths[:1]
 	}
 	for _, neurons := range widths {
-		if err := command(ctx, "generate", "network", "--neurons", neurons, "--layers", fmt.Sprint(layers), "--out", network); err != nil {
+		e := ours("Millrace", "bench", "infer", "--neurons", neurons, "--layers", fmt.Sprint(layers), "--mnist", dataFile(mnistImages))
+		if err := race(ctx, s.rounds, e); err != nil {
 			return err
 		}
-		if err := command(ctx, "generate", "inputs", "--neurons", neurons, "--mnist", dataFile(mnistImages), "--out", inputs); err != nil {
-			return err
-		}
-		plain := ours("Millrace", "infer", "--network", network, "--input", inputs)
-		work, top, err := s.raceBesidePeak(ctx, network, inputs, plain)
-		if err != nil {
-			return err
-		}
-		add(neurons, fmt.Sprint(plain.results[0].Categories), figure(seconds(plain)), s.shareOfPeak(work, plain, top))
+		rate := e.sample(func(r result) float64 { return r.EdgeRate / 1e9 })
+		add(neurons, fmt.Sprint(e.results[0].Categories), seconds(e).String(), rate.String())
 	}
 	return nil
 }

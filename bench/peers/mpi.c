@@ -1,10 +1,11 @@
-// The loops of `millrace bench`, in C, under MPI_THREAD_MULTIPLE.
+// The loops of `millrace bench` and of messages/, in C, under MPI_THREAD_MULTIPLE.
 //
-//     mpirun -n 2 mpi NAME -m MIN:MAX -i ITERATIONS -x WARMUP [-W WINDOW] [-t THREADS]
+//     mpirun -n 2 mpi NAME:BYTES:ITERATIONS...
 //
-// It prints rows as `millrace bench --json` does, in microseconds or MB/s. MPI's errors are fatal.
+// Each argument is a trial, which follows a warm-up of a tenth as many iterations. For each it prints
+// a line of JSON with one figure: microseconds, MB/s or a share of a core. MPI's errors are fatal.
 #include <mpi.h>
-#include <pthread.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,20 +14,26 @@
 
 #define WORLD MPI_COMM_WORLD
 
-enum { MOST_THREADS = 128, MOST_WINDOW = 1024 };
+enum { WINDOW = 64, RANKS = 2 };
 
-static int rank, ranks, size, window = 64, threads = 2;
-static char *send, *recv; // each holds `size` bytes for every rank or thread
+static int rank, size;
+static char *send, *recv; // each holds `size` bytes for every rank
 
 static void fail(const char *why) {
     fprintf(stderr, "mpi peer: %s\n", why);
     MPI_Abort(WORLD, 2);
 }
 
-static double microseconds(void) {
+static double microseconds_of(clockid_t clock) {
     struct timespec t;
-    clock_gettime(CLOCK_MONOTONIC, &t);
+    clock_gettime(clock, &t);
     return t.tv_sec * 1e6 + t.tv_nsec / 1e3;
+}
+
+static double microseconds(void) { return microseconds_of(CLOCK_MONOTONIC); }
+
+static void sleep_for(int milliseconds) {
+    nanosleep(&(struct timespec){.tv_sec = milliseconds / 1000, .tv_nsec = milliseconds % 1000 * 1000000L}, NULL);
 }
 
 static char *allocate(size_t bytes) {
@@ -37,49 +44,21 @@ static char *allocate(size_t bytes) {
 
 // Point to point. Each makes n iterations and returns its figure.
 
-struct player {
-    int thread, of, iterations, count;
-    MPI_Datatype type;
-    double spent;
-};
-
-static void *ping_pong(void *argument) {
-    struct player *p = argument;
-    char *out = send + (size_t)p->thread * size, *in = recv + (size_t)p->thread * size;
+static double ping_pong(int n, int count, MPI_Datatype type) {
     double start = microseconds();
-    for (int i = p->thread; i < p->iterations; i += p->of) {
-        if (rank == 0) MPI_Send(out, p->count, p->type, 1, p->thread, WORLD);
-        MPI_Recv(in, p->count, p->type, 1 - rank, p->thread, WORLD, MPI_STATUS_IGNORE);
-        if (rank == 1) MPI_Send(out, p->count, p->type, 0, p->thread, WORLD);
+    for (int i = 0; i < n; i++) {
+        if (rank == 0) MPI_Send(send, count, type, 1, 0, WORLD);
+        MPI_Recv(recv, count, type, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
+        if (rank == 1) MPI_Send(send, count, type, 0, 0, WORLD);
     }
-    p->spent = microseconds() - start;
-    return NULL;
+    return (microseconds() - start) / n / 2;
 }
 
-static double latency(int n) {
-    struct player p = {.of = 1, .iterations = n, .count = size, .type = MPI_BYTE};
-    ping_pong(&p);
-    return p.spent / n / 2;
-}
-
-static double latency_mt(int n) {
-    struct player players[MOST_THREADS];
-    pthread_t ids[MOST_THREADS];
-    for (int t = 0; t < threads; t++) {
-        players[t] = (struct player){.thread = t, .of = threads, .iterations = n, .count = size, .type = MPI_BYTE};
-        if (pthread_create(&ids[t], NULL, ping_pong, &players[t])) fail("cannot start a thread");
-    }
-    double spent = 0;
-    for (int t = 0; t < threads; t++) {
-        pthread_join(ids[t], NULL);
-        spent += players[t].spent;
-    }
-    return spent / n / 2;
-}
+static double latency(int n) { return ping_pong(n, size, MPI_BYTE); }
 
 static double windows(int n, int out, int in, int persistent) {
-    static MPI_Request requests[2 * MOST_WINDOW];
-    static MPI_Status statuses[2 * MOST_WINDOW];
+    static MPI_Request requests[2 * WINDOW];
+    static MPI_Status statuses[2 * WINDOW];
     char reply[4] = {0};
     int peer = 1 - rank;
     if (persistent) {
@@ -103,9 +82,9 @@ static double windows(int n, int out, int in, int persistent) {
     return (double)size * (in + out) * n / spent;
 }
 
-static double bw(int n) { return windows(n, window * (1 - rank), window * rank, 0); }
-static double bw_persistent(int n) { return windows(n, window * (1 - rank), window * rank, 1); }
-static double bibw(int n) { return windows(n, window, window, 0); }
+static double bw(int n) { return windows(n, WINDOW * (1 - rank), WINDOW * rank, 0); }
+static double bw_persistent(int n) { return windows(n, WINDOW * (1 - rank), WINDOW * rank, 1); }
+static double bibw(int n) { return windows(n, WINDOW, WINDOW, 0); }
 
 // one_sided returns the time in which rank 0 puts to rank 1, or gets a window from it, and flushes.
 // The warm-up, n / 10 of the steps, has to be on the same window.
@@ -134,9 +113,9 @@ static double one_sided(int n, int gets) {
 }
 
 static double put_latency(int n) { return one_sided(n, 0); }
-static double get_bw(int n) { return (double)size * window / one_sided(n, window); }
+static double get_bw(int n) { return (double)size * WINDOW / one_sided(n, WINDOW); }
 
-// These two are the loops of bench/figures/views: runs of RUN doubles, with gaps as long between them.
+// These two are the loops of messages/views.go: runs of RUN doubles, with gaps as long between them.
 enum { RUN = 128 };
 
 static MPI_Datatype runs(void) {
@@ -147,10 +126,10 @@ static MPI_Datatype runs(void) {
 }
 
 static double latency_view(int n) {
-    struct player p = {.of = 1, .iterations = n, .count = 1, .type = runs()};
-    ping_pong(&p);
-    MPI_Type_free(&p.type);
-    return p.spent / n / 2;
+    MPI_Datatype type = runs();
+    double figure = ping_pong(n, 1, type);
+    MPI_Type_free(&type);
+    return figure;
 }
 
 static double write_all(int n) {
@@ -174,6 +153,77 @@ static double write_all(int n) {
     return spent / n;
 }
 
+// These are the loops of messages/waiting.go.
+enum { QUIET_MILLISECONDS = 100 };
+
+static MPI_Win counter(void) {
+    int64_t *base;
+    MPI_Win win;
+    MPI_Win_allocate(4096, sizeof *base, MPI_INFO_NULL, WORLD, &base, &win);
+    *base = 0;
+    MPI_Barrier(WORLD);
+    return win;
+}
+
+static int ascending(const void *a, const void *b) {
+    double x = *(const double *)a, y = *(const double *)b;
+    return (x > y) - (x < y);
+}
+
+static double time_atomics(MPI_Win win, int n, int gap) {
+    double *times = (double *)allocate((1 + n) * sizeof *times); // the first makes the connection, and doesn't count
+    MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, win);
+    for (int i = 0; i <= n; i++) {
+        if (i == 1) sleep_for(QUIET_MILLISECONDS);
+        if (i > 1 && gap) sleep_for(gap);
+        int64_t one = 1, old;
+        double start = microseconds();
+        MPI_Fetch_and_op(&one, &old, MPI_INT64_T, 1, 0, MPI_SUM, win);
+        MPI_Win_flush(1, win);
+        times[i] = microseconds() - start;
+        if (old != i) fail("the counter is wrong");
+    }
+    MPI_Win_unlock(1, win);
+    qsort(times + 1, n, sizeof *times, ascending);
+    double median = times[1 + n / 2];
+    free(times);
+    return median;
+}
+
+static double atomics_on_waiting_rank(int n, int gap) {
+    MPI_Win win = counter();
+    double median = 0;
+    if (rank == 1) {
+        MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    } else {
+        median = time_atomics(win, n, gap);
+        MPI_Send(NULL, 0, MPI_BYTE, 1, 0, WORLD);
+    }
+    MPI_Win_free(&win);
+    return median;
+}
+
+static double atomic_alone(int n) { return atomics_on_waiting_rank(n, QUIET_MILLISECONDS); }
+static double atomic_in_a_row(int n) { return atomics_on_waiting_rank(n, 0); }
+
+static double idle_recv(int milliseconds) {
+    if (rank == 1) {
+        sleep_for(milliseconds);
+        MPI_Send(NULL, 0, MPI_BYTE, 0, 0, WORLD);
+        return 0;
+    }
+    double start = microseconds(), used = microseconds_of(CLOCK_PROCESS_CPUTIME_ID);
+    MPI_Recv(NULL, 0, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE);
+    return (microseconds_of(CLOCK_PROCESS_CPUTIME_ID) - used) / (microseconds() - start);
+}
+
+static double idle_recv_window(int milliseconds) {
+    MPI_Win win = counter();
+    double share = idle_recv(milliseconds);
+    MPI_Win_free(&win);
+    return share;
+}
+
 // Collectives. Each makes one call.
 
 static int floats(void) { return size / sizeof(float); }
@@ -188,8 +238,8 @@ static void reduce(void) {
     MPI_Reduce(rank ? send : MPI_IN_PLACE, rank ? NULL : send, floats(), MPI_FLOAT, MPI_SUM, 0, WORLD);
 }
 
-static void reduce_scatter(void) {
-    MPI_Reduce_scatter_block(send, recv, floats() / ranks, MPI_FLOAT, MPI_SUM, WORLD);
+static void reduce_scatter_block(void) {
+    MPI_Reduce_scatter_block(send, recv, floats() / RANKS, MPI_FLOAT, MPI_SUM, WORLD);
 }
 
 static double time_collective(void (*call)(void), int n) {
@@ -201,29 +251,38 @@ static double time_collective(void (*call)(void), int n) {
         spent += microseconds() - start;
     }
     MPI_Allreduce(MPI_IN_PLACE, &spent, 1, MPI_DOUBLE, MPI_SUM, WORLD);
-    return spent / n / ranks;
+    return spent / n / RANKS;
 }
 
 static const struct benchmark {
     const char *name;
     double (*pair)(int);
     void (*collective)(void);
+    int cold; // whether it goes without a warm-up
 } benchmarks[] = {
-    {"latency", latency, NULL},     {"latency_mt", latency_mt, NULL},
-    {"bw", bw, NULL},               {"bibw", bibw, NULL},
-    {"barrier", NULL, barrier},     {"bcast", NULL, bcast},
-    {"reduce", NULL, reduce},       {"allreduce", NULL, allreduce},
-    {"allgather", NULL, allgather}, {"alltoall", NULL, alltoall},
-    {"reduce_scatter", NULL, reduce_scatter},
-    {"bw_persistent", bw_persistent, NULL},
-    {"put_latency", put_latency, NULL},
-    {"get_bw", get_bw, NULL},
-    {"latency_view", latency_view, NULL},
-    {"write_all", write_all, NULL},
+    {"latency", .pair = latency},
+    {"bw", .pair = bw},
+    {"bibw", .pair = bibw},
+    {"bw_persistent", .pair = bw_persistent},
+    {"put_latency", .pair = put_latency},
+    {"get_bw", .pair = get_bw},
+    {"latency_view", .pair = latency_view},
+    {"write_all", .pair = write_all, .cold = 1},
+    {"atomic_alone", .pair = atomic_alone, .cold = 1},
+    {"atomic_in_a_row", .pair = atomic_in_a_row, .cold = 1},
+    {"idle_recv", .pair = idle_recv, .cold = 1},
+    {"idle_recv_window", .pair = idle_recv_window, .cold = 1},
+    {"barrier", .collective = barrier},
+    {"bcast", .collective = bcast},
+    {"reduce", .collective = reduce},
+    {"allreduce", .collective = allreduce},
+    {"allgather", .collective = allgather},
+    {"alltoall", .collective = alltoall},
+    {"reduce_scatter_block", .collective = reduce_scatter_block},
 };
 
 static const struct benchmark *find(const char *name) {
-    for (size_t i = 0; name && i < sizeof benchmarks / sizeof *benchmarks; i++) {
+    for (size_t i = 0; i < sizeof benchmarks / sizeof *benchmarks; i++) {
         if (!strcmp(name, benchmarks[i].name)) return &benchmarks[i];
     }
     fail("no such benchmark");
@@ -235,42 +294,32 @@ static double measure(const struct benchmark *b, int n) {
     return b->pair ? b->pair(n) : time_collective(b->collective, n);
 }
 
+static void run_trial(const char *trial) {
+    char name[40];
+    int iterations;
+    if (sscanf(trial, "%39[^:]:%d:%d", name, &size, &iterations) != 3 || size < 0 || size > 1 << 29 || iterations < 1) {
+        fail("a trial is NAME:BYTES:ITERATIONS, of at most 512 MiB and at least one iteration");
+    }
+    const struct benchmark *b = find(name);
+    send = allocate((size_t)size * RANKS);
+    recv = allocate((size_t)size * RANKS);
+    if (!b->cold) measure(b, iterations / 10 + 1);
+    double figure = measure(b, iterations);
+    if (rank == 0) printf("{\"figure\": %g}\n", figure);
+    free(send);
+    free(recv);
+}
+
 int main(int argc, char **argv) {
-    int level, least = 0, most = 0, iterations = 0, warmup = 0;
+    int level, ranks;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
     if (level < MPI_THREAD_MULTIPLE) fail("MPI_THREAD_MULTIPLE was refused");
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &ranks);
-
-    for (int flag; (flag = getopt(argc, argv, "m:i:x:W:t:")) != -1;) {
-        switch (flag) {
-        case 'm': if (sscanf(optarg, "%d:%d", &least, &most) != 2) fail("-m takes MIN:MAX"); break;
-        case 'i': iterations = atoi(optarg); break;
-        case 'x': warmup = atoi(optarg); break;
-        case 'W': window = atoi(optarg); break;
-        case 't': threads = atoi(optarg); break;
-        default: fail("unknown flag");
-        }
-    }
-    const struct benchmark *b = find(argv[optind]);
-    if (b->pair && ranks != 2) fail("this benchmark needs 2 ranks");
-    if (iterations < 1 || warmup < 0 || least < 0 || most > 1 << 29) fail("bad -m, -i or -x");
-    if (window < 1 || window > MOST_WINDOW || threads < 1 || threads > MOST_THREADS) fail("bad -W or -t");
-
-    if (rank == 0) printf("{\"rows\": [");
-    for (size = least; size <= most; size = size ? 2 * size : 1) {
-        size_t bytes = (size_t)size * (threads > ranks ? threads : ranks);
-        send = allocate(bytes);
-        recv = allocate(bytes);
-        measure(b, warmup);
-        double figure = measure(b, iterations);
-        if (rank == 0) printf("%s{\"bytes\": %d, \"average\": %.4f}", size == least ? "" : ", ", size, figure);
-        free(send);
-        free(recv);
-    }
-    if (rank == 0) puts("]}");
+    if (ranks != RANKS) fail("this needs 2 ranks");
+    for (int i = 1; i < argc; i++) run_trial(argv[i]);
     // Between hosts, MPICH 4.0 can hang in Finalize unless every rank is out of MPI first.
-    MPI_Barrier(MPI_COMM_WORLD);
-    nanosleep(&(struct timespec){.tv_nsec = 150 * 1000 * 1000}, NULL);
+    MPI_Barrier(WORLD);
+    sleep_for(150);
     MPI_Finalize();
 }
