@@ -142,6 +142,7 @@ func (c remoteCall[T]) prepare(r *run, size int) loop {
 				return expect(fetched, only(target), i, 0)
 			})
 		},
-		finish: func() error { return errors.Join(sync.close(w), w.Free()) },
+		// As in OSU, the target waits out the calls in a barrier. In Free it would sleep, and a library that needs it to poll would be slow.
+		finish: func() error { return errors.Join(r.comm.Barrier(), sync.close(w), w.Free()) },
 	}
 }
