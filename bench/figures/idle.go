@@ -7,23 +7,23 @@ import (
 
 // waiting measures a rank that waits in Recv: how soon it serves an atomic, and how much of a core it uses.
 func waiting(ctx context.Context, s *session) error {
-	const milliseconds = 300
-	atomics := []trial{at("atomic_alone", 0, 5), at("atomic_in_a_row", 0, 51)}
-	heats, err := s.raceTrials(ctx, false, append(atomics, at("idle_recv", 0, milliseconds), at("idle_recv_window", 0, milliseconds)), inC, inMPI)
+	heats, err := s.raceTrials(ctx, false, []trial{at("atomic_alone", 0, 5), at("atomic_in_a_row", 0, 51)}, inC, inMPI)
 	if err != nil {
 		return err
 	}
-	addTime := s.table("atomics", 2, "An atomic, µs", "MPI", "C", inMPI.name, "Time ÷ C's")
-	addShare := s.table("shares", 2, "Share of a core", "MPI", "C", inMPI.name)
-	for i, name := range []string{"Alone", "In a row", "With no window", "With a window open"} {
+	add := s.table("atomics", 2, "An atomic, µs", "MPI", "C", inMPI.name, "Time ÷ C's")
+	for i, name := range []string{"Alone", "In a row"} {
 		for _, h := range heats {
 			c, ours := figures(h.sides[0].inCase(i)), figures(h.sides[1].inCase(i))
-			if i < len(atomics) {
-				addTime(name, mpiTitles[h.mpi], c.String(), ours.String(), ratioOf(ours, c).String())
-			} else {
-				addShare(name, mpiTitles[h.mpi], c.share(), ours.share())
-			}
+			add(name, mpiTitles[h.mpi], c.String(), ours.String(), ratioOf(ours, c).String())
 		}
+	}
+	if heats, err = s.raceTrials(ctx, false, []trial{at("idle_recv", 0, 300), at("idle_recv_window", 0, 300)}, inMPI); err != nil {
+		return err
+	}
+	add = s.table("shares", 1, "Share of a core", "With no window", "With a window open")
+	for _, h := range heats {
+		add(mpiTitles[h.mpi], figures(h.sides[0].inCase(0)).share(), figures(h.sides[0].inCase(1)).share())
 	}
 	return nil
 }

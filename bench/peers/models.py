@@ -9,6 +9,7 @@ wants is left out of the time.
 """
 
 import functools
+import itertools
 import json
 import statistics
 import sys
@@ -48,7 +49,10 @@ class Layer:
     @functools.cached_property
     def by_input(self) -> Floats:
         """The weights with their zeros, as [in, out] in row order."""
-        return self.weights.T.toarray(order="C")
+        dense, start = np.zeros(self.weights.shape[::-1], np.float32), self.weights.indptr
+        for neuron, (first, end) in enumerate(itertools.pairwise(start)):  # ten times as fast as toarray
+            dense[self.weights.indices[first:end], neuron] = self.weights.data[first:end]
+        return dense
 
 
 def read_csr(file: safe_open, names: list[str], shape: tuple[int, int]) -> csr_array:
@@ -81,6 +85,13 @@ def torch_csr(matrix: csr_array) -> torch.Tensor:
     return torch.sparse_csr_tensor(start, index, value, size=matrix.shape)
 
 
+def csr_times(matrix: torch.Tensor, dense: torch.Tensor) -> torch.Tensor:
+    """The faster of PyTorch's ways. Without MKL, its @ is several times slower than a product that names its reduction."""
+    if dense.shape[1] == 1:
+        return torch.mv(matrix, dense[:, 0])[:, None]
+    return torch.sparse.mm(matrix, dense, reduce="sum")
+
+
 def with_first_product(layers: list[Layer], product: Callable[[torch.Tensor], torch.Tensor]) -> Infer:
     """Runs dense weights on PyTorch. The product is given those of the first layer, and knows the inputs."""
     (first, first_bias), *rest = [(torch.from_numpy(layer.by_input), torch.from_numpy(layer.bias)) for layer in layers]
@@ -96,7 +107,7 @@ def with_first_product(layers: list[Layer], product: Callable[[torch.Tensor], to
 
 def csr_inputs(layers: list[Layer], inputs: csr_array, _top: int) -> Infer:
     x = torch_csr(inputs)
-    return with_first_product(layers, lambda weights: x @ weights)
+    return with_first_product(layers, lambda weights: csr_times(x, weights))
 
 
 def dense_inputs(layers: list[Layer], inputs: csr_array, _top: int) -> Infer:
@@ -127,11 +138,11 @@ def csr_weights(layers: list[Layer], inputs: csr_array, top: int) -> Infer:
     def through_layers(y: torch.Tensor) -> torch.Tensor:
         for k, (weights, bias) in enumerate(steps):
             x = y.relu_() if k > 0 else y
-            y = torch.mv(weights, x[:, 0])[:, None] if x.shape[1] == 1 else weights @ x
+            y = csr_times(weights, x) if weights.is_sparse_csr else weights @ x
             y.add_(bias)
-        return y.topk(top, dim=0).values if top else y
+        return y.T.contiguous().topk(top).values if top else y.T
 
-    return lambda: torch.cat([through_layers(chunk) for chunk in chunks], dim=1).numpy()
+    return lambda: torch.cat([through_layers(chunk) for chunk in chunks]).numpy()
 
 
 def on_scipy(layers: list[Layer], inputs: csr_array, _top: int) -> Infer:

@@ -3,7 +3,7 @@
 //     mpirun -n 2 mpi NAME:BYTES:ITERATIONS...
 //
 // Each argument is a trial, which follows a warm-up of a tenth as many iterations. For each it prints
-// a line of JSON with one figure: microseconds, MB/s or a share of a core. MPI's errors are fatal.
+// a line of JSON with one figure: microseconds or MB/s. MPI's errors are fatal.
 #include <mpi.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -24,16 +24,10 @@ static void fail(const char *why) {
     MPI_Abort(WORLD, 2);
 }
 
-static double microseconds_of(clockid_t clock) {
+static double microseconds(void) {
     struct timespec t;
-    clock_gettime(clock, &t);
+    clock_gettime(CLOCK_MONOTONIC, &t);
     return t.tv_sec * 1e6 + t.tv_nsec / 1e3;
-}
-
-static double microseconds(void) { return microseconds_of(CLOCK_MONOTONIC); }
-
-static void sleep_for(int milliseconds) {
-    nanosleep(&(struct timespec){.tv_sec = milliseconds / 1000, .tv_nsec = milliseconds % 1000 * 1000000L}, NULL);
 }
 
 static char *allocate(size_t bytes) {
@@ -153,8 +147,12 @@ static double write_all(int n) {
     return spent / n;
 }
 
-// These are the loops of messages/waiting.go.
+// These are the atomics of messages/waiting.go.
 enum { QUIET_MILLISECONDS = 100 };
+
+static void compute(int milliseconds) {
+    for (double start = microseconds(); microseconds() - start < 1e3 * milliseconds;) continue;
+}
 
 static MPI_Win counter(void) {
     int64_t *base;
@@ -174,8 +172,7 @@ static double time_atomics(MPI_Win win, int n, int gap) {
     double *times = (double *)allocate((1 + n) * sizeof *times); // the first makes the connection, and doesn't count
     MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, win);
     for (int i = 0; i <= n; i++) {
-        if (i == 1) sleep_for(QUIET_MILLISECONDS);
-        if (i > 1 && gap) sleep_for(gap);
+        if (i > 0) compute(i == 1 ? QUIET_MILLISECONDS : gap);
         int64_t one = 1, old;
         double start = microseconds();
         MPI_Fetch_and_op(&one, &old, MPI_INT64_T, 1, 0, MPI_SUM, win);
@@ -205,24 +202,6 @@ static double atomics_on_waiting_rank(int n, int gap) {
 
 static double atomic_alone(int n) { return atomics_on_waiting_rank(n, QUIET_MILLISECONDS); }
 static double atomic_in_a_row(int n) { return atomics_on_waiting_rank(n, 0); }
-
-static double idle_recv(int milliseconds) {
-    if (rank == 1) {
-        sleep_for(milliseconds);
-        MPI_Send(NULL, 0, MPI_BYTE, 0, 0, WORLD);
-        return 0;
-    }
-    double start = microseconds(), used = microseconds_of(CLOCK_PROCESS_CPUTIME_ID);
-    MPI_Recv(NULL, 0, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE);
-    return (microseconds_of(CLOCK_PROCESS_CPUTIME_ID) - used) / (microseconds() - start);
-}
-
-static double idle_recv_window(int milliseconds) {
-    MPI_Win win = counter();
-    double share = idle_recv(milliseconds);
-    MPI_Win_free(&win);
-    return share;
-}
 
 // Collectives. Each makes one call.
 
@@ -270,8 +249,6 @@ static const struct benchmark {
     {"write_all", .pair = write_all, .cold = 1},
     {"atomic_alone", .pair = atomic_alone, .cold = 1},
     {"atomic_in_a_row", .pair = atomic_in_a_row, .cold = 1},
-    {"idle_recv", .pair = idle_recv, .cold = 1},
-    {"idle_recv_window", .pair = idle_recv_window, .cold = 1},
     {"barrier", .collective = barrier},
     {"bcast", .collective = bcast},
     {"reduce", .collective = reduce},
@@ -320,6 +297,6 @@ int main(int argc, char **argv) {
     for (int i = 1; i < argc; i++) run_trial(argv[i]);
     // Between hosts, MPICH 4.0 can hang in Finalize unless every rank is out of MPI first.
     MPI_Barrier(WORLD);
-    sleep_for(150);
+    nanosleep(&(struct timespec){.tv_nsec = 150 * 1000 * 1000}, NULL);
     MPI_Finalize();
 }

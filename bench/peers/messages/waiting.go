@@ -48,9 +48,9 @@ func timeAtomics(w *mpi.RemoteWindow[int64], n int, gap time.Duration) (float64,
 	times, old := make([]time.Duration, 1+n), new(int64) // the first makes the connection, and doesn't count
 	for i := range times {
 		if i == 1 {
-			time.Sleep(quiet)
+			compute(quiet)
 		} else if i > 1 {
-			time.Sleep(gap)
+			compute(gap)
 		}
 		start := time.Now()
 		err := errors.Join(mpi.FetchAndOp(w, 1, old, 1, 0, mpi.Sum), w.Flush(1))
@@ -66,8 +66,18 @@ func timeAtomics(w *mpi.RemoteWindow[int64], n int, gap time.Duration) (float64,
 	return times[1+n/2].Seconds() * 1e6, w.Unlock(1)
 }
 
-// length is how long an idle trial lasts: its iterations are milliseconds.
+// compute keeps the core busy. After a sleep, waking this core would be timed with the call that follows.
+func compute(d time.Duration) {
+	for start := time.Now(); time.Since(start) < d; {
+		continue
+	}
+}
+
+// length is for how long an idle trial measures: its iterations are milliseconds.
 func (t trial) length() time.Duration { return time.Duration(t.iterations) * time.Millisecond }
+
+// settling is left for the polling that follows the last call to die down.
+const settling = 2 * quiet
 
 // idleRecv returns the share of a core that rank 0 uses in a Recv whose message is late.
 func idleRecv(ctx context.Context, world *mpi.Comm, t trial) (float64, error) {
@@ -75,13 +85,16 @@ func idleRecv(ctx context.Context, world *mpi.Comm, t trial) (float64, error) {
 		return 0, err
 	}
 	if world.Rank() == 1 {
-		time.Sleep(t.length())
+		time.Sleep(settling + t.length() + quiet)
 		return 0, mpi.Send[byte](world, nil, 0, 0)
 	}
-	return shareOfACore(func() error {
+	received := make(chan error)
+	go func() {
 		_, err := mpi.Recv[byte](ctx, world, nil, 1, 0)
-		return err
-	})
+		received <- err
+	}()
+	share, err := idleSleep(ctx, world, t)
+	return share, errors.Join(err, <-received)
 }
 
 func idleRecvWithWindow(ctx context.Context, world *mpi.Comm, t trial) (float64, error) {
@@ -98,16 +111,13 @@ func idleRecvWithWindow(ctx context.Context, world *mpi.Comm, t trial) (float64,
 
 // idleSleep returns the share of a core that the process uses while this goroutine sleeps.
 func idleSleep(_ context.Context, _ *mpi.Comm, t trial) (float64, error) {
-	time.Sleep(2 * quiet) // for the polling that follows the last call to die down
-	return shareOfACore(func() error {
-		time.Sleep(t.length())
-		return nil
-	})
-}
-
-func shareOfACore(wait func() error) (float64, error) {
+	time.Sleep(settling)
 	var before, after unix.Timespec
+	if err := unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &before); err != nil {
+		return 0, err
+	}
 	start := time.Now()
-	err := errors.Join(unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &before), wait(), unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &after))
+	time.Sleep(t.length())
+	err := unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &after)
 	return float64(after.Nano()-before.Nano()) / float64(time.Since(start)), err
 }
