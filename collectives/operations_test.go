@@ -331,6 +331,8 @@ func TestOperations(t *testing.T) {
 		scenario{name: "long overlaps", run: overlaps(1<<17 + 5)},
 		scenario{name: "NaN", run: nanReachesAll(1, 2, 3, 7, 16, 64, 65, 333), options: []Option{tiny}},
 		scenario{name: "NaN in long buffers", run: nanReachesAll(40_001)},
+		scenario{name: "elements", run: everyElement, options: []Option{tiny}},
+		scenario{name: "wrong elements", run: wrongElements},
 		scenario{name: "nil context", run: nilContext},
 		scenario{name: "same bits", run: sameBits},
 		scenario{name: "shared buffers", run: sharedBuffers},
