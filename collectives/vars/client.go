@@ -56,7 +56,7 @@ func Fetch[T collectives.Number](ctx context.Context, c *Client, owner int, name
 	return rowsOf[T](v).Values, blame(owner, name, err)
 }
 
-// FetchRows is [Fetch] for sparse rows.
+// FetchRows is [Fetch] for sparse rows. To fetch only some of them, use [Lookup].
 func FetchRows[T collectives.Number](ctx context.Context, c *Client, owner int, name string) (Rows[T], error) {
 	v, err := c.fetch(ctx, owner, name, formOf[T](true))
 	return rowsOf[T](v), blame(owner, name, err)
@@ -111,10 +111,15 @@ func (c *Client) push(ctx context.Context, owner int, name string, v value) erro
 	if err := c.check(); err != nil {
 		return err
 	}
-	words := message{value: v}.encode()
-	m := message{verb: verbPush, id: newID(), size: len(raw.Bytes(words)), name: name}
-	if err := collectives.Send(ctx, as("Push", c.requestKey()), owner, m.encode()); err != nil {
-		return err
+	_, err := c.upload(ctx, "Push", owner, message{verb: verbPush, name: name}, message{value: v}.encode())
+	return err
+}
+
+// upload makes a request that some words follow, and returns the value in its reply. function names it in warnings.
+func (c *Client) upload(ctx context.Context, function string, owner int, m message, words []int) (value, error) {
+	m.id, m.size = newID(), len(raw.Bytes(words))
+	if err := collectives.Send(ctx, as(function, c.requestKey()), owner, m.encode()); err != nil {
+		return value{}, err
 	}
 	sending, stopSending := context.WithCancel(ctx)
 	var sender sync.WaitGroup
@@ -122,14 +127,14 @@ func (c *Client) push(ctx context.Context, owner int, name string, v value) erro
 	sender.Go(func() {
 		c.guard(func() { sent = collectives.Send(sending, unwatched(c.valuesKey(m)), owner, words) == nil })
 	})
-	reply, _, err := receive(ctx, as("Push", c.replyKey(m)), owner)
+	reply, _, err := receive(ctx, as(function, c.replyKey(m)), owner)
 	stopSending()
 	sender.Wait()
-	if err == nil && reply.verb == replyDone {
-		return nil
+	if err == nil && reply.verb == replyRefused {
+		return value{}, errors.New(reply.name)
 	}
-	if err == nil && reply.verb == replyNoRoom {
-		return fmt.Errorf("the server holds its budget of uncollected pushes, and can't keep more in %s", reply.name)
+	if err == nil && reply.verb.tookValues() {
+		return reply.value, nil
 	}
 	if answered := err == nil; answered || ctx.Err() != nil {
 		go c.guard(func() {
@@ -139,7 +144,7 @@ func (c *Client) push(ctx context.Context, owner int, name string, v value) erro
 			}
 		})
 	}
-	return cmp.Or(err, ErrStopped)
+	return value{}, cmp.Or(err, ErrStopped)
 }
 
 func (c *Client) fetch(ctx context.Context, owner int, name string, want form) (value, error) {
@@ -160,7 +165,7 @@ func (c *Client) fetch(ctx context.Context, owner int, name string, want form) (
 	case reply.verb == replyStopped:
 		return value{}, ErrStopped
 	case reply.form != want:
-		return value{}, fmt.Errorf("it holds %v, and not %v", reply.form, want)
+		return value{}, reply.mismatch(want)
 	}
 	confirmation := message{verb: verbConfirm, id: reply.id, name: name}
 	if err := collectives.Send(ctx, as("Fetch", c.requestKey()), owner, confirmation.encode()); err != nil {
@@ -175,16 +180,20 @@ var lastID atomic.Int64
 func newID() int { return int(lastID.Add(1)) }
 
 // cancel cancels a request and discards its reply, so that neither rank keeps
-// anything of it. It returns the verb of that reply, or replyCancelled if there was
-// none. Its calls fail only if the owner or the channel is gone.
+// anything of it. It returns the verb of that reply, or if there was none, that of the
+// server's answer. Its calls fail only if the owner or the channel is gone.
 func (c *Client) cancel(owner int, m message) verb {
 	ctx := context.Background()
 	m.verb = verbCancel
 	if collectives.Send(ctx, c.requestKey(), owner, m.encode()) != nil {
 		return replyCancelled
 	}
-	if answer, _, err := receive(ctx, c.cancelKey(m), owner); err != nil || answer.verb == replyCancelled {
+	answer, _, err := receive(ctx, c.cancelKey(m), owner)
+	if err != nil {
 		return replyCancelled
+	}
+	if answer.verb != replyDone {
+		return answer.verb
 	}
 	reply, _, _ := receive(ctx, c.replyKey(m), owner)
 	return reply.verb

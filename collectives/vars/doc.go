@@ -7,6 +7,7 @@
 //   - The owner calls [Publish] and goes on computing. Peers [Fetch] the value,
 //     before or after that, or [Gather] it from many owners at once. The
 //     [Publication] tells the owner when enough distinct peers have it.
+//     [Lookup] fetches only chosen rows, from whichever owners have them.
 //   - Peers [Push] values in any order, and the owner calls [Collect] for their
 //     sum or mean, as a parameter server does with gradients.
 //

@@ -77,3 +77,34 @@ func Example_sparseParameterServer() {
 	}
 	// Output: [0.00 10.00 20.00 0.00 15.00]
 }
+
+// Two ranks share a table of six rows: one has the even ids, and the other the odd ones.
+func ExampleLookup() {
+	const shards = 2
+	err := collectives.Run(context.Background(), shards, func(ctx context.Context, all *collectives.Group) error {
+		server, err := vars.NewServer(all, "parameters")
+		if err != nil {
+			return err
+		}
+		share := vars.Rows[float32]{Height: 6}
+		for id := all.Rank(); id < share.Height; id += shards {
+			share.IDs, share.Values = append(share.IDs, id), append(share.Values, float32(id), float32(id)/10)
+		}
+		if _, err := vars.PublishRows(server, "embedding", share, 0); err != nil {
+			return err
+		}
+		if all.Rank() == 0 {
+			ownerOf := func(id int) int { return id % shards }
+			rows, err := vars.Lookup[float32](ctx, vars.NewClient(all, "parameters"), ownerOf, "embedding", []int{5, 2, 5})
+			if err != nil {
+				return err
+			}
+			fmt.Println(rows.Row(0), rows.Row(1), rows.Row(2))
+		}
+		return errors.Join(collectives.Barrier(ctx, all.Key("done")), server.Shutdown(ctx))
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Output: [5 0.5] [2 0.2] [5 0.5]
+}

@@ -76,7 +76,7 @@ func (s *Server) admitLocked(in *inbox, peer int) {
 		s.receiving[peer]++
 		s.held[peer] += r.size
 		s.heldInAll += r.size
-		s.transferLocked(s.ctx, r, func(ctx context.Context) bool { return s.receivePush(ctx, in, r) })
+		s.transferLocked(s.ctx, r, func(ctx context.Context) outcome { return s.receivePush(ctx, in, r) })
 	}
 }
 
@@ -130,8 +130,10 @@ func (s *Server) admitCrowdedLocked(peer int) {
 	}
 }
 
-// receivePush reports whether it has answered the push, which has then joined the round or found no room.
-func (s *Server) receivePush(ctx context.Context, in *inbox, r request) bool {
+const noRoom = "the server holds its budget of uncollected pushes, and can't keep more in "
+
+// receivePush replies once the push has joined the round, or found no room.
+func (s *Server) receivePush(ctx context.Context, in *inbox, r request) outcome {
 	words, _, err := collectives.Recv[int](ctx, as("Server", s.valuesKey(r.message)), r.peer)
 	reply, keep := doneReply, err == nil
 	s.mu.Lock()
@@ -141,7 +143,7 @@ func (s *Server) receivePush(ctx context.Context, in *inbox, r request) bool {
 		r.spilled, full = s.spill.write(words)
 		s.mu.Lock()
 		if full != nil && s.mustSpillLocked(in, r) { // a Collect may have begun meanwhile
-			reply, keep = message{verb: replyNoRoom, name: full.Error()}.encode(), false
+			reply, keep = message{verb: replyRefused, name: noRoom + full.Error()}.encode(), false
 		}
 	}
 	if !keep {
@@ -161,10 +163,11 @@ func (s *Server) receivePush(ctx context.Context, in *inbox, r request) bool {
 		s.admitCrowdedLocked(peer)
 	}
 	s.mu.Unlock()
-	if err == nil {
-		s.answer(s.replyKey(r.message), r.peer, reply)
+	if err != nil {
+		return untouched
 	}
-	return err == nil
+	s.answer(s.replyKey(r.message), r.peer, reply)
+	return replied
 }
 
 // wakeCollectors wakes those for which so many pushes are enough.

@@ -14,12 +14,12 @@ import (
 
 // A verb says what a message asks for, or answers.
 //
-// A client sends a fetch or a push, with a new id, and the server sends one reply, on
-// a key that contains that id. It holds back the reply to a fetch until the name is
-// published, and to a push until the push has joined a round.
+// A client sends a fetch, a look-up or a push, with a new id, and the server sends one reply,
+// on a key that contains that id. It holds back the reply to a fetch or a look-up until the
+// name is published, and to a push until the push has joined a round.
 //
-// The values of a push follow on a key of their own, and the server receives them only
-// when it has room. Until then the channel leaves them with the client.
+// The values of a push, or the row ids of a look-up, follow on a key of their own, and the server
+// receives them only when it is ready for them. Until then the channel leaves them with the client.
 //
 // A client that gives up cancels its request, and is told whether the reply had gone.
 // So no message is left unreceived, and no value travels for nothing.
@@ -28,18 +28,20 @@ type verb int
 const (
 	verbFetch      verb = iota
 	verbPush            // id is followed by size bytes
+	verbLookup          // id is followed by the ids of rows, which must have this form
 	verbCancel          // forget request id, and say so on its cancel key
-	verbDiscard         // receive and drop the values of push id, which has failed; no reply
+	verbDiscard         // receive and drop what followed request id, which has failed; no reply
 	verbConfirm         // the client has the value of publication id, and counts toward its fan-in; no reply
-	replyValue          // the value of publication id
+	replyValue          // the value of publication id; or the rows of a look-up
 	replyDone           // the push has joined a round; to a cancel: the reply had been sent
-	replyNoRoom         // the push's values were received and dropped, for the reason that is in place of a name
+	replyRefused        // what followed the request was received, and is refused for the reason that is in place of a name
 	replyCancelled      // to a cancel: there will be no reply
+	replyDropped        // the same, but what followed the request has been received
 	replyStopped        // the server has been shut down
 )
 
-// tookValues reports whether a reply to a push says that its values have been received.
-func (v verb) tookValues() bool { return v == replyDone || v == replyNoRoom }
+// tookValues reports whether a reply says that what followed its request has been received.
+func (v verb) tookValues() bool { return v != replyCancelled && v != replyStopped }
 
 type message struct {
 	verb verb

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/millrace-hpc/millrace/collectives"
 )
@@ -26,8 +27,19 @@ type Publication struct {
 	end    context.CancelCauseFunc // called under server.mu
 
 	// Guarded by server.mu.
-	reply   []int        // the encoded answer to every fetch
+	content *content     // nil once it is withdrawn or replaced
 	holders map[int]bool // the ranks that have confirmed a fetch
+}
+
+// A content is a published value. It never changes, so a transfer may read it without the lock, even after a withdrawal.
+type content struct {
+	reply   []int          // the encoded answer to every fetch
+	entries func() []entry // in the order of their ids; made by the first look-up
+}
+
+func newContent(serial int, v value) *content {
+	reply := message{verb: replyValue, id: serial, value: v}.encode()
+	return &content{reply, sync.OnceValue(func() []entry { return sortedEntries(decode(reply).ids) })}
 }
 
 // Publish makes a copy of data available under a name, and returns at once. The
@@ -56,7 +68,7 @@ func (s *Server) publish(name string, v value, fanIn int) (*Publication, error) 
 		holders: map[int]bool{},
 	}
 	p.done, p.end = context.WithCancelCause(context.Background())
-	p.reply = message{verb: replyValue, id: p.serial, value: v}.encode()
+	p.content = newContent(p.serial, v)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -67,14 +79,14 @@ func (s *Server) publish(name string, v value, fanIn int) (*Publication, error) 
 		if old.done.Err() == nil {
 			return nil, fmt.Errorf("publishing %q: it is published already, and %s; wait for it or withdraw it", name, old.progressLocked())
 		}
-		old.reply = nil
+		old.content = nil
 	}
 	s.published[name] = p
 	if fanIn == 0 {
 		p.end(errComplete)
 	}
 	for _, r := range s.fetches[name] {
-		s.sendValueLocked(r, p.reply)
+		s.sendValueLocked(r, p.content)
 	}
 	delete(s.fetches, name)
 	return p, nil
@@ -134,7 +146,7 @@ func (p *Publication) Withdraw() {
 	if s.published[p.name] == p {
 		delete(s.published, p.name)
 	}
-	p.reply = nil
+	p.content = nil
 	p.end(ErrWithdrawn)
 }
 
@@ -144,7 +156,7 @@ func (p *Publication) progressLocked() string {
 
 func (s *Server) fetchLocked(r request) {
 	if p := s.published[r.name]; p != nil {
-		s.sendValueLocked(r, p.reply)
+		s.sendValueLocked(r, p.content)
 		return
 	}
 	if s.fetches[r.name] == nil {
@@ -153,14 +165,20 @@ func (s *Server) fetchLocked(r request) {
 	s.fetches[r.name][r.requestID()] = r
 }
 
-// sendValueLocked answers a fetch. That outlasts a shutdown, which waits for it.
-func (s *Server) sendValueLocked(r request, words []int) {
-	s.transferLocked(context.Background(), r, func(ctx context.Context) bool {
-		return collectives.Send(ctx, s.replyKey(r.message), r.peer, words) == nil
+// sendValueLocked answers a fetch or a look-up. The reply outlasts a shutdown, which waits for it.
+func (s *Server) sendValueLocked(r request, c *content) {
+	s.transferLocked(context.Background(), r, func(ctx context.Context) outcome {
+		if r.verb == verbLookup {
+			return s.serveLookup(ctx, r, c)
+		}
+		if collectives.Send(ctx, s.replyKey(r.message), r.peer, c.reply) != nil {
+			return untouched
+		}
+		return replied
 	})
 }
 
-// cancelFetchLocked reports whether the request was a fetch that is waiting.
+// cancelFetchLocked reports whether the request was a fetch or a look-up that is waiting.
 func (s *Server) cancelFetchLocked(r request) bool {
 	waiting := s.fetches[r.name]
 	_, ok := waiting[r.requestID()]

@@ -30,7 +30,7 @@ type Server struct {
 	mu        sync.Mutex // guards the rest
 	err       error
 	published map[string]*Publication
-	fetches   map[string]map[requestID]request // by the name that they wait to be published
+	fetches   map[string]map[requestID]request // by the name that they wait to be published; look-ups too
 	inboxes   map[string]*inbox
 	transfers map[requestID]*transfer
 	receiving map[int]int // pushes that have been let in and have not arrived, by rank
@@ -137,7 +137,7 @@ func (s *Server) handle(r request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch r.verb {
-	case verbFetch:
+	case verbFetch, verbLookup:
 		s.fetchLocked(r)
 	case verbConfirm:
 		s.confirmLocked(r)
@@ -159,7 +159,7 @@ func (s service) answer(key collectives.Key, peer int, words []int) {
 }
 
 func (s service) discard(r request) {
-	_, _, _ = receive(context.Background(), s.valuesKey(r.message), r.peer)
+	_, _, _ = collectives.Recv[int](context.Background(), s.valuesKey(r.message), r.peer)
 }
 
 // A transfer is a value on its way to or from a client, which may cancel it.
@@ -168,24 +168,34 @@ type transfer struct {
 	cancelled bool // guarded by server.mu
 }
 
-// transferLocked starts move, which reports whether it has replied to the request.
-func (s *Server) transferLocked(ctx context.Context, r request, move func(context.Context) (replied bool)) {
+// An outcome is how far a transfer has got.
+type outcome int
+
+const (
+	untouched outcome = iota // nothing has moved
+	dropped                  // what followed the request has been received, but there is no reply
+	replied
+)
+
+// cancelAnswers tell a client that has cancelled what is left for it to receive, or to have discarded.
+var cancelAnswers = [...]verb{untouched: replyCancelled, dropped: replyDropped, replied: replyDone}
+
+// transferLocked starts move, and answers the client if that has not.
+func (s *Server) transferLocked(ctx context.Context, r request, move func(context.Context) outcome) {
 	ctx, cancel := context.WithCancel(ctx)
 	t := &transfer{cancel: cancel}
 	s.transfers[r.requestID()] = t
 	s.start(func() {
 		defer cancel()
-		replied := move(ctx)
+		got := move(ctx)
 		s.mu.Lock()
 		delete(s.transfers, r.requestID())
 		cancelled := t.cancelled
 		s.mu.Unlock()
 		switch {
-		case cancelled && replied:
-			s.answer(s.cancelKey(r.message), r.peer, doneReply)
 		case cancelled:
-			s.answer(s.cancelKey(r.message), r.peer, cancelledReply)
-		case !replied:
+			s.answer(s.cancelKey(r.message), r.peer, message{verb: cancelAnswers[got]}.encode())
+		case got != replied:
 			s.answer(s.replyKey(r.message), r.peer, stoppedReply)
 		}
 	})
@@ -243,7 +253,7 @@ func (s service) refuseLater() {
 		}
 		switch s.refuseLater(); {
 		case err != nil:
-		case m.verb == verbFetch || m.verb == verbPush:
+		case m.verb == verbFetch || m.verb == verbLookup || m.verb == verbPush:
 			s.answer(s.replyKey(m), peer, stoppedReply)
 		case m.verb == verbCancel:
 			s.answer(s.cancelKey(m), peer, doneReply)

@@ -62,6 +62,8 @@ func (f form) String() string {
 	return fmt.Sprintf("dense %v", f.element)
 }
 
+func (f form) mismatch(want form) error { return fmt.Errorf("it holds %v, and not %v", f, want) }
+
 // A value is a dense slice or Rows, of any element type.
 type value struct {
 	form

@@ -41,6 +41,9 @@ var scenarios = []struct {
 	{"many pushes", manyPushes},
 	{"push then collect", pushThenCollect},
 	{"cancelled fetch", cancelledFetch},
+	{"look-ups", lookups},
+	{"wrong look-ups", wrongLookups},
+	{"unfinished look-ups", unfinishedLookups},
 }
 
 func runScenarios(ctx context.Context, t *testing.T, g *collectives.Group) {
