@@ -1,11 +1,14 @@
 package mpi_test
 
-// An example needs a launcher, so it has no "Output" comment. TestExamples runs each on three ranks.
+// An example that needs a launcher has no "Output" comment. TestExamples runs each on three ranks.
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
+	"os"
+	"path/filepath"
 
 	"github.com/millrace-hpc/millrace/mpi"
 )
@@ -72,6 +75,74 @@ func ExampleSendView() {
 			fmt.Println("the column is", column)
 		}
 		return nil
+	})
+}
+
+// Each rank of a ring owns four nodes of a mesh. It sends two that the next rank needs, and receives two ghosts.
+func ExampleIndexed() {
+	mpi.Main(func(ctx context.Context, world *mpi.Comm) error {
+		const tag = 0
+		rank, size := world.Rank(), world.Size()
+		nodes := []int{10 * rank, 10*rank + 1, 10*rank + 2, 10*rank + 3, -1, -1}
+		shared, ghosts := mpi.Indexed([]int{3, 0}), mpi.Span(4, 2)
+		_, err := mpi.SendrecvView(ctx, world, nodes, shared, (rank+1)%size, tag, nodes, ghosts, (rank+size-1)%size, tag)
+		fmt.Println("rank", rank, "has", nodes)
+		return err
+	})
+}
+
+// The first and the last column of a 3 × 4 matrix make one view, and so one message.
+func ExampleUnion() {
+	sides := mpi.Union(mpi.Strided(0, 3, 1, 4), mpi.Strided(3, 3, 1, 4))
+	fmt.Println(sides)
+	// Output: 6 elements: 0, 4, 8, 3, 7, 11
+}
+
+func ExampleView_Len() {
+	face := mpi.Subarray([]int{8, 8, 8}, []int{6, 6, 1}, []int{1, 1, 7})
+	packed := make([]float64, face.Len())
+	fmt.Println(len(packed))
+	// Output: 36
+}
+
+func ExampleView_String() {
+	fmt.Println(mpi.Repeat(mpi.Indexed([]int{0, 1, 2, 6}), 10).String())
+	// Output: 4 elements in every 10: 0-2, 6
+}
+
+// A file holds one time step after another, and each rank has two numbers of each.
+func ExampleRepeat() {
+	mpi.Main(func(_ context.Context, world *mpi.Comm) error {
+		name, err := mpi.BcastValue(world, filepath.Join(os.TempDir(), fmt.Sprint("steps-", os.Getpid())), 0)
+		if err != nil {
+			return err
+		}
+		f, err := mpi.OpenFile(world, name, os.O_CREATE|os.O_EXCL|os.O_WRONLY, nil)
+		if err != nil {
+			return err
+		}
+		own := mpi.Span(2*world.Rank(), 2)
+		err = mpi.SetFileView[byte](f, 0, mpi.Repeat(own, 2*world.Size()))
+		for step := 0; step < 2 && err == nil; step++ {
+			value := byte(10*step + world.Rank())
+			err = mpi.WriteAtAll(f, []byte{value, value}, int64(step*own.Len()))
+		}
+		if err = errors.Join(err, f.Close(), world.Barrier()); err != nil || world.Rank() != 0 {
+			return err
+		}
+		stored, err := os.ReadFile(name)
+		fmt.Println("the file holds", stored)
+		return errors.Join(err, os.Remove(name))
+	})
+}
+
+// An array is reduced number by number.
+func ExampleAllreduce_arrays() {
+	mpi.Main(func(_ context.Context, world *mpi.Comm) error {
+		forces := [][3]float64{{float64(world.Rank()), 1, 0}, {0, 0, -1}}
+		err := mpi.Allreduce(world, forces, forces, mpi.Sum)
+		fmt.Println("rank", world.Rank(), "has the forces", forces)
+		return err
 	})
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/millrace-hpc/millrace/mpi"
 )
 
-var features = slices.Concat(valueCases, viewCases, userOpCases, fileCases, persistentCases, graphCases, remoteCases)
+var features = slices.Concat(valueCases, listCases, viewCases, arrayCases, userOpCases, fileCases, persistentCases, graphCases, remoteCases)
 
 // Three ranks are more than the cores of a small machine, where collectives take their other path.
 func TestFeatures(t *testing.T) {

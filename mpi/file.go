@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -44,16 +43,6 @@ type File struct {
 	lastWrite lastWrite // only under Init; any call that holds lock may change it
 }
 
-// A fileView is the part of a file that a rank sees.
-type fileView struct {
-	View
-	offset int64 // of the array that View picks from, in bytes
-	unit   int   // the bytes in an element of it
-	part   int   // the bytes in an element of the datatype that MPI counts offsets in
-	set    bool  // by SetFileView
-	apart  bool  // no byte is in the views of two ranks; false if that is not known
-}
-
 // OpenFile opens a file on every rank. It is collective, and all pass the same name and flag.
 //
 // A name that begins with the prefix of one of ROMIO's drivers, such as "nfs:" or
@@ -68,7 +57,7 @@ func OpenFile(c *Comm, name string, flag int, hints map[string]string) (*File, e
 	if c.isNull() {
 		return nil, errNullComm(call)
 	}
-	f := &File{name: name, flag: flag, lock: processFileLock, view: fileView{View: Span(0, math.MaxInt), unit: 1, part: 1}}
+	f := &File{name: name, flag: flag, lock: processFileLock, view: wholeFile}
 	// Open MPI's collective writes on three ranks or more all change one list, which has no lock.
 	if sharesList := c.session.supervised() && c.size > 2; !libmpi.UsesROMIO() && !sharesList {
 		f.lock = newFileLock()
@@ -285,49 +274,4 @@ func (f *File) allows(call string, writes bool) error {
 		return refuse(call, "MPI_ERR_ACCESS", "the file was opened only for writing")
 	}
 	return nil
-}
-
-// SetFileView takes the file, from an offset in bytes on, as an array of T, and has
-// this rank see only the elements that v picks, as if they lay end to end. Offsets
-// then count those elements. It is collective: all ranks pass the same T, and each its own view.
-//
-// A file starts as SetFileView[byte](f, 0, View{}) leaves it. A view of bytes serves
-// for buffers of any type.
-func SetFileView[T any](f *File, offset int64, v View) error {
-	const call = "SetFileView"
-	element := bufferOf[T](nil)
-	of := element.inC()
-	view := fileView{offset: offset, unit: element.unit, part: max(of.Bytes, 1), set: true}
-	var layout *libmpi.Layout
-	check := func() (err error) {
-		if offset < 0 {
-			return refuse(call, ErrArg, "the offset %d is negative", offset)
-		}
-		view.View, err = v.within(call, (math.MaxInt-int(offset))/view.unit, ErrArg, "the longest file")
-		if err = cmp.Or(element.check(call), err); err != nil {
-			return err
-		}
-		layout, err = view.layout(call, of, view.unit)
-		return err
-	}
-	return f.do(call, "seek", &checker.Call{Element: element.element, Count: checker.Uneven}, check, func() (err error) {
-		if libmpi.MisreadsOverlaps() && f.peers != nil {
-			if view.apart, err = viewsLieApart(f.peers, view.footprint()); err != nil {
-				return err
-			}
-		}
-		if err = libmpi.SetFileView(f.handle, view.byteOf(0), of, layout); err == nil {
-			f.view, f.lastWrite = view, lastWrite{}
-		}
-		return err
-	})
-}
-
-// byteOf returns where in the file the view's element i begins.
-func (v fileView) byteOf(i int) int64 {
-	index, i := v.start+i%max(v.run, 1), i/max(v.run, 1)
-	for _, axis := range v.axes {
-		index, i = index+i%axis.Count*axis.Stride, i/axis.Count
-	}
-	return v.offset + int64(index*v.unit)
 }

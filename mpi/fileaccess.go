@@ -77,7 +77,7 @@ func (f *File) read(call string, together bool, b *buffer, v View, offset int64)
 		// At the end of the file, a read that is collective or has gaps may claim all that it was asked for.
 		size, err := libmpi.FileSize(f.handle)
 		view := &f.view
-		stored := view.before(int(size-view.offset)/view.unit) - int(offset)
+		stored := view.Below(int(size-view.offset)/view.unit) - int(offset)
 		moved = min(moved, max(stored, 0)*view.unit)
 		return err
 	})
@@ -127,13 +127,13 @@ func (f *File) writeLocked(call string, offset int64, together bool, b libmpi.Bu
 	}
 	access := f.accessAt(offset, true, together)
 	// Once views are set, this rank's bytes may lie in the gaps of another's.
-	access.Locks = !together && shared && f.view.set && len(f.view.axes) == 0 && libmpi.UsesROMIO()
+	access.Locks = !together && shared && f.view.set && f.view.IsRun() && libmpi.UsesROMIO()
 	return progress.AccessFile(access, b)
 }
 
 // checkAccess returns the part of a buffer that a read or a write moves.
 func (f *File) checkAccess(call string, writes bool, b *buffer, v View, offset int64) (libmpi.Buffer, error) {
-	picked, err := b.pick(call, v, b.inC())
+	picked, err := b.pick(call, v, b.inC(), !writes)
 	if err = cmp.Or(f.allows(call, writes), err); err != nil {
 		return picked, err
 	}
@@ -141,8 +141,8 @@ func (f *File) checkAccess(call string, writes bool, b *buffer, v View, offset i
 	if view.unit != 1 && view.unit != b.unit {
 		return picked, refuse(call, ErrType, "the file's view has elements of %d bytes, but a %v has %d", view.unit, b.element, b.unit)
 	}
-	if n := picked.Len() / view.unit; offset < 0 || n > view.n-int(offset) {
-		return picked, refuse(call, ErrArg, "%d elements at the offset %d do not lie within the file's view of %d", n, offset, view.n)
+	if n := picked.Len() / view.unit; offset < 0 || n > view.Len-int(offset) {
+		return picked, refuse(call, ErrArg, "%d elements at the offset %d do not lie within the file's view of %d", n, offset, view.Len)
 	}
 	return picked, nil
 }

@@ -14,13 +14,13 @@ type footprint struct {
 type period struct{ Stride, Width int64 }
 
 func (v fileView) footprint() (p footprint) {
-	if v.n == 0 {
+	if v.Len == 0 {
 		return p
 	}
-	p.Start, p.End = v.byteOf(0), v.offset+int64(v.end*v.unit)
-	width := v.end - v.start
-	for i := range min(len(v.axes), len(p.Periods)) {
-		outer := v.axes[len(v.axes)-1-i]
+	p.Start, p.End = v.byteOf(0), v.offset+int64(v.End*v.unit)
+	width := v.End - v.Start
+	for i := range min(len(v.Axes), len(p.Periods)) {
+		outer := v.Axes[len(v.Axes)-1-i]
 		width -= (outer.Count - 1) * outer.Stride
 		stride := int64(outer.Stride * v.unit)
 		if i > 0 && p.Periods[i-1].Stride%stride != 0 {

@@ -22,7 +22,7 @@ func TestFileFootprints(t *testing.T) {
 	overlap := func(views ...fileView) bool {
 		seen := map[int64]bool{}
 		for _, v := range views {
-			for i := range v.n * v.unit {
+			for i := range v.Len * v.unit {
 				at := v.byteOf(i/v.unit) + int64(i%v.unit)
 				if seen[at] {
 					return true
@@ -34,10 +34,10 @@ func TestFileFootprints(t *testing.T) {
 	}
 	for range 5000 {
 		one := shape()
-		a, b := fileView{View: box(one), unit: 2}, fileView{View: box(one), unit: 2}
+		a, b := fileView{Pattern: box(one).picks, unit: 2}, fileView{Pattern: box(one).picks, unit: 2}
 		require.Equal(t, !overlap(a, b), a.footprint().avoids(b.footprint()), "%+v, %+v", a, b)
 
-		b = fileView{View: box(shape()), offset: random.Int64N(20), unit: 2}
+		b = fileView{Pattern: box(shape()).picks, offset: random.Int64N(20), unit: 2}
 		require.False(t, overlap(a, b) && a.footprint().avoids(b.footprint()), "%+v, %+v", a, b)
 	}
 }

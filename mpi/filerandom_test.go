@@ -18,11 +18,12 @@ import (
 )
 
 func TestFileContents(t *testing.T) {
-	underMainAndInit(t, 3, fileColumnBesideWhole, fileRandomReads, fileRandomWrites, fileWritesInGaps, fileOverwrites, fileWritesWhilePolled)
+	underMainAndInit(t, 3, fileColumnBesideWhole, fileRandomReads, fileRandomWrites, fileWritesInGaps, fileOverwrites, fileWritesWhilePolled,
+		fileThroughLists, fileOfTimeSteps)
 }
 
 func TestFileOnTwoHosts(t *testing.T) {
-	onTwoHosts(t, fileColumnBesideWhole, fileByColumns, filesInCrossedOrder)
+	onTwoHosts(t, fileColumnBesideWhole, fileByColumns, filesInCrossedOrder, fileThroughLists, fileOfTimeSteps)
 }
 
 // fileRounds is how many calls each random test makes.

@@ -19,7 +19,7 @@ func onTwoHosts(t *testing.T, cases ...rankTest) {
 }
 
 func TestCollectivesOnTwoHosts(t *testing.T) {
-	onTwoHosts(t, hostsAreMachines, everyForm)
+	onTwoHosts(t, hostsAreMachines, everyForm, listsInMessages, arraysInEveryReduction)
 }
 
 func hostsAreMachines(_ context.Context, t *testing.T, c *mpi.Comm) {

@@ -73,6 +73,18 @@ var disagreements = []mistake{
 		}
 		return mpi.Allreduce(r.c, []int64{1}, []int64{0}, mpi.Sum)
 	}},
+	{name: "arrays", report: []string{"mpi.Allreduce(2 [3]float64, Sum)", "mpi.Allreduce(2 [3]int64, Sum)"}, run: func(r rank) error {
+		if r.errs {
+			return mpi.Allreduce(r.c, make([][3]int64, 2), make([][3]int64, 2), mpi.Sum)
+		}
+		return mpi.Allreduce(r.c, make([][3]float64, 2), make([][3]float64, 2), mpi.Sum)
+	}},
+	{name: "lengths of arrays", report: []string{"mpi.AllreduceValue(1 [3]float64, Sum)", "mpi.AllreduceValue(1 [2]float64, Sum)"}, run: func(r rank) error {
+		if r.errs {
+			return errOf(mpi.AllreduceValue(r.c, [2]float64{}, mpi.Sum))
+		}
+		return errOf(mpi.AllreduceValue(r.c, [3]float64{}, mpi.Sum))
+	}},
 	{name: "a longer broadcast", report: []string{"mpi.Bcast(2 int, root 0)", "mpi.Bcast(3 int, root 0)"}, run: func(r rank) error {
 		return mpi.Bcast(r.c, make([]int, choose(r, 2, 3)), 0)
 	}},

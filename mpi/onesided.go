@@ -111,18 +111,18 @@ func (a *access) translate(to *libmpi.Remote, length int) (err error) {
 	if a.verb == libmpi.FetchAndOp && !a.isWord() {
 		to.Verb = libmpi.GetAccumulate
 	}
-	if to.Origin, err = a.pick(a.call, a.view, of); err != nil {
+	if to.Origin, err = a.pick(a.call, a.view, of, a.verb == libmpi.Get); err != nil {
 		return err
 	}
-	target, err := a.target.within(a.call, length, ErrRMARange, "the target's part")
+	target, err := a.target.within(a.call, array{"the target's part", length, ErrRMARange, a.verb != libmpi.Get})
 	if err != nil {
 		return err
 	}
-	if n := to.Origin.Len() / a.unit; n != target.n && a.verb != libmpi.CompareAndSwap {
-		return refuse(a.call, ErrCount, "the call has %d elements on this rank, but %d at the target", n, target.n)
+	if n := to.Origin.Len() / a.unit; n != target.Len && a.verb != libmpi.CompareAndSwap {
+		return refuse(a.call, ErrCount, "the call has %d elements on this rank, but %d at the target", n, target.Len)
 	}
-	to.At = target.start
-	to.Target, err = target.layout(a.call, of, a.unit)
+	to.At = target.Start
+	to.Target, err = layoutOf(a.call, &target, of, a.unit)
 	return err
 }
 

@@ -18,6 +18,9 @@ var examples = map[string]struct {
 	"SendView":      {ExampleSendView, "the column is [2 5 8]"},
 	"BcastValue":    {ExampleBcastValue, "rank 2 has {grid [64 32]}"},
 	"AllreduceFunc": {ExampleAllreduceFunc, "rank 1 has 0/1/2"},
+	"Indexed":       {ExampleIndexed, "rank 0 has [0 1 2 3 23 20]"},
+	"Repeat":        {ExampleRepeat, "the file holds [0 0 1 1 2 2 10 10 11 11 12 12]"},
+	"Arrays":        {ExampleAllreduce_arrays, "rank 2 has the forces [[3 3 0] [0 0 -3]]"},
 	"Split":         {ExampleComm_Split, "rank 2 is rank 1 of 2 in its half"},
 }
 

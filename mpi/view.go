@@ -4,24 +4,30 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
-	"github.com/millrace-hpc/millrace/internal/libmpi"
+	"github.com/millrace-hpc/millrace/internal/pattern"
 )
 
-// A View picks elements of an array, in ascending order: of a slice, of a rank's
-// part of a [RemoteWindow], or of a [File]. It does the work of C's vector and
-// subarray datatypes, but is an ordinary value, which needs no committing or
-// freeing and fits any type of element. The zero View picks every element.
+// A View picks elements of an array, in some order: of a slice, of a rank's part of a
+// [RemoteWindow], or of a [File]. It does the work of C's derived datatypes, but is an
+// ordinary value, which needs no committing or freeing and fits any type of element. The
+// zero View picks every element. The two sides of a transfer need not have the same shape.
 //
-// A call whose name ends in View takes one after each buffer. It fails with
-// [ErrBuffer] if the view reaches past the buffer, and with [ErrArg] if the view
-// was made from wrong numbers. The two sides of a transfer need not have the same shape.
+// A call whose name ends in View takes one after each buffer. It fails with [ErrBuffer] if the
+// view reaches past the buffer, and with [ErrArg] if the view was made from wrong numbers.
+//
+// Only [Indexed] and [Union] can pick out of order, or pick an element twice. MPI limits
+// where they may, and a call gives ErrArg otherwise:
+//
+//   - What a call only reads may be picked in any way, as in a send.
+//   - What a call writes may be picked in any order, but only once, as in a receive or the target of a put.
+//   - A view for [SetFileView] must ascend, and pick each element once.
 type View struct {
-	// These count elements. n is the product of run and the axes' counts, and end follows the last element.
-	start, end, n, run int
-	axes               []libmpi.Axis
-	partial            bool // it is not the zero View
-	fault              string
+	picks   pattern.Pattern
+	period  int  // not zero if picks repeats to the end of the array
+	partial bool // it is not the zero View
+	fault   string
 }
 
 // Span picks n elements from start on.
@@ -29,10 +35,7 @@ func Span(start, n int) View {
 	if min(start, n) < 0 || n > math.MaxInt-start {
 		return faulty("%d elements from %d on do not lie within any array", n, start)
 	}
-	if n == 0 {
-		start = 0
-	}
-	return View{start: start, end: start + n, n: n, run: n, partial: true}
+	return View{picks: pattern.Span(start, n), partial: true}
 }
 
 // Strided picks count runs of length elements. The first begins at start, and each
@@ -44,7 +47,7 @@ func Strided(start, count, length, stride int) View {
 	if min(start, count, length, stride) < 0 || count > 1 && stride < length {
 		return faulty("Strided(%d, %d, %d, %d) has a negative number, or runs that overlap", start, count, length, stride)
 	}
-	return newView(start, []libmpi.Axis{{Count: length, Stride: 1}, {Count: count, Stride: stride}})
+	return box(start, pattern.Axis{Count: length, Stride: 1}, pattern.Axis{Count: count, Stride: stride})
 }
 
 // Subarray picks a box from an array of some shape, whose last index changes
@@ -54,7 +57,7 @@ func Subarray(shape, size, start []int) View {
 		return faulty("Subarray(%v, %v, %v) needs a shape, a size and a start for each dimension", shape, size, start)
 	}
 	first, stride := 0, 1
-	var axes []libmpi.Axis
+	var axes []pattern.Axis
 	for dim, length := range slices.Backward(shape) {
 		if min(length, size[dim], start[dim]) < 0 || size[dim] > length-start[dim] {
 			return faulty("Subarray(%v, %v, %v) does not lie within its shape", shape, size, start)
@@ -62,94 +65,130 @@ func Subarray(shape, size, start []int) View {
 		if length > 0 && stride > math.MaxInt/length {
 			return faulty("the shape %v has too many elements", shape)
 		}
-		axes = append(axes, libmpi.Axis{Count: size[dim], Stride: stride})
+		axes = append(axes, pattern.Axis{Count: size[dim], Stride: stride})
 		first, stride = first+start[dim]*stride, stride*length
 	}
-	return newView(first, axes)
+	return box(first, axes...)
+}
+
+// box repeats one element along some axes, which are given from the innermost outwards.
+func box(start int, axes ...pattern.Axis) View {
+	if slices.ContainsFunc(axes, func(a pattern.Axis) bool { return a.Count == 0 }) {
+		return Span(0, 0)
+	}
+	v := Span(start, 1)
+	for i := 0; i < len(axes) && v.fault == ""; i++ {
+		v = viewOf(v.picks.Along(axes[i]))
+	}
+	return v
+}
+
+// Indexed picks the elements that have some indices, in the order of the list, which it copies.
+// Making it, and its first use, take time for each index, so keep the view for the next exchange.
+func Indexed(indices []int) View {
+	if i := slices.IndexFunc(indices, func(index int) bool { return index < 0 || index == math.MaxInt }); i >= 0 {
+		return faulty("Indexed has %d at place %d of its list, which is not the index of any element", indices[i], i)
+	}
+	return viewOf(pattern.Join(func(yield func(pattern.Pattern) bool) {
+		for _, index := range indices {
+			if !yield(pattern.Span(index, 1)) {
+				return
+			}
+		}
+	}))
+}
+
+// Union picks all that its first view does, then all that its second does, and so on, as
+// MPI_Type_create_struct would. It neither sorts them, nor drops an element that two have
+// in common. Each must have a [View.Len]. Union copies their lists, so give it all of them at once.
+func Union(views ...View) View {
+	for i, v := range views {
+		if fault := v.unfitAsPart(); fault != "" {
+			return faulty("view %d of a Union: %s", i, fault)
+		}
+	}
+	return viewOf(pattern.Join(func(yield func(pattern.Pattern) bool) {
+		for _, v := range views {
+			if !yield(v.picks) {
+				return
+			}
+		}
+	}))
+}
+
+// Repeat picks what v does, then the same period elements further on, and so on for as long as a whole
+// copy fits the array. A file has no end, so with a period of one time step's elements,
+// step k of a file begins at the offset k*v.Len(). Each copy must end before the next begins.
+func Repeat(v View, period int) View {
+	if fault := v.unfitAsPart(); fault != "" {
+		return faulty("the view of a Repeat: %s", fault)
+	}
+	if least := max(v.picks.End-v.picks.Start, 1); period < least {
+		return faulty("Repeat has the period %d, and needs at least %d to keep the copies of its view apart", period, least)
+	}
+	if v.picks.Len > 0 {
+		v.period = period
+	}
+	return v
+}
+
+// unfitAsPart returns why another view can't be made from this one, or nothing.
+func (v View) unfitAsPart() string {
+	if v.Len() < 0 {
+		return "the zero View and a Repeat have no length of their own"
+	}
+	return v.fault
+}
+
+func viewOf(picks pattern.Pattern, fits bool) View {
+	if !fits {
+		return faulty("the view reaches past the largest index, or picks more elements than an int can count")
+	}
+	return View{picks: picks, partial: true}
 }
 
 func faulty(format string, args ...any) View {
 	return View{partial: true, fault: fmt.Sprintf(format, args...)}
 }
 
-// newView merges those axes, given from the innermost outwards, that leave no gap between them.
-func newView(start int, axes []libmpi.Axis) View {
-	if slices.ContainsFunc(axes, func(a libmpi.Axis) bool { return a.Count == 0 }) {
-		return View{partial: true}
+// Len returns how many elements the view picks, each as often as it does. It is -1 for the zero View
+// and for a [Repeat], where that depends on the array, and 0 for a view that was made from wrong numbers.
+func (v View) Len() int {
+	if !v.partial || v.period > 0 {
+		return -1
 	}
-	v := View{start: start, n: 1, partial: true}
-	merged, last := []libmpi.Axis{{Count: 1, Stride: 1}}, start
-	for _, axis := range axes {
-		if axis.Count == 1 {
-			continue
-		}
-		if axis.Count-1 > (math.MaxInt-1-last)/axis.Stride {
-			return faulty("the view reaches past the largest index")
-		}
-		last, v.n = last+(axis.Count-1)*axis.Stride, v.n*axis.Count
-		if inner := &merged[len(merged)-1]; axis.Stride == inner.Count*inner.Stride {
-			inner.Count *= axis.Count
-		} else {
-			merged = append(merged, axis)
-		}
-	}
-	if last == math.MaxInt {
-		return faulty("the view reaches past the largest index")
-	}
-	v.end, v.run, v.axes = last+1, merged[0].Count, merged[1:]
-	return v
+	return v.picks.Len
 }
 
-// within checks the view against an array of some length, and spells out the zero View.
-func (v View) within(call string, length int, class ErrorClass, array string) (View, error) {
+// String returns, for example, "5 elements: 2-4, 9, 7". It lists only the first few runs.
+func (v View) String() string {
+	const mostListed = 8
 	switch {
 	case !v.partial:
-		return View{end: length, n: length, run: length}, nil
+		return "every element"
 	case v.fault != "":
-		return v, refuse(call, ErrArg, "%s", v.fault)
-	case v.end > length:
-		return v, refuse(call, class, "the call reaches element %d, but %s has %d", v.end-1, array, length)
+		return "invalid view: " + v.fault
+	case v.picks.Len == 0:
+		return "no elements"
 	}
-	return v, nil
-}
-
-// layout describes a view of elements of unit bytes, from its start. It is nil if there are no gaps.
-func (v View) layout(call string, of libmpi.Element, unit int) (*libmpi.Layout, error) {
-	if len(v.axes) == 0 {
-		return nil, nil
+	var runs []string
+	for start, n := range v.picks.Runs {
+		if len(runs) == mostListed {
+			runs = append(runs, "…")
+			break
+		}
+		run := fmt.Sprint(start)
+		if n > 1 {
+			run += fmt.Sprint("-", start+n-1)
+		}
+		runs = append(runs, run)
 	}
-	l := &libmpi.Layout{Element: of, Run: v.run * unit, Axes: slices.Clone(v.axes)}
-	most := l.Run / max(of.Bytes, 1)
-	for i, axis := range l.Axes {
-		l.Axes[i].Stride *= unit
-		most = max(most, axis.Count)
+	count := fmt.Sprint(v.picks.Len, " elements")
+	if v.picks.Len == 1 {
+		count = "1 element"
 	}
-	if most > math.MaxInt32 {
-		return nil, refuse(call, ErrCount, "a view with gaps can count to %d in each dimension, not to %d", math.MaxInt32, most)
+	if v.period > 0 {
+		count += fmt.Sprint(" in every ", v.period)
 	}
-	return l, nil
-}
-
-// before returns how many of the view's elements have an index below end.
-func (v View) before(end int) (n int) {
-	left, each := max(end-v.start, 0), v.n
-	for _, axis := range slices.Backward(v.axes) {
-		each /= axis.Count
-		whole := min(left/axis.Stride, axis.Count-1)
-		n, left = n+whole*each, left-whole*axis.Stride
-	}
-	return n + min(left, v.run)
-}
-
-// pick checks a buffer, and returns the part of it that a view picks, as elements of a datatype.
-func (b *buffer) pick(call string, v View, of libmpi.Element) (libmpi.Buffer, error) {
-	if err := b.check(call); err != nil || !v.partial {
-		return libmpi.Buffer{Bytes: b.bytes, Element: of}, err
-	}
-	v, err := v.within(call, b.len(), ErrBuffer, "the buffer")
-	if err != nil {
-		return libmpi.Buffer{}, err
-	}
-	layout, err := v.layout(call, of, b.unit)
-	return libmpi.Buffer{Bytes: b.bytes[v.start*b.unit : v.end*b.unit], Element: of, Layout: layout}, err
+	return count + ": " + strings.Join(runs, ", ")
 }

@@ -41,7 +41,7 @@ func SendrecvView[S, R any](ctx context.Context, c *Comm, send []S, sendView Vie
 }
 
 func viewTransfer(call string, verb libmpi.Verb, c *Comm, b *buffer, v View, peer, tag int) transfer {
-	picked, err := b.pick(call, v, b.inC())
+	picked, err := b.pick(call, v, b.inC(), verb == libmpi.Recv)
 	b.bytes = picked.Bytes
 	return transfer{call: call, verb: verb, comm: c, buffer: *b, layout: picked.Layout, peer: peer, tag: tag, fault: err}
 }

@@ -18,13 +18,13 @@ import (
 	"github.com/millrace-hpc/millrace/mpi"
 )
 
-var windowCases = []rankTest{atomicsOfEveryType, fetchAndAddFloats, callsPassAWaitingLock, callsMeetAWaitingFence, locksFromGoroutines, flushesFromGoroutines}
+var windowCases = []rankTest{atomicsOfEveryType, listsInWindows, arraysInAtomics, fetchAndAddFloats, callsPassAWaitingLock, callsMeetAWaitingFence, locksFromGoroutines, flushesFromGoroutines}
 
 func TestWindows(t *testing.T) {
 	t.Run("plain", func(t *testing.T) { onRanks(t, 2, append(windowCases, sliceMeetsAWaitingFree)...) })
 	t.Run("staged", func(t *testing.T) {
 		t.Setenv("MILLRACE_WORKAROUNDS", "-registration-caches")
-		onRanks(t, 2, flushesFromGoroutines)
+		onRanks(t, 2, flushesFromGoroutines, listsInWindows)
 	})
 	t.Run("ucx", func(t *testing.T) {
 		launch.All() // which would take these settings for a choice of other transports
@@ -40,7 +40,7 @@ func TestWindows(t *testing.T) {
 func TestWindowsOnTwoHosts(t *testing.T) {
 	t.Setenv("OMPI_MCA_osc", "^pt2pt") // Debian also leaves out ucx, the only one that Open MPI 4 has for this
 	t.Setenv("OMPI_MCA_mpi_yield_when_idle", "1")
-	onTwoHosts(t, remoteUnderFences, fetchAndAddFloats, callsPassAWaitingLock, callsMeetAWaitingFence, locksFromGoroutines, flushesFromGoroutines)
+	onTwoHosts(t, remoteUnderFences, listsInWindows, arraysInAtomics, fetchAndAddFloats, callsPassAWaitingLock, callsMeetAWaitingFence, locksFromGoroutines, flushesFromGoroutines)
 }
 
 func tell(t *testing.T, c *mpi.Comm, rank int) { require.NoError(t, mpi.Send(c, []int{0}, rank, 0)) }

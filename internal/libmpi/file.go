@@ -157,6 +157,6 @@ func (b *Buffer) Checksum() (sum uint32) {
 	if b.Layout == nil {
 		return crc32.ChecksumIEEE(b.Bytes)
 	}
-	b.Layout.eachRun(b.Layout.Axes, b.Bytes, func(run []byte) { sum = crc32.Update(sum, crc32.IEEETable, run) })
+	b.Layout.eachRun(b.Bytes, func(run []byte) { sum = crc32.Update(sum, crc32.IEEETable, run) })
 	return sum
 }

@@ -66,6 +66,8 @@ typedef union {
     X(Type_contiguous, (int count, handle type, handle *made), (count, type, made))                \
     X(Type_create_hvector, (int count, int length, int64_t stride, handle type, handle *made),     \
       (count, length, stride, type, made))                                                         \
+    X(Type_create_hindexed, (int n, int *counts, int64_t *offsets, handle type, handle *made),     \
+      (n, counts, offsets, type, made))                                                            \
     X(Type_commit, (handle *type), (type))                                                         \
     X(Type_free, (handle *type), (type))                                                           \
     X(Info_create, (handle *made), (made))                                                         \

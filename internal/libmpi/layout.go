@@ -4,61 +4,49 @@ package libmpi
 import "C"
 
 import (
-	"cmp"
+	"runtime"
 	"slices"
 	"sync"
+
+	"github.com/millrace-hpc/millrace/internal/pattern"
 )
 
-// A Layout is runs of elements with gaps between them, in ascending order.
+// A Layout is the elements that a call takes from a buffer, where they don't lie end to end. The buffer begins at the lowest.
 type Layout struct {
-	Element Element // one that lasts until shutdown
-	Run     int     // bytes that lie end to end
-	Axes    []Axis  // at least one, from the innermost outwards
-}
-
-// An Axis repeats what the axes within it hold.
-type Axis struct {
-	Count, Stride int // the stride is in bytes
+	Picks   pattern.Pattern
+	Unit    int     // the bytes in an element that Picks counts
+	Element Element // of which a Unit holds a whole number; one that lasts until shutdown
+	Period  int     // for a file's view that repeats: the elements from one copy of Picks to the next
 }
 
 // Len returns the bytes in all the runs.
-func (l *Layout) Len() int {
-	bytes := l.Run
-	for _, axis := range l.Axes {
-		bytes *= axis.Count
-	}
-	return bytes
-}
+func (l *Layout) Len() int { return l.Picks.Len * l.Unit }
 
 // Pack copies the runs of spread end to end into packed.
 func (l *Layout) Pack(packed, spread []byte) {
-	l.eachRun(l.Axes, spread, func(run []byte) { packed = packed[copy(packed, run):] })
+	l.eachRun(spread, func(run []byte) { packed = packed[copy(packed, run):] })
 }
 
 // Unpack is the reverse of Pack. packed may end early.
 func (l *Layout) Unpack(spread, packed []byte) {
-	l.eachRun(l.Axes, spread, func(run []byte) { packed = packed[copy(run, packed):] })
+	l.eachRun(spread, func(run []byte) { packed = packed[copy(run, packed):] })
 }
 
-func (l *Layout) eachRun(axes []Axis, spread []byte, f func(run []byte)) {
-	outer, inner := axes[len(axes)-1], axes[:len(axes)-1]
-	for i := range outer.Count {
-		if rest := spread[i*outer.Stride:]; len(inner) == 0 {
-			f(rest[:l.Run])
-		} else {
-			l.eachRun(inner, rest, f)
-		}
+func (l *Layout) eachRun(spread []byte, f func(run []byte)) {
+	for start, n := range l.Picks.Runs {
+		f(spread[(start-l.Picks.Start)*l.Unit:][:n*l.Unit])
 	}
 }
 
-// A program has few layouts and uses them often, so the datatypes of the first
-// mostKept are kept until shutdown. Any other is made for its call.
+// A program has few layouts and uses them often, so the datatypes of mostKept are kept: until shutdown,
+// or for a list until that is garbage. Any other is made for its call.
 const mostKept, mostKeptAxes = 1024, 4
 
 type layoutKey struct {
-	element Handle
-	run     int
-	axes    [mostKeptAxes]Axis
+	element           Handle
+	unit, run, period int
+	list              uint64
+	axes              [mostKeptAxes]pattern.Axis
 }
 
 var kept = struct {
@@ -70,11 +58,15 @@ var kept = struct {
 // Datatype returns a datatype of which one element is the whole layout. Release
 // must follow, and may as soon as the call that takes it has returned.
 func (l *Layout) Datatype() (Handle, error) {
-	if len(l.Axes) > mostKeptAxes {
+	if len(l.Picks.Axes) > mostKeptAxes {
 		return l.build()
 	}
-	key := layoutKey{element: l.Element.Type, run: l.Run}
-	copy(key.axes[:], l.Axes)
+	key := layoutKey{element: l.Element.Type, unit: l.Unit, run: l.Picks.Run, period: l.Period}
+	copy(key.axes[:], l.Picks.Axes)
+	list := l.Picks.List
+	if list != nil {
+		key.list = list.ID
+	}
 	kept.RLock()
 	datatype, found := kept.byLayout[key]
 	kept.RUnlock()
@@ -86,8 +78,32 @@ func (l *Layout) Datatype() (Handle, error) {
 	defer kept.Unlock()
 	if _, found := kept.byLayout[key]; err == nil && !found && len(kept.byLayout) < mostKept {
 		kept.byLayout[key], kept.datatypes[datatype] = datatype, true
+		if list != nil {
+			runtime.AddCleanup(list, forget, key)
+		}
 	}
 	return datatype, err
+}
+
+func forget(key layoutKey) {
+	kept.Lock()
+	datatype := kept.byLayout[key]
+	delete(kept.byLayout, key)
+	delete(kept.datatypes, datatype)
+	kept.Unlock()
+	_ = FreeType(datatype) // this fails only after shutdown
+}
+
+// KeptLists returns how many of the datatypes that are kept are those of lists.
+func KeptLists() (n int) {
+	kept.RLock()
+	defer kept.RUnlock()
+	for key := range kept.byLayout {
+		if key.list != 0 {
+			n++
+		}
+	}
+	return n
 }
 
 // Release follows Datatype. On a nil Layout it does nothing.
@@ -98,26 +114,10 @@ func (l *Layout) Release(datatype Handle) {
 	kept.RLock()
 	isKept := kept.datatypes[datatype]
 	kept.RUnlock()
+	runtime.KeepAlive(l.Picks.List) // or its datatype could have been freed under the call
 	if !isKept {
 		_ = FreeType(datatype) // this fails only after shutdown
 	}
-}
-
-func (l *Layout) build() (Handle, error) {
-	return newType(func(made *C.handle) C.int {
-		length, inner := l.Run/max(l.Element.Bytes, 1), C.handle(cmp.Or(l.Element.Type, byteType))
-		for i, axis := range l.Axes {
-			code := C.mr_Type_create_hvector(C.int(axis.Count), C.int(length), C.int64_t(axis.Stride), inner, made)
-			if i > 0 {
-				C.mr_Type_free(&inner)
-			}
-			if code != 0 {
-				return code
-			}
-			length, inner = 1, *made
-		}
-		return 0
-	})
 }
 
 // A Buffer is memory, and which elements of it a call takes.

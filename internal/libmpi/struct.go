@@ -19,21 +19,28 @@ type Field struct {
 func Struct(fields []Field, bytes int) (Element, error) {
 	padding := bytes
 	counts, offsets := make([]C.int, len(fields)), make([]C.int64_t, len(fields))
-	var types []byte // an array of the ABI's own MPI_Datatype
+	types := make([]Handle, len(fields))
 	for i, f := range fields {
-		counts[i], offsets[i] = C.int(f.Count), C.int64_t(f.Offset)
-		types = binary.LittleEndian.AppendUint64(types, uint64(f.Of.Type))[:(i+1)*handleBytes]
+		counts[i], offsets[i], types[i] = C.int(f.Count), C.int64_t(f.Offset), f.Of.Type
 		padding -= f.Count * (f.Of.Bytes - f.Of.Padding)
 	}
 	made, err := newType(func(made *C.handle) C.int {
 		var tight C.handle
-		if code := C.mr_Type_create_struct(C.int(len(fields)), &counts[0], &offsets[0], unsafe.Pointer(&types[0]), &tight); code != 0 {
+		if code := C.mr_Type_create_struct(C.int(len(fields)), &counts[0], &offsets[0], unsafe.Pointer(&handleArray(types)[0]), &tight); code != 0 {
 			return code
 		}
 		defer C.mr_Type_free(&tight)
 		return C.mr_Type_create_resized(tight, 0, C.int64_t(bytes), made)
 	})
 	return Element{Type: made, Bytes: bytes, Padding: padding}, err
+}
+
+// handleArray returns handles as an array of the ABI's own, which may be narrower.
+func handleArray(handles []Handle) (array []byte) {
+	for i, h := range handles {
+		array = binary.LittleEndian.AppendUint64(array, uint64(h))[:(i+1)*handleBytes]
+	}
+	return array
 }
 
 // InMemory returns the bytes of a buffer that a message of some bytes fills.
