@@ -15,7 +15,8 @@
 // A blocking call has finished with its buffers when it returns, even with an
 // error. A nonblocking call lends them to a [Request] until that is done.
 //
-// A [View] picks elements of a slice, such as a column, for the calls whose names end in View.
+// A [View] picks elements of a slice, such as a column or a list of indices, for the calls whose
+// names end in View. A reduction takes arrays too, such as [3]float64, and combines them number by number.
 //
 // # Values
 //
