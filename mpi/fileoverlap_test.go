@@ -39,5 +39,10 @@ func TestFileFootprints(t *testing.T) {
 
 		b = fileView{Pattern: box(shape()).picks, offset: random.Int64N(20), unit: 2}
 		require.False(t, overlap(a, b) && a.footprint().avoids(b.footprint()), "%+v, %+v", a, b)
+
+		first := random.IntN(8)
+		steps := Repeat(Indexed([]int{first, first + 1 + random.IntN(3)}), 4+random.IntN(9))
+		b.Pattern, _ = steps.within("", array{length: 200})
+		require.False(t, overlap(a, b) && a.footprint().avoids(b.footprint()), "%+v, %v", a, steps)
 	}
 }

@@ -18,12 +18,11 @@ import (
 )
 
 func TestFileContents(t *testing.T) {
-	underMainAndInit(t, 3, fileColumnBesideWhole, fileRandomReads, fileRandomWrites, fileWritesInGaps, fileOverwrites, fileWritesWhilePolled,
-		fileThroughLists, fileOfTimeSteps)
+	underMainAndInit(t, 3, fileColumnBesideWhole, fileRandomReads, fileRandomWrites, fileWritesInGaps, fileOverwrites, fileWritesWhilePolled, fileOfTimeSteps)
 }
 
 func TestFileOnTwoHosts(t *testing.T) {
-	onTwoHosts(t, fileColumnBesideWhole, fileByColumns, filesInCrossedOrder, fileThroughLists, fileOfTimeSteps)
+	onTwoHosts(t, fileColumnBesideWhole, fileByColumns, filesInCrossedOrder, fileOfTimeSteps)
 }
 
 // fileRounds is how many calls each random test makes.

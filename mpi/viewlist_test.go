@@ -231,16 +231,16 @@ func listsInWindows(_ context.Context, t *testing.T, c *mpi.Comm) {
 func wrongLists(_ context.Context, t *testing.T, c *mpi.Comm) {
 	buf := make([]int, 12)
 	for want, v := range map[string]mpi.View{
-		"Indexed has -1 at place 1":                mpi.Indexed([]int{0, -1}),
-		"view 1 of a Union: the zero View":         mpi.Union(mpi.Span(0, 1), mpi.View{}),
-		"view 0 of a Union: the zero View":         mpi.Union(mpi.Repeat(mpi.Span(0, 1), 2)),
-		"view 0 of a Union: Strided(0, 2, 2, 1)":   mpi.Union(mpi.Strided(0, 2, 2, 1)),
-		"more elements than an int can count":      mpi.Union(mpi.Span(0, math.MaxInt), mpi.Span(0, 1)),
-		"the period 3, and needs at least 4":       mpi.Repeat(mpi.Indexed([]int{5, 2}), 3),
-		"the view of a Repeat: the zero View":      mpi.Repeat(mpi.View{}, 3),
-		"picks element 4 of the buffer twice":      mpi.Indexed([]int{4, 9, 4}),
-		"picks element 6 of the buffer twice":      mpi.Union(mpi.Strided(0, 4, 1, 3), mpi.Strided(2, 3, 1, 4)),
-		"picks element 1 of the buffer twice, whi": mpi.Repeat(mpi.Indexed([]int{1, 1}), 2),
+		"Indexed has -1 at place 1":              mpi.Indexed([]int{0, -1}),
+		"view 1 of a Union: the zero View":       mpi.Union(mpi.Span(0, 1), mpi.View{}),
+		"view 0 of a Union: the zero View":       mpi.Union(mpi.Repeat(mpi.Span(0, 1), 2)),
+		"view 0 of a Union: Strided(0, 2, 2, 1)": mpi.Union(mpi.Strided(0, 2, 2, 1)),
+		"more elements than an int can count":    mpi.Union(mpi.Span(0, math.MaxInt), mpi.Span(0, 1)),
+		"the period 3, and needs at least 4":     mpi.Repeat(mpi.Indexed([]int{5, 2}), 3),
+		"the view of a Repeat: the zero View":    mpi.Repeat(mpi.View{}, 3),
+		"picks element 4 of the buffer twice":    mpi.Indexed([]int{4, 9, 4}),
+		"picks element 6 of the buffer twice":    mpi.Union(mpi.Strided(0, 4, 1, 3), mpi.Strided(2, 3, 1, 4)),
+		"picks element 1 of the buffer twice":    mpi.Repeat(mpi.Indexed([]int{1, 1}), 2),
 	} {
 		err := errOf(mpi.IrecvView(c, buf, v, 0, 0))
 		require.ErrorIs(t, err, mpi.ErrArg)

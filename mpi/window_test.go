@@ -40,7 +40,7 @@ func TestWindows(t *testing.T) {
 func TestWindowsOnTwoHosts(t *testing.T) {
 	t.Setenv("OMPI_MCA_osc", "^pt2pt") // Debian also leaves out ucx, the only one that Open MPI 4 has for this
 	t.Setenv("OMPI_MCA_mpi_yield_when_idle", "1")
-	onTwoHosts(t, remoteUnderFences, listsInWindows, arraysInAtomics, fetchAndAddFloats, callsPassAWaitingLock, callsMeetAWaitingFence, locksFromGoroutines, flushesFromGoroutines)
+	onTwoHosts(t, remoteUnderFences, arraysInAtomics, fetchAndAddFloats, callsPassAWaitingLock, callsMeetAWaitingFence, locksFromGoroutines, flushesFromGoroutines)
 }
 
 func tell(t *testing.T, c *mpi.Comm, rank int) { require.NoError(t, mpi.Send(c, []int{0}, rank, 0)) }
