@@ -181,10 +181,11 @@ linters:
             - github.com/millrace-hpc/millrace/internal/libmpi$
             - github.com/millrace-hpc/millrace/internal/panics$
         libmpi:
-          files: ["${base-path}/internal/libmpi/**", "${base-path}/internal/topology/**", "!$test"]
+          files: ["${base-path}/internal/libmpi/**", "${base-path}/internal/pattern/**", "${base-path}/internal/topology/**", "!$test"]
           list-mode: lax
-          deny: [{pkg: *module, desc: "libmpi and topology are the lowest of all"}]
+          deny: [{pkg: *module, desc: "libmpi, pattern and topology are the lowest of all"}]
           allow:
+            - github.com/millrace-hpc/millrace/internal/pattern$
             - github.com/millrace-hpc/millrace/internal/topology$
         only-mpi-and-transports-call-c:
           files: [$all, "!$test", "!${base-path}/mpi/**", "!${base-path}/collectives/internal/transport/**", "!${base-path}/internal/progress/**", "!${base-path}/cmd/**"]

@@ -131,7 +131,7 @@ func ExampleRepeat() {
 			return err
 		}
 		stored, err := os.ReadFile(name)
-		fmt.Println("the file holds", stored)
+		fmt.Printf("the file holds %d\n", stored)
 		return errors.Join(err, os.Remove(name))
 	})
 }
