@@ -1,9 +1,12 @@
 package collectives
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
+	"math"
 	"math/bits"
 	"slices"
 	"strconv"
@@ -11,12 +14,14 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 	"pgregory.net/rapid"
 
 	"github.com/millrace-hpc/millrace/collectives/internal/keyed"
 	"github.com/millrace-hpc/millrace/collectives/internal/transport"
+	"github.com/millrace-hpc/millrace/internal/raw"
 )
 
 var anyOperation = rapid.Custom(func(t *rapid.T) operation {
@@ -210,4 +215,20 @@ func countRounds(t *testing.T) {
 			}))
 		}
 	}
+}
+
+// Which of two NaNs a sum keeps depends on the order of its operands, so they show that order.
+func TestReduceOfAPairGivesTheBitsOfAllReduce(t *testing.T) {
+	require.NoError(t, Run(t.Context(), 2, func(ctx context.Context, g *Group) error {
+		own := slices.Repeat([]float64{math.Float64frombits(0x7ff8000000000001 + uint64(g.Rank()))}, 300_001)
+		all := slices.Clone(own)
+		err := AllReduce(ctx, g.Key("k"), all, Sum)
+		for root := range 2 {
+			buf := slices.Clone(own)
+			if err = errors.Join(err, Reduce(ctx, g.Key("k"), root, buf, Sum)); g.Rank() == root {
+				assert.True(t, bytes.Equal(raw.Bytes(all), raw.Bytes(buf)), "at root %d", root)
+			}
+		}
+		return err
+	}))
 }

@@ -172,7 +172,7 @@ func (c *Comm) count(call string) error {
 	return nil
 }
 
-// release may be called by the poller, or under a request's mutex. Neither
+// release may be called by the background goroutine, or under a request's mutex. Neither
 // may wait for other ranks, as MPI_Comm_free is allowed to.
 func (c *Comm) release() {
 	if c.leave() {

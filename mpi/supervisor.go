@@ -119,7 +119,7 @@ func supervise(ctx context.Context, cancel context.CancelCauseFunc, session *ses
 const pictureSignal = syscall.SIGUSR2
 
 // listen runs until MPI shuts down. It looks only now and then, because a
-// waiting receive would keep the poller awake for the whole job.
+// waiting receive would keep the background goroutine awake for the whole job.
 func (s *supervisor) listen(asked <-chan os.Signal) {
 	for ticks := time.Tick(listenEvery); s.receive() == nil; {
 		select {

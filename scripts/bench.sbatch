@@ -1,6 +1,6 @@
 #!/bin/bash
-# Runs millrace doctor and then the microbenchmarks. Options before this file's
-# name go to sbatch, and those after it to each benchmark:
+# Runs millrace doctor and then the main microbenchmarks. Options before this
+# file's name go to sbatch, and those after it to each benchmark:
 #
 #     sbatch --nodes=8 scripts/bench.sbatch -m 8:1048576 --api channel
 #

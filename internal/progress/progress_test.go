@@ -2,9 +2,11 @@ package progress_test
 
 import (
 	"context"
+	"os"
 	"sync/atomic"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -67,6 +69,7 @@ func TestRequests(t *testing.T) {
 			"a blocking receive that gives up":        blockingReceiveGivesUp,
 			"a queue advances only when it is polled": queueNeedsPolling,
 			"several requests":                        severalRequests,
+			"a one-sided call rings the doorbell":     doorbell,
 			"a persistent request":                    persistentRequest,
 		} {
 			t.Run(name, func(t *testing.T) { test(t, loop{t, libmpi.Handle(world.Handle())}) })
@@ -168,3 +171,28 @@ func persistentRequest(t *testing.T, l loop) {
 	require.False(t, progress.Uses(c.buffer))
 	require.ErrorIs(t, add(), progress.ErrNotPersistent)
 }
+
+// The origin rings; a target that has parked hears it, and makes room for the next ring.
+func doorbell(t *testing.T, l loop) {
+	const at = 8
+	window, memory, err := libmpi.Allocate(l.comm, os.Getpagesize(), 1, false)
+	require.NoError(t, err)
+	clear(memory)
+	origins := progress.NewOrigins(1, []int{at})
+	require.NoError(t, libmpi.LockAll(window))
+	require.NoError(t, origins.Start(&libmpi.Remote{Verb: libmpi.Put, Window: window, Origin: libmpi.Buffer{Bytes: []byte("eight by")}}))
+	require.NoError(t, origins.CompleteAll(window, libmpi.UnlockAll))
+	require.Equal(t, "eight by\x01\x00", string(memory[:at+2]))
+
+	exposure := progress.Expose(&memory[at])
+	c, done := l.startReceive(0), make(chan bool)
+	go func() { done <- c.Wait(t.Context(), nil) }()
+	require.Eventually(t, func() bool { return memory[at] == 0 }, time.Minute, time.Millisecond)
+	l.send(0, "")
+	require.True(t, <-done)
+	exposure.Close()
+	origins.Close()
+	require.NoError(t, libmpi.FreeWindow(window))
+}
+
+func TestRequestIsSmall(t *testing.T) { require.EqualValues(t, 32, unsafe.Sizeof(progress.Request{})) }

@@ -4,7 +4,6 @@ package systemtest
 
 import (
 	"encoding/json"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -18,7 +17,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-hpc/millrace/bench"
 	"github.com/millrace-hpc/millrace/internal/job"
 	"github.com/millrace-hpc/millrace/internal/job/checkpoint"
 	"github.com/millrace-hpc/millrace/internal/testing/launch"
@@ -113,7 +111,8 @@ func TestSlurmBenchmarks(t *testing.T) {
 			}
 			return names
 		}
-		all := slices.Collect(maps.Keys(maps.Collect(bench.All())))
+		all := strings.Fields("latency bw bibw latency_mt mbw_mr barrier bcast reduce allreduce allgather alltoall reduce_scatter " +
+			"iallreduce bw_persistent put_latency get_bw")
 		assert.ElementsMatch(t, all, run())
 		if l.Name == "mpich" { // one MPI is enough to show that the file leaves out what the channel lacks
 			assert.ElementsMatch(t, all, append(run("--api", "channel"), "bw_persistent", "put_latency", "get_bw", "iallreduce"))
