@@ -69,18 +69,22 @@ func apiBreaks(t *testing.T, source, tags, listing string) []string {
 
 var (
 	changed      = regexp.MustCompile(`: changed from (.*) to (.*)$`)
+	constraint   = regexp.MustCompile(`^(func\[\w+) \w+\]`)
 	internalPath = regexp.MustCompile(`[\w./-]*\binternal/[\w/]+\.`)
 )
 
 // harmless reports whether a change that apidiff calls incompatible is beyond
-// users' sight, because they can't import an internal package.
+// users' sight, because they can't import an internal package, or only admits more types.
 func harmless(change string) bool {
 	if strings.HasPrefix(change, "- ./"+stage+".") && strings.HasSuffix(change, ": added") {
 		return true // They can implement its interfaces only by embedding them.
 	}
-	// A type has moved from one internal package to another.
 	m := changed.FindStringSubmatch(change)
-	return m != nil && m[1] != m[2] && hideInternal(m[1]) == hideInternal(m[2])
+	if m == nil || m[1] == m[2] {
+		return false
+	}
+	// A function's one type parameter has lost its constraint, or a type has moved from one internal package to another.
+	return constraint.ReplaceAllString(m[1], "$1 any]") == m[2] || hideInternal(m[1]) == hideInternal(m[2])
 }
 
 func hideInternal(signature string) string {

@@ -24,7 +24,8 @@ func TestPlantedInAPI(t *testing.T) {
 		for name, text := range map[string]string{
 			"go.mod": "module " + module + "\ngo 1.26",
 			"root.go": `package millrace; import "` + module + `/internal/stage"
-				const Limit = 1; type Options struct{ Ranks int }; func Open(Options) stage.Device { return nil }`,
+				const Limit = 1; type Options struct{ Ranks int }; func Open(Options) stage.Device { return nil }
+				type Number interface{ ~int }; func Sum[T Number](T) {}; func Send[T any](T) {}`,
 			"gpu/doc.go":  "package gpu",
 			"gpu/cuda.go": "//go:build cuda\n\npackage gpu; func Devices() {}",
 			"internal/stage/stage.go": `package stage; import "` + module + `/internal/program/layout"
@@ -49,6 +50,9 @@ func TestPlantedInAPI(t *testing.T) {
 		{"moved package", "gpu/", "cuda/", "gpu: removed"},
 		{"field of an internal type", "Depth", "Jobs", "Info.Depth: removed"},
 		{"method of an internal type", "Load(*layout.Layer)", "Load(layout.Layer)", "Device.Load: changed"},
+		{"added constraint", "Send[T any]", "Send[T Number]", "Send: changed"},
+		{"lifted constraint and new parameter", "Sum[T Number](T)", "Sum[T any](T, int)", "Sum: changed"},
+		{"lifted constraint", "Sum[T Number]", "Sum[T any]", ""},
 		{"added names", "Ranks int }", "Ranks, Threads int }; func Serve() {}", ""},
 		{"added internal method", "Info() Info;", "Info() Info; Close();", ""},
 		{"renamed internal function", "Analyze", "Sort", ""},
