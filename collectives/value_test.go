@@ -116,7 +116,9 @@ func failedGroup(ctx context.Context, t *testing.T, g *Group) {
 		inner, err := pair.Sub("inner", 0, 1)
 		require.NoError(t, err)
 		require.NoError(t, Send(ctx, pair.Key("unreceived"), 1-pair.Rank(), []int{1}))
-		barrier(ctx, t, pair)
+		both, err := g.Sub("both", 1, 2) // a barrier of the pair could still be under way on rank 1 when that fails
+		require.NoError(t, err)
+		barrier(ctx, t, both)
 		if g.Rank() == 2 {
 			pair.Fail(errors.New("cause"))
 		}

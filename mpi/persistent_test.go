@@ -66,7 +66,7 @@ func persistentRounds(ctx context.Context, t *testing.T, c *mpi.Comm) {
 	require.NoError(t, mpi.WaitAll(ctx, requests...), "they count as done until they start")
 	for round := range 4 {
 		if copy(out, series(round+c.Rank(), n)); c.Rank() == round {
-			time.Sleep(5 * time.Millisecond) // the others leave theirs to the poller
+			time.Sleep(5 * time.Millisecond) // the others leave theirs to the background goroutine
 		}
 		require.NoError(t, mpi.StartAll(requests...))
 		require.NoError(t, mpi.WaitAll(ctx, requests...))

@@ -24,6 +24,7 @@ type persistentState struct {
 	Transfer
 	empty   bool // it moves nothing
 	request weak.Pointer[Request]
+	started *Request // the same, while it is under way
 	cleanup runtime.Cleanup
 	freed   func()
 	// handle is MPI's persistent request. If it is zero, each start is an ordinary transfer instead.
@@ -143,7 +144,7 @@ func (r *Request) checkIdleLocked() error {
 	return ErrActive
 }
 
-func (r *Request) rearmLocked() { r.cancelled, r.queue = false, nil }
+func (r *Request) rearmLocked() { r.cancelled, r.queue, r.persistent.started = false, nil, r }
 
 func (r *Request) startPlainLocked() {
 	if !libmpi.BeginStart() {

@@ -180,6 +180,9 @@ func (r *Request) finishLocked(result Result) {
 	r.handle, r.result = 0, finish(r.owner, result, r.label)
 	signal(r.waiters)
 	r.waiters = nil
+	if r.persistent != nil {
+		r.persistent.started = nil
+	}
 }
 
 func finish(owner Owner, result Result, label Label) Result {
