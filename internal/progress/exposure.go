@@ -22,7 +22,8 @@ type Exposure struct {
 // exposedWindows counts the Exposures that are open.
 var exposedWindows atomic.Int32
 
-var exposed = &Outlook{awake: Awaited.awake, longest: briefSleep - 1, share: Awaited.share}
+// exposed sleeps as briefly as it can within a twentieth of a core, since the first call after a quiet spell waits out the sleep.
+var exposed = &Outlook{awake: Awaited.awake, longest: 5 * time.Millisecond, share: Awaited.share}
 
 // ringEvery is how often an origin rings a target's doorbell, at most. It is well within the time that the target stays awake.
 const ringEvery = time.Millisecond
