@@ -66,6 +66,7 @@ func (d *device[T]) Info() stage.Info {
 		// A second job takes up the threads that fall idle as the first ends.
 		Depth:    min(n, 2),
 		TileRows: n * d.kernels.vectorLanes(),
+		MostBest: mostBest,
 	}
 }
 
@@ -73,13 +74,7 @@ func (d *device[T]) Load(index int, layer *layout.Layer) error {
 	if err := stage.CheckLayer(layer); err != nil {
 		return err
 	}
-	var err error
-	compiled := program.Convert(layer, func(m *layout.Matrix) (p *product[T]) {
-		if err == nil {
-			p, err = d.compile(m)
-		}
-		return p
-	})
+	compiled, err := d.compileLayer(index, layer)
 	if err == nil {
 		d.layers[index] = compiled
 	}

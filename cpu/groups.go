@@ -26,7 +26,7 @@ func (s *stepper[T]) byGroups(op *program.Op[*product[T]], dst, src, index []T, 
 			clear(s.p[:])
 			copy(dst[slotAt[T](n):], s.reduce(op.Formula, src, x.first, x.width))
 		case program.TopK:
-			s.topK(y, x)
+			s.topK(y, x, used)
 		default:
 			for lane := range used.all() {
 				if !s.follow(op, y, x, indices, lane) {

@@ -13,52 +13,49 @@ import (
 // A jobInput deals the rows of a job to its threads, a tile at a time.
 type jobInput[T sparse.Float] struct {
 	parts []stage.Rows[T]
-	width int
 	// starts[i] is the number of rows before part i, and the last is the total.
 	starts []int
 	dealt  atomic.Int64
 }
 
-func newJobInput[T sparse.Float](parts []stage.Rows[T], width int) *jobInput[T] {
+func newJobInput[T sparse.Float](parts []stage.Rows[T]) *jobInput[T] {
 	starts := make([]int, len(parts)+1)
 	for i, part := range parts {
 		starts[i+1] = starts[i] + len(part.IDs)
 	}
-	return &jobInput[T]{parts: parts, width: width, starts: starts}
+	return &jobInput[T]{parts: parts, starts: starts}
 }
 
 func (in *jobInput[T]) rows() int  { return in.starts[len(in.parts)] }
 func (in *jobInput[T]) tiles() int { return (in.rows() + lanes[T]() - 1) / lanes[T]() }
 
-// next returns a tile of rows that no thread has had, or nil if none are left.
-func (in *jobInput[T]) next(from *pool[T], transpose transposeKernel[T]) *tile[T] {
+// next appends to rows a tile's worth that no thread has had, if any are left.
+func (in *jobInput[T]) next(rows []row[T]) []row[T] {
 	first := int(in.dealt.Add(1)-1) * lanes[T]()
-	n := min(lanes[T](), in.rows()-first)
-	if n <= 0 {
-		return nil
-	}
-	var rows [maxLanes]row[T]
 	part := sort.SearchInts(in.starts, first+1) - 1
-	for lane := range n {
-		for first+lane >= in.starts[part+1] {
+	for i := first; i < min(first+lanes[T](), in.rows()); i++ {
+		for i >= in.starts[part+1] {
 			part++
 		}
-		rows[lane] = rowOf(&in.parts[part], first+lane-in.starts[part])
+		rows = append(rows, rowOf(&in.parts[part], i-in.starts[part]))
 	}
-	t := from.get()
-	t.used = firstLanes(n)
-	for lane := range n {
-		t.ids[lane] = rows[lane].id
+	return rows
+}
+
+// fill writes rows of a width into a tile, which it enlarges if need be. It uses up the elements of rows.
+func (t *tile[T]) fill(rows []row[T], width int, spares *pool[T], transpose transposeKernel[T]) {
+	spares.fit(width)
+	if len(t.data) < spares.length {
+		t.swap(spares.get())
 	}
 	// A sparse row with no gaps has its values where a dense one does, and its indices can be left unread.
-	if !slices.ContainsFunc(rows[:n], func(r row[T]) bool { return len(r.value) < in.width }) {
-		spare := from.get()
-		t.fillDense(rows[:n], in.width, spare.data, transpose)
-		from.put(spare)
-	} else {
-		t.fillSparse(rows[:n], in.width)
+	if slices.ContainsFunc(rows, func(r row[T]) bool { return len(r.value) < width }) {
+		t.fillSparse(rows, width)
+		return
 	}
-	return t
+	spare := spares.get()
+	t.fillDense(rows, width, spare.data, transpose)
+	spares.put(spare)
 }
 
 // A row is one row of a job. A dense one has no index.
@@ -76,15 +73,15 @@ func rowOf[T sparse.Float](rows *stage.Rows[T], i int) row[T] {
 	return row[T]{rows.IDs[i], index, value}
 }
 
-// piece is how many neurons of a tile are filled at a time, so that they stay in L2 from one pass to the next.
-const piece = 2048
+// fillNeurons is how many neurons of a tile are filled at a time, so that they stay in L2 from one pass to the next.
+const fillNeurons = 2048
 
 // fillDense copies each row, from start to end as memory likes it read, into the squares
 // of a spare tile's data. It then transposes those into this tile.
 func (t *tile[T]) fillDense(rows []row[T], width int, spare []T, transpose transposeKernel[T]) {
 	n := lanes[T]()
-	for first := 0; first < width; first += piece {
-		end := min(first+piece, width)
+	for first := 0; first < width; first += fillNeurons {
+		end := min(first+fillNeurons, width)
 		for lane := range rows {
 			spread(spare[lane*n:], rows[lane].value[first:end])
 		}
@@ -105,8 +102,8 @@ func spread[T sparse.Float](data, row []T) {
 
 // fillSparse writes sparse rows into the tile, and leaves each element of rows empty.
 func (t *tile[T]) fillSparse(rows []row[T], width int) {
-	for first := 0; first < width; first += piece {
-		end := min(first+piece, width)
+	for first := 0; first < width; first += fillNeurons {
+		end := min(first+fillNeurons, width)
 		clear(t.data[slotAt[T](first):slotAt[T](end)])
 		for lane := range rows {
 			r := &rows[lane]

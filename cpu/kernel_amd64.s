@@ -796,6 +796,262 @@ more_64:
 	VZEROUPPER
 	RET
 
+// func rowTableAVX512F32(sums []float32, table []float32, index []int32, value []float32)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·rowTableAVX512F32(SB), NOSPLIT, $0-96
+	MOVQ   sums_base+0(FP), AX
+	MOVQ   table_base+24(FP), CX
+	MOVQ   index_cap+64(FP), DX
+	DECQ   DX
+	MOVQ   index_base+48(FP), BX
+	MOVQ   value_base+72(FP), SI
+	MOVQ   sums_len+8(FP), R8
+	IMUL3Q $0x04, R8, R8
+	MOVQ   R8, R9
+
+	// Take 1024 bytes of sums at a time, while there are that many.
+pass_1024:
+	CMPQ   R9, $0x00000400
+	JB     done_1024
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   index_len+56(FP), R10
+	XORQ   DI, DI
+	JMP    entry_1024_more
+
+entry_1024:
+	VBROADCASTSS (SI)(DI*4), Z16
+	LEAQ         6(DI), R11
+	CMPQ         R11, DX
+	CMOVQHI      DX, R11
+	MOVL         (BX)(R11*4), R11
+	IMULQ        R8, R11
+	ADDQ         CX, R11
+	MOVL         (BX)(DI*4), R12
+	IMULQ        R8, R12
+	ADDQ         CX, R12
+	PREFETCHT1   (R11)
+	VFMADD231PS  (R12), Z16, Z0
+	PREFETCHT1   64(R11)
+	VFMADD231PS  64(R12), Z16, Z1
+	PREFETCHT1   128(R11)
+	VFMADD231PS  128(R12), Z16, Z2
+	PREFETCHT1   192(R11)
+	VFMADD231PS  192(R12), Z16, Z3
+	PREFETCHT1   256(R11)
+	VFMADD231PS  256(R12), Z16, Z4
+	PREFETCHT1   320(R11)
+	VFMADD231PS  320(R12), Z16, Z5
+	PREFETCHT1   384(R11)
+	VFMADD231PS  384(R12), Z16, Z6
+	PREFETCHT1   448(R11)
+	VFMADD231PS  448(R12), Z16, Z7
+	PREFETCHT1   512(R11)
+	VFMADD231PS  512(R12), Z16, Z8
+	PREFETCHT1   576(R11)
+	VFMADD231PS  576(R12), Z16, Z9
+	PREFETCHT1   640(R11)
+	VFMADD231PS  640(R12), Z16, Z10
+	PREFETCHT1   704(R11)
+	VFMADD231PS  704(R12), Z16, Z11
+	PREFETCHT1   768(R11)
+	VFMADD231PS  768(R12), Z16, Z12
+	PREFETCHT1   832(R11)
+	VFMADD231PS  832(R12), Z16, Z13
+	PREFETCHT1   896(R11)
+	VFMADD231PS  896(R12), Z16, Z14
+	PREFETCHT1   960(R11)
+	VFMADD231PS  960(R12), Z16, Z15
+	INCQ         DI
+
+entry_1024_more:
+	CMPQ    DI, R10
+	JB      entry_1024
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	VMOVUPS Z4, 256(AX)
+	VMOVUPS Z5, 320(AX)
+	VMOVUPS Z6, 384(AX)
+	VMOVUPS Z7, 448(AX)
+	VMOVUPS Z8, 512(AX)
+	VMOVUPS Z9, 576(AX)
+	VMOVUPS Z10, 640(AX)
+	VMOVUPS Z11, 704(AX)
+	VMOVUPS Z12, 768(AX)
+	VMOVUPS Z13, 832(AX)
+	VMOVUPS Z14, 896(AX)
+	VMOVUPS Z15, 960(AX)
+	ADDQ    $0x00000400, AX
+	ADDQ    $0x00000400, CX
+	SUBQ    $0x00000400, R9
+	JMP     pass_1024
+
+done_1024:
+	// Take 512 bytes of sums at a time, while there are that many.
+pass_512:
+	CMPQ   R9, $0x00000200
+	JB     done_512
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   index_len+56(FP), R10
+	XORQ   DI, DI
+	JMP    entry_512_more
+
+entry_512:
+	VBROADCASTSS (SI)(DI*4), Z8
+	LEAQ         6(DI), R11
+	CMPQ         R11, DX
+	CMOVQHI      DX, R11
+	MOVL         (BX)(R11*4), R11
+	IMULQ        R8, R11
+	ADDQ         CX, R11
+	MOVL         (BX)(DI*4), R12
+	IMULQ        R8, R12
+	ADDQ         CX, R12
+	PREFETCHT1   (R11)
+	VFMADD231PS  (R12), Z8, Z0
+	PREFETCHT1   64(R11)
+	VFMADD231PS  64(R12), Z8, Z1
+	PREFETCHT1   128(R11)
+	VFMADD231PS  128(R12), Z8, Z2
+	PREFETCHT1   192(R11)
+	VFMADD231PS  192(R12), Z8, Z3
+	PREFETCHT1   256(R11)
+	VFMADD231PS  256(R12), Z8, Z4
+	PREFETCHT1   320(R11)
+	VFMADD231PS  320(R12), Z8, Z5
+	PREFETCHT1   384(R11)
+	VFMADD231PS  384(R12), Z8, Z6
+	PREFETCHT1   448(R11)
+	VFMADD231PS  448(R12), Z8, Z7
+	INCQ         DI
+
+entry_512_more:
+	CMPQ    DI, R10
+	JB      entry_512
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	VMOVUPS Z4, 256(AX)
+	VMOVUPS Z5, 320(AX)
+	VMOVUPS Z6, 384(AX)
+	VMOVUPS Z7, 448(AX)
+	ADDQ    $0x00000200, AX
+	ADDQ    $0x00000200, CX
+	SUBQ    $0x00000200, R9
+	JMP     pass_512
+
+done_512:
+	// Take 256 bytes of sums at a time, while there are that many.
+pass_256:
+	CMPQ   R9, $0x00000100
+	JB     done_256
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   index_len+56(FP), R10
+	XORQ   DI, DI
+	JMP    entry_256_more
+
+entry_256:
+	VBROADCASTSS (SI)(DI*4), Z4
+	LEAQ         6(DI), R11
+	CMPQ         R11, DX
+	CMOVQHI      DX, R11
+	MOVL         (BX)(R11*4), R11
+	IMULQ        R8, R11
+	ADDQ         CX, R11
+	MOVL         (BX)(DI*4), R12
+	IMULQ        R8, R12
+	ADDQ         CX, R12
+	PREFETCHT1   (R11)
+	VFMADD231PS  (R12), Z4, Z0
+	PREFETCHT1   64(R11)
+	VFMADD231PS  64(R12), Z4, Z1
+	PREFETCHT1   128(R11)
+	VFMADD231PS  128(R12), Z4, Z2
+	PREFETCHT1   192(R11)
+	VFMADD231PS  192(R12), Z4, Z3
+	INCQ         DI
+
+entry_256_more:
+	CMPQ    DI, R10
+	JB      entry_256
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000100, CX
+	SUBQ    $0x00000100, R9
+	JMP     pass_256
+
+done_256:
+	// Take 128 bytes of sums at a time, while there are that many.
+pass_128:
+	CMPQ   R9, $0x00000080
+	JB     done_128
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   index_len+56(FP), R10
+	XORQ   DI, DI
+	JMP    entry_128_more
+
+entry_128:
+	VBROADCASTSS (SI)(DI*4), Z2
+	LEAQ         6(DI), R11
+	CMPQ         R11, DX
+	CMOVQHI      DX, R11
+	MOVL         (BX)(R11*4), R11
+	IMULQ        R8, R11
+	ADDQ         CX, R11
+	MOVL         (BX)(DI*4), R12
+	IMULQ        R8, R12
+	ADDQ         CX, R12
+	PREFETCHT1   (R11)
+	VFMADD231PS  (R12), Z2, Z0
+	PREFETCHT1   64(R11)
+	VFMADD231PS  64(R12), Z2, Z1
+	INCQ         DI
+
+entry_128_more:
+	CMPQ    DI, R10
+	JB      entry_128
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000080, R9
+	JMP     pass_128
+
+done_128:
+	VZEROUPPER
+	RET
+
 // func blockAVX2F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, span int)
 // Requires: AVX, FMA3, MMX+
 TEXT ·blockAVX2F32(SB), NOSPLIT, $0-160
@@ -2976,6 +3232,201 @@ done_32_0:
 more_32:
 	CMPQ BX, R8
 	JB   panel_32
+	VZEROUPPER
+	RET
+
+// func rowTableAVX2F32(sums []float32, table []float32, index []int32, value []float32)
+// Requires: AVX, CMOV, FMA3, MMX+
+TEXT ·rowTableAVX2F32(SB), NOSPLIT, $0-96
+	MOVQ   sums_base+0(FP), AX
+	MOVQ   table_base+24(FP), CX
+	MOVQ   index_cap+64(FP), DX
+	DECQ   DX
+	MOVQ   index_base+48(FP), BX
+	MOVQ   value_base+72(FP), SI
+	MOVQ   sums_len+8(FP), R8
+	IMUL3Q $0x04, R8, R8
+	MOVQ   R8, R9
+
+	// Take 256 bytes of sums at a time, while there are that many.
+pass_256:
+	CMPQ   R9, $0x00000100
+	JB     done_256
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   index_len+56(FP), R10
+	XORQ   DI, DI
+	JMP    entry_256_more
+
+entry_256:
+	VBROADCASTSS (SI)(DI*4), Y8
+	LEAQ         6(DI), R11
+	CMPQ         R11, DX
+	CMOVQHI      DX, R11
+	MOVL         (BX)(R11*4), R11
+	IMULQ        R8, R11
+	ADDQ         CX, R11
+	MOVL         (BX)(DI*4), R12
+	IMULQ        R8, R12
+	ADDQ         CX, R12
+	PREFETCHT1   (R11)
+	VFMADD231PS  (R12), Y8, Y0
+	VFMADD231PS  32(R12), Y8, Y1
+	PREFETCHT1   64(R11)
+	VFMADD231PS  64(R12), Y8, Y2
+	VFMADD231PS  96(R12), Y8, Y3
+	PREFETCHT1   128(R11)
+	VFMADD231PS  128(R12), Y8, Y4
+	VFMADD231PS  160(R12), Y8, Y5
+	PREFETCHT1   192(R11)
+	VFMADD231PS  192(R12), Y8, Y6
+	VFMADD231PS  224(R12), Y8, Y7
+	INCQ         DI
+
+entry_256_more:
+	CMPQ    DI, R10
+	JB      entry_256
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	VMOVUPS Y4, 128(AX)
+	VMOVUPS Y5, 160(AX)
+	VMOVUPS Y6, 192(AX)
+	VMOVUPS Y7, 224(AX)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000100, CX
+	SUBQ    $0x00000100, R9
+	JMP     pass_256
+
+done_256:
+	// Take 128 bytes of sums at a time, while there are that many.
+pass_128:
+	CMPQ   R9, $0x00000080
+	JB     done_128
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   index_len+56(FP), R10
+	XORQ   DI, DI
+	JMP    entry_128_more
+
+entry_128:
+	VBROADCASTSS (SI)(DI*4), Y4
+	LEAQ         6(DI), R11
+	CMPQ         R11, DX
+	CMOVQHI      DX, R11
+	MOVL         (BX)(R11*4), R11
+	IMULQ        R8, R11
+	ADDQ         CX, R11
+	MOVL         (BX)(DI*4), R12
+	IMULQ        R8, R12
+	ADDQ         CX, R12
+	PREFETCHT1   (R11)
+	VFMADD231PS  (R12), Y4, Y0
+	VFMADD231PS  32(R12), Y4, Y1
+	PREFETCHT1   64(R11)
+	VFMADD231PS  64(R12), Y4, Y2
+	VFMADD231PS  96(R12), Y4, Y3
+	INCQ         DI
+
+entry_128_more:
+	CMPQ    DI, R10
+	JB      entry_128
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000080, R9
+	JMP     pass_128
+
+done_128:
+	VZEROUPPER
+	RET
+
+// func rowListsAVX2F32(sums []float32, starts []uint32, steps []byte, index []int32, value []float32)
+// Requires: AVX, CMOV, FMA3, MMX+
+TEXT ·rowListsAVX2F32(SB), NOSPLIT, $0-120
+	MOVQ sums_base+0(FP), AX
+	MOVQ starts_base+24(FP), CX
+	MOVQ steps_base+48(FP), DX
+	MOVQ index_cap+88(FP), BX
+	DECQ BX
+	MOVQ index_base+72(FP), SI
+	MOVQ value_base+96(FP), DI
+	MOVQ starts_len+32(FP), R9
+	DECQ R9
+	MOVQ index_len+80(FP), R10
+	XORQ R8, R8
+	JMP  entry_more
+
+entry:
+	VBROADCASTSS (DI)(R8*4), Y0
+
+	// Fetch where a later list starts, and the start of a nearer one.
+	LEAQ       12(R8), R11
+	CMPQ       R11, BX
+	CMOVQHI    BX, R11
+	MOVL       (SI)(R11*4), R11
+	PREFETCHT0 (CX)(R11*4)
+	LEAQ       6(R8), R11
+	CMPQ       R11, BX
+	CMOVQHI    BX, R11
+	MOVL       (SI)(R11*4), R11
+	CMPQ       R11, R9
+	CMOVQHI    R9, R11
+	MOVL       (CX)(R11*4), R11
+	IMUL3Q     $0x18, R11, R11
+	ADDQ       DX, R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	MOVL       (SI)(R8*4), R11
+	MOVL       (CX)(R11*4), R12
+	IMUL3Q     $0x18, R12, R12
+	ADDQ       DX, R12
+	MOVL       4(CX)(R11*4), R11
+	IMUL3Q     $0x18, R11, R11
+	ADDQ       DX, R11
+	JMP        step_more
+
+step:
+	MOVWLZX     16(R12), R13
+	VMOVSS      (R12), X1
+	VFMADD213SS (AX)(R13*4), X0, X1
+	VMOVSS      X1, (AX)(R13*4)
+	MOVWLZX     18(R12), R13
+	VMOVSS      4(R12), X1
+	VFMADD213SS (AX)(R13*4), X0, X1
+	VMOVSS      X1, (AX)(R13*4)
+	MOVWLZX     20(R12), R13
+	VMOVSS      8(R12), X1
+	VFMADD213SS (AX)(R13*4), X0, X1
+	VMOVSS      X1, (AX)(R13*4)
+	MOVWLZX     22(R12), R13
+	VMOVSS      12(R12), X1
+	VFMADD213SS (AX)(R13*4), X0, X1
+	VMOVSS      X1, (AX)(R13*4)
+	ADDQ        $0x18, R12
+
+step_more:
+	CMPQ R12, R11
+	JB   step
+	INCQ R8
+
+entry_more:
+	CMPQ R8, R10
+	JB   entry
 	VZEROUPPER
 	RET
 
@@ -11802,6 +12253,262 @@ more_64:
 	VZEROUPPER
 	RET
 
+// func rowTableAVX512F64(sums []float64, table []float64, index []int32, value []float64)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·rowTableAVX512F64(SB), NOSPLIT, $0-96
+	MOVQ   sums_base+0(FP), AX
+	MOVQ   table_base+24(FP), CX
+	MOVQ   index_cap+64(FP), DX
+	DECQ   DX
+	MOVQ   index_base+48(FP), BX
+	MOVQ   value_base+72(FP), SI
+	MOVQ   sums_len+8(FP), R8
+	IMUL3Q $0x08, R8, R8
+	MOVQ   R8, R9
+
+	// Take 1024 bytes of sums at a time, while there are that many.
+pass_1024:
+	CMPQ   R9, $0x00000400
+	JB     done_1024
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   index_len+56(FP), R10
+	XORQ   DI, DI
+	JMP    entry_1024_more
+
+entry_1024:
+	VBROADCASTSD (SI)(DI*8), Z16
+	LEAQ         6(DI), R11
+	CMPQ         R11, DX
+	CMOVQHI      DX, R11
+	MOVL         (BX)(R11*4), R11
+	IMULQ        R8, R11
+	ADDQ         CX, R11
+	MOVL         (BX)(DI*4), R12
+	IMULQ        R8, R12
+	ADDQ         CX, R12
+	PREFETCHT1   (R11)
+	VFMADD231PD  (R12), Z16, Z0
+	PREFETCHT1   64(R11)
+	VFMADD231PD  64(R12), Z16, Z1
+	PREFETCHT1   128(R11)
+	VFMADD231PD  128(R12), Z16, Z2
+	PREFETCHT1   192(R11)
+	VFMADD231PD  192(R12), Z16, Z3
+	PREFETCHT1   256(R11)
+	VFMADD231PD  256(R12), Z16, Z4
+	PREFETCHT1   320(R11)
+	VFMADD231PD  320(R12), Z16, Z5
+	PREFETCHT1   384(R11)
+	VFMADD231PD  384(R12), Z16, Z6
+	PREFETCHT1   448(R11)
+	VFMADD231PD  448(R12), Z16, Z7
+	PREFETCHT1   512(R11)
+	VFMADD231PD  512(R12), Z16, Z8
+	PREFETCHT1   576(R11)
+	VFMADD231PD  576(R12), Z16, Z9
+	PREFETCHT1   640(R11)
+	VFMADD231PD  640(R12), Z16, Z10
+	PREFETCHT1   704(R11)
+	VFMADD231PD  704(R12), Z16, Z11
+	PREFETCHT1   768(R11)
+	VFMADD231PD  768(R12), Z16, Z12
+	PREFETCHT1   832(R11)
+	VFMADD231PD  832(R12), Z16, Z13
+	PREFETCHT1   896(R11)
+	VFMADD231PD  896(R12), Z16, Z14
+	PREFETCHT1   960(R11)
+	VFMADD231PD  960(R12), Z16, Z15
+	INCQ         DI
+
+entry_1024_more:
+	CMPQ    DI, R10
+	JB      entry_1024
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	VMOVUPS Z4, 256(AX)
+	VMOVUPS Z5, 320(AX)
+	VMOVUPS Z6, 384(AX)
+	VMOVUPS Z7, 448(AX)
+	VMOVUPS Z8, 512(AX)
+	VMOVUPS Z9, 576(AX)
+	VMOVUPS Z10, 640(AX)
+	VMOVUPS Z11, 704(AX)
+	VMOVUPS Z12, 768(AX)
+	VMOVUPS Z13, 832(AX)
+	VMOVUPS Z14, 896(AX)
+	VMOVUPS Z15, 960(AX)
+	ADDQ    $0x00000400, AX
+	ADDQ    $0x00000400, CX
+	SUBQ    $0x00000400, R9
+	JMP     pass_1024
+
+done_1024:
+	// Take 512 bytes of sums at a time, while there are that many.
+pass_512:
+	CMPQ   R9, $0x00000200
+	JB     done_512
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   index_len+56(FP), R10
+	XORQ   DI, DI
+	JMP    entry_512_more
+
+entry_512:
+	VBROADCASTSD (SI)(DI*8), Z8
+	LEAQ         6(DI), R11
+	CMPQ         R11, DX
+	CMOVQHI      DX, R11
+	MOVL         (BX)(R11*4), R11
+	IMULQ        R8, R11
+	ADDQ         CX, R11
+	MOVL         (BX)(DI*4), R12
+	IMULQ        R8, R12
+	ADDQ         CX, R12
+	PREFETCHT1   (R11)
+	VFMADD231PD  (R12), Z8, Z0
+	PREFETCHT1   64(R11)
+	VFMADD231PD  64(R12), Z8, Z1
+	PREFETCHT1   128(R11)
+	VFMADD231PD  128(R12), Z8, Z2
+	PREFETCHT1   192(R11)
+	VFMADD231PD  192(R12), Z8, Z3
+	PREFETCHT1   256(R11)
+	VFMADD231PD  256(R12), Z8, Z4
+	PREFETCHT1   320(R11)
+	VFMADD231PD  320(R12), Z8, Z5
+	PREFETCHT1   384(R11)
+	VFMADD231PD  384(R12), Z8, Z6
+	PREFETCHT1   448(R11)
+	VFMADD231PD  448(R12), Z8, Z7
+	INCQ         DI
+
+entry_512_more:
+	CMPQ    DI, R10
+	JB      entry_512
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	VMOVUPS Z4, 256(AX)
+	VMOVUPS Z5, 320(AX)
+	VMOVUPS Z6, 384(AX)
+	VMOVUPS Z7, 448(AX)
+	ADDQ    $0x00000200, AX
+	ADDQ    $0x00000200, CX
+	SUBQ    $0x00000200, R9
+	JMP     pass_512
+
+done_512:
+	// Take 256 bytes of sums at a time, while there are that many.
+pass_256:
+	CMPQ   R9, $0x00000100
+	JB     done_256
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   index_len+56(FP), R10
+	XORQ   DI, DI
+	JMP    entry_256_more
+
+entry_256:
+	VBROADCASTSD (SI)(DI*8), Z4
+	LEAQ         6(DI), R11
+	CMPQ         R11, DX
+	CMOVQHI      DX, R11
+	MOVL         (BX)(R11*4), R11
+	IMULQ        R8, R11
+	ADDQ         CX, R11
+	MOVL         (BX)(DI*4), R12
+	IMULQ        R8, R12
+	ADDQ         CX, R12
+	PREFETCHT1   (R11)
+	VFMADD231PD  (R12), Z4, Z0
+	PREFETCHT1   64(R11)
+	VFMADD231PD  64(R12), Z4, Z1
+	PREFETCHT1   128(R11)
+	VFMADD231PD  128(R12), Z4, Z2
+	PREFETCHT1   192(R11)
+	VFMADD231PD  192(R12), Z4, Z3
+	INCQ         DI
+
+entry_256_more:
+	CMPQ    DI, R10
+	JB      entry_256
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000100, CX
+	SUBQ    $0x00000100, R9
+	JMP     pass_256
+
+done_256:
+	// Take 128 bytes of sums at a time, while there are that many.
+pass_128:
+	CMPQ   R9, $0x00000080
+	JB     done_128
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   index_len+56(FP), R10
+	XORQ   DI, DI
+	JMP    entry_128_more
+
+entry_128:
+	VBROADCASTSD (SI)(DI*8), Z2
+	LEAQ         6(DI), R11
+	CMPQ         R11, DX
+	CMOVQHI      DX, R11
+	MOVL         (BX)(R11*4), R11
+	IMULQ        R8, R11
+	ADDQ         CX, R11
+	MOVL         (BX)(DI*4), R12
+	IMULQ        R8, R12
+	ADDQ         CX, R12
+	PREFETCHT1   (R11)
+	VFMADD231PD  (R12), Z2, Z0
+	PREFETCHT1   64(R11)
+	VFMADD231PD  64(R12), Z2, Z1
+	INCQ         DI
+
+entry_128_more:
+	CMPQ    DI, R10
+	JB      entry_128
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000080, R9
+	JMP     pass_128
+
+done_128:
+	VZEROUPPER
+	RET
+
 // func blockAVX2F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, span int)
 // Requires: AVX, FMA3, MMX+
 TEXT ·blockAVX2F64(SB), NOSPLIT, $0-168
@@ -13985,6 +14692,201 @@ done_32_0:
 more_32:
 	CMPQ BX, R8
 	JB   panel_32
+	VZEROUPPER
+	RET
+
+// func rowTableAVX2F64(sums []float64, table []float64, index []int32, value []float64)
+// Requires: AVX, CMOV, FMA3, MMX+
+TEXT ·rowTableAVX2F64(SB), NOSPLIT, $0-96
+	MOVQ   sums_base+0(FP), AX
+	MOVQ   table_base+24(FP), CX
+	MOVQ   index_cap+64(FP), DX
+	DECQ   DX
+	MOVQ   index_base+48(FP), BX
+	MOVQ   value_base+72(FP), SI
+	MOVQ   sums_len+8(FP), R8
+	IMUL3Q $0x08, R8, R8
+	MOVQ   R8, R9
+
+	// Take 256 bytes of sums at a time, while there are that many.
+pass_256:
+	CMPQ   R9, $0x00000100
+	JB     done_256
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   index_len+56(FP), R10
+	XORQ   DI, DI
+	JMP    entry_256_more
+
+entry_256:
+	VBROADCASTSD (SI)(DI*8), Y8
+	LEAQ         6(DI), R11
+	CMPQ         R11, DX
+	CMOVQHI      DX, R11
+	MOVL         (BX)(R11*4), R11
+	IMULQ        R8, R11
+	ADDQ         CX, R11
+	MOVL         (BX)(DI*4), R12
+	IMULQ        R8, R12
+	ADDQ         CX, R12
+	PREFETCHT1   (R11)
+	VFMADD231PD  (R12), Y8, Y0
+	VFMADD231PD  32(R12), Y8, Y1
+	PREFETCHT1   64(R11)
+	VFMADD231PD  64(R12), Y8, Y2
+	VFMADD231PD  96(R12), Y8, Y3
+	PREFETCHT1   128(R11)
+	VFMADD231PD  128(R12), Y8, Y4
+	VFMADD231PD  160(R12), Y8, Y5
+	PREFETCHT1   192(R11)
+	VFMADD231PD  192(R12), Y8, Y6
+	VFMADD231PD  224(R12), Y8, Y7
+	INCQ         DI
+
+entry_256_more:
+	CMPQ    DI, R10
+	JB      entry_256
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	VMOVUPS Y4, 128(AX)
+	VMOVUPS Y5, 160(AX)
+	VMOVUPS Y6, 192(AX)
+	VMOVUPS Y7, 224(AX)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000100, CX
+	SUBQ    $0x00000100, R9
+	JMP     pass_256
+
+done_256:
+	// Take 128 bytes of sums at a time, while there are that many.
+pass_128:
+	CMPQ   R9, $0x00000080
+	JB     done_128
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   index_len+56(FP), R10
+	XORQ   DI, DI
+	JMP    entry_128_more
+
+entry_128:
+	VBROADCASTSD (SI)(DI*8), Y4
+	LEAQ         6(DI), R11
+	CMPQ         R11, DX
+	CMOVQHI      DX, R11
+	MOVL         (BX)(R11*4), R11
+	IMULQ        R8, R11
+	ADDQ         CX, R11
+	MOVL         (BX)(DI*4), R12
+	IMULQ        R8, R12
+	ADDQ         CX, R12
+	PREFETCHT1   (R11)
+	VFMADD231PD  (R12), Y4, Y0
+	VFMADD231PD  32(R12), Y4, Y1
+	PREFETCHT1   64(R11)
+	VFMADD231PD  64(R12), Y4, Y2
+	VFMADD231PD  96(R12), Y4, Y3
+	INCQ         DI
+
+entry_128_more:
+	CMPQ    DI, R10
+	JB      entry_128
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000080, R9
+	JMP     pass_128
+
+done_128:
+	VZEROUPPER
+	RET
+
+// func rowListsAVX2F64(sums []float64, starts []uint32, steps []byte, index []int32, value []float64)
+// Requires: AVX, CMOV, FMA3, MMX+
+TEXT ·rowListsAVX2F64(SB), NOSPLIT, $0-120
+	MOVQ sums_base+0(FP), AX
+	MOVQ starts_base+24(FP), CX
+	MOVQ steps_base+48(FP), DX
+	MOVQ index_cap+88(FP), BX
+	DECQ BX
+	MOVQ index_base+72(FP), SI
+	MOVQ value_base+96(FP), DI
+	MOVQ starts_len+32(FP), R9
+	DECQ R9
+	MOVQ index_len+80(FP), R10
+	XORQ R8, R8
+	JMP  entry_more
+
+entry:
+	VBROADCASTSD (DI)(R8*8), Y0
+
+	// Fetch where a later list starts, and the start of a nearer one.
+	LEAQ       12(R8), R11
+	CMPQ       R11, BX
+	CMOVQHI    BX, R11
+	MOVL       (SI)(R11*4), R11
+	PREFETCHT0 (CX)(R11*4)
+	LEAQ       6(R8), R11
+	CMPQ       R11, BX
+	CMOVQHI    BX, R11
+	MOVL       (SI)(R11*4), R11
+	CMPQ       R11, R9
+	CMOVQHI    R9, R11
+	MOVL       (CX)(R11*4), R11
+	IMUL3Q     $0x28, R11, R11
+	ADDQ       DX, R11
+	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
+	PREFETCHT0 128(R11)
+	PREFETCHT0 192(R11)
+	MOVL       (SI)(R8*4), R11
+	MOVL       (CX)(R11*4), R12
+	IMUL3Q     $0x28, R12, R12
+	ADDQ       DX, R12
+	MOVL       4(CX)(R11*4), R11
+	IMUL3Q     $0x28, R11, R11
+	ADDQ       DX, R11
+	JMP        step_more
+
+step:
+	MOVWLZX     32(R12), R13
+	VMOVSD      (R12), X1
+	VFMADD213SD (AX)(R13*8), X0, X1
+	VMOVSD      X1, (AX)(R13*8)
+	MOVWLZX     34(R12), R13
+	VMOVSD      8(R12), X1
+	VFMADD213SD (AX)(R13*8), X0, X1
+	VMOVSD      X1, (AX)(R13*8)
+	MOVWLZX     36(R12), R13
+	VMOVSD      16(R12), X1
+	VFMADD213SD (AX)(R13*8), X0, X1
+	VMOVSD      X1, (AX)(R13*8)
+	MOVWLZX     38(R12), R13
+	VMOVSD      24(R12), X1
+	VFMADD213SD (AX)(R13*8), X0, X1
+	VMOVSD      X1, (AX)(R13*8)
+	ADDQ        $0x28, R12
+
+step_more:
+	CMPQ R12, R11
+	JB   step
+	INCQ R8
+
+entry_more:
+	CMPQ R8, R10
+	JB   entry
 	VZEROUPPER
 	RET
 

@@ -60,12 +60,22 @@ func (a *arena) take(bytes int) []byte {
 	return taken
 }
 
-// A pool is one thread's spare tiles.
+// A pool is one thread's spare tiles, and the rest of its memory.
 type pool[T sparse.Float] struct {
 	memory arena
 	length int // of each tile's data
 	spare  []*tile[T]
-	square []T
+	work   workspace[T]
+	// found has the entries of a tile's rows, once the row kernel has needed them.
+	found entries[T]
+}
+
+// A workspace is what a thread needs to compute a part of a product, its own or another thread's.
+type workspace[T sparse.Float] struct {
+	// live is made non-zero in each lane where an output neuron is.
+	live [maxLanes]T
+	// square is for transposing, and sums for one row's sums in the row kernel.
+	square, sums []T
 }
 
 // fit makes sure that the tiles to come hold width neurons.
@@ -73,18 +83,24 @@ func (p *pool[T]) fit(width int) {
 	// Rows are transposed in whole squares, which may reach past the last neuron.
 	if n := slotAt[T](width + runNeurons); n > p.length {
 		p.memory.tiles = true
-		p.length, p.spare, p.square = n, nil, allocate[T](&p.memory, lanes[T]()*lanes[T]())
+		p.length, p.spare, p.work.square = n, nil, allocate[T](&p.memory, lanes[T]()*lanes[T]())
 	}
 }
 
+// get returns a tile whose neurons are in order.
 func (p *pool[T]) get() *tile[T] {
 	last := len(p.spare) - 1
 	if last < 0 {
-		return &tile[T]{data: allocate[T](&p.memory, p.length), square: p.square}
+		return &tile[T]{data: allocate[T](&p.memory, p.length)}
 	}
 	t := p.spare[last]
-	p.spare = p.spare[:last]
+	p.spare, t.placement = p.spare[:last], nil
 	return t
 }
 
-func (p *pool[T]) put(t *tile[T]) { p.spare = append(p.spare, t) }
+// put keeps a tile, unless the tiles have grown since it was made.
+func (p *pool[T]) put(t *tile[T]) {
+	if len(t.data) == p.length {
+		p.spare = append(p.spare, t)
+	}
+}

@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"slices"
+
 	"github.com/millrace-hpc/millrace/internal/program"
 	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/sparse"
@@ -26,24 +28,63 @@ type panels[T sparse.Float] struct {
 	values  []T      // for each panel, one weight a neuron for each step, and then the biases
 }
 
-// block and gather are the panels as a part, for the kernel of that name.
-func (p *panels[T]) block(o *operands[T], live []T) {
-	o.kernels.block(o.dst, o.src, live, p.heads, p.sources, p.values, o.lo, o.hi, o.span)
+// blockPanels and gatherPanels are panels for the kernel of that name.
+type (
+	blockPanels[T sparse.Float]  struct{ panels[T] }
+	gatherPanels[T sparse.Float] struct{ panels[T] }
+)
+
+func (p *blockPanels[T]) multiply(o *operands[T], dst []T, work *workspace[T]) {
+	o.kernels.block(dst, o.src, work.live[:], p.heads, p.sources, p.values, o.lo, o.hi, o.span)
 }
 
-func (p *panels[T]) gather(o *operands[T], live []T) {
-	o.kernels.gather(o.dst, o.src, live, p.heads, p.sources, p.values, o.lo, o.hi, o.span)
+func (p *gatherPanels[T]) multiply(o *operands[T], dst []T, work *workspace[T]) {
+	o.kernels.gather(dst, o.src, work.live[:], p.heads, p.sources, p.values, o.lo, o.hi, o.span)
+}
+
+func (p *blockPanels[T]) visit(visit weightVisitor[T]) { p.visitPanels(visit, blockPanel, 1) }
+func (p *gatherPanels[T]) visit(visit weightVisitor[T]) {
+	p.visitPanels(visit, gatherPanel, gatherPanel)
+}
+
+// visitPanels reads back what [pack] has laid out for tiles whose neurons are in order.
+func (p *panels[T]) visitPanels(visit weightVisitor[T], size, perStep int) {
+	sources, values := p.sources, p.values
+	neurons := make([]int, 0, size)
+	for head := range slices.Chunk(p.heads, 1+size) {
+		neurons = neurons[:0]
+		for _, out := range head[1:] {
+			neurons = append(neurons, neuronAt(out))
+		}
+		neurons = slices.Compact(neurons)
+		for range head[0] {
+			source := 0
+			for j, neuron := range neurons {
+				if j < perStep {
+					source = neuronAt(sources[j])
+				}
+				if source >= 0 { // and so not the zero slot
+					visit(neuron, source, values[j])
+				}
+			}
+			sources, values = sources[perStep:], values[size:]
+		}
+		for j, neuron := range neurons {
+			visit(neuron, biasSource, values[j])
+		}
+		values = values[size:]
+	}
 }
 
 // pack lays out one panel for each group of neurons, of which the first has
 // the most edges. Only the first perStep neurons of a panel list their sources.
-func pack[T sparse.Float](memory *arena, m *program.Matrix, groups [][]int32, size, perStep int) *panels[T] {
+func pack[T sparse.Float](memory *arena, m *program.Matrix, groups [][]int32, size, perStep int, at addresses) panels[T] {
 	stepsOf := func(group []int32) int { return max(m.Degree(group[0]), 1) }
 	total := 0
 	for _, group := range groups {
 		total += stepsOf(group)
 	}
-	p := &panels[T]{
+	p := panels[T]{
 		heads:   make([]uint32, 0, len(groups)*(1+size)),
 		sources: allocate[uint32](memory, total*perStep+lookAhead),
 		values:  allocate[T](memory, (total+len(groups))*size),
@@ -55,7 +96,7 @@ func pack[T sparse.Float](memory *arena, m *program.Matrix, groups [][]int32, si
 		p.heads = append(p.heads, uint32(steps))
 		for j := range size {
 			neuron := int(group[min(j, len(group)-1)])
-			p.heads = append(p.heads, slotOffset(neuron))
+			p.heads = append(p.heads, at.output(int32(neuron)))
 			from, weights := m.Column(neuron)
 			for step, w := range weights {
 				values[step*size+j] = T(w)
@@ -63,7 +104,7 @@ func pack[T sparse.Float](memory *arena, m *program.Matrix, groups [][]int32, si
 			values[steps*size+j] = biasOf[T](m, neuron)
 			if j < perStep {
 				for step, source := range from {
-					sources[step*perStep+j] = slotOffset(int(source))
+					sources[step*perStep+j] = at.source(source)
 				}
 			}
 		}

@@ -42,7 +42,7 @@ func layerPortable[T sparse.Float](dst, src, live []T, p panels[T], lo, hi T, sp
 }
 
 func stripPortable[T sparse.Float](dst, src, _, live []T, heads []uint32, stream []byte, lo, hi T, span int, first, last bool) {
-	n, rest := (span+7)&^7, stripSteps[T](stream)
+	n, rest := (span+7)&^7, edgeSteps[T](stream)
 	for head := range slices.Chunk(heads, 1+gatherPanel) {
 		steps := rest[:head[0]]
 		for j, out := range head[1:] {
@@ -67,14 +67,36 @@ func stripPortable[T sparse.Float](dst, src, _, live []T, heads []uint32, stream
 }
 
 // addEdges adds the edges of a panel's neuron j to eight lanes of its sum.
-func addEdges[T sparse.Float](y *[8]T, src []T, steps []stripStep[T], j int) {
+func addEdges[T sparse.Float](y *[8]T, src []T, steps []edgeStep[T], j int) {
 	s0, s1, s2, s3, s4, s5, s6, s7 := y[0], y[1], y[2], y[3], y[4], y[5], y[6], y[7]
 	for i := range steps {
-		x, w := (*[8]T)(src[element[T](uint32(steps[i].sources[j])):]), steps[i].weights[j]
+		x, w := (*[8]T)(src[element[T](uint32(steps[i].ends[j])):]), steps[i].weights[j]
 		s0, s1, s2, s3 = s0+w*x[0], s1+w*x[1], s2+w*x[2], s3+w*x[3]
 		s4, s5, s6, s7 = s4+w*x[4], s5+w*x[5], s6+w*x[6], s7+w*x[7]
 	}
 	*y = [8]T{s0, s1, s2, s3, s4, s5, s6, s7}
+}
+
+func rowTablePortable[T sparse.Float](sums, table []T, index []int32, value []T) {
+	clear(sums)
+	for k, source := range index {
+		x, weights := value[k], table[int(source)*len(sums):][:len(sums)]
+		for j, w := range weights {
+			sums[j] += w * x
+		}
+	}
+}
+
+func rowListsPortable[T sparse.Float](sums []T, starts []uint32, stream []byte, index []int32, value []T) {
+	steps := edgeSteps[T](stream)
+	for k, source := range index {
+		x, list := value[k], steps[starts[source]:starts[source+1]]
+		for i := range list {
+			for j, neuron := range &list[i].ends {
+				sums[neuron] += list[i].weights[j] * x
+			}
+		}
+	}
 }
 
 // finish turns a neuron's sums into activations, and marks the lanes where they are not zero.

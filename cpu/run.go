@@ -3,6 +3,7 @@ package cpu
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/panics"
 	"github.com/millrace-hpc/millrace/internal/stage"
+	"github.com/millrace-hpc/millrace/sparse"
 )
 
 func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (time.Duration, error) {
@@ -20,12 +22,13 @@ func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (time.Duration, e
 	if err != nil {
 		return 0, err
 	}
-	takes, width := s.stops[0].Ops[0].In, s.stops[len(s.stops)-1].Last().Out
-	if err := stage.CheckRows(job.In, takes); err != nil {
+	if err := stage.CheckRows(job.In, s.in); err != nil {
 		return 0, err
 	}
-	in := newJobInput(job.In, takes)
-	keep := width
+	if job.Top != 0 && (!job.IDsOnly || !d.Info().FindsBest(job.Top, s.out)) {
+		return 0, fmt.Errorf("this job can't find the best %d of %d classes", job.Top, s.out)
+	}
+	in, keep := newJobInput(job.In), s.out
 	if job.IDsOnly {
 		keep = 0
 	}
@@ -35,7 +38,7 @@ func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (time.Duration, e
 	team := newTeam[T](min(cap(d.threads), in.tiles()*s.mostParts))
 	finished := make([]*threadOutput[T], len(team.members))
 	for i := range finished {
-		finished[i] = &threadOutput[T]{stage.Rows[T]{Width: keep, Values: d.spareOutputs.Get()}}
+		finished[i] = &threadOutput[T]{stage.Rows[T]{Width: keep, Values: d.spareOutputs.Get(), Best: sparse.Best[T]{Top: job.Top}}}
 		defer func() { d.spareOutputs.Put(finished[i].Values) }()
 		threads.Go(panics.Guard(func() error {
 			pool := d.takeThread(i < in.tiles())
@@ -45,8 +48,9 @@ func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (time.Duration, e
 			defer func() { d.threads <- pool }()
 			start := time.Now()
 			pool.fit(s.widest)
+			team.members[i].work = &pool.work
 			th := thread[T]{
-				kernels: &d.kernels, pool: pool, member: &team.members[i], stops: s.stops, finished: finished[i],
+				schedule: s, kernels: &d.kernels, pool: pool, member: &team.members[i], finished: finished[i],
 				waiting: make([]*tile[T], len(s.stops)), steps: stepper[T]{kernel: d.kernels.step},
 			}
 			th.runAll(running, in)
@@ -61,7 +65,7 @@ func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (time.Duration, e
 		return 0, err
 	}
 
-	collect(job.Out, finished, width)
+	collect(job.Out, finished, s.out, job.Top)
 	return time.Duration(busy.Load()) / time.Duration(cap(d.threads)), nil
 }
 

@@ -15,8 +15,8 @@ type stepper[T sparse.Float] struct {
 	partials [arith.Partials * maxLanes]T
 
 	// These are scratch space for top-k and for look-ups.
-	candidates []candidate[T]
-	sums       []T
+	best selection[T]
+	sums []T
 }
 
 // apply runs a map's formula over the first width neurons of src.

@@ -18,25 +18,53 @@ type strips[T sparse.Float] []strip[T]
 type strip[T sparse.Float] struct {
 	zeroSlot int      // the index, in a tile, of the gap before the strip's sources
 	heads    []uint32 // as in panels
-	steps    []byte   // stripSteps; in the last strip, each panel has one more that holds its biases
+	steps    []byte   // edgeSteps; in the last strip, each panel has one more that holds its biases
 }
 
-// A stripStep is one edge for each neuron of a panel.
-type stripStep[T sparse.Float] struct {
+// An edgeStep is four edges that a kernel takes together. In a strip, they go to the neurons of a panel,
+// and their ends are sources, in bytes from the strip's zero slot. In [sourceLists], they come
+// from one source, and their ends are output neurons.
+type edgeStep[T sparse.Float] struct {
 	weights [gatherPanel]T
-	sources [gatherPanel]uint16 // in bytes from the strip's zero slot
+	ends    [gatherPanel]uint16
 }
 
-func stripStepBytes[T sparse.Float]() int { return int(unsafe.Sizeof(stripStep[T]{})) }
+func edgeStepBytes[T sparse.Float]() int { return int(unsafe.Sizeof(edgeStep[T]{})) }
 
-func stripSteps[T sparse.Float](b []byte) []stripStep[T] {
-	return unsafe.Slice((*stripStep[T])(unsafe.Pointer(unsafe.SliceData(b))), len(b)/stripStepBytes[T]())
+func edgeSteps[T sparse.Float](b []byte) []edgeStep[T] {
+	return unsafe.Slice((*edgeStep[T])(unsafe.Pointer(unsafe.SliceData(b))), len(b)/edgeStepBytes[T]())
 }
 
-func (p strips[T]) multiply(o *operands[T], live []T) {
+func (p strips[T]) multiply(o *operands[T], dst []T, work *workspace[T]) {
 	for i := range p {
 		s, next := &p[i], &p[(i+1)%len(p)] // the next part starts again at the first strip
-		o.kernels.strip(o.dst, o.src[s.zeroSlot:], o.src[next.zeroSlot:], live, s.heads, s.steps, o.lo, o.hi, o.span, i == 0, i == len(p)-1)
+		o.kernels.strip(dst, o.src[s.zeroSlot:], o.src[next.zeroSlot:], work.live[:], s.heads, s.steps, o.lo, o.hi, o.span, i == 0, i == len(p)-1)
+	}
+}
+
+func (p strips[T]) visit(visit weightVisitor[T]) {
+	for i, s := range p {
+		rest, last := edgeSteps[T](s.steps), i == len(p)-1
+		for head := range slices.Chunk(s.heads, 1+gatherPanel) {
+			steps := rest[:head[0]]
+			for j, out := range head[1:] {
+				if out == 0 {
+					break
+				}
+				neuron := neuronAt(out)
+				for k := range steps {
+					if from := steps[k].ends[j]; from != 0 {
+						visit(neuron, neuronAt(uint32(s.zeroSlot/lanes[T]())*slotBytes+uint32(from)), steps[k].weights[j])
+					}
+				}
+				if last {
+					visit(neuron, biasSource, rest[len(steps)].weights[j])
+				}
+			}
+			if rest = rest[len(steps):]; last {
+				rest = rest[1:]
+			}
+		}
 	}
 }
 
@@ -48,7 +76,7 @@ type run struct {
 }
 
 // packStrips lays out some neurons of a layer in strips of width sources.
-func packStrips[T sparse.Float](memory *arena, m *program.Matrix, neurons []int32, width int) strips[T] {
+func packStrips[T sparse.Float](memory *arena, m *program.Matrix, neurons []int32, width int, at addresses) strips[T] {
 	packed := make(strips[T], (m.In+width-1)/width)
 	last, runs := len(packed)-1, cutRuns(m, neurons, width, len(packed))
 
@@ -60,22 +88,22 @@ func packStrips[T sparse.Float](memory *arena, m *program.Matrix, neurons []int3
 			length := max(runs[i][panel[0]].edges, 1)
 			head := [1 + gatherPanel]uint32{uint32(length)}
 			for j, n := range panel {
-				head[1+j], runs[i][n] = slotOffset(int(neurons[n])), run{runs[i][n].edges, steps, steps + length, j}
+				head[1+j], runs[i][n] = at.output(neurons[n]), run{runs[i][n].edges, steps, steps + length, j}
 			}
 			if heads, steps = append(heads, head[:]...), steps+length; i == last {
 				steps++
 			}
 		}
-		headStarts, stepStarts = append(headStarts, len(heads)), append(stepStarts, steps*stripStepBytes[T]())
+		headStarts, stepStarts = append(headStarts, len(heads)), append(stepStarts, steps*edgeStepBytes[T]())
 	}
 	heads = append(allocate[uint32](memory, len(heads))[:0], heads...)
-	bytes := allocate[byte](memory, steps*stripStepBytes[T]())
+	bytes := allocate[byte](memory, steps*edgeStepBytes[T]())
 	for i := range packed {
 		packed[i] = strip[T]{(slotOf(i*width) - 1) * lanes[T](), heads[headStarts[i]:headStarts[i+1]], bytes[stepStarts[i]:stepStarts[i+1]]}
 	}
 
 	// Then the edges are copied in the layer's own order, which is the quickest to read.
-	all := stripSteps[T](bytes)
+	all := edgeSteps[T](bytes)
 	for n, neuron := range neurons {
 		sources, weights := m.Column(int(neuron))
 		for i := range packed {
@@ -92,10 +120,10 @@ func packStrips[T sparse.Float](memory *arena, m *program.Matrix, neurons []int3
 // packRun writes edges to column j of some steps. Inlined, its loop would spill to the stack.
 //
 //go:noinline
-func packRun[T sparse.Float](steps []stripStep[T], j int, sources []int32, weights []float64, zeroSlot uint32) {
+func packRun[T sparse.Float](steps []edgeStep[T], j int, sources []int32, weights []float64, zeroSlot uint32) {
 	steps, weights, j = steps[:len(sources)], weights[:len(sources)], j&(gatherPanel-1)
 	for k, source := range sources {
-		steps[k].weights[j], steps[k].sources[j] = T(weights[k]), uint16((slotOf(uint32(source))-zeroSlot)*slotBytes)
+		steps[k].weights[j], steps[k].ends[j] = T(weights[k]), uint16((slotOf(uint32(source))-zeroSlot)*slotBytes)
 	}
 }
 

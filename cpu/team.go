@@ -29,7 +29,7 @@ type member[T sparse.Float] struct {
 
 	// The rest is the member's own.
 	alone operands[T]
-	live  [maxLanes]T
+	work  *workspace[T]
 	_     [64]byte // keeps the next member out of the cache line
 }
 
@@ -49,9 +49,13 @@ func newTeam[T sparse.Float](size int) *team[T] {
 	return t
 }
 
-// multiply computes a layer's parts, with any help that comes, and returns the lanes that are not all zero.
-func (m *member[T]) multiply(parts []part[T], o operands[T]) laneSet {
-	if len(parts) == 1 || len(m.team.members) == 1 {
+// idle returns how many members have no tiles of their own, and so could help.
+func (t *team[T]) idle() int { return len(t.members) - int(t.working.Load()) }
+
+// multiply computes a layer's parts, and returns the lanes that are not all zero.
+// If they are shared, it takes any help that comes. Otherwise it takes them in order.
+func (m *member[T]) multiply(parts []part[T], shared bool, o operands[T]) laneSet {
+	if !shared || len(parts) == 1 || len(m.team.members) == 1 {
 		m.alone = o
 		return m.compute(parts, &m.alone)
 	}
@@ -117,11 +121,11 @@ func (m *member[T]) claim(p *task[T]) {
 }
 
 func (m *member[T]) compute(parts []part[T], o *operands[T]) (live laneSet) {
-	clear(m.live[:])
+	clear(m.work.live[:])
 	for _, part := range parts {
-		part(o, m.live[:])
+		part.multiply(o, o.dst[slotAt[T](part.first-o.first)-lanes[T]():], m.work)
 	}
-	for lane, x := range m.live[:o.span] {
+	for lane, x := range m.work.live[:o.span] {
 		if x != 0 {
 			live |= 1 << lane
 		}

@@ -9,10 +9,15 @@ import (
 
 // A thread is one goroutine's part in a job: it takes tiles through the job's layers.
 type thread[T sparse.Float] struct {
+	*schedule[T]
 	kernels *kernelSet[T]
 	pool    *pool[T]
 	member  *member[T]
-	stops   []stop[T]
+
+	// listed is the rows of the current tile, by lane, for as long as they have not been written to it.
+	listed []row[T]
+	// rows is the memory of listed, and of the rows that the row kernel finds in a tile.
+	rows [maxLanes]row[T]
 
 	waiting  []*tile[T] // by stop: a tile that has free lanes, or nil
 	live     laneSet    // where the last product was not all zero
@@ -26,13 +31,28 @@ func (th *thread[T]) runAll(ctx context.Context, in *jobInput[T]) {
 	th.member.team.working.Add(1)
 	defer th.member.team.working.Add(-1)
 	for ctx.Err() == nil {
-		t := in.next(th.pool, th.kernels.transpose)
-		if t == nil {
+		if th.listed = in.next(th.rows[:0]); len(th.listed) == 0 {
 			break
+		}
+		t := th.pool.get()
+		t.used = firstLanes(len(th.listed))
+		for lane, r := range th.listed {
+			t.ids[lane] = r.id
+		}
+		if !th.takesLists {
+			th.fill(t)
 		}
 		th.run(ctx, t, 0)
 	}
 	th.flush(ctx)
+}
+
+// fill writes the listed rows into their tile, if there are any.
+func (th *thread[T]) fill(t *tile[T]) {
+	if len(th.listed) > 0 {
+		t.fill(th.listed, th.in, th.pool, th.kernels.transpose)
+		th.listed = nil
+	}
 }
 
 // run takes a tile through the layers, starting at stop from. It returns early if all
@@ -44,13 +64,7 @@ func (th *thread[T]) run(ctx context.Context, t *tile[T], from int) {
 		if !s.drop {
 			continue
 		}
-
-		for lane := range t.used.all() {
-			if !th.lives(s, t, lane) {
-				t.used &^= 1 << lane
-			}
-		}
-		if t.used == 0 {
+		if t.used = th.liveLanes(s.ops, t, s.width, t.used); t.used == 0 {
 			break
 		}
 		if s.mergeAt > 0 && lanes[T]()-t.used.count() >= s.mergeAt {
@@ -59,36 +73,32 @@ func (th *thread[T]) run(ctx context.Context, t *tile[T], from int) {
 			}
 		}
 	}
-	th.finished.add(t, th.stops[len(th.stops)-1].Last().Out, th.kernels.transpose)
+	if t.used != 0 && ctx.Err() == nil {
+		th.finish(t)
+	}
 	th.pool.put(t)
 }
 
 // compute takes a tile through one block. The tile's data is buffer 0, and the other buffers are spare tiles.
 func (th *thread[T]) compute(s *stop[T], t *tile[T]) {
 	buffers := [program.MostBuffers]*tile[T]{t}
-	span := t.span()
-	th.steps.span = span
-	for i := range s.Ops {
-		op := &s.Ops[i]
+	th.steps.span = t.span()
+	for i := range s.ops {
+		op := &s.ops[i]
 		if buffers[op.Dst] == nil {
 			buffers[op.Dst] = th.pool.get()
 		}
-		dst, src := buffers[op.Dst].data, buffers[op.Src].data
-		switch op.Kind {
-		case program.Product:
-			th.live = th.member.multiply(op.Weights.parts, operands[T]{th.kernels.forSpan(span), dst, src, T(op.Lo), T(op.Hi), span})
-		case program.Map:
-			th.steps.mapWith(op.Formula, dst, src, op.Out, T(op.P), T(op.Q))
-		case program.Normalize:
-			th.steps.normalize(dst, src, op.Out, T(op.P))
-		case program.Softmax:
-			th.steps.softmax(op.Formula, dst, op.Out)
+		dst, src := buffers[op.Dst], buffers[op.Src]
+		switch {
+		case op.Kind == program.Product:
+			th.multiply(op, dst, src, t.used)
+		case op.Kind == program.Map && dst == src:
+			th.steps.mapWith(op.Formula, dst.data, dst.data, dst.placement.extentOf(op.Out), T(op.P), T(op.Q))
 		default:
-			th.steps.byGroups(op, dst, src, buffers[op.Index].data, t.used)
+			th.step(op, dst, src, buffers[op.Index], t.used)
 		}
 	}
-	result := buffers[s.Last().Dst]
-	t.data, result.data = result.data, t.data
+	t.swap(buffers[s.result])
 	for _, borrowed := range buffers[1:] {
 		if borrowed != nil {
 			th.pool.put(borrowed)
@@ -96,18 +106,54 @@ func (th *thread[T]) compute(s *stop[T], t *tile[T]) {
 	}
 }
 
-// lives reports whether a lane of a tile that has just been computed is not all zero.
-func (th *thread[T]) lives(s *stop[T], t *tile[T], lane int) bool {
-	if s.Last().Kind == program.Product {
-		return th.live&(1<<lane) != 0
+// multiply runs a product. One that works in place leaves in src what dst held, since nothing reads src again.
+func (th *thread[T]) multiply(op *operation[T], dst, src *tile[T], used laneSet) {
+	p, chosen := op.Weights, th.choose(op, src, used)
+	if p.to != nil {
+		dst.swap(src)
+	}
+	dst.placement, chosen.dst = p.to, dst.data
+	th.live = th.member.multiply(chosen.parts, p.shared, chosen.operands)
+	chosen.done()
+}
+
+// step runs an operation that needs the neurons of its buffers in order.
+func (th *thread[T]) step(op *operation[T], dst, src, index *tile[T], used laneSet) {
+	src.arrange(nil, op.In, th.pool)
+	if op.ReadsDst() {
+		dst.arrange(nil, op.Out, th.pool)
+	}
+	if op.Kind.HasIndex() {
+		index.arrange(nil, op.Indices(), th.pool)
+	}
+	dst.placement = nil
+	switch op.Kind {
+	case program.Map:
+		th.steps.mapWith(op.Formula, dst.data, src.data, op.Out, T(op.P), T(op.Q))
+	case program.Normalize:
+		th.steps.normalize(dst.data, src.data, op.Out, T(op.P))
+	case program.Softmax:
+		th.steps.softmax(op.Formula, dst.data, op.Out)
+	default:
+		th.steps.byGroups(op, dst.data, src.data, index.data, used)
+	}
+}
+
+// liveLanes returns those of some lanes that are not all zero, in a tile of width neurons that ops have just computed.
+func (th *thread[T]) liveLanes(ops []operation[T], t *tile[T], width int, among laneSet) (live laneSet) {
+	if ops[len(ops)-1].Kind == program.Product {
+		return among & th.live
 	}
 	// Other operations came after the product. They leave few zeros, so this search is short.
-	for j := range s.Last().Out {
-		if t.data[slotAt[T](j)+lane] != 0 {
-			return true
+	for lane := range among.all() {
+		for j := range width {
+			if t.data[slotAt[T](t.placement.of(j))+lane] != 0 {
+				live |= 1 << lane
+				break
+			}
 		}
 	}
-	return false
+	return live
 }
 
 // merge combines a tile's rows with those waiting at a stop. It returns a full tile,
@@ -121,7 +167,7 @@ func (th *thread[T]) merge(t *tile[T], at int) *tile[T] {
 	if t.used.count() < other.used.count() {
 		t, other = other, t
 	}
-	t.take(other, th.stops[at].Last().Out, th.kernels.move)
+	t.take(other, th.stops[at].width, th.kernels.move)
 	if other.used == 0 {
 		th.pool.put(other)
 		other = nil
@@ -140,7 +186,7 @@ func (th *thread[T]) flush(ctx context.Context) {
 	for i := range th.waiting {
 		if t := th.waiting[i]; t != nil {
 			th.waiting[i] = nil
-			th.run(ctx, th.narrow(t, th.stops[i].Last().Out), i+1)
+			th.run(ctx, th.narrow(t, th.stops[i].width), i+1)
 		}
 	}
 }
@@ -151,7 +197,7 @@ func (th *thread[T]) narrow(t *tile[T], width int) *tile[T] {
 		return t
 	}
 	packed := th.pool.get()
-	packed.used = 0
+	packed.used, packed.placement = 0, t.placement
 	packed.take(t, width, th.kernels.move)
 	th.pool.put(t)
 	return packed

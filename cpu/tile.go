@@ -18,6 +18,8 @@ const (
 	// runNeurons is how many consecutive neurons have adjacent slots, before a gap.
 	// A gap is a slot that is always zero, so each strip has one before it.
 	runNeurons = layout.StripUnit
+	// The pattern of the gaps repeats after periodNeurons.
+	periodNeurons = runNeurons * runNeurons
 )
 
 // lanes returns the number of rows in a tile.
@@ -27,10 +29,18 @@ func lanes[T sparse.Float]() int { return slotBytes / raw.Size[T]() }
 // The gaps keep neurons that lie a power of two apart, as sources often do, out
 // of the same cache set. It is generic only because the compiler then inlines it
 // where other packages instantiate this one's code.
-func slotOf[N int | uint32](j N) N { return 1 + j + j/runNeurons + j/(runNeurons*runNeurons) }
+func slotOf[N int | uint32](j N) N { return 1 + j + j/runNeurons + j/periodNeurons }
 
 // slotOffset returns the byte offset of a neuron's slot.
 func slotOffset(neuron int) uint32 { return uint32(slotOf(neuron)) * slotBytes }
+
+// neuronAt is the inverse of slotOffset. It returns -1 for slot 0.
+func neuronAt(offset uint32) int {
+	const periodSlots = periodNeurons + runNeurons + 1
+	slot := int(offset/slotBytes) - 1
+	within := slot % periodSlots
+	return slot/periodSlots*periodNeurons + within - within/(runNeurons+1)
+}
 
 // element turns a byte offset into an index.
 func element[T sparse.Float](offset uint32) int { return int(offset / uint32(raw.Size[T]())) }
@@ -59,11 +69,10 @@ func (s laneSet) all() iter.Seq[int] {
 // A tile is the activations of a few rows at one layer. Lanes that are not in
 // use hold leftovers, which are computed along with the rest and ignored.
 type tile[T sparse.Float] struct {
-	data []T
-	used laneSet
-	ids  [maxLanes]int
-	// square is scratch space for transposing slots into rows. A thread's tiles share it.
-	square []T
+	data      []T
+	placement *placement
+	used      laneSet
+	ids       [maxLanes]int
 	// from is an argument of the move kernel, which would otherwise escape to the heap.
 	from [slotWords]uint32
 }
@@ -72,7 +81,7 @@ type tile[T sparse.Float] struct {
 func (t *tile[T]) span() int { return bits.Len32(uint32(t.used)) }
 
 // take moves rows from another tile into the free lanes of this one, until
-// this one is full or the other is empty.
+// this one is full or the other is empty. Both have the same placement.
 func (t *tile[T]) take(other *tile[T], width int, move moveKernel) {
 	words := slotWords / lanes[T]()
 	var to uint32
@@ -89,6 +98,6 @@ func (t *tile[T]) take(other *tile[T], width int, move moveKernel) {
 			to |= 1 << (lane*words + w)
 		}
 	}
-	n := (slotOf(width) + moveSlots - 1) &^ (moveSlots - 1) * lanes[T]()
+	n := (slotOf(t.placement.extentOf(width)) + moveSlots - 1) &^ (moveSlots - 1) * lanes[T]()
 	move(raw.Slice[uint32](raw.Bytes(t.data[:n])), raw.Slice[uint32](raw.Bytes(other.data[:n])), &t.from, to)
 }

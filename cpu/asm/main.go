@@ -37,7 +37,9 @@ func main() {
 			layerKernel{isa, p, blockPanel}.emit()
 			layerKernel{isa, p, gatherPanel}.emit()
 			stripKernel{layerKernel{isa, p, gatherPanel}}.emit()
+			emitRowTable(isa, p)
 		}
+		emitRowLists(p)
 		emitTranspose(p)
 		emitSteps(p)
 	}

@@ -17,7 +17,7 @@ const stepsAhead, headsAhead = 4096, 256
 // as one vector, and takes them apart in registers.
 type stripKernel struct{ layerKernel }
 
-// stepBytes is the size of type stripStep in package cpu: the weights, and then 16-bit offsets.
+// stepBytes is the size of type edgeStep in package cpu: the weights, and then 16-bit offsets.
 func (k stripKernel) stepBytes() int { return k.panel * (k.precision.bytes + 2) }
 
 func (k stripKernel) emit() {

@@ -8,6 +8,9 @@ type mask = uint64
 
 const maskBits = 64
 
+// Mark sets one bit of masks for each element of a list that is not zero, and clears the others. A NaN is not zero.
+func Mark[E Float](masks []uint64, list []E) { mark(masks, list) }
+
 // markPortable sets the masks of a row, which may end within the last.
 func markPortable[E Float](masks []mask, row []E) {
 	for i := range masks {

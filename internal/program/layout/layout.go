@@ -1,6 +1,9 @@
 // Package layout finds the dense blocks in a sparse layer: output neurons that
 // read the same sources, and so can share loads in a register-tiled kernel.
 // It looks only at the pattern. The weights in a block may all differ.
+//
+// From the same pattern it decides how a CPU runs the layer: in what order, in which
+// slots of a tile, and with what copy of the weights for sparse rows. See [OnCPU].
 package layout
 
 import (
@@ -31,6 +34,11 @@ type Matrix struct {
 	Blocks [][]int32
 	// Rest are the other output neurons, ascending, for the gather kernel.
 	Rest []int32
+
+	// Ordered is the Blocks in the order that suits a CPU's caches.
+	Ordered [][]int32
+	// Reuse is nil unless the wiring lets the outputs overwrite the sources.
+	Reuse *Reuse
 }
 
 // Of lowers a layer, and analyzes each of its products.
@@ -61,6 +69,8 @@ func Analyze(m *program.Matrix) *Matrix {
 		a.Rest = append(a.Rest, set[keep:]...)
 	}
 	slices.Sort(a.Rest)
+	a.Ordered = a.orderBlocks()
+	a.Reuse = a.findReuse()
 	return a
 }
 

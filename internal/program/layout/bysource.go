@@ -1,0 +1,120 @@
+package layout
+
+// StepEdges is how many edges of one source a CPU's row kernel takes at a time.
+const StepEdges = 4
+
+// A BySource describes a second copy of a product's weights, listed by source, which a CPU
+// makes for sparse rows. With it the row kernel visits only the edges of a row's non-zeros.
+type BySource struct {
+	In, Out, Edges int
+	// Width is how many consecutive output neurons have weights of their own. It is a power of two.
+	Width int
+	// Table says that each source has a weight for every neuron, with zeros for
+	// missing edges. Otherwise each has a list of its edges.
+	Table bool
+
+	valueBytes int
+	tileCycles float64 // of the edges, for a full tile
+}
+
+// BySource plans that copy for a CPU whose numbers have valueBytes.
+func (m *Matrix) BySource(caches Caches, valueBytes int) BySource {
+	const (
+		// A table's width is what the registers hold. A list numbers its neurons in 16 bits.
+		tableWidth, mostWidth = 256, 1 << 15
+		// Lists are narrow so that threads can share them, but each takes some time to begin.
+		leastListEdges = 96
+		// These are the cycles for one edge of a tile.
+		blockCycles, stripCycles, gatherCycles = 1.1, 2, 3.5
+	)
+	b := BySource{In: m.In, Out: m.Out, Edges: m.Edges(), Width: tableWidth, valueBytes: valueBytes}
+	b.Table = tableFits(b.Edges, b.In*b.paddedOut(), valueBytes)
+	most := mostWidth
+	if m.Banded() {
+		most = Band
+	}
+	for !b.Table && b.Width < min(b.Out, most) && b.Edges < leastListEdges*b.In*b.pieces() {
+		b.Width *= 2
+	}
+
+	rest, restCycles := m.RestEdges(), gatherCycles
+	if m.Strip(caches) > 0 {
+		restCycles = stripCycles
+	}
+	b.tileCycles = blockCycles*float64(b.Edges-rest) + restCycles*float64(rest)
+	return b
+}
+
+func (b *BySource) pieces() int { return (b.Out + b.Width - 1) / b.Width }
+
+// paddedOut returns the output neurons, rounded up to whole slots of numbers.
+func (b *BySource) paddedOut() int {
+	lanes := SlotBytes / b.valueBytes
+	return (b.Out + lanes - 1) / lanes * lanes
+}
+
+// Bytes returns the most memory that the copy takes.
+func (b *BySource) Bytes() int {
+	const neuronBytes, startBytes, pieceBytes = 2, 4, 2048
+	// Each neuron also has a panel's entry, which adds its bias.
+	bytes := b.paddedOut()*(10+2*b.valueBytes) + b.pieces()*pieceBytes
+	if b.Table {
+		return bytes + b.In*b.paddedOut()*b.valueBytes
+	}
+	lists := b.In * b.pieces()
+	padding := (StepEdges - 1) * min(lists, b.Edges)
+	return bytes + (b.Edges+padding)*(b.valueBytes+neuronBytes) + lists*startBytes
+}
+
+// Rows describes the rows of one tile as they reach a product.
+type Rows struct {
+	// Count is how many there are, and Entries their non-zeros in all.
+	Count, Entries int
+	// Listed says that they are lists of entries, as sparse inputs are, and not yet in a tile.
+	Listed bool
+}
+
+// Cycles estimates what the tile's kernels and the row kernel would each take for some rows, on
+// a processor that needs so many vectors for a slot. An estimate may be out by a factor of two or three.
+func (b *BySource) Cycles(rows Rows, slotVectors int) (byTile, byRow float64) {
+	const (
+		leastTileShare               = 0.45 // of a full tile's time, for a single row
+		storeCycles, clearCycles     = 3, 5 // for a slot
+		searchCycles, finishCycles   = 8, 14
+		moveCycles, findCycles       = 2, 12 // for an entry
+		listCycles, listEdgeCycles   = 20, 0.8
+		tableCycles, tableSlotCycles = 4, 4
+		fixedCycles                  = 500
+	)
+	in, out, entries, pieces := float64(b.In), float64(b.Out), float64(rows.Entries), float64(b.pieces())
+	slowness := float64(slotVectors) / 2
+	share := max(float64(rows.Count*b.valueBytes)/SlotBytes, leastTileShare)
+	byTile = (b.tileCycles*share + storeCycles*out) * slowness
+
+	perEntry := pieces*listCycles + float64(b.Edges)/in*listEdgeCycles
+	if b.Table {
+		perEntry = pieces*tableCycles + float64(b.paddedOut()*b.valueBytes)/SlotBytes*max(tableSlotCycles, slowness)
+	}
+	byRow = fixedCycles + entries*perEntry + out*finishCycles*slowness
+	if rows.Listed {
+		return byTile + clearCycles*in + moveCycles*entries, byRow
+	}
+	return byTile, byRow + searchCycles*in + findCycles*entries
+}
+
+// MayPay reports whether the row kernel is likely to be the faster for any rows that
+// may come. listed says that the product takes the network's inputs.
+func (b *BySource) MayPay(listed bool) bool {
+	lanes := SlotBytes / b.valueBytes
+	// Activations are seldom sparser than one in 50, but a single row is common.
+	cases := []Rows{{Count: lanes, Entries: lanes * b.In / 50}, {Count: 1, Entries: b.In / 4}}
+	if listed {
+		cases = append(cases, Rows{Count: lanes, Entries: lanes, Listed: true})
+	}
+	for _, rows := range cases {
+		if byTile, byRow := b.Cycles(rows, 2); byRow < byTile {
+			return true
+		}
+	}
+	return false
+}
