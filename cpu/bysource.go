@@ -18,7 +18,9 @@ import (
 // The weights are copied from the product's own when rows first need them.
 type bySource[T sparse.Float] struct {
 	layout.BySource
-	memory *arena
+	// estimate is its Cycles, except where a test or a benchmark wants one method.
+	estimate func(rows layout.Rows, slotSteps int) (byTile, byRow float64)
+	memory   *arena
 	// allowed says that there is memory for the copy.
 	allowed bool
 
@@ -32,6 +34,10 @@ type bySource[T sparse.Float] struct {
 	races [4]race
 }
 
+func newBySource[T sparse.Float](plan layout.BySource, memory *arena, allowed bool) *bySource[T] {
+	return &bySource[T]{BySource: plan, estimate: plan.Cycles, memory: memory, allowed: allowed}
+}
+
 // A piece is the weights of some consecutive output neurons, in one of two forms.
 type piece[T sparse.Float] struct {
 	// first counts from the first neuron of the piece's part. width is rounded up to whole squares.
@@ -41,6 +47,9 @@ type piece[T sparse.Float] struct {
 	// finish is an identity with the biases, which also clamps the sums and finds the live lanes.
 	finish panels[T]
 }
+
+// stepsReadAhead is how many steps the kernel reads past the end of a list.
+const stepsReadAhead = 2
 
 // sourceLists are the edges of each source, as a [rowListsKernel] takes them. A list's last step
 // is filled up with edges to some neurons past the piece's end, whose sums are ignored.
@@ -130,7 +139,7 @@ func (b *bySource[T]) copyLists(pieces []piece[T], biases []float64, from *produ
 			starts[source+1] = starts[source] + (edges+stepEdges-1)/stepEdges
 		}
 		clear(counts)
-		p.lists = sourceLists{starts, allocate[byte](b.memory, int(starts[b.In])*edgeStepBytes[T]())}
+		p.lists = sourceLists{starts, allocate[byte](b.memory, (int(starts[b.In])+stepsReadAhead)*edgeStepBytes[T]())}
 		steps[i] = edgeSteps[T](p.lists.steps)
 		var unused edgeStep[T]
 		for j := range unused.ends {

@@ -88,7 +88,7 @@ func (b *bySource[T]) choose(p *product[T], rows layout.Rows, span, slotSteps in
 	}
 	rows.Count = span
 	var cycles [2]float64
-	cycles[byTile], cycles[byRow] = b.Cycles(rows, slotSteps)
+	cycles[byTile], cycles[byRow] = b.estimate(rows, slotSteps)
 	if !b.copied.Load() {
 		// The row kernel can't be timed yet, so it gets the benefit of the doubt.
 		saving := int64(cycles[byTile] - cycles[byRow]/2)

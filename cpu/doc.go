@@ -11,6 +11,13 @@
 // feeds eight multiply-adds. In a gather panel each has sources of its own.
 // Where those are many, they are taken a strip at a time, which fits in L1.
 //
+// Sparse rows skip all that. The row kernel takes one at a time, with a vector that spans
+// neurons, and adds the edges of its non-zeros from a copy of the weights that is listed by
+// source. Each tile takes whichever method is the faster for its rows.
+//
+// Where the wiring allows, a product writes each neuron over a source that is no longer needed.
+// A tile's neurons are then out of order, and its placement says where they are.
+//
 // Every other operation of package program is one or more further passes over the
 // tile, with the formulas of package arith. Those that follow indices go a lane at a time.
 //

@@ -3,7 +3,6 @@ package cpu
 import (
 	"sort"
 
-	"github.com/millrace-hpc/millrace/internal/kernel/scan"
 	"github.com/millrace-hpc/millrace/internal/program/layout"
 )
 
@@ -22,16 +21,17 @@ func (th *thread[T]) finish(t *tile[T]) {
 		overflowed = th.runTail(t)
 	} else {
 		t.arrange(nil, th.out, th.pool)
-		overflowed = th.examine(t.data, t.used, 0, th.out)
+		overflowed = th.steps.best.offer(group[T]{t.data, 0, th.out}, 0, t.used, nanIsLeast)
 	}
 	out.addIDs(t, overflowed, &th.steps.best)
 }
 
-// runTail computes the last product a window of neurons at a time, and examines each while it is
-// in cache. It drops the rows that have died, and returns those that have overflowed.
+// runTail computes the last product a window of neurons at a time, and offers each to the selection
+// while it is in cache. It drops the rows that have died, and returns those that have overflowed.
 func (th *thread[T]) runTail(t *tile[T]) (overflowed laneSet) {
-	op, window := &th.tail[0], th.pool.get()
+	op := &th.tail[0]
 	chosen := th.choose(op, t, t.used)
+	window := th.pool.get()
 	chosen.dst = window.data
 	var live laneSet
 	for parts := chosen.parts; len(parts) > 0; {
@@ -43,32 +43,13 @@ func (th *thread[T]) runTail(t *tile[T]) (overflowed laneSet) {
 			th.steps.mapWith(activation.Formula, window.data, window.data, width, T(activation.P), T(activation.Q))
 		}
 		live |= th.liveLanes(th.tail, window, width, t.used&^live)
-		overflowed |= th.examine(window.data, t.used, chosen.first, width)
+		overflowed |= th.steps.best.offer(group[T]{window.data, 0, width}, chosen.first, t.used, nanIsLeast)
 		parts, chosen.first = parts[n:], chosen.first+width
 	}
 	chosen.done()
 	th.pool.put(window)
 	if th.tailDrops {
 		t.used = live
-	}
-	return overflowed
-}
-
-// examine looks for the best classes among width neurons, of which data begins with the
-// one numbered first. It returns the lanes that hold an infinity or a NaN there.
-func (th *thread[T]) examine(data []T, used laneSet, first, width int) (overflowed laneSet) {
-	if th.finished.Best.Top > 0 {
-		th.steps.offer(group[T]{data, 0, width}, first, used, nanIsLeast)
-	}
-	if scan.Finite(data[:slotAt[T](width)]) {
-		return 0
-	}
-	for j := range width {
-		for lane := range (used &^ overflowed).all() {
-			if data[slotAt[T](j)+lane]*0 != 0 {
-				overflowed |= 1 << lane
-			}
-		}
 	}
 	return overflowed
 }

@@ -18,16 +18,17 @@ func (d *device[T]) Footprint() stage.Footprint {
 
 // LimitBySource implements [stage.RowKernel].
 func (d *device[T]) LimitBySource(bytes float64) {
+	const rounding = 0.5 // of a sum of such needs
 	for _, index := range slices.Sorted(maps.Keys(d.layers)) {
 		for _, op := range d.layers[index].Ops {
 			if op.Kind != program.Product || op.Weights.bySource == nil {
 				continue
 			}
 			b := op.Weights.bySource
-			if need := slack * float64(b.Bytes()); need <= bytes {
+			if need := slack * float64(b.Bytes()); need <= bytes+rounding {
 				b.allowed, bytes = true, bytes-need
 			} else {
-				op.Weights.bySource = &bySource[T]{BySource: b.BySource, memory: b.memory}
+				op.Weights.bySource = newBySource[T](b.BySource, b.memory, false)
 			}
 		}
 	}

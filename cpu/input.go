@@ -5,7 +5,6 @@ import (
 	"sort"
 	"sync/atomic"
 
-	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -95,9 +94,11 @@ func (t *tile[T]) fillDense(rows []row[T], width int, spare []T, transpose trans
 func spread[T sparse.Float](data, row []T) {
 	n, j := lanes[T](), 0
 	for ; j+n <= len(row); j += n {
-		*(*[slotBytes]byte)(raw.Bytes(data[slotAt[T](j):][:n])) = [slotBytes]byte(raw.Bytes(row[j:][:n]))
+		copySlot(data[slotAt[T](j):], row[j:])
 	}
-	copy(data[slotAt[T](j):], row[j:])
+	if j < len(row) {
+		copy(data[slotAt[T](j):], row[j:])
+	}
 }
 
 // fillSparse writes sparse rows into the tile, and leaves each element of rows empty.
@@ -119,11 +120,16 @@ func (t *tile[T]) fillSparse(rows []row[T], width int) {
 //go:noinline
 func scatter[T sparse.Float](lane []T, index []int32, value []T, end int32) int {
 	value, n := value[:len(index)], uint32(lanes[T]())
-	for k, j := range index {
-		if j >= end {
-			return k
-		}
-		lane[slotOf(uint32(j))*n] = value[k]
+	k := 0
+	// Four indices are loaded before any store, since on some machines a load waits
+	// until the addresses of all the stores before it are known.
+	for ; k+4 <= len(index) && index[k+3] < end; k += 4 {
+		j, x := (*[4]int32)(index[k:]), (*[4]T)(value[k:])
+		a, b, c, d := slotOf(uint32(j[0]))*n, slotOf(uint32(j[1]))*n, slotOf(uint32(j[2]))*n, slotOf(uint32(j[3]))*n
+		lane[a], lane[b], lane[c], lane[d] = x[0], x[1], x[2], x[3]
 	}
-	return len(index)
+	for ; k < len(index) && index[k] < end; k++ {
+		lane[slotOf(uint32(index[k]))*n] = value[k]
+	}
+	return k
 }

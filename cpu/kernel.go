@@ -26,6 +26,7 @@ type kernelSet[T sparse.Float] struct {
 	step          stepKernel[T]
 	move          moveKernel
 	transpose     transposeKernel[T]
+	screen        screenKernel[T]
 	// narrow, if not nil, has shorter vectors and gives the same bits.
 	narrow *kernelSet[T]
 }
@@ -74,6 +75,10 @@ const moveSlots = 8
 // A transposeKernel transposes a square of as many slots as a slot has lanes.
 type transposeKernel[T sparse.Float] func(dst, src []T)
 
+// A screenKernel reads one or more adjacent slots, and returns two sets of lanes: those that hold an infinity
+// or a NaN, and among the others, those that hold a value above the lane's limit. Any value is above a NaN.
+type screenKernel[T sparse.Float] func(src, limits []T) (above, notFinite uint32)
+
 // kernelSets lists what this processor can run, fastest first.
 func kernelSets[T sparse.Float]() []kernelSet[T] {
 	return append(vectorKernels[T](), kernelSet[T]{
@@ -82,7 +87,7 @@ func kernelSets[T sparse.Float]() []kernelSet[T] {
 		rounding: "portable " + runtime.GOARCH,
 		block:    blockPortable[T], gather: gatherPortable[T], strip: stripPortable[T],
 		rowTable: rowTablePortable[T], rowLists: rowListsPortable[T],
-		step: stepPortable[T], move: movePortable, transpose: transposePortable[T],
+		step: stepPortable[T], move: movePortable, transpose: transposePortable[T], screen: screenPortable[T],
 	})
 }
 

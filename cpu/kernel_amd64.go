@@ -33,6 +33,9 @@ func rowListsAVX2F32(sums []float32, starts []uint32, steps []byte, index []int3
 func transposeAVX2F32(dst []float32, src []float32)
 
 //go:noescape
+func screenAVX2F32(src []float32, limits []float32) (above uint32, notFinite uint32)
+
+//go:noescape
 func stepAVX512F32(formula int, dst []float32, src []float32, p []float32, q []float32, slots int, span int)
 
 //go:noescape
@@ -67,6 +70,9 @@ func rowListsAVX2F64(sums []float64, starts []uint32, steps []byte, index []int3
 
 //go:noescape
 func transposeAVX2F64(dst []float64, src []float64)
+
+//go:noescape
+func screenAVX2F64(src []float64, limits []float64) (above uint32, notFinite uint32)
 
 //go:noescape
 func stepAVX512F64(formula int, dst []float64, src []float64, p []float64, q []float64, slots int, span int)

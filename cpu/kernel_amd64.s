@@ -104,6 +104,9 @@ step_128_0_0:
 	VBROADCASTSS lo+144(FP), Z16
 	VBROADCASTSS hi+148(FP), Z17
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (DI), Z18
 	VADDPS       Z18, Z0, Z0
 	VMAXPS       Z0, Z16, Z0
@@ -113,43 +116,43 @@ step_128_0_0:
 	VMAXPS       Z1, Z16, Z1
 	VMINPS       Z1, Z17, Z1
 	VMOVAPS      Z1, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(DI), Z18
 	VADDPS       Z18, Z2, Z2
 	VMAXPS       Z2, Z16, Z2
 	VMINPS       Z2, Z17, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R10*1)
 	VORPS        Z2, Z0, Z0
 	VADDPS       Z18, Z3, Z3
 	VMAXPS       Z3, Z16, Z3
 	VMINPS       Z3, Z17, Z3
-	VMOVAPS      Z3, 64(AX)(R9*1)
+	VMOVAPS      Z3, 64(AX)(R10*1)
 	VORPS        Z3, Z1, Z1
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(DI), Z2
 	VADDPS       Z2, Z4, Z4
 	VMAXPS       Z4, Z16, Z4
 	VMINPS       Z4, Z17, Z4
-	VMOVAPS      Z4, (AX)(R9*1)
+	VMOVAPS      Z4, (AX)(R11*1)
 	VORPS        Z4, Z0, Z0
 	VADDPS       Z2, Z5, Z5
 	VMAXPS       Z5, Z16, Z5
 	VMINPS       Z5, Z17, Z5
-	VMOVAPS      Z5, 64(AX)(R9*1)
+	VMOVAPS      Z5, 64(AX)(R11*1)
 	VORPS        Z5, Z1, Z1
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(DI), Z2
 	VADDPS       Z2, Z6, Z6
 	VMAXPS       Z6, Z16, Z6
 	VMINPS       Z6, Z17, Z6
-	VMOVAPS      Z6, (AX)(R9*1)
+	VMOVAPS      Z6, (AX)(R12*1)
 	VORPS        Z6, Z0, Z0
 	VADDPS       Z2, Z7, Z7
 	VMAXPS       Z7, Z16, Z7
 	VMINPS       Z7, Z17, Z7
-	VMOVAPS      Z7, 64(AX)(R9*1)
+	VMOVAPS      Z7, 64(AX)(R12*1)
 	VORPS        Z7, Z1, Z1
 	MOVL         20(BX), R9
+	MOVL         24(BX), R10
+	MOVL         28(BX), R11
+	MOVL         32(BX), R12
 	VBROADCASTSS 16(DI), Z2
 	VADDPS       Z2, Z8, Z8
 	VMAXPS       Z8, Z16, Z8
@@ -161,41 +164,38 @@ step_128_0_0:
 	VMINPS       Z9, Z17, Z9
 	VMOVAPS      Z9, 64(AX)(R9*1)
 	VORPS        Z9, Z1, Z1
-	MOVL         24(BX), R9
 	VBROADCASTSS 20(DI), Z2
 	VADDPS       Z2, Z10, Z10
 	VMAXPS       Z10, Z16, Z10
 	VMINPS       Z10, Z17, Z10
-	VMOVAPS      Z10, (AX)(R9*1)
+	VMOVAPS      Z10, (AX)(R10*1)
 	VORPS        Z10, Z0, Z0
 	VADDPS       Z2, Z11, Z11
 	VMAXPS       Z11, Z16, Z11
 	VMINPS       Z11, Z17, Z11
-	VMOVAPS      Z11, 64(AX)(R9*1)
+	VMOVAPS      Z11, 64(AX)(R10*1)
 	VORPS        Z11, Z1, Z1
-	MOVL         28(BX), R9
 	VBROADCASTSS 24(DI), Z2
 	VADDPS       Z2, Z12, Z12
 	VMAXPS       Z12, Z16, Z12
 	VMINPS       Z12, Z17, Z12
-	VMOVAPS      Z12, (AX)(R9*1)
+	VMOVAPS      Z12, (AX)(R11*1)
 	VORPS        Z12, Z0, Z0
 	VADDPS       Z2, Z13, Z13
 	VMAXPS       Z13, Z16, Z13
 	VMINPS       Z13, Z17, Z13
-	VMOVAPS      Z13, 64(AX)(R9*1)
+	VMOVAPS      Z13, 64(AX)(R11*1)
 	VORPS        Z13, Z1, Z1
-	MOVL         32(BX), R9
 	VBROADCASTSS 28(DI), Z2
 	VADDPS       Z2, Z14, Z14
 	VMAXPS       Z14, Z16, Z14
 	VMINPS       Z14, Z17, Z14
-	VMOVAPS      Z14, (AX)(R9*1)
+	VMOVAPS      Z14, (AX)(R12*1)
 	VORPS        Z14, Z0, Z0
 	VADDPS       Z2, Z15, Z15
 	VMAXPS       Z15, Z16, Z15
 	VMINPS       Z15, Z17, Z15
-	VMOVAPS      Z15, 64(AX)(R9*1)
+	VMOVAPS      Z15, 64(AX)(R12*1)
 	VORPS        Z15, Z1, Z1
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -270,59 +270,59 @@ step_64_0_0:
 	VBROADCASTSS lo+144(FP), Z8
 	VBROADCASTSS hi+148(FP), Z9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (DI), Z10
 	VADDPS       Z10, Z0, Z0
 	VMAXPS       Z0, Z8, Z0
 	VMINPS       Z0, Z9, Z0
 	VMOVAPS      Z0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(DI), Z10
 	VADDPS       Z10, Z1, Z1
 	VMAXPS       Z1, Z8, Z1
 	VMINPS       Z1, Z9, Z1
-	VMOVAPS      Z1, (AX)(R9*1)
+	VMOVAPS      Z1, (AX)(R10*1)
 	VORPS        Z1, Z0, Z0
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(DI), Z1
 	VADDPS       Z1, Z2, Z2
 	VMAXPS       Z2, Z8, Z2
 	VMINPS       Z2, Z9, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R11*1)
 	VORPS        Z2, Z0, Z0
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(DI), Z1
 	VADDPS       Z1, Z3, Z3
 	VMAXPS       Z3, Z8, Z3
 	VMINPS       Z3, Z9, Z3
-	VMOVAPS      Z3, (AX)(R9*1)
+	VMOVAPS      Z3, (AX)(R12*1)
 	VORPS        Z3, Z0, Z0
 	MOVL         20(BX), R9
+	MOVL         24(BX), R10
+	MOVL         28(BX), R11
+	MOVL         32(BX), R12
 	VBROADCASTSS 16(DI), Z1
 	VADDPS       Z1, Z4, Z4
 	VMAXPS       Z4, Z8, Z4
 	VMINPS       Z4, Z9, Z4
 	VMOVAPS      Z4, (AX)(R9*1)
 	VORPS        Z4, Z0, Z0
-	MOVL         24(BX), R9
 	VBROADCASTSS 20(DI), Z1
 	VADDPS       Z1, Z5, Z5
 	VMAXPS       Z5, Z8, Z5
 	VMINPS       Z5, Z9, Z5
-	VMOVAPS      Z5, (AX)(R9*1)
+	VMOVAPS      Z5, (AX)(R10*1)
 	VORPS        Z5, Z0, Z0
-	MOVL         28(BX), R9
 	VBROADCASTSS 24(DI), Z1
 	VADDPS       Z1, Z6, Z6
 	VMAXPS       Z6, Z8, Z6
 	VMINPS       Z6, Z9, Z6
-	VMOVAPS      Z6, (AX)(R9*1)
+	VMOVAPS      Z6, (AX)(R11*1)
 	VORPS        Z6, Z0, Z0
-	MOVL         32(BX), R9
 	VBROADCASTSS 28(DI), Z1
 	VADDPS       Z1, Z7, Z7
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
-	VMOVAPS      Z7, (AX)(R9*1)
+	VMOVAPS      Z7, (AX)(R12*1)
 	VORPS        Z7, Z0, Z0
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -403,6 +403,9 @@ step_128_0_0:
 	VBROADCASTSS lo+144(FP), Z8
 	VBROADCASTSS hi+148(FP), Z9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (DI), Z10
 	VADDPS       Z10, Z0, Z0
 	VMAXPS       Z0, Z8, Z0
@@ -412,41 +415,38 @@ step_128_0_0:
 	VMAXPS       Z1, Z8, Z1
 	VMINPS       Z1, Z9, Z1
 	VMOVAPS      Z1, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(DI), Z10
 	VADDPS       Z10, Z2, Z2
 	VMAXPS       Z2, Z8, Z2
 	VMINPS       Z2, Z9, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R10*1)
 	VORPS        Z2, Z0, Z0
 	VADDPS       Z10, Z3, Z3
 	VMAXPS       Z3, Z8, Z3
 	VMINPS       Z3, Z9, Z3
-	VMOVAPS      Z3, 64(AX)(R9*1)
+	VMOVAPS      Z3, 64(AX)(R10*1)
 	VORPS        Z3, Z1, Z1
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(DI), Z2
 	VADDPS       Z2, Z4, Z4
 	VMAXPS       Z4, Z8, Z4
 	VMINPS       Z4, Z9, Z4
-	VMOVAPS      Z4, (AX)(R9*1)
+	VMOVAPS      Z4, (AX)(R11*1)
 	VORPS        Z4, Z0, Z0
 	VADDPS       Z2, Z5, Z5
 	VMAXPS       Z5, Z8, Z5
 	VMINPS       Z5, Z9, Z5
-	VMOVAPS      Z5, 64(AX)(R9*1)
+	VMOVAPS      Z5, 64(AX)(R11*1)
 	VORPS        Z5, Z1, Z1
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(DI), Z2
 	VADDPS       Z2, Z6, Z6
 	VMAXPS       Z6, Z8, Z6
 	VMINPS       Z6, Z9, Z6
-	VMOVAPS      Z6, (AX)(R9*1)
+	VMOVAPS      Z6, (AX)(R12*1)
 	VORPS        Z6, Z0, Z0
 	VADDPS       Z2, Z7, Z7
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
-	VMOVAPS      Z7, 64(AX)(R9*1)
+	VMOVAPS      Z7, 64(AX)(R12*1)
 	VORPS        Z7, Z1, Z1
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -501,31 +501,31 @@ step_64_0_0:
 	VBROADCASTSS lo+144(FP), Z4
 	VBROADCASTSS hi+148(FP), Z5
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (DI), Z6
 	VADDPS       Z6, Z0, Z0
 	VMAXPS       Z0, Z4, Z0
 	VMINPS       Z0, Z5, Z0
 	VMOVAPS      Z0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(DI), Z6
 	VADDPS       Z6, Z1, Z1
 	VMAXPS       Z1, Z4, Z1
 	VMINPS       Z1, Z5, Z1
-	VMOVAPS      Z1, (AX)(R9*1)
+	VMOVAPS      Z1, (AX)(R10*1)
 	VORPS        Z1, Z0, Z0
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(DI), Z1
 	VADDPS       Z1, Z2, Z2
 	VMAXPS       Z2, Z4, Z2
 	VMINPS       Z2, Z5, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R11*1)
 	VORPS        Z2, Z0, Z0
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(DI), Z1
 	VADDPS       Z1, Z3, Z3
 	VMAXPS       Z3, Z4, Z3
 	VMINPS       Z3, Z5, Z3
-	VMOVAPS      Z3, (AX)(R9*1)
+	VMOVAPS      Z3, (AX)(R12*1)
 	VORPS        Z3, Z0, Z0
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -574,17 +574,17 @@ panel_128:
 	CMPB    first+160(FP), $0x00
 	JNE     begin_128_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
+	MOVL    12(BX), R11
+	MOVL    16(BX), R12
 	VMOVAPS (AX)(R9*1), Z0
 	VMOVAPS 64(AX)(R9*1), Z1
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Z2
-	VMOVAPS 64(AX)(R9*1), Z3
-	MOVL    12(BX), R9
-	VMOVAPS (AX)(R9*1), Z4
-	VMOVAPS 64(AX)(R9*1), Z5
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Z6
-	VMOVAPS 64(AX)(R9*1), Z7
+	VMOVAPS (AX)(R10*1), Z2
+	VMOVAPS 64(AX)(R10*1), Z3
+	VMOVAPS (AX)(R11*1), Z4
+	VMOVAPS 64(AX)(R11*1), Z5
+	VMOVAPS (AX)(R12*1), Z6
+	VMOVAPS 64(AX)(R12*1), Z7
 
 begin_128_0:
 	MOVL (BX), R9
@@ -617,23 +617,26 @@ step_128_0:
 	CMPB            last+161(FP), $0x00
 	JNE             finish_128_0
 	MOVL            4(BX), R9
+	MOVL            8(BX), R10
+	MOVL            12(BX), R11
+	MOVL            16(BX), R12
 	VMOVAPS         Z0, (AX)(R9*1)
 	VMOVAPS         Z1, 64(AX)(R9*1)
-	MOVL            8(BX), R9
-	VMOVAPS         Z2, (AX)(R9*1)
-	VMOVAPS         Z3, 64(AX)(R9*1)
-	MOVL            12(BX), R9
-	VMOVAPS         Z4, (AX)(R9*1)
-	VMOVAPS         Z5, 64(AX)(R9*1)
-	MOVL            16(BX), R9
-	VMOVAPS         Z6, (AX)(R9*1)
-	VMOVAPS         Z7, 64(AX)(R9*1)
+	VMOVAPS         Z2, (AX)(R10*1)
+	VMOVAPS         Z3, 64(AX)(R10*1)
+	VMOVAPS         Z4, (AX)(R11*1)
+	VMOVAPS         Z5, 64(AX)(R11*1)
+	VMOVAPS         Z6, (AX)(R12*1)
+	VMOVAPS         Z7, 64(AX)(R12*1)
 	JMP             done_128_0
 
 finish_128_0:
 	VBROADCASTSS lo+144(FP), Z8
 	VBROADCASTSS hi+148(FP), Z9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (SI), Z10
 	VADDPS       Z10, Z0, Z0
 	VMAXPS       Z0, Z8, Z0
@@ -643,41 +646,38 @@ finish_128_0:
 	VMAXPS       Z1, Z8, Z1
 	VMINPS       Z1, Z9, Z1
 	VMOVAPS      Z1, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(SI), Z10
 	VADDPS       Z10, Z2, Z2
 	VMAXPS       Z2, Z8, Z2
 	VMINPS       Z2, Z9, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R10*1)
 	VORPS        Z2, Z0, Z0
 	VADDPS       Z10, Z3, Z3
 	VMAXPS       Z3, Z8, Z3
 	VMINPS       Z3, Z9, Z3
-	VMOVAPS      Z3, 64(AX)(R9*1)
+	VMOVAPS      Z3, 64(AX)(R10*1)
 	VORPS        Z3, Z1, Z1
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(SI), Z2
 	VADDPS       Z2, Z4, Z4
 	VMAXPS       Z4, Z8, Z4
 	VMINPS       Z4, Z9, Z4
-	VMOVAPS      Z4, (AX)(R9*1)
+	VMOVAPS      Z4, (AX)(R11*1)
 	VORPS        Z4, Z0, Z0
 	VADDPS       Z2, Z5, Z5
 	VMAXPS       Z5, Z8, Z5
 	VMINPS       Z5, Z9, Z5
-	VMOVAPS      Z5, 64(AX)(R9*1)
+	VMOVAPS      Z5, 64(AX)(R11*1)
 	VORPS        Z5, Z1, Z1
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(SI), Z2
 	VADDPS       Z2, Z6, Z6
 	VMAXPS       Z6, Z8, Z6
 	VMINPS       Z6, Z9, Z6
-	VMOVAPS      Z6, (AX)(R9*1)
+	VMOVAPS      Z6, (AX)(R12*1)
 	VORPS        Z6, Z0, Z0
 	VADDPS       Z2, Z7, Z7
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
-	VMOVAPS      Z7, 64(AX)(R9*1)
+	VMOVAPS      Z7, 64(AX)(R12*1)
 	VORPS        Z7, Z1, Z1
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -709,13 +709,13 @@ panel_64:
 	CMPB    first+160(FP), $0x00
 	JNE     begin_64_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
+	MOVL    12(BX), R11
+	MOVL    16(BX), R12
 	VMOVAPS (AX)(R9*1), Z0
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Z1
-	MOVL    12(BX), R9
-	VMOVAPS (AX)(R9*1), Z2
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Z3
+	VMOVAPS (AX)(R10*1), Z1
+	VMOVAPS (AX)(R11*1), Z2
+	VMOVAPS (AX)(R12*1), Z3
 
 begin_64_0:
 	MOVL (BX), R9
@@ -744,44 +744,44 @@ step_64_0:
 	CMPB            last+161(FP), $0x00
 	JNE             finish_64_0
 	MOVL            4(BX), R9
+	MOVL            8(BX), R10
+	MOVL            12(BX), R11
+	MOVL            16(BX), R12
 	VMOVAPS         Z0, (AX)(R9*1)
-	MOVL            8(BX), R9
-	VMOVAPS         Z1, (AX)(R9*1)
-	MOVL            12(BX), R9
-	VMOVAPS         Z2, (AX)(R9*1)
-	MOVL            16(BX), R9
-	VMOVAPS         Z3, (AX)(R9*1)
+	VMOVAPS         Z1, (AX)(R10*1)
+	VMOVAPS         Z2, (AX)(R11*1)
+	VMOVAPS         Z3, (AX)(R12*1)
 	JMP             done_64_0
 
 finish_64_0:
 	VBROADCASTSS lo+144(FP), Z4
 	VBROADCASTSS hi+148(FP), Z5
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (SI), Z6
 	VADDPS       Z6, Z0, Z0
 	VMAXPS       Z0, Z4, Z0
 	VMINPS       Z0, Z5, Z0
 	VMOVAPS      Z0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(SI), Z6
 	VADDPS       Z6, Z1, Z1
 	VMAXPS       Z1, Z4, Z1
 	VMINPS       Z1, Z5, Z1
-	VMOVAPS      Z1, (AX)(R9*1)
+	VMOVAPS      Z1, (AX)(R10*1)
 	VORPS        Z1, Z0, Z0
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(SI), Z1
 	VADDPS       Z1, Z2, Z2
 	VMAXPS       Z2, Z4, Z2
 	VMINPS       Z2, Z5, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R11*1)
 	VORPS        Z2, Z0, Z0
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(SI), Z1
 	VADDPS       Z1, Z3, Z3
 	VMAXPS       Z3, Z4, Z3
 	VMINPS       Z3, Z5, Z3
-	VMOVAPS      Z3, (AX)(R9*1)
+	VMOVAPS      Z3, (AX)(R12*1)
 	VORPS        Z3, Z0, Z0
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -829,57 +829,56 @@ pass_1024:
 	VXORPS Z13, Z13, Z13
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
-	MOVQ   index_len+56(FP), R10
 	XORQ   DI, DI
 	JMP    entry_1024_more
 
 entry_1024:
 	VBROADCASTSS (SI)(DI*4), Z16
-	LEAQ         6(DI), R11
-	CMPQ         R11, DX
-	CMOVQHI      DX, R11
-	MOVL         (BX)(R11*4), R11
+	LEAQ         6(DI), R10
+	CMPQ         R10, DX
+	CMOVQHI      DX, R10
+	MOVL         (BX)(R10*4), R10
+	IMULQ        R8, R10
+	ADDQ         CX, R10
+	MOVL         (BX)(DI*4), R11
 	IMULQ        R8, R11
 	ADDQ         CX, R11
-	MOVL         (BX)(DI*4), R12
-	IMULQ        R8, R12
-	ADDQ         CX, R12
-	PREFETCHT1   (R11)
-	VFMADD231PS  (R12), Z16, Z0
-	PREFETCHT1   64(R11)
-	VFMADD231PS  64(R12), Z16, Z1
-	PREFETCHT1   128(R11)
-	VFMADD231PS  128(R12), Z16, Z2
-	PREFETCHT1   192(R11)
-	VFMADD231PS  192(R12), Z16, Z3
-	PREFETCHT1   256(R11)
-	VFMADD231PS  256(R12), Z16, Z4
-	PREFETCHT1   320(R11)
-	VFMADD231PS  320(R12), Z16, Z5
-	PREFETCHT1   384(R11)
-	VFMADD231PS  384(R12), Z16, Z6
-	PREFETCHT1   448(R11)
-	VFMADD231PS  448(R12), Z16, Z7
-	PREFETCHT1   512(R11)
-	VFMADD231PS  512(R12), Z16, Z8
-	PREFETCHT1   576(R11)
-	VFMADD231PS  576(R12), Z16, Z9
-	PREFETCHT1   640(R11)
-	VFMADD231PS  640(R12), Z16, Z10
-	PREFETCHT1   704(R11)
-	VFMADD231PS  704(R12), Z16, Z11
-	PREFETCHT1   768(R11)
-	VFMADD231PS  768(R12), Z16, Z12
-	PREFETCHT1   832(R11)
-	VFMADD231PS  832(R12), Z16, Z13
-	PREFETCHT1   896(R11)
-	VFMADD231PS  896(R12), Z16, Z14
-	PREFETCHT1   960(R11)
-	VFMADD231PS  960(R12), Z16, Z15
+	PREFETCHT1   (R10)
+	VFMADD231PS  (R11), Z16, Z0
+	PREFETCHT1   64(R10)
+	VFMADD231PS  64(R11), Z16, Z1
+	PREFETCHT1   128(R10)
+	VFMADD231PS  128(R11), Z16, Z2
+	PREFETCHT1   192(R10)
+	VFMADD231PS  192(R11), Z16, Z3
+	PREFETCHT1   256(R10)
+	VFMADD231PS  256(R11), Z16, Z4
+	PREFETCHT1   320(R10)
+	VFMADD231PS  320(R11), Z16, Z5
+	PREFETCHT1   384(R10)
+	VFMADD231PS  384(R11), Z16, Z6
+	PREFETCHT1   448(R10)
+	VFMADD231PS  448(R11), Z16, Z7
+	PREFETCHT1   512(R10)
+	VFMADD231PS  512(R11), Z16, Z8
+	PREFETCHT1   576(R10)
+	VFMADD231PS  576(R11), Z16, Z9
+	PREFETCHT1   640(R10)
+	VFMADD231PS  640(R11), Z16, Z10
+	PREFETCHT1   704(R10)
+	VFMADD231PS  704(R11), Z16, Z11
+	PREFETCHT1   768(R10)
+	VFMADD231PS  768(R11), Z16, Z12
+	PREFETCHT1   832(R10)
+	VFMADD231PS  832(R11), Z16, Z13
+	PREFETCHT1   896(R10)
+	VFMADD231PS  896(R11), Z16, Z14
+	PREFETCHT1   960(R10)
+	VFMADD231PS  960(R11), Z16, Z15
 	INCQ         DI
 
 entry_1024_more:
-	CMPQ    DI, R10
+	CMPQ    DI, index_len+56(FP)
 	JB      entry_1024
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -915,41 +914,40 @@ pass_512:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
-	MOVQ   index_len+56(FP), R10
 	XORQ   DI, DI
 	JMP    entry_512_more
 
 entry_512:
 	VBROADCASTSS (SI)(DI*4), Z8
-	LEAQ         6(DI), R11
-	CMPQ         R11, DX
-	CMOVQHI      DX, R11
-	MOVL         (BX)(R11*4), R11
+	LEAQ         6(DI), R10
+	CMPQ         R10, DX
+	CMOVQHI      DX, R10
+	MOVL         (BX)(R10*4), R10
+	IMULQ        R8, R10
+	ADDQ         CX, R10
+	MOVL         (BX)(DI*4), R11
 	IMULQ        R8, R11
 	ADDQ         CX, R11
-	MOVL         (BX)(DI*4), R12
-	IMULQ        R8, R12
-	ADDQ         CX, R12
-	PREFETCHT1   (R11)
-	VFMADD231PS  (R12), Z8, Z0
-	PREFETCHT1   64(R11)
-	VFMADD231PS  64(R12), Z8, Z1
-	PREFETCHT1   128(R11)
-	VFMADD231PS  128(R12), Z8, Z2
-	PREFETCHT1   192(R11)
-	VFMADD231PS  192(R12), Z8, Z3
-	PREFETCHT1   256(R11)
-	VFMADD231PS  256(R12), Z8, Z4
-	PREFETCHT1   320(R11)
-	VFMADD231PS  320(R12), Z8, Z5
-	PREFETCHT1   384(R11)
-	VFMADD231PS  384(R12), Z8, Z6
-	PREFETCHT1   448(R11)
-	VFMADD231PS  448(R12), Z8, Z7
+	PREFETCHT1   (R10)
+	VFMADD231PS  (R11), Z8, Z0
+	PREFETCHT1   64(R10)
+	VFMADD231PS  64(R11), Z8, Z1
+	PREFETCHT1   128(R10)
+	VFMADD231PS  128(R11), Z8, Z2
+	PREFETCHT1   192(R10)
+	VFMADD231PS  192(R11), Z8, Z3
+	PREFETCHT1   256(R10)
+	VFMADD231PS  256(R11), Z8, Z4
+	PREFETCHT1   320(R10)
+	VFMADD231PS  320(R11), Z8, Z5
+	PREFETCHT1   384(R10)
+	VFMADD231PS  384(R11), Z8, Z6
+	PREFETCHT1   448(R10)
+	VFMADD231PS  448(R11), Z8, Z7
 	INCQ         DI
 
 entry_512_more:
-	CMPQ    DI, R10
+	CMPQ    DI, index_len+56(FP)
 	JB      entry_512
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -973,33 +971,32 @@ pass_256:
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   index_len+56(FP), R10
 	XORQ   DI, DI
 	JMP    entry_256_more
 
 entry_256:
 	VBROADCASTSS (SI)(DI*4), Z4
-	LEAQ         6(DI), R11
-	CMPQ         R11, DX
-	CMOVQHI      DX, R11
-	MOVL         (BX)(R11*4), R11
+	LEAQ         6(DI), R10
+	CMPQ         R10, DX
+	CMOVQHI      DX, R10
+	MOVL         (BX)(R10*4), R10
+	IMULQ        R8, R10
+	ADDQ         CX, R10
+	MOVL         (BX)(DI*4), R11
 	IMULQ        R8, R11
 	ADDQ         CX, R11
-	MOVL         (BX)(DI*4), R12
-	IMULQ        R8, R12
-	ADDQ         CX, R12
-	PREFETCHT1   (R11)
-	VFMADD231PS  (R12), Z4, Z0
-	PREFETCHT1   64(R11)
-	VFMADD231PS  64(R12), Z4, Z1
-	PREFETCHT1   128(R11)
-	VFMADD231PS  128(R12), Z4, Z2
-	PREFETCHT1   192(R11)
-	VFMADD231PS  192(R12), Z4, Z3
+	PREFETCHT1   (R10)
+	VFMADD231PS  (R11), Z4, Z0
+	PREFETCHT1   64(R10)
+	VFMADD231PS  64(R11), Z4, Z1
+	PREFETCHT1   128(R10)
+	VFMADD231PS  128(R11), Z4, Z2
+	PREFETCHT1   192(R10)
+	VFMADD231PS  192(R11), Z4, Z3
 	INCQ         DI
 
 entry_256_more:
-	CMPQ    DI, R10
+	CMPQ    DI, index_len+56(FP)
 	JB      entry_256
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -1017,29 +1014,28 @@ pass_128:
 	JB     done_128
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
-	MOVQ   index_len+56(FP), R10
 	XORQ   DI, DI
 	JMP    entry_128_more
 
 entry_128:
 	VBROADCASTSS (SI)(DI*4), Z2
-	LEAQ         6(DI), R11
-	CMPQ         R11, DX
-	CMOVQHI      DX, R11
-	MOVL         (BX)(R11*4), R11
+	LEAQ         6(DI), R10
+	CMPQ         R10, DX
+	CMOVQHI      DX, R10
+	MOVL         (BX)(R10*4), R10
+	IMULQ        R8, R10
+	ADDQ         CX, R10
+	MOVL         (BX)(DI*4), R11
 	IMULQ        R8, R11
 	ADDQ         CX, R11
-	MOVL         (BX)(DI*4), R12
-	IMULQ        R8, R12
-	ADDQ         CX, R12
-	PREFETCHT1   (R11)
-	VFMADD231PS  (R12), Z2, Z0
-	PREFETCHT1   64(R11)
-	VFMADD231PS  64(R12), Z2, Z1
+	PREFETCHT1   (R10)
+	VFMADD231PS  (R11), Z2, Z0
+	PREFETCHT1   64(R10)
+	VFMADD231PS  64(R11), Z2, Z1
 	INCQ         DI
 
 entry_128_more:
-	CMPQ    DI, R10
+	CMPQ    DI, index_len+56(FP)
 	JB      entry_128
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -1149,6 +1145,9 @@ step_128_0_0:
 	VBROADCASTSS lo+144(FP), Y12
 	VBROADCASTSS hi+148(FP), Y13
 	MOVL         4(BX), R9
+	MOVL         8(BX), R11
+	MOVL         12(BX), R12
+	MOVL         16(BX), R13
 	VBROADCASTSS (R10), Y14
 	VADDPS       Y14, Y0, Y0
 	VMAXPS       Y0, Y12, Y0
@@ -1158,43 +1157,41 @@ step_128_0_0:
 	VMAXPS       Y1, Y12, Y1
 	VMINPS       Y1, Y13, Y1
 	VMOVAPS      Y1, 32(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(R10), Y14
 	VADDPS       Y14, Y2, Y2
 	VMAXPS       Y2, Y12, Y2
 	VMINPS       Y2, Y13, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R11*1)
 	VORPS        Y2, Y0, Y0
 	VADDPS       Y14, Y3, Y3
 	VMAXPS       Y3, Y12, Y3
 	VMINPS       Y3, Y13, Y3
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VMOVAPS      Y3, 32(AX)(R11*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(R10), Y2
 	VADDPS       Y2, Y4, Y4
 	VMAXPS       Y4, Y12, Y4
 	VMINPS       Y4, Y13, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R12*1)
 	VORPS        Y4, Y0, Y0
 	VADDPS       Y2, Y5, Y5
 	VMAXPS       Y5, Y12, Y5
 	VMINPS       Y5, Y13, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R12*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(R10), Y2
 	VADDPS       Y2, Y6, Y6
 	VMAXPS       Y6, Y12, Y6
 	VMINPS       Y6, Y13, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R13*1)
 	VORPS        Y6, Y0, Y0
 	VADDPS       Y2, Y7, Y7
 	VMAXPS       Y7, Y12, Y7
 	VMINPS       Y7, Y13, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R13*1)
 	VORPS        Y7, Y1, Y1
 	MOVL         20(BX), R9
+	MOVL         24(BX), R11
 	VBROADCASTSS 16(R10), Y2
 	VADDPS       Y2, Y8, Y8
 	VMAXPS       Y8, Y12, Y8
@@ -1206,17 +1203,16 @@ step_128_0_0:
 	VMINPS       Y9, Y13, Y9
 	VMOVAPS      Y9, 32(AX)(R9*1)
 	VORPS        Y9, Y1, Y1
-	MOVL         24(BX), R9
 	VBROADCASTSS 20(R10), Y2
 	VADDPS       Y2, Y10, Y10
 	VMAXPS       Y10, Y12, Y10
 	VMINPS       Y10, Y13, Y10
-	VMOVAPS      Y10, (AX)(R9*1)
+	VMOVAPS      Y10, (AX)(R11*1)
 	VORPS        Y10, Y0, Y0
 	VADDPS       Y2, Y11, Y11
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
-	VMOVAPS      Y11, 32(AX)(R9*1)
+	VMOVAPS      Y11, 32(AX)(R11*1)
 	VORPS        Y11, Y1, Y1
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -1269,6 +1265,9 @@ step_128_0_64:
 	VBROADCASTSS lo+144(FP), Y12
 	VBROADCASTSS hi+148(FP), Y13
 	MOVL         4(BX), R9
+	MOVL         8(BX), R11
+	MOVL         12(BX), R12
+	MOVL         16(BX), R13
 	VBROADCASTSS (R10), Y14
 	VADDPS       Y14, Y0, Y0
 	VMAXPS       Y0, Y12, Y0
@@ -1278,43 +1277,41 @@ step_128_0_64:
 	VMAXPS       Y1, Y12, Y1
 	VMINPS       Y1, Y13, Y1
 	VMOVAPS      Y1, 96(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(R10), Y14
 	VADDPS       Y14, Y2, Y2
 	VMAXPS       Y2, Y12, Y2
 	VMINPS       Y2, Y13, Y2
-	VMOVAPS      Y2, 64(AX)(R9*1)
+	VMOVAPS      Y2, 64(AX)(R11*1)
 	VORPS        Y2, Y0, Y0
 	VADDPS       Y14, Y3, Y3
 	VMAXPS       Y3, Y12, Y3
 	VMINPS       Y3, Y13, Y3
-	VMOVAPS      Y3, 96(AX)(R9*1)
+	VMOVAPS      Y3, 96(AX)(R11*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(R10), Y2
 	VADDPS       Y2, Y4, Y4
 	VMAXPS       Y4, Y12, Y4
 	VMINPS       Y4, Y13, Y4
-	VMOVAPS      Y4, 64(AX)(R9*1)
+	VMOVAPS      Y4, 64(AX)(R12*1)
 	VORPS        Y4, Y0, Y0
 	VADDPS       Y2, Y5, Y5
 	VMAXPS       Y5, Y12, Y5
 	VMINPS       Y5, Y13, Y5
-	VMOVAPS      Y5, 96(AX)(R9*1)
+	VMOVAPS      Y5, 96(AX)(R12*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(R10), Y2
 	VADDPS       Y2, Y6, Y6
 	VMAXPS       Y6, Y12, Y6
 	VMINPS       Y6, Y13, Y6
-	VMOVAPS      Y6, 64(AX)(R9*1)
+	VMOVAPS      Y6, 64(AX)(R13*1)
 	VORPS        Y6, Y0, Y0
 	VADDPS       Y2, Y7, Y7
 	VMAXPS       Y7, Y12, Y7
 	VMINPS       Y7, Y13, Y7
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VMOVAPS      Y7, 96(AX)(R13*1)
 	VORPS        Y7, Y1, Y1
 	MOVL         20(BX), R9
+	MOVL         24(BX), R11
 	VBROADCASTSS 16(R10), Y2
 	VADDPS       Y2, Y8, Y8
 	VMAXPS       Y8, Y12, Y8
@@ -1326,17 +1323,16 @@ step_128_0_64:
 	VMINPS       Y9, Y13, Y9
 	VMOVAPS      Y9, 96(AX)(R9*1)
 	VORPS        Y9, Y1, Y1
-	MOVL         24(BX), R9
 	VBROADCASTSS 20(R10), Y2
 	VADDPS       Y2, Y10, Y10
 	VMAXPS       Y10, Y12, Y10
 	VMINPS       Y10, Y13, Y10
-	VMOVAPS      Y10, 64(AX)(R9*1)
+	VMOVAPS      Y10, 64(AX)(R11*1)
 	VORPS        Y10, Y0, Y0
 	VADDPS       Y2, Y11, Y11
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
-	VMOVAPS      Y11, 96(AX)(R9*1)
+	VMOVAPS      Y11, 96(AX)(R11*1)
 	VORPS        Y11, Y1, Y1
 	VORPS        64(DX), Y0, Y0
 	VMOVUPS      Y0, 64(DX)
@@ -1378,6 +1374,7 @@ step_128_6_0:
 	VBROADCASTSS lo+144(FP), Y8
 	VBROADCASTSS hi+148(FP), Y9
 	MOVL         28(BX), R9
+	MOVL         32(BX), R10
 	VBROADCASTSS 24(DI), Y10
 	VADDPS       Y10, Y0, Y0
 	VMAXPS       Y0, Y8, Y0
@@ -1395,27 +1392,26 @@ step_128_6_0:
 	VMAXPS       Y3, Y8, Y3
 	VMINPS       Y3, Y9, Y3
 	VMOVAPS      Y3, 96(AX)(R9*1)
-	MOVL         32(BX), R9
 	VBROADCASTSS 28(DI), Y10
 	VADDPS       Y10, Y4, Y4
 	VMAXPS       Y4, Y8, Y4
 	VMINPS       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R10*1)
 	VORPS        Y4, Y0, Y0
 	VADDPS       Y10, Y5, Y5
 	VMAXPS       Y5, Y8, Y5
 	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R10*1)
 	VORPS        Y5, Y1, Y1
 	VADDPS       Y10, Y6, Y6
 	VMAXPS       Y6, Y8, Y6
 	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, 64(AX)(R9*1)
+	VMOVAPS      Y6, 64(AX)(R10*1)
 	VORPS        Y6, Y2, Y2
 	VADDPS       Y10, Y7, Y7
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VMOVAPS      Y7, 96(AX)(R10*1)
 	VORPS        Y7, Y3, Y3
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -1510,6 +1506,9 @@ step_96_0_0:
 	VBROADCASTSS lo+144(FP), Y12
 	VBROADCASTSS hi+148(FP), Y13
 	MOVL         4(BX), R9
+	MOVL         8(BX), R11
+	MOVL         12(BX), R12
+	MOVL         16(BX), R13
 	VBROADCASTSS (R10), Y14
 	VADDPS       Y14, Y0, Y0
 	VMAXPS       Y0, Y12, Y0
@@ -1523,56 +1522,53 @@ step_96_0_0:
 	VMAXPS       Y2, Y12, Y2
 	VMINPS       Y2, Y13, Y2
 	VMOVAPS      Y2, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(R10), Y14
 	VADDPS       Y14, Y3, Y3
 	VMAXPS       Y3, Y12, Y3
 	VMINPS       Y3, Y13, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R11*1)
 	VORPS        Y3, Y0, Y0
 	VADDPS       Y14, Y4, Y4
 	VMAXPS       Y4, Y12, Y4
 	VMINPS       Y4, Y13, Y4
-	VMOVAPS      Y4, 32(AX)(R9*1)
+	VMOVAPS      Y4, 32(AX)(R11*1)
 	VORPS        Y4, Y1, Y1
 	VADDPS       Y14, Y5, Y5
 	VMAXPS       Y5, Y12, Y5
 	VMINPS       Y5, Y13, Y5
-	VMOVAPS      Y5, 64(AX)(R9*1)
+	VMOVAPS      Y5, 64(AX)(R11*1)
 	VORPS        Y5, Y2, Y2
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(R10), Y3
 	VADDPS       Y3, Y6, Y6
 	VMAXPS       Y6, Y12, Y6
 	VMINPS       Y6, Y13, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R12*1)
 	VORPS        Y6, Y0, Y0
 	VADDPS       Y3, Y7, Y7
 	VMAXPS       Y7, Y12, Y7
 	VMINPS       Y7, Y13, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R12*1)
 	VORPS        Y7, Y1, Y1
 	VADDPS       Y3, Y8, Y8
 	VMAXPS       Y8, Y12, Y8
 	VMINPS       Y8, Y13, Y8
-	VMOVAPS      Y8, 64(AX)(R9*1)
+	VMOVAPS      Y8, 64(AX)(R12*1)
 	VORPS        Y8, Y2, Y2
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(R10), Y3
 	VADDPS       Y3, Y9, Y9
 	VMAXPS       Y9, Y12, Y9
 	VMINPS       Y9, Y13, Y9
-	VMOVAPS      Y9, (AX)(R9*1)
+	VMOVAPS      Y9, (AX)(R13*1)
 	VORPS        Y9, Y0, Y0
 	VADDPS       Y3, Y10, Y10
 	VMAXPS       Y10, Y12, Y10
 	VMINPS       Y10, Y13, Y10
-	VMOVAPS      Y10, 32(AX)(R9*1)
+	VMOVAPS      Y10, 32(AX)(R13*1)
 	VORPS        Y10, Y1, Y1
 	VADDPS       Y3, Y11, Y11
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
-	VMOVAPS      Y11, 64(AX)(R9*1)
+	VMOVAPS      Y11, 64(AX)(R13*1)
 	VORPS        Y11, Y2, Y2
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -1625,6 +1621,9 @@ step_96_4_0:
 	VBROADCASTSS lo+144(FP), Y12
 	VBROADCASTSS hi+148(FP), Y13
 	MOVL         20(BX), R9
+	MOVL         24(BX), R10
+	MOVL         28(BX), R11
+	MOVL         32(BX), R12
 	VBROADCASTSS 16(DI), Y14
 	VADDPS       Y14, Y0, Y0
 	VMAXPS       Y0, Y12, Y0
@@ -1638,56 +1637,53 @@ step_96_4_0:
 	VMAXPS       Y2, Y12, Y2
 	VMINPS       Y2, Y13, Y2
 	VMOVAPS      Y2, 64(AX)(R9*1)
-	MOVL         24(BX), R9
 	VBROADCASTSS 20(DI), Y14
 	VADDPS       Y14, Y3, Y3
 	VMAXPS       Y3, Y12, Y3
 	VMINPS       Y3, Y13, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R10*1)
 	VORPS        Y3, Y0, Y0
 	VADDPS       Y14, Y4, Y4
 	VMAXPS       Y4, Y12, Y4
 	VMINPS       Y4, Y13, Y4
-	VMOVAPS      Y4, 32(AX)(R9*1)
+	VMOVAPS      Y4, 32(AX)(R10*1)
 	VORPS        Y4, Y1, Y1
 	VADDPS       Y14, Y5, Y5
 	VMAXPS       Y5, Y12, Y5
 	VMINPS       Y5, Y13, Y5
-	VMOVAPS      Y5, 64(AX)(R9*1)
+	VMOVAPS      Y5, 64(AX)(R10*1)
 	VORPS        Y5, Y2, Y2
-	MOVL         28(BX), R9
 	VBROADCASTSS 24(DI), Y3
 	VADDPS       Y3, Y6, Y6
 	VMAXPS       Y6, Y12, Y6
 	VMINPS       Y6, Y13, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R11*1)
 	VORPS        Y6, Y0, Y0
 	VADDPS       Y3, Y7, Y7
 	VMAXPS       Y7, Y12, Y7
 	VMINPS       Y7, Y13, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R11*1)
 	VORPS        Y7, Y1, Y1
 	VADDPS       Y3, Y8, Y8
 	VMAXPS       Y8, Y12, Y8
 	VMINPS       Y8, Y13, Y8
-	VMOVAPS      Y8, 64(AX)(R9*1)
+	VMOVAPS      Y8, 64(AX)(R11*1)
 	VORPS        Y8, Y2, Y2
-	MOVL         32(BX), R9
 	VBROADCASTSS 28(DI), Y3
 	VADDPS       Y3, Y9, Y9
 	VMAXPS       Y9, Y12, Y9
 	VMINPS       Y9, Y13, Y9
-	VMOVAPS      Y9, (AX)(R9*1)
+	VMOVAPS      Y9, (AX)(R12*1)
 	VORPS        Y9, Y0, Y0
 	VADDPS       Y3, Y10, Y10
 	VMAXPS       Y10, Y12, Y10
 	VMINPS       Y10, Y13, Y10
-	VMOVAPS      Y10, 32(AX)(R9*1)
+	VMOVAPS      Y10, 32(AX)(R12*1)
 	VORPS        Y10, Y1, Y1
 	VADDPS       Y3, Y11, Y11
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
-	VMOVAPS      Y11, 64(AX)(R9*1)
+	VMOVAPS      Y11, 64(AX)(R12*1)
 	VORPS        Y11, Y2, Y2
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -1762,6 +1758,9 @@ step_64_0_0:
 	VBROADCASTSS lo+144(FP), Y8
 	VBROADCASTSS hi+148(FP), Y9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R11
+	MOVL         12(BX), R12
+	MOVL         16(BX), R13
 	VBROADCASTSS (R10), Y10
 	VADDPS       Y10, Y0, Y0
 	VMAXPS       Y0, Y8, Y0
@@ -1771,41 +1770,38 @@ step_64_0_0:
 	VMAXPS       Y1, Y8, Y1
 	VMINPS       Y1, Y9, Y1
 	VMOVAPS      Y1, 32(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(R10), Y10
 	VADDPS       Y10, Y2, Y2
 	VMAXPS       Y2, Y8, Y2
 	VMINPS       Y2, Y9, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R11*1)
 	VORPS        Y2, Y0, Y0
 	VADDPS       Y10, Y3, Y3
 	VMAXPS       Y3, Y8, Y3
 	VMINPS       Y3, Y9, Y3
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VMOVAPS      Y3, 32(AX)(R11*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(R10), Y2
 	VADDPS       Y2, Y4, Y4
 	VMAXPS       Y4, Y8, Y4
 	VMINPS       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R12*1)
 	VORPS        Y4, Y0, Y0
 	VADDPS       Y2, Y5, Y5
 	VMAXPS       Y5, Y8, Y5
 	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R12*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(R10), Y2
 	VADDPS       Y2, Y6, Y6
 	VMAXPS       Y6, Y8, Y6
 	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R13*1)
 	VORPS        Y6, Y0, Y0
 	VADDPS       Y2, Y7, Y7
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R13*1)
 	VORPS        Y7, Y1, Y1
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -1847,6 +1843,9 @@ step_64_4_0:
 	VBROADCASTSS lo+144(FP), Y8
 	VBROADCASTSS hi+148(FP), Y9
 	MOVL         20(BX), R9
+	MOVL         24(BX), R10
+	MOVL         28(BX), R11
+	MOVL         32(BX), R12
 	VBROADCASTSS 16(DI), Y10
 	VADDPS       Y10, Y0, Y0
 	VMAXPS       Y0, Y8, Y0
@@ -1856,41 +1855,38 @@ step_64_4_0:
 	VMAXPS       Y1, Y8, Y1
 	VMINPS       Y1, Y9, Y1
 	VMOVAPS      Y1, 32(AX)(R9*1)
-	MOVL         24(BX), R9
 	VBROADCASTSS 20(DI), Y10
 	VADDPS       Y10, Y2, Y2
 	VMAXPS       Y2, Y8, Y2
 	VMINPS       Y2, Y9, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R10*1)
 	VORPS        Y2, Y0, Y0
 	VADDPS       Y10, Y3, Y3
 	VMAXPS       Y3, Y8, Y3
 	VMINPS       Y3, Y9, Y3
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VMOVAPS      Y3, 32(AX)(R10*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         28(BX), R9
 	VBROADCASTSS 24(DI), Y2
 	VADDPS       Y2, Y4, Y4
 	VMAXPS       Y4, Y8, Y4
 	VMINPS       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R11*1)
 	VORPS        Y4, Y0, Y0
 	VADDPS       Y2, Y5, Y5
 	VMAXPS       Y5, Y8, Y5
 	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R11*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         32(BX), R9
 	VBROADCASTSS 28(DI), Y2
 	VADDPS       Y2, Y6, Y6
 	VMAXPS       Y6, Y8, Y6
 	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R12*1)
 	VORPS        Y6, Y0, Y0
 	VADDPS       Y2, Y7, Y7
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R12*1)
 	VORPS        Y7, Y1, Y1
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -1965,59 +1961,59 @@ step_32_0_0:
 	VBROADCASTSS lo+144(FP), Y8
 	VBROADCASTSS hi+148(FP), Y9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (DI), Y10
 	VADDPS       Y10, Y0, Y0
 	VMAXPS       Y0, Y8, Y0
 	VMINPS       Y0, Y9, Y0
 	VMOVAPS      Y0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(DI), Y10
 	VADDPS       Y10, Y1, Y1
 	VMAXPS       Y1, Y8, Y1
 	VMINPS       Y1, Y9, Y1
-	VMOVAPS      Y1, (AX)(R9*1)
+	VMOVAPS      Y1, (AX)(R10*1)
 	VORPS        Y1, Y0, Y0
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(DI), Y1
 	VADDPS       Y1, Y2, Y2
 	VMAXPS       Y2, Y8, Y2
 	VMINPS       Y2, Y9, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R11*1)
 	VORPS        Y2, Y0, Y0
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(DI), Y1
 	VADDPS       Y1, Y3, Y3
 	VMAXPS       Y3, Y8, Y3
 	VMINPS       Y3, Y9, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R12*1)
 	VORPS        Y3, Y0, Y0
 	MOVL         20(BX), R9
+	MOVL         24(BX), R10
+	MOVL         28(BX), R11
+	MOVL         32(BX), R12
 	VBROADCASTSS 16(DI), Y1
 	VADDPS       Y1, Y4, Y4
 	VMAXPS       Y4, Y8, Y4
 	VMINPS       Y4, Y9, Y4
 	VMOVAPS      Y4, (AX)(R9*1)
 	VORPS        Y4, Y0, Y0
-	MOVL         24(BX), R9
 	VBROADCASTSS 20(DI), Y1
 	VADDPS       Y1, Y5, Y5
 	VMAXPS       Y5, Y8, Y5
 	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, (AX)(R9*1)
+	VMOVAPS      Y5, (AX)(R10*1)
 	VORPS        Y5, Y0, Y0
-	MOVL         28(BX), R9
 	VBROADCASTSS 24(DI), Y1
 	VADDPS       Y1, Y6, Y6
 	VMAXPS       Y6, Y8, Y6
 	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R11*1)
 	VORPS        Y6, Y0, Y0
-	MOVL         32(BX), R9
 	VBROADCASTSS 28(DI), Y1
 	VADDPS       Y1, Y7, Y7
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, (AX)(R9*1)
+	VMOVAPS      Y7, (AX)(R12*1)
 	VORPS        Y7, Y0, Y0
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -2099,6 +2095,7 @@ step_128_0_0:
 	VBROADCASTSS lo+144(FP), Y8
 	VBROADCASTSS hi+148(FP), Y9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R11
 	VBROADCASTSS (R10), Y10
 	VADDPS       Y10, Y0, Y0
 	VMAXPS       Y0, Y8, Y0
@@ -2116,27 +2113,26 @@ step_128_0_0:
 	VMAXPS       Y3, Y8, Y3
 	VMINPS       Y3, Y9, Y3
 	VMOVAPS      Y3, 96(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(R10), Y10
 	VADDPS       Y10, Y4, Y4
 	VMAXPS       Y4, Y8, Y4
 	VMINPS       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R11*1)
 	VORPS        Y4, Y0, Y0
 	VADDPS       Y10, Y5, Y5
 	VMAXPS       Y5, Y8, Y5
 	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R11*1)
 	VORPS        Y5, Y1, Y1
 	VADDPS       Y10, Y6, Y6
 	VMAXPS       Y6, Y8, Y6
 	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, 64(AX)(R9*1)
+	VMOVAPS      Y6, 64(AX)(R11*1)
 	VORPS        Y6, Y2, Y2
 	VADDPS       Y10, Y7, Y7
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VMOVAPS      Y7, 96(AX)(R11*1)
 	VORPS        Y7, Y3, Y3
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -2179,6 +2175,7 @@ step_128_2_0:
 	VBROADCASTSS lo+144(FP), Y8
 	VBROADCASTSS hi+148(FP), Y9
 	MOVL         12(BX), R9
+	MOVL         16(BX), R10
 	VBROADCASTSS 8(DI), Y10
 	VADDPS       Y10, Y0, Y0
 	VMAXPS       Y0, Y8, Y0
@@ -2196,27 +2193,26 @@ step_128_2_0:
 	VMAXPS       Y3, Y8, Y3
 	VMINPS       Y3, Y9, Y3
 	VMOVAPS      Y3, 96(AX)(R9*1)
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(DI), Y10
 	VADDPS       Y10, Y4, Y4
 	VMAXPS       Y4, Y8, Y4
 	VMINPS       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R10*1)
 	VORPS        Y4, Y0, Y0
 	VADDPS       Y10, Y5, Y5
 	VMAXPS       Y5, Y8, Y5
 	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R10*1)
 	VORPS        Y5, Y1, Y1
 	VADDPS       Y10, Y6, Y6
 	VMAXPS       Y6, Y8, Y6
 	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, 64(AX)(R9*1)
+	VMOVAPS      Y6, 64(AX)(R10*1)
 	VORPS        Y6, Y2, Y2
 	VADDPS       Y10, Y7, Y7
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VMOVAPS      Y7, 96(AX)(R10*1)
 	VORPS        Y7, Y3, Y3
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -2295,6 +2291,9 @@ step_96_0_0:
 	VBROADCASTSS lo+144(FP), Y12
 	VBROADCASTSS hi+148(FP), Y13
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (DI), Y14
 	VADDPS       Y14, Y0, Y0
 	VMAXPS       Y0, Y12, Y0
@@ -2308,56 +2307,53 @@ step_96_0_0:
 	VMAXPS       Y2, Y12, Y2
 	VMINPS       Y2, Y13, Y2
 	VMOVAPS      Y2, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(DI), Y14
 	VADDPS       Y14, Y3, Y3
 	VMAXPS       Y3, Y12, Y3
 	VMINPS       Y3, Y13, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R10*1)
 	VORPS        Y3, Y0, Y0
 	VADDPS       Y14, Y4, Y4
 	VMAXPS       Y4, Y12, Y4
 	VMINPS       Y4, Y13, Y4
-	VMOVAPS      Y4, 32(AX)(R9*1)
+	VMOVAPS      Y4, 32(AX)(R10*1)
 	VORPS        Y4, Y1, Y1
 	VADDPS       Y14, Y5, Y5
 	VMAXPS       Y5, Y12, Y5
 	VMINPS       Y5, Y13, Y5
-	VMOVAPS      Y5, 64(AX)(R9*1)
+	VMOVAPS      Y5, 64(AX)(R10*1)
 	VORPS        Y5, Y2, Y2
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(DI), Y3
 	VADDPS       Y3, Y6, Y6
 	VMAXPS       Y6, Y12, Y6
 	VMINPS       Y6, Y13, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R11*1)
 	VORPS        Y6, Y0, Y0
 	VADDPS       Y3, Y7, Y7
 	VMAXPS       Y7, Y12, Y7
 	VMINPS       Y7, Y13, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R11*1)
 	VORPS        Y7, Y1, Y1
 	VADDPS       Y3, Y8, Y8
 	VMAXPS       Y8, Y12, Y8
 	VMINPS       Y8, Y13, Y8
-	VMOVAPS      Y8, 64(AX)(R9*1)
+	VMOVAPS      Y8, 64(AX)(R11*1)
 	VORPS        Y8, Y2, Y2
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(DI), Y3
 	VADDPS       Y3, Y9, Y9
 	VMAXPS       Y9, Y12, Y9
 	VMINPS       Y9, Y13, Y9
-	VMOVAPS      Y9, (AX)(R9*1)
+	VMOVAPS      Y9, (AX)(R12*1)
 	VORPS        Y9, Y0, Y0
 	VADDPS       Y3, Y10, Y10
 	VMAXPS       Y10, Y12, Y10
 	VMINPS       Y10, Y13, Y10
-	VMOVAPS      Y10, 32(AX)(R9*1)
+	VMOVAPS      Y10, 32(AX)(R12*1)
 	VORPS        Y10, Y1, Y1
 	VADDPS       Y3, Y11, Y11
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
-	VMOVAPS      Y11, 64(AX)(R9*1)
+	VMOVAPS      Y11, 64(AX)(R12*1)
 	VORPS        Y11, Y2, Y2
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -2422,6 +2418,9 @@ step_64_0_0:
 	VBROADCASTSS lo+144(FP), Y8
 	VBROADCASTSS hi+148(FP), Y9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (DI), Y10
 	VADDPS       Y10, Y0, Y0
 	VMAXPS       Y0, Y8, Y0
@@ -2431,41 +2430,38 @@ step_64_0_0:
 	VMAXPS       Y1, Y8, Y1
 	VMINPS       Y1, Y9, Y1
 	VMOVAPS      Y1, 32(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(DI), Y10
 	VADDPS       Y10, Y2, Y2
 	VMAXPS       Y2, Y8, Y2
 	VMINPS       Y2, Y9, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R10*1)
 	VORPS        Y2, Y0, Y0
 	VADDPS       Y10, Y3, Y3
 	VMAXPS       Y3, Y8, Y3
 	VMINPS       Y3, Y9, Y3
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VMOVAPS      Y3, 32(AX)(R10*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(DI), Y2
 	VADDPS       Y2, Y4, Y4
 	VMAXPS       Y4, Y8, Y4
 	VMINPS       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R11*1)
 	VORPS        Y4, Y0, Y0
 	VADDPS       Y2, Y5, Y5
 	VMAXPS       Y5, Y8, Y5
 	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R11*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(DI), Y2
 	VADDPS       Y2, Y6, Y6
 	VMAXPS       Y6, Y8, Y6
 	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R12*1)
 	VORPS        Y6, Y0, Y0
 	VADDPS       Y2, Y7, Y7
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R12*1)
 	VORPS        Y7, Y1, Y1
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -2520,31 +2516,31 @@ step_32_0_0:
 	VBROADCASTSS lo+144(FP), Y4
 	VBROADCASTSS hi+148(FP), Y5
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (DI), Y6
 	VADDPS       Y6, Y0, Y0
 	VMAXPS       Y0, Y4, Y0
 	VMINPS       Y0, Y5, Y0
 	VMOVAPS      Y0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(DI), Y6
 	VADDPS       Y6, Y1, Y1
 	VMAXPS       Y1, Y4, Y1
 	VMINPS       Y1, Y5, Y1
-	VMOVAPS      Y1, (AX)(R9*1)
+	VMOVAPS      Y1, (AX)(R10*1)
 	VORPS        Y1, Y0, Y0
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(DI), Y1
 	VADDPS       Y1, Y2, Y2
 	VMAXPS       Y2, Y4, Y2
 	VMINPS       Y2, Y5, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R11*1)
 	VORPS        Y2, Y0, Y0
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(DI), Y1
 	VADDPS       Y1, Y3, Y3
 	VMAXPS       Y3, Y4, Y3
 	VMINPS       Y3, Y5, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R12*1)
 	VORPS        Y3, Y0, Y0
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -2597,15 +2593,15 @@ panel_128:
 	CMPB    first+160(FP), $0x00
 	JNE     begin_128_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
 	VMOVAPS (AX)(R9*1), Y0
 	VMOVAPS 32(AX)(R9*1), Y1
 	VMOVAPS 64(AX)(R9*1), Y2
 	VMOVAPS 96(AX)(R9*1), Y3
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Y4
-	VMOVAPS 32(AX)(R9*1), Y5
-	VMOVAPS 64(AX)(R9*1), Y6
-	VMOVAPS 96(AX)(R9*1), Y7
+	VMOVAPS (AX)(R10*1), Y4
+	VMOVAPS 32(AX)(R10*1), Y5
+	VMOVAPS 64(AX)(R10*1), Y6
+	VMOVAPS 96(AX)(R10*1), Y7
 
 begin_128_0:
 	MOVQ SI, R9
@@ -2633,21 +2629,22 @@ step_128_0:
 	CMPB           last+161(FP), $0x00
 	JNE            finish_128_0
 	MOVL           4(BX), R9
+	MOVL           8(BX), R10
 	VMOVAPS        Y0, (AX)(R9*1)
 	VMOVAPS        Y1, 32(AX)(R9*1)
 	VMOVAPS        Y2, 64(AX)(R9*1)
 	VMOVAPS        Y3, 96(AX)(R9*1)
-	MOVL           8(BX), R9
-	VMOVAPS        Y4, (AX)(R9*1)
-	VMOVAPS        Y5, 32(AX)(R9*1)
-	VMOVAPS        Y6, 64(AX)(R9*1)
-	VMOVAPS        Y7, 96(AX)(R9*1)
+	VMOVAPS        Y4, (AX)(R10*1)
+	VMOVAPS        Y5, 32(AX)(R10*1)
+	VMOVAPS        Y6, 64(AX)(R10*1)
+	VMOVAPS        Y7, 96(AX)(R10*1)
 	JMP            done_128_0
 
 finish_128_0:
 	VBROADCASTSS lo+144(FP), Y8
 	VBROADCASTSS hi+148(FP), Y9
 	MOVL         4(BX), R10
+	MOVL         8(BX), R11
 	VBROADCASTSS (R9), Y10
 	VADDPS       Y10, Y0, Y0
 	VMAXPS       Y0, Y8, Y0
@@ -2665,27 +2662,26 @@ finish_128_0:
 	VMAXPS       Y3, Y8, Y3
 	VMINPS       Y3, Y9, Y3
 	VMOVAPS      Y3, 96(AX)(R10*1)
-	MOVL         8(BX), R10
 	VBROADCASTSS 4(R9), Y10
 	VADDPS       Y10, Y4, Y4
 	VMAXPS       Y4, Y8, Y4
 	VMINPS       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R10*1)
+	VMOVAPS      Y4, (AX)(R11*1)
 	VORPS        Y4, Y0, Y0
 	VADDPS       Y10, Y5, Y5
 	VMAXPS       Y5, Y8, Y5
 	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R10*1)
+	VMOVAPS      Y5, 32(AX)(R11*1)
 	VORPS        Y5, Y1, Y1
 	VADDPS       Y10, Y6, Y6
 	VMAXPS       Y6, Y8, Y6
 	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, 64(AX)(R10*1)
+	VMOVAPS      Y6, 64(AX)(R11*1)
 	VORPS        Y6, Y2, Y2
 	VADDPS       Y10, Y7, Y7
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, 96(AX)(R10*1)
+	VMOVAPS      Y7, 96(AX)(R11*1)
 	VORPS        Y7, Y3, Y3
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -2710,15 +2706,15 @@ done_128_0:
 	CMPB    first+160(FP), $0x00
 	JNE     begin_128_2
 	MOVL    12(BX), R9
+	MOVL    16(BX), R10
 	VMOVAPS (AX)(R9*1), Y0
 	VMOVAPS 32(AX)(R9*1), Y1
 	VMOVAPS 64(AX)(R9*1), Y2
 	VMOVAPS 96(AX)(R9*1), Y3
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Y4
-	VMOVAPS 32(AX)(R9*1), Y5
-	VMOVAPS 64(AX)(R9*1), Y6
-	VMOVAPS 96(AX)(R9*1), Y7
+	VMOVAPS (AX)(R10*1), Y4
+	VMOVAPS 32(AX)(R10*1), Y5
+	VMOVAPS 64(AX)(R10*1), Y6
+	VMOVAPS 96(AX)(R10*1), Y7
 
 begin_128_2:
 	MOVL (BX), R9
@@ -2744,21 +2740,22 @@ step_128_2:
 	CMPB           last+161(FP), $0x00
 	JNE            finish_128_2
 	MOVL           12(BX), R9
+	MOVL           16(BX), R10
 	VMOVAPS        Y0, (AX)(R9*1)
 	VMOVAPS        Y1, 32(AX)(R9*1)
 	VMOVAPS        Y2, 64(AX)(R9*1)
 	VMOVAPS        Y3, 96(AX)(R9*1)
-	MOVL           16(BX), R9
-	VMOVAPS        Y4, (AX)(R9*1)
-	VMOVAPS        Y5, 32(AX)(R9*1)
-	VMOVAPS        Y6, 64(AX)(R9*1)
-	VMOVAPS        Y7, 96(AX)(R9*1)
+	VMOVAPS        Y4, (AX)(R10*1)
+	VMOVAPS        Y5, 32(AX)(R10*1)
+	VMOVAPS        Y6, 64(AX)(R10*1)
+	VMOVAPS        Y7, 96(AX)(R10*1)
 	JMP            done_128_2
 
 finish_128_2:
 	VBROADCASTSS lo+144(FP), Y8
 	VBROADCASTSS hi+148(FP), Y9
 	MOVL         12(BX), R9
+	MOVL         16(BX), R10
 	VBROADCASTSS 8(SI), Y10
 	VADDPS       Y10, Y0, Y0
 	VMAXPS       Y0, Y8, Y0
@@ -2776,27 +2773,26 @@ finish_128_2:
 	VMAXPS       Y3, Y8, Y3
 	VMINPS       Y3, Y9, Y3
 	VMOVAPS      Y3, 96(AX)(R9*1)
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(SI), Y10
 	VADDPS       Y10, Y4, Y4
 	VMAXPS       Y4, Y8, Y4
 	VMINPS       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R10*1)
 	VORPS        Y4, Y0, Y0
 	VADDPS       Y10, Y5, Y5
 	VMAXPS       Y5, Y8, Y5
 	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R10*1)
 	VORPS        Y5, Y1, Y1
 	VADDPS       Y10, Y6, Y6
 	VMAXPS       Y6, Y8, Y6
 	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, 64(AX)(R9*1)
+	VMOVAPS      Y6, 64(AX)(R10*1)
 	VORPS        Y6, Y2, Y2
 	VADDPS       Y10, Y7, Y7
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VMOVAPS      Y7, 96(AX)(R10*1)
 	VORPS        Y7, Y3, Y3
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -2841,21 +2837,21 @@ panel_96:
 	CMPB    first+160(FP), $0x00
 	JNE     begin_96_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
+	MOVL    12(BX), R11
+	MOVL    16(BX), R12
 	VMOVAPS (AX)(R9*1), Y0
 	VMOVAPS 32(AX)(R9*1), Y1
 	VMOVAPS 64(AX)(R9*1), Y2
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Y3
-	VMOVAPS 32(AX)(R9*1), Y4
-	VMOVAPS 64(AX)(R9*1), Y5
-	MOVL    12(BX), R9
-	VMOVAPS (AX)(R9*1), Y6
-	VMOVAPS 32(AX)(R9*1), Y7
-	VMOVAPS 64(AX)(R9*1), Y8
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Y9
-	VMOVAPS 32(AX)(R9*1), Y10
-	VMOVAPS 64(AX)(R9*1), Y11
+	VMOVAPS (AX)(R10*1), Y3
+	VMOVAPS 32(AX)(R10*1), Y4
+	VMOVAPS 64(AX)(R10*1), Y5
+	VMOVAPS (AX)(R11*1), Y6
+	VMOVAPS 32(AX)(R11*1), Y7
+	VMOVAPS 64(AX)(R11*1), Y8
+	VMOVAPS (AX)(R12*1), Y9
+	VMOVAPS 32(AX)(R12*1), Y10
+	VMOVAPS 64(AX)(R12*1), Y11
 
 begin_96_0:
 	MOVL (BX), R9
@@ -2892,27 +2888,30 @@ step_96_0:
 	CMPB           last+161(FP), $0x00
 	JNE            finish_96_0
 	MOVL           4(BX), R9
+	MOVL           8(BX), R10
+	MOVL           12(BX), R11
+	MOVL           16(BX), R12
 	VMOVAPS        Y0, (AX)(R9*1)
 	VMOVAPS        Y1, 32(AX)(R9*1)
 	VMOVAPS        Y2, 64(AX)(R9*1)
-	MOVL           8(BX), R9
-	VMOVAPS        Y3, (AX)(R9*1)
-	VMOVAPS        Y4, 32(AX)(R9*1)
-	VMOVAPS        Y5, 64(AX)(R9*1)
-	MOVL           12(BX), R9
-	VMOVAPS        Y6, (AX)(R9*1)
-	VMOVAPS        Y7, 32(AX)(R9*1)
-	VMOVAPS        Y8, 64(AX)(R9*1)
-	MOVL           16(BX), R9
-	VMOVAPS        Y9, (AX)(R9*1)
-	VMOVAPS        Y10, 32(AX)(R9*1)
-	VMOVAPS        Y11, 64(AX)(R9*1)
+	VMOVAPS        Y3, (AX)(R10*1)
+	VMOVAPS        Y4, 32(AX)(R10*1)
+	VMOVAPS        Y5, 64(AX)(R10*1)
+	VMOVAPS        Y6, (AX)(R11*1)
+	VMOVAPS        Y7, 32(AX)(R11*1)
+	VMOVAPS        Y8, 64(AX)(R11*1)
+	VMOVAPS        Y9, (AX)(R12*1)
+	VMOVAPS        Y10, 32(AX)(R12*1)
+	VMOVAPS        Y11, 64(AX)(R12*1)
 	JMP            done_96_0
 
 finish_96_0:
 	VBROADCASTSS lo+144(FP), Y12
 	VBROADCASTSS hi+148(FP), Y13
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (SI), Y14
 	VADDPS       Y14, Y0, Y0
 	VMAXPS       Y0, Y12, Y0
@@ -2926,56 +2925,53 @@ finish_96_0:
 	VMAXPS       Y2, Y12, Y2
 	VMINPS       Y2, Y13, Y2
 	VMOVAPS      Y2, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(SI), Y14
 	VADDPS       Y14, Y3, Y3
 	VMAXPS       Y3, Y12, Y3
 	VMINPS       Y3, Y13, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R10*1)
 	VORPS        Y3, Y0, Y0
 	VADDPS       Y14, Y4, Y4
 	VMAXPS       Y4, Y12, Y4
 	VMINPS       Y4, Y13, Y4
-	VMOVAPS      Y4, 32(AX)(R9*1)
+	VMOVAPS      Y4, 32(AX)(R10*1)
 	VORPS        Y4, Y1, Y1
 	VADDPS       Y14, Y5, Y5
 	VMAXPS       Y5, Y12, Y5
 	VMINPS       Y5, Y13, Y5
-	VMOVAPS      Y5, 64(AX)(R9*1)
+	VMOVAPS      Y5, 64(AX)(R10*1)
 	VORPS        Y5, Y2, Y2
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(SI), Y3
 	VADDPS       Y3, Y6, Y6
 	VMAXPS       Y6, Y12, Y6
 	VMINPS       Y6, Y13, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R11*1)
 	VORPS        Y6, Y0, Y0
 	VADDPS       Y3, Y7, Y7
 	VMAXPS       Y7, Y12, Y7
 	VMINPS       Y7, Y13, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R11*1)
 	VORPS        Y7, Y1, Y1
 	VADDPS       Y3, Y8, Y8
 	VMAXPS       Y8, Y12, Y8
 	VMINPS       Y8, Y13, Y8
-	VMOVAPS      Y8, 64(AX)(R9*1)
+	VMOVAPS      Y8, 64(AX)(R11*1)
 	VORPS        Y8, Y2, Y2
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(SI), Y3
 	VADDPS       Y3, Y9, Y9
 	VMAXPS       Y9, Y12, Y9
 	VMINPS       Y9, Y13, Y9
-	VMOVAPS      Y9, (AX)(R9*1)
+	VMOVAPS      Y9, (AX)(R12*1)
 	VORPS        Y9, Y0, Y0
 	VADDPS       Y3, Y10, Y10
 	VMAXPS       Y10, Y12, Y10
 	VMINPS       Y10, Y13, Y10
-	VMOVAPS      Y10, 32(AX)(R9*1)
+	VMOVAPS      Y10, 32(AX)(R12*1)
 	VORPS        Y10, Y1, Y1
 	VADDPS       Y3, Y11, Y11
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
-	VMOVAPS      Y11, 64(AX)(R9*1)
+	VMOVAPS      Y11, 64(AX)(R12*1)
 	VORPS        Y11, Y2, Y2
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -3013,17 +3009,17 @@ panel_64:
 	CMPB    first+160(FP), $0x00
 	JNE     begin_64_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
+	MOVL    12(BX), R11
+	MOVL    16(BX), R12
 	VMOVAPS (AX)(R9*1), Y0
 	VMOVAPS 32(AX)(R9*1), Y1
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Y2
-	VMOVAPS 32(AX)(R9*1), Y3
-	MOVL    12(BX), R9
-	VMOVAPS (AX)(R9*1), Y4
-	VMOVAPS 32(AX)(R9*1), Y5
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Y6
-	VMOVAPS 32(AX)(R9*1), Y7
+	VMOVAPS (AX)(R10*1), Y2
+	VMOVAPS 32(AX)(R10*1), Y3
+	VMOVAPS (AX)(R11*1), Y4
+	VMOVAPS 32(AX)(R11*1), Y5
+	VMOVAPS (AX)(R12*1), Y6
+	VMOVAPS 32(AX)(R12*1), Y7
 
 begin_64_0:
 	MOVL (BX), R9
@@ -3056,23 +3052,26 @@ step_64_0:
 	CMPB           last+161(FP), $0x00
 	JNE            finish_64_0
 	MOVL           4(BX), R9
+	MOVL           8(BX), R10
+	MOVL           12(BX), R11
+	MOVL           16(BX), R12
 	VMOVAPS        Y0, (AX)(R9*1)
 	VMOVAPS        Y1, 32(AX)(R9*1)
-	MOVL           8(BX), R9
-	VMOVAPS        Y2, (AX)(R9*1)
-	VMOVAPS        Y3, 32(AX)(R9*1)
-	MOVL           12(BX), R9
-	VMOVAPS        Y4, (AX)(R9*1)
-	VMOVAPS        Y5, 32(AX)(R9*1)
-	MOVL           16(BX), R9
-	VMOVAPS        Y6, (AX)(R9*1)
-	VMOVAPS        Y7, 32(AX)(R9*1)
+	VMOVAPS        Y2, (AX)(R10*1)
+	VMOVAPS        Y3, 32(AX)(R10*1)
+	VMOVAPS        Y4, (AX)(R11*1)
+	VMOVAPS        Y5, 32(AX)(R11*1)
+	VMOVAPS        Y6, (AX)(R12*1)
+	VMOVAPS        Y7, 32(AX)(R12*1)
 	JMP            done_64_0
 
 finish_64_0:
 	VBROADCASTSS lo+144(FP), Y8
 	VBROADCASTSS hi+148(FP), Y9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (SI), Y10
 	VADDPS       Y10, Y0, Y0
 	VMAXPS       Y0, Y8, Y0
@@ -3082,41 +3081,38 @@ finish_64_0:
 	VMAXPS       Y1, Y8, Y1
 	VMINPS       Y1, Y9, Y1
 	VMOVAPS      Y1, 32(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(SI), Y10
 	VADDPS       Y10, Y2, Y2
 	VMAXPS       Y2, Y8, Y2
 	VMINPS       Y2, Y9, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R10*1)
 	VORPS        Y2, Y0, Y0
 	VADDPS       Y10, Y3, Y3
 	VMAXPS       Y3, Y8, Y3
 	VMINPS       Y3, Y9, Y3
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VMOVAPS      Y3, 32(AX)(R10*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(SI), Y2
 	VADDPS       Y2, Y4, Y4
 	VMAXPS       Y4, Y8, Y4
 	VMINPS       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R11*1)
 	VORPS        Y4, Y0, Y0
 	VADDPS       Y2, Y5, Y5
 	VMAXPS       Y5, Y8, Y5
 	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R11*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(SI), Y2
 	VADDPS       Y2, Y6, Y6
 	VMAXPS       Y6, Y8, Y6
 	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R12*1)
 	VORPS        Y6, Y0, Y0
 	VADDPS       Y2, Y7, Y7
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R12*1)
 	VORPS        Y7, Y1, Y1
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -3148,13 +3144,13 @@ panel_32:
 	CMPB    first+160(FP), $0x00
 	JNE     begin_32_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
+	MOVL    12(BX), R11
+	MOVL    16(BX), R12
 	VMOVAPS (AX)(R9*1), Y0
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Y1
-	MOVL    12(BX), R9
-	VMOVAPS (AX)(R9*1), Y2
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Y3
+	VMOVAPS (AX)(R10*1), Y1
+	VMOVAPS (AX)(R11*1), Y2
+	VMOVAPS (AX)(R12*1), Y3
 
 begin_32_0:
 	MOVL (BX), R9
@@ -3183,44 +3179,44 @@ step_32_0:
 	CMPB           last+161(FP), $0x00
 	JNE            finish_32_0
 	MOVL           4(BX), R9
+	MOVL           8(BX), R10
+	MOVL           12(BX), R11
+	MOVL           16(BX), R12
 	VMOVAPS        Y0, (AX)(R9*1)
-	MOVL           8(BX), R9
-	VMOVAPS        Y1, (AX)(R9*1)
-	MOVL           12(BX), R9
-	VMOVAPS        Y2, (AX)(R9*1)
-	MOVL           16(BX), R9
-	VMOVAPS        Y3, (AX)(R9*1)
+	VMOVAPS        Y1, (AX)(R10*1)
+	VMOVAPS        Y2, (AX)(R11*1)
+	VMOVAPS        Y3, (AX)(R12*1)
 	JMP            done_32_0
 
 finish_32_0:
 	VBROADCASTSS lo+144(FP), Y4
 	VBROADCASTSS hi+148(FP), Y5
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (SI), Y6
 	VADDPS       Y6, Y0, Y0
 	VMAXPS       Y0, Y4, Y0
 	VMINPS       Y0, Y5, Y0
 	VMOVAPS      Y0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(SI), Y6
 	VADDPS       Y6, Y1, Y1
 	VMAXPS       Y1, Y4, Y1
 	VMINPS       Y1, Y5, Y1
-	VMOVAPS      Y1, (AX)(R9*1)
+	VMOVAPS      Y1, (AX)(R10*1)
 	VORPS        Y1, Y0, Y0
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(SI), Y1
 	VADDPS       Y1, Y2, Y2
 	VMAXPS       Y2, Y4, Y2
 	VMINPS       Y2, Y5, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R11*1)
 	VORPS        Y2, Y0, Y0
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(SI), Y1
 	VADDPS       Y1, Y3, Y3
 	VMAXPS       Y3, Y4, Y3
 	VMINPS       Y3, Y5, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R12*1)
 	VORPS        Y3, Y0, Y0
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -3260,37 +3256,36 @@ pass_256:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   index_len+56(FP), R10
 	XORQ   DI, DI
 	JMP    entry_256_more
 
 entry_256:
 	VBROADCASTSS (SI)(DI*4), Y8
-	LEAQ         6(DI), R11
-	CMPQ         R11, DX
-	CMOVQHI      DX, R11
-	MOVL         (BX)(R11*4), R11
+	LEAQ         6(DI), R10
+	CMPQ         R10, DX
+	CMOVQHI      DX, R10
+	MOVL         (BX)(R10*4), R10
+	IMULQ        R8, R10
+	ADDQ         CX, R10
+	MOVL         (BX)(DI*4), R11
 	IMULQ        R8, R11
 	ADDQ         CX, R11
-	MOVL         (BX)(DI*4), R12
-	IMULQ        R8, R12
-	ADDQ         CX, R12
-	PREFETCHT1   (R11)
-	VFMADD231PS  (R12), Y8, Y0
-	VFMADD231PS  32(R12), Y8, Y1
-	PREFETCHT1   64(R11)
-	VFMADD231PS  64(R12), Y8, Y2
-	VFMADD231PS  96(R12), Y8, Y3
-	PREFETCHT1   128(R11)
-	VFMADD231PS  128(R12), Y8, Y4
-	VFMADD231PS  160(R12), Y8, Y5
-	PREFETCHT1   192(R11)
-	VFMADD231PS  192(R12), Y8, Y6
-	VFMADD231PS  224(R12), Y8, Y7
+	PREFETCHT1   (R10)
+	VFMADD231PS  (R11), Y8, Y0
+	VFMADD231PS  32(R11), Y8, Y1
+	PREFETCHT1   64(R10)
+	VFMADD231PS  64(R11), Y8, Y2
+	VFMADD231PS  96(R11), Y8, Y3
+	PREFETCHT1   128(R10)
+	VFMADD231PS  128(R11), Y8, Y4
+	VFMADD231PS  160(R11), Y8, Y5
+	PREFETCHT1   192(R10)
+	VFMADD231PS  192(R11), Y8, Y6
+	VFMADD231PS  224(R11), Y8, Y7
 	INCQ         DI
 
 entry_256_more:
-	CMPQ    DI, R10
+	CMPQ    DI, index_len+56(FP)
 	JB      entry_256
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
@@ -3314,31 +3309,30 @@ pass_128:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   index_len+56(FP), R10
 	XORQ   DI, DI
 	JMP    entry_128_more
 
 entry_128:
 	VBROADCASTSS (SI)(DI*4), Y4
-	LEAQ         6(DI), R11
-	CMPQ         R11, DX
-	CMOVQHI      DX, R11
-	MOVL         (BX)(R11*4), R11
+	LEAQ         6(DI), R10
+	CMPQ         R10, DX
+	CMOVQHI      DX, R10
+	MOVL         (BX)(R10*4), R10
+	IMULQ        R8, R10
+	ADDQ         CX, R10
+	MOVL         (BX)(DI*4), R11
 	IMULQ        R8, R11
 	ADDQ         CX, R11
-	MOVL         (BX)(DI*4), R12
-	IMULQ        R8, R12
-	ADDQ         CX, R12
-	PREFETCHT1   (R11)
-	VFMADD231PS  (R12), Y4, Y0
-	VFMADD231PS  32(R12), Y4, Y1
-	PREFETCHT1   64(R11)
-	VFMADD231PS  64(R12), Y4, Y2
-	VFMADD231PS  96(R12), Y4, Y3
+	PREFETCHT1   (R10)
+	VFMADD231PS  (R11), Y4, Y0
+	VFMADD231PS  32(R11), Y4, Y1
+	PREFETCHT1   64(R10)
+	VFMADD231PS  64(R11), Y4, Y2
+	VFMADD231PS  96(R11), Y4, Y3
 	INCQ         DI
 
 entry_128_more:
-	CMPQ    DI, R10
+	CMPQ    DI, index_len+56(FP)
 	JB      entry_128
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
@@ -3365,7 +3359,6 @@ TEXT ·rowListsAVX2F32(SB), NOSPLIT, $0-120
 	MOVQ value_base+96(FP), DI
 	MOVQ starts_len+32(FP), R9
 	DECQ R9
-	MOVQ index_len+80(FP), R10
 	XORQ R8, R8
 	JMP  entry_more
 
@@ -3373,59 +3366,66 @@ entry:
 	VBROADCASTSS (DI)(R8*4), Y0
 
 	// Fetch where a later list starts, and the start of a nearer one.
-	LEAQ       12(R8), R11
-	CMPQ       R11, BX
-	CMOVQHI    BX, R11
-	MOVL       (SI)(R11*4), R11
-	PREFETCHT0 (CX)(R11*4)
-	LEAQ       6(R8), R11
-	CMPQ       R11, BX
-	CMOVQHI    BX, R11
-	MOVL       (SI)(R11*4), R11
-	CMPQ       R11, R9
-	CMOVQHI    R9, R11
-	MOVL       (CX)(R11*4), R11
+	LEAQ       12(R8), R10
+	CMPQ       R10, BX
+	CMOVQHI    BX, R10
+	MOVL       (SI)(R10*4), R10
+	PREFETCHT0 (CX)(R10*4)
+	LEAQ       6(R8), R10
+	CMPQ       R10, BX
+	CMOVQHI    BX, R10
+	MOVL       (SI)(R10*4), R10
+	CMPQ       R10, R9
+	CMOVQHI    R9, R10
+	MOVL       (CX)(R10*4), R10
+	IMUL3Q     $0x18, R10, R10
+	ADDQ       DX, R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	PREFETCHT0 192(R10)
+	MOVL       (SI)(R8*4), R10
+	MOVL       (CX)(R10*4), R11
 	IMUL3Q     $0x18, R11, R11
 	ADDQ       DX, R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	MOVL       (SI)(R8*4), R11
-	MOVL       (CX)(R11*4), R12
-	IMUL3Q     $0x18, R12, R12
-	ADDQ       DX, R12
-	MOVL       4(CX)(R11*4), R11
-	IMUL3Q     $0x18, R11, R11
-	ADDQ       DX, R11
+	MOVL       4(CX)(R10*4), R10
+	IMUL3Q     $0x18, R10, R10
+	ADDQ       DX, R10
+	MOVQ       16(R11), R12
+	MOVQ       40(R11), R13
 	JMP        step_more
 
 step:
-	MOVWLZX     16(R12), R13
-	VMOVSS      (R12), X1
-	VFMADD213SS (AX)(R13*4), X0, X1
-	VMOVSS      X1, (AX)(R13*4)
-	MOVWLZX     18(R12), R13
-	VMOVSS      4(R12), X1
-	VFMADD213SS (AX)(R13*4), X0, X1
-	VMOVSS      X1, (AX)(R13*4)
-	MOVWLZX     20(R12), R13
-	VMOVSS      8(R12), X1
-	VFMADD213SS (AX)(R13*4), X0, X1
-	VMOVSS      X1, (AX)(R13*4)
-	MOVWLZX     22(R12), R13
-	VMOVSS      12(R12), X1
-	VFMADD213SS (AX)(R13*4), X0, X1
-	VMOVSS      X1, (AX)(R13*4)
-	ADDQ        $0x18, R12
+	MOVQ        R12, R14
+	MOVQ        R13, R12
+	MOVQ        64(R11), R13
+	MOVWLZX     R14, R15
+	SHRQ        $0x10, R14
+	VMOVSS      (R11), X1
+	VFMADD213SS (AX)(R15*4), X0, X1
+	VMOVSS      X1, (AX)(R15*4)
+	MOVWLZX     R14, R15
+	SHRQ        $0x10, R14
+	VMOVSS      4(R11), X1
+	VFMADD213SS (AX)(R15*4), X0, X1
+	VMOVSS      X1, (AX)(R15*4)
+	MOVWLZX     R14, R15
+	SHRQ        $0x10, R14
+	VMOVSS      8(R11), X1
+	VFMADD213SS (AX)(R15*4), X0, X1
+	VMOVSS      X1, (AX)(R15*4)
+	VMOVSS      12(R11), X1
+	VFMADD213SS (AX)(R14*4), X0, X1
+	VMOVSS      X1, (AX)(R14*4)
+	ADDQ        $0x18, R11
 
 step_more:
-	CMPQ R12, R11
+	CMPQ R11, R10
 	JB   step
 	INCQ R8
 
 entry_more:
-	CMPQ R8, R10
+	CMPQ R8, index_len+80(FP)
 	JB   entry
 	VZEROUPPER
 	RET
@@ -3602,6 +3602,81 @@ strip:
 	ADDQ           $0x20, AX
 	DECQ           DX
 	JNZ            strip
+	VZEROUPPER
+	RET
+
+// func screenAVX2F32(src []float32, limits []float32) (above uint32, notFinite uint32)
+// Requires: AVX
+TEXT ·screenAVX2F32(SB), NOSPLIT, $0-56
+	MOVQ    src_base+0(FP), AX
+	MOVQ    limits_base+24(FP), CX
+	MOVQ    src_len+8(FP), DX
+	LEAQ    (AX)(DX*4), DX
+	VMOVAPS (AX), Y0
+	VXORPS  Y1, Y1, Y1
+	VMOVAPS 32(AX), Y2
+	VXORPS  Y3, Y3, Y3
+	VMOVAPS 64(AX), Y4
+	VXORPS  Y5, Y5, Y5
+	VMOVAPS 96(AX), Y6
+	VXORPS  Y7, Y7, Y7
+
+slot:
+	VMOVAPS   (AX), Y8
+	VMAXPS    Y8, Y0, Y0
+	VSUBPS    Y8, Y8, Y8
+	VORPS     Y8, Y1, Y1
+	VMOVAPS   32(AX), Y8
+	VMAXPS    Y8, Y2, Y2
+	VSUBPS    Y8, Y8, Y8
+	VORPS     Y8, Y3, Y3
+	VMOVAPS   64(AX), Y8
+	VMAXPS    Y8, Y4, Y4
+	VSUBPS    Y8, Y8, Y8
+	VORPS     Y8, Y5, Y5
+	VMOVAPS   96(AX), Y8
+	VMAXPS    Y8, Y6, Y6
+	VSUBPS    Y8, Y8, Y8
+	VORPS     Y8, Y7, Y7
+	ADDQ      $0x00000080, AX
+	CMPQ      AX, DX
+	JB        slot
+	VCMPPS    $0x16, (CX), Y0, Y0
+	VCMPPS    $0x03, Y1, Y1, Y1
+	VCMPPS    $0x16, 32(CX), Y2, Y2
+	VCMPPS    $0x03, Y3, Y3, Y3
+	VCMPPS    $0x16, 64(CX), Y4, Y4
+	VCMPPS    $0x03, Y5, Y5, Y5
+	VCMPPS    $0x16, 96(CX), Y6, Y6
+	VCMPPS    $0x03, Y7, Y7, Y7
+	XORL      AX, AX
+	VMOVMSKPS Y0, CX
+	SHLL      $0x00, CX
+	ORL       CX, AX
+	VMOVMSKPS Y2, CX
+	SHLL      $0x08, CX
+	ORL       CX, AX
+	VMOVMSKPS Y4, CX
+	SHLL      $0x10, CX
+	ORL       CX, AX
+	VMOVMSKPS Y6, CX
+	SHLL      $0x18, CX
+	ORL       CX, AX
+	MOVL      AX, above+48(FP)
+	XORL      AX, AX
+	VMOVMSKPS Y1, CX
+	SHLL      $0x00, CX
+	ORL       CX, AX
+	VMOVMSKPS Y3, CX
+	SHLL      $0x08, CX
+	ORL       CX, AX
+	VMOVMSKPS Y5, CX
+	SHLL      $0x10, CX
+	ORL       CX, AX
+	VMOVMSKPS Y7, CX
+	SHLL      $0x18, CX
+	ORL       CX, AX
+	MOVL      AX, notFinite+52(FP)
 	VZEROUPPER
 	RET
 
@@ -11559,6 +11634,9 @@ step_128_0_0:
 	VBROADCASTSD lo+144(FP), Z16
 	VBROADCASTSD hi+152(FP), Z17
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (DI), Z18
 	VADDPD       Z18, Z0, Z0
 	VMAXPD       Z0, Z16, Z0
@@ -11568,43 +11646,43 @@ step_128_0_0:
 	VMAXPD       Z1, Z16, Z1
 	VMINPD       Z1, Z17, Z1
 	VMOVAPS      Z1, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(DI), Z18
 	VADDPD       Z18, Z2, Z2
 	VMAXPD       Z2, Z16, Z2
 	VMINPD       Z2, Z17, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R10*1)
 	VORPS        Z2, Z0, Z0
 	VADDPD       Z18, Z3, Z3
 	VMAXPD       Z3, Z16, Z3
 	VMINPD       Z3, Z17, Z3
-	VMOVAPS      Z3, 64(AX)(R9*1)
+	VMOVAPS      Z3, 64(AX)(R10*1)
 	VORPS        Z3, Z1, Z1
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(DI), Z2
 	VADDPD       Z2, Z4, Z4
 	VMAXPD       Z4, Z16, Z4
 	VMINPD       Z4, Z17, Z4
-	VMOVAPS      Z4, (AX)(R9*1)
+	VMOVAPS      Z4, (AX)(R11*1)
 	VORPS        Z4, Z0, Z0
 	VADDPD       Z2, Z5, Z5
 	VMAXPD       Z5, Z16, Z5
 	VMINPD       Z5, Z17, Z5
-	VMOVAPS      Z5, 64(AX)(R9*1)
+	VMOVAPS      Z5, 64(AX)(R11*1)
 	VORPS        Z5, Z1, Z1
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(DI), Z2
 	VADDPD       Z2, Z6, Z6
 	VMAXPD       Z6, Z16, Z6
 	VMINPD       Z6, Z17, Z6
-	VMOVAPS      Z6, (AX)(R9*1)
+	VMOVAPS      Z6, (AX)(R12*1)
 	VORPS        Z6, Z0, Z0
 	VADDPD       Z2, Z7, Z7
 	VMAXPD       Z7, Z16, Z7
 	VMINPD       Z7, Z17, Z7
-	VMOVAPS      Z7, 64(AX)(R9*1)
+	VMOVAPS      Z7, 64(AX)(R12*1)
 	VORPS        Z7, Z1, Z1
 	MOVL         20(BX), R9
+	MOVL         24(BX), R10
+	MOVL         28(BX), R11
+	MOVL         32(BX), R12
 	VBROADCASTSD 32(DI), Z2
 	VADDPD       Z2, Z8, Z8
 	VMAXPD       Z8, Z16, Z8
@@ -11616,41 +11694,38 @@ step_128_0_0:
 	VMINPD       Z9, Z17, Z9
 	VMOVAPS      Z9, 64(AX)(R9*1)
 	VORPS        Z9, Z1, Z1
-	MOVL         24(BX), R9
 	VBROADCASTSD 40(DI), Z2
 	VADDPD       Z2, Z10, Z10
 	VMAXPD       Z10, Z16, Z10
 	VMINPD       Z10, Z17, Z10
-	VMOVAPS      Z10, (AX)(R9*1)
+	VMOVAPS      Z10, (AX)(R10*1)
 	VORPS        Z10, Z0, Z0
 	VADDPD       Z2, Z11, Z11
 	VMAXPD       Z11, Z16, Z11
 	VMINPD       Z11, Z17, Z11
-	VMOVAPS      Z11, 64(AX)(R9*1)
+	VMOVAPS      Z11, 64(AX)(R10*1)
 	VORPS        Z11, Z1, Z1
-	MOVL         28(BX), R9
 	VBROADCASTSD 48(DI), Z2
 	VADDPD       Z2, Z12, Z12
 	VMAXPD       Z12, Z16, Z12
 	VMINPD       Z12, Z17, Z12
-	VMOVAPS      Z12, (AX)(R9*1)
+	VMOVAPS      Z12, (AX)(R11*1)
 	VORPS        Z12, Z0, Z0
 	VADDPD       Z2, Z13, Z13
 	VMAXPD       Z13, Z16, Z13
 	VMINPD       Z13, Z17, Z13
-	VMOVAPS      Z13, 64(AX)(R9*1)
+	VMOVAPS      Z13, 64(AX)(R11*1)
 	VORPS        Z13, Z1, Z1
-	MOVL         32(BX), R9
 	VBROADCASTSD 56(DI), Z2
 	VADDPD       Z2, Z14, Z14
 	VMAXPD       Z14, Z16, Z14
 	VMINPD       Z14, Z17, Z14
-	VMOVAPS      Z14, (AX)(R9*1)
+	VMOVAPS      Z14, (AX)(R12*1)
 	VORPS        Z14, Z0, Z0
 	VADDPD       Z2, Z15, Z15
 	VMAXPD       Z15, Z16, Z15
 	VMINPD       Z15, Z17, Z15
-	VMOVAPS      Z15, 64(AX)(R9*1)
+	VMOVAPS      Z15, 64(AX)(R12*1)
 	VORPS        Z15, Z1, Z1
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -11725,59 +11800,59 @@ step_64_0_0:
 	VBROADCASTSD lo+144(FP), Z8
 	VBROADCASTSD hi+152(FP), Z9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (DI), Z10
 	VADDPD       Z10, Z0, Z0
 	VMAXPD       Z0, Z8, Z0
 	VMINPD       Z0, Z9, Z0
 	VMOVAPS      Z0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(DI), Z10
 	VADDPD       Z10, Z1, Z1
 	VMAXPD       Z1, Z8, Z1
 	VMINPD       Z1, Z9, Z1
-	VMOVAPS      Z1, (AX)(R9*1)
+	VMOVAPS      Z1, (AX)(R10*1)
 	VORPS        Z1, Z0, Z0
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(DI), Z1
 	VADDPD       Z1, Z2, Z2
 	VMAXPD       Z2, Z8, Z2
 	VMINPD       Z2, Z9, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R11*1)
 	VORPS        Z2, Z0, Z0
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(DI), Z1
 	VADDPD       Z1, Z3, Z3
 	VMAXPD       Z3, Z8, Z3
 	VMINPD       Z3, Z9, Z3
-	VMOVAPS      Z3, (AX)(R9*1)
+	VMOVAPS      Z3, (AX)(R12*1)
 	VORPS        Z3, Z0, Z0
 	MOVL         20(BX), R9
+	MOVL         24(BX), R10
+	MOVL         28(BX), R11
+	MOVL         32(BX), R12
 	VBROADCASTSD 32(DI), Z1
 	VADDPD       Z1, Z4, Z4
 	VMAXPD       Z4, Z8, Z4
 	VMINPD       Z4, Z9, Z4
 	VMOVAPS      Z4, (AX)(R9*1)
 	VORPS        Z4, Z0, Z0
-	MOVL         24(BX), R9
 	VBROADCASTSD 40(DI), Z1
 	VADDPD       Z1, Z5, Z5
 	VMAXPD       Z5, Z8, Z5
 	VMINPD       Z5, Z9, Z5
-	VMOVAPS      Z5, (AX)(R9*1)
+	VMOVAPS      Z5, (AX)(R10*1)
 	VORPS        Z5, Z0, Z0
-	MOVL         28(BX), R9
 	VBROADCASTSD 48(DI), Z1
 	VADDPD       Z1, Z6, Z6
 	VMAXPD       Z6, Z8, Z6
 	VMINPD       Z6, Z9, Z6
-	VMOVAPS      Z6, (AX)(R9*1)
+	VMOVAPS      Z6, (AX)(R11*1)
 	VORPS        Z6, Z0, Z0
-	MOVL         32(BX), R9
 	VBROADCASTSD 56(DI), Z1
 	VADDPD       Z1, Z7, Z7
 	VMAXPD       Z7, Z8, Z7
 	VMINPD       Z7, Z9, Z7
-	VMOVAPS      Z7, (AX)(R9*1)
+	VMOVAPS      Z7, (AX)(R12*1)
 	VORPS        Z7, Z0, Z0
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -11858,6 +11933,9 @@ step_128_0_0:
 	VBROADCASTSD lo+144(FP), Z8
 	VBROADCASTSD hi+152(FP), Z9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (DI), Z10
 	VADDPD       Z10, Z0, Z0
 	VMAXPD       Z0, Z8, Z0
@@ -11867,41 +11945,38 @@ step_128_0_0:
 	VMAXPD       Z1, Z8, Z1
 	VMINPD       Z1, Z9, Z1
 	VMOVAPS      Z1, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(DI), Z10
 	VADDPD       Z10, Z2, Z2
 	VMAXPD       Z2, Z8, Z2
 	VMINPD       Z2, Z9, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R10*1)
 	VORPS        Z2, Z0, Z0
 	VADDPD       Z10, Z3, Z3
 	VMAXPD       Z3, Z8, Z3
 	VMINPD       Z3, Z9, Z3
-	VMOVAPS      Z3, 64(AX)(R9*1)
+	VMOVAPS      Z3, 64(AX)(R10*1)
 	VORPS        Z3, Z1, Z1
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(DI), Z2
 	VADDPD       Z2, Z4, Z4
 	VMAXPD       Z4, Z8, Z4
 	VMINPD       Z4, Z9, Z4
-	VMOVAPS      Z4, (AX)(R9*1)
+	VMOVAPS      Z4, (AX)(R11*1)
 	VORPS        Z4, Z0, Z0
 	VADDPD       Z2, Z5, Z5
 	VMAXPD       Z5, Z8, Z5
 	VMINPD       Z5, Z9, Z5
-	VMOVAPS      Z5, 64(AX)(R9*1)
+	VMOVAPS      Z5, 64(AX)(R11*1)
 	VORPS        Z5, Z1, Z1
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(DI), Z2
 	VADDPD       Z2, Z6, Z6
 	VMAXPD       Z6, Z8, Z6
 	VMINPD       Z6, Z9, Z6
-	VMOVAPS      Z6, (AX)(R9*1)
+	VMOVAPS      Z6, (AX)(R12*1)
 	VORPS        Z6, Z0, Z0
 	VADDPD       Z2, Z7, Z7
 	VMAXPD       Z7, Z8, Z7
 	VMINPD       Z7, Z9, Z7
-	VMOVAPS      Z7, 64(AX)(R9*1)
+	VMOVAPS      Z7, 64(AX)(R12*1)
 	VORPS        Z7, Z1, Z1
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -11956,31 +12031,31 @@ step_64_0_0:
 	VBROADCASTSD lo+144(FP), Z4
 	VBROADCASTSD hi+152(FP), Z5
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (DI), Z6
 	VADDPD       Z6, Z0, Z0
 	VMAXPD       Z0, Z4, Z0
 	VMINPD       Z0, Z5, Z0
 	VMOVAPS      Z0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(DI), Z6
 	VADDPD       Z6, Z1, Z1
 	VMAXPD       Z1, Z4, Z1
 	VMINPD       Z1, Z5, Z1
-	VMOVAPS      Z1, (AX)(R9*1)
+	VMOVAPS      Z1, (AX)(R10*1)
 	VORPS        Z1, Z0, Z0
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(DI), Z1
 	VADDPD       Z1, Z2, Z2
 	VMAXPD       Z2, Z4, Z2
 	VMINPD       Z2, Z5, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R11*1)
 	VORPS        Z2, Z0, Z0
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(DI), Z1
 	VADDPD       Z1, Z3, Z3
 	VMAXPD       Z3, Z4, Z3
 	VMINPD       Z3, Z5, Z3
-	VMOVAPS      Z3, (AX)(R9*1)
+	VMOVAPS      Z3, (AX)(R12*1)
 	VORPS        Z3, Z0, Z0
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -12029,17 +12104,17 @@ panel_128:
 	CMPB    first+168(FP), $0x00
 	JNE     begin_128_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
+	MOVL    12(BX), R11
+	MOVL    16(BX), R12
 	VMOVAPS (AX)(R9*1), Z0
 	VMOVAPS 64(AX)(R9*1), Z1
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Z2
-	VMOVAPS 64(AX)(R9*1), Z3
-	MOVL    12(BX), R9
-	VMOVAPS (AX)(R9*1), Z4
-	VMOVAPS 64(AX)(R9*1), Z5
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Z6
-	VMOVAPS 64(AX)(R9*1), Z7
+	VMOVAPS (AX)(R10*1), Z2
+	VMOVAPS 64(AX)(R10*1), Z3
+	VMOVAPS (AX)(R11*1), Z4
+	VMOVAPS 64(AX)(R11*1), Z5
+	VMOVAPS (AX)(R12*1), Z6
+	VMOVAPS 64(AX)(R12*1), Z7
 
 begin_128_0:
 	MOVL (BX), R9
@@ -12073,23 +12148,26 @@ step_128_0:
 	CMPB            last+169(FP), $0x00
 	JNE             finish_128_0
 	MOVL            4(BX), R9
+	MOVL            8(BX), R10
+	MOVL            12(BX), R11
+	MOVL            16(BX), R12
 	VMOVAPS         Z0, (AX)(R9*1)
 	VMOVAPS         Z1, 64(AX)(R9*1)
-	MOVL            8(BX), R9
-	VMOVAPS         Z2, (AX)(R9*1)
-	VMOVAPS         Z3, 64(AX)(R9*1)
-	MOVL            12(BX), R9
-	VMOVAPS         Z4, (AX)(R9*1)
-	VMOVAPS         Z5, 64(AX)(R9*1)
-	MOVL            16(BX), R9
-	VMOVAPS         Z6, (AX)(R9*1)
-	VMOVAPS         Z7, 64(AX)(R9*1)
+	VMOVAPS         Z2, (AX)(R10*1)
+	VMOVAPS         Z3, 64(AX)(R10*1)
+	VMOVAPS         Z4, (AX)(R11*1)
+	VMOVAPS         Z5, 64(AX)(R11*1)
+	VMOVAPS         Z6, (AX)(R12*1)
+	VMOVAPS         Z7, 64(AX)(R12*1)
 	JMP             done_128_0
 
 finish_128_0:
 	VBROADCASTSD lo+144(FP), Z8
 	VBROADCASTSD hi+152(FP), Z9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (SI), Z10
 	VADDPD       Z10, Z0, Z0
 	VMAXPD       Z0, Z8, Z0
@@ -12099,41 +12177,38 @@ finish_128_0:
 	VMAXPD       Z1, Z8, Z1
 	VMINPD       Z1, Z9, Z1
 	VMOVAPS      Z1, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(SI), Z10
 	VADDPD       Z10, Z2, Z2
 	VMAXPD       Z2, Z8, Z2
 	VMINPD       Z2, Z9, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R10*1)
 	VORPS        Z2, Z0, Z0
 	VADDPD       Z10, Z3, Z3
 	VMAXPD       Z3, Z8, Z3
 	VMINPD       Z3, Z9, Z3
-	VMOVAPS      Z3, 64(AX)(R9*1)
+	VMOVAPS      Z3, 64(AX)(R10*1)
 	VORPS        Z3, Z1, Z1
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(SI), Z2
 	VADDPD       Z2, Z4, Z4
 	VMAXPD       Z4, Z8, Z4
 	VMINPD       Z4, Z9, Z4
-	VMOVAPS      Z4, (AX)(R9*1)
+	VMOVAPS      Z4, (AX)(R11*1)
 	VORPS        Z4, Z0, Z0
 	VADDPD       Z2, Z5, Z5
 	VMAXPD       Z5, Z8, Z5
 	VMINPD       Z5, Z9, Z5
-	VMOVAPS      Z5, 64(AX)(R9*1)
+	VMOVAPS      Z5, 64(AX)(R11*1)
 	VORPS        Z5, Z1, Z1
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(SI), Z2
 	VADDPD       Z2, Z6, Z6
 	VMAXPD       Z6, Z8, Z6
 	VMINPD       Z6, Z9, Z6
-	VMOVAPS      Z6, (AX)(R9*1)
+	VMOVAPS      Z6, (AX)(R12*1)
 	VORPS        Z6, Z0, Z0
 	VADDPD       Z2, Z7, Z7
 	VMAXPD       Z7, Z8, Z7
 	VMINPD       Z7, Z9, Z7
-	VMOVAPS      Z7, 64(AX)(R9*1)
+	VMOVAPS      Z7, 64(AX)(R12*1)
 	VORPS        Z7, Z1, Z1
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -12165,13 +12240,13 @@ panel_64:
 	CMPB    first+168(FP), $0x00
 	JNE     begin_64_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
+	MOVL    12(BX), R11
+	MOVL    16(BX), R12
 	VMOVAPS (AX)(R9*1), Z0
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Z1
-	MOVL    12(BX), R9
-	VMOVAPS (AX)(R9*1), Z2
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Z3
+	VMOVAPS (AX)(R10*1), Z1
+	VMOVAPS (AX)(R11*1), Z2
+	VMOVAPS (AX)(R12*1), Z3
 
 begin_64_0:
 	MOVL (BX), R9
@@ -12201,44 +12276,44 @@ step_64_0:
 	CMPB            last+169(FP), $0x00
 	JNE             finish_64_0
 	MOVL            4(BX), R9
+	MOVL            8(BX), R10
+	MOVL            12(BX), R11
+	MOVL            16(BX), R12
 	VMOVAPS         Z0, (AX)(R9*1)
-	MOVL            8(BX), R9
-	VMOVAPS         Z1, (AX)(R9*1)
-	MOVL            12(BX), R9
-	VMOVAPS         Z2, (AX)(R9*1)
-	MOVL            16(BX), R9
-	VMOVAPS         Z3, (AX)(R9*1)
+	VMOVAPS         Z1, (AX)(R10*1)
+	VMOVAPS         Z2, (AX)(R11*1)
+	VMOVAPS         Z3, (AX)(R12*1)
 	JMP             done_64_0
 
 finish_64_0:
 	VBROADCASTSD lo+144(FP), Z4
 	VBROADCASTSD hi+152(FP), Z5
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (SI), Z6
 	VADDPD       Z6, Z0, Z0
 	VMAXPD       Z0, Z4, Z0
 	VMINPD       Z0, Z5, Z0
 	VMOVAPS      Z0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(SI), Z6
 	VADDPD       Z6, Z1, Z1
 	VMAXPD       Z1, Z4, Z1
 	VMINPD       Z1, Z5, Z1
-	VMOVAPS      Z1, (AX)(R9*1)
+	VMOVAPS      Z1, (AX)(R10*1)
 	VORPS        Z1, Z0, Z0
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(SI), Z1
 	VADDPD       Z1, Z2, Z2
 	VMAXPD       Z2, Z4, Z2
 	VMINPD       Z2, Z5, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R11*1)
 	VORPS        Z2, Z0, Z0
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(SI), Z1
 	VADDPD       Z1, Z3, Z3
 	VMAXPD       Z3, Z4, Z3
 	VMINPD       Z3, Z5, Z3
-	VMOVAPS      Z3, (AX)(R9*1)
+	VMOVAPS      Z3, (AX)(R12*1)
 	VORPS        Z3, Z0, Z0
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -12286,57 +12361,56 @@ pass_1024:
 	VXORPS Z13, Z13, Z13
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
-	MOVQ   index_len+56(FP), R10
 	XORQ   DI, DI
 	JMP    entry_1024_more
 
 entry_1024:
 	VBROADCASTSD (SI)(DI*8), Z16
-	LEAQ         6(DI), R11
-	CMPQ         R11, DX
-	CMOVQHI      DX, R11
-	MOVL         (BX)(R11*4), R11
+	LEAQ         6(DI), R10
+	CMPQ         R10, DX
+	CMOVQHI      DX, R10
+	MOVL         (BX)(R10*4), R10
+	IMULQ        R8, R10
+	ADDQ         CX, R10
+	MOVL         (BX)(DI*4), R11
 	IMULQ        R8, R11
 	ADDQ         CX, R11
-	MOVL         (BX)(DI*4), R12
-	IMULQ        R8, R12
-	ADDQ         CX, R12
-	PREFETCHT1   (R11)
-	VFMADD231PD  (R12), Z16, Z0
-	PREFETCHT1   64(R11)
-	VFMADD231PD  64(R12), Z16, Z1
-	PREFETCHT1   128(R11)
-	VFMADD231PD  128(R12), Z16, Z2
-	PREFETCHT1   192(R11)
-	VFMADD231PD  192(R12), Z16, Z3
-	PREFETCHT1   256(R11)
-	VFMADD231PD  256(R12), Z16, Z4
-	PREFETCHT1   320(R11)
-	VFMADD231PD  320(R12), Z16, Z5
-	PREFETCHT1   384(R11)
-	VFMADD231PD  384(R12), Z16, Z6
-	PREFETCHT1   448(R11)
-	VFMADD231PD  448(R12), Z16, Z7
-	PREFETCHT1   512(R11)
-	VFMADD231PD  512(R12), Z16, Z8
-	PREFETCHT1   576(R11)
-	VFMADD231PD  576(R12), Z16, Z9
-	PREFETCHT1   640(R11)
-	VFMADD231PD  640(R12), Z16, Z10
-	PREFETCHT1   704(R11)
-	VFMADD231PD  704(R12), Z16, Z11
-	PREFETCHT1   768(R11)
-	VFMADD231PD  768(R12), Z16, Z12
-	PREFETCHT1   832(R11)
-	VFMADD231PD  832(R12), Z16, Z13
-	PREFETCHT1   896(R11)
-	VFMADD231PD  896(R12), Z16, Z14
-	PREFETCHT1   960(R11)
-	VFMADD231PD  960(R12), Z16, Z15
+	PREFETCHT1   (R10)
+	VFMADD231PD  (R11), Z16, Z0
+	PREFETCHT1   64(R10)
+	VFMADD231PD  64(R11), Z16, Z1
+	PREFETCHT1   128(R10)
+	VFMADD231PD  128(R11), Z16, Z2
+	PREFETCHT1   192(R10)
+	VFMADD231PD  192(R11), Z16, Z3
+	PREFETCHT1   256(R10)
+	VFMADD231PD  256(R11), Z16, Z4
+	PREFETCHT1   320(R10)
+	VFMADD231PD  320(R11), Z16, Z5
+	PREFETCHT1   384(R10)
+	VFMADD231PD  384(R11), Z16, Z6
+	PREFETCHT1   448(R10)
+	VFMADD231PD  448(R11), Z16, Z7
+	PREFETCHT1   512(R10)
+	VFMADD231PD  512(R11), Z16, Z8
+	PREFETCHT1   576(R10)
+	VFMADD231PD  576(R11), Z16, Z9
+	PREFETCHT1   640(R10)
+	VFMADD231PD  640(R11), Z16, Z10
+	PREFETCHT1   704(R10)
+	VFMADD231PD  704(R11), Z16, Z11
+	PREFETCHT1   768(R10)
+	VFMADD231PD  768(R11), Z16, Z12
+	PREFETCHT1   832(R10)
+	VFMADD231PD  832(R11), Z16, Z13
+	PREFETCHT1   896(R10)
+	VFMADD231PD  896(R11), Z16, Z14
+	PREFETCHT1   960(R10)
+	VFMADD231PD  960(R11), Z16, Z15
 	INCQ         DI
 
 entry_1024_more:
-	CMPQ    DI, R10
+	CMPQ    DI, index_len+56(FP)
 	JB      entry_1024
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -12372,41 +12446,40 @@ pass_512:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
-	MOVQ   index_len+56(FP), R10
 	XORQ   DI, DI
 	JMP    entry_512_more
 
 entry_512:
 	VBROADCASTSD (SI)(DI*8), Z8
-	LEAQ         6(DI), R11
-	CMPQ         R11, DX
-	CMOVQHI      DX, R11
-	MOVL         (BX)(R11*4), R11
+	LEAQ         6(DI), R10
+	CMPQ         R10, DX
+	CMOVQHI      DX, R10
+	MOVL         (BX)(R10*4), R10
+	IMULQ        R8, R10
+	ADDQ         CX, R10
+	MOVL         (BX)(DI*4), R11
 	IMULQ        R8, R11
 	ADDQ         CX, R11
-	MOVL         (BX)(DI*4), R12
-	IMULQ        R8, R12
-	ADDQ         CX, R12
-	PREFETCHT1   (R11)
-	VFMADD231PD  (R12), Z8, Z0
-	PREFETCHT1   64(R11)
-	VFMADD231PD  64(R12), Z8, Z1
-	PREFETCHT1   128(R11)
-	VFMADD231PD  128(R12), Z8, Z2
-	PREFETCHT1   192(R11)
-	VFMADD231PD  192(R12), Z8, Z3
-	PREFETCHT1   256(R11)
-	VFMADD231PD  256(R12), Z8, Z4
-	PREFETCHT1   320(R11)
-	VFMADD231PD  320(R12), Z8, Z5
-	PREFETCHT1   384(R11)
-	VFMADD231PD  384(R12), Z8, Z6
-	PREFETCHT1   448(R11)
-	VFMADD231PD  448(R12), Z8, Z7
+	PREFETCHT1   (R10)
+	VFMADD231PD  (R11), Z8, Z0
+	PREFETCHT1   64(R10)
+	VFMADD231PD  64(R11), Z8, Z1
+	PREFETCHT1   128(R10)
+	VFMADD231PD  128(R11), Z8, Z2
+	PREFETCHT1   192(R10)
+	VFMADD231PD  192(R11), Z8, Z3
+	PREFETCHT1   256(R10)
+	VFMADD231PD  256(R11), Z8, Z4
+	PREFETCHT1   320(R10)
+	VFMADD231PD  320(R11), Z8, Z5
+	PREFETCHT1   384(R10)
+	VFMADD231PD  384(R11), Z8, Z6
+	PREFETCHT1   448(R10)
+	VFMADD231PD  448(R11), Z8, Z7
 	INCQ         DI
 
 entry_512_more:
-	CMPQ    DI, R10
+	CMPQ    DI, index_len+56(FP)
 	JB      entry_512
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -12430,33 +12503,32 @@ pass_256:
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   index_len+56(FP), R10
 	XORQ   DI, DI
 	JMP    entry_256_more
 
 entry_256:
 	VBROADCASTSD (SI)(DI*8), Z4
-	LEAQ         6(DI), R11
-	CMPQ         R11, DX
-	CMOVQHI      DX, R11
-	MOVL         (BX)(R11*4), R11
+	LEAQ         6(DI), R10
+	CMPQ         R10, DX
+	CMOVQHI      DX, R10
+	MOVL         (BX)(R10*4), R10
+	IMULQ        R8, R10
+	ADDQ         CX, R10
+	MOVL         (BX)(DI*4), R11
 	IMULQ        R8, R11
 	ADDQ         CX, R11
-	MOVL         (BX)(DI*4), R12
-	IMULQ        R8, R12
-	ADDQ         CX, R12
-	PREFETCHT1   (R11)
-	VFMADD231PD  (R12), Z4, Z0
-	PREFETCHT1   64(R11)
-	VFMADD231PD  64(R12), Z4, Z1
-	PREFETCHT1   128(R11)
-	VFMADD231PD  128(R12), Z4, Z2
-	PREFETCHT1   192(R11)
-	VFMADD231PD  192(R12), Z4, Z3
+	PREFETCHT1   (R10)
+	VFMADD231PD  (R11), Z4, Z0
+	PREFETCHT1   64(R10)
+	VFMADD231PD  64(R11), Z4, Z1
+	PREFETCHT1   128(R10)
+	VFMADD231PD  128(R11), Z4, Z2
+	PREFETCHT1   192(R10)
+	VFMADD231PD  192(R11), Z4, Z3
 	INCQ         DI
 
 entry_256_more:
-	CMPQ    DI, R10
+	CMPQ    DI, index_len+56(FP)
 	JB      entry_256
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -12474,29 +12546,28 @@ pass_128:
 	JB     done_128
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
-	MOVQ   index_len+56(FP), R10
 	XORQ   DI, DI
 	JMP    entry_128_more
 
 entry_128:
 	VBROADCASTSD (SI)(DI*8), Z2
-	LEAQ         6(DI), R11
-	CMPQ         R11, DX
-	CMOVQHI      DX, R11
-	MOVL         (BX)(R11*4), R11
+	LEAQ         6(DI), R10
+	CMPQ         R10, DX
+	CMOVQHI      DX, R10
+	MOVL         (BX)(R10*4), R10
+	IMULQ        R8, R10
+	ADDQ         CX, R10
+	MOVL         (BX)(DI*4), R11
 	IMULQ        R8, R11
 	ADDQ         CX, R11
-	MOVL         (BX)(DI*4), R12
-	IMULQ        R8, R12
-	ADDQ         CX, R12
-	PREFETCHT1   (R11)
-	VFMADD231PD  (R12), Z2, Z0
-	PREFETCHT1   64(R11)
-	VFMADD231PD  64(R12), Z2, Z1
+	PREFETCHT1   (R10)
+	VFMADD231PD  (R11), Z2, Z0
+	PREFETCHT1   64(R10)
+	VFMADD231PD  64(R11), Z2, Z1
 	INCQ         DI
 
 entry_128_more:
-	CMPQ    DI, R10
+	CMPQ    DI, index_len+56(FP)
 	JB      entry_128
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -12606,6 +12677,9 @@ step_128_0_0:
 	VBROADCASTSD lo+144(FP), Y12
 	VBROADCASTSD hi+152(FP), Y13
 	MOVL         4(BX), R9
+	MOVL         8(BX), R11
+	MOVL         12(BX), R12
+	MOVL         16(BX), R13
 	VBROADCASTSD (R10), Y14
 	VADDPD       Y14, Y0, Y0
 	VMAXPD       Y0, Y12, Y0
@@ -12615,43 +12689,41 @@ step_128_0_0:
 	VMAXPD       Y1, Y12, Y1
 	VMINPD       Y1, Y13, Y1
 	VMOVAPS      Y1, 32(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(R10), Y14
 	VADDPD       Y14, Y2, Y2
 	VMAXPD       Y2, Y12, Y2
 	VMINPD       Y2, Y13, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R11*1)
 	VORPS        Y2, Y0, Y0
 	VADDPD       Y14, Y3, Y3
 	VMAXPD       Y3, Y12, Y3
 	VMINPD       Y3, Y13, Y3
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VMOVAPS      Y3, 32(AX)(R11*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(R10), Y2
 	VADDPD       Y2, Y4, Y4
 	VMAXPD       Y4, Y12, Y4
 	VMINPD       Y4, Y13, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R12*1)
 	VORPS        Y4, Y0, Y0
 	VADDPD       Y2, Y5, Y5
 	VMAXPD       Y5, Y12, Y5
 	VMINPD       Y5, Y13, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R12*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(R10), Y2
 	VADDPD       Y2, Y6, Y6
 	VMAXPD       Y6, Y12, Y6
 	VMINPD       Y6, Y13, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R13*1)
 	VORPS        Y6, Y0, Y0
 	VADDPD       Y2, Y7, Y7
 	VMAXPD       Y7, Y12, Y7
 	VMINPD       Y7, Y13, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R13*1)
 	VORPS        Y7, Y1, Y1
 	MOVL         20(BX), R9
+	MOVL         24(BX), R11
 	VBROADCASTSD 32(R10), Y2
 	VADDPD       Y2, Y8, Y8
 	VMAXPD       Y8, Y12, Y8
@@ -12663,17 +12735,16 @@ step_128_0_0:
 	VMINPD       Y9, Y13, Y9
 	VMOVAPS      Y9, 32(AX)(R9*1)
 	VORPS        Y9, Y1, Y1
-	MOVL         24(BX), R9
 	VBROADCASTSD 40(R10), Y2
 	VADDPD       Y2, Y10, Y10
 	VMAXPD       Y10, Y12, Y10
 	VMINPD       Y10, Y13, Y10
-	VMOVAPS      Y10, (AX)(R9*1)
+	VMOVAPS      Y10, (AX)(R11*1)
 	VORPS        Y10, Y0, Y0
 	VADDPD       Y2, Y11, Y11
 	VMAXPD       Y11, Y12, Y11
 	VMINPD       Y11, Y13, Y11
-	VMOVAPS      Y11, 32(AX)(R9*1)
+	VMOVAPS      Y11, 32(AX)(R11*1)
 	VORPS        Y11, Y1, Y1
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -12726,6 +12797,9 @@ step_128_0_64:
 	VBROADCASTSD lo+144(FP), Y12
 	VBROADCASTSD hi+152(FP), Y13
 	MOVL         4(BX), R9
+	MOVL         8(BX), R11
+	MOVL         12(BX), R12
+	MOVL         16(BX), R13
 	VBROADCASTSD (R10), Y14
 	VADDPD       Y14, Y0, Y0
 	VMAXPD       Y0, Y12, Y0
@@ -12735,43 +12809,41 @@ step_128_0_64:
 	VMAXPD       Y1, Y12, Y1
 	VMINPD       Y1, Y13, Y1
 	VMOVAPS      Y1, 96(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(R10), Y14
 	VADDPD       Y14, Y2, Y2
 	VMAXPD       Y2, Y12, Y2
 	VMINPD       Y2, Y13, Y2
-	VMOVAPS      Y2, 64(AX)(R9*1)
+	VMOVAPS      Y2, 64(AX)(R11*1)
 	VORPS        Y2, Y0, Y0
 	VADDPD       Y14, Y3, Y3
 	VMAXPD       Y3, Y12, Y3
 	VMINPD       Y3, Y13, Y3
-	VMOVAPS      Y3, 96(AX)(R9*1)
+	VMOVAPS      Y3, 96(AX)(R11*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(R10), Y2
 	VADDPD       Y2, Y4, Y4
 	VMAXPD       Y4, Y12, Y4
 	VMINPD       Y4, Y13, Y4
-	VMOVAPS      Y4, 64(AX)(R9*1)
+	VMOVAPS      Y4, 64(AX)(R12*1)
 	VORPS        Y4, Y0, Y0
 	VADDPD       Y2, Y5, Y5
 	VMAXPD       Y5, Y12, Y5
 	VMINPD       Y5, Y13, Y5
-	VMOVAPS      Y5, 96(AX)(R9*1)
+	VMOVAPS      Y5, 96(AX)(R12*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(R10), Y2
 	VADDPD       Y2, Y6, Y6
 	VMAXPD       Y6, Y12, Y6
 	VMINPD       Y6, Y13, Y6
-	VMOVAPS      Y6, 64(AX)(R9*1)
+	VMOVAPS      Y6, 64(AX)(R13*1)
 	VORPS        Y6, Y0, Y0
 	VADDPD       Y2, Y7, Y7
 	VMAXPD       Y7, Y12, Y7
 	VMINPD       Y7, Y13, Y7
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VMOVAPS      Y7, 96(AX)(R13*1)
 	VORPS        Y7, Y1, Y1
 	MOVL         20(BX), R9
+	MOVL         24(BX), R11
 	VBROADCASTSD 32(R10), Y2
 	VADDPD       Y2, Y8, Y8
 	VMAXPD       Y8, Y12, Y8
@@ -12783,17 +12855,16 @@ step_128_0_64:
 	VMINPD       Y9, Y13, Y9
 	VMOVAPS      Y9, 96(AX)(R9*1)
 	VORPS        Y9, Y1, Y1
-	MOVL         24(BX), R9
 	VBROADCASTSD 40(R10), Y2
 	VADDPD       Y2, Y10, Y10
 	VMAXPD       Y10, Y12, Y10
 	VMINPD       Y10, Y13, Y10
-	VMOVAPS      Y10, 64(AX)(R9*1)
+	VMOVAPS      Y10, 64(AX)(R11*1)
 	VORPS        Y10, Y0, Y0
 	VADDPD       Y2, Y11, Y11
 	VMAXPD       Y11, Y12, Y11
 	VMINPD       Y11, Y13, Y11
-	VMOVAPS      Y11, 96(AX)(R9*1)
+	VMOVAPS      Y11, 96(AX)(R11*1)
 	VORPS        Y11, Y1, Y1
 	VORPS        64(DX), Y0, Y0
 	VMOVUPS      Y0, 64(DX)
@@ -12835,6 +12906,7 @@ step_128_6_0:
 	VBROADCASTSD lo+144(FP), Y8
 	VBROADCASTSD hi+152(FP), Y9
 	MOVL         28(BX), R9
+	MOVL         32(BX), R10
 	VBROADCASTSD 48(DI), Y10
 	VADDPD       Y10, Y0, Y0
 	VMAXPD       Y0, Y8, Y0
@@ -12852,27 +12924,26 @@ step_128_6_0:
 	VMAXPD       Y3, Y8, Y3
 	VMINPD       Y3, Y9, Y3
 	VMOVAPS      Y3, 96(AX)(R9*1)
-	MOVL         32(BX), R9
 	VBROADCASTSD 56(DI), Y10
 	VADDPD       Y10, Y4, Y4
 	VMAXPD       Y4, Y8, Y4
 	VMINPD       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R10*1)
 	VORPS        Y4, Y0, Y0
 	VADDPD       Y10, Y5, Y5
 	VMAXPD       Y5, Y8, Y5
 	VMINPD       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R10*1)
 	VORPS        Y5, Y1, Y1
 	VADDPD       Y10, Y6, Y6
 	VMAXPD       Y6, Y8, Y6
 	VMINPD       Y6, Y9, Y6
-	VMOVAPS      Y6, 64(AX)(R9*1)
+	VMOVAPS      Y6, 64(AX)(R10*1)
 	VORPS        Y6, Y2, Y2
 	VADDPD       Y10, Y7, Y7
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VMOVAPS      Y7, 96(AX)(R10*1)
 	VORPS        Y7, Y3, Y3
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -12967,6 +13038,9 @@ step_96_0_0:
 	VBROADCASTSD lo+144(FP), Y12
 	VBROADCASTSD hi+152(FP), Y13
 	MOVL         4(BX), R9
+	MOVL         8(BX), R11
+	MOVL         12(BX), R12
+	MOVL         16(BX), R13
 	VBROADCASTSD (R10), Y14
 	VADDPD       Y14, Y0, Y0
 	VMAXPD       Y0, Y12, Y0
@@ -12980,56 +13054,53 @@ step_96_0_0:
 	VMAXPD       Y2, Y12, Y2
 	VMINPD       Y2, Y13, Y2
 	VMOVAPS      Y2, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(R10), Y14
 	VADDPD       Y14, Y3, Y3
 	VMAXPD       Y3, Y12, Y3
 	VMINPD       Y3, Y13, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R11*1)
 	VORPS        Y3, Y0, Y0
 	VADDPD       Y14, Y4, Y4
 	VMAXPD       Y4, Y12, Y4
 	VMINPD       Y4, Y13, Y4
-	VMOVAPS      Y4, 32(AX)(R9*1)
+	VMOVAPS      Y4, 32(AX)(R11*1)
 	VORPS        Y4, Y1, Y1
 	VADDPD       Y14, Y5, Y5
 	VMAXPD       Y5, Y12, Y5
 	VMINPD       Y5, Y13, Y5
-	VMOVAPS      Y5, 64(AX)(R9*1)
+	VMOVAPS      Y5, 64(AX)(R11*1)
 	VORPS        Y5, Y2, Y2
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(R10), Y3
 	VADDPD       Y3, Y6, Y6
 	VMAXPD       Y6, Y12, Y6
 	VMINPD       Y6, Y13, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R12*1)
 	VORPS        Y6, Y0, Y0
 	VADDPD       Y3, Y7, Y7
 	VMAXPD       Y7, Y12, Y7
 	VMINPD       Y7, Y13, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R12*1)
 	VORPS        Y7, Y1, Y1
 	VADDPD       Y3, Y8, Y8
 	VMAXPD       Y8, Y12, Y8
 	VMINPD       Y8, Y13, Y8
-	VMOVAPS      Y8, 64(AX)(R9*1)
+	VMOVAPS      Y8, 64(AX)(R12*1)
 	VORPS        Y8, Y2, Y2
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(R10), Y3
 	VADDPD       Y3, Y9, Y9
 	VMAXPD       Y9, Y12, Y9
 	VMINPD       Y9, Y13, Y9
-	VMOVAPS      Y9, (AX)(R9*1)
+	VMOVAPS      Y9, (AX)(R13*1)
 	VORPS        Y9, Y0, Y0
 	VADDPD       Y3, Y10, Y10
 	VMAXPD       Y10, Y12, Y10
 	VMINPD       Y10, Y13, Y10
-	VMOVAPS      Y10, 32(AX)(R9*1)
+	VMOVAPS      Y10, 32(AX)(R13*1)
 	VORPS        Y10, Y1, Y1
 	VADDPD       Y3, Y11, Y11
 	VMAXPD       Y11, Y12, Y11
 	VMINPD       Y11, Y13, Y11
-	VMOVAPS      Y11, 64(AX)(R9*1)
+	VMOVAPS      Y11, 64(AX)(R13*1)
 	VORPS        Y11, Y2, Y2
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -13082,6 +13153,9 @@ step_96_4_0:
 	VBROADCASTSD lo+144(FP), Y12
 	VBROADCASTSD hi+152(FP), Y13
 	MOVL         20(BX), R9
+	MOVL         24(BX), R10
+	MOVL         28(BX), R11
+	MOVL         32(BX), R12
 	VBROADCASTSD 32(DI), Y14
 	VADDPD       Y14, Y0, Y0
 	VMAXPD       Y0, Y12, Y0
@@ -13095,56 +13169,53 @@ step_96_4_0:
 	VMAXPD       Y2, Y12, Y2
 	VMINPD       Y2, Y13, Y2
 	VMOVAPS      Y2, 64(AX)(R9*1)
-	MOVL         24(BX), R9
 	VBROADCASTSD 40(DI), Y14
 	VADDPD       Y14, Y3, Y3
 	VMAXPD       Y3, Y12, Y3
 	VMINPD       Y3, Y13, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R10*1)
 	VORPS        Y3, Y0, Y0
 	VADDPD       Y14, Y4, Y4
 	VMAXPD       Y4, Y12, Y4
 	VMINPD       Y4, Y13, Y4
-	VMOVAPS      Y4, 32(AX)(R9*1)
+	VMOVAPS      Y4, 32(AX)(R10*1)
 	VORPS        Y4, Y1, Y1
 	VADDPD       Y14, Y5, Y5
 	VMAXPD       Y5, Y12, Y5
 	VMINPD       Y5, Y13, Y5
-	VMOVAPS      Y5, 64(AX)(R9*1)
+	VMOVAPS      Y5, 64(AX)(R10*1)
 	VORPS        Y5, Y2, Y2
-	MOVL         28(BX), R9
 	VBROADCASTSD 48(DI), Y3
 	VADDPD       Y3, Y6, Y6
 	VMAXPD       Y6, Y12, Y6
 	VMINPD       Y6, Y13, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R11*1)
 	VORPS        Y6, Y0, Y0
 	VADDPD       Y3, Y7, Y7
 	VMAXPD       Y7, Y12, Y7
 	VMINPD       Y7, Y13, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R11*1)
 	VORPS        Y7, Y1, Y1
 	VADDPD       Y3, Y8, Y8
 	VMAXPD       Y8, Y12, Y8
 	VMINPD       Y8, Y13, Y8
-	VMOVAPS      Y8, 64(AX)(R9*1)
+	VMOVAPS      Y8, 64(AX)(R11*1)
 	VORPS        Y8, Y2, Y2
-	MOVL         32(BX), R9
 	VBROADCASTSD 56(DI), Y3
 	VADDPD       Y3, Y9, Y9
 	VMAXPD       Y9, Y12, Y9
 	VMINPD       Y9, Y13, Y9
-	VMOVAPS      Y9, (AX)(R9*1)
+	VMOVAPS      Y9, (AX)(R12*1)
 	VORPS        Y9, Y0, Y0
 	VADDPD       Y3, Y10, Y10
 	VMAXPD       Y10, Y12, Y10
 	VMINPD       Y10, Y13, Y10
-	VMOVAPS      Y10, 32(AX)(R9*1)
+	VMOVAPS      Y10, 32(AX)(R12*1)
 	VORPS        Y10, Y1, Y1
 	VADDPD       Y3, Y11, Y11
 	VMAXPD       Y11, Y12, Y11
 	VMINPD       Y11, Y13, Y11
-	VMOVAPS      Y11, 64(AX)(R9*1)
+	VMOVAPS      Y11, 64(AX)(R12*1)
 	VORPS        Y11, Y2, Y2
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -13219,6 +13290,9 @@ step_64_0_0:
 	VBROADCASTSD lo+144(FP), Y8
 	VBROADCASTSD hi+152(FP), Y9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R11
+	MOVL         12(BX), R12
+	MOVL         16(BX), R13
 	VBROADCASTSD (R10), Y10
 	VADDPD       Y10, Y0, Y0
 	VMAXPD       Y0, Y8, Y0
@@ -13228,41 +13302,38 @@ step_64_0_0:
 	VMAXPD       Y1, Y8, Y1
 	VMINPD       Y1, Y9, Y1
 	VMOVAPS      Y1, 32(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(R10), Y10
 	VADDPD       Y10, Y2, Y2
 	VMAXPD       Y2, Y8, Y2
 	VMINPD       Y2, Y9, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R11*1)
 	VORPS        Y2, Y0, Y0
 	VADDPD       Y10, Y3, Y3
 	VMAXPD       Y3, Y8, Y3
 	VMINPD       Y3, Y9, Y3
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VMOVAPS      Y3, 32(AX)(R11*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(R10), Y2
 	VADDPD       Y2, Y4, Y4
 	VMAXPD       Y4, Y8, Y4
 	VMINPD       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R12*1)
 	VORPS        Y4, Y0, Y0
 	VADDPD       Y2, Y5, Y5
 	VMAXPD       Y5, Y8, Y5
 	VMINPD       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R12*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(R10), Y2
 	VADDPD       Y2, Y6, Y6
 	VMAXPD       Y6, Y8, Y6
 	VMINPD       Y6, Y9, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R13*1)
 	VORPS        Y6, Y0, Y0
 	VADDPD       Y2, Y7, Y7
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R13*1)
 	VORPS        Y7, Y1, Y1
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -13304,6 +13375,9 @@ step_64_4_0:
 	VBROADCASTSD lo+144(FP), Y8
 	VBROADCASTSD hi+152(FP), Y9
 	MOVL         20(BX), R9
+	MOVL         24(BX), R10
+	MOVL         28(BX), R11
+	MOVL         32(BX), R12
 	VBROADCASTSD 32(DI), Y10
 	VADDPD       Y10, Y0, Y0
 	VMAXPD       Y0, Y8, Y0
@@ -13313,41 +13387,38 @@ step_64_4_0:
 	VMAXPD       Y1, Y8, Y1
 	VMINPD       Y1, Y9, Y1
 	VMOVAPS      Y1, 32(AX)(R9*1)
-	MOVL         24(BX), R9
 	VBROADCASTSD 40(DI), Y10
 	VADDPD       Y10, Y2, Y2
 	VMAXPD       Y2, Y8, Y2
 	VMINPD       Y2, Y9, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R10*1)
 	VORPS        Y2, Y0, Y0
 	VADDPD       Y10, Y3, Y3
 	VMAXPD       Y3, Y8, Y3
 	VMINPD       Y3, Y9, Y3
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VMOVAPS      Y3, 32(AX)(R10*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         28(BX), R9
 	VBROADCASTSD 48(DI), Y2
 	VADDPD       Y2, Y4, Y4
 	VMAXPD       Y4, Y8, Y4
 	VMINPD       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R11*1)
 	VORPS        Y4, Y0, Y0
 	VADDPD       Y2, Y5, Y5
 	VMAXPD       Y5, Y8, Y5
 	VMINPD       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R11*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         32(BX), R9
 	VBROADCASTSD 56(DI), Y2
 	VADDPD       Y2, Y6, Y6
 	VMAXPD       Y6, Y8, Y6
 	VMINPD       Y6, Y9, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R12*1)
 	VORPS        Y6, Y0, Y0
 	VADDPD       Y2, Y7, Y7
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R12*1)
 	VORPS        Y7, Y1, Y1
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -13422,59 +13493,59 @@ step_32_0_0:
 	VBROADCASTSD lo+144(FP), Y8
 	VBROADCASTSD hi+152(FP), Y9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (DI), Y10
 	VADDPD       Y10, Y0, Y0
 	VMAXPD       Y0, Y8, Y0
 	VMINPD       Y0, Y9, Y0
 	VMOVAPS      Y0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(DI), Y10
 	VADDPD       Y10, Y1, Y1
 	VMAXPD       Y1, Y8, Y1
 	VMINPD       Y1, Y9, Y1
-	VMOVAPS      Y1, (AX)(R9*1)
+	VMOVAPS      Y1, (AX)(R10*1)
 	VORPS        Y1, Y0, Y0
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(DI), Y1
 	VADDPD       Y1, Y2, Y2
 	VMAXPD       Y2, Y8, Y2
 	VMINPD       Y2, Y9, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R11*1)
 	VORPS        Y2, Y0, Y0
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(DI), Y1
 	VADDPD       Y1, Y3, Y3
 	VMAXPD       Y3, Y8, Y3
 	VMINPD       Y3, Y9, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R12*1)
 	VORPS        Y3, Y0, Y0
 	MOVL         20(BX), R9
+	MOVL         24(BX), R10
+	MOVL         28(BX), R11
+	MOVL         32(BX), R12
 	VBROADCASTSD 32(DI), Y1
 	VADDPD       Y1, Y4, Y4
 	VMAXPD       Y4, Y8, Y4
 	VMINPD       Y4, Y9, Y4
 	VMOVAPS      Y4, (AX)(R9*1)
 	VORPS        Y4, Y0, Y0
-	MOVL         24(BX), R9
 	VBROADCASTSD 40(DI), Y1
 	VADDPD       Y1, Y5, Y5
 	VMAXPD       Y5, Y8, Y5
 	VMINPD       Y5, Y9, Y5
-	VMOVAPS      Y5, (AX)(R9*1)
+	VMOVAPS      Y5, (AX)(R10*1)
 	VORPS        Y5, Y0, Y0
-	MOVL         28(BX), R9
 	VBROADCASTSD 48(DI), Y1
 	VADDPD       Y1, Y6, Y6
 	VMAXPD       Y6, Y8, Y6
 	VMINPD       Y6, Y9, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R11*1)
 	VORPS        Y6, Y0, Y0
-	MOVL         32(BX), R9
 	VBROADCASTSD 56(DI), Y1
 	VADDPD       Y1, Y7, Y7
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
-	VMOVAPS      Y7, (AX)(R9*1)
+	VMOVAPS      Y7, (AX)(R12*1)
 	VORPS        Y7, Y0, Y0
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -13556,6 +13627,7 @@ step_128_0_0:
 	VBROADCASTSD lo+144(FP), Y8
 	VBROADCASTSD hi+152(FP), Y9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R11
 	VBROADCASTSD (R10), Y10
 	VADDPD       Y10, Y0, Y0
 	VMAXPD       Y0, Y8, Y0
@@ -13573,27 +13645,26 @@ step_128_0_0:
 	VMAXPD       Y3, Y8, Y3
 	VMINPD       Y3, Y9, Y3
 	VMOVAPS      Y3, 96(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(R10), Y10
 	VADDPD       Y10, Y4, Y4
 	VMAXPD       Y4, Y8, Y4
 	VMINPD       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R11*1)
 	VORPS        Y4, Y0, Y0
 	VADDPD       Y10, Y5, Y5
 	VMAXPD       Y5, Y8, Y5
 	VMINPD       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R11*1)
 	VORPS        Y5, Y1, Y1
 	VADDPD       Y10, Y6, Y6
 	VMAXPD       Y6, Y8, Y6
 	VMINPD       Y6, Y9, Y6
-	VMOVAPS      Y6, 64(AX)(R9*1)
+	VMOVAPS      Y6, 64(AX)(R11*1)
 	VORPS        Y6, Y2, Y2
 	VADDPD       Y10, Y7, Y7
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VMOVAPS      Y7, 96(AX)(R11*1)
 	VORPS        Y7, Y3, Y3
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -13636,6 +13707,7 @@ step_128_2_0:
 	VBROADCASTSD lo+144(FP), Y8
 	VBROADCASTSD hi+152(FP), Y9
 	MOVL         12(BX), R9
+	MOVL         16(BX), R10
 	VBROADCASTSD 16(DI), Y10
 	VADDPD       Y10, Y0, Y0
 	VMAXPD       Y0, Y8, Y0
@@ -13653,27 +13725,26 @@ step_128_2_0:
 	VMAXPD       Y3, Y8, Y3
 	VMINPD       Y3, Y9, Y3
 	VMOVAPS      Y3, 96(AX)(R9*1)
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(DI), Y10
 	VADDPD       Y10, Y4, Y4
 	VMAXPD       Y4, Y8, Y4
 	VMINPD       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R10*1)
 	VORPS        Y4, Y0, Y0
 	VADDPD       Y10, Y5, Y5
 	VMAXPD       Y5, Y8, Y5
 	VMINPD       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R10*1)
 	VORPS        Y5, Y1, Y1
 	VADDPD       Y10, Y6, Y6
 	VMAXPD       Y6, Y8, Y6
 	VMINPD       Y6, Y9, Y6
-	VMOVAPS      Y6, 64(AX)(R9*1)
+	VMOVAPS      Y6, 64(AX)(R10*1)
 	VORPS        Y6, Y2, Y2
 	VADDPD       Y10, Y7, Y7
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VMOVAPS      Y7, 96(AX)(R10*1)
 	VORPS        Y7, Y3, Y3
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -13752,6 +13823,9 @@ step_96_0_0:
 	VBROADCASTSD lo+144(FP), Y12
 	VBROADCASTSD hi+152(FP), Y13
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (DI), Y14
 	VADDPD       Y14, Y0, Y0
 	VMAXPD       Y0, Y12, Y0
@@ -13765,56 +13839,53 @@ step_96_0_0:
 	VMAXPD       Y2, Y12, Y2
 	VMINPD       Y2, Y13, Y2
 	VMOVAPS      Y2, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(DI), Y14
 	VADDPD       Y14, Y3, Y3
 	VMAXPD       Y3, Y12, Y3
 	VMINPD       Y3, Y13, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R10*1)
 	VORPS        Y3, Y0, Y0
 	VADDPD       Y14, Y4, Y4
 	VMAXPD       Y4, Y12, Y4
 	VMINPD       Y4, Y13, Y4
-	VMOVAPS      Y4, 32(AX)(R9*1)
+	VMOVAPS      Y4, 32(AX)(R10*1)
 	VORPS        Y4, Y1, Y1
 	VADDPD       Y14, Y5, Y5
 	VMAXPD       Y5, Y12, Y5
 	VMINPD       Y5, Y13, Y5
-	VMOVAPS      Y5, 64(AX)(R9*1)
+	VMOVAPS      Y5, 64(AX)(R10*1)
 	VORPS        Y5, Y2, Y2
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(DI), Y3
 	VADDPD       Y3, Y6, Y6
 	VMAXPD       Y6, Y12, Y6
 	VMINPD       Y6, Y13, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R11*1)
 	VORPS        Y6, Y0, Y0
 	VADDPD       Y3, Y7, Y7
 	VMAXPD       Y7, Y12, Y7
 	VMINPD       Y7, Y13, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R11*1)
 	VORPS        Y7, Y1, Y1
 	VADDPD       Y3, Y8, Y8
 	VMAXPD       Y8, Y12, Y8
 	VMINPD       Y8, Y13, Y8
-	VMOVAPS      Y8, 64(AX)(R9*1)
+	VMOVAPS      Y8, 64(AX)(R11*1)
 	VORPS        Y8, Y2, Y2
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(DI), Y3
 	VADDPD       Y3, Y9, Y9
 	VMAXPD       Y9, Y12, Y9
 	VMINPD       Y9, Y13, Y9
-	VMOVAPS      Y9, (AX)(R9*1)
+	VMOVAPS      Y9, (AX)(R12*1)
 	VORPS        Y9, Y0, Y0
 	VADDPD       Y3, Y10, Y10
 	VMAXPD       Y10, Y12, Y10
 	VMINPD       Y10, Y13, Y10
-	VMOVAPS      Y10, 32(AX)(R9*1)
+	VMOVAPS      Y10, 32(AX)(R12*1)
 	VORPS        Y10, Y1, Y1
 	VADDPD       Y3, Y11, Y11
 	VMAXPD       Y11, Y12, Y11
 	VMINPD       Y11, Y13, Y11
-	VMOVAPS      Y11, 64(AX)(R9*1)
+	VMOVAPS      Y11, 64(AX)(R12*1)
 	VORPS        Y11, Y2, Y2
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -13879,6 +13950,9 @@ step_64_0_0:
 	VBROADCASTSD lo+144(FP), Y8
 	VBROADCASTSD hi+152(FP), Y9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (DI), Y10
 	VADDPD       Y10, Y0, Y0
 	VMAXPD       Y0, Y8, Y0
@@ -13888,41 +13962,38 @@ step_64_0_0:
 	VMAXPD       Y1, Y8, Y1
 	VMINPD       Y1, Y9, Y1
 	VMOVAPS      Y1, 32(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(DI), Y10
 	VADDPD       Y10, Y2, Y2
 	VMAXPD       Y2, Y8, Y2
 	VMINPD       Y2, Y9, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R10*1)
 	VORPS        Y2, Y0, Y0
 	VADDPD       Y10, Y3, Y3
 	VMAXPD       Y3, Y8, Y3
 	VMINPD       Y3, Y9, Y3
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VMOVAPS      Y3, 32(AX)(R10*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(DI), Y2
 	VADDPD       Y2, Y4, Y4
 	VMAXPD       Y4, Y8, Y4
 	VMINPD       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R11*1)
 	VORPS        Y4, Y0, Y0
 	VADDPD       Y2, Y5, Y5
 	VMAXPD       Y5, Y8, Y5
 	VMINPD       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R11*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(DI), Y2
 	VADDPD       Y2, Y6, Y6
 	VMAXPD       Y6, Y8, Y6
 	VMINPD       Y6, Y9, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R12*1)
 	VORPS        Y6, Y0, Y0
 	VADDPD       Y2, Y7, Y7
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R12*1)
 	VORPS        Y7, Y1, Y1
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -13977,31 +14048,31 @@ step_32_0_0:
 	VBROADCASTSD lo+144(FP), Y4
 	VBROADCASTSD hi+152(FP), Y5
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (DI), Y6
 	VADDPD       Y6, Y0, Y0
 	VMAXPD       Y0, Y4, Y0
 	VMINPD       Y0, Y5, Y0
 	VMOVAPS      Y0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(DI), Y6
 	VADDPD       Y6, Y1, Y1
 	VMAXPD       Y1, Y4, Y1
 	VMINPD       Y1, Y5, Y1
-	VMOVAPS      Y1, (AX)(R9*1)
+	VMOVAPS      Y1, (AX)(R10*1)
 	VORPS        Y1, Y0, Y0
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(DI), Y1
 	VADDPD       Y1, Y2, Y2
 	VMAXPD       Y2, Y4, Y2
 	VMINPD       Y2, Y5, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R11*1)
 	VORPS        Y2, Y0, Y0
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(DI), Y1
 	VADDPD       Y1, Y3, Y3
 	VMAXPD       Y3, Y4, Y3
 	VMINPD       Y3, Y5, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R12*1)
 	VORPS        Y3, Y0, Y0
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -14054,15 +14125,15 @@ panel_128:
 	CMPB    first+168(FP), $0x00
 	JNE     begin_128_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
 	VMOVAPS (AX)(R9*1), Y0
 	VMOVAPS 32(AX)(R9*1), Y1
 	VMOVAPS 64(AX)(R9*1), Y2
 	VMOVAPS 96(AX)(R9*1), Y3
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Y4
-	VMOVAPS 32(AX)(R9*1), Y5
-	VMOVAPS 64(AX)(R9*1), Y6
-	VMOVAPS 96(AX)(R9*1), Y7
+	VMOVAPS (AX)(R10*1), Y4
+	VMOVAPS 32(AX)(R10*1), Y5
+	VMOVAPS 64(AX)(R10*1), Y6
+	VMOVAPS 96(AX)(R10*1), Y7
 
 begin_128_0:
 	MOVQ SI, R9
@@ -14090,21 +14161,22 @@ step_128_0:
 	CMPB           last+169(FP), $0x00
 	JNE            finish_128_0
 	MOVL           4(BX), R9
+	MOVL           8(BX), R10
 	VMOVAPS        Y0, (AX)(R9*1)
 	VMOVAPS        Y1, 32(AX)(R9*1)
 	VMOVAPS        Y2, 64(AX)(R9*1)
 	VMOVAPS        Y3, 96(AX)(R9*1)
-	MOVL           8(BX), R9
-	VMOVAPS        Y4, (AX)(R9*1)
-	VMOVAPS        Y5, 32(AX)(R9*1)
-	VMOVAPS        Y6, 64(AX)(R9*1)
-	VMOVAPS        Y7, 96(AX)(R9*1)
+	VMOVAPS        Y4, (AX)(R10*1)
+	VMOVAPS        Y5, 32(AX)(R10*1)
+	VMOVAPS        Y6, 64(AX)(R10*1)
+	VMOVAPS        Y7, 96(AX)(R10*1)
 	JMP            done_128_0
 
 finish_128_0:
 	VBROADCASTSD lo+144(FP), Y8
 	VBROADCASTSD hi+152(FP), Y9
 	MOVL         4(BX), R10
+	MOVL         8(BX), R11
 	VBROADCASTSD (R9), Y10
 	VADDPD       Y10, Y0, Y0
 	VMAXPD       Y0, Y8, Y0
@@ -14122,27 +14194,26 @@ finish_128_0:
 	VMAXPD       Y3, Y8, Y3
 	VMINPD       Y3, Y9, Y3
 	VMOVAPS      Y3, 96(AX)(R10*1)
-	MOVL         8(BX), R10
 	VBROADCASTSD 8(R9), Y10
 	VADDPD       Y10, Y4, Y4
 	VMAXPD       Y4, Y8, Y4
 	VMINPD       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R10*1)
+	VMOVAPS      Y4, (AX)(R11*1)
 	VORPS        Y4, Y0, Y0
 	VADDPD       Y10, Y5, Y5
 	VMAXPD       Y5, Y8, Y5
 	VMINPD       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R10*1)
+	VMOVAPS      Y5, 32(AX)(R11*1)
 	VORPS        Y5, Y1, Y1
 	VADDPD       Y10, Y6, Y6
 	VMAXPD       Y6, Y8, Y6
 	VMINPD       Y6, Y9, Y6
-	VMOVAPS      Y6, 64(AX)(R10*1)
+	VMOVAPS      Y6, 64(AX)(R11*1)
 	VORPS        Y6, Y2, Y2
 	VADDPD       Y10, Y7, Y7
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
-	VMOVAPS      Y7, 96(AX)(R10*1)
+	VMOVAPS      Y7, 96(AX)(R11*1)
 	VORPS        Y7, Y3, Y3
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -14167,15 +14238,15 @@ done_128_0:
 	CMPB    first+168(FP), $0x00
 	JNE     begin_128_2
 	MOVL    12(BX), R9
+	MOVL    16(BX), R10
 	VMOVAPS (AX)(R9*1), Y0
 	VMOVAPS 32(AX)(R9*1), Y1
 	VMOVAPS 64(AX)(R9*1), Y2
 	VMOVAPS 96(AX)(R9*1), Y3
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Y4
-	VMOVAPS 32(AX)(R9*1), Y5
-	VMOVAPS 64(AX)(R9*1), Y6
-	VMOVAPS 96(AX)(R9*1), Y7
+	VMOVAPS (AX)(R10*1), Y4
+	VMOVAPS 32(AX)(R10*1), Y5
+	VMOVAPS 64(AX)(R10*1), Y6
+	VMOVAPS 96(AX)(R10*1), Y7
 
 begin_128_2:
 	MOVL (BX), R9
@@ -14201,21 +14272,22 @@ step_128_2:
 	CMPB           last+169(FP), $0x00
 	JNE            finish_128_2
 	MOVL           12(BX), R9
+	MOVL           16(BX), R10
 	VMOVAPS        Y0, (AX)(R9*1)
 	VMOVAPS        Y1, 32(AX)(R9*1)
 	VMOVAPS        Y2, 64(AX)(R9*1)
 	VMOVAPS        Y3, 96(AX)(R9*1)
-	MOVL           16(BX), R9
-	VMOVAPS        Y4, (AX)(R9*1)
-	VMOVAPS        Y5, 32(AX)(R9*1)
-	VMOVAPS        Y6, 64(AX)(R9*1)
-	VMOVAPS        Y7, 96(AX)(R9*1)
+	VMOVAPS        Y4, (AX)(R10*1)
+	VMOVAPS        Y5, 32(AX)(R10*1)
+	VMOVAPS        Y6, 64(AX)(R10*1)
+	VMOVAPS        Y7, 96(AX)(R10*1)
 	JMP            done_128_2
 
 finish_128_2:
 	VBROADCASTSD lo+144(FP), Y8
 	VBROADCASTSD hi+152(FP), Y9
 	MOVL         12(BX), R9
+	MOVL         16(BX), R10
 	VBROADCASTSD 16(SI), Y10
 	VADDPD       Y10, Y0, Y0
 	VMAXPD       Y0, Y8, Y0
@@ -14233,27 +14305,26 @@ finish_128_2:
 	VMAXPD       Y3, Y8, Y3
 	VMINPD       Y3, Y9, Y3
 	VMOVAPS      Y3, 96(AX)(R9*1)
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(SI), Y10
 	VADDPD       Y10, Y4, Y4
 	VMAXPD       Y4, Y8, Y4
 	VMINPD       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R10*1)
 	VORPS        Y4, Y0, Y0
 	VADDPD       Y10, Y5, Y5
 	VMAXPD       Y5, Y8, Y5
 	VMINPD       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R10*1)
 	VORPS        Y5, Y1, Y1
 	VADDPD       Y10, Y6, Y6
 	VMAXPD       Y6, Y8, Y6
 	VMINPD       Y6, Y9, Y6
-	VMOVAPS      Y6, 64(AX)(R9*1)
+	VMOVAPS      Y6, 64(AX)(R10*1)
 	VORPS        Y6, Y2, Y2
 	VADDPD       Y10, Y7, Y7
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VMOVAPS      Y7, 96(AX)(R10*1)
 	VORPS        Y7, Y3, Y3
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -14298,21 +14369,21 @@ panel_96:
 	CMPB    first+168(FP), $0x00
 	JNE     begin_96_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
+	MOVL    12(BX), R11
+	MOVL    16(BX), R12
 	VMOVAPS (AX)(R9*1), Y0
 	VMOVAPS 32(AX)(R9*1), Y1
 	VMOVAPS 64(AX)(R9*1), Y2
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Y3
-	VMOVAPS 32(AX)(R9*1), Y4
-	VMOVAPS 64(AX)(R9*1), Y5
-	MOVL    12(BX), R9
-	VMOVAPS (AX)(R9*1), Y6
-	VMOVAPS 32(AX)(R9*1), Y7
-	VMOVAPS 64(AX)(R9*1), Y8
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Y9
-	VMOVAPS 32(AX)(R9*1), Y10
-	VMOVAPS 64(AX)(R9*1), Y11
+	VMOVAPS (AX)(R10*1), Y3
+	VMOVAPS 32(AX)(R10*1), Y4
+	VMOVAPS 64(AX)(R10*1), Y5
+	VMOVAPS (AX)(R11*1), Y6
+	VMOVAPS 32(AX)(R11*1), Y7
+	VMOVAPS 64(AX)(R11*1), Y8
+	VMOVAPS (AX)(R12*1), Y9
+	VMOVAPS 32(AX)(R12*1), Y10
+	VMOVAPS 64(AX)(R12*1), Y11
 
 begin_96_0:
 	MOVL (BX), R9
@@ -14350,27 +14421,30 @@ step_96_0:
 	CMPB           last+169(FP), $0x00
 	JNE            finish_96_0
 	MOVL           4(BX), R9
+	MOVL           8(BX), R10
+	MOVL           12(BX), R11
+	MOVL           16(BX), R12
 	VMOVAPS        Y0, (AX)(R9*1)
 	VMOVAPS        Y1, 32(AX)(R9*1)
 	VMOVAPS        Y2, 64(AX)(R9*1)
-	MOVL           8(BX), R9
-	VMOVAPS        Y3, (AX)(R9*1)
-	VMOVAPS        Y4, 32(AX)(R9*1)
-	VMOVAPS        Y5, 64(AX)(R9*1)
-	MOVL           12(BX), R9
-	VMOVAPS        Y6, (AX)(R9*1)
-	VMOVAPS        Y7, 32(AX)(R9*1)
-	VMOVAPS        Y8, 64(AX)(R9*1)
-	MOVL           16(BX), R9
-	VMOVAPS        Y9, (AX)(R9*1)
-	VMOVAPS        Y10, 32(AX)(R9*1)
-	VMOVAPS        Y11, 64(AX)(R9*1)
+	VMOVAPS        Y3, (AX)(R10*1)
+	VMOVAPS        Y4, 32(AX)(R10*1)
+	VMOVAPS        Y5, 64(AX)(R10*1)
+	VMOVAPS        Y6, (AX)(R11*1)
+	VMOVAPS        Y7, 32(AX)(R11*1)
+	VMOVAPS        Y8, 64(AX)(R11*1)
+	VMOVAPS        Y9, (AX)(R12*1)
+	VMOVAPS        Y10, 32(AX)(R12*1)
+	VMOVAPS        Y11, 64(AX)(R12*1)
 	JMP            done_96_0
 
 finish_96_0:
 	VBROADCASTSD lo+144(FP), Y12
 	VBROADCASTSD hi+152(FP), Y13
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (SI), Y14
 	VADDPD       Y14, Y0, Y0
 	VMAXPD       Y0, Y12, Y0
@@ -14384,56 +14458,53 @@ finish_96_0:
 	VMAXPD       Y2, Y12, Y2
 	VMINPD       Y2, Y13, Y2
 	VMOVAPS      Y2, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(SI), Y14
 	VADDPD       Y14, Y3, Y3
 	VMAXPD       Y3, Y12, Y3
 	VMINPD       Y3, Y13, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R10*1)
 	VORPS        Y3, Y0, Y0
 	VADDPD       Y14, Y4, Y4
 	VMAXPD       Y4, Y12, Y4
 	VMINPD       Y4, Y13, Y4
-	VMOVAPS      Y4, 32(AX)(R9*1)
+	VMOVAPS      Y4, 32(AX)(R10*1)
 	VORPS        Y4, Y1, Y1
 	VADDPD       Y14, Y5, Y5
 	VMAXPD       Y5, Y12, Y5
 	VMINPD       Y5, Y13, Y5
-	VMOVAPS      Y5, 64(AX)(R9*1)
+	VMOVAPS      Y5, 64(AX)(R10*1)
 	VORPS        Y5, Y2, Y2
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(SI), Y3
 	VADDPD       Y3, Y6, Y6
 	VMAXPD       Y6, Y12, Y6
 	VMINPD       Y6, Y13, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R11*1)
 	VORPS        Y6, Y0, Y0
 	VADDPD       Y3, Y7, Y7
 	VMAXPD       Y7, Y12, Y7
 	VMINPD       Y7, Y13, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R11*1)
 	VORPS        Y7, Y1, Y1
 	VADDPD       Y3, Y8, Y8
 	VMAXPD       Y8, Y12, Y8
 	VMINPD       Y8, Y13, Y8
-	VMOVAPS      Y8, 64(AX)(R9*1)
+	VMOVAPS      Y8, 64(AX)(R11*1)
 	VORPS        Y8, Y2, Y2
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(SI), Y3
 	VADDPD       Y3, Y9, Y9
 	VMAXPD       Y9, Y12, Y9
 	VMINPD       Y9, Y13, Y9
-	VMOVAPS      Y9, (AX)(R9*1)
+	VMOVAPS      Y9, (AX)(R12*1)
 	VORPS        Y9, Y0, Y0
 	VADDPD       Y3, Y10, Y10
 	VMAXPD       Y10, Y12, Y10
 	VMINPD       Y10, Y13, Y10
-	VMOVAPS      Y10, 32(AX)(R9*1)
+	VMOVAPS      Y10, 32(AX)(R12*1)
 	VORPS        Y10, Y1, Y1
 	VADDPD       Y3, Y11, Y11
 	VMAXPD       Y11, Y12, Y11
 	VMINPD       Y11, Y13, Y11
-	VMOVAPS      Y11, 64(AX)(R9*1)
+	VMOVAPS      Y11, 64(AX)(R12*1)
 	VORPS        Y11, Y2, Y2
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -14471,17 +14542,17 @@ panel_64:
 	CMPB    first+168(FP), $0x00
 	JNE     begin_64_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
+	MOVL    12(BX), R11
+	MOVL    16(BX), R12
 	VMOVAPS (AX)(R9*1), Y0
 	VMOVAPS 32(AX)(R9*1), Y1
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Y2
-	VMOVAPS 32(AX)(R9*1), Y3
-	MOVL    12(BX), R9
-	VMOVAPS (AX)(R9*1), Y4
-	VMOVAPS 32(AX)(R9*1), Y5
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Y6
-	VMOVAPS 32(AX)(R9*1), Y7
+	VMOVAPS (AX)(R10*1), Y2
+	VMOVAPS 32(AX)(R10*1), Y3
+	VMOVAPS (AX)(R11*1), Y4
+	VMOVAPS 32(AX)(R11*1), Y5
+	VMOVAPS (AX)(R12*1), Y6
+	VMOVAPS 32(AX)(R12*1), Y7
 
 begin_64_0:
 	MOVL (BX), R9
@@ -14515,23 +14586,26 @@ step_64_0:
 	CMPB           last+169(FP), $0x00
 	JNE            finish_64_0
 	MOVL           4(BX), R9
+	MOVL           8(BX), R10
+	MOVL           12(BX), R11
+	MOVL           16(BX), R12
 	VMOVAPS        Y0, (AX)(R9*1)
 	VMOVAPS        Y1, 32(AX)(R9*1)
-	MOVL           8(BX), R9
-	VMOVAPS        Y2, (AX)(R9*1)
-	VMOVAPS        Y3, 32(AX)(R9*1)
-	MOVL           12(BX), R9
-	VMOVAPS        Y4, (AX)(R9*1)
-	VMOVAPS        Y5, 32(AX)(R9*1)
-	MOVL           16(BX), R9
-	VMOVAPS        Y6, (AX)(R9*1)
-	VMOVAPS        Y7, 32(AX)(R9*1)
+	VMOVAPS        Y2, (AX)(R10*1)
+	VMOVAPS        Y3, 32(AX)(R10*1)
+	VMOVAPS        Y4, (AX)(R11*1)
+	VMOVAPS        Y5, 32(AX)(R11*1)
+	VMOVAPS        Y6, (AX)(R12*1)
+	VMOVAPS        Y7, 32(AX)(R12*1)
 	JMP            done_64_0
 
 finish_64_0:
 	VBROADCASTSD lo+144(FP), Y8
 	VBROADCASTSD hi+152(FP), Y9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (SI), Y10
 	VADDPD       Y10, Y0, Y0
 	VMAXPD       Y0, Y8, Y0
@@ -14541,41 +14615,38 @@ finish_64_0:
 	VMAXPD       Y1, Y8, Y1
 	VMINPD       Y1, Y9, Y1
 	VMOVAPS      Y1, 32(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(SI), Y10
 	VADDPD       Y10, Y2, Y2
 	VMAXPD       Y2, Y8, Y2
 	VMINPD       Y2, Y9, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R10*1)
 	VORPS        Y2, Y0, Y0
 	VADDPD       Y10, Y3, Y3
 	VMAXPD       Y3, Y8, Y3
 	VMINPD       Y3, Y9, Y3
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VMOVAPS      Y3, 32(AX)(R10*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(SI), Y2
 	VADDPD       Y2, Y4, Y4
 	VMAXPD       Y4, Y8, Y4
 	VMINPD       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R11*1)
 	VORPS        Y4, Y0, Y0
 	VADDPD       Y2, Y5, Y5
 	VMAXPD       Y5, Y8, Y5
 	VMINPD       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R11*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(SI), Y2
 	VADDPD       Y2, Y6, Y6
 	VMAXPD       Y6, Y8, Y6
 	VMINPD       Y6, Y9, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R12*1)
 	VORPS        Y6, Y0, Y0
 	VADDPD       Y2, Y7, Y7
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R12*1)
 	VORPS        Y7, Y1, Y1
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -14607,13 +14678,13 @@ panel_32:
 	CMPB    first+168(FP), $0x00
 	JNE     begin_32_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
+	MOVL    12(BX), R11
+	MOVL    16(BX), R12
 	VMOVAPS (AX)(R9*1), Y0
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Y1
-	MOVL    12(BX), R9
-	VMOVAPS (AX)(R9*1), Y2
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Y3
+	VMOVAPS (AX)(R10*1), Y1
+	VMOVAPS (AX)(R11*1), Y2
+	VMOVAPS (AX)(R12*1), Y3
 
 begin_32_0:
 	MOVL (BX), R9
@@ -14643,44 +14714,44 @@ step_32_0:
 	CMPB           last+169(FP), $0x00
 	JNE            finish_32_0
 	MOVL           4(BX), R9
+	MOVL           8(BX), R10
+	MOVL           12(BX), R11
+	MOVL           16(BX), R12
 	VMOVAPS        Y0, (AX)(R9*1)
-	MOVL           8(BX), R9
-	VMOVAPS        Y1, (AX)(R9*1)
-	MOVL           12(BX), R9
-	VMOVAPS        Y2, (AX)(R9*1)
-	MOVL           16(BX), R9
-	VMOVAPS        Y3, (AX)(R9*1)
+	VMOVAPS        Y1, (AX)(R10*1)
+	VMOVAPS        Y2, (AX)(R11*1)
+	VMOVAPS        Y3, (AX)(R12*1)
 	JMP            done_32_0
 
 finish_32_0:
 	VBROADCASTSD lo+144(FP), Y4
 	VBROADCASTSD hi+152(FP), Y5
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (SI), Y6
 	VADDPD       Y6, Y0, Y0
 	VMAXPD       Y0, Y4, Y0
 	VMINPD       Y0, Y5, Y0
 	VMOVAPS      Y0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(SI), Y6
 	VADDPD       Y6, Y1, Y1
 	VMAXPD       Y1, Y4, Y1
 	VMINPD       Y1, Y5, Y1
-	VMOVAPS      Y1, (AX)(R9*1)
+	VMOVAPS      Y1, (AX)(R10*1)
 	VORPS        Y1, Y0, Y0
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(SI), Y1
 	VADDPD       Y1, Y2, Y2
 	VMAXPD       Y2, Y4, Y2
 	VMINPD       Y2, Y5, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R11*1)
 	VORPS        Y2, Y0, Y0
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(SI), Y1
 	VADDPD       Y1, Y3, Y3
 	VMAXPD       Y3, Y4, Y3
 	VMINPD       Y3, Y5, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R12*1)
 	VORPS        Y3, Y0, Y0
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -14720,37 +14791,36 @@ pass_256:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   index_len+56(FP), R10
 	XORQ   DI, DI
 	JMP    entry_256_more
 
 entry_256:
 	VBROADCASTSD (SI)(DI*8), Y8
-	LEAQ         6(DI), R11
-	CMPQ         R11, DX
-	CMOVQHI      DX, R11
-	MOVL         (BX)(R11*4), R11
+	LEAQ         6(DI), R10
+	CMPQ         R10, DX
+	CMOVQHI      DX, R10
+	MOVL         (BX)(R10*4), R10
+	IMULQ        R8, R10
+	ADDQ         CX, R10
+	MOVL         (BX)(DI*4), R11
 	IMULQ        R8, R11
 	ADDQ         CX, R11
-	MOVL         (BX)(DI*4), R12
-	IMULQ        R8, R12
-	ADDQ         CX, R12
-	PREFETCHT1   (R11)
-	VFMADD231PD  (R12), Y8, Y0
-	VFMADD231PD  32(R12), Y8, Y1
-	PREFETCHT1   64(R11)
-	VFMADD231PD  64(R12), Y8, Y2
-	VFMADD231PD  96(R12), Y8, Y3
-	PREFETCHT1   128(R11)
-	VFMADD231PD  128(R12), Y8, Y4
-	VFMADD231PD  160(R12), Y8, Y5
-	PREFETCHT1   192(R11)
-	VFMADD231PD  192(R12), Y8, Y6
-	VFMADD231PD  224(R12), Y8, Y7
+	PREFETCHT1   (R10)
+	VFMADD231PD  (R11), Y8, Y0
+	VFMADD231PD  32(R11), Y8, Y1
+	PREFETCHT1   64(R10)
+	VFMADD231PD  64(R11), Y8, Y2
+	VFMADD231PD  96(R11), Y8, Y3
+	PREFETCHT1   128(R10)
+	VFMADD231PD  128(R11), Y8, Y4
+	VFMADD231PD  160(R11), Y8, Y5
+	PREFETCHT1   192(R10)
+	VFMADD231PD  192(R11), Y8, Y6
+	VFMADD231PD  224(R11), Y8, Y7
 	INCQ         DI
 
 entry_256_more:
-	CMPQ    DI, R10
+	CMPQ    DI, index_len+56(FP)
 	JB      entry_256
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
@@ -14774,31 +14844,30 @@ pass_128:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   index_len+56(FP), R10
 	XORQ   DI, DI
 	JMP    entry_128_more
 
 entry_128:
 	VBROADCASTSD (SI)(DI*8), Y4
-	LEAQ         6(DI), R11
-	CMPQ         R11, DX
-	CMOVQHI      DX, R11
-	MOVL         (BX)(R11*4), R11
+	LEAQ         6(DI), R10
+	CMPQ         R10, DX
+	CMOVQHI      DX, R10
+	MOVL         (BX)(R10*4), R10
+	IMULQ        R8, R10
+	ADDQ         CX, R10
+	MOVL         (BX)(DI*4), R11
 	IMULQ        R8, R11
 	ADDQ         CX, R11
-	MOVL         (BX)(DI*4), R12
-	IMULQ        R8, R12
-	ADDQ         CX, R12
-	PREFETCHT1   (R11)
-	VFMADD231PD  (R12), Y4, Y0
-	VFMADD231PD  32(R12), Y4, Y1
-	PREFETCHT1   64(R11)
-	VFMADD231PD  64(R12), Y4, Y2
-	VFMADD231PD  96(R12), Y4, Y3
+	PREFETCHT1   (R10)
+	VFMADD231PD  (R11), Y4, Y0
+	VFMADD231PD  32(R11), Y4, Y1
+	PREFETCHT1   64(R10)
+	VFMADD231PD  64(R11), Y4, Y2
+	VFMADD231PD  96(R11), Y4, Y3
 	INCQ         DI
 
 entry_128_more:
-	CMPQ    DI, R10
+	CMPQ    DI, index_len+56(FP)
 	JB      entry_128
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
@@ -14825,7 +14894,6 @@ TEXT ·rowListsAVX2F64(SB), NOSPLIT, $0-120
 	MOVQ value_base+96(FP), DI
 	MOVQ starts_len+32(FP), R9
 	DECQ R9
-	MOVQ index_len+80(FP), R10
 	XORQ R8, R8
 	JMP  entry_more
 
@@ -14833,59 +14901,66 @@ entry:
 	VBROADCASTSD (DI)(R8*8), Y0
 
 	// Fetch where a later list starts, and the start of a nearer one.
-	LEAQ       12(R8), R11
-	CMPQ       R11, BX
-	CMOVQHI    BX, R11
-	MOVL       (SI)(R11*4), R11
-	PREFETCHT0 (CX)(R11*4)
-	LEAQ       6(R8), R11
-	CMPQ       R11, BX
-	CMOVQHI    BX, R11
-	MOVL       (SI)(R11*4), R11
-	CMPQ       R11, R9
-	CMOVQHI    R9, R11
-	MOVL       (CX)(R11*4), R11
+	LEAQ       12(R8), R10
+	CMPQ       R10, BX
+	CMOVQHI    BX, R10
+	MOVL       (SI)(R10*4), R10
+	PREFETCHT0 (CX)(R10*4)
+	LEAQ       6(R8), R10
+	CMPQ       R10, BX
+	CMOVQHI    BX, R10
+	MOVL       (SI)(R10*4), R10
+	CMPQ       R10, R9
+	CMOVQHI    R9, R10
+	MOVL       (CX)(R10*4), R10
+	IMUL3Q     $0x28, R10, R10
+	ADDQ       DX, R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	PREFETCHT0 192(R10)
+	MOVL       (SI)(R8*4), R10
+	MOVL       (CX)(R10*4), R11
 	IMUL3Q     $0x28, R11, R11
 	ADDQ       DX, R11
-	PREFETCHT0 (R11)
-	PREFETCHT0 64(R11)
-	PREFETCHT0 128(R11)
-	PREFETCHT0 192(R11)
-	MOVL       (SI)(R8*4), R11
-	MOVL       (CX)(R11*4), R12
-	IMUL3Q     $0x28, R12, R12
-	ADDQ       DX, R12
-	MOVL       4(CX)(R11*4), R11
-	IMUL3Q     $0x28, R11, R11
-	ADDQ       DX, R11
+	MOVL       4(CX)(R10*4), R10
+	IMUL3Q     $0x28, R10, R10
+	ADDQ       DX, R10
+	MOVQ       32(R11), R12
+	MOVQ       72(R11), R13
 	JMP        step_more
 
 step:
-	MOVWLZX     32(R12), R13
-	VMOVSD      (R12), X1
-	VFMADD213SD (AX)(R13*8), X0, X1
-	VMOVSD      X1, (AX)(R13*8)
-	MOVWLZX     34(R12), R13
-	VMOVSD      8(R12), X1
-	VFMADD213SD (AX)(R13*8), X0, X1
-	VMOVSD      X1, (AX)(R13*8)
-	MOVWLZX     36(R12), R13
-	VMOVSD      16(R12), X1
-	VFMADD213SD (AX)(R13*8), X0, X1
-	VMOVSD      X1, (AX)(R13*8)
-	MOVWLZX     38(R12), R13
-	VMOVSD      24(R12), X1
-	VFMADD213SD (AX)(R13*8), X0, X1
-	VMOVSD      X1, (AX)(R13*8)
-	ADDQ        $0x28, R12
+	MOVQ        R12, R14
+	MOVQ        R13, R12
+	MOVQ        112(R11), R13
+	MOVWLZX     R14, R15
+	SHRQ        $0x10, R14
+	VMOVSD      (R11), X1
+	VFMADD213SD (AX)(R15*8), X0, X1
+	VMOVSD      X1, (AX)(R15*8)
+	MOVWLZX     R14, R15
+	SHRQ        $0x10, R14
+	VMOVSD      8(R11), X1
+	VFMADD213SD (AX)(R15*8), X0, X1
+	VMOVSD      X1, (AX)(R15*8)
+	MOVWLZX     R14, R15
+	SHRQ        $0x10, R14
+	VMOVSD      16(R11), X1
+	VFMADD213SD (AX)(R15*8), X0, X1
+	VMOVSD      X1, (AX)(R15*8)
+	VMOVSD      24(R11), X1
+	VFMADD213SD (AX)(R14*8), X0, X1
+	VMOVSD      X1, (AX)(R14*8)
+	ADDQ        $0x28, R11
 
 step_more:
-	CMPQ R12, R11
+	CMPQ R11, R10
 	JB   step
 	INCQ R8
 
 entry_more:
-	CMPQ R8, R10
+	CMPQ R8, index_len+80(FP)
 	JB   entry
 	VZEROUPPER
 	RET
@@ -14966,6 +15041,81 @@ strip:
 	ADDQ           $0x20, AX
 	DECQ           DX
 	JNZ            strip
+	VZEROUPPER
+	RET
+
+// func screenAVX2F64(src []float64, limits []float64) (above uint32, notFinite uint32)
+// Requires: AVX
+TEXT ·screenAVX2F64(SB), NOSPLIT, $0-56
+	MOVQ    src_base+0(FP), AX
+	MOVQ    limits_base+24(FP), CX
+	MOVQ    src_len+8(FP), DX
+	LEAQ    (AX)(DX*8), DX
+	VMOVAPS (AX), Y0
+	VXORPS  Y1, Y1, Y1
+	VMOVAPS 32(AX), Y2
+	VXORPS  Y3, Y3, Y3
+	VMOVAPS 64(AX), Y4
+	VXORPS  Y5, Y5, Y5
+	VMOVAPS 96(AX), Y6
+	VXORPS  Y7, Y7, Y7
+
+slot:
+	VMOVAPS   (AX), Y8
+	VMAXPD    Y8, Y0, Y0
+	VSUBPD    Y8, Y8, Y8
+	VORPS     Y8, Y1, Y1
+	VMOVAPS   32(AX), Y8
+	VMAXPD    Y8, Y2, Y2
+	VSUBPD    Y8, Y8, Y8
+	VORPS     Y8, Y3, Y3
+	VMOVAPS   64(AX), Y8
+	VMAXPD    Y8, Y4, Y4
+	VSUBPD    Y8, Y8, Y8
+	VORPS     Y8, Y5, Y5
+	VMOVAPS   96(AX), Y8
+	VMAXPD    Y8, Y6, Y6
+	VSUBPD    Y8, Y8, Y8
+	VORPS     Y8, Y7, Y7
+	ADDQ      $0x00000080, AX
+	CMPQ      AX, DX
+	JB        slot
+	VCMPPD    $0x16, (CX), Y0, Y0
+	VCMPPD    $0x03, Y1, Y1, Y1
+	VCMPPD    $0x16, 32(CX), Y2, Y2
+	VCMPPD    $0x03, Y3, Y3, Y3
+	VCMPPD    $0x16, 64(CX), Y4, Y4
+	VCMPPD    $0x03, Y5, Y5, Y5
+	VCMPPD    $0x16, 96(CX), Y6, Y6
+	VCMPPD    $0x03, Y7, Y7, Y7
+	XORL      AX, AX
+	VMOVMSKPD Y0, CX
+	SHLL      $0x00, CX
+	ORL       CX, AX
+	VMOVMSKPD Y2, CX
+	SHLL      $0x04, CX
+	ORL       CX, AX
+	VMOVMSKPD Y4, CX
+	SHLL      $0x08, CX
+	ORL       CX, AX
+	VMOVMSKPD Y6, CX
+	SHLL      $0x0c, CX
+	ORL       CX, AX
+	MOVL      AX, above+48(FP)
+	XORL      AX, AX
+	VMOVMSKPD Y1, CX
+	SHLL      $0x00, CX
+	ORL       CX, AX
+	VMOVMSKPD Y3, CX
+	SHLL      $0x04, CX
+	ORL       CX, AX
+	VMOVMSKPD Y5, CX
+	SHLL      $0x08, CX
+	ORL       CX, AX
+	VMOVMSKPD Y7, CX
+	SHLL      $0x0c, CX
+	ORL       CX, AX
+	MOVL      AX, notFinite+52(FP)
 	VZEROUPPER
 	RET
 

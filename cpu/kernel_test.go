@@ -16,3 +16,5 @@ func TestConformance(t *testing.T) {
 		}
 	}
 }
+
+func testedKernels() []string { return Kernels() }

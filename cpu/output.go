@@ -23,7 +23,11 @@ func (o *threadOutput[T]) addValues(t *tile[T], square []T, transpose transposeK
 	for first := 0; first < o.Width; first += n {
 		transpose(square, t.data[slotAt[T](first):][:n*n])
 		for i, rest := start, t.used; rest != 0; i, rest = i+1, rest&(rest-1) {
-			copy(o.Row(i)[first:], square[rest.first()*n:][:n])
+			if to, from := o.Row(i)[first:], square[rest.first()*n:]; len(to) >= n {
+				copySlot(to, from)
+			} else {
+				copy(to, from)
+			}
 		}
 	}
 }

@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"github.com/millrace-hpc/millrace/internal/program/layout"
-	"github.com/millrace-hpc/millrace/internal/raw"
 )
 
 // A placement says where a tile has each neuron, after a layer that has worked in place.
@@ -58,11 +57,8 @@ func (t *tile[T]) arrange(to *placement, width int, spares *pool[T]) {
 		return
 	}
 	moved := spares.get()
-	slot := func(data []T, place int) *[slotBytes]byte {
-		return (*[slotBytes]byte)(raw.Bytes(data[slotAt[T](place):][:lanes[T]()]))
-	}
 	for j := range width {
-		*slot(moved.data, to.of(j)) = *slot(t.data, t.placement.of(j))
+		copySlot(moved.data[slotAt[T](to.of(j)):], t.data[slotAt[T](t.placement.of(j)):])
 	}
 	moved.placement = to
 	t.swap(moved)

@@ -145,3 +145,17 @@ func transposePortable[T sparse.Float](dst, src []T) {
 		}
 	}
 }
+
+func screenPortable[T sparse.Float](src, limits []T) (above, notFinite uint32) {
+	for slot := range slices.Chunk(src, lanes[T]()) {
+		for lane, x := range slot {
+			if !atMost(x, limits[lane]) {
+				above |= 1 << lane
+			}
+			if x*0 != 0 {
+				notFinite |= 1 << lane
+			}
+		}
+	}
+	return above, notFinite
+}

@@ -100,7 +100,7 @@ func (d *device[T]) compileLayer(index int, layer *layout.Layer) (_ *program.Lay
 	}
 	for i, plan := range form.BySource {
 		if plan != nil {
-			compiled.Ops[i].Weights.bySource = &bySource[T]{BySource: *plan, memory: &d.weights, allowed: true}
+			compiled.Ops[i].Weights.bySource = newBySource[T](*plan, &d.weights, true)
 		}
 	}
 	if layout.InPlace(layer, d.caches) {

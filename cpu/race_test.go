@@ -8,3 +8,5 @@ import "testing"
 func TestConformance(t *testing.T) {
 	conformInBothPrecisions(t, Options{Threads: 3, Kernel: "portable"})
 }
+
+func testedKernels() []string { return []string{"portable"} }

@@ -51,7 +51,7 @@ func (d *device[T]) Run(ctx context.Context, job stage.Job[T]) (time.Duration, e
 			team.members[i].work = &pool.work
 			th := thread[T]{
 				schedule: s, kernels: &d.kernels, pool: pool, member: &team.members[i], finished: finished[i],
-				waiting: make([]*tile[T], len(s.stops)), steps: stepper[T]{kernel: d.kernels.step},
+				waiting: make([]*tile[T], len(s.stops)), steps: stepper[T]{kernel: d.kernels.step, best: selection[T]{screen: d.kernels.screen}},
 			}
 			th.runAll(running, in)
 			busy.Add(int64(time.Since(start)))

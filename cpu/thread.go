@@ -79,23 +79,30 @@ func (th *thread[T]) run(ctx context.Context, t *tile[T], from int) {
 	th.pool.put(t)
 }
 
-// compute takes a tile through one block. The tile's data is buffer 0, and the other buffers are spare tiles.
+// blockBuffers are the tiles of a block. The rows' own tile is buffer 0, and the others are borrowed.
+type blockBuffers[T sparse.Float] [program.MostBuffers]*tile[T]
+
+// toWrite returns a buffer. It is called once the sources are in order, since arranging them borrows a tile too.
+func (b *blockBuffers[T]) toWrite(n program.Buffer, spares *pool[T]) *tile[T] {
+	if b[n] == nil {
+		b[n] = spares.get()
+	}
+	return b[n]
+}
+
+// compute takes a tile through one block.
 func (th *thread[T]) compute(s *stop[T], t *tile[T]) {
-	buffers := [program.MostBuffers]*tile[T]{t}
+	buffers := blockBuffers[T]{t}
 	th.steps.span = t.span()
 	for i := range s.ops {
-		op := &s.ops[i]
-		if buffers[op.Dst] == nil {
-			buffers[op.Dst] = th.pool.get()
-		}
-		dst, src := buffers[op.Dst], buffers[op.Src]
-		switch {
+		switch op := &s.ops[i]; {
 		case op.Kind == program.Product:
-			th.multiply(op, dst, src, t.used)
-		case op.Kind == program.Map && dst == src:
-			th.steps.mapWith(op.Formula, dst.data, dst.data, dst.placement.extentOf(op.Out), T(op.P), T(op.Q))
+			th.multiply(op, &buffers, t.used)
+		case op.Kind == program.Map && op.Dst == op.Src:
+			x := buffers[op.Src]
+			th.steps.mapWith(op.Formula, x.data, x.data, x.placement.extentOf(op.Out), T(op.P), T(op.Q))
 		default:
-			th.step(op, dst, src, buffers[op.Index], t.used)
+			th.step(op, &buffers, t.used)
 		}
 	}
 	t.swap(buffers[s.result])
@@ -107,8 +114,10 @@ func (th *thread[T]) compute(s *stop[T], t *tile[T]) {
 }
 
 // multiply runs a product. One that works in place leaves in src what dst held, since nothing reads src again.
-func (th *thread[T]) multiply(op *operation[T], dst, src *tile[T], used laneSet) {
-	p, chosen := op.Weights, th.choose(op, src, used)
+func (th *thread[T]) multiply(op *operation[T], buffers *blockBuffers[T], used laneSet) {
+	p, src := op.Weights, buffers[op.Src]
+	chosen := th.choose(op, src, used)
+	dst := buffers.toWrite(op.Dst, th.pool)
 	if p.to != nil {
 		dst.swap(src)
 	}
@@ -118,14 +127,16 @@ func (th *thread[T]) multiply(op *operation[T], dst, src *tile[T], used laneSet)
 }
 
 // step runs an operation that needs the neurons of its buffers in order.
-func (th *thread[T]) step(op *operation[T], dst, src, index *tile[T], used laneSet) {
+func (th *thread[T]) step(op *operation[T], buffers *blockBuffers[T], used laneSet) {
+	src, index := buffers[op.Src], buffers[op.Index]
 	src.arrange(nil, op.In, th.pool)
 	if op.ReadsDst() {
-		dst.arrange(nil, op.Out, th.pool)
+		buffers[op.Dst].arrange(nil, op.Out, th.pool)
 	}
 	if op.Kind.HasIndex() {
 		index.arrange(nil, op.Indices(), th.pool)
 	}
+	dst := buffers.toWrite(op.Dst, th.pool)
 	dst.placement = nil
 	switch op.Kind {
 	case program.Map:

@@ -3,6 +3,7 @@ package cpu
 import (
 	"iter"
 	"math/bits"
+	"unsafe"
 
 	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/internal/raw"
@@ -48,6 +49,13 @@ func element[T sparse.Float](offset uint32) int { return int(offset / uint32(raw
 // slotAt returns the index of a neuron's first lane, which is also the length
 // of a tile that holds the neurons before it.
 func slotAt[T sparse.Float](neuron int) int { return slotOf(neuron) * lanes[T]() }
+
+// copySlot copies a slot's worth of numbers, without the cost of a call.
+func copySlot[T sparse.Float](dst, src []T) {
+	_, _ = dst[lanes[T]()-1], src[lanes[T]()-1]
+	to, from := (*[slotBytes]byte)(unsafe.Pointer(&dst[0])), (*[slotBytes]byte)(unsafe.Pointer(&src[0]))
+	*to = *from
+}
 
 // A laneSet has one bit for each lane.
 type laneSet uint32

@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/millrace-hpc/millrace/internal/kernel/arith"
 	"github.com/millrace-hpc/millrace/internal/program"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -32,8 +31,10 @@ const nanIsLeast, nanIsInfinity nanOrder = false, true
 
 // A selection keeps the best k neurons of each lane, in a heap that has the worst of them on top.
 type selection[T sparse.Float] struct {
-	k     int
-	heaps []candidate[T]
+	screen screenKernel[T]
+	k      int
+	heaps  []candidate[T]
+	worst  [maxLanes]T // the score on top of each heap
 }
 
 // reset fills the heaps of span lanes with candidates that lose to any neuron.
@@ -42,6 +43,7 @@ func (s *selection[T]) reset(k, span int) {
 	for i := range s.heaps {
 		s.heaps[i] = candidate[T]{T(math.NaN()), math.MaxInt32}
 	}
+	fill(s.worst[:], T(math.NaN()))
 }
 
 func (s *selection[T]) heap(lane int) []candidate[T] { return s.heaps[lane*s.k:][:s.k] }
@@ -58,48 +60,47 @@ func (s *selection[T]) sorted(lane int) []candidate[T] {
 }
 
 // offer gives the selection the neurons of x, numbered from first. They must come after any that it has had.
-// It takes the maximum of a stretch of neurons for all lanes at once. A lane reads the
-// stretch itself only if that beats its worst candidate, which soon becomes rare.
-func (s *stepper[T]) offer(x group[T], first int, used laneSet, nans nanOrder) {
-	const stretch = 4 * runNeurons
-	for from := 0; from < x.width; from += stretch {
-		some := group[T]{x.data, x.first + from, min(stretch, x.width-from)}
-		greatest := s.reduce(arith.Largest, some.data, some.first, some.width)
-		for lane := range used.all() {
-			if heap := s.best.heap(lane); !atMost(greatest[lane], heap[0].score) {
-				offerLane(heap, some, lane, first+from, nans)
-			}
+// It screens a run of neurons in all lanes at once. A lane reads the run itself only if that may beat its
+// worst candidate, which soon becomes rare. offer returns the lanes that hold an infinity or a NaN.
+func (s *selection[T]) offer(x group[T], first int, used laneSet, nans nanOrder) (notFinite laneSet) {
+	for j := 0; j < x.width; {
+		n := min(runNeurons-(x.first+j)%runNeurons, x.width-j)
+		run := x.data[slotAt[T](x.first+j):][:n*lanes[T]()]
+		above, odd := s.screen(run, s.worst[:])
+		notFinite |= laneSet(odd)
+		for rest := laneSet(above|odd) & used; rest != 0 && s.k > 0; rest &= rest - 1 {
+			s.offerLane(run, rest.first(), first+j, nans)
 		}
+		j += n
 	}
+	return notFinite & used
 }
 
-// atMost is false if either number is a NaN.
-func atMost[T sparse.Float](x, limit T) bool { return x <= limit }
-
-// Inlined, the loop of offerLane would spill to the stack.
-//
-//go:noinline
-func offerLane[T sparse.Float](heap []candidate[T], x group[T], lane, first int, nans nanOrder) {
-	data, n, worst := x.data[lane:], uint32(lanes[T]()), heap[0].score
-	for j := range x.width {
-		score := data[slotOf(uint32(x.first+j))*n]
+func (s *selection[T]) offerLane(run []T, lane, first int, nans nanOrder) {
+	heap, n := s.heap(lane), lanes[T]()
+	for i, worst := lane, heap[0].score; i < len(run); i += n {
+		score := run[i]
 		if atMost(score, worst) {
 			continue
 		}
 		if nans == nanIsInfinity {
 			score = program.Rank(score)
 		}
-		if c := (candidate[T]{score, int32(first + j)}); heap[0].worse(c) {
+		if c := (candidate[T]{score, int32(first + i/n)}); heap[0].worse(c) {
 			sink(heap, 0, c)
 			worst = heap[0].score
 		}
 	}
+	s.worst[lane] = heap[0].score
 }
+
+// atMost is false if either number is a NaN.
+func atMost[T sparse.Float](x, limit T) bool { return x <= limit }
 
 // topK runs [program.TopK] on one group.
 func (s *stepper[T]) topK(y, x group[T], used laneSet) {
 	s.best.reset(y.width, s.span)
-	s.offer(x, 0, used, nanIsInfinity)
+	s.best.offer(x, 0, used, nanIsInfinity)
 	for lane := range used.all() {
 		for j, c := range s.best.sorted(lane) {
 			*y.at(j, lane) = T(c.neuron)

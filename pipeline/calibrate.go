@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"slices"
 
 	"github.com/millrace-hpc/millrace/collectives"
 	"github.com/millrace-hpc/millrace/internal/program/layout"
@@ -78,8 +79,9 @@ func (w *worker[T]) calibrate(ctx context.Context) (err error) {
 func (w *worker[T]) timeDevice(ctx context.Context) (r plan.Rates, err error) {
 	const (
 		mostRows      = 1 << 14
-		rowCopies     = 4  // of a row that enters or leaves
-		edgeBytes     = 48 // while a layer is made, analysed and loaded
+		rowCopies     = 4       // of a row that enters or leaves
+		edgeBytes     = 48      // while a layer is made, analysed and loaded
+		mostSources   = 1 << 16 // whose tile outgrows L2, as any wider one does
 		leastEdges    = 1 << 15
 		networkShare  = 32 // a larger trial has at most this fraction of the network's edges
 		repeats       = 3
@@ -117,11 +119,13 @@ func (w *worker[T]) timeDevice(ctx context.Context) (r plan.Rates, err error) {
 	}
 	mostEdges := max(min(max(edges/networkShare, leastEdges), room/edgeBytes), 1)
 	perEdge := func(s plan.Shape, sharing int) float64 {
-		s.In = min(s.In, mostEdges)
+		s.In = min(s.In, mostEdges, mostSources)
 		s.Degree = min(s.Degree, s.In)
 		s.Out = max(min(s.Out, mostEdges/s.Degree), sharing)
-		both := kernels(spread(s.In), trialLayer(s, sharing))
-		return max(both-float64(s.In)*r.Move, both/2) / float64(s.Out*s.Degree)
+		timed := trialLayers(s, sharing)
+		in, edges := timed[0].In, len(timed)*timed[0].Edges()
+		all := kernels(slices.Insert(timed, 0, spread(in))...)
+		return max(all-float64(in)*r.Move, all/2) / float64(edges)
 	}
 	block, gather := plan.Shapes(layers)
 	for i, s := range block {
@@ -130,6 +134,7 @@ func (w *worker[T]) timeDevice(ctx context.Context) (r plan.Rates, err error) {
 	for i, s := range gather {
 		r.Gather[i] = perEdge(s, 1)
 	}
+	r.SkipsZeros = w.self.Footprint.BySource > 0
 	if had := w.self.Footprint.Threads; threads < had {
 		r = r.Slowed(float64(threads) / float64(had))
 	}

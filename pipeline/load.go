@@ -169,7 +169,7 @@ func (ld *loader[T]) check(l *sparse.Layer) (checked, error) {
 func sizeOf(l *program.Layer[*program.Matrix]) plan.Layer {
 	size, most := plan.Layer{In: l.In, Out: l.Out}, 0
 	if l.Graph {
-		size.Graph = plan.Graph{Widest: l.Widest(), Buffers: l.Buffers()}
+		size.Graph = plan.Graph{Widest: l.WidestOutput(), Buffers: l.Buffers()}
 	}
 	for _, m := range l.Matrices() {
 		if size.Edges += m.Edges(); l.Graph && !m.Table && m.Edges() > most {
@@ -192,7 +192,28 @@ func (ld *loader[T]) complete(index int, c, next *checked) (*layout.Layer, error
 	c.Neurons, c.Kernels = l.Out, layout.Kernels(l, (*layout.Matrix).Kernels)
 	c.BlockEdges, c.GatherEdges = layout.Edges(l)
 	c.ActivationVisits, c.CPUBytes = l.Passes(), layout.CPUBytes(l, layout.HostCaches(), raw.Size[T]())
+	form := layout.OnCPU(l, index, layout.HostCaches(), raw.Size[T]())
+	c.Slots, c.RowKernel = form.Slots, rowKernelOf(form, c.BlockEdges+c.GatherEdges)
+	if form.Windowed && index == ld.network.Len()-1 {
+		c.Window = layout.Window
+	}
 	return l, nil
+}
+
+// rowKernelOf is for a layer with so many edges. The sample shows only the zeros that enter
+// a layer, so only a product that comes first in it is expected to save time.
+func rowKernelOf(form layout.CPUForm, edges int) plan.RowKernel {
+	k, first := plan.RowKernel{Bytes: form.BySourceBytes()}, form.BySource[0]
+	if first == nil {
+		return k
+	}
+	if form.TakesLists {
+		k.InputBytes = first.Bytes()
+	}
+	share := float64(first.Edges) / float64(max(edges, 1))
+	empty, full := first.RelativeTime(0, form.TakesLists), first.RelativeTime(1, form.TakesLists)
+	k.Saving, k.Cost = share*(1-empty), share*(full-empty)
+	return k
 }
 
 func sizes(layers []summary) []plan.Layer {

@@ -69,7 +69,8 @@ func (o Options[T]) validate(ranks int) error {
 
 func (o Options[T]) forPlan() plan.Options {
 	return plan.Options{
-		Stages: o.Stages, AutoStages: o.AutoStages, Batch: o.Batch, Fold: o.Fold, ReturnsActivations: o.computesValues(), ElementBytes: raw.Size[T](),
+		Stages: o.Stages, AutoStages: o.AutoStages, Batch: o.Batch, Fold: o.Fold, ReturnsActivations: !o.CategoriesOnly, Top: o.Top,
+		ElementBytes: raw.Size[T](),
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/pipeline/internal/fold"
 	"github.com/millrace-hpc/millrace/pipeline/internal/plan"
+	"github.com/millrace-hpc/millrace/sparse"
 )
 
 // draw picks one row from each of several equal runs of the inputs. The choice
@@ -55,6 +56,7 @@ func (w *worker[T]) countLive(ctx context.Context, rows stage.Rows[T]) (stage.Ro
 			if err := w.hold(ctx, loaded, w.layers); err != nil {
 				return rows, nil, err
 			}
+			w.limitBySource(w.self.SampleCopyBytes(sizes(w.layers[loaded.First:loaded.End])))
 		}
 		end := min(first+max(first/8, 1), loaded.End)
 		if first == layers.First {
@@ -65,6 +67,7 @@ func (w *worker[T]) countLive(ctx context.Context, rows stage.Rows[T]) (stage.Ro
 			counts = append(counts, count)
 		}
 		job := stage.Job[T]{First: first, End: end, DropFrom: w.dropFrom, In: []stage.Rows[T]{rows}, Out: &out}
+		job.IDsOnly = end == len(w.layers) && !w.fold
 		if _, err := w.device.Run(ctx, job); err != nil {
 			return rows, nil, err
 		}
@@ -73,9 +76,25 @@ func (w *worker[T]) countLive(ctx context.Context, rows stage.Rows[T]) (stage.Ro
 		if w.fold {
 			count.Distinct = fold.Distinct(&rows)
 		}
+		if end < len(w.layers) && w.layers[end].RowKernel.Bytes > 0 {
+			count.Zeros = shareOfZeros(rows.Values)
+		}
 		counts = append(counts, count)
 	}
 	return rows, counts, nil
+}
+
+// shareOfZeros estimates the fraction of some activations that are zero, from the first of them.
+func shareOfZeros[T sparse.Float](values []T) float64 {
+	const enough = 1 << 15
+	values = values[:min(len(values), enough)]
+	zeros := 0
+	for _, x := range values {
+		if x == 0 {
+			zeros++
+		}
+	}
+	return float64(zeros) / float64(max(len(values), 1))
 }
 
 // countOf counts the live rows of the sample, given their ascending numbers.

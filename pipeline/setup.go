@@ -197,7 +197,9 @@ func (w *worker[T]) runSample(ctx context.Context) (drawn plan.Sample, counts []
 	p := &packet[T]{rows: stage.Rows[T]{Width: w.layers[0].In}}
 	switch {
 	case rank == 0:
-		p.rows, drawn, err = w.draw()
+		if p.rows, drawn, err = w.draw(); err == nil {
+			err = plan.CheckSample(sizes(w.layers), w.ranks, drawn, w.planOptions)
+		}
 	case before:
 		p, err = w.receive(ctx)
 	}
@@ -220,6 +222,9 @@ func (w *worker[T]) loadStage(ctx context.Context) error {
 	}
 	if err := w.hold(ctx, w.plan.SpanOf(w.group.Rank()), w.layers); err != nil {
 		return err
+	}
+	if rank := w.group.Rank(); rank < len(w.plan.BySource) {
+		w.limitBySource(w.plan.BySource[rank])
 	}
 	// Rows pass between stages folded, so only the last layer's classes are still needed.
 	last := len(w.layers)

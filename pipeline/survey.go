@@ -108,6 +108,13 @@ func (w *worker[T]) warn(format string, args ...any) {
 	w.warnings = append(w.warnings, fmt.Sprintf(format, args...))
 }
 
+// limitBySource bounds the memory with which the device skips zeros in the layers that it holds.
+func (w *worker[T]) limitBySource(bytes float64) {
+	if device, ok := w.device.(stage.RowKernel); ok {
+		device.LimitBySource(bytes)
+	}
+}
+
 // setThreads also frees what the device's jobs so far have left behind.
 func (w *worker[T]) setThreads(n int) {
 	if sized, ok := w.device.(stage.Sized); ok && n > 0 {

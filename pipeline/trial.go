@@ -29,15 +29,38 @@ type trial struct {
 	mostRows int
 }
 
-// trialLayer returns a layer of a shape, in which each run of sharing neurons has the same sources.
+// trialLayers returns the layers on which to time a shape, in which each run of sharing neurons has the same sources.
+func trialLayers(s plan.Shape, sharing int) []*sparse.Layer {
+	if !s.InPlace || sharing == 1 {
+		return []*sparse.Layer{trialLayer(s, sharing)}
+	}
+	// Each run shares most of its sources with the next. A layer works in place only after another that could.
+	s.In = max(s.Out, s.Degree)
+	s.Out = s.In
+	scattered := rand.New(rand.NewPCG(1, 2)).Perm(s.In)
+	l := wiredLayer(s, sharing, func(first, k int) int { return scattered[(first+k)%s.In] })
+	return []*sparse.Layer{l, l}
+}
+
+// trialLayer returns a layer of a shape, in which each run of sharing neurons has the same random sources.
 func trialLayer(s plan.Shape, sharing int) *sparse.Layer {
 	random := rand.New(rand.NewPCG(1, 2))
+	return wiredLayer(s, sharing, func(_, k int) int {
+		first, end := k*s.In/s.Degree, (k+1)*s.In/s.Degree
+		return first + random.IntN(end-first)
+	})
+}
+
+// wiredLayer asks for the k-th source of each run of sharing neurons, of which it gives the first.
+func wiredLayer(s plan.Shape, sharing int, source func(first, k int) int) *sparse.Layer {
 	l := &sparse.Layer{In: s.In, Out: s.Out, Start: []int64{0}, Source: make([]int32, 0, s.Out*s.Degree)}
 	sources := make([]int32, s.Degree)
 	for j := range s.Out {
-		for k := 0; k < s.Degree && j%sharing == 0; k++ {
-			first, end := k*s.In/s.Degree, (k+1)*s.In/s.Degree
-			sources[k] = int32(first + random.IntN(end-first))
+		if j%sharing == 0 {
+			for k := range sources {
+				sources[k] = int32(source(j, k))
+			}
+			slices.Sort(sources)
 		}
 		l.Source = append(l.Source, sources...)
 		l.Start = append(l.Start, int64(len(l.Source)))
@@ -70,6 +93,9 @@ func (r *trialRunner[T]) perRow(ctx context.Context, t trial) float64 {
 		if r.err == nil {
 			r.err = r.device.Load(r.first+i, analyzed)
 		}
+	}
+	if device, ok := r.device.(stage.RowKernel); ok {
+		device.LimitBySource(0) // or a trial might time that kernel instead
 	}
 	rows := r.device.Info().TileRows
 	spent, wall := r.best(ctx, t, rows)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -85,10 +86,44 @@ func inspectNetwork(cmd *cobra.Command, flags fileFlags, warn func(string)) erro
 	printLayerRuns(w, n.Runs, noBias)
 	fmt.Fprintf(w, "\nA stage needs the memory of its own layers, and at least %s a thread, in float32.\n", memorySize(n.TileBytes))
 	fmt.Fprintf(w, "All of the layers take %s, which the stages divide among them.\n", memorySize(n.Bytes))
+	printShortcuts(w, n)
 	if assumed := withFlags(network.Assumed()); assumed != "" {
 		fmt.Fprintf(w, "\n%s\n", assumed)
 	}
 	return nil
+}
+
+// printShortcuts says what the layers' wiring allows a CPU.
+func printShortcuts(w io.Writer, n *inspect.Network) {
+	if len(n.ByRow) > 0 {
+		fmt.Fprintf(w, "Sparse rows can skip their zeros in %s, with up to %s more where there is room.\n", layerRanges(n.ByRow), memorySize(n.ByRowBytes))
+	}
+	if n.SparseTileBytes < n.TileBytes {
+		fmt.Fprintf(w, "With very sparse inputs, a thread then needs only %s.\n", memorySize(n.SparseTileBytes))
+	}
+	if len(n.InPlace) > 0 {
+		fmt.Fprintf(w, "The outputs of %s can overwrite their inputs, which saves cache.\n", layerRanges(n.InPlace))
+	}
+}
+
+// layerRanges names some layers, given their ascending indexes, as in "layers 1, 3-5".
+func layerRanges(indexes []int) string {
+	if len(indexes) == 1 {
+		return fmt.Sprint("layer ", indexes[0]+1)
+	}
+	var ranges []string
+	for len(indexes) > 0 {
+		n := 1
+		for n < len(indexes) && indexes[n] == indexes[0]+n {
+			n++
+		}
+		text := fmt.Sprint(indexes[0] + 1)
+		if n > 1 {
+			text = fmt.Sprint(text, "-", indexes[0]+n)
+		}
+		ranges, indexes = append(ranges, text), indexes[n:]
+	}
+	return "layers " + strings.Join(ranges, ", ")
 }
 
 func printLayerRuns(w io.Writer, runs []inspect.Run, noBias bool) {

@@ -35,6 +35,7 @@ type precision struct {
 	compare, blendMasked, shiftLeft func(...operand.Op)
 	unpackLow, unpackHigh, sqrt     func(...operand.Op)
 	moveScalar, fmaScalar           func(...operand.Op) // the second overwrites a factor
+	signs                           func(from, to operand.Op)
 }
 
 var (
@@ -42,13 +43,13 @@ var (
 		"float32", 4, 23, 127, build.VBROADCASTSS, build.VFMADD231PS, build.VFMADD213PS,
 		build.VADDPS, build.VSUBPS, build.VMULPS, build.VDIVPS, build.VMAXPS, build.VMINPS,
 		build.VCMPPS, build.VBLENDMPS, build.VPSLLD, build.VUNPCKLPS, build.VUNPCKHPS, build.VSQRTPS,
-		build.VMOVSS, build.VFMADD213SS,
+		build.VMOVSS, build.VFMADD213SS, build.VMOVMSKPS,
 	}
 	double = precision{
 		"float64", 8, 52, 1023, build.VBROADCASTSD, build.VFMADD231PD, build.VFMADD213PD,
 		build.VADDPD, build.VSUBPD, build.VMULPD, build.VDIVPD, build.VMAXPD, build.VMINPD,
 		build.VCMPPD, build.VBLENDMPD, build.VPSLLQ, build.VUNPCKLPD, build.VUNPCKHPD, build.VSQRTPD,
-		build.VMOVSD, build.VFMADD213SD,
+		build.VMOVSD, build.VFMADD213SD, build.VMOVMSKPD,
 	}
 )
 

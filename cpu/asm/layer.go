@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"iter"
 
 	"github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
@@ -173,8 +174,8 @@ func (k layerKernel) accumulate(c cursor, p pass, sources, values reg.Register) 
 // store emits bias, clamp and liveness, and writes the activations.
 func (k layerKernel) store(c cursor, p pass, acc sums, biases reg.Register) {
 	lo, hi := k.splat("lo"), k.splat("hi")
-	for j := range acc {
-		bias, offset := k.isa.register(), load32(at(c.heads, 4+4*(p.first+j)))
+	for j, offset := range outputs(c, p) {
+		bias := k.isa.register()
 		k.precision.broadcast(at(biases, (p.first+j)*k.precision.bytes), bias)
 		for v, y := range acc[j] {
 			k.precision.add(bias, y, y)
@@ -191,6 +192,23 @@ func (k layerKernel) store(c cursor, p pass, acc sums, biases reg.Register) {
 		live := at(c.live, p.column+v*k.isa.bytes)
 		build.VORPS(live, y, y)
 		build.VMOVUPS(y, live)
+	}
+}
+
+// outputs yields the offset of each output slot of a pass. It loads several at a time, since on
+// some machines a load waits until the addresses of all the stores before it are known.
+func outputs(c cursor, p pass) iter.Seq2[int, reg.Register] {
+	const atOnce = 4
+	return func(yield func(int, reg.Register) bool) {
+		offsets := make([]reg.Register, p.neurons)
+		for j := range offsets {
+			for i := j; j%atOnce == 0 && i < min(j+atOnce, p.neurons); i++ {
+				offsets[i] = load32(at(c.heads, 4+4*(p.first+i)))
+			}
+			if !yield(j, offsets[j]) {
+				return
+			}
+		}
 	}
 }
 

@@ -14,11 +14,12 @@ import (
 
 // These mirror the constants of the same names in package cpu.
 const (
-	slotBytes   = 128
-	blockPanel  = 8
-	gatherPanel = 4
-	lookAhead   = 128
-	moveSlots   = 8
+	slotBytes      = 128
+	blockPanel     = 8
+	gatherPanel    = 4
+	lookAhead      = 128
+	stepsReadAhead = 2
+	moveSlots      = 8
 )
 
 const (
@@ -41,6 +42,7 @@ func main() {
 		}
 		emitRowLists(p)
 		emitTranspose(p)
+		emitScreen(p)
 		emitSteps(p)
 	}
 	emitMove()

@@ -28,7 +28,10 @@ func newRowCursor(p precision) rowCursor {
 
 // each emits a loop over the entries. Its body gets a vector that is filled with the entry's value.
 func (c rowCursor) each(label string, vector func() reg.VecVirtual, body func(x reg.VecVirtual)) {
-	count := build.Load(build.Param("index").Len(), build.GP64())
+	count, err := build.Param("index").Len().Resolve()
+	if err != nil {
+		panic(err)
+	}
 	build.XORQ(c.at, c.at)
 	build.JMP(operand.LabelRef(label + "_more"))
 	build.Label(label)
@@ -37,7 +40,7 @@ func (c rowCursor) each(label string, vector func() reg.VecVirtual, body func(x 
 	body(x)
 	build.INCQ(c.at)
 	build.Label(label + "_more")
-	build.CMPQ(c.at, count)
+	build.CMPQ(c.at, count.Addr)
 	build.JB(operand.LabelRef(label))
 }
 
@@ -143,11 +146,29 @@ func emitRowLists(p precision) {
 
 		source := entries.source(0)
 		step, end := stepAt(start(source, 0)), stepAt(start(source, 4))
+		// Where loads may not pass a store whose address is unknown, as on many virtual machines, each
+		// step's neurons would wait for the step before. So they are loaded some steps early.
+		var neurons [stepsReadAhead]reg.GPVirtual
+		loadNeurons := func(ahead int, to reg.Register) { build.MOVQ(at(step, ahead*stepBytes+gatherPanel*p.bytes), to) }
+		for i := range neurons {
+			neurons[i] = build.GP64()
+			loadNeurons(i, neurons[i])
+		}
 		build.JMP(operand.LabelRef("step_more"))
 		build.Label("step")
+		four := build.GP64()
+		build.MOVQ(neurons[0], four)
+		for i := range stepsReadAhead - 1 {
+			build.MOVQ(neurons[i+1], neurons[i])
+		}
+		loadNeurons(stepsReadAhead, neurons[stepsReadAhead-1])
 		for j := range gatherPanel {
-			neuron, y := build.GP64(), build.XMM()
-			build.MOVWLZX(at(step, gatherPanel*p.bytes+2*j), neuron.As32())
+			neuron, y := four, build.XMM()
+			if j < gatherPanel-1 {
+				neuron = build.GP64()
+				build.MOVWLZX(four.As16(), neuron.As32())
+				build.SHRQ(operand.U8(16), four)
+			}
 			sum := operand.Mem{Base: sums, Index: neuron, Scale: uint8(p.bytes)}
 			p.moveScalar(at(step, j*p.bytes), y)
 			p.fmaScalar(sum, x.AsX(), y)

@@ -108,8 +108,7 @@ func spread(at, size int) (order operand.U8) {
 
 // eachSum calls emit with each accumulator of a pass, and its place in the output tile.
 func (k stripKernel) eachSum(c cursor, p pass, acc sums, emit func(sum reg.VecVirtual, home operand.Mem)) {
-	for j := range acc {
-		offset := load32(at(c.heads, 4+4*(p.first+j)))
+	for j, offset := range outputs(c, p) {
 		for v, sum := range acc[j] {
 			emit(sum, slot(c.dst, offset, v*k.isa.bytes))
 		}

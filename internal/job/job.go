@@ -63,9 +63,7 @@ func Run[T sparse.Float](ctx context.Context, spec Spec[T]) (*Report, error) {
 	if spec.Answers.LabelSets {
 		spec.Options.Top = max(spec.Options.Top, precisionDepth)
 	}
-	// A checkpoint stores no classes, but the activations from which to find them again.
-	spec.Options.CategoriesOnly = spec.Results.Output == "" && spec.Inspect == nil && spec.Answers.Expect == "" &&
-		(spec.Results.Checkpoint == "" || spec.Options.Top == 0)
+	spec.Options.CategoriesOnly = spec.Results.Output == "" && spec.Inspect == nil && spec.Answers.Expect == ""
 	if group := spec.Options.Group; group != nil && group.Rank() != 0 {
 		return nil, serve(ctx, spec)
 	}

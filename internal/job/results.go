@@ -148,7 +148,11 @@ func (s *sink[T]) replay(out *sparse.Output[T]) error {
 	if !scan.Finite(out.Values) {
 		return fmt.Errorf("can't resume from %s: it holds results that overflowed; remove it, and give --precision 64", quote.Name(s.Checkpoint))
 	}
-	out.Best = topk.Find(out.Values, out.Width, s.spec.Options.Top)
+	if top := s.spec.Options.Top; out.Best.Top > 0 {
+		out.Best = topk.First(out.Best, top)
+	} else {
+		out.Best = topk.Find(out.Values, out.Width, top)
+	}
 	if err := s.store.recorded(out); err != nil {
 		return err
 	}

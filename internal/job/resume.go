@@ -34,7 +34,7 @@ func (s *sink[T]) resume(ctx context.Context, inputs *pendingInputs[T], opened p
 	}
 	store.begin()
 	if s.log != nil {
-		dropped, err := s.log.Resume(store.Identity, !options.CategoriesOnly, func(out *sparse.Output[T]) error {
+		dropped, err := s.log.Resume(store.Identity, checkpoint.Needs{Values: !options.CategoriesOnly, Top: options.Top}, func(out *sparse.Output[T]) error {
 			return cmp.Or(context.Cause(ctx), s.replay(out))
 		})
 		if dropped > 0 {

@@ -39,8 +39,10 @@ func (l *Layer[W]) Buffers() int {
 }
 
 // Widest returns the most neurons that any of the layer's buffers holds.
-func (l *Layer[W]) Widest() int {
-	n := l.In
+func (l *Layer[W]) Widest() int { return max(l.In, l.WidestOutput()) }
+
+// WidestOutput returns the most neurons that any of the layer's operations writes.
+func (l *Layer[W]) WidestOutput() (n int) {
 	for i := range l.Ops {
 		n = max(n, l.Ops[i].Out)
 	}

@@ -33,7 +33,7 @@ func complete(t *testing.T, stored []byte, id Identity, values bool, all []outpu
 	require.NoError(t, os.WriteFile(path, stored, 0o644))
 	log, err := Open[float32](filepath.Dir(path))
 	require.NoError(t, err)
-	_, refusal := log.Resume(id, values, func(got *output) error {
+	_, refusal := log.Resume(id, Needs{Values: values}, func(got *output) error {
 		want := all[held]
 		assert.Equal(t, [3]int{want.First, want.Rows, want.Width}, [3]int{got.First, got.Rows, got.Width})
 		assert.True(t, slices.Equal(want.Live, got.Live) && slices.Equal(want.Values, got.Values), "replayed %v", got)
@@ -137,7 +137,7 @@ func TestOneJobAFolder(t *testing.T) {
 
 	second, err := Open[float32](folder)
 	require.NoError(t, err)
-	_, err = second.Resume(identity, true, nil)
+	_, err = second.Resume(identity, Needs{Values: true}, nil)
 	require.NoError(t, err)
 	require.ErrorContains(t, second.Append(&outputs[1]), "can't follow")
 	require.NoError(t, second.Close())

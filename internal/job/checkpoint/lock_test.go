@@ -22,7 +22,7 @@ func TestEitherLockKeepsAJobOut(t *testing.T) {
 			folder := t.TempDir()
 			log, err := Open[float32](folder)
 			require.NoError(t, err)
-			_, err = log.Resume(identity, true, nil)
+			_, err = log.Resume(identity, Needs{Values: true}, nil)
 			require.NoError(t, err)
 			other, err := os.OpenFile(filepath.Join(folder, FileName), os.O_RDWR, 0)
 			require.NoError(t, err)

@@ -53,13 +53,36 @@ func (l *Log[T]) Close() error {
 	return l.recordWriter.Close()
 }
 
+// Needs are what a run must have of each row that ends non-zero, besides its number.
+type Needs struct {
+	// Values is all of its activations. Top is so many of its best classes, or activations from which to find them.
+	Values bool
+	Top    int
+}
+
+// metBy reports whether a record has all that is needed.
+func metBy[T sparse.Float](needs Needs, out *sparse.Output[T]) bool {
+	return len(out.Values) >= len(out.Live)*out.Width || !needs.Values && out.Best.Top >= min(needs.Top, out.Width)
+}
+
+// lacking says why a record does not have what is needed.
+func lacking[T sparse.Float](needs Needs, out *sparse.Output[T]) error {
+	switch {
+	case out.Best.Top == 0:
+		return errors.New("it holds categories only, and --output and --predictions need activations")
+	case needs.Values:
+		return errors.New("it holds only each row's best classes, and --output and --expect need activations")
+	}
+	return fmt.Errorf("it holds only the best %d of each row's classes, and this run needs %d", out.Best.Top, needs.Top)
+}
+
 // Resume passes each stored output to replay, in order, and makes the log ready
 // for the rows that follow. An output is valid only until replay returns.
 // It returns the number of bytes that it dropped as incomplete or damaged.
 //
-// It refuses the checkpoint of another identity, and one without activations
-// if values are wanted, and leaves such a checkpoint as it is.
-func (l *Log[T]) Resume(id Identity, values bool, replay func(*sparse.Output[T]) error) (dropped int64, err error) {
+// It refuses the checkpoint of another identity, and one that lacks what
+// the run needs, and leaves such a checkpoint as it is.
+func (l *Log[T]) Resume(id Identity, needs Needs, replay func(*sparse.Output[T]) error) (dropped int64, err error) {
 	header := id.header()
 	l.seed = id.seed()
 	info, err := l.file.Stat()
@@ -87,14 +110,14 @@ func (l *Log[T]) Resume(id Identity, values bool, replay func(*sparse.Output[T])
 	for {
 		unread := records.left
 		out, err := records.next()
-		if err == nil && values && len(out.Values) < len(out.Live)*out.Width {
-			out, err = parts.find(out)
+		if logged := out; err == nil && !metBy(needs, logged) {
+			if out, err = parts.find(logged); errors.Is(err, errNoParts) {
+				return 0, l.refuse(lacking(needs, logged))
+			}
 		}
 		switch {
 		case errors.Is(err, errNoRecord):
 			return unread, describe(l.file.Truncate(info.Size() - unread))
-		case errors.Is(err, errNoParts):
-			return 0, l.refuse(errors.New("it holds categories only, and --output and --predictions need activations"))
 		case err != nil:
 			return 0, describe(err)
 		}

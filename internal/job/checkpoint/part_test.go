@@ -15,7 +15,7 @@ func resumed(t *testing.T, folder string) (held int) {
 	log, err := Open[float32](folder)
 	require.NoError(t, err)
 	defer log.file.Close() // Close would wait for the disk, hundreds of times
-	_, err = log.Resume(identity, true, func(got *output) error {
+	_, err = log.Resume(identity, Needs{Values: true}, func(got *output) error {
 		want := outputs[held]
 		require.True(t, got.First == want.First && slices.Equal(want.Live, got.Live) && slices.Equal(want.Values, got.Values), "replayed %v", got)
 		held++

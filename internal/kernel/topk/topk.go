@@ -26,6 +26,18 @@ func Find[T sparse.Float](rows []T, width, top int) sparse.Best[T] {
 	return all
 }
 
+// First returns the first top of each row's best classes, or all if it has no more.
+func First[T sparse.Float](best sparse.Best[T], top int) sparse.Best[T] {
+	if top >= best.Top {
+		return best
+	}
+	fewer := sparse.Best[T]{Top: top}
+	for at := 0; at < len(best.Classes); at += best.Top {
+		fewer.Classes, fewer.Scores = append(fewer.Classes, best.Classes[at:at+top]...), append(fewer.Scores, best.Scores[at:at+top]...)
+	}
+	return fewer
+}
+
 // ofRow keeps the classes that beat the worst of the best so far, and thins them out now and then.
 func ofRow[T sparse.Float](kept []int32, scores []T, top int) []int32 {
 	thin := func() (worst T) {

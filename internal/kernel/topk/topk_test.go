@@ -34,3 +34,10 @@ func TestFindAgreesWithAStableSort(t *testing.T) {
 		require.Equal(t, wantScores, best.Scores)
 	}
 }
+
+func TestFirstIsWhatASmallerTopFinds(t *testing.T) {
+	rows := []float32{1, 5, 3, 4, 9, 2, 2, 8}
+	for top := 1; top <= 3; top++ {
+		require.Equal(t, Find(rows, 4, top), First(Find(rows, 4, 3), top))
+	}
+}

@@ -3,6 +3,9 @@ package layout
 // StepEdges is how many edges of one source a CPU's row kernel takes at a time.
 const StepEdges = 4
 
+// leastSlotSteps is how many instructions multiply and add a slot, with the longest vectors.
+const leastSlotSteps = 2
+
 // A BySource describes a second copy of a product's weights, listed by source, which a CPU
 // makes for sparse rows. With it the row kernel visits only the edges of a row's non-zeros.
 type BySource struct {
@@ -55,7 +58,8 @@ func (b *BySource) paddedOut() int {
 
 // Bytes returns the most memory that the copy takes.
 func (b *BySource) Bytes() int {
-	const neuronBytes, startBytes, pieceBytes = 2, 4, 2048
+	// A list has its start, and a count while it is made.
+	const neuronBytes, startBytes, pieceBytes = 2, 8, 2048
 	// Each neuron also has a panel's entry, which adds its bias.
 	bytes := b.paddedOut()*(10+2*b.valueBytes) + b.pieces()*pieceBytes
 	if b.Table {
@@ -75,8 +79,8 @@ type Rows struct {
 }
 
 // Cycles estimates what the tile's kernels and the row kernel would each take for some rows, on
-// a processor that needs so many vectors for a slot. An estimate may be out by a factor of two or three.
-func (b *BySource) Cycles(rows Rows, slotVectors int) (byTile, byRow float64) {
+// a processor that needs so many instructions for a slot. An estimate may be out by a factor of two or three.
+func (b *BySource) Cycles(rows Rows, slotSteps int) (byTile, byRow float64) {
 	const (
 		leastTileShare               = 0.45 // of a full tile's time, for a single row
 		storeCycles, clearCycles     = 3, 5 // for a slot
@@ -87,7 +91,7 @@ func (b *BySource) Cycles(rows Rows, slotVectors int) (byTile, byRow float64) {
 		fixedCycles                  = 500
 	)
 	in, out, entries, pieces := float64(b.In), float64(b.Out), float64(rows.Entries), float64(b.pieces())
-	slowness := float64(slotVectors) / 2
+	slowness := float64(slotSteps) / leastSlotSteps
 	share := max(float64(rows.Count*b.valueBytes)/SlotBytes, leastTileShare)
 	byTile = (b.tileCycles*share + storeCycles*out) * slowness
 
@@ -102,19 +106,19 @@ func (b *BySource) Cycles(rows Rows, slotVectors int) (byTile, byRow float64) {
 	return byTile, byRow + searchCycles*in + findCycles*entries
 }
 
-// MayPay reports whether the row kernel is likely to be the faster for any rows that
-// may come. listed says that the product takes the network's inputs.
-func (b *BySource) MayPay(listed bool) bool {
+// RelativeTime estimates the row kernel's time for a full tile, as a multiple of the time that
+// the tile's kernels take. set is the fraction of the sources that are not zero, and listed is as in [Rows].
+func (b *BySource) RelativeTime(set float64, listed bool) float64 {
 	lanes := SlotBytes / b.valueBytes
+	byTile, _ := b.Cycles(Rows{Count: lanes, Listed: listed}, leastSlotSteps)
+	_, byRow := b.Cycles(Rows{Count: lanes, Entries: int(set * float64(lanes*b.In)), Listed: listed}, leastSlotSteps)
+	return byRow / byTile
+}
+
+// mayPay reports whether the row kernel is likely to be the faster for any rows that
+// may come. listed says that the product takes the network's inputs, which may be as sparse as they like.
+func (b *BySource) mayPay(listed bool) bool {
 	// Activations are seldom sparser than one in 50, but a single row is common.
-	cases := []Rows{{Count: lanes, Entries: lanes * b.In / 50}, {Count: 1, Entries: b.In / 4}}
-	if listed {
-		cases = append(cases, Rows{Count: lanes, Entries: lanes, Listed: true})
-	}
-	for _, rows := range cases {
-		if byTile, byRow := b.Cycles(rows, 2); byRow < byTile {
-			return true
-		}
-	}
-	return false
+	byTile, byRow := b.Cycles(Rows{Count: 1, Entries: b.In / 4}, leastSlotSteps)
+	return byRow < byTile || b.RelativeTime(1.0/50, false) < 1 || listed && b.RelativeTime(0, true) < 1
 }

@@ -27,7 +27,7 @@ func OnCPU(l *Layer, index int, caches Caches, valueBytes int) CPUForm {
 		if op.Kind != program.Product {
 			continue
 		}
-		if b := op.Weights.BySource(caches, valueBytes); b.MayPay(i == 0 && takesLists) {
+		if b := op.Weights.BySource(caches, valueBytes); b.mayPay(i == 0 && takesLists) {
 			f.BySource[i] = &b
 		}
 	}

@@ -18,10 +18,10 @@ import (
 func largestChallengeFacts() ([]Layer, Sample, []LiveCount) {
 	const layers, neurons, edges = 1920, 65536, 32 * 65536
 	layer := Layer{In: neurons, Out: neurons, Neurons: neurons, Edges: edges, BlockEdges: edges, CPUBytes: 9_961_472, LoadSeconds: 0.027}
-	counts := slices.Repeat([]LiveCount{{39, 39, 8}}, layers)
+	counts := slices.Repeat([]LiveCount{{Live: 39, Distinct: 39, Densest: 8}}, layers)
 	densest := []int{61, 48, 38, 31, 23, 19, 14, 12, 10, 9, 9, 9, 9, 9, 8, 8, 8, 8, 8, 8, 8}
 	for i, live := range []int{901, 665, 449, 301, 206, 158, 110, 78, 68, 64, 60, 55, 49, 45, 42, 42, 42, 41, 41, 40, 40} {
-		counts[i] = LiveCount{live, live, densest[i]}
+		counts[i] = LiveCount{Live: live, Distinct: live, Densest: densest[i]}
 	}
 	return slices.Repeat([]Layer{layer}, layers), Sample{Inputs: 60_000, Rows: 1024, Entries: 7_100_289}, counts
 }

@@ -10,6 +10,8 @@ type timeModel struct {
 	live, computed []float64
 	// maxLive[i] is an upper estimate of the fraction of the rows in flight that enter layer i.
 	maxLive []float64
+	// set[i] is the fraction of the activations that enter layer i and are not zero.
+	set []float64
 	// mergeBefore lists the layers before which it pays to merge identical rows.
 	mergeBefore []int
 	// timedAs has, for each layer, the shape of each kernel whose rate it takes.
@@ -19,6 +21,10 @@ type timeModel struct {
 // newTimeModel takes the rates by which to decide where rows are merged, which is the same on all ranks.
 func newTimeModel(s Sample, layers []Layer, counts []LiveCount, r *Rates) *timeModel {
 	m := &timeModel{sample: s, layers: layers, live: []float64{1}, computed: []float64{1}, maxLive: []float64{1}}
+	m.set = []float64{m.entries() / float64(layers[0].In)}
+	for _, c := range counts {
+		m.set = append(m.set, 1-c.Zeros)
+	}
 	block, gather := Shapes(layers)
 	secondsLeft := 0.0
 	for i, l := range layers {
@@ -55,6 +61,9 @@ func (m *timeModel) entries() float64 {
 func (m *timeModel) rowSeconds(layer int, r *Rates) float64 {
 	l, as := &m.layers[layer], m.timedAs[layer]
 	edges := float64(l.BlockEdges)*r.Block[as.block] + float64(l.GatherEdges)*r.Gather[as.gather]
+	if r.SkipsZeros {
+		edges *= min(1-l.RowKernel.Saving+l.RowKernel.Cost*m.set[layer], 1)
+	}
 	return max(edges, float64(l.Neurons)*r.Move) + float64(l.ActivationVisits)*r.Visit
 }
 

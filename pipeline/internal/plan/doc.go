@@ -18,13 +18,14 @@
 //
 // The time model (cost.go) predicts each layer's time from its edges, the device's
 // rates at a like shape (rates.go) and the fraction of the rows that reach it. Every
-// rate, and each handover's cost, is measured. The cuts make the slowest stage as
+// rate, and each handover's cost, is measured. What a CPU saves by skipping zeros is estimated,
+// from how many the sample has. The cuts make the slowest stage as
 // fast as it can be (partition.go). The batch size weighs the cost of each handover
 // against the time to fill the pipeline (batchsize.go).
 //
 // The memory model (memory.go) bounds the host memory that a rank needs. The cuts keep
 // each rank within its budget. If no cuts can, the plan lowers the batch size, the
 // threads and the batches in flight, and if that fails too, refuse.go says what would
-// help. Plans are compared by their predicted times (forecast.go), which is also how
+// help. Memory that is left over goes to the copies of weights with which a CPU skips zeros. Plans are compared by their predicted times (forecast.go), which is also how
 // the number of stages is chosen or advised (stages.go).
 package plan

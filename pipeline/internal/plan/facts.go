@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/millrace-hpc/millrace/internal/memory"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/internal/topology"
@@ -23,6 +25,12 @@ type Layer struct {
 	Neurons, BlockEdges, GatherEdges int
 	// CPUBytes is the layer's size once it is loaded on a CPU.
 	CPUBytes int
+	// Slots, if not zero, says that a CPU runs the layer in place, in a tile of so many neurons.
+	Slots int
+	// Window, if not zero, is how many of its neurons a CPU holds at once if they are not wanted. Only a network's last layer has one.
+	Window int
+	// RowKernel is zero unless a CPU's kernel for sparse rows may serve the layer.
+	RowKernel RowKernel
 	// ActivationVisits counts the activations of one row that steps other than the product
 	// visit, such as a LayerNorm. An activation counts once for each visit.
 	ActivationVisits int
@@ -38,9 +46,17 @@ type Layer struct {
 	LoadSeconds float64
 }
 
+// A RowKernel is what the planner must know of a layer whose weights a CPU may copy, to skip the zeros of sparse rows.
+type RowKernel struct {
+	// Bytes is the memory of the copies. InputBytes is that of the one with which sparse inputs need no tile, or zero.
+	Bytes, InputBytes int
+	// It is estimated to save the fraction Saving of the layer's time, less Cost times the fraction of its inputs that are set.
+	Saving, Cost float64
+}
+
 // A Graph is what the planner must know of a layer whose ends don't show what lies between them.
 type Graph struct {
-	// It holds so many Buffers at once, of up to Widest neurons.
+	// It holds so many Buffers at once, of up to Widest neurons, or as many as it takes.
 	Widest, Buffers int
 	// Heaviest is the product that has the most edges, if any has some.
 	Heaviest Shape
@@ -83,6 +99,12 @@ type Sample struct {
 	Entries int // non-zeros in the rows drawn
 }
 
+// sparse reports whether the inputs have so few entries that even a tile of unusually full rows goes to the row kernel.
+func (s Sample) sparse(width int) bool {
+	const oneIn = 1024
+	return s.Rows > 0 && s.Entries*oneIn < s.Rows*width
+}
+
 // DensestRunRows is the number of consecutive sample rows over which [LiveCount.Densest] is
 // counted. Such a run stands for the rows that are in flight at one time.
 const DensestRunRows = 64
@@ -94,6 +116,8 @@ type LiveCount struct {
 	Distinct int
 	// Densest is the most live rows among any [DensestRunRows] consecutive rows of the sample.
 	Densest int
+	// Zeros is the fraction of their activations that are zero. It is counted only where the next layer has a [RowKernel].
+	Zeros float64
 }
 
 // maxLive returns an upper estimate of the fraction of the rows in flight that are live.
@@ -118,6 +142,17 @@ type Options struct {
 	// ReturnsActivations says that the caller wants the last layer's activations, and not only
 	// the numbers of the live rows.
 	ReturnsActivations bool
+	// Top is how many of each row's best classes are wanted.
+	Top int
 	// ElementBytes is the size of an activation.
 	ElementBytes int
+}
+
+// withHostRanking returns the options as they are once it is known who finds the best classes.
+// Unless every device can, the last layer's activations must come to the host.
+func (o Options) withHostRanking(width int, ranks []Rank) Options {
+	if o.Top > 0 && (o.Fold || slices.ContainsFunc(ranks, func(r Rank) bool { return !r.FindsBest(o.Top, width) })) {
+		o.ReturnsActivations = true
+	}
+	return o
 }

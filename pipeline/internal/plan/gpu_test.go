@@ -41,7 +41,7 @@ func gpuCases() map[string]gpuCase {
 	undying := func(layers, width, degree int) gpuCase {
 		l := Layer{In: width, Out: width, Neurons: width, Edges: degree * width, GatherEdges: degree * width}
 		sample := Sample{Inputs: 60_000, Rows: 1024, Entries: 1024 * width / 10}
-		return gpuCase{slices.Repeat([]Layer{l}, layers), sample, slices.Repeat([]LiveCount{{1024, 1024, 64}}, layers), 4, 3.6}
+		return gpuCase{slices.Repeat([]Layer{l}, layers), sample, slices.Repeat([]LiveCount{{Live: 1024, Distinct: 1024, Densest: 64}}, layers), 4, 3.6}
 	}
 	layers, sample, counts := largestChallengeFacts()
 	return map[string]gpuCase{
@@ -122,7 +122,7 @@ func TestEachLayerCostsWhatItsShapeDid(t *testing.T) {
 	layers := slices.Concat(square(8, 1024), square(4, 4096), square(1, 4100))
 	block, gather := Shapes(layers)
 	require.Empty(t, block)
-	require.Equal(t, []Shape{{4096, 4096, 32}, {1024, 1024, 32}}, gather)
+	require.Equal(t, []Shape{{In: 4096, Out: 4096, Degree: 32}, {In: 1024, Out: 1024, Degree: 32}}, gather)
 
 	rates := Rates{Gather: [MaxShapes]float64{5, 1}}
 	m := newTimeModel(Sample{}, layers, make([]LiveCount, len(layers)), &rates)

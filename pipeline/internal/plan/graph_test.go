@@ -18,6 +18,6 @@ func TestAGraphIsPlannedByWhatLiesWithinIt(t *testing.T) {
 	require.Equal(t, []Shape{heaviest}, gather)
 	m := newMemoryModel([]Layer{plain, graph}, nil, Options{ElementBytes: 4})
 	for span, neurons := range map[Span]float64{{0, 1}: 2 * 100, {1, 2}: 5 * 4000} {
-		require.Equal(t, 128*neurons, m.tileBytes(stage.Footprint{Tile: 128}, span, 32))
+		require.Equal(t, 128*neurons, m.tileBytes(stage.Footprint{Tile: 128}, span, 32, m.widths))
 	}
 }

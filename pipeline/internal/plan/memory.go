@@ -40,6 +40,15 @@ func (l *Layer) ReadingBytes(o Options) float64 {
 	return bytes
 }
 
+// tileWidth returns the most neurons that a tile holds for a layer, not counting its inputs.
+func (l *Layer) tileWidth(o Options) int {
+	out := l.Neurons
+	if l.Window > 0 && !l.ContinuesBlock && !o.ReturnsActivations && !o.Fold {
+		out = min(out, l.Window)
+	}
+	return max(out, l.Slots, l.Graph.Widest)
+}
+
 // A sizing holds the settings that a plan can lower to save memory.
 type sizing struct {
 	batch, inFlight int // as in Plan
@@ -53,8 +62,12 @@ var minimal = sizing{batch: 1, inFlight: 1, threads: 1}
 type memoryModel struct {
 	Options
 	sums []float64 // sums[i] is the CPUBytes of the layers before i
-	// For each layer: the neurons on its wider side, and its ReadingBytes.
-	widths, reading rangeMax
+	// copySums is the same for the bytes of their row kernels' copies.
+	copySums []float64
+	// inputCopy is the bytes of the copy with which no tile need hold the inputs. It is zero if they are too dense for that.
+	inputCopy float64
+	// For each layer: the most neurons that a tile holds, the same if none holds the inputs, and its ReadingBytes.
+	widths, laterWidths, reading rangeMax
 	// moreBuffers is how many a layer holds besides those that any may.
 	moreBuffers rangeMax
 	// For each layer, and last for the network's output: the bytes of one live row that
@@ -64,22 +77,30 @@ type memoryModel struct {
 
 // newMemoryModel reads the sample's results from time, which is nil if the sample has not run yet.
 func newMemoryModel(layers []Layer, time *timeModel, o Options) *memoryModel {
-	m := &memoryModel{Options: o, sums: []float64{0}}
+	m := &memoryModel{Options: o, sums: []float64{0}, copySums: []float64{0}}
 	element, entries := float64(o.ElementBytes), 0.0
 	if time != nil {
 		if entries = time.entries(); time.sample.Rows == 0 {
 			entries = min(entries, maxGuessedEntries)
 		}
 	}
+	if time == nil || time.sample.sparse(layers[0].In) {
+		m.inputCopy = float64(layers[0].RowKernel.InputBytes)
+	}
 	var widths, reading, moreBuffers []float64
 	perLiveRow, in := []float64{rowBytes + entries*(4+element)}, layers[0].In
 	for i, l := range layers {
 		m.sums = append(m.sums, m.sums[i]+float64(l.CPUBytes))
-		widths, reading = append(widths, float64(max(in, l.Neurons, l.Graph.Widest))), append(reading, l.ReadingBytes(o))
-		moreBuffers = append(moreBuffers, float64(max(l.Graph.Buffers-2, 0)))
+		m.copySums = append(m.copySums, m.copySums[i]+float64(l.RowKernel.Bytes))
+		widths, reading = append(widths, float64(max(in, l.tileWidth(o)))), append(reading, l.ReadingBytes(o))
+		more := max(l.Graph.Buffers-2, 0)
+		if l.ContinuesBlock && l.Slots > 0 {
+			more++ // to put its neurons back in order for the block's sum
+		}
+		moreBuffers = append(moreBuffers, float64(more))
 		perLiveRow, in = append(perLiveRow, rowBytes+element*float64(l.Neurons)), l.Neurons
 	}
-	if perLiveRow[len(layers)] = rowBytes; o.ReturnsActivations {
+	if perLiveRow[len(layers)] = rowBytes + (4+element)*float64(min(o.Top, layers[len(layers)-1].Out)); o.ReturnsActivations {
 		perLiveRow[len(layers)] += element * float64(layers[len(layers)-1].Out)
 	}
 	perInput := slices.Clone(perLiveRow)
@@ -89,6 +110,7 @@ func newMemoryModel(layers []Layer, time *timeModel, o Options) *memoryModel {
 		}
 	}
 	m.moreBuffers = newRangeMax(moreBuffers)
+	m.laterWidths = newRangeMax(slices.Concat([]float64{float64(layers[0].tileWidth(o))}, widths[1:]))
 	m.widths, m.reading, m.perLiveRow, m.perInput = newRangeMax(widths), newRangeMax(reading), newRangeMax(perLiveRow), newRangeMax(perInput)
 	return m
 }
@@ -117,10 +139,10 @@ func (m *memoryModel) layerBytes(f stage.Footprint, s Span) float64 {
 // A tile alternates between two buffers, or three in a residual block, or more in a graph. In addition, a
 // part-filled tile may wait for more live rows at certain layers, which lie further apart
 // the deeper they are.
-func (m *memoryModel) tileBytes(f stage.Footprint, s Span, rows int) float64 {
+func (m *memoryModel) tileBytes(f stage.Footprint, s Span, rows int, widths rangeMax) float64 {
 	layers := s.End - s.First
 	inJob := int(math.Ceil(float64(rows*m.ElementBytes) / max(f.Tile, 1)))
-	return (float64(min(1+layers, 4*bits.Len(uint(layers)), 2+inJob)) + m.moreBuffers.over(s)) * f.Tile * m.widths.over(s)
+	return (float64(min(1+layers, 4*bits.Len(uint(layers)), 2+inJob)) + m.moreBuffers.over(s)) * f.Tile * widths.over(s)
 }
 
 // bufferBytes returns the memory of a stage's batches: waiting, being computed and being sent.
@@ -152,11 +174,47 @@ func (m *memoryModel) rootBytes(r *Rank, size sizing, copies int) float64 {
 // need returns the most host memory that a rank needs for the layers s, when the pipeline
 // has the given number of copies. It leaves out the process's own overhead, Budget.Program.
 func (m *memoryModel) need(r *Rank, s Span, size sizing, copies int) float64 {
+	need := m.needWith(m.widths, r, s, size, copies)
+	if inputCopy := m.inputCopyBytes(r, s); inputCopy > 0 {
+		return min(need, inputCopy+m.needWith(m.laterWidths, r, s, size, copies))
+	}
+	return need
+}
+
+// inputCopyBytes returns the memory of the copy of weights that spares a stage the tiles for its inputs, or zero if none can.
+func (m *memoryModel) inputCopyBytes(r *Rank, s Span) float64 {
+	if s.First > 0 {
+		return 0
+	}
+	return m.inputCopy * r.Footprint.BySource
+}
+
+// needWith is need for tiles of some widths, and for no copies of weights.
+func (m *memoryModel) needWith(widths rangeMax, r *Rank, s Span, size sizing, copies int) float64 {
 	// Tiles are counted for a job of one and a half batches. That leaves a margin, since
 	// a stage merges waiting batches only up to the size of one.
-	tiles := m.tileBytes(r.Footprint, s, size.batch+size.batch/2)
+	tiles := m.tileBytes(r.Footprint, s, size.batch+size.batch/2, widths)
 	running := float64(min(r.Footprint.Threads, size.threads))*tiles + m.bufferBytes(r, s, size) + m.rootBytes(r, size, copies)
 	return m.layerBytes(r.Footprint, s) + max(m.reading.over(s), running)
+}
+
+// withCopies is need with the row kernel's copies of weights, whose bytes it also returns. The stage can run without them,
+// so they get only what the rank has to spare: first the copy for the inputs, and then half of the rest.
+func (m *memoryModel) withCopies(r *Rank, s Span, size sizing, copies int, spare float64) (need, bySource float64) {
+	need, widths := m.need(r, s, size, copies), m.widths
+	if inputCopy := m.inputCopyBytes(r, s); inputCopy > 0 {
+		if listed := inputCopy + m.needWith(m.laterWidths, r, s, size, copies); listed <= need+spare {
+			spare -= listed - need
+			need, bySource, widths = listed, inputCopy, m.laterWidths
+		}
+	}
+	// Each thread also lists the non-zeros of a tile, which takes as much as a tile.
+	entries := float64(r.Footprint.Threads) * r.Footprint.Tile * widths.over(s)
+	wanted := (m.copySums[s.End]-m.copySums[s.First])*r.Footprint.BySource - bySource
+	if more := min(wanted, (spare-entries)/2); more >= 1 {
+		return need + entries + more, bySource + more
+	}
+	return need, bySource
 }
 
 // A rangeMax finds the maximum of any range of values in constant time. It is a sparse

@@ -33,7 +33,7 @@ func square(n, width int) []Layer {
 // planFor plans for a million inputs whose rows all stay live.
 func planFor(layers []Layer, ranks []Rank, o Options) (Plan, error) {
 	o.ElementBytes = 4
-	return Make(layers, ranks, Sample{Inputs: 1e6, Rows: 100, Entries: 1000}, slices.Repeat([]LiveCount{{100, 100, DensestRunRows}}, len(layers)), o)
+	return Make(layers, ranks, Sample{Inputs: 1e6, Rows: 100, Entries: 1000}, slices.Repeat([]LiveCount{{Live: 100, Distinct: 100, Densest: DensestRunRows}}, len(layers)), o)
 }
 
 func TestStagesAreCutByMemoryAsWellAsByTime(t *testing.T) {
@@ -64,7 +64,7 @@ func TestBatchesAndThenThreadsAreGivenUp(t *testing.T) {
 func TestRowsThatDieLeaveRoomUnlessTheLiveOnesLieTogether(t *testing.T) {
 	batch := func(inputs, densest int) int {
 		p, err := Make(square(2, 1<<16), cpuRanks(2, 1, 200<<20), Sample{Inputs: inputs, Rows: 1000},
-			slices.Repeat([]LiveCount{{64, 64, densest}}, 2), Options{Batch: 1024, ElementBytes: 4})
+			slices.Repeat([]LiveCount{{Live: 64, Distinct: 64, Densest: densest}}, 2), Options{Batch: 1024, ElementBytes: 4})
 		require.NoError(t, err)
 		return p.Batch
 	}

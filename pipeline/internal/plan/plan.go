@@ -24,6 +24,8 @@ type Plan struct {
 	// threads, and the most host memory that it is expected to hold, in bytes.
 	Threads []int
 	Memory  []int64
+	// BySource is the part of each rank's Memory that is for its row kernel's copies of weights.
+	BySource []float64
 
 	Forecast Forecast
 	// FasterStages is a number of stages that is expected to be Speedup times as fast
@@ -86,6 +88,7 @@ type planner struct {
 }
 
 func newPlanner(layers []Layer, ranks []Rank, time *timeModel, o Options) *planner {
+	o = o.withHostRanking(layers[len(layers)-1].Out, ranks)
 	pl := &planner{Options: o, layers: layers, ranks: ranks, time: time, memory: newMemoryModel(layers, time, o)}
 	for _, l := range layers {
 		if !l.ContinuesBlock {
@@ -192,6 +195,7 @@ func (pl *planner) planSizing(stages int, size sizing, tolerance cutTolerance) *
 			own.threads--
 		}
 		ranks[i], p.Threads = r.withThreads(own.threads), append(p.Threads, own.threads)
+		spare := float64(r.Budget.Room()) - pl.memory.need(r, s, own, p.Copies())
 		// A run with few inputs has fewer and smaller batches in flight, so it reports less memory.
 		inputs := pl.time.sample.Inputs
 		if inputs > 0 {
@@ -200,7 +204,8 @@ func (pl *planner) planSizing(stages int, size sizing, tolerance cutTolerance) *
 			own.inFlight = min(own.inFlight, (inputs+own.batch-1)/own.batch)
 		}
 		inputBytes, _ := pl.memory.inputOutputBytes(inputs)
-		p.Memory = append(p.Memory, r.Budget.Expected(int64(inputBytes))+int64(pl.memory.need(r, s, own, p.Copies())))
+		need, bySource := pl.memory.withCopies(r, s, own, p.Copies(), spare)
+		p.Memory, p.BySource = append(p.Memory, r.Budget.Expected(int64(inputBytes))+int64(need)), append(p.BySource, bySource)
 	}
 	p.Forecast = pl.time.forecast(p, ranks)
 	return p

@@ -36,7 +36,7 @@ func everywhere(rate float64) [MaxShapes]float64 { return [...]float64{rate, rat
 func even(inputs int, o Options, ranks ...Rank) Plan {
 	layers := slices.Repeat([]Layer{{In: 1024, Out: 1024, Neurons: 1024, BlockEdges: 32 << 10}}, depth)
 	o.ElementBytes = 4
-	p, err := Make(layers, ranks, Sample{Inputs: inputs, Rows: 10}, slices.Repeat([]LiveCount{{10, 10, 10}}, depth), o)
+	p, err := Make(layers, ranks, Sample{Inputs: inputs, Rows: 10}, slices.Repeat([]LiveCount{{Live: 10, Distinct: 10, Densest: 10}}, depth), o)
 	if err != nil {
 		panic(err)
 	}
@@ -64,8 +64,8 @@ func TestBatchesAreWholeTilesAndGrowWithTheInputs(t *testing.T) {
 
 func TestThePlansOwnBatchMayBeAskedFor(t *testing.T) {
 	layers := slices.Repeat([]Layer{{In: 4096, Out: 4096, Neurons: 4096, BlockEdges: 128 << 10}}, depth)
-	live := slices.Repeat([]LiveCount{{30, 30, 30}}, depth)
-	live[0] = LiveCount{1000, 1000, 1000}
+	live := slices.Repeat([]LiveCount{{Live: 30, Distinct: 30, Densest: 30}}, depth)
+	live[0] = LiveCount{Live: 1000, Distinct: 1000, Densest: 1000}
 	cpu := rank("a", 1)
 	cpu.Footprint.Threads = 1
 	batch := func(asked int) int {

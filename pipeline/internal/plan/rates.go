@@ -24,6 +24,8 @@ type Rates struct {
 	ToHost, FromHost float64
 	// Job is for a job that has next to no work.
 	Job float64
+	// SkipsZeros says that the device has the kernel which a layer's [RowKernel] describes.
+	SkipsZeros bool
 }
 
 // Slowed returns the rates of a device that computes factor times as slowly.
@@ -42,7 +44,11 @@ type Handover struct{ Activation, Batch float64 }
 
 // A Shape is the part of a layer that one kernel computes: Out neurons, each
 // of which reads Degree of In sources.
-type Shape struct{ In, Out, Degree int }
+type Shape struct {
+	In, Out, Degree int
+	// InPlace says that its wiring lets a CPU run it in one tile.
+	InPlace bool
+}
 
 // shape returns the part of the layer that has the given number of its edges.
 func (l *Layer) shape(edges int) Shape {
@@ -51,7 +57,7 @@ func (l *Layer) shape(edges int) Shape {
 		return s
 	}
 	degree := min(max((l.BlockEdges+l.GatherEdges)/max(l.Neurons, 1), 1), l.In)
-	return Shape{In: l.In, Out: max(edges/degree, 1), Degree: degree}
+	return Shape{In: l.In, Out: max(edges/degree, 1), Degree: degree, InPlace: l.Slots > 0}
 }
 
 // Shapes returns the shapes at which to time each kernel: those that have the most of the

@@ -19,6 +19,16 @@ func Check(layers []Layer, ranks []Rank, o Options) error {
 	return pl.refusal()
 }
 
+// CheckSample repeats [Check] once the sample is drawn. That has assumed inputs so sparse that no tile need hold them.
+func CheckSample(layers []Layer, ranks []Rank, s Sample, o Options) error {
+	if layers[0].RowKernel.InputBytes == 0 || s.sparse(layers[0].In) {
+		return nil
+	}
+	layers = slices.Clone(layers)
+	layers[0].RowKernel.InputBytes = 0
+	return Check(layers, ranks, o)
+}
+
 // CheckLayer returns an error if a rank has no room even to read and analyse a layer.
 func CheckLayer(l *Layer, r *Rank, o Options) error {
 	if l.ReadingBytes(o) <= float64(r.Budget.Room()) {

@@ -53,6 +53,13 @@ type Network struct {
 	Edges, Bytes int
 	// TileBytes is the memory of the tiles between which a thread computes: two, three in a residual block, or a graph's buffers.
 	TileBytes int
+	// InPlace lists the layers that can work in one tile, and ByRow those for which
+	// sparse rows get a kernel of their own. Both count from 0.
+	InPlace, ByRow []int
+	// ByRowBytes is the most that the weights for that kernel add to Bytes.
+	ByRowBytes int
+	// SparseTileBytes takes the place of TileBytes for very sparse inputs, which need no tile of their own.
+	SparseTileBytes int
 }
 
 // OfNetwork reads every layer, and holds only a few at a time.
@@ -70,6 +77,7 @@ func OfNetwork(ctx context.Context, network sparse.Network) (*Network, error) {
 	}
 	var chain program.Chain
 	n, widest, buffers := new(Network), 0, 0
+	inputs := 0 // their width, if widest leaves it out
 	for analyzed, err := range ordered.Run(ctx, jobs) {
 		if err != nil {
 			return nil, err
@@ -84,9 +92,21 @@ func OfNetwork(ctx context.Context, network sparse.Network) (*Network, error) {
 		}
 		n.Runs[len(n.Runs)-1].End = chain.Next
 		n.Edges, n.Bytes = n.Edges+l.Edges, n.Bytes+l.Bytes
-		widest, buffers = max(widest, analyzed.Widest()), max(buffers, analyzed.Buffers())
+
+		index := chain.Next - 1
+		form, width := layout.OnCPU(analyzed, index, layout.HostCaches(), valueBytes), analyzed.Widest()
+		if form.InPlace {
+			n.InPlace = append(n.InPlace, index)
+		}
+		if bytes := form.BySourceBytes(); bytes > 0 {
+			n.ByRow, n.ByRowBytes = append(n.ByRow, index), n.ByRowBytes+bytes
+		}
+		if form.TakesLists {
+			inputs, width = analyzed.In, analyzed.WidestOutput()
+		}
+		widest, buffers = max(widest, width, form.Slots), max(buffers, analyzed.Buffers())
 	}
-	n.TileBytes = tileBytesPerNeuron * widest * buffers
+	n.TileBytes, n.SparseTileBytes = tileBytesPerNeuron*max(widest, inputs)*buffers, tileBytesPerNeuron*widest*buffers
 	return n, chain.End()
 }
 

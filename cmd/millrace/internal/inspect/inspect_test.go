@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-hpc/millrace/sparse"
+	"github.com/millrace-hpc/millrace/sparse/generate"
 )
 
 func TestStepsAreNamed(t *testing.T) {
@@ -27,4 +28,17 @@ func TestStepsAreNamed(t *testing.T) {
 
 	_, err = OfNetwork(t.Context(), network[:3])
 	require.ErrorContains(t, err, "end inside the residual block that layer 1 begins")
+}
+
+func TestWiringShowsWhatACPUCanSkip(t *testing.T) {
+	challenge, err := generate.RadixNet(1024, 3)
+	require.NoError(t, err)
+	n, err := OfNetwork(t.Context(), challenge)
+	require.NoError(t, err)
+	require.Equal(t, [][]int{{1, 2}, {0}}, [][]int{n.InPlace, n.ByRow})
+
+	const features = 100_000
+	n, err = OfNetwork(t.Context(), sparse.Stack{{In: features, Out: 1, Start: []int64{0, 1}, Source: []int32{5}, Weight: []float64{1}}})
+	require.NoError(t, err)
+	require.Equal(t, []int{2 * features * tileBytesPerNeuron, 2 * tileBytesPerNeuron}, []int{n.TileBytes, n.SparseTileBytes})
 }
