@@ -10,14 +10,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/internal/stage/stagetest"
 	"github.com/millrace-hpc/millrace/sparse"
 	"github.com/millrace-hpc/millrace/sparse/generate"
 )
 
-// BenchmarkKernels runs full tiles on one thread, for tuning the kernels.
+// BenchmarkKernels runs a full tile on each of two threads, which share the last cache, for tuning the kernels.
 func BenchmarkKernels(b *testing.B) {
 	const layers = 24
 	for _, kernel := range Kernels() {
@@ -37,8 +36,8 @@ func BenchmarkKernels(b *testing.B) {
 }
 
 func benchmark(b *testing.B, kernel string, network sparse.Network, width int) {
-	const rows = 32
-	d, err := Open[float32](Options{Threads: 1, Kernel: kernel})
+	const threads, rows = 2, 64
+	d, err := Open[float32](Options{Threads: threads, Kernel: kernel})
 	require.NoError(b, err)
 	layers, edges := 0, 0
 	for l, err := range network.Layers(b.Context(), 0, network.Len()) {
@@ -89,7 +88,7 @@ func BenchmarkSparseRows(b *testing.B) {
 		in, out, rows int
 		density       float64
 	}{{10_000, 256, 512, 1}, {10_000, 256, 512, 0.1}, {4096, 4096, 1, 0.1}} {
-		layer := stagetest.Analyzed(b, pruned(c.in, c.out, c.density))
+		layer := pruned(c.in, c.out, c.density)
 		for _, set := range []float64{0.0001, 0.001, 0.01, 0.03, 0.06, 0.1, 0.2, 0.3, 0.5, 1} {
 			b.Run(fmt.Sprintf("%dx%d/weights=%v/rows=%d/set=%v", c.in, c.out, c.density, c.rows, set), func(b *testing.B) {
 				random, batch := rand.New(rand.NewPCG(3, 4)), &sparse.Batch[float32]{Width: c.in, Start: []int64{0}}
@@ -104,17 +103,17 @@ func BenchmarkSparseRows(b *testing.B) {
 	}
 }
 
-func compareMethods(b *testing.B, layer *layout.Layer, rows stage.Rows[float32]) {
+func compareMethods(b *testing.B, layer *sparse.Layer, rows stage.Rows[float32]) {
 	const chosen, inARow = 2, 4
 	var devices [3]*device[float32]
 	for i := range devices {
 		d, err := Open[float32](Options{Threads: 2})
 		require.NoError(b, err)
-		require.NoError(b, d.Load(0, layer))
+		require.NoError(b, d.Load(0, stagetest.Analyzed(b, layer)))
 		devices[i] = d.(*device[float32])
 	}
 	devices[byTile].LimitBySource(0)
-	withRowKernel(b, devices[byRow], 0)
+	withRowKernel(b, devices[byRow], layer)
 
 	job := stage.Job[float32]{End: 1, DropFrom: 1, IDsOnly: true, In: []stage.Rows[float32]{rows}, Out: new(stage.Rows[float32])}
 	var times [3][]float64

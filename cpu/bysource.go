@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace-hpc/millrace/internal/program"
 	"github.com/millrace-hpc/millrace/internal/program/layout"
+	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/sparse"
 )
 
@@ -38,61 +39,30 @@ func newBySource[T sparse.Float](plan layout.BySource, memory *arena, allowed bo
 	return &bySource[T]{BySource: plan, estimate: plan.Cycles, memory: memory, allowed: allowed}
 }
 
-// A piece is the weights of some consecutive output neurons, in one of two forms.
-type piece[T sparse.Float] struct {
-	// first counts from the first neuron of the piece's part. width is rounded up to whole squares.
-	first, width int
-	table        []T // width weights for each source
-	lists        sourceLists
-	// finish is an identity with the biases, which also clamps the sums and finds the live lanes.
-	finish panels[T]
-}
-
-// stepsReadAhead is how many steps the kernel reads past the end of a list.
-const stepsReadAhead = 2
-
-// sourceLists are the edges of each source, as a [rowListsKernel] takes them. A list's last step
-// is filled up with edges to some neurons past the piece's end, whose sums are ignored.
-type sourceLists struct {
-	starts []uint32
-	steps  []byte // edgeSteps
-}
-
-// multiply lays the rows' sums into the squares of dst, and then transposes each square.
-func (p *piece[T]) multiply(o *operands[T], dst []T, work *workspace[T]) {
-	n := lanes[T]()
-	work.sums = slices.Grow(work.sums[:0], p.width+layout.StepEdges)[:p.width+layout.StepEdges]
-	for lane, r := range o.rows {
-		if p.table != nil {
-			o.kernels.rowTable(work.sums[:p.width], p.table, r.index, r.value)
-		} else {
-			clear(work.sums)
-			o.kernels.rowLists(work.sums, p.lists.starts, p.lists.steps, r.index, r.value)
-		}
-		// A piece that starts within a period of the gaps also ends within it.
-		spread(dst[slotAt[T](p.first)+(lane-1)*n:], work.sums[:p.width])
-	}
-	for j := p.first; j < p.first+p.width; j += n {
-		square := dst[slotAt[T](j):][:n*n]
-		copy(work.square, square[:o.span*n])
-		o.kernels.transpose(square, work.square)
-	}
-	o.kernels.gather(dst, dst, work.live[:], p.finish.heads, p.finish.sources, p.finish.values, o.lo, o.hi, o.span)
-}
-
 // copyFrom makes the parts, unless another thread has.
 func (b *bySource[T]) copyFrom(from *product[T]) {
 	b.copying.Do(func() {
 		var pieces []piece[T]
 		for first := 0; first < b.Out; first += b.Width {
 			width := min(b.Width, (b.Out-first+lanes[T]()-1)&^(lanes[T]()-1))
-			pieces = append(pieces, piece[T]{first: first % periodNeurons, width: width})
+			pieces = append(pieces, piece[T]{masks: b.Masks, first: first % periodNeurons, width: width})
 		}
 		biases := make([]float64, len(pieces)*b.Width)
-		if b.Table {
-			b.copyTables(pieces, biases, from)
+		// The edges are visited in the order of the product's panels, which is no order of source.
+		edges := func(visit func(piece, source, neuron int, weight T)) {
+			shift := bits.TrailingZeros(uint(b.Width))
+			from.visit(func(neuron, source int, weight T) {
+				if source == biasSource {
+					biases[neuron] = float64(weight)
+				} else {
+					visit(neuron>>shift, source, neuron&(b.Width-1), weight)
+				}
+			})
+		}
+		if b.Masks {
+			b.copyMasks(pieces, edges)
 		} else {
-			b.copyLists(pieces, biases, from)
+			b.copyLists(pieces, edges)
 		}
 		for i := range pieces {
 			p := &pieces[i]
@@ -104,59 +74,69 @@ func (b *bySource[T]) copyFrom(from *product[T]) {
 	})
 }
 
-func (b *bySource[T]) copyTables(pieces []piece[T], biases []float64, from *product[T]) {
-	for i := range pieces {
-		pieces[i].table = allocate[T](b.memory, b.In*pieces[i].width)
-	}
-	shift, mask := bits.TrailingZeros(uint(b.Width)), b.Width-1
-	from.visit(func(neuron, source int, weight T) {
-		if source == biasSource {
-			biases[neuron] = float64(weight)
-			return
+// pieceEdges goes through a product's edges. Each output neuron is counted from the start of its piece.
+type pieceEdges[T sparse.Float] func(visit func(piece, source, neuron int, weight T))
+
+func (b *bySource[T]) copyMasks(pieces []piece[T], edges pieceEdges[T]) {
+	masks := make([]neuronMask, len(pieces)*b.In)
+	if b.Edges == b.In*b.Out {
+		for i := range pieces {
+			var all neuronMask
+			for neuron := range min(b.Width, b.Out-i*b.Width) {
+				all.add(neuron)
+			}
+			for source := range b.In {
+				masks[i*b.In+source] = all
+			}
 		}
-		p := &pieces[neuron>>shift]
-		p.table[source*p.width+neuron&mask] = weight
+	} else {
+		edges(func(i, source, neuron int, _ T) { masks[i*b.In+source].add(neuron) })
+	}
+	for i := range pieces {
+		p, masks := &pieces[i], masks[i*b.In:][:b.In]
+		p.starts = allocate[uint32](b.memory, b.In+1)
+		for source := range masks {
+			p.starts[source+1] = p.starts[source] + uint32(maskNumbers[T]()+masks[source].countBelow(maskBits))
+		}
+		// The kernel reads a whole vector from where a record's weights end.
+		p.records = allocate[byte](b.memory, int(p.starts[b.In])*raw.Size[T]()+slotBytes)
+		for source := range masks {
+			mask, _ := maskRecord[T](p.records, p.starts[source])
+			*mask = masks[source]
+		}
+	}
+	edges(func(i, source, neuron int, weight T) {
+		mask, weights := maskRecord[T](pieces[i].records, pieces[i].starts[source])
+		weights[mask.countBelow(neuron)] = weight
 	})
 }
 
-func (b *bySource[T]) copyLists(pieces []piece[T], biases []float64, from *product[T]) {
+func (b *bySource[T]) copyLists(pieces []piece[T], edges pieceEdges[T]) {
 	const stepEdges = layout.StepEdges
-	shift, mask := bits.TrailingZeros(uint(b.Width)), b.Width-1
 	// next first counts the edges of each list, and then says where its next edge goes.
 	next := make([]uint32, len(pieces)*b.In)
-	from.visit(func(neuron, source int, weight T) {
-		if source == biasSource {
-			biases[neuron] = float64(weight)
-			return
-		}
-		next[neuron>>shift*b.In+source]++
-	})
-	steps := make([][]edgeStep[T], len(pieces))
+	edges(func(i, source, _ int, _ T) { next[i*b.In+source]++ })
 	for i := range pieces {
-		p, counts := &pieces[i], next[i*b.In:][:b.In]
-		starts := allocate[uint32](b.memory, b.In+1)
-		for source, edges := range counts {
-			starts[source+1] = starts[source] + (edges+stepEdges-1)/stepEdges
+		p := &pieces[i]
+		p.starts = allocate[uint32](b.memory, b.In+1)
+		for source, count := range next[i*b.In:][:b.In] {
+			p.starts[source+1] = p.starts[source] + (count+stepEdges-1)/stepEdges
 		}
-		clear(counts)
-		p.lists = sourceLists{starts, allocate[byte](b.memory, (int(starts[b.In])+stepsReadAhead)*edgeStepBytes[T]())}
-		steps[i] = edgeSteps[T](p.lists.steps)
+		p.records = allocate[byte](b.memory, int(p.starts[b.In])*edgeStepBytes[T]())
 		var unused edgeStep[T]
 		for j := range unused.ends {
 			unused.ends[j] = uint16(p.width + j)
 		}
-		for k := range steps[i] {
-			steps[i][k] = unused
+		steps := edgeSteps[T](p.records)
+		for k := range steps {
+			steps[k] = unused
 		}
 	}
-	from.visit(func(neuron, source int, weight T) {
-		if source == biasSource {
-			return
-		}
-		i := neuron >> shift
+	clear(next)
+	edges(func(i, source, neuron int, weight T) {
 		at := &next[i*b.In+source]
-		step := &steps[i][pieces[i].lists.starts[source]+*at/stepEdges]
-		step.weights[*at%stepEdges], step.ends[*at%stepEdges] = weight, uint16(neuron&mask)
+		step := &edgeSteps[T](pieces[i].records)[pieces[i].starts[source]+*at/stepEdges]
+		step.weights[*at%stepEdges], step.ends[*at%stepEdges] = weight, uint16(neuron)
 		*at++
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-hpc/millrace/internal/program/layout"
+	"github.com/millrace-hpc/millrace/internal/raw"
 	"github.com/millrace-hpc/millrace/internal/stage"
 	"github.com/millrace-hpc/millrace/internal/stage/stagetest"
 	"github.com/millrace-hpc/millrace/sparse"
@@ -43,10 +44,10 @@ func tiniest[T sparse.Float]() T {
 	return x
 }
 
-// withRowKernel has a loaded layer take all the rows that it can by row.
-func withRowKernel[T sparse.Float](t testing.TB, d *device[T], index int) *bySource[T] {
-	p := d.layers[index].Weights()
-	require.NotNil(t, p.bySource)
+// withRowKernel has layer 0, which is loaded, take all the rows that it can by row.
+func withRowKernel[T sparse.Float](t testing.TB, d *device[T], l *sparse.Layer) *bySource[T] {
+	p := d.layers[0].Weights()
+	p.bySource = newBySource[T](stagetest.Analyzed(t, l).Weights().BySource(d.caches, raw.Size[T]()), &d.weights, true)
 	p.bySource.copyFrom(p)
 	force(p.bySource, byRow)
 	return p.bySource
@@ -63,23 +64,24 @@ func force[T sparse.Float](b *bySource[T], m method) {
 
 func TestRowKernel(t *testing.T) { onEveryKernel(t, checkRowKernel[float32], checkRowKernel[float64]) }
 
-// checkRowKernel copies weights from each kind of panel, into tables and lists of one piece and of several.
+// checkRowKernel copies weights from each kind of panel, into masks and lists of one piece and of several.
 func checkRowKernel[T sparse.Float](t *testing.T, options Options) {
 	r, d := openRig[T](t, options, usualCaches)
 	for i, c := range []struct {
 		in     int
 		groups []stagetest.Group
-		table  bool
+		masks  bool
 	}{
 		{40, []stagetest.Group{{Count: 1, Neurons: 1261, Sources: 40}}, true},
 		{300, []stagetest.Group{{Count: 37, Neurons: 1, Sources: 200}, {Count: 1, Neurons: 14, Sources: 150}, {Count: 2, Neurons: 1}}, true},
 		{1100, []stagetest.Group{{Count: 70, Neurons: 1, Sources: 20}, {Count: 1, Neurons: 6, Sources: 90}, {Count: 1, Neurons: 1}}, false},
-		{50, []stagetest.Group{{Count: 2101, Neurons: 1, Sources: 6}}, false},
+		{50, []stagetest.Group{{Count: 601, Neurons: 1, Sources: 8}}, true},
+		{200, []stagetest.Group{{Count: 9000, Neurons: 1, Sources: 3}}, false},
 	} {
 		l := r.Layer(c.in, c.groups...)
 		l.Linear, l.Cap = i%2 == 0, float64(i/2)
 		r.Load(0, l)
-		require.Equal(t, c.table, withRowKernel(t, d, 0).Table)
+		require.Equal(t, c.masks, withRowKernel(t, d, l).Masks)
 		for _, count := range []int{1, 35} {
 			rows := thinned(r.Dense(count, c.in), 8)
 			r.Check(r.Job(0, 1, rows))
@@ -103,9 +105,10 @@ func checkRowKernel[T sparse.Float](t *testing.T, options Options) {
 // The portable kernels round in their own way, so only their own bits can show that both methods agree.
 func TestBothMethodsGiveTheSameBits(t *testing.T) {
 	r, d := openRig[float32](t, Options{Threads: 1, Kernel: "portable"}, usualCaches)
-	for _, sources := range []int{20, 200} {
-		r.Load(0, r.Layer(300, stagetest.Group{Count: 300, Neurons: 1, Sources: sources}))
-		b, rows := withRowKernel(t, d, 0), thinned(r.Dense(9, 300), 3)
+	for _, sources := range []int{4, 200} {
+		l := r.Layer(300, stagetest.Group{Count: 300, Neurons: 1, Sources: sources})
+		r.Load(0, l)
+		b, rows := withRowKernel(t, d, l), thinned(r.Dense(9, 300), 3)
 		jobs := []stage.Job[float32]{r.Job(0, 1, rows), r.Job(0, 1, rows)}
 		for m, job := range jobs {
 			force(b, method(m))
@@ -161,9 +164,10 @@ func TestCopiesStayWithinTheirPlan(t *testing.T) {
 	for _, g := range []stagetest.Group{{Count: 1, Neurons: 300, Sources: 500}, {Count: 1100, Neurons: 1, Sources: 60}, {Count: 50, Neurons: 1, Sources: 9}} {
 		t.Run(fmt.Sprint(g), func(t *testing.T) {
 			r, d := openRig[float64](t, Options{Threads: 1}, usualCaches)
-			r.Load(0, r.Layer(500, g))
+			l := r.Layer(500, g)
+			r.Load(0, l)
 			before := d.weights.dealt
-			b := withRowKernel(t, d, 0)
+			b := withRowKernel(t, d, l)
 			require.LessOrEqual(t, d.weights.dealt-before, b.Bytes())
 
 			d.LimitBySource(slack * float64(b.Bytes()))

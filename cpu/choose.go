@@ -2,11 +2,9 @@ package cpu
 
 import (
 	"math/bits"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/millrace-hpc/millrace/internal/kernel/scan"
 	"github.com/millrace-hpc/millrace/internal/program/layout"
 	"github.com/millrace-hpc/millrace/sparse"
 )
@@ -44,11 +42,9 @@ func (th *thread[T]) choose(op *operation[T], src *tile[T], used laneSet) choice
 	if b := p.bySource; b != nil && b.allowed {
 		c.lap = b.choose(p, th.describe(src, op.In, used), span, th.kernels.slotSteps)
 	}
-	if c.method == byRow {
-		if rows, ok := th.sparseRows(p.bySource, src, used, span); ok {
-			c.kernels, c.parts, c.rows, th.listed = th.kernels, p.bySource.parts, rows, nil
-			return c
-		}
+	if rows := th.rows[:span]; c.method == byRow && (len(th.listed) > 0 || th.pool.found.find(rows, src, op.In, used)) {
+		c.kernels, c.parts, c.rows, th.listed = th.kernels, p.bySource.parts, rows, nil
+		return c
 	}
 	th.fill(src)
 	c.src = src.data
@@ -65,19 +61,6 @@ func (th *thread[T]) describe(t *tile[T], width int, used laneSet) layout.Rows {
 		rows.Entries += len(r.index)
 	}
 	return rows
-}
-
-// sparseRows returns the rows by lane, unless the row kernel can't take them.
-func (th *thread[T]) sparseRows(b *bySource[T], t *tile[T], used laneSet, span int) (_ []row[T], ok bool) {
-	rows := th.rows[:span]
-	if len(th.listed) == 0 && !th.pool.found.find(rows, t, b.In, used) {
-		return nil, false
-	}
-	// A table has zeros for padding and for missing edges, and an infinity times one of those would be a NaN.
-	if b.Table {
-		return rows, !slices.ContainsFunc(rows, func(r row[T]) bool { return !scan.Finite(r.value) })
-	}
-	return rows, true
 }
 
 // choose returns the method for some rows that lie in the first span lanes. It copies the weights if it is time to.

@@ -35,7 +35,8 @@ func checkWindows[T sparse.Float](t *testing.T, options Options) {
 	const in, out = 1000, 4*layout.Band + 77
 	r, d := openRig[T](t, options, usualCaches)
 	l := manyClasses(in, out)
-	for _, l.Activation = range []sparse.Activation{0, sparse.LeakyReLU} {
+	for _, activation := range []string{"relu", "leaky-relu:0.25"} {
+		require.NoError(t, l.SetActivation(activation))
 		r.Load(0, l)
 		require.True(t, d.layers[0].Weights().banded)
 		// Whole numbers give the portable kernels the same ties.
@@ -48,8 +49,8 @@ func checkWindows[T sparse.Float](t *testing.T, options Options) {
 		job := r.Job(0, 1, stagetest.Sparse(rows))
 		r.Check(job)
 		job.IDsOnly, job.Top = true, 5
-		require.Equal(t, l.Activation == 0, r.Check(job) < 5, "a ReLU must drop the row of zeros")
-		withRowKernel(t, d, 0)
+		require.Equal(t, activation == "relu", r.Check(job) < 5, "a ReLU must drop the row of zeros")
+		withRowKernel(t, d, l)
 		r.Check(job)
 	}
 }

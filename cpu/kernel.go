@@ -18,15 +18,14 @@ type kernelSet[T sparse.Float] struct {
 	rounding    string // as in stage.Info
 	vectorBytes int
 	// slotSteps is about how many instructions multiply and add a slot.
-	slotSteps     int
-	block, gather layerKernel[T]
-	strip         stripKernel[T]
-	rowTable      rowTableKernel[T]
-	rowLists      rowListsKernel[T]
-	step          stepKernel[T]
-	move          moveKernel
-	transpose     transposeKernel[T]
-	screen        screenKernel[T]
+	slotSteps          int
+	block, gather      layerKernel[T]
+	strip              stripKernel[T]
+	rowMasks, rowLists rowKernel[T]
+	step               stepKernel[T]
+	move               moveKernel
+	transpose          transposeKernel[T]
+	screen             screenKernel[T]
 	// narrow, if not nil, has shorter vectors and gives the same bits.
 	narrow *kernelSet[T]
 }
@@ -53,13 +52,9 @@ type layerKernel[T sparse.Float] func(dst, src, live []T, heads, sources []uint3
 // last, they are stored as they are. It may prefetch from next.
 type stripKernel[T sparse.Float] func(dst, src, next, live []T, heads []uint32, steps []byte, lo, hi T, span int, first, last bool)
 
-// A rowTableKernel sets sums to a sparse row times a table, whose rows are as long as sums: some
-// whole slots. To prefetch, it may read index past its length, but within its capacity.
-type rowTableKernel[T sparse.Float] func(sums, table []T, index []int32, value []T)
-
-// A rowListsKernel adds to sums a sparse row times some lists of edges. The list of source s is
-// the steps from starts[s] up to starts[s+1]. It reads index as a rowTableKernel does.
-type rowListsKernel[T sparse.Float] func(sums []T, starts []uint32, steps []byte, index []int32, value []T)
+// A rowKernel turns sums of zero into a sparse row times the records of a [piece]. It may
+// write to sums, and read index to prefetch, past their lengths but within their capacities.
+type rowKernel[T sparse.Float] func(sums []T, starts []uint32, records []byte, index []int32, value []T)
 
 // A stepKernel applies an arith.Formula to adjacent slots of src and dst, with p and q
 // by lane. For a reduction, dst is the slots of the partial results. Like a
@@ -86,7 +81,7 @@ func kernelSets[T sparse.Float]() []kernelSet[T] {
 		// Whether Go fuses a multiplication with an addition depends on the architecture.
 		rounding: "portable " + runtime.GOARCH,
 		block:    blockPortable[T], gather: gatherPortable[T], strip: stripPortable[T],
-		rowTable: rowTablePortable[T], rowLists: rowListsPortable[T],
+		rowMasks: rowMasksPortable[T], rowLists: rowListsPortable[T],
 		step: stepPortable[T], move: movePortable, transpose: transposePortable[T], screen: screenPortable[T],
 	})
 }

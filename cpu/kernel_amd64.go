@@ -12,7 +12,7 @@ func gatherAVX512F32(dst []float32, src []float32, live []float32, heads []uint3
 func stripAVX512F32(dst []float32, src []float32, next []float32, live []float32, heads []uint32, steps []byte, lo float32, hi float32, span int, first bool, last bool)
 
 //go:noescape
-func rowTableAVX512F32(sums []float32, table []float32, index []int32, value []float32)
+func rowMasksAVX512F32(sums []float32, starts []uint32, records []byte, index []int32, value []float32)
 
 //go:noescape
 func blockAVX2F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, span int)
@@ -24,10 +24,10 @@ func gatherAVX2F32(dst []float32, src []float32, live []float32, heads []uint32,
 func stripAVX2F32(dst []float32, src []float32, next []float32, live []float32, heads []uint32, steps []byte, lo float32, hi float32, span int, first bool, last bool)
 
 //go:noescape
-func rowTableAVX2F32(sums []float32, table []float32, index []int32, value []float32)
+func rowMasksAVX2F32(sums []float32, starts []uint32, records []byte, index []int32, value []float32)
 
 //go:noescape
-func rowListsAVX2F32(sums []float32, starts []uint32, steps []byte, index []int32, value []float32)
+func rowListsAVX2F32(sums []float32, starts []uint32, records []byte, index []int32, value []float32)
 
 //go:noescape
 func transposeAVX2F32(dst []float32, src []float32)
@@ -51,7 +51,7 @@ func gatherAVX512F64(dst []float64, src []float64, live []float64, heads []uint3
 func stripAVX512F64(dst []float64, src []float64, next []float64, live []float64, heads []uint32, steps []byte, lo float64, hi float64, span int, first bool, last bool)
 
 //go:noescape
-func rowTableAVX512F64(sums []float64, table []float64, index []int32, value []float64)
+func rowMasksAVX512F64(sums []float64, starts []uint32, records []byte, index []int32, value []float64)
 
 //go:noescape
 func blockAVX2F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, span int)
@@ -63,10 +63,10 @@ func gatherAVX2F64(dst []float64, src []float64, live []float64, heads []uint32,
 func stripAVX2F64(dst []float64, src []float64, next []float64, live []float64, heads []uint32, steps []byte, lo float64, hi float64, span int, first bool, last bool)
 
 //go:noescape
-func rowTableAVX2F64(sums []float64, table []float64, index []int32, value []float64)
+func rowMasksAVX2F64(sums []float64, starts []uint32, records []byte, index []int32, value []float64)
 
 //go:noescape
-func rowListsAVX2F64(sums []float64, starts []uint32, steps []byte, index []int32, value []float64)
+func rowListsAVX2F64(sums []float64, starts []uint32, records []byte, index []int32, value []float64)
 
 //go:noescape
 func transposeAVX2F64(dst []float64, src []float64)

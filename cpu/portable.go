@@ -77,18 +77,20 @@ func addEdges[T sparse.Float](y *[8]T, src []T, steps []edgeStep[T], j int) {
 	*y = [8]T{s0, s1, s2, s3, s4, s5, s6, s7}
 }
 
-func rowTablePortable[T sparse.Float](sums, table []T, index []int32, value []T) {
-	clear(sums)
+func rowMasksPortable[T sparse.Float](sums []T, starts []uint32, records []byte, index []int32, value []T) {
 	for k, source := range index {
-		x, weights := value[k], table[int(source)*len(sums):][:len(sums)]
-		for j, w := range weights {
-			sums[j] += w * x
+		mask, weights := maskRecord[T](records, starts[source])
+		x, next := value[k], 0
+		for i, word := range mask {
+			for ; word != 0; word, next = word&(word-1), next+1 {
+				sums[32*i+bits.TrailingZeros32(word)] += weights[next] * x
+			}
 		}
 	}
 }
 
 func rowListsPortable[T sparse.Float](sums []T, starts []uint32, stream []byte, index []int32, value []T) {
-	steps := edgeSteps[T](stream)
+	sums, steps := sums[:cap(sums)], edgeSteps[T](stream)
 	for k, source := range index {
 		x, list := value[k], steps[starts[source]:starts[source+1]]
 		for i := range list {

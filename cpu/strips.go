@@ -22,7 +22,7 @@ type strip[T sparse.Float] struct {
 }
 
 // An edgeStep is four edges that a kernel takes together. In a strip, they go to the neurons of a panel,
-// and their ends are sources, in bytes from the strip's zero slot. In [sourceLists], they come
+// and their ends are sources, in bytes from the strip's zero slot. In a [piece], they come
 // from one source, and their ends are output neurons.
 type edgeStep[T sparse.Float] struct {
 	weights [gatherPanel]T

@@ -10,22 +10,22 @@ func vectorKernels[T sparse.Float]() []kernelSet[T] {
 	sets, single := any([]kernelSet[float32]{
 		{
 			"avx512", "", 64, 2, blockAVX512F32, gatherAVX512F32, stripAVX512F32,
-			rowTableAVX512F32, rowListsAVX2F32, stepAVX512F32, moveAVX512, transposeAVX2F32, screenAVX2F32, nil,
+			rowMasksAVX512F32, rowListsAVX2F32, stepAVX512F32, moveAVX512, transposeAVX2F32, screenAVX2F32, nil,
 		},
 		{
 			"avx2", "", 32, 4, blockAVX2F32, gatherAVX2F32, stripAVX2F32,
-			rowTableAVX2F32, rowListsAVX2F32, stepAVX2F32, moveAVX2, transposeAVX2F32, screenAVX2F32, nil,
+			rowMasksAVX2F32, rowListsAVX2F32, stepAVX2F32, moveAVX2, transposeAVX2F32, screenAVX2F32, nil,
 		},
 	}).([]kernelSet[T])
 	if !single {
 		sets = any([]kernelSet[float64]{
 			{
 				"avx512", "", 64, 2, blockAVX512F64, gatherAVX512F64, stripAVX512F64,
-				rowTableAVX512F64, rowListsAVX2F64, stepAVX512F64, moveAVX512, transposeAVX2F64, screenAVX2F64, nil,
+				rowMasksAVX512F64, rowListsAVX2F64, stepAVX512F64, moveAVX512, transposeAVX2F64, screenAVX2F64, nil,
 			},
 			{
 				"avx2", "", 32, 4, blockAVX2F64, gatherAVX2F64, stripAVX2F64,
-				rowTableAVX2F64, rowListsAVX2F64, stepAVX2F64, moveAVX2, transposeAVX2F64, screenAVX2F64, nil,
+				rowMasksAVX2F64, rowListsAVX2F64, stepAVX2F64, moveAVX2, transposeAVX2F64, screenAVX2F64, nil,
 			},
 		}).([]kernelSet[T])
 	}

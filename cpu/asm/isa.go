@@ -2,6 +2,7 @@ package main
 
 import (
 	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/gotypes"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
@@ -36,6 +37,7 @@ type precision struct {
 	unpackLow, unpackHigh, sqrt     func(...operand.Op)
 	moveScalar, fmaScalar           func(...operand.Op) // the second overwrites a factor
 	signs                           func(from, to operand.Op)
+	expand                          func(from, mask, to operand.Op)
 }
 
 var (
@@ -43,13 +45,13 @@ var (
 		"float32", 4, 23, 127, build.VBROADCASTSS, build.VFMADD231PS, build.VFMADD213PS,
 		build.VADDPS, build.VSUBPS, build.VMULPS, build.VDIVPS, build.VMAXPS, build.VMINPS,
 		build.VCMPPS, build.VBLENDMPS, build.VPSLLD, build.VUNPCKLPS, build.VUNPCKHPS, build.VSQRTPS,
-		build.VMOVSS, build.VFMADD213SS, build.VMOVMSKPS,
+		build.VMOVSS, build.VFMADD213SS, build.VMOVMSKPS, build.VEXPANDPS_Z,
 	}
 	double = precision{
 		"float64", 8, 52, 1023, build.VBROADCASTSD, build.VFMADD231PD, build.VFMADD213PD,
 		build.VADDPD, build.VSUBPD, build.VMULPD, build.VDIVPD, build.VMAXPD, build.VMINPD,
 		build.VCMPPD, build.VBLENDMPD, build.VPSLLQ, build.VUNPCKLPD, build.VUNPCKHPD, build.VSQRTPD,
-		build.VMOVSD, build.VFMADD213SD, build.VMOVMSKPD,
+		build.VMOVSD, build.VFMADD213SD, build.VMOVMSKPD, build.VEXPANDPD_Z,
 	}
 )
 
@@ -65,8 +67,10 @@ func slot(base, offset reg.Register, disp int) operand.Mem {
 func base(param string) reg.Register { return build.Load(build.Param(param).Base(), build.GP64()) }
 
 // address returns where a scalar parameter lies.
-func address(param string) operand.Mem {
-	scalar, err := build.Param(param).Resolve()
+func address(param string) operand.Mem { return resolve(build.Param(param)) }
+
+func resolve(c gotypes.Component) operand.Mem {
+	scalar, err := c.Resolve()
 	if err != nil {
 		panic(err)
 	}

@@ -14,12 +14,12 @@ import (
 
 // These mirror the constants of the same names in package cpu.
 const (
-	slotBytes      = 128
-	blockPanel     = 8
-	gatherPanel    = 4
-	lookAhead      = 128
-	stepsReadAhead = 2
-	moveSlots      = 8
+	slotBytes   = 128
+	blockPanel  = 8
+	gatherPanel = 4
+	lookAhead   = 128
+	maskBits    = 256
+	moveSlots   = 8
 )
 
 const (
@@ -38,8 +38,9 @@ func main() {
 			layerKernel{isa, p, blockPanel}.emit()
 			layerKernel{isa, p, gatherPanel}.emit()
 			stripKernel{layerKernel{isa, p, gatherPanel}}.emit()
-			emitRowTable(isa, p)
+			emitRowMasks(isa, p)
 		}
+		emitExpansions(p)
 		emitRowLists(p)
 		emitTranspose(p)
 		emitScreen(p)

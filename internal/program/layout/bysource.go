@@ -1,7 +1,14 @@
 package layout
 
-// StepEdges is how many edges of one source a CPU's row kernel takes at a time.
-const StepEdges = 4
+import "math"
+
+// A CPU's row kernel has a record of each source's edges, in one of two forms.
+const (
+	// MaskBits is how many output neurons a record covers if it is a mask and its weights.
+	MaskBits = 256
+	// StepEdges is how many edges the kernel takes at a time from a record that is a list.
+	StepEdges = 4
+)
 
 // leastSlotSteps is how many instructions multiply and add a slot, with the longest vectors.
 const leastSlotSteps = 2
@@ -12,9 +19,8 @@ type BySource struct {
 	In, Out, Edges int
 	// Width is how many consecutive output neurons have weights of their own. It is a power of two.
 	Width int
-	// Table says that each source has a weight for every neuron, with zeros for
-	// missing edges. Otherwise each has a list of its edges.
-	Table bool
+	// Masks says that the records are masks, and not lists.
+	Masks bool
 
 	valueBytes int
 	tileCycles float64 // of the edges, for a full tile
@@ -23,20 +29,23 @@ type BySource struct {
 // BySource plans that copy for a CPU whose numbers have valueBytes.
 func (m *Matrix) BySource(caches Caches, valueBytes int) BySource {
 	const (
-		// A table's width is what the registers hold. A list numbers its neurons in 16 bits.
-		tableWidth, mostWidth = 256, 1 << 15
+		// A mask takes about as long as a list of so many edges.
+		leastMaskEdges = 12
+		// A list numbers its neurons in 16 bits.
+		mostWidth = 1 << 15
 		// Lists are narrow so that threads can share them, but each takes some time to begin.
 		leastListEdges = 96
 		// These are the cycles for one edge of a tile.
 		blockCycles, stripCycles, gatherCycles = 1.1, 2, 3.5
 	)
-	b := BySource{In: m.In, Out: m.Out, Edges: m.Edges(), Width: tableWidth, valueBytes: valueBytes}
-	b.Table = tableFits(b.Edges, b.In*b.paddedOut(), valueBytes)
+	b := BySource{In: m.In, Out: m.Out, Edges: m.Edges(), Width: MaskBits, valueBytes: valueBytes}
+	// The starts of the records have 32 bits.
+	b.Masks = b.Edges >= leastMaskEdges*b.In*b.pieces() && b.In < math.MaxUint32/(2*MaskBits)
 	most := mostWidth
 	if m.Banded() {
 		most = Band
 	}
-	for !b.Table && b.Width < min(b.Out, most) && b.Edges < leastListEdges*b.In*b.pieces() {
+	for !b.Masks && b.Width < min(b.Out, most) && b.Edges < leastListEdges*b.In*b.pieces() {
 		b.Width *= 2
 	}
 
@@ -58,16 +67,16 @@ func (b *BySource) paddedOut() int {
 
 // Bytes returns the most memory that the copy takes.
 func (b *BySource) Bytes() int {
-	// A list has its start, and a count while it is made.
-	const neuronBytes, startBytes, pieceBytes = 2, 8, 2048
+	const neuronBytes, startBytes, pieceBytes = 2, 4, 2048
+	records := b.In * b.pieces()
 	// Each neuron also has a panel's entry, which adds its bias.
-	bytes := b.paddedOut()*(10+2*b.valueBytes) + b.pieces()*pieceBytes
-	if b.Table {
-		return bytes + b.In*b.paddedOut()*b.valueBytes
+	bytes := b.paddedOut()*(10+2*b.valueBytes) + b.pieces()*pieceBytes + records*startBytes
+	// While the copy is made, each mask exists twice, and each list has a count.
+	if b.Masks {
+		return bytes + 2*records*MaskBits/8 + b.Edges*b.valueBytes
 	}
-	lists := b.In * b.pieces()
-	padding := (StepEdges - 1) * min(lists, b.Edges)
-	return bytes + (b.Edges+padding)*(b.valueBytes+neuronBytes) + lists*startBytes
+	padding := (StepEdges - 1) * min(records, b.Edges)
+	return bytes + records*startBytes + (b.Edges+padding)*(b.valueBytes+neuronBytes)
 }
 
 // Rows describes the rows of one tile as they reach a product.
@@ -82,13 +91,13 @@ type Rows struct {
 // a processor that needs so many instructions for a slot. An estimate may be out by a factor of two or three.
 func (b *BySource) Cycles(rows Rows, slotSteps int) (byTile, byRow float64) {
 	const (
-		leastTileShare               = 0.45 // of a full tile's time, for a single row
-		storeCycles, clearCycles     = 3, 5 // for a slot
-		searchCycles, finishCycles   = 8, 14
-		moveCycles, findCycles       = 2, 12 // for an entry
-		listCycles, listEdgeCycles   = 20, 0.8
-		tableCycles, tableSlotCycles = 4, 4
-		fixedCycles                  = 500
+		leastTileShare             = 0.45 // of a full tile's time, for a single row
+		storeCycles, clearCycles   = 3, 5 // for a slot
+		searchCycles, finishCycles = 8, 14
+		moveCycles, findCycles     = 2, 12 // for an entry
+		listCycles, listEdgeCycles = 20, 2.2
+		maskCycles, maskEdgeCycles = 40, 0.2
+		fixedCycles                = 500
 	)
 	in, out, entries, pieces := float64(b.In), float64(b.Out), float64(rows.Entries), float64(b.pieces())
 	slowness := float64(slotSteps) / leastSlotSteps
@@ -96,8 +105,9 @@ func (b *BySource) Cycles(rows Rows, slotSteps int) (byTile, byRow float64) {
 	byTile = (b.tileCycles*share + storeCycles*out) * slowness
 
 	perEntry := pieces*listCycles + float64(b.Edges)/in*listEdgeCycles
-	if b.Table {
-		perEntry = pieces*tableCycles + float64(b.paddedOut()*b.valueBytes)/SlotBytes*max(tableSlotCycles, slowness)
+	if b.Masks {
+		// Without vectors, a mask is no quicker than a list.
+		perEntry = min(perEntry, (pieces*maskCycles*slowness+float64(b.Edges)/in*maskEdgeCycles)*float64(b.valueBytes)/4)
 	}
 	byRow = fixedCycles + entries*perEntry + out*finishCycles*slowness
 	if rows.Listed {

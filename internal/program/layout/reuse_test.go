@@ -25,6 +25,7 @@ func ring(random *rand.Rand, blocks int) *Matrix {
 			m.Start = append(m.Start, int64(len(m.Source)))
 		}
 	}
+	m.Weight = make([]float64, m.Edges())
 	return Analyze(m)
 }
 
@@ -63,5 +64,6 @@ func TestADenseLayerNeedsTwoTiles(t *testing.T) {
 		}
 		m.Start = append(m.Start, int64(len(m.Source)))
 	}
+	m.Weight = make([]float64, m.Edges())
 	require.Nil(t, Analyze(m).Reuse)
 }

@@ -35,17 +35,12 @@ func (m *Matrix) Strip(caches Caches) int {
 // TableStride returns how many numbers a CPU should hold for each row of a table, zeros and
 // padding included. It returns zero if a list of the edges would take under a third of that memory.
 func (m *Matrix) TableStride(valueBytes int) int {
-	stride := (m.In*valueBytes + SlotBytes - 1) / SlotBytes * SlotBytes / valueBytes
-	if !tableFits(m.Edges(), m.Out*stride, valueBytes) {
+	const indexBytes = 4
+	padded := (m.In*valueBytes + SlotBytes - 1) / SlotBytes * SlotBytes
+	if 3*m.Edges()*(valueBytes+indexBytes) < m.Out*padded {
 		return 0
 	}
-	return stride
-}
-
-// tableFits reports whether a table of so many places takes at most three times the memory of a list of its edges.
-func tableFits(edges, places, valueBytes int) bool {
-	const indexBytes = 4
-	return 3*edges*(valueBytes+indexBytes) >= places*valueBytes
+	return padded / valueBytes
 }
 
 // CPUKernels is like Kernels, but tells "strip" from "gather".

@@ -194,6 +194,7 @@ func (m *memoryModel) needWith(widths rangeMax, r *Rank, s Span, size sizing, co
 	// Tiles are counted for a job of one and a half batches. That leaves a margin, since
 	// a stage merges waiting batches only up to the size of one.
 	tiles := m.tileBytes(r.Footprint, s, size.batch+size.batch/2, widths)
+	tiles += 2 * r.Footprint.Tile * float64(min(m.Top, r.MostBest)) // each best class so far, and its score
 	running := float64(min(r.Footprint.Threads, size.threads))*tiles + m.bufferBytes(r, s, size) + m.rootBytes(r, size, copies)
 	return m.layerBytes(r.Footprint, s) + max(m.reading.over(s), running)
 }
