@@ -9,10 +9,10 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// weightsAhead is how far ahead, in bytes, weights are prefetched. All prefetches
+// These are how far ahead, in bytes, each kernel prefetches its weights. All prefetches
 // go to L2, which can have more misses outstanding than L1: on tiles that outgrow
 // the caches, that doubles the speed.
-const weightsAhead = 2048
+const blockWeightsAhead, gatherWeightsAhead = 8192, 2048
 
 // A layerKernel runs a tile through block or gather panels.
 type layerKernel struct {
@@ -133,9 +133,11 @@ func (k layerKernel) accumulate(c cursor, p pass, sources, values reg.Register) 
 	build.Label(loop)
 
 	if p.first == 0 && p.column == 0 {
-		build.PREFETCHT1(at(values, weightsAhead))
 		if k.shared() {
+			build.PREFETCHT1(at(values, blockWeightsAhead))
 			prefetchSlot(c.span, c.src, at(sources, 4*lookAhead))
+		} else {
+			build.PREFETCHT1(at(values, gatherWeightsAhead))
 		}
 	}
 	x := make([]operand.Op, p.vectors)
