@@ -48,7 +48,7 @@ func (b *bySource[T]) copyFrom(from *product[T]) {
 			pieces = append(pieces, piece[T]{masks: b.Masks, first: first % periodNeurons, width: width})
 		}
 		biases := make([]float64, len(pieces)*b.Width)
-		// The edges are visited in the order of the product's panels, which is no order of source.
+		// Going through the edges also collects the biases.
 		edges := func(visit func(piece, source, neuron int, weight T)) {
 			shift := bits.TrailingZeros(uint(b.Width))
 			from.visit(func(neuron, source int, weight T) {
@@ -68,7 +68,7 @@ func (b *bySource[T]) copyFrom(from *product[T]) {
 			p := &pieces[i]
 			first := i*b.Width - p.first
 			p.finish = packBiases[T](b.memory, biases[first:][:p.first+p.width], p.first)
-			b.parts = append(b.parts, part[T]{first, p})
+			b.parts = append(b.parts, part[T]{first: first, multiply: p.multiply})
 		}
 		b.copied.Store(true)
 	})

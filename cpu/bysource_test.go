@@ -127,9 +127,7 @@ func TestHiddenLayersSkipZerosOnceThatPays(t *testing.T) {
 	layers[0].Linear, layers[0].Bias, layers[1].Residual = false, []float64{-1}, 1
 	r.Load(0, layers...)
 	b := d.layers[1].Weights().bySource
-	if Kernels()[0] == "portable" {
-		t.Skip("the estimates for portable kernels call for other densities")
-	}
+	b.estimate = func(rows layout.Rows, _ int) (float64, float64) { return b.Cycles(rows, 2) } // as with AVX-512
 
 	full := r.Dense(lanes[float32](), width)
 	fill(full.Values, 2)

@@ -28,22 +28,17 @@ type panels[T sparse.Float] struct {
 	values  []T      // for each panel, one weight a neuron for each step, and then the biases
 }
 
-// blockPanels and gatherPanels are panels for the kernel of that name.
-type (
-	blockPanels[T sparse.Float]  struct{ panels[T] }
-	gatherPanels[T sparse.Float] struct{ panels[T] }
-)
-
-func (p *blockPanels[T]) multiply(o *operands[T], dst []T, work *workspace[T]) {
+// block and gather multiply with the kernel of that name.
+func (p *panels[T]) block(o *operands[T], dst []T, work *workspace[T]) {
 	o.kernels.block(dst, o.src, work.live[:], p.heads, p.sources, p.values, o.lo, o.hi, o.span)
 }
 
-func (p *gatherPanels[T]) multiply(o *operands[T], dst []T, work *workspace[T]) {
+func (p *panels[T]) gather(o *operands[T], dst []T, work *workspace[T]) {
 	o.kernels.gather(dst, o.src, work.live[:], p.heads, p.sources, p.values, o.lo, o.hi, o.span)
 }
 
-func (p *blockPanels[T]) visit(visit weightVisitor[T]) { p.visitPanels(visit, blockPanel, 1) }
-func (p *gatherPanels[T]) visit(visit weightVisitor[T]) {
+func (p *panels[T]) visitBlock(visit weightVisitor[T]) { p.visitPanels(visit, blockPanel, 1) }
+func (p *panels[T]) visitGather(visit weightVisitor[T]) {
 	p.visitPanels(visit, gatherPanel, gatherPanel)
 }
 

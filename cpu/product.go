@@ -25,7 +25,6 @@ type product[T sparse.Float] struct {
 	edges int
 	// parts are in ascending order of their first neurons. They may run at once only if they are shared.
 	parts  []part[T]
-	packed []packedWeights[T] // of each part
 	shared bool
 	// banded says that no part reaches beyond one [layout.Band].
 	banded bool
@@ -43,19 +42,10 @@ type product[T sparse.Float] struct {
 type part[T sparse.Float] struct {
 	// first is a multiple of periodNeurons. The part's neurons are counted from it, so
 	// that it can write to a tile which holds only some of the product's.
-	first int
-	multiplier[T]
-}
-
-// A multiplier is some weights, and the kernel that reads them.
-type multiplier[T sparse.Float] interface {
-	multiply(o *operands[T], dst []T, work *workspace[T])
-}
-
-// packedWeights are laid out for one of the kernels that take tiles.
-type packedWeights[T sparse.Float] interface {
-	multiplier[T]
-	visit(weightVisitor[T])
+	first    int
+	multiply func(o *operands[T], dst []T, work *workspace[T])
+	// visit reads its weights back. The row kernel's parts have none.
+	visit func(weightVisitor[T])
 }
 
 // A weightVisitor is told of each edge and each bias, in any order.
@@ -122,19 +112,17 @@ func (d *device[T]) compile(m *layout.Matrix, at addresses) (*product[T], error)
 	blockParts := (d.panelParts(m.Edges()-m.RestEdges())-1)/len(bands) + 1
 	restParts := (d.restParts(m)-1)/len(bands) + 1
 	strip := m.Strip(d.caches)
-	var jobs []ordered.Job[packedWeights[T]]
+	var jobs []ordered.Job[part[T]]
 	for i, band := range bands {
 		at.first = i * layout.Band
-		for _, job := range slices.Concat(d.blockPackers(m, band.blocks, blockParts, at), d.restPackers(m, band.rest, restParts, strip, at)) {
-			jobs, p.parts = append(jobs, job), append(p.parts, part[T]{first: at.first})
-		}
+		jobs = append(jobs, d.blockPackers(m, band.blocks, blockParts, at)...)
+		jobs = append(jobs, d.restPackers(m, band.rest, restParts, strip, at)...)
 	}
-	for packed, err := range ordered.Run(context.Background(), slices.Values(jobs)) {
+	for part, err := range ordered.Run(context.Background(), slices.Values(jobs)) {
 		if err != nil {
 			return nil, err
 		}
-		p.parts[len(p.packed)].multiplier = packed
-		p.packed = append(p.packed, packed)
+		p.parts = append(p.parts, part)
 	}
 	return p, nil
 }
@@ -160,31 +148,34 @@ func (s neuronSet) byBand(neurons int) []neuronSet {
 }
 
 // blockPackers cuts blocks into parts, and returns a job that lays out each.
-func (d *device[T]) blockPackers(m *layout.Matrix, blocks [][]int32, parts int, at addresses) (jobs []ordered.Job[packedWeights[T]]) {
+func (d *device[T]) blockPackers(m *layout.Matrix, blocks [][]int32, parts int, at addresses) (jobs []ordered.Job[part[T]]) {
 	var all [][]int32
 	for _, block := range blocks {
 		all = slices.AppendSeq(all, slices.Chunk(block, blockPanel))
 	}
 	for _, groups := range cut(all, parts) {
-		jobs = append(jobs, func() (packedWeights[T], error) {
-			return &blockPanels[T]{pack[T](&d.weights, m.Matrix, groups, blockPanel, 1, at)}, nil
+		jobs = append(jobs, func() (part[T], error) {
+			p := pack[T](&d.weights, m.Matrix, groups, blockPanel, 1, at)
+			return part[T]{at.first, p.block, p.visitBlock}, nil
 		})
 	}
 	return jobs
 }
 
 // restPackers does the same for neurons that are in no block. They take strips of so many sources, unless that is zero.
-func (d *device[T]) restPackers(m *layout.Matrix, rest []int32, parts, strip int, at addresses) (jobs []ordered.Job[packedWeights[T]]) {
+func (d *device[T]) restPackers(m *layout.Matrix, rest []int32, parts, strip int, at addresses) (jobs []ordered.Job[part[T]]) {
 	for _, neurons := range cut(rest, parts) {
-		jobs = append(jobs, func() (packedWeights[T], error) {
+		jobs = append(jobs, func() (part[T], error) {
 			if strip > 0 {
-				return packStrips[T](&d.weights, m.Matrix, neurons, strip, at), nil
+				p := packStrips[T](&d.weights, m.Matrix, neurons, strip, at)
+				return part[T]{at.first, p.multiply, p.visit}, nil
 			}
 			// Neurons with as many edges as each other need the least padding.
 			sorted := slices.Clone(neurons)
 			slices.SortStableFunc(sorted, func(i, j int32) int { return cmp.Compare(m.Degree(j), m.Degree(i)) })
 			groups := slices.Collect(slices.Chunk(sorted, gatherPanel))
-			return &gatherPanels[T]{pack[T](&d.weights, m.Matrix, groups, gatherPanel, gatherPanel, at)}, nil
+			p := pack[T](&d.weights, m.Matrix, groups, gatherPanel, gatherPanel, at)
+			return part[T]{at.first, p.gather, p.visitGather}, nil
 		})
 	}
 	return jobs
@@ -192,11 +183,11 @@ func (d *device[T]) restPackers(m *layout.Matrix, rest []int32, parts, strip int
 
 // visit reads back the weights of a product that does not work in place.
 func (p *product[T]) visit(visit weightVisitor[T]) {
-	for i, packed := range p.packed {
-		if first := p.parts[i].first; first == 0 {
-			packed.visit(visit)
+	for _, part := range p.parts {
+		if part.first == 0 {
+			part.visit(visit) // which saves a call for each edge
 		} else {
-			packed.visit(func(neuron, source int, weight T) { visit(first+neuron, source, weight) })
+			part.visit(func(neuron, source int, weight T) { visit(part.first+neuron, source, weight) })
 		}
 	}
 }

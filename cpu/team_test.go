@@ -7,12 +7,6 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-type partFunc func(live []float32)
-
-func (f partFunc) multiply(_ *operands[float32], _ []float32, work *workspace[float32]) {
-	f(work.live[:])
-}
-
 func TestMembersComputePartsAtOnce(t *testing.T) {
 	team := newTeam[float32](3)
 	for i := range team.members {
@@ -27,11 +21,11 @@ func TestMembersComputePartsAtOnce(t *testing.T) {
 	var parts []part[float32]
 	for _, lane := range []int{0, 2, 5} {
 		// No part ends until all have begun.
-		parts = append(parts, part[float32]{multiplier: partFunc(func(live []float32) {
+		parts = append(parts, part[float32]{multiply: func(_ *operands[float32], _ []float32, work *workspace[float32]) {
 			begun.Done()
 			begun.Wait()
-			live[lane] = 1
-		})})
+			work.live[lane] = 1
+		}})
 	}
 	require.Equal(t, laneSet(0b100101), team.members[0].multiply(parts, true, operands[float32]{dst: make([]float32, maxLanes), span: 6}))
 	team.working.Add(-1)
