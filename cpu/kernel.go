@@ -14,14 +14,18 @@ import (
 
 // A kernelSet is the kernels for one instruction set.
 type kernelSet[T sparse.Float] struct {
-	name          string
-	rounding      string // as in stage.Info
-	vectorBytes   int
-	block, gather layerKernel[T]
-	strip         stripKernel[T]
-	step          stepKernel[T]
-	move          moveKernel
-	transpose     transposeKernel[T]
+	name        string
+	rounding    string // as in stage.Info
+	vectorBytes int
+	// slotSteps is about how many instructions multiply and add a slot.
+	slotSteps          int
+	block, gather      layerKernel[T]
+	strip              stripKernel[T]
+	rowMasks, rowLists rowKernel[T]
+	step               stepKernel[T]
+	move               moveKernel
+	transpose          transposeKernel[T]
+	screen             screenKernel[T]
 	// narrow, if not nil, has shorter vectors and gives the same bits.
 	narrow *kernelSet[T]
 }
@@ -48,6 +52,10 @@ type layerKernel[T sparse.Float] func(dst, src, live []T, heads, sources []uint3
 // last, they are stored as they are. It may prefetch from next.
 type stripKernel[T sparse.Float] func(dst, src, next, live []T, heads []uint32, steps []byte, lo, hi T, span int, first, last bool)
 
+// A rowKernel turns sums of zero into a sparse row times the records of a [piece]. It may
+// write to sums, and read index to prefetch, past their lengths but within their capacities.
+type rowKernel[T sparse.Float] func(sums []T, starts []uint32, records []byte, index []int32, value []T)
+
 // A stepKernel applies an arith.Formula to adjacent slots of src and dst, with p and q
 // by lane. For a reduction, dst is the slots of the partial results. Like a
 // layerKernel, it computes at least span lanes.
@@ -62,14 +70,19 @@ const moveSlots = 8
 // A transposeKernel transposes a square of as many slots as a slot has lanes.
 type transposeKernel[T sparse.Float] func(dst, src []T)
 
+// A screenKernel reads one or more adjacent slots, and returns two sets of lanes: those that hold an infinity
+// or a NaN, and among the others, those that hold a value above the lane's limit. Any value is above a NaN.
+type screenKernel[T sparse.Float] func(src, limits []T) (above, notFinite uint32)
+
 // kernelSets lists what this processor can run, fastest first.
 func kernelSets[T sparse.Float]() []kernelSet[T] {
 	return append(vectorKernels[T](), kernelSet[T]{
-		name: "portable", vectorBytes: 8 * raw.Size[T](),
+		name: "portable", vectorBytes: 8 * raw.Size[T](), slotSteps: lanes[T](),
 		// Whether Go fuses a multiplication with an addition depends on the architecture.
 		rounding: "portable " + runtime.GOARCH,
 		block:    blockPortable[T], gather: gatherPortable[T], strip: stripPortable[T],
-		step: stepPortable[T], move: movePortable, transpose: transposePortable[T],
+		rowMasks: rowMasksPortable[T], rowLists: rowListsPortable[T],
+		step: stepPortable[T], move: movePortable, transpose: transposePortable[T], screen: screenPortable[T],
 	})
 }
 

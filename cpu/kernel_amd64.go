@@ -12,6 +12,9 @@ func gatherAVX512F32(dst []float32, src []float32, live []float32, heads []uint3
 func stripAVX512F32(dst []float32, src []float32, next []float32, live []float32, heads []uint32, steps []byte, lo float32, hi float32, span int, first bool, last bool)
 
 //go:noescape
+func rowMasksAVX512F32(sums []float32, starts []uint32, records []byte, index []int32, value []float32)
+
+//go:noescape
 func blockAVX2F32(dst []float32, src []float32, live []float32, heads []uint32, sources []uint32, values []float32, lo float32, hi float32, span int)
 
 //go:noescape
@@ -21,7 +24,16 @@ func gatherAVX2F32(dst []float32, src []float32, live []float32, heads []uint32,
 func stripAVX2F32(dst []float32, src []float32, next []float32, live []float32, heads []uint32, steps []byte, lo float32, hi float32, span int, first bool, last bool)
 
 //go:noescape
+func rowMasksAVX2F32(sums []float32, starts []uint32, records []byte, index []int32, value []float32)
+
+//go:noescape
+func rowListsAVX2F32(sums []float32, starts []uint32, records []byte, index []int32, value []float32)
+
+//go:noescape
 func transposeAVX2F32(dst []float32, src []float32)
+
+//go:noescape
+func screenAVX2F32(src []float32, limits []float32) (above uint32, notFinite uint32)
 
 //go:noescape
 func stepAVX512F32(formula int, dst []float32, src []float32, p []float32, q []float32, slots int, span int)
@@ -39,6 +51,9 @@ func gatherAVX512F64(dst []float64, src []float64, live []float64, heads []uint3
 func stripAVX512F64(dst []float64, src []float64, next []float64, live []float64, heads []uint32, steps []byte, lo float64, hi float64, span int, first bool, last bool)
 
 //go:noescape
+func rowMasksAVX512F64(sums []float64, starts []uint32, records []byte, index []int32, value []float64)
+
+//go:noescape
 func blockAVX2F64(dst []float64, src []float64, live []float64, heads []uint32, sources []uint32, values []float64, lo float64, hi float64, span int)
 
 //go:noescape
@@ -48,7 +63,16 @@ func gatherAVX2F64(dst []float64, src []float64, live []float64, heads []uint32,
 func stripAVX2F64(dst []float64, src []float64, next []float64, live []float64, heads []uint32, steps []byte, lo float64, hi float64, span int, first bool, last bool)
 
 //go:noescape
+func rowMasksAVX2F64(sums []float64, starts []uint32, records []byte, index []int32, value []float64)
+
+//go:noescape
+func rowListsAVX2F64(sums []float64, starts []uint32, records []byte, index []int32, value []float64)
+
+//go:noescape
 func transposeAVX2F64(dst []float64, src []float64)
+
+//go:noescape
+func screenAVX2F64(src []float64, limits []float64) (above uint32, notFinite uint32)
 
 //go:noescape
 func stepAVX512F64(formula int, dst []float64, src []float64, p []float64, q []float64, slots int, span int)

@@ -66,7 +66,7 @@ panel_128:
 	MOVL   (BX), R9
 
 step_128_0_0:
-	PREFETCHT1   2048(DI)
+	PREFETCHT1   8192(DI)
 	MOVL         512(SI), R10
 	PREFETCHT1   (CX)(R10*1)
 	PREFETCHT1   64(CX)(R10*1)
@@ -104,6 +104,9 @@ step_128_0_0:
 	VBROADCASTSS lo+144(FP), Z16
 	VBROADCASTSS hi+148(FP), Z17
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (DI), Z18
 	VADDPS       Z18, Z0, Z0
 	VMAXPS       Z0, Z16, Z0
@@ -113,43 +116,43 @@ step_128_0_0:
 	VMAXPS       Z1, Z16, Z1
 	VMINPS       Z1, Z17, Z1
 	VMOVAPS      Z1, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(DI), Z18
 	VADDPS       Z18, Z2, Z2
 	VMAXPS       Z2, Z16, Z2
 	VMINPS       Z2, Z17, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R10*1)
 	VORPS        Z2, Z0, Z0
 	VADDPS       Z18, Z3, Z3
 	VMAXPS       Z3, Z16, Z3
 	VMINPS       Z3, Z17, Z3
-	VMOVAPS      Z3, 64(AX)(R9*1)
+	VMOVAPS      Z3, 64(AX)(R10*1)
 	VORPS        Z3, Z1, Z1
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(DI), Z2
 	VADDPS       Z2, Z4, Z4
 	VMAXPS       Z4, Z16, Z4
 	VMINPS       Z4, Z17, Z4
-	VMOVAPS      Z4, (AX)(R9*1)
+	VMOVAPS      Z4, (AX)(R11*1)
 	VORPS        Z4, Z0, Z0
 	VADDPS       Z2, Z5, Z5
 	VMAXPS       Z5, Z16, Z5
 	VMINPS       Z5, Z17, Z5
-	VMOVAPS      Z5, 64(AX)(R9*1)
+	VMOVAPS      Z5, 64(AX)(R11*1)
 	VORPS        Z5, Z1, Z1
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(DI), Z2
 	VADDPS       Z2, Z6, Z6
 	VMAXPS       Z6, Z16, Z6
 	VMINPS       Z6, Z17, Z6
-	VMOVAPS      Z6, (AX)(R9*1)
+	VMOVAPS      Z6, (AX)(R12*1)
 	VORPS        Z6, Z0, Z0
 	VADDPS       Z2, Z7, Z7
 	VMAXPS       Z7, Z16, Z7
 	VMINPS       Z7, Z17, Z7
-	VMOVAPS      Z7, 64(AX)(R9*1)
+	VMOVAPS      Z7, 64(AX)(R12*1)
 	VORPS        Z7, Z1, Z1
 	MOVL         20(BX), R9
+	MOVL         24(BX), R10
+	MOVL         28(BX), R11
+	MOVL         32(BX), R12
 	VBROADCASTSS 16(DI), Z2
 	VADDPS       Z2, Z8, Z8
 	VMAXPS       Z8, Z16, Z8
@@ -161,41 +164,38 @@ step_128_0_0:
 	VMINPS       Z9, Z17, Z9
 	VMOVAPS      Z9, 64(AX)(R9*1)
 	VORPS        Z9, Z1, Z1
-	MOVL         24(BX), R9
 	VBROADCASTSS 20(DI), Z2
 	VADDPS       Z2, Z10, Z10
 	VMAXPS       Z10, Z16, Z10
 	VMINPS       Z10, Z17, Z10
-	VMOVAPS      Z10, (AX)(R9*1)
+	VMOVAPS      Z10, (AX)(R10*1)
 	VORPS        Z10, Z0, Z0
 	VADDPS       Z2, Z11, Z11
 	VMAXPS       Z11, Z16, Z11
 	VMINPS       Z11, Z17, Z11
-	VMOVAPS      Z11, 64(AX)(R9*1)
+	VMOVAPS      Z11, 64(AX)(R10*1)
 	VORPS        Z11, Z1, Z1
-	MOVL         28(BX), R9
 	VBROADCASTSS 24(DI), Z2
 	VADDPS       Z2, Z12, Z12
 	VMAXPS       Z12, Z16, Z12
 	VMINPS       Z12, Z17, Z12
-	VMOVAPS      Z12, (AX)(R9*1)
+	VMOVAPS      Z12, (AX)(R11*1)
 	VORPS        Z12, Z0, Z0
 	VADDPS       Z2, Z13, Z13
 	VMAXPS       Z13, Z16, Z13
 	VMINPS       Z13, Z17, Z13
-	VMOVAPS      Z13, 64(AX)(R9*1)
+	VMOVAPS      Z13, 64(AX)(R11*1)
 	VORPS        Z13, Z1, Z1
-	MOVL         32(BX), R9
 	VBROADCASTSS 28(DI), Z2
 	VADDPS       Z2, Z14, Z14
 	VMAXPS       Z14, Z16, Z14
 	VMINPS       Z14, Z17, Z14
-	VMOVAPS      Z14, (AX)(R9*1)
+	VMOVAPS      Z14, (AX)(R12*1)
 	VORPS        Z14, Z0, Z0
 	VADDPS       Z2, Z15, Z15
 	VMAXPS       Z15, Z16, Z15
 	VMINPS       Z15, Z17, Z15
-	VMOVAPS      Z15, 64(AX)(R9*1)
+	VMOVAPS      Z15, 64(AX)(R12*1)
 	VORPS        Z15, Z1, Z1
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -242,7 +242,7 @@ panel_64:
 	MOVL   (BX), R9
 
 step_64_0_0:
-	PREFETCHT1   2048(DI)
+	PREFETCHT1   8192(DI)
 	MOVL         512(SI), R10
 	PREFETCHT1   (CX)(R10*1)
 	MOVL         (SI), R10
@@ -270,59 +270,59 @@ step_64_0_0:
 	VBROADCASTSS lo+144(FP), Z8
 	VBROADCASTSS hi+148(FP), Z9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (DI), Z10
 	VADDPS       Z10, Z0, Z0
 	VMAXPS       Z0, Z8, Z0
 	VMINPS       Z0, Z9, Z0
 	VMOVAPS      Z0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(DI), Z10
 	VADDPS       Z10, Z1, Z1
 	VMAXPS       Z1, Z8, Z1
 	VMINPS       Z1, Z9, Z1
-	VMOVAPS      Z1, (AX)(R9*1)
+	VMOVAPS      Z1, (AX)(R10*1)
 	VORPS        Z1, Z0, Z0
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(DI), Z1
 	VADDPS       Z1, Z2, Z2
 	VMAXPS       Z2, Z8, Z2
 	VMINPS       Z2, Z9, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R11*1)
 	VORPS        Z2, Z0, Z0
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(DI), Z1
 	VADDPS       Z1, Z3, Z3
 	VMAXPS       Z3, Z8, Z3
 	VMINPS       Z3, Z9, Z3
-	VMOVAPS      Z3, (AX)(R9*1)
+	VMOVAPS      Z3, (AX)(R12*1)
 	VORPS        Z3, Z0, Z0
 	MOVL         20(BX), R9
+	MOVL         24(BX), R10
+	MOVL         28(BX), R11
+	MOVL         32(BX), R12
 	VBROADCASTSS 16(DI), Z1
 	VADDPS       Z1, Z4, Z4
 	VMAXPS       Z4, Z8, Z4
 	VMINPS       Z4, Z9, Z4
 	VMOVAPS      Z4, (AX)(R9*1)
 	VORPS        Z4, Z0, Z0
-	MOVL         24(BX), R9
 	VBROADCASTSS 20(DI), Z1
 	VADDPS       Z1, Z5, Z5
 	VMAXPS       Z5, Z8, Z5
 	VMINPS       Z5, Z9, Z5
-	VMOVAPS      Z5, (AX)(R9*1)
+	VMOVAPS      Z5, (AX)(R10*1)
 	VORPS        Z5, Z0, Z0
-	MOVL         28(BX), R9
 	VBROADCASTSS 24(DI), Z1
 	VADDPS       Z1, Z6, Z6
 	VMAXPS       Z6, Z8, Z6
 	VMINPS       Z6, Z9, Z6
-	VMOVAPS      Z6, (AX)(R9*1)
+	VMOVAPS      Z6, (AX)(R11*1)
 	VORPS        Z6, Z0, Z0
-	MOVL         32(BX), R9
 	VBROADCASTSS 28(DI), Z1
 	VADDPS       Z1, Z7, Z7
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
-	VMOVAPS      Z7, (AX)(R9*1)
+	VMOVAPS      Z7, (AX)(R12*1)
 	VORPS        Z7, Z0, Z0
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -403,6 +403,9 @@ step_128_0_0:
 	VBROADCASTSS lo+144(FP), Z8
 	VBROADCASTSS hi+148(FP), Z9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (DI), Z10
 	VADDPS       Z10, Z0, Z0
 	VMAXPS       Z0, Z8, Z0
@@ -412,41 +415,38 @@ step_128_0_0:
 	VMAXPS       Z1, Z8, Z1
 	VMINPS       Z1, Z9, Z1
 	VMOVAPS      Z1, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(DI), Z10
 	VADDPS       Z10, Z2, Z2
 	VMAXPS       Z2, Z8, Z2
 	VMINPS       Z2, Z9, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R10*1)
 	VORPS        Z2, Z0, Z0
 	VADDPS       Z10, Z3, Z3
 	VMAXPS       Z3, Z8, Z3
 	VMINPS       Z3, Z9, Z3
-	VMOVAPS      Z3, 64(AX)(R9*1)
+	VMOVAPS      Z3, 64(AX)(R10*1)
 	VORPS        Z3, Z1, Z1
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(DI), Z2
 	VADDPS       Z2, Z4, Z4
 	VMAXPS       Z4, Z8, Z4
 	VMINPS       Z4, Z9, Z4
-	VMOVAPS      Z4, (AX)(R9*1)
+	VMOVAPS      Z4, (AX)(R11*1)
 	VORPS        Z4, Z0, Z0
 	VADDPS       Z2, Z5, Z5
 	VMAXPS       Z5, Z8, Z5
 	VMINPS       Z5, Z9, Z5
-	VMOVAPS      Z5, 64(AX)(R9*1)
+	VMOVAPS      Z5, 64(AX)(R11*1)
 	VORPS        Z5, Z1, Z1
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(DI), Z2
 	VADDPS       Z2, Z6, Z6
 	VMAXPS       Z6, Z8, Z6
 	VMINPS       Z6, Z9, Z6
-	VMOVAPS      Z6, (AX)(R9*1)
+	VMOVAPS      Z6, (AX)(R12*1)
 	VORPS        Z6, Z0, Z0
 	VADDPS       Z2, Z7, Z7
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
-	VMOVAPS      Z7, 64(AX)(R9*1)
+	VMOVAPS      Z7, 64(AX)(R12*1)
 	VORPS        Z7, Z1, Z1
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -501,31 +501,31 @@ step_64_0_0:
 	VBROADCASTSS lo+144(FP), Z4
 	VBROADCASTSS hi+148(FP), Z5
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (DI), Z6
 	VADDPS       Z6, Z0, Z0
 	VMAXPS       Z0, Z4, Z0
 	VMINPS       Z0, Z5, Z0
 	VMOVAPS      Z0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(DI), Z6
 	VADDPS       Z6, Z1, Z1
 	VMAXPS       Z1, Z4, Z1
 	VMINPS       Z1, Z5, Z1
-	VMOVAPS      Z1, (AX)(R9*1)
+	VMOVAPS      Z1, (AX)(R10*1)
 	VORPS        Z1, Z0, Z0
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(DI), Z1
 	VADDPS       Z1, Z2, Z2
 	VMAXPS       Z2, Z4, Z2
 	VMINPS       Z2, Z5, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R11*1)
 	VORPS        Z2, Z0, Z0
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(DI), Z1
 	VADDPS       Z1, Z3, Z3
 	VMAXPS       Z3, Z4, Z3
 	VMINPS       Z3, Z5, Z3
-	VMOVAPS      Z3, (AX)(R9*1)
+	VMOVAPS      Z3, (AX)(R12*1)
 	VORPS        Z3, Z0, Z0
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -574,17 +574,17 @@ panel_128:
 	CMPB    first+160(FP), $0x00
 	JNE     begin_128_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
+	MOVL    12(BX), R11
+	MOVL    16(BX), R12
 	VMOVAPS (AX)(R9*1), Z0
 	VMOVAPS 64(AX)(R9*1), Z1
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Z2
-	VMOVAPS 64(AX)(R9*1), Z3
-	MOVL    12(BX), R9
-	VMOVAPS (AX)(R9*1), Z4
-	VMOVAPS 64(AX)(R9*1), Z5
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Z6
-	VMOVAPS 64(AX)(R9*1), Z7
+	VMOVAPS (AX)(R10*1), Z2
+	VMOVAPS 64(AX)(R10*1), Z3
+	VMOVAPS (AX)(R11*1), Z4
+	VMOVAPS 64(AX)(R11*1), Z5
+	VMOVAPS (AX)(R12*1), Z6
+	VMOVAPS 64(AX)(R12*1), Z7
 
 begin_128_0:
 	MOVL (BX), R9
@@ -617,23 +617,26 @@ step_128_0:
 	CMPB            last+161(FP), $0x00
 	JNE             finish_128_0
 	MOVL            4(BX), R9
+	MOVL            8(BX), R10
+	MOVL            12(BX), R11
+	MOVL            16(BX), R12
 	VMOVAPS         Z0, (AX)(R9*1)
 	VMOVAPS         Z1, 64(AX)(R9*1)
-	MOVL            8(BX), R9
-	VMOVAPS         Z2, (AX)(R9*1)
-	VMOVAPS         Z3, 64(AX)(R9*1)
-	MOVL            12(BX), R9
-	VMOVAPS         Z4, (AX)(R9*1)
-	VMOVAPS         Z5, 64(AX)(R9*1)
-	MOVL            16(BX), R9
-	VMOVAPS         Z6, (AX)(R9*1)
-	VMOVAPS         Z7, 64(AX)(R9*1)
+	VMOVAPS         Z2, (AX)(R10*1)
+	VMOVAPS         Z3, 64(AX)(R10*1)
+	VMOVAPS         Z4, (AX)(R11*1)
+	VMOVAPS         Z5, 64(AX)(R11*1)
+	VMOVAPS         Z6, (AX)(R12*1)
+	VMOVAPS         Z7, 64(AX)(R12*1)
 	JMP             done_128_0
 
 finish_128_0:
 	VBROADCASTSS lo+144(FP), Z8
 	VBROADCASTSS hi+148(FP), Z9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (SI), Z10
 	VADDPS       Z10, Z0, Z0
 	VMAXPS       Z0, Z8, Z0
@@ -643,41 +646,38 @@ finish_128_0:
 	VMAXPS       Z1, Z8, Z1
 	VMINPS       Z1, Z9, Z1
 	VMOVAPS      Z1, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(SI), Z10
 	VADDPS       Z10, Z2, Z2
 	VMAXPS       Z2, Z8, Z2
 	VMINPS       Z2, Z9, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R10*1)
 	VORPS        Z2, Z0, Z0
 	VADDPS       Z10, Z3, Z3
 	VMAXPS       Z3, Z8, Z3
 	VMINPS       Z3, Z9, Z3
-	VMOVAPS      Z3, 64(AX)(R9*1)
+	VMOVAPS      Z3, 64(AX)(R10*1)
 	VORPS        Z3, Z1, Z1
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(SI), Z2
 	VADDPS       Z2, Z4, Z4
 	VMAXPS       Z4, Z8, Z4
 	VMINPS       Z4, Z9, Z4
-	VMOVAPS      Z4, (AX)(R9*1)
+	VMOVAPS      Z4, (AX)(R11*1)
 	VORPS        Z4, Z0, Z0
 	VADDPS       Z2, Z5, Z5
 	VMAXPS       Z5, Z8, Z5
 	VMINPS       Z5, Z9, Z5
-	VMOVAPS      Z5, 64(AX)(R9*1)
+	VMOVAPS      Z5, 64(AX)(R11*1)
 	VORPS        Z5, Z1, Z1
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(SI), Z2
 	VADDPS       Z2, Z6, Z6
 	VMAXPS       Z6, Z8, Z6
 	VMINPS       Z6, Z9, Z6
-	VMOVAPS      Z6, (AX)(R9*1)
+	VMOVAPS      Z6, (AX)(R12*1)
 	VORPS        Z6, Z0, Z0
 	VADDPS       Z2, Z7, Z7
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
-	VMOVAPS      Z7, 64(AX)(R9*1)
+	VMOVAPS      Z7, 64(AX)(R12*1)
 	VORPS        Z7, Z1, Z1
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -709,13 +709,13 @@ panel_64:
 	CMPB    first+160(FP), $0x00
 	JNE     begin_64_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
+	MOVL    12(BX), R11
+	MOVL    16(BX), R12
 	VMOVAPS (AX)(R9*1), Z0
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Z1
-	MOVL    12(BX), R9
-	VMOVAPS (AX)(R9*1), Z2
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Z3
+	VMOVAPS (AX)(R10*1), Z1
+	VMOVAPS (AX)(R11*1), Z2
+	VMOVAPS (AX)(R12*1), Z3
 
 begin_64_0:
 	MOVL (BX), R9
@@ -744,44 +744,44 @@ step_64_0:
 	CMPB            last+161(FP), $0x00
 	JNE             finish_64_0
 	MOVL            4(BX), R9
+	MOVL            8(BX), R10
+	MOVL            12(BX), R11
+	MOVL            16(BX), R12
 	VMOVAPS         Z0, (AX)(R9*1)
-	MOVL            8(BX), R9
-	VMOVAPS         Z1, (AX)(R9*1)
-	MOVL            12(BX), R9
-	VMOVAPS         Z2, (AX)(R9*1)
-	MOVL            16(BX), R9
-	VMOVAPS         Z3, (AX)(R9*1)
+	VMOVAPS         Z1, (AX)(R10*1)
+	VMOVAPS         Z2, (AX)(R11*1)
+	VMOVAPS         Z3, (AX)(R12*1)
 	JMP             done_64_0
 
 finish_64_0:
 	VBROADCASTSS lo+144(FP), Z4
 	VBROADCASTSS hi+148(FP), Z5
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (SI), Z6
 	VADDPS       Z6, Z0, Z0
 	VMAXPS       Z0, Z4, Z0
 	VMINPS       Z0, Z5, Z0
 	VMOVAPS      Z0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(SI), Z6
 	VADDPS       Z6, Z1, Z1
 	VMAXPS       Z1, Z4, Z1
 	VMINPS       Z1, Z5, Z1
-	VMOVAPS      Z1, (AX)(R9*1)
+	VMOVAPS      Z1, (AX)(R10*1)
 	VORPS        Z1, Z0, Z0
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(SI), Z1
 	VADDPS       Z1, Z2, Z2
 	VMAXPS       Z2, Z4, Z2
 	VMINPS       Z2, Z5, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R11*1)
 	VORPS        Z2, Z0, Z0
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(SI), Z1
 	VADDPS       Z1, Z3, Z3
 	VMAXPS       Z3, Z4, Z3
 	VMINPS       Z3, Z5, Z3
-	VMOVAPS      Z3, (AX)(R9*1)
+	VMOVAPS      Z3, (AX)(R12*1)
 	VORPS        Z3, Z0, Z0
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -793,6 +793,222 @@ done_64_0:
 more_64:
 	CMPQ BX, R8
 	JB   panel_64
+	VZEROUPPER
+	RET
+
+// func rowMasksAVX512F32(sums []float32, starts []uint32, records []byte, index []int32, value []float32)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+, POPCNT
+TEXT ·rowMasksAVX512F32(SB), NOSPLIT, $0-120
+	MOVQ sums_base+0(FP), AX
+	MOVQ starts_base+24(FP), CX
+	MOVQ records_base+48(FP), DX
+	MOVQ index_base+72(FP), BX
+	MOVQ value_base+96(FP), SI
+
+	// Neurons 0 to 255, if there are any.
+	CMPQ   sums_len+8(FP), $0x00000000
+	JLE    done
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	XORQ   DI, DI
+	JMP    entry_0_more
+
+entry_0:
+	// Fetch the start of a distant entry's record, and the first lines of a later entry's.
+	LEAQ         40(DI), R8
+	MOVQ         index_cap+88(FP), R9
+	DECQ         R9
+	CMPQ         R8, R9
+	CMOVQHI      R9, R8
+	MOVL         (BX)(R8*4), R8
+	PREFETCHT0   (CX)(R8*4)
+	LEAQ         20(DI), R8
+	MOVQ         index_cap+88(FP), R9
+	DECQ         R9
+	CMPQ         R8, R9
+	CMOVQHI      R9, R8
+	MOVL         (BX)(R8*4), R8
+	MOVQ         starts_len+32(FP), R9
+	DECQ         R9
+	CMPQ         R8, R9
+	CMOVQHI      R9, R8
+	MOVL         (CX)(R8*4), R8
+	IMUL3Q       $0x04, R8, R8
+	ADDQ         DX, R8
+	PREFETCHT0   (R8)
+	PREFETCHT0   64(R8)
+	VBROADCASTSS (SI)(DI*4), Z16
+	MOVL         (BX)(DI*4), R9
+	MOVL         (CX)(R9*4), R9
+	IMUL3Q       $0x04, R9, R9
+	ADDQ         DX, R9
+	SUBQ         R9, R8
+	LEAQ         32(R9), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVWLZX      (R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPS.Z  Z17, K1, Z17
+	VFMADD231PS  Z17, Z16, K1, Z0
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*4), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVWLZX      2(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPS.Z  Z17, K1, Z17
+	VFMADD231PS  Z17, Z16, K1, Z1
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*4), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVWLZX      4(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPS.Z  Z17, K1, Z17
+	VFMADD231PS  Z17, Z16, K1, Z2
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*4), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVWLZX      6(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPS.Z  Z17, K1, Z17
+	VFMADD231PS  Z17, Z16, K1, Z3
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*4), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVWLZX      8(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPS.Z  Z17, K1, Z17
+	VFMADD231PS  Z17, Z16, K1, Z4
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*4), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVWLZX      10(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPS.Z  Z17, K1, Z17
+	VFMADD231PS  Z17, Z16, K1, Z5
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*4), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVWLZX      12(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPS.Z  Z17, K1, Z17
+	VFMADD231PS  Z17, Z16, K1, Z6
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*4), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVWLZX      14(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPS.Z  Z17, K1, Z17
+	VFMADD231PS  Z17, Z16, K1, Z7
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*4), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVWLZX      16(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPS.Z  Z17, K1, Z17
+	VFMADD231PS  Z17, Z16, K1, Z8
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*4), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVWLZX      18(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPS.Z  Z17, K1, Z17
+	VFMADD231PS  Z17, Z16, K1, Z9
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*4), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVWLZX      20(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPS.Z  Z17, K1, Z17
+	VFMADD231PS  Z17, Z16, K1, Z10
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*4), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVWLZX      22(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPS.Z  Z17, K1, Z17
+	VFMADD231PS  Z17, Z16, K1, Z11
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*4), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVWLZX      24(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPS.Z  Z17, K1, Z17
+	VFMADD231PS  Z17, Z16, K1, Z12
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*4), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVWLZX      26(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPS.Z  Z17, K1, Z17
+	VFMADD231PS  Z17, Z16, K1, Z13
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*4), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVWLZX      28(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPS.Z  Z17, K1, Z17
+	VFMADD231PS  Z17, Z16, K1, Z14
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*4), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVWLZX      30(R9), R8
+	KMOVW        R8, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPS.Z  Z17, K1, Z17
+	VFMADD231PS  Z17, Z16, K1, Z15
+	POPCNTQ      R8, R8
+	LEAQ         (R10)(R8*4), R10
+	INCQ         DI
+
+entry_0_more:
+	CMPQ    DI, index_len+80(FP)
+	JB      entry_0
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	VMOVUPS Z4, 256(AX)
+	VMOVUPS Z5, 320(AX)
+	VMOVUPS Z6, 384(AX)
+	VMOVUPS Z7, 448(AX)
+	VMOVUPS Z8, 512(AX)
+	VMOVUPS Z9, 576(AX)
+	VMOVUPS Z10, 640(AX)
+	VMOVUPS Z11, 704(AX)
+	VMOVUPS Z12, 768(AX)
+	VMOVUPS Z13, 832(AX)
+	VMOVUPS Z14, 896(AX)
+	VMOVUPS Z15, 960(AX)
+
+done:
 	VZEROUPPER
 	RET
 
@@ -861,7 +1077,7 @@ panel_128:
 	MOVL   (BX), R11
 
 step_128_0_0:
-	PREFETCHT1   2048(R10)
+	PREFETCHT1   8192(R10)
 	MOVL         512(R9), R12
 	PREFETCHT1   (CX)(R12*1)
 	PREFETCHT1   64(CX)(R12*1)
@@ -893,6 +1109,9 @@ step_128_0_0:
 	VBROADCASTSS lo+144(FP), Y12
 	VBROADCASTSS hi+148(FP), Y13
 	MOVL         4(BX), R9
+	MOVL         8(BX), R11
+	MOVL         12(BX), R12
+	MOVL         16(BX), R13
 	VBROADCASTSS (R10), Y14
 	VADDPS       Y14, Y0, Y0
 	VMAXPS       Y0, Y12, Y0
@@ -902,43 +1121,41 @@ step_128_0_0:
 	VMAXPS       Y1, Y12, Y1
 	VMINPS       Y1, Y13, Y1
 	VMOVAPS      Y1, 32(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(R10), Y14
 	VADDPS       Y14, Y2, Y2
 	VMAXPS       Y2, Y12, Y2
 	VMINPS       Y2, Y13, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R11*1)
 	VORPS        Y2, Y0, Y0
 	VADDPS       Y14, Y3, Y3
 	VMAXPS       Y3, Y12, Y3
 	VMINPS       Y3, Y13, Y3
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VMOVAPS      Y3, 32(AX)(R11*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(R10), Y2
 	VADDPS       Y2, Y4, Y4
 	VMAXPS       Y4, Y12, Y4
 	VMINPS       Y4, Y13, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R12*1)
 	VORPS        Y4, Y0, Y0
 	VADDPS       Y2, Y5, Y5
 	VMAXPS       Y5, Y12, Y5
 	VMINPS       Y5, Y13, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R12*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(R10), Y2
 	VADDPS       Y2, Y6, Y6
 	VMAXPS       Y6, Y12, Y6
 	VMINPS       Y6, Y13, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R13*1)
 	VORPS        Y6, Y0, Y0
 	VADDPS       Y2, Y7, Y7
 	VMAXPS       Y7, Y12, Y7
 	VMINPS       Y7, Y13, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R13*1)
 	VORPS        Y7, Y1, Y1
 	MOVL         20(BX), R9
+	MOVL         24(BX), R11
 	VBROADCASTSS 16(R10), Y2
 	VADDPS       Y2, Y8, Y8
 	VMAXPS       Y8, Y12, Y8
@@ -950,17 +1167,16 @@ step_128_0_0:
 	VMINPS       Y9, Y13, Y9
 	VMOVAPS      Y9, 32(AX)(R9*1)
 	VORPS        Y9, Y1, Y1
-	MOVL         24(BX), R9
 	VBROADCASTSS 20(R10), Y2
 	VADDPS       Y2, Y10, Y10
 	VMAXPS       Y10, Y12, Y10
 	VMINPS       Y10, Y13, Y10
-	VMOVAPS      Y10, (AX)(R9*1)
+	VMOVAPS      Y10, (AX)(R11*1)
 	VORPS        Y10, Y0, Y0
 	VADDPS       Y2, Y11, Y11
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
-	VMOVAPS      Y11, 32(AX)(R9*1)
+	VMOVAPS      Y11, 32(AX)(R11*1)
 	VORPS        Y11, Y1, Y1
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -1013,6 +1229,9 @@ step_128_0_64:
 	VBROADCASTSS lo+144(FP), Y12
 	VBROADCASTSS hi+148(FP), Y13
 	MOVL         4(BX), R9
+	MOVL         8(BX), R11
+	MOVL         12(BX), R12
+	MOVL         16(BX), R13
 	VBROADCASTSS (R10), Y14
 	VADDPS       Y14, Y0, Y0
 	VMAXPS       Y0, Y12, Y0
@@ -1022,43 +1241,41 @@ step_128_0_64:
 	VMAXPS       Y1, Y12, Y1
 	VMINPS       Y1, Y13, Y1
 	VMOVAPS      Y1, 96(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(R10), Y14
 	VADDPS       Y14, Y2, Y2
 	VMAXPS       Y2, Y12, Y2
 	VMINPS       Y2, Y13, Y2
-	VMOVAPS      Y2, 64(AX)(R9*1)
+	VMOVAPS      Y2, 64(AX)(R11*1)
 	VORPS        Y2, Y0, Y0
 	VADDPS       Y14, Y3, Y3
 	VMAXPS       Y3, Y12, Y3
 	VMINPS       Y3, Y13, Y3
-	VMOVAPS      Y3, 96(AX)(R9*1)
+	VMOVAPS      Y3, 96(AX)(R11*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(R10), Y2
 	VADDPS       Y2, Y4, Y4
 	VMAXPS       Y4, Y12, Y4
 	VMINPS       Y4, Y13, Y4
-	VMOVAPS      Y4, 64(AX)(R9*1)
+	VMOVAPS      Y4, 64(AX)(R12*1)
 	VORPS        Y4, Y0, Y0
 	VADDPS       Y2, Y5, Y5
 	VMAXPS       Y5, Y12, Y5
 	VMINPS       Y5, Y13, Y5
-	VMOVAPS      Y5, 96(AX)(R9*1)
+	VMOVAPS      Y5, 96(AX)(R12*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(R10), Y2
 	VADDPS       Y2, Y6, Y6
 	VMAXPS       Y6, Y12, Y6
 	VMINPS       Y6, Y13, Y6
-	VMOVAPS      Y6, 64(AX)(R9*1)
+	VMOVAPS      Y6, 64(AX)(R13*1)
 	VORPS        Y6, Y0, Y0
 	VADDPS       Y2, Y7, Y7
 	VMAXPS       Y7, Y12, Y7
 	VMINPS       Y7, Y13, Y7
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VMOVAPS      Y7, 96(AX)(R13*1)
 	VORPS        Y7, Y1, Y1
 	MOVL         20(BX), R9
+	MOVL         24(BX), R11
 	VBROADCASTSS 16(R10), Y2
 	VADDPS       Y2, Y8, Y8
 	VMAXPS       Y8, Y12, Y8
@@ -1070,17 +1287,16 @@ step_128_0_64:
 	VMINPS       Y9, Y13, Y9
 	VMOVAPS      Y9, 96(AX)(R9*1)
 	VORPS        Y9, Y1, Y1
-	MOVL         24(BX), R9
 	VBROADCASTSS 20(R10), Y2
 	VADDPS       Y2, Y10, Y10
 	VMAXPS       Y10, Y12, Y10
 	VMINPS       Y10, Y13, Y10
-	VMOVAPS      Y10, 64(AX)(R9*1)
+	VMOVAPS      Y10, 64(AX)(R11*1)
 	VORPS        Y10, Y0, Y0
 	VADDPS       Y2, Y11, Y11
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
-	VMOVAPS      Y11, 96(AX)(R9*1)
+	VMOVAPS      Y11, 96(AX)(R11*1)
 	VORPS        Y11, Y1, Y1
 	VORPS        64(DX), Y0, Y0
 	VMOVUPS      Y0, 64(DX)
@@ -1122,6 +1338,7 @@ step_128_6_0:
 	VBROADCASTSS lo+144(FP), Y8
 	VBROADCASTSS hi+148(FP), Y9
 	MOVL         28(BX), R9
+	MOVL         32(BX), R10
 	VBROADCASTSS 24(DI), Y10
 	VADDPS       Y10, Y0, Y0
 	VMAXPS       Y0, Y8, Y0
@@ -1139,27 +1356,26 @@ step_128_6_0:
 	VMAXPS       Y3, Y8, Y3
 	VMINPS       Y3, Y9, Y3
 	VMOVAPS      Y3, 96(AX)(R9*1)
-	MOVL         32(BX), R9
 	VBROADCASTSS 28(DI), Y10
 	VADDPS       Y10, Y4, Y4
 	VMAXPS       Y4, Y8, Y4
 	VMINPS       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R10*1)
 	VORPS        Y4, Y0, Y0
 	VADDPS       Y10, Y5, Y5
 	VMAXPS       Y5, Y8, Y5
 	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R10*1)
 	VORPS        Y5, Y1, Y1
 	VADDPS       Y10, Y6, Y6
 	VMAXPS       Y6, Y8, Y6
 	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, 64(AX)(R9*1)
+	VMOVAPS      Y6, 64(AX)(R10*1)
 	VORPS        Y6, Y2, Y2
 	VADDPS       Y10, Y7, Y7
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VMOVAPS      Y7, 96(AX)(R10*1)
 	VORPS        Y7, Y3, Y3
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -1223,7 +1439,7 @@ panel_96:
 	MOVL   (BX), R11
 
 step_96_0_0:
-	PREFETCHT1   2048(R10)
+	PREFETCHT1   8192(R10)
 	MOVL         512(R9), R12
 	PREFETCHT1   (CX)(R12*1)
 	PREFETCHT1   64(CX)(R12*1)
@@ -1254,6 +1470,9 @@ step_96_0_0:
 	VBROADCASTSS lo+144(FP), Y12
 	VBROADCASTSS hi+148(FP), Y13
 	MOVL         4(BX), R9
+	MOVL         8(BX), R11
+	MOVL         12(BX), R12
+	MOVL         16(BX), R13
 	VBROADCASTSS (R10), Y14
 	VADDPS       Y14, Y0, Y0
 	VMAXPS       Y0, Y12, Y0
@@ -1267,56 +1486,53 @@ step_96_0_0:
 	VMAXPS       Y2, Y12, Y2
 	VMINPS       Y2, Y13, Y2
 	VMOVAPS      Y2, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(R10), Y14
 	VADDPS       Y14, Y3, Y3
 	VMAXPS       Y3, Y12, Y3
 	VMINPS       Y3, Y13, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R11*1)
 	VORPS        Y3, Y0, Y0
 	VADDPS       Y14, Y4, Y4
 	VMAXPS       Y4, Y12, Y4
 	VMINPS       Y4, Y13, Y4
-	VMOVAPS      Y4, 32(AX)(R9*1)
+	VMOVAPS      Y4, 32(AX)(R11*1)
 	VORPS        Y4, Y1, Y1
 	VADDPS       Y14, Y5, Y5
 	VMAXPS       Y5, Y12, Y5
 	VMINPS       Y5, Y13, Y5
-	VMOVAPS      Y5, 64(AX)(R9*1)
+	VMOVAPS      Y5, 64(AX)(R11*1)
 	VORPS        Y5, Y2, Y2
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(R10), Y3
 	VADDPS       Y3, Y6, Y6
 	VMAXPS       Y6, Y12, Y6
 	VMINPS       Y6, Y13, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R12*1)
 	VORPS        Y6, Y0, Y0
 	VADDPS       Y3, Y7, Y7
 	VMAXPS       Y7, Y12, Y7
 	VMINPS       Y7, Y13, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R12*1)
 	VORPS        Y7, Y1, Y1
 	VADDPS       Y3, Y8, Y8
 	VMAXPS       Y8, Y12, Y8
 	VMINPS       Y8, Y13, Y8
-	VMOVAPS      Y8, 64(AX)(R9*1)
+	VMOVAPS      Y8, 64(AX)(R12*1)
 	VORPS        Y8, Y2, Y2
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(R10), Y3
 	VADDPS       Y3, Y9, Y9
 	VMAXPS       Y9, Y12, Y9
 	VMINPS       Y9, Y13, Y9
-	VMOVAPS      Y9, (AX)(R9*1)
+	VMOVAPS      Y9, (AX)(R13*1)
 	VORPS        Y9, Y0, Y0
 	VADDPS       Y3, Y10, Y10
 	VMAXPS       Y10, Y12, Y10
 	VMINPS       Y10, Y13, Y10
-	VMOVAPS      Y10, 32(AX)(R9*1)
+	VMOVAPS      Y10, 32(AX)(R13*1)
 	VORPS        Y10, Y1, Y1
 	VADDPS       Y3, Y11, Y11
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
-	VMOVAPS      Y11, 64(AX)(R9*1)
+	VMOVAPS      Y11, 64(AX)(R13*1)
 	VORPS        Y11, Y2, Y2
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -1369,6 +1585,9 @@ step_96_4_0:
 	VBROADCASTSS lo+144(FP), Y12
 	VBROADCASTSS hi+148(FP), Y13
 	MOVL         20(BX), R9
+	MOVL         24(BX), R10
+	MOVL         28(BX), R11
+	MOVL         32(BX), R12
 	VBROADCASTSS 16(DI), Y14
 	VADDPS       Y14, Y0, Y0
 	VMAXPS       Y0, Y12, Y0
@@ -1382,56 +1601,53 @@ step_96_4_0:
 	VMAXPS       Y2, Y12, Y2
 	VMINPS       Y2, Y13, Y2
 	VMOVAPS      Y2, 64(AX)(R9*1)
-	MOVL         24(BX), R9
 	VBROADCASTSS 20(DI), Y14
 	VADDPS       Y14, Y3, Y3
 	VMAXPS       Y3, Y12, Y3
 	VMINPS       Y3, Y13, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R10*1)
 	VORPS        Y3, Y0, Y0
 	VADDPS       Y14, Y4, Y4
 	VMAXPS       Y4, Y12, Y4
 	VMINPS       Y4, Y13, Y4
-	VMOVAPS      Y4, 32(AX)(R9*1)
+	VMOVAPS      Y4, 32(AX)(R10*1)
 	VORPS        Y4, Y1, Y1
 	VADDPS       Y14, Y5, Y5
 	VMAXPS       Y5, Y12, Y5
 	VMINPS       Y5, Y13, Y5
-	VMOVAPS      Y5, 64(AX)(R9*1)
+	VMOVAPS      Y5, 64(AX)(R10*1)
 	VORPS        Y5, Y2, Y2
-	MOVL         28(BX), R9
 	VBROADCASTSS 24(DI), Y3
 	VADDPS       Y3, Y6, Y6
 	VMAXPS       Y6, Y12, Y6
 	VMINPS       Y6, Y13, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R11*1)
 	VORPS        Y6, Y0, Y0
 	VADDPS       Y3, Y7, Y7
 	VMAXPS       Y7, Y12, Y7
 	VMINPS       Y7, Y13, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R11*1)
 	VORPS        Y7, Y1, Y1
 	VADDPS       Y3, Y8, Y8
 	VMAXPS       Y8, Y12, Y8
 	VMINPS       Y8, Y13, Y8
-	VMOVAPS      Y8, 64(AX)(R9*1)
+	VMOVAPS      Y8, 64(AX)(R11*1)
 	VORPS        Y8, Y2, Y2
-	MOVL         32(BX), R9
 	VBROADCASTSS 28(DI), Y3
 	VADDPS       Y3, Y9, Y9
 	VMAXPS       Y9, Y12, Y9
 	VMINPS       Y9, Y13, Y9
-	VMOVAPS      Y9, (AX)(R9*1)
+	VMOVAPS      Y9, (AX)(R12*1)
 	VORPS        Y9, Y0, Y0
 	VADDPS       Y3, Y10, Y10
 	VMAXPS       Y10, Y12, Y10
 	VMINPS       Y10, Y13, Y10
-	VMOVAPS      Y10, 32(AX)(R9*1)
+	VMOVAPS      Y10, 32(AX)(R12*1)
 	VORPS        Y10, Y1, Y1
 	VADDPS       Y3, Y11, Y11
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
-	VMOVAPS      Y11, 64(AX)(R9*1)
+	VMOVAPS      Y11, 64(AX)(R12*1)
 	VORPS        Y11, Y2, Y2
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -1481,7 +1697,7 @@ panel_64:
 	MOVL   (BX), R11
 
 step_64_0_0:
-	PREFETCHT1   2048(R10)
+	PREFETCHT1   8192(R10)
 	MOVL         512(R9), R12
 	PREFETCHT1   (CX)(R12*1)
 	MOVL         (R9), R12
@@ -1506,6 +1722,9 @@ step_64_0_0:
 	VBROADCASTSS lo+144(FP), Y8
 	VBROADCASTSS hi+148(FP), Y9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R11
+	MOVL         12(BX), R12
+	MOVL         16(BX), R13
 	VBROADCASTSS (R10), Y10
 	VADDPS       Y10, Y0, Y0
 	VMAXPS       Y0, Y8, Y0
@@ -1515,41 +1734,38 @@ step_64_0_0:
 	VMAXPS       Y1, Y8, Y1
 	VMINPS       Y1, Y9, Y1
 	VMOVAPS      Y1, 32(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(R10), Y10
 	VADDPS       Y10, Y2, Y2
 	VMAXPS       Y2, Y8, Y2
 	VMINPS       Y2, Y9, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R11*1)
 	VORPS        Y2, Y0, Y0
 	VADDPS       Y10, Y3, Y3
 	VMAXPS       Y3, Y8, Y3
 	VMINPS       Y3, Y9, Y3
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VMOVAPS      Y3, 32(AX)(R11*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(R10), Y2
 	VADDPS       Y2, Y4, Y4
 	VMAXPS       Y4, Y8, Y4
 	VMINPS       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R12*1)
 	VORPS        Y4, Y0, Y0
 	VADDPS       Y2, Y5, Y5
 	VMAXPS       Y5, Y8, Y5
 	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R12*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(R10), Y2
 	VADDPS       Y2, Y6, Y6
 	VMAXPS       Y6, Y8, Y6
 	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R13*1)
 	VORPS        Y6, Y0, Y0
 	VADDPS       Y2, Y7, Y7
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R13*1)
 	VORPS        Y7, Y1, Y1
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -1591,6 +1807,9 @@ step_64_4_0:
 	VBROADCASTSS lo+144(FP), Y8
 	VBROADCASTSS hi+148(FP), Y9
 	MOVL         20(BX), R9
+	MOVL         24(BX), R10
+	MOVL         28(BX), R11
+	MOVL         32(BX), R12
 	VBROADCASTSS 16(DI), Y10
 	VADDPS       Y10, Y0, Y0
 	VMAXPS       Y0, Y8, Y0
@@ -1600,41 +1819,38 @@ step_64_4_0:
 	VMAXPS       Y1, Y8, Y1
 	VMINPS       Y1, Y9, Y1
 	VMOVAPS      Y1, 32(AX)(R9*1)
-	MOVL         24(BX), R9
 	VBROADCASTSS 20(DI), Y10
 	VADDPS       Y10, Y2, Y2
 	VMAXPS       Y2, Y8, Y2
 	VMINPS       Y2, Y9, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R10*1)
 	VORPS        Y2, Y0, Y0
 	VADDPS       Y10, Y3, Y3
 	VMAXPS       Y3, Y8, Y3
 	VMINPS       Y3, Y9, Y3
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VMOVAPS      Y3, 32(AX)(R10*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         28(BX), R9
 	VBROADCASTSS 24(DI), Y2
 	VADDPS       Y2, Y4, Y4
 	VMAXPS       Y4, Y8, Y4
 	VMINPS       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R11*1)
 	VORPS        Y4, Y0, Y0
 	VADDPS       Y2, Y5, Y5
 	VMAXPS       Y5, Y8, Y5
 	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R11*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         32(BX), R9
 	VBROADCASTSS 28(DI), Y2
 	VADDPS       Y2, Y6, Y6
 	VMAXPS       Y6, Y8, Y6
 	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R12*1)
 	VORPS        Y6, Y0, Y0
 	VADDPS       Y2, Y7, Y7
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R12*1)
 	VORPS        Y7, Y1, Y1
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -1681,7 +1897,7 @@ panel_32:
 	MOVL   (BX), R9
 
 step_32_0_0:
-	PREFETCHT1   2048(DI)
+	PREFETCHT1   8192(DI)
 	MOVL         512(SI), R10
 	PREFETCHT1   (CX)(R10*1)
 	MOVL         (SI), R10
@@ -1709,59 +1925,59 @@ step_32_0_0:
 	VBROADCASTSS lo+144(FP), Y8
 	VBROADCASTSS hi+148(FP), Y9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (DI), Y10
 	VADDPS       Y10, Y0, Y0
 	VMAXPS       Y0, Y8, Y0
 	VMINPS       Y0, Y9, Y0
 	VMOVAPS      Y0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(DI), Y10
 	VADDPS       Y10, Y1, Y1
 	VMAXPS       Y1, Y8, Y1
 	VMINPS       Y1, Y9, Y1
-	VMOVAPS      Y1, (AX)(R9*1)
+	VMOVAPS      Y1, (AX)(R10*1)
 	VORPS        Y1, Y0, Y0
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(DI), Y1
 	VADDPS       Y1, Y2, Y2
 	VMAXPS       Y2, Y8, Y2
 	VMINPS       Y2, Y9, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R11*1)
 	VORPS        Y2, Y0, Y0
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(DI), Y1
 	VADDPS       Y1, Y3, Y3
 	VMAXPS       Y3, Y8, Y3
 	VMINPS       Y3, Y9, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R12*1)
 	VORPS        Y3, Y0, Y0
 	MOVL         20(BX), R9
+	MOVL         24(BX), R10
+	MOVL         28(BX), R11
+	MOVL         32(BX), R12
 	VBROADCASTSS 16(DI), Y1
 	VADDPS       Y1, Y4, Y4
 	VMAXPS       Y4, Y8, Y4
 	VMINPS       Y4, Y9, Y4
 	VMOVAPS      Y4, (AX)(R9*1)
 	VORPS        Y4, Y0, Y0
-	MOVL         24(BX), R9
 	VBROADCASTSS 20(DI), Y1
 	VADDPS       Y1, Y5, Y5
 	VMAXPS       Y5, Y8, Y5
 	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, (AX)(R9*1)
+	VMOVAPS      Y5, (AX)(R10*1)
 	VORPS        Y5, Y0, Y0
-	MOVL         28(BX), R9
 	VBROADCASTSS 24(DI), Y1
 	VADDPS       Y1, Y6, Y6
 	VMAXPS       Y6, Y8, Y6
 	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R11*1)
 	VORPS        Y6, Y0, Y0
-	MOVL         32(BX), R9
 	VBROADCASTSS 28(DI), Y1
 	VADDPS       Y1, Y7, Y7
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, (AX)(R9*1)
+	VMOVAPS      Y7, (AX)(R12*1)
 	VORPS        Y7, Y0, Y0
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -1843,6 +2059,7 @@ step_128_0_0:
 	VBROADCASTSS lo+144(FP), Y8
 	VBROADCASTSS hi+148(FP), Y9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R11
 	VBROADCASTSS (R10), Y10
 	VADDPS       Y10, Y0, Y0
 	VMAXPS       Y0, Y8, Y0
@@ -1860,27 +2077,26 @@ step_128_0_0:
 	VMAXPS       Y3, Y8, Y3
 	VMINPS       Y3, Y9, Y3
 	VMOVAPS      Y3, 96(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(R10), Y10
 	VADDPS       Y10, Y4, Y4
 	VMAXPS       Y4, Y8, Y4
 	VMINPS       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R11*1)
 	VORPS        Y4, Y0, Y0
 	VADDPS       Y10, Y5, Y5
 	VMAXPS       Y5, Y8, Y5
 	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R11*1)
 	VORPS        Y5, Y1, Y1
 	VADDPS       Y10, Y6, Y6
 	VMAXPS       Y6, Y8, Y6
 	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, 64(AX)(R9*1)
+	VMOVAPS      Y6, 64(AX)(R11*1)
 	VORPS        Y6, Y2, Y2
 	VADDPS       Y10, Y7, Y7
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VMOVAPS      Y7, 96(AX)(R11*1)
 	VORPS        Y7, Y3, Y3
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -1923,6 +2139,7 @@ step_128_2_0:
 	VBROADCASTSS lo+144(FP), Y8
 	VBROADCASTSS hi+148(FP), Y9
 	MOVL         12(BX), R9
+	MOVL         16(BX), R10
 	VBROADCASTSS 8(DI), Y10
 	VADDPS       Y10, Y0, Y0
 	VMAXPS       Y0, Y8, Y0
@@ -1940,27 +2157,26 @@ step_128_2_0:
 	VMAXPS       Y3, Y8, Y3
 	VMINPS       Y3, Y9, Y3
 	VMOVAPS      Y3, 96(AX)(R9*1)
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(DI), Y10
 	VADDPS       Y10, Y4, Y4
 	VMAXPS       Y4, Y8, Y4
 	VMINPS       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R10*1)
 	VORPS        Y4, Y0, Y0
 	VADDPS       Y10, Y5, Y5
 	VMAXPS       Y5, Y8, Y5
 	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R10*1)
 	VORPS        Y5, Y1, Y1
 	VADDPS       Y10, Y6, Y6
 	VMAXPS       Y6, Y8, Y6
 	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, 64(AX)(R9*1)
+	VMOVAPS      Y6, 64(AX)(R10*1)
 	VORPS        Y6, Y2, Y2
 	VADDPS       Y10, Y7, Y7
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VMOVAPS      Y7, 96(AX)(R10*1)
 	VORPS        Y7, Y3, Y3
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -2039,6 +2255,9 @@ step_96_0_0:
 	VBROADCASTSS lo+144(FP), Y12
 	VBROADCASTSS hi+148(FP), Y13
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (DI), Y14
 	VADDPS       Y14, Y0, Y0
 	VMAXPS       Y0, Y12, Y0
@@ -2052,56 +2271,53 @@ step_96_0_0:
 	VMAXPS       Y2, Y12, Y2
 	VMINPS       Y2, Y13, Y2
 	VMOVAPS      Y2, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(DI), Y14
 	VADDPS       Y14, Y3, Y3
 	VMAXPS       Y3, Y12, Y3
 	VMINPS       Y3, Y13, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R10*1)
 	VORPS        Y3, Y0, Y0
 	VADDPS       Y14, Y4, Y4
 	VMAXPS       Y4, Y12, Y4
 	VMINPS       Y4, Y13, Y4
-	VMOVAPS      Y4, 32(AX)(R9*1)
+	VMOVAPS      Y4, 32(AX)(R10*1)
 	VORPS        Y4, Y1, Y1
 	VADDPS       Y14, Y5, Y5
 	VMAXPS       Y5, Y12, Y5
 	VMINPS       Y5, Y13, Y5
-	VMOVAPS      Y5, 64(AX)(R9*1)
+	VMOVAPS      Y5, 64(AX)(R10*1)
 	VORPS        Y5, Y2, Y2
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(DI), Y3
 	VADDPS       Y3, Y6, Y6
 	VMAXPS       Y6, Y12, Y6
 	VMINPS       Y6, Y13, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R11*1)
 	VORPS        Y6, Y0, Y0
 	VADDPS       Y3, Y7, Y7
 	VMAXPS       Y7, Y12, Y7
 	VMINPS       Y7, Y13, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R11*1)
 	VORPS        Y7, Y1, Y1
 	VADDPS       Y3, Y8, Y8
 	VMAXPS       Y8, Y12, Y8
 	VMINPS       Y8, Y13, Y8
-	VMOVAPS      Y8, 64(AX)(R9*1)
+	VMOVAPS      Y8, 64(AX)(R11*1)
 	VORPS        Y8, Y2, Y2
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(DI), Y3
 	VADDPS       Y3, Y9, Y9
 	VMAXPS       Y9, Y12, Y9
 	VMINPS       Y9, Y13, Y9
-	VMOVAPS      Y9, (AX)(R9*1)
+	VMOVAPS      Y9, (AX)(R12*1)
 	VORPS        Y9, Y0, Y0
 	VADDPS       Y3, Y10, Y10
 	VMAXPS       Y10, Y12, Y10
 	VMINPS       Y10, Y13, Y10
-	VMOVAPS      Y10, 32(AX)(R9*1)
+	VMOVAPS      Y10, 32(AX)(R12*1)
 	VORPS        Y10, Y1, Y1
 	VADDPS       Y3, Y11, Y11
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
-	VMOVAPS      Y11, 64(AX)(R9*1)
+	VMOVAPS      Y11, 64(AX)(R12*1)
 	VORPS        Y11, Y2, Y2
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -2166,6 +2382,9 @@ step_64_0_0:
 	VBROADCASTSS lo+144(FP), Y8
 	VBROADCASTSS hi+148(FP), Y9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (DI), Y10
 	VADDPS       Y10, Y0, Y0
 	VMAXPS       Y0, Y8, Y0
@@ -2175,41 +2394,38 @@ step_64_0_0:
 	VMAXPS       Y1, Y8, Y1
 	VMINPS       Y1, Y9, Y1
 	VMOVAPS      Y1, 32(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(DI), Y10
 	VADDPS       Y10, Y2, Y2
 	VMAXPS       Y2, Y8, Y2
 	VMINPS       Y2, Y9, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R10*1)
 	VORPS        Y2, Y0, Y0
 	VADDPS       Y10, Y3, Y3
 	VMAXPS       Y3, Y8, Y3
 	VMINPS       Y3, Y9, Y3
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VMOVAPS      Y3, 32(AX)(R10*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(DI), Y2
 	VADDPS       Y2, Y4, Y4
 	VMAXPS       Y4, Y8, Y4
 	VMINPS       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R11*1)
 	VORPS        Y4, Y0, Y0
 	VADDPS       Y2, Y5, Y5
 	VMAXPS       Y5, Y8, Y5
 	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R11*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(DI), Y2
 	VADDPS       Y2, Y6, Y6
 	VMAXPS       Y6, Y8, Y6
 	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R12*1)
 	VORPS        Y6, Y0, Y0
 	VADDPS       Y2, Y7, Y7
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R12*1)
 	VORPS        Y7, Y1, Y1
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -2264,31 +2480,31 @@ step_32_0_0:
 	VBROADCASTSS lo+144(FP), Y4
 	VBROADCASTSS hi+148(FP), Y5
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (DI), Y6
 	VADDPS       Y6, Y0, Y0
 	VMAXPS       Y0, Y4, Y0
 	VMINPS       Y0, Y5, Y0
 	VMOVAPS      Y0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(DI), Y6
 	VADDPS       Y6, Y1, Y1
 	VMAXPS       Y1, Y4, Y1
 	VMINPS       Y1, Y5, Y1
-	VMOVAPS      Y1, (AX)(R9*1)
+	VMOVAPS      Y1, (AX)(R10*1)
 	VORPS        Y1, Y0, Y0
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(DI), Y1
 	VADDPS       Y1, Y2, Y2
 	VMAXPS       Y2, Y4, Y2
 	VMINPS       Y2, Y5, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R11*1)
 	VORPS        Y2, Y0, Y0
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(DI), Y1
 	VADDPS       Y1, Y3, Y3
 	VMAXPS       Y3, Y4, Y3
 	VMINPS       Y3, Y5, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R12*1)
 	VORPS        Y3, Y0, Y0
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -2341,15 +2557,15 @@ panel_128:
 	CMPB    first+160(FP), $0x00
 	JNE     begin_128_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
 	VMOVAPS (AX)(R9*1), Y0
 	VMOVAPS 32(AX)(R9*1), Y1
 	VMOVAPS 64(AX)(R9*1), Y2
 	VMOVAPS 96(AX)(R9*1), Y3
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Y4
-	VMOVAPS 32(AX)(R9*1), Y5
-	VMOVAPS 64(AX)(R9*1), Y6
-	VMOVAPS 96(AX)(R9*1), Y7
+	VMOVAPS (AX)(R10*1), Y4
+	VMOVAPS 32(AX)(R10*1), Y5
+	VMOVAPS 64(AX)(R10*1), Y6
+	VMOVAPS 96(AX)(R10*1), Y7
 
 begin_128_0:
 	MOVQ SI, R9
@@ -2377,21 +2593,22 @@ step_128_0:
 	CMPB           last+161(FP), $0x00
 	JNE            finish_128_0
 	MOVL           4(BX), R9
+	MOVL           8(BX), R10
 	VMOVAPS        Y0, (AX)(R9*1)
 	VMOVAPS        Y1, 32(AX)(R9*1)
 	VMOVAPS        Y2, 64(AX)(R9*1)
 	VMOVAPS        Y3, 96(AX)(R9*1)
-	MOVL           8(BX), R9
-	VMOVAPS        Y4, (AX)(R9*1)
-	VMOVAPS        Y5, 32(AX)(R9*1)
-	VMOVAPS        Y6, 64(AX)(R9*1)
-	VMOVAPS        Y7, 96(AX)(R9*1)
+	VMOVAPS        Y4, (AX)(R10*1)
+	VMOVAPS        Y5, 32(AX)(R10*1)
+	VMOVAPS        Y6, 64(AX)(R10*1)
+	VMOVAPS        Y7, 96(AX)(R10*1)
 	JMP            done_128_0
 
 finish_128_0:
 	VBROADCASTSS lo+144(FP), Y8
 	VBROADCASTSS hi+148(FP), Y9
 	MOVL         4(BX), R10
+	MOVL         8(BX), R11
 	VBROADCASTSS (R9), Y10
 	VADDPS       Y10, Y0, Y0
 	VMAXPS       Y0, Y8, Y0
@@ -2409,27 +2626,26 @@ finish_128_0:
 	VMAXPS       Y3, Y8, Y3
 	VMINPS       Y3, Y9, Y3
 	VMOVAPS      Y3, 96(AX)(R10*1)
-	MOVL         8(BX), R10
 	VBROADCASTSS 4(R9), Y10
 	VADDPS       Y10, Y4, Y4
 	VMAXPS       Y4, Y8, Y4
 	VMINPS       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R10*1)
+	VMOVAPS      Y4, (AX)(R11*1)
 	VORPS        Y4, Y0, Y0
 	VADDPS       Y10, Y5, Y5
 	VMAXPS       Y5, Y8, Y5
 	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R10*1)
+	VMOVAPS      Y5, 32(AX)(R11*1)
 	VORPS        Y5, Y1, Y1
 	VADDPS       Y10, Y6, Y6
 	VMAXPS       Y6, Y8, Y6
 	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, 64(AX)(R10*1)
+	VMOVAPS      Y6, 64(AX)(R11*1)
 	VORPS        Y6, Y2, Y2
 	VADDPS       Y10, Y7, Y7
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, 96(AX)(R10*1)
+	VMOVAPS      Y7, 96(AX)(R11*1)
 	VORPS        Y7, Y3, Y3
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -2454,15 +2670,15 @@ done_128_0:
 	CMPB    first+160(FP), $0x00
 	JNE     begin_128_2
 	MOVL    12(BX), R9
+	MOVL    16(BX), R10
 	VMOVAPS (AX)(R9*1), Y0
 	VMOVAPS 32(AX)(R9*1), Y1
 	VMOVAPS 64(AX)(R9*1), Y2
 	VMOVAPS 96(AX)(R9*1), Y3
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Y4
-	VMOVAPS 32(AX)(R9*1), Y5
-	VMOVAPS 64(AX)(R9*1), Y6
-	VMOVAPS 96(AX)(R9*1), Y7
+	VMOVAPS (AX)(R10*1), Y4
+	VMOVAPS 32(AX)(R10*1), Y5
+	VMOVAPS 64(AX)(R10*1), Y6
+	VMOVAPS 96(AX)(R10*1), Y7
 
 begin_128_2:
 	MOVL (BX), R9
@@ -2488,21 +2704,22 @@ step_128_2:
 	CMPB           last+161(FP), $0x00
 	JNE            finish_128_2
 	MOVL           12(BX), R9
+	MOVL           16(BX), R10
 	VMOVAPS        Y0, (AX)(R9*1)
 	VMOVAPS        Y1, 32(AX)(R9*1)
 	VMOVAPS        Y2, 64(AX)(R9*1)
 	VMOVAPS        Y3, 96(AX)(R9*1)
-	MOVL           16(BX), R9
-	VMOVAPS        Y4, (AX)(R9*1)
-	VMOVAPS        Y5, 32(AX)(R9*1)
-	VMOVAPS        Y6, 64(AX)(R9*1)
-	VMOVAPS        Y7, 96(AX)(R9*1)
+	VMOVAPS        Y4, (AX)(R10*1)
+	VMOVAPS        Y5, 32(AX)(R10*1)
+	VMOVAPS        Y6, 64(AX)(R10*1)
+	VMOVAPS        Y7, 96(AX)(R10*1)
 	JMP            done_128_2
 
 finish_128_2:
 	VBROADCASTSS lo+144(FP), Y8
 	VBROADCASTSS hi+148(FP), Y9
 	MOVL         12(BX), R9
+	MOVL         16(BX), R10
 	VBROADCASTSS 8(SI), Y10
 	VADDPS       Y10, Y0, Y0
 	VMAXPS       Y0, Y8, Y0
@@ -2520,27 +2737,26 @@ finish_128_2:
 	VMAXPS       Y3, Y8, Y3
 	VMINPS       Y3, Y9, Y3
 	VMOVAPS      Y3, 96(AX)(R9*1)
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(SI), Y10
 	VADDPS       Y10, Y4, Y4
 	VMAXPS       Y4, Y8, Y4
 	VMINPS       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R10*1)
 	VORPS        Y4, Y0, Y0
 	VADDPS       Y10, Y5, Y5
 	VMAXPS       Y5, Y8, Y5
 	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R10*1)
 	VORPS        Y5, Y1, Y1
 	VADDPS       Y10, Y6, Y6
 	VMAXPS       Y6, Y8, Y6
 	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, 64(AX)(R9*1)
+	VMOVAPS      Y6, 64(AX)(R10*1)
 	VORPS        Y6, Y2, Y2
 	VADDPS       Y10, Y7, Y7
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VMOVAPS      Y7, 96(AX)(R10*1)
 	VORPS        Y7, Y3, Y3
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -2585,21 +2801,21 @@ panel_96:
 	CMPB    first+160(FP), $0x00
 	JNE     begin_96_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
+	MOVL    12(BX), R11
+	MOVL    16(BX), R12
 	VMOVAPS (AX)(R9*1), Y0
 	VMOVAPS 32(AX)(R9*1), Y1
 	VMOVAPS 64(AX)(R9*1), Y2
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Y3
-	VMOVAPS 32(AX)(R9*1), Y4
-	VMOVAPS 64(AX)(R9*1), Y5
-	MOVL    12(BX), R9
-	VMOVAPS (AX)(R9*1), Y6
-	VMOVAPS 32(AX)(R9*1), Y7
-	VMOVAPS 64(AX)(R9*1), Y8
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Y9
-	VMOVAPS 32(AX)(R9*1), Y10
-	VMOVAPS 64(AX)(R9*1), Y11
+	VMOVAPS (AX)(R10*1), Y3
+	VMOVAPS 32(AX)(R10*1), Y4
+	VMOVAPS 64(AX)(R10*1), Y5
+	VMOVAPS (AX)(R11*1), Y6
+	VMOVAPS 32(AX)(R11*1), Y7
+	VMOVAPS 64(AX)(R11*1), Y8
+	VMOVAPS (AX)(R12*1), Y9
+	VMOVAPS 32(AX)(R12*1), Y10
+	VMOVAPS 64(AX)(R12*1), Y11
 
 begin_96_0:
 	MOVL (BX), R9
@@ -2636,27 +2852,30 @@ step_96_0:
 	CMPB           last+161(FP), $0x00
 	JNE            finish_96_0
 	MOVL           4(BX), R9
+	MOVL           8(BX), R10
+	MOVL           12(BX), R11
+	MOVL           16(BX), R12
 	VMOVAPS        Y0, (AX)(R9*1)
 	VMOVAPS        Y1, 32(AX)(R9*1)
 	VMOVAPS        Y2, 64(AX)(R9*1)
-	MOVL           8(BX), R9
-	VMOVAPS        Y3, (AX)(R9*1)
-	VMOVAPS        Y4, 32(AX)(R9*1)
-	VMOVAPS        Y5, 64(AX)(R9*1)
-	MOVL           12(BX), R9
-	VMOVAPS        Y6, (AX)(R9*1)
-	VMOVAPS        Y7, 32(AX)(R9*1)
-	VMOVAPS        Y8, 64(AX)(R9*1)
-	MOVL           16(BX), R9
-	VMOVAPS        Y9, (AX)(R9*1)
-	VMOVAPS        Y10, 32(AX)(R9*1)
-	VMOVAPS        Y11, 64(AX)(R9*1)
+	VMOVAPS        Y3, (AX)(R10*1)
+	VMOVAPS        Y4, 32(AX)(R10*1)
+	VMOVAPS        Y5, 64(AX)(R10*1)
+	VMOVAPS        Y6, (AX)(R11*1)
+	VMOVAPS        Y7, 32(AX)(R11*1)
+	VMOVAPS        Y8, 64(AX)(R11*1)
+	VMOVAPS        Y9, (AX)(R12*1)
+	VMOVAPS        Y10, 32(AX)(R12*1)
+	VMOVAPS        Y11, 64(AX)(R12*1)
 	JMP            done_96_0
 
 finish_96_0:
 	VBROADCASTSS lo+144(FP), Y12
 	VBROADCASTSS hi+148(FP), Y13
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (SI), Y14
 	VADDPS       Y14, Y0, Y0
 	VMAXPS       Y0, Y12, Y0
@@ -2670,56 +2889,53 @@ finish_96_0:
 	VMAXPS       Y2, Y12, Y2
 	VMINPS       Y2, Y13, Y2
 	VMOVAPS      Y2, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(SI), Y14
 	VADDPS       Y14, Y3, Y3
 	VMAXPS       Y3, Y12, Y3
 	VMINPS       Y3, Y13, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R10*1)
 	VORPS        Y3, Y0, Y0
 	VADDPS       Y14, Y4, Y4
 	VMAXPS       Y4, Y12, Y4
 	VMINPS       Y4, Y13, Y4
-	VMOVAPS      Y4, 32(AX)(R9*1)
+	VMOVAPS      Y4, 32(AX)(R10*1)
 	VORPS        Y4, Y1, Y1
 	VADDPS       Y14, Y5, Y5
 	VMAXPS       Y5, Y12, Y5
 	VMINPS       Y5, Y13, Y5
-	VMOVAPS      Y5, 64(AX)(R9*1)
+	VMOVAPS      Y5, 64(AX)(R10*1)
 	VORPS        Y5, Y2, Y2
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(SI), Y3
 	VADDPS       Y3, Y6, Y6
 	VMAXPS       Y6, Y12, Y6
 	VMINPS       Y6, Y13, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R11*1)
 	VORPS        Y6, Y0, Y0
 	VADDPS       Y3, Y7, Y7
 	VMAXPS       Y7, Y12, Y7
 	VMINPS       Y7, Y13, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R11*1)
 	VORPS        Y7, Y1, Y1
 	VADDPS       Y3, Y8, Y8
 	VMAXPS       Y8, Y12, Y8
 	VMINPS       Y8, Y13, Y8
-	VMOVAPS      Y8, 64(AX)(R9*1)
+	VMOVAPS      Y8, 64(AX)(R11*1)
 	VORPS        Y8, Y2, Y2
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(SI), Y3
 	VADDPS       Y3, Y9, Y9
 	VMAXPS       Y9, Y12, Y9
 	VMINPS       Y9, Y13, Y9
-	VMOVAPS      Y9, (AX)(R9*1)
+	VMOVAPS      Y9, (AX)(R12*1)
 	VORPS        Y9, Y0, Y0
 	VADDPS       Y3, Y10, Y10
 	VMAXPS       Y10, Y12, Y10
 	VMINPS       Y10, Y13, Y10
-	VMOVAPS      Y10, 32(AX)(R9*1)
+	VMOVAPS      Y10, 32(AX)(R12*1)
 	VORPS        Y10, Y1, Y1
 	VADDPS       Y3, Y11, Y11
 	VMAXPS       Y11, Y12, Y11
 	VMINPS       Y11, Y13, Y11
-	VMOVAPS      Y11, 64(AX)(R9*1)
+	VMOVAPS      Y11, 64(AX)(R12*1)
 	VORPS        Y11, Y2, Y2
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -2757,17 +2973,17 @@ panel_64:
 	CMPB    first+160(FP), $0x00
 	JNE     begin_64_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
+	MOVL    12(BX), R11
+	MOVL    16(BX), R12
 	VMOVAPS (AX)(R9*1), Y0
 	VMOVAPS 32(AX)(R9*1), Y1
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Y2
-	VMOVAPS 32(AX)(R9*1), Y3
-	MOVL    12(BX), R9
-	VMOVAPS (AX)(R9*1), Y4
-	VMOVAPS 32(AX)(R9*1), Y5
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Y6
-	VMOVAPS 32(AX)(R9*1), Y7
+	VMOVAPS (AX)(R10*1), Y2
+	VMOVAPS 32(AX)(R10*1), Y3
+	VMOVAPS (AX)(R11*1), Y4
+	VMOVAPS 32(AX)(R11*1), Y5
+	VMOVAPS (AX)(R12*1), Y6
+	VMOVAPS 32(AX)(R12*1), Y7
 
 begin_64_0:
 	MOVL (BX), R9
@@ -2800,23 +3016,26 @@ step_64_0:
 	CMPB           last+161(FP), $0x00
 	JNE            finish_64_0
 	MOVL           4(BX), R9
+	MOVL           8(BX), R10
+	MOVL           12(BX), R11
+	MOVL           16(BX), R12
 	VMOVAPS        Y0, (AX)(R9*1)
 	VMOVAPS        Y1, 32(AX)(R9*1)
-	MOVL           8(BX), R9
-	VMOVAPS        Y2, (AX)(R9*1)
-	VMOVAPS        Y3, 32(AX)(R9*1)
-	MOVL           12(BX), R9
-	VMOVAPS        Y4, (AX)(R9*1)
-	VMOVAPS        Y5, 32(AX)(R9*1)
-	MOVL           16(BX), R9
-	VMOVAPS        Y6, (AX)(R9*1)
-	VMOVAPS        Y7, 32(AX)(R9*1)
+	VMOVAPS        Y2, (AX)(R10*1)
+	VMOVAPS        Y3, 32(AX)(R10*1)
+	VMOVAPS        Y4, (AX)(R11*1)
+	VMOVAPS        Y5, 32(AX)(R11*1)
+	VMOVAPS        Y6, (AX)(R12*1)
+	VMOVAPS        Y7, 32(AX)(R12*1)
 	JMP            done_64_0
 
 finish_64_0:
 	VBROADCASTSS lo+144(FP), Y8
 	VBROADCASTSS hi+148(FP), Y9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (SI), Y10
 	VADDPS       Y10, Y0, Y0
 	VMAXPS       Y0, Y8, Y0
@@ -2826,41 +3045,38 @@ finish_64_0:
 	VMAXPS       Y1, Y8, Y1
 	VMINPS       Y1, Y9, Y1
 	VMOVAPS      Y1, 32(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(SI), Y10
 	VADDPS       Y10, Y2, Y2
 	VMAXPS       Y2, Y8, Y2
 	VMINPS       Y2, Y9, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R10*1)
 	VORPS        Y2, Y0, Y0
 	VADDPS       Y10, Y3, Y3
 	VMAXPS       Y3, Y8, Y3
 	VMINPS       Y3, Y9, Y3
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VMOVAPS      Y3, 32(AX)(R10*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(SI), Y2
 	VADDPS       Y2, Y4, Y4
 	VMAXPS       Y4, Y8, Y4
 	VMINPS       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R11*1)
 	VORPS        Y4, Y0, Y0
 	VADDPS       Y2, Y5, Y5
 	VMAXPS       Y5, Y8, Y5
 	VMINPS       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R11*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(SI), Y2
 	VADDPS       Y2, Y6, Y6
 	VMAXPS       Y6, Y8, Y6
 	VMINPS       Y6, Y9, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R12*1)
 	VORPS        Y6, Y0, Y0
 	VADDPS       Y2, Y7, Y7
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R12*1)
 	VORPS        Y7, Y1, Y1
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -2892,13 +3108,13 @@ panel_32:
 	CMPB    first+160(FP), $0x00
 	JNE     begin_32_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
+	MOVL    12(BX), R11
+	MOVL    16(BX), R12
 	VMOVAPS (AX)(R9*1), Y0
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Y1
-	MOVL    12(BX), R9
-	VMOVAPS (AX)(R9*1), Y2
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Y3
+	VMOVAPS (AX)(R10*1), Y1
+	VMOVAPS (AX)(R11*1), Y2
+	VMOVAPS (AX)(R12*1), Y3
 
 begin_32_0:
 	MOVL (BX), R9
@@ -2927,44 +3143,44 @@ step_32_0:
 	CMPB           last+161(FP), $0x00
 	JNE            finish_32_0
 	MOVL           4(BX), R9
+	MOVL           8(BX), R10
+	MOVL           12(BX), R11
+	MOVL           16(BX), R12
 	VMOVAPS        Y0, (AX)(R9*1)
-	MOVL           8(BX), R9
-	VMOVAPS        Y1, (AX)(R9*1)
-	MOVL           12(BX), R9
-	VMOVAPS        Y2, (AX)(R9*1)
-	MOVL           16(BX), R9
-	VMOVAPS        Y3, (AX)(R9*1)
+	VMOVAPS        Y1, (AX)(R10*1)
+	VMOVAPS        Y2, (AX)(R11*1)
+	VMOVAPS        Y3, (AX)(R12*1)
 	JMP            done_32_0
 
 finish_32_0:
 	VBROADCASTSS lo+144(FP), Y4
 	VBROADCASTSS hi+148(FP), Y5
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSS (SI), Y6
 	VADDPS       Y6, Y0, Y0
 	VMAXPS       Y0, Y4, Y0
 	VMINPS       Y0, Y5, Y0
 	VMOVAPS      Y0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSS 4(SI), Y6
 	VADDPS       Y6, Y1, Y1
 	VMAXPS       Y1, Y4, Y1
 	VMINPS       Y1, Y5, Y1
-	VMOVAPS      Y1, (AX)(R9*1)
+	VMOVAPS      Y1, (AX)(R10*1)
 	VORPS        Y1, Y0, Y0
-	MOVL         12(BX), R9
 	VBROADCASTSS 8(SI), Y1
 	VADDPS       Y1, Y2, Y2
 	VMAXPS       Y2, Y4, Y2
 	VMINPS       Y2, Y5, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R11*1)
 	VORPS        Y2, Y0, Y0
-	MOVL         16(BX), R9
 	VBROADCASTSS 12(SI), Y1
 	VADDPS       Y1, Y3, Y3
 	VMAXPS       Y3, Y4, Y3
 	VMINPS       Y3, Y5, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R12*1)
 	VORPS        Y3, Y0, Y0
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -2976,6 +3192,872 @@ done_32_0:
 more_32:
 	CMPQ BX, R8
 	JB   panel_32
+	VZEROUPPER
+	RET
+
+// func rowMasksAVX2F32(sums []float32, starts []uint32, records []byte, index []int32, value []float32)
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+, POPCNT
+TEXT ·rowMasksAVX2F32(SB), NOSPLIT, $0-120
+	MOVQ sums_base+0(FP), AX
+	MOVQ starts_base+24(FP), CX
+	MOVQ records_base+48(FP), DX
+	MOVQ index_base+72(FP), BX
+	MOVQ value_base+96(FP), SI
+	LEAQ expansionsF32<>+0(SB), R8
+
+	// Neurons 0 to 63, if there are any.
+	CMPQ   sums_len+8(FP), $0x00000000
+	JLE    done
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	XORQ   DI, DI
+	JMP    entry_0_more
+
+entry_0:
+	// Fetch the start of a distant entry's record, and the first lines of a later entry's.
+	LEAQ         40(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	PREFETCHT0   (CX)(R9*4)
+	LEAQ         20(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	MOVQ         starts_len+32(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (CX)(R9*4), R9
+	IMUL3Q       $0x04, R9, R9
+	ADDQ         DX, R9
+	PREFETCHT0   (R9)
+	PREFETCHT0   64(R9)
+	VBROADCASTSS (SI)(DI*4), Y8
+	MOVL         (BX)(DI*4), R10
+	MOVL         (CX)(R10*4), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         DX, R10
+	SUBQ         R10, R9
+	LEAQ         32(R10), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      (R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y0, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y0, Y0
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	MOVBLZX      1(R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y1, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y1, Y1
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      2(R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y2, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y2, Y2
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	MOVBLZX      3(R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y3, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y3, Y3
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      4(R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y4, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y4, Y4
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	MOVBLZX      5(R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y5, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y5, Y5
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      6(R10), R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y6, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y6, Y6
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*4), R11
+	MOVBLZX      7(R10), R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y7, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y7, Y7
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*4), R11
+	INCQ         DI
+
+entry_0_more:
+	CMPQ    DI, index_len+80(FP)
+	JB      entry_0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	VMOVUPS Y4, 128(AX)
+	VMOVUPS Y5, 160(AX)
+	VMOVUPS Y6, 192(AX)
+	VMOVUPS Y7, 224(AX)
+
+	// Neurons 64 to 127, if there are any.
+	CMPQ   sums_len+8(FP), $0x00000040
+	JLE    done
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	XORQ   DI, DI
+	JMP    entry_64_more
+
+entry_64:
+	// Fetch the start of a distant entry's record, and the first lines of a later entry's.
+	LEAQ         40(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	PREFETCHT0   (CX)(R9*4)
+	LEAQ         20(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	MOVQ         starts_len+32(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (CX)(R9*4), R9
+	IMUL3Q       $0x04, R9, R9
+	ADDQ         DX, R9
+	PREFETCHT0   (R9)
+	PREFETCHT0   64(R9)
+	VBROADCASTSS (SI)(DI*4), Y8
+	MOVL         (BX)(DI*4), R10
+	MOVL         (CX)(R10*4), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         DX, R10
+	SUBQ         R10, R9
+	LEAQ         32(R10), R11
+	MOVL         (R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	MOVL         4(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      8(R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y0, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y0, Y0
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	MOVBLZX      9(R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y1, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y1, Y1
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      10(R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y2, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y2, Y2
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	MOVBLZX      11(R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y3, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y3, Y3
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      12(R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y4, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y4, Y4
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	MOVBLZX      13(R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y5, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y5, Y5
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      14(R10), R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y6, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y6, Y6
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*4), R11
+	MOVBLZX      15(R10), R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y7, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y7, Y7
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*4), R11
+	INCQ         DI
+
+entry_64_more:
+	CMPQ    DI, index_len+80(FP)
+	JB      entry_64
+	VMOVUPS Y0, 256(AX)
+	VMOVUPS Y1, 288(AX)
+	VMOVUPS Y2, 320(AX)
+	VMOVUPS Y3, 352(AX)
+	VMOVUPS Y4, 384(AX)
+	VMOVUPS Y5, 416(AX)
+	VMOVUPS Y6, 448(AX)
+	VMOVUPS Y7, 480(AX)
+
+	// Neurons 128 to 191, if there are any.
+	CMPQ   sums_len+8(FP), $0x00000080
+	JLE    done
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	XORQ   DI, DI
+	JMP    entry_128_more
+
+entry_128:
+	// Fetch the start of a distant entry's record, and the first lines of a later entry's.
+	LEAQ         40(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	PREFETCHT0   (CX)(R9*4)
+	LEAQ         20(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	MOVQ         starts_len+32(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (CX)(R9*4), R9
+	IMUL3Q       $0x04, R9, R9
+	ADDQ         DX, R9
+	PREFETCHT0   (R9)
+	PREFETCHT0   64(R9)
+	VBROADCASTSS (SI)(DI*4), Y8
+	MOVL         (BX)(DI*4), R10
+	MOVL         (CX)(R10*4), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         DX, R10
+	SUBQ         R10, R9
+	LEAQ         32(R10), R11
+	MOVL         (R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	MOVL         4(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	MOVL         8(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	MOVL         12(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      16(R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y0, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y0, Y0
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	MOVBLZX      17(R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y1, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y1, Y1
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      18(R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y2, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y2, Y2
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	MOVBLZX      19(R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y3, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y3, Y3
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      20(R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y4, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y4, Y4
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	MOVBLZX      21(R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y5, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y5, Y5
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      22(R10), R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y6, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y6, Y6
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*4), R11
+	MOVBLZX      23(R10), R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y7, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y7, Y7
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*4), R11
+	INCQ         DI
+
+entry_128_more:
+	CMPQ    DI, index_len+80(FP)
+	JB      entry_128
+	VMOVUPS Y0, 512(AX)
+	VMOVUPS Y1, 544(AX)
+	VMOVUPS Y2, 576(AX)
+	VMOVUPS Y3, 608(AX)
+	VMOVUPS Y4, 640(AX)
+	VMOVUPS Y5, 672(AX)
+	VMOVUPS Y6, 704(AX)
+	VMOVUPS Y7, 736(AX)
+
+	// Neurons 192 to 255, if there are any.
+	CMPQ   sums_len+8(FP), $0x000000c0
+	JLE    done
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	XORQ   DI, DI
+	JMP    entry_192_more
+
+entry_192:
+	// Fetch the start of a distant entry's record, and the first lines of a later entry's.
+	LEAQ         40(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	PREFETCHT0   (CX)(R9*4)
+	LEAQ         20(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	MOVQ         starts_len+32(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (CX)(R9*4), R9
+	IMUL3Q       $0x04, R9, R9
+	ADDQ         DX, R9
+	PREFETCHT0   (R9)
+	PREFETCHT0   64(R9)
+	VBROADCASTSS (SI)(DI*4), Y8
+	MOVL         (BX)(DI*4), R10
+	MOVL         (CX)(R10*4), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         DX, R10
+	SUBQ         R10, R9
+	LEAQ         32(R10), R11
+	MOVL         (R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	MOVL         4(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	MOVL         8(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	MOVL         12(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	MOVL         16(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	MOVL         20(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      24(R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y0, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y0, Y0
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	MOVBLZX      25(R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y1, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y1, Y1
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      26(R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y2, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y2, Y2
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	MOVBLZX      27(R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y3, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y3, Y3
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      28(R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y4, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y4, Y4
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	MOVBLZX      29(R10), R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y5, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y5, Y5
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*4), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      30(R10), R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y6, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y6, Y6
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*4), R11
+	MOVBLZX      31(R10), R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PS  Y7, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y7, Y7
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*4), R11
+	INCQ         DI
+
+entry_192_more:
+	CMPQ    DI, index_len+80(FP)
+	JB      entry_192
+	VMOVUPS Y0, 768(AX)
+	VMOVUPS Y1, 800(AX)
+	VMOVUPS Y2, 832(AX)
+	VMOVUPS Y3, 864(AX)
+	VMOVUPS Y4, 896(AX)
+	VMOVUPS Y5, 928(AX)
+	VMOVUPS Y6, 960(AX)
+	VMOVUPS Y7, 992(AX)
+
+done:
+	VZEROUPPER
+	RET
+
+DATA expansionsF32<>+0(SB)/8, $0x0000000000000000
+DATA expansionsF32<>+8(SB)/8, $0x0000000000000080
+DATA expansionsF32<>+16(SB)/8, $0x0000000000008000
+DATA expansionsF32<>+24(SB)/8, $0x0000000000008180
+DATA expansionsF32<>+32(SB)/8, $0x0000000000800000
+DATA expansionsF32<>+40(SB)/8, $0x0000000000810080
+DATA expansionsF32<>+48(SB)/8, $0x0000000000818000
+DATA expansionsF32<>+56(SB)/8, $0x0000000000828180
+DATA expansionsF32<>+64(SB)/8, $0x0000000080000000
+DATA expansionsF32<>+72(SB)/8, $0x0000000081000080
+DATA expansionsF32<>+80(SB)/8, $0x0000000081008000
+DATA expansionsF32<>+88(SB)/8, $0x0000000082008180
+DATA expansionsF32<>+96(SB)/8, $0x0000000081800000
+DATA expansionsF32<>+104(SB)/8, $0x0000000082810080
+DATA expansionsF32<>+112(SB)/8, $0x0000000082818000
+DATA expansionsF32<>+120(SB)/8, $0x0000000083828180
+DATA expansionsF32<>+128(SB)/8, $0x0000008000000000
+DATA expansionsF32<>+136(SB)/8, $0x0000008100000080
+DATA expansionsF32<>+144(SB)/8, $0x0000008100008000
+DATA expansionsF32<>+152(SB)/8, $0x0000008200008180
+DATA expansionsF32<>+160(SB)/8, $0x0000008100800000
+DATA expansionsF32<>+168(SB)/8, $0x0000008200810080
+DATA expansionsF32<>+176(SB)/8, $0x0000008200818000
+DATA expansionsF32<>+184(SB)/8, $0x0000008300828180
+DATA expansionsF32<>+192(SB)/8, $0x0000008180000000
+DATA expansionsF32<>+200(SB)/8, $0x0000008281000080
+DATA expansionsF32<>+208(SB)/8, $0x0000008281008000
+DATA expansionsF32<>+216(SB)/8, $0x0000008382008180
+DATA expansionsF32<>+224(SB)/8, $0x0000008281800000
+DATA expansionsF32<>+232(SB)/8, $0x0000008382810080
+DATA expansionsF32<>+240(SB)/8, $0x0000008382818000
+DATA expansionsF32<>+248(SB)/8, $0x0000008483828180
+DATA expansionsF32<>+256(SB)/8, $0x0000800000000000
+DATA expansionsF32<>+264(SB)/8, $0x0000810000000080
+DATA expansionsF32<>+272(SB)/8, $0x0000810000008000
+DATA expansionsF32<>+280(SB)/8, $0x0000820000008180
+DATA expansionsF32<>+288(SB)/8, $0x0000810000800000
+DATA expansionsF32<>+296(SB)/8, $0x0000820000810080
+DATA expansionsF32<>+304(SB)/8, $0x0000820000818000
+DATA expansionsF32<>+312(SB)/8, $0x0000830000828180
+DATA expansionsF32<>+320(SB)/8, $0x0000810080000000
+DATA expansionsF32<>+328(SB)/8, $0x0000820081000080
+DATA expansionsF32<>+336(SB)/8, $0x0000820081008000
+DATA expansionsF32<>+344(SB)/8, $0x0000830082008180
+DATA expansionsF32<>+352(SB)/8, $0x0000820081800000
+DATA expansionsF32<>+360(SB)/8, $0x0000830082810080
+DATA expansionsF32<>+368(SB)/8, $0x0000830082818000
+DATA expansionsF32<>+376(SB)/8, $0x0000840083828180
+DATA expansionsF32<>+384(SB)/8, $0x0000818000000000
+DATA expansionsF32<>+392(SB)/8, $0x0000828100000080
+DATA expansionsF32<>+400(SB)/8, $0x0000828100008000
+DATA expansionsF32<>+408(SB)/8, $0x0000838200008180
+DATA expansionsF32<>+416(SB)/8, $0x0000828100800000
+DATA expansionsF32<>+424(SB)/8, $0x0000838200810080
+DATA expansionsF32<>+432(SB)/8, $0x0000838200818000
+DATA expansionsF32<>+440(SB)/8, $0x0000848300828180
+DATA expansionsF32<>+448(SB)/8, $0x0000828180000000
+DATA expansionsF32<>+456(SB)/8, $0x0000838281000080
+DATA expansionsF32<>+464(SB)/8, $0x0000838281008000
+DATA expansionsF32<>+472(SB)/8, $0x0000848382008180
+DATA expansionsF32<>+480(SB)/8, $0x0000838281800000
+DATA expansionsF32<>+488(SB)/8, $0x0000848382810080
+DATA expansionsF32<>+496(SB)/8, $0x0000848382818000
+DATA expansionsF32<>+504(SB)/8, $0x0000858483828180
+DATA expansionsF32<>+512(SB)/8, $0x0080000000000000
+DATA expansionsF32<>+520(SB)/8, $0x0081000000000080
+DATA expansionsF32<>+528(SB)/8, $0x0081000000008000
+DATA expansionsF32<>+536(SB)/8, $0x0082000000008180
+DATA expansionsF32<>+544(SB)/8, $0x0081000000800000
+DATA expansionsF32<>+552(SB)/8, $0x0082000000810080
+DATA expansionsF32<>+560(SB)/8, $0x0082000000818000
+DATA expansionsF32<>+568(SB)/8, $0x0083000000828180
+DATA expansionsF32<>+576(SB)/8, $0x0081000080000000
+DATA expansionsF32<>+584(SB)/8, $0x0082000081000080
+DATA expansionsF32<>+592(SB)/8, $0x0082000081008000
+DATA expansionsF32<>+600(SB)/8, $0x0083000082008180
+DATA expansionsF32<>+608(SB)/8, $0x0082000081800000
+DATA expansionsF32<>+616(SB)/8, $0x0083000082810080
+DATA expansionsF32<>+624(SB)/8, $0x0083000082818000
+DATA expansionsF32<>+632(SB)/8, $0x0084000083828180
+DATA expansionsF32<>+640(SB)/8, $0x0081008000000000
+DATA expansionsF32<>+648(SB)/8, $0x0082008100000080
+DATA expansionsF32<>+656(SB)/8, $0x0082008100008000
+DATA expansionsF32<>+664(SB)/8, $0x0083008200008180
+DATA expansionsF32<>+672(SB)/8, $0x0082008100800000
+DATA expansionsF32<>+680(SB)/8, $0x0083008200810080
+DATA expansionsF32<>+688(SB)/8, $0x0083008200818000
+DATA expansionsF32<>+696(SB)/8, $0x0084008300828180
+DATA expansionsF32<>+704(SB)/8, $0x0082008180000000
+DATA expansionsF32<>+712(SB)/8, $0x0083008281000080
+DATA expansionsF32<>+720(SB)/8, $0x0083008281008000
+DATA expansionsF32<>+728(SB)/8, $0x0084008382008180
+DATA expansionsF32<>+736(SB)/8, $0x0083008281800000
+DATA expansionsF32<>+744(SB)/8, $0x0084008382810080
+DATA expansionsF32<>+752(SB)/8, $0x0084008382818000
+DATA expansionsF32<>+760(SB)/8, $0x0085008483828180
+DATA expansionsF32<>+768(SB)/8, $0x0081800000000000
+DATA expansionsF32<>+776(SB)/8, $0x0082810000000080
+DATA expansionsF32<>+784(SB)/8, $0x0082810000008000
+DATA expansionsF32<>+792(SB)/8, $0x0083820000008180
+DATA expansionsF32<>+800(SB)/8, $0x0082810000800000
+DATA expansionsF32<>+808(SB)/8, $0x0083820000810080
+DATA expansionsF32<>+816(SB)/8, $0x0083820000818000
+DATA expansionsF32<>+824(SB)/8, $0x0084830000828180
+DATA expansionsF32<>+832(SB)/8, $0x0082810080000000
+DATA expansionsF32<>+840(SB)/8, $0x0083820081000080
+DATA expansionsF32<>+848(SB)/8, $0x0083820081008000
+DATA expansionsF32<>+856(SB)/8, $0x0084830082008180
+DATA expansionsF32<>+864(SB)/8, $0x0083820081800000
+DATA expansionsF32<>+872(SB)/8, $0x0084830082810080
+DATA expansionsF32<>+880(SB)/8, $0x0084830082818000
+DATA expansionsF32<>+888(SB)/8, $0x0085840083828180
+DATA expansionsF32<>+896(SB)/8, $0x0082818000000000
+DATA expansionsF32<>+904(SB)/8, $0x0083828100000080
+DATA expansionsF32<>+912(SB)/8, $0x0083828100008000
+DATA expansionsF32<>+920(SB)/8, $0x0084838200008180
+DATA expansionsF32<>+928(SB)/8, $0x0083828100800000
+DATA expansionsF32<>+936(SB)/8, $0x0084838200810080
+DATA expansionsF32<>+944(SB)/8, $0x0084838200818000
+DATA expansionsF32<>+952(SB)/8, $0x0085848300828180
+DATA expansionsF32<>+960(SB)/8, $0x0083828180000000
+DATA expansionsF32<>+968(SB)/8, $0x0084838281000080
+DATA expansionsF32<>+976(SB)/8, $0x0084838281008000
+DATA expansionsF32<>+984(SB)/8, $0x0085848382008180
+DATA expansionsF32<>+992(SB)/8, $0x0084838281800000
+DATA expansionsF32<>+1000(SB)/8, $0x0085848382810080
+DATA expansionsF32<>+1008(SB)/8, $0x0085848382818000
+DATA expansionsF32<>+1016(SB)/8, $0x0086858483828180
+DATA expansionsF32<>+1024(SB)/8, $0x8000000000000000
+DATA expansionsF32<>+1032(SB)/8, $0x8100000000000080
+DATA expansionsF32<>+1040(SB)/8, $0x8100000000008000
+DATA expansionsF32<>+1048(SB)/8, $0x8200000000008180
+DATA expansionsF32<>+1056(SB)/8, $0x8100000000800000
+DATA expansionsF32<>+1064(SB)/8, $0x8200000000810080
+DATA expansionsF32<>+1072(SB)/8, $0x8200000000818000
+DATA expansionsF32<>+1080(SB)/8, $0x8300000000828180
+DATA expansionsF32<>+1088(SB)/8, $0x8100000080000000
+DATA expansionsF32<>+1096(SB)/8, $0x8200000081000080
+DATA expansionsF32<>+1104(SB)/8, $0x8200000081008000
+DATA expansionsF32<>+1112(SB)/8, $0x8300000082008180
+DATA expansionsF32<>+1120(SB)/8, $0x8200000081800000
+DATA expansionsF32<>+1128(SB)/8, $0x8300000082810080
+DATA expansionsF32<>+1136(SB)/8, $0x8300000082818000
+DATA expansionsF32<>+1144(SB)/8, $0x8400000083828180
+DATA expansionsF32<>+1152(SB)/8, $0x8100008000000000
+DATA expansionsF32<>+1160(SB)/8, $0x8200008100000080
+DATA expansionsF32<>+1168(SB)/8, $0x8200008100008000
+DATA expansionsF32<>+1176(SB)/8, $0x8300008200008180
+DATA expansionsF32<>+1184(SB)/8, $0x8200008100800000
+DATA expansionsF32<>+1192(SB)/8, $0x8300008200810080
+DATA expansionsF32<>+1200(SB)/8, $0x8300008200818000
+DATA expansionsF32<>+1208(SB)/8, $0x8400008300828180
+DATA expansionsF32<>+1216(SB)/8, $0x8200008180000000
+DATA expansionsF32<>+1224(SB)/8, $0x8300008281000080
+DATA expansionsF32<>+1232(SB)/8, $0x8300008281008000
+DATA expansionsF32<>+1240(SB)/8, $0x8400008382008180
+DATA expansionsF32<>+1248(SB)/8, $0x8300008281800000
+DATA expansionsF32<>+1256(SB)/8, $0x8400008382810080
+DATA expansionsF32<>+1264(SB)/8, $0x8400008382818000
+DATA expansionsF32<>+1272(SB)/8, $0x8500008483828180
+DATA expansionsF32<>+1280(SB)/8, $0x8100800000000000
+DATA expansionsF32<>+1288(SB)/8, $0x8200810000000080
+DATA expansionsF32<>+1296(SB)/8, $0x8200810000008000
+DATA expansionsF32<>+1304(SB)/8, $0x8300820000008180
+DATA expansionsF32<>+1312(SB)/8, $0x8200810000800000
+DATA expansionsF32<>+1320(SB)/8, $0x8300820000810080
+DATA expansionsF32<>+1328(SB)/8, $0x8300820000818000
+DATA expansionsF32<>+1336(SB)/8, $0x8400830000828180
+DATA expansionsF32<>+1344(SB)/8, $0x8200810080000000
+DATA expansionsF32<>+1352(SB)/8, $0x8300820081000080
+DATA expansionsF32<>+1360(SB)/8, $0x8300820081008000
+DATA expansionsF32<>+1368(SB)/8, $0x8400830082008180
+DATA expansionsF32<>+1376(SB)/8, $0x8300820081800000
+DATA expansionsF32<>+1384(SB)/8, $0x8400830082810080
+DATA expansionsF32<>+1392(SB)/8, $0x8400830082818000
+DATA expansionsF32<>+1400(SB)/8, $0x8500840083828180
+DATA expansionsF32<>+1408(SB)/8, $0x8200818000000000
+DATA expansionsF32<>+1416(SB)/8, $0x8300828100000080
+DATA expansionsF32<>+1424(SB)/8, $0x8300828100008000
+DATA expansionsF32<>+1432(SB)/8, $0x8400838200008180
+DATA expansionsF32<>+1440(SB)/8, $0x8300828100800000
+DATA expansionsF32<>+1448(SB)/8, $0x8400838200810080
+DATA expansionsF32<>+1456(SB)/8, $0x8400838200818000
+DATA expansionsF32<>+1464(SB)/8, $0x8500848300828180
+DATA expansionsF32<>+1472(SB)/8, $0x8300828180000000
+DATA expansionsF32<>+1480(SB)/8, $0x8400838281000080
+DATA expansionsF32<>+1488(SB)/8, $0x8400838281008000
+DATA expansionsF32<>+1496(SB)/8, $0x8500848382008180
+DATA expansionsF32<>+1504(SB)/8, $0x8400838281800000
+DATA expansionsF32<>+1512(SB)/8, $0x8500848382810080
+DATA expansionsF32<>+1520(SB)/8, $0x8500848382818000
+DATA expansionsF32<>+1528(SB)/8, $0x8600858483828180
+DATA expansionsF32<>+1536(SB)/8, $0x8180000000000000
+DATA expansionsF32<>+1544(SB)/8, $0x8281000000000080
+DATA expansionsF32<>+1552(SB)/8, $0x8281000000008000
+DATA expansionsF32<>+1560(SB)/8, $0x8382000000008180
+DATA expansionsF32<>+1568(SB)/8, $0x8281000000800000
+DATA expansionsF32<>+1576(SB)/8, $0x8382000000810080
+DATA expansionsF32<>+1584(SB)/8, $0x8382000000818000
+DATA expansionsF32<>+1592(SB)/8, $0x8483000000828180
+DATA expansionsF32<>+1600(SB)/8, $0x8281000080000000
+DATA expansionsF32<>+1608(SB)/8, $0x8382000081000080
+DATA expansionsF32<>+1616(SB)/8, $0x8382000081008000
+DATA expansionsF32<>+1624(SB)/8, $0x8483000082008180
+DATA expansionsF32<>+1632(SB)/8, $0x8382000081800000
+DATA expansionsF32<>+1640(SB)/8, $0x8483000082810080
+DATA expansionsF32<>+1648(SB)/8, $0x8483000082818000
+DATA expansionsF32<>+1656(SB)/8, $0x8584000083828180
+DATA expansionsF32<>+1664(SB)/8, $0x8281008000000000
+DATA expansionsF32<>+1672(SB)/8, $0x8382008100000080
+DATA expansionsF32<>+1680(SB)/8, $0x8382008100008000
+DATA expansionsF32<>+1688(SB)/8, $0x8483008200008180
+DATA expansionsF32<>+1696(SB)/8, $0x8382008100800000
+DATA expansionsF32<>+1704(SB)/8, $0x8483008200810080
+DATA expansionsF32<>+1712(SB)/8, $0x8483008200818000
+DATA expansionsF32<>+1720(SB)/8, $0x8584008300828180
+DATA expansionsF32<>+1728(SB)/8, $0x8382008180000000
+DATA expansionsF32<>+1736(SB)/8, $0x8483008281000080
+DATA expansionsF32<>+1744(SB)/8, $0x8483008281008000
+DATA expansionsF32<>+1752(SB)/8, $0x8584008382008180
+DATA expansionsF32<>+1760(SB)/8, $0x8483008281800000
+DATA expansionsF32<>+1768(SB)/8, $0x8584008382810080
+DATA expansionsF32<>+1776(SB)/8, $0x8584008382818000
+DATA expansionsF32<>+1784(SB)/8, $0x8685008483828180
+DATA expansionsF32<>+1792(SB)/8, $0x8281800000000000
+DATA expansionsF32<>+1800(SB)/8, $0x8382810000000080
+DATA expansionsF32<>+1808(SB)/8, $0x8382810000008000
+DATA expansionsF32<>+1816(SB)/8, $0x8483820000008180
+DATA expansionsF32<>+1824(SB)/8, $0x8382810000800000
+DATA expansionsF32<>+1832(SB)/8, $0x8483820000810080
+DATA expansionsF32<>+1840(SB)/8, $0x8483820000818000
+DATA expansionsF32<>+1848(SB)/8, $0x8584830000828180
+DATA expansionsF32<>+1856(SB)/8, $0x8382810080000000
+DATA expansionsF32<>+1864(SB)/8, $0x8483820081000080
+DATA expansionsF32<>+1872(SB)/8, $0x8483820081008000
+DATA expansionsF32<>+1880(SB)/8, $0x8584830082008180
+DATA expansionsF32<>+1888(SB)/8, $0x8483820081800000
+DATA expansionsF32<>+1896(SB)/8, $0x8584830082810080
+DATA expansionsF32<>+1904(SB)/8, $0x8584830082818000
+DATA expansionsF32<>+1912(SB)/8, $0x8685840083828180
+DATA expansionsF32<>+1920(SB)/8, $0x8382818000000000
+DATA expansionsF32<>+1928(SB)/8, $0x8483828100000080
+DATA expansionsF32<>+1936(SB)/8, $0x8483828100008000
+DATA expansionsF32<>+1944(SB)/8, $0x8584838200008180
+DATA expansionsF32<>+1952(SB)/8, $0x8483828100800000
+DATA expansionsF32<>+1960(SB)/8, $0x8584838200810080
+DATA expansionsF32<>+1968(SB)/8, $0x8584838200818000
+DATA expansionsF32<>+1976(SB)/8, $0x8685848300828180
+DATA expansionsF32<>+1984(SB)/8, $0x8483828180000000
+DATA expansionsF32<>+1992(SB)/8, $0x8584838281000080
+DATA expansionsF32<>+2000(SB)/8, $0x8584838281008000
+DATA expansionsF32<>+2008(SB)/8, $0x8685848382008180
+DATA expansionsF32<>+2016(SB)/8, $0x8584838281800000
+DATA expansionsF32<>+2024(SB)/8, $0x8685848382810080
+DATA expansionsF32<>+2032(SB)/8, $0x8685848382818000
+DATA expansionsF32<>+2040(SB)/8, $0x8786858483828180
+GLOBL expansionsF32<>(SB), RODATA|NOPTR, $2048
+
+// func rowListsAVX2F32(sums []float32, starts []uint32, records []byte, index []int32, value []float32)
+// Requires: AVX, CMOV, FMA3, MMX+
+TEXT ·rowListsAVX2F32(SB), NOSPLIT, $0-120
+	MOVQ sums_base+0(FP), AX
+	MOVQ starts_base+24(FP), CX
+	MOVQ records_base+48(FP), DX
+	MOVQ index_base+72(FP), BX
+	MOVQ value_base+96(FP), SI
+	XORQ DI, DI
+	JMP  entry_more
+
+entry:
+	// Fetch the start of a distant entry's record, and the first lines of a later entry's.
+	LEAQ         40(DI), R8
+	MOVQ         index_cap+88(FP), R9
+	DECQ         R9
+	CMPQ         R8, R9
+	CMOVQHI      R9, R8
+	MOVL         (BX)(R8*4), R8
+	PREFETCHT0   (CX)(R8*4)
+	LEAQ         20(DI), R8
+	MOVQ         index_cap+88(FP), R9
+	DECQ         R9
+	CMPQ         R8, R9
+	CMOVQHI      R9, R8
+	MOVL         (BX)(R8*4), R8
+	MOVQ         starts_len+32(FP), R9
+	DECQ         R9
+	CMPQ         R8, R9
+	CMOVQHI      R9, R8
+	MOVL         (CX)(R8*4), R8
+	IMUL3Q       $0x18, R8, R8
+	ADDQ         DX, R8
+	PREFETCHT0   (R8)
+	PREFETCHT0   64(R8)
+	VBROADCASTSS (SI)(DI*4), Y0
+	MOVL         (BX)(DI*4), R9
+	MOVL         (CX)(R9*4), R10
+	IMUL3Q       $0x18, R10, R10
+	ADDQ         DX, R10
+	SUBQ         R10, R8
+	MOVL         4(CX)(R9*4), R9
+	IMUL3Q       $0x18, R9, R9
+	ADDQ         DX, R9
+	JMP          step_more
+
+step:
+	PREFETCHT0  128(R10)(R8*1)
+	MOVQ        16(R10), R11
+	MOVWLZX     R11, R12
+	SHRQ        $0x10, R11
+	VMOVSS      (R10), X1
+	VFMADD213SS (AX)(R12*4), X0, X1
+	VMOVSS      X1, (AX)(R12*4)
+	MOVWLZX     R11, R12
+	SHRQ        $0x10, R11
+	VMOVSS      4(R10), X1
+	VFMADD213SS (AX)(R12*4), X0, X1
+	VMOVSS      X1, (AX)(R12*4)
+	MOVWLZX     R11, R12
+	SHRQ        $0x10, R11
+	VMOVSS      8(R10), X1
+	VFMADD213SS (AX)(R12*4), X0, X1
+	VMOVSS      X1, (AX)(R12*4)
+	MOVWLZX     R11, R12
+	SHRQ        $0x10, R11
+	VMOVSS      12(R10), X1
+	VFMADD213SS (AX)(R12*4), X0, X1
+	VMOVSS      X1, (AX)(R12*4)
+	ADDQ        $0x18, R10
+
+step_more:
+	CMPQ R10, R9
+	JB   step
+	INCQ DI
+
+entry_more:
+	CMPQ DI, index_len+80(FP)
+	JB   entry
 	VZEROUPPER
 	RET
 
@@ -3151,6 +4233,81 @@ strip:
 	ADDQ           $0x20, AX
 	DECQ           DX
 	JNZ            strip
+	VZEROUPPER
+	RET
+
+// func screenAVX2F32(src []float32, limits []float32) (above uint32, notFinite uint32)
+// Requires: AVX
+TEXT ·screenAVX2F32(SB), NOSPLIT, $0-56
+	MOVQ    src_base+0(FP), AX
+	MOVQ    limits_base+24(FP), CX
+	MOVQ    src_len+8(FP), DX
+	LEAQ    (AX)(DX*4), DX
+	VMOVAPS (AX), Y0
+	VXORPS  Y1, Y1, Y1
+	VMOVAPS 32(AX), Y2
+	VXORPS  Y3, Y3, Y3
+	VMOVAPS 64(AX), Y4
+	VXORPS  Y5, Y5, Y5
+	VMOVAPS 96(AX), Y6
+	VXORPS  Y7, Y7, Y7
+
+slot:
+	VMOVAPS   (AX), Y8
+	VMAXPS    Y8, Y0, Y0
+	VSUBPS    Y8, Y8, Y8
+	VORPS     Y8, Y1, Y1
+	VMOVAPS   32(AX), Y8
+	VMAXPS    Y8, Y2, Y2
+	VSUBPS    Y8, Y8, Y8
+	VORPS     Y8, Y3, Y3
+	VMOVAPS   64(AX), Y8
+	VMAXPS    Y8, Y4, Y4
+	VSUBPS    Y8, Y8, Y8
+	VORPS     Y8, Y5, Y5
+	VMOVAPS   96(AX), Y8
+	VMAXPS    Y8, Y6, Y6
+	VSUBPS    Y8, Y8, Y8
+	VORPS     Y8, Y7, Y7
+	ADDQ      $0x00000080, AX
+	CMPQ      AX, DX
+	JB        slot
+	VCMPPS    $0x16, (CX), Y0, Y0
+	VCMPPS    $0x03, Y1, Y1, Y1
+	VCMPPS    $0x16, 32(CX), Y2, Y2
+	VCMPPS    $0x03, Y3, Y3, Y3
+	VCMPPS    $0x16, 64(CX), Y4, Y4
+	VCMPPS    $0x03, Y5, Y5, Y5
+	VCMPPS    $0x16, 96(CX), Y6, Y6
+	VCMPPS    $0x03, Y7, Y7, Y7
+	XORL      AX, AX
+	VMOVMSKPS Y0, CX
+	SHLL      $0x00, CX
+	ORL       CX, AX
+	VMOVMSKPS Y2, CX
+	SHLL      $0x08, CX
+	ORL       CX, AX
+	VMOVMSKPS Y4, CX
+	SHLL      $0x10, CX
+	ORL       CX, AX
+	VMOVMSKPS Y6, CX
+	SHLL      $0x18, CX
+	ORL       CX, AX
+	MOVL      AX, above+48(FP)
+	XORL      AX, AX
+	VMOVMSKPS Y1, CX
+	SHLL      $0x00, CX
+	ORL       CX, AX
+	VMOVMSKPS Y3, CX
+	SHLL      $0x08, CX
+	ORL       CX, AX
+	VMOVMSKPS Y5, CX
+	SHLL      $0x10, CX
+	ORL       CX, AX
+	VMOVMSKPS Y7, CX
+	SHLL      $0x18, CX
+	ORL       CX, AX
+	MOVL      AX, notFinite+52(FP)
 	VZEROUPPER
 	RET
 
@@ -11070,7 +12227,7 @@ panel_128:
 	MOVL   (BX), R9
 
 step_128_0_0:
-	PREFETCHT1   2048(DI)
+	PREFETCHT1   8192(DI)
 	MOVL         512(SI), R10
 	PREFETCHT1   (CX)(R10*1)
 	PREFETCHT1   64(CX)(R10*1)
@@ -11108,6 +12265,9 @@ step_128_0_0:
 	VBROADCASTSD lo+144(FP), Z16
 	VBROADCASTSD hi+152(FP), Z17
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (DI), Z18
 	VADDPD       Z18, Z0, Z0
 	VMAXPD       Z0, Z16, Z0
@@ -11117,43 +12277,43 @@ step_128_0_0:
 	VMAXPD       Z1, Z16, Z1
 	VMINPD       Z1, Z17, Z1
 	VMOVAPS      Z1, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(DI), Z18
 	VADDPD       Z18, Z2, Z2
 	VMAXPD       Z2, Z16, Z2
 	VMINPD       Z2, Z17, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R10*1)
 	VORPS        Z2, Z0, Z0
 	VADDPD       Z18, Z3, Z3
 	VMAXPD       Z3, Z16, Z3
 	VMINPD       Z3, Z17, Z3
-	VMOVAPS      Z3, 64(AX)(R9*1)
+	VMOVAPS      Z3, 64(AX)(R10*1)
 	VORPS        Z3, Z1, Z1
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(DI), Z2
 	VADDPD       Z2, Z4, Z4
 	VMAXPD       Z4, Z16, Z4
 	VMINPD       Z4, Z17, Z4
-	VMOVAPS      Z4, (AX)(R9*1)
+	VMOVAPS      Z4, (AX)(R11*1)
 	VORPS        Z4, Z0, Z0
 	VADDPD       Z2, Z5, Z5
 	VMAXPD       Z5, Z16, Z5
 	VMINPD       Z5, Z17, Z5
-	VMOVAPS      Z5, 64(AX)(R9*1)
+	VMOVAPS      Z5, 64(AX)(R11*1)
 	VORPS        Z5, Z1, Z1
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(DI), Z2
 	VADDPD       Z2, Z6, Z6
 	VMAXPD       Z6, Z16, Z6
 	VMINPD       Z6, Z17, Z6
-	VMOVAPS      Z6, (AX)(R9*1)
+	VMOVAPS      Z6, (AX)(R12*1)
 	VORPS        Z6, Z0, Z0
 	VADDPD       Z2, Z7, Z7
 	VMAXPD       Z7, Z16, Z7
 	VMINPD       Z7, Z17, Z7
-	VMOVAPS      Z7, 64(AX)(R9*1)
+	VMOVAPS      Z7, 64(AX)(R12*1)
 	VORPS        Z7, Z1, Z1
 	MOVL         20(BX), R9
+	MOVL         24(BX), R10
+	MOVL         28(BX), R11
+	MOVL         32(BX), R12
 	VBROADCASTSD 32(DI), Z2
 	VADDPD       Z2, Z8, Z8
 	VMAXPD       Z8, Z16, Z8
@@ -11165,41 +12325,38 @@ step_128_0_0:
 	VMINPD       Z9, Z17, Z9
 	VMOVAPS      Z9, 64(AX)(R9*1)
 	VORPS        Z9, Z1, Z1
-	MOVL         24(BX), R9
 	VBROADCASTSD 40(DI), Z2
 	VADDPD       Z2, Z10, Z10
 	VMAXPD       Z10, Z16, Z10
 	VMINPD       Z10, Z17, Z10
-	VMOVAPS      Z10, (AX)(R9*1)
+	VMOVAPS      Z10, (AX)(R10*1)
 	VORPS        Z10, Z0, Z0
 	VADDPD       Z2, Z11, Z11
 	VMAXPD       Z11, Z16, Z11
 	VMINPD       Z11, Z17, Z11
-	VMOVAPS      Z11, 64(AX)(R9*1)
+	VMOVAPS      Z11, 64(AX)(R10*1)
 	VORPS        Z11, Z1, Z1
-	MOVL         28(BX), R9
 	VBROADCASTSD 48(DI), Z2
 	VADDPD       Z2, Z12, Z12
 	VMAXPD       Z12, Z16, Z12
 	VMINPD       Z12, Z17, Z12
-	VMOVAPS      Z12, (AX)(R9*1)
+	VMOVAPS      Z12, (AX)(R11*1)
 	VORPS        Z12, Z0, Z0
 	VADDPD       Z2, Z13, Z13
 	VMAXPD       Z13, Z16, Z13
 	VMINPD       Z13, Z17, Z13
-	VMOVAPS      Z13, 64(AX)(R9*1)
+	VMOVAPS      Z13, 64(AX)(R11*1)
 	VORPS        Z13, Z1, Z1
-	MOVL         32(BX), R9
 	VBROADCASTSD 56(DI), Z2
 	VADDPD       Z2, Z14, Z14
 	VMAXPD       Z14, Z16, Z14
 	VMINPD       Z14, Z17, Z14
-	VMOVAPS      Z14, (AX)(R9*1)
+	VMOVAPS      Z14, (AX)(R12*1)
 	VORPS        Z14, Z0, Z0
 	VADDPD       Z2, Z15, Z15
 	VMAXPD       Z15, Z16, Z15
 	VMINPD       Z15, Z17, Z15
-	VMOVAPS      Z15, 64(AX)(R9*1)
+	VMOVAPS      Z15, 64(AX)(R12*1)
 	VORPS        Z15, Z1, Z1
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -11246,7 +12403,7 @@ panel_64:
 	MOVL   (BX), R9
 
 step_64_0_0:
-	PREFETCHT1   2048(DI)
+	PREFETCHT1   8192(DI)
 	MOVL         512(SI), R10
 	PREFETCHT1   (CX)(R10*1)
 	MOVL         (SI), R10
@@ -11274,59 +12431,59 @@ step_64_0_0:
 	VBROADCASTSD lo+144(FP), Z8
 	VBROADCASTSD hi+152(FP), Z9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (DI), Z10
 	VADDPD       Z10, Z0, Z0
 	VMAXPD       Z0, Z8, Z0
 	VMINPD       Z0, Z9, Z0
 	VMOVAPS      Z0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(DI), Z10
 	VADDPD       Z10, Z1, Z1
 	VMAXPD       Z1, Z8, Z1
 	VMINPD       Z1, Z9, Z1
-	VMOVAPS      Z1, (AX)(R9*1)
+	VMOVAPS      Z1, (AX)(R10*1)
 	VORPS        Z1, Z0, Z0
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(DI), Z1
 	VADDPD       Z1, Z2, Z2
 	VMAXPD       Z2, Z8, Z2
 	VMINPD       Z2, Z9, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R11*1)
 	VORPS        Z2, Z0, Z0
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(DI), Z1
 	VADDPD       Z1, Z3, Z3
 	VMAXPD       Z3, Z8, Z3
 	VMINPD       Z3, Z9, Z3
-	VMOVAPS      Z3, (AX)(R9*1)
+	VMOVAPS      Z3, (AX)(R12*1)
 	VORPS        Z3, Z0, Z0
 	MOVL         20(BX), R9
+	MOVL         24(BX), R10
+	MOVL         28(BX), R11
+	MOVL         32(BX), R12
 	VBROADCASTSD 32(DI), Z1
 	VADDPD       Z1, Z4, Z4
 	VMAXPD       Z4, Z8, Z4
 	VMINPD       Z4, Z9, Z4
 	VMOVAPS      Z4, (AX)(R9*1)
 	VORPS        Z4, Z0, Z0
-	MOVL         24(BX), R9
 	VBROADCASTSD 40(DI), Z1
 	VADDPD       Z1, Z5, Z5
 	VMAXPD       Z5, Z8, Z5
 	VMINPD       Z5, Z9, Z5
-	VMOVAPS      Z5, (AX)(R9*1)
+	VMOVAPS      Z5, (AX)(R10*1)
 	VORPS        Z5, Z0, Z0
-	MOVL         28(BX), R9
 	VBROADCASTSD 48(DI), Z1
 	VADDPD       Z1, Z6, Z6
 	VMAXPD       Z6, Z8, Z6
 	VMINPD       Z6, Z9, Z6
-	VMOVAPS      Z6, (AX)(R9*1)
+	VMOVAPS      Z6, (AX)(R11*1)
 	VORPS        Z6, Z0, Z0
-	MOVL         32(BX), R9
 	VBROADCASTSD 56(DI), Z1
 	VADDPD       Z1, Z7, Z7
 	VMAXPD       Z7, Z8, Z7
 	VMINPD       Z7, Z9, Z7
-	VMOVAPS      Z7, (AX)(R9*1)
+	VMOVAPS      Z7, (AX)(R12*1)
 	VORPS        Z7, Z0, Z0
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -11407,6 +12564,9 @@ step_128_0_0:
 	VBROADCASTSD lo+144(FP), Z8
 	VBROADCASTSD hi+152(FP), Z9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (DI), Z10
 	VADDPD       Z10, Z0, Z0
 	VMAXPD       Z0, Z8, Z0
@@ -11416,41 +12576,38 @@ step_128_0_0:
 	VMAXPD       Z1, Z8, Z1
 	VMINPD       Z1, Z9, Z1
 	VMOVAPS      Z1, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(DI), Z10
 	VADDPD       Z10, Z2, Z2
 	VMAXPD       Z2, Z8, Z2
 	VMINPD       Z2, Z9, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R10*1)
 	VORPS        Z2, Z0, Z0
 	VADDPD       Z10, Z3, Z3
 	VMAXPD       Z3, Z8, Z3
 	VMINPD       Z3, Z9, Z3
-	VMOVAPS      Z3, 64(AX)(R9*1)
+	VMOVAPS      Z3, 64(AX)(R10*1)
 	VORPS        Z3, Z1, Z1
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(DI), Z2
 	VADDPD       Z2, Z4, Z4
 	VMAXPD       Z4, Z8, Z4
 	VMINPD       Z4, Z9, Z4
-	VMOVAPS      Z4, (AX)(R9*1)
+	VMOVAPS      Z4, (AX)(R11*1)
 	VORPS        Z4, Z0, Z0
 	VADDPD       Z2, Z5, Z5
 	VMAXPD       Z5, Z8, Z5
 	VMINPD       Z5, Z9, Z5
-	VMOVAPS      Z5, 64(AX)(R9*1)
+	VMOVAPS      Z5, 64(AX)(R11*1)
 	VORPS        Z5, Z1, Z1
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(DI), Z2
 	VADDPD       Z2, Z6, Z6
 	VMAXPD       Z6, Z8, Z6
 	VMINPD       Z6, Z9, Z6
-	VMOVAPS      Z6, (AX)(R9*1)
+	VMOVAPS      Z6, (AX)(R12*1)
 	VORPS        Z6, Z0, Z0
 	VADDPD       Z2, Z7, Z7
 	VMAXPD       Z7, Z8, Z7
 	VMINPD       Z7, Z9, Z7
-	VMOVAPS      Z7, 64(AX)(R9*1)
+	VMOVAPS      Z7, 64(AX)(R12*1)
 	VORPS        Z7, Z1, Z1
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -11505,31 +12662,31 @@ step_64_0_0:
 	VBROADCASTSD lo+144(FP), Z4
 	VBROADCASTSD hi+152(FP), Z5
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (DI), Z6
 	VADDPD       Z6, Z0, Z0
 	VMAXPD       Z0, Z4, Z0
 	VMINPD       Z0, Z5, Z0
 	VMOVAPS      Z0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(DI), Z6
 	VADDPD       Z6, Z1, Z1
 	VMAXPD       Z1, Z4, Z1
 	VMINPD       Z1, Z5, Z1
-	VMOVAPS      Z1, (AX)(R9*1)
+	VMOVAPS      Z1, (AX)(R10*1)
 	VORPS        Z1, Z0, Z0
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(DI), Z1
 	VADDPD       Z1, Z2, Z2
 	VMAXPD       Z2, Z4, Z2
 	VMINPD       Z2, Z5, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R11*1)
 	VORPS        Z2, Z0, Z0
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(DI), Z1
 	VADDPD       Z1, Z3, Z3
 	VMAXPD       Z3, Z4, Z3
 	VMINPD       Z3, Z5, Z3
-	VMOVAPS      Z3, (AX)(R9*1)
+	VMOVAPS      Z3, (AX)(R12*1)
 	VORPS        Z3, Z0, Z0
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -11578,17 +12735,17 @@ panel_128:
 	CMPB    first+168(FP), $0x00
 	JNE     begin_128_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
+	MOVL    12(BX), R11
+	MOVL    16(BX), R12
 	VMOVAPS (AX)(R9*1), Z0
 	VMOVAPS 64(AX)(R9*1), Z1
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Z2
-	VMOVAPS 64(AX)(R9*1), Z3
-	MOVL    12(BX), R9
-	VMOVAPS (AX)(R9*1), Z4
-	VMOVAPS 64(AX)(R9*1), Z5
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Z6
-	VMOVAPS 64(AX)(R9*1), Z7
+	VMOVAPS (AX)(R10*1), Z2
+	VMOVAPS 64(AX)(R10*1), Z3
+	VMOVAPS (AX)(R11*1), Z4
+	VMOVAPS 64(AX)(R11*1), Z5
+	VMOVAPS (AX)(R12*1), Z6
+	VMOVAPS 64(AX)(R12*1), Z7
 
 begin_128_0:
 	MOVL (BX), R9
@@ -11622,23 +12779,26 @@ step_128_0:
 	CMPB            last+169(FP), $0x00
 	JNE             finish_128_0
 	MOVL            4(BX), R9
+	MOVL            8(BX), R10
+	MOVL            12(BX), R11
+	MOVL            16(BX), R12
 	VMOVAPS         Z0, (AX)(R9*1)
 	VMOVAPS         Z1, 64(AX)(R9*1)
-	MOVL            8(BX), R9
-	VMOVAPS         Z2, (AX)(R9*1)
-	VMOVAPS         Z3, 64(AX)(R9*1)
-	MOVL            12(BX), R9
-	VMOVAPS         Z4, (AX)(R9*1)
-	VMOVAPS         Z5, 64(AX)(R9*1)
-	MOVL            16(BX), R9
-	VMOVAPS         Z6, (AX)(R9*1)
-	VMOVAPS         Z7, 64(AX)(R9*1)
+	VMOVAPS         Z2, (AX)(R10*1)
+	VMOVAPS         Z3, 64(AX)(R10*1)
+	VMOVAPS         Z4, (AX)(R11*1)
+	VMOVAPS         Z5, 64(AX)(R11*1)
+	VMOVAPS         Z6, (AX)(R12*1)
+	VMOVAPS         Z7, 64(AX)(R12*1)
 	JMP             done_128_0
 
 finish_128_0:
 	VBROADCASTSD lo+144(FP), Z8
 	VBROADCASTSD hi+152(FP), Z9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (SI), Z10
 	VADDPD       Z10, Z0, Z0
 	VMAXPD       Z0, Z8, Z0
@@ -11648,41 +12808,38 @@ finish_128_0:
 	VMAXPD       Z1, Z8, Z1
 	VMINPD       Z1, Z9, Z1
 	VMOVAPS      Z1, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(SI), Z10
 	VADDPD       Z10, Z2, Z2
 	VMAXPD       Z2, Z8, Z2
 	VMINPD       Z2, Z9, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R10*1)
 	VORPS        Z2, Z0, Z0
 	VADDPD       Z10, Z3, Z3
 	VMAXPD       Z3, Z8, Z3
 	VMINPD       Z3, Z9, Z3
-	VMOVAPS      Z3, 64(AX)(R9*1)
+	VMOVAPS      Z3, 64(AX)(R10*1)
 	VORPS        Z3, Z1, Z1
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(SI), Z2
 	VADDPD       Z2, Z4, Z4
 	VMAXPD       Z4, Z8, Z4
 	VMINPD       Z4, Z9, Z4
-	VMOVAPS      Z4, (AX)(R9*1)
+	VMOVAPS      Z4, (AX)(R11*1)
 	VORPS        Z4, Z0, Z0
 	VADDPD       Z2, Z5, Z5
 	VMAXPD       Z5, Z8, Z5
 	VMINPD       Z5, Z9, Z5
-	VMOVAPS      Z5, 64(AX)(R9*1)
+	VMOVAPS      Z5, 64(AX)(R11*1)
 	VORPS        Z5, Z1, Z1
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(SI), Z2
 	VADDPD       Z2, Z6, Z6
 	VMAXPD       Z6, Z8, Z6
 	VMINPD       Z6, Z9, Z6
-	VMOVAPS      Z6, (AX)(R9*1)
+	VMOVAPS      Z6, (AX)(R12*1)
 	VORPS        Z6, Z0, Z0
 	VADDPD       Z2, Z7, Z7
 	VMAXPD       Z7, Z8, Z7
 	VMINPD       Z7, Z9, Z7
-	VMOVAPS      Z7, 64(AX)(R9*1)
+	VMOVAPS      Z7, 64(AX)(R12*1)
 	VORPS        Z7, Z1, Z1
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -11714,13 +12871,13 @@ panel_64:
 	CMPB    first+168(FP), $0x00
 	JNE     begin_64_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
+	MOVL    12(BX), R11
+	MOVL    16(BX), R12
 	VMOVAPS (AX)(R9*1), Z0
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Z1
-	MOVL    12(BX), R9
-	VMOVAPS (AX)(R9*1), Z2
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Z3
+	VMOVAPS (AX)(R10*1), Z1
+	VMOVAPS (AX)(R11*1), Z2
+	VMOVAPS (AX)(R12*1), Z3
 
 begin_64_0:
 	MOVL (BX), R9
@@ -11750,44 +12907,44 @@ step_64_0:
 	CMPB            last+169(FP), $0x00
 	JNE             finish_64_0
 	MOVL            4(BX), R9
+	MOVL            8(BX), R10
+	MOVL            12(BX), R11
+	MOVL            16(BX), R12
 	VMOVAPS         Z0, (AX)(R9*1)
-	MOVL            8(BX), R9
-	VMOVAPS         Z1, (AX)(R9*1)
-	MOVL            12(BX), R9
-	VMOVAPS         Z2, (AX)(R9*1)
-	MOVL            16(BX), R9
-	VMOVAPS         Z3, (AX)(R9*1)
+	VMOVAPS         Z1, (AX)(R10*1)
+	VMOVAPS         Z2, (AX)(R11*1)
+	VMOVAPS         Z3, (AX)(R12*1)
 	JMP             done_64_0
 
 finish_64_0:
 	VBROADCASTSD lo+144(FP), Z4
 	VBROADCASTSD hi+152(FP), Z5
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (SI), Z6
 	VADDPD       Z6, Z0, Z0
 	VMAXPD       Z0, Z4, Z0
 	VMINPD       Z0, Z5, Z0
 	VMOVAPS      Z0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(SI), Z6
 	VADDPD       Z6, Z1, Z1
 	VMAXPD       Z1, Z4, Z1
 	VMINPD       Z1, Z5, Z1
-	VMOVAPS      Z1, (AX)(R9*1)
+	VMOVAPS      Z1, (AX)(R10*1)
 	VORPS        Z1, Z0, Z0
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(SI), Z1
 	VADDPD       Z1, Z2, Z2
 	VMAXPD       Z2, Z4, Z2
 	VMINPD       Z2, Z5, Z2
-	VMOVAPS      Z2, (AX)(R9*1)
+	VMOVAPS      Z2, (AX)(R11*1)
 	VORPS        Z2, Z0, Z0
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(SI), Z1
 	VADDPD       Z1, Z3, Z3
 	VMAXPD       Z3, Z4, Z3
 	VMINPD       Z3, Z5, Z3
-	VMOVAPS      Z3, (AX)(R9*1)
+	VMOVAPS      Z3, (AX)(R12*1)
 	VORPS        Z3, Z0, Z0
 	VORPS        (DX), Z0, Z0
 	VMOVUPS      Z0, (DX)
@@ -11799,6 +12956,437 @@ done_64_0:
 more_64:
 	CMPQ BX, R8
 	JB   panel_64
+	VZEROUPPER
+	RET
+
+// func rowMasksAVX512F64(sums []float64, starts []uint32, records []byte, index []int32, value []float64)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+, POPCNT
+TEXT ·rowMasksAVX512F64(SB), NOSPLIT, $0-120
+	MOVQ sums_base+0(FP), AX
+	MOVQ starts_base+24(FP), CX
+	MOVQ records_base+48(FP), DX
+	MOVQ index_base+72(FP), BX
+	MOVQ value_base+96(FP), SI
+
+	// Neurons 0 to 127, if there are any.
+	CMPQ   sums_len+8(FP), $0x00000000
+	JLE    done
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	XORQ   DI, DI
+	JMP    entry_0_more
+
+entry_0:
+	// Fetch the start of a distant entry's record, and the first lines of a later entry's.
+	LEAQ         40(DI), R8
+	MOVQ         index_cap+88(FP), R9
+	DECQ         R9
+	CMPQ         R8, R9
+	CMOVQHI      R9, R8
+	MOVL         (BX)(R8*4), R8
+	PREFETCHT0   (CX)(R8*4)
+	LEAQ         20(DI), R8
+	MOVQ         index_cap+88(FP), R9
+	DECQ         R9
+	CMPQ         R8, R9
+	CMOVQHI      R9, R8
+	MOVL         (BX)(R8*4), R8
+	MOVQ         starts_len+32(FP), R9
+	DECQ         R9
+	CMPQ         R8, R9
+	CMOVQHI      R9, R8
+	MOVL         (CX)(R8*4), R8
+	IMUL3Q       $0x08, R8, R8
+	ADDQ         DX, R8
+	PREFETCHT0   (R8)
+	PREFETCHT0   64(R8)
+	VBROADCASTSD (SI)(DI*8), Z16
+	MOVL         (BX)(DI*4), R9
+	MOVL         (CX)(R9*4), R9
+	IMUL3Q       $0x08, R9, R9
+	ADDQ         DX, R9
+	SUBQ         R9, R8
+	LEAQ         32(R9), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      (R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z0
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      1(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z1
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      2(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z2
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      3(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z3
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      4(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z4
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      5(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z5
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      6(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z6
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      7(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z7
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      8(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z8
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      9(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z9
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      10(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z10
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      11(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z11
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      12(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z12
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      13(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z13
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      14(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z14
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      15(R9), R8
+	KMOVW        R8, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z15
+	POPCNTQ      R8, R8
+	LEAQ         (R10)(R8*8), R10
+	INCQ         DI
+
+entry_0_more:
+	CMPQ    DI, index_len+80(FP)
+	JB      entry_0
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	VMOVUPS Z4, 256(AX)
+	VMOVUPS Z5, 320(AX)
+	VMOVUPS Z6, 384(AX)
+	VMOVUPS Z7, 448(AX)
+	VMOVUPS Z8, 512(AX)
+	VMOVUPS Z9, 576(AX)
+	VMOVUPS Z10, 640(AX)
+	VMOVUPS Z11, 704(AX)
+	VMOVUPS Z12, 768(AX)
+	VMOVUPS Z13, 832(AX)
+	VMOVUPS Z14, 896(AX)
+	VMOVUPS Z15, 960(AX)
+
+	// Neurons 128 to 255, if there are any.
+	CMPQ   sums_len+8(FP), $0x00000080
+	JLE    done
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	XORQ   DI, DI
+	JMP    entry_128_more
+
+entry_128:
+	// Fetch the start of a distant entry's record, and the first lines of a later entry's.
+	LEAQ         40(DI), R8
+	MOVQ         index_cap+88(FP), R9
+	DECQ         R9
+	CMPQ         R8, R9
+	CMOVQHI      R9, R8
+	MOVL         (BX)(R8*4), R8
+	PREFETCHT0   (CX)(R8*4)
+	LEAQ         20(DI), R8
+	MOVQ         index_cap+88(FP), R9
+	DECQ         R9
+	CMPQ         R8, R9
+	CMOVQHI      R9, R8
+	MOVL         (BX)(R8*4), R8
+	MOVQ         starts_len+32(FP), R9
+	DECQ         R9
+	CMPQ         R8, R9
+	CMOVQHI      R9, R8
+	MOVL         (CX)(R8*4), R8
+	IMUL3Q       $0x08, R8, R8
+	ADDQ         DX, R8
+	PREFETCHT0   (R8)
+	PREFETCHT0   64(R8)
+	VBROADCASTSD (SI)(DI*8), Z16
+	MOVL         (BX)(DI*4), R9
+	MOVL         (CX)(R9*4), R9
+	IMUL3Q       $0x08, R9, R9
+	ADDQ         DX, R9
+	SUBQ         R9, R8
+	LEAQ         32(R9), R10
+	MOVL         (R9), R11
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	MOVL         4(R9), R11
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	MOVL         8(R9), R11
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	MOVL         12(R9), R11
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      16(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z0
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      17(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z1
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      18(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z2
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      19(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z3
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      20(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z4
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      21(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z5
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      22(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z6
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      23(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z7
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      24(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z8
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      25(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z9
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      26(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z10
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      27(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z11
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      28(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z12
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      29(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z13
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      30(R9), R11
+	KMOVW        R11, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z14
+	POPCNTQ      R11, R11
+	LEAQ         (R10)(R11*8), R10
+	PREFETCHT0   64(R10)(R8*1)
+	MOVBLZX      31(R9), R8
+	KMOVW        R8, K1
+	VMOVUPS      (R10), Z17
+	VEXPANDPD.Z  Z17, K1, Z17
+	VFMADD231PD  Z17, Z16, K1, Z15
+	POPCNTQ      R8, R8
+	LEAQ         (R10)(R8*8), R10
+	INCQ         DI
+
+entry_128_more:
+	CMPQ    DI, index_len+80(FP)
+	JB      entry_128
+	VMOVUPS Z0, 1024(AX)
+	VMOVUPS Z1, 1088(AX)
+	VMOVUPS Z2, 1152(AX)
+	VMOVUPS Z3, 1216(AX)
+	VMOVUPS Z4, 1280(AX)
+	VMOVUPS Z5, 1344(AX)
+	VMOVUPS Z6, 1408(AX)
+	VMOVUPS Z7, 1472(AX)
+	VMOVUPS Z8, 1536(AX)
+	VMOVUPS Z9, 1600(AX)
+	VMOVUPS Z10, 1664(AX)
+	VMOVUPS Z11, 1728(AX)
+	VMOVUPS Z12, 1792(AX)
+	VMOVUPS Z13, 1856(AX)
+	VMOVUPS Z14, 1920(AX)
+	VMOVUPS Z15, 1984(AX)
+
+done:
 	VZEROUPPER
 	RET
 
@@ -11867,7 +13455,7 @@ panel_128:
 	MOVL   (BX), R11
 
 step_128_0_0:
-	PREFETCHT1   2048(R10)
+	PREFETCHT1   8192(R10)
 	MOVL         512(R9), R12
 	PREFETCHT1   (CX)(R12*1)
 	PREFETCHT1   64(CX)(R12*1)
@@ -11899,6 +13487,9 @@ step_128_0_0:
 	VBROADCASTSD lo+144(FP), Y12
 	VBROADCASTSD hi+152(FP), Y13
 	MOVL         4(BX), R9
+	MOVL         8(BX), R11
+	MOVL         12(BX), R12
+	MOVL         16(BX), R13
 	VBROADCASTSD (R10), Y14
 	VADDPD       Y14, Y0, Y0
 	VMAXPD       Y0, Y12, Y0
@@ -11908,43 +13499,41 @@ step_128_0_0:
 	VMAXPD       Y1, Y12, Y1
 	VMINPD       Y1, Y13, Y1
 	VMOVAPS      Y1, 32(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(R10), Y14
 	VADDPD       Y14, Y2, Y2
 	VMAXPD       Y2, Y12, Y2
 	VMINPD       Y2, Y13, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R11*1)
 	VORPS        Y2, Y0, Y0
 	VADDPD       Y14, Y3, Y3
 	VMAXPD       Y3, Y12, Y3
 	VMINPD       Y3, Y13, Y3
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VMOVAPS      Y3, 32(AX)(R11*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(R10), Y2
 	VADDPD       Y2, Y4, Y4
 	VMAXPD       Y4, Y12, Y4
 	VMINPD       Y4, Y13, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R12*1)
 	VORPS        Y4, Y0, Y0
 	VADDPD       Y2, Y5, Y5
 	VMAXPD       Y5, Y12, Y5
 	VMINPD       Y5, Y13, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R12*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(R10), Y2
 	VADDPD       Y2, Y6, Y6
 	VMAXPD       Y6, Y12, Y6
 	VMINPD       Y6, Y13, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R13*1)
 	VORPS        Y6, Y0, Y0
 	VADDPD       Y2, Y7, Y7
 	VMAXPD       Y7, Y12, Y7
 	VMINPD       Y7, Y13, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R13*1)
 	VORPS        Y7, Y1, Y1
 	MOVL         20(BX), R9
+	MOVL         24(BX), R11
 	VBROADCASTSD 32(R10), Y2
 	VADDPD       Y2, Y8, Y8
 	VMAXPD       Y8, Y12, Y8
@@ -11956,17 +13545,16 @@ step_128_0_0:
 	VMINPD       Y9, Y13, Y9
 	VMOVAPS      Y9, 32(AX)(R9*1)
 	VORPS        Y9, Y1, Y1
-	MOVL         24(BX), R9
 	VBROADCASTSD 40(R10), Y2
 	VADDPD       Y2, Y10, Y10
 	VMAXPD       Y10, Y12, Y10
 	VMINPD       Y10, Y13, Y10
-	VMOVAPS      Y10, (AX)(R9*1)
+	VMOVAPS      Y10, (AX)(R11*1)
 	VORPS        Y10, Y0, Y0
 	VADDPD       Y2, Y11, Y11
 	VMAXPD       Y11, Y12, Y11
 	VMINPD       Y11, Y13, Y11
-	VMOVAPS      Y11, 32(AX)(R9*1)
+	VMOVAPS      Y11, 32(AX)(R11*1)
 	VORPS        Y11, Y1, Y1
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -12019,6 +13607,9 @@ step_128_0_64:
 	VBROADCASTSD lo+144(FP), Y12
 	VBROADCASTSD hi+152(FP), Y13
 	MOVL         4(BX), R9
+	MOVL         8(BX), R11
+	MOVL         12(BX), R12
+	MOVL         16(BX), R13
 	VBROADCASTSD (R10), Y14
 	VADDPD       Y14, Y0, Y0
 	VMAXPD       Y0, Y12, Y0
@@ -12028,43 +13619,41 @@ step_128_0_64:
 	VMAXPD       Y1, Y12, Y1
 	VMINPD       Y1, Y13, Y1
 	VMOVAPS      Y1, 96(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(R10), Y14
 	VADDPD       Y14, Y2, Y2
 	VMAXPD       Y2, Y12, Y2
 	VMINPD       Y2, Y13, Y2
-	VMOVAPS      Y2, 64(AX)(R9*1)
+	VMOVAPS      Y2, 64(AX)(R11*1)
 	VORPS        Y2, Y0, Y0
 	VADDPD       Y14, Y3, Y3
 	VMAXPD       Y3, Y12, Y3
 	VMINPD       Y3, Y13, Y3
-	VMOVAPS      Y3, 96(AX)(R9*1)
+	VMOVAPS      Y3, 96(AX)(R11*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(R10), Y2
 	VADDPD       Y2, Y4, Y4
 	VMAXPD       Y4, Y12, Y4
 	VMINPD       Y4, Y13, Y4
-	VMOVAPS      Y4, 64(AX)(R9*1)
+	VMOVAPS      Y4, 64(AX)(R12*1)
 	VORPS        Y4, Y0, Y0
 	VADDPD       Y2, Y5, Y5
 	VMAXPD       Y5, Y12, Y5
 	VMINPD       Y5, Y13, Y5
-	VMOVAPS      Y5, 96(AX)(R9*1)
+	VMOVAPS      Y5, 96(AX)(R12*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(R10), Y2
 	VADDPD       Y2, Y6, Y6
 	VMAXPD       Y6, Y12, Y6
 	VMINPD       Y6, Y13, Y6
-	VMOVAPS      Y6, 64(AX)(R9*1)
+	VMOVAPS      Y6, 64(AX)(R13*1)
 	VORPS        Y6, Y0, Y0
 	VADDPD       Y2, Y7, Y7
 	VMAXPD       Y7, Y12, Y7
 	VMINPD       Y7, Y13, Y7
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VMOVAPS      Y7, 96(AX)(R13*1)
 	VORPS        Y7, Y1, Y1
 	MOVL         20(BX), R9
+	MOVL         24(BX), R11
 	VBROADCASTSD 32(R10), Y2
 	VADDPD       Y2, Y8, Y8
 	VMAXPD       Y8, Y12, Y8
@@ -12076,17 +13665,16 @@ step_128_0_64:
 	VMINPD       Y9, Y13, Y9
 	VMOVAPS      Y9, 96(AX)(R9*1)
 	VORPS        Y9, Y1, Y1
-	MOVL         24(BX), R9
 	VBROADCASTSD 40(R10), Y2
 	VADDPD       Y2, Y10, Y10
 	VMAXPD       Y10, Y12, Y10
 	VMINPD       Y10, Y13, Y10
-	VMOVAPS      Y10, 64(AX)(R9*1)
+	VMOVAPS      Y10, 64(AX)(R11*1)
 	VORPS        Y10, Y0, Y0
 	VADDPD       Y2, Y11, Y11
 	VMAXPD       Y11, Y12, Y11
 	VMINPD       Y11, Y13, Y11
-	VMOVAPS      Y11, 96(AX)(R9*1)
+	VMOVAPS      Y11, 96(AX)(R11*1)
 	VORPS        Y11, Y1, Y1
 	VORPS        64(DX), Y0, Y0
 	VMOVUPS      Y0, 64(DX)
@@ -12128,6 +13716,7 @@ step_128_6_0:
 	VBROADCASTSD lo+144(FP), Y8
 	VBROADCASTSD hi+152(FP), Y9
 	MOVL         28(BX), R9
+	MOVL         32(BX), R10
 	VBROADCASTSD 48(DI), Y10
 	VADDPD       Y10, Y0, Y0
 	VMAXPD       Y0, Y8, Y0
@@ -12145,27 +13734,26 @@ step_128_6_0:
 	VMAXPD       Y3, Y8, Y3
 	VMINPD       Y3, Y9, Y3
 	VMOVAPS      Y3, 96(AX)(R9*1)
-	MOVL         32(BX), R9
 	VBROADCASTSD 56(DI), Y10
 	VADDPD       Y10, Y4, Y4
 	VMAXPD       Y4, Y8, Y4
 	VMINPD       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R10*1)
 	VORPS        Y4, Y0, Y0
 	VADDPD       Y10, Y5, Y5
 	VMAXPD       Y5, Y8, Y5
 	VMINPD       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R10*1)
 	VORPS        Y5, Y1, Y1
 	VADDPD       Y10, Y6, Y6
 	VMAXPD       Y6, Y8, Y6
 	VMINPD       Y6, Y9, Y6
-	VMOVAPS      Y6, 64(AX)(R9*1)
+	VMOVAPS      Y6, 64(AX)(R10*1)
 	VORPS        Y6, Y2, Y2
 	VADDPD       Y10, Y7, Y7
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VMOVAPS      Y7, 96(AX)(R10*1)
 	VORPS        Y7, Y3, Y3
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -12229,7 +13817,7 @@ panel_96:
 	MOVL   (BX), R11
 
 step_96_0_0:
-	PREFETCHT1   2048(R10)
+	PREFETCHT1   8192(R10)
 	MOVL         512(R9), R12
 	PREFETCHT1   (CX)(R12*1)
 	PREFETCHT1   64(CX)(R12*1)
@@ -12260,6 +13848,9 @@ step_96_0_0:
 	VBROADCASTSD lo+144(FP), Y12
 	VBROADCASTSD hi+152(FP), Y13
 	MOVL         4(BX), R9
+	MOVL         8(BX), R11
+	MOVL         12(BX), R12
+	MOVL         16(BX), R13
 	VBROADCASTSD (R10), Y14
 	VADDPD       Y14, Y0, Y0
 	VMAXPD       Y0, Y12, Y0
@@ -12273,56 +13864,53 @@ step_96_0_0:
 	VMAXPD       Y2, Y12, Y2
 	VMINPD       Y2, Y13, Y2
 	VMOVAPS      Y2, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(R10), Y14
 	VADDPD       Y14, Y3, Y3
 	VMAXPD       Y3, Y12, Y3
 	VMINPD       Y3, Y13, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R11*1)
 	VORPS        Y3, Y0, Y0
 	VADDPD       Y14, Y4, Y4
 	VMAXPD       Y4, Y12, Y4
 	VMINPD       Y4, Y13, Y4
-	VMOVAPS      Y4, 32(AX)(R9*1)
+	VMOVAPS      Y4, 32(AX)(R11*1)
 	VORPS        Y4, Y1, Y1
 	VADDPD       Y14, Y5, Y5
 	VMAXPD       Y5, Y12, Y5
 	VMINPD       Y5, Y13, Y5
-	VMOVAPS      Y5, 64(AX)(R9*1)
+	VMOVAPS      Y5, 64(AX)(R11*1)
 	VORPS        Y5, Y2, Y2
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(R10), Y3
 	VADDPD       Y3, Y6, Y6
 	VMAXPD       Y6, Y12, Y6
 	VMINPD       Y6, Y13, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R12*1)
 	VORPS        Y6, Y0, Y0
 	VADDPD       Y3, Y7, Y7
 	VMAXPD       Y7, Y12, Y7
 	VMINPD       Y7, Y13, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R12*1)
 	VORPS        Y7, Y1, Y1
 	VADDPD       Y3, Y8, Y8
 	VMAXPD       Y8, Y12, Y8
 	VMINPD       Y8, Y13, Y8
-	VMOVAPS      Y8, 64(AX)(R9*1)
+	VMOVAPS      Y8, 64(AX)(R12*1)
 	VORPS        Y8, Y2, Y2
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(R10), Y3
 	VADDPD       Y3, Y9, Y9
 	VMAXPD       Y9, Y12, Y9
 	VMINPD       Y9, Y13, Y9
-	VMOVAPS      Y9, (AX)(R9*1)
+	VMOVAPS      Y9, (AX)(R13*1)
 	VORPS        Y9, Y0, Y0
 	VADDPD       Y3, Y10, Y10
 	VMAXPD       Y10, Y12, Y10
 	VMINPD       Y10, Y13, Y10
-	VMOVAPS      Y10, 32(AX)(R9*1)
+	VMOVAPS      Y10, 32(AX)(R13*1)
 	VORPS        Y10, Y1, Y1
 	VADDPD       Y3, Y11, Y11
 	VMAXPD       Y11, Y12, Y11
 	VMINPD       Y11, Y13, Y11
-	VMOVAPS      Y11, 64(AX)(R9*1)
+	VMOVAPS      Y11, 64(AX)(R13*1)
 	VORPS        Y11, Y2, Y2
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -12375,6 +13963,9 @@ step_96_4_0:
 	VBROADCASTSD lo+144(FP), Y12
 	VBROADCASTSD hi+152(FP), Y13
 	MOVL         20(BX), R9
+	MOVL         24(BX), R10
+	MOVL         28(BX), R11
+	MOVL         32(BX), R12
 	VBROADCASTSD 32(DI), Y14
 	VADDPD       Y14, Y0, Y0
 	VMAXPD       Y0, Y12, Y0
@@ -12388,56 +13979,53 @@ step_96_4_0:
 	VMAXPD       Y2, Y12, Y2
 	VMINPD       Y2, Y13, Y2
 	VMOVAPS      Y2, 64(AX)(R9*1)
-	MOVL         24(BX), R9
 	VBROADCASTSD 40(DI), Y14
 	VADDPD       Y14, Y3, Y3
 	VMAXPD       Y3, Y12, Y3
 	VMINPD       Y3, Y13, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R10*1)
 	VORPS        Y3, Y0, Y0
 	VADDPD       Y14, Y4, Y4
 	VMAXPD       Y4, Y12, Y4
 	VMINPD       Y4, Y13, Y4
-	VMOVAPS      Y4, 32(AX)(R9*1)
+	VMOVAPS      Y4, 32(AX)(R10*1)
 	VORPS        Y4, Y1, Y1
 	VADDPD       Y14, Y5, Y5
 	VMAXPD       Y5, Y12, Y5
 	VMINPD       Y5, Y13, Y5
-	VMOVAPS      Y5, 64(AX)(R9*1)
+	VMOVAPS      Y5, 64(AX)(R10*1)
 	VORPS        Y5, Y2, Y2
-	MOVL         28(BX), R9
 	VBROADCASTSD 48(DI), Y3
 	VADDPD       Y3, Y6, Y6
 	VMAXPD       Y6, Y12, Y6
 	VMINPD       Y6, Y13, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R11*1)
 	VORPS        Y6, Y0, Y0
 	VADDPD       Y3, Y7, Y7
 	VMAXPD       Y7, Y12, Y7
 	VMINPD       Y7, Y13, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R11*1)
 	VORPS        Y7, Y1, Y1
 	VADDPD       Y3, Y8, Y8
 	VMAXPD       Y8, Y12, Y8
 	VMINPD       Y8, Y13, Y8
-	VMOVAPS      Y8, 64(AX)(R9*1)
+	VMOVAPS      Y8, 64(AX)(R11*1)
 	VORPS        Y8, Y2, Y2
-	MOVL         32(BX), R9
 	VBROADCASTSD 56(DI), Y3
 	VADDPD       Y3, Y9, Y9
 	VMAXPD       Y9, Y12, Y9
 	VMINPD       Y9, Y13, Y9
-	VMOVAPS      Y9, (AX)(R9*1)
+	VMOVAPS      Y9, (AX)(R12*1)
 	VORPS        Y9, Y0, Y0
 	VADDPD       Y3, Y10, Y10
 	VMAXPD       Y10, Y12, Y10
 	VMINPD       Y10, Y13, Y10
-	VMOVAPS      Y10, 32(AX)(R9*1)
+	VMOVAPS      Y10, 32(AX)(R12*1)
 	VORPS        Y10, Y1, Y1
 	VADDPD       Y3, Y11, Y11
 	VMAXPD       Y11, Y12, Y11
 	VMINPD       Y11, Y13, Y11
-	VMOVAPS      Y11, 64(AX)(R9*1)
+	VMOVAPS      Y11, 64(AX)(R12*1)
 	VORPS        Y11, Y2, Y2
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -12487,7 +14075,7 @@ panel_64:
 	MOVL   (BX), R11
 
 step_64_0_0:
-	PREFETCHT1   2048(R10)
+	PREFETCHT1   8192(R10)
 	MOVL         512(R9), R12
 	PREFETCHT1   (CX)(R12*1)
 	MOVL         (R9), R12
@@ -12512,6 +14100,9 @@ step_64_0_0:
 	VBROADCASTSD lo+144(FP), Y8
 	VBROADCASTSD hi+152(FP), Y9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R11
+	MOVL         12(BX), R12
+	MOVL         16(BX), R13
 	VBROADCASTSD (R10), Y10
 	VADDPD       Y10, Y0, Y0
 	VMAXPD       Y0, Y8, Y0
@@ -12521,41 +14112,38 @@ step_64_0_0:
 	VMAXPD       Y1, Y8, Y1
 	VMINPD       Y1, Y9, Y1
 	VMOVAPS      Y1, 32(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(R10), Y10
 	VADDPD       Y10, Y2, Y2
 	VMAXPD       Y2, Y8, Y2
 	VMINPD       Y2, Y9, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R11*1)
 	VORPS        Y2, Y0, Y0
 	VADDPD       Y10, Y3, Y3
 	VMAXPD       Y3, Y8, Y3
 	VMINPD       Y3, Y9, Y3
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VMOVAPS      Y3, 32(AX)(R11*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(R10), Y2
 	VADDPD       Y2, Y4, Y4
 	VMAXPD       Y4, Y8, Y4
 	VMINPD       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R12*1)
 	VORPS        Y4, Y0, Y0
 	VADDPD       Y2, Y5, Y5
 	VMAXPD       Y5, Y8, Y5
 	VMINPD       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R12*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(R10), Y2
 	VADDPD       Y2, Y6, Y6
 	VMAXPD       Y6, Y8, Y6
 	VMINPD       Y6, Y9, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R13*1)
 	VORPS        Y6, Y0, Y0
 	VADDPD       Y2, Y7, Y7
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R13*1)
 	VORPS        Y7, Y1, Y1
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -12597,6 +14185,9 @@ step_64_4_0:
 	VBROADCASTSD lo+144(FP), Y8
 	VBROADCASTSD hi+152(FP), Y9
 	MOVL         20(BX), R9
+	MOVL         24(BX), R10
+	MOVL         28(BX), R11
+	MOVL         32(BX), R12
 	VBROADCASTSD 32(DI), Y10
 	VADDPD       Y10, Y0, Y0
 	VMAXPD       Y0, Y8, Y0
@@ -12606,41 +14197,38 @@ step_64_4_0:
 	VMAXPD       Y1, Y8, Y1
 	VMINPD       Y1, Y9, Y1
 	VMOVAPS      Y1, 32(AX)(R9*1)
-	MOVL         24(BX), R9
 	VBROADCASTSD 40(DI), Y10
 	VADDPD       Y10, Y2, Y2
 	VMAXPD       Y2, Y8, Y2
 	VMINPD       Y2, Y9, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R10*1)
 	VORPS        Y2, Y0, Y0
 	VADDPD       Y10, Y3, Y3
 	VMAXPD       Y3, Y8, Y3
 	VMINPD       Y3, Y9, Y3
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VMOVAPS      Y3, 32(AX)(R10*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         28(BX), R9
 	VBROADCASTSD 48(DI), Y2
 	VADDPD       Y2, Y4, Y4
 	VMAXPD       Y4, Y8, Y4
 	VMINPD       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R11*1)
 	VORPS        Y4, Y0, Y0
 	VADDPD       Y2, Y5, Y5
 	VMAXPD       Y5, Y8, Y5
 	VMINPD       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R11*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         32(BX), R9
 	VBROADCASTSD 56(DI), Y2
 	VADDPD       Y2, Y6, Y6
 	VMAXPD       Y6, Y8, Y6
 	VMINPD       Y6, Y9, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R12*1)
 	VORPS        Y6, Y0, Y0
 	VADDPD       Y2, Y7, Y7
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R12*1)
 	VORPS        Y7, Y1, Y1
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -12687,7 +14275,7 @@ panel_32:
 	MOVL   (BX), R9
 
 step_32_0_0:
-	PREFETCHT1   2048(DI)
+	PREFETCHT1   8192(DI)
 	MOVL         512(SI), R10
 	PREFETCHT1   (CX)(R10*1)
 	MOVL         (SI), R10
@@ -12715,59 +14303,59 @@ step_32_0_0:
 	VBROADCASTSD lo+144(FP), Y8
 	VBROADCASTSD hi+152(FP), Y9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (DI), Y10
 	VADDPD       Y10, Y0, Y0
 	VMAXPD       Y0, Y8, Y0
 	VMINPD       Y0, Y9, Y0
 	VMOVAPS      Y0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(DI), Y10
 	VADDPD       Y10, Y1, Y1
 	VMAXPD       Y1, Y8, Y1
 	VMINPD       Y1, Y9, Y1
-	VMOVAPS      Y1, (AX)(R9*1)
+	VMOVAPS      Y1, (AX)(R10*1)
 	VORPS        Y1, Y0, Y0
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(DI), Y1
 	VADDPD       Y1, Y2, Y2
 	VMAXPD       Y2, Y8, Y2
 	VMINPD       Y2, Y9, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R11*1)
 	VORPS        Y2, Y0, Y0
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(DI), Y1
 	VADDPD       Y1, Y3, Y3
 	VMAXPD       Y3, Y8, Y3
 	VMINPD       Y3, Y9, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R12*1)
 	VORPS        Y3, Y0, Y0
 	MOVL         20(BX), R9
+	MOVL         24(BX), R10
+	MOVL         28(BX), R11
+	MOVL         32(BX), R12
 	VBROADCASTSD 32(DI), Y1
 	VADDPD       Y1, Y4, Y4
 	VMAXPD       Y4, Y8, Y4
 	VMINPD       Y4, Y9, Y4
 	VMOVAPS      Y4, (AX)(R9*1)
 	VORPS        Y4, Y0, Y0
-	MOVL         24(BX), R9
 	VBROADCASTSD 40(DI), Y1
 	VADDPD       Y1, Y5, Y5
 	VMAXPD       Y5, Y8, Y5
 	VMINPD       Y5, Y9, Y5
-	VMOVAPS      Y5, (AX)(R9*1)
+	VMOVAPS      Y5, (AX)(R10*1)
 	VORPS        Y5, Y0, Y0
-	MOVL         28(BX), R9
 	VBROADCASTSD 48(DI), Y1
 	VADDPD       Y1, Y6, Y6
 	VMAXPD       Y6, Y8, Y6
 	VMINPD       Y6, Y9, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R11*1)
 	VORPS        Y6, Y0, Y0
-	MOVL         32(BX), R9
 	VBROADCASTSD 56(DI), Y1
 	VADDPD       Y1, Y7, Y7
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
-	VMOVAPS      Y7, (AX)(R9*1)
+	VMOVAPS      Y7, (AX)(R12*1)
 	VORPS        Y7, Y0, Y0
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -12849,6 +14437,7 @@ step_128_0_0:
 	VBROADCASTSD lo+144(FP), Y8
 	VBROADCASTSD hi+152(FP), Y9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R11
 	VBROADCASTSD (R10), Y10
 	VADDPD       Y10, Y0, Y0
 	VMAXPD       Y0, Y8, Y0
@@ -12866,27 +14455,26 @@ step_128_0_0:
 	VMAXPD       Y3, Y8, Y3
 	VMINPD       Y3, Y9, Y3
 	VMOVAPS      Y3, 96(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(R10), Y10
 	VADDPD       Y10, Y4, Y4
 	VMAXPD       Y4, Y8, Y4
 	VMINPD       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R11*1)
 	VORPS        Y4, Y0, Y0
 	VADDPD       Y10, Y5, Y5
 	VMAXPD       Y5, Y8, Y5
 	VMINPD       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R11*1)
 	VORPS        Y5, Y1, Y1
 	VADDPD       Y10, Y6, Y6
 	VMAXPD       Y6, Y8, Y6
 	VMINPD       Y6, Y9, Y6
-	VMOVAPS      Y6, 64(AX)(R9*1)
+	VMOVAPS      Y6, 64(AX)(R11*1)
 	VORPS        Y6, Y2, Y2
 	VADDPD       Y10, Y7, Y7
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VMOVAPS      Y7, 96(AX)(R11*1)
 	VORPS        Y7, Y3, Y3
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -12929,6 +14517,7 @@ step_128_2_0:
 	VBROADCASTSD lo+144(FP), Y8
 	VBROADCASTSD hi+152(FP), Y9
 	MOVL         12(BX), R9
+	MOVL         16(BX), R10
 	VBROADCASTSD 16(DI), Y10
 	VADDPD       Y10, Y0, Y0
 	VMAXPD       Y0, Y8, Y0
@@ -12946,27 +14535,26 @@ step_128_2_0:
 	VMAXPD       Y3, Y8, Y3
 	VMINPD       Y3, Y9, Y3
 	VMOVAPS      Y3, 96(AX)(R9*1)
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(DI), Y10
 	VADDPD       Y10, Y4, Y4
 	VMAXPD       Y4, Y8, Y4
 	VMINPD       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R10*1)
 	VORPS        Y4, Y0, Y0
 	VADDPD       Y10, Y5, Y5
 	VMAXPD       Y5, Y8, Y5
 	VMINPD       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R10*1)
 	VORPS        Y5, Y1, Y1
 	VADDPD       Y10, Y6, Y6
 	VMAXPD       Y6, Y8, Y6
 	VMINPD       Y6, Y9, Y6
-	VMOVAPS      Y6, 64(AX)(R9*1)
+	VMOVAPS      Y6, 64(AX)(R10*1)
 	VORPS        Y6, Y2, Y2
 	VADDPD       Y10, Y7, Y7
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VMOVAPS      Y7, 96(AX)(R10*1)
 	VORPS        Y7, Y3, Y3
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -13045,6 +14633,9 @@ step_96_0_0:
 	VBROADCASTSD lo+144(FP), Y12
 	VBROADCASTSD hi+152(FP), Y13
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (DI), Y14
 	VADDPD       Y14, Y0, Y0
 	VMAXPD       Y0, Y12, Y0
@@ -13058,56 +14649,53 @@ step_96_0_0:
 	VMAXPD       Y2, Y12, Y2
 	VMINPD       Y2, Y13, Y2
 	VMOVAPS      Y2, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(DI), Y14
 	VADDPD       Y14, Y3, Y3
 	VMAXPD       Y3, Y12, Y3
 	VMINPD       Y3, Y13, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R10*1)
 	VORPS        Y3, Y0, Y0
 	VADDPD       Y14, Y4, Y4
 	VMAXPD       Y4, Y12, Y4
 	VMINPD       Y4, Y13, Y4
-	VMOVAPS      Y4, 32(AX)(R9*1)
+	VMOVAPS      Y4, 32(AX)(R10*1)
 	VORPS        Y4, Y1, Y1
 	VADDPD       Y14, Y5, Y5
 	VMAXPD       Y5, Y12, Y5
 	VMINPD       Y5, Y13, Y5
-	VMOVAPS      Y5, 64(AX)(R9*1)
+	VMOVAPS      Y5, 64(AX)(R10*1)
 	VORPS        Y5, Y2, Y2
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(DI), Y3
 	VADDPD       Y3, Y6, Y6
 	VMAXPD       Y6, Y12, Y6
 	VMINPD       Y6, Y13, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R11*1)
 	VORPS        Y6, Y0, Y0
 	VADDPD       Y3, Y7, Y7
 	VMAXPD       Y7, Y12, Y7
 	VMINPD       Y7, Y13, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R11*1)
 	VORPS        Y7, Y1, Y1
 	VADDPD       Y3, Y8, Y8
 	VMAXPD       Y8, Y12, Y8
 	VMINPD       Y8, Y13, Y8
-	VMOVAPS      Y8, 64(AX)(R9*1)
+	VMOVAPS      Y8, 64(AX)(R11*1)
 	VORPS        Y8, Y2, Y2
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(DI), Y3
 	VADDPD       Y3, Y9, Y9
 	VMAXPD       Y9, Y12, Y9
 	VMINPD       Y9, Y13, Y9
-	VMOVAPS      Y9, (AX)(R9*1)
+	VMOVAPS      Y9, (AX)(R12*1)
 	VORPS        Y9, Y0, Y0
 	VADDPD       Y3, Y10, Y10
 	VMAXPD       Y10, Y12, Y10
 	VMINPD       Y10, Y13, Y10
-	VMOVAPS      Y10, 32(AX)(R9*1)
+	VMOVAPS      Y10, 32(AX)(R12*1)
 	VORPS        Y10, Y1, Y1
 	VADDPD       Y3, Y11, Y11
 	VMAXPD       Y11, Y12, Y11
 	VMINPD       Y11, Y13, Y11
-	VMOVAPS      Y11, 64(AX)(R9*1)
+	VMOVAPS      Y11, 64(AX)(R12*1)
 	VORPS        Y11, Y2, Y2
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -13172,6 +14760,9 @@ step_64_0_0:
 	VBROADCASTSD lo+144(FP), Y8
 	VBROADCASTSD hi+152(FP), Y9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (DI), Y10
 	VADDPD       Y10, Y0, Y0
 	VMAXPD       Y0, Y8, Y0
@@ -13181,41 +14772,38 @@ step_64_0_0:
 	VMAXPD       Y1, Y8, Y1
 	VMINPD       Y1, Y9, Y1
 	VMOVAPS      Y1, 32(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(DI), Y10
 	VADDPD       Y10, Y2, Y2
 	VMAXPD       Y2, Y8, Y2
 	VMINPD       Y2, Y9, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R10*1)
 	VORPS        Y2, Y0, Y0
 	VADDPD       Y10, Y3, Y3
 	VMAXPD       Y3, Y8, Y3
 	VMINPD       Y3, Y9, Y3
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VMOVAPS      Y3, 32(AX)(R10*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(DI), Y2
 	VADDPD       Y2, Y4, Y4
 	VMAXPD       Y4, Y8, Y4
 	VMINPD       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R11*1)
 	VORPS        Y4, Y0, Y0
 	VADDPD       Y2, Y5, Y5
 	VMAXPD       Y5, Y8, Y5
 	VMINPD       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R11*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(DI), Y2
 	VADDPD       Y2, Y6, Y6
 	VMAXPD       Y6, Y8, Y6
 	VMINPD       Y6, Y9, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R12*1)
 	VORPS        Y6, Y0, Y0
 	VADDPD       Y2, Y7, Y7
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R12*1)
 	VORPS        Y7, Y1, Y1
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -13270,31 +14858,31 @@ step_32_0_0:
 	VBROADCASTSD lo+144(FP), Y4
 	VBROADCASTSD hi+152(FP), Y5
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (DI), Y6
 	VADDPD       Y6, Y0, Y0
 	VMAXPD       Y0, Y4, Y0
 	VMINPD       Y0, Y5, Y0
 	VMOVAPS      Y0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(DI), Y6
 	VADDPD       Y6, Y1, Y1
 	VMAXPD       Y1, Y4, Y1
 	VMINPD       Y1, Y5, Y1
-	VMOVAPS      Y1, (AX)(R9*1)
+	VMOVAPS      Y1, (AX)(R10*1)
 	VORPS        Y1, Y0, Y0
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(DI), Y1
 	VADDPD       Y1, Y2, Y2
 	VMAXPD       Y2, Y4, Y2
 	VMINPD       Y2, Y5, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R11*1)
 	VORPS        Y2, Y0, Y0
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(DI), Y1
 	VADDPD       Y1, Y3, Y3
 	VMAXPD       Y3, Y4, Y3
 	VMINPD       Y3, Y5, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R12*1)
 	VORPS        Y3, Y0, Y0
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -13347,15 +14935,15 @@ panel_128:
 	CMPB    first+168(FP), $0x00
 	JNE     begin_128_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
 	VMOVAPS (AX)(R9*1), Y0
 	VMOVAPS 32(AX)(R9*1), Y1
 	VMOVAPS 64(AX)(R9*1), Y2
 	VMOVAPS 96(AX)(R9*1), Y3
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Y4
-	VMOVAPS 32(AX)(R9*1), Y5
-	VMOVAPS 64(AX)(R9*1), Y6
-	VMOVAPS 96(AX)(R9*1), Y7
+	VMOVAPS (AX)(R10*1), Y4
+	VMOVAPS 32(AX)(R10*1), Y5
+	VMOVAPS 64(AX)(R10*1), Y6
+	VMOVAPS 96(AX)(R10*1), Y7
 
 begin_128_0:
 	MOVQ SI, R9
@@ -13383,21 +14971,22 @@ step_128_0:
 	CMPB           last+169(FP), $0x00
 	JNE            finish_128_0
 	MOVL           4(BX), R9
+	MOVL           8(BX), R10
 	VMOVAPS        Y0, (AX)(R9*1)
 	VMOVAPS        Y1, 32(AX)(R9*1)
 	VMOVAPS        Y2, 64(AX)(R9*1)
 	VMOVAPS        Y3, 96(AX)(R9*1)
-	MOVL           8(BX), R9
-	VMOVAPS        Y4, (AX)(R9*1)
-	VMOVAPS        Y5, 32(AX)(R9*1)
-	VMOVAPS        Y6, 64(AX)(R9*1)
-	VMOVAPS        Y7, 96(AX)(R9*1)
+	VMOVAPS        Y4, (AX)(R10*1)
+	VMOVAPS        Y5, 32(AX)(R10*1)
+	VMOVAPS        Y6, 64(AX)(R10*1)
+	VMOVAPS        Y7, 96(AX)(R10*1)
 	JMP            done_128_0
 
 finish_128_0:
 	VBROADCASTSD lo+144(FP), Y8
 	VBROADCASTSD hi+152(FP), Y9
 	MOVL         4(BX), R10
+	MOVL         8(BX), R11
 	VBROADCASTSD (R9), Y10
 	VADDPD       Y10, Y0, Y0
 	VMAXPD       Y0, Y8, Y0
@@ -13415,27 +15004,26 @@ finish_128_0:
 	VMAXPD       Y3, Y8, Y3
 	VMINPD       Y3, Y9, Y3
 	VMOVAPS      Y3, 96(AX)(R10*1)
-	MOVL         8(BX), R10
 	VBROADCASTSD 8(R9), Y10
 	VADDPD       Y10, Y4, Y4
 	VMAXPD       Y4, Y8, Y4
 	VMINPD       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R10*1)
+	VMOVAPS      Y4, (AX)(R11*1)
 	VORPS        Y4, Y0, Y0
 	VADDPD       Y10, Y5, Y5
 	VMAXPD       Y5, Y8, Y5
 	VMINPD       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R10*1)
+	VMOVAPS      Y5, 32(AX)(R11*1)
 	VORPS        Y5, Y1, Y1
 	VADDPD       Y10, Y6, Y6
 	VMAXPD       Y6, Y8, Y6
 	VMINPD       Y6, Y9, Y6
-	VMOVAPS      Y6, 64(AX)(R10*1)
+	VMOVAPS      Y6, 64(AX)(R11*1)
 	VORPS        Y6, Y2, Y2
 	VADDPD       Y10, Y7, Y7
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
-	VMOVAPS      Y7, 96(AX)(R10*1)
+	VMOVAPS      Y7, 96(AX)(R11*1)
 	VORPS        Y7, Y3, Y3
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -13460,15 +15048,15 @@ done_128_0:
 	CMPB    first+168(FP), $0x00
 	JNE     begin_128_2
 	MOVL    12(BX), R9
+	MOVL    16(BX), R10
 	VMOVAPS (AX)(R9*1), Y0
 	VMOVAPS 32(AX)(R9*1), Y1
 	VMOVAPS 64(AX)(R9*1), Y2
 	VMOVAPS 96(AX)(R9*1), Y3
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Y4
-	VMOVAPS 32(AX)(R9*1), Y5
-	VMOVAPS 64(AX)(R9*1), Y6
-	VMOVAPS 96(AX)(R9*1), Y7
+	VMOVAPS (AX)(R10*1), Y4
+	VMOVAPS 32(AX)(R10*1), Y5
+	VMOVAPS 64(AX)(R10*1), Y6
+	VMOVAPS 96(AX)(R10*1), Y7
 
 begin_128_2:
 	MOVL (BX), R9
@@ -13494,21 +15082,22 @@ step_128_2:
 	CMPB           last+169(FP), $0x00
 	JNE            finish_128_2
 	MOVL           12(BX), R9
+	MOVL           16(BX), R10
 	VMOVAPS        Y0, (AX)(R9*1)
 	VMOVAPS        Y1, 32(AX)(R9*1)
 	VMOVAPS        Y2, 64(AX)(R9*1)
 	VMOVAPS        Y3, 96(AX)(R9*1)
-	MOVL           16(BX), R9
-	VMOVAPS        Y4, (AX)(R9*1)
-	VMOVAPS        Y5, 32(AX)(R9*1)
-	VMOVAPS        Y6, 64(AX)(R9*1)
-	VMOVAPS        Y7, 96(AX)(R9*1)
+	VMOVAPS        Y4, (AX)(R10*1)
+	VMOVAPS        Y5, 32(AX)(R10*1)
+	VMOVAPS        Y6, 64(AX)(R10*1)
+	VMOVAPS        Y7, 96(AX)(R10*1)
 	JMP            done_128_2
 
 finish_128_2:
 	VBROADCASTSD lo+144(FP), Y8
 	VBROADCASTSD hi+152(FP), Y9
 	MOVL         12(BX), R9
+	MOVL         16(BX), R10
 	VBROADCASTSD 16(SI), Y10
 	VADDPD       Y10, Y0, Y0
 	VMAXPD       Y0, Y8, Y0
@@ -13526,27 +15115,26 @@ finish_128_2:
 	VMAXPD       Y3, Y8, Y3
 	VMINPD       Y3, Y9, Y3
 	VMOVAPS      Y3, 96(AX)(R9*1)
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(SI), Y10
 	VADDPD       Y10, Y4, Y4
 	VMAXPD       Y4, Y8, Y4
 	VMINPD       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R10*1)
 	VORPS        Y4, Y0, Y0
 	VADDPD       Y10, Y5, Y5
 	VMAXPD       Y5, Y8, Y5
 	VMINPD       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R10*1)
 	VORPS        Y5, Y1, Y1
 	VADDPD       Y10, Y6, Y6
 	VMAXPD       Y6, Y8, Y6
 	VMINPD       Y6, Y9, Y6
-	VMOVAPS      Y6, 64(AX)(R9*1)
+	VMOVAPS      Y6, 64(AX)(R10*1)
 	VORPS        Y6, Y2, Y2
 	VADDPD       Y10, Y7, Y7
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
-	VMOVAPS      Y7, 96(AX)(R9*1)
+	VMOVAPS      Y7, 96(AX)(R10*1)
 	VORPS        Y7, Y3, Y3
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -13591,21 +15179,21 @@ panel_96:
 	CMPB    first+168(FP), $0x00
 	JNE     begin_96_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
+	MOVL    12(BX), R11
+	MOVL    16(BX), R12
 	VMOVAPS (AX)(R9*1), Y0
 	VMOVAPS 32(AX)(R9*1), Y1
 	VMOVAPS 64(AX)(R9*1), Y2
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Y3
-	VMOVAPS 32(AX)(R9*1), Y4
-	VMOVAPS 64(AX)(R9*1), Y5
-	MOVL    12(BX), R9
-	VMOVAPS (AX)(R9*1), Y6
-	VMOVAPS 32(AX)(R9*1), Y7
-	VMOVAPS 64(AX)(R9*1), Y8
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Y9
-	VMOVAPS 32(AX)(R9*1), Y10
-	VMOVAPS 64(AX)(R9*1), Y11
+	VMOVAPS (AX)(R10*1), Y3
+	VMOVAPS 32(AX)(R10*1), Y4
+	VMOVAPS 64(AX)(R10*1), Y5
+	VMOVAPS (AX)(R11*1), Y6
+	VMOVAPS 32(AX)(R11*1), Y7
+	VMOVAPS 64(AX)(R11*1), Y8
+	VMOVAPS (AX)(R12*1), Y9
+	VMOVAPS 32(AX)(R12*1), Y10
+	VMOVAPS 64(AX)(R12*1), Y11
 
 begin_96_0:
 	MOVL (BX), R9
@@ -13643,27 +15231,30 @@ step_96_0:
 	CMPB           last+169(FP), $0x00
 	JNE            finish_96_0
 	MOVL           4(BX), R9
+	MOVL           8(BX), R10
+	MOVL           12(BX), R11
+	MOVL           16(BX), R12
 	VMOVAPS        Y0, (AX)(R9*1)
 	VMOVAPS        Y1, 32(AX)(R9*1)
 	VMOVAPS        Y2, 64(AX)(R9*1)
-	MOVL           8(BX), R9
-	VMOVAPS        Y3, (AX)(R9*1)
-	VMOVAPS        Y4, 32(AX)(R9*1)
-	VMOVAPS        Y5, 64(AX)(R9*1)
-	MOVL           12(BX), R9
-	VMOVAPS        Y6, (AX)(R9*1)
-	VMOVAPS        Y7, 32(AX)(R9*1)
-	VMOVAPS        Y8, 64(AX)(R9*1)
-	MOVL           16(BX), R9
-	VMOVAPS        Y9, (AX)(R9*1)
-	VMOVAPS        Y10, 32(AX)(R9*1)
-	VMOVAPS        Y11, 64(AX)(R9*1)
+	VMOVAPS        Y3, (AX)(R10*1)
+	VMOVAPS        Y4, 32(AX)(R10*1)
+	VMOVAPS        Y5, 64(AX)(R10*1)
+	VMOVAPS        Y6, (AX)(R11*1)
+	VMOVAPS        Y7, 32(AX)(R11*1)
+	VMOVAPS        Y8, 64(AX)(R11*1)
+	VMOVAPS        Y9, (AX)(R12*1)
+	VMOVAPS        Y10, 32(AX)(R12*1)
+	VMOVAPS        Y11, 64(AX)(R12*1)
 	JMP            done_96_0
 
 finish_96_0:
 	VBROADCASTSD lo+144(FP), Y12
 	VBROADCASTSD hi+152(FP), Y13
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (SI), Y14
 	VADDPD       Y14, Y0, Y0
 	VMAXPD       Y0, Y12, Y0
@@ -13677,56 +15268,53 @@ finish_96_0:
 	VMAXPD       Y2, Y12, Y2
 	VMINPD       Y2, Y13, Y2
 	VMOVAPS      Y2, 64(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(SI), Y14
 	VADDPD       Y14, Y3, Y3
 	VMAXPD       Y3, Y12, Y3
 	VMINPD       Y3, Y13, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R10*1)
 	VORPS        Y3, Y0, Y0
 	VADDPD       Y14, Y4, Y4
 	VMAXPD       Y4, Y12, Y4
 	VMINPD       Y4, Y13, Y4
-	VMOVAPS      Y4, 32(AX)(R9*1)
+	VMOVAPS      Y4, 32(AX)(R10*1)
 	VORPS        Y4, Y1, Y1
 	VADDPD       Y14, Y5, Y5
 	VMAXPD       Y5, Y12, Y5
 	VMINPD       Y5, Y13, Y5
-	VMOVAPS      Y5, 64(AX)(R9*1)
+	VMOVAPS      Y5, 64(AX)(R10*1)
 	VORPS        Y5, Y2, Y2
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(SI), Y3
 	VADDPD       Y3, Y6, Y6
 	VMAXPD       Y6, Y12, Y6
 	VMINPD       Y6, Y13, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R11*1)
 	VORPS        Y6, Y0, Y0
 	VADDPD       Y3, Y7, Y7
 	VMAXPD       Y7, Y12, Y7
 	VMINPD       Y7, Y13, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R11*1)
 	VORPS        Y7, Y1, Y1
 	VADDPD       Y3, Y8, Y8
 	VMAXPD       Y8, Y12, Y8
 	VMINPD       Y8, Y13, Y8
-	VMOVAPS      Y8, 64(AX)(R9*1)
+	VMOVAPS      Y8, 64(AX)(R11*1)
 	VORPS        Y8, Y2, Y2
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(SI), Y3
 	VADDPD       Y3, Y9, Y9
 	VMAXPD       Y9, Y12, Y9
 	VMINPD       Y9, Y13, Y9
-	VMOVAPS      Y9, (AX)(R9*1)
+	VMOVAPS      Y9, (AX)(R12*1)
 	VORPS        Y9, Y0, Y0
 	VADDPD       Y3, Y10, Y10
 	VMAXPD       Y10, Y12, Y10
 	VMINPD       Y10, Y13, Y10
-	VMOVAPS      Y10, 32(AX)(R9*1)
+	VMOVAPS      Y10, 32(AX)(R12*1)
 	VORPS        Y10, Y1, Y1
 	VADDPD       Y3, Y11, Y11
 	VMAXPD       Y11, Y12, Y11
 	VMINPD       Y11, Y13, Y11
-	VMOVAPS      Y11, 64(AX)(R9*1)
+	VMOVAPS      Y11, 64(AX)(R12*1)
 	VORPS        Y11, Y2, Y2
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -13764,17 +15352,17 @@ panel_64:
 	CMPB    first+168(FP), $0x00
 	JNE     begin_64_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
+	MOVL    12(BX), R11
+	MOVL    16(BX), R12
 	VMOVAPS (AX)(R9*1), Y0
 	VMOVAPS 32(AX)(R9*1), Y1
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Y2
-	VMOVAPS 32(AX)(R9*1), Y3
-	MOVL    12(BX), R9
-	VMOVAPS (AX)(R9*1), Y4
-	VMOVAPS 32(AX)(R9*1), Y5
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Y6
-	VMOVAPS 32(AX)(R9*1), Y7
+	VMOVAPS (AX)(R10*1), Y2
+	VMOVAPS 32(AX)(R10*1), Y3
+	VMOVAPS (AX)(R11*1), Y4
+	VMOVAPS 32(AX)(R11*1), Y5
+	VMOVAPS (AX)(R12*1), Y6
+	VMOVAPS 32(AX)(R12*1), Y7
 
 begin_64_0:
 	MOVL (BX), R9
@@ -13808,23 +15396,26 @@ step_64_0:
 	CMPB           last+169(FP), $0x00
 	JNE            finish_64_0
 	MOVL           4(BX), R9
+	MOVL           8(BX), R10
+	MOVL           12(BX), R11
+	MOVL           16(BX), R12
 	VMOVAPS        Y0, (AX)(R9*1)
 	VMOVAPS        Y1, 32(AX)(R9*1)
-	MOVL           8(BX), R9
-	VMOVAPS        Y2, (AX)(R9*1)
-	VMOVAPS        Y3, 32(AX)(R9*1)
-	MOVL           12(BX), R9
-	VMOVAPS        Y4, (AX)(R9*1)
-	VMOVAPS        Y5, 32(AX)(R9*1)
-	MOVL           16(BX), R9
-	VMOVAPS        Y6, (AX)(R9*1)
-	VMOVAPS        Y7, 32(AX)(R9*1)
+	VMOVAPS        Y2, (AX)(R10*1)
+	VMOVAPS        Y3, 32(AX)(R10*1)
+	VMOVAPS        Y4, (AX)(R11*1)
+	VMOVAPS        Y5, 32(AX)(R11*1)
+	VMOVAPS        Y6, (AX)(R12*1)
+	VMOVAPS        Y7, 32(AX)(R12*1)
 	JMP            done_64_0
 
 finish_64_0:
 	VBROADCASTSD lo+144(FP), Y8
 	VBROADCASTSD hi+152(FP), Y9
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (SI), Y10
 	VADDPD       Y10, Y0, Y0
 	VMAXPD       Y0, Y8, Y0
@@ -13834,41 +15425,38 @@ finish_64_0:
 	VMAXPD       Y1, Y8, Y1
 	VMINPD       Y1, Y9, Y1
 	VMOVAPS      Y1, 32(AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(SI), Y10
 	VADDPD       Y10, Y2, Y2
 	VMAXPD       Y2, Y8, Y2
 	VMINPD       Y2, Y9, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R10*1)
 	VORPS        Y2, Y0, Y0
 	VADDPD       Y10, Y3, Y3
 	VMAXPD       Y3, Y8, Y3
 	VMINPD       Y3, Y9, Y3
-	VMOVAPS      Y3, 32(AX)(R9*1)
+	VMOVAPS      Y3, 32(AX)(R10*1)
 	VORPS        Y3, Y1, Y1
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(SI), Y2
 	VADDPD       Y2, Y4, Y4
 	VMAXPD       Y4, Y8, Y4
 	VMINPD       Y4, Y9, Y4
-	VMOVAPS      Y4, (AX)(R9*1)
+	VMOVAPS      Y4, (AX)(R11*1)
 	VORPS        Y4, Y0, Y0
 	VADDPD       Y2, Y5, Y5
 	VMAXPD       Y5, Y8, Y5
 	VMINPD       Y5, Y9, Y5
-	VMOVAPS      Y5, 32(AX)(R9*1)
+	VMOVAPS      Y5, 32(AX)(R11*1)
 	VORPS        Y5, Y1, Y1
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(SI), Y2
 	VADDPD       Y2, Y6, Y6
 	VMAXPD       Y6, Y8, Y6
 	VMINPD       Y6, Y9, Y6
-	VMOVAPS      Y6, (AX)(R9*1)
+	VMOVAPS      Y6, (AX)(R12*1)
 	VORPS        Y6, Y0, Y0
 	VADDPD       Y2, Y7, Y7
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
-	VMOVAPS      Y7, 32(AX)(R9*1)
+	VMOVAPS      Y7, 32(AX)(R12*1)
 	VORPS        Y7, Y1, Y1
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -13900,13 +15488,13 @@ panel_32:
 	CMPB    first+168(FP), $0x00
 	JNE     begin_32_0
 	MOVL    4(BX), R9
+	MOVL    8(BX), R10
+	MOVL    12(BX), R11
+	MOVL    16(BX), R12
 	VMOVAPS (AX)(R9*1), Y0
-	MOVL    8(BX), R9
-	VMOVAPS (AX)(R9*1), Y1
-	MOVL    12(BX), R9
-	VMOVAPS (AX)(R9*1), Y2
-	MOVL    16(BX), R9
-	VMOVAPS (AX)(R9*1), Y3
+	VMOVAPS (AX)(R10*1), Y1
+	VMOVAPS (AX)(R11*1), Y2
+	VMOVAPS (AX)(R12*1), Y3
 
 begin_32_0:
 	MOVL (BX), R9
@@ -13936,44 +15524,44 @@ step_32_0:
 	CMPB           last+169(FP), $0x00
 	JNE            finish_32_0
 	MOVL           4(BX), R9
+	MOVL           8(BX), R10
+	MOVL           12(BX), R11
+	MOVL           16(BX), R12
 	VMOVAPS        Y0, (AX)(R9*1)
-	MOVL           8(BX), R9
-	VMOVAPS        Y1, (AX)(R9*1)
-	MOVL           12(BX), R9
-	VMOVAPS        Y2, (AX)(R9*1)
-	MOVL           16(BX), R9
-	VMOVAPS        Y3, (AX)(R9*1)
+	VMOVAPS        Y1, (AX)(R10*1)
+	VMOVAPS        Y2, (AX)(R11*1)
+	VMOVAPS        Y3, (AX)(R12*1)
 	JMP            done_32_0
 
 finish_32_0:
 	VBROADCASTSD lo+144(FP), Y4
 	VBROADCASTSD hi+152(FP), Y5
 	MOVL         4(BX), R9
+	MOVL         8(BX), R10
+	MOVL         12(BX), R11
+	MOVL         16(BX), R12
 	VBROADCASTSD (SI), Y6
 	VADDPD       Y6, Y0, Y0
 	VMAXPD       Y0, Y4, Y0
 	VMINPD       Y0, Y5, Y0
 	VMOVAPS      Y0, (AX)(R9*1)
-	MOVL         8(BX), R9
 	VBROADCASTSD 8(SI), Y6
 	VADDPD       Y6, Y1, Y1
 	VMAXPD       Y1, Y4, Y1
 	VMINPD       Y1, Y5, Y1
-	VMOVAPS      Y1, (AX)(R9*1)
+	VMOVAPS      Y1, (AX)(R10*1)
 	VORPS        Y1, Y0, Y0
-	MOVL         12(BX), R9
 	VBROADCASTSD 16(SI), Y1
 	VADDPD       Y1, Y2, Y2
 	VMAXPD       Y2, Y4, Y2
 	VMINPD       Y2, Y5, Y2
-	VMOVAPS      Y2, (AX)(R9*1)
+	VMOVAPS      Y2, (AX)(R11*1)
 	VORPS        Y2, Y0, Y0
-	MOVL         16(BX), R9
 	VBROADCASTSD 24(SI), Y1
 	VADDPD       Y1, Y3, Y3
 	VMAXPD       Y3, Y4, Y3
 	VMINPD       Y3, Y5, Y3
-	VMOVAPS      Y3, (AX)(R9*1)
+	VMOVAPS      Y3, (AX)(R12*1)
 	VORPS        Y3, Y0, Y0
 	VORPS        (DX), Y0, Y0
 	VMOVUPS      Y0, (DX)
@@ -13985,6 +15573,1220 @@ done_32_0:
 more_32:
 	CMPQ BX, R8
 	JB   panel_32
+	VZEROUPPER
+	RET
+
+// func rowMasksAVX2F64(sums []float64, starts []uint32, records []byte, index []int32, value []float64)
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+, POPCNT
+TEXT ·rowMasksAVX2F64(SB), NOSPLIT, $0-120
+	MOVQ sums_base+0(FP), AX
+	MOVQ starts_base+24(FP), CX
+	MOVQ records_base+48(FP), DX
+	MOVQ index_base+72(FP), BX
+	MOVQ value_base+96(FP), SI
+	LEAQ expansionsF64<>+0(SB), R8
+
+	// Neurons 0 to 31, if there are any.
+	CMPQ   sums_len+8(FP), $0x00000000
+	JLE    done
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	XORQ   DI, DI
+	JMP    entry_0_more
+
+entry_0:
+	// Fetch the start of a distant entry's record, and the first lines of a later entry's.
+	LEAQ         40(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	PREFETCHT0   (CX)(R9*4)
+	LEAQ         20(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	MOVQ         starts_len+32(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (CX)(R9*4), R9
+	IMUL3Q       $0x08, R9, R9
+	ADDQ         DX, R9
+	PREFETCHT0   (R9)
+	PREFETCHT0   64(R9)
+	VBROADCASTSD (SI)(DI*8), Y8
+	MOVL         (BX)(DI*4), R10
+	MOVL         (CX)(R10*4), R10
+	IMUL3Q       $0x08, R10, R10
+	ADDQ         DX, R10
+	SUBQ         R10, R9
+	LEAQ         32(R10), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      (R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y0, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y0, Y0
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      (R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y1, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y1, Y1
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      1(R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y2, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y2, Y2
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      1(R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y3, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y3, Y3
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      2(R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y4, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y4, Y4
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      2(R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y5, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y5, Y5
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      3(R10), R9
+	ANDL         $0x0f, R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y6, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y6, Y6
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*8), R11
+	MOVBLZX      3(R10), R9
+	SHRL         $0x04, R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y7, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y7, Y7
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*8), R11
+	INCQ         DI
+
+entry_0_more:
+	CMPQ    DI, index_len+80(FP)
+	JB      entry_0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	VMOVUPS Y4, 128(AX)
+	VMOVUPS Y5, 160(AX)
+	VMOVUPS Y6, 192(AX)
+	VMOVUPS Y7, 224(AX)
+
+	// Neurons 32 to 63, if there are any.
+	CMPQ   sums_len+8(FP), $0x00000020
+	JLE    done
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	XORQ   DI, DI
+	JMP    entry_32_more
+
+entry_32:
+	// Fetch the start of a distant entry's record, and the first lines of a later entry's.
+	LEAQ         40(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	PREFETCHT0   (CX)(R9*4)
+	LEAQ         20(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	MOVQ         starts_len+32(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (CX)(R9*4), R9
+	IMUL3Q       $0x08, R9, R9
+	ADDQ         DX, R9
+	PREFETCHT0   (R9)
+	PREFETCHT0   64(R9)
+	VBROADCASTSD (SI)(DI*8), Y8
+	MOVL         (BX)(DI*4), R10
+	MOVL         (CX)(R10*4), R10
+	IMUL3Q       $0x08, R10, R10
+	ADDQ         DX, R10
+	SUBQ         R10, R9
+	LEAQ         32(R10), R11
+	MOVL         (R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      4(R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y0, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y0, Y0
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      4(R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y1, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y1, Y1
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      5(R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y2, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y2, Y2
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      5(R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y3, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y3, Y3
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      6(R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y4, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y4, Y4
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      6(R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y5, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y5, Y5
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      7(R10), R9
+	ANDL         $0x0f, R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y6, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y6, Y6
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*8), R11
+	MOVBLZX      7(R10), R9
+	SHRL         $0x04, R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y7, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y7, Y7
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*8), R11
+	INCQ         DI
+
+entry_32_more:
+	CMPQ    DI, index_len+80(FP)
+	JB      entry_32
+	VMOVUPS Y0, 256(AX)
+	VMOVUPS Y1, 288(AX)
+	VMOVUPS Y2, 320(AX)
+	VMOVUPS Y3, 352(AX)
+	VMOVUPS Y4, 384(AX)
+	VMOVUPS Y5, 416(AX)
+	VMOVUPS Y6, 448(AX)
+	VMOVUPS Y7, 480(AX)
+
+	// Neurons 64 to 95, if there are any.
+	CMPQ   sums_len+8(FP), $0x00000040
+	JLE    done
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	XORQ   DI, DI
+	JMP    entry_64_more
+
+entry_64:
+	// Fetch the start of a distant entry's record, and the first lines of a later entry's.
+	LEAQ         40(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	PREFETCHT0   (CX)(R9*4)
+	LEAQ         20(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	MOVQ         starts_len+32(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (CX)(R9*4), R9
+	IMUL3Q       $0x08, R9, R9
+	ADDQ         DX, R9
+	PREFETCHT0   (R9)
+	PREFETCHT0   64(R9)
+	VBROADCASTSD (SI)(DI*8), Y8
+	MOVL         (BX)(DI*4), R10
+	MOVL         (CX)(R10*4), R10
+	IMUL3Q       $0x08, R10, R10
+	ADDQ         DX, R10
+	SUBQ         R10, R9
+	LEAQ         32(R10), R11
+	MOVL         (R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVL         4(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      8(R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y0, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y0, Y0
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      8(R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y1, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y1, Y1
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      9(R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y2, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y2, Y2
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      9(R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y3, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y3, Y3
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      10(R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y4, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y4, Y4
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      10(R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y5, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y5, Y5
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      11(R10), R9
+	ANDL         $0x0f, R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y6, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y6, Y6
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*8), R11
+	MOVBLZX      11(R10), R9
+	SHRL         $0x04, R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y7, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y7, Y7
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*8), R11
+	INCQ         DI
+
+entry_64_more:
+	CMPQ    DI, index_len+80(FP)
+	JB      entry_64
+	VMOVUPS Y0, 512(AX)
+	VMOVUPS Y1, 544(AX)
+	VMOVUPS Y2, 576(AX)
+	VMOVUPS Y3, 608(AX)
+	VMOVUPS Y4, 640(AX)
+	VMOVUPS Y5, 672(AX)
+	VMOVUPS Y6, 704(AX)
+	VMOVUPS Y7, 736(AX)
+
+	// Neurons 96 to 127, if there are any.
+	CMPQ   sums_len+8(FP), $0x00000060
+	JLE    done
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	XORQ   DI, DI
+	JMP    entry_96_more
+
+entry_96:
+	// Fetch the start of a distant entry's record, and the first lines of a later entry's.
+	LEAQ         40(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	PREFETCHT0   (CX)(R9*4)
+	LEAQ         20(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	MOVQ         starts_len+32(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (CX)(R9*4), R9
+	IMUL3Q       $0x08, R9, R9
+	ADDQ         DX, R9
+	PREFETCHT0   (R9)
+	PREFETCHT0   64(R9)
+	VBROADCASTSD (SI)(DI*8), Y8
+	MOVL         (BX)(DI*4), R10
+	MOVL         (CX)(R10*4), R10
+	IMUL3Q       $0x08, R10, R10
+	ADDQ         DX, R10
+	SUBQ         R10, R9
+	LEAQ         32(R10), R11
+	MOVL         (R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVL         4(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVL         8(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      12(R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y0, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y0, Y0
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      12(R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y1, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y1, Y1
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      13(R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y2, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y2, Y2
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      13(R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y3, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y3, Y3
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      14(R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y4, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y4, Y4
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      14(R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y5, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y5, Y5
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      15(R10), R9
+	ANDL         $0x0f, R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y6, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y6, Y6
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*8), R11
+	MOVBLZX      15(R10), R9
+	SHRL         $0x04, R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y7, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y7, Y7
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*8), R11
+	INCQ         DI
+
+entry_96_more:
+	CMPQ    DI, index_len+80(FP)
+	JB      entry_96
+	VMOVUPS Y0, 768(AX)
+	VMOVUPS Y1, 800(AX)
+	VMOVUPS Y2, 832(AX)
+	VMOVUPS Y3, 864(AX)
+	VMOVUPS Y4, 896(AX)
+	VMOVUPS Y5, 928(AX)
+	VMOVUPS Y6, 960(AX)
+	VMOVUPS Y7, 992(AX)
+
+	// Neurons 128 to 159, if there are any.
+	CMPQ   sums_len+8(FP), $0x00000080
+	JLE    done
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	XORQ   DI, DI
+	JMP    entry_128_more
+
+entry_128:
+	// Fetch the start of a distant entry's record, and the first lines of a later entry's.
+	LEAQ         40(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	PREFETCHT0   (CX)(R9*4)
+	LEAQ         20(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	MOVQ         starts_len+32(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (CX)(R9*4), R9
+	IMUL3Q       $0x08, R9, R9
+	ADDQ         DX, R9
+	PREFETCHT0   (R9)
+	PREFETCHT0   64(R9)
+	VBROADCASTSD (SI)(DI*8), Y8
+	MOVL         (BX)(DI*4), R10
+	MOVL         (CX)(R10*4), R10
+	IMUL3Q       $0x08, R10, R10
+	ADDQ         DX, R10
+	SUBQ         R10, R9
+	LEAQ         32(R10), R11
+	MOVL         (R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVL         4(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVL         8(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVL         12(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      16(R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y0, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y0, Y0
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      16(R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y1, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y1, Y1
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      17(R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y2, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y2, Y2
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      17(R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y3, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y3, Y3
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      18(R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y4, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y4, Y4
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      18(R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y5, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y5, Y5
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      19(R10), R9
+	ANDL         $0x0f, R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y6, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y6, Y6
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*8), R11
+	MOVBLZX      19(R10), R9
+	SHRL         $0x04, R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y7, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y7, Y7
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*8), R11
+	INCQ         DI
+
+entry_128_more:
+	CMPQ    DI, index_len+80(FP)
+	JB      entry_128
+	VMOVUPS Y0, 1024(AX)
+	VMOVUPS Y1, 1056(AX)
+	VMOVUPS Y2, 1088(AX)
+	VMOVUPS Y3, 1120(AX)
+	VMOVUPS Y4, 1152(AX)
+	VMOVUPS Y5, 1184(AX)
+	VMOVUPS Y6, 1216(AX)
+	VMOVUPS Y7, 1248(AX)
+
+	// Neurons 160 to 191, if there are any.
+	CMPQ   sums_len+8(FP), $0x000000a0
+	JLE    done
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	XORQ   DI, DI
+	JMP    entry_160_more
+
+entry_160:
+	// Fetch the start of a distant entry's record, and the first lines of a later entry's.
+	LEAQ         40(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	PREFETCHT0   (CX)(R9*4)
+	LEAQ         20(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	MOVQ         starts_len+32(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (CX)(R9*4), R9
+	IMUL3Q       $0x08, R9, R9
+	ADDQ         DX, R9
+	PREFETCHT0   (R9)
+	PREFETCHT0   64(R9)
+	VBROADCASTSD (SI)(DI*8), Y8
+	MOVL         (BX)(DI*4), R10
+	MOVL         (CX)(R10*4), R10
+	IMUL3Q       $0x08, R10, R10
+	ADDQ         DX, R10
+	SUBQ         R10, R9
+	LEAQ         32(R10), R11
+	MOVL         (R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVL         4(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVL         8(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVL         12(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVL         16(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      20(R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y0, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y0, Y0
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      20(R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y1, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y1, Y1
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      21(R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y2, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y2, Y2
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      21(R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y3, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y3, Y3
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      22(R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y4, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y4, Y4
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      22(R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y5, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y5, Y5
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      23(R10), R9
+	ANDL         $0x0f, R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y6, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y6, Y6
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*8), R11
+	MOVBLZX      23(R10), R9
+	SHRL         $0x04, R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y7, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y7, Y7
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*8), R11
+	INCQ         DI
+
+entry_160_more:
+	CMPQ    DI, index_len+80(FP)
+	JB      entry_160
+	VMOVUPS Y0, 1280(AX)
+	VMOVUPS Y1, 1312(AX)
+	VMOVUPS Y2, 1344(AX)
+	VMOVUPS Y3, 1376(AX)
+	VMOVUPS Y4, 1408(AX)
+	VMOVUPS Y5, 1440(AX)
+	VMOVUPS Y6, 1472(AX)
+	VMOVUPS Y7, 1504(AX)
+
+	// Neurons 192 to 223, if there are any.
+	CMPQ   sums_len+8(FP), $0x000000c0
+	JLE    done
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	XORQ   DI, DI
+	JMP    entry_192_more
+
+entry_192:
+	// Fetch the start of a distant entry's record, and the first lines of a later entry's.
+	LEAQ         40(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	PREFETCHT0   (CX)(R9*4)
+	LEAQ         20(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	MOVQ         starts_len+32(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (CX)(R9*4), R9
+	IMUL3Q       $0x08, R9, R9
+	ADDQ         DX, R9
+	PREFETCHT0   (R9)
+	PREFETCHT0   64(R9)
+	VBROADCASTSD (SI)(DI*8), Y8
+	MOVL         (BX)(DI*4), R10
+	MOVL         (CX)(R10*4), R10
+	IMUL3Q       $0x08, R10, R10
+	ADDQ         DX, R10
+	SUBQ         R10, R9
+	LEAQ         32(R10), R11
+	MOVL         (R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVL         4(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVL         8(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVL         12(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVL         16(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVL         20(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      24(R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y0, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y0, Y0
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      24(R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y1, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y1, Y1
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      25(R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y2, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y2, Y2
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      25(R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y3, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y3, Y3
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      26(R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y4, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y4, Y4
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      26(R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y5, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y5, Y5
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      27(R10), R9
+	ANDL         $0x0f, R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y6, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y6, Y6
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*8), R11
+	MOVBLZX      27(R10), R9
+	SHRL         $0x04, R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y7, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y7, Y7
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*8), R11
+	INCQ         DI
+
+entry_192_more:
+	CMPQ    DI, index_len+80(FP)
+	JB      entry_192
+	VMOVUPS Y0, 1536(AX)
+	VMOVUPS Y1, 1568(AX)
+	VMOVUPS Y2, 1600(AX)
+	VMOVUPS Y3, 1632(AX)
+	VMOVUPS Y4, 1664(AX)
+	VMOVUPS Y5, 1696(AX)
+	VMOVUPS Y6, 1728(AX)
+	VMOVUPS Y7, 1760(AX)
+
+	// Neurons 224 to 255, if there are any.
+	CMPQ   sums_len+8(FP), $0x000000e0
+	JLE    done
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	XORQ   DI, DI
+	JMP    entry_224_more
+
+entry_224:
+	// Fetch the start of a distant entry's record, and the first lines of a later entry's.
+	LEAQ         40(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	PREFETCHT0   (CX)(R9*4)
+	LEAQ         20(DI), R9
+	MOVQ         index_cap+88(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (BX)(R9*4), R9
+	MOVQ         starts_len+32(FP), R10
+	DECQ         R10
+	CMPQ         R9, R10
+	CMOVQHI      R10, R9
+	MOVL         (CX)(R9*4), R9
+	IMUL3Q       $0x08, R9, R9
+	ADDQ         DX, R9
+	PREFETCHT0   (R9)
+	PREFETCHT0   64(R9)
+	VBROADCASTSD (SI)(DI*8), Y8
+	MOVL         (BX)(DI*4), R10
+	MOVL         (CX)(R10*4), R10
+	IMUL3Q       $0x08, R10, R10
+	ADDQ         DX, R10
+	SUBQ         R10, R9
+	LEAQ         32(R10), R11
+	MOVL         (R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVL         4(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVL         8(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVL         12(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVL         16(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVL         20(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVL         24(R10), R12
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      28(R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y0, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y0, Y0
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      28(R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y1, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y1, Y1
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      29(R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y2, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y2, Y2
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      29(R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y3, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y3, Y3
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      30(R10), R12
+	ANDL         $0x0f, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y4, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y4, Y4
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	MOVBLZX      30(R10), R12
+	SHRL         $0x04, R12
+	VPMOVSXBD    (R8)(R12*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y5, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y5, Y5
+	POPCNTQ      R12, R12
+	LEAQ         (R11)(R12*8), R11
+	PREFETCHT0   64(R11)(R9*1)
+	MOVBLZX      31(R10), R9
+	ANDL         $0x0f, R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y6, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y6, Y6
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*8), R11
+	MOVBLZX      31(R10), R9
+	SHRL         $0x04, R9
+	VPMOVSXBD    (R8)(R9*8), Y9
+	VPERMPS      (R11), Y9, Y10
+	VFMADD213PD  Y7, Y8, Y10
+	VBLENDVPS    Y9, Y10, Y7, Y7
+	POPCNTQ      R9, R9
+	LEAQ         (R11)(R9*8), R11
+	INCQ         DI
+
+entry_224_more:
+	CMPQ    DI, index_len+80(FP)
+	JB      entry_224
+	VMOVUPS Y0, 1792(AX)
+	VMOVUPS Y1, 1824(AX)
+	VMOVUPS Y2, 1856(AX)
+	VMOVUPS Y3, 1888(AX)
+	VMOVUPS Y4, 1920(AX)
+	VMOVUPS Y5, 1952(AX)
+	VMOVUPS Y6, 1984(AX)
+	VMOVUPS Y7, 2016(AX)
+
+done:
+	VZEROUPPER
+	RET
+
+DATA expansionsF64<>+0(SB)/8, $0x0000000000000000
+DATA expansionsF64<>+8(SB)/8, $0x0000000000008180
+DATA expansionsF64<>+16(SB)/8, $0x0000000081800000
+DATA expansionsF64<>+24(SB)/8, $0x0000000083828180
+DATA expansionsF64<>+32(SB)/8, $0x0000818000000000
+DATA expansionsF64<>+40(SB)/8, $0x0000838200008180
+DATA expansionsF64<>+48(SB)/8, $0x0000838281800000
+DATA expansionsF64<>+56(SB)/8, $0x0000858483828180
+DATA expansionsF64<>+64(SB)/8, $0x8180000000000000
+DATA expansionsF64<>+72(SB)/8, $0x8382000000008180
+DATA expansionsF64<>+80(SB)/8, $0x8382000081800000
+DATA expansionsF64<>+88(SB)/8, $0x8584000083828180
+DATA expansionsF64<>+96(SB)/8, $0x8382818000000000
+DATA expansionsF64<>+104(SB)/8, $0x8584838200008180
+DATA expansionsF64<>+112(SB)/8, $0x8584838281800000
+DATA expansionsF64<>+120(SB)/8, $0x8786858483828180
+GLOBL expansionsF64<>(SB), RODATA|NOPTR, $128
+
+// func rowListsAVX2F64(sums []float64, starts []uint32, records []byte, index []int32, value []float64)
+// Requires: AVX, CMOV, FMA3, MMX+
+TEXT ·rowListsAVX2F64(SB), NOSPLIT, $0-120
+	MOVQ sums_base+0(FP), AX
+	MOVQ starts_base+24(FP), CX
+	MOVQ records_base+48(FP), DX
+	MOVQ index_base+72(FP), BX
+	MOVQ value_base+96(FP), SI
+	XORQ DI, DI
+	JMP  entry_more
+
+entry:
+	// Fetch the start of a distant entry's record, and the first lines of a later entry's.
+	LEAQ         40(DI), R8
+	MOVQ         index_cap+88(FP), R9
+	DECQ         R9
+	CMPQ         R8, R9
+	CMOVQHI      R9, R8
+	MOVL         (BX)(R8*4), R8
+	PREFETCHT0   (CX)(R8*4)
+	LEAQ         20(DI), R8
+	MOVQ         index_cap+88(FP), R9
+	DECQ         R9
+	CMPQ         R8, R9
+	CMOVQHI      R9, R8
+	MOVL         (BX)(R8*4), R8
+	MOVQ         starts_len+32(FP), R9
+	DECQ         R9
+	CMPQ         R8, R9
+	CMOVQHI      R9, R8
+	MOVL         (CX)(R8*4), R8
+	IMUL3Q       $0x28, R8, R8
+	ADDQ         DX, R8
+	PREFETCHT0   (R8)
+	PREFETCHT0   64(R8)
+	VBROADCASTSD (SI)(DI*8), Y0
+	MOVL         (BX)(DI*4), R9
+	MOVL         (CX)(R9*4), R10
+	IMUL3Q       $0x28, R10, R10
+	ADDQ         DX, R10
+	SUBQ         R10, R8
+	MOVL         4(CX)(R9*4), R9
+	IMUL3Q       $0x28, R9, R9
+	ADDQ         DX, R9
+	JMP          step_more
+
+step:
+	PREFETCHT0  128(R10)(R8*1)
+	MOVQ        32(R10), R11
+	MOVWLZX     R11, R12
+	SHRQ        $0x10, R11
+	VMOVSD      (R10), X1
+	VFMADD213SD (AX)(R12*8), X0, X1
+	VMOVSD      X1, (AX)(R12*8)
+	MOVWLZX     R11, R12
+	SHRQ        $0x10, R11
+	VMOVSD      8(R10), X1
+	VFMADD213SD (AX)(R12*8), X0, X1
+	VMOVSD      X1, (AX)(R12*8)
+	MOVWLZX     R11, R12
+	SHRQ        $0x10, R11
+	VMOVSD      16(R10), X1
+	VFMADD213SD (AX)(R12*8), X0, X1
+	VMOVSD      X1, (AX)(R12*8)
+	MOVWLZX     R11, R12
+	SHRQ        $0x10, R11
+	VMOVSD      24(R10), X1
+	VFMADD213SD (AX)(R12*8), X0, X1
+	VMOVSD      X1, (AX)(R12*8)
+	ADDQ        $0x28, R10
+
+step_more:
+	CMPQ R10, R9
+	JB   step
+	INCQ DI
+
+entry_more:
+	CMPQ DI, index_len+80(FP)
+	JB   entry
 	VZEROUPPER
 	RET
 
@@ -14064,6 +16866,81 @@ strip:
 	ADDQ           $0x20, AX
 	DECQ           DX
 	JNZ            strip
+	VZEROUPPER
+	RET
+
+// func screenAVX2F64(src []float64, limits []float64) (above uint32, notFinite uint32)
+// Requires: AVX
+TEXT ·screenAVX2F64(SB), NOSPLIT, $0-56
+	MOVQ    src_base+0(FP), AX
+	MOVQ    limits_base+24(FP), CX
+	MOVQ    src_len+8(FP), DX
+	LEAQ    (AX)(DX*8), DX
+	VMOVAPS (AX), Y0
+	VXORPS  Y1, Y1, Y1
+	VMOVAPS 32(AX), Y2
+	VXORPS  Y3, Y3, Y3
+	VMOVAPS 64(AX), Y4
+	VXORPS  Y5, Y5, Y5
+	VMOVAPS 96(AX), Y6
+	VXORPS  Y7, Y7, Y7
+
+slot:
+	VMOVAPS   (AX), Y8
+	VMAXPD    Y8, Y0, Y0
+	VSUBPD    Y8, Y8, Y8
+	VORPS     Y8, Y1, Y1
+	VMOVAPS   32(AX), Y8
+	VMAXPD    Y8, Y2, Y2
+	VSUBPD    Y8, Y8, Y8
+	VORPS     Y8, Y3, Y3
+	VMOVAPS   64(AX), Y8
+	VMAXPD    Y8, Y4, Y4
+	VSUBPD    Y8, Y8, Y8
+	VORPS     Y8, Y5, Y5
+	VMOVAPS   96(AX), Y8
+	VMAXPD    Y8, Y6, Y6
+	VSUBPD    Y8, Y8, Y8
+	VORPS     Y8, Y7, Y7
+	ADDQ      $0x00000080, AX
+	CMPQ      AX, DX
+	JB        slot
+	VCMPPD    $0x16, (CX), Y0, Y0
+	VCMPPD    $0x03, Y1, Y1, Y1
+	VCMPPD    $0x16, 32(CX), Y2, Y2
+	VCMPPD    $0x03, Y3, Y3, Y3
+	VCMPPD    $0x16, 64(CX), Y4, Y4
+	VCMPPD    $0x03, Y5, Y5, Y5
+	VCMPPD    $0x16, 96(CX), Y6, Y6
+	VCMPPD    $0x03, Y7, Y7, Y7
+	XORL      AX, AX
+	VMOVMSKPD Y0, CX
+	SHLL      $0x00, CX
+	ORL       CX, AX
+	VMOVMSKPD Y2, CX
+	SHLL      $0x04, CX
+	ORL       CX, AX
+	VMOVMSKPD Y4, CX
+	SHLL      $0x08, CX
+	ORL       CX, AX
+	VMOVMSKPD Y6, CX
+	SHLL      $0x0c, CX
+	ORL       CX, AX
+	MOVL      AX, above+48(FP)
+	XORL      AX, AX
+	VMOVMSKPD Y1, CX
+	SHLL      $0x00, CX
+	ORL       CX, AX
+	VMOVMSKPD Y3, CX
+	SHLL      $0x04, CX
+	ORL       CX, AX
+	VMOVMSKPD Y5, CX
+	SHLL      $0x08, CX
+	ORL       CX, AX
+	VMOVMSKPD Y7, CX
+	SHLL      $0x0c, CX
+	ORL       CX, AX
+	MOVL      AX, notFinite+52(FP)
 	VZEROUPPER
 	RET
 

@@ -2,16 +2,17 @@ package main
 
 import (
 	"fmt"
+	"iter"
 
 	"github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// weightsAhead is how far ahead, in bytes, weights are prefetched. All prefetches
+// These are how far ahead, in bytes, each kernel prefetches its weights. All prefetches
 // go to L2, which can have more misses outstanding than L1: on tiles that outgrow
 // the caches, that doubles the speed.
-const weightsAhead = 2048
+const blockWeightsAhead, gatherWeightsAhead = 8192, 2048
 
 // A layerKernel runs a tile through block or gather panels.
 type layerKernel struct {
@@ -132,9 +133,11 @@ func (k layerKernel) accumulate(c cursor, p pass, sources, values reg.Register) 
 	build.Label(loop)
 
 	if p.first == 0 && p.column == 0 {
-		build.PREFETCHT1(at(values, weightsAhead))
 		if k.shared() {
+			build.PREFETCHT1(at(values, blockWeightsAhead))
 			prefetchSlot(c.span, c.src, at(sources, 4*lookAhead))
+		} else {
+			build.PREFETCHT1(at(values, gatherWeightsAhead))
 		}
 	}
 	x := make([]operand.Op, p.vectors)
@@ -173,8 +176,8 @@ func (k layerKernel) accumulate(c cursor, p pass, sources, values reg.Register) 
 // store emits bias, clamp and liveness, and writes the activations.
 func (k layerKernel) store(c cursor, p pass, acc sums, biases reg.Register) {
 	lo, hi := k.splat("lo"), k.splat("hi")
-	for j := range acc {
-		bias, offset := k.isa.register(), load32(at(c.heads, 4+4*(p.first+j)))
+	for j, offset := range outputs(c, p) {
+		bias := k.isa.register()
 		k.precision.broadcast(at(biases, (p.first+j)*k.precision.bytes), bias)
 		for v, y := range acc[j] {
 			k.precision.add(bias, y, y)
@@ -191,6 +194,23 @@ func (k layerKernel) store(c cursor, p pass, acc sums, biases reg.Register) {
 		live := at(c.live, p.column+v*k.isa.bytes)
 		build.VORPS(live, y, y)
 		build.VMOVUPS(y, live)
+	}
+}
+
+// outputs yields the offset of each output slot of a pass. It loads several at a time, since on
+// some machines a load waits until the addresses of all the stores before it are known.
+func outputs(c cursor, p pass) iter.Seq2[int, reg.Register] {
+	const atOnce = 4
+	return func(yield func(int, reg.Register) bool) {
+		offsets := make([]reg.Register, p.neurons)
+		for j := range offsets {
+			for i := j; j%atOnce == 0 && i < min(j+atOnce, p.neurons); i++ {
+				offsets[i] = load32(at(c.heads, 4+4*(p.first+i)))
+			}
+			if !yield(j, offsets[j]) {
+				return
+			}
+		}
 	}
 }
 

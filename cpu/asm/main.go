@@ -18,6 +18,7 @@ const (
 	blockPanel  = 8
 	gatherPanel = 4
 	lookAhead   = 128
+	maskBits    = 256
 	moveSlots   = 8
 )
 
@@ -37,8 +38,12 @@ func main() {
 			layerKernel{isa, p, blockPanel}.emit()
 			layerKernel{isa, p, gatherPanel}.emit()
 			stripKernel{layerKernel{isa, p, gatherPanel}}.emit()
+			emitRowMasks(isa, p)
 		}
+		emitExpansions(p)
+		emitRowLists(p)
 		emitTranspose(p)
+		emitScreen(p)
 		emitSteps(p)
 	}
 	emitMove()

@@ -17,7 +17,7 @@ const stepsAhead, headsAhead = 4096, 256
 // as one vector, and takes them apart in registers.
 type stripKernel struct{ layerKernel }
 
-// stepBytes is the size of type stripStep in package cpu: the weights, and then 16-bit offsets.
+// stepBytes is the size of type edgeStep in package cpu: the weights, and then 16-bit offsets.
 func (k stripKernel) stepBytes() int { return k.panel * (k.precision.bytes + 2) }
 
 func (k stripKernel) emit() {
@@ -108,8 +108,7 @@ func spread(at, size int) (order operand.U8) {
 
 // eachSum calls emit with each accumulator of a pass, and its place in the output tile.
 func (k stripKernel) eachSum(c cursor, p pass, acc sums, emit func(sum reg.VecVirtual, home operand.Mem)) {
-	for j := range acc {
-		offset := load32(at(c.heads, 4+4*(p.first+j)))
+	for j, offset := range outputs(c, p) {
 		for v, sum := range acc[j] {
 			emit(sum, slot(c.dst, offset, v*k.isa.bytes))
 		}

@@ -73,6 +73,9 @@ func (m *Matrix) cpuBytes(caches Caches, valueBytes int) int {
 	rest := m.RestEdges()
 	// The neurons of a block's panel share one list of sources.
 	bytes := (m.Edges()+m.Out)*valueBytes + ((m.Edges()-rest)/Panel+m.Out)*wide
+	if m.Reuse != nil {
+		bytes += m.Out * wide
+	}
 	strip := m.Strip(caches)
 	if strip == 0 {
 		return bytes + rest*wide
