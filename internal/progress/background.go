@@ -23,13 +23,13 @@ var (
 	// Listening is for one that must be polled, as MPI must, though nobody is parked on it.
 	Listening = &Outlook{shortest: briefSleep, longest: 25 * time.Millisecond, share: 8}
 	// Awaited is the same with a goroutine parked.
-	Awaited = &Outlook{awake: 2500 * time.Microsecond, longest: 16 * time.Millisecond, share: 32}
+	Awaited = &Outlook{awake: 2500 * time.Microsecond, longest: 25 * time.Millisecond, share: 16}
 	// Transferring is for a large transfer, which may move only while both ranks poll. The rank that begins
 	// last stays awake through several of the other's sleeps, so that the two meet.
 	Transferring = &Outlook{awake: 25 * time.Millisecond, longest: 8 * time.Millisecond, share: 32}
 )
 
-// briefSleep is the shortest that is worth repeating for long. Each wake-up costs about a tenth of a millisecond.
+// briefSleep is the shortest that is worth repeating for long. A wake-up can cost a few tenths of a millisecond.
 const briefSleep = 2 * time.Millisecond
 
 // background is the one goroutine that polls for all that have parked, and for arrivals that

@@ -22,9 +22,6 @@ type Exposure struct {
 // exposedWindows counts the Exposures that are open.
 var exposedWindows atomic.Int32
 
-// exposed sleeps as briefly as it can within a twentieth of a core, since the first call after a quiet spell waits out the sleep.
-var exposed = &Outlook{awake: Awaited.awake, longest: 5 * time.Millisecond, share: Awaited.share}
-
 // ringEvery is how often an origin rings a target's doorbell, at most. It is well within the time that the target stays awake.
 const ringEvery = time.Millisecond
 
@@ -50,7 +47,7 @@ func (*Exposure) Outlook() *Outlook {
 	if background.parked.Load() == 0 {
 		return Quiet
 	}
-	return exposed
+	return Awaited
 }
 
 // Poll reports Moved if the doorbell has been rung.
