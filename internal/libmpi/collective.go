@@ -77,7 +77,9 @@ func HasLargeCounts() bool { return bool(C.mr_has_large_counts()) }
 // Run makes the blocking call, which holds an OS thread until it returns.
 func (c *Collective) Run(comm Handle) error {
 	if c.callsGo {
-		return blockingCall(func() C.int { return C.mr_combining(c.inC(new(C.struct_collective), comm), address(c.Send, 0), address(c.Recv, 1)) })
+		return blockingCall(func() C.int {
+			return C.mr_combining(c.inC(new(C.struct_collective), comm), address(c.Send, 0), address(c.Recv, 1))
+		})
 	}
 	if !enterBlocking() { // blockingCall is written out, since it would show in the time of a short call
 		return ErrFinalized

@@ -65,9 +65,9 @@ func (caller *Caller) Run(c *Collective, comm libmpi.Handle) (err error) {
 	caller.pacer.step(len(c.Send) + len(c.Recv))
 	sh, written := &caller.shield, len(c.Recv)
 	if c.Piece > 0 {
-		err = c.eachPiece(sh, &c.Collective, func() error { return c.Collective.Run(comm) })
+		err = c.eachPiece(sh, &c.Collective, func() error { return c.Run(comm) })
 	} else if err = c.prepare(sh, &c.Collective); err == nil {
-		err = c.Collective.Run(comm)
+		err = c.Run(comm)
 	}
 	if err != nil {
 		written = 0

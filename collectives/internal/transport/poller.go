@@ -66,12 +66,11 @@ func (p *Poller) guard(f func()) bool {
 
 // Poll is the background's, which also finishes the closing.
 func (p *Poller) Poll() progress.Event {
-	event := progress.Ended
 	if p.ended {
-		return event
+		return progress.Ended
 	}
-	// After a panic, the background polls no more until Close wakes it.
 	closing := p.closing.Load()
+	event := progress.Ended // if the poll panics, there is no other until somebody wakes the background
 	returned := p.guard(func() { event = p.poll() })
 	if p.ended = closing && (!returned || p.drained()); p.ended {
 		close(p.stopped)
