@@ -25,8 +25,8 @@ var (
 	// Awaited is the same with a goroutine parked.
 	Awaited = &Outlook{awake: 2500 * time.Microsecond, longest: 25 * time.Millisecond, share: 16}
 	// Transferring is for a large transfer, which may move only while both ranks poll. The rank that begins
-	// last stays awake through several of the other's sleeps, so that the two meet.
-	Transferring = &Outlook{awake: 25 * time.Millisecond, longest: 8 * time.Millisecond, share: 32}
+	// last stays awake through two of the other's sleeps, so that the two meet.
+	Transferring = &Outlook{awake: 25 * time.Millisecond, longest: 12 * time.Millisecond, share: 16}
 )
 
 // briefSleep is the shortest that is worth repeating for long. A wake-up can cost a few tenths of a millisecond.
