@@ -24,7 +24,7 @@ func TestKeys(t *testing.T) {
 		scenario{name: "a thousand goroutines", run: thousandGoroutines},
 		scenario{name: "groups are apart", run: groupsAreApart},
 		scenario{name: "group conflict", run: groupConflict},
-		scenario{name: "memory is flat", run: memoryIsFlat(1000)},
+		scenario{name: "memory is flat", run: memoryIsFlat(3000)},
 		scenario{name: "busy key", run: busyKey},
 		scenario{name: "order", run: sendsKeepOrder, options: []Option{WithBudget(8 << 10)}},
 		scenario{name: "mismatch", run: mismatches},
@@ -98,7 +98,8 @@ func liveHeap() int {
 }
 
 // memoryIsFlat allows a finished key less than its name alone would take, and
-// never more than 1 MiB in all.
+// never more than 1 MiB in all. It needs thousands of keys, since the first message
+// of the checker in Main may come meanwhile, and takes some tens of kilobytes for good.
 func memoryIsFlat(keys int) func(context.Context, *testing.T, *Group) {
 	return func(ctx context.Context, t *testing.T, g *Group) {
 		const warmUp, bytesPerKey = 50, 48
