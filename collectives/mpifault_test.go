@@ -135,6 +135,29 @@ func TestLaggingSenderHoldsUpNoOther(t *testing.T) {
 	})
 }
 
+// Rank 2's message to rank 1 passes along no edge of the closing tree, so only the count of frames shows it.
+func TestCloseWaitsForFramesInFlight(t *testing.T) {
+	onFaultyMPI(t, 3, func(ctx context.Context, world *mpi.Comm) error {
+		t.Setenv("FAULTY_CALL", "MPI_Testsome")
+		g, err := Open(world, WithSharedMemory(0))
+		require.NoError(t, err)
+		if g.Rank() == 2 {
+			require.NoError(t, Send(ctx, g.Key("unwanted"), 1, make([]byte, 500_000)))
+		}
+		require.NoError(t, world.Barrier())
+		closed := make(chan error, 1)
+		go func() { closed <- g.Close() }()
+		select {
+		case err := <-closed:
+			require.FailNow(t, "Close has returned with a frame in flight", "%v", err)
+		case <-time.After(200 * time.Millisecond):
+		}
+		require.NoError(t, world.Barrier())
+		require.NoError(t, os.Unsetenv("FAULTY_CALL"))
+		return <-closed
+	})
+}
+
 func TestFrameLongerThanAnMPIMessage(t *testing.T) {
 	cause := strings.Repeat("0123456789", 130_000) // no part of it has the length of a fault
 	onFaultyMPI(t, 2, func(ctx context.Context, world *mpi.Comm) error {

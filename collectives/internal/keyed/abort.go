@@ -79,7 +79,7 @@ func (ch *Channel) abort(group uint64, n abortNotice, cause error) {
 	}
 	abort, all := &Abort{Rank: n.Rank, Cause: cause}, []announcement{ch.announcementOfAbort(group, n)}
 	if group == worldID {
-		ch.aborted = abort
+		ch.aborted, ch.abortNews = abort, all[0].frame.payload
 	} else {
 		for _, g := range ch.failGroupLocked(group, abort) {
 			n.Members = g.worldRanks

@@ -40,11 +40,10 @@ type Channel struct {
 	// The pool is not global, because a Go channel can't leave its synctest bubble.
 	callPool sync.Pool
 
-	stopWatch    chan struct{}
-	watchers     sync.WaitGroup
-	closeOnce    sync.Once
-	closeErr     error
-	closeBarrier *transport.Barrier // which a rank enters once it has closed
+	stopWatch chan struct{}
+	watchers  sync.WaitGroup
+	closeOnce sync.Once
+	closeErr  error
 
 	// mu guards the fields below, the mailboxes, and the marked fields of calls,
 	// groups and messages. It is never held across a send or a wait.
@@ -52,10 +51,12 @@ type Channel struct {
 	changed    sync.Cond // wakes Close: a call or a flood has ended, all ranks have closed, or one has aborted
 	closing    bool
 	closed     bool // it is closing, and its last call has ended
-	allClosed  bool
+	wave       wave
+	allClosed  bool    // the last wave has ended
 	watchedBy  []*peer // those that have asked to be told when this rank has closed
 	announcing int     // announcements that are recorded, and not yet sent to every neighbour
 	aborted    *Abort
+	abortNews  []byte            // its encoded abortNotice
 	failed     map[uint64]*Abort // by the id of a group that has failed alone
 	expired    []expiredCall     // oldest first
 	calls      []*Call
@@ -97,7 +98,6 @@ func New(rank, size int, config Config) *Channel {
 		registry:  map[uint64]*registration{},
 	}
 	ch.changed.L = &ch.mu
-	ch.closeBarrier = ch.newCloseBarrier()
 	return ch
 }
 

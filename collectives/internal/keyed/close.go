@@ -1,7 +1,5 @@
 package keyed
 
-import "github.com/millrace-hpc/millrace/collectives/internal/transport"
-
 // Close fails this rank's calls with [ErrClosed], and releases its endpoint. If
 // other ranks are in other processes, it first waits for all of them to close, or
 // for an abort. It returns the [Abort] if there was one. Calling it again returns
@@ -42,31 +40,12 @@ func (ch *Channel) endCalls() (watchedBy []*peer) {
 	return ch.watchedBy
 }
 
-// awaitOthers waits until every rank has closed, or one has aborted. Meanwhile this rank
-// still answers and passes on frames. A rank that knows of an abort stays out of the
-// barrier, so that no other can leave it without learning of the abort too.
+// awaitOthers waits until every rank has closed, or one has aborted. After an
+// abort, the waves go on in the background for as long as the poller does.
 func (ch *Channel) awaitOthers() {
 	defer ch.poller.Unpark(ch.poller.Park())
-	if ch.Aborted() == nil {
-		ch.closeBarrier.Arrive()
-	}
+	ch.guard(func() { ch.joinWave(ch.poller.Balance()) })
 	ch.awaitChange(func() bool { return ch.aborted != nil || ch.allClosed })
-}
-
-func (ch *Channel) newCloseBarrier() *transport.Barrier {
-	signal := func(kind frameKind) func(int) {
-		return func(to int) { ch.send(ch.peer(to), &frame{header: header{kind: kind}}) }
-	}
-	return transport.NewBarrier(ch.rank, ch.size, transport.BarrierSignals{
-		Arrive:  signal(frameSubtreeClosed),
-		Release: signal(frameAllClosed),
-		Released: func() {
-			ch.mu.Lock()
-			defer ch.mu.Unlock()
-			ch.allClosed = true
-			ch.changed.Broadcast()
-		},
-	})
 }
 
 // awaitChange waits until ready holds, checking each time that ch.changed is signalled.

@@ -58,7 +58,7 @@
 // they are waiting in instead.
 //
 // No rank ever sends to all the others. What all must hear is flooded from neighbour to
-// neighbour, and ranks close with a barrier over a tree.
+// neighbour, and ranks close in waves over a tree.
 //
 // # Locks
 //

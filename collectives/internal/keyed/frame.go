@@ -30,12 +30,12 @@ const (
 	frameRefusalSettled                  // one refused request has been repeated or cancelled
 
 	// Control frames. Their payload, if any, is a notice.
-	frameDeclare       // a declaration of a group, to its registrar
-	frameConflict      // a Conflict, from the registrar
-	frameWatch         // send frameClosed when you close
-	frameClosed        // the sender has closed, and will make no more calls
-	frameSubtreeClosed // so has every rank below the sender, in the closing barrier
-	frameAllClosed     // so has every rank
+	frameDeclare  // a declaration of a group, to its registrar
+	frameConflict // a Conflict, from the registrar
+	frameWatch    // send frameClosed when you close
+	frameClosed   // the sender has closed, and will make no more calls
+	frameWaveUp   // size is the sum over the sender and the ranks below it; see wave.go
+	frameWaveDown // size is the sum over all ranks
 
 	// Control frames that their receiver passes on.
 	frameCensus // a tally; id is the census's number, and size the round
@@ -93,6 +93,7 @@ func (ch *Channel) send(to *peer, f *frame) {
 		Header: *(*transport.Header)(unsafe.Pointer(&f.header)),
 		From:   ch.rank, Key: f.key, Payload: f.payload, Loan: f.loan, Stream: stream,
 		Urgent: f.kind >= frameCensus, Fatal: f.kind == frameAbort && f.group == worldID,
+		Closing: f.kind == frameWaveUp || f.kind == frameWaveDown,
 	})
 }
 
@@ -136,10 +137,10 @@ func (ch *Channel) Deliver(arrived transport.Frame) {
 		ch.onWatch(f)
 	case frameClosed:
 		ch.onClosed(f)
-	case frameSubtreeClosed:
-		ch.closeBarrier.Arrive()
-	case frameAllClosed:
-		ch.closeBarrier.Release()
+	case frameWaveUp:
+		ch.joinWave(f.size)
+	case frameWaveDown:
+		ch.endWave(f.size)
 	case frameCensus:
 		ch.onCensus(f)
 	case frameSpent:

@@ -18,6 +18,9 @@ type Frame struct {
 	// Fatal marks a frame that ends the channel, and so makes sense whatever was
 	// lost before it. It is sent even after a failure. The mark doesn't travel.
 	Fatal bool
+	// Closing marks a frame with only a header, by which ranks agree to close. It is sent and delivered even
+	// after a failure or [Poller.EndSending], and no [Poller.Balance] counts it. The mark doesn't travel.
+	Closing bool
 }
 
 // A Header belongs to the protocol above. A link only copies it.

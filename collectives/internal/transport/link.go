@@ -41,7 +41,7 @@ type Receiver interface {
 	// is never called from within SendChunk.
 	ChunkSent(stream uint64)
 	// Fail reports that frames may have been lost. No damaged frame is ever
-	// delivered, and from then on only Fatal ones are sure to be sent.
+	// delivered, and from then on only Fatal and Closing ones are sure to be sent.
 	Fail(err error)
 }
 

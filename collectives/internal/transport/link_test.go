@@ -75,11 +75,13 @@ func TestLinksBetweenProcesses(t *testing.T) {
 			if config.Arena == 0 {
 				require.ErrorIs(t, endpoint.NotShared, ErrTurnedOff)
 				checkStream(t, link, r)
+				checkBalance(t, link, r, world.Rank())
 			} else {
 				require.Equal(t, 1, endpoint.Shared, endpoint.NotShared)
 				checkLoans(t, link, r, meet)
 			}
 			meet()
+			r.poller.EndReceiving()
 			require.NoError(t, r.poller.Close(func() bool { return false }))
 			require.Empty(t, r.frames)
 		}
@@ -116,6 +118,22 @@ func checkStream(t *testing.T, link Link, r *recorder) {
 	require.Equal(t, "after", r.next().Key)
 	defer r.poller.Unpark(r.poller.Park())
 	require.EqualValues(t, stream, <-r.sent)
+}
+
+// checkBalance has rank 0 send one frame more than it gets. Rank 1's must be dropped, but not the Closing one after it.
+func checkBalance(t *testing.T, link Link, r *recorder, rank int) {
+	require.Equal(t, 1, r.poller.Balance())
+	if rank == 1 {
+		r.poller.EndSending()
+	}
+	link.Send(Frame{Payload: noise(2 * maxMessage)})
+	r.poller.EndSending()
+	link.Send(Frame{Header: Header{7}, Closing: true})
+	if rank == 1 {
+		require.Len(t, r.next().Payload, 2*maxMessage)
+	}
+	require.Equal(t, Header{7}, r.next().Header)
+	require.Equal(t, []int{1, -1}[rank], r.poller.Balance())
 }
 
 // checkLoans has each rank lend to the other. Whichever of Read and Reclaim comes first must win.

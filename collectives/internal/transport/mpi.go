@@ -22,19 +22,21 @@ type mpiTransport struct {
 	requests progress.Queue
 	failed   atomic.Bool // some call of MPI has failed
 
-	mu         sync.Mutex       // guards links, ending, sentChunks and backlogged
+	mu         sync.Mutex       // guards links, sentChunks and backlogged
 	links      map[int]*mpiLink // to the ranks that this one has sent to
-	ending     bool
-	sentChunks []uint64     // the streams of chunks that have gone, for the next poll to report
-	anySent    atomic.Bool  // sentChunks is not empty
-	backlogged []*mpiLink   // those with a backlog, for the next poll to flush
-	backlogs   atomic.Int32 // how many, with those that a poll has taken
+	sentChunks []uint64         // the streams of chunks that have gone, for the next poll to report
+	anySent    atomic.Bool      // sentChunks is not empty
+	backlogged []*mpiLink       // those with a backlog, for the next poll to flush
+	backlogs   atomic.Int32     // how many, with those that a poll has taken
 
 	sending atomic.Int32 // messages that MPI has not finished with
 
+	// For closing; see mpiclose.go.
+	balance                      atomic.Int64
+	sendingEnded, receivingEnded atomic.Bool
+
 	// Guarded by poller.polling.
 	mpiReceiver
-	ended     termination
 	finalized bool // MPI has shut down
 }
 
@@ -44,15 +46,11 @@ const maxMessage = 512 << 10
 
 // A message's tag says what it holds.
 const (
-	tagFrame  = iota
-	tagPart   // the start of a frame that is too long for one message
-	tagStream // a frame with nothing but its Stream
-	tagChunk  // the bare bytes of a chunk, of the last stream that a frame has named
-	// These are empty, and have no number; see [termination].
-	tagLast
-	tagLastSeen
-	tagSubtreeDrained
-	tagAllDrained
+	tagFrame   = iota
+	tagPart    // the start of a frame that is too long for one message
+	tagStream  // a frame with nothing but its Stream
+	tagChunk   // the bare bytes of a chunk, of the last stream that a frame has named
+	tagClosing // a frame that is marked Closing
 	tagContents
 )
 
@@ -72,7 +70,7 @@ func ranksInWorld(comm *mpi.Comm) ([]int32, error) {
 
 func newMPITransport(p *Poller, comm *mpi.Comm) *mpiTransport {
 	m := &mpiTransport{poller: p, comm: comm, links: map[int]*mpiLink{}}
-	m.senders, m.ended = map[int]*sender{}, m.newTermination()
+	m.senders = map[int]*sender{}
 	return m
 }
 
@@ -81,7 +79,7 @@ func (m *mpiTransport) handle() libmpi.Handle { return libmpi.Handle(m.comm.Hand
 // A message is what one MPI send carries.
 type message struct {
 	content int      // the first part of its tag
-	link    *mpiLink // that has started it, if any
+	link    *mpiLink // that has started it
 	vital   bool     // it is sent even after a failure
 	data    []byte
 	release *Buffer // if not nil, it is released once it has been sent
@@ -119,10 +117,9 @@ func (m *mpiTransport) send(to, tag int, what message) {
 func (s *send) Finish(result progress.Result, _ progress.Label) progress.Result {
 	m := s.transport
 	defer m.sending.Add(-1)
-	if s.link != nil {
-		s.link.started.Add(-1)
-	}
+	s.link.started.Add(-1)
 	if result.Err != nil {
+		m.writeOff(&s.message)
 		m.fail(result.Err)
 		return result
 	}

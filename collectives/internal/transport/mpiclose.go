@@ -1,71 +1,63 @@
 package transport
 
-import (
-	"maps"
-	"slices"
-)
+// A communicator may be freed only when no message is left in flight on it. No rank can tell that
+// alone, since it doesn't know who has sent to it. So each counts the frames and chunks that it has given to
+// MPI, less those that it has had from MPI. Once all have stopped sending, these balances add up
+// to what is still in flight. The protocol above does the adding, with frames that are marked Closing.
 
-// A termination finds out when no message is left in flight, so that the
-// communicator can be freed. A rank can't know who has sent to it, so:
-//
-//  1. It sends a last message to each rank that it has sent to, which acknowledges it.
-//  2. Once all have, it enters a [Barrier], and goes on receiving until that ends.
-//
-// This is the nonblocking consensus of Hoefler, Siebert and Lumsdaine, "Scalable
-// Communication Protocols for Dynamic Sparse Data Exchange" (2010).
-type termination struct {
-	unseen  int // last messages that have not been acknowledged
-	barrier *Barrier
-	over    bool
-}
-
-func (m *mpiTransport) newTermination() termination {
-	return termination{barrier: NewBarrier(m.comm.Rank(), m.comm.Size(), BarrierSignals{
-		Arrive:  func(parent int) { m.send(parent, tagSubtreeDrained, message{}) },
-		Release: func(child int) { m.send(child, tagAllDrained, message{}) },
-		Released: func() {
-			m.ended.over = true
-			m.stopReceiving()
-		},
-	})}
-}
-
-// endSending ends every link, and begins the termination.
-func (m *mpiTransport) endSending() {
-	m.poller.polling.Lock()
-	defer m.poller.polling.Unlock()
-	m.mu.Lock()
-	m.ending = true
-	links := slices.Collect(maps.Values(m.links))
-	m.mu.Unlock()
-	for _, l := range links {
-		l.end()
-	}
-	m.ended.unseen = len(links)
-	m.arriveIfAllSeen()
-}
-
-func (m *mpiTransport) arriveIfAllSeen() {
-	if m.ended.unseen == 0 {
-		m.ended.barrier.Arrive()
+// EndSending makes the links between hosts drop every further chunk, and every frame that is not Closing.
+func (p *Poller) EndSending() {
+	if p != nil && p.mpi != nil {
+		p.mpi.sendingEnded.Store(true)
 	}
 }
 
-func (m *mpiTransport) onTermination(source, tag int) {
-	switch tag {
-	case tagLast:
-		m.send(source, tagLastSeen, message{})
-	case tagLastSeen:
-		m.ended.unseen--
-		m.arriveIfAllSeen()
-	case tagSubtreeDrained:
-		m.ended.barrier.Arrive()
-	case tagAllDrained:
-		m.ended.barrier.Release()
+// Balance returns this rank's part in a sum over all ranks, which is positive for as long as
+// MPI may hold a frame or chunk. Before EndSending it is 1, or 0 if no rank uses MPI.
+func (p *Poller) Balance() int {
+	switch {
+	case p == nil || p.mpi == nil:
+		return 0
+	case !p.mpi.sendingEnded.Load():
+		return 1
+	}
+	return int(p.mpi.balance.Load())
+}
+
+// EndReceiving says that nothing more is on its way to this rank. Close waits for that.
+func (p *Poller) EndReceiving() {
+	if p != nil && p.mpi != nil {
+		p.mpi.receivingEnded.Store(true)
 	}
 }
 
-// drained reports, after endSending, whether nothing more can happen.
+// isCounted reports whether a message counts in the balance. Any other is Closing, or comes
+// before one that counts, on the same link.
+func isCounted(content int) bool { return content == tagFrame || content == tagChunk }
+
+// admit counts a frame or chunk and reports true, unless it is to be dropped. It counts before
+// it looks, so that a balance that is read after EndSending lacks nothing that will be sent.
+func (m *mpiTransport) admit(vital bool) bool {
+	m.balance.Add(1)
+	if m.sendingEnded.Load() || !vital && m.failed.Load() {
+		m.balance.Add(-1)
+		return false
+	}
+	return true
+}
+
+// writeOff takes a message that will never arrive out of the balance.
+func (m *mpiTransport) writeOff(what *message) {
+	if isCounted(what.content) {
+		m.balance.Add(-1)
+	}
+}
+
+// drained reports, once Close has begun, whether nothing more can happen.
 func (m *mpiTransport) drained() bool {
-	return m.finalized || m.ended.over && m.requests.Len() == 0 && !m.busy()
+	ended := m.receivingEnded.Load()
+	if ended {
+		m.stopReceiving()
+	}
+	return m.finalized || ended && m.requests.Len() == 0 && !m.busy()
 }

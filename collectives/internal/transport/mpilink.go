@@ -16,7 +16,6 @@ type mpiLink struct {
 	mu     sync.Mutex // guards the rest, and is held while a send is started
 	stream uint64     // the last that a frame has named
 	number int        // of the next message
-	ended  bool       // it sends no more frames
 	// backlog holds the messages that wait, in order, for MPI to finish with earlier ones.
 	backlog []message
 
@@ -31,7 +30,7 @@ func (m *mpiTransport) link(rank int) Link {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.links[rank] == nil {
-		m.links[rank] = &mpiLink{transport: m, rank: rank, ended: m.ending}
+		m.links[rank] = &mpiLink{transport: m, rank: rank}
 	}
 	return m.links[rank]
 }
@@ -48,7 +47,11 @@ func (l *mpiLink) Send(f Frame) {
 	b := f.encode()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.ended || !f.Fatal && l.transport.failed.Load() {
+	if f.Closing {
+		l.sendLocked(message{content: tagClosing, data: b.Bytes, release: b, vital: true})
+		return
+	}
+	if !l.transport.admit(f.Fatal) {
 		return
 	}
 	if f.Stream != 0 {
@@ -74,10 +77,8 @@ func (l *mpiLink) sendLocked(what message) {
 }
 
 func (l *mpiLink) startLocked(what message) {
-	tag := what.content
-	if tag < tagLast {
-		tag, l.number = joinTag(tag, l.number), (l.number+1)%numbers
-	}
+	tag := joinTag(what.content, l.number)
+	l.number = (l.number + 1) % numbers
 	what.link = l
 	l.started.Add(1)
 	l.transport.send(l.rank, tag, what)
@@ -90,6 +91,8 @@ func (l *mpiLink) flush() (moved bool) {
 	for ; len(l.backlog) > 0 && l.started.Load() < maxStarted; moved = true {
 		if what := l.backlog[0]; what.vital || !l.transport.failed.Load() {
 			l.startLocked(what)
+		} else {
+			l.transport.writeOff(&what)
 		}
 		l.backlog[0], l.backlog = message{}, l.backlog[1:]
 	}
@@ -101,14 +104,6 @@ func (l *mpiLink) flush() (moved bool) {
 	return moved
 }
 
-// end sends the link's last message.
-func (l *mpiLink) end() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.ended = true
-	l.sendLocked(message{content: tagLast, vital: true})
-}
-
 func (l *mpiLink) SendChunk(stream uint64, data []byte) {
 	m := l.transport
 	var copied *Buffer
@@ -118,7 +113,7 @@ func (l *mpiLink) SendChunk(stream uint64, data []byte) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.ended || m.failed.Load() {
+	if !m.admit(false) {
 		return
 	}
 	if l.stream != stream {

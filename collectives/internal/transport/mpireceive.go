@@ -61,6 +61,7 @@ type receive struct {
 func (r *receive) Finish(result progress.Result, _ progress.Label) progress.Result {
 	m := r.transport
 	if r.result = result; result.Err != nil && !errors.Is(result.Err, progress.ErrCancelled) {
+		m.balance.Add(-1) // whatever the message was, it will not come again
 		m.fail(result.Err)
 	}
 	r.done.Store(true)
@@ -141,7 +142,7 @@ func (m *mpiTransport) scan() (moved bool) {
 		from := m.sender(int(r.result.Source))
 		content, number := splitTag(int(r.result.Tag))
 		r.buffer.Bytes = r.buffer.Bytes[:r.result.Bytes]
-		if m.open > 0 && (content >= tagLast || number != from.next || from.heldIn == m.scans) {
+		if m.open > 0 && (number != from.next || from.heldIn == m.scans) {
 			from.heldIn, r.buffer = m.scans, r.buffer.Trim()
 			return false
 		}
@@ -167,12 +168,17 @@ func (m *mpiTransport) sender(rank int) *sender {
 
 // deliver passes on a message, and reports whether its buffer went with it.
 //
-// Once MPI has failed it discards it, since it may follow one that was lost.
+// Once MPI has failed it discards any that is not Closing, since it may follow one that was lost.
 // Messages are still received, so that their senders can finish.
 func (m *mpiTransport) deliver(rank int, from *sender, content int, b *Buffer) (taken bool) {
+	if isCounted(content) {
+		m.balance.Add(-1)
+	}
 	switch {
-	case content >= tagLast:
-		m.onTermination(rank, content)
+	case content == tagClosing:
+		f := Frame{From: rank}
+		f.decode(b.Bytes)
+		m.poller.receiver.Deliver(f)
 	case m.failed.Load():
 	case content == tagChunk:
 		m.poller.receiver.DeliverChunk(rank, from.stream, b)

@@ -205,15 +205,12 @@ func (p *Poller) backlogged() bool {
 // drainTime is how long Close may take once the channel has been aborted.
 const drainTime = time.Second
 
-// Close stops polling and releases the links. It first waits until the other ranks
-// have taken what this one sent, but only for drainTime if aborted reports true.
+// Close stops polling and releases the links. It first waits for EndReceiving, and until the
+// other ranks have taken what this one sent, but only for drainTime if aborted reports true.
 // Nothing may be waiting for a frame.
 func (p *Poller) Close(aborted func() bool) error {
 	if p == nil {
 		return nil
-	}
-	if p.mpi != nil {
-		p.guard(p.mpi.endSending)
 	}
 	p.closing.Store(true)
 	for {
@@ -238,7 +235,10 @@ func (p *Poller) Close(aborted func() bool) error {
 func (p *Poller) drained() bool {
 	p.polling.Lock()
 	defer p.polling.Unlock()
-	return (p.mpi == nil || p.mpi.drained()) && (p.abandoned.Load() || !p.backlogged())
+	if p.mpi != nil { // then a backlog may hold a Closing frame, for which another rank's background waits
+		return p.mpi.drained() && (p.mpi.finalized || !p.backlogged())
+	}
+	return p.abandoned.Load() || !p.backlogged()
 }
 
 func (p *Poller) release() error {
