@@ -14,7 +14,7 @@ const (
 	gatherPanel = 4
 
 	// lookAhead is how many sources ahead the block kernel prefetches.
-	lookAhead = 128
+	lookAhead = 64
 )
 
 // panels are three streams that a kernel reads from start to end. A panel takes

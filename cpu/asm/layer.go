@@ -9,10 +9,12 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// These are how far ahead, in bytes, each kernel prefetches its weights. All prefetches
-// go to L2, which can have more misses outstanding than L1: on tiles that outgrow
-// the caches, that doubles the speed.
-const blockWeightsAhead, gatherWeightsAhead = 8192, 2048
+// These are how far ahead, in bytes, each kernel prefetches its weights.
+const blockWeightsAhead, gatherWeightsAhead = 4096, 2048
+
+// A tile of at most nearBytes stays in L2. The block kernel then prefetches none of its
+// slots, since that would take loads from the multiply-adds and gain nothing.
+const nearBytes = 256 << 10
 
 // A layerKernel runs a tile through block or gather panels.
 type layerKernel struct {
@@ -31,7 +33,16 @@ type pass struct {
 type cursor struct {
 	dst, src, live         reg.Register
 	heads, sources, values reg.Register
-	span                   int // the bytes of each slot to compute
+	span                   int  // the bytes of each slot to compute
+	near                   bool // the tiles have at most nearBytes
+}
+
+// label names a place in the loop over panels.
+func (c cursor) label(place string) string {
+	if c.near {
+		place = "near_" + place
+	}
+	return fmt.Sprint(place, "_", c.span)
 }
 
 // sums is the accumulators of a pass, by output neuron.
@@ -66,6 +77,14 @@ func (k layerKernel) emit() {
 		dst: base("dst"), src: base("src"), live: base("live"),
 		heads: base("heads"), sources: base("sources"), values: base("values"),
 	}
+	if k.shared() {
+		build.CMPQ(build.Load(build.Param("src").Len(), build.GP64()), operand.U32(nearBytes/k.precision.bytes))
+		build.JA(operand.LabelRef("far"))
+		near := c
+		near.near = true
+		k.eachSpan(near, k.emitPanel)
+		build.Label("far")
+	}
 	k.eachSpan(c, k.emitPanel)
 }
 
@@ -75,19 +94,19 @@ func (k layerKernel) eachSpan(c cursor, panel func(cursor)) {
 	end := build.Load(build.Param("heads").Len(), build.GP64())
 	build.LEAQ(operand.Mem{Base: c.heads, Index: end, Scale: 4}, end)
 	lanes := build.Load(build.Param("span"), build.GP64())
-	for span := k.isa.bytes; span < slotBytes; span += k.isa.bytes {
-		build.CMPQ(lanes, operand.U8(span/k.precision.bytes))
-		build.JLE(operand.LabelRef(fmt.Sprint("more_", span)))
+	for c.span = k.isa.bytes; c.span < slotBytes; c.span += k.isa.bytes {
+		build.CMPQ(lanes, operand.U8(c.span/k.precision.bytes))
+		build.JLE(operand.LabelRef(c.label("more")))
 	}
-	build.JMP(operand.LabelRef(fmt.Sprint("more_", slotBytes)))
-	for c.span = slotBytes; c.span > 0; c.span -= k.isa.bytes {
-		build.Label(fmt.Sprint("panel_", c.span))
+	build.JMP(operand.LabelRef(c.label("more")))
+	for ; c.span > 0; c.span -= k.isa.bytes {
+		build.Label(c.label("panel"))
 		panel(c)
 		build.ADDQ(operand.U8(k.headBytes()), c.heads)
 
-		build.Label(fmt.Sprint("more_", c.span))
+		build.Label(c.label("more"))
 		build.CMPQ(c.heads, end)
-		build.JB(operand.LabelRef(fmt.Sprint("panel_", c.span)))
+		build.JB(operand.LabelRef(c.label("panel")))
 		build.VZEROUPPER()
 		build.RET()
 	}
@@ -97,9 +116,11 @@ func (k layerKernel) headBytes() int { return 4 + 4*k.panel }
 
 // emitPanel emits all passes of a panel, and moves on to the next one's sources and values.
 func (k layerKernel) emitPanel(c cursor) {
-	build.Comment("Fetch the output slots while their sums are made.")
-	for j := range k.panel {
-		prefetchSlot(c.span, c.dst, at(c.heads, 4+4*j))
+	if !c.near {
+		build.Comment("Fetch the output slots while their sums are made.")
+		for j := range k.panel {
+			prefetchSlot(build.PREFETCHT1, c.span, c.dst, at(c.heads, 4+4*j))
+		}
 	}
 	var sources, values reg.Register
 	for _, p := range k.passes(c.span) {
@@ -129,16 +150,11 @@ func (k layerKernel) zeros(p pass) sums {
 func (k layerKernel) accumulate(c cursor, p pass, sources, values reg.Register) sums {
 	acc := k.zeros(p)
 	steps := load32(at(c.heads, 0))
-	loop := fmt.Sprintf("step_%d_%d_%d", c.span, p.first, p.column)
+	loop := fmt.Sprintf("%s_%d_%d", c.label("step"), p.first, p.column)
 	build.Label(loop)
 
 	if p.first == 0 && p.column == 0 {
-		if k.shared() {
-			build.PREFETCHT1(at(values, blockWeightsAhead))
-			prefetchSlot(c.span, c.src, at(sources, 4*lookAhead))
-		} else {
-			build.PREFETCHT1(at(values, gatherWeightsAhead))
-		}
+		k.prefetchAhead(c, sources, values)
 	}
 	x := make([]operand.Op, p.vectors)
 	if k.shared() {
@@ -171,6 +187,19 @@ func (k layerKernel) accumulate(c cursor, p pass, sources, values reg.Register) 
 	build.DECQ(steps)
 	build.JNZ(operand.LabelRef(loop))
 	return acc
+}
+
+// prefetchAhead emits one step's prefetches. Those of a block go to L1: blocks
+// are ordered to share their sources, so few of these miss L2.
+func (k layerKernel) prefetchAhead(c cursor, sources, values reg.Register) {
+	if !k.shared() {
+		build.PREFETCHT1(at(values, gatherWeightsAhead))
+		return
+	}
+	build.PREFETCHT0(at(values, blockWeightsAhead))
+	if !c.near {
+		prefetchSlot(build.PREFETCHT0, c.span, c.src, at(sources, 4*lookAhead))
+	}
 }
 
 // store emits bias, clamp and liveness, and writes the activations.
@@ -214,10 +243,10 @@ func outputs(c cursor, p pass) iter.Seq2[int, reg.Register] {
 	}
 }
 
-func prefetchSlot(span int, tile reg.Register, offsetAt operand.Mem) {
+func prefetchSlot(prefetch func(operand.Op), span int, tile reg.Register, offsetAt operand.Mem) {
 	offset := load32(offsetAt)
 	for line := 0; line < span; line += lineBytes {
-		build.PREFETCHT1(slot(tile, offset, line))
+		prefetch(slot(tile, offset, line))
 	}
 }
 

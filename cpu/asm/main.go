@@ -17,7 +17,7 @@ const (
 	slotBytes   = 128
 	blockPanel  = 8
 	gatherPanel = 4
-	lookAhead   = 128
+	lookAhead   = 64
 	maskBits    = 256
 	moveSlots   = 8
 )
