@@ -66,11 +66,20 @@ func (w *worker[T]) calibrate(ctx context.Context) (err error) {
 		// The two ranks share a handover's steps: filling a slot and reading it, or the way through the host.
 		steps := from.Rates.Move + all[rank+1].Inlet
 		if all[rank+1].Inlet == 0 {
-			steps = from.Rates.ToHost + channel.Byte*float64(raw.Size[T]()) + to.Rates.FromHost
+			steps = copyCost(from)*from.Rates.ToHost + copyCost(to)*(channel.Byte*float64(raw.Size[T]())+to.Rates.FromHost)
 		}
 		from.Handover = plan.Handover{Activation: steps / 2, Batch: channel.Message}
 	}
 	return err
+}
+
+// copyCost returns a rank's time to copy a batch, over what its trials show. Their few rows stay in a CPU's L2, and a
+// batch's don't. Without this the plan cuts too early in a network whose rows are still dying.
+func copyCost(r *plan.Rank) float64 {
+	if r.Footprint.Threads == 0 { // a GPU
+		return 1
+	}
+	return 2
 }
 
 // timeDevice times the device on layers like the network's. The best of a few runs of those is
