@@ -72,3 +72,18 @@ func checkInPlace[T sparse.Float](t *testing.T, options Options) {
 		r.Check(job)
 	}
 }
+
+// The block kernel has other loops for a tile that outgrows L2, one for each number of vectors that the rows take.
+func TestBlocksInALargeTile(t *testing.T) {
+	onEveryKernel(t, checkLargeTile[float32], checkLargeTile[float64])
+}
+
+func checkLargeTile[T sparse.Float](t *testing.T, options Options) {
+	const width = 2100
+	r, _ := openRig[T](t, options, tinyCaches)
+	random := rand.New(rand.NewPCG(7, 8))
+	r.Load(0, chained(random, width, width), chained(random, width, width))
+	for quarters := 1; quarters <= 4; quarters++ {
+		r.Check(r.Job(0, 2, r.Dense(quarters*lanes[T]()/4, width)))
+	}
+}

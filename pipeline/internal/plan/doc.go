@@ -26,6 +26,8 @@
 // The memory model (memory.go) bounds the host memory that a rank needs. The cuts keep
 // each rank within its budget. If no cuts can, the plan lowers the batch size, the
 // threads and the batches in flight, and if that fails too, refuse.go says what would
-// help. Memory that is left over goes to the copies of weights with which a CPU skips zeros. Plans are compared by their predicted times (forecast.go), which is also how
+// help. Memory that is left over goes to the copies of weights with which a CPU skips zeros.
+//
+// Plans are compared by their predicted times (forecast.go), which is also how
 // the number of stages is chosen or advised (stages.go).
 package plan
