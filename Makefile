@@ -64,12 +64,15 @@ check: $(APIDIFF) ## vet, the released Go names and the quick tests: run it befo
 	go test -tags release -run '^TestAPI$$' ./internal/testing/release -apidiff $(APIDIFF)
 	env -u MILLRACE_DATA -u MILLRACE_TEST_STRICT go test $$(go list ./... | grep -v /systemtest)
 
-# The race detector sees only Go, so one MPI shows it nearly everything, and the tests of
-# the planner and of the checker start no goroutine. test-race leaves out nothing.
+# The race detector sees only Go, so one MPI shows it nearly everything. It is also spared the packages
+# and tests that mostly go through lists of cases. test-race leaves out nothing.
+RACE_PACKAGES = $$(go list ./... | grep -vE '/(plan|checker|examples|bench|cmd|sparse/files)(/|$$)')
+RACE_SKIP := /^mpich$$|//^mpich$$|^Test(Collectives|Operations|FileContents|FileFullDisk|StructsMatchC|.*OnTwoHosts)$$
+
 # On two busy cores, the system tests together outlast the ten minutes that Go gives a package.
 test-go: $(GOTESTSUM) ## the Go tests alone, plain and with the race detector
 	$(GO_TEST) -timeout 20m ./...
-	$(GO_TEST) -timeout 20m -race -skip '/^mpich$$|//^mpich$$' $$(go list ./... | grep -v -e /plan$$ -e /checker$$)
+	$(GO_TEST) -timeout 20m -race -skip '$(RACE_SKIP)' $(RACE_PACKAGES)
 
 test-race: $(GOTESTSUM) ## the Go tests with the race detector, under both MPIs
 	$(GO_TEST) -timeout 20m -race ./...
