@@ -117,8 +117,8 @@ func emitRowMasks(isa isa, p precision) {
 				skip(load32(at(record, bit/8)))
 			}
 			for v, sum := range acc {
-				if v*isa.bytes%lineBytes == 0 {
-					build.PREFETCHT0(slot(weights, toLater, lineBytes))
+				if v*isa.bytes%lineBytes == 0 { // into L2, which can have more misses outstanding than L1
+					build.PREFETCHT1(slot(weights, toLater, lineBytes))
 				}
 				bit := first + v*lanes
 				skip(add(sum, x, at(record, bit/8), bit%8, weights))
